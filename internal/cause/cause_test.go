@@ -1,0 +1,35 @@
+package cause
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"testing"
+)
+
+func TestRefusalKeepsErrnoAndWords(t *testing.T) {
+	err := fmt.Errorf("wrapped: %w", Refuse("free PD", syscall.EBUSY, "%s still uses it", "MR 0x1"))
+	if Errno(err) != syscall.EBUSY || err.Error() != "wrapped: free PD: MR 0x1 still uses it" {
+		t.Errorf("got %v with errno %d", err, Errno(err))
+	}
+	if got := Errno(errors.New("plain")); got != syscall.EIO {
+		t.Errorf("a plain error has errno %d, want EIO", got)
+	}
+}
+
+func TestLogFoldsAndIsBounded(t *testing.T) {
+	var l Log
+	for range 3 {
+		l.Addf("a")
+		l.Addf("b")
+	}
+	if e := l.Entries(); len(e) != 2 || e[0].Count != 3 || e[1].Text != "b" {
+		t.Errorf("alternating causes gave %v", e)
+	}
+	for i := range 2 * logSize {
+		l.Addf("%d", i)
+	}
+	if e := l.Entries(); len(e) != logSize || e[0].Text != fmt.Sprint(logSize) {
+		t.Errorf("the log holds %d entries from %q on", len(e), e[0].Text)
+	}
+}

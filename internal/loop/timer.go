@@ -1,0 +1,102 @@
+package loop
+
+import (
+	"container/heap"
+	"time"
+)
+
+// Timer runs a function under its Loop. It costs nothing while it is stopped.
+type Timer struct {
+	loop   *Loop
+	fire   func()
+	due    time.Time
+	serial uint64
+	index  int // in loop.timers, or -1 while stopped
+}
+
+// NewTimer returns a stopped timer.
+func (l *Loop) NewTimer(fire func()) *Timer { return &Timer{loop: l, fire: fire, index: -1} }
+
+// Running reports whether the timer is waiting to fire.
+func (t *Timer) Running() bool { return t.index >= 0 }
+
+// Start makes the timer fire once, after d, whether or not it was running.
+func (t *Timer) Start(d time.Duration) {
+	l := t.loop
+	t.Stop()
+	if l.closed {
+		return
+	}
+	l.serial++
+	t.due, t.serial = time.Now().Add(d), l.serial
+	heap.Push(&l.timers, t)
+	l.setAlarm()
+}
+
+// Stop keeps the timer from firing.
+func (t *Timer) Stop() {
+	if t.Running() {
+		heap.Remove(&t.loop.timers, t.index)
+	}
+}
+
+// setAlarm only ever brings the alarm forward: ringing early is harmless, and
+// cheaper than moving it on every Stop.
+func (l *Loop) setAlarm() {
+	if len(l.timers) == 0 {
+		return
+	}
+	due := l.timers[0].due
+	if !l.wakeAt.IsZero() && !due.Before(l.wakeAt) {
+		return
+	}
+	l.wakeAt = due
+	if l.alarm == nil {
+		l.alarm = time.AfterFunc(time.Until(due), l.ring)
+	} else {
+		l.alarm.Reset(time.Until(due))
+	}
+}
+
+func (l *Loop) ring() {
+	l.Lock()
+	defer l.Unlock()
+	for now := time.Now(); len(l.timers) > 0 && !l.timers[0].due.After(now); {
+		t := l.timers[0]
+		t.Stop()
+		t.fire()
+		l.Settle()
+	}
+	l.wakeAt = time.Time{}
+	l.setAlarm()
+}
+
+type timerHeap []*Timer
+
+func (h timerHeap) Len() int { return len(h) }
+
+func (h timerHeap) Less(i, j int) bool {
+	if order := h[i].due.Compare(h[j].due); order != 0 {
+		return order < 0
+	}
+	return h[i].serial < h[j].serial
+}
+
+func (h timerHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *timerHeap) Push(x any) {
+	t := x.(*Timer)
+	t.index = len(*h)
+	*h = append(*h, t)
+}
+
+func (h *timerHeap) Pop() any {
+	last := len(*h) - 1
+	t := (*h)[last]
+	(*h)[last], *h = nil, (*h)[:last]
+	t.index = -1
+	return t
+}

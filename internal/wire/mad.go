@@ -1,0 +1,171 @@
+package wire
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+// MADSize is the length of every management datagram.
+const MADSize = 256
+
+// Class is a management class.
+type Class uint8
+
+// The subnet management classes, which travel between QP0s.
+const (
+	ClassSubnet   Class = 0x01
+	ClassDirected Class = 0x81
+)
+
+// IsSMP reports whether the class belongs to QP0.
+func (c Class) IsSMP() bool { return c == ClassSubnet || c == ClassDirected }
+
+// Method says what a datagram asks.
+type Method uint8
+
+// The methods that all classes share.
+const (
+	MethodGet     Method = 0x01
+	MethodSet     Method = 0x02
+	MethodGetResp Method = 0x81
+)
+
+// IsResponse reports whether the method answers a request.
+func (m Method) IsResponse() bool { return m&0x80 != 0 }
+
+// Status is the outcome of a request (IBA 13.4.7).
+type Status uint16
+
+// The statuses that all classes share.
+const (
+	StatusOK           Status = 0
+	StatusBadVersion   Status = 1 << 2
+	StatusBadMethod    Status = 2 << 2
+	StatusBadAttribute Status = 3 << 2
+	StatusBadValue     Status = 7 << 2
+)
+
+// Attribute says what a datagram is about.
+type Attribute uint16
+
+// TID ties a response to its request.
+type TID uint64
+
+// MAD is a management datagram (IBA 13.4.2). A *MAD aliases its buffer.
+type MAD [MADSize]byte
+
+// ParseMAD checks a datagram's length and base version.
+func ParseMAD(b []byte) (*MAD, error) {
+	if len(b) != MADSize {
+		return nil, fmt.Errorf("a MAD has %d bytes, not %d", MADSize, len(b))
+	}
+	if b[0] != 1 {
+		return nil, fmt.Errorf("MAD base version %d is unknown", b[0])
+	}
+	return (*MAD)(b), nil
+}
+
+// NewMAD returns a request of class version 1.
+func NewMAD(class Class, method Method, attr Attribute, modifier uint32) *MAD {
+	m := &MAD{1, uint8(class), 1, uint8(method)}
+	binary.BigEndian.PutUint16(m[16:], uint16(attr))
+	binary.BigEndian.PutUint32(m[20:], modifier)
+	return m
+}
+
+// Class returns the management class.
+func (m *MAD) Class() Class { return Class(m[1]) }
+
+// ClassVersion returns the version of the class.
+func (m *MAD) ClassVersion() uint8 { return m[2] }
+
+// Method returns the method.
+func (m *MAD) Method() Method { return Method(m[3]) }
+
+// Status returns the status, without a directed-route SMP's direction bit.
+func (m *MAD) Status() Status {
+	s := Status(binary.BigEndian.Uint16(m[4:]))
+	if m.Class() == ClassDirected {
+		s &^= returning
+	}
+	return s
+}
+
+// TID returns the transaction id.
+func (m *MAD) TID() TID { return TID(binary.BigEndian.Uint64(m[8:])) }
+
+// SetTID sets the transaction id.
+func (m *MAD) SetTID(id TID) { binary.BigEndian.PutUint64(m[8:], uint64(id)) }
+
+// Attribute returns the attribute id.
+func (m *MAD) Attribute() Attribute { return Attribute(binary.BigEndian.Uint16(m[16:])) }
+
+// Modifier returns the attribute modifier, whose meaning the attribute gives.
+func (m *MAD) Modifier() uint32 { return binary.BigEndian.Uint32(m[20:]) }
+
+// Answer turns a request into its response.
+func (m *MAD) Answer(s Status) {
+	if m.Class() == ClassDirected {
+		s |= returning
+	}
+	m[3] = uint8(MethodGetResp)
+	binary.BigEndian.PutUint16(m[4:], uint16(s))
+}
+
+// returning is the direction bit of a directed-route SMP.
+const returning Status = 0x8000
+
+// MaxHops is the length of the longest directed route.
+const MaxHops = 63
+
+// SMP is a subnet management packet (IBA 14.2.1). The fields of the route have
+// meaning only in ClassDirected.
+type SMP MAD
+
+// NewDirectedSMP returns a request that leaves by the given ports in turn, of
+// which there may be MaxHops.
+func NewDirectedSMP(method Method, attr Attribute, modifier uint32, path []ib.PortNum) *SMP {
+	s := (*SMP)(NewMAD(ClassDirected, method, attr, modifier))
+	s[7] = uint8(len(path))
+	binary.BigEndian.PutUint16(s[32:], uint16(ib.PermissiveLID))
+	binary.BigEndian.PutUint16(s[34:], uint16(ib.PermissiveLID))
+	for i, port := range path {
+		s[129+i] = uint8(port)
+	}
+	return s
+}
+
+// MAD returns the same datagram, for its common header.
+func (s *SMP) MAD() *MAD { return (*MAD)(s) }
+
+// Data returns the attribute.
+func (s *SMP) Data() *SMPData { return (*SMPData)(s[64:]) }
+
+// Returning reports whether the SMP is on its way back.
+func (s *SMP) Returning() bool { return Status(s[4])<<8&returning != 0 }
+
+// HopPointer returns how far along its route the SMP is.
+func (s *SMP) HopPointer() int { return int(s[6]) }
+
+// SetHopPointer moves the SMP along its route.
+func (s *SMP) SetHopPointer(hop int) { s[6] = uint8(hop) }
+
+// HopCount returns the length of the route.
+func (s *SMP) HopCount() int { return int(s[7]) }
+
+// DirectedSLID is permissive unless the route begins with a LID-routed part.
+func (s *SMP) DirectedSLID() ib.LID { return ib.LID(binary.BigEndian.Uint16(s[32:])) }
+
+// DirectedDLID is permissive unless the route ends with a LID-routed part.
+func (s *SMP) DirectedDLID() ib.LID { return ib.LID(binary.BigEndian.Uint16(s[34:])) }
+
+// OutPort returns the port by which a hop, from 1 to MaxHops, leaves.
+func (s *SMP) OutPort(hop int) ib.PortNum { return ib.PortNum(s[128+hop]) }
+
+// InPort returns the port by which a hop arrived.
+func (s *SMP) InPort(hop int) ib.PortNum { return ib.PortNum(s[192+hop]) }
+
+// SetInPort records the port by which a hop arrived.
+func (s *SMP) SetInPort(hop int, port ib.PortNum) { s[192+hop] = uint8(port) }

@@ -1,0 +1,107 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+func writeWithImmediate() Headers {
+	return Headers{
+		LRH:  LRH{SL: 1, DLID: 0x0203, SLID: 0x0405},
+		BTH:  BTH{Transport: RC, Op: WriteOnlyImm, Solicited: true, AckRequest: true, PKey: 0xffff, DestQP: 0x060708, PSN: 0x090a0b},
+		Addr: 0x1112131415161718, RKey: 0x21222324, DMALength: 2, Imm: ib.Immediate{0x31, 0x32, 0x33, 0x34},
+	}
+}
+
+func TestLayout(t *testing.T) {
+	h := writeWithImmediate()
+	b := h.Encode([]byte("hi"))
+	const want = "00120203000c0405" + "0ba0ffff0006070880090a0b" + "11121314151617182122232400000002" + "31323334" + "68690000"
+	if got := hex.EncodeToString(b[:len(b)-icrcLen-vcrcLen]); got != want {
+		t.Errorf("encoded\n%s, want\n%s", got, want)
+	}
+}
+
+func TestEveryFlippedBitIsNoticed(t *testing.T) {
+	h := writeWithImmediate()
+	for _, h.Global = range []bool{false, true} {
+		b := h.Encode([]byte("payload"))
+		for i := range 8 * len(b) {
+			b[i/8] ^= 1 << (i % 8)
+			if _, _, err := Decode(b); !errors.Is(err, ErrCRC) {
+				t.Fatalf("bit %d flipped: %v, want ErrCRC", i, err)
+			}
+			b[i/8] ^= 1 << (i % 8)
+		}
+	}
+}
+
+func TestICRCIgnoresTheVirtualLane(t *testing.T) {
+	h := writeWithImmediate()
+	a := h.Encode(nil)
+	h.VL = 3
+	b := h.Encode(nil)
+	if i := len(a) - icrcLen - vcrcLen; !bytes.Equal(a[i:i+icrcLen], b[i:i+icrcLen]) || bytes.Equal(a[i:], b[i:]) {
+		t.Errorf("CRCs %x and %x: want the same ICRC and another VCRC", a[i:], b[i:])
+	}
+}
+
+func TestRNRWaits(t *testing.T) {
+	for code, want := range map[RNRTimer]time.Duration{0: 655360, 1: 10, 2: 20, 3: 30, 5: 60, 12: 640, 13: 960, 31: 491520} {
+		if got := code.Duration(); got != want*time.Microsecond {
+			t.Errorf("code %d waits %v, want %v", code, got, want*time.Microsecond)
+		}
+	}
+}
+
+// FuzzPacket seals its input, so that mutations get past the CRCs.
+func FuzzPacket(f *testing.F) {
+	h := writeWithImmediate()
+	for _, h.Transport = range []Transport{RC, UC, UD} {
+		for h.Op = 0; h.Op < 32; h.Op++ {
+			if h.Global = !h.Global; h.Transport.Carries(h.Op) {
+				b := h.Encode(nil)
+				if _, _, err := Decode(b); err != nil {
+					f.Fatalf("%v operation %d: %v", h.Transport, h.Op, err)
+				}
+				f.Add(b[:len(b)-icrcLen-vcrcLen])
+			}
+		}
+	}
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if len(b) >= lrhSize+GRHSize+bthSize || len(b) >= lrhSize+bthSize && b[1]&3 != nextIsGRH {
+			b = seal(bytes.Clone(b), b[1]&3 == nextIsGRH)
+		}
+		h, payload, err := Decode(b)
+		if err != nil {
+			return
+		}
+		again, payloadAgain, err := Decode(h.Encode(payload))
+		if err != nil || again != h || !bytes.Equal(payload, payloadAgain) {
+			t.Errorf("%+v came back as %+v, %v", h, again, err)
+		}
+	})
+}
+
+func FuzzAttributes(f *testing.F) {
+	f.Add(bytes.Repeat([]byte{0x5a}, len(SMPData{})))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		var in, out SMPData
+		copy(in[:], b)
+		node, sw, port := in.NodeInfo(), in.SwitchInfo(), in.PortInfo()
+		if node.Put(&out); out.NodeInfo() != node {
+			t.Errorf("%+v came back as %+v", node, out.NodeInfo())
+		}
+		if sw.Put(&out); out.SwitchInfo() != sw {
+			t.Errorf("%+v came back as %+v", sw, out.SwitchInfo())
+		}
+		if port.Put(&out); out.PortInfo() != port {
+			t.Errorf("%+v came back as %+v", port, out.PortInfo())
+		}
+	})
+}
