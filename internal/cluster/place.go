@@ -1,0 +1,105 @@
+package cluster
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+// HostIndex returns the position in Hosts of the host with a name, or with an
+// adapter or port of a GUID.
+func (c *Cluster) HostIndex(name string) (int, error) {
+	var names []string
+	for i, h := range c.Hosts {
+		if h.Name == name {
+			return i, nil
+		}
+		names = append(names, h.Name)
+	}
+	for i, h := range c.Hosts {
+		if len(match(portsOf(h), name, byGUID)) > 0 {
+			return i, nil
+		}
+	}
+	return 0, fmt.Errorf("there is no host %q; the hosts are %s", name, choices(names))
+}
+
+func portsOf(h *access.Host) (ports []*fabric.Port) {
+	for _, d := range h.Devices() {
+		ports = append(ports, d.Adapter.Node.EndPorts()...)
+	}
+	return ports
+}
+
+// Ports returns the ports at a place: HOST, HOST/ADAPTER, HOST/ADAPTER/PORT,
+// SWITCH, SWITCH/PORT or a GUID. The empty place has every adapter's ports.
+func (c *Cluster) Ports(place string) ([]*fabric.Port, error) {
+	var all []*fabric.Port
+	for _, h := range c.Hosts {
+		all = append(all, portsOf(h)...)
+	}
+	if place == "" {
+		return all, nil
+	}
+	for _, s := range c.Switches {
+		for num := range int(s.NumPorts()) + 1 {
+			all = append(all, s.Port(ib.PortNum(num)))
+		}
+	}
+	for _, matches := range []matcher{byName, byGUID} {
+		if found := match(all, place, matches); len(found) > 0 {
+			return found, nil
+		}
+	}
+	return nil, fmt.Errorf("there is no place %q; the choices are %s", place, choices(near(all, place)))
+}
+
+type matcher func(p *fabric.Port, place string) bool
+
+func byName(p *fabric.Port, place string) bool {
+	return strings.HasPrefix(p.String()+"/", strings.TrimSuffix(place, "/")+"/")
+}
+
+func byGUID(p *fabric.Port, place string) bool {
+	g, err := ib.ParseGUID(place)
+	return err == nil && g != 0 && (p.GUID == g || p.Node.GUID == g)
+}
+
+func match(ports []*fabric.Port, place string, matches matcher) (found []*fabric.Port) {
+	for _, p := range ports {
+		if matches(p, place) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+// near lists the places just below the longest part of a place that exists.
+func near(all []*fabric.Port, place string) (places []string) {
+	parts := strings.Split(place, "/")
+	depth := min(len(parts), 3)
+	for ; depth > 1; depth-- {
+		if below := match(all, strings.Join(parts[:depth-1], "/"), byName); len(below) > 0 {
+			all = below
+			break
+		}
+	}
+	for _, p := range all {
+		parts := strings.Split(p.String(), "/")
+		if name := strings.Join(parts[:min(depth, len(parts))], "/"); places == nil || places[len(places)-1] != name {
+			places = append(places, name)
+		}
+	}
+	return places
+}
+
+func choices(names []string) string {
+	const most = 12
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,127 @@
+package fabric
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// Link carries packets one way. A link that keeps a packet after Carry has
+// returned must copy it and its payload.
+type Link interface {
+	Carry(p *Packet)
+}
+
+// cable is a perfect link to a port in this process.
+type cable Port
+
+func (c *cable) Carry(p *Packet) { (*Port)(c).arrive(p) }
+
+// Connect plugs a cable into two free ports, which then wait for a subnet manager.
+func Connect(a, b *Port) {
+	a.peer, b.peer = b, a
+	a.link, b.link = (*cable)(b), (*cable)(a)
+	a.rate = a.best.Meet(b.best)
+	b.rate = a.rate
+	a.setState(ib.PortInit)
+	b.setState(ib.PortInit)
+}
+
+// Disconnect pulls the port's cable, if it has one.
+func (p *Port) Disconnect() {
+	if p.peer == nil {
+		return
+	}
+	for _, end := range []*Port{p, p.peer} {
+		end.setState(ib.PortDown)
+		end.link, end.peer, end.rate = nil, nil, end.best
+		end.counters.LinkDowned++
+	}
+}
+
+// Peer returns the other end of the port's cable, or nil.
+func (p *Port) Peer() *Port { return p.peer }
+
+func (p *Port) setState(state ib.PortState) {
+	s := p.settings
+	s.State = state
+	p.Configure(s)
+}
+
+// Impairment makes a link faulty. The chances are for each packet.
+type Impairment struct {
+	Loss, Corrupt, Duplicate, Reorder float64
+	Delay                             time.Duration
+	Rand                              *rand.Rand // needed if any chance is set
+}
+
+// reorderDelay is how long a reordered packet is held back.
+const reorderDelay = 100 * time.Microsecond
+
+// Impair sets the faults of the packets that leave by the port's cable. The
+// zero Impairment clears them.
+func (p *Port) Impair(faults Impairment) {
+	if p.peer == nil {
+		return
+	}
+	p.Node.Net.RecallShortcuts()
+	if faults == (Impairment{}) {
+		p.link = (*cable)(p.peer)
+	} else {
+		p.link = &faultyLink{faults, p.peer}
+	}
+}
+
+// faultyLink carries single packets, as bytes.
+type faultyLink struct {
+	Impairment
+	to *Port
+}
+
+func (l *faultyLink) happens(chance float64) bool { return chance > 0 && l.Rand.Float64() < chance }
+
+func (l *faultyLink) Carry(burst *Packet) {
+	for p := range burst.Singles() {
+		payload := make([]byte, p.Payload.Len())
+		if p.Unreadable = p.Payload.Read(payload); p.Unreadable != nil {
+			continue
+		}
+		if l.happens(l.Loss) {
+			l.to.Node.Net.Causes.Addf("the faulty link to %v lost a packet", l.to)
+			continue
+		}
+		frame := p.Encode(payload)
+		if l.happens(l.Corrupt) {
+			frame[l.Rand.IntN(len(frame))] ^= 1 << l.Rand.IntN(8)
+		}
+		l.schedule(frame, p.hops)
+		if l.happens(l.Duplicate) {
+			l.schedule(frame, p.hops)
+		}
+	}
+}
+
+func (l *faultyLink) schedule(frame []byte, hops int) {
+	delay := l.Delay
+	if l.happens(l.Reorder) {
+		delay += reorderDelay
+	}
+	if delay == 0 {
+		l.deliver(frame, hops)
+		return
+	}
+	l.to.Node.Net.NewTimer(func() { l.deliver(frame, hops) }).Start(delay)
+}
+
+func (l *faultyLink) deliver(frame []byte, hops int) {
+	headers, payload, err := wire.Decode(frame)
+	if err != nil {
+		l.to.counters.ReceiveErrors++
+		l.to.Node.Net.Causes.Addf("%v dropped a damaged packet: %v", l.to, err)
+		return
+	}
+	l.to.arrive(&Packet{Headers: headers, Payload: mem.Bytes(payload), MTU: MTUCap, hops: hops})
+}

@@ -1,0 +1,71 @@
+package fabric
+
+import (
+	"iter"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// Packet is one packet or, when its payload exceeds its MTU, a burst: a run of
+// consecutive packets of one message. A burst has the headers that the run
+// would have if it were one large packet, with the PSN of the first.
+type Packet struct {
+	wire.Headers
+	Payload mem.View
+	MTU     ib.MTU
+
+	// Placed marks an RDMA write whose bytes a Shortcut has already delivered.
+	Placed bool
+	// Unreadable is set by whoever fails to read the payload. The packet then
+	// counts as never having arrived, and its sender must handle the error.
+	Unreadable error
+
+	hops int // switches passed
+}
+
+// Count returns the number of packets.
+func (p *Packet) Count() int { return p.MTU.Packets(p.Payload.Len()) }
+
+// largest returns the longest payload among the packets.
+func (p *Packet) largest() int { return min(p.Payload.Len(), p.MTU.Bytes()) }
+
+// Singles yields the packets one by one, until one proves unreadable.
+func (p *Packet) Singles() iter.Seq[*Packet] {
+	return func(yield func(*Packet) bool) {
+		n, size := p.Count(), p.MTU.Bytes()
+		for i := 0; i < n && p.Unreadable == nil; i++ {
+			one, last := *p, i == n-1
+			one.Op, one.PSN = p.Op.Part(i == 0, last), p.PSN.Add(i)
+			one.AckRequest, one.Solicited = p.AckRequest && last, p.Solicited && last
+			one.Payload = p.Payload.Slice(i*size, min(size, p.Payload.Len()-i*size))
+			if !yield(&one) {
+				return
+			}
+			p.Unreadable = one.Unreadable
+		}
+	}
+}
+
+// Traffic is an amount of packets, as port counters measure it.
+type Traffic struct {
+	Packets uint64
+	Words   uint64 // four bytes each, from the LRH to the ICRC
+}
+
+// Add adds more to t.
+func (t *Traffic) Add(more Traffic) {
+	t.Packets += more.Packets
+	t.Words += more.Words
+}
+
+func (p *Packet) traffic() Traffic {
+	n, size := p.Count(), wire.Padded(p.Payload.Len())
+	if n == 1 {
+		size += p.Overhead(p.Op)
+	} else {
+		size += p.Overhead(p.Op.Part(true, false)) + (n-2)*p.Overhead(p.Op.Part(false, false)) + p.Overhead(p.Op.Part(false, true))
+	}
+	return Traffic{uint64(n), uint64(size / 4)}
+}

@@ -1,0 +1,73 @@
+package fabric
+
+import (
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+// Shortcut moves data between two ports without sending packets. That is right
+// only while the route that it stands for stays as it was traced, so it is
+// recalled before anything on the fabric changes.
+type Shortcut interface {
+	// Recall ends the shortcut: it counts what it carried and calls RemoveShortcut.
+	Recall()
+}
+
+// AddShortcut registers a shortcut.
+func (n *Network) AddShortcut(s Shortcut) {
+	if n.shortcuts == nil {
+		n.shortcuts = map[Shortcut]struct{}{}
+	}
+	n.shortcuts[s] = struct{}{}
+}
+
+// RemoveShortcut forgets a shortcut.
+func (n *Network) RemoveShortcut(s Shortcut) { delete(n.shortcuts, s) }
+
+// RecallShortcuts recalls every shortcut.
+func (n *Network) RecallShortcuts() {
+	for s := range n.shortcuts {
+		s.Recall()
+	}
+}
+
+// Route is the ports that a packet leaves by, in order.
+type Route []*Port
+
+// Trace follows the way that data packets of a given MTU would take from an
+// adapter's port to a LID, and appends it to route. It returns the adapter's
+// port that they would reach, or nil unless all would get there unharmed, at
+// once and within this process.
+func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU) (Route, *Port) {
+	for out, hops := p, 0; out != nil && hops <= maxHops; hops++ {
+		if out.refusal(0, mtu.Bytes()) != "" {
+			break
+		}
+		if out == p && p.Owns(to) {
+			return route, p
+		}
+		link, perfect := out.link.(*cable)
+		in := (*Port)(link)
+		if !perfect || !in.listens(0) {
+			break
+		}
+		route = append(route, out)
+		if in.Node.Switch == nil {
+			if in.Owns(to) {
+				return route, in
+			}
+			break
+		}
+		if out = in.Node.Switch.egress(to); out == in {
+			break
+		}
+	}
+	return route, nil
+}
+
+// Count adds traffic to the counters of every port on the route.
+func (r Route) Count(t Traffic) {
+	for _, out := range r {
+		out.counters.Sent.Add(t)
+		out.peer.counters.Received.Add(t)
+	}
+}

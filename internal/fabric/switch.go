@@ -1,0 +1,122 @@
+package fabric
+
+import (
+	"slices"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// NoRoute is the linear table's entry for a LID that leads nowhere.
+const NoRoute ib.PortNum = 255
+
+// MulticastCap is the number of multicast LIDs that a switch can route.
+const MulticastCap = 1024
+
+// maxHops stands in for the lifetime that ends a looping packet on hardware.
+const maxHops = 64
+
+// PortSet is a set of a switch's ports, in the groups of 16 that SMPs carry.
+type PortSet [16]uint16
+
+// Has reports whether the port is in the set.
+func (s *PortSet) Has(port ib.PortNum) bool { return s[port/16]>>(port%16)&1 != 0 }
+
+// Switch is a switch's forwarding state.
+type Switch struct {
+	node      *Node
+	top       ib.LID
+	linear    []ib.PortNum // by LID; grows as it is written
+	multicast map[ib.LID]PortSet
+	flooding  bool // a multicast packet is on its way out
+}
+
+// Top returns the highest LID that the switch forwards.
+func (s *Switch) Top() ib.LID { return s.top }
+
+// SetTop sets the highest LID that the switch forwards.
+func (s *Switch) SetTop(top ib.LID) {
+	s.node.Net.RecallShortcuts()
+	s.top = top
+	s.linear = slices.Grow(s.linear, max(0, int(top)+wire.LinearBlock-len(s.linear)))
+}
+
+// Route returns the linear table's entry for a LID.
+func (s *Switch) Route(lid ib.LID) ib.PortNum {
+	if int(lid) >= len(s.linear) {
+		return NoRoute
+	}
+	return s.linear[lid]
+}
+
+// SetRoutes writes the linear table from a LID on.
+func (s *Switch) SetRoutes(first ib.LID, ports []ib.PortNum) {
+	s.node.Net.RecallShortcuts()
+	for len(s.linear) < int(first)+len(ports) {
+		s.linear = append(s.linear, NoRoute)
+	}
+	copy(s.linear[first:], ports)
+}
+
+// Group returns the ports that a multicast LID goes out by.
+func (s *Switch) Group(lid ib.LID) PortSet { return s.multicast[lid] }
+
+// SetGroup sets the ports that a multicast LID goes out by.
+func (s *Switch) SetGroup(lid ib.LID, ports PortSet) {
+	if ports == (PortSet{}) {
+		delete(s.multicast, lid)
+		return
+	}
+	if s.multicast == nil {
+		s.multicast = map[ib.LID]PortSet{}
+	}
+	s.multicast[lid] = ports
+}
+
+// egress returns the port that leads to a unicast LID, or nil.
+func (s *Switch) egress(lid ib.LID) *Port {
+	if own := s.node.ports[0]; own.Owns(lid) {
+		return own
+	}
+	if lid == 0 || lid > s.top {
+		return nil
+	}
+	return s.node.Port(s.Route(lid))
+}
+
+func (s *Switch) forward(in *Port, p *Packet) {
+	p.hops++
+	switch out := s.egress(p.DLID); {
+	case p.DLID == ib.PermissiveLID && p.VL == wire.ManagementVL, out != nil && out.Owns(p.DLID):
+		s.node.Endpoint.Receive(in, p)
+	case p.hops > maxHops, p.DLID.IsMulticast() && s.flooding:
+		s.refuse(in, p, "the forwarding tables make a loop")
+	case p.DLID.IsMulticast():
+		s.flood(in, p)
+	case out == nil || out == in || out.Num == 0:
+		s.refuse(in, p, "the switch has no route to that LID")
+	default:
+		out.Transmit(p)
+	}
+	p.hops--
+}
+
+func (s *Switch) refuse(in *Port, p *Packet, why string) {
+	in.counters.RelayErrors += uint64(p.Count())
+	in.Dropf(p, "%s", why)
+}
+
+func (s *Switch) flood(in *Port, p *Packet) {
+	ports, ok := s.multicast[p.DLID]
+	if !ok {
+		s.refuse(in, p, "the switch has no route to that group")
+		return
+	}
+	s.flooding = true
+	for _, out := range s.node.ports[1:] {
+		if out != in && ports.Has(out.Num) {
+			out.Transmit(p)
+		}
+	}
+	s.flooding = false
+}

@@ -1,0 +1,127 @@
+package hca
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// State is a queue pair's state (IBA 10.3.1).
+type State uint8
+
+// The states.
+const (
+	Reset State = iota
+	Init
+	RTR
+	RTS
+	SQD
+	SQError
+	Error
+)
+
+func (s State) String() string {
+	if s > Error {
+		return fmt.Sprintf("state %d", uint8(s))
+	}
+	return [...]string{"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"}[s]
+}
+
+// Migration is the state of automatic path migration (IBA 17.2.8).
+type Migration uint8
+
+// The states.
+const (
+	Migrated Migration = iota
+	Rearm
+	Armed
+)
+
+// AckTimeout is the five-bit encoding of how long a requester waits for an ACK.
+type AckTimeout uint8
+
+// Duration decodes the timeout. Zero means for ever.
+func (t AckTimeout) Duration() time.Duration {
+	if t == 0 {
+		return 0
+	}
+	return 4096 * time.Nanosecond << t
+}
+
+// RetryForever is the RNR retry count that never runs out.
+const RetryForever = 7
+
+// Attr is the attributes of a queue pair.
+type Attr struct {
+	State, CurrentState State
+	NotifyDrained       bool
+	Draining            bool // only in queries
+	Access              Access
+	PKeyIndex           uint16
+	Port                ib.PortNum
+	QKey                ib.QKey
+	Path                Path
+	MTU                 ib.MTU
+	Timeout             AckTimeout
+	Retries, RNRRetries uint8
+	RecvPSN, SendPSN    ib.PSN
+	RdAtomic            uint8 // outstanding as requester
+	DestRdAtomic        uint8 // outstanding as responder
+	RNRTimer            wire.RNRTimer
+	DestQP              ib.QPN
+	Migration           Migration
+	Alt                 AltPath
+}
+
+// AltPath is what a QP switches to when it migrates.
+type AltPath struct {
+	Path      Path
+	PKeyIndex uint16
+	Port      ib.PortNum
+	Timeout   AckTimeout
+}
+
+// AttrMask chooses among the fields of an Attr.
+type AttrMask uint32
+
+// The fields.
+const (
+	SetState AttrMask = 1 << iota
+	SetCurrentState
+	SetNotifyDrained
+	SetAccess
+	SetPKeyIndex
+	SetPort
+	SetQKey
+	SetPath
+	SetMTU
+	SetTimeout
+	SetRetries
+	SetRNRRetries
+	SetRecvPSN
+	SetRdAtomic
+	SetAltPath
+	SetRNRTimer
+	SetSendPSN
+	SetDestRdAtomic
+	SetMigration
+	_ // the queues' sizes, which cannot be changed
+	SetDestQP
+)
+
+func (m AttrMask) String() string {
+	return flagNames(m, "IBV_QP_", `STATE CUR_STATE EN_SQD_ASYNC_NOTIFY ACCESS_FLAGS PKEY_INDEX PORT QKEY AV
+		PATH_MTU TIMEOUT RETRY_CNT RNR_RETRY RQ_PSN MAX_QP_RD_ATOMIC ALT_PATH MIN_RNR_TIMER SQ_PSN
+		MAX_DEST_RD_ATOMIC PATH_MIG_STATE CAP DEST_QPN`)
+}
+
+// Query returns the attributes, with the PSNs that come next.
+func (qp *QP) Query() Attr {
+	qp.recall()
+	attr := qp.attr
+	attr.CurrentState, attr.Draining = attr.State, qp.req.draining
+	attr.SendPSN, attr.RecvPSN = qp.req.end.psn(), qp.resp.expected
+	return attr
+}

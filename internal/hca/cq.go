@@ -1,0 +1,112 @@
+package hca
+
+import (
+	"syscall"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/loop"
+)
+
+// Arm says which completion will raise a CQ's next event.
+type Arm uint32
+
+// The arming states, weakest first.
+const (
+	Unarmed      Arm = iota
+	ArmSolicited     // a solicited receive, or an error
+	ArmNext
+)
+
+// CQConfig describes a completion queue.
+type CQConfig struct {
+	Depth        int
+	OnCompletion func() // under Handler's rule; may be nil
+	OnEvent      Handler
+}
+
+// CQ is a completion queue.
+type CQ struct {
+	Queue   CompletionQueue
+	adapter *Adapter
+	config  CQConfig
+	arm     Arm
+	overrun bool
+}
+
+// checkRange refuses a size that is outside its limits.
+func checkRange(op, what string, n, least, most int) error {
+	if n < least || n > most {
+		return cause.Refuse(op, syscall.EINVAL, "%s must be from %d to %d, not %d", what, least, most, n)
+	}
+	return nil
+}
+
+// resize resizes a CQ's or an SRQ's queue, unless entries would be lost.
+func (a *Adapter) resize(op string, q interface {
+	Queue
+	Resize(n int) error
+}, depth, most int,
+) error {
+	a.net.RecallShortcuts()
+	held, err := q.Len()
+	if err != nil {
+		return cause.Refuse(op, syscall.EINVAL, "%v", err)
+	}
+	if err := checkRange(op, "the depth", depth, max(1, held), most); err != nil {
+		return err
+	}
+	return q.Resize(depth)
+}
+
+// NewCQ makes a completion queue.
+func (a *Adapter) NewCQ(storage Storage, config CQConfig) (*CQ, error) {
+	if err := checkRange("create CQ", "cqe", config.Depth, 1, MaxCQEs); err != nil {
+		return nil, err
+	}
+	queue, err := storage.NewCompletionQueue(config.Depth)
+	if err != nil {
+		return nil, err
+	}
+	return &CQ{Queue: queue, adapter: a, config: config}, nil
+}
+
+// Destroy frees the queue.
+func (cq *CQ) Destroy() { cq.Queue.Close() }
+
+// Resize changes the depth.
+func (cq *CQ) Resize(depth int) error {
+	return cq.adapter.resize("resize CQ", cq.Queue, depth, MaxCQEs)
+}
+
+// Arm asks for one event. It never weakens an earlier request.
+func (cq *CQ) Arm(arm Arm) {
+	cq.arm = max(cq.arm, arm)
+	cq.Queue.SetArm(cq.arm)
+}
+
+// push adds a completion. Once one has not fitted, none does again.
+func (cq *CQ) push(wc *WC, solicited bool) bool {
+	if cq.overrun {
+		return false
+	}
+	if !cq.Queue.Push(wc) {
+		net := cq.adapter.net
+		cq.overrun = true
+		net.Causes.Addf("a CQ of %d entries on %v overran with a completion of QP %v", cq.Queue.Cap(), cq.adapter, wc.QP)
+		net.Defer(loop.Func(net.RecallShortcuts))
+		cq.config.OnEvent.raise(EventCQError)
+		return false
+	}
+	cq.notify(solicited || wc.Status != Success)
+	return true
+}
+
+func (cq *CQ) notify(solicited bool) {
+	if cq.arm == ArmNext || cq.arm == ArmSolicited && solicited {
+		cq.arm = Unarmed
+		cq.Queue.SetArm(Unarmed)
+		if cq.config.OnCompletion != nil {
+			cq.config.OnCompletion()
+		}
+	}
+}

@@ -1,0 +1,71 @@
+package hca
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+func (qp *QP) checkDatagram(w *wqe) (Status, error) {
+	switch ah, mtu := w.To.AH, qp.mtu().Bytes(); {
+	case ah == nil || ah.adapter != qp.adapter:
+		return LocalQPOp, fmt.Errorf("its address handle is not one of %v", qp.adapter)
+	case ah.pd != qp.pd:
+		return LocalQPOp, errors.New("its address handle is in another PD")
+	case ah.path.Port != qp.attr.Port:
+		return LocalQPOp, fmt.Errorf("its address handle is for port %d and the QP is on port %d", ah.path.Port, qp.attr.Port)
+	case qp.typ == GSI && w.To.PKeyIndex >= fabric.PKeyTableSize:
+		return LocalQPOp, fmt.Errorf("there is no P_Key at index %d", w.To.PKeyIndex)
+	case w.length > mtu:
+		return LocalLength, fmt.Errorf("%d bytes exceed the MTU of %d", w.length, mtu)
+	}
+	return Success, nil
+}
+
+// sendDatagram addresses a packet and sends it.
+func (qp *QP) sendDatagram(w *wqe, p *fabric.Packet) {
+	port, to := qp.port(), &w.To
+	to.AH.path.address(&p.Headers, port)
+	p.DestQP, p.DETH = to.QPN&ib.MulticastQPN, wire.DETH{QKey: to.QKey, SrcQP: qp.num}
+	if to.QKey.Controlled() {
+		p.QKey = qp.attr.QKey
+	}
+	switch {
+	case qp.typ == SMI:
+		p.VL = wire.ManagementVL
+		qp.adapter.agent.Send(port, p)
+		return
+	case qp.typ == GSI:
+		p.PKey = port.PKey(to.PKeyIndex)
+	case p.DLID.IsMulticast() && len(qp.adapter.groups[p.DGID]) > 0 && port.Settings().State == ib.PortActive:
+		qp.adapter.deliverToGroup(port, p) // no switch sends a packet back
+	}
+	port.Send(p)
+}
+
+// receiveDatagram puts a datagram in a receive request, whose first 40 bytes
+// are kept for the GRH.
+func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uint16) {
+	if !qp.takeRecv() {
+		port.Dropf(p, "%v", errNoReceive)
+		return
+	}
+	wc := WC{Len: uint32(wire.GRHSize + p.Payload.Len()), SrcQP: p.SrcQP, PKeyIndex: pkeyIndex}
+	wc.describe(port, p)
+	f := qp.landInRecv(wire.GRHSize, p)
+	if f == nil && p.Global {
+		wc.Flags |= WithGRH
+		grh := fabric.Packet{Payload: mem.Bytes(p.AppendGRH(nil, p.Payload.Len()))}
+		f = qp.landInRecv(0, &grh)
+	}
+	switch {
+	case f == nil:
+		qp.completeRecv(&wc, p.Solicited)
+	case f.own && !gone(f.why):
+		qp.refuse(p, f)
+	}
+}

@@ -1,0 +1,150 @@
+package hca
+
+import (
+	"syscall"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+)
+
+// Local is the Storage for users in this process. Its queues are of the types
+// *LocalSends, *LocalRecvs and *LocalCompletions.
+type Local struct{}
+
+// NewSendQueue implements Storage.
+func (Local) NewSendQueue(depth, sges, inline int) (SendQueue, error) {
+	return &LocalSends{ring[SendWR]{limit: depth}, sges, inline}, nil
+}
+
+// NewRecvQueue implements Storage.
+func (Local) NewRecvQueue(depth, sges int) (RecvQueue, error) {
+	return &LocalRecvs{ring[RecvWR]{limit: depth}, sges}, nil
+}
+
+// NewCompletionQueue implements Storage.
+func (Local) NewCompletionQueue(depth int) (CompletionQueue, error) {
+	return &LocalCompletions{ring[WC]{limit: depth}}, nil
+}
+
+// Silent implements Storage.
+func (Local) Silent() bool { return false }
+
+// ring is a queue that grows on demand and reuses its slots.
+type ring[T any] struct {
+	slots       []T
+	head, count int
+	limit       int
+}
+
+func (r *ring[T]) Cap() int           { return r.limit }
+func (r *ring[T]) Len() (int, error)  { return r.count, nil }
+func (r *ring[T]) Close()             { *r = ring[T]{} }
+func (r *ring[T]) Resize(n int) error { r.limit = n; return nil }
+func (r *ring[T]) at(i int) *T        { return &r.slots[(r.head+i)&(len(r.slots)-1)] }
+func (r *ring[T]) Pop()               { r.head, r.count = (r.head+1)&(len(r.slots)-1), r.count-1 }
+
+// spare returns the slot after the last, with whatever it held before. Raising
+// count adds it to the queue.
+func (r *ring[T]) spare() *T {
+	if r.count == len(r.slots) {
+		slots := make([]T, max(1, 2*r.count))
+		copy(slots[copy(slots, r.slots[r.head:]):], r.slots[:r.head])
+		r.slots, r.head = slots, 0
+	}
+	return r.at(r.count)
+}
+
+// add returns a new last slot, or nil if the ring is full.
+func (r *ring[T]) add() *T {
+	if r.count >= r.limit {
+		return nil
+	}
+	slot := r.spare()
+	r.count++
+	return slot
+}
+
+func (wr *SendWR) copyFrom(from *SendWR) {
+	sges, inline := append(wr.SGEs[:0], from.SGEs...), append(wr.Inline[:0], from.Inline...)
+	*wr = *from
+	wr.SGEs, wr.Inline = sges, inline
+}
+
+// LocalSends is a send queue in this process.
+type LocalSends struct {
+	ring[SendWR]
+	sges, inline int
+}
+
+// Post copies a request to the queue. The QP's Doorbell starts it.
+func (q *LocalSends) Post(wr *SendWR) error {
+	const op = "post send"
+	if len(wr.SGEs) > q.sges || len(wr.Inline) > max(q.inline, atomicSize) {
+		return cause.Refuse(op, syscall.EINVAL, "the queue takes at most %d SGEs or %d inline bytes", q.sges, q.inline)
+	}
+	slot := q.add()
+	if slot == nil {
+		return cause.Refuse(op, syscall.ENOMEM, "the queue is full")
+	}
+	slot.copyFrom(wr)
+	return nil
+}
+
+// Read implements SendQueue.
+func (q *LocalSends) Read(i int, wr *SendWR) { wr.copyFrom(q.at(i)) }
+
+// LocalRecvs is a receive queue in this process.
+type LocalRecvs struct {
+	ring[RecvWR]
+	sges int
+}
+
+// Post copies a request to the queue.
+func (q *LocalRecvs) Post(id WRID, sges ...SGE) error {
+	const op = "post receive"
+	if len(sges) > q.sges {
+		return cause.Refuse(op, syscall.EINVAL, "the queue takes at most %d SGEs", q.sges)
+	}
+	slot := q.add()
+	if slot == nil {
+		return cause.Refuse(op, syscall.ENOMEM, "the queue is full")
+	}
+	slot.ID, slot.SGEs = id, append(slot.SGEs[:0], sges...)
+	return nil
+}
+
+// Take implements RecvQueue.
+func (q *LocalRecvs) Take(wr *RecvWR) bool {
+	if q.count == 0 {
+		return false
+	}
+	*wr, *q.at(0) = *q.at(0), *wr
+	q.Pop()
+	return true
+}
+
+// SetLimit implements RecvQueue.
+func (*LocalRecvs) SetLimit(int) {}
+
+// LocalCompletions is a completion queue in this process.
+type LocalCompletions struct{ ring[WC] }
+
+// Push implements CompletionQueue.
+func (q *LocalCompletions) Push(wc *WC) bool {
+	slot := q.add()
+	if slot != nil {
+		*slot = *wc
+	}
+	return slot != nil
+}
+
+// SetArm implements CompletionQueue.
+func (*LocalCompletions) SetArm(Arm) {}
+
+// Poll removes the oldest completion, if there is one.
+func (q *LocalCompletions) Poll() (wc WC, ok bool) {
+	if ok = q.count > 0; ok {
+		wc = *q.at(0)
+		q.Pop()
+	}
+	return wc, ok
+}

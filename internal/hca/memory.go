@@ -1,0 +1,210 @@
+package hca
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"syscall"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
+)
+
+// Access is a set of rights to memory.
+type Access uint32
+
+// The rights, and ZeroBased, which makes a window's addresses start at 0.
+const (
+	LocalWrite Access = 1 << iota
+	RemoteWrite
+	RemoteRead
+	RemoteAtomic
+	WindowBind
+	ZeroBased
+
+	remoteRights = RemoteWrite | RemoteRead | RemoteAtomic
+)
+
+func (a Access) String() string {
+	return flagNames(a, "IBV_ACCESS_", "LOCAL_WRITE REMOTE_WRITE REMOTE_READ REMOTE_ATOMIC MW_BIND ZERO_BASED")
+}
+
+// flagNames spells a set of flags as C does, given the bits' names in order.
+func flagNames[T ~uint32](set T, prefix, names string) string {
+	var parts []string
+	for i, name := range strings.Fields(names) {
+		if set&(1<<i) != 0 {
+			parts, set = append(parts, prefix+name), set&^(1<<i)
+		}
+	}
+	if set != 0 || parts == nil {
+		parts = append(parts, fmt.Sprintf("%#x", uint32(set)))
+	}
+	return strings.Join(parts, "|")
+}
+
+// needsLocalWrite reports whether the rights let a peer change the memory.
+func (a Access) needsLocalWrite() bool { return a&(RemoteWrite|RemoteAtomic) != 0 }
+
+// KeySlots is the size of an adapter's key table.
+const KeySlots = 1 << 17
+
+// KeySlot is a key's place in the table. No two live keys of an adapter share one.
+type KeySlot uint32
+
+// SlotOf returns a key's slot.
+func SlotOf(key ib.Key) KeySlot { return KeySlot(key.Index() % KeySlots) }
+
+// Region is a range of memory and the rights to it.
+type Region struct {
+	PD     PD
+	Space  mem.Space
+	Addr   ib.Addr // where it starts in Space
+	IOVA   ib.Addr // what work requests call its start
+	Len    uint64
+	Access Access
+}
+
+// window is what a key opens: a whole region, or the part that an MW is bound to.
+type window struct {
+	Region
+	key ib.Key
+	mr  *MR // one of these two is set
+	mw  *MW
+}
+
+func (w *window) String() string {
+	if w.mw != nil {
+		return "MW " + w.key.String()
+	}
+	return "MR " + w.key.String()
+}
+
+// span checks a range against the window's bounds.
+func (w *window) span(addr ib.Addr, n uint64) (mem.Span, error) {
+	switch off := uint64(addr - w.IOVA); {
+	case addr < w.IOVA:
+		return mem.Span{}, fmt.Errorf("%d bytes before the start of %v", w.IOVA-addr, w)
+	case off > w.Len || n > w.Len-off:
+		return mem.Span{}, fmt.Errorf("%d bytes past the end of %v", off+n-w.Len, w)
+	default:
+		return mem.Span{Space: w.Space, Addr: w.Addr + ib.Addr(off), Len: int(n)}, nil
+	}
+}
+
+func (a *Adapter) addKey(w *window) {
+	index := next(&a.numbers.key, func(i uint32) bool { return a.keys[SlotOf(ib.Key(i<<8))] != nil })
+	w.key = ib.Key(index << 8)
+	a.keys[SlotOf(w.key)] = w
+}
+
+// lookup finds what a key opens for a QP in a PD.
+func (a *Adapter) lookup(key ib.Key, pd PD) (*window, error) {
+	switch w := a.keys[SlotOf(key)]; {
+	case w == nil || w.key != key:
+		return nil, fmt.Errorf("%v has no key %v", a, key)
+	case w.PD != pd:
+		return nil, fmt.Errorf("%v is in another PD", w)
+	default:
+		return w, nil
+	}
+}
+
+// localView checks scatter/gather elements, and keeps their spans in *scratch.
+func (a *Adapter) localView(scratch *[]mem.Span, pd PD, sges []SGE, need Access) (mem.View, error) {
+	*scratch = (*scratch)[:0]
+	for _, sge := range sges {
+		if sge.Len == 0 {
+			continue
+		}
+		w, err := a.lookup(sge.LKey, pd)
+		switch {
+		case err != nil:
+			return mem.View{}, err
+		case w.mw != nil:
+			return mem.View{}, fmt.Errorf("%v is no local key", w)
+		case w.Access&need != need:
+			return mem.View{}, fmt.Errorf("%v lacks %v", w, need)
+		}
+		span, err := w.span(sge.Addr, uint64(sge.Len))
+		if err != nil {
+			return mem.View{}, err
+		}
+		*scratch = append(*scratch, span)
+	}
+	return mem.Of(*scratch), nil
+}
+
+// remoteView checks a peer's access, and keeps its span in *scratch. An access
+// to no bytes needs no key.
+func (qp *QP) remoteView(scratch *[]mem.Span, key ib.Key, addr ib.Addr, n int, need Access) (mem.View, error) {
+	if n == 0 {
+		return mem.View{}, nil
+	}
+	w, err := qp.adapter.lookup(key, qp.pd)
+	switch {
+	case err != nil:
+		return mem.View{}, err
+	case w.mw != nil && w.mw.bound == nil:
+		return mem.View{}, fmt.Errorf("%v is not bound", w)
+	case w.mw != nil && w.mw.typ == WindowType2 && w.mw.qp != qp.num:
+		return mem.View{}, fmt.Errorf("%v was bound on QP %v", w, w.mw.qp)
+	case w.Access&need != need:
+		return mem.View{}, fmt.Errorf("%v lacks %v", w, need)
+	}
+	span, err := w.span(addr, uint64(n))
+	*scratch = append((*scratch)[:0], span)
+	return mem.Of(*scratch), err
+}
+
+// MR is a memory region.
+type MR struct {
+	window
+	adapter *Adapter
+	windows map[*MW]struct{}
+}
+
+// Register makes a region.
+func (a *Adapter) Register(r Region) (*MR, error) {
+	const op = "register MR"
+	switch unknown := r.Access &^ (LocalWrite | remoteRights | WindowBind | ZeroBased); {
+	case unknown != 0:
+		return nil, cause.Refuse(op, syscall.EINVAL, "access flags %v are unknown", unknown)
+	case r.Access.needsLocalWrite() && r.Access&LocalWrite == 0:
+		return nil, cause.Refuse(op, syscall.EINVAL, "%v needs %v", r.Access&remoteRights, LocalWrite)
+	case r.Len > math.MaxUint64-uint64(max(r.Addr, r.IOVA)):
+		return nil, cause.Refuse(op, syscall.EINVAL, "the range wraps around the end of memory")
+	}
+	if r.Access&ZeroBased != 0 {
+		r.IOVA = 0
+	}
+	mr := &MR{window: window{Region: r}, adapter: a}
+	mr.mr = mr
+	a.addKey(&mr.window)
+	return mr, nil
+}
+
+// Key returns the region's key, which is both its lkey and its rkey.
+func (mr *MR) Key() ib.Key { return mr.key }
+
+// BoundWindow returns one of the windows that are bound to the region, or nil.
+func (mr *MR) BoundWindow() *MW {
+	for mw := range mr.windows {
+		return mw
+	}
+	return nil
+}
+
+// Destroy ends the region, and unbinds its windows.
+func (mr *MR) Destroy() {
+	for mw := range mr.windows {
+		mw.unbind()
+	}
+	delete(mr.adapter.keys, SlotOf(mr.key))
+}
+
+// gone reports whether a copy failed because the memory's process has ended.
+// Its adapter is then as good as switched off.
+func gone(err error) bool { return errors.Is(err, mem.ErrGone) }

@@ -1,0 +1,113 @@
+package hca
+
+import "github.com/verbena-ib/verbena/internal/ib"
+
+// Queue is what all kinds of queue have in common. Their storage belongs to
+// whoever uses the adapter, and their contents are not trusted.
+type Queue interface {
+	// Cap returns how many entries fit.
+	Cap() int
+	// Len returns how many entries there are, or an error if the queue's
+	// indexes make no sense.
+	Len() (int, error)
+	// Close frees the storage.
+	Close()
+}
+
+// SendQueue holds send requests until they complete.
+type SendQueue interface {
+	Queue
+	// Read decodes the i'th oldest request, reusing wr's slices.
+	Read(i int, wr *SendWR)
+	// Pop removes the oldest request.
+	Pop()
+}
+
+// RecvQueue holds receive requests until a message takes them.
+type RecvQueue interface {
+	Queue
+	// Take removes the oldest request, if there is one, reusing wr's slice.
+	Take(wr *RecvWR) bool
+	// Resize makes room for at least n entries, keeping those there.
+	Resize(n int) error
+	// SetLimit tells the queue the limit that its SRQ is armed with, or 0.
+	SetLimit(n int)
+}
+
+// CompletionQueue holds completions until they are polled.
+type CompletionQueue interface {
+	Queue
+	// Push adds a completion unless the queue is full.
+	Push(wc *WC) bool
+	// Resize makes room for at least n entries, keeping those there.
+	Resize(n int) error
+	// SetArm tells the queue which completions would raise an event.
+	SetArm(arm Arm)
+}
+
+// Storage makes queues. It may round depths up.
+type Storage interface {
+	NewSendQueue(depth, sges, inline int) (SendQueue, error)
+	NewRecvQueue(depth, sges int) (RecvQueue, error)
+	NewCompletionQueue(depth int) (CompletionQueue, error)
+	// Silent reports whether receives are posted without Doorbell being called.
+	Silent() bool
+}
+
+// The limits of an adapter.
+const (
+	MaxQPs          = 1 << 14
+	MaxCQs          = 1 << 15
+	MaxSRQs         = 1 << 14
+	MaxPDs          = 1 << 15
+	MaxAHs          = 1 << 17
+	MaxMRs          = 1 << 16
+	MaxMWs          = 1 << 15
+	MaxWRs          = 1<<15 - 1
+	MaxCQEs         = 1<<19 - 1
+	MaxSGEs         = 32
+	MaxInline       = 512
+	MaxRdAtomic     = 16
+	MaxMessage      = 1 << 30
+	MaxGroups       = 1024
+	MaxGroupMembers = 256
+)
+
+// EventType is the kind of an asynchronous event.
+type EventType uint32
+
+// The events.
+const (
+	EventCQError EventType = iota
+	EventQPFatal
+	EventQPRequestError
+	EventQPAccessError
+	EventEstablished
+	EventSQDrained
+	EventPathMigrated
+	EventPathMigrationError
+	EventDeviceFatal
+	EventPortActive
+	EventPortError
+	EventLIDChange
+	EventPKeyChange
+	EventSMChange
+	_
+	EventSRQLimit
+	EventLastWQE
+	_
+	EventGIDChange
+)
+
+// Handler takes an object's events. It runs in the middle of the engine's work,
+// so it must defer any use of the adapter.
+type Handler func(EventType)
+
+func (h Handler) raise(e EventType) {
+	if h != nil {
+		h(e)
+	}
+}
+
+// PortHandler takes the events of an adapter's ports, under Handler's rule.
+type PortHandler func(EventType, ib.PortNum)

@@ -1,0 +1,83 @@
+package hca
+
+import "cmp"
+
+// SRQConfig describes a shared receive queue.
+type SRQConfig struct {
+	PD          PD
+	Depth, SGEs int
+	OnEvent     Handler
+}
+
+// SRQ is a shared receive queue.
+type SRQ struct {
+	Queue   RecvQueue
+	adapter *Adapter
+	config  SRQConfig
+	limit   int
+}
+
+// NewSRQ makes a shared receive queue.
+func (a *Adapter) NewSRQ(storage Storage, config SRQConfig) (*SRQ, error) {
+	const op = "create SRQ"
+	if err := cmp.Or(
+		checkRange(op, "max_wr", config.Depth, 1, MaxWRs),
+		checkRange(op, "max_sge", config.SGEs, 0, MaxSGEs),
+	); err != nil {
+		return nil, err
+	}
+	config.SGEs = max(config.SGEs, 1)
+	queue, err := storage.NewRecvQueue(config.Depth, config.SGEs)
+	if err != nil {
+		return nil, err
+	}
+	return &SRQ{Queue: queue, adapter: a, config: config}, nil
+}
+
+// Destroy frees the queue.
+func (s *SRQ) Destroy() { s.Queue.Close() }
+
+// SGEs returns how many elements a request may have.
+func (s *SRQ) SGEs() int { return s.config.SGEs }
+
+// Limit returns the armed limit, or 0.
+func (s *SRQ) Limit() int { return s.limit }
+
+// SRQChange is a change to an SRQ. A nil field stays as it is.
+type SRQChange struct {
+	Depth *int
+	// Limit asks for one EventSRQLimit, when fewer requests than this are left.
+	Limit *int
+}
+
+// Modify applies all of a change or none of it.
+func (s *SRQ) Modify(change SRQChange) error {
+	const op = "modify SRQ"
+	depth, limit := *cmp.Or(change.Depth, new(s.Queue.Cap())), *cmp.Or(change.Limit, &s.limit)
+	if err := checkRange(op, "srq_limit", limit, 0, depth); err != nil {
+		return err
+	}
+	if change.Depth != nil {
+		if err := s.adapter.resize(op, s.Queue, depth, MaxWRs); err != nil {
+			return err
+		}
+	}
+	s.setLimit(limit)
+	return nil
+}
+
+func (s *SRQ) setLimit(n int) {
+	s.limit = n
+	s.Queue.SetLimit(n)
+}
+
+// checkLimit runs after a request has been taken.
+func (s *SRQ) checkLimit() {
+	if s.limit == 0 {
+		return
+	}
+	if left, err := s.Queue.Len(); err == nil && left < s.limit {
+		s.setLimit(0)
+		s.config.OnEvent.raise(EventSRQLimit)
+	}
+}

@@ -1,0 +1,124 @@
+package hca
+
+import (
+	"fmt"
+	"syscall"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+// WindowType says how a memory window is bound and unbound (IBA 10.6.7.2).
+type WindowType uint8
+
+// A window of type 1 serves its whole PD and may be bound again at will. One of
+// type 2 (2B) serves the QP that bound it, until it is invalidated.
+const (
+	WindowType1 WindowType = 1
+	WindowType2 WindowType = 2
+)
+
+// MW is a memory window.
+type MW struct {
+	window
+	adapter *Adapter
+	typ     WindowType
+	bound   *MR
+	qp      ib.QPN // that bound it
+}
+
+// NewWindow makes a window that is not bound.
+func (a *Adapter) NewWindow(pd PD, typ WindowType) (*MW, error) {
+	if typ != WindowType1 && typ != WindowType2 {
+		return nil, cause.Refuse("allocate MW", syscall.EINVAL, "the types are 1 and 2, not %d", typ)
+	}
+	mw := &MW{window: window{Region: Region{PD: pd}}, adapter: a, typ: typ}
+	mw.mw = mw
+	a.addKey(&mw.window)
+	return mw, nil
+}
+
+// Key returns the window's current rkey.
+func (mw *MW) Key() ib.Key { return mw.key }
+
+// Destroy ends the window.
+func (mw *MW) Destroy() {
+	mw.unbind()
+	delete(mw.adapter.keys, SlotOf(mw.key))
+}
+
+func (mw *MW) unbind() {
+	if mw.bound != nil {
+		delete(mw.bound.windows, mw)
+	}
+	mw.bound, mw.Region = nil, Region{PD: mw.PD}
+}
+
+// bind carries out an OpBind. A length of zero unbinds a window of type 1.
+func (qp *QP) bind(b *Binding, newKey ib.Key) error {
+	w := qp.adapter.keys[SlotOf(b.Window)]
+	if w == nil || w.mw == nil || w.key.Index() != b.Window.Index() {
+		return fmt.Errorf("%v has no MW %v", qp.adapter, b.Window)
+	}
+	mw := w.mw
+	switch {
+	case mw.PD != qp.pd:
+		return fmt.Errorf("%v is in another PD", mw)
+	case mw.typ == WindowType2 && mw.bound != nil:
+		return fmt.Errorf("%v is of type 2 and still bound", mw)
+	case mw.typ == WindowType2 && b.Len == 0:
+		return fmt.Errorf("%v is of type 2 and cannot be bound to no bytes", mw)
+	case mw.typ == WindowType1 && b.Access&ZeroBased != 0:
+		return fmt.Errorf("%v is of type 1 and cannot be zero-based", mw)
+	}
+	if b.Len == 0 {
+		mw.unbind()
+	} else if err := mw.open(b); err != nil {
+		return err
+	}
+	mw.key, mw.qp = mw.key&^0xff|newKey&0xff, qp.num
+	return nil
+}
+
+func (mw *MW) open(b *Binding) error {
+	w, err := mw.adapter.lookup(b.Region, mw.PD)
+	switch {
+	case err != nil:
+		return err
+	case w.mr == nil:
+		return fmt.Errorf("%v is no region", w)
+	case w.Access&WindowBind == 0:
+		return fmt.Errorf("%v lacks %v", w, WindowBind)
+	case b.Access.needsLocalWrite() && w.Access&LocalWrite == 0:
+		return fmt.Errorf("%v lacks %v", w, LocalWrite)
+	}
+	span, err := w.span(b.Addr, b.Len)
+	if err != nil {
+		return err
+	}
+	mw.unbind()
+	mw.Region = Region{PD: mw.PD, Space: w.Space, Addr: span.Addr, IOVA: b.Addr, Len: b.Len, Access: b.Access & remoteRights}
+	if b.Access&ZeroBased != 0 {
+		mw.IOVA = 0
+	}
+	if mw.bound = w.mr; w.mr.windows == nil {
+		w.mr.windows = map[*MW]struct{}{}
+	}
+	w.mr.windows[mw] = struct{}{}
+	return nil
+}
+
+// invalidate unbinds a window of type 2, for the QP itself or for its peer.
+func (qp *QP) invalidate(key ib.Key, forPeer bool) error {
+	w, err := qp.adapter.lookup(key, qp.pd)
+	switch {
+	case err != nil:
+		return err
+	case w.mw == nil || w.mw.typ != WindowType2:
+		return fmt.Errorf("%v is no window of type 2", w)
+	case forPeer && w.mw.bound != nil && w.mw.qp != qp.num:
+		return fmt.Errorf("%v was bound on QP %v", w, w.mw.qp)
+	}
+	w.mw.unbind()
+	return nil
+}
