@@ -57,6 +57,7 @@ type Device struct {
 	detach   []func()
 	contexts []*Context
 	counts   [kinds]int
+	reserved [kinds]int // what the clients made, which the limits leave out
 	removed  bool
 }
 
@@ -79,6 +80,7 @@ func (h *Host) Add(name string, adapter *hca.Adapter) (*Device, error) {
 		}
 		d.detach = append(d.detach, detach)
 	}
+	d.reserved = d.counts
 	return d, nil
 }
 
@@ -102,13 +104,14 @@ func (d *Device) Remove() {
 			c.onEvent(hca.EventDeviceFatal, 0)
 		}
 	}
-	d.Adapter.OnPortEvent = nil
+	d.Adapter.OnPortEvent, d.reserved = nil, [kinds]int{}
 }
 
-// Objects returns the number of objects on the adapter, of all users together.
+// Objects returns the number of objects on the adapter, but for those that the
+// clients made as they attached.
 func (d *Device) Objects() (n int) {
-	for _, count := range d.counts {
-		n += count
+	for kind, count := range d.counts {
+		n += count - d.reserved[kind]
 	}
 	return n
 }

@@ -72,7 +72,7 @@ func (c *Context) create(o *Object, kind Kind, build func() error, uses ...*Obje
 			return cause.Refuse(op, syscall.EINVAL, "%v has been destroyed", used)
 		}
 	}
-	if d.counts[kind] == kind.Limit() {
+	if d.counts[kind]-d.reserved[kind] >= kind.Limit() {
 		return cause.Refuse(op, syscall.ENOMEM, "%v has reached its limit of %d", d, kind.Limit())
 	}
 	if err := build(); err != nil {

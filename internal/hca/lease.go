@@ -11,6 +11,7 @@ import (
 // lease is recalled before either adapter touches anything that it covers.
 type Lease struct {
 	From, To *QP
+	Port     ib.PortNum // From's
 	MTU      ib.MTU
 	// Rights are the remote accesses that the two QPs allow.
 	Rights Access
@@ -99,7 +100,7 @@ func (qp *QP) Offer() *Lease {
 		return nil
 	}
 	l := &Lease{
-		From: qp, To: peer, MTU: qp.attr.MTU, Rights: peer.attr.Access & RemoteWrite, RecvPD: peer.recvPD(),
+		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.attr.MTU, Rights: peer.attr.Access & RemoteWrite, RecvPD: peer.recvPD(),
 		Recv:        WC{QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex},
 		OutOverhead: h.Overhead(wire.SendOnly), out: out,
 	}

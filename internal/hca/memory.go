@@ -208,3 +208,9 @@ func (mr *MR) Destroy() {
 // gone reports whether a copy failed because the memory's process has ended.
 // Its adapter is then as good as switched off.
 func gone(err error) bool { return errors.Is(err, mem.ErrGone) }
+
+// CheckSGEs says why a PD's QPs could not use the elements, if they could not.
+func (a *Adapter) CheckSGEs(pd PD, sges []SGE, need Access) error {
+	_, err := a.localView(new([]mem.Span), pd, sges, need)
+	return err
+}

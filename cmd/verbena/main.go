@@ -1,0 +1,10 @@
+// Verbena runs RDMA programs on an InfiniBand fabric in user space.
+package main
+
+import (
+	"os"
+
+	"github.com/verbena-ib/verbena/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/linux/kernel"
+	"github.com/verbena-ib/verbena/internal/linux/launch"
+)
+
+func insideFabric() bool {
+	_, err := os.Stat(kernel.ControlPath)
+	return err == nil
+}
+
+// ask asks the fabric that this process is in.
+func ask(request control.Request) (control.Response, error) {
+	conn, err := os.OpenFile(kernel.ControlPath, os.O_RDWR, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = errors.New("this command works only inside a fabric; start one with 'verbena shell' or 'verbena run'")
+	}
+	if err != nil {
+		return control.Response{}, err
+	}
+	defer conn.Close()
+	return control.Ask(conn, request)
+}
+
+func onCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:         "on HOST [--] COMMAND [ARG...]",
+		Short:       "Run a command on another host of this fabric",
+		Example:     "  verbena on node2 -- ibstat",
+		Annotations: map[string]string{runsCommand: ""},
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) > 1 && args[1] == "--" {
+				args = append(args[:1], args[2:]...)
+			}
+			if len(args) < 2 {
+				return errors.New("on needs a host and a command, as in 'verbena on node2 -- ibstat'")
+			}
+			response, err := ask(control.Request{Op: control.FindHost, Place: args[0]})
+			if err != nil {
+				return err
+			}
+			if err := kernel.LabelHost(response.Host); err != nil {
+				return fmt.Errorf("cannot move to %s, which takes an unlimited hard limit on file locks (ulimit -Hx): %w", args[0], err)
+			}
+			return launch.Exec(args[1:], os.Environ())
+		},
+	}
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}
+
+func statCommand() *cobra.Command {
+	type ports struct {
+		Ports []control.Port `json:"ports"`
+	}
+	return report(
+		&cobra.Command{
+			Use:   "stat [PLACE]",
+			Short: "Show the ports of this fabric",
+			Long: `Stat shows the ports at a place, or those of every adapter. A place is HOST,
+HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT or a GUID.`,
+			Args: cobra.MaximumNArgs(1),
+		},
+		func(args []string) (ports, error) {
+			response, err := ask(control.Request{Op: control.Stat, Place: append(args, "")[0]})
+			return ports{response.Ports}, err
+		},
+		func(w io.Writer, all ports) {
+			table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+			defer table.Flush()
+			fmt.Fprintln(table, "PORT\tNODE GUID\tPORT GUID\tLID\tSTATE\tRATE\tCABLE TO")
+			for _, p := range all.Ports {
+				fmt.Fprintf(table, "%s\t%v\t%v\t%d\t%s\t%g Gb/s (%s)\t%s\n",
+					p.Place, p.NodeGUID, p.PortGUID, p.LID, p.State, p.Gbps, p.Rate, cmp.Or(p.Peer, "-"))
+			}
+		},
+	)
+}
+
+func whyCommand() *cobra.Command {
+	type causes struct {
+		Causes []cause.Entry `json:"causes"`
+	}
+	return report(
+		&cobra.Command{Use: "why", Short: "Show why calls, packets and work requests failed on this fabric", Args: cobra.NoArgs},
+		func([]string) (causes, error) {
+			response, err := ask(control.Request{Op: control.Why})
+			return causes{response.Causes}, err
+		},
+		func(w io.Writer, all causes) {
+			if len(all.Causes) == 0 {
+				warn("nothing has failed")
+			}
+			for _, e := range all.Causes {
+				if e.Count > 1 {
+					e.Text += fmt.Sprintf(" (%d times)", e.Count)
+				}
+				fmt.Fprintln(w, e.Time.Format("15:04:05.000"), e.Text)
+			}
+		},
+	)
+}

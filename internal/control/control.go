@@ -1,0 +1,141 @@
+// Package control is how Verbena's commands talk to a running fabric: one
+// request and one response, in JSON, on a private stream.
+package control
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+// Op is what a request asks for.
+type Op string
+
+// The requests.
+const (
+	FindHost Op = "host"
+	Stat     Op = "stat"
+	Why      Op = "why"
+	Status   Op = "status"
+)
+
+// Request is a question to a fabric.
+type Request struct {
+	Op    Op
+	Place string
+}
+
+// Response has the field that its request asked for.
+type Response struct {
+	Error  string `json:",omitempty"`
+	Host   int
+	Ports  []Port
+	Causes []cause.Entry
+	Status FabricStatus
+}
+
+// Port is a line of `verbena stat`.
+type Port struct {
+	Place    string  `json:"place"`
+	NodeGUID ib.GUID `json:"node_guid"`
+	PortGUID ib.GUID `json:"port_guid"`
+	LID      ib.LID  `json:"lid"`
+	SMLID    ib.LID  `json:"sm_lid"`
+	State    string  `json:"state"`
+	Physical string  `json:"physical_state"`
+	Rate     string  `json:"rate"`
+	Gbps     float64 `json:"gbps"`
+	Peer     string  `json:"peer"` // the place of the cable's other end, if any
+}
+
+// FabricStatus is what `verbena doctor` says of a running fabric.
+type FabricStatus struct {
+	Direct         bool   `json:"direct"`
+	DirectMessages uint64 `json:"direct_messages"`
+	// Objects counts what programs hold on all adapters: PDs, regions, queues and so on.
+	Objects int `json:"objects"`
+}
+
+// Ask sends a request and returns its response.
+func Ask(conn io.ReadWriter, request Request) (response Response, err error) {
+	if err = json.NewEncoder(conn).Encode(request); err == nil {
+		err = json.NewDecoder(conn).Decode(&response)
+	}
+	switch {
+	case err != nil:
+		return response, fmt.Errorf("the fabric did not answer: %w", err)
+	case response.Error != "":
+		return response, errors.New(response.Error)
+	}
+	return response, nil
+}
+
+// Server answers requests about a cluster.
+type Server struct {
+	Cluster *cluster.Cluster
+	// Status fills in what the cluster does not know. It runs under the Loop.
+	Status func() FabricStatus
+}
+
+// Serve answers one request, and closes the stream.
+func (s *Server) Serve(conn io.ReadWriteCloser) {
+	const maxRequest = 1 << 16
+	defer conn.Close()
+	var request Request
+	var response Response
+	err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&request)
+	if err == nil {
+		s.Cluster.Net.Do(func() { response, err = s.answer(request) })
+	}
+	if err != nil {
+		response.Error = err.Error()
+	}
+	_ = json.NewEncoder(conn).Encode(response) // there is no one else to tell
+}
+
+func (s *Server) answer(request Request) (r Response, err error) {
+	switch c := s.Cluster; request.Op {
+	case FindHost:
+		r.Host, err = c.HostIndex(request.Place)
+	case Stat:
+		var ports []*fabric.Port
+		ports, err = c.Ports(request.Place)
+		for _, p := range ports {
+			r.Ports = append(r.Ports, describe(p))
+		}
+	case Why:
+		r.Causes = c.Net.Causes.Entries()
+	case Status:
+		c.Net.RecallShortcuts()
+		r.Status = s.Status()
+		for _, h := range c.Hosts {
+			for _, d := range h.Devices() {
+				r.Status.Objects += d.Objects()
+			}
+		}
+	default:
+		err = fmt.Errorf("this fabric does not know the request %q; it may be of another version", request.Op)
+	}
+	return r, err
+}
+
+func describe(p *fabric.Port) Port {
+	end := p // a switch has one address for all its ports
+	if p.Node.Switch != nil {
+		end = p.Node.Port(0)
+	}
+	port := Port{
+		Place: p.String(), NodeGUID: p.Node.GUID, PortGUID: end.GUID, LID: end.Settings().LID, SMLID: end.Settings().SMLID,
+		State: p.Settings().State.String(), Physical: p.Phys().String(), Rate: p.Rate().String(), Gbps: p.Rate().Gbps(),
+	}
+	if peer := p.Peer(); peer != nil {
+		port.Peer = peer.String()
+	}
+	return port
+}

@@ -1,0 +1,139 @@
+//go:build linux
+
+// Package direct is the engine's side of the direct path, on which the preloaded
+// library carries out sends, writes and reads inside the calling process.
+// docs/architecture.md describes the protocol. Except for Library, everything
+// here needs the fabric's Loop held.
+package direct
+
+import (
+	"os"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/rxe"
+	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/loop"
+)
+
+// Manager gives out the grants of one fabric.
+type Manager struct {
+	loop    *loop.Loop
+	enabled bool
+
+	devices    map[Serial]*Device
+	qps        map[*hca.QP]*QP
+	grants     map[rxe.Tag]*grant
+	lastSerial Serial
+	lastTag    rxe.Tag
+	carried    uint64
+}
+
+// NewManager returns a manager. One that is not enabled grants nothing, but
+// still tells the library the doorbells' errors.
+func NewManager(l *loop.Loop, enabled bool) *Manager {
+	return &Manager{loop: l, enabled: enabled, devices: map[Serial]*Device{}, qps: map[*hca.QP]*QP{}, grants: map[rxe.Tag]*grant{}}
+}
+
+// Carried returns the number of messages that have taken the direct path, under
+// grants that have ended.
+func (m *Manager) Carried() uint64 { return m.carried }
+
+// Evict is for rxe.Storage.
+func (m *Manager) Evict(holder rxe.Tag) {
+	if g := m.grants[holder]; g != nil {
+		g.stop()
+		m.loop.Defer(loop.Func(g.lease.Recall))
+	}
+}
+
+// Device is what the library sees of one open uverbs device.
+type Device struct {
+	manager  *Manager
+	serial   Serial
+	arena    *rxe.Arena
+	process  *procmem.Process
+	tables   *tables
+	journals *journals
+	direct   bool                // the library has attached, and may be granted QPs
+	grants   map[*grant]struct{} // from or to the device
+}
+
+// NewDevice sets up the tables in the arena of a device that a process has opened.
+func (m *Manager) NewDevice(arena *rxe.Arena, process *procmem.Process) (*Device, error) {
+	t, err := arena.Bytes(0, int(unsafe.Sizeof(tables{})))
+	if err != nil {
+		return nil, err
+	}
+	j, err := arena.Bytes(journalsOffset, int(unsafe.Sizeof(journals{})))
+	if err != nil {
+		return nil, err
+	}
+	m.lastSerial++
+	d := &Device{
+		manager: m, serial: m.lastSerial, arena: arena, process: process, grants: map[*grant]struct{}{},
+		tables: (*tables)(unsafe.Pointer(&t[0])), journals: (*journals)(unsafe.Pointer(&j[0])),
+	}
+	m.devices[d.serial] = d
+	return d, nil
+}
+
+// Close forgets the device, whose QPs must have been removed.
+func (d *Device) Close() { delete(d.manager.devices, d.serial) }
+
+// Fail makes every doorbell give an errno.
+func (d *Device) Fail(errno syscall.Errno) { d.tables.Errno.Store(int32(errno)) }
+
+// Attach serves the library's ioctl.
+func (d *Device) Attach(call *trap.Call, a *Attachment) error {
+	const op = "attach the preloaded library"
+	if a.Version != version {
+		return cause.Refuse(op, unix.EPROTO, "it is of version %d, not %d", a.Version, version)
+	}
+	trusted := d.manager.enabled && d.process.Has(call.Thread) && call.Thread.SharesPIDs()
+	target := d
+	if a.Peer == 0 {
+		if a.PID, a.Direct = int32(os.Getpid()), 0; trusted {
+			d.direct, a.Direct = true, 1
+		}
+	} else if target = d.manager.devices[a.Peer]; target == nil || !trusted {
+		return cause.Refuse(op, unix.ESRCH, "the peer is out of reach")
+	} else {
+		a.PID = int32(target.process.PID)
+	}
+	if a.Peer != 0 && a.Memory == -1 {
+		fd, err := call.GiveIn(target.process.File(), call.Numbers().Devices.HighFirst(), unix.O_CLOEXEC)
+		a.Memory = int32(fd)
+		return err
+	}
+	fd, err := call.Give(target.arena.File(), unix.O_CLOEXEC)
+	a.Arena = int32(fd)
+	return err
+}
+
+// Publish lets the library use a region of the device's own process.
+func (d *Device) Publish(mr *hca.MR) {
+	k := &d.tables.Keys[hca.SlotOf(mr.Key())]
+	k.PD, k.Access, k.IOVA, k.Addr, k.Len = mr.PD, mr.Access, mr.IOVA, mr.Addr, mr.Len
+	k.Key.Store(uint32(mr.Key()))
+}
+
+// Withdraw returns once the library will not touch a region again. Whoever
+// takes a journal from now on sees that the key is gone, so only grants that
+// are in use need to end.
+func (d *Device) Withdraw(key ib.Key) {
+	if !d.tables.Keys[hca.SlotOf(key)].Key.CompareAndSwap(uint32(key), 0) {
+		return
+	}
+	for g := range d.grants {
+		if g.journal.state().owner() != 0 {
+			g.lease.Recall()
+		}
+	}
+}

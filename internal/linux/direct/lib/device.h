@@ -1,0 +1,52 @@
+/* The uverbs devices that this process has open. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "shared.h"
+
+/* A device's arena, this process's own or a peer's. */
+struct vb_arena {
+	vb_serial serial; /* 0 for our own */
+	const struct vb_tables *tables;
+	unsigned char *_Atomic windows[VB_WINDOWS];
+};
+
+struct vb_peer {
+	struct vb_arena arena;
+	struct vb_peer *next;
+	unsigned users;
+	pid_t pid;
+	int memory;             /* its /proc/PID/mem */
+	_Atomic bool protected; /* Yama forbids reaching it by pid */
+};
+
+struct vb_device {
+	int fd;
+	pid_t process; /* that may use the direct path, or 0 */
+	struct vb_arena arena;
+	struct vb_journal *journals;
+	struct vb_peer *peers;
+	struct vb_peer *peer_of[VB_MAX_QPS]; /* each belongs to its journal's owner */
+};
+
+/* vb_opened and vb_closing keep track of which descriptors are devices. */
+void vb_opened(int fd);
+void vb_closing(int fd);
+
+/* vb_device returns the device that a descriptor is, or NULL. */
+struct vb_device *vb_device(int fd);
+
+/* vb_thread returns the caller's thread id, or 0 if its process may not use the
+ * device's direct path. */
+pid_t vb_thread(const struct vb_device *device);
+
+/* vb_peer returns the other end of a QP whose journal the caller owns, or NULL. */
+struct vb_peer *vb_peer(struct vb_device *device, unsigned slot);
+
+/* vb_map returns the address of an offset, or NULL. */
+void *vb_map(struct vb_device *device, struct vb_arena *arena, vb_offset offset);
+
+/* vb_drain carries out what it can of a send queue. It returns false if the
+ * engine has to be woken for the rest. */
+bool vb_drain(struct vb_device *device, unsigned slot);

@@ -1,0 +1,158 @@
+/* What the library shares with the engine (../layout.go), and with the rxe
+ * provider (rdma/rdma_user_rxe.h). */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#define VB_VERSION 1
+#define VB_MARKER 0x76657262656e6121
+#define VB_MAX_QPS (1 << 14)
+#define VB_KEY_SLOTS (1 << 17)
+#define VB_MAX_SGES 32
+#define VB_BURST_PACKETS 256
+#define VB_WINDOW_SIZE (64 << 20)
+#define VB_WINDOWS 256
+#define VB_JOURNALS_OFFSET VB_WINDOW_SIZE
+#define VB_ATTACH (0xc0001bf0 | sizeof(struct vb_attachment) << 16)
+
+typedef uint32_t vb_serial; /* of an open device */
+typedef uint32_t vb_handle; /* of a QP */
+typedef uint32_t vb_tag;    /* of a ring's holder, or of a free ring */
+typedef uint32_t vb_pd;
+typedef uint32_t vb_mkey;
+typedef uint32_t vb_index; /* into a ring */
+typedef uint64_t vb_addr;
+typedef uint64_t vb_offset; /* into an arena */
+
+enum vb_opcode { VB_WRITE, VB_WRITE_IMM, VB_SEND, VB_SEND_IMM, VB_READ };
+enum vb_send_flag { VB_SIGNALED = 2, VB_SOLICITED = 4, VB_INLINE = 8 };
+enum vb_access { VB_LOCAL_READ = 0, VB_LOCAL_WRITE = 1, VB_REMOTE_WRITE = 2, VB_REMOTE_READ = 4 };
+enum vb_wc_opcode { VB_WC_SEND, VB_WC_WRITE, VB_WC_READ, VB_WC_RECV = 128, VB_WC_RECV_WRITE_IMM };
+enum vb_wc_flag { VB_WITH_IMM = 2 };
+enum vb_arm { VB_UNARMED, VB_ARM_SOLICITED, VB_ARM_NEXT };
+
+struct vb_sge {
+	vb_addr addr;
+	uint32_t length;
+	vb_mkey key;
+};
+
+struct vb_send_wqe {
+	uint64_t id;
+	uint32_t unused0;
+	enum vb_opcode opcode;
+	enum vb_send_flag flags;
+	uint32_t imm;
+	vb_addr remote_addr;
+	vb_mkey rkey;
+	uint32_t unused1[37];
+	uint32_t length;
+	uint32_t unused2[2];
+	uint32_t sges;
+	uint32_t unused3[2];
+	struct vb_sge data[];
+};
+
+struct vb_recv_wqe {
+	uint64_t id;
+	uint32_t unused0[5];
+	uint32_t sges;
+	uint32_t unused1[2];
+	struct vb_sge data[];
+};
+
+struct vb_wc {
+	uint64_t id;
+	uint32_t status;
+	enum vb_wc_opcode op;
+	uint32_t unused0, len, imm, qp, src_qp;
+	enum vb_wc_flag flags;
+	uint16_t pkey_index, slid;
+	uint8_t sl, path_bits, port, unused1;
+};
+
+/* One side of a queue. The program's side has only an index. */
+struct vb_cursor {
+	union {
+		_Atomic vb_index index;
+		_Atomic uint64_t tagged; /* the index, with a vb_tag above it */
+	};
+	_Atomic uint32_t watch; /* a CQ's enum vb_arm, or an SRQ's limit */
+	uint32_t unused[29];
+};
+
+struct vb_queue {
+	uint32_t unused[32];
+	struct vb_cursor producer, consumer;
+	unsigned char entries[];
+};
+
+struct vb_ring {
+	vb_offset offset;
+	vb_tag free;
+	vb_index mask;
+	uint32_t shift, sges;
+};
+
+struct vb_slot {
+	_Atomic vb_handle handle;
+	_Atomic int32_t error;
+	_Atomic vb_tag tag;
+	vb_serial peer;
+	vb_pd pd, peer_pd, recv_pd;
+	enum vb_access rights;
+	uint32_t qpn;
+	uint8_t port, mtu_shift;
+	bool reliable, signal_all;
+	uint32_t out_overhead, back_overhead;
+	struct vb_ring sends, send_cq, recvs, recv_cq;
+	struct vb_wc recv;
+};
+
+struct vb_key {
+	_Atomic vb_mkey key;
+	vb_pd pd;
+	enum vb_access access;
+	uint32_t unused;
+	vb_addr iova, addr;
+	uint64_t len;
+};
+
+struct vb_tables {
+	_Atomic int32_t error;
+	uint32_t unused[63];
+	struct vb_slot slots[VB_MAX_QPS];
+	struct vb_key keys[VB_KEY_SLOTS];
+};
+
+enum vb_stage { VB_IDLE, VB_COPYING, VB_COPIED, VB_PUSHING_RECV, VB_RECV_PUSHED, VB_PUSHING_SEND };
+
+/* A stage and the bits below, with the owner's thread id in the upper half. */
+typedef uint64_t vb_state;
+#define VB_STAGE_MASK ((vb_state)7)
+#define VB_TOTALS_BIT ((vb_state)1 << 3)
+#define VB_GRANTED ((vb_state)1 << 4)
+
+struct vb_totals {
+	uint64_t messages, psns, out_packets, out_words, back_packets, back_words;
+};
+
+struct vb_journal {
+	_Atomic vb_state state;
+	_Atomic uint32_t landed;
+	bool is_write, owes_recv, owes_send, solicited;
+	struct vb_totals totals[2];
+	struct vb_wc recv, send;
+	struct iovec iov[VB_MAX_SGES];
+	uint64_t unused[6];
+};
+
+struct vb_attachment {
+	uint32_t version;
+	vb_serial peer;
+	int32_t arena, memory, pid;
+	uint32_t direct;
+};

@@ -1,0 +1,113 @@
+/* Keeping signals from failing the calls that are caught.
+ *
+ * A signal that comes before the engine has received a caught call makes it
+ * fail with EINTR, unless its handler has SA_RESTART. The call has had no effect
+ * then, so it can be made again. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/types.h>
+
+#include "libc.h"
+
+/* RETRY makes a call again if EINTR cannot have come from the kernel itself. */
+#define RETRY(type, name, parameters, arguments, spurious) \
+	HOOK(type, name, parameters) \
+	{ \
+		type result; \
+		do \
+			result = NEXT(name) arguments; \
+		while (result < 0 && errno == EINTR && (spurious)); \
+		return result; \
+	}
+
+static bool is_netlink(int fd)
+{
+	int domain = 0;
+	socklen_t size = sizeof domain;
+	return SYSCALL(getsockopt, fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_NETLINK;
+}
+
+/* The last parameter of ioctl and fcntl is variadic, which on both
+ * architectures is passed like any other. */
+RETRY(int, ioctl, (int fd, unsigned long request, void *arg), (fd, request, arg), (request >> 8 & 0xff) == 0x1b)
+RETRY(int, fcntl, (int fd, int command, void *arg), (fd, command, arg), command == F_DUPFD || command == F_DUPFD_CLOEXEC)
+RETRY(int, dup, (int fd), (fd), true)
+RETRY(int, socket, (int domain, int type, int protocol), (domain, type, protocol), true)
+RETRY(ssize_t, sendmsg, (int fd, const void *message, int flags), (fd, message, flags), is_netlink(fd))
+RETRY(ssize_t, send, (int fd, const void *data, size_t size, int flags), (fd, data, size, flags), is_netlink(fd))
+RETRY(ssize_t, sendto, (int fd, const void *data, size_t size, int flags, const void *to, socklen_t to_size),
+      (fd, data, size, flags, to, to_size), is_netlink(fd))
+ALIAS(fcntl64, fcntl);
+
+HOOK(int, fstat, (int fd, void *st))
+{
+	vb_result result;
+	do
+		result = SYSCALL(fstat, fd, st);
+	while (result == -EINTR);
+	return (int)vb_return(result);
+}
+
+HOOK(int, __fxstat, (int version __attribute__((unused)), int fd, void *st))
+{
+	return hook_fstat(fd, st);
+}
+
+ALIAS(fstat64, fstat);
+ALIAS(__fxstat64, __fxstat);
+
+typedef uint64_t signal_mask;
+#define BIT(signal) ((signal_mask)1 << ((signal) - 1))
+
+/* The signals that arrive in the ordinary course of a program, with the
+ * real-time ones that libc does not keep for itself. Those that end a program
+ * are not among them, so a long call can still be broken off. */
+#define ROUTINE \
+	(BIT(SIGCHLD) | BIT(SIGALRM) | BIT(SIGVTALRM) | BIT(SIGPROF) | BIT(SIGIO) | BIT(SIGURG) | BIT(SIGWINCH) | \
+	 BIT(SIGUSR1) | BIT(SIGUSR2) | ~(BIT(34) - 1))
+
+/* QUIET holds those signals back during a function that makes calls on paths
+ * inside libc, where they cannot be made again one by one. */
+#define QUIET(type, name, parameters, arguments) \
+	HOOK(type, name, parameters) \
+	{ \
+		signal_mask routine = ROUTINE, old; \
+		SYSCALL(rt_sigprocmask, SIG_BLOCK, &routine, &old, sizeof old); \
+		type result = NEXT(name) arguments; \
+		int error = errno; \
+		SYSCALL(rt_sigprocmask, SIG_SETMASK, &old, NULL, sizeof old); \
+		errno = error; \
+		return result; \
+	}
+
+QUIET(int, glob, (const char *pattern, int flags, void *on_error, void *out), (pattern, flags, on_error, out))
+QUIET(int, scandir, (const char *path, void *out, void *choose, void *compare), (path, out, choose, compare))
+QUIET(char *, realpath, (const char *path, char *out), (path, out))
+QUIET(char *, __realpath_chk, (const char *path, char *out, size_t size), (path, out, size))
+QUIET(char *, canonicalize_file_name, (const char *path), (path))
+QUIET(ssize_t, __readlink_chk, (const char *path, char *out, size_t size, size_t room), (path, out, size, room))
+QUIET(void *, freopen, (const char *path, const char *mode, void *file), (path, mode, file))
+QUIET(char *, setlocale, (int category, const char *name), (category, name))
+QUIET(void *, newlocale, (int categories, const char *name, void *base), (categories, name, base))
+QUIET(void *, getpwnam, (const char *name), (name))
+QUIET(void *, getgrnam, (const char *name), (name))
+QUIET(void *, getpwuid, (uid_t id), (id))
+QUIET(void *, getgrgid, (gid_t id), (id))
+#define LOOKUP(name, type) \
+	QUIET(int, name, (type key, void *entry, char *room, size_t size, void *out), (key, entry, room, size, out))
+LOOKUP(getpwnam_r, const char *)
+LOOKUP(getgrnam_r, const char *)
+LOOKUP(getpwuid_r, uid_t)
+LOOKUP(getgrgid_r, gid_t)
+ALIAS(glob64, glob);
+ALIAS(scandir64, scandir);
+ALIAS(freopen64, freopen);
+
+/* AddressSanitizer refuses to start after a preloaded library unless told so. */
+HOOK(const char *, __asan_default_options, (void))
+{
+	return "verify_asan_link_order=0";
+}

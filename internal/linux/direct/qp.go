@@ -1,0 +1,112 @@
+//go:build linux
+
+package direct
+
+import (
+	"math/bits"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/linux/rxe"
+)
+
+// QP is what the library sees of a queue pair.
+type QP struct {
+	device  *Device
+	hw      *hca.QP
+	slot    *slot
+	journal *journal
+	grant   *grant // nil while the engine has the send queue
+	doubt   *grant // one that ended with a write hca.InDoubt
+}
+
+// AddQP shows a new QP to the library.
+func (d *Device) AddQP(handle Handle, hw *hca.QP) *QP {
+	qp := &QP{device: d, hw: hw, slot: &d.tables.Slots[handle.slot()], journal: &d.journals[handle.slot()]}
+	qp.Refresh()
+	qp.slot.Handle.Store(uint32(handle))
+	d.manager.qps[hw] = qp
+	return qp
+}
+
+// Remove forgets a QP that has been destroyed.
+func (qp *QP) Remove() {
+	qp.slot.Handle.Store(0)
+	delete(qp.device.manager.qps, qp.hw)
+}
+
+// Refresh publishes the doorbell's error, after the QP has been modified.
+func (qp *QP) Refresh() {
+	var errno unix.Errno
+	if qp.hw.State() < hca.RTS {
+		errno = unix.EINVAL
+	}
+	qp.slot.Errno.Store(int32(errno))
+}
+
+// Poll rings the QP's doorbell, and reports true, if it has work for the engine.
+func (qp *QP) Poll() bool {
+	if qp.doubt != nil {
+		if next := qp.doubt.outcome(); next != hca.InDoubt {
+			qp.doubt = nil
+			qp.hw.Resume(next)
+		}
+	}
+	handedOver := false
+	if qp.grant != nil {
+		s := qp.journal.state()
+		if s.owner() != 0 && s&granted != 0 {
+			return false // the owner rings again for whatever it leaves
+		}
+		handedOver = s.stage() != idle || s&granted == 0
+	}
+	if n, err := qp.hw.Sends.Len(); n == 0 && err == nil && !handedOver {
+		return false
+	}
+	qp.hw.Doorbell()
+	return true
+}
+
+// Grant hands the send queue to the library, if the connection allows it.
+func (qp *QP) Grant() {
+	m, old := qp.device.manager, qp.journal.state()
+	// A thread that was stopped in an earlier grant may still write to the journal.
+	if !qp.device.direct || qp.grant != nil || qp.doubt != nil || old.owner() != 0 {
+		return
+	}
+	lease := qp.hw.Offer()
+	if lease == nil || m.qps[lease.To] == nil {
+		return
+	}
+	peer, own, far := m.qps[lease.To].device, qp.hw.Config(), lease.To.Config()
+	g := &grant{
+		qp: qp, peer: peer, lease: lease, journal: qp.journal, tag: m.newTag(),
+		sends: rxe.RingOf(qp.hw.Sends), sendCQ: rxe.RingOf(own.SendCQ.Queue),
+		recvs: rxe.RingOf(lease.To.Recvs), recvCQ: rxe.RingOf(far.RecvCQ.Queue),
+	}
+
+	s := qp.slot
+	s.Peer, s.PD, s.PeerPD, s.RecvPD, s.Rights = peer.serial, own.PD, far.PD, lease.RecvPD, lease.Rights
+	s.QPN, s.Port, s.Reliable, s.SignalAll = qp.hw.Num(), lease.Port, own.Type == hca.RC, own.SignalAll
+	s.MTUShift = uint8(bits.TrailingZeros(uint(lease.MTU.Bytes())))
+	s.OutOverhead, s.BackOverhead = uint32(lease.OutOverhead), uint32(lease.BackOverhead)
+	s.Sends, s.SendCQ, s.Recvs, s.RecvCQ = g.sends.Geometry, g.sendCQ.Geometry, g.recvs.Geometry, g.recvCQ.Geometry
+	s.Recv = rxe.EncodeWC(&lease.Recv)
+	s.Tag.Store(uint32(g.tag))
+
+	qp.grant, m.grants[g.tag] = g, g
+	qp.device.grants[g], peer.grants[g] = struct{}{}, struct{}{}
+	lease.Accept(g)
+	qp.journal.Totals[0] = totals{}
+	qp.journal.State.Store(uint64(granted))
+}
+
+func (m *Manager) newTag() rxe.Tag {
+	for {
+		m.lastTag++
+		if tag := m.lastTag%(rxe.Held>>1) | rxe.Held; m.grants[tag] == nil {
+			return tag
+		}
+	}
+}

@@ -1,0 +1,148 @@
+//go:build linux
+
+// Package kernel answers caught system calls as a Linux with InfiniBand adapters would.
+package kernel
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/sysfs"
+	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/uverbs"
+)
+
+// ControlPath is a path that no directory lists. Opening it inside a fabric
+// gives a stream socket to the fabric itself.
+const ControlPath = "/dev/infiniband/.verbena"
+
+// Config is what a Kernel serves.
+type Config struct {
+	Cluster *cluster.Cluster
+	Host    int // of processes that have no label
+	Direct  bool
+	// Control takes the fabric's end of each socket that is opened at ControlPath.
+	Control func(*os.File)
+	// Warn tells the user of something that keeps programs from working.
+	Warn func(message string)
+}
+
+// Kernel serves one process tree.
+type Kernel struct {
+	Config
+	Uverbs *uverbs.Server
+
+	backing sysfs.Backing
+	netlink int  // the socket that replies come from, or -1
+	warned  bool // of a missing provider
+}
+
+// New returns a kernel with nothing open.
+func New(config Config) *Kernel {
+	return &Kernel{Config: config, Uverbs: uverbs.NewServer(config.Cluster.Net, config.Direct), netlink: -1}
+}
+
+// Close frees all that programs have left. Handle must not be running.
+func (k *Kernel) Close() error {
+	k.Uverbs.Close()
+	if k.netlink >= 0 {
+		_ = unix.Close(k.netlink) // nothing is buffered
+	}
+	return k.backing.Close()
+}
+
+// Handle answers a call. Calls must come one at a time.
+func (k *Kernel) Handle(call *trap.Call) {
+	switch op := call.Op; {
+	case op.HasPath():
+		k.onPath(call)
+	case op == trap.Socket:
+		call.Return(newNetlinkSocket(call))
+	case op == trap.SendTo || op == trap.SendMsg:
+		k.send(call)
+	case op == trap.Dup || op == trap.Fcntl:
+		k.dup(call)
+	default:
+		k.onDevice(call, func(f *uverbs.File) error {
+			if op == trap.Ioctl {
+				return f.Ioctl(call)
+			}
+			return putStat(call, call.Args[1], deviceStat(f.Number()))
+		})
+	}
+}
+
+// onDevice serves a call whose first argument is an open device, and lets others continue.
+func (k *Kernel) onDevice(call *trap.Call, serve func(*uverbs.File) error) {
+	var f *uverbs.File
+	var err error
+	k.Cluster.Net.Do(func() {
+		k.Uverbs.Reap()
+		if f = k.Uverbs.File(call.Thread, call.Args[0].Int()); f != nil {
+			err = serve(f)
+		}
+	})
+	if f == nil {
+		call.Continue()
+	} else {
+		call.Return(0, err)
+	}
+}
+
+// dup keeps the duplicate of a served descriptor in its reserve. Where it may
+// not (some containers forbid pidfd_getfd), the duplicate still takes commands.
+func (k *Kernel) dup(call *trap.Call) {
+	fd, reserve := call.Args[0].Int(), call.Numbers().Devices
+	var served bool
+	if call.Numbers().Sockets.Has(fd) {
+		_, served = netlinkAddress(call.Thread, fd)
+		reserve = call.Numbers().Sockets
+	} else {
+		k.Cluster.Net.Do(func() { served = k.Uverbs.File(call.Thread, fd) != nil })
+	}
+	flags := 0
+	if call.Op == trap.Fcntl {
+		if call.Args[1].Int() == unix.F_DUPFD_CLOEXEC {
+			flags = unix.O_CLOEXEC
+		}
+		for i := range reserve {
+			reserve[i].First = max(reserve[i].First, call.Args[2].Int())
+		}
+	}
+	if served {
+		if own, err := call.Thread.Borrow(fd); err == nil {
+			number, err := call.GiveIn(own, reserve, flags)
+			if _ = unix.Close(own); err == nil {
+				call.Return(number, nil)
+				return
+			}
+		}
+	}
+	call.Continue()
+}
+
+// hostLabel marks a value of RLIMIT_LOCKS as a host's number. Linux has not used
+// that limit since 2.4, and unlike the environment it survives env -i.
+const hostLabel = 0x5642 << 32
+
+// LabelHost puts this process, and those that it starts, on a host.
+func LabelHost(index int) error {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_LOCKS, &limit); err != nil {
+		return err
+	}
+	limit.Cur = hostLabel + uint64(index)
+	return unix.Setrlimit(unix.RLIMIT_LOCKS, &limit)
+}
+
+func (k *Kernel) hostOf(t procmem.Thread) *access.Host {
+	hosts := k.Cluster.Hosts
+	if index := t.LocksLimit() - hostLabel; index < uint64(len(hosts)) {
+		return hosts[index]
+	}
+	return hosts[k.Host]
+}

@@ -1,0 +1,66 @@
+//go:build linux
+
+package kernel
+
+import (
+	"encoding/binary"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/trap"
+)
+
+// get reads a structure of the caller's.
+func get[T any](call *trap.Call, from trap.Arg, into *T) error {
+	b := make([]byte, binary.Size(into))
+	if call.Thread.Read(b, from.Addr()) != nil {
+		return unix.EFAULT
+	}
+	_, err := binary.Decode(b, binary.NativeEndian, into)
+	return err
+}
+
+// putStat writes a struct stat or a struct statx.
+func putStat[T unix.Stat_t | unix.Statx_t](call *trap.Call, to trap.Arg, st T) error {
+	b, err := binary.Append(nil, binary.NativeEndian, st)
+	if err == nil && call.Thread.Write(b, to.Addr()) != nil {
+		return unix.EFAULT
+	}
+	return err
+}
+
+func servedStat(mode uint32) unix.Stat_t {
+	now := unix.Timespec{Sec: time.Now().Unix()}
+	return unix.Stat_t{Ino: 1, Mode: mode, Nlink: 1, Blksize: 4096, Atim: now, Mtim: now, Ctim: now}
+}
+
+func deviceStat(number abi.DeviceNumber) unix.Stat_t {
+	st := servedStat(unix.S_IFCHR | 0o666)
+	st.Rdev, st.Ino = number.Encode(), number.Encode()
+	return st
+}
+
+func statFlags(call *trap.Call) int {
+	if call.Op == trap.Statx {
+		return call.Args[2].Int()
+	}
+	return call.Args[3].Int()
+}
+
+// answerStat answers a trap.Stat or a trap.Statx.
+func answerStat(call *trap.Call, st unix.Stat_t) error {
+	if call.Op == trap.Stat {
+		return putStat(call, call.Args[2], st)
+	}
+	at := func(t unix.Timespec) unix.StatxTimestamp {
+		return unix.StatxTimestamp{Sec: t.Sec, Nsec: uint32(t.Nsec)}
+	}
+	return putStat(call, call.Args[4], unix.Statx_t{
+		Mask: unix.STATX_BASIC_STATS, Blksize: uint32(st.Blksize), Nlink: uint32(st.Nlink), Uid: st.Uid, Gid: st.Gid,
+		Mode: uint16(st.Mode), Ino: st.Ino, Size: uint64(st.Size), Blocks: uint64(st.Blocks),
+		Atime: at(st.Atim), Ctime: at(st.Ctim), Mtime: at(st.Mtim),
+		Rdev_major: unix.Major(st.Rdev), Rdev_minor: unix.Minor(st.Rdev), Dev_major: unix.Major(st.Dev), Dev_minor: unix.Minor(st.Dev),
+	})
+}

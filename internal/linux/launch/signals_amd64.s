@@ -1,0 +1,23 @@
+//go:build linux
+
+#include "textflag.h"
+
+// The kernel calls this with the siginfo in SI.
+TEXT ·onSignal(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ ·signalPipe(SB), DI
+	MOVQ $24, DX
+	MOVQ $1, AX // write
+	SYSCALL
+	RET
+
+TEXT ·afterSignal(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ $15, AX // rt_sigreturn
+	SYSCALL
+	INT  $3
+
+TEXT ·handlers(SB), NOSPLIT, $0-16
+	LEAQ ·onSignal(SB), AX
+	MOVQ AX, handler+0(FP)
+	LEAQ ·afterSignal(SB), AX
+	MOVQ AX, restorer+8(FP)
+	RET

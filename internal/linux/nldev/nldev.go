@@ -1,0 +1,228 @@
+//go:build linux
+
+// Package nldev answers the requests of NETLINK_RDMA's device family
+// (rdma/rdma_netlink.h), by which libibverbs finds adapters and their driver.
+package nldev
+
+import (
+	"encoding/binary"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/sysfs"
+)
+
+// The message types.
+const (
+	family     netlink.HeaderType = 5 << 10
+	getDevice                     = family + 1
+	getPort                       = family + 5
+	getSystem                     = family + 6
+	getChardev                    = family + 15
+)
+
+// The attributes.
+const (
+	attrDevice = iota + 1
+	attrName
+	attrPort
+	attrCaps
+	attrFirmware
+	attrNodeGUID
+	attrSystemGUID
+	attrPrefix
+	attrLID
+	attrSMLID
+	attrLMC
+	attrState
+	attrPhys
+	attrNodeType
+	attrNetnsShared = 66
+	attrProtocol    = 67
+	attrChardevType = 69
+	attrChardevName = 70
+	attrChardevABI  = 71
+	attrChardev     = 72
+	attrDriver      = 73
+	attrCopyOnFork  = 93
+)
+
+// PortID is a netlink socket's address.
+type PortID uint32
+
+// Answer returns the datagrams that answer one from a socket on a host. It
+// needs the fabric's Loop held.
+func Answer(h *access.Host, to PortID, datagram []byte) (replies [][]byte) {
+	for len(datagram) >= unix.NLMSG_HDRLEN {
+		length := int(binary.NativeEndian.Uint32(datagram))
+		if length < unix.NLMSG_HDRLEN || length > len(datagram) {
+			break
+		}
+		replies = append(replies, answer(h, to, datagram[:length])...)
+		datagram = datagram[min(len(datagram), (length+3)&^3):]
+	}
+	return replies
+}
+
+// SeeksProvider reports whether a datagram is libibverbs asking which provider to load.
+func SeeksProvider(datagram []byte) bool {
+	return len(datagram) >= unix.NLMSG_HDRLEN && netlink.HeaderType(binary.NativeEndian.Uint16(datagram[4:])) == getChardev
+}
+
+func answer(h *access.Host, to PortID, request []byte) (replies [][]byte) {
+	ne := binary.NativeEndian
+	typ, flags := netlink.HeaderType(ne.Uint16(request[4:])), netlink.HeaderFlags(ne.Uint16(request[6:]))
+	add := func(typ netlink.HeaderType, flags netlink.HeaderFlags, data []byte) {
+		header := netlink.Header{Length: uint32(unix.NLMSG_HDRLEN + len(data)), Type: typ, Flags: flags, Sequence: ne.Uint32(request[8:]), PID: uint32(to)}
+		b, _ := netlink.Message{Header: header, Data: data}.MarshalBinary() // data is always whole words
+		replies = append(replies, b)
+	}
+	var multi netlink.HeaderFlags
+	if flags&netlink.Dump != 0 && (typ == getDevice || typ == getPort) {
+		multi = netlink.Multi
+	}
+	var records []record
+	var err error
+	if flags&netlink.Request != 0 {
+		records, err = serve(h, typ, multi != 0, request[unix.NLMSG_HDRLEN:])
+	}
+	for _, put := range records {
+		e := netlink.NewAttributeEncoder()
+		put(e)
+		data, _ := e.Encode() // no attribute is too long
+		add(typ, multi, data)
+	}
+	switch header := request[:unix.NLMSG_HDRLEN]; {
+	case err != nil:
+		add(netlink.Error, netlink.Capped, append(ne.AppendUint32(nil, uint32(-int32(cause.Errno(err)))), header...))
+	case multi != 0:
+		add(netlink.Done, multi, make([]byte, 4))
+	case flags&netlink.Acknowledge != 0:
+		add(netlink.Error, netlink.Capped, append(make([]byte, 4), header...))
+	}
+	return replies
+}
+
+// record writes the attributes of one reply.
+type record func(*netlink.AttributeEncoder)
+
+// subject is what a request is about.
+type subject struct {
+	device  *access.Device
+	port    *fabric.Port
+	chardev string
+}
+
+func parse(h *access.Host, attrs []byte) (s subject, err error) {
+	d, err := netlink.NewAttributeDecoder(attrs)
+	if err != nil {
+		return s, unix.EINVAL
+	}
+	var port uint32
+	for d.Next() {
+		switch d.Type() {
+		case attrDevice:
+			for _, device := range h.Devices() {
+				if d.Uint32() == uint32(device.Index) {
+					s.device = device
+				}
+			}
+		case attrPort:
+			port = d.Uint32()
+		case attrChardevType:
+			s.chardev = d.String()
+		}
+	}
+	if d.Err() != nil {
+		return s, unix.EINVAL
+	}
+	if s.device != nil && port <= uint32(s.device.Adapter.Node.NumPorts()) {
+		s.port = s.device.Adapter.Port(ib.PortNum(port))
+	}
+	return s, nil
+}
+
+func serve(h *access.Host, typ netlink.HeaderType, dump bool, attrs []byte) (records []record, err error) {
+	s, err := parse(h, attrs)
+	switch {
+	case err != nil:
+		return nil, err
+	case typ == getSystem:
+		return []record{systemRecord}, nil
+	case typ == getDevice && dump:
+		for _, d := range h.Devices() {
+			records = append(records, deviceRecord(d))
+		}
+		return records, nil
+	case typ == getChardev && s.chardev != "uverbs":
+		return nil, unix.ENOENT
+	case typ != getDevice && typ != getPort && typ != getChardev:
+		return nil, unix.EOPNOTSUPP
+	case s.device == nil || typ == getPort && !dump && s.port == nil:
+		return nil, unix.EINVAL
+	case typ == getDevice:
+		return []record{deviceRecord(s.device)}, nil
+	case typ == getChardev:
+		return []record{chardevRecord(s.device)}, nil
+	}
+	for _, p := range s.device.Adapter.Node.EndPorts() {
+		if dump || p == s.port {
+			records = append(records, portRecord(s.device, p))
+		}
+	}
+	return records, nil
+}
+
+// systemRecord says that fork needs no care, which is so as nothing is pinned.
+func systemRecord(e *netlink.AttributeEncoder) {
+	e.Uint8(attrNetnsShared, 1)
+	e.Uint8(attrCopyOnFork, 1)
+}
+
+func identify(e *netlink.AttributeEncoder, d *access.Device, port ib.PortNum) {
+	e.Uint32(attrDevice, uint32(d.Index))
+	e.String(attrName, d.Name)
+	e.Uint32(attrPort, uint32(port))
+}
+
+func deviceRecord(d *access.Device) record {
+	return func(e *netlink.AttributeEncoder) {
+		node := d.Adapter.Node
+		identify(e, d, node.NumPorts())
+		e.Uint64(attrCaps, abi.DeviceCaps)
+		e.String(attrFirmware, abi.Firmware)
+		e.Uint64(attrNodeGUID, uint64(node.GUID))
+		e.Uint64(attrSystemGUID, uint64(node.GUID))
+		e.Uint8(attrNodeType, uint8(node.Type))
+		e.String(attrProtocol, "ib")
+	}
+}
+
+func portRecord(d *access.Device, p *fabric.Port) record {
+	return func(e *netlink.AttributeEncoder) {
+		s := p.Settings()
+		identify(e, d, p.Num)
+		e.Uint64(attrCaps, uint64(p.Caps()))
+		e.Uint64(attrPrefix, uint64(s.Prefix))
+		e.Uint32(attrLID, uint32(s.LID))
+		e.Uint32(attrSMLID, uint32(s.SMLID))
+		e.Uint8(attrLMC, uint8(s.LMC))
+		e.Uint8(attrState, uint8(s.State))
+		e.Uint8(attrPhys, uint8(p.Phys()))
+	}
+}
+
+func chardevRecord(d *access.Device) record {
+	return func(e *netlink.AttributeEncoder) {
+		e.Uint64(attrChardev, abi.UverbsNumber(d.Index).Encode())
+		e.Uint64(attrChardevABI, abi.ProviderABI)
+		e.String(attrChardevName, sysfs.UverbsName(d))
+		e.Uint32(attrDriver, abi.DriverRXE)
+	}
+}

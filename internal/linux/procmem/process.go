@@ -1,0 +1,140 @@
+//go:build linux
+
+// Package procmem reaches the memory of other processes, and asks /proc about them.
+package procmem
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
+)
+
+// Thread is a thread, by its id. As a mem.Space it obeys page protections, but
+// is safe only while the thread is known to be blocked: ids are reused.
+type Thread int
+
+// Read implements mem.Space.
+func (t Thread) Read(p []byte, from ib.Addr) error { return t.move(unix.SYS_PROCESS_VM_READV, p, from) }
+
+// Write implements mem.Space.
+func (t Thread) Write(p []byte, to ib.Addr) error { return t.move(unix.SYS_PROCESS_VM_WRITEV, p, to) }
+
+func (t Thread) move(call uintptr, p []byte, addr ib.Addr) error {
+	if len(p) == 0 {
+		return nil
+	}
+	local := unix.Iovec{Base: &p[0], Len: uint64(len(p))}
+	remote := unix.RemoteIovec{Base: uintptr(addr), Len: len(p)}
+	// The call is short. Telling the scheduler of it would wake a second thread,
+	// on machines whose cores are all busy polling.
+	n, _, errno := unix.RawSyscall6(call, uintptr(t), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
+	if errno == 0 && int(n) < len(p) {
+		errno = unix.EFAULT
+	}
+	if errno != 0 {
+		return fmt.Errorf("%d bytes at %v in thread %d: %w", len(p), addr, t, errno)
+	}
+	return nil
+}
+
+// bulk is the size from which process_vm_writev beats pwrite.
+const bulk = 16 << 10
+
+// Process is one address space: that which a process had when it was opened.
+// Once the process has exited or called exec, accesses give mem.ErrGone.
+//
+// As a mem.Space it ignores changes of page protection, as pinned memory would.
+type Process struct {
+	PID  int
+	file int // /proc/PID/mem, which is tied to the address space
+}
+
+// Open opens a thread's process.
+func Open(t Thread) (*Process, error) {
+	pid, err := t.PID()
+	if err != nil {
+		return nil, err
+	}
+	file, err := unix.Open(t.path("mem"), unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("open the memory of process %d: %w", pid, err)
+	}
+	return &Process{PID: pid, file: file}, nil
+}
+
+// Close closes the process's file.
+func (p *Process) Close() {
+	_ = unix.Close(p.file) // nothing is buffered
+	p.file = -1
+}
+
+// File returns the descriptor of /proc/PID/mem.
+func (p *Process) File() int { return p.file }
+
+// Alive reports whether the address space still exists.
+func (p *Process) Alive() bool {
+	var one [1]byte
+	return !errors.Is(p.viaFile(unix.SYS_PREAD64, one[:], 0), mem.ErrGone)
+}
+
+// Has reports whether a thread runs in the address space.
+func (p *Process) Has(t Thread) bool {
+	return !errors.Is(unix.Tgkill(p.PID, int(t), 0), unix.ESRCH) && p.Alive()
+}
+
+// Read implements mem.Space.
+func (p *Process) Read(b []byte, from ib.Addr) error {
+	if len(b) >= bulk && (*Strict)(p).Read(b, from) == nil {
+		return nil
+	}
+	return p.viaFile(unix.SYS_PREAD64, b, from)
+}
+
+// Write implements mem.Space.
+func (p *Process) Write(b []byte, to ib.Addr) error {
+	if len(b) >= bulk && (*Strict)(p).Write(b, to) == nil {
+		return nil
+	}
+	return p.viaFile(unix.SYS_PWRITE64, b, to)
+}
+
+func (p *Process) viaFile(call uintptr, b []byte, addr ib.Addr) error {
+	for len(b) > 0 {
+		n, _, errno := unix.RawSyscall6(call, uintptr(p.file), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(min(addr, math.MaxInt64)), 0, 0)
+		switch {
+		case errno == unix.EBADF, errno == 0 && n == 0:
+			return mem.ErrGone
+		case errno != 0:
+			return fmt.Errorf("address %v is not mapped in process %d", addr, p.PID)
+		}
+		b, addr = b[n:], addr+ib.Addr(n)
+	}
+	return nil
+}
+
+// Strict is a Process that obeys page protections, as on-demand paging does.
+//
+// It names the process by its id, just after checking that the address space is
+// alive. An exec that completes between those two calls is not noticed.
+type Strict Process
+
+// Read implements mem.Space.
+func (s *Strict) Read(b []byte, from ib.Addr) error {
+	return s.move(unix.SYS_PROCESS_VM_READV, b, from)
+}
+
+// Write implements mem.Space.
+func (s *Strict) Write(b []byte, to ib.Addr) error { return s.move(unix.SYS_PROCESS_VM_WRITEV, b, to) }
+
+func (s *Strict) move(call uintptr, b []byte, addr ib.Addr) error {
+	if !(*Process)(s).Alive() {
+		return mem.ErrGone
+	}
+	return Thread(s.PID).move(call, b, addr)
+}

@@ -1,0 +1,143 @@
+//go:build linux
+
+// Package sysfs is what a host's programs see under /sys/class/infiniband* and
+// /dev/infiniband. Looking things up needs the fabric's Loop held.
+package sysfs
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+)
+
+// Node is a Dir, a File or a Uverbs.
+type Node interface{ isNode() }
+
+// Dir returns a directory's entries.
+type Dir func() map[string]Node
+
+// File returns a file's line.
+type File func() string
+
+// Uverbs is /dev/infiniband/uverbsN.
+type Uverbs struct{ *access.Device }
+
+func (Dir) isNode()    {}
+func (File) isNode()   {}
+func (Uverbs) isNode() {}
+
+// Served reports whether an absolute path is Verbena's to answer. That
+// includes paths that it has nothing at, so real adapters stay out of sight.
+func Served(path string) bool {
+	under := func(dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }
+	return strings.HasPrefix(path, "/sys/class/infiniband") || under("/dev/infiniband") || under("/sys/class/misc/rdma_cm")
+}
+
+// Lookup returns what a host has at a served path.
+func Lookup(h *access.Host, path string) (Node, error) {
+	node := root(h)
+	for name := range strings.SplitSeq(path[1:], "/") {
+		dir, isDir := node.(Dir)
+		if !isDir {
+			return nil, unix.ENOTDIR
+		}
+		if node = dir()[name]; node == nil {
+			return nil, unix.ENOENT
+		}
+	}
+	return node, nil
+}
+
+type entries = map[string]Node
+
+func fixed(e entries) Dir { return func() entries { return e } }
+
+func text(format string, args ...any) File {
+	return func() string { return fmt.Sprintf(format, args...) }
+}
+
+// UverbsName returns the name of an adapter's character device.
+func UverbsName(d *access.Device) string { return "uverbs" + strconv.Itoa(d.Index) }
+
+func root(h *access.Host) Node {
+	adapters, devices := entries{}, entries{}
+	verbs := entries{"abi_version": text("%d", abi.VerbsABI)}
+	for _, d := range h.Devices() {
+		adapters[d.Name], verbs[UverbsName(d)], devices[UverbsName(d)] = adapterDir(d), verbsDir(d), Uverbs{d}
+	}
+	return fixed(entries{
+		"sys": fixed(entries{"class": fixed(entries{"infiniband": fixed(adapters), "infiniband_verbs": fixed(verbs)})}),
+		"dev": fixed(entries{"infiniband": fixed(devices)}),
+	})
+}
+
+func verbsDir(d *access.Device) Dir {
+	return func() entries {
+		number := abi.UverbsNumber(d.Index)
+		return entries{"ibdev": text("%s", d.Name), "abi_version": text("%d", abi.ProviderABI), "dev": text("%d:%d", number.Major, number.Minor)}
+	}
+}
+
+func adapterDir(d *access.Device) Dir {
+	return func() entries {
+		node, ports := d.Adapter.Node, entries{}
+		for _, p := range node.EndPorts() {
+			ports[strconv.Itoa(int(p.Num))] = portDir(p)
+		}
+		return entries{
+			"node_type": text("%d: CA", ib.NodeCA), "node_desc": text("%s", node.Description),
+			"node_guid": text("%s", node.GUID.Colons()), "sys_image_guid": text("%s", node.GUID.Colons()),
+			"fw_ver": text(abi.Firmware), "hw_rev": text("0x0"), "hca_type": text("Verbena"), "board_id": text("Verbena"),
+			"ports":  fixed(ports),
+			"device": fixed(entries{"infiniband_verbs": fixed(entries{UverbsName(d): verbsDir(d)})}),
+		}
+	}
+}
+
+func portDir(p *fabric.Port) Dir {
+	return func() entries {
+		s, rate := p.Settings(), p.Rate()
+		state := [...]string{ib.PortDown: "DOWN", ib.PortInit: "INIT", ib.PortArmed: "ARMED", ib.PortActive: "ACTIVE"}[s.State]
+		return entries{
+			"lid": text("%#x", uint16(s.LID)), "lid_mask_count": text("%d", s.LMC),
+			"sm_lid": text("%#x", uint16(s.SMLID)), "sm_sl": text("%d", s.SMSL),
+			"state": text("%d: %s", s.State, state), "phys_state": text("%d: %[1]v", p.Phys()),
+			"rate":     text("%g Gb/sec (%dX %v)", rate.Gbps(), rate.Width, rate.Speed),
+			"cap_mask": text("0x%08x", uint32(p.Caps())), "link_layer": text("InfiniBand"),
+			"gids": fixed(entries{"0": text("%v", p.GID())}), "pkeys": pkeysDir(p), "counters": countersDir(p),
+		}
+	}
+}
+
+func pkeysDir(p *fabric.Port) Dir {
+	return func() entries {
+		keys := entries{}
+		for i := range uint16(fabric.PKeyTableSize) {
+			keys[strconv.Itoa(int(i))] = text("%v", p.PKey(i))
+		}
+		return keys
+	}
+}
+
+func countersDir(p *fabric.Port) Dir {
+	return func() entries {
+		c := p.Counters()
+		files := entries{}
+		for name, value := range map[string]uint64{
+			"port_xmit_packets": c.Sent.Packets, "port_xmit_data": c.Sent.Words,
+			"port_rcv_packets": c.Received.Packets, "port_rcv_data": c.Received.Words,
+			"port_rcv_errors": c.ReceiveErrors, "port_xmit_discards": c.SendDiscards,
+			"port_rcv_switch_relay_errors": c.RelayErrors, "link_downed": c.LinkDowned,
+		} {
+			files[name] = text("%d", value)
+		}
+		return files
+	}
+}

@@ -1,0 +1,105 @@
+//go:build linux
+
+package uverbs
+
+import (
+	"encoding/binary"
+	"maps"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/rxe"
+)
+
+func mapInfo(r *rxe.Ring) abi.MapInfo {
+	return abi.MapInfo{Offset: uint64(r.Offset), Size: uint32(r.Size())}
+}
+
+func (r *request) createChannel(*abi.Plain) (uint32, error) {
+	if err := r.ctx.Check("create completion channel"); err != nil {
+		return 0, err
+	}
+	// A program destroys a channel by closing it, which shows only when we look.
+	maps.DeleteFunc(r.channels, func(_ procmem.FileID, e *eventFile) bool {
+		if e.abandoned() {
+			e.close()
+		}
+		return e.fd < 0
+	})
+	channel, fd, err := r.newEventFile(binary.Size(abi.Cookie(0)))
+	if err == nil {
+		r.channels[channel.id] = channel
+	}
+	return uint32(fd), err
+}
+
+type cq struct {
+	*access.CQ
+	completions, events source
+}
+
+type cqReply = reply[abi.CreateCQResp, abi.MapInfo]
+
+const opCreateCQ = "create CQ"
+
+func (r *request) createCQ(in *abi.CreateCQ) (out cqReply, err error) {
+	c := &cq{completions: source{cookie: in.Cookie}, events: source{file: r.async, cookie: in.Cookie}}
+	if in.Vector >= compVectors {
+		return out, cause.Refuse(opCreateCQ, unix.EINVAL, "comp_vector must be below %d", compVectors)
+	}
+	if in.Channel >= 0 {
+		id, _ := r.thread.File(int(in.Channel))
+		if c.completions.file = r.channels[id]; c.completions.file == nil {
+			return out, cause.Refuse(opCreateCQ, unix.EBADF, "descriptor %d is no completion channel of this context", in.Channel)
+		}
+	}
+	c.CQ, err = r.ctx.NewCQ(hca.CQConfig{Depth: int(in.Depth), OnCompletion: c.completions.completion, OnEvent: c.events.async})
+	if err != nil {
+		return out, err
+	}
+	ring := rxe.RingOf(c.HW().Queue)
+	return cqReply{abi.CreateCQResp{Handle: r.cqs.add(c), Depth: uint32(ring.Cap())}, mapInfo(ring)}, nil
+}
+
+func (r *request) createCQEx(in *abi.CreateCQEx) (reply[extended[abi.CreateCQResp], abi.MapInfo], error) {
+	if in.CompMask != 0 || in.Flags != 0 {
+		return extend(cqReply{}, cause.Refuse(opCreateCQ, unix.EOPNOTSUPP, "timestamps and ignoring overruns are not supported"))
+	}
+	return extend(r.createCQ(&abi.CreateCQ{CQInit: in.CQInit}))
+}
+
+func (r *request) resizeCQ(in *abi.OnHandle) (out reply[uint64, abi.MapInfo], err error) {
+	_, hw, err := use[*hca.CQ](&r.cqs, in.Handle, "resize CQ")
+	if err != nil {
+		return out, err
+	}
+	err = hw.Resize(int(in.Arg))
+	out.core, out.driver = uint64(hw.Queue.Cap()), mapInfo(rxe.RingOf(hw.Queue))
+	return out, err
+}
+
+func (r *request) notifyCQ(in *abi.NotifyCQ) error {
+	_, hw, err := use[*hca.CQ](&r.cqs, in.Handle, "arm CQ")
+	if err != nil {
+		return err
+	}
+	if in.SolicitedOnly != 0 {
+		hw.Arm(hca.ArmSolicited)
+	} else {
+		hw.Arm(hca.ArmNext)
+	}
+	return nil
+}
+
+func (r *request) destroyCQ(in *abi.OnHandle) (abi.DestroyCQResp, error) {
+	c, err := destroy(&r.cqs, in.Handle)
+	if err != nil {
+		return abi.DestroyCQResp{}, err
+	}
+	return abi.DestroyCQResp{CompletionEvents: c.completions.finish(), AsyncEvents: c.events.finish()}, nil
+}

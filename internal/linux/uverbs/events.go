@@ -1,0 +1,157 @@
+//go:build linux
+
+package uverbs
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/loop"
+)
+
+// eventFile is a completion channel or a context's asynchronous events. The
+// program has the reading end of a pipe, so blocking, signals, cancellation and
+// poll are all the kernel's own.
+type eventFile struct {
+	fd      int // the writing end, or -1
+	id      procmem.FileID
+	size    int    // of an event, which starts with its object's cookie
+	backlog []byte // events that the pipe has no room for yet
+	retry   *loop.Timer
+}
+
+const (
+	maxBacklog = 16 << 20
+	// atomicWrite is PIPE_BUF. A write of no more goes in whole or not at all.
+	atomicWrite = 4096
+)
+
+// newEventFile gives the caller a descriptor, and returns its number there.
+func (r *request) newEventFile(size int) (*eventFile, int, error) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return nil, 0, err
+	}
+	defer unix.Close(ends[0])
+	e := &eventFile{fd: ends[1], size: size}
+	e.retry = r.server.net.NewTimer(e.flush)
+	var err error
+	number := 0
+	if e.id, err = procmem.IDOf(e.fd); errors.Join(err, unix.SetNonblock(e.fd, true)) == nil {
+		number, err = r.caller.Give(ends[0], unix.O_CLOEXEC)
+	}
+	if err != nil {
+		e.close()
+		return nil, 0, err
+	}
+	return e, number, nil
+}
+
+func (e *eventFile) close() {
+	if e.fd >= 0 {
+		_ = unix.Close(e.fd) // a pipe's close cannot fail
+	}
+	e.retry.Stop()
+	e.fd, e.backlog = -1, nil
+}
+
+// abandoned reports whether the program has closed its end.
+func (e *eventFile) abandoned() bool {
+	fds := []unix.PollFd{{Fd: int32(e.fd)}}
+	n, _ := unix.Poll(fds, 0)
+	return n > 0
+}
+
+// post queues an event, and reports whether the program may come to read it.
+func (e *eventFile) post(event []byte) bool {
+	if e.fd < 0 || len(e.backlog) >= maxBacklog {
+		return false
+	}
+	if e.backlog = append(e.backlog, event...); !e.retry.Running() {
+		e.flush()
+	}
+	return true
+}
+
+func (e *eventFile) flush() {
+	for len(e.backlog) > 0 {
+		n, err := unix.Write(e.fd, e.backlog[:min(len(e.backlog), atomicWrite)])
+		if errors.Is(err, unix.EAGAIN) {
+			e.retry.Start(10 * time.Millisecond)
+		}
+		if err != nil {
+			return
+		}
+		if n == len(e.backlog) {
+			e.backlog = e.backlog[:0]
+		} else {
+			e.backlog = e.backlog[n:]
+		}
+	}
+}
+
+// takeBack moves the events that the program has not read into the backlog.
+func (e *eventFile) takeBack() {
+	unread, _ := unix.IoctlGetUint32(e.fd, unix.TIOCINQ)
+	if unread == 0 {
+		return
+	}
+	reader, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", e.fd), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(reader)
+	events := make([]byte, unread)
+	n, _ := unix.Read(reader, events)
+	e.backlog = append(events[max(n, 0)%e.size:max(n, 0)], e.backlog...)
+}
+
+// source is an object's share of an event file.
+type source struct {
+	file   *eventFile // may be nil
+	cookie abi.Cookie
+	posted uint32
+}
+
+func (s *source) completion() {
+	var event [8]byte
+	binary.NativeEndian.PutUint64(event[:], uint64(s.cookie))
+	if s.file != nil && s.file.post(event[:]) {
+		s.posted++
+	}
+}
+
+func (s *source) async(t hca.EventType) {
+	if s.file.post(encode(abi.AsyncEvent{Element: s.cookie, Type: uint32(t)})) {
+		s.posted++
+	}
+}
+
+// finish withdraws the object's unread events, and returns how many were read.
+// libibverbs waits until the program has acknowledged exactly so many.
+func (s *source) finish() uint32 {
+	if s.posted == 0 {
+		return 0
+	}
+	e := s.file
+	e.takeBack()
+	var kept []byte
+	for event := range slices.Chunk(e.backlog, e.size) {
+		if abi.Cookie(binary.NativeEndian.Uint64(event)) == s.cookie {
+			s.posted--
+		} else {
+			kept = append(kept, event...)
+		}
+	}
+	e.backlog = kept
+	e.flush()
+	return s.posted
+}

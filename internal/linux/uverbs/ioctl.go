@@ -1,0 +1,159 @@
+//go:build linux
+
+package uverbs
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/direct"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/mem"
+)
+
+const opIoctl = "uverbs ioctl"
+
+// giver installs descriptors in the calling process.
+type giver interface {
+	Give(fd, flags int) (int, error)
+}
+
+// request is one ioctl.
+type request struct {
+	*File
+	caller giver
+	thread procmem.Thread
+	memory mem.Space
+	attrs  []abi.Attr
+}
+
+// errFallBack has libibverbs try an older way to say the same thing.
+const errFallBack = unix.EPROTONOSUPPORT
+
+// Ioctl serves an ioctl on the device.
+func (f *File) Ioctl(call *trap.Call) error {
+	r := &request{File: f, caller: call, thread: call.Thread, memory: call.Thread}
+	var err error
+	switch arg := call.Args[2].Addr(); uint32(call.Args[1]) {
+	case abi.VerbsIoctl:
+		f.drain()
+		err = r.run(arg)
+	case direct.AttachRequest:
+		var a direct.Attachment
+		if err = r.read(arg, &a); err == nil {
+			err = errors.Join(f.direct.Attach(call, &a), r.memory.Write(encode(a), arg))
+		}
+	default:
+		return unix.ENOTTY
+	}
+	// Bare errnos are answers that libibverbs asks for, and no faults.
+	if _, bare := err.(unix.Errno); err != nil && !bare { //nolint:errorlint // a wrapped errno has a cause
+		f.server.net.Causes.Addf("pid %d on %v: %v (%s)", f.process.PID, f.device, err, unix.ErrnoName(cause.Errno(err)))
+	}
+	return err
+}
+
+// encode returns the bytes of one of the ABI's structures.
+func encode[T any](v T) []byte {
+	b, err := binary.Append(nil, binary.NativeEndian, v)
+	if err != nil {
+		panic(err) // the type is not of fixed size
+	}
+	return b
+}
+
+// read fills what into points to, from the caller's memory.
+func (r *request) read(from ib.Addr, into any) error {
+	b := make([]byte, binary.Size(into))
+	if err := r.memory.Read(b, from); err != nil {
+		return badPointer(err)
+	}
+	_, err := binary.Decode(b, binary.NativeEndian, into)
+	return err
+}
+
+func badPointer(err error) error {
+	if err != nil {
+		return cause.Refuse(opIoctl, unix.EFAULT, "bad pointer: %v", err)
+	}
+	return nil
+}
+
+func (r *request) run(arg ib.Addr) error {
+	const maxLength = 4096
+	var h abi.IoctlHeader
+	if err := r.read(arg, &h); err != nil {
+		return err
+	}
+	switch size := binary.Size(h) + int(h.Attrs)*binary.Size(abi.Attr{}); {
+	case int(h.Length) != size || size > maxLength:
+		return cause.Refuse(opIoctl, unix.EINVAL, "its length is %d, with %d attributes", h.Length, h.Attrs)
+	case h.Reserved1 != 0 || h.Reserved2 != 0:
+		return errFallBack
+	case h.Driver != abi.DriverRXE:
+		return cause.Refuse(opIoctl, unix.EINVAL, "it is for driver %d", h.Driver)
+	}
+	var serve func() error
+	known := []abi.AttrID{0, 1, 2, 3}
+	switch h.Method {
+	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodInvokeWrite}:
+		serve, known = r.invoke, append(known[:3], abi.AttrDriverIn, abi.AttrDriverOut)
+	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodQueryGIDEntry}:
+		serve = r.queryGID
+	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodQueryGIDTable}:
+		serve = r.queryGIDTable
+	case abi.Method{Object: abi.ObjectMR, ID: abi.MethodAdviseMR}:
+		serve = r.adviseMR
+	default:
+		return errFallBack
+	}
+	r.attrs = make([]abi.Attr, h.Attrs)
+	if err := r.read(arg+ib.Addr(binary.Size(h)), r.attrs); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(r.attrs, func(a abi.Attr) bool { return a.Flags&abi.AttrMandatory != 0 && !slices.Contains(known, a.ID) }) {
+		return errFallBack
+	}
+	return serve()
+}
+
+// attr returns an attribute, which is empty if it is missing.
+func (r *request) attr(id abi.AttrID) abi.Attr {
+	if i := slices.IndexFunc(r.attrs, func(a abi.Attr) bool { return a.ID == id }); i >= 0 {
+		return r.attrs[i]
+	}
+	return abi.Attr{}
+}
+
+// input returns the bytes of an attribute.
+func (r *request) input(id abi.AttrID) ([]byte, error) {
+	a := r.attr(id)
+	if inline := binary.NativeEndian.AppendUint64(nil, a.Data); int(a.Len) <= len(inline) {
+		return inline[:a.Len], nil
+	}
+	b := make([]byte, a.Len)
+	return b, badPointer(r.memory.Read(b, ib.Addr(a.Data)))
+}
+
+// output fills an attribute with as much of b as fits, and then with zeros.
+func (r *request) output(id abi.AttrID, b []byte) error {
+	a := r.attr(id)
+	padded := make([]byte, a.Len)
+	copy(padded, b)
+	return badPointer(r.memory.Write(padded, ib.Addr(a.Data)))
+}
+
+// checkContext refuses a call before get_context, or once the adapter is gone.
+func (r *request) checkContext(op string) error {
+	if r.ctx == nil {
+		return cause.Refuse(op, unix.EINVAL, "the device has no context yet")
+	}
+	return r.ctx.Check(op)
+}

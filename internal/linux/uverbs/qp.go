@@ -1,0 +1,152 @@
+//go:build linux
+
+package uverbs
+
+import (
+	"cmp"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/direct"
+	"github.com/verbena-ib/verbena/internal/linux/rxe"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+type qp struct {
+	*access.QP
+	events source
+	direct *direct.QP
+}
+
+// qpRings is struct rxe_create_qp_resp.
+type qpRings struct{ Recvs, Sends abi.MapInfo }
+
+type qpReply = reply[abi.CreateQPResp, qpRings]
+
+const opCreateQP = "create QP"
+
+func (r *request) partsOf(in *abi.QPInit) (parts access.QPParts, err error) {
+	pd, pdErr := r.pds.get(in.PD)
+	sendCQ, sendErr := r.cqs.get(in.SendCQ)
+	recvCQ, recvErr := r.cqs.get(in.RecvCQ)
+	if err := cmp.Or(pdErr, sendErr, recvErr); err != nil {
+		return parts, err
+	}
+	parts = access.QPParts{PD: pd, SendCQ: sendCQ.CQ, RecvCQ: recvCQ.CQ}
+	if in.HasSRQ != 0 {
+		s, err := r.srqs.get(in.SRQ)
+		if err != nil {
+			return parts, err
+		}
+		parts.SRQ = s.SRQ
+	}
+	return parts, nil
+}
+
+func fromCaps(c hca.Caps) abi.Caps {
+	return abi.Caps{
+		SendWRs: uint32(c.SendWRs), RecvWRs: uint32(c.RecvWRs),
+		SendSGEs: uint32(c.SendSGEs), RecvSGEs: uint32(c.RecvSGEs), Inline: uint32(c.Inline),
+	}
+}
+
+func (r *request) createQP(in *abi.CreateQP) (out qpReply, err error) {
+	typ, c := hca.QPType(in.Type), in.Caps
+	if typ < hca.RC {
+		return out, cause.Refuse(opCreateQP, unix.EINVAL, "QP0 and QP1 are not for programs")
+	}
+	parts, err := r.partsOf(&in.QPInit)
+	if err != nil {
+		return out, err
+	}
+	q := &qp{events: source{file: r.async, cookie: in.Cookie}}
+	q.QP, err = r.ctx.NewQP(parts, hca.QPConfig{
+		Type: typ, SignalAll: in.SignalAll != 0, OnEvent: q.events.async,
+		Caps: hca.Caps{
+			SendWRs: int(c.SendWRs), RecvWRs: int(c.RecvWRs),
+			SendSGEs: int(c.SendSGEs), RecvSGEs: int(c.RecvSGEs), Inline: int(c.Inline),
+		},
+	})
+	if err != nil {
+		return out, err
+	}
+	hw := q.HW()
+	out.core = abi.CreateQPResp{Handle: r.qps.add(q), QPN: hw.Num(), Caps: fromCaps(hw.Config().Caps)}
+	out.driver.Sends = mapInfo(rxe.RingOf(hw.Sends))
+	if parts.SRQ == nil {
+		out.driver.Recvs = mapInfo(rxe.RingOf(hw.Recvs))
+	}
+	q.direct = r.direct.AddQP(direct.Handle(out.core.Handle), hw)
+	return out, nil
+}
+
+func (r *request) createQPEx(in *abi.CreateQPEx) (reply[extended[abi.CreateQPResp], qpRings], error) {
+	if in.CompMask != 0 || in.Flags != 0 {
+		return extend(qpReply{}, cause.Refuse(opCreateQP, unix.EOPNOTSUPP, "creation flags and indirection tables are not supported"))
+	}
+	return extend(r.createQP(&abi.CreateQP{QPInit: in.QPInit}))
+}
+
+func (r *request) modifyQP(in *abi.ModifyQP) error {
+	q, hw, err := use[*hca.QP](&r.qps, in.Handle, "modify QP")
+	if err != nil {
+		return err
+	}
+	defer q.direct.Refresh()
+	return hw.Modify(hca.Attr{
+		State: hca.State(in.State), CurrentState: hca.State(in.CurrentState), NotifyDrained: in.Drain != 0,
+		Access: hca.Access(in.Access), PKeyIndex: in.PKeyIndex, Port: in.Port, QKey: in.QKey,
+		Path: toPath(in.Dest), MTU: in.MTU, DestQP: in.DestQP, RecvPSN: in.RecvPSN, SendPSN: in.SendPSN,
+		Timeout: hca.AckTimeout(in.Timeout), Retries: in.Retries, RNRRetries: in.RNRRetries, RNRTimer: wire.RNRTimer(in.RNRTimer),
+		RdAtomic: in.RdAtomic, DestRdAtomic: in.DestRdAtomic, Migration: hca.Migration(in.Migration),
+		Alt: hca.AltPath{Path: toPath(in.AltDest), PKeyIndex: in.AltPKeyIndex, Port: in.AltPort, Timeout: hca.AckTimeout(in.AltTimeout)},
+	}, hca.AttrMask(in.Mask))
+}
+
+func (r *request) queryQP(in *abi.OnHandle) (abi.QueryQPResp, error) {
+	_, hw, err := use[*hca.QP](&r.qps, in.Handle, "query QP")
+	if err != nil {
+		return abi.QueryQPResp{}, err
+	}
+	a, config := hw.Query(), hw.Config()
+	return abi.QueryQPResp{
+		Dest: fromPath(a.Path), AltDest: fromPath(a.Alt.Path), Caps: fromCaps(config.Caps), SignalAll: config.SignalAll,
+		QPAttr: abi.QPAttr{
+			State: uint8(a.State), CurrentState: uint8(a.CurrentState), Drain: flag(a.Draining),
+			Access: uint32(a.Access), PKeyIndex: a.PKeyIndex, Port: a.Port, QKey: a.QKey,
+			MTU: a.MTU, DestQP: a.DestQP, RecvPSN: a.RecvPSN, SendPSN: a.SendPSN,
+			Timeout: uint8(a.Timeout), Retries: a.Retries, RNRRetries: a.RNRRetries, RNRTimer: uint8(a.RNRTimer),
+			RdAtomic: a.RdAtomic, DestRdAtomic: a.DestRdAtomic, Migration: uint8(a.Migration),
+			AltPKeyIndex: a.Alt.PKeyIndex, AltPort: a.Alt.Port, AltTimeout: uint8(a.Alt.Timeout),
+		},
+	}, nil
+}
+
+func (r *request) destroyQP(in *abi.OnHandle) (uint32, error) {
+	q, err := destroy(&r.qps, in.Handle)
+	if err != nil {
+		return 0, err
+	}
+	q.direct.Remove()
+	return q.events.finish(), nil
+}
+
+func (r *request) attachMcast(in *abi.Mcast) error {
+	_, hw, err := use[*hca.QP](&r.qps, in.QP, "attach to a multicast group")
+	if err != nil {
+		return err
+	}
+	return hw.Attach(in.GID, in.LID)
+}
+
+func (r *request) detachMcast(in *abi.Mcast) error {
+	_, hw, err := use[*hca.QP](&r.qps, in.QP, "detach from a multicast group")
+	if err != nil {
+		return err
+	}
+	return hw.Detach(in.GID)
+}
