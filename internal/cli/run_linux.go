@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/control"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
+	"github.com/verbena-ib/verbena/internal/linux/hot"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 )
@@ -104,6 +106,7 @@ func runOn(c *cluster.Cluster, flags *fabricFlags, argv []string) (status unix.W
 		return 0, err
 	}
 
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + hot.Threads)
 	server := control.Server{Cluster: c}
 	config.Control = func(conn *os.File) { go server.Serve(conn) }
 	k := kernel.New(config)

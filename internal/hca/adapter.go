@@ -193,7 +193,6 @@ func (qp *QP) screen(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *r
 }
 
 func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
-	qp.recallInbound()
 	if qp.transport != wire.UD && !qp.followMigration(port, p) {
 		return
 	}
@@ -209,6 +208,9 @@ func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
 	case p.Op.Traits().Has(wire.IsResponse):
 		qp.handleResponse(p)
 	default:
-		qp.handleRequest(p)
+		qp.recallInbound()
+		if qp.attr.State != Error { // what was owed may have overrun a CQ
+			qp.handleRequest(p)
+		}
 	}
 }

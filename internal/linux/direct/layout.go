@@ -37,11 +37,13 @@ const journalsOffset = rxe.WindowSize
 
 type journals [hca.MaxQPs]journal
 
-// slot describes a QP. What follows Tag is written only while nobody owns the journal.
+// slot describes a QP. What follows Expected is written only while nobody owns the journal.
 type slot struct {
 	Handle atomic.Uint32
 	Errno  atomic.Int32  // that its doorbell gives
 	Tag    atomic.Uint32 // the grant's rxe.Tag, or 0
+	// Expected says that a grant is likely to follow the engine's next turn.
+	Expected atomic.Uint32
 
 	Peer               Serial
 	PD, PeerPD, RecvPD hca.PD
@@ -53,6 +55,7 @@ type slot struct {
 	SignalAll          bool
 	OutOverhead        uint32
 	BackOverhead       uint32
+	_                  uint32
 
 	Sends, SendCQ, Recvs, RecvCQ rxe.Geometry
 	Recv                         rxe.WC

@@ -36,13 +36,18 @@ func (qp *QP) Remove() {
 	delete(qp.device.manager.qps, qp.hw)
 }
 
-// Refresh publishes the doorbell's error, after the QP has been modified.
+// Refresh publishes what its doorbell will meet, after the QP has been modified.
 func (qp *QP) Refresh() {
 	var errno unix.Errno
 	if qp.hw.State() < hca.RTS {
 		errno = unix.EINVAL
 	}
 	qp.slot.Errno.Store(int32(errno))
+	var expected uint32
+	if qp.device.direct && qp.hw.State() == hca.RTS && qp.hw.Config().Type != hca.UD {
+		expected = 1
+	}
+	qp.slot.Expected.Store(expected)
 }
 
 // Poll rings the QP's doorbell, and reports true, if it has work for the engine.
@@ -77,6 +82,7 @@ func (qp *QP) Grant() {
 	}
 	lease := qp.hw.Offer()
 	if lease == nil || m.qps[lease.To] == nil {
+		qp.slot.Expected.Store(0)
 		return
 	}
 	peer, own, far := m.qps[lease.To].device, qp.hw.Config(), lease.To.Config()
@@ -94,6 +100,7 @@ func (qp *QP) Grant() {
 	s.Sends, s.SendCQ, s.Recvs, s.RecvCQ = g.sends.Geometry, g.sendCQ.Geometry, g.recvs.Geometry, g.recvCQ.Geometry
 	s.Recv = rxe.EncodeWC(&lease.Recv)
 	s.Tag.Store(uint32(g.tag))
+	s.Expected.Store(1)
 
 	qp.grant, m.grants[g.tag] = g, g
 	qp.device.grants[g], peer.grants[g] = struct{}{}, struct{}{}

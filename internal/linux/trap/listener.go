@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/linux/hot"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
@@ -62,9 +63,10 @@ type notification struct {
 	args       [6]uint64
 }
 
+// ioctl never waits for long, so like hot.Wait it does not tell the runtime.
 func (l *Listener) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
 	for {
-		r, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l.fd), request, uintptr(arg))
+		r, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(l.fd), request, uintptr(arg))
 		if errno == 0 {
 			return int(r), nil
 		} else if errno != unix.EINTR {
@@ -79,9 +81,7 @@ func (l *Listener) Serve(handle func(*Call)) error {
 	known := spellings()
 	fds := []unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}, {Fd: int32(l.stop), Events: unix.POLLIN}}
 	for {
-		switch _, err := unix.Poll(fds, -1); {
-		case errors.Is(err, unix.EINTR):
-			continue
+		switch err := hot.Wait(fds); {
 		case err != nil:
 			return fmt.Errorf("wait for system calls: %w", err)
 		case fds[1].Revents != 0 || fds[0].Revents&unix.POLLHUP != 0:

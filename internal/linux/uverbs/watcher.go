@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/linux/hot"
 )
 
 // watch is an inotify watch descriptor.
@@ -93,8 +95,11 @@ func (b *eventBuffer) watchAt(offset int) watch { return watch(binary.NativeEndi
 // answerBells is the engine's thread.
 func (w *watcher) answerBells() {
 	var events eventBuffer
-	for running := true; running; {
-		n, _ := unix.Read(w.bells.fd, events[:])
+	runtime.LockOSThread()
+	hot.Hurry()
+	fds := []unix.PollFd{{Fd: int32(w.bells.fd), Events: unix.POLLIN}}
+	for running := true; running && hot.Wait(fds) == nil; {
+		n := hot.Read(w.bells.fd, events[:])
 		w.net.Lock()
 		for at := 0; at < n; at += unix.SizeofInotifyEvent {
 			if wd := events.watchAt(at); wd == overflowed {
@@ -123,8 +128,8 @@ func (w *watcher) awaitClosings() {
 func (w *watcher) reap() {
 	var events eventBuffer
 	for {
-		n, _ := unix.Read(w.closings.fd, events[:])
-		if n <= 0 {
+		n := hot.Read(w.closings.fd, events[:])
+		if n == 0 {
 			return
 		}
 		for at := 0; at < n; at += unix.SizeofInotifyEvent {
@@ -138,7 +143,7 @@ func (w *watcher) reap() {
 // close takes the Loop itself.
 func (w *watcher) close() {
 	w.net.Do(func() { w.stopping = true })
-	// Removing a watch is an event, which ends the engine's read.
+	// Removing a watch is an event, which ends the engine's wait.
 	if wd, err := unix.InotifyAddWatch(w.bells.fd, "/proc/self", unix.IN_DELETE_SELF); err == nil {
 		_, _ = unix.InotifyRmWatch(w.bells.fd, uint32(wd))
 	}

@@ -28,6 +28,7 @@ struct vb_device {
 	struct vb_journal *journals;
 	struct vb_peer *peers;
 	struct vb_peer *peer_of[VB_MAX_QPS]; /* each belongs to its journal's owner */
+	_Atomic uint8_t impatience[VB_MAX_QPS]; /* doorbells to go before waiting for a grant again */
 };
 
 /* vb_opened and vb_closing keep track of which descriptors are devices. */
@@ -47,6 +48,11 @@ struct vb_peer *vb_peer(struct vb_device *device, unsigned slot);
 /* vb_map returns the address of an offset, or NULL. */
 void *vb_map(struct vb_device *device, struct vb_arena *arena, vb_offset offset);
 
-/* vb_drain carries out what it can of a send queue. It returns false if the
- * engine has to be woken for the rest. */
-bool vb_drain(struct vb_device *device, unsigned slot);
+enum vb_outcome {
+	VB_DRAINED,  /* the engine need not be woken */
+	VB_DECLINED, /* there is a request that only the engine can finish */
+	VB_NO_GRANT,
+};
+
+/* vb_drain carries out what it can of a send queue. */
+enum vb_outcome vb_drain(struct vb_device *device, unsigned slot);

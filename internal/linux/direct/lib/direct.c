@@ -41,10 +41,22 @@ struct turn {
 
 struct request {
 	enum vb_opcode opcode;
+	enum vb_send_flag flags;
+	uint64_t recv_id;
 	uint32_t length;
 	unsigned local_count, remote_count; /* the local iovecs are in the journal */
 	struct iovec remote[VB_MAX_SGES];
 };
+
+static bool is_send(const struct request *r)
+{
+	return r->opcode == VB_SEND || r->opcode == VB_SEND_IMM;
+}
+
+static bool has_imm(const struct request *r)
+{
+	return r->opcode == VB_WRITE_IMM || r->opcode == VB_SEND_IMM;
+}
 
 static uint64_t tagged(vb_index index, vb_tag tag)
 {
@@ -121,11 +133,11 @@ static int64_t resolve_list(const struct vb_tables *tables, vb_pd pd, enum vb_ac
 	return length;
 }
 
-static bool plan_local(struct turn *t, const volatile struct vb_send_wqe *wqe, enum vb_send_flag flags, struct request *r)
+static bool plan_local(struct turn *t, const volatile struct vb_send_wqe *wqe, struct request *r)
 {
 	uint32_t sges = wqe->sges, most = t->sends.ring->sges;
 	int64_t length = wqe->length;
-	if (flags & VB_INLINE || (sges == 0 && length > 0)) {
+	if (r->flags & VB_INLINE || (sges == 0 && length > 0)) {
 		if (r->opcode == VB_READ || length > (int64_t)(most * sizeof(struct vb_sge)))
 			return false;
 		t->journal->iov[r->local_count++] = (struct iovec){(void *)wqe->data, (size_t)length};
@@ -161,7 +173,7 @@ static bool plan_receive(struct turn *t, struct request *r)
 
 	const volatile struct vb_recv_wqe *wqe = entry(q);
 	uint32_t sges = wqe->sges;
-	t->journal->recv.id = wqe->id;
+	r->recv_id = wqe->id;
 	if (r->opcode == VB_WRITE_IMM)
 		return true;
 	return sges <= q->ring->sges &&
@@ -170,7 +182,7 @@ static bool plan_receive(struct turn *t, struct request *r)
 
 /* count works out the totals that will hold once the request is done: what its
  * packets would have added to the PSNs and to the ports' counters. */
-static void count(struct turn *t, const struct request *r, bool has_imm)
+static void count(struct turn *t, const struct request *r)
 {
 	enum { RETH = 16, AETH = 4, IMM = 4 };
 	const struct vb_slot *s = t->slot;
@@ -188,45 +200,48 @@ static void count(struct turn *t, const struct request *r, bool has_imm)
 	} else {
 		uint64_t acks = s->reliable ? (packets - 1) / VB_BURST_PACKETS + 1 : 0;
 		sum.out_packets += packets;
-		sum.out_words += (packets * s->out_overhead + t->journal->is_write * RETH + has_imm * IMM + padded) / 4;
+		sum.out_words += (packets * s->out_overhead + t->journal->is_write * RETH + has_imm(r) * IMM + padded) / 4;
 		sum.back_packets += acks;
 		sum.back_words += acks * (s->back_overhead + AETH) / 4;
 	}
 	t->journal->totals[!current] = sum;
 }
 
-/* plan checks the request at the head of the send queue, and writes into the
- * journal all that the engine would need to finish it. */
+/* plan checks the request at the head of the send queue, and finds its memory. */
 static bool plan(struct turn *t, struct request *r)
 {
 	const volatile struct vb_send_wqe *wqe = entry(&t->sends);
 	struct vb_journal *j = t->journal;
-	enum vb_send_flag flags = wqe->flags;
 	r->opcode = wqe->opcode;
+	r->flags = wqe->flags;
 	r->local_count = r->remote_count = 0;
-	if (r->opcode > VB_READ || !plan_local(t, wqe, flags, r))
-		return false;
-
-	bool is_send = r->opcode == VB_SEND || r->opcode == VB_SEND_IMM;
-	bool has_imm = r->opcode == VB_WRITE_IMM || r->opcode == VB_SEND_IMM;
 	atomic_store_explicit(&j->landed, false, memory_order_relaxed);
 	j->is_write = r->opcode <= VB_WRITE_IMM;
-	j->owes_recv = is_send || has_imm;
-	j->owes_send = flags & VB_SIGNALED || t->slot->signal_all;
-	j->solicited = flags & VB_SOLICITED;
+	j->owes_recv = is_send(r) || has_imm(r);
+	return r->opcode <= VB_READ && plan_local(t, wqe, r) && (is_send(r) || plan_rdma(t, wqe, r)) && (!j->owes_recv || plan_receive(t, r));
+}
+
+/* record writes into the journal all that the engine would need to finish the request. */
+static void record(struct turn *t, const struct request *r)
+{
+	const volatile struct vb_send_wqe *wqe = entry(&t->sends);
+	struct vb_journal *j = t->journal;
+	atomic_store_explicit(&j->landed, true, memory_order_release);
+	j->owes_send = r->flags & VB_SIGNALED || t->slot->signal_all;
+	j->solicited = r->flags & VB_SOLICITED;
 	j->send = (struct vb_wc){
-		.id = wqe->id, .op = is_send ? VB_WC_SEND : j->is_write ? VB_WC_WRITE : VB_WC_READ,
+		.id = wqe->id, .op = is_send(r) ? VB_WC_SEND : j->is_write ? VB_WC_WRITE : VB_WC_READ,
 		.len = r->length, .qp = t->slot->qpn, .port = t->slot->port,
 	};
 	j->recv = t->slot->recv;
-	j->recv.op = is_send ? VB_WC_RECV : VB_WC_RECV_WRITE_IMM;
+	j->recv.id = r->recv_id;
+	j->recv.op = is_send(r) ? VB_WC_RECV : VB_WC_RECV_WRITE_IMM;
 	j->recv.len = r->length;
-	if (has_imm) {
+	if (has_imm(r)) {
 		j->recv.flags = VB_WITH_IMM;
 		j->recv.imm = wqe->imm;
 	}
-	count(t, r, has_imm);
-	return (is_send || plan_rdma(t, wqe, r)) && (!j->owes_recv || plan_receive(t, r));
+	count(t, r);
 }
 
 static bool copy(struct turn *t, const struct request *r)
@@ -276,9 +291,10 @@ static bool carry_out(struct turn *t)
 {
 	struct vb_journal *j = t->journal;
 	struct request r;
+	r.recv_id = 0;
 	bool landed = plan(t, &r) && enter(t, VB_COPYING) && copy(t, &r);
 	if (landed)
-		atomic_store_explicit(&j->landed, true, memory_order_release);
+		record(t, &r);
 	bool done = landed && enter(t, VB_COPIED);
 	release(t, &t->recvs, done);
 	release(t, &t->sends, done);
@@ -322,32 +338,33 @@ static bool take_turn(struct turn *t, unsigned slot)
 	return true;
 }
 
-bool vb_drain(struct vb_device *device, unsigned slot)
+enum vb_outcome vb_drain(struct vb_device *device, unsigned slot)
 {
 	pid_t thread = vb_thread(device);
 	if (!thread)
-		return false;
+		return VB_DECLINED;
 	struct turn t;
 	t.device = device;
 	t.slot = &device->arena.tables->slots[slot];
 	t.journal = &device->journals[slot];
-	/* An owner looks at the queue once more after letting go. Either it sees our
-	 * request then, or we see here that it has let go. */
-	atomic_thread_fence(memory_order_seq_cst);
 	for (;;) {
 		vb_state state = t.journal->state;
-		if (!(state & VB_GRANTED))
-			return false;
-		if (state >> 32)
-			return true;
-		if (state & VB_STAGE_MASK)
-			return false;
+		if (state & VB_GRANTED && state >> 32) {
+			/* An owner looks at the queue once more after letting go. If it has
+			 * not let go by this fence, it will see our request then. */
+			atomic_thread_fence(memory_order_seq_cst);
+			if (t.journal->state >> 32 == state >> 32)
+				return VB_DRAINED;
+			continue;
+		}
+		if (!(state & VB_GRANTED) || state & VB_STAGE_MASK)
+			return VB_NO_GRANT;
 		t.state = state | (vb_state)thread << 32;
 		if (!atomic_compare_exchange_strong(&t.journal->state, &state, t.state))
 			continue;
 		bool emptied = take_turn(&t, slot);
 		atomic_fetch_and(&t.journal->state, UINT32_MAX);
 		if (!emptied || t.sends.theirs->index == t.sends.ours->index)
-			return emptied;
+			return emptied ? VB_DRAINED : VB_DECLINED;
 	}
 }

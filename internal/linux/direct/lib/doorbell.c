@@ -1,5 +1,6 @@
 /* The provider's doorbell, which is a write to the device. */
 #include <string.h>
+#include <time.h>
 
 #include "device.h"
 #include "libc.h"
@@ -15,6 +16,38 @@ struct doorbell {
 
 #define POST_SEND 28
 
+static int64_t microseconds(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* The engine grants a send queue only when it has caught up with it, which it
+ * never would with a program that posts without pause. So the program waits for
+ * it, unless the last requests were the engine's anyway. */
+static void await_grant(struct vb_device *device, unsigned slot, enum vb_outcome outcome)
+{
+	enum { PATIENCE_US = 5000, AFTER_DECLINE = 16, AFTER_TIMEOUT = 255 };
+	_Atomic uint8_t *impatience = &device->impatience[slot];
+	if (outcome == VB_DECLINED) {
+		*impatience = AFTER_DECLINE;
+		return;
+	}
+	if (*impatience > 0) {
+		--*impatience;
+		return;
+	}
+	int64_t deadline = microseconds() + PATIENCE_US;
+	while (device->arena.tables->slots[slot].expected && !(device->journals[slot].state & VB_GRANTED)) {
+		if (microseconds() > deadline) {
+			*impatience = AFTER_TIMEOUT;
+			return;
+		}
+		SYSCALL(sched_yield, 0);
+	}
+}
+
 HOOK(ssize_t, write, (int fd, const void *buffer, size_t size))
 {
 	struct vb_device *device = size == sizeof(struct doorbell) ? vb_device(fd) : NULL;
@@ -27,10 +60,13 @@ HOOK(ssize_t, write, (int fd, const void *buffer, size_t size))
 	int error = tables->error;
 	if (!error)
 		error = tables->slots[slot].handle == bell.qp ? tables->slots[slot].error : EINVAL;
-	if (!error && vb_drain(device, slot))
+	enum vb_outcome outcome = error ? VB_DECLINED : vb_drain(device, slot);
+	if (outcome == VB_DRAINED)
 		return (ssize_t)size;
 	/* The engine also has to discard a request that is refused. */
 	vb_result written = SYSCALL(write, fd, buffer, size);
+	if (written > 0)
+		await_grant(device, slot, outcome);
 	return vb_return(error ? -error : written);
 }
 

@@ -101,13 +101,14 @@ struct vb_slot {
 	_Atomic vb_handle handle;
 	_Atomic int32_t error;
 	_Atomic vb_tag tag;
+	_Atomic uint32_t expected;
 	vb_serial peer;
 	vb_pd pd, peer_pd, recv_pd;
 	enum vb_access rights;
 	uint32_t qpn;
 	uint8_t port, mtu_shift;
 	bool reliable, signal_all;
-	uint32_t out_overhead, back_overhead;
+	uint32_t out_overhead, back_overhead, unused;
 	struct vb_ring sends, send_cq, recvs, recv_cq;
 	struct vb_wc recv;
 };
