@@ -50,8 +50,8 @@ func (qp *QP) Refresh() {
 	qp.slot.Expected.Store(expected)
 }
 
-// Poll rings the QP's doorbell, and reports true, if it has work for the engine.
-func (qp *QP) Poll() bool {
+// Ring passes a doorbell on to the adapter, if there is work for it.
+func (qp *QP) Ring() {
 	if qp.doubt != nil {
 		if next := qp.doubt.outcome(); next != hca.InDoubt {
 			qp.doubt = nil
@@ -62,25 +62,26 @@ func (qp *QP) Poll() bool {
 	if qp.grant != nil {
 		s := qp.journal.state()
 		if s.owner() != 0 && s&granted != 0 {
-			return false // the owner rings again for whatever it leaves
+			return // the owner rings again for whatever it leaves
 		}
 		handedOver = s.stage() != idle || s&granted == 0
 	}
-	if n, err := qp.hw.Sends.Len(); n == 0 && err == nil && !handedOver {
-		return false
+	if n, err := qp.hw.Sends.Len(); n > 0 || err != nil || handedOver {
+		qp.hw.Doorbell()
 	}
-	qp.hw.Doorbell()
-	return true
 }
 
 // Grant hands the send queue to the library, if the connection allows it.
 func (qp *QP) Grant() {
 	m, old := qp.device.manager, qp.journal.state()
-	// A thread that was stopped in an earlier grant may still write to the journal.
-	if !qp.device.direct || qp.grant != nil || qp.doubt != nil || old.owner() != 0 {
+	if !qp.device.direct || qp.grant != nil {
 		return
 	}
-	lease := qp.hw.Offer()
+	var lease *hca.Lease
+	// A thread that was stopped in an earlier grant may still write to the journal.
+	if qp.doubt == nil && old.owner() == 0 {
+		lease = qp.hw.Offer()
+	}
 	if lease == nil || m.qps[lease.To] == nil {
 		qp.slot.Expected.Store(0)
 		return

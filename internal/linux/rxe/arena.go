@@ -8,6 +8,7 @@ package rxe
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -34,7 +35,7 @@ type Arena struct {
 	windows [Windows][]byte
 	next    Offset
 	free    map[int][]Offset // by size
-	sunk    int64            // the file's size when the sink was last emptied
+	sink    sink
 }
 
 // NewArena makes an empty arena.
@@ -50,7 +51,7 @@ func NewArena() (*Arena, error) {
 	if err != nil {
 		return nil, fmt.Errorf("size the queues' file: %w", errors.Join(err, unix.Close(fd)))
 	}
-	return &Arena{fd: fd, next: QueuesStart, free: map[int][]Offset{}, sunk: int64(sinkStart)}, nil
+	return &Arena{fd: fd, next: QueuesStart, free: map[int][]Offset{}, sink: sink{read: sinkStart, freed: sinkStart}}, nil
 }
 
 // File returns the arena's own descriptor.
@@ -120,19 +121,9 @@ func (a *Arena) punch(at Offset, size int64) {
 	_ = unix.Fallocate(a.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(at), size)
 }
 
-// EmptySink gives back the pages that doorbells have been written to.
-func (a *Arena) EmptySink() {
-	var st unix.Stat_t
-	if unix.Fstat(a.fd, &st) == nil && st.Size != a.sunk {
-		a.sunk = st.Size
-		a.punch(sinkStart, st.Size)
-	}
-}
-
 // Close frees the arena, even if others still have it mapped.
 func (a *Arena) Close() {
-	a.EmptySink()
-	a.punch(0, int64(sinkStart))
+	a.punch(0, math.MaxInt64)
 	for i, window := range a.windows {
 		if window != nil {
 			_ = unix.Munmap(window) // it is a whole mapping

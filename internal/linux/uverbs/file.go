@@ -3,14 +3,11 @@
 package uverbs
 
 import (
-	"time"
-
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
-	"github.com/verbena-ib/verbena/internal/loop"
 )
 
 // File is an open uverbs device.
@@ -23,7 +20,6 @@ type File struct {
 	arena   *rxe.Arena
 	direct  *direct.Device
 	watches watchPair
-	sweeper *loop.Timer // empties the doorbells' sink
 
 	ctx      *access.Context // nil until get_context
 	async    *eventFile
@@ -43,25 +39,25 @@ type File struct {
 // Number returns the device's major and minor number.
 func (f *File) Number() abi.DeviceNumber { return abi.UverbsNumber(f.device.Index) }
 
-// drain runs the send queues that have work. A doorbell does not say which.
+// drain runs the send queues whose doorbells have rung, and then offers them to the library.
 func (f *File) drain() {
 	f.woken = f.woken[:0]
-	for _, q := range f.qps.items {
-		if q != nil && !q.Gone() && q.direct.Poll() {
-			f.woken = append(f.woken, q)
+	if !f.arena.Doorbells(func(h abi.Handle) { f.wake(f.qps.find(h)) }) {
+		for _, q := range f.qps.items {
+			f.wake(q)
 		}
 	}
 	f.server.net.Settle()
 	for _, q := range f.woken {
+		q.woken = false
 		q.direct.Grant()
 	}
 }
 
-func (f *File) doorbell() {
-	const sweepAfter = 100 * time.Millisecond
-	f.drain()
-	if !f.sweeper.Running() {
-		f.sweeper.Start(sweepAfter)
+func (f *File) wake(q *qp) {
+	if q != nil && !q.woken && !q.Gone() {
+		q.woken, f.woken = true, append(f.woken, q)
+		q.direct.Ring()
 	}
 }
 
@@ -86,7 +82,6 @@ func (f *File) close() {
 	if w := f.server.watcher; w != nil {
 		w.remove(f)
 	}
-	f.sweeper.Stop()
 	f.direct.Close()
 	f.arena.Close()
 	f.process.Close()

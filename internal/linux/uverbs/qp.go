@@ -20,6 +20,7 @@ type qp struct {
 	*access.QP
 	events source
 	direct *direct.QP
+	woken  bool // it is in its file's list
 }
 
 // qpRings is struct rxe_create_qp_resp.

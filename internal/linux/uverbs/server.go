@@ -89,7 +89,6 @@ func (s *Server) newFile(opener procmem.Thread, device *access.Device) (*File, e
 		arena.Close()
 		return nil, fmt.Errorf("open %v: %w", device, err)
 	}
-	f.sweeper = s.net.NewTimer(arena.EmptySink)
 	s.files[f.id] = f
 	return f, nil
 }

@@ -104,10 +104,10 @@ func (w *watcher) answerBells() {
 		for at := 0; at < n; at += unix.SizeofInotifyEvent {
 			if wd := events.watchAt(at); wd == overflowed {
 				for _, f := range w.bells.files {
-					f.doorbell()
+					f.drain()
 				}
 			} else if f := w.bells.files[wd]; f != nil {
-				f.doorbell()
+				f.drain()
 			}
 		}
 		running = !w.stopping

@@ -1,0 +1,184 @@
+/* Senders that are stopped or killed in the middle of their work. */
+#include <sched.h>
+#include <sys/ptrace.h>
+
+#include "rig.h"
+
+static void write_until_refused(struct end *e, int socket)
+{
+	(void)socket;
+	memset(e->buffer, 1, BUFFER_SIZE);
+	struct ibv_wc wc;
+	do {
+		CHECK(post(e, IBV_WR_RDMA_WRITE, 0, 0, getpid() % 2 ? 64 : BUFFER_SIZE / 2) == 0);
+		wc = await(e);
+	} while (wc.status == IBV_WC_SUCCESS);
+	CHECK(wc.status == IBV_WC_REM_ACCESS_ERR);
+}
+
+static void await_writes(struct end *e)
+{
+	for (int i = 0; i < 5; i++) {
+		volatile unsigned char *first = e->buffer;
+		for (*first = 0; !*first;)
+			sched_yield();
+	}
+}
+
+static bool all_zero(const struct end *e)
+{
+	return e->buffer[0] == 0 && memcmp(e->buffer, e->buffer + 1, BUFFER_SIZE - 1) == 0;
+}
+
+SCENARIO(nothing_lands_after_deregistration)
+{
+	for (int round = 0; round < 60; round++) {
+		bool stop = round % 4 != 0;
+		struct end e = open_end("hca0", IBV_QPT_RC);
+		struct partner p = start_partner(&e, write_until_refused);
+		await_writes(&e);
+		CHECK(!stop || (kill(p.pid, SIGSTOP) == 0 && waitpid(p.pid, NULL, WUNTRACED) == p.pid));
+		CHECK(ibv_dereg_mr(e.mr) == 0);
+		memset(e.buffer, 0, BUFFER_SIZE);
+		CHECK(kill(p.pid, SIGCONT) == 0);
+		finish_partner(p, 0);
+		CHECK(all_zero(&e) && (e.mr = ibv_reg_mr(e.pd, e.buffer, 1, 0)));
+		close_end(&e);
+	}
+}
+
+/* The stepped partner posts message n each time it is let run, after stopping itself. */
+static void post_on_demand(struct end *e, int socket)
+{
+	(void)socket;
+	CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
+	for (uint64_t n = 1;; n++) {
+		/* These bring the QP back onto the direct path. */
+		for (int i = 0; i < 20; i++)
+			CHECK(post(e, IBV_WR_RDMA_WRITE, 0, 8, 1) == 0 && await(e).status == IBV_WC_SUCCESS);
+		memcpy(e->buffer, &n, sizeof n);
+		raise(SIGUSR1);
+		CHECK(post(e, n % 2 ? IBV_WR_SEND_WITH_IMM : IBV_WR_RDMA_WRITE_WITH_IMM, n, 0, sizeof n) == 0);
+		raise(SIGUSR2);
+		struct ibv_wc wc = await(e);
+		CHECK(wc.status == IBV_WC_SUCCESS && wc.wr_id == n && ibv_poll_cq(e->cq, 1, &wc) == 0);
+	}
+}
+
+static int resume(struct partner p, enum __ptrace_request how)
+{
+	int status;
+	CHECK(ptrace(how, p.pid, NULL, NULL) == 0 && waitpid(p.pid, &status, 0) == p.pid && WIFSTOPPED(status));
+	return WSTOPSIG(status);
+}
+
+/* step runs a partner into its post, and reports whether it is still in there. */
+static bool step(struct partner p, unsigned instructions)
+{
+	while (instructions--)
+		if (resume(p, PTRACE_SINGLESTEP) == SIGUSR2)
+			return false;
+	return true;
+}
+
+/* A target whose CQ and SRQ also serve a connection that has to carry on. */
+struct target {
+	struct end e, bystander, caller;
+	uint64_t posted;
+	unsigned arrivals; /* of the partner's messages */
+	uint32_t last;     /* the immediate data of the latest */
+};
+
+static struct target open_target(void)
+{
+	cpu_set_t one;
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one); /* makes stepping quick */
+	CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+	struct target t = {.e = open_end("hca0", IBV_QPT_RC), .caller = open_end("hca1", IBV_QPT_RC)};
+	CHECK(t.e.srq = ibv_create_srq(t.e.pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1, 0}}));
+	t.bystander = add_qp(t.e, IBV_QPT_RC);
+	join(&t.caller, &t.bystander);
+	while (t.posted < 8)
+		receive(&t.e, t.posted++, 64, 8);
+	return t;
+}
+
+static struct partner start_stepped(struct target *t)
+{
+	t->e = add_qp(t->e, IBV_QPT_RC);
+	struct partner p = start_partner(&t->e, post_on_demand);
+	CHECK(waitpid(p.pid, NULL, 0) == p.pid);
+	return p;
+}
+
+/* carry_on sends past the partner, and takes in what has arrived up to that message. */
+static void carry_on(struct target *t)
+{
+	CHECK(post(&t->caller, IBV_WR_SEND, 0, 0, 8) == 0 && await(&t->caller).status == IBV_WC_SUCCESS);
+	state_of(&t->e); /* the engine settles the partner's grant */
+	bool seen = false;
+	for (struct ibv_wc wc; ibv_poll_cq(t->e.cq, 1, &wc) == 1;) {
+		CHECK(wc.status == IBV_WC_SUCCESS && wc.byte_len == 8 && wc.wr_id < t->posted);
+		receive(&t->e, t->posted++, 64, 8);
+		if (wc.qp_num == t->bystander.qp->qp_num) {
+			CHECK(!seen);
+			seen = true;
+		} else {
+			t->arrivals++;
+			t->last = wc.imm_data;
+		}
+	}
+	CHECK(seen);
+}
+
+static unsigned stride(void)
+{
+	return getenv("STRIDE") ? (unsigned)atoi(getenv("STRIDE")) : 1;
+}
+
+SCENARIO(a_sender_may_stop_at_any_instruction)
+{
+	struct target t = open_target();
+	struct partner p = start_stepped(&t);
+	volatile uint64_t *written = (uint64_t *)t.e.buffer;
+	bool inside = true;
+	for (unsigned n = 1; inside || n % 2 == 0; n++) {
+		inside = step(p, (n - 1) / 2 * stride());
+		if (n % 4 < 2)
+			state_of(&t.e); /* recall it before, and not by, contending for its queues */
+		carry_on(&t);
+		unsigned landings = *written == n;
+		*written = 0;
+		CHECK(!inside || resume(p, PTRACE_CONT) == SIGUSR2);
+		CHECK(resume(p, PTRACE_CONT) == SIGUSR1);
+		landings += *written == n;
+		struct ibv_wc wc;
+		if (t.arrivals < n) {
+			wc = await(&t.e);
+			receive(&t.e, t.posted++, 64, 8);
+			CHECK(wc.status == IBV_WC_SUCCESS);
+			t.arrivals++;
+			t.last = wc.imm_data;
+		}
+		CHECK(t.arrivals == n && t.last == n && landings == (n % 2 == 0) && ibv_poll_cq(t.e.cq, 1, &wc) == 0);
+	}
+	kill(p.pid, SIGKILL);
+	finish_partner(p, SIGKILL);
+}
+
+SCENARIO(a_sender_may_die_at_any_instruction)
+{
+	struct target t = open_target();
+	bool inside = true;
+	for (unsigned instructions = 0; inside; instructions += stride()) {
+		struct partner p = start_stepped(&t);
+		inside = step(p, instructions);
+		kill(p.pid, SIGKILL);
+		finish_partner(p, SIGKILL);
+		t.arrivals = 0;
+		carry_on(&t);
+		CHECK(t.arrivals == 1 || (t.arrivals == 0 && inside));
+		CHECK(ibv_destroy_qp(t.e.qp) == 0);
+	}
+}
