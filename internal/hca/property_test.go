@@ -3,7 +3,6 @@ package hca_test
 import (
 	"bytes"
 	"encoding/binary"
-	"flag"
 	"math/rand/v2"
 	"testing"
 	"testing/synctest"
@@ -15,17 +14,9 @@ import (
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/mem"
+	"github.com/verbena-ib/verbena/internal/seeded"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
-
-// seed makes a property test repeatable, unless -rapid.seed chooses another seed.
-func seed(t *testing.T) {
-	if f := flag.Lookup("rapid.seed"); f.Value.String() == "0" {
-		if err := f.Value.Set("20261225"); err != nil {
-			t.Fatal(err)
-		}
-	}
-}
 
 func drawFaults(t *rapid.T, r *rand.Rand) fabric.Impairment {
 	chance := func(label string, most int) float64 { return float64(rapid.IntRange(0, most).Draw(t, label)) / 100 }
@@ -38,8 +29,7 @@ func drawFaults(t *rapid.T, r *rand.Rand) fabric.Impairment {
 // Request i has slot i of each buffer to itself, and each atomic adds one to the same counter.
 func TestRCDeliversOnceAndInOrderOverFaultyLinks(t *testing.T) {
 	const slot, counter = 8192, bufferSize - 8
-	seed(t)
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			mtu := ib.MTU(rapid.IntRange(1, 5).Draw(t, "MTU"))
 			a, b := newRig(t).pair(hca.RC, func(a, b *hca.Attr) { a.MTU, b.MTU = mtu, mtu })

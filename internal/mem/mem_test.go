@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/seeded"
 )
 
 // foreign hides that a Buffer is local.
@@ -26,7 +27,7 @@ func scatter(t *rapid.T, b []byte) View {
 }
 
 func TestCopyIgnoresHowViewsAreCut(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		src := rapid.SliceOf(rapid.Byte()).Draw(t, "src")
 		skip := rapid.IntRange(0, len(src)).Draw(t, "skip")
 		dst := make([]byte, len(src))

@@ -1,0 +1,68 @@
+//go:build linux
+
+package direct
+
+import (
+	"fmt"
+	"os/exec"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/linux/rxe"
+	"github.com/verbena-ib/verbena/internal/linux/trap"
+)
+
+// cName turns a Go field's name into the C one.
+func cName(field string) string {
+	if name, odd := map[string]string{"Errno": "error", "PSNs": "psns", "SGEs": "sges", "PKeyIndex": "pkey_index", "MTUShift": "mtu_shift"}[field]; odd {
+		return name
+	}
+	return strings.ToLower(regexp.MustCompile(`([a-z])([A-Z])`).ReplaceAllString(field, "${1}_$2"))
+}
+
+func TestGoAndCAgree(t *testing.T) {
+	var c strings.Builder
+	c.WriteString("#include <stddef.h>\n#include <rdma/rdma_user_rxe.h>\n#include \"lib/shared.h\"\n")
+	equal := func(a, b string) { fmt.Fprintf(&c, "_Static_assert(%s == %s, \"%[1]s\");\n", a, b) }
+	for name, typ := range map[string]reflect.Type{
+		"tables": reflect.TypeFor[tables](), "slot": reflect.TypeFor[slot](), "key": reflect.TypeFor[key](),
+		"journal": reflect.TypeFor[journal](), "totals": reflect.TypeFor[totals](), "attachment": reflect.TypeFor[Attachment](),
+		"ring": reflect.TypeFor[rxe.Geometry](), "wc": reflect.TypeFor[rxe.WC](),
+	} {
+		equal("sizeof(struct vb_"+name+")", fmt.Sprint(typ.Size()))
+		for field := range typ.Fields() {
+			if field.Name != "_" {
+				equal(fmt.Sprintf("offsetof(struct vb_%s, %s)", name, cName(field.Name)), fmt.Sprint(field.Offset))
+			}
+		}
+	}
+	for name, value := range map[string]uint64{
+		"VERSION": version, "MARKER": trap.Marker, "MAX_QPS": hca.MaxQPs, "KEY_SLOTS": hca.KeySlots, "MAX_SGES": hca.MaxSGEs,
+		"BURST_PACKETS": hca.BurstPackets, "WINDOW_SIZE": uint64(rxe.WindowSize), "WINDOWS": rxe.Windows,
+		"JOURNALS_OFFSET": uint64(journalsOffset), "ATTACH": uint64(AttachRequest),
+		"STAGE_MASK": uint64(stageMask), "TOTALS_BIT": uint64(totalsBit), "GRANTED": uint64(granted),
+		"COPYING": uint64(copying), "COPIED": uint64(copied), "PUSHING_RECV": uint64(pushingRecv),
+		"RECV_PUSHED": uint64(recvPushed), "PUSHING_SEND": uint64(pushingSend), "ARM_NEXT": uint64(hca.ArmNext),
+	} {
+		equal("VB_"+name, fmt.Sprint(value))
+	}
+	for ours, providers := range map[string]string{
+		"vb_send_wqe, rkey": "rxe_send_wqe, wr.wr.rdma.rkey", "vb_send_wqe, length": "rxe_send_wqe, dma.length",
+		"vb_send_wqe, sges": "rxe_send_wqe, dma.num_sge", "vb_send_wqe, data": "rxe_send_wqe, dma.sge",
+		"vb_recv_wqe, sges": "rxe_recv_wqe, dma.num_sge", "vb_recv_wqe, data": "rxe_recv_wqe, dma.sge",
+		"vb_queue, consumer": "rxe_queue_buf, consumer_index", "vb_queue, entries": "rxe_queue_buf, data",
+	} {
+		equal("offsetof(struct "+ours+")", "offsetof(struct "+providers+")")
+	}
+	cc := exec.CommandContext(t.Context(), "cc", "-fsyntax-only", "-xc", "-")
+	cc.Stdin = strings.NewReader(c.String())
+	if output, err := cc.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, output)
+	}
+	if end := journalsOffset + rxe.Offset(reflect.TypeFor[journals]().Size()); end > rxe.QueuesStart {
+		t.Errorf("the journals end at %#x, among the queues", end)
+	}
+}

@@ -1,0 +1,92 @@
+//go:build linux
+
+package rxe
+
+import (
+	"encoding/binary"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func newStorage(t *testing.T) *Storage {
+	arena := must(NewArena())
+	t.Cleanup(arena.Close)
+	return &Storage{Arena: arena, AH: func(AHNumber) *hca.AH { return nil }, Evict: func(Tag) {}}
+}
+
+func TestDoorbellsAreReadAndTheirPagesReclaimed(t *testing.T) {
+	const bells = 100_000
+	a := newStorage(t).Arena
+	fd := must(a.Reopen())
+	defer unix.Close(fd)
+	var next abi.Handle
+	for i := range uint32(bells) {
+		bell := [bellSize]byte{bellCommand}
+		binary.NativeEndian.PutUint32(bell[bellQP:], i)
+		must(unix.Write(fd, bell[:]))
+		if i%1000 == 999 && !a.Doorbells(func(h abi.Handle) {
+			if h == next {
+				next++
+			}
+		}) {
+			t.Fatal("the doorbells were garbled")
+		}
+	}
+	var st unix.Stat_t
+	if err := unix.Fstat(fd, &st); err != nil || next != bells || st.Blocks*512 > 1<<19 {
+		t.Errorf("read %d doorbells in order, and %d blocks are left (%v)", next, st.Blocks, err)
+	}
+	must(unix.Write(fd, []byte("noise")))
+	if a.Doorbells(func(abi.Handle) {}) {
+		t.Error("noise passed for a doorbell")
+	}
+}
+
+// FuzzWorkRequests fills each kind of ring with anything.
+func FuzzWorkRequests(f *testing.F) {
+	for op := range byte(17) {
+		seed := make([]byte, HeaderSize+sendData)
+		seed[producerOffset], seed[HeaderSize+sendOpcode], seed[HeaderSize+sendSGEs], seed[HeaderSize+sendLength] = 1, op, op%4, op*4
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, contents []byte) {
+		const depth, sges = 3, 2
+		s := newStorage(t)
+		sends, recvs, cq := must(s.NewSendQueue(depth, sges, 0)), must(s.NewRecvQueue(depth, sges)), must(s.NewCompletionQueue(depth))
+		for _, q := range []hca.Queue{sends, recvs, cq} {
+			copy(RingOf(q).mem, contents)
+			if n, _ := q.Len(); n > depth {
+				t.Fatalf("a queue of %d holds %d", depth, n)
+			}
+		}
+		for i := range depth {
+			var send hca.SendWR
+			var recv hca.RecvWR
+			sends.Read(i, &send)
+			sends.Pop()
+			recvs.Take(&recv)
+			cq.Push(new(hca.WC))
+			if len(send.SGEs) > sges || len(send.Inline) > sges*sgeSize || len(recv.SGEs) > sges {
+				t.Fatalf("decoded %+v and %+v", send, recv)
+			}
+		}
+		if recvs.Resize(1) != nil || cq.Resize(100) != nil {
+			t.Error("cannot resize")
+		}
+		rung := 0
+		if decodeDoorbells(contents, func(abi.Handle) { rung++ }) && rung*bellSize != len(contents) {
+			t.Errorf("%d bytes rang %d times", len(contents), rung)
+		}
+	})
+}
