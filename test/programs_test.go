@@ -148,7 +148,7 @@ qperf localhost -lp %[1]d -li hca0 -ri hca1 -t 1 %s quit; wait`, freePort(), str
 
 // Debian ships rdma-core's test suite, gzipped, with python3-pyverbs.
 func TestPyverbs(t *testing.T) {
-	const passes = 92 // on rdma-core 44; the rest need other hardware or rdma_cm
+	const passes = 94 // on rdma-core 44; the rest need other hardware or rdma_cm
 	// The outcomes on Linux's Soft-RoCE, where they are at hand.
 	reference, _ := os.ReadFile("../../shared/data/pyverbs-rxe.tsv")
 	onBothPaths(t, "suite", func(t *testing.T, flags string) {

@@ -11,6 +11,7 @@ import (
 const (
 	MTUCap        = ib.MTU4096
 	PKeyTableSize = 128
+	GIDTableSize  = 8 // of which only the first entry is filled
 )
 
 // PKeyTable is a port's partition keys.
@@ -107,7 +108,7 @@ func (p *Port) Counters() Counters {
 	return p.counters
 }
 
-// GID returns the port's one GID.
+// GID returns the first entry of the port's GID table.
 func (p *Port) GID() ib.GID { return ib.NewGID(p.settings.Prefix, p.GUID) }
 
 // LID returns the LID that the given path bits choose.

@@ -78,7 +78,7 @@ func (r request) portInfo() wire.Status {
 	info := wire.PortInfo{
 		Prefix: s.Prefix, LID: s.LID, SMLID: s.SMLID, LMC: s.LMC, SMSL: s.SMSL, SubnetTimeout: s.SubnetTimeout,
 		Caps: port.Caps(), LocalPort: r.in.Num, Rate: port.Rate(), State: s.State, Phys: port.Phys(),
-		NeighborMTU: s.MTU, MTUCap: fabric.MTUCap,
+		NeighborMTU: s.MTU, MTUCap: fabric.MTUCap, GUIDCap: fabric.GIDTableSize,
 		PKeyViolations: port.Violations.PKey, QKeyViolations: port.Violations.QKey,
 	}
 	info.Put(r.data)

@@ -97,11 +97,11 @@ type PortInfo struct {
 	Phys                           ib.PhysState
 	NeighborMTU, MTUCap            ib.MTU
 	PKeyViolations, QKeyViolations uint16
-	SubnetTimeout                  uint8
+	GUIDCap, SubnetTimeout         uint8
 }
 
 // Put encodes the attribute, with the active width and speed as the only ones
-// supported and enabled, one data VL and one GUID.
+// supported and enabled, and one data VL.
 func (p *PortInfo) Put(d *SMPData) {
 	be := binary.BigEndian
 	*d = SMPData{}
@@ -124,7 +124,7 @@ func (p *PortInfo) Put(d *SMPData) {
 	d[41] = uint8(p.MTUCap)
 	be.PutUint16(d[46:], p.PKeyViolations)
 	be.PutUint16(d[48:], p.QKeyViolations)
-	d[50], d[51] = 1, p.SubnetTimeout
+	d[50], d[51] = p.GUIDCap, p.SubnetTimeout
 	d[62], d[63] = extended<<4|extended, extended
 }
 
@@ -138,6 +138,6 @@ func (d *SMPData) PortInfo() PortInfo {
 		State: ib.PortState(d[32] & 0xf), Phys: ib.PhysState(d[33] >> 4),
 		NeighborMTU: ib.MTU(d[36] >> 4), MTUCap: ib.MTU(d[41] & 0xf),
 		PKeyViolations: be.Uint16(d[46:]), QKeyViolations: be.Uint16(d[48:]),
-		SubnetTimeout: d[51] & 0x1f,
+		GUIDCap: d[50], SubnetTimeout: d[51] & 0x1f,
 	}
 }

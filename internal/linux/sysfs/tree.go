@@ -111,19 +111,33 @@ func portDir(p *fabric.Port) Dir {
 			"state": text("%d: %s", s.State, state), "phys_state": text("%d: %[1]v", p.Phys()),
 			"rate":     text("%g Gb/sec (%dX %v)", rate.Gbps(), rate.Width, rate.Speed),
 			"cap_mask": text("0x%08x", uint32(p.Caps())), "link_layer": text("InfiniBand"),
-			"gids": fixed(entries{"0": text("%v", p.GID())}), "pkeys": pkeysDir(p), "counters": countersDir(p),
+			"gids": gidsDir(p), "pkeys": pkeysDir(p), "counters": countersDir(p),
 		}
 	}
 }
 
-func pkeysDir(p *fabric.Port) Dir {
+// numbered is a directory with a file for each entry of a table.
+func numbered(size uint16, entry func(uint16) fmt.Stringer) Dir {
 	return func() entries {
-		keys := entries{}
-		for i := range uint16(fabric.PKeyTableSize) {
-			keys[strconv.Itoa(int(i))] = text("%v", p.PKey(i))
+		files := entries{}
+		for i := range size {
+			files[strconv.Itoa(int(i))] = text("%v", entry(i))
 		}
-		return keys
+		return files
 	}
+}
+
+func gidsDir(p *fabric.Port) Dir {
+	return numbered(fabric.GIDTableSize, func(i uint16) fmt.Stringer {
+		if i == 0 {
+			return p.GID()
+		}
+		return ib.GID{}
+	})
+}
+
+func pkeysDir(p *fabric.Port) Dir {
+	return numbered(fabric.PKeyTableSize, func(i uint16) fmt.Stringer { return p.PKey(i) })
 }
 
 func countersDir(p *fabric.Port) Dir {

@@ -104,7 +104,7 @@ func (r *request) queryPort(in *abi.QueryPort) (abi.PortAttr, error) {
 	}
 	s := p.Settings()
 	return abi.PortAttr{
-		Caps: p.Caps(), MaxMessage: hca.MaxMessage, GIDs: 1, PKeys: fabric.PKeyTableSize, VLs: 1, LinkLayer: infiniBand,
+		Caps: p.Caps(), MaxMessage: hca.MaxMessage, GIDs: fabric.GIDTableSize, PKeys: fabric.PKeyTableSize, VLs: 1, LinkLayer: infiniBand,
 		PKeyViolations: uint32(p.Violations.PKey), QKeyViolations: uint32(p.Violations.QKey),
 		LID: s.LID, LMC: s.LMC, SMLID: s.SMLID, SMSL: s.SMSL, SubnetTimeout: s.SubnetTimeout,
 		State: s.State, Phys: p.Phys(), MaxMTU: fabric.MTUCap, MTU: s.MTU,
@@ -120,8 +120,11 @@ func (r *request) queryGID() error {
 	if err != nil {
 		return err
 	}
-	if index := r.attr(abi.AttrGIDIndex).Data; index != 0 || uint32(r.attr(abi.AttrGIDFlags).Data) != 0 {
-		return cause.Refuse(op, unix.EINVAL, "a port has only GID 0, and there are no flags")
+	switch index := r.attr(abi.AttrGIDIndex).Data; {
+	case index >= fabric.GIDTableSize || uint32(r.attr(abi.AttrGIDFlags).Data) != 0:
+		return cause.Refuse(op, unix.EINVAL, "a GID table has %d entries, and there are no flags", fabric.GIDTableSize)
+	case index != 0:
+		return unix.ENODATA
 	}
 	return r.output(abi.AttrGIDEntry, gidEntry(p))
 }
