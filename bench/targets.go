@@ -1,0 +1,24 @@
+//go:build linux
+
+package main
+
+const (
+	direct = ""
+	engine = "--no-direct"
+	bulk   = 64 << 10
+)
+
+func targets() []target {
+	copyRate := bareCopy(bulk)
+	writeLatency := latency("ib_write_lat", direct)
+	return []target{
+		{"data", writeLatency, polledTCP(), atMost, 0.2},
+		{"data", writeLatency, bareWrite(), atMost, 1.5},
+		{"data", bandwidth("ib_write_bw", direct, bulk), copyRate, atLeast, 0.6},
+		{"data", bandwidth("ib_write_bw", engine, bulk), copyRate, atLeast, 0.25},
+		{"data", latency("ib_write_lat", engine), blockingTCP(), atMost, 1},
+		{"cost", startTime(), nil, atMost, 100},
+		{"cost", startMemory(), nil, atMost, 40},
+		{"cost", idleLoad(), nil, atMost, 1},
+	}
+}
