@@ -165,7 +165,8 @@ while (got := s.sigwaitinfo(wanted)).si_signo != s.SIGTERM:
 
 func TestJobControl(t *testing.T) {
 	term, _ := onTerminal(t, "exec bash --norc --noediting -i")
-	term.await("verbena run -- sh -c 'echo started; read line; echo read $line; exit 3'\n", "started")
+	// The quotes keep the terminal's echo of the command from passing for its output.
+	term.await("verbena run -- sh -c 'echo start\"\"ed; read line; echo read $line; exit 3'\n", "started")
 	term.await("\x1a", "Stopped")
 	term.await("fg\n", "verbena run")
 	term.await("on\n", "read on")

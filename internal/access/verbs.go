@@ -4,15 +4,21 @@ import (
 	"github.com/verbena-ib/verbena/internal/hca"
 )
 
-// The objects of verbs.
 type (
-	PD  = Resource[hca.PD]
-	MR  = Resource[*hca.MR]
-	MW  = Resource[*hca.MW]
-	CQ  = Resource[*hca.CQ]
+	// PD is a protection domain.
+	PD = Resource[hca.PD]
+	// MR is a memory region.
+	MR = Resource[*hca.MR]
+	// MW is a memory window.
+	MW = Resource[*hca.MW]
+	// CQ is a completion queue.
+	CQ = Resource[*hca.CQ]
+	// SRQ is a shared receive queue.
 	SRQ = Resource[*hca.SRQ]
-	QP  = Resource[*hca.QP]
-	AH  = Resource[*hca.AH]
+	// QP is a queue pair.
+	QP = Resource[*hca.QP]
+	// AH is an address handle.
+	AH = Resource[*hca.AH]
 )
 
 // newResource makes an object around what build returns.

@@ -64,8 +64,9 @@ func (r *ring[T]) add() *T {
 }
 
 func (wr *SendWR) copyFrom(from *SendWR) {
-	sges, inline := append(wr.SGEs[:0], from.SGEs...), append(wr.Inline[:0], from.Inline...)
+	sges, inline := wr.SGEs[:0], wr.Inline[:0]
 	*wr = *from
+	sges, inline = append(sges, from.SGEs...), append(inline, from.Inline...)
 	wr.SGEs, wr.Inline = sges, inline
 }
 

@@ -35,7 +35,7 @@ func (s *sweep) discover(ctx context.Context) error {
 			return err
 		}
 	}
-	for i := 0; i < len(s.nodes); i++ {
+	for i := 0; i != len(s.nodes); i++ { // the list grows
 		if n := s.nodes[i]; n.isSwitch {
 			for _, p := range n.ports[1:] {
 				if err := s.cross(ctx, p); err != nil {

@@ -52,14 +52,37 @@ type IoctlHeader struct {
 // AttrID numbers the attributes of one method.
 type AttrID uint16
 
-// The attributes of MethodInvokeWrite, of the GID queries and of MethodAdviseMR.
+// The attributes of MethodInvokeWrite.
 const (
-	AttrCoreIn, AttrCoreOut, AttrWriteCommand AttrID = 0, 1, 2
-	AttrDriverIn, AttrDriverOut               AttrID = 0x1000, 0x1001
+	AttrCoreIn AttrID = iota
+	AttrCoreOut
+	AttrWriteCommand
+	AttrDriverIn  AttrID = 0x1000
+	AttrDriverOut AttrID = 0x1001
+)
 
-	AttrGIDPort, AttrGIDIndex, AttrGIDFlags, AttrGIDEntry                AttrID = 0, 1, 2, 3
-	AttrTableEntrySize, AttrTableFlags, AttrTableEntries, AttrTableCount AttrID = 0, 1, 2, 3
-	AttrAdvisePD, AttrAdvice, AttrAdviseFlags, AttrAdviseSGEs            AttrID = 0, 1, 2, 3
+// The attributes of the query of one GID.
+const (
+	AttrGIDPort AttrID = iota
+	AttrGIDIndex
+	AttrGIDFlags
+	AttrGIDEntry
+)
+
+// The attributes of the query of the GID table.
+const (
+	AttrTableEntrySize AttrID = iota
+	AttrTableFlags
+	AttrTableEntries
+	AttrTableCount
+)
+
+// The attributes of MethodAdviseMR.
+const (
+	AttrAdvisePD AttrID = iota
+	AttrAdvice
+	AttrAdviseFlags
+	AttrAdviseSGEs
 )
 
 // AttrMandatory is the flag of an attribute that may not be ignored.

@@ -20,14 +20,14 @@ import (
 // siginfo to a pipe.
 
 // signalPipe is the descriptor that the handler writes to.
-var signalPipe int
+var signalPipe int //nolint:unused // the assembly reads it
 
 // handlers returns the addresses of the handler and of its way back.
 func handlers() (handler, restorer uintptr)
 
 // The assembly that handlers points to, which Go never calls.
-func onSignal()
-func afterSignal()
+func onSignal()    //nolint:unused // go vet wants it declared
+func afterSignal() //nolint:unused // likewise
 
 // siginfo is the start of siginfo_t.
 type siginfo struct {

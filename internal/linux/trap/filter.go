@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Marker, in the sixth argument, which no call on a path has, lets such a call
-// pass without being caught. The preloaded library sets it for ordinary paths.
+// Marker lets a call on a path pass without being caught. It goes in the sixth
+// argument, which no such call has. The preloaded library sets it for ordinary paths.
 const Marker = 0x76657262656e6121
 
 // rdmaIoctlType is the type byte of the ioctls of RDMA devices.

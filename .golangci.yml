@@ -1,0 +1,28 @@
+version: "2"
+run:
+  tests: true
+linters:
+  default: standard
+  enable:
+    - copyloopvar
+    - durationcheck
+    - errorlint
+    - gocritic
+    - intrange
+    - misspell
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  exclusions:
+    presets:
+      - std-error-handling
+    rules:
+      - linters: [revive]
+        text: QPs should be .*QPS # queue pairs, not queries a second
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
