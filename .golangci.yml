@@ -23,6 +23,9 @@ linters:
     rules:
       - linters: [revive]
         text: QPs should be .*QPS # queue pairs, not queries a second
+      - linters: [revive, staticcheck]
+        path: _test\.go
+        text: dot.imports # of fabrictest
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -52,8 +52,8 @@ func setUpAndRun(m *testing.M) (status int, err error) {
 	cc := append([]string{"cc", "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-Wl,-z,now"}, sources...)
 	for _, argv := range [][]string{
 		append(build, "-o", bin+"/verbena", "../cmd/verbena"),
-		slices.Concat(cc, []string{"-libverbs", "-o", bin + "/scenario"}),
-		slices.Concat(cc, []string{"-libverbs", "-fsanitize=address", "-o", bin + "/scenario-asan"}),
+		slices.Concat(cc, []string{"-libverbs", "-libumad", "-o", bin + "/scenario"}),
+		slices.Concat(cc, []string{"-libverbs", "-libumad", "-fsanitize=address", "-o", bin + "/scenario-asan"}),
 		{"chmod", "-R", "a+rwX", bin},
 	} {
 		if output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
@@ -76,9 +76,11 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// prelude starts every script. `listening PORT` waits for a TCP server.
+// prelude starts every script. `listening PORT` waits for a TCP server, and
+// `await COMMAND` until a command succeeds.
 const prelude = `set -e
 listening() { until grep -q ":$(printf %04X "$1") 0*:0000 0A" /proc/net/tcp /proc/net/tcp6 2>/dev/null; do sleep 0.01; done; }
+await() { until eval "$*" >/dev/null 2>&1; do sleep 0.02; done; }
 `
 
 // command returns a script for sh, with a directory of its own that is also its

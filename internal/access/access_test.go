@@ -32,7 +32,7 @@ func must[T any](v T, err error) T {
 func adapters(n int) (all []*hca.Adapter) {
 	net, numbers := new(fabric.Network), new(hca.Numbers)
 	for i := range n {
-		spec := fabric.NodeSpec{Name: fmt.Sprint("hca", i), Type: ib.NodeCA, Ports: make([]fabric.PortSpec, 2)}
+		spec := fabric.NodeSpec{Name: fmt.Sprint("hca", i), Identity: ib.Identity{Type: ib.NodeCA}, Ports: make([]fabric.PortSpec, 2)}
 		all = append(all, hca.New(net.NewNode(spec), numbers))
 	}
 	return all
@@ -115,7 +115,7 @@ func populate(c *access.Context) (made []object, err error) {
 }
 
 func open(host *access.Host, adapter *hca.Adapter, s hca.Storage, onEvent hca.PortHandler) *access.Context {
-	return must(must(host.Add(adapter.String(), adapter)).Open("test", s, onEvent))
+	return must(must(host.Add(adapter.String(), adapter)).Open(access.Owner{}, s, onEvent))
 }
 
 // Case 1: any number of adapters start in any order, each with its own QP0 and QP1.
@@ -156,13 +156,13 @@ func TestAFailedStartLeavesNothing(t *testing.T) {
 		}
 		_, err := host.Add("hca1", all[1])
 		if err == nil {
-			if step < 15 {
+			if step < 12 {
 				t.Errorf("starting took only %d steps", step-1)
 			}
 			return
 		}
-		if !errors.Is(err, syscall.ENOMEM) || second.Objects() != 0 || !slices.Equal(host.Devices(), []*access.Device{first}) {
-			t.Fatalf("step %d: %v, leaving %d objects and the adapters %v", step, err, second.Objects(), host.Devices())
+		if !errors.Is(err, syscall.ENOMEM) || len(second.Contexts()) != 0 || !slices.Equal(host.Devices(), []*access.Device{first}) {
+			t.Fatalf("step %d: %v, leaving %d contexts and the adapters %v", step, err, len(second.Contexts()), host.Devices())
 		}
 		must(host.Add("hca1", all[1]))
 	}

@@ -6,11 +6,11 @@ package access
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
@@ -49,15 +49,17 @@ func (h *Host) Device(name string) *Device {
 
 // Device is an adapter that is present in a host.
 type Device struct {
-	Host    *Host
-	Name    string
-	Index   int // the lowest that was free on the host
-	Adapter *hca.Adapter
+	Host  *Host
+	Name  string
+	Index int // the lowest that was free on the host
+	// FirstPort numbers its ports among the host's: the lowest run that was free.
+	FirstPort int
+	Adapter   *hca.Adapter
 
 	detach   []func()
 	contexts []*Context
-	counts   [kinds]int
-	reserved [kinds]int // what the clients made, which the limits leave out
+	counts   [kinds]int // but for the stack's own objects
+	serial   uint64
 	removed  bool
 }
 
@@ -70,6 +72,11 @@ func (h *Host) Add(name string, adapter *hca.Adapter) (*Device, error) {
 	for d.Index < len(h.devices) && h.devices[d.Index].Index == d.Index {
 		d.Index++
 	}
+	for _, other := range slices.SortedFunc(slices.Values(h.devices), func(a, b *Device) int { return a.FirstPort - b.FirstPort }) {
+		if d.FirstPort+len(d.Ports()) > other.FirstPort {
+			d.FirstPort = other.FirstPort + len(other.Ports())
+		}
+	}
 	h.devices = slices.Insert(h.devices, d.Index, d)
 	adapter.OnPortEvent = d.broadcast
 	for _, client := range h.clients {
@@ -80,9 +87,14 @@ func (h *Host) Add(name string, adapter *hca.Adapter) (*Device, error) {
 		}
 		d.detach = append(d.detach, detach)
 	}
-	d.reserved = d.counts
 	return d, nil
 }
+
+// Ports returns the adapter's end ports.
+func (d *Device) Ports() []*fabric.Port { return d.Adapter.Node.EndPorts() }
+
+// Contexts returns the contexts that are open, oldest first.
+func (d *Device) Contexts() []*Context { return slices.Clone(d.contexts) }
 
 func (d *Device) String() string { return d.Adapter.String() }
 
@@ -104,14 +116,13 @@ func (d *Device) Remove() {
 			c.onEvent(hca.EventDeviceFatal, 0)
 		}
 	}
-	d.Adapter.OnPortEvent, d.reserved = nil, [kinds]int{}
+	d.Adapter.OnPortEvent = nil
 }
 
-// Objects returns the number of objects on the adapter, but for those that the
-// clients made as they attached.
+// Objects returns the number of objects on the adapter, but for the stack's own.
 func (d *Device) Objects() (n int) {
-	for kind, count := range d.counts {
-		n += count - d.reserved[kind]
+	for _, count := range d.counts {
+		n += count
 	}
 	return n
 }
@@ -133,44 +144,4 @@ func (d *Device) check(op string) error {
 		return d.Host.Fault(d, op)
 	}
 	return nil
-}
-
-// Context is one user's session with one adapter.
-type Context struct {
-	Device *Device
-	Owner  string // names the user in causes, such as "pid 412"
-
-	storage hca.Storage
-	onEvent hca.PortHandler
-	objects map[*Object]struct{}
-	serial  uint64
-	closed  bool
-}
-
-// Open starts a context whose queues come from storage. onEvent may be nil.
-func (d *Device) Open(owner string, storage hca.Storage, onEvent hca.PortHandler) (*Context, error) {
-	if err := d.check("open device"); err != nil {
-		return nil, err
-	}
-	c := &Context{Device: d, Owner: owner, storage: storage, onEvent: onEvent, objects: map[*Object]struct{}{}}
-	d.contexts = append(d.contexts, c)
-	return c, nil
-}
-
-// Check refuses a call on a context that can take none.
-func (c *Context) Check(op string) error {
-	if c.closed && !c.Device.removed {
-		return cause.Refuse(op, syscall.EBADF, "the context is closed")
-	}
-	return c.Device.check(op)
-}
-
-// Close destroys all of the context's objects. Closing it again does nothing.
-func (c *Context) Close() {
-	c.closed = true
-	// An object is always newer than those that it uses.
-	for _, o := range slices.SortedFunc(maps.Keys(c.objects), newestFirst) {
-		o.release()
-	}
-	c.Device.contexts = slices.DeleteFunc(c.Device.contexts, func(other *Context) bool { return other == c })
 }

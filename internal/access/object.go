@@ -23,15 +23,24 @@ const (
 	KindSRQ
 	KindQP
 	KindAH
+	KindPool  // of MAD buffers
+	KindAgent // of the MAD layer
+	KindConnection
 	kinds
 )
 
-func (k Kind) String() string { return [kinds]string{"PD", "MR", "MW", "CQ", "SRQ", "QP", "AH"}[k] }
+func (k Kind) String() string {
+	return [kinds]string{"PD", "MR", "MW", "CQ", "SRQ", "QP", "AH", "MAD pool", "MAD agent", "CM ID"}[k]
+}
 
 // Limit returns how many objects of the kind an adapter can have.
 func (k Kind) Limit() int {
-	return [kinds]int{hca.MaxPDs, hca.MaxMRs, hca.MaxMWs, hca.MaxCQs, hca.MaxSRQs, hca.MaxQPs, hca.MaxAHs}[k]
+	const software = 1 << 16
+	return cmp.Or([kinds]int{hca.MaxPDs, hca.MaxMRs, hca.MaxMWs, hca.MaxCQs, hca.MaxSRQs, hca.MaxQPs, hca.MaxAHs}[k], software)
 }
+
+// Counterpart is what an object stands for, in the adapter or in a client.
+type Counterpart interface{ Destroy() }
 
 // Object is what all objects have in common: a place in their context's tree.
 type Object struct {
@@ -42,7 +51,7 @@ type Object struct {
 	uses   []*Object
 	users  map[*Object]struct{}
 	held   func() string // names a user that the tree cannot know of; may be nil
-	free   func()
+	part   Counterpart
 	gone   bool
 }
 
@@ -54,6 +63,21 @@ func (o *Object) String() string {
 	}
 	return fmt.Sprintf("%v %d", o.kind, o.serial)
 }
+
+// Kind returns the object's kind.
+func (o *Object) Kind() Kind { return o.kind }
+
+// Serial numbers an adapter's objects and contexts, from 1.
+func (o *Object) Serial() uint64 { return o.serial }
+
+// Uses returns the objects that this one holds.
+func (o *Object) Uses() []*Object { return slices.Clone(o.uses) }
+
+// Users returns how many objects hold this one.
+func (o *Object) Users() int { return len(o.users) }
+
+// Counterpart returns what the object stands for. It is valid until Gone.
+func (o *Object) Counterpart() Counterpart { return o.part }
 
 // create is the one way in which objects come to be. Everything that can fail
 // comes before build, which must itself leave nothing behind if it fails.
@@ -72,14 +96,14 @@ func (c *Context) create(o *Object, kind Kind, build func() error, uses ...*Obje
 			return cause.Refuse(op, syscall.EINVAL, "%v has been destroyed", used)
 		}
 	}
-	if d.counts[kind]-d.reserved[kind] >= kind.Limit() {
+	if !c.Owner.isStack() && d.counts[kind] >= kind.Limit() {
 		return cause.Refuse(op, syscall.ENOMEM, "%v has reached its limit of %d", d, kind.Limit())
 	}
 	if err := build(); err != nil {
 		return err
 	}
-	c.serial++
-	o.ctx, o.kind, o.serial, o.uses = c, kind, c.serial, uses
+	d.serial++
+	o.ctx, o.kind, o.serial, o.uses = c, kind, d.serial, uses
 	for _, used := range uses {
 		if used.users == nil {
 			used.users = map[*Object]struct{}{}
@@ -87,7 +111,7 @@ func (c *Context) create(o *Object, kind Kind, build func() error, uses ...*Obje
 		used.users[o] = struct{}{}
 	}
 	c.objects[o] = struct{}{}
-	d.counts[kind]++
+	c.count(kind, 1)
 	return nil
 }
 
@@ -116,12 +140,12 @@ func (o *Object) Destroy() error {
 
 func (o *Object) release() {
 	o.gone = true
-	o.free()
+	o.part.Destroy()
 	for _, used := range o.uses {
 		delete(used.users, o)
 	}
 	delete(o.ctx.objects, o)
-	o.ctx.Device.counts[o.kind]--
+	o.ctx.count(o.kind, -1)
 }
 
 // Gone reports whether the object has been destroyed, by whomever.

@@ -21,8 +21,8 @@ type (
 	AH = Resource[*hca.AH]
 )
 
-// newResource makes an object around what build returns.
-func newResource[T interface{ Destroy() }](c *Context, kind Kind, build func(*hca.Adapter) (T, error), uses ...*Object) (*Resource[T], error) {
+// NewResource makes an object around what build returns.
+func NewResource[T Counterpart](c *Context, kind Kind, build func(*hca.Adapter) (T, error), uses ...*Object) (*Resource[T], error) {
 	r := new(Resource[T])
 	err := c.create(&r.Object, kind, func() (err error) {
 		r.hw, err = build(c.Device.Adapter)
@@ -31,19 +31,19 @@ func newResource[T interface{ Destroy() }](c *Context, kind Kind, build func(*hc
 	if err != nil {
 		return nil, err
 	}
-	r.free = r.hw.Destroy
+	r.part = r.hw
 	return r, nil
 }
 
 // NewPD makes a protection domain.
 func (c *Context) NewPD() (*PD, error) {
-	return newResource(c, KindPD, func(a *hca.Adapter) (hca.PD, error) { return a.NewPD(), nil })
+	return NewResource(c, KindPD, func(a *hca.Adapter) (hca.PD, error) { return a.NewPD(), nil })
 }
 
 // NewMR registers a region in pd.
 func (c *Context) NewMR(pd *PD, region hca.Region) (*MR, error) {
 	region.PD = pd.hw
-	mr, err := newResource(c, KindMR, func(a *hca.Adapter) (*hca.MR, error) { return a.Register(region) }, &pd.Object)
+	mr, err := NewResource(c, KindMR, func(a *hca.Adapter) (*hca.MR, error) { return a.Register(region) }, &pd.Object)
 	if err != nil {
 		return nil, err
 	}
@@ -59,23 +59,23 @@ func (c *Context) NewMR(pd *PD, region hca.Region) (*MR, error) {
 
 // NewMW makes a memory window.
 func (c *Context) NewMW(pd *PD, typ hca.WindowType) (*MW, error) {
-	return newResource(c, KindMW, func(a *hca.Adapter) (*hca.MW, error) { return a.NewWindow(pd.hw, typ) }, &pd.Object)
+	return NewResource(c, KindMW, func(a *hca.Adapter) (*hca.MW, error) { return a.NewWindow(pd.hw, typ) }, &pd.Object)
 }
 
 // NewAH makes an address handle.
 func (c *Context) NewAH(pd *PD, path hca.Path) (*AH, error) {
-	return newResource(c, KindAH, func(a *hca.Adapter) (*hca.AH, error) { return a.NewAH(pd.hw, path) }, &pd.Object)
+	return NewResource(c, KindAH, func(a *hca.Adapter) (*hca.AH, error) { return a.NewAH(pd.hw, path) }, &pd.Object)
 }
 
 // NewCQ makes a completion queue.
 func (c *Context) NewCQ(config hca.CQConfig) (*CQ, error) {
-	return newResource(c, KindCQ, func(a *hca.Adapter) (*hca.CQ, error) { return a.NewCQ(c.storage, config) })
+	return NewResource(c, KindCQ, func(a *hca.Adapter) (*hca.CQ, error) { return a.NewCQ(c.storage, config) })
 }
 
 // NewSRQ makes a shared receive queue in pd.
 func (c *Context) NewSRQ(pd *PD, config hca.SRQConfig) (*SRQ, error) {
 	config.PD = pd.hw
-	return newResource(c, KindSRQ, func(a *hca.Adapter) (*hca.SRQ, error) { return a.NewSRQ(c.storage, config) }, &pd.Object)
+	return NewResource(c, KindSRQ, func(a *hca.Adapter) (*hca.SRQ, error) { return a.NewSRQ(c.storage, config) }, &pd.Object)
 }
 
 // QPParts are the objects that a QP uses. Only SRQ may be nil.
@@ -88,12 +88,12 @@ type QPParts struct {
 // NewQP makes a queue pair. The parts take the place of config's.
 func (c *Context) NewQP(parts QPParts, config hca.QPConfig) (*QP, error) {
 	config.PD, config.SendCQ, config.RecvCQ, config.SRQ = parts.PD.hw, parts.SendCQ.hw, parts.RecvCQ.hw, nil
-	config.Owner = c.Owner
+	config.Owner = c.Owner.String()
 	uses := []*Object{&parts.PD.Object, &parts.SendCQ.Object, &parts.RecvCQ.Object}
 	if parts.SRQ != nil {
 		config.SRQ, uses = parts.SRQ.hw, append(uses, &parts.SRQ.Object)
 	}
-	qp, err := newResource(c, KindQP, func(a *hca.Adapter) (*hca.QP, error) { return a.NewQP(c.storage, config) }, uses...)
+	qp, err := NewResource(c, KindQP, func(a *hca.Adapter) (*hca.QP, error) { return a.NewQP(c.storage, config) }, uses...)
 	if err != nil {
 		return nil, err
 	}

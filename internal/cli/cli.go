@@ -30,7 +30,7 @@ func Main(args []string) int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(append(systemCommands(), versionCommand())...)
+	root.AddCommand(append(systemCommands(), checkCommand(), topologyCommand(), versionCommand())...)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteC()
 	if err == nil {

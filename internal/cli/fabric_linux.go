@@ -1,37 +1,36 @@
 package cli
 
 import (
-	"errors"
+	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/verbena-ib/verbena/internal/topology"
+	"github.com/verbena-ib/verbena/internal/cluster"
 )
 
 // fabricFlags are the flags of the commands that start a fabric.
 type fabricFlags struct {
-	cmd             *cobra.Command
-	file, host      string
-	hosts, adapters int
-	noDirect        bool
+	*shapeFlags
+	host, manager string
+	noDirect      bool
 }
 
 func addFabricFlags(cmd *cobra.Command) *fabricFlags {
-	f, flags := &fabricFlags{cmd: cmd}, cmd.Flags()
-	flags.StringVarP(&f.file, "file", "f", "", "read the fabric from `FILE`")
-	flags.IntVar(&f.hosts, "hosts", topology.DefaultHosts, "make a fat tree of `N` hosts")
-	flags.IntVar(&f.adapters, "hcas", topology.DefaultAdapters, "give each host `N` adapters")
+	f, flags := &fabricFlags{shapeFlags: addShapeFlags(cmd)}, cmd.Flags()
 	flags.StringVar(&f.host, "host", "", "start on `HOST` (default the first)")
+	flags.StringVar(&f.manager, "sm", "builtin", "the subnet manager: `builtin`, or none to leave the ports to yours")
 	flags.BoolVar(&f.noDirect, "no-direct", false, "send all traffic through the engine")
 	return f
 }
 
-func (f *fabricFlags) description() (*topology.Fabric, error) {
-	switch given := f.cmd.Flags().Changed; {
-	case !given("file"):
-		return topology.FatTree(f.hosts, f.adapters)
-	case given("hosts") || given("hcas"):
-		return nil, errors.New("give either -f, or --hosts and --hcas")
+func (f *fabricFlags) start(ctx context.Context) (*cluster.Cluster, error) {
+	if f.manager != "builtin" && f.manager != "none" {
+		return nil, fmt.Errorf("--sm is builtin or none, not %q", f.manager)
 	}
-	return topology.Load(f.file)
+	description, err := f.description()
+	if err != nil {
+		return nil, err
+	}
+	return cluster.Start(ctx, description, cluster.Options{NoManager: f.manager == "none"})
 }

@@ -71,13 +71,12 @@ func run(ctx context.Context, flags *fabricFlags, argv []string) error {
 		return errors.New("this is already inside a fabric, and fabrics do not nest; " +
 			"run the command as it is, or on another host with 'verbena on HOST', or leave this fabric first")
 	}
-	description, err := flags.description()
 	_, kernelErr := launch.CheckKernel()
 	_, ptraceErr := launch.CheckPtrace()
-	if err := cmp.Or(err, kernelErr, ptraceErr); err != nil {
+	if err := cmp.Or(kernelErr, ptraceErr); err != nil {
 		return err
 	}
-	c, err := cluster.Start(ctx, description)
+	c, err := flags.start(ctx)
 	if err != nil {
 		return err
 	}
@@ -111,7 +110,7 @@ func runOn(c *cluster.Cluster, flags *fabricFlags, argv []string) (status unix.W
 	config.Control = func(conn *os.File) { go server.Serve(conn) }
 	k := kernel.New(config)
 	server.Status = func() control.FabricStatus {
-		k.Uverbs.Reap()
+		k.Closings.Reap()
 		return control.FabricStatus{Direct: config.Direct, DirectMessages: k.Uverbs.Direct.Carried()}
 	}
 	if _, err := unix.IoctlGetTermios(unix.Stdin, unix.TCGETS); err == nil && flags.cmd.Name() == "shell" {

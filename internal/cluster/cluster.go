@@ -3,35 +3,41 @@ package cluster
 
 import (
 	"context"
+	"slices"
 
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/hca"
-	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/mad"
 	"github.com/verbena-ib/verbena/internal/sm"
 	"github.com/verbena-ib/verbena/internal/topology"
 )
 
+// Options are the choices that a description leaves open.
+type Options struct {
+	// NoManager leaves the ports in Initializing until a program manages them.
+	NoManager bool
+}
+
 // Cluster is a running fabric. Using its parts needs Net's Loop held.
 type Cluster struct {
-	Net      *fabric.Network
-	Hosts    []*access.Host
-	Switches []*fabric.Node
-	MAD      *mad.Layer
+	Net               *fabric.Network
+	Hosts             []*access.Host
+	Switches, Routers []*fabric.Node
+	MAD               *mad.Layer
+	Manager           *sm.Manager // nil with NoManager
 
 	numbers hca.Numbers
-	manager *mad.Port    // where the subnet manager runs
-	managed *access.Host // the switch that it runs on, if it runs on one
+	managed *access.Host // the switch that the manager runs on, if it runs on one
 }
 
 // Start builds a fabric and has the subnet manager bring it up. Ports that the
 // manager cannot reach wait in the state that their cable gives them.
-func Start(ctx context.Context, description *topology.Fabric) (*Cluster, error) {
+func Start(ctx context.Context, description *topology.Fabric, options Options) (*Cluster, error) {
 	c := &Cluster{Net: new(fabric.Network), MAD: new(mad.Layer)}
 	var err error
-	if c.Net.Do(func() { err = c.build(description) }); err == nil {
-		err = c.Sweep(ctx)
+	if c.Net.Do(func() { err = c.build(description, options) }); err == nil {
+		err = c.Settled(ctx)
 	}
 	if err != nil {
 		c.Close()
@@ -40,13 +46,19 @@ func Start(ctx context.Context, description *topology.Fabric) (*Cluster, error) 
 	return c, nil
 }
 
-// Sweep has the subnet manager go over the fabric. It takes the Loop itself.
-func (c *Cluster) Sweep(ctx context.Context) error { return sm.Sweep(ctx, c.manager) }
+// Settled waits until the built-in manager has dealt with all that it has heard
+// of. It takes the Loop itself.
+func (c *Cluster) Settled(ctx context.Context) error {
+	if c.Manager == nil {
+		return nil
+	}
+	return c.Manager.Settled(ctx)
+}
 
-func (c *Cluster) build(description *topology.Fabric) error {
+func (c *Cluster) build(description *topology.Fabric, options Options) error {
 	nodes := map[*topology.Node]*hca.Adapter{}
-	newNode := func(n *topology.Node, name string, typ ib.NodeType) *hca.Adapter {
-		spec := fabric.NodeSpec{Name: name, Type: typ, GUID: n.GUID, Description: n.Description}
+	newNode := func(n *topology.Node, name string) *hca.Adapter {
+		spec := fabric.NodeSpec{Name: name, Identity: n.Identity, Port0: fabric.PortSpec(n.Port0)}
 		for _, p := range n.Ports {
 			spec.Ports = append(spec.Ports, fabric.PortSpec(p))
 		}
@@ -57,64 +69,65 @@ func (c *Cluster) build(description *topology.Fabric) error {
 		host := access.NewHost(h.Name, c.MAD)
 		c.Hosts = append(c.Hosts, host)
 		for _, a := range h.Adapters {
-			if _, err := host.Add(a.Name, newNode(a, h.Name+"/"+a.Name, ib.NodeCA)); err != nil {
+			if _, err := host.Add(a.Name, newNode(a, h.Name+"/"+a.Name)); err != nil {
 				return err
 			}
 		}
 	}
 	for _, s := range description.Switches {
-		c.Switches = append(c.Switches, newNode(s, s.Name, ib.NodeSwitch).Node)
+		c.Switches = append(c.Switches, newNode(s, s.Name).Node)
+	}
+	for _, r := range description.Routers {
+		c.Routers = append(c.Routers, newNode(r, r.Name).Node)
 	}
 	for _, cable := range description.Cables {
 		fabric.Connect(nodes[cable[0].Node].Node.Port(cable[0].Port), nodes[cable[1].Node].Node.Port(cable[1].Port))
 	}
-
-	if len(description.Switches) == 0 {
-		c.manageFrom(c.firstCabledPort())
+	switch {
+	case options.NoManager:
 		return nil
+	case len(description.Switches) == 0:
+		return c.manageFrom(c.firstCabledPort())
 	}
 	first := description.Switches[0]
 	c.managed = access.NewHost(first.Name, c.MAD)
-	if _, err := c.managed.Add(first.Name, nodes[first]); err != nil {
+	d, err := c.managed.Add(first.Name, nodes[first])
+	if err != nil {
 		return err
 	}
-	c.manageFrom(nodes[first].Node.Port(0))
-	return nil
+	return c.manageFrom(d, d.Ports()[0])
 }
 
 // firstCabledPort returns the first adapter port that has a cable or, if none
 // has, the first of all.
-func (c *Cluster) firstCabledPort() *fabric.Port {
+func (c *Cluster) firstCabledPort() (*access.Device, *fabric.Port) {
 	for _, h := range c.Hosts {
 		for _, d := range h.Devices() {
-			for _, p := range d.Adapter.Node.EndPorts() {
+			for _, p := range d.Ports() {
 				if p.Peer() != nil {
-					return p
+					return d, p
 				}
 			}
 		}
 	}
-	return c.Hosts[0].Devices()[0].Adapter.Port(1)
+	d := c.Hosts[0].Devices()[0]
+	return d, d.Ports()[0]
 }
 
-func (c *Cluster) manageFrom(port *fabric.Port) {
-	s := port.Settings()
-	s.IsSM = true
-	port.Configure(s)
-	c.manager = c.MAD.Port(port)
+func (c *Cluster) manageFrom(d *access.Device, port *fabric.Port) (err error) {
+	c.Manager, err = sm.Start(d, c.MAD.Port(port))
+	return err
 }
 
 // Close removes every adapter and stops the timers. It takes the Loop itself.
 func (c *Cluster) Close() {
 	c.Net.Do(func() {
-		for _, h := range append([]*access.Host{c.managed}, c.Hosts...) {
-			if h == nil {
-				continue
-			}
+		c.Net.Close()
+		for _, h := range slices.DeleteFunc(append([]*access.Host{c.managed}, c.Hosts...), func(h *access.Host) bool { return h == nil }) {
 			for _, d := range h.Devices() {
 				d.Remove()
 			}
 		}
-		c.Net.Close()
 	})
+	_ = c.Settled(context.Background()) // which cannot end
 }

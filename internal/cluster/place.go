@@ -45,9 +45,10 @@ func (c *Cluster) Ports(place string) ([]*fabric.Port, error) {
 		return all, nil
 	}
 	for _, s := range c.Switches {
-		for num := range int(s.NumPorts()) + 1 {
-			all = append(all, s.Port(ib.PortNum(num)))
-		}
+		all = append(append(all, s.Port(0)), s.Ports()...)
+	}
+	for _, r := range c.Routers {
+		all = append(all, r.Ports()...)
 	}
 	for _, matches := range []matcher{byName, byGUID} {
 		if found := match(all, place, matches); len(found) > 0 {

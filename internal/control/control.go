@@ -12,6 +12,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/render"
 )
 
 // Op is what a request asks for.
@@ -23,12 +24,14 @@ const (
 	Stat     Op = "stat"
 	Why      Op = "why"
 	Status   Op = "status"
+	Topology Op = "topology"
 )
 
 // Request is a question to a fabric.
 type Request struct {
-	Op    Op
-	Place string
+	Op     Op
+	Place  string
+	Format render.Format
 }
 
 // Response has the field that its request asked for.
@@ -38,6 +41,7 @@ type Response struct {
 	Ports  []Port
 	Causes []cause.Entry
 	Status FabricStatus
+	Text   []byte
 }
 
 // Port is a line of `verbena stat`.
@@ -109,6 +113,8 @@ func (s *Server) answer(request Request) (r Response, err error) {
 		for _, p := range ports {
 			r.Ports = append(r.Ports, describe(p))
 		}
+	case Topology:
+		r.Text, err = render.Fabric(c.Describe(), request.Format)
 	case Why:
 		r.Causes = c.Net.Causes.Entries()
 	case Status:
@@ -126,10 +132,7 @@ func (s *Server) answer(request Request) (r Response, err error) {
 }
 
 func describe(p *fabric.Port) Port {
-	end := p // a switch has one address for all its ports
-	if p.Node.Switch != nil {
-		end = p.Node.Port(0)
-	}
+	end := p.End()
 	port := Port{
 		Place: p.String(), NodeGUID: p.Node.GUID, PortGUID: end.GUID, LID: end.Settings().LID, SMLID: end.Settings().SMLID,
 		State: p.Settings().State.String(), Physical: p.Phys().String(), Rate: p.Rate().String(), Gbps: p.Rate().Gbps(),

@@ -20,37 +20,6 @@ type cable Port
 
 func (c *cable) Carry(p *Packet) { (*Port)(c).arrive(p) }
 
-// Connect plugs a cable into two free ports, which then wait for a subnet manager.
-func Connect(a, b *Port) {
-	a.peer, b.peer = b, a
-	a.link, b.link = (*cable)(b), (*cable)(a)
-	a.rate = a.best.Meet(b.best)
-	b.rate = a.rate
-	a.setState(ib.PortInit)
-	b.setState(ib.PortInit)
-}
-
-// Disconnect pulls the port's cable, if it has one.
-func (p *Port) Disconnect() {
-	if p.peer == nil {
-		return
-	}
-	for _, end := range []*Port{p, p.peer} {
-		end.setState(ib.PortDown)
-		end.link, end.peer, end.rate = nil, nil, end.best
-		end.counters.LinkDowned++
-	}
-}
-
-// Peer returns the other end of the port's cable, or nil.
-func (p *Port) Peer() *Port { return p.peer }
-
-func (p *Port) setState(state ib.PortState) {
-	s := p.settings
-	s.State = state
-	p.Configure(s)
-}
-
 // Impairment makes a link faulty. The chances are for each packet.
 type Impairment struct {
 	Loss, Corrupt, Duplicate, Reorder float64
@@ -119,7 +88,7 @@ func (l *faultyLink) schedule(frame []byte, hops int) {
 func (l *faultyLink) deliver(frame []byte, hops int) {
 	headers, payload, err := wire.Decode(frame)
 	if err != nil {
-		l.to.counters.ReceiveErrors++
+		l.to.counters[ib.ReceiveErrors]++
 		l.to.Node.Net.Causes.Addf("%v dropped a damaged packet: %v", l.to, err)
 		return
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
 	"github.com/verbena-ib/verbena/internal/mem"
+	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 // Network is what the nodes of one fabric share. The zero value is ready.
@@ -30,47 +31,49 @@ type Endpoint interface {
 	Receive(in *Port, p *Packet)
 	// PortChanged reports that a port's settings are no longer old.
 	PortChanged(port *Port, old Settings)
+	// Violated reports a packet that a port has dropped for its key.
+	Violated(port *Port, p *Packet, trap wire.Trap)
 }
 
 // NodeSpec describes a node.
 type NodeSpec struct {
-	Name        string // its place, such as "node1/hca0" or "switch1"
-	Type        ib.NodeType
-	GUID        ib.GUID
-	Description string
-	Ports       []PortSpec // from port 1 on
+	Name string // its place, such as "node1/hca0" or "switch1"
+	ib.Identity
+	Port0 PortSpec   // of a switch
+	Ports []PortSpec // from port 1 on
 }
 
-// PortSpec describes a port. A switch's ports have no GUIDs of their own.
+// PortSpec describes a port. Of a switch's ports, only port 0 has addresses.
 type PortSpec struct {
 	GUID ib.GUID
 	Rate ib.Rate // the best that it can do
+	LID  ib.LID  // what it holds until a subnet manager writes another
+	LMC  ib.LMC
 }
 
 // Node is an adapter or a switch.
 type Node struct {
-	Net         *Network
-	Name        string
-	Type        ib.NodeType
-	GUID        ib.GUID
-	Description string
-	Endpoint    Endpoint // must be set before a cable is plugged in
-	Switch      *Switch  // nil for an adapter
+	Net  *Network
+	Name string
+	ib.Identity
+	Endpoint Endpoint // must be set before a cable is plugged in
+	Switch   *Switch  // nil for an adapter
 
 	ports []*Port // by number; an adapter has no port 0
+	off   bool
 }
 
 // NewNode returns a node with no cables.
 func (n *Network) NewNode(spec NodeSpec) *Node {
-	node := &Node{Net: n, Name: spec.Name, Type: spec.Type, GUID: spec.GUID, Description: spec.Description}
+	node := &Node{Net: n, Name: spec.Name, Identity: spec.Identity}
 	node.ports = make([]*Port, 1+len(spec.Ports))
 	for i, p := range spec.Ports {
 		node.ports[i+1] = newPort(node, ib.PortNum(i+1), p)
 	}
 	if spec.Type == ib.NodeSwitch {
 		node.Switch = &Switch{node: node}
-		node.ports[0] = newPort(node, 0, PortSpec{GUID: spec.GUID, Rate: ib.DefaultRate()})
-		node.ports[0].settings.State = ib.PortInit
+		node.ports[0] = newPort(node, 0, spec.Port0)
+		node.ports[0].settings.State = ib.PortActive
 	}
 	return node
 }
@@ -87,6 +90,9 @@ func (n *Node) Port(num ib.PortNum) *Port {
 	}
 	return n.ports[num]
 }
+
+// Ports returns the ports that take a cable.
+func (n *Node) Ports() []*Port { return n.ports[1:] }
 
 // EndPorts returns the ports that have addresses: all of an adapter's, or a
 // switch's port 0.

@@ -22,6 +22,9 @@ type Packet struct {
 	// counts as never having arrived, and its sender must handle the error.
 	Unreadable error
 
+	// SMP is the payload itself, if the agents on its way may change it in place.
+	SMP *wire.SMP
+
 	hops int // switches passed
 }
 
@@ -52,12 +55,6 @@ func (p *Packet) Singles() iter.Seq[*Packet] {
 type Traffic struct {
 	Packets uint64
 	Words   uint64 // four bytes each, from the LRH to the ICRC
-}
-
-// Add adds more to t.
-func (t *Traffic) Add(more Traffic) {
-	t.Packets += more.Packets
-	t.Words += more.Words
 }
 
 func (p *Packet) traffic() Traffic {

@@ -11,7 +11,9 @@ import (
 const (
 	MTUCap        = ib.MTU4096
 	PKeyTableSize = 128
-	GIDTableSize  = 8 // of which only the first entry is filled
+	// SwitchPKeys is the size of the table of a switch's port that takes a cable.
+	SwitchPKeys  = 32
+	GIDTableSize = 8 // of which only the first entry is filled
 )
 
 // PKeyTable is a port's partition keys.
@@ -25,20 +27,14 @@ type Settings struct {
 	LMC           ib.LMC
 	SMSL          ib.SL
 	MTU           ib.MTU
-	SubnetTimeout uint8
-	IsSM          bool
+	SubnetTimeout ib.Timeout
+	// Services are the capabilities that software has added, such as ib.CapIsSM.
+	Services ib.PortCaps
+	// EnforceIn and EnforceOut have a switch's port drop packets of other partitions.
+	EnforceIn, EnforceOut bool
 	// PKeys is never changed in place. Nil stands for the table that a port
 	// starts with, which holds only the default key.
 	PKeys *PKeyTable
-}
-
-// Counters count what has passed a port, and what has not.
-type Counters struct {
-	Sent, Received Traffic
-	ReceiveErrors  uint64 // damaged or malformed packets
-	SendDiscards   uint64 // the port was not active, or the packet too long
-	RelayErrors    uint64 // a switch had no route
-	LinkDowned     uint64
 }
 
 // Violations counts the packets that an end port refused for their keys.
@@ -51,17 +47,22 @@ type Port struct {
 	GUID       ib.GUID
 	Violations Violations
 
-	best, rate ib.Rate
-	settings   Settings
-	counters   Counters
-	link       Link  // nil without a cable
-	peer       *Port // the cable's other end
+	// Enabled limits what the link settles on when it next trains.
+	Enabled Abilities
+
+	best, rate    ib.Rate
+	disabled, cut bool
+	settings      Settings
+	counters      ib.Counters
+	link          Link  // nil without a cable
+	peer          *Port // the cable's other end
 }
 
 func newPort(node *Node, num ib.PortNum, spec PortSpec) *Port {
 	return &Port{
 		Node: node, Num: num, GUID: spec.GUID, best: spec.Rate, rate: spec.Rate,
-		settings: Settings{State: ib.PortDown, Prefix: ib.LinkLocal, MTU: MTUCap},
+		Enabled:  Abilities{spec.Rate.Width.AndLess(), spec.Rate.Speed.AndLess()},
+		settings: Settings{State: ib.PortDown, Prefix: ib.LinkLocal, MTU: MTUCap, LID: spec.LID, LMC: spec.LMC},
 	}
 }
 
@@ -79,33 +80,46 @@ func (p *Port) Configure(s Settings) {
 	}
 }
 
-// Rate returns the rate of the link, or the port's best if it has none.
-func (p *Port) Rate() ib.Rate { return p.rate }
-
-// Phys returns the physical state.
-func (p *Port) Phys() ib.PhysState {
-	if p.settings.State == ib.PortDown {
-		return ib.PhysPolling
-	}
-	return ib.PhysLinkUp
-}
-
 // Caps returns the capability mask.
 func (p *Port) Caps() ib.PortCaps {
-	caps := ib.CapSystemGUID | ib.CapExtendedSpeeds
-	if p.Node.Switch == nil {
-		caps |= ib.CapAutoMigration
+	caps := ib.CapSystemGUID | ib.CapExtendedSpeeds | ib.CapMask2 | ib.CapTraps | ib.CapCapsTrap | p.settings.Services
+	if p.Node.Switch != nil {
+		return caps | ib.CapMulticastTop | ib.CapSwitchPKeyTrap
 	}
-	if p.settings.IsSM {
-		caps |= ib.CapIsSM
+	return caps | ib.CapAutoMigration | ib.CapReregister
+}
+
+// Offer adds a service to the capability mask, or takes it out.
+func (p *Port) Offer(service ib.PortCaps, offered bool) {
+	s := p.settings
+	if s.Services &^= service; offered {
+		s.Services |= service
 	}
-	return caps
+	p.Configure(s)
+}
+
+// End returns the port whose address stands for this one: on a switch, port 0.
+func (p *Port) End() *Port {
+	if p.Node.Switch != nil {
+		return p.Node.ports[0]
+	}
+	return p
 }
 
 // Counters returns the counters, with all that shortcuts have carried.
-func (p *Port) Counters() Counters {
+func (p *Port) Counters() ib.Counters {
 	p.Node.Net.RecallShortcuts()
 	return p.counters
+}
+
+// ResetCounters zeroes some of the counters.
+func (p *Port) ResetCounters(which wire.CounterSet) {
+	p.Node.Net.RecallShortcuts()
+	for c := range ib.NumCounters {
+		if which.Has(c) {
+			p.counters[c] = 0
+		}
+	}
 }
 
 // GID returns the first entry of the port's GID table.
@@ -132,60 +146,17 @@ func (p *Port) PKey(index uint16) ib.PKey {
 	return 0
 }
 
-// Send sends a packet from an end port.
-func (p *Port) Send(pkt *Packet) {
-	switch {
-	case p.Num == 0:
-		p.Node.Switch.forward(p, pkt)
-	case p.Owns(pkt.DLID) && p.refusal(pkt.VL, pkt.largest()) == "":
-		p.Node.Endpoint.Receive(p, pkt)
-	default:
-		p.Transmit(pkt)
+// PKeyIndex returns the index of a key of a partition, that of a full member if
+// the table has both kinds.
+func (p *Port) PKeyIndex(partition ib.PKey) (index uint16, found bool) {
+	for i := range uint16(PKeyTableSize) {
+		switch key := p.PKey(i); {
+		case key.Partition() != partition.Partition() || key.Partition() == 0:
+		case key == key.Full():
+			return i, true
+		case !found:
+			index, found = i, true
+		}
 	}
-}
-
-// refusal says why the port cannot send a packet, or nothing if it can.
-func (p *Port) refusal(vl wire.VL, payload int) string {
-	switch s := &p.settings; {
-	case s.State == ib.PortDown || s.State != ib.PortActive && vl != wire.ManagementVL:
-		return "the port is " + s.State.String()
-	case payload > s.MTU.Bytes():
-		return fmt.Sprintf("%d bytes exceed the link's MTU of %d", payload, s.MTU.Bytes())
-	}
-	return ""
-}
-
-// Transmit puts a packet on the port's cable, whatever its address.
-func (p *Port) Transmit(pkt *Packet) {
-	traffic := pkt.traffic()
-	if why := p.refusal(pkt.VL, pkt.largest()); why != "" {
-		p.counters.SendDiscards += traffic.Packets
-		p.Dropf(pkt, "%s", why)
-		return
-	}
-	p.counters.Sent.Add(traffic)
-	p.link.Carry(pkt)
-}
-
-// listens reports whether the port's state lets it take packets on a lane.
-func (p *Port) listens(vl wire.VL) bool {
-	return p.settings.State >= ib.PortArmed || p.settings.State == ib.PortInit && vl == wire.ManagementVL
-}
-
-// arrive takes a packet off the cable.
-func (p *Port) arrive(pkt *Packet) {
-	if !p.listens(pkt.VL) {
-		p.Dropf(pkt, "the port is %v", p.settings.State)
-		return
-	}
-	p.counters.Received.Add(pkt.traffic())
-	switch {
-	case p.Node.Switch != nil:
-		p.Node.Switch.forward(p, pkt)
-	case p.Owns(pkt.DLID) || pkt.DLID.IsMulticast() || pkt.DLID == ib.PermissiveLID && pkt.VL == wire.ManagementVL:
-		p.Node.Endpoint.Receive(p, pkt)
-	default:
-		p.counters.ReceiveErrors += uint64(pkt.Count())
-		p.Dropf(pkt, "the port's LID is %d", p.settings.LID)
-	}
+	return index, found
 }

@@ -33,13 +33,13 @@ func (n *Network) RecallShortcuts() {
 // Route is the ports that a packet leaves by, in order.
 type Route []*Port
 
-// Trace follows the way that data packets of a given MTU would take from an
+// Trace follows the way that data packets of an MTU and a P_Key would take from an
 // adapter's port to a LID, and appends it to route. It returns the adapter's
 // port that they would reach, or nil unless all would get there unharmed, at
 // once and within this process.
-func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU) (Route, *Port) {
+func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *Port) {
 	for out, hops := p, 0; out != nil && hops <= maxHops; hops++ {
-		if out.refusal(0, mtu.Bytes()) != "" {
+		if out.refusal(0, mtu.Bytes()) != "" || !out.letsOut(key) {
 			break
 		}
 		if out == p && p.Owns(to) {
@@ -47,7 +47,7 @@ func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU) (Route, *Port) {
 		}
 		link, perfect := out.link.(*cable)
 		in := (*Port)(link)
-		if !perfect || !in.listens(0) {
+		if !perfect || !in.listens(0) || !in.letsIn(key) {
 			break
 		}
 		route = append(route, out)
@@ -67,7 +67,7 @@ func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU) (Route, *Port) {
 // Count adds traffic to the counters of every port on the route.
 func (r Route) Count(t Traffic) {
 	for _, out := range r {
-		out.counters.Sent.Add(t)
-		out.peer.counters.Received.Add(t)
+		out.count(ib.SentWords, t, 0)
+		out.peer.count(ib.ReceivedWords, t, 0)
 	}
 }

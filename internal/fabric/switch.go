@@ -19,11 +19,19 @@ const maxHops = 64
 // PortSet is a set of a switch's ports, in the groups of 16 that SMPs carry.
 type PortSet [16]uint16
 
+// Add puts a port in the set.
+func (s *PortSet) Add(port ib.PortNum) { s[port/16] |= 1 << (port % 16) }
+
 // Has reports whether the port is in the set.
 func (s *PortSet) Has(port ib.PortNum) bool { return s[port/16]>>(port%16)&1 != 0 }
 
 // Switch is a switch's forwarding state.
 type Switch struct {
+	// MulticastTop, unless it is 0, is the highest multicast LID that is forwarded.
+	MulticastTop ib.LID
+	// StateChanged is set when a link comes or goes.
+	StateChanged bool
+
 	node      *Node
 	top       ib.LID
 	linear    []ib.PortNum // by LID; grows as it is written
@@ -36,7 +44,9 @@ func (s *Switch) Top() ib.LID { return s.top }
 
 // SetTop sets the highest LID that the switch forwards.
 func (s *Switch) SetTop(top ib.LID) {
-	s.node.Net.RecallShortcuts()
+	if top != s.top {
+		s.node.Net.RecallShortcuts()
+	}
 	s.top = top
 	s.linear = slices.Grow(s.linear, max(0, int(top)+wire.LinearBlock-len(s.linear)))
 }
@@ -102,13 +112,13 @@ func (s *Switch) forward(in *Port, p *Packet) {
 }
 
 func (s *Switch) refuse(in *Port, p *Packet, why string) {
-	in.counters.RelayErrors += uint64(p.Count())
+	in.counters[ib.RelayErrors] += uint64(p.Count())
 	in.Dropf(p, "%s", why)
 }
 
 func (s *Switch) flood(in *Port, p *Packet) {
 	ports, ok := s.multicast[p.DLID]
-	if !ok {
+	if !ok || s.MulticastTop != 0 && p.DLID > s.MulticastTop {
 		s.refuse(in, p, "the switch has no route to that group")
 		return
 	}

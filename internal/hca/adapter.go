@@ -4,9 +4,6 @@
 package hca
 
 import (
-	"fmt"
-	"math"
-
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/mem"
@@ -48,7 +45,7 @@ type Adapter struct {
 
 	net     *fabric.Network
 	numbers *Numbers
-	agent   sma.Agent
+	agent   *sma.Agent
 	qps     map[qpAddress]*QP
 	keys    map[KeySlot]*window
 	groups  map[ib.GID][]*QP
@@ -79,7 +76,7 @@ func New(node *fabric.Node, numbers *Numbers) *Adapter {
 		Node: node, net: node.Net, numbers: numbers,
 		qps: map[qpAddress]*QP{}, keys: map[KeySlot]*window{},
 	}
-	a.agent.Deliver = a.deliver
+	a.agent = sma.New(node, a.deliver, func(port *fabric.Port) { a.raise(EventReregister, port) })
 	node.Endpoint = a
 	return a
 }
@@ -102,9 +99,7 @@ func (a *Adapter) Port(num ib.PortNum) *fabric.Port {
 
 // PortChanged implements fabric.Endpoint.
 func (a *Adapter) PortChanged(port *fabric.Port, old fabric.Settings) {
-	if a.OnPortEvent == nil || a.Port(port.Num) == nil {
-		return
-	}
+	a.agent.PortChanged(port, old)
 	now := port.Settings()
 	for _, change := range []struct {
 		happened bool
@@ -116,11 +111,23 @@ func (a *Adapter) PortChanged(port *fabric.Port, old fabric.Settings) {
 		{now.PKeys != old.PKeys, EventPKeyChange},
 		{now.State == ib.PortActive && old.State != ib.PortActive, EventPortActive},
 		{now.State != ib.PortActive && old.State == ib.PortActive, EventPortError},
+		{now.State == ib.PortInit && old.State == ib.PortDown, EventLinkUp},
 	} {
 		if change.happened {
-			a.OnPortEvent(change.event, port.Num)
+			a.raise(change.event, port)
 		}
 	}
+}
+
+func (a *Adapter) raise(event EventType, port *fabric.Port) {
+	if a.OnPortEvent != nil && a.Port(port.Num) != nil {
+		a.OnPortEvent(event, port.Num)
+	}
+}
+
+// Violated implements fabric.Endpoint.
+func (a *Adapter) Violated(port *fabric.Port, p *fabric.Packet, trap wire.Trap) {
+	a.agent.Violated(port, p, trap)
 }
 
 // Receive implements fabric.Endpoint.
@@ -132,85 +139,17 @@ func (a *Adapter) Receive(in *fabric.Port, p *fabric.Packet) {
 		a.agent.Receive(in, p)
 	case p.DLID.IsMulticast():
 		a.deliverToGroup(in, p)
+	case p.DestQP == ib.QP1 && a.answerGSI(in.End(), p):
 	default:
 		a.deliver(in, p)
 	}
 }
 
 func (a *Adapter) deliver(in *fabric.Port, p *fabric.Packet) {
-	port := in
-	if a.Node.Switch != nil {
-		port = a.Node.Port(0)
-	}
+	port := in.End()
 	if qp := a.qps[addressOf(p.DestQP, port.Num)]; qp != nil {
 		qp.receive(port, p)
 	} else {
 		in.Dropf(p, "%v has no such QP", a)
-	}
-}
-
-// rejection is why a QP will not look at a packet.
-type rejection struct {
-	why     string
-	counter *uint16 // of violations, if this is one
-}
-
-func rejectf(counter *uint16, format string, args ...any) *rejection {
-	return &rejection{fmt.Sprintf(format, args...), counter}
-}
-
-// screen makes the checks that come before the transport (IBA 9.6.1), and
-// returns the index of the P_Key that matched. It changes nothing.
-func (qp *QP) screen(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *rejection) {
-	attr := &qp.attr
-	switch {
-	case attr.State < RTR || attr.State == Error:
-		return 0, rejectf(nil, "the QP is in state %v", attr.State)
-	case h.Transport != qp.transport:
-		return 0, rejectf(nil, "it is %v and the QP is %v", h.Transport, qp.transport)
-	case port.Num != attr.Port:
-		return 0, rejectf(nil, "the QP is on port %d", attr.Port)
-	case qp.typ == SMI:
-		return 0, nil
-	case h.Global && h.DGID != port.GID() && !h.DLID.IsMulticast():
-		return 0, rejectf(nil, "it is for GID %v and the port has %v", h.DGID, port.GID())
-	case qp.transport != wire.UD && h.SLID != attr.Path.DLID:
-		return 0, rejectf(nil, "the QP is connected to LID %d", attr.Path.DLID)
-	}
-	pkeyIndex = attr.PKeyIndex
-	if qp.typ == GSI { // QP1 is in every partition of its port
-		for pkeyIndex = 0; pkeyIndex < fabric.PKeyTableSize-1 && !port.PKey(pkeyIndex).Admits(h.PKey); {
-			pkeyIndex++
-		}
-	}
-	switch own := port.PKey(pkeyIndex); {
-	case !own.Admits(h.PKey):
-		return 0, rejectf(&port.Violations.PKey, "its P_Key is %v and the QP's is %v", h.PKey, own)
-	case qp.transport == wire.UD && h.QKey != attr.QKey:
-		return 0, rejectf(&port.Violations.QKey, "its Q_Key is %v and the QP's is %v", h.QKey, attr.QKey)
-	}
-	return pkeyIndex, nil
-}
-
-func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
-	if qp.transport != wire.UD && !qp.followMigration(port, p) {
-		return
-	}
-	pkeyIndex, rejected := qp.screen(port, &p.Headers)
-	switch {
-	case rejected != nil:
-		if c := rejected.counter; c != nil && *c < math.MaxUint16 {
-			*c++
-		}
-		port.Dropf(p, "%s", rejected.why)
-	case qp.transport == wire.UD:
-		qp.receiveDatagram(port, p, pkeyIndex)
-	case p.Op.Traits().Has(wire.IsResponse):
-		qp.handleResponse(p)
-	default:
-		qp.recallInbound()
-		if qp.attr.State != Error { // what was owed may have overrun a CQ
-			qp.handleRequest(p)
-		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
@@ -152,14 +151,14 @@ func TestAPeerThatIsLateIsRetried(t *testing.T) {
 func TestACableThatIsPulledAndPutBack(t *testing.T) {
 	simulate(t, "RC", func(t *testing.T, r *rig) {
 		a, b := r.pair(hca.RC)
-		far, lid := a.port.Peer(), a.port.LID(0)
-		r.Net.Do(a.port.Disconnect)
+		lid := a.port.LID(0)
+		r.Net.Do(func() { a.port.SetCut(true) })
 		a.post(a.request(hca.OpWrite, b, 8))
 		r.wantCause("the port is Down")
-		r.Net.Do(func() { fabric.Connect(a.port, far) })
-		r.must(r.Sweep(t.Context()))
+		r.Net.Do(func() { a.port.SetCut(false) })
+		r.must(r.Settled(t.Context()))
 		elapse(ackTimeout.Duration())
-		if a.want(hca.Success); a.port.LID(0) != lid || a.counters().LinkDowned != 1 {
+		if a.want(hca.Success); a.port.LID(0) != lid || a.counters()[ib.LinkDowned] != 1 {
 			t.Errorf("the LID went from %d to %d, and the port counted %+v", lid, a.port.LID(0), a.counters())
 		}
 	})

@@ -67,7 +67,7 @@ const (
 // once, or nil. It appends their way to route.
 func (qp *QP) peer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route) {
 	qp.headers(h)
-	route, port := qp.port().Trace(route, h.DLID, qp.attr.MTU)
+	route, port := qp.port().Trace(route, h.DLID, qp.attr.MTU, h.PKey)
 	if port == nil {
 		return nil, nil
 	}

@@ -86,7 +86,7 @@ func TestRCDeliversOnceAndInOrderOverFaultyLinks(t *testing.T) {
 }
 
 func TestASeedReplaysTheSameFaults(t *testing.T) {
-	run := func() (c fabric.Counters) {
+	run := func() (c ib.Counters) {
 		synctest.Test(t, func(t *testing.T) {
 			a, b := newRig(t).pair(hca.RC)
 			a.impair(fabric.Impairment{Loss: 0.05, Corrupt: 0.05, Duplicate: 0.05, Reorder: 0.05, Rand: rand.New(rand.NewPCG(7, 7))})

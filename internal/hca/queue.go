@@ -95,8 +95,10 @@ const (
 	_
 	EventSRQLimit
 	EventLastWQE
-	_
+	EventReregister
 	EventGIDChange
+	// EventLinkUp says that a port has come to Initializing. Verbs has no such event.
+	EventLinkUp EventType = 1 << 16
 )
 
 // Handler takes an object's events. It runs in the middle of the engine's work,

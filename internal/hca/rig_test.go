@@ -50,7 +50,7 @@ func newRig(t tester) *rig {
 }
 
 func newRigOf(t tester, description *topology.Fabric) *rig {
-	c, err := cluster.Start(t.Context(), description)
+	c, err := cluster.Start(t.Context(), description, cluster.Options{})
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
@@ -276,7 +276,7 @@ func (e *end) wantState(want hca.State, events ...hca.EventType) {
 	}
 }
 
-func (e *end) counters() (c fabric.Counters) {
+func (e *end) counters() (c ib.Counters) {
 	e.Net.Do(func() { c = e.port.Counters() })
 	return c
 }

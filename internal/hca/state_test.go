@@ -170,7 +170,7 @@ cables: [[a/hca/1, s/1], [a/hca/2, s/2], [b/hca/1, s/3], [b/hca/2, s/4]]`))
 			from.modify(hca.Attr{State: hca.RTS, Alt: alt, Migration: hca.Rearm}, hca.SetAltPath|hca.SetMigration)
 		}
 		a.post(a.request(hca.OpWrite, b, 8)) // arms both
-		r.Net.Do(a.port.Disconnect)
+		r.Net.Do(func() { a.port.SetCut(true) })
 		a.post(a.request(hca.OpWrite, b, 8))
 		elapse(time.Second)
 		if wcs := a.want(hca.Success, hca.Success); wcs[1].Port != 2 {

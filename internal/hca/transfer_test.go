@@ -18,7 +18,7 @@ import (
 func TestEveryTransferAtEverySize(t *testing.T) {
 	type outcome struct {
 		sent, received hca.WC
-		counters       fabric.Counters
+		counters       ib.Counters
 	}
 	transfer := func(r *rig, typ hca.QPType, op hca.Opcode, n int, singles bool) (o outcome) {
 		a, b := r.pair(typ)
@@ -71,8 +71,12 @@ func TestCountersCountPacketsAndWords(t *testing.T) {
 		before := a.counters()
 		a.post(a.request(hca.OpWrite, b, 2049))
 		// Three packets of LRH, BTH and ICRC, one RETH and a padded payload; one ACK.
-		before.Sent.Add(fabric.Traffic{Packets: 3, Words: (3*24 + 16 + 2052) / 4})
-		before.Received.Add(fabric.Traffic{Packets: 1, Words: 7})
+		for c, n := range (ib.Counters{
+			ib.SentPackets: 3, ib.SentUnicast: 3, ib.SentWords: (3*24 + 16 + 2052) / 4,
+			ib.ReceivedPackets: 1, ib.ReceivedUnicast: 1, ib.ReceivedWords: 7,
+		}) {
+			before[c] += n
+		}
 		if got := a.counters(); got != before {
 			t.Errorf("counted %+v, want %+v", got, before)
 		}

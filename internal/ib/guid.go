@@ -75,6 +75,12 @@ func NewGID(prefix SubnetPrefix, guid GUID) (g GID) {
 // GUID returns the lower half of the GID.
 func (g GID) GUID() GUID { return GUID(binary.BigEndian.Uint64(g[8:])) }
 
+// BroadcastGID returns the group that all IPoIB interfaces of a partition join (RFC 4391, section 4).
+func BroadcastGID(partition PKey) GID {
+	key := partition.Full()
+	return GID{0xff, 0x12, 0x40, 0x1b, byte(key >> 8), byte(key), 12: 0xff, 0xff, 0xff, 0xff}
+}
+
 // IsMulticast reports whether the GID names a group.
 func (g GID) IsMulticast() bool { return g[0] == 0xff }
 

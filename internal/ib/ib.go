@@ -2,7 +2,10 @@
 // InfiniBand Architecture Specification, volume 1.
 package ib
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // LID is a port's address within its subnet.
 type LID uint16
@@ -40,6 +43,9 @@ const DefaultPKey PKey = 0xffff
 
 const fullMember PKey = 0x8000
 
+// Full returns the key of a full member of the partition.
+func (k PKey) Full() PKey { return k | fullMember }
+
 // Partition returns the key without its membership bit. Zero means no partition.
 func (k PKey) Partition() PKey { return k &^ fullMember }
 
@@ -50,6 +56,18 @@ func (k PKey) Admits(other PKey) bool {
 }
 
 func (k PKey) String() string { return fmt.Sprintf("0x%04x", uint16(k)) }
+
+// MKey guards a port's management agent, or a subnet manager.
+type MKey uint64
+
+// ServiceID names a service on a port.
+type ServiceID uint64
+
+// Timeout is a time of 4.096 µs, doubled up to 31 times.
+type Timeout uint8
+
+// Duration decodes the time.
+func (t Timeout) Duration() time.Duration { return 4096 * time.Nanosecond << (t & 31) }
 
 // QKey guards a datagram queue pair.
 type QKey uint32

@@ -9,6 +9,7 @@ type NodeType uint8
 const (
 	NodeCA NodeType = iota + 1
 	NodeSwitch
+	NodeRouter
 )
 
 // PortState is a port's logical state.
@@ -35,8 +36,9 @@ type PhysState uint8
 
 // The physical states that a software link can be in.
 const (
-	PhysPolling PhysState = 2
-	PhysLinkUp  PhysState = 5
+	PhysPolling  PhysState = 2
+	PhysDisabled PhysState = 3
+	PhysLinkUp   PhysState = 5
 )
 
 // String names the state as ibstat does.
@@ -44,6 +46,8 @@ func (s PhysState) String() string {
 	switch s {
 	case PhysPolling:
 		return "Polling"
+	case PhysDisabled:
+		return "Disabled"
 	case PhysLinkUp:
 		return "LinkUp"
 	}
@@ -56,12 +60,40 @@ type PortCaps uint32
 // The capabilities that ports can have.
 const (
 	CapIsSM           PortCaps = 1 << 1
+	CapTraps          PortCaps = 1 << 3
 	CapAutoMigration  PortCaps = 1 << 5
 	CapSystemGUID     PortCaps = 1 << 11
+	CapSwitchPKeyTrap PortCaps = 1 << 12
 	CapExtendedSpeeds PortCaps = 1 << 14
+	CapMask2          PortCaps = 1 << 15
+	CapConnections    PortCaps = 1 << 16
+	CapCapsTrap       PortCaps = 1 << 22
+	CapReregister     PortCaps = 1 << 25
+	CapMulticastTop   PortCaps = 1 << 30
 )
 
-// Identity is what every Verbena node says of its make.
+// PortCaps2 is PortInfo's CapabilityMask2.
+type PortCaps2 uint16
+
+// AllRates says that a port knows of the width 2X, and of HDR, NDR and XDR.
+const AllRates PortCaps2 = 1<<4 | 1<<5 | 1<<10 | 1<<11 | 1<<12
+
+// Identity is what a node says of itself.
+type Identity struct {
+	Type             NodeType
+	GUID, SystemGUID GUID
+	Model            Model
+	Description      string
+	BasePort0        bool // a switch has no processor behind its port 0
+}
+
+// Model is what a node says of its make.
+type Model struct {
+	Vendor uint32
+	Device uint16
+}
+
+// What a node says of its make, unless it is told otherwise.
 const (
 	VendorID uint32 = 0x025642 // a locally administered OUI, which no maker has
 	DeviceID uint16 = 1

@@ -2,6 +2,7 @@ package ib
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,29 @@ func widths() []Width { return []Width{1, 4, 8, 12, 2} }
 // Code returns the width's encoding in PortInfo and in verbs.
 func (w Width) Code() uint8 { return 1 << slices.Index(widths(), w) }
 
+// Widths is a set of widths, by their codes.
+type Widths uint8
+
+// AndLess returns the set of the width and all lesser ones.
+func (w Width) AndLess() (set Widths) {
+	for _, other := range widths() {
+		if other <= w {
+			set |= Widths(other.Code())
+		}
+	}
+	return set
+}
+
+// Best returns the greatest width in the set, or 0.
+func (s Widths) Best() (best Width) {
+	for i, w := range widths() {
+		if s>>i&1 != 0 {
+			best = max(best, w)
+		}
+	}
+	return best
+}
+
 // Speed is the signalling rate of one lane.
 type Speed uint8
 
@@ -29,16 +53,29 @@ const (
 	EDR
 	HDR
 	NDR
+	XDR
 )
 
 func speedNames() []string {
-	return []string{"SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR"}
+	return []string{"SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR", "XDR"}
 }
 
 func (s Speed) String() string { return speedNames()[s] }
 
-// Code returns the speed's encoding in verbs.
-func (s Speed) Code() uint8 { return 1 << s }
+// Code returns the speed's encoding in verbs, whose byte ends at NDR.
+func (s Speed) Code() uint8 { return 1 << min(s, NDR) }
+
+// Speeds is a set of speeds.
+type Speeds uint16
+
+// Only returns the set of just the speed.
+func (s Speed) Only() Speeds { return 1 << s }
+
+// AndLess returns the set of the speed and all lesser ones.
+func (s Speed) AndLess() Speeds { return 2<<s - 1 }
+
+// Best returns the greatest speed in the set, or SDR.
+func (s Speeds) Best() Speed { return Speed(bits.Len16(uint16(s|1)) - 1) }
 
 // Rate is a link's width and speed.
 type Rate struct {
@@ -51,12 +88,38 @@ func DefaultRate() Rate { return Rate{4, EDR} }
 
 // Gbps returns the nominal rate, as Linux reports it.
 func (r Rate) Gbps() float64 {
-	return float64(r.Width) * [...]float64{2.5, 5, 10, 10, 14, 25, 50, 100}[r.Speed]
+	return float64(r.Width) * [...]float64{2.5, 5, 10, 10, 14, 25, 50, 100, 200}[r.Speed]
 }
 
 // Meet returns the rate that a link between ports of the two rates settles on.
 func (r Rate) Meet(other Rate) Rate {
 	return Rate{min(r.Width, other.Width), min(r.Speed, other.Speed)}
+}
+
+// RateCode is a rate in path and multicast records.
+type RateCode uint8
+
+// codedRates is in Gb/s, by code.
+func codedRates() []float64 {
+	return []float64{2: 2.5, 10, 30, 5, 20, 40, 60, 80, 120, 14, 56, 112, 168, 25, 100, 200, 300, 28, 50, 400, 600, 800, 1200}
+}
+
+// Gbps decodes the rate. It is 0 for an unknown code.
+func (c RateCode) Gbps() float64 {
+	if rates := codedRates(); int(c) < len(rates) {
+		return rates[c]
+	}
+	return 0
+}
+
+// RateCodeOf returns the code of the greatest rate that is at most the given one.
+func RateCodeOf(gbps float64) (best RateCode) {
+	for code, rate := range codedRates() {
+		if rate <= gbps && rate > best.Gbps() {
+			best = RateCode(code)
+		}
+	}
+	return best
 }
 
 // String spells the rate as ibnetdiscover does.
@@ -70,7 +133,7 @@ func ParseRate(s string) (Rate, error) {
 		s, strings.Join(speedNames(), ", "))
 	if number, _, _ := strings.Cut(text, "G"); slices.Contains([]string{"", "G", "GB/S", "GB/SEC", "GBPS"}, text[len(number):]) {
 		gbps, err := strconv.Atoi(number)
-		for speed := SDR; err == nil && speed <= NDR; speed++ {
+		for speed := SDR; err == nil && speed <= XDR; speed++ {
 			if r := (Rate{4, speed}); r.Gbps() == float64(gbps) {
 				return r, nil
 			}

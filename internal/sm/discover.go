@@ -1,92 +1,169 @@
 package sm
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/subnet"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// node is an adapter or a switch that a sweep has found.
-type node struct {
-	isSwitch bool
-	ports    []*port // by number; nil for an adapter's ports that were not reached
-	index    int     // among the switches
+// sweep is one pass over the fabric.
+type sweep struct {
+	*Manager
+	*subnet.Subnet
+	nodes map[ib.GUID]*subnet.Node
+	found map[*subnet.Port]addresses // what the end ports had
+	err   error                      // the first
 }
 
-type port struct {
-	node *node
-	num  ib.PortNum
-	path path
-	info wire.PortInfo
-	peer *port
+// ok keeps a fault, and reports whether there was none.
+func (s *sweep) ok(err error) bool {
+	s.err = cmp.Or(s.err, err)
+	return err == nil
+}
+
+// get reads an attribute.
+func get[T any, P interface {
+	*T
+	wire.Record
+}](s *sweep, to subnet.Route, attr wire.Attribute, modifier uint32) (value T, ok bool) {
+	data, err := s.call(to, 0, attr, modifier, nil)
+	if !s.ok(err) {
+		return value, false
+	}
+	return wire.Unpack[T, P](data[:]), true
 }
 
 // discover walks the fabric breadth first.
-func (s *sweep) discover(ctx context.Context) error {
-	own, err := s.visit(ctx, nil)
-	if err != nil {
-		return err
+func (s *sweep) discover() {
+	if own := s.visit(nil); own != nil && own.Node.Switch == nil {
+		s.cross(own)
 	}
-	if !own.node.isSwitch {
-		if err := s.cross(ctx, own); err != nil {
-			return err
+	for i := 0; i != len(s.Switches); i++ { // the list grows
+		for _, p := range s.Switches[i].Ports[1:] {
+			s.cross(p)
 		}
 	}
-	for i := 0; i != len(s.nodes); i++ { // the list grows
-		if n := s.nodes[i]; n.isSwitch {
-			for _, p := range n.ports[1:] {
-				if err := s.cross(ctx, p); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
 }
 
 // cross finds what is at the other end of a port's cable.
-func (s *sweep) cross(ctx context.Context, p *port) error {
-	if p.peer != nil || p.info.State == ib.PortDown || len(p.path) == wire.MaxHops {
-		return nil
+func (s *sweep) cross(p *subnet.Port) {
+	if p.Peer != nil || p.Info.State == ib.PortDown || len(p.Route) == wire.MaxHops {
+		return
 	}
-	far, err := s.visit(ctx, append(slices.Clip(p.path), p.num))
-	if err == nil {
-		p.peer, far.peer = far, p
+	to, earlier := append(slices.Clip(p.Route), p.Num), s.err
+	far := s.visit(to)
+	if old := s.previous(p); far == nil && old != nil && old.Peer != nil && p.Info.State == ib.PortActive {
+		far, s.err = s.recall(old.Peer, to), earlier
 	}
-	return err
+	switch {
+	case far == nil:
+	case far.Peer != nil || far.Num == 0:
+		s.ok(fmt.Errorf("two cables lead to port %d of %v; two nodes may share that GUID", far.Num, far.Node.Info.NodeGUID))
+	default:
+		p.Peer, far.Peer = far, p
+	}
 }
 
-// visit records the node at the end of a path, and returns the port that the
-// path enters by.
-func (s *sweep) visit(ctx context.Context, to path) (*port, error) {
-	data, err := s.call(ctx, to, wire.AttrNodeInfo, 0, nil)
-	if err != nil {
-		return nil, err
+// visit records the node at the end of a route, and returns the port that the
+// route enters by, or nil.
+func (s *sweep) visit(to subnet.Route) *subnet.Port {
+	info, ok := get[wire.NodeInfo](s, to, wire.AttrNodeInfo, 0)
+	if !ok {
+		return nil
 	}
-	info := data.NodeInfo()
-	n := s.byGUID[info.NodeGUID]
-	if n == nil {
-		n = &node{isSwitch: info.Type == ib.NodeSwitch, ports: make([]*port, 1+int(info.Ports))}
-		s.byGUID[info.NodeGUID], s.nodes = n, append(s.nodes, n)
-	}
-	if int(info.LocalPort) >= len(n.ports) {
-		return nil, fmt.Errorf("node %v has no port %d; two nodes may share that GUID", info.NodeGUID, info.LocalPort)
-	}
-	for i := range n.ports {
-		num := ib.PortNum(i)
-		if n.ports[num] != nil || !n.isSwitch && num != info.LocalPort {
-			continue
-		}
-		if data, err = s.call(ctx, to, wire.AttrPortInfo, uint32(num), nil); err != nil {
-			return nil, err
-		}
-		n.ports[num] = &port{node: n, num: num, path: to, info: data.PortInfo()}
-		if !n.isSwitch || num == 0 {
-			s.ends = append(s.ends, n.ports[num])
+	n, known := s.nodes[info.NodeGUID]
+	if !known {
+		n = &subnet.Node{Info: info, Ports: make([]*subnet.Port, 1+int(info.Ports))}
+		if n.Description, ok = get[wire.Block](s, to, wire.AttrNodeDescription, 0); !ok {
+			return nil
 		}
 	}
-	return n.ports[info.LocalPort], nil
+	switch entry := info.LocalPort; {
+	case int(entry) >= len(n.Ports):
+		s.ok(fmt.Errorf("node %v has no port %d; two nodes may share that GUID", info.NodeGUID, entry))
+		return nil
+	case n.Ports[entry] != nil:
+		return n.Ports[entry]
+	case info.Type == ib.NodeSwitch && !s.readSwitch(n, to), info.Type != ib.NodeSwitch && !s.readPort(n, entry, to):
+		return nil
+	}
+	return s.adopt(n.Ports[info.LocalPort], info.PortGUID)
+}
+
+// adopt records the port by which an end port has been found.
+func (s *sweep) adopt(entry *subnet.Port, guid ib.GUID) *subnet.Port {
+	n, end := entry.Node, entry.End()
+	if s.nodes[n.Info.NodeGUID] == nil {
+		s.nodes[n.Info.NodeGUID], s.Nodes = n, append(s.Nodes, n)
+	}
+	if n.Switch != nil {
+		if n.Index, s.Switches = len(s.Switches), append(s.Switches, n); n.Index > 0 {
+			n.Up = entry
+		}
+	}
+	end.GUID, s.ByGUID[guid], s.Ends = guid, end, append(s.Ends, end)
+	return entry
+}
+
+// recall takes a node to be as it was. That keeps the routes of one that has
+// stopped answering, as for an M_Key, while its link stays active.
+func (s *sweep) recall(old *subnet.Port, to subnet.Route) *subnet.Port {
+	n := cmp.Or(s.nodes[old.Node.Info.NodeGUID], &subnet.Node{Info: old.Node.Info, Description: old.Node.Description, Ports: make([]*subnet.Port, len(old.Node.Ports))})
+	if len(n.Ports) != len(old.Node.Ports) {
+		return nil
+	} else if n.Ports[old.Num] != nil {
+		return n.Ports[old.Num]
+	}
+	for p := range old.Node.Known() {
+		if p.End() == old.End() {
+			n.Ports[p.Num] = &subnet.Port{Node: n, Num: p.Num, Route: to, Info: p.Info}
+		}
+	}
+	if old.Node.Switch != nil {
+		n.Switch = &subnet.Switch{SwitchInfo: old.Node.SwitchInfo}
+	}
+	return s.adopt(n.Ports[old.Num], old.End().GUID)
+}
+
+func (s *sweep) readSwitch(n *subnet.Node, to subnet.Route) bool {
+	info, ok := get[wire.SwitchInfo](s, to, wire.AttrSwitchInfo, 0)
+	for num := 0; ok && num < len(n.Ports); num++ {
+		ok = s.readPort(n, ib.PortNum(num), to)
+	}
+	if ok {
+		n.Switch = &subnet.Switch{SwitchInfo: info}
+	}
+	return ok
+}
+
+func (s *sweep) readPort(n *subnet.Node, num ib.PortNum, to subnet.Route) bool {
+	info, ok := get[wire.PortInfo](s, to, wire.AttrPortInfo, uint32(num))
+	if ok {
+		n.Ports[num] = &subnet.Port{Node: n, Num: num, Route: to, Info: info}
+	}
+	return ok
+}
+
+// before is previous, unless the port has been reset or has had another manager since.
+func (s *sweep) before(p *subnet.Port) *subnet.Port {
+	if s.last == nil || s.found[p.End()].manager != s.last.Ends[0].LID() {
+		return nil
+	}
+	return s.previous(p)
+}
+
+// previous returns a port as the last sweep left it, or nil.
+func (s *sweep) previous(p *subnet.Port) *subnet.Port {
+	end := p.End()
+	if s.last == nil || s.last.ByGUID[end.GUID] == nil {
+		return nil
+	}
+	if ports := s.last.ByGUID[end.GUID].Node.Ports; int(p.Num) < len(ports) {
+		return ports[p.Num]
+	}
+	return nil
 }

@@ -2,109 +2,123 @@ package sm
 
 import (
 	"bytes"
-	"context"
+	"slices"
 
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/subnet"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 // router works out one switch's linear forwarding table.
 type router struct {
-	*node
-	table []byte  // by LID
-	load  []int   // by port: the LIDs routed through it so far
-	trunk []*port // those that lead to switches
-	hops  int     // to the switch being routed to
+	*subnet.Node
+	trunks  []trunk
+	sources int // the adapters on its ports
+
+	// For the switch that is being routed to:
+	hops   int
+	nearer []*trunk
+	inflow []int // for each of that one's LIDs, the adapters whose way leads through this
 }
 
-// route sends each LID along a shortest path, by the least used of the ports
-// that lie on one.
-func (s *sweep) route(ctx context.Context) error {
-	var routers []*router
-	blocks := int(s.top)/wire.LinearBlock + 1
-	for _, n := range s.nodes {
-		if n.isSwitch {
-			n.index = len(routers)
-			routers = append(routers, newRouter(n, blocks))
-		}
-	}
-	for _, r := range routers {
-		r.attract(routers)
-	}
-	for _, r := range routers {
-		if err := s.program(ctx, r); err != nil {
-			return err
-		}
-	}
-	return nil
+// trunk is a cable to another switch.
+type trunk struct {
+	port ib.PortNum
+	to   *router
+	load int // the pairs of an adapter and a LID whose way it is on
 }
 
-func newRouter(n *node, blocks int) *router {
-	r := &router{node: n, load: make([]int, len(n.ports))}
-	r.table = bytes.Repeat([]byte{byte(fabric.NoRoute)}, blocks*wire.LinearBlock)
-	for _, p := range n.ports {
-		if p.peer != nil && p.peer.node.isSwitch {
-			r.trunk = append(r.trunk, p)
+// route sends each LID along shortest paths. Among those, a switch picks the cable
+// with the least load. Counting only the ways that really pass, and not the table's
+// entries, keeps the upper levels of a fat tree balanced too.
+func route(s *subnet.Subnet) {
+	routers := make([]router, len(s.Switches))
+	size := (max(1, len(s.ByLID)) + wire.LinearBlock - 1) / wire.LinearBlock * wire.LinearBlock
+	for i, n := range s.Switches {
+		r := &routers[i]
+		r.Node, n.Linear = n, bytes.Repeat([]byte{byte(fabric.NoRoute)}, size)
+		for _, p := range n.Ports {
+			switch {
+			case p.Peer == nil:
+			case p.Peer.Node.Switch == nil:
+				r.sources++
+			default:
+				r.trunks = append(r.trunks, trunk{port: p.Num, to: &routers[p.Peer.Node.Index]})
+			}
 		}
 	}
-	return r
+	queue := make([]*router, 0, len(routers))
+	for i := range routers {
+		for j := range routers {
+			routers[j].hops = unreached
+		}
+		routers[i].attract(routers[i].search(queue))
+	}
+}
+
+const unreached = -1
+
+// search returns the other switches, nearest first.
+func (r *router) search(queue []*router) []*router {
+	r.hops, queue = 0, append(queue, r)
+	for i := 0; i != len(queue); i++ { // the queue grows
+		at := queue[i]
+		at.nearer = at.nearer[:0]
+		for j := range at.trunks {
+			switch t := &at.trunks[j]; {
+			case t.to.hops == unreached:
+				t.to.hops, queue = at.hops+1, append(queue, t.to)
+			case t.to.hops < at.hops:
+				at.nearer = append(at.nearer, t)
+			}
+		}
+	}
+	return queue
 }
 
 // attract routes the switch's own LID, and those of its adapters, from everywhere.
-func (r *router) attract(routers []*router) {
-	lids := []ib.LID{r.ports[0].info.LID}
-	r.table[lids[0]] = 0
-	for _, p := range r.ports {
-		if p.peer != nil && !p.peer.node.isSwitch {
-			lids = append(lids, p.peer.info.LID)
-			r.table[p.peer.info.LID] = byte(p.num)
+func (r *router) attract(all []*router) {
+	var own, lids []ib.LID
+	for _, p := range r.Ports {
+		end, list := p.Peer, &lids
+		if p.Num == 0 {
+			end, list = p, &own
+		} else if end == nil || end.Node.Switch != nil {
+			continue
+		}
+		for i := 0; i < end.LIDs() && end.LID() != 0; i++ {
+			lid := end.LID() + ib.LID(i)
+			*list, r.Linear[lid] = append(*list, lid), byte(p.Num)
 		}
 	}
-
-	const unreached = -1
-	for _, other := range routers {
-		other.hops = unreached
+	for _, at := range all {
+		at.inflow = append(at.inflow[:0], make([]int, len(lids))...)
 	}
-	r.hops = 0
-	var nearer []ib.PortNum
-	for queue := []*router{r}; len(queue) > 0; queue = queue[1:] {
-		at := queue[0]
-		nearer = nearer[:0]
-		for _, p := range at.trunk {
-			switch next := routers[p.peer.node.index]; {
-			case next.hops == unreached:
-				next.hops, queue = at.hops+1, append(queue, next)
-			case next.hops < at.hops:
-				nearer = append(nearer, p.num)
-			}
+	for _, at := range slices.Backward(all[1:]) {
+		for _, lid := range own {
+			at.pass(lid, 0)
 		}
-		if at != r {
-			at.spread(lids, nearer)
+		for i, lid := range lids {
+			flow := at.sources + at.inflow[i]
+			at.pass(lid, flow).inflow[i] += flow
 		}
 	}
 }
 
-func (r *router) spread(lids []ib.LID, ports []ib.PortNum) {
-	for _, lid := range lids {
-		best := ports[0]
-		for _, p := range ports[1:] {
-			if r.load[p] < r.load[best] {
-				best = p
+// pass routes a LID that so many adapters send to through the switch, and returns the next.
+func (r *router) pass(lid ib.LID, flow int) *router {
+	best := r.nearer[0]
+	if flow == 0 {
+		best = r.nearer[int(lid)%len(r.nearer)]
+	} else {
+		for _, t := range r.nearer[1:] {
+			if t.load < best.load {
+				best = t
 			}
 		}
-		r.table[lid] = byte(best)
-		r.load[best]++
 	}
-}
-
-func (s *sweep) program(ctx context.Context, r *router) error {
-	to := r.ports[0].path
-	var value wire.SMPData
-	(&wire.SwitchInfo{LinearTop: s.top}).Put(&value)
-	_, err := s.call(ctx, to, wire.AttrSwitchInfo, 0, &value)
-	for block := 0; err == nil && block*wire.LinearBlock < len(r.table); block++ {
-		_, err = s.call(ctx, to, wire.AttrLinearTable, uint32(block), (*wire.SMPData)(r.table[block*wire.LinearBlock:]))
-	}
-	return err
+	best.load += flow
+	r.Linear[lid] = byte(best.port)
+	return best.to
 }

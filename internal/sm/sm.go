@@ -1,126 +1,257 @@
 // Package sm is the built-in subnet manager. It knows the fabric only through
-// the SMPs that it sends, like any other.
+// the SMPs that it sends, like any other, and gives way to any other.
 package sm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/loop"
 	"github.com/verbena-ib/verbena/internal/mad"
+	"github.com/verbena-ib/verbena/internal/sa"
+	"github.com/verbena-ib/verbena/internal/subnet"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// subnetTimeout is the encoding of about a second, which opensm also sets.
-const subnetTimeout = 18
+// jobs is a set of things that the worker has to do.
+type jobs uint8
 
-// sweep is one pass over the fabric.
-type sweep struct {
-	port   *mad.Port
-	nodes  []*node // nearest first
-	byGUID map[ib.GUID]*node
-	ends   []*port // the ports that get LIDs; the manager's own is first
-	top    ib.LID
+const (
+	sweepJob jobs = 1 << iota
+	pollJob       // ask the other managers how they are
+	groupJob      // write the multicast tables
+)
+
+// poolSize bounds the administrator's responses that are under way.
+const poolSize = 256 << 20
+
+// Manager is a subnet manager with its administrator. It has a goroutine, the
+// worker, only while there is work. Unless they say otherwise, its methods need
+// the fabric's Loop held.
+type Manager struct {
+	net   *fabric.Network
+	port  *mad.Port
+	smps  *mad.Endpoint
+	admin *sa.Administrator
+	ctx   context.Context // ends with the manager
+	stop  func()
+
+	due      jobs
+	idle     chan struct{} // closed when the worker ends; nil without one
+	groups   map[ib.LID]bool
+	awaiting []func() // the multicast tables
+	again    *loop.Timer
+	backoff  time.Duration
+	rivalry
+
+	// Only the worker uses these.
+	last *subnet.Subnet
+	lids map[ib.GUID]ib.LID
 }
 
-// Sweep discovers what can be reached from a port, gives out LIDs, writes the
-// forwarding tables and activates the ports. Ports keep the LIDs that they have.
-func Sweep(ctx context.Context, from *mad.Port) error {
-	s := &sweep{port: from, byGUID: map[ib.GUID]*node{}}
-	for _, step := range []func(context.Context) error{s.discover, s.address, s.route, s.activate} {
-		if err := step(ctx); err != nil {
-			return fmt.Errorf("subnet manager: %w", err)
+// Start runs a manager on a port of a device, until that is removed.
+func Start(d *access.Device, port *mad.Port) (*Manager, error) {
+	m := &Manager{net: port.Node.Net, port: port, groups: map[ib.LID]bool{}, lids: map[ib.GUID]ib.LID{}}
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	m.again, m.poll = m.net.NewTimer(m.Sweep), m.net.NewTimer(func() { m.schedule(pollJob) })
+	m.state = wire.SMDiscovering
+	ctx, err := d.Open(access.Owner{Client: "subnet manager"}, hca.Local{}, m.portEvent)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.register(ctx); err != nil {
+		ctx.Close()
+		return nil, err
+	}
+	port.Reside(m.displace)
+	m.Sweep()
+	return m, nil
+}
+
+func (m *Manager) register(ctx *access.Context) error {
+	pool, err := mad.NewPool(ctx, poolSize)
+	if err != nil {
+		return err
+	}
+	for _, class := range []wire.Class{wire.ClassSubnet, wire.ClassDirected} {
+		var agent *mad.Agent
+		agent, err = m.port.Register(ctx, pool, mad.Registration{
+			Class: class, Version: 1, Methods: mad.MethodsOf(wire.MethodGet, wire.MethodSet, wire.MethodTrap),
+			Deferential: true, Receive: m.receive,
+		})
+		if err != nil {
+			return err
+		}
+		m.smps = agent.HW()
+	}
+	m.admin, err = sa.New(ctx, pool, m.port, sa.Manager{Route: m.routeGroup, Managers: m.managers})
+	return err
+}
+
+func (m *Manager) portEvent(event hca.EventType, num ib.PortNum) {
+	switch {
+	case event == hca.EventDeviceFatal:
+		m.stop()
+		m.again.Stop()
+		m.poll.Stop()
+	case num == m.port.Num && (event == hca.EventLinkUp || event == hca.EventPortError):
+		m.Sweep()
+	}
+}
+
+func (m *Manager) receive(request *mad.Message) {
+	smp := (*wire.SMP)(request.MAD())
+	switch attr := smp.MAD().Attribute(); {
+	case smp.MAD().Method() == wire.MethodTrap && attr == wire.AttrNotice:
+		notice := wire.Unpack[wire.Notice](smp.Data()[:])
+		m.smps.Reply(request, wire.StatusOK)
+		m.trapped(&notice)
+	case attr == wire.AttrSMInfo:
+		m.answerSMInfo(request)
+	default:
+		m.smps.Reply(request, wire.StatusBadAttribute)
+	}
+}
+
+func (m *Manager) trapped(n *wire.Notice) {
+	m.admin.Forward(n)
+	if n.Trap == wire.TrapCapsChanged && n.Caps&ib.CapIsSM != 0 && !m.port.Owns(n.LID) {
+		m.state = wire.SMNotActive // before the newcomer can ask
+	}
+	if n.Trap != wire.TrapBadMKey || !m.port.Owns(n.LID) { // else each sweep would cause the next
+		m.Sweep()
+	}
+}
+
+// Sweep has the manager go over the fabric soon.
+func (m *Manager) Sweep() { m.schedule(sweepJob) }
+
+func (m *Manager) routeGroup(lid ib.LID, then func()) {
+	m.groups[lid], m.awaiting = true, append(m.awaiting, then)
+	m.schedule(groupJob)
+}
+
+func (m *Manager) schedule(j jobs) {
+	if m.due |= j; m.idle == nil && m.ctx.Err() == nil {
+		m.idle = make(chan struct{})
+		go m.work()
+	}
+}
+
+// Settled waits until the manager has nothing to do. It takes the Loop itself.
+func (m *Manager) Settled(ctx context.Context) error {
+	var idle chan struct{}
+	if m.net.Do(func() { idle = m.idle }); idle == nil {
+		return nil
+	}
+	select {
+	case <-idle:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (m *Manager) work() {
+	for {
+		var due jobs
+		m.net.Do(func() {
+			if due, m.due = m.due, 0; due == 0 || m.ctx.Err() != nil {
+				close(m.idle)
+				due, m.idle = 0, nil
+			}
+		})
+		if due == 0 {
+			return
+		}
+		if due&pollJob != 0 && m.pollRivals() || due&sweepJob != 0 {
+			m.report(m.sweep())
+		}
+		if due&groupJob != 0 {
+			m.updateGroups()
 		}
 	}
-	return nil
 }
 
-// path is a directed route.
-type path []ib.PortNum
+// report has a sweep that left something undone repeated, ever more seldom.
+func (m *Manager) report(err error) {
+	const soonest, latest = 100 * time.Millisecond, 30 * time.Second
+	m.net.Do(func() {
+		if m.again.Stop(); err == nil || m.ctx.Err() != nil {
+			m.backoff = 0
+			return
+		}
+		m.net.Causes.Addf("the subnet manager: %v", err)
+		m.backoff = min(max(soonest, 2*m.backoff), latest)
+		m.again.Start(m.backoff)
+	})
+}
+
+// sweep discovers the fabric and, unless another manager runs, gives out LIDs,
+// writes the tables and activates the ports. It does what it can for the nodes
+// that answer, and returns the first fault.
+func (m *Manager) sweep() error {
+	if m.isDisplaced() {
+		return nil
+	}
+	s := &sweep{Manager: m, Subnet: &subnet.Subnet{ByGUID: map[ib.GUID]*subnet.Port{}}, nodes: map[ib.GUID]*subnet.Node{}}
+	if s.discover(); len(s.Ends) == 0 || !m.elect(s.Ends[1:]) {
+		return s.err
+	}
+	// Whoever was master meanwhile may have changed anything.
+	takeover := m.last == nil || s.Ends[0].Info.SMLID != m.last.Ends[0].LID()
+	if takeover {
+		m.last = nil
+	}
+	s.address()
+	route(s.Subnet)
+	s.configure()
+	s.writeTables()
+	m.last = s.Subnet
+	m.net.Do(func() { m.admin.Publish(s.Subnet, takeover) })
+	err := m.writeGroups(nil)
+	s.activate()
+	return cmp.Or(s.err, err)
+}
+
+// patience outlasts a link that loses a good part of its packets.
+func patience() mad.Patience { return mad.Patience{Timeout: 50 * time.Millisecond, Retries: 7} }
 
 // call gets an attribute or, given a value, sets it.
-func (s *sweep) call(ctx context.Context, to path, attr wire.Attribute, modifier uint32, value *wire.SMPData) (*wire.SMPData, error) {
-	method := wire.MethodGet
-	if value != nil {
-		method = wire.MethodSet
+func (m *Manager) call(to subnet.Route, key ib.MKey, attr wire.Attribute, modifier uint32, value wire.Record) (*wire.Block, error) {
+	smp := wire.NewDirectedSMP(wire.MethodGet, attr, modifier, to)
+	if smp.SetMKey(key); value != nil {
+		smp.MAD().SetMethod(wire.MethodSet)
+		wire.Pack(smp.Data()[:], value)
 	}
-	smp := wire.NewDirectedSMP(method, attr, modifier, to)
-	if value != nil {
-		*smp.Data() = *value
-	}
-	patience := mad.Patience{Timeout: 100 * time.Millisecond, Retries: 7}
-	response, err := s.port.Call(ctx, smp.MAD(), mad.Address{LID: ib.PermissiveLID}, patience)
-	if err == nil && response.Status() != wire.StatusOK {
-		err = fmt.Errorf("attribute %#x has status %#x", uint16(attr), uint16(response.Status()))
+	response, err := m.smps.Call(m.ctx, mad.Single(smp.MAD(), mad.Directed()), patience())
+	if err == nil && response.MAD().Status() != wire.StatusOK {
+		err = refusal{attr, response.MAD().Status()}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("directed route %v: %w", to, err)
 	}
-	return (*wire.SMP)(response).Data(), nil
+	return (*wire.SMP)(response.MAD()).Data(), nil
 }
 
-// address gives each end port a LID.
-func (s *sweep) address(context.Context) error {
-	taken := map[ib.LID]bool{0: true}
-	var without []*port
-	for _, p := range s.ends {
-		if taken[p.info.LID] {
-			without = append(without, p)
-		}
-		taken[p.info.LID] = true
-	}
-	var free ib.LID
-	for _, p := range without {
-		for free++; taken[free]; {
-			free++
-		}
-		if free > ib.MaxUnicastLID {
-			return fmt.Errorf("%d ports need LIDs, and there are only %d", len(s.ends), ib.MaxUnicastLID)
-		}
-		p.info.LID = free
-	}
-	for _, p := range s.ends {
-		p.info.Prefix, p.info.LMC = ib.LinkLocal, 0
-		p.info.SMLID, p.info.SubnetTimeout = s.ends[0].info.LID, subnetTimeout
-		s.top = max(s.top, p.info.LID)
-	}
-	return nil
-}
-
-// activate writes each port's settings while arming it, and then activates them all.
-func (s *sweep) activate(ctx context.Context) error {
-	for _, state := range []ib.PortState{ib.PortArmed, ib.PortActive} {
-		for _, n := range s.nodes {
-			for _, p := range n.ports {
-				if p == nil || p.info.State == ib.PortDown {
-					continue
-				}
-				if err := s.raise(ctx, p, state); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
-func (s *sweep) raise(ctx context.Context, p *port, state ib.PortState) error {
-	info := p.info
-	if info.State, info.Phys = state, 0; p.info.State >= state {
-		info.State = 0
-	}
-	if p.peer != nil {
-		info.NeighborMTU = min(info.MTUCap, p.peer.info.MTUCap)
-	}
-	var value wire.SMPData
-	info.Put(&value)
-	_, err := s.call(ctx, p.path, wire.AttrPortInfo, uint32(p.num), &value)
-	if err != nil && info.State != 0 {
-		// If a response was lost, the retry found the step already taken.
-		if now, getErr := s.call(ctx, p.path, wire.AttrPortInfo, uint32(p.num), nil); getErr == nil && now.PortInfo().State == state {
-			return nil
-		}
-	}
+// set sets an attribute of a port's node, with the M_Key that the node has shown.
+func (m *Manager) set(p *subnet.Port, attr wire.Attribute, modifier uint32, value wire.Record) error {
+	_, err := m.call(p.Route, p.End().Info.MKey, attr, modifier, value)
 	return err
+}
+
+// refusal is a response with a bad status.
+type refusal struct {
+	attr   wire.Attribute
+	status wire.Status
+}
+
+func (r refusal) Error() string {
+	return fmt.Sprintf("attribute %#x has status %#x", uint16(r.attr), uint16(r.status))
 }

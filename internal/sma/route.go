@@ -1,5 +1,3 @@
-// Package sma is a node's subnet management agent, and the interface that steers
-// directed-route SMPs (IBA 14.2.2). Everything here needs the fabric's Loop held.
 package sma
 
 import (
@@ -9,16 +7,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Deliver hands a packet to the QP0 of the node that it reached by a port.
-type Deliver func(in *fabric.Port, p *fabric.Packet)
-
-// Agent is one node's agent.
-type Agent struct {
-	// Deliver takes the SMPs that are for a subnet manager and not for the agent.
-	Deliver Deliver
-}
-
-// transit is an SMP at a node. The packet's payload is the SMP itself.
+// transit is a packet that holds its own SMP.
 type transit struct {
 	fabric.Packet
 	smp    wire.SMP
@@ -26,113 +15,114 @@ type transit struct {
 	span   [1]mem.Span
 }
 
-// take copies an SMP out of a packet, or drops the packet and returns nil.
-func take(at *fabric.Port, p *fabric.Packet) *transit {
-	t := &transit{Packet: *p}
+func newTransit(h *wire.Headers) *fabric.Packet {
+	t := new(transit)
+	t.buffer.B = t.smp[:]
+	t.span[0] = mem.Span{Space: &t.buffer, Len: wire.MADSize}
+	t.Packet = fabric.Packet{Headers: *h, Payload: mem.Of(t.span[:]), MTU: ib.MTU256, SMP: &t.smp}
+	return &t.Packet
+}
+
+// take returns a packet whose SMP may be changed, or drops it and returns nil.
+func take(at *fabric.Port, p *fabric.Packet) *fabric.Packet {
+	if p.SMP != nil {
+		return p
+	}
 	if p.Payload.Len() != wire.MADSize {
 		at.Dropf(p, "an SMP has %d bytes, not %d", wire.MADSize, p.Payload.Len())
 		return nil
 	}
-	if p.Unreadable = p.Payload.Read(t.smp[:]); p.Unreadable != nil {
+	own := newTransit(&p.Headers)
+	if p.Unreadable = p.Payload.Read(own.SMP[:]); p.Unreadable != nil {
 		return nil
 	}
-	m, err := wire.ParseMAD(t.smp[:])
-	switch {
+	switch m, err := wire.ParseMAD(own.SMP[:]); {
 	case err != nil:
 		at.Dropf(p, "%v", err)
 	case !m.Class().IsSMP():
 		at.Dropf(p, "class %#x does not belong on QP0", uint8(m.Class()))
-	case m.Class() == wire.ClassDirected && t.smp.HopCount() > wire.MaxHops:
+	case m.Class() == wire.ClassDirected && own.SMP.HopCount() > wire.MaxHops:
 		at.Dropf(p, "a directed route has at most %d hops", wire.MaxHops)
-	case m.Class() == wire.ClassDirected && (t.smp.DirectedSLID() != ib.PermissiveLID || t.smp.DirectedDLID() != ib.PermissiveLID):
-		at.Dropf(p, "routes that are only partly directed are not supported")
 	default:
-		t.buffer.B = t.smp[:]
-		t.span[0] = mem.Span{Space: &t.buffer, Len: wire.MADSize}
-		t.Payload = mem.Of(t.span[:])
-		return t
+		return own
 	}
 	return nil
 }
 
+// A directed route may begin and end with parts that go by LID (IBA 14.2.2).
+// In the direction of travel, ends returns the hop pointers and the LIDs of the
+// two. A permissive LID means that there is no such part.
+func ends(smp *wire.SMP) (first, last int, before, after ib.LID) {
+	if smp.Returning() {
+		return smp.HopCount() + 1, 0, smp.DirectedDLID(), smp.DirectedSLID()
+	}
+	return 0, smp.HopCount() + 1, smp.DirectedSLID(), smp.DirectedDLID()
+}
+
 // Send sends an SMP that was posted on an end port's QP0.
-func (a Agent) Send(from *fabric.Port, p *fabric.Packet) {
-	if t := take(from, p); t != nil {
-		a.send(from, t)
+func (a *Agent) Send(from *fabric.Port, p *fabric.Packet) {
+	if p = take(from, p); p != nil {
+		a.send(from, p)
 	}
 }
 
-func (a Agent) send(from *fabric.Port, t *transit) {
-	smp := &t.smp
-	switch hop, count := smp.HopPointer(), smp.HopCount(); {
-	case smp.MAD().Class() != wire.ClassDirected:
-		from.Send(&t.Packet)
-	case !smp.Returning() && hop == 0, smp.Returning() && hop == count+1:
-		t.SLID, t.DLID = ib.PermissiveLID, ib.PermissiveLID
-		a.step(from, t)
+func (a *Agent) send(from *fabric.Port, p *fabric.Packet) {
+	switch first, _, before, _ := ends(p.SMP); {
+	case p.SMP.MAD().Class() != wire.ClassDirected:
+		from.Send(p)
+	case p.SMP.HopPointer() != first:
+		from.Dropf(p, "a directed route cannot start at hop %d of %d", p.SMP.HopPointer(), p.SMP.HopCount())
+	case before != ib.PermissiveLID && p.DLID != ib.PermissiveLID:
+		from.Send(p)
 	default:
-		from.Dropf(&t.Packet, "a directed route cannot start at hop %d of %d", hop, count)
+		a.step(from, p)
 	}
 }
 
 // Receive takes an SMP that arrived by a port.
-func (a Agent) Receive(in *fabric.Port, p *fabric.Packet) {
-	t := take(in, p)
-	if t == nil {
+func (a *Agent) Receive(in *fabric.Port, p *fabric.Packet) {
+	if p = take(in, p); p == nil {
 		return
 	}
-	smp := &t.smp
-	if smp.MAD().Class() != wire.ClassDirected {
-		a.arrive(in, t)
-		return
-	}
-	hop, count := smp.HopPointer(), smp.HopCount()
-	passing := !smp.Returning() && hop < count || smp.Returning() && hop > 1
-	switch {
-	case hop < 1 || hop > count:
-		in.Dropf(p, "a directed route has no hop %d of %d", hop, count)
-	case passing && in.Node.Switch == nil:
+	smp := p.SMP
+	first, last, before, after := ends(smp)
+	switch hop := smp.HopPointer(); {
+	case smp.MAD().Class() != wire.ClassDirected, hop == last && after != ib.PermissiveLID:
+		a.arrive(in, p)
+	case hop == first && before != ib.PermissiveLID:
+		a.step(in, p)
+	case hop < 1 || hop > smp.HopCount():
+		in.Dropf(p, "a directed route has no hop %d of %d", hop, smp.HopCount())
+	case a.node.Switch == nil && (hop != last-1 && hop != last+1 || after != ib.PermissiveLID):
 		in.Dropf(p, "an adapter does not forward SMPs")
 	default:
 		if !smp.Returning() {
 			smp.SetInPort(hop, in.Num)
 		}
-		a.step(in, t)
+		a.step(in, p)
 	}
 }
 
 // step moves a directed-route SMP one hop on from the port where it is.
-func (a Agent) step(at *fabric.Port, t *transit) {
-	smp := &t.smp
+func (a *Agent) step(at *fabric.Port, p *fabric.Packet) {
+	smp := p.SMP
 	hop, portOf := smp.HopPointer()+1, smp.OutPort
 	if smp.Returning() {
 		hop, portOf = smp.HopPointer()-1, smp.InPort
 	}
 	smp.SetHopPointer(hop)
-	if hop < 1 || hop > smp.HopCount() {
-		a.arrive(at, t)
-		return
+	p.SLID, p.DLID = ib.PermissiveLID, ib.PermissiveLID
+	switch _, last, _, after := ends(smp); {
+	case hop == last && after == ib.PermissiveLID:
+		a.arrive(at, p)
+	case hop == last:
+		p.SLID, p.DLID = at.End().LID(0), after
+		at.End().Send(p)
+	default:
+		if out := a.node.Port(portOf(hop)); out != nil && out.Num != 0 && (a.node.Switch != nil || out == at) {
+			out.Transmit(p)
+		} else {
+			at.Dropf(p, "a directed route cannot leave by port %d", portOf(hop))
+		}
 	}
-	out := at.Node.Port(portOf(hop))
-	if out == nil || out.Num == 0 || at.Node.Switch == nil && out != at {
-		at.Dropf(&t.Packet, "a directed route cannot leave by port %d", portOf(hop))
-		return
-	}
-	out.Transmit(&t.Packet)
-}
-
-// arrive ends an SMP's journey: the agent answers it, or QP0 gets it.
-func (a Agent) arrive(in *fabric.Port, t *transit) {
-	m := t.smp.MAD()
-	if m.Method() != wire.MethodGet && m.Method() != wire.MethodSet {
-		a.Deliver(in, &t.Packet)
-		return
-	}
-	m.Answer(serve(in, &t.smp))
-	from := in
-	if in.Node.Switch != nil {
-		from = in.Node.Port(0)
-	}
-	t.SLID, t.DLID = from.LID(0), t.SLID
-	a.send(from, t)
 }

@@ -32,7 +32,7 @@ func FatTree(hosts, adapters int) (*Fabric, error) {
 	for h := range hosts {
 		host := Host{Name: fmt.Sprintf("node%d", h+1)}
 		for a := range adapters {
-			adapter := newNode(fmt.Sprintf("hca%d", a), 1, ib.DefaultRate())
+			adapter := newNode(ib.NodeCA, fmt.Sprintf("hca%d", a), 1, ib.DefaultRate())
 			host.Adapters, ends = append(host.Adapters, adapter), append(ends, End{adapter, 1})
 		}
 		t.Hosts = append(t.Hosts, host)
@@ -55,7 +55,7 @@ type tree struct {
 
 // newSwitch adds a switch, with cables from its first ports to the given ends.
 func (t *tree) newSwitch(below []End) *Node {
-	s := newNode(fmt.Sprintf("switch%d", len(t.Switches)+1), t.radix, ib.DefaultRate())
+	s := newNode(ib.NodeSwitch, fmt.Sprintf("switch%d", len(t.Switches)+1), t.radix, ib.DefaultRate())
 	t.Switches = append(t.Switches, s)
 	for i, end := range below {
 		t.Cables = append(t.Cables, Cable{end, {s, ib.PortNum(i + 1)}})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
@@ -13,7 +14,7 @@ import (
 )
 
 // MaxFileSize is the size of the largest fabric file.
-const MaxFileSize = 32 << 20
+const MaxFileSize = 64 << 20
 
 // Error is a fault in a fabric file.
 type Error struct {
@@ -41,15 +42,25 @@ func Load(path string) (*Fabric, error) {
 	return Parse(path, data)
 }
 
-// Parse reads the contents of a fabric file. Its errors are of type *Error.
+// Parse reads the contents of a fabric file, in any of the formats. Its errors are of type *Error.
 func Parse(name string, data []byte) (*Fabric, error) {
-	f, err := parseYAML(normalize(data))
+	parse, text := parseYAML, normalize(data)
+	if isDump(text) {
+		parse = parseDump
+	}
+	f, err := parse(text)
 	if err != nil {
 		err.File = name
 		return nil, err
 	}
+	for i, w := range f.Warnings {
+		f.Warnings[i] = name + ":" + w
+	}
 	return f, nil
 }
+
+// decoration is a terminal's colours, and Markdown's fences.
+var decoration = regexp.MustCompile("\x1b\\[[0-9;?]*[A-Za-z]|(?m:^```\\w*$)")
 
 // normalize returns text in UTF-8 with plain spaces and line ends, however it was saved.
 func normalize(data []byte) []byte {
@@ -67,6 +78,9 @@ func normalize(data []byte) []byte {
 	}
 	for _, swap := range [][2]string{{"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}} {
 		data = bytes.ReplaceAll(data, []byte(swap[0]), []byte(swap[1]))
+	}
+	if bytes.Contains(data, []byte("\x1b[")) || bytes.Contains(data, []byte("```")) {
+		data = decoration.ReplaceAll(data, nil)
 	}
 	return bytes.TrimSuffix(data, []byte("\x1a")) // the DOS end-of-file mark
 }

@@ -1,7 +1,12 @@
-// Package topology describes fabrics: it reads fabric files and generates fat trees.
+// Package topology describes fabrics: it reads and writes fabric files, and generates fat trees.
 package topology
 
 import (
+	"cmp"
+	"slices"
+	"strings"
+	"unicode"
+
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -18,7 +23,41 @@ const (
 type Fabric struct {
 	Hosts    []Host
 	Switches []*Node
+	Routers  []*Node
 	Cables   []Cable
+	// Warnings are the oddities in its file that did not keep it from loading.
+	Warnings []string
+}
+
+// Adapters returns the adapters of all hosts.
+func (f *Fabric) Adapters() (all []*Node) {
+	for _, h := range f.Hosts {
+		all = append(all, h.Adapters...)
+	}
+	return all
+}
+
+// Places returns the place of each node: HOST/ADAPTER, or else its name.
+func (f *Fabric) Places() map[*Node]string {
+	places := map[*Node]string{}
+	for _, h := range f.Hosts {
+		for _, a := range h.Adapters {
+			places[a] = h.Name + "/" + a.Name
+		}
+	}
+	for _, n := range slices.Concat(f.Switches, f.Routers) {
+		places[n] = n.Name
+	}
+	return places
+}
+
+// Peers returns the other end of each cable.
+func (f *Fabric) Peers() map[End]End {
+	peers := make(map[End]End, 2*len(f.Cables))
+	for _, c := range f.Cables {
+		peers[c[0]], peers[c[1]] = c[1], c[0]
+	}
+	return peers
 }
 
 // Host is a machine.
@@ -27,18 +66,20 @@ type Host struct {
 	Adapters []*Node
 }
 
-// Node is an adapter or a switch.
+// Node is an adapter, a switch or a router.
 type Node struct {
-	Name        string
-	GUID        ib.GUID
-	Description string
-	Ports       []Port // from port 1 on
+	Name string
+	ib.Identity
+	Port0 Port   // of a switch
+	Ports []Port // from port 1 on
 }
 
-// Port is a port. A switch's ports have no GUIDs.
+// Port is a port. Of a switch's ports, only port 0 has addresses.
 type Port struct {
 	GUID ib.GUID
-	Rate ib.Rate
+	Rate ib.Rate // the best that it can do
+	LID  ib.LID  // 0 leaves it to the subnet manager
+	LMC  ib.LMC
 }
 
 // End is where a cable is plugged in.
@@ -47,11 +88,30 @@ type End struct {
 	Port ib.PortNum
 }
 
+// Spec returns the port.
+func (e End) Spec() *Port {
+	if e.Port == 0 {
+		return &e.Node.Port0
+	}
+	return &e.Node.Ports[e.Port-1]
+}
+
+// Addressed returns the port whose addresses stand for this one.
+func (e End) Addressed() *Port {
+	if e.Node.Type == ib.NodeSwitch {
+		return &e.Node.Port0
+	}
+	return e.Spec()
+}
+
 // Cable joins two ports.
 type Cable [2]End
 
-func newNode(name string, ports int, rate ib.Rate) *Node {
-	n := &Node{Name: name, Ports: make([]Port, ports)}
+// Rate returns the rate that the link settles on.
+func (c Cable) Rate() ib.Rate { return c[0].Spec().Rate.Meet(c[1].Spec().Rate) }
+
+func newNode(typ ib.NodeType, name string, ports int, rate ib.Rate) *Node {
+	n := &Node{Name: name, Identity: ib.Identity{Type: typ}, Ports: make([]Port, ports)}
 	for i := range n.Ports {
 		n.Ports[i].Rate = rate
 	}
@@ -75,20 +135,52 @@ func (f *Fabric) complete(taken func(ib.GUID) bool) {
 		last += step
 		fill(&n.GUID, last)
 		if n.Description == "" {
-			n.Description = description[:min(len(description), maxDescription)]
+			n.Description = plainText(description)
+		}
+		n.SystemGUID, n.Model = cmp.Or(n.SystemGUID, n.GUID), cmp.Or(n.Model, n.UsualModel())
+		if n.Type == ib.NodeSwitch {
+			n.Port0.GUID, n.Port0.Rate = cmp.Or(n.Port0.GUID, n.GUID), n.Ports[0].Rate
+			return
+		}
+		for i := range n.Ports {
+			fill(&n.Ports[i].GUID, last+ib.GUID(i+1))
 		}
 	}
 	for _, h := range f.Hosts {
 		for _, a := range h.Adapters {
 			name(a, h.Name+" "+a.Name)
-			for i := range a.Ports {
-				fill(&a.Ports[i].GUID, last+ib.GUID(i+1))
-			}
 		}
 	}
-	for _, s := range f.Switches {
-		name(s, s.Name)
+	for _, n := range slices.Concat(f.Switches, f.Routers) {
+		name(n, n.Name)
 	}
+}
+
+// UsualModel returns the model that the node has unless it is given another. The
+// diagnostics ask only certain of Mellanox's whether a link runs at FDR10.
+func (n *Node) UsualModel() ib.Model {
+	const mellanox, connectX3, switchX = 0x2c9, 0x1003, 0xc738
+	switch {
+	case !slices.ContainsFunc(n.Ports, func(p Port) bool { return p.Rate.Speed == ib.FDR10 }):
+		return ib.Model{Vendor: ib.VendorID, Device: ib.DeviceID}
+	case n.Type == ib.NodeSwitch:
+		return ib.Model{Vendor: mellanox, Device: switchX}
+	}
+	return ib.Model{Vendor: mellanox, Device: connectX3}
+}
+
+// unprintable reports whether a character could do more on a terminal than show.
+func unprintable(r rune) bool { return !unicode.IsGraphic(r) }
+
+// plainText makes a description of any text.
+func plainText(s string) string {
+	s = strings.Map(func(r rune) rune {
+		if unprintable(r) {
+			return ' '
+		}
+		return r
+	}, s)
+	return strings.ToValidUTF8(s[:min(len(s), maxDescription)], "")
 }
 
 // maxDescription is the size of the NodeDescription attribute.

@@ -24,23 +24,22 @@ func must[T any](v T, err error) T {
 
 // checkWhole checks what Fabric promises.
 func checkWhole(t *testing.T, f *Fabric) {
-	owners, nodes := map[ib.GUID]*Node{}, f.Switches
-	for _, h := range f.Hosts {
-		for _, a := range h.Adapters {
-			nodes = append(nodes, a)
-			for _, p := range a.Ports {
-				if p.GUID == 0 || owners[p.GUID] != nil {
-					t.Fatalf("a port of %s has GUID %v", a.Name, p.GUID)
-				}
-				owners[p.GUID] = a
-			}
-		}
-	}
-	for _, n := range nodes {
-		if owner := owners[n.GUID]; n.GUID == 0 || owner != nil && owner != n || n.Description == "" || n.Ports[0].Rate.Width == 0 {
+	nodes, ports, places := map[ib.GUID]bool{0: true}, map[ib.GUID]bool{0: true}, map[string]bool{}
+	for n, place := range f.Places() {
+		if nodes[n.GUID] || places[place] || n.Description == "" || n.Ports[0].Rate.Width == 0 || !validName.MatchString(n.Name) {
 			t.Fatalf("%+v is not whole", n)
 		}
-		owners[n.GUID] = n
+		nodes[n.GUID], places[place] = true, true
+		ends := n.Ports
+		if n.Type == ib.NodeSwitch {
+			ends = []Port{n.Port0}
+		}
+		for _, p := range ends {
+			if ports[p.GUID] {
+				t.Fatalf("a port of %s has GUID %v", n.Name, p.GUID)
+			}
+			ports[p.GUID] = true
+		}
 	}
 	plugged := map[End]bool{}
 	for _, cable := range f.Cables {
@@ -56,9 +55,14 @@ func checkWhole(t *testing.T, f *Fabric) {
 func TestExample(t *testing.T) {
 	f := must(Load(example))
 	checkWhole(t, f)
-	want := &Node{Name: "mlx5_0", GUID: 0x0002c90300a1b2c0, Description: "compute1 mlx5_0", Ports: []Port{
-		{0x0002c90300a1b2c1, ib.DefaultRate()}, {0x0256420000000012, ib.Rate{Width: 4, Speed: ib.FDR}},
-	}}
+	want := &Node{
+		Name: "mlx5_0",
+		Identity: ib.Identity{
+			Type: ib.NodeCA, GUID: 0x0002c90300a1b2c0, SystemGUID: 0x0002c90300a1b2c0,
+			Description: "compute1 mlx5_0", Model: ib.Model{Vendor: ib.VendorID, Device: ib.DeviceID},
+		},
+		Ports: []Port{{GUID: 0x0002c90300a1b2c1, Rate: ib.DefaultRate()}, {GUID: 0x0256420000000012, Rate: ib.Rate{Width: 4, Speed: ib.FDR}}},
+	}
 	if got := f.Hosts[0].Adapters[0]; !reflect.DeepEqual(got, want) || f.Cables[1] != (Cable{{got, 2}, {f.Switches[1], 1}}) {
 		t.Errorf("read %+v and %+v", got, f.Cables)
 	}
@@ -94,6 +98,8 @@ func TestFaultsHaveALineAndACause(t *testing.T) {
 		{"0x0002c90300a1b2c0", "banana", `:8: "banana" is not a GUID`},
 		{"0x0002c90300a1b2c0", "0", ":8: a GUID cannot be 0"},
 		{"rate: 4xFDR", "guid: 2c90300a1b2c1", ":11: GUID 0x0002c90300a1b2c1 is already used on line 10"},
+		{"rate: 4xFDR", "{lid: 5, lmc: 1}", ":11: with an LMC of 1, a LID is a multiple of 2"},
+		{"ports: 8\n  - name: rail2", "lid: 9\n  - lid: 9\n    name: rail2", ":20: LID 9 is already given on line 19"},
 		{"name: storage1", "name: compute1", ":12: compute1 is already named on line 5"},
 		{"name: mlx5_1", "name: mlx5_0", ":15: storage1/mlx5_0 is already named on line 14"},
 		{"name: mlx5_1", "name: ../x", `:15: "../x" cannot be a name`},
@@ -134,6 +140,8 @@ func TestFatTreeSizes(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(must(os.ReadFile(example)))
+	f.Add(must(os.ReadFile(exampleDump)))
+	f.Add([]byte("CA 4 1 0x11 4x EDR - SW 9 1 0x50 ( 'a' - 'b' )\nSwitch 2 \"s\"\n[1] \"s\"[2] w=1"))
 	f.Add([]byte("version: 1\nhosts: [{name: a, adapters: &l [{name: x, ports: 2}]}, {name: b, adapters: *l}]"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		fabric, err := Parse("f", data)

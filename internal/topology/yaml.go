@@ -1,11 +1,11 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -17,12 +17,13 @@ type parser struct {
 	document
 	fabric Fabric
 	rate   ib.Rate
-	lids   int
+	lids   lidSpace
 
-	lines  map[string]int // where each host, adapter and switch is named, by place
-	nodes  map[string]*Node
-	guids  map[ib.GUID]guidUse
-	cabled map[End]int // to the line of the cable
+	lines map[string]int // where each host, adapter and switch is named, by place
+	nodes map[string]*Node
+	// Some hardware gives a port the GUID of a node, its own or another.
+	nodeGUIDs, portGUIDs map[ib.GUID]guidUse
+	cabled               map[End]int // to the line of the cable
 }
 
 type guidUse struct {
@@ -31,13 +32,14 @@ type guidUse struct {
 }
 
 func parseYAML(data []byte) (*Fabric, *Error) {
-	p := parser{lines: map[string]int{}, nodes: map[string]*Node{}, guids: map[ib.GUID]guidUse{}, cabled: map[End]int{}}
+	p := parser{lines: map[string]int{}, nodes: map[string]*Node{}, cabled: map[End]int{}}
+	p.nodeGUIDs, p.portGUIDs = map[ib.GUID]guidUse{}, map[ib.GUID]guidUse{}
 	root := p.root(data)
 	if p.err != nil {
 		return nil, p.err
 	}
 	p.checkVersion(root)
-	top := p.fields(root, "a fabric file", "version", "rate", "hosts", "switches", "cables")
+	top := p.fields(root, "a fabric file", "version", "rate", "hosts", "switches", "routers", "cables")
 	p.rate = p.rateOr(top["rate"], ib.DefaultRate())
 	for _, n := range p.list(top["hosts"], "hosts") {
 		p.host(n)
@@ -46,7 +48,10 @@ func parseYAML(data []byte) (*Fabric, *Error) {
 		p.failf(root, "a fabric needs at least one entry under hosts")
 	}
 	for _, n := range p.list(top["switches"], "switches") {
-		p.fabric.Switches = append(p.fabric.Switches, p.switchNode(n))
+		p.fabric.Switches = append(p.fabric.Switches, p.node(n, ib.NodeSwitch, ""))
+	}
+	for _, n := range p.list(top["routers"], "routers") {
+		p.fabric.Routers = append(p.fabric.Routers, p.node(n, ib.NodeRouter, ""))
 	}
 	for _, n := range p.list(top["cables"], "cables") {
 		p.cable(n)
@@ -54,7 +59,7 @@ func parseYAML(data []byte) (*Fabric, *Error) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	p.fabric.complete(func(g ib.GUID) bool { _, taken := p.guids[g]; return taken })
+	p.fabric.complete(func(g ib.GUID) bool { return p.nodeGUIDs[g].line+p.portGUIDs[g].line != 0 })
 	return &p.fabric, nil
 }
 
@@ -68,7 +73,7 @@ func (p *parser) checkVersion(root *yaml.Node) {
 			return
 		}
 	}
-	p.failf(root, `a fabric file starts with "version: 1"`)
+	p.failf(root, `a fabric file starts with "version: 1", unless it is the output of ibnetdiscover or a file of ibsim's`)
 }
 
 // validName allows what can be a file name in sysfs and a part of a place.
@@ -101,22 +106,21 @@ func (p *parser) rateOr(n *yaml.Node, inherited ib.Rate) ib.Rate {
 	return rate
 }
 
-// guid reads the GUID of a node or a port, or returns 0 if none is given. One
-// port may share its node's GUID, as on some hardware.
-func (p *parser) guid(n *yaml.Node, of End) ib.GUID {
+// guid reads a GUID that is not yet used, or returns 0 if none is given.
+func (p *parser) guid(n *yaml.Node, used map[ib.GUID]guidUse, of End) ib.GUID {
 	if isNull(n) {
 		return 0
 	}
 	g, err := ib.ParseGUID(p.text(n, "guid"))
-	switch use, taken := p.guids[g]; {
+	switch use, taken := used[g]; {
 	case err != nil:
 		p.failf(n, "%v", err)
 	case g == 0:
 		p.failf(n, "a GUID cannot be 0; leave it out to have one chosen")
-	case taken && use.end != End{Node: of.Node}:
+	case taken:
 		p.failf(n, "GUID %v is already used on line %d", g, use.line)
 	}
-	p.guids[g] = guidUse{of, n.Line}
+	used[g] = guidUse{of, n.Line}
 	return g
 }
 
@@ -129,57 +133,80 @@ func (p *parser) host(n *yaml.Node) {
 		return
 	}
 	for _, a := range adapters {
-		adapter := p.node(a, "an adapter", host.Name+"/", 1, MaxAdapterPorts)
-		host.Adapters = append(host.Adapters, adapter)
-		p.needLIDs(a, len(adapter.Ports))
+		host.Adapters = append(host.Adapters, p.node(a, ib.NodeCA, host.Name+"/"))
 	}
 	p.fabric.Hosts = append(p.fabric.Hosts, host)
 }
 
-func (p *parser) switchNode(n *yaml.Node) *Node {
-	p.needLIDs(n, 1)
-	return p.node(n, "a switch", "", commonRadix, MaxSwitchPorts)
-}
-
-func (p *parser) needLIDs(at *yaml.Node, n int) {
-	if p.lids += n; p.lids > MaxLIDs {
-		p.failf(at, "from here on, the fabric needs more than the %d LIDs that a subnet has", MaxLIDs)
+// node reads a switch, a router or an adapter, whose place has a prefix.
+func (p *parser) node(n *yaml.Node, typ ib.NodeType, prefix string) *Node {
+	what, count, maxPorts := "an adapter", 1, MaxAdapterPorts
+	keys := []string{"name", "guid", "description", "rate", "ports", "system_guid", "vendor_id", "device_id"}
+	if typ == ib.NodeSwitch {
+		what, count, maxPorts, keys = "a switch", commonRadix, MaxSwitchPorts, append(keys, "port_guid", "lid", "lmc", "managed")
+	} else if typ == ib.NodeRouter {
+		what = "a router"
 	}
-}
-
-// node reads an adapter, whose place has a prefix, or a switch.
-func (p *parser) node(n *yaml.Node, what, prefix string, usualPorts, maxPorts int) *Node {
-	f := p.fields(n, what, "name", "guid", "description", "rate", "ports")
+	f := p.fields(n, what, keys...)
 	name := p.name(n, f["name"], what, prefix)
-	if p.err != nil {
-		return new(Node)
-	}
-	count, listed := usualPorts, []*yaml.Node(nil)
+	var listed []*yaml.Node
 	if ports := f["ports"]; ports != nil && ports.Kind == yaml.ScalarNode && !isNull(ports) {
 		count = p.number(ports, "ports", maxPorts)
 	} else if listed = p.list(ports, "ports, unless it is a number,"); !isNull(ports) {
 		if count = len(listed); count < 1 || count > maxPorts {
 			p.failf(ports, "%s has from 1 to %d ports", what, maxPorts)
-			return new(Node)
 		}
 	}
-
-	node := newNode(name, count, p.rateOr(f["rate"], p.rate))
-	node.GUID = p.guid(f["guid"], End{Node: node})
-	node.Description = p.text(f["description"], "description")
-	if len(node.Description) > maxDescription || strings.ContainsFunc(node.Description, unicode.IsControl) {
-		p.failf(f["description"], "a description is one line of at most %d bytes", maxDescription)
+	if p.err != nil {
+		return new(Node)
 	}
-	for i, entry := range listed {
-		keys := []string{"rate", "guid"}
-		if prefix == "" {
+	node := newNode(typ, name, count, p.rateOr(f["rate"], p.rate))
+	p.identity(f, node)
+	for i := range node.Ports {
+		keys, end := []string{"rate", "guid", "lid", "lmc"}, End{node, ib.PortNum(i + 1)}
+		if typ == ib.NodeSwitch {
 			keys = keys[:1]
 		}
-		f, port := p.fields(entry, "a port of "+what, keys...), &node.Ports[i]
-		port.GUID, port.Rate = p.guid(f["guid"], End{node, ib.PortNum(i + 1)}), p.rateOr(f["rate"], port.Rate)
+		var f map[string]*yaml.Node
+		if listed != nil {
+			f = p.fields(listed[i], "a port of "+what, keys...)
+		}
+		if end.Spec().Rate = p.rateOr(f["rate"], end.Spec().Rate); typ != ib.NodeSwitch {
+			p.addresses(n, f["guid"], f, end)
+		}
+	}
+	if typ == ib.NodeSwitch {
+		node.BasePort0 = !p.boolean(f["managed"], "managed", true)
+		if isNull(f["port_guid"]) {
+			f["port_guid"] = f["guid"]
+		}
+		p.addresses(n, f["port_guid"], f, End{Node: node})
 	}
 	p.nodes[prefix+name] = node
 	return node
+}
+
+func (p *parser) identity(f map[string]*yaml.Node, node *Node) {
+	node.GUID, node.SystemGUID = p.guid(f["guid"], p.nodeGUIDs, End{Node: node}), p.guid(f["system_guid"], map[ib.GUID]guidUse{}, End{})
+	node.Model = ib.Model{Vendor: uint32(p.optional(f["vendor_id"], "vendor_id", 1<<24-1)), Device: uint16(p.optional(f["device_id"], "device_id", 1<<16-1))}
+	node.Description = p.text(f["description"], "description")
+	if len(node.Description) > maxDescription || strings.ContainsFunc(node.Description, unprintable) {
+		p.failf(f["description"], "a description is one line of at most %d bytes", maxDescription)
+	}
+}
+
+// addresses reads those of an end port of the node at n.
+func (p *parser) addresses(n, guid *yaml.Node, f map[string]*yaml.Node, end End) {
+	port := end.Spec()
+	port.GUID = p.guid(guid, p.portGUIDs, end)
+	port.LID, port.LMC = ib.LID(p.optional(f["lid"], "lid", uint64(ib.MaxUnicastLID))), ib.LMC(p.optional(f["lmc"], "lmc", maxLMC))
+	if err := p.lids.need(port); err != nil {
+		p.failf(n, "%v", err)
+	} else if port.LID != 0 {
+		if err := p.lids.claim(port, f["lid"].Line); err != nil {
+			p.failf(f["lid"], "%v", err)
+		}
+	}
 }
 
 func (p *parser) cable(n *yaml.Node) {
@@ -210,7 +237,7 @@ func (p *parser) find(place string) (End, error) {
 		end.Node = p.nodes[name]
 	}
 	if g, err := ib.ParseGUID(name); end.Node == nil && err == nil {
-		end = p.guids[g].end
+		end = cmp.Or(p.portGUIDs[g].end, p.nodeGUIDs[g].end)
 	}
 	if end.Node == nil {
 		return end, p.unknown(place)

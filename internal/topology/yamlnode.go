@@ -44,6 +44,9 @@ func (d *document) root(data []byte) *yaml.Node {
 	if !errors.Is(err, io.EOF) {
 		parts := syntaxError.FindStringSubmatch(err.Error())
 		line, _ := strconv.Atoi(parts[1])
+		if lines := bytes.SplitN(data, []byte("\n"), line+1); line > 0 && line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")) {
+			parts[2] = "it is indented with tabs, where YAML needs spaces"
+		}
 		d.failf(&yaml.Node{Line: max(1, line)}, "this is not valid YAML: %s", parts[2])
 		return nil
 	}
@@ -99,6 +102,34 @@ func (d *document) text(n *yaml.Node, what string) string {
 		return ""
 	}
 	return n.Value
+}
+
+// optional reads a number, also in hexadecimal, that is 0 if it is missing.
+func (d *document) optional(n *yaml.Node, what string, most uint64) uint64 {
+	text, base := d.text(n, what), 10
+	digits, hex := strings.CutPrefix(strings.ToLower(text), "0x")
+	if hex {
+		base = 16
+	}
+	v, err := strconv.ParseUint(digits, base, 64)
+	if text != "" && (err != nil || v > most) {
+		d.failf(n, "%s must be a number from 0 to %d, not %q", what, most, text)
+		return 0
+	}
+	return v
+}
+
+func (d *document) boolean(n *yaml.Node, what string, usual bool) bool {
+	switch text := d.text(n, what); strings.ToLower(text) {
+	case "":
+	case "true", "yes":
+		return true
+	case "false", "no":
+		return false
+	default:
+		d.failf(n, "%s must be true or false, not %q", what, text)
+	}
+	return usual
 }
 
 func (d *document) number(n *yaml.Node, what string, most int) int {

@@ -13,10 +13,13 @@ const MADSize = 256
 // Class is a management class.
 type Class uint8
 
-// The subnet management classes, which travel between QP0s.
+// The classes.
 const (
-	ClassSubnet   Class = 0x01
-	ClassDirected Class = 0x81
+	ClassSubnet      Class = 0x01
+	ClassDirected    Class = 0x81
+	ClassAdmin       Class = 0x03
+	ClassPerformance Class = 0x04
+	ClassConnection  Class = 0x07
 )
 
 // IsSMP reports whether the class belongs to QP0.
@@ -29,11 +32,29 @@ type Method uint8
 const (
 	MethodGet     Method = 0x01
 	MethodSet     Method = 0x02
+	MethodSend    Method = 0x03
+	MethodTrap    Method = 0x05
+	MethodReport  Method = 0x06
+	MethodRepress Method = 0x07
 	MethodGetResp Method = 0x81
+	// ResponseBit is set in the method of a response.
+	ResponseBit Method = 0x80
 )
 
 // IsResponse reports whether the method answers a request.
-func (m Method) IsResponse() bool { return m&0x80 != 0 }
+func (m Method) IsResponse() bool { return m&ResponseBit != 0 || m == MethodRepress }
+
+// response returns the method that answers m.
+func (m Method) response() Method {
+	switch m {
+	case MethodSet:
+		return MethodGetResp
+	case MethodTrap:
+		return MethodRepress
+	default:
+		return m | ResponseBit
+	}
+}
 
 // Status is the outcome of a request (IBA 13.4.7).
 type Status uint16
@@ -84,6 +105,9 @@ func (m *MAD) ClassVersion() uint8 { return m[2] }
 // Method returns the method.
 func (m *MAD) Method() Method { return Method(m[3]) }
 
+// SetMethod sets the method.
+func (m *MAD) SetMethod(method Method) { m[3] = uint8(method) }
+
 // Status returns the status, without a directed-route SMP's direction bit.
 func (m *MAD) Status() Status {
 	s := Status(binary.BigEndian.Uint16(m[4:]))
@@ -110,7 +134,7 @@ func (m *MAD) Answer(s Status) {
 	if m.Class() == ClassDirected {
 		s |= returning
 	}
-	m[3] = uint8(MethodGetResp)
+	m.SetMethod(m.Method().response())
 	binary.BigEndian.PutUint16(m[4:], uint16(s))
 }
 
@@ -141,7 +165,13 @@ func NewDirectedSMP(method Method, attr Attribute, modifier uint32, path []ib.Po
 func (s *SMP) MAD() *MAD { return (*MAD)(s) }
 
 // Data returns the attribute.
-func (s *SMP) Data() *SMPData { return (*SMPData)(s[64:]) }
+func (s *SMP) Data() *Block { return (*Block)(s[64:]) }
+
+// MKey returns the management key.
+func (s *SMP) MKey() ib.MKey { return ib.MKey(binary.BigEndian.Uint64(s[24:])) }
+
+// SetMKey sets the management key.
+func (s *SMP) SetMKey(key ib.MKey) { binary.BigEndian.PutUint64(s[24:], uint64(key)) }
 
 // Returning reports whether the SMP is on its way back.
 func (s *SMP) Returning() bool { return Status(s[4])<<8&returning != 0 }

@@ -26,6 +26,12 @@ func bit(set bool, position uint) uint8 {
 	return 0
 }
 
+// ParseGRH reads the GRH that starts b, which must hold all of it.
+func ParseGRH(b []byte) GRH {
+	first := binary.BigEndian.Uint32(b)
+	return GRH{uint8(first >> 20), b[7], first & 0xfffff, ib.GID(b[8:]), ib.GID(b[24:])}
+}
+
 // AppendGRH appends the GRH as it would be sent with a payload of that length.
 func (h *Headers) AppendGRH(b []byte, payload int) []byte {
 	be := binary.BigEndian
@@ -112,8 +118,7 @@ func Decode(b []byte) (h Headers, payload []byte, err error) {
 		if g[0]>>4 != grhVersion || g[6] != grhNextIsBTH {
 			return h, nil, errors.New("unknown GRH version or next header")
 		}
-		first := be.Uint32(g)
-		h.GRH = GRH{uint8(first >> 20), g[7], first & 0xfffff, ib.GID(g[8:]), ib.GID(g[24:])}
+		h.GRH = ParseGRH(g)
 	}
 
 	t := b[bth : len(b)-icrcLen-vcrcLen]

@@ -88,20 +88,37 @@ func FuzzPacket(f *testing.F) {
 	})
 }
 
+// survives checks that a record, once read from any bytes, comes back as it was written.
+func survives[T comparable, P interface {
+	*T
+	Record
+}](t *testing.T, size int, b []byte) {
+	record, out := Unpack[T, P](b), make([]byte, MADSize)
+	if Pack(out, P(&record)); Unpack[T, P](out) != record || Size(P(&record)) != size {
+		t.Errorf("%T %+v came back as %+v, in %d bytes", record, record, Unpack[T, P](out), Size(P(&record)))
+	}
+}
+
 func FuzzAttributes(f *testing.F) {
-	f.Add(bytes.Repeat([]byte{0x5a}, len(SMPData{})))
+	f.Add(bytes.Repeat([]byte{0x5a}, MADSize))
+	f.Add(bytes.Repeat([]byte{0xff}, MADSize))
+	f.Add([]byte{0x81, 0, 0, 2, 1, 1, 9, 9, 0, 0, 0, 0, 7, 7, 7, 7, 7, 7})
 	f.Fuzz(func(t *testing.T, b []byte) {
-		var in, out SMPData
-		copy(in[:], b)
-		node, sw, port := in.NodeInfo(), in.SwitchInfo(), in.PortInfo()
-		if node.Put(&out); out.NodeInfo() != node {
-			t.Errorf("%+v came back as %+v", node, out.NodeInfo())
-		}
-		if sw.Put(&out); out.SwitchInfo() != sw {
-			t.Errorf("%+v came back as %+v", sw, out.SwitchInfo())
-		}
-		if port.Put(&out); out.PortInfo() != port {
-			t.Errorf("%+v came back as %+v", port, out.PortInfo())
-		}
+		b = append(bytes.Clone(b), make([]byte, MADSize)...)
+		survives[ClassPortInfo](t, 72, b)
+		survives[NodeInfo](t, 40, b)
+		survives[SwitchInfo](t, 20, b)
+		survives[PortInfo](t, 64, b)
+		survives[SMInfo](t, 21, b)
+		survives[InformInfo](t, 36, b)
+		survives[RMPP](t, 12, b)
+		survives[NodeRecord](t, 108, b)
+		survives[PortRecord](t, 68, b)
+		survives[PathRecord](t, 64, b)
+		survives[MemberRecord](t, 52, b)
+		survives[ServiceRecord](t, 176, b)
+		survives[PortCounters](t, 44, b)
+		survives[ExtendedCounters](t, 176, b)
+		survives[Report](t, 80, b)
 	})
 }

@@ -10,7 +10,9 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/linux/closings"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/stream"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
 	"github.com/verbena-ib/verbena/internal/linux/uverbs"
@@ -34,8 +36,10 @@ type Config struct {
 // Kernel serves one process tree.
 type Kernel struct {
 	Config
-	Uverbs *uverbs.Server
+	Uverbs   *uverbs.Server
+	Closings *closings.Watcher
 
+	streams *stream.Server
 	backing sysfs.Backing
 	netlink int  // the socket that replies come from, or -1
 	warned  bool // of a missing provider
@@ -43,12 +47,19 @@ type Kernel struct {
 
 // New returns a kernel with nothing open.
 func New(config Config) *Kernel {
-	return &Kernel{Config: config, Uverbs: uverbs.NewServer(config.Cluster.Net, config.Direct), netlink: -1}
+	net := config.Cluster.Net
+	watcher := closings.New(&net.Loop)
+	return &Kernel{
+		Config: config, Closings: watcher, netlink: -1,
+		Uverbs: uverbs.NewServer(net, watcher, config.Direct), streams: stream.NewServer(net, watcher),
+	}
 }
 
 // Close frees all that programs have left. Handle must not be running.
 func (k *Kernel) Close() error {
+	k.Cluster.Net.Do(k.streams.Close)
 	k.Uverbs.Close()
+	k.Closings.Close()
 	if k.netlink >= 0 {
 		_ = unix.Close(k.netlink) // nothing is buffered
 	}
@@ -67,29 +78,32 @@ func (k *Kernel) Handle(call *trap.Call) {
 	case op == trap.Dup || op == trap.Fcntl:
 		k.dup(call)
 	default:
-		k.onDevice(call, func(f *uverbs.File) error {
-			if op == trap.Ioctl {
-				return f.Ioctl(call)
-			}
-			return putStat(call, call.Args[1], deviceStat(f.Number()))
-		})
+		k.onDevice(call)
 	}
 }
 
 // onDevice serves a call whose first argument is an open device, and lets others continue.
-func (k *Kernel) onDevice(call *trap.Call, serve func(*uverbs.File) error) {
-	var f *uverbs.File
-	var err error
-	k.Cluster.Net.Do(func() {
-		k.Uverbs.Reap()
-		if f = k.Uverbs.File(call.Thread, call.Args[0].Int()); f != nil {
-			err = serve(f)
-		}
-	})
-	if f == nil {
-		call.Continue()
-	} else {
-		call.Return(0, err)
+func (k *Kernel) onDevice(call *trap.Call) {
+	id, _ := call.Thread.File(call.Args[0].Int()) // no device has the zero id
+	net, isStat := k.Cluster.Net, call.Op == trap.Fstat || call.Op.HasPath()
+	net.Lock()
+	k.Closings.Reap()
+	var answer func() // once the Loop is free
+	switch verbs, other := k.Uverbs.File(id), k.streams.File(id); {
+	case verbs != nil && isStat:
+		answer = func() { call.Return(0, answerStat(call, deviceStat(verbs.Number()))) }
+	case other != nil && isStat:
+		answer = func() { call.Return(0, answerStat(call, deviceStat(other.Number))) }
+	case verbs != nil && call.Op == trap.Ioctl:
+		err := verbs.Ioctl(call)
+		answer = func() { call.Return(0, err) }
+	case other != nil:
+		other.Serve(call)
+	default:
+		answer = call.Continue
+	}
+	if net.Unlock(); answer != nil {
+		answer()
 	}
 }
 
@@ -102,7 +116,12 @@ func (k *Kernel) dup(call *trap.Call) {
 		_, served = netlinkAddress(call.Thread, fd)
 		reserve = call.Numbers().Sockets
 	} else {
-		k.Cluster.Net.Do(func() { served = k.Uverbs.File(call.Thread, fd) != nil })
+		id, _ := call.Thread.File(fd)
+		k.Cluster.Net.Do(func() {
+			if served = k.Uverbs.File(id) != nil; k.streams.File(id) != nil {
+				served, reserve = true, call.Numbers().Streams
+			}
+		})
 	}
 	flags := 0
 	if call.Op == trap.Fcntl {

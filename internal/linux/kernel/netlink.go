@@ -3,6 +3,7 @@
 package kernel
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -72,12 +73,34 @@ func (k *Kernel) answerNetlink(call *trap.Call, to nldev.PortID) (int, error) {
 	host := k.hostOf(call.Thread)
 	var replies [][]byte
 	k.Cluster.Net.Do(func() { replies = nldev.Answer(host, to, datagram) })
-	for _, reply := range replies {
-		if err := unix.Sendto(k.netlink, reply, unix.MSG_DONTWAIT, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Pid: uint32(to)}); err != nil {
+	for i, reply := range replies {
+		if err := unix.Sendto(k.netlink, reply, unix.MSG_DONTWAIT, netlinkPeer(to)); errors.Is(err, unix.EAGAIN) {
+			go sendSlowly(replies[i:], to)
+			break
+		} else if err != nil {
 			return 0, unix.ENOBUFS
 		}
 	}
 	return len(datagram), nil
+}
+
+func netlinkPeer(id nldev.PortID) *unix.SockaddrNetlink {
+	return &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Pid: uint32(id)}
+}
+
+// sendSlowly sends the rest of a long answer as the program reads it, unless that stops.
+func sendSlowly(replies [][]byte, to nldev.PortID) {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_USERSOCK)
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd)
+	err = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &unix.Timeval{Sec: 600})
+	for len(replies) > 0 && (err == nil || errors.Is(err, unix.EINTR)) {
+		if err = unix.Sendto(fd, replies[0], 0, netlinkPeer(to)); err == nil {
+			replies = replies[1:]
+		}
+	}
 }
 
 // sentBytes gathers the datagram of a sendto or a sendmsg.

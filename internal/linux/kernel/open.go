@@ -8,10 +8,45 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/umad"
 )
 
-func (k *Kernel) open(call *trap.Call, t target, flags int) (number int, err error) {
+func (k *Kernel) open(call *trap.Call, t target) {
+	flags := int32(call.Args[2])
+	if call.Op == trap.OpenHow {
+		if err := get(call, call.Args[2], &flags); err != nil {
+			call.Return(0, err)
+			return
+		}
+	}
+	if t.device != nil && flags&unix.O_DIRECTORY == 0 {
+		k.Cluster.Net.Do(func() { k.openDevice(call, t.device, int(flags)) })
+	} else {
+		call.Return(k.openFile(call, t, int(flags)))
+	}
+}
+
+func (k *Kernel) openDevice(call *trap.Call, d *sysfs.Device, flags int) {
+	port := k.Cluster.MAD.Port(d.Port)
+	switch {
+	case d.Kind == sysfs.Uverbs:
+		number, err := k.Uverbs.Open(call, d.Adapter, flags)
+		if err != nil {
+			k.Cluster.Net.Causes.Addf("thread %d could not open %v: %v", call.Thread, d.Adapter, err)
+		}
+		call.Return(number, err)
+	case port == nil: // it has just been removed
+		call.Return(0, unix.ENXIO)
+	case d.Kind == sysfs.Umad:
+		k.streams.Open(call, d.Number, flags, umad.Opener(d.Adapter, port))
+	default:
+		k.streams.Open(call, d.Number, flags, umad.SeatOpener(port))
+	}
+}
+
+func (k *Kernel) openFile(call *trap.Call, t target, flags int) (number int, err error) {
 	writes := flags&unix.O_ACCMODE != unix.O_RDONLY
 	var fd int
 	switch {
@@ -21,14 +56,6 @@ func (k *Kernel) open(call *trap.Call, t target, flags int) (number int, err err
 		fd, err = openDir(t.dir)
 	case flags&unix.O_DIRECTORY != 0:
 		return 0, unix.ENOTDIR
-	case t.device != nil:
-		net := k.Cluster.Net
-		net.Do(func() {
-			if number, err = k.Uverbs.Open(call, t.device, flags); err != nil {
-				net.Causes.Addf("thread %d could not open %v: %v", call.Thread, t.device, err)
-			}
-		})
-		return number, err
 	case t.control:
 		fd, err = k.openControl()
 	case writes:

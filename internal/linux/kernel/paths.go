@@ -10,23 +10,21 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/access"
-	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
-	"github.com/verbena-ib/verbena/internal/linux/uverbs"
 )
 
 // target is what a served path leads to. At most one of dir, device and control is set.
 type target struct {
 	dir     string // a real directory
-	device  *access.Device
+	device  *sysfs.Device
 	control bool
 	line    string // otherwise, a file with this line
 }
 
 func (k *Kernel) onPath(call *trap.Call) {
 	if (call.Op == trap.Stat || call.Op == trap.Statx) && statFlags(call)&unix.AT_EMPTY_PATH != 0 {
-		k.onDevice(call, func(f *uverbs.File) error { return answerStat(call, deviceStat(f.Number())) })
+		k.onDevice(call)
 		return
 	}
 	given, err := call.Thread.ReadString(call.Args[1].Addr())
@@ -48,8 +46,10 @@ func (k *Kernel) onPath(call *trap.Call) {
 		call.Return(0, err)
 	case call.Op == trap.Chdir:
 		chdir(call, given, t.dir)
+	case call.Op == trap.Open || call.Op == trap.OpenHow:
+		k.open(call, t)
 	default:
-		call.Return(k.serve(call, t))
+		call.Return(serve(call, t))
 	}
 }
 
@@ -89,8 +89,8 @@ func (k *Kernel) find(host *access.Host, name string) (t target, err error) {
 			listing = node()
 		case sysfs.File:
 			t.line = node() + "\n"
-		case sysfs.Uverbs:
-			t.device = node.Device
+		case *sysfs.Device:
+			t.device = node
 		}
 	})
 	if listing != nil {
@@ -99,16 +99,8 @@ func (k *Kernel) find(host *access.Host, name string) (t target, err error) {
 	return t, err
 }
 
-func (k *Kernel) serve(call *trap.Call, t target) (int, error) {
+func serve(call *trap.Call, t target) (int, error) {
 	switch call.Op {
-	case trap.Open:
-		return k.open(call, t, call.Args[2].Int())
-	case trap.OpenHow:
-		var flags int32
-		if err := get(call, call.Args[2], &flags); err != nil {
-			return 0, err
-		}
-		return k.open(call, t, int(flags))
 	case trap.Readlink:
 		return 0, unix.EINVAL
 	case trap.GetXattr:
@@ -134,7 +126,7 @@ func (t target) stat() (st unix.Stat_t, err error) {
 	case t.dir != "":
 		err = unix.Stat(t.dir, &st)
 	case t.device != nil:
-		st = deviceStat(abi.UverbsNumber(t.device.Index))
+		st = deviceStat(t.device.Number)
 	case t.control:
 		st = servedStat(unix.S_IFSOCK | 0o666)
 	default:

@@ -49,8 +49,11 @@ func statFlags(call *trap.Call) int {
 	return call.Args[3].Int()
 }
 
-// answerStat answers a trap.Stat or a trap.Statx.
+// answerStat answers a trap.Fstat, a trap.Stat or a trap.Statx.
 func answerStat(call *trap.Call, st unix.Stat_t) error {
+	if call.Op == trap.Fstat {
+		return putStat(call, call.Args[1], st)
+	}
 	if call.Op == trap.Stat {
 		return putStat(call, call.Args[2], st)
 	}

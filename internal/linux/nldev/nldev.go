@@ -6,6 +6,7 @@ package nldev
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -20,11 +21,12 @@ import (
 
 // The message types.
 const (
-	family     netlink.HeaderType = 5 << 10
-	getDevice                     = family + 1
-	getPort                       = family + 5
-	getSystem                     = family + 6
-	getChardev                    = family + 15
+	family       netlink.HeaderType = 5 << 10
+	getDevice                       = family + 1
+	getPort                         = family + 5
+	getSystem                       = family + 6
+	getResources                    = family + 9
+	getChardev                      = family + 15
 )
 
 // The attributes.
@@ -84,7 +86,7 @@ func answer(h *access.Host, to PortID, request []byte) (replies [][]byte) {
 		replies = append(replies, b)
 	}
 	var multi netlink.HeaderFlags
-	if flags&netlink.Dump != 0 && (typ == getDevice || typ == getPort) {
+	if flags&netlink.Dump != 0 && typ != getSystem && typ != getChardev {
 		multi = netlink.Multi
 	}
 	var records []record
@@ -117,6 +119,7 @@ type subject struct {
 	device  *access.Device
 	port    *fabric.Port
 	chardev string
+	numbers map[uint16]uint32 // of resources, by attribute
 }
 
 func parse(h *access.Host, attrs []byte) (s subject, err error) {
@@ -125,6 +128,7 @@ func parse(h *access.Host, attrs []byte) (s subject, err error) {
 		return s, unix.EINVAL
 	}
 	var port uint32
+	s.numbers = map[uint16]uint32{}
 	for d.Next() {
 		switch d.Type() {
 		case attrDevice:
@@ -137,6 +141,8 @@ func parse(h *access.Host, attrs []byte) (s subject, err error) {
 			port = d.Uint32()
 		case attrChardevType:
 			s.chardev = d.String()
+		case attrQPN, attrPDN, attrCQN, attrMRN, attrIDN, attrCtxN, attrSRQN:
+			s.numbers[d.Type()] = d.Uint32()
 		}
 	}
 	if d.Err() != nil {
@@ -150,26 +156,31 @@ func parse(h *access.Host, attrs []byte) (s subject, err error) {
 
 func serve(h *access.Host, typ netlink.HeaderType, dump bool, attrs []byte) (records []record, err error) {
 	s, err := parse(h, attrs)
+	listed := slices.IndexFunc(resources(), func(r resource) bool { return r.typ == typ })
+	whole := map[netlink.HeaderType]func(*access.Device) record{getDevice: deviceRecord, getResources: summaryRecord}[typ]
 	switch {
 	case err != nil:
 		return nil, err
 	case typ == getSystem:
 		return []record{systemRecord}, nil
-	case typ == getDevice && dump:
+	case whole != nil && dump:
 		for _, d := range h.Devices() {
-			records = append(records, deviceRecord(d))
+			records = append(records, whole(d))
 		}
 		return records, nil
-	case typ == getChardev && s.chardev != "uverbs":
-		return nil, unix.ENOENT
-	case typ != getDevice && typ != getPort && typ != getChardev:
+	case whole == nil && listed < 0 && typ != getPort && typ != getChardev:
 		return nil, unix.EOPNOTSUPP
+	case typ == getChardev:
+		return findChardev(s)
 	case s.device == nil || typ == getPort && !dump && s.port == nil:
 		return nil, unix.EINVAL
-	case typ == getDevice:
-		return []record{deviceRecord(s.device)}, nil
-	case typ == getChardev:
-		return []record{chardevRecord(s.device)}, nil
+	case whole != nil:
+		return []record{whole(s.device)}, nil
+	case listed >= 0:
+		if records = resources()[listed].list(s, dump); records == nil && !dump {
+			err = unix.ENOENT
+		}
+		return records, err
 	}
 	for _, p := range s.device.Adapter.Node.EndPorts() {
 		if dump || p == s.port {
@@ -185,9 +196,13 @@ func systemRecord(e *netlink.AttributeEncoder) {
 	e.Uint8(attrCopyOnFork, 1)
 }
 
-func identify(e *netlink.AttributeEncoder, d *access.Device, port ib.PortNum) {
+func name(e *netlink.AttributeEncoder, d *access.Device) {
 	e.Uint32(attrDevice, uint32(d.Index))
 	e.String(attrName, d.Name)
+}
+
+func identify(e *netlink.AttributeEncoder, d *access.Device, port ib.PortNum) {
+	name(e, d)
 	e.Uint32(attrPort, uint32(port))
 }
 
@@ -198,7 +213,7 @@ func deviceRecord(d *access.Device) record {
 		e.Uint64(attrCaps, abi.DeviceCaps)
 		e.String(attrFirmware, abi.Firmware)
 		e.Uint64(attrNodeGUID, uint64(node.GUID))
-		e.Uint64(attrSystemGUID, uint64(node.GUID))
+		e.Uint64(attrSystemGUID, uint64(node.SystemGUID))
 		e.Uint8(attrNodeType, uint8(node.Type))
 		e.String(attrProtocol, "ib")
 	}
@@ -218,11 +233,20 @@ func portRecord(d *access.Device, p *fabric.Port) record {
 	}
 }
 
-func chardevRecord(d *access.Device) record {
-	return func(e *netlink.AttributeEncoder) {
-		e.Uint64(attrChardev, abi.UverbsNumber(d.Index).Encode())
-		e.Uint64(attrChardevABI, abi.ProviderABI)
-		e.String(attrChardevName, sysfs.UverbsName(d))
-		e.Uint32(attrDriver, abi.DriverRXE)
+func findChardev(s subject) ([]record, error) {
+	for _, d := range sysfs.Devices(s.device) {
+		if string(d.Kind) != s.chardev {
+			continue
+		}
+		if d.Port == nil || d.Port == s.port {
+			return []record{func(e *netlink.AttributeEncoder) {
+				e.Uint64(attrChardev, d.Number.Encode())
+				e.Uint64(attrChardevABI, d.ABI)
+				if e.String(attrChardevName, d.Name); d.Kind == sysfs.Uverbs {
+					e.Uint32(attrDriver, abi.DriverRXE)
+				}
+			}}, nil
+		}
 	}
+	return nil, unix.ENOENT
 }

@@ -13,7 +13,7 @@ import (
 
 func FuzzAnswer(f *testing.F) {
 	description, _ := topology.FatTree(1, 2)
-	c, err := cluster.Start(f.Context(), description)
+	c, err := cluster.Start(f.Context(), description, cluster.Options{})
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -23,7 +23,7 @@ func FuzzAnswer(f *testing.F) {
 	attrs.Uint32(attrPort, 1)
 	attrs.String(attrChardevType, "uverbs")
 	data, _ := attrs.Encode()
-	for typ := family; typ <= getChardev; typ++ {
+	for typ := family; typ <= contexts+1; typ++ {
 		for _, flags := range []netlink.HeaderFlags{netlink.Acknowledge, netlink.Dump} {
 			b, _ := netlink.Message{Header: netlink.Header{Length: uint32(16 + len(data)), Type: typ, Flags: netlink.Request | flags}, Data: data}.MarshalBinary()
 			if len(Answer(c.Hosts[0], 7, b)) == 0 {

@@ -70,6 +70,14 @@ func (t Thread) Dir(fd int) (string, error) {
 	return os.Readlink(t.path("fd/" + strconv.Itoa(fd)))
 }
 
+// Flags returns the flags of one of the thread's open files, or 0.
+func (t Thread) Flags(fd int) (flags int) {
+	info, _ := os.ReadFile(t.path("fdinfo/" + strconv.Itoa(fd)))
+	_, rest, _ := strings.Cut(string(info), "flags:")
+	_, _ = fmt.Sscanf(rest, "%o", &flags)
+	return flags
+}
+
 // SharesPIDs reports whether the thread is in this process's PID namespace.
 func (t Thread) SharesPIDs() bool {
 	theirs, err := os.Readlink(t.path("ns/pid"))

@@ -17,7 +17,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
 
-// Node is a Dir, a File or a Uverbs.
+// Node is a Dir, a File or a *Device.
 type Node interface{ isNode() }
 
 // Dir returns a directory's entries.
@@ -26,12 +26,9 @@ type Dir func() map[string]Node
 // File returns a file's line.
 type File func() string
 
-// Uverbs is /dev/infiniband/uverbsN.
-type Uverbs struct{ *access.Device }
-
-func (Dir) isNode()    {}
-func (File) isNode()   {}
-func (Uverbs) isNode() {}
+func (Dir) isNode()     {}
+func (File) isNode()    {}
+func (*Device) isNode() {}
 
 // Served reports whether an absolute path is Verbena's to answer. That
 // includes paths that it has nothing at, so real adapters stay out of sight.
@@ -63,26 +60,25 @@ func text(format string, args ...any) File {
 	return func() string { return fmt.Sprintf(format, args...) }
 }
 
-// UverbsName returns the name of an adapter's character device.
-func UverbsName(d *access.Device) string { return "uverbs" + strconv.Itoa(d.Index) }
-
 func root(h *access.Host) Node {
-	adapters, devices := entries{}, entries{}
-	verbs := entries{"abi_version": text("%d", abi.VerbsABI)}
+	adapters, all := entries{}, []*Device(nil)
 	for _, d := range h.Devices() {
-		adapters[d.Name], verbs[UverbsName(d)], devices[UverbsName(d)] = adapterDir(d), verbsDir(d), Uverbs{d}
+		adapters[d.Name], all = adapterDir(d), append(all, Devices(d)...)
 	}
 	return fixed(entries{
-		"sys": fixed(entries{"class": fixed(entries{"infiniband": fixed(adapters), "infiniband_verbs": fixed(verbs)})}),
-		"dev": fixed(entries{"infiniband": fixed(devices)}),
+		"sys": fixed(entries{"class": fixed(entries{
+			"infiniband":       fixed(adapters),
+			"infiniband_verbs": classDir(all, entries{"abi_version": text("%d", abi.VerbsABI)}, Uverbs),
+			"infiniband_mad":   classDir(all, entries{"abi_version": text("%d", abi.MADABI)}, Umad, ISSM),
+		})}),
+		"dev": fixed(entries{"infiniband": Dir(func() entries {
+			files := entries{}
+			for _, d := range all {
+				files[d.Name] = d
+			}
+			return files
+		})}),
 	})
-}
-
-func verbsDir(d *access.Device) Dir {
-	return func() entries {
-		number := abi.UverbsNumber(d.Index)
-		return entries{"ibdev": text("%s", d.Name), "abi_version": text("%d", abi.ProviderABI), "dev": text("%d:%d", number.Major, number.Minor)}
-	}
 }
 
 func adapterDir(d *access.Device) Dir {
@@ -93,10 +89,13 @@ func adapterDir(d *access.Device) Dir {
 		}
 		return entries{
 			"node_type": text("%d: CA", ib.NodeCA), "node_desc": text("%s", node.Description),
-			"node_guid": text("%s", node.GUID.Colons()), "sys_image_guid": text("%s", node.GUID.Colons()),
+			"node_guid": text("%s", node.GUID.Colons()), "sys_image_guid": text("%s", node.SystemGUID.Colons()),
 			"fw_ver": text(abi.Firmware), "hw_rev": text("0x0"), "hca_type": text("Verbena"), "board_id": text("Verbena"),
-			"ports":  fixed(ports),
-			"device": fixed(entries{"infiniband_verbs": fixed(entries{UverbsName(d): verbsDir(d)})}),
+			"ports": fixed(ports),
+			"device": fixed(entries{
+				"infiniband_verbs": classDir(Devices(d), entries{}, Uverbs), "infiniband_mad": classDir(Devices(d), entries{}, Umad, ISSM),
+				"net": fixed(entries{"lo": fixed(entries{})}), // the interface that has the ports' addresses
+			}),
 		}
 	}
 }
@@ -110,7 +109,7 @@ func portDir(p *fabric.Port) Dir {
 			"sm_lid": text("%#x", uint16(s.SMLID)), "sm_sl": text("%d", s.SMSL),
 			"state": text("%d: %s", s.State, state), "phys_state": text("%d: %[1]v", p.Phys()),
 			"rate":     text("%g Gb/sec (%dX %v)", rate.Gbps(), rate.Width, rate.Speed),
-			"cap_mask": text("0x%08x", uint32(p.Caps())), "link_layer": text("InfiniBand"),
+			"cap_mask": text("0x%08x", uint32(p.Caps())), "link_layer": text("InfiniBand"), "has_smi": text("1"),
 			"gids": gidsDir(p), "pkeys": pkeysDir(p), "counters": countersDir(p),
 		}
 	}
@@ -142,15 +141,9 @@ func pkeysDir(p *fabric.Port) Dir {
 
 func countersDir(p *fabric.Port) Dir {
 	return func() entries {
-		c := p.Counters()
 		files := entries{}
-		for name, value := range map[string]uint64{
-			"port_xmit_packets": c.Sent.Packets, "port_xmit_data": c.Sent.Words,
-			"port_rcv_packets": c.Received.Packets, "port_rcv_data": c.Received.Words,
-			"port_rcv_errors": c.ReceiveErrors, "port_xmit_discards": c.SendDiscards,
-			"port_rcv_switch_relay_errors": c.RelayErrors, "link_downed": c.LinkDowned,
-		} {
-			files[name] = text("%d", value)
+		for c := range ib.NumCounters {
+			files[c.String()] = File(func() string { return strconv.FormatUint(p.Counters()[c], 10) })
 		}
 		return files
 	}

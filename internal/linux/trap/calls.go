@@ -30,6 +30,8 @@ const (
 	SendTo                  // fd, buffer, length
 	SendMsg                 // fd, struct msghdr
 	Ioctl                   // fd, request, argument: always of RDMA's type
+	Read                    // fd, buffer, length
+	Write                   // fd, buffer, length
 )
 
 // HasPath reports whether the first two arguments are a directory and a path.
@@ -53,6 +55,7 @@ func spellings() map[uint32]spelling {
 		unix.SYS_LISTXATTR: {ListXattr, true}, unix.SYS_LLISTXATTR: {ListXattr, true},
 		unix.SYS_DUP: {op: Dup}, unix.SYS_FCNTL: {op: Fcntl}, unix.SYS_IOCTL: {op: Ioctl},
 		unix.SYS_SOCKET: {op: Socket}, unix.SYS_SENDTO: {op: SendTo}, unix.SYS_SENDMSG: {op: SendMsg},
+		unix.SYS_READ: {op: Read}, unix.SYS_WRITE: {op: Write},
 	}
 	maps.Copy(all, legacySpellings())
 	return all

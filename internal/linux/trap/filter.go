@@ -61,14 +61,16 @@ func (s spelling) rule(n Numbers) program {
 	var p program
 	switch s.op {
 	case Fstat:
-		return catchIn(n.Devices)
+		return catchIn(n.Devices, n.Streams)
+	case Read, Write:
+		return catchIn(n.Streams)
 	case Dup:
-		return catchIn(n.Devices, n.Sockets)
+		return catchIn(n.Devices, n.Streams, n.Sockets)
 	case SendTo, SendMsg:
 		return catchIn(n.Sockets)
 	case Fcntl:
 		isNoDup := unless(unix.BPF_JEQ, unix.F_DUPFD, unless(unix.BPF_JEQ, unix.F_DUPFD_CLOEXEC, pass()))
-		return slices.Concat(loadArg(1), isNoDup, catchIn(n.Devices, n.Sockets))
+		return slices.Concat(loadArg(1), isNoDup, catchIn(n.Devices, n.Streams, n.Sockets))
 	case Socket:
 		isRDMA := slices.Concat(loadArg(2), when(unix.BPF_JEQ, unix.NETLINK_RDMA, catch()))
 		return slices.Concat(loadArg(0), when(unix.BPF_JEQ, unix.AF_NETLINK, isRDMA), pass())
@@ -84,7 +86,7 @@ func (s spelling) rule(n Numbers) program {
 	case Stat, Statx: // with AT_EMPTY_PATH, this is how fstat is spelt
 		flags := map[Op]uint32{Stat: 3, Statx: 2}[s.op]
 		if !s.atCWD {
-			p = slices.Concat(loadArg(flags), when(unix.BPF_JSET, unix.AT_EMPTY_PATH, catchIn(n.Devices)))
+			p = slices.Concat(loadArg(flags), when(unix.BPF_JSET, unix.AT_EMPTY_PATH, catchIn(n.Devices, n.Streams)))
 		}
 	default:
 	}

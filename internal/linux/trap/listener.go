@@ -7,6 +7,7 @@ package trap
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,8 @@ type Listener struct {
 	Numbers Numbers
 	fd      int
 	stop    int // an eventfd
+	// Calls that wait are answered from any goroutine, perhaps while fd is being closed.
+	closing sync.RWMutex
 }
 
 // Install puts the filter on the calling thread, and so on every process that
@@ -65,6 +68,8 @@ type notification struct {
 
 // ioctl never waits for long, so like hot.Wait it does not tell the runtime.
 func (l *Listener) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
+	l.closing.RLock()
+	defer l.closing.RUnlock()
 	for {
 		r, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(l.fd), request, uintptr(arg))
 		if errno == 0 {
@@ -113,4 +118,10 @@ func (l *Listener) Serve(handle func(*Call)) error {
 func (l *Listener) Stop() { _, _ = unix.Write(l.stop, []byte{1, 0, 0, 0, 0, 0, 0, 0}) }
 
 // Close frees the listener, after which caught calls fail with ENOSYS.
-func (l *Listener) Close() error { return errors.Join(unix.Close(l.fd), unix.Close(l.stop)) }
+func (l *Listener) Close() error {
+	l.closing.Lock()
+	defer l.closing.Unlock()
+	err := errors.Join(unix.Close(l.fd), unix.Close(l.stop))
+	l.fd = -1
+	return err
+}

@@ -15,6 +15,7 @@ type Reserve [2]Range
 // Numbers are all the reserves.
 type Numbers struct {
 	Devices Reserve // fstat and dup are caught
+	Streams Reserve // so are read and write
 	Sockets Reserve // sends and dup are caught
 	// Directory is where a chdir's descriptor is put. Nothing on it is caught.
 	Directory int
@@ -28,6 +29,7 @@ func ChooseNumbers() Numbers {
 	low := int(min(limit.Max, 1024))
 	return Numbers{
 		Devices:   Reserve{{low - low*6/64, low - low/64}, {3072, 4032}},
+		Streams:   Reserve{{low - low*9/64, low - low*6/64 - 1}, {2560, 3072}},
 		Sockets:   Reserve{{low - low/64, low}, {4032, 4096}},
 		Directory: low - low*6/64 - 1,
 	}

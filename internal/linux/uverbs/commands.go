@@ -40,7 +40,7 @@ func withDriver[In, Core, Driver any](f func(*request, *In) (reply[Core, Driver]
 				return nil, nil, err
 			}
 			out, err := f(r, in)
-			return encode(out.core), encode(out.driver), err
+			return abi.Encode(out.core), abi.Encode(out.driver), err
 		},
 	}
 }

@@ -5,7 +5,6 @@ package uverbs
 import (
 	"cmp"
 	"encoding/binary"
-	"fmt"
 	"math"
 
 	"golang.org/x/sys/unix"
@@ -29,7 +28,7 @@ func (r *request) getContext(*abi.Plain) (resp abi.GetContextResp, err error) {
 		return resp, cause.Refuse("open context", unix.EINVAL, "this descriptor already has one")
 	}
 	storage := &rxe.Storage{Arena: f.arena, AH: f.findAH, Evict: f.server.Direct.Evict}
-	ctx, err := f.device.Open(fmt.Sprintf("pid %d", f.process.PID), storage, f.deviceEvent)
+	ctx, err := f.device.Open(access.Owner{PID: f.process.PID}, storage, f.deviceEvent)
 	if err != nil {
 		return resp, err
 	}
@@ -47,17 +46,21 @@ func (r *request) getContext(*abi.Plain) (resp abi.GetContextResp, err error) {
 }
 
 func (f *File) deviceEvent(event hca.EventType, port ib.PortNum) {
-	if event == hca.EventDeviceFatal {
+	switch event {
+	case hca.EventLinkUp:
+		return
+	case hca.EventDeviceFatal:
 		f.direct.Fail(unix.EIO)
+	default:
 	}
-	f.async.post(encode(abi.AsyncEvent{Element: abi.Cookie(port), Type: uint32(event)}))
+	f.async.post(abi.Encode(abi.AsyncEvent{Element: abi.Cookie(port), Type: uint32(event)}))
 }
 
 func (r *request) queryDevice(*abi.Plain) (abi.DeviceAttr, error) {
 	const atomicHCA, ackDelay = 1, 15
 	node := r.device.Adapter.Node
 	return abi.DeviceAttr{
-		Firmware: abi.FirmwareNumber, NodeGUID: node.GUID.Bytes(), SystemGUID: node.GUID.Bytes(),
+		Firmware: abi.FirmwareNumber, NodeGUID: node.GUID.Bytes(), SystemGUID: node.SystemGUID.Bytes(),
 		MaxMRSize: math.MaxUint64, PageSizes: 0xfffff000, Vendor: ib.VendorID, Part: uint32(ib.DeviceID),
 		Caps: abi.DeviceCaps & math.MaxUint32, AtomicCap: atomicHCA, AckDelay: ackDelay, Ports: node.NumPorts(),
 		MaxQP: hca.MaxQPs, MaxWR: hca.MaxWRs, MaxSGE: hca.MaxSGEs, MaxReadSGE: hca.MaxSGEs,
@@ -106,13 +109,15 @@ func (r *request) queryPort(in *abi.QueryPort) (abi.PortAttr, error) {
 	return abi.PortAttr{
 		Caps: p.Caps(), MaxMessage: hca.MaxMessage, GIDs: fabric.GIDTableSize, PKeys: fabric.PKeyTableSize, VLs: 1, LinkLayer: infiniBand,
 		PKeyViolations: uint32(p.Violations.PKey), QKeyViolations: uint32(p.Violations.QKey),
-		LID: s.LID, LMC: s.LMC, SMLID: s.SMLID, SMSL: s.SMSL, SubnetTimeout: s.SubnetTimeout,
+		LID: s.LID, LMC: s.LMC, SMLID: s.SMLID, SMSL: s.SMSL, SubnetTimeout: uint8(s.SubnetTimeout),
 		State: s.State, Phys: p.Phys(), MaxMTU: fabric.MTUCap, MTU: s.MTU,
 		Width: p.Rate().Width.Code(), Speed: p.Rate().Speed.Code(),
 	}, nil
 }
 
-func gidEntry(p *fabric.Port) []byte { return encode(abi.GIDEntry{GID: p.GID(), Port: uint32(p.Num)}) }
+func gidEntry(p *fabric.Port) []byte {
+	return abi.Encode(abi.GIDEntry{GID: p.GID(), Port: uint32(p.Num)})
+}
 
 func (r *request) queryGID() error {
 	const op = "query GID"
@@ -143,5 +148,5 @@ func (r *request) queryGIDTable() error {
 	for i, p := range ports {
 		copy(table[uint64(i)*size:][:size], gidEntry(p))
 	}
-	return cmp.Or(r.output(abi.AttrTableEntries, table), r.output(abi.AttrTableCount, encode(uint64(len(ports)))))
+	return cmp.Or(r.output(abi.AttrTableEntries, table), r.output(abi.AttrTableCount, abi.Encode(uint64(len(ports)))))
 }

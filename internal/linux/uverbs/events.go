@@ -130,7 +130,7 @@ func (s *source) completion() {
 }
 
 func (s *source) async(t hca.EventType) {
-	if s.file.post(encode(abi.AsyncEvent{Element: s.cookie, Type: uint32(t)})) {
+	if s.file.post(abi.Encode(abi.AsyncEvent{Element: s.cookie, Type: uint32(t)})) {
 		s.posted++
 	}
 }

@@ -5,6 +5,7 @@ package uverbs
 import (
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/closings"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
@@ -12,14 +13,14 @@ import (
 
 // File is an open uverbs device.
 type File struct {
-	server  *Server
-	device  *access.Device
-	process *procmem.Process // that opened it
-	id      procmem.FileID
-	salt    uint32
-	arena   *rxe.Arena
-	direct  *direct.Device
-	watches watchPair
+	server        *Server
+	device        *access.Device
+	process       *procmem.Process // that opened it
+	id            procmem.FileID
+	salt          uint32
+	arena         *rxe.Arena
+	direct        *direct.Device
+	bell, closing closings.Watch
 
 	ctx      *access.Context // nil until get_context
 	async    *eventFile
@@ -79,9 +80,8 @@ func (f *File) close() {
 	for _, channel := range f.channels {
 		channel.close()
 	}
-	if w := f.server.watcher; w != nil {
-		w.remove(f)
-	}
+	f.server.bells.remove(f)
+	f.server.closings.Remove(f.closing)
 	f.direct.Close()
 	f.arena.Close()
 	f.process.Close()

@@ -15,6 +15,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/closings"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/mem"
 	"github.com/verbena-ib/verbena/internal/topology"
@@ -36,7 +37,7 @@ func (nobody) Give(int, int) (int, error) { return 0, nil }
 const inputAt, coreAt, driverAt, memorySize = 256, 1024, 2048, 4096
 
 func invocation[In any](c abi.Command, in In) []byte {
-	input := encode(in)
+	input := abi.Encode(in)
 	attrs := [...]abi.Attr{
 		{ID: abi.AttrWriteCommand, Len: 8, Data: uint64(c)},
 		{ID: abi.AttrCoreIn, Len: uint16(max(len(input), 9)), Data: inputAt},
@@ -45,7 +46,7 @@ func invocation[In any](c abi.Command, in In) []byte {
 	}
 	header := abi.IoctlHeader{Attrs: uint16(len(attrs)), Driver: abi.DriverRXE}
 	header.Length = uint16(binary.Size(header) + binary.Size(attrs))
-	b := append(encode(header), encode(attrs)...)
+	b := append(abi.Encode(header), abi.Encode(attrs)...)
 	return slices.Concat(b, make([]byte, inputAt-len(b)), input)
 }
 
@@ -61,9 +62,9 @@ func (f *File) ioctl(start []byte) (abi.Handle, error) {
 // withFile opens a device that has one object of each kind, and gives body the
 // commands that would be in order next. Afterwards, nothing may be left.
 func withFile(t testing.TB, body func(f *File, commands [][]byte)) {
-	c := must(cluster.Start(t.Context(), must(topology.FatTree(1, 1))))
+	c := must(cluster.Start(t.Context(), must(topology.FatTree(1, 1)), cluster.Options{}))
 	defer c.Close()
-	s, device := NewServer(c.Net, true), c.Hosts[0].Devices()[0]
+	s, device := NewServer(c.Net, closings.New(&c.Net.Loop), true), c.Hosts[0].Devices()[0]
 	c.Net.Do(func() {
 		f := must(s.newFile(procmem.Thread(os.Getpid()), device))
 		must(f.ioctl(invocation(abi.CmdGetContext, abi.Plain{})))

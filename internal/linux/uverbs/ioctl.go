@@ -48,7 +48,7 @@ func (f *File) Ioctl(call *trap.Call) error {
 	case direct.AttachRequest:
 		var a direct.Attachment
 		if err = r.read(arg, &a); err == nil {
-			err = errors.Join(f.direct.Attach(call, &a), r.memory.Write(encode(a), arg))
+			err = errors.Join(f.direct.Attach(call, &a), r.memory.Write(abi.Encode(a), arg))
 		}
 	default:
 		return unix.ENOTTY
@@ -58,15 +58,6 @@ func (f *File) Ioctl(call *trap.Call) error {
 		f.server.net.Causes.Addf("pid %d on %v: %v (%s)", f.process.PID, f.device, err, unix.ErrnoName(cause.Errno(err)))
 	}
 	return err
-}
-
-// encode returns the bytes of one of the ABI's structures.
-func encode[T any](v T) []byte {
-	b, err := binary.Append(nil, binary.NativeEndian, v)
-	if err != nil {
-		panic(err) // the type is not of fixed size
-	}
-	return b
 }
 
 // read fills what into points to, from the caller's memory.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/linux/closings"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
@@ -26,20 +27,21 @@ type Server struct {
 	commands commandTable
 	files    map[procmem.FileID]*File
 	opened   uint32
-	watcher  *watcher // made for the first file
+	closings *closings.Watcher
+	bells    *bells // made for the first file
 }
 
 // NewServer returns a server with nothing open.
-func NewServer(net *fabric.Network, allowDirect bool) *Server {
+func NewServer(net *fabric.Network, watcher *closings.Watcher, allowDirect bool) *Server {
 	return &Server{
 		Direct: direct.NewManager(&net.Loop, allowDirect),
-		net:    net, commands: newCommandTable(), files: map[procmem.FileID]*File{},
+		net:    net, closings: watcher, commands: newCommandTable(), files: map[procmem.FileID]*File{},
 	}
 }
 
 // Open opens a device for a caller, and returns its descriptor there.
 func (s *Server) Open(call *trap.Call, device *access.Device, flags int) (int, error) {
-	s.Reap()
+	s.closings.Reap()
 	f, err := s.newFile(call.Thread, device)
 	if err != nil {
 		return 0, err
@@ -52,12 +54,15 @@ func (s *Server) Open(call *trap.Call, device *access.Device, flags int) (int, e
 }
 
 func (s *Server) handOver(call *trap.Call, f *File, flags int) (number int, err error) {
-	if s.watcher == nil {
-		if s.watcher, err = newWatcher(s.net); err != nil {
+	if s.bells == nil {
+		if s.bells, err = newBells(s.net); err != nil {
 			return 0, err
 		}
 	}
-	if err := s.watcher.add(f); err != nil {
+	if err := s.bells.add(f); err != nil {
+		return 0, err
+	}
+	if f.closing, err = s.closings.Add(f.arena.Path(), f.close); err != nil {
 		return 0, err
 	}
 	fd, err := f.arena.Reopen()
@@ -93,22 +98,8 @@ func (s *Server) newFile(opener procmem.Thread, device *access.Device) (*File, e
 	return f, nil
 }
 
-// File returns the device that a thread's descriptor is, or nil.
-func (s *Server) File(t procmem.Thread, fd int) *File {
-	id, err := t.File(fd)
-	if err != nil {
-		return nil
-	}
-	return s.files[id]
-}
-
-// Reap frees the devices that have been closed. That also happens unasked, but
-// after Reap no close that has returned is outstanding.
-func (s *Server) Reap() {
-	if s.watcher != nil {
-		s.watcher.reap()
-	}
-}
+// File returns the open device of an id, or nil.
+func (s *Server) File(id procmem.FileID) *File { return s.files[id] }
 
 // Close frees every device. It takes the Loop itself.
 func (s *Server) Close() {
@@ -117,7 +108,7 @@ func (s *Server) Close() {
 			f.close()
 		}
 	})
-	if s.watcher != nil {
-		s.watcher.close()
+	if s.bells != nil {
+		s.bells.close()
 	}
 }

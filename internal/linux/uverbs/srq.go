@@ -67,7 +67,7 @@ func (r *request) modifySRQ(in *abi.ModifySRQ) error {
 		if int(to.Len) != binary.Size(to.Data) {
 			return cause.Refuse(op, unix.EINVAL, "the driver's input is missing")
 		}
-		return badPointer(r.memory.Write(encode(mapInfo(rxe.RingOf(hw.Queue))), ib.Addr(to.Data)))
+		return badPointer(r.memory.Write(abi.Encode(mapInfo(rxe.RingOf(hw.Queue))), ib.Addr(to.Data)))
 	}
 	if err := tell(); err != nil {
 		return err

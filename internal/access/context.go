@@ -1,0 +1,83 @@
+package access
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"syscall"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/hca"
+)
+
+// Owner is whom a context belongs to. The zero value is a program in this process.
+type Owner struct {
+	PID int
+	// Client names a part of the stack itself, whose objects are outside the
+	// adapter's limits and counts.
+	Client string
+}
+
+func (o Owner) isStack() bool { return o.Client != "" }
+
+func (o Owner) String() string {
+	switch {
+	case o.isStack():
+		return o.Client
+	case o.PID == 0:
+		return "this program"
+	}
+	return fmt.Sprintf("pid %d", o.PID)
+}
+
+// Context is one user's session with one adapter.
+type Context struct {
+	Device *Device
+	Owner  Owner
+	Serial uint64
+
+	storage hca.Storage
+	onEvent hca.PortHandler
+	objects map[*Object]struct{}
+	closed  bool
+}
+
+// Open starts a context whose queues come from storage. onEvent may be nil.
+func (d *Device) Open(owner Owner, storage hca.Storage, onEvent hca.PortHandler) (*Context, error) {
+	if err := d.check("open device"); err != nil {
+		return nil, err
+	}
+	d.serial++
+	c := &Context{Device: d, Owner: owner, Serial: d.serial, storage: storage, onEvent: onEvent, objects: map[*Object]struct{}{}}
+	d.contexts = append(d.contexts, c)
+	return c, nil
+}
+
+// Check refuses a call on a context that can take none.
+func (c *Context) Check(op string) error {
+	if c.closed && !c.Device.removed {
+		return cause.Refuse(op, syscall.EBADF, "the context is closed")
+	}
+	return c.Device.check(op)
+}
+
+// Objects returns the context's objects, oldest first. An object is always newer
+// than those that it uses.
+func (c *Context) Objects() []*Object {
+	return slices.SortedFunc(maps.Keys(c.objects), func(a, b *Object) int { return newestFirst(b, a) })
+}
+
+func (c *Context) count(kind Kind, change int) {
+	if !c.Owner.isStack() {
+		c.Device.counts[kind] += change
+	}
+}
+
+// Close destroys all of the context's objects. Closing it again does nothing.
+func (c *Context) Close() {
+	c.closed = true
+	for _, o := range slices.Backward(c.Objects()) {
+		o.release()
+	}
+	c.Device.contexts = slices.DeleteFunc(c.Device.contexts, func(other *Context) bool { return other == c })
+}

@@ -1,0 +1,45 @@
+package cluster
+
+import (
+	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/topology"
+)
+
+// Describe returns the fabric as it is now: with the LIDs that its ports have, and
+// the links that are up, at the rates that they run at.
+func (c *Cluster) Describe() *topology.Fabric {
+	f, described := new(topology.Fabric), map[*fabric.Node]*topology.Node{}
+	port := func(p *fabric.Port) topology.Port {
+		return topology.Port{GUID: p.GUID, Rate: p.Rate(), LID: p.Settings().LID, LMC: p.Settings().LMC}
+	}
+	describe := func(node *fabric.Node, name string) *topology.Node {
+		n := &topology.Node{Name: name, Identity: node.Identity}
+		if described[node] = n; node.Switch != nil {
+			n.Port0 = port(node.Port(0))
+		}
+		for _, p := range node.Ports() {
+			n.Ports = append(n.Ports, port(p))
+			if far := p.Peer(); p.Phys() == ib.PhysLinkUp && described[far.Node] != nil && (far.Node != node || far.Num < p.Num) {
+				f.Cables = append(f.Cables, topology.Cable{{Node: described[far.Node], Port: far.Num}, {Node: n, Port: p.Num}})
+			}
+		}
+		return n
+	}
+	for _, h := range c.Hosts {
+		host := topology.Host{Name: h.Name}
+		for _, d := range h.Devices() {
+			host.Adapters = append(host.Adapters, describe(d.Adapter.Node, d.Name))
+		}
+		if host.Adapters != nil {
+			f.Hosts = append(f.Hosts, host)
+		}
+	}
+	for _, s := range c.Switches {
+		f.Switches = append(f.Switches, describe(s, s.Name))
+	}
+	for _, r := range c.Routers {
+		f.Routers = append(f.Routers, describe(r, r.Name))
+	}
+	return f
+}

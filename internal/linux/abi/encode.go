@@ -1,0 +1,12 @@
+package abi
+
+import "encoding/binary"
+
+// Encode returns the bytes of one of the structures.
+func Encode[T any](v T) []byte {
+	b, err := binary.Append(nil, binary.NativeEndian, v)
+	if err != nil {
+		panic(err) // the type is not of fixed size
+	}
+	return b
+}

@@ -1,0 +1,186 @@
+//go:build linux
+
+package nldev
+
+// This file lists an adapter's objects, for `rdma resource`.
+
+import (
+	"slices"
+
+	"github.com/mdlayher/netlink"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/hca"
+)
+
+// The attributes of resources.
+const (
+	attrSummary = 15 // then its entry, name and count
+	attrQPN     = 21
+	attrDestQPN = 22
+	attrRecvPSN = 23
+	attrSendPSN = 24
+	attrMigrate = 25
+	attrType    = 26
+	attrQPState = 27
+	attrPID     = 28
+	attrClient  = 29
+	attrDepth   = 37
+	attrUsers   = 38
+	attrRKey    = 42
+	attrLKey    = 43
+	attrLength  = 45
+	attrPDN     = 60
+	attrCQN     = 61
+	attrMRN     = 62
+	attrIDN     = 63
+	attrCtxN    = 64
+	attrSRQN    = 90
+)
+
+// resource is a kind of thing that can be listed.
+type resource struct {
+	name   string
+	typ    netlink.HeaderType
+	table  uint16 // the next attribute is its entry
+	number uint16
+	kind   access.Kind
+}
+
+const contexts = getResources + 13
+
+func resources() []resource {
+	return []resource{
+		{"pd", getResources + 5, 46, attrPDN, access.KindPD},
+		{"cq", getResources + 3, 35, attrCQN, access.KindCQ},
+		{"qp", getResources + 1, 19, attrQPN, access.KindQP},
+		{"cm_id", getResources + 2, 30, attrIDN, access.KindConnection},
+		{"mr", getResources + 4, 40, attrMRN, access.KindMR},
+		{name: "ctx", typ: contexts, table: 86, number: attrCtxN},
+		{"srq", getResources + 14, 88, attrSRQN, access.KindSRQ},
+	}
+}
+
+// entry is one resource.
+type entry struct {
+	number uint32
+	port   uint32 // 0 if it has none
+	put    record
+}
+
+func (r resource) entries(d *access.Device) (all []entry) {
+	for _, c := range d.Contexts() {
+		owner := func(e *netlink.AttributeEncoder) {
+			if c.Owner.Client != "" {
+				e.String(attrClient, c.Owner.Client)
+			} else {
+				e.Uint32(attrPID, uint32(c.Owner.PID))
+			}
+		}
+		if r.typ == contexts {
+			if c.Owner.Client == "" {
+				all = append(all, entry{number: uint32(c.Serial), put: owner})
+			}
+			continue
+		}
+		for _, o := range c.Objects() {
+			if o.Kind() == r.kind {
+				all = append(all, describe(c, o, owner))
+			}
+		}
+	}
+	return all
+}
+
+func describe(c *access.Context, o *access.Object, owner record) entry {
+	en := entry{number: uint32(o.Serial())}
+	if qp, ok := o.Counterpart().(*hca.QP); ok {
+		en.number, en.port = uint32(qp.Num()), uint32(qp.Query().Port)
+	}
+	en.put = func(e *netlink.AttributeEncoder) {
+		if owner(e); len(o.Uses()) > 0 && o.Uses()[0].Kind() == access.KindPD {
+			e.Uint32(attrPDN, uint32(o.Uses()[0].Serial()))
+		} else if c.Owner.Client == "" {
+			e.Uint32(attrCtxN, uint32(c.Serial))
+			e.Uint64(attrUsers, uint64(o.Users()))
+		} else {
+			e.Uint64(attrUsers, uint64(o.Users()))
+		}
+		switch part := o.Counterpart().(type) {
+		case *hca.CQ:
+			e.Uint32(attrDepth, uint32(part.Queue.Cap()))
+		case *hca.MR:
+			e.Uint32(attrRKey, uint32(part.Key()))
+			e.Uint32(attrLKey, uint32(part.Key()))
+			e.Uint64(attrLength, part.Len)
+		case *hca.SRQ:
+			e.Uint8(attrType, 0) // basic
+		case *hca.QP:
+			describeQP(e, part)
+		}
+	}
+	return en
+}
+
+func describeQP(e *netlink.AttributeEncoder, qp *hca.QP) {
+	attr, typ := qp.Query(), qp.Config().Type
+	if typ == hca.RC || typ == hca.UC {
+		e.Uint32(attrDestQPN, uint32(attr.DestQP))
+		e.Uint32(attrRecvPSN, uint32(attr.RecvPSN))
+		e.Uint8(attrMigrate, uint8(attr.Migration))
+	}
+	e.Uint32(attrSendPSN, uint32(attr.SendPSN))
+	e.Uint8(attrType, uint8(typ))
+	e.Uint8(attrQPState, uint8(attr.State))
+}
+
+func nest(e *netlink.AttributeEncoder, attr uint16, put record) {
+	e.Nested(attr, func(e *netlink.AttributeEncoder) error {
+		put(e)
+		return nil
+	})
+}
+
+func summaryRecord(d *access.Device) record {
+	return func(e *netlink.AttributeEncoder) {
+		name(e, d)
+		nest(e, attrSummary, func(e *netlink.AttributeEncoder) {
+			for _, r := range resources() {
+				nest(e, attrSummary+1, func(e *netlink.AttributeEncoder) {
+					e.String(attrSummary+2, r.name)
+					e.Uint64(attrSummary+3, uint64(len(r.entries(d))))
+				})
+			}
+		})
+	}
+}
+
+// list returns the resources that a request chooses: all, as many to a message as
+// fit a page, or else the one of a number.
+func (r resource) list(s subject, dump bool) (records []record) {
+	const perMessage = 24
+	chosen := slices.DeleteFunc(r.entries(s.device), func(en entry) bool {
+		return s.port != nil && en.port != uint32(s.port.Num) || !dump && en.number != s.numbers[r.number]
+	})
+	for some := range slices.Chunk(chosen, perMessage) {
+		records = append(records, func(e *netlink.AttributeEncoder) {
+			if name(e, s.device); !dump {
+				r.put(e, some[0])
+				return
+			}
+			nest(e, r.table, func(e *netlink.AttributeEncoder) {
+				for _, en := range some {
+					nest(e, r.table+1, func(e *netlink.AttributeEncoder) { r.put(e, en) })
+				}
+			})
+		})
+	}
+	return records
+}
+
+func (r resource) put(e *netlink.AttributeEncoder, en entry) {
+	if e.Uint32(r.number, en.number); en.port != 0 {
+		e.Uint32(attrPort, en.port)
+	}
+	en.put(e)
+}

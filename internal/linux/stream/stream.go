@@ -1,0 +1,190 @@
+//go:build linux
+
+// Package stream serves the devices that programs read and write, such as umadN.
+// A program holds a pipe, which makes poll and epoll work and whose last close
+// shows; its reads and writes are caught and never reach the pipe. Methods need
+// the fabric's Loop held.
+package stream
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/closings"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/loop"
+	"github.com/verbena-ib/verbena/internal/mem"
+)
+
+// Caller is who makes a call.
+type Caller struct {
+	Thread procmem.Thread
+	Memory mem.Space
+}
+
+// Device is what is behind an open file. EAGAIN says that a call would have to wait.
+type Device interface {
+	Read(c Caller, to ib.Addr, size int) (int, error)
+	Write(c Caller, from ib.Addr, size int) (int, error)
+	Ioctl(c Caller, request uint32, arg ib.Addr) error
+	Close()
+}
+
+// Readiness tells a file whether there is something to be read.
+type Readiness func(readable bool)
+
+// Opener makes the device for a process.
+type Opener func(pid int, ready Readiness) (Device, error)
+
+// Server holds the open files of one fabric.
+type Server struct {
+	net      *fabric.Network
+	closings *closings.Watcher
+	files    map[procmem.FileID]*File
+	parking
+}
+
+// NewServer returns a server with nothing open.
+func NewServer(net *fabric.Network, watcher *closings.Watcher) *Server {
+	s := &Server{net: net, closings: watcher, files: map[procmem.FileID]*File{}}
+	s.timer = net.NewTimer(s.tick)
+	return s
+}
+
+// File is an open device.
+type File struct {
+	Device Device
+	Number abi.DeviceNumber
+
+	server   *Server
+	pid      int
+	id       procmem.FileID
+	pipe     [2]int
+	watch    closings.Watch
+	readable bool
+	shown    bool // whether the pipe is readable
+	closed   bool
+}
+
+// Open answers an open, at once or when the device can be had.
+func (s *Server) Open(call *trap.Call, number abi.DeviceNumber, flags int, open Opener) {
+	s.try(&attempt{call: call, mayWait: func() bool { return flags&unix.O_NONBLOCK == 0 }, run: func() (fd int, err error) {
+		s.closings.Reap()
+		f := &File{Number: number, server: s}
+		if err = unix.Pipe2(f.pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+			return 0, err
+		}
+		if fd, err = f.open(call, flags, open); err != nil {
+			f.close()
+		}
+		return fd, f.note(err)
+	}})
+}
+
+func (f *File) open(call *trap.Call, flags int, open Opener) (number int, err error) {
+	if f.pid, err = call.Thread.PID(); err != nil {
+		return 0, err
+	}
+	if f.id, err = procmem.IDOf(f.pipe[0]); err != nil {
+		return 0, err
+	}
+	device, err := open(f.pid, f.setReadable)
+	if err != nil {
+		return 0, err
+	}
+	f.Device, f.server.files[f.id] = device, f
+	path := fmt.Sprintf("/proc/self/fd/%d", f.pipe[0])
+	if f.watch, err = f.server.closings.Add(path, f.close); err != nil {
+		return 0, err
+	}
+	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC|flags&unix.O_NONBLOCK, 0)
+	if err != nil {
+		return 0, os.NewSyscallError("reopen a pipe", err)
+	}
+	defer unix.Close(fd)
+	return call.GiveIn(fd, call.Numbers().Streams, flags)
+}
+
+// File returns the open device of an id, or nil.
+func (s *Server) File(id procmem.FileID) *File { return s.files[id] }
+
+// Serve answers a read, a write or an ioctl, at once or when it can be.
+func (f *File) Serve(call *trap.Call) {
+	c, at, size := Caller{call.Thread, call.Thread}, call.Args[1].Addr(), int(min(call.Args[2], 1<<31-1))
+	f.server.try(&attempt{
+		call: call, file: f,
+		mayWait: func() bool { return call.Thread.Flags(call.Args[0].Int())&unix.O_NONBLOCK == 0 },
+		run: func() (n int, err error) {
+			switch {
+			case f.closed: // by another thread, which in Linux leaves this one waiting
+				err = unix.EAGAIN
+			case call.Op == trap.Read:
+				n, err = f.Device.Read(c, at, size)
+			case call.Op == trap.Write:
+				n, err = f.Device.Write(c, at, size)
+			default:
+				err = f.Device.Ioctl(c, uint32(call.Args[1]), call.Args[2].Addr())
+			}
+			return n, f.note(err)
+		},
+	})
+}
+
+// note keeps the cause of a refusal. Bare errnos are ordinary answers.
+func (f *File) note(err error) error {
+	if _, bare := err.(unix.Errno); err != nil && !bare && !errors.Is(err, unix.EAGAIN) { //nolint:errorlint // a wrapped errno has a cause
+		f.server.net.Causes.Addf("pid %d: %v (%s)", f.pid, err, unix.ErrnoName(cause.Errno(err)))
+	}
+	return err
+}
+
+func (f *File) setReadable(readable bool) {
+	if f.closed || readable == f.readable {
+		return
+	}
+	// A thread that waits takes its turn first, and mostly leaves nothing to poll for.
+	f.readable = readable
+	f.server.net.Defer(loop.Func(func() {
+		f.server.retry(func(a *attempt) bool { return a.file == f && f.readable })
+		f.show()
+	}))
+}
+
+// show has the pipe hold a byte just while the device is readable.
+func (f *File) show() {
+	var b [16]byte
+	switch {
+	case f.closed || f.shown == f.readable:
+	case f.readable:
+		_, _ = unix.Write(f.pipe[1], b[:1]) // if it is full, it is readable too
+	default:
+		_, _ = unix.Read(f.pipe[0], b[:])
+	}
+	f.shown = f.readable
+}
+
+func (f *File) close() {
+	if f.closed = true; f.Device != nil {
+		f.Device.Close()
+	}
+	f.server.closings.Remove(f.watch)
+	delete(f.server.files, f.id)
+	_ = errors.Join(unix.Close(f.pipe[0]), unix.Close(f.pipe[1])) // a pipe's close cannot fail
+}
+
+// Close frees every device.
+func (s *Server) Close() {
+	for _, f := range s.files {
+		f.close()
+	}
+	s.timer.Stop()
+	s.waiting = nil
+}

@@ -1,0 +1,168 @@
+//go:build linux
+
+// Package umad serves /dev/infiniband/umadN and issmN. Everything here needs the
+// fabric's Loop held.
+package umad
+
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/stream"
+	"github.com/verbena-ib/verbena/internal/mad"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+const (
+	maxAgents = 32
+	// poolSize bounds what one file has unread or under way.
+	poolSize = 256 << 20
+)
+
+// file is an open umadN.
+type file struct {
+	ctx        *access.Context
+	port       *mad.Port
+	pool       *mad.Pool
+	ready      stream.Readiness
+	agents     [maxAgents]*mad.Agent
+	headerSize int
+	used       bool // an agent has been registered, which fixes the header's size
+	queue      []packet
+}
+
+// packet is what one read returns.
+type packet struct {
+	header abi.MADHeader
+	data   []byte
+}
+
+// Opener opens the umadN of a port.
+func Opener(d *access.Device, port *mad.Port) stream.Opener {
+	return func(pid int, ready stream.Readiness) (device stream.Device, err error) {
+		f := &file{port: port, ready: ready, headerSize: abi.OldMADHeaderSize}
+		f.ctx, err = d.Open(access.Owner{PID: pid}, hca.Local{}, func(event hca.EventType, _ ib.PortNum) {
+			if event == hca.EventDeviceFatal {
+				ready(true)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		if f.pool, err = mad.NewPool(f.ctx, poolSize); err != nil {
+			f.Close()
+			return nil, err
+		}
+		return f, nil
+	}
+}
+
+func (f *file) Close() { f.ctx.Close() }
+
+func (f *file) enqueue(p packet) {
+	if err := f.pool.HW().Take(wire.MADSize + len(p.data)); err != nil {
+		f.port.Node.Net.Causes.Addf("%v on %v does not read its MADs, and has lost one: %v", f.ctx.Owner, f.port, err)
+		return
+	}
+	f.queue = append(f.queue, p)
+	f.ready(true)
+}
+
+func (f *file) received(id abi.AgentID, m *mad.Message) {
+	from := &m.Peer
+	h := abi.MADHeader{
+		Agent: id, Length: uint32(f.headerSize + len(m.Bytes)),
+		QPN: abi.ToBig32(from.QPN), LID: abi.ToBig16(from.DLID), SL: from.SL, PathBits: from.PathBits, PKeyIndex: from.PKeyIndex,
+	}
+	if from.Global {
+		h.Global, h.GID, h.HopLimit, h.TrafficClass, h.FlowLabel = 1, from.DGID, from.HopLimit, from.TrafficClass, abi.ToBig32(from.FlowLabel)
+	}
+	f.enqueue(packet{h, m.Bytes})
+}
+
+// Read gives the start of a message that does not fit, and keeps it, so that the
+// program can learn its length and read again.
+func (f *file) Read(c stream.Caller, to ib.Addr, size int) (int, error) {
+	const op = "read MAD"
+	switch {
+	case size < f.headerSize:
+		return 0, cause.Refuse(op, unix.EINVAL, "%d bytes have no room for the header", size)
+	case f.pool.Gone():
+		return 0, f.ctx.Check(op)
+	case len(f.queue) == 0:
+		return 0, unix.EAGAIN
+	}
+	p := f.queue[0]
+	data, room := p.data, size-f.headerSize
+	if room < min(len(data), wire.MADSize) {
+		return 0, cause.Refuse(op, unix.EINVAL, "%d bytes have no room for a MAD", size)
+	} else if room < len(data) {
+		data = data[:wire.MADSize]
+	}
+	if err := c.Out(append(abi.Encode(&p.header)[:f.headerSize], data...), to); err != nil {
+		return 0, err
+	}
+	if len(data) < len(p.data) {
+		return 0, unix.ENOSPC
+	}
+	f.queue[0], f.queue = packet{}, f.queue[1:]
+	f.pool.HW().Give(wire.MADSize + len(data))
+	f.ready(len(f.queue) > 0)
+	return f.headerSize + len(data), nil
+}
+
+func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
+	const op = "send MAD"
+	if size < f.headerSize+wire.RMPPEnd {
+		return 0, cause.Refuse(op, unix.EINVAL, "%d bytes are too few for the headers", size)
+	} else if size > poolSize {
+		return 0, cause.Refuse(op, unix.ENOMEM, "a message has at most %d bytes", poolSize)
+	}
+	b := make([]byte, size, max(size, f.headerSize+wire.MADSize))
+	if err := c.In(b, from); err != nil {
+		return 0, err
+	}
+	h := stream.Decode[abi.MADHeader](b[:f.headerSize])
+	switch {
+	case h.Agent >= maxAgents:
+		return 0, cause.Refuse(op, unix.EINVAL, "agents are numbered below %d", maxAgents)
+	case f.agents[h.Agent] == nil:
+		return 0, cause.Refuse(op, unix.EIO, "there is no agent %d", h.Agent)
+	}
+	object := f.agents[h.Agent]
+	agent, err := object.Use(op)
+	if err != nil {
+		return 0, err
+	}
+	m := &mad.Message{Bytes: b[f.headerSize:], Peer: peerOf(&h)}
+	if !m.MAD().Method().IsResponse() {
+		m.MAD().SetTID(agent.TID(uint32(m.MAD().TID())))
+	}
+	patience := mad.Patience{Timeout: time.Duration(max(0, int32(h.Timeout))) * time.Millisecond, Retries: int(int32(h.Retries))}
+	return size, agent.Send(m, patience, func(response *mad.Message, err error) {
+		switch {
+		case object.Gone():
+		case response != nil:
+			f.received(h.Agent, response)
+		case errors.Is(err, unix.ETIMEDOUT):
+			f.port.Node.Net.Causes.Addf("%v on %v: %v", f.ctx.Owner, f.port, err)
+			h.Status = uint32(unix.ETIMEDOUT)
+			f.enqueue(packet{h, m.Bytes[:wire.MADHeaderSize]})
+		}
+	})
+}
+
+func peerOf(h *abi.MADHeader) mad.Peer {
+	p := mad.Peer{QPN: ib.QPN(h.QPN.Value()), PKeyIndex: h.PKeyIndex}
+	if p.DLID, p.SL, p.PathBits, p.Global = ib.LID(h.LID.Value()), h.SL, h.PathBits, h.Global != 0; p.Global {
+		p.DGID, p.SGIDIndex, p.HopLimit, p.TrafficClass, p.FlowLabel = h.GID, h.GIDIndex, h.HopLimit, h.TrafficClass, h.FlowLabel.Value()
+	}
+	return p
+}

@@ -1,0 +1,216 @@
+package mad
+
+// This file is the Reliable Multi-Packet Protocol (IBA 13.6).
+
+import (
+	"cmp"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/loop"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+const (
+	receiveWindow = 64
+	ackTimeout    = 2 * time.Second
+	// totalTimeout is how long a message may take to arrive.
+	totalTimeout = 40 * time.Second
+	// afterglow is how long the last segment is acknowledged again.
+	afterglow = 10 * time.Second
+	// payloadSize is what a full segment counts for in lengths.
+	payloadSize = wire.MADSize - wire.RMPPEnd
+)
+
+// window is a sender's progress, in segments, which count from 1.
+type window struct {
+	segments, sent, acked uint32
+	end                   uint32 // the last that may be sent
+}
+
+func newWindow(m *Message) window {
+	header := m.MAD().Class().HeaderSize()
+	room := wire.MADSize - header
+	return window{segments: uint32(max(1, (len(m.Bytes)-header+room-1)/room)), end: 1}
+}
+
+func (o *outgoing) sendSegments() error {
+	whole, header := o.message.Bytes, o.message.MAD().Class().HeaderSize()
+	room := wire.MADSize - header
+	padding := o.segments*uint32(room) - uint32(len(whole)-header)
+	o.timer.Start(min(cmp.Or(o.patience.Timeout, ackTimeout), ackTimeout))
+	for ; o.sent < min(o.end, o.segments, o.acked+receiveWindow); o.sent++ {
+		var m wire.MAD
+		copy(m[:], whole[:header])
+		copy(m[header:], whole[header+int(o.sent)*room:])
+		r := wire.RMPP{Type: wire.RMPPData, Segment: o.sent + 1, First: o.sent == 0, Last: o.sent+1 == o.segments}
+		if r.First || r.Last {
+			r.Extent = (o.segments-o.sent)*payloadSize - padding
+		}
+		m.SetRMPP(r)
+		if err := o.agent.Port.post(o.agent.QP, &m, &o.message.Peer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// signal answers a segment with one that has no data.
+func (a *Endpoint) signal(to *Message, r wire.RMPP) {
+	var m wire.MAD
+	copy(m[:], to.Bytes[:to.MAD().Class().HeaderSize()])
+	m.SetMethod(m.Method() ^ wire.ResponseBit)
+	m.SetRMPP(r)
+	a.Port.note(a.Port.post(a.QP, &m, &to.Peer))
+}
+
+// receiveSegment returns the message that a segment completes, or nil.
+func (a *Endpoint) receiveSegment(m *Message, r wire.RMPP) *Message {
+	// What is not data concerns a message that goes the other way.
+	out := a.outgoing[exchangeOf(m, !m.MAD().Method().IsResponse(), true)]
+	var fault wire.RMPPStatus
+	switch {
+	case r.Version != 1:
+		fault = wire.RMPPBadVersion
+	case r.Type == wire.RMPPStop || r.Type == wire.RMPPAbort:
+		out.abandon(r.Status)
+	case r.Status != 0:
+		fault = wire.RMPPBadStatus
+	case r.Type == wire.RMPPData && r.Segment > 0 && r.First == (r.Segment == 1):
+		return a.receiveData(m, r)
+	case r.Type == wire.RMPPData:
+		fault = wire.RMPPBadSegment
+	case r.Type != wire.RMPPAck:
+		fault = wire.RMPPBadType
+	case r.Extent < r.Segment:
+		fault = wire.RMPPWindowTooSmall
+	case out != nil && out.acked < out.segments:
+		fault = out.acknowledge(m, r)
+	}
+	if fault != 0 {
+		a.Port.note(fmt.Errorf("an RMPP segment from LID %d has fault %d", m.Peer.DLID, fault))
+		a.signal(m, wire.RMPP{Type: wire.RMPPAbort, Status: fault})
+		out.abandon(fault)
+	}
+	return nil
+}
+
+func (o *outgoing) abandon(why wire.RMPPStatus) {
+	if o != nil && o.acked < o.segments {
+		o.finish(nil, cause.Refuse(opSend, syscall.ECONNABORTED, "the transfer to LID %d ended with RMPP status %d", o.message.Peer.DLID, why))
+	}
+}
+
+func (o *outgoing) acknowledge(m *Message, r wire.RMPP) (fault wire.RMPPStatus) {
+	switch {
+	case r.Segment > o.segments:
+		return wire.RMPPSegmentTooBig
+	case r.Segment < o.acked || r.Extent < o.end:
+		return 0 // it was overtaken
+	case r.Segment > o.acked:
+		o.retried = 0
+	case r.Extent == o.end:
+		return 0
+	}
+	o.acked, o.sent, o.end = r.Segment, max(o.sent, r.Segment), r.Extent
+	switch {
+	case o.acked < o.segments:
+		if err := o.sendSegments(); err != nil {
+			o.finish(nil, err)
+		}
+	case o.patience.Timeout == 0 || o.key.response:
+		o.finish(nil, nil)
+	default: // the transfer turns round
+		o.agent.signal(m, wire.RMPP{Type: wire.RMPPAck, Extent: 1})
+		o.timer.Start(o.patience.Timeout)
+	}
+	return 0
+}
+
+// incoming is a message that is arriving, or has just arrived.
+type incoming struct {
+	agent      *Endpoint
+	key        exchange
+	message    Message // without bytes once it is complete
+	count, end uint32  // segments: those that have come, and the last that may
+	taken      int     // from the pool
+	timer      *loop.Timer
+}
+
+func (a *Endpoint) receiveData(m *Message, r wire.RMPP) *Message {
+	key := exchangeOf(m, m.MAD().Method().IsResponse(), false)
+	in := a.incoming[key]
+	switch {
+	case in == nil && !r.First:
+		return nil
+	case in == nil || r.First && in.message.Bytes == nil && a.outgoing[exchangeOf(m, false, true)] != nil:
+		// Programs use an id again as soon as its transaction has ended.
+		in = a.newIncoming(key, m.Peer)
+	case r.Segment != in.count+1 || in.message.Bytes == nil:
+		if r.Segment <= in.count {
+			in.acknowledge(m)
+		}
+		return nil
+	}
+	if err := a.pool.Take(wire.MADSize); err != nil {
+		a.Port.note(err)
+		a.signal(m, wire.RMPP{Type: wire.RMPPStop, Status: wire.RMPPNoResources})
+		in.forget()
+		return nil
+	}
+	return in.add(m, r)
+}
+
+func (a *Endpoint) newIncoming(key exchange, from Peer) *incoming {
+	if old := a.incoming[key]; old != nil {
+		old.forget()
+	} else if a.incoming == nil {
+		a.incoming = map[exchange]*incoming{}
+	}
+	in := &incoming{agent: a, key: key, message: Message{Peer: from}, end: 1}
+	a.incoming[key], in.timer = in, a.Port.net.NewTimer(func() {
+		if in.message.Bytes != nil {
+			a.signal(&in.message, wire.RMPP{Type: wire.RMPPAbort, Status: wire.RMPPTooSlow})
+		}
+		in.forget()
+	})
+	in.timer.Start(totalTimeout)
+	return in
+}
+
+func (in *incoming) add(m *Message, r wire.RMPP) (complete *Message) {
+	header := m.MAD().Class().HeaderSize()
+	if in.count, in.taken = r.Segment, in.taken+wire.MADSize; r.First {
+		in.message.Bytes = m.Bytes
+	} else {
+		in.message.Bytes = append(in.message.Bytes, m.Bytes[header:]...)
+	}
+	if !r.Last {
+		if in.count == in.end {
+			in.end += receiveWindow
+			in.acknowledge(m)
+		}
+		return nil
+	}
+	in.acknowledge(m)
+	whole := in.message
+	if padding := payloadSize - int(r.Extent); padding > 0 && padding <= wire.MADSize-header {
+		whole.Bytes = whole.Bytes[:len(whole.Bytes)-padding]
+	}
+	in.agent.pool.Give(in.taken)
+	in.message.Bytes, in.taken = nil, 0
+	in.timer.Start(afterglow)
+	return &whole
+}
+
+func (in *incoming) acknowledge(m *Message) {
+	in.agent.signal(m, wire.RMPP{Type: wire.RMPPAck, Segment: in.count, Extent: in.end})
+}
+
+func (in *incoming) forget() {
+	in.timer.Stop()
+	in.agent.pool.Give(in.taken)
+	delete(in.agent.incoming, in.key)
+}

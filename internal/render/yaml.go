@@ -1,0 +1,121 @@
+package render
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/topology"
+)
+
+// hex is a number that is written in hexadecimal.
+type hex uint64
+
+func (h hex) MarshalYAML() (any, error) {
+	return &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprintf("%#x", uint64(h))}, nil
+}
+
+type (
+	yamlFile struct {
+		Version  int
+		Hosts    []yamlHost
+		Switches []yamlNode  `yaml:",omitempty"`
+		Routers  []yamlNode  `yaml:",omitempty"`
+		Cables   []yamlCable `yaml:",omitempty"`
+	}
+	yamlHost struct {
+		Name     string
+		Adapters []yamlNode
+	}
+	yamlNode struct {
+		Name        string
+		GUID        hex
+		SystemGUID  hex `yaml:"system_guid,omitempty"`
+		PortGUID    hex `yaml:"port_guid,omitempty"`
+		VendorID    hex `yaml:"vendor_id,omitempty"`
+		DeviceID    hex `yaml:"device_id,omitempty"`
+		Description string
+		Managed     *bool  `yaml:",omitempty"`
+		LID         ib.LID `yaml:",omitempty"`
+		LMC         ib.LMC `yaml:",omitempty"`
+		Rate        string
+		Ports       yamlPorts
+	}
+	yamlPort struct {
+		GUID hex    `yaml:",omitempty"`
+		LID  ib.LID `yaml:",omitempty"`
+		LMC  ib.LMC `yaml:",omitempty"`
+		Rate string `yaml:",omitempty"`
+	}
+	yamlPorts []yamlPort
+	yamlCable [2]string
+)
+
+// oneLine returns a value in YAML's flow style.
+func oneLine[T any](v T) (*yaml.Node, error) {
+	n := new(yaml.Node)
+	err := n.Encode(v)
+	n.Style = yaml.FlowStyle
+	return n, err
+}
+
+// MarshalYAML gives just their number, if there is no more to say.
+func (p yamlPorts) MarshalYAML() (any, error) {
+	if !slices.ContainsFunc(p, func(p yamlPort) bool { return p != yamlPort{} }) {
+		return len(p), nil
+	}
+	return oneLine([]yamlPort(p))
+}
+
+func (c yamlCable) MarshalYAML() (any, error) { return oneLine(c[:]) }
+
+// unless returns a GUID, or 0 if it is the one that goes without saying.
+func unless(guid, usual ib.GUID) hex {
+	if guid == usual {
+		return 0
+	}
+	return hex(guid)
+}
+
+func yamlNodes(nodes []*topology.Node) (all []yamlNode) {
+	for _, n := range nodes {
+		rate := n.Ports[0].Rate
+		y := yamlNode{
+			Name: n.Name, GUID: hex(n.GUID), SystemGUID: unless(n.SystemGUID, n.GUID), PortGUID: unless(n.Port0.GUID, n.GUID),
+			Description: n.Description, LID: n.Port0.LID, LMC: n.Port0.LMC, Rate: rate.String(),
+		}
+		if n.Model != n.UsualModel() {
+			y.VendorID, y.DeviceID = hex(n.Model.Vendor), hex(n.Model.Device)
+		}
+		if n.BasePort0 {
+			y.Managed = new(false)
+		}
+		for _, p := range n.Ports {
+			port := yamlPort{GUID: hex(p.GUID), LID: p.LID, LMC: p.LMC}
+			if p.Rate != rate {
+				port.Rate = p.Rate.String()
+			}
+			y.Ports = append(y.Ports, port)
+		}
+		all = append(all, y)
+	}
+	return all
+}
+
+func writeYAML(b *bytes.Buffer, f *topology.Fabric) error {
+	file, places := yamlFile{Version: 1, Switches: yamlNodes(f.Switches), Routers: yamlNodes(f.Routers)}, f.Places()
+	for _, h := range f.Hosts {
+		file.Hosts = append(file.Hosts, yamlHost{h.Name, yamlNodes(h.Adapters)})
+	}
+	place := func(e topology.End) string { return fmt.Sprintf("%s/%d", places[e.Node], e.Port) }
+	for _, c := range f.Cables {
+		file.Cables = append(file.Cables, yamlCable{place(c[0]), place(c[1])})
+	}
+	encoder := yaml.NewEncoder(b)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(file), encoder.Close())
+}

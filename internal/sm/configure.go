@@ -1,0 +1,123 @@
+package sm
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/subnet"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// configure writes the ports' keys and settings, and arms the links that are new.
+func (s *sweep) configure() {
+	for _, n := range s.Nodes {
+		for p := range n.Known() {
+			if p.Info.State != ib.PortDown {
+				s.configurePort(p)
+			}
+		}
+	}
+}
+
+func (s *sweep) configurePort(p *subnet.Port) {
+	var changed bool
+	if p == p.End() {
+		changed = s.found[p] != addressesOf(p)
+		s.writeKeys(p, []ib.PKey{ib.DefaultPKey})
+	}
+	var step ib.PortState
+	if far := p.Peer; far != nil {
+		mtu := min(p.Info.MTUCap, far.Info.MTUCap)
+		changed, p.Info.NeighborMTU = changed || p.Info.NeighborMTU != mtu, mtu
+		if p.Info.State == ib.PortInit && p.LID() != 0 {
+			step = ib.PortArmed
+		}
+	}
+	if (changed || step != 0) && s.writePort(p, step, false) && step != 0 {
+		p.Info.State = step
+	}
+}
+
+// writePort takes a port to a state, unless that is 0.
+func (s *sweep) writePort(p *subnet.Port, state ib.PortState, reregister bool) bool {
+	info := p.Info
+	info.State, info.Phys, info.Reregister = state, 0, reregister
+	info.WidthsEnabled, info.SpeedsEnabled = 0, wire.SpeedFields{} // an administrator may be changing them
+	err := s.set(p, wire.AttrPortInfo, uint32(p.Num), &info)
+	if err != nil && state != 0 {
+		// If a response was lost, the retry found the step already taken.
+		if now, ok := get[wire.PortInfo](s, p.Route, wire.AttrPortInfo, uint32(p.Num)); ok && now.State == state {
+			return true
+		}
+	}
+	return s.ok(err)
+}
+
+// writeKeys gives a port a P_Key table.
+func (s *sweep) writeKeys(p *subnet.Port, keys []ib.PKey) {
+	size, modifier := int(p.Node.Info.PartitionCap), uint32(0)
+	if p != p.End() {
+		size, modifier = int(p.Node.SwitchInfo.PartitionCap), uint32(p.Num)<<16
+	}
+	keys = keys[:min(len(keys), size)]
+	if old := s.before(p); old != nil && old.PKeys != nil {
+		if size = max(len(keys), len(old.PKeys)); slices.Equal(keys, old.PKeys) {
+			size = 0
+		}
+	}
+	for first := 0; first < size; first += wire.PKeyBlock {
+		var block wire.Block
+		for i := first; i < min(len(keys), first+wire.PKeyBlock); i++ {
+			block.SetWord(i-first, uint16(keys[i]))
+		}
+		if !s.ok(s.set(p, wire.AttrPKeyTable, modifier|uint32(first/wire.PKeyBlock), &block)) {
+			return
+		}
+	}
+	p.PKeys = keys
+}
+
+// writeTables writes those blocks of the linear tables that have changed.
+func (s *sweep) writeTables() {
+	for _, n := range s.Switches {
+		var old []byte
+		if before := s.before(n.Ports[0]); before != nil {
+			old, n.Multicast = before.Node.Linear, before.Node.Multicast
+		}
+		var err error
+		if top := ib.LID(max(1, len(s.ByLID)) - 1); n.SwitchInfo.LinearTop != top || n.SwitchInfo.StateChanged {
+			n.SwitchInfo.LinearTop = top
+			err = s.set(n.Ports[0], wire.AttrSwitchInfo, 0, &n.SwitchInfo)
+			n.SwitchInfo.StateChanged = false
+		}
+		for first := 0; err == nil && first < len(n.Linear); first += wire.LinearBlock {
+			if block := (*wire.Block)(n.Linear[first:]); first >= len(old) || !bytes.HasPrefix(old[first:], block[:]) {
+				err = s.set(n.Ports[0], wire.AttrLinearTable, uint32(first/wire.LinearBlock), block)
+			}
+		}
+		if !s.ok(err) {
+			n.Linear = nil // there is no telling what it holds
+		}
+	}
+}
+
+// activate comes last, switches first, so that a port which becomes active can be
+// used at once. It asks the ports that had another manager to register again.
+func (s *sweep) activate() {
+	for _, switches := range []bool{true, false} {
+		for _, n := range s.Nodes {
+			for p := range n.Known() {
+				switch {
+				case (n.Switch != nil) != switches:
+				case p.Info.State == ib.PortArmed && p.Peer != nil:
+					if s.writePort(p, ib.PortActive, false) {
+						s.net.Do(func() { p.Info.State = ib.PortActive })
+					}
+				case p.Info.State == ib.PortActive && p.Info.Caps&ib.CapReregister != 0 && s.before(p) == nil:
+					s.writePort(p, 0, true)
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package sma
+
+import (
+	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+func (r request) pkeyTable() wire.Status {
+	port, size := r.in.End(), fabric.PKeyTableSize
+	if num := r.modifier >> 16; r.node.Switch != nil && num != 0 {
+		port, size = r.port(num), fabric.SwitchPKeys
+	}
+	first := int(r.modifier&0xffff) * wire.PKeyBlock
+	if port == nil || first >= size {
+		return wire.StatusBadValue
+	}
+	var old fabric.PKeyTable
+	for i := range old {
+		old[i] = port.PKey(uint16(i))
+	}
+	table := old
+	for i := range wire.PKeyBlock {
+		if r.set {
+			table[first+i] = ib.PKey(r.data.Word(i))
+		}
+		r.data.SetWord(i, uint16(table[first+i]))
+	}
+	if table != old {
+		s := port.Settings()
+		s.PKeys = new(table)
+		port.Configure(s)
+	}
+	return wire.StatusOK
+}
+
+func (r request) switchInfo(sw *fabric.Switch) wire.Status {
+	if r.set {
+		info := wire.Unpack[wire.SwitchInfo](r.data[:])
+		if info.LinearTop > ib.MaxUnicastLID {
+			return wire.StatusBadValue
+		}
+		sw.SetTop(info.LinearTop)
+		sw.MulticastTop, sw.StateChanged, r.lifetime = info.MulticastTop, sw.StateChanged && !info.StateChanged, info.Lifetime
+	}
+	return r.answer(&wire.SwitchInfo{
+		LinearCap: uint16(ib.MaxUnicastLID) + 1, MulticastCap: fabric.MulticastCap, PartitionCap: fabric.SwitchPKeys,
+		LinearTop: sw.Top(), MulticastTop: sw.MulticastTop, Lifetime: r.lifetime, StateChanged: sw.StateChanged,
+		EnforcesIn: true, EnforcesOut: true, EnhancedPort0: !r.node.BasePort0,
+	})
+}
+
+func (r request) linearTable(sw *fabric.Switch) wire.Status {
+	if r.modifier > uint32(ib.MaxUnicastLID)/wire.LinearBlock {
+		return wire.StatusBadValue
+	}
+	first := ib.LID(r.modifier * wire.LinearBlock)
+	if r.set {
+		var ports [wire.LinearBlock]ib.PortNum
+		for i, port := range r.data {
+			ports[i] = ib.PortNum(port)
+		}
+		sw.SetRoutes(first, ports[:])
+	}
+	for i := range r.data {
+		r.data[i] = uint8(sw.Route(first + ib.LID(i)))
+	}
+	return wire.StatusOK
+}
+
+func (r request) multicastTable(sw *fabric.Switch) wire.Status {
+	position, block := r.modifier>>28, r.modifier&0x1ff
+	if block >= fabric.MulticastCap/wire.MulticastBlock || position > uint32(r.in.Node.NumPorts())/16 {
+		return wire.StatusBadValue
+	}
+	for i := range wire.MulticastBlock {
+		lid := ib.FirstMulticastLID + ib.LID(block)*wire.MulticastBlock + ib.LID(i)
+		ports := sw.Group(lid)
+		if r.set {
+			ports[position] = r.data.Word(i)
+			sw.SetGroup(lid, ports)
+		}
+		r.data.SetWord(i, ports[position])
+	}
+	return wire.StatusOK
+}

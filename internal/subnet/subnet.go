@@ -1,0 +1,159 @@
+// Package subnet is what a subnet manager has learnt of the fabric by SMPs. The
+// manager builds one in each sweep, and once it has handed that to its
+// administrator, changes it only under the fabric's Loop.
+package subnet
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// Subnet is all that can be reached from the manager's port.
+type Subnet struct {
+	Nodes    []*Node // nearest first
+	Switches []*Node // likewise
+	Ends     []*Port // the ports that have addresses; the manager's own is first
+	ByGUID   map[ib.GUID]*Port
+	ByLID    []*Port // nil for a LID that no port has
+}
+
+// Route is a directed route.
+type Route []ib.PortNum
+
+// Node is an adapter, a router or a switch.
+type Node struct {
+	Info        wire.NodeInfo
+	Description wire.Block
+	Ports       []*Port // by number; nil for an adapter's ports that were not reached
+	*Switch             // nil for others
+}
+
+// Switch is what only a switch has.
+type Switch struct {
+	SwitchInfo wire.SwitchInfo
+	Index      int    // in Switches
+	Up         *Port  // that by which it was found; nil for the first
+	Linear     []byte // the port for each LID, in whole blocks
+	Multicast  map[MulticastBlock]wire.Block
+}
+
+// MulticastBlock names a block of a multicast table, for one group of 16 ports.
+type MulticastBlock struct {
+	Index    uint16
+	Position uint8
+}
+
+// Port is a port.
+type Port struct {
+	Node  *Node
+	Num   ib.PortNum
+	GUID  ib.GUID // of an end port
+	Route Route
+	Info  wire.PortInfo
+	PKeys []ib.PKey // its table, without the empty entries at the end
+	Peer  *Port
+}
+
+// End returns the port whose address stands for this one.
+func (p *Port) End() *Port {
+	if p.Node.Switch != nil {
+		return p.Node.Ports[0]
+	}
+	return p
+}
+
+// LID returns the first of the LIDs that stand for the port.
+func (p *Port) LID() ib.LID { return p.End().Info.LID }
+
+// LIDs returns how many LIDs an end port has.
+func (p *Port) LIDs() int { return 1 << p.Info.LMC }
+
+// GID returns an end port's GID.
+func (p *Port) GID() ib.GID { return ib.NewGID(p.Info.Prefix, p.GUID) }
+
+// Key returns the port's key of a partition, as a full member if it has both, or 0.
+func (p *Port) Key(partition ib.PKey) (key ib.PKey) {
+	for _, k := range p.PKeys {
+		if k.Partition() == partition.Partition() && k.Partition() != 0 {
+			key = max(key, k)
+		}
+	}
+	return key
+}
+
+// Meets reports whether two end ports share a partition in which they may talk.
+func (p *Port) Meets(other *Port) bool {
+	return p == other || slices.ContainsFunc(p.PKeys, func(k ib.PKey) bool { return k.Admits(other.Key(k)) })
+}
+
+// Known yields the ports that were reached.
+func (n *Node) Known() iter.Seq[*Port] {
+	return func(yield func(*Port) bool) {
+		for _, p := range n.Ports {
+			if p != nil && !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+// At returns the end port that has a LID, or nil.
+func (s *Subnet) At(lid ib.LID) *Port {
+	if int(lid) >= len(s.ByLID) {
+		return nil
+	}
+	return s.ByLID[lid]
+}
+
+// Find returns the end port that has a GID, or nil.
+func (s *Subnet) Find(gid ib.GID) *Port {
+	if p := s.ByGUID[gid.GUID()]; p != nil && p.GID() == gid {
+		return p
+	}
+	return nil
+}
+
+// Way is the least MTU and rate along a route.
+type Way struct {
+	MTU  ib.MTU
+	Gbps float64
+}
+
+// Meet returns what two ways allow together.
+func (w Way) Meet(other Way) Way { return Way{min(w.MTU, other.MTU), min(w.Gbps, other.Gbps)} }
+
+// Way returns what the port's link allows.
+func (p *Port) Way() Way { return Way{p.Info.NeighborMTU, p.Info.Rate().Gbps()} }
+
+// Trace follows the forwarding tables from an end port to a LID.
+func (s *Subnet) Trace(from *Port, lid ib.LID) (way Way, reached bool) {
+	at, to := from, s.At(lid)
+	way = from.Way()
+	for range wire.MaxHops + 2 {
+		if at.End() == to {
+			return way, true
+		}
+		if sw := at.Node.Switch; sw != nil && int(lid) < len(sw.Linear) && int(sw.Linear[lid]) < len(at.Node.Ports) {
+			at = at.Node.Ports[sw.Linear[lid]]
+		} else if at != from {
+			break
+		}
+		if at.Peer == nil {
+			break
+		}
+		if at = at.Peer; from.Node.Switch != nil && at.Peer.Node == from.Node {
+			way = at.Way() // port 0 has no link to slow it
+		}
+		way = way.Meet(at.Way())
+	}
+	return way, false
+}
+
+// Group is a multicast group, as far as switches need to know it.
+type Group struct {
+	LID     ib.LID
+	Members map[ib.GUID]wire.JoinState
+}

@@ -1,0 +1,89 @@
+package topology
+
+// This file reads what `ibnetdiscover -p` prints: a line for each port, such as
+//
+//	CA 9 1 0x0002c90300000021 4x EDR - SW 6 7 0x0002c90200000010 ( 'node1 HCA-1' - 'leaf1' )
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+// listedPort is one half of a line.
+type listedPort struct {
+	typ      ib.NodeType
+	lid, num int
+	guid     ib.GUID
+}
+
+func (c *cursor) listedType() ib.NodeType { return c.listedPort().typ }
+
+// listedPort returns the zero value unless a port is next.
+func (c *cursor) listedPort() listedPort {
+	var p listedPort
+	switch {
+	case c.has("SW"):
+		p.typ = ib.NodeSwitch
+	case c.has("CA"):
+		p.typ = ib.NodeCA
+	case c.has("RT"):
+		p.typ = ib.NodeRouter
+	default:
+		return p
+	}
+	var lidOK, numOK, guidOK bool
+	p.lid, lidOK = c.number()
+	if p.num, numOK = c.number(); c.has("0x") {
+		p.guid, guidOK = c.hex()
+	}
+	if !lidOK || !numOK || !guidOK {
+		return listedPort{}
+	}
+	return p
+}
+
+func (d *dump) readListed(c cursor) {
+	own, rate := c.listedPort(), c.word()+c.word()
+	if !c.has("-") {
+		description, ok := c.quoted("'", strings.LastIndex)
+		if !ok {
+			d.failf("a port has neither a peer nor a description; the line is cut short")
+		}
+		d.portOf(d.listedNode(own, description), own.num)
+		return
+	}
+	other := c.listedPort()
+	c.has("(")
+	both, _ := c.quoted("'", strings.LastIndex)
+	description, farDescription, ok := strings.Cut(both, "' - '")
+	if other.typ == 0 || !ok {
+		d.failf("a port's peer is cut short or damaged")
+		return
+	}
+	if near, _ := d.link(d.listedNode(own, description), own.num, d.listedNode(other, farDescription), other.num); d.err == nil {
+		near.Rate = d.readRate(rate)
+	}
+}
+
+// listedNode returns a port's node. The list has no node GUIDs, so a node takes its
+// first port's. Ports are of one adapter if they have the same description, and
+// their GUIDs are as far apart as their numbers.
+func (d *dump) listedNode(p listedPort, description string) *record {
+	id := p.guid.String()
+	if p.typ != ib.NodeSwitch {
+		id = fmt.Sprintf("%v %s", p.guid-ib.GUID(p.num), description)
+	}
+	r := d.mention(id)
+	if r.Type != 0 && r.Type != p.typ {
+		d.failf("%v is of another kind on line %d", p.guid, r.line)
+	}
+	r.Type, r.GUID, r.Description, r.listed = p.typ, cmp.Or(r.GUID, p.guid), description, true
+	if port := d.portOf(r, p.num); d.err == nil {
+		d.setGUID(r.addressed(port), p.guid)
+		d.setLID(r.addressed(port), p.lid, 0, true)
+	}
+	return r
+}

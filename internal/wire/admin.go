@@ -1,0 +1,239 @@
+package wire
+
+import "github.com/verbena-ib/verbena/internal/ib"
+
+// Subnet administration (IBA 15.2).
+const (
+	AdminVersion    = 2
+	AdminHeaderSize = 56
+)
+
+// The methods of subnet administration.
+const (
+	MethodGetTable Method = 0x12
+	MethodGetTrace Method = 0x13
+	MethodGetMulti Method = 0x14
+	MethodDelete   Method = 0x15
+)
+
+// The statuses of subnet administration.
+const (
+	StatusNoResources Status = (iota + 1) << 8
+	StatusInvalidRequest
+	StatusNoRecords
+	StatusTooManyRecords
+	StatusInvalidGID
+	StatusTooFewComponents
+	StatusDenied
+)
+
+// The records.
+const (
+	AttrNodeRecord           Attribute = 0x11
+	AttrPortRecord           Attribute = 0x12
+	AttrSwitchRecord         Attribute = 0x14
+	AttrLinearTableRecord    Attribute = 0x15
+	AttrMulticastTableRecord Attribute = 0x17
+	AttrSMRecord             Attribute = 0x18
+	AttrLinkRecord           Attribute = 0x20
+	AttrGUIDRecord           Attribute = 0x30
+	AttrServiceRecord        Attribute = 0x31
+	AttrPKeyRecord           Attribute = 0x33
+	AttrPathRecord           Attribute = 0x35
+	AttrMemberRecord         Attribute = 0x38
+	AttrInformRecord         Attribute = 0xf3
+)
+
+// AdminHeader follows the RMPP header.
+type AdminHeader struct {
+	Key        ib.MKey
+	Stride     uint16 // from record to record, in units of 8 bytes
+	Components Components
+}
+
+func (h *AdminHeader) layout(c *coder) {
+	field(c, &h.Key, 64)
+	field(c, &h.Stride, 16)
+	c.reserved(16)
+	field(c, &h.Components, 64)
+}
+
+// NewQuery returns a request to the subnet administrator.
+func NewQuery(method Method, attr Attribute, template Record, chosen Components) *MAD {
+	m := NewMAD(ClassAdmin, method, attr, 0)
+	m[2] = AdminVersion
+	Pack(m[RMPPEnd:], &AdminHeader{Components: chosen})
+	Pack(m[AdminHeaderSize:], template)
+	return m
+}
+
+// ByLID is the first component of the records that describe a port or a switch.
+const ByLID Components = 1
+
+// NodeRecord describes a node by one of its end ports.
+type NodeRecord struct {
+	LID ib.LID
+	NodeInfo
+	Description Block
+}
+
+func (r *NodeRecord) layout(c *coder) {
+	field(c, &r.LID, 16)
+	c.reserved(16)
+	r.NodeInfo.layout(c)
+	c.bytes(r.Description[:])
+}
+
+// PortRecord describes a port.
+type PortRecord struct {
+	LID  ib.LID
+	Port ib.PortNum
+	Info PortInfo
+}
+
+// PortRecordCaps is the capability mask, which matches ports that have all of its bits.
+const PortRecordCaps Components = 1 << 7
+
+func (r *PortRecord) layout(c *coder) {
+	field(c, &r.LID, 16)
+	field(c, &r.Port, 8)
+	c.reserved(8)
+	r.Info.layout(c)
+}
+
+// SwitchRecord describes a switch.
+type SwitchRecord struct {
+	LID  ib.LID
+	Info SwitchInfo
+}
+
+func (r *SwitchRecord) layout(c *coder) {
+	field(c, &r.LID, 16)
+	c.chosen = 0
+	c.reserved(16)
+	r.Info.layout(c)
+}
+
+// SMRecord describes a subnet manager.
+type SMRecord struct {
+	LID  ib.LID
+	Info SMInfo
+}
+
+func (r *SMRecord) layout(c *coder) {
+	field(c, &r.LID, 16)
+	c.reserved(16)
+	r.Info.layout(c)
+}
+
+// LinkRecord describes one direction of a cable.
+type LinkRecord struct {
+	From, To         ib.LID
+	FromPort, ToPort ib.PortNum
+}
+
+func (r *LinkRecord) layout(c *coder) {
+	field(c, &r.From, 16)
+	field(c, &r.FromPort, 8)
+	field(c, &r.ToPort, 8)
+	field(c, &r.To, 16)
+}
+
+// TableRecord is a block of a linear forwarding table, or of a port's P_Key table.
+type TableRecord struct {
+	LID   ib.LID
+	Index uint16
+	Port  ib.PortNum // of a P_Key table
+	Block Block
+}
+
+func (r *TableRecord) layout(c *coder) {
+	field(c, &r.LID, 16)
+	field(c, &r.Index, 16)
+	field(c, &r.Port, 8)
+	c.reserved(24)
+	c.bytes(r.Block[:])
+}
+
+// MulticastTableRecord is a block of a multicast forwarding table, for 16 ports.
+type MulticastTableRecord struct {
+	LID      ib.LID
+	Position uint8
+	Index    uint16
+	Block    Block
+}
+
+func (r *MulticastTableRecord) layout(c *coder) {
+	field(c, &r.LID, 16)
+	field(c, &r.Position, 4)
+	c.reserved(3)
+	field(c, &r.Index, 9)
+	c.reserved(32)
+	c.bytes(r.Block[:])
+}
+
+// GUIDRecord is a block of a port's GUIDs.
+type GUIDRecord struct {
+	LID   ib.LID
+	Index uint8
+	GUIDs [8]ib.GUID
+}
+
+func (r *GUIDRecord) layout(c *coder) {
+	field(c, &r.LID, 16)
+	field(c, &r.Index, 8)
+	c.reserved(8)
+	c.reserved(32)
+	for i := range r.GUIDs {
+		field(c, &r.GUIDs[i], 64)
+	}
+}
+
+// ServiceRecord advertises a service.
+type ServiceRecord struct {
+	ID    ib.ServiceID
+	GID   ib.GID
+	PKey  ib.PKey
+	Lease uint32 // in seconds
+	Key   [16]byte
+	Name  Block
+	Data  Block
+}
+
+// The components of a ServiceRecord.
+const (
+	ServiceID Components = 1 << iota
+	ServiceGID
+	ServicePKey
+	_
+	ServiceLease
+	ServiceKey
+)
+
+func (r *ServiceRecord) layout(c *coder) {
+	field(c, &r.ID, 64)
+	c.bytes(r.GID[:])
+	field(c, &r.PKey, 16)
+	c.reserved(16)
+	field(c, &r.Lease, 32)
+	c.bytes(r.Key[:])
+	c.bytes(r.Name[:])
+	// The data is 16 bytes each of components of 1, 2, 4 and 8 bytes.
+	for at := 0; at < len(r.Data); at += 1 << (at / 16) {
+		c.bytes(r.Data[at:][:1<<(at/16)])
+	}
+}
+
+// InformRecord is a subscription.
+type InformRecord struct {
+	Subscriber ib.GID
+	Index      uint16
+	Info       InformInfo
+}
+
+func (r *InformRecord) layout(c *coder) {
+	c.bytes(r.Subscriber[:])
+	field(c, &r.Index, 16)
+	c.reserved(48)
+	r.Info.layout(c)
+}

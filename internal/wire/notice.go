@@ -1,0 +1,167 @@
+package wire
+
+import "github.com/verbena-ib/verbena/internal/ib"
+
+// Trap numbers a generic notice (IBA 14.2.5.1, 14.4).
+type Trap uint16
+
+// The traps.
+const (
+	TrapPortAppeared  Trap = 64
+	TrapPortVanished  Trap = 65
+	TrapGroupCreated  Trap = 66
+	TrapGroupDeleted  Trap = 67
+	TrapLinkChanged   Trap = 128
+	TrapCapsChanged   Trap = 144
+	TrapBadMKey       Trap = 256
+	TrapBadPKey       Trap = 257
+	TrapBadQKey       Trap = 258
+	TrapBadSwitchPKey Trap = 259
+	AnyTrap           Trap = 0xffff
+)
+
+// NoticeType says how grave a notice is.
+type NoticeType uint16
+
+// The types.
+const (
+	NoticeUrgent   NoticeType = 1
+	NoticeSecurity NoticeType = 2
+	NoticeSubnet   NoticeType = 3
+	NoticeInfo     NoticeType = 4
+	AnyNoticeType  NoticeType = 0xffff
+)
+
+// Producer is a node type, or one of these.
+type Producer uint32
+
+// The producers that are no nodes.
+const (
+	ClassManager Producer = 4
+	AnyProducer  Producer = 0xffffff
+)
+
+// Notice tells of an event. Which of its details count follows from the trap.
+type Notice struct {
+	Generic  bool
+	Type     NoticeType
+	Producer Producer
+	Trap     Trap
+	Issuer   ib.LID
+
+	GID       ib.GID // of the port or the group; of a bad packet's source
+	LID       ib.LID // of the port that changed; of a bad packet's source
+	Caps      ib.PortCaps
+	Method    Method // of an SMP with a bad M_Key
+	Attribute Attribute
+	Modifier  uint32
+	MKey      ib.MKey
+	DLID      ib.LID // of a packet with a bad P_Key or Q_Key
+	Key       uint32
+	SL        ib.SL
+	SrcQP     ib.QPN
+	DestQP    ib.QPN
+	DGID      ib.GID
+	Port      ib.PortNum // of the switch that dropped it
+}
+
+func (n *Notice) layout(c *coder) {
+	end := c.at + 8*len(Block{})
+	c.flag(&n.Generic)
+	field(c, &n.Type, 7)
+	field(c, &n.Producer, 24)
+	field(c, &n.Trap, 16)
+	field(c, &n.Issuer, 16)
+	c.reserved(16)
+	switch n.Trap {
+	case TrapPortAppeared, TrapPortVanished, TrapGroupCreated, TrapGroupDeleted:
+		c.reserved(48)
+		c.bytes(n.GID[:])
+	case TrapLinkChanged:
+		field(c, &n.LID, 16)
+	case TrapCapsChanged:
+		c.reserved(16)
+		field(c, &n.LID, 16)
+		c.reserved(16)
+		field(c, &n.Caps, 32)
+	case TrapBadMKey:
+		c.reserved(16)
+		field(c, &n.LID, 16)
+		c.reserved(16)
+		field(c, &n.Method, 8)
+		c.reserved(8)
+		field(c, &n.Attribute, 16)
+		field(c, &n.Modifier, 32)
+		field(c, &n.MKey, 64)
+	case TrapBadPKey, TrapBadQKey, TrapBadSwitchPKey:
+		n.badPacket(c)
+	default:
+	}
+	c.bytes(make([]byte, (end-c.at)/8))
+}
+
+func (n *Notice) badPacket(c *coder) {
+	if n.Trap == TrapBadSwitchPKey {
+		c.number(0xff00, 16) // all of the details are valid
+	} else {
+		c.reserved(16)
+	}
+	field(c, &n.LID, 16)
+	field(c, &n.DLID, 16)
+	if n.Trap == TrapBadSwitchPKey {
+		field(c, &n.Key, 16)
+	} else {
+		field(c, &n.Key, 32)
+	}
+	field(c, &n.SL, 4)
+	c.reserved(4)
+	field(c, &n.SrcQP, 24)
+	c.reserved(8)
+	field(c, &n.DestQP, 24)
+	c.bytes(n.GID[:])
+	c.bytes(n.DGID[:])
+	if n.Trap == TrapBadSwitchPKey {
+		field(c, &n.Issuer, 16)
+		field(c, &n.Port, 8)
+	}
+}
+
+// Report is a notice as the subnet administrator passes it on.
+type Report struct {
+	Notice
+	IssuerGID ib.GID
+}
+
+func (r *Report) layout(c *coder) {
+	r.Notice.layout(c)
+	c.bytes(r.IssuerGID[:])
+}
+
+// InformInfo subscribes to notices (IBA 13.4.8.3): those about a GID or, if that
+// is zero, a range of LIDs.
+type InformInfo struct {
+	GID                ib.GID
+	FirstLID, LastLID  ib.LID // a permissive first means all
+	Generic, Subscribe uint8
+	Type               NoticeType
+	Trap               Trap
+	QP                 ib.QPN
+	ResponseTime       ib.Timeout
+	Producer           Producer
+}
+
+func (i *InformInfo) layout(c *coder) {
+	c.bytes(i.GID[:])
+	field(c, &i.FirstLID, 16)
+	field(c, &i.LastLID, 16)
+	c.reserved(16)
+	field(c, &i.Generic, 8)
+	field(c, &i.Subscribe, 8)
+	field(c, &i.Type, 16)
+	field(c, &i.Trap, 16)
+	field(c, &i.QP, 24)
+	c.reserved(3)
+	field(c, &i.ResponseTime, 5)
+	c.reserved(8)
+	field(c, &i.Producer, 24)
+}

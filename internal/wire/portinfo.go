@@ -1,0 +1,126 @@
+package wire
+
+import "github.com/verbena-ib/verbena/internal/ib"
+
+// SpeedFields is a set of speeds as PortInfo has it: SDR to QDR, then FDR to
+// NDR, and then XDR.
+type SpeedFields struct{ Base, Extended, Extended2 uint8 }
+
+// FieldsOf encodes a set of speeds. All above QDR show as QDR in the first field.
+func FieldsOf(s ib.Speeds) SpeedFields {
+	f := SpeedFields{Base: uint8(s) & 7, Extended: uint8(s>>ib.FDR) & 0xf, Extended2: uint8(s >> ib.XDR)}
+	if f.Base == 0 && s != 0 {
+		f.Base = 1 << ib.QDR
+	}
+	return f
+}
+
+// Speeds decodes the set, which cannot show FDR10.
+func (f SpeedFields) Speeds() ib.Speeds {
+	return ib.Speeds(f.Base&7) | ib.Speeds(f.Extended&0xf)<<ib.FDR | ib.Speeds(f.Extended2&1)<<ib.XDR
+}
+
+// PortTuning is what a port stores and reports but, having no buffers, does not act on.
+type PortTuning struct {
+	VLHighLimit, InitReply, StallCount, PhysErrors, Overruns uint8
+	HeadOfQueueLife                                          ib.Timeout
+}
+
+// PortInfo is a port's state and settings (IBA 14.2.5.6). In a Set, a zero leaves
+// State, Phys and the enabled widths and speeds as they are.
+type PortInfo struct {
+	MKey                                           ib.MKey
+	MKeyLease                                      uint16 // in seconds
+	MKeyProtection                                 uint8
+	Prefix                                         ib.SubnetPrefix
+	LID, SMLID                                     ib.LID
+	LMC                                            ib.LMC
+	SMSL                                           ib.SL
+	Caps                                           ib.PortCaps
+	Caps2                                          ib.PortCaps2
+	LocalPort                                      ib.PortNum
+	WidthsEnabled, WidthsSupported, Width          ib.Widths
+	SpeedsEnabled, SpeedsSupported, Speed          SpeedFields
+	State                                          ib.PortState
+	Phys, DownDefault                              ib.PhysState
+	NeighborMTU, MTUCap                            ib.MTU
+	VLCap, VLs                                     uint8
+	EnforceIn, EnforceOut                          bool
+	MKeyViolations, PKeyViolations, QKeyViolations uint16
+	GUIDCap                                        uint8
+	Reregister                                     bool
+	SubnetTimeout, ResponseTime                    ib.Timeout
+	PortTuning
+}
+
+// Rate returns the active width and speed.
+func (p *PortInfo) Rate() ib.Rate {
+	return ib.Rate{Width: p.Width.Best(), Speed: p.Speed.Speeds().Best()}
+}
+
+func (p *PortInfo) layout(c *coder) {
+	field(c, &p.MKey, 64)
+	field(c, &p.Prefix, 64)
+	field(c, &p.LID, 16)
+	field(c, &p.SMLID, 16)
+	field(c, &p.Caps, 32)
+	c.reserved(16) // the diagnostic code
+	field(c, &p.MKeyLease, 16)
+	field(c, &p.LocalPort, 8)
+	field(c, &p.WidthsEnabled, 8)
+	field(c, &p.WidthsSupported, 8)
+	field(c, &p.Width, 8)
+	field(c, &p.SpeedsSupported.Base, 4)
+	field(c, &p.State, 4)
+	field(c, &p.Phys, 4)
+	field(c, &p.DownDefault, 4)
+	field(c, &p.MKeyProtection, 2)
+	c.reserved(3)
+	field(c, &p.LMC, 3)
+	field(c, &p.Speed.Base, 4)
+	field(c, &p.SpeedsEnabled.Base, 4)
+	field(c, &p.NeighborMTU, 4)
+	field(c, &p.SMSL, 4)
+	field(c, &p.VLCap, 4)
+	c.reserved(4) // the init type
+	field(c, &p.VLHighLimit, 8)
+	c.reserved(8) // with one data VL there are no arbitration tables
+	c.reserved(8)
+	field(c, &p.InitReply, 4)
+	field(c, &p.MTUCap, 4)
+	field(c, &p.StallCount, 3)
+	field(c, &p.HeadOfQueueLife, 5)
+	field(c, &p.VLs, 4)
+	c.flag(&p.EnforceIn)
+	c.flag(&p.EnforceOut)
+	c.reserved(1) // there are no raw packets to filter
+	c.reserved(1)
+	field(c, &p.MKeyViolations, 16)
+	field(c, &p.PKeyViolations, 16)
+	field(c, &p.QKeyViolations, 16)
+	field(c, &p.GUIDCap, 8)
+	c.flag(&p.Reregister)
+	c.reserved(2)
+	field(c, &p.SubnetTimeout, 5)
+	c.reserved(3)
+	field(c, &p.ResponseTime, 5)
+	field(c, &p.PhysErrors, 4)
+	field(c, &p.Overruns, 4)
+	c.reserved(16) // the credit hint
+
+	// XDR's fields share what component masks know as one reserved byte.
+	later := c.chosen >> 1
+	c.chosen = 0
+	c.reserved(1)
+	field(c, &p.Speed.Extended2, 2)
+	field(c, &p.SpeedsSupported.Extended2, 2)
+	field(c, &p.SpeedsEnabled.Extended2, 3)
+	c.chosen = later
+
+	c.reserved(24) // the link's latency
+	field(c, &p.Caps2, 16)
+	field(c, &p.Speed.Extended, 4)
+	field(c, &p.SpeedsSupported.Extended, 4)
+	c.reserved(3)
+	field(c, &p.SpeedsEnabled.Extended, 5)
+}
