@@ -19,6 +19,7 @@ type Agent struct {
 	lifetime ib.Timeout        // a switch only stores it
 	traps    map[trapKey]*trap
 	lastTID  wire.TID
+	spare    *transit // saves allocating
 }
 
 // New returns a node's agent. Deliver hands QP0 the SMPs that are for a subnet

@@ -15,26 +15,31 @@ type transit struct {
 	span   [1]mem.Span
 }
 
-func newTransit(h *wire.Headers) *fabric.Packet {
-	t := new(transit)
+// load makes the transit a packet with the given headers.
+func (t *transit) load(h *wire.Headers) *fabric.Packet {
 	t.buffer.B = t.smp[:]
 	t.span[0] = mem.Span{Space: &t.buffer, Len: wire.MADSize}
 	t.Packet = fabric.Packet{Headers: *h, Payload: mem.Of(t.span[:]), MTU: ib.MTU256, SMP: &t.smp}
 	return &t.Packet
 }
 
-// take returns a packet whose SMP may be changed, or drops it and returns nil.
-func take(at *fabric.Port, p *fabric.Packet) *fabric.Packet {
+// take hands on a packet as one whose SMP may be changed, or drops it.
+func (a *Agent) take(at *fabric.Port, p *fabric.Packet, next func(*Agent, *fabric.Port, *fabric.Packet)) {
 	if p.SMP != nil {
-		return p
+		next(a, at, p)
+		return
 	}
 	if p.Payload.Len() != wire.MADSize {
 		at.Dropf(p, "an SMP has %d bytes, not %d", wire.MADSize, p.Payload.Len())
-		return nil
+		return
 	}
-	own := newTransit(&p.Headers)
+	t := a.spare
+	if a.spare = nil; t == nil {
+		t = new(transit)
+	}
+	own := t.load(&p.Headers)
 	if p.Unreadable = p.Payload.Read(own.SMP[:]); p.Unreadable != nil {
-		return nil
+		return
 	}
 	switch m, err := wire.ParseMAD(own.SMP[:]); {
 	case err != nil:
@@ -44,9 +49,9 @@ func take(at *fabric.Port, p *fabric.Packet) *fabric.Packet {
 	case m.Class() == wire.ClassDirected && own.SMP.HopCount() > wire.MaxHops:
 		at.Dropf(p, "a directed route has at most %d hops", wire.MaxHops)
 	default:
-		return own
+		next(a, at, own)
 	}
-	return nil
+	a.spare = t
 }
 
 // A directed route may begin and end with parts that go by LID (IBA 14.2.2).
@@ -60,11 +65,7 @@ func ends(smp *wire.SMP) (first, last int, before, after ib.LID) {
 }
 
 // Send sends an SMP that was posted on an end port's QP0.
-func (a *Agent) Send(from *fabric.Port, p *fabric.Packet) {
-	if p = take(from, p); p != nil {
-		a.send(from, p)
-	}
-}
+func (a *Agent) Send(from *fabric.Port, p *fabric.Packet) { a.take(from, p, (*Agent).send) }
 
 func (a *Agent) send(from *fabric.Port, p *fabric.Packet) {
 	switch first, _, before, _ := ends(p.SMP); {
@@ -80,10 +81,9 @@ func (a *Agent) send(from *fabric.Port, p *fabric.Packet) {
 }
 
 // Receive takes an SMP that arrived by a port.
-func (a *Agent) Receive(in *fabric.Port, p *fabric.Packet) {
-	if p = take(in, p); p == nil {
-		return
-	}
+func (a *Agent) Receive(in *fabric.Port, p *fabric.Packet) { a.take(in, p, (*Agent).receive) }
+
+func (a *Agent) receive(in *fabric.Port, p *fabric.Packet) {
 	smp := p.SMP
 	first, last, before, after := ends(smp)
 	switch hop := smp.HopPointer(); {

@@ -90,7 +90,7 @@ func (a *Agent) sendTrap(end *fabric.Port, t *trap) {
 	}
 	t.triesLeft--
 	t.timer.Start(trapInterval)
-	p := newTransit(&wire.Headers{
+	p := new(transit).load(&wire.Headers{
 		LRH: wire.LRH{VL: wire.ManagementVL, SL: s.SMSL, SLID: s.LID, DLID: s.SMLID},
 		BTH: wire.BTH{Transport: wire.UD, Op: wire.SendOnly, PKey: ib.DefaultPKey},
 	})

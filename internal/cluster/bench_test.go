@@ -1,0 +1,16 @@
+package cluster_test
+
+import (
+	"testing"
+
+	"github.com/verbena-ib/verbena/internal/cluster"
+	. "github.com/verbena-ib/verbena/internal/fabrictest"
+	"github.com/verbena-ib/verbena/internal/topology"
+)
+
+func BenchmarkStartOfALargeFatTree(b *testing.B) {
+	description := Must(topology.FatTree(11664, 1))
+	for b.Loop() {
+		Must(cluster.Start(b.Context(), description, cluster.Options{})).Close()
+	}
+}
