@@ -39,8 +39,13 @@ func Wait(fds []unix.PollFd) error {
 }
 
 // Read reads from a descriptor that is ready. It returns 0 on any error.
-func Read(fd int, b []byte) int {
-	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)))
+func Read(fd int, b []byte) int { return transfer(unix.SYS_READ, fd, b) }
+
+// Write writes to a descriptor that does not block. It returns 0 on any error.
+func Write(fd int, b []byte) int { return transfer(unix.SYS_WRITE, fd, b) }
+
+func transfer(call uintptr, fd int, b []byte) int {
+	n, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)))
 	if errno != 0 {
 		return 0
 	}

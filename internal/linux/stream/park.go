@@ -43,6 +43,11 @@ func (s *Server) try(a *attempt) {
 	a.call.Return(value, err)
 }
 
+// awaits reports whether a call waits on a file.
+func (p *parking) awaits(f *File) bool {
+	return slices.ContainsFunc(p.waiting, func(a *attempt) bool { return a.file == f })
+}
+
 // startTimer keeps the cost of looking to a fraction of a percent of a core.
 func (p *parking) startTimer() {
 	if len(p.waiting) > 0 && !p.timer.Running() {

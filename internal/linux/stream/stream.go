@@ -2,7 +2,7 @@
 
 // Package stream serves the devices that programs read and write, such as umadN.
 // A program holds a pipe, which makes poll and epoll work and whose last close
-// shows; its reads and writes are caught and never reach the pipe. Methods need
+// shows; its reads and writes are caught. Methods need
 // the fabric's Loop held.
 package stream
 
@@ -20,7 +20,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/closings"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
-	"github.com/verbena-ib/verbena/internal/loop"
 	"github.com/verbena-ib/verbena/internal/mem"
 )
 
@@ -38,11 +37,8 @@ type Device interface {
 	Close()
 }
 
-// Readiness tells a file whether there is something to be read.
-type Readiness func(readable bool)
-
 // Opener makes the device for a process.
-type Opener func(pid int, ready Readiness) (Device, error)
+type Opener func(pid int, out Outlet) (Device, error)
 
 // Server holds the open files of one fabric.
 type Server struct {
@@ -70,7 +66,8 @@ type File struct {
 	pipe     [2]int
 	watch    closings.Watch
 	readable bool
-	shown    bool // whether the pipe is readable
+	shown    bool // the token has been put in the pipe
+	posted   int  // packets, since the pipe was last seen empty
 	closed   bool
 }
 
@@ -79,7 +76,7 @@ func (s *Server) Open(call *trap.Call, number abi.DeviceNumber, flags int, open 
 	s.try(&attempt{call: call, mayWait: func() bool { return flags&unix.O_NONBLOCK == 0 }, run: func() (fd int, err error) {
 		s.closings.Reap()
 		f := &File{Number: number, server: s}
-		if err = unix.Pipe2(f.pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+		if err = unix.Pipe2(f.pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_DIRECT); err != nil {
 			return 0, err
 		}
 		if fd, err = f.open(call, flags, open); err != nil {
@@ -96,7 +93,7 @@ func (f *File) open(call *trap.Call, flags int, open Opener) (number int, err er
 	if f.id, err = procmem.IDOf(f.pipe[0]); err != nil {
 		return 0, err
 	}
-	device, err := open(f.pid, f.setReadable)
+	device, err := open(f.pid, (*outlet)(f))
 	if err != nil {
 		return 0, err
 	}
@@ -110,6 +107,9 @@ func (f *File) open(call *trap.Call, flags int, open Opener) (number int, err er
 		return 0, os.NewSyscallError("reopen a pipe", err)
 	}
 	defer unix.Close(fd)
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETSIG, markSignal); err != nil {
+		return 0, err
+	}
 	return call.GiveIn(fd, call.Numbers().Streams, flags)
 }
 
@@ -144,31 +144,6 @@ func (f *File) note(err error) error {
 		f.server.net.Causes.Addf("pid %d: %v (%s)", f.pid, err, unix.ErrnoName(cause.Errno(err)))
 	}
 	return err
-}
-
-func (f *File) setReadable(readable bool) {
-	if f.closed || readable == f.readable {
-		return
-	}
-	// A thread that waits takes its turn first, and mostly leaves nothing to poll for.
-	f.readable = readable
-	f.server.net.Defer(loop.Func(func() {
-		f.server.retry(func(a *attempt) bool { return a.file == f && f.readable })
-		f.show()
-	}))
-}
-
-// show has the pipe hold a byte just while the device is readable.
-func (f *File) show() {
-	var b [16]byte
-	switch {
-	case f.closed || f.shown == f.readable:
-	case f.readable:
-		_, _ = unix.Write(f.pipe[1], b[:1]) // if it is full, it is readable too
-	default:
-		_, _ = unix.Read(f.pipe[0], b[:])
-	}
-	f.shown = f.readable
 }
 
 func (f *File) close() {

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Marker lets a call on a path pass without being caught. It goes in the sixth
+// Marker lets a call on a path, or a read, pass without being caught. It goes in the sixth
 // argument, which no such call has. The preloaded library sets it for ordinary paths.
 const Marker = 0x76657262656e6121
 
@@ -62,7 +62,9 @@ func (s spelling) rule(n Numbers) program {
 	switch s.op {
 	case Fstat:
 		return catchIn(n.Devices, n.Streams)
-	case Read, Write:
+	case Read:
+		return slices.Concat(passMarked(), catchIn(n.Streams))
+	case Write:
 		return catchIn(n.Streams)
 	case Dup:
 		return catchIn(n.Devices, n.Streams, n.Sockets)
@@ -90,8 +92,12 @@ func (s spelling) rule(n Numbers) program {
 		}
 	default:
 	}
+	return slices.Concat(p, passMarked(), catch())
+}
+
+func passMarked() program {
 	highHalf := slices.Concat(load(offsetArgs+8*5+4), when(unix.BPF_JEQ, Marker>>32, pass()))
-	return slices.Concat(p, loadArg(5), when(unix.BPF_JEQ, Marker&0xffffffff, highHalf), catch())
+	return slices.Concat(loadArg(5), when(unix.BPF_JEQ, Marker&0xffffffff, highHalf))
 }
 
 func filter(n Numbers) program {

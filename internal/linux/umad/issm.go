@@ -15,7 +15,7 @@ type issm struct{ leave func() }
 
 // SeatOpener opens the issmN of a port.
 func SeatOpener(port *mad.Port) stream.Opener {
-	return func(int, stream.Readiness) (stream.Device, error) {
+	return func(int, stream.Outlet) (stream.Device, error) {
 		leave, err := port.TakeSeat()
 		return issm{leave}, err
 	}

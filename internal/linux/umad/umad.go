@@ -5,7 +5,9 @@
 package umad
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -31,26 +33,21 @@ type file struct {
 	ctx        *access.Context
 	port       *mad.Port
 	pool       *mad.Pool
-	ready      stream.Readiness
+	out        stream.Outlet
 	agents     [maxAgents]*mad.Agent
 	headerSize int
-	used       bool // an agent has been registered, which fixes the header's size
-	queue      []packet
-}
-
-// packet is what one read returns.
-type packet struct {
-	header abi.MADHeader
-	data   []byte
+	used       bool     // an agent has been registered, which fixes the header's size
+	queue      [][]byte // what reads return, after that which has been posted
 }
 
 // Opener opens the umadN of a port.
 func Opener(d *access.Device, port *mad.Port) stream.Opener {
-	return func(pid int, ready stream.Readiness) (device stream.Device, err error) {
-		f := &file{port: port, ready: ready, headerSize: abi.OldMADHeaderSize}
+	return func(pid int, out stream.Outlet) (device stream.Device, err error) {
+		f := &file{port: port, out: out, headerSize: abi.OldMADHeaderSize}
 		f.ctx, err = d.Open(access.Owner{PID: pid}, hca.Local{}, func(event hca.EventType, _ ib.PortNum) {
 			if event == hca.EventDeviceFatal {
-				ready(true)
+				out.TakeBack()
+				out.SetReadable(true)
 			}
 		})
 		if err != nil {
@@ -66,13 +63,17 @@ func Opener(d *access.Device, port *mad.Port) stream.Opener {
 
 func (f *file) Close() { f.ctx.Close() }
 
-func (f *file) enqueue(p packet) {
-	if err := f.pool.HW().Take(wire.MADSize + len(p.data)); err != nil {
+func (f *file) enqueue(h *abi.MADHeader, data []byte) {
+	packet := append(abi.Encode(h)[:f.headerSize], data...)
+	if f.out.Post(packet) {
+		return
+	}
+	if err := f.pool.HW().Take(len(packet)); err != nil {
 		f.port.Node.Net.Causes.Addf("%v on %v does not read its MADs, and has lost one: %v", f.ctx.Owner, f.port, err)
 		return
 	}
-	f.queue = append(f.queue, p)
-	f.ready(true)
+	f.queue = append(f.queue, packet)
+	f.out.SetReadable(true)
 }
 
 func (f *file) received(id abi.AgentID, m *mad.Message) {
@@ -84,13 +85,18 @@ func (f *file) received(id abi.AgentID, m *mad.Message) {
 	if from.Global {
 		h.Global, h.GID, h.HopLimit, h.TrafficClass, h.FlowLabel = 1, from.DGID, from.HopLimit, from.TrafficClass, abi.ToBig32(from.FlowLabel)
 	}
-	f.enqueue(packet{h, m.Bytes})
+	f.enqueue(&h, m.Bytes)
 }
 
 // Read gives the start of a message that does not fit, and keeps it, so that the
 // program can learn its length and read again.
 func (f *file) Read(c stream.Caller, to ib.Addr, size int) (int, error) {
 	const op = "read MAD"
+	for _, packet := range slices.Backward(f.out.TakeBack()) {
+		f.pool.HW().Give(-len(packet)) // there are too few to refuse
+		f.queue = slices.Insert(f.queue, 0, packet)
+	}
+	defer func() { f.out.SetReadable(len(f.queue) > 0 || f.pool.Gone()) }()
 	switch {
 	case size < f.headerSize:
 		return 0, cause.Refuse(op, unix.EINVAL, "%d bytes have no room for the header", size)
@@ -99,23 +105,25 @@ func (f *file) Read(c stream.Caller, to ib.Addr, size int) (int, error) {
 	case len(f.queue) == 0:
 		return 0, unix.EAGAIN
 	}
-	p := f.queue[0]
-	data, room := p.data, size-f.headerSize
-	if room < min(len(data), wire.MADSize) {
+	packet := f.queue[0]
+	if first := packet[:min(len(packet), f.headerSize+wire.MADSize)]; size < len(first) {
 		return 0, cause.Refuse(op, unix.EINVAL, "%d bytes have no room for a MAD", size)
-	} else if room < len(data) {
-		data = data[:wire.MADSize]
+	} else if size < len(packet) {
+		return 0, cmp.Or(c.Out(first, to), error(unix.ENOSPC))
 	}
-	if err := c.Out(append(abi.Encode(&p.header)[:f.headerSize], data...), to); err != nil {
+	if err := c.Out(packet, to); err != nil {
 		return 0, err
 	}
-	if len(data) < len(p.data) {
-		return 0, unix.ENOSPC
+	f.dequeue()
+	for f.out.SetReadable(false); len(f.queue) > 0 && f.out.Post(f.queue[0]); {
+		f.dequeue()
 	}
-	f.queue[0], f.queue = packet{}, f.queue[1:]
-	f.pool.HW().Give(wire.MADSize + len(data))
-	f.ready(len(f.queue) > 0)
-	return f.headerSize + len(data), nil
+	return len(packet), nil
+}
+
+func (f *file) dequeue() {
+	f.pool.HW().Give(len(f.queue[0]))
+	f.queue[0], f.queue = nil, f.queue[1:]
 }
 
 func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
@@ -154,7 +162,7 @@ func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
 		case errors.Is(err, unix.ETIMEDOUT):
 			f.port.Node.Net.Causes.Addf("%v on %v: %v", f.ctx.Owner, f.port, err)
 			h.Status = uint32(unix.ETIMEDOUT)
-			f.enqueue(packet{h, m.Bytes[:wire.MADHeaderSize]})
+			f.enqueue(&h, m.Bytes[:wire.MADHeaderSize])
 		}
 	})
 }

@@ -48,6 +48,9 @@ struct vb_peer *vb_peer(struct vb_device *device, unsigned slot);
 /* vb_map returns the address of an offset, or NULL. */
 void *vb_map(struct vb_device *device, struct vb_arena *arena, vb_offset offset);
 
+/* vb_write is write for any descriptor but a uverbs device, given libc's. */
+ssize_t vb_write(ssize_t (*next)(int, const void *, size_t), int fd, const void *data, size_t size);
+
 enum vb_outcome {
 	VB_DRAINED,  /* the engine need not be woken */
 	VB_DECLINED, /* there is a request that only the engine can finish */

@@ -1,5 +1,4 @@
 /* The provider's doorbell, which is a write to the device. */
-#include <poll.h>
 #include <string.h>
 #include <time.h>
 
@@ -49,25 +48,12 @@ static void await_grant(struct vb_device *device, unsigned slot, enum vb_outcome
 	}
 }
 
-/* awaited returns what a write waits for. One that asks rdma_cm for an event waits as a read does. */
-static short awaited(const void *buffer, size_t size)
-{
-	enum { GET_EVENT_SIZE = 16 };
-	static const uint32_t get_event = 12;
-	return size == GET_EVENT_SIZE && !memcmp(buffer, &get_event, sizeof get_event) ? POLLIN : POLLOUT;
-}
-
 HOOK(ssize_t, write, (int fd, const void *buffer, size_t size))
 {
 	struct vb_device *device = size == sizeof(struct doorbell) ? vb_device(fd) : NULL;
 	struct doorbell bell;
-	if (!device || (memcpy(&bell, buffer, size), bell.command != POST_SEND)) {
-		ssize_t result;
-		do
-			result = NEXT(write)(fd, buffer, size);
-		while (result < 0 && errno == EINTR && vb_would_not_wait(fd, awaited(buffer, size)));
-		return result;
-	}
+	if (!device || (memcpy(&bell, buffer, size), bell.command != POST_SEND))
+		return vb_write(NEXT(write), fd, buffer, size);
 
 	const struct vb_tables *tables = device->arena.tables;
 	unsigned slot = bell.qp % VB_MAX_QPS;

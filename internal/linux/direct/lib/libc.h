@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <sys/syscall.h>
 
@@ -55,10 +54,6 @@ static inline vb_result vb_syscall(long nr, long a, long b, long c, long d, long
 /* SYSCALL takes up to six arguments, of any scalar type. */
 #define SYSCALL(name, ...) SYSCALL6(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
 #define SYSCALL6(nr, a, b, c, d, e, f, ...) vb_syscall(nr, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
-
-/* vb_would_not_wait reports whether a read or a write may have been caught, and has
- * nothing to wait for. Its EINTR then came from the trap. The event is poll's. */
-bool vb_would_not_wait(int fd, short event);
 
 /* vb_return turns a result into libc's convention. */
 static inline long vb_return(vb_result result)

@@ -4,7 +4,6 @@
  * fail with EINTR, unless its handler has SA_RESTART. The call has had no effect
  * then, so it can be made again. */
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -42,23 +41,6 @@ RETRY(ssize_t, send, (int fd, const void *data, size_t size, int flags), (fd, da
 RETRY(ssize_t, sendto, (int fd, const void *data, size_t size, int flags, const void *to, socklen_t to_size),
       (fd, data, size, flags, to, to_size), is_netlink(fd))
 ALIAS(fcntl64, fcntl);
-
-/* The reserves of descriptor numbers lie above this, unless few files may be open. */
-#define FIRST_RESERVED 512
-
-static bool is_ready(int fd, short event)
-{
-	struct pollfd p = {.fd = fd, .events = event};
-	return SYSCALL(ppoll, &p, 1, &(struct timespec){0}) > 0;
-}
-
-bool vb_would_not_wait(int fd, short event)
-{
-	return fd >= FIRST_RESERVED && (is_ready(fd, event) || SYSCALL(fcntl, fd, F_GETFL) & O_NONBLOCK);
-}
-
-RETRY(ssize_t, read, (int fd, void *data, size_t size), (fd, data, size), vb_would_not_wait(fd, POLLIN))
-RETRY(ssize_t, __read_chk, (int fd, void *data, size_t size, size_t room), (fd, data, size, room), vb_would_not_wait(fd, POLLIN))
 
 HOOK(int, fstat, (int fd, void *st))
 {
