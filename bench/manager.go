@@ -49,10 +49,10 @@ func newBringUp(name string, levels int, script string) bringUp {
 		kib = 0
 		for line := range strings.Lines(string(output)) {
 			if f := strings.Fields(line); len(f) > 1 {
-				value, _ := strconv.ParseFloat(f[1], 64)
-				if f[0] == "VmHWM:" {
+				switch value, _ := strconv.ParseFloat(f[1], 64); f[0] {
+				case "VmHWM:":
 					kib += value
-				} else if f[0] == "up" {
+				case "up":
 					seconds = value - float64(start.UnixNano())/1e9
 				}
 			}

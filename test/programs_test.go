@@ -82,10 +82,7 @@ func TestEveryPairOfAdapters(t *testing.T) {
 }
 
 func TestOtherFabrics(t *testing.T) {
-	file := bin + "/fabric.yaml"
-	if err := os.WriteFile(file, must(os.ReadFile("../examples/two-rails.yaml")), 0o644); err != nil {
-		t.Fatal(err)
-	}
+	file := share(t, "fabric.yaml", string(must(os.ReadFile("../examples/two-rails.yaml"))))
 	output, _ := inside(t, "-f "+file, "ibstat mlx5_0 2\n"+pair("ibv_rc_pingpong -c", place{"compute1", "-d mlx5_0 -i 2"}, place{"storage1", "-d mlx5_0"}))
 	wantAll(t, output, "Rate: 56", "1000 iters in")
 	output, _ = inside(t, "--hosts 700 --hcas 3", pair("ibv_rc_pingpong -c", client, place{"node700", "-d hca2"}))

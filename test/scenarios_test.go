@@ -29,7 +29,8 @@ func TestScenarios(t *testing.T) {
 		event_reads_yield_restart_and_cancel verbs_survive_an_interval_timer opening_a_fifo_is_still_interrupted
 		unmapped_memory_gives_errors read_only_memory_cannot_be_written bad_pointers_give_efault
 		duplicates_keep_a_device_open scribbling_gives_errors nothing_lands_after_exec nothing_lands_after_deregistration
-		a_sender_may_stop_at_any_instruction a_sender_may_die_at_any_instruction`) {
+		a_sender_may_stop_at_any_instruction a_sender_may_die_at_any_instruction
+		umad_refuses_as_linux_does umad_carries_long_messages umad_survives_an_interval_timer issm_admits_one_at_a_time`) {
 		onBothPaths(t, name, func(t *testing.T, flags string) {
 			output, _ := inside(t, flags, footprint+`footprint >before
 STRIDE=`+cmp.Or(os.Getenv("VERBENA_TEST_STRIDE"), "11")+` scenario `+name+`

@@ -73,8 +73,8 @@ func (o *Object) Serial() uint64 { return o.serial }
 // Uses returns the objects that this one holds.
 func (o *Object) Uses() []*Object { return slices.Clone(o.uses) }
 
-// Users returns how many objects hold this one.
-func (o *Object) Users() int { return len(o.users) }
+// Users returns the objects that hold this one, newest first.
+func (o *Object) Users() []*Object { return slices.SortedFunc(maps.Keys(o.users), newestFirst) }
 
 // Counterpart returns what the object stands for. It is valid until Gone.
 func (o *Object) Counterpart() Counterpart { return o.part }
@@ -127,7 +127,7 @@ func (o *Object) Destroy() error {
 	}
 	user := ""
 	if len(o.users) > 0 {
-		user = slices.MinFunc(slices.Collect(maps.Keys(o.users)), newestFirst).String()
+		user = o.Users()[0].String()
 	} else if o.held != nil {
 		user = o.held()
 	}

@@ -185,7 +185,7 @@ func TestClosingWithMADObjectsOpen(t *testing.T) {
 			a.Ctx.Close()
 			a.Ctx.Close()
 		})
-		if d.Objects() != 0 || slices.ContainsFunc(objects, func(o *access.Object) bool { return !o.Gone() || o.Users() != 0 }) ||
+		if d.Objects() != 0 || slices.ContainsFunc(objects, func(o *access.Object) bool { return !o.Gone() || o.Users() != nil }) ||
 			slices.ContainsFunc(pools, func(p *mad.Pool) bool { return p.HW().Used() != 0 }) || slices.ContainsFunc(ended, func(n int) bool { return n != 1 }) {
 			t.Fatalf("%d objects are left, and the sends ended %v times", d.Objects(), ended)
 		}

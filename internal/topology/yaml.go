@@ -144,7 +144,8 @@ func (p *parser) node(n *yaml.Node, typ ib.NodeType, prefix string) *Node {
 	keys := []string{"name", "guid", "description", "rate", "ports", "system_guid", "vendor_id", "device_id"}
 	if typ == ib.NodeSwitch {
 		what, count, maxPorts, keys = "a switch", commonRadix, MaxSwitchPorts, append(keys, "port_guid", "lid", "lmc", "managed")
-	} else if typ == ib.NodeRouter {
+	}
+	if typ == ib.NodeRouter {
 		what = "a router"
 	}
 	f := p.fields(n, what, keys...)

@@ -9,7 +9,7 @@ const (
 	CountersAt                     = 64
 )
 
-// AllPorts, in place of a port's number, asks for the sums over a node.
+// AllPorts stands in place of a port's number, and asks for the sums over a node.
 const AllPorts ib.PortNum = 255
 
 // CounterSet chooses the counters that a Set resets.

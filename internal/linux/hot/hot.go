@@ -18,7 +18,7 @@ import (
 
 // Threads is how many goroutines use this package at once. Each keeps one of
 // the runtime's processors while it is busy, so GOMAXPROCS should allow for them.
-const Threads = 2
+const Threads = 3
 
 // linger is how long a thread stays hot. A signal ends that early, so it does
 // not hold up the garbage collector.

@@ -49,7 +49,7 @@ func (k *Kernel) onPath(call *trap.Call) {
 	case call.Op == trap.Open || call.Op == trap.OpenHow:
 		k.open(call, t)
 	default:
-		call.Return(serve(call, t))
+		call.Return(0, serve(call, t))
 	}
 }
 
@@ -99,26 +99,26 @@ func (k *Kernel) find(host *access.Host, name string) (t target, err error) {
 	return t, err
 }
 
-func serve(call *trap.Call, t target) (int, error) {
+func serve(call *trap.Call, t target) error {
 	switch call.Op {
 	case trap.Readlink:
-		return 0, unix.EINVAL
+		return unix.EINVAL
 	case trap.GetXattr:
-		return 0, unix.ENODATA
+		return unix.ENODATA
 	case trap.ListXattr:
-		return 0, nil
+		return nil
 	default:
 	}
 	st, err := t.stat()
 	switch {
 	case err != nil:
-		return 0, err
+		return err
 	case call.Op != trap.Access:
-		return 0, answerStat(call, st)
+		return answerStat(call, st)
 	case uint32(call.Args[2])&^st.Mode&0o7 != 0:
-		return 0, unix.EACCES
+		return unix.EACCES
 	}
-	return 0, nil
+	return nil
 }
 
 func (t target) stat() (st unix.Stat_t, err error) {

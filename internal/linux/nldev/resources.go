@@ -16,6 +16,7 @@ import (
 // The attributes of resources.
 const (
 	attrSummary = 15 // then its entry, name and count
+	attrQPs     = 19
 	attrQPN     = 21
 	attrDestQPN = 22
 	attrRecvPSN = 23
@@ -53,7 +54,7 @@ func resources() []resource {
 	return []resource{
 		{"pd", getResources + 5, 46, attrPDN, access.KindPD},
 		{"cq", getResources + 3, 35, attrCQN, access.KindCQ},
-		{"qp", getResources + 1, 19, attrQPN, access.KindQP},
+		{"qp", getResources + 1, attrQPs, attrQPN, access.KindQP},
 		{"cm_id", getResources + 2, 30, attrIDN, access.KindConnection},
 		{"mr", getResources + 4, 40, attrMRN, access.KindMR},
 		{name: "ctx", typ: contexts, table: 86, number: attrCtxN},
@@ -100,11 +101,8 @@ func describe(c *access.Context, o *access.Object, owner record) entry {
 	en.put = func(e *netlink.AttributeEncoder) {
 		if owner(e); len(o.Uses()) > 0 && o.Uses()[0].Kind() == access.KindPD {
 			e.Uint32(attrPDN, uint32(o.Uses()[0].Serial()))
-		} else if c.Owner.Client == "" {
+		} else if e.Uint64(attrUsers, uint64(len(o.Users()))); c.Owner.Client == "" {
 			e.Uint32(attrCtxN, uint32(c.Serial))
-			e.Uint64(attrUsers, uint64(o.Users()))
-		} else {
-			e.Uint64(attrUsers, uint64(o.Users()))
 		}
 		switch part := o.Counterpart().(type) {
 		case *hca.CQ:
@@ -115,11 +113,21 @@ func describe(c *access.Context, o *access.Object, owner record) entry {
 			e.Uint64(attrLength, part.Len)
 		case *hca.SRQ:
 			e.Uint8(attrType, 0) // basic
+			nest(e, attrQPs, func(e *netlink.AttributeEncoder) { listUsers(e, o) })
 		case *hca.QP:
 			describeQP(e, part)
 		}
 	}
 	return en
+}
+
+// listUsers lists the first QPs of an SRQ, as many as leave its message within a page.
+func listUsers(e *netlink.AttributeEncoder, srq *access.Object) {
+	const most = 8
+	users := srq.Users()
+	for _, user := range slices.Backward(users[max(0, len(users)-most):]) {
+		nest(e, attrQPs+1, func(e *netlink.AttributeEncoder) { e.Uint32(attrQPN, uint32(user.Counterpart().(*hca.QP).Num())) })
+	}
 }
 
 func describeQP(e *netlink.AttributeEncoder, qp *hca.QP) {

@@ -29,6 +29,8 @@ type Outlet interface {
 	TakeBack() [][]byte
 	// SetReadable says whether there is more than what has been posted.
 	SetReadable(readable bool)
+	// Fail says that all calls will fail from now on, and so must be caught.
+	Fail()
 }
 
 type outlet File
@@ -44,6 +46,12 @@ func (o *outlet) Post(packet []byte) bool {
 	}
 	o.posted++
 	return hot.Write(o.pipe[1], packet) > 0
+}
+
+func (o *outlet) Fail() {
+	o.TakeBack()
+	o.SetReadable(true)
+	(*File)(o).shutInlet()
 }
 
 func (o *outlet) TakeBack() (packets [][]byte) {

@@ -68,6 +68,7 @@ type File struct {
 	readable bool
 	shown    bool // the token has been put in the pipe
 	posted   int  // packets, since the pipe was last seen empty
+	inlet    *inlet
 	closed   bool
 }
 
@@ -119,6 +120,7 @@ func (s *Server) File(id procmem.FileID) *File { return s.files[id] }
 // Serve answers a read, a write or an ioctl, at once or when it can be.
 func (f *File) Serve(call *trap.Call) {
 	c, at, size := Caller{call.Thread, call.Thread}, call.Args[1].Addr(), int(min(call.Args[2], 1<<31-1))
+	f.drainInlet()
 	f.server.try(&attempt{
 		call: call, file: f,
 		mayWait: func() bool { return call.Thread.Flags(call.Args[0].Int())&unix.O_NONBLOCK == 0 },
@@ -130,6 +132,8 @@ func (f *File) Serve(call *trap.Call) {
 				n, err = f.Device.Read(c, at, size)
 			case call.Op == trap.Write:
 				n, err = f.Device.Write(c, at, size)
+			case uint32(call.Args[1]) == inletRequest:
+				n, err = f.openInlet(call)
 			default:
 				err = f.Device.Ioctl(c, uint32(call.Args[1]), call.Args[2].Addr())
 			}
@@ -147,6 +151,8 @@ func (f *File) note(err error) error {
 }
 
 func (f *File) close() {
+	f.drainInlet()
+	f.shutInlet()
 	if f.closed = true; f.Device != nil {
 		f.Device.Close()
 	}

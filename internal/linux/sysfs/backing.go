@@ -17,6 +17,7 @@ import (
 // nothing until it is asked for a directory.
 type Backing struct {
 	root string
+	file string // any that has been made
 }
 
 // Dir brings a host's served directory up to date, and returns its real path.
@@ -45,10 +46,19 @@ func (b *Backing) Dir(host, path string, dir map[string]Node) (string, error) {
 		if _, isDir := node.(Dir); isDir {
 			err = errors.Join(err, os.Mkdir(filepath.Join(backed, name), 0o755))
 		} else {
-			err = errors.Join(err, os.WriteFile(filepath.Join(backed, name), nil, 0o444))
+			err = errors.Join(err, b.addFile(filepath.Join(backed, name)))
 		}
 	}
 	return backed, err
+}
+
+// addFile links where it can, which is several times faster than making a file.
+func (b *Backing) addFile(path string) error {
+	if b.file != "" && os.Link(b.file, path) == nil {
+		return nil
+	}
+	b.file = path
+	return os.WriteFile(path, nil, 0o444)
 }
 
 func (b *Backing) start() (err error) {

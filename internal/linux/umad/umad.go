@@ -46,8 +46,7 @@ func Opener(d *access.Device, port *mad.Port) stream.Opener {
 		f := &file{port: port, out: out, headerSize: abi.OldMADHeaderSize}
 		f.ctx, err = d.Open(access.Owner{PID: pid}, hca.Local{}, func(event hca.EventType, _ ib.PortNum) {
 			if event == hca.EventDeviceFatal {
-				out.TakeBack()
-				out.SetReadable(true)
+				out.Fail()
 			}
 		})
 		if err != nil {
@@ -64,7 +63,7 @@ func Opener(d *access.Device, port *mad.Port) stream.Opener {
 func (f *file) Close() { f.ctx.Close() }
 
 func (f *file) enqueue(h *abi.MADHeader, data []byte) {
-	packet := append(abi.Encode(h)[:f.headerSize], data...)
+	packet := slices.Concat(abi.Encode(h)[:f.headerSize], data)
 	if f.out.Post(packet) {
 		return
 	}

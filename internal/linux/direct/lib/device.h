@@ -51,6 +51,9 @@ void *vb_map(struct vb_device *device, struct vb_arena *arena, vb_offset offset)
 /* vb_write is write for any descriptor but a uverbs device, given libc's. */
 ssize_t vb_write(ssize_t (*next)(int, const void *, size_t), int fd, const void *data, size_t size);
 
+/* vb_changing says that a descriptor is about to be closed, or to take one of RDMA's ioctls. */
+void vb_changing(int fd, bool closing);
+
 enum vb_outcome {
 	VB_DRAINED,  /* the engine need not be woken */
 	VB_DECLINED, /* there is a request that only the engine can finish */

@@ -73,5 +73,6 @@ HOOK(ssize_t, write, (int fd, const void *buffer, size_t size))
 HOOK(int, close, (int fd))
 {
 	vb_closing(fd);
+	vb_changing(fd, true);
 	return NEXT(close)(fd);
 }

@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
+#include "device.h"
 #include "libc.h"
 
 /* RETRY makes a call again if EINTR cannot have come from the kernel itself. */
@@ -32,7 +33,18 @@ static bool is_netlink(int fd)
 
 /* The last parameter of ioctl and fcntl is variadic, which on both
  * architectures is passed like any other. */
-RETRY(int, ioctl, (int fd, unsigned long request, void *arg), (fd, request, arg), (request >> 8 & 0xff) == 0x1b)
+HOOK(int, ioctl, (int fd, unsigned long request, void *arg))
+{
+	bool caught = (request >> 8 & 0xff) == 0x1b;
+	int result;
+	if (caught)
+		vb_changing(fd, false);
+	do
+		result = NEXT(ioctl)(fd, request, arg);
+	while (result < 0 && errno == EINTR && caught);
+	return result;
+}
+
 RETRY(int, fcntl, (int fd, int command, void *arg), (fd, command, arg), command == F_DUPFD || command == F_DUPFD_CLOEXEC)
 RETRY(int, dup, (int fd), (fd), true)
 RETRY(int, socket, (int domain, int type, int protocol), (domain, type, protocol), true)

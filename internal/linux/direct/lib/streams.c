@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "device.h"
 #include "libc.h"
@@ -14,6 +15,12 @@
 #define MARK_SIGNAL 63
 #define MAX_PLAIN 320
 #define TOKEN_SIZE 1
+#define INLET_REQUEST 0x1bf1
+
+static bool is_marked(int fd)
+{
+	return fd >= FIRST_RESERVED && SYSCALL(fcntl, fd, F_GETSIG) == MARK_SIGNAL;
+}
 
 /* spurious reports whether a call failed for a signal though it had nothing to
  * wait for, and so was cut short on its way to the engine. The event is poll's. */
@@ -28,7 +35,7 @@ HOOK(ssize_t, read, (int fd, void *data, size_t size))
 {
 	bool took_token = false;
 	ssize_t result;
-	if (fd >= FIRST_RESERVED && size >= MAX_PLAIN && SYSCALL(fcntl, fd, F_GETSIG) == MARK_SIGNAL) {
+	if (size >= MAX_PLAIN && is_marked(fd)) {
 		int old;
 		pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &old);
 		vb_result got = SYSCALL(read, fd, data, size, 0, 0, VB_MARKER);
@@ -55,11 +62,83 @@ static short awaited(const void *data, size_t size)
 	return size == GET_EVENT_SIZE && !memcmp(data, &get_event, sizeof get_event) ? POLLIN : POLLOUT;
 }
 
+/* struct ib_user_mad with one datagram, as far as it decides whether a write can fail */
+struct umad {
+	uint32_t agent;
+	uint8_t unchecked1[26], sl, path_bits, global, unchecked2[23];
+	uint16_t pkey_index;
+	uint8_t reserved[6], version, class, class_version, method, unchecked3[8];
+	uint32_t tid; /* its lower half, big-endian */
+	uint8_t data[240];
+};
+_Static_assert(sizeof(struct umad) == MAX_PLAIN, "a header and a MAD");
+
+/* A process has an inlet for the one file to which it first writes SMPs in bulk. */
+static struct {
+	pthread_mutex_t lock;
+	_Atomic int fd;
+	int socket;
+	unsigned streak; /* the writes that have succeeded since an agent may have gone */
+	uint32_t agent, highest_tid;
+} inlet = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+enum { BULK = 32 };
+
+void vb_changing(int fd, bool closing)
+{
+	if (fd != inlet.fd || fd == 0)
+		return;
+	inlet.streak = 0;
+	if (closing) {
+		if (is_marked(inlet.socket))
+			SYSCALL(close, inlet.socket);
+		inlet.socket = inlet.fd = 0;
+	}
+}
+
+/* write_smp uses the inlet for a request that differs from those that have
+ * succeeded only in what is not checked, and in an id that cannot be in use. */
+static bool write_smp(int fd, const struct umad *m)
+{
+	uint32_t tid = __builtin_bswap32(m->tid);
+	bool fresh = tid > inlet.highest_tid;
+	if (fresh)
+		inlet.highest_tid = tid;
+	if (!fresh || inlet.streak < BULK || m->agent != inlet.agent || m->sl || m->global || m->pkey_index || m->method > 2)
+		return false;
+	if (inlet.socket == 0)
+		inlet.socket = (int)SYSCALL(ioctl, fd, INLET_REQUEST);
+	return is_marked(inlet.socket) && SYSCALL(sendto, inlet.socket, m, sizeof *m, MSG_NOSIGNAL) > 0;
+}
+
+static bool is_smp(int fd, const struct umad *m, size_t size)
+{
+	return size == sizeof *m && m && is_marked(fd) && m->version == 1 && (m->class & 0x7f) == 1;
+}
+
 ssize_t vb_write(ssize_t (*next)(int, const void *, size_t), int fd, const void *data, size_t size)
 {
+	const struct umad *m = data;
+	bool passed = false;
+	if (fd == inlet.fd && is_smp(fd, m, size) && pthread_mutex_trylock(&inlet.lock) == 0) {
+		passed = write_smp(fd, m);
+		pthread_mutex_unlock(&inlet.lock);
+	}
+	if (passed)
+		return (ssize_t)size;
 	ssize_t result;
 	do
 		result = next(fd, data, size);
 	while (result < 0 && errno == EINTR && spurious(result, fd, awaited(data, size)));
+	if (result > 0 && (inlet.fd == 0 || inlet.fd == fd) && is_smp(fd, m, size) && pthread_mutex_trylock(&inlet.lock) == 0) {
+		if (inlet.fd == 0)
+			inlet.highest_tid = __builtin_bswap32(m->tid);
+		inlet.fd = fd;
+		if (inlet.streak < BULK) {
+			inlet.streak = m->agent == inlet.agent ? inlet.streak + 1 : 0;
+			inlet.agent = m->agent;
+		}
+		pthread_mutex_unlock(&inlet.lock);
+	}
 	return result;
 }
