@@ -35,6 +35,8 @@ type Context struct {
 	Device *Device
 	Owner  Owner
 	Serial uint64
+	// Verbs is set for a context that a program has opened as such.
+	Verbs bool
 
 	storage hca.Storage
 	onEvent hca.PortHandler

@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/netip"
 	"os"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 )
@@ -88,6 +91,33 @@ HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT or a GUID.`,
 			}
 		},
 	)
+}
+
+func addrCommand() *cobra.Command {
+	type address struct {
+		Place   string     `json:"place"`
+		Address netip.Addr `json:"address"`
+	}
+	cmd := &cobra.Command{
+		Use:     "addr PLACE",
+		Short:   "Print the IP address that rdma_cm knows a port by",
+		Long:    "Addr prints the address of a port. Where the place has several, it is that of the first that is active.",
+		Example: "  rping -c -a $(verbena addr node2/hca1)",
+		Args:    cobra.ExactArgs(1),
+	}
+	six := cmd.Flags().BoolP("ipv6", "6", false, "print the IPv6 address")
+	return report(cmd, func(args []string) (address, error) {
+		response, err := ask(control.Request{Op: control.Stat, Place: args[0]})
+		if err != nil {
+			return address{}, err
+		}
+		p := response.Ports[max(0, slices.IndexFunc(response.Ports, func(p control.Port) bool { return p.State == ib.PortActive.String() }))]
+		a := address{p.Place, map[bool]netip.Addr{false: p.IPv4, true: p.IPv6}[*six]}
+		if !a.Address.IsValid() {
+			err = fmt.Errorf("%s has no such address; only adapters' ports have any", p.Place)
+		}
+		return a, err
+	}, func(w io.Writer, a address) { fmt.Fprintln(w, a.Address) })
 }
 
 func whyCommand() *cobra.Command {

@@ -23,7 +23,7 @@ import (
 )
 
 func systemCommands() []*cobra.Command {
-	return []*cobra.Command{runCommand(), shellCommand(), onCommand(), statCommand(), whyCommand(), doctorCommand()}
+	return []*cobra.Command{runCommand(), shellCommand(), onCommand(), statCommand(), addrCommand(), whyCommand(), doctorCommand()}
 }
 
 func runCommand() *cobra.Command {
@@ -101,7 +101,7 @@ func runOn(c *cluster.Cluster, flags *fabricFlags, argv []string) (status unix.W
 		return 0, err
 	}
 	config.Direct = err == nil && !flags.noDirect
-	if err := putSelfOnPath(); err != nil {
+	if err := errors.Join(putSelfOnPath(), os.Setenv("DAT_OVERRIDE", cmp.Or(os.Getenv("DAT_OVERRIDE"), kernel.RegistryPath))); err != nil {
 		return 0, err
 	}
 

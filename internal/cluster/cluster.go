@@ -8,7 +8,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/ibcm"
 	"github.com/verbena-ib/verbena/internal/mad"
+	"github.com/verbena-ib/verbena/internal/rdmacm"
+	"github.com/verbena-ib/verbena/internal/saclient"
 	"github.com/verbena-ib/verbena/internal/sm"
 	"github.com/verbena-ib/verbena/internal/topology"
 )
@@ -25,16 +28,21 @@ type Cluster struct {
 	Hosts             []*access.Host
 	Switches, Routers []*fabric.Node
 	MAD               *mad.Layer
+	CM                *ibcm.Layer
+	SA                *saclient.Layer
 	Manager           *sm.Manager // nil with NoManager
 
-	numbers hca.Numbers
-	managed *access.Host // the switch that the manager runs on, if it runs on one
+	numbers   hca.Numbers
+	positions map[*fabric.Port]position
+	byAddress map[*access.Host]*rdmacm.Host
+	managed   *access.Host // the switch that the manager runs on, if it runs on one
 }
 
 // Start builds a fabric and has the subnet manager bring it up. Ports that the
 // manager cannot reach wait in the state that their cable gives them.
 func Start(ctx context.Context, description *topology.Fabric, options Options) (*Cluster, error) {
-	c := &Cluster{Net: new(fabric.Network), MAD: new(mad.Layer)}
+	c := &Cluster{Net: new(fabric.Network), MAD: new(mad.Layer), positions: map[*fabric.Port]position{}, byAddress: map[*access.Host]*rdmacm.Host{}}
+	c.CM, c.SA = ibcm.New(c.MAD), saclient.New(c.MAD)
 	var err error
 	if c.Net.Do(func() { err = c.build(description, options) }); err == nil {
 		err = c.Settled(ctx)
@@ -55,6 +63,14 @@ func (c *Cluster) Settled(ctx context.Context) error {
 	return c.Manager.Settled(ctx)
 }
 
+// ByAddress returns a host's manager of connections by IP address.
+func (c *Cluster) ByAddress(h *access.Host) *rdmacm.Host {
+	if c.byAddress[h] == nil {
+		c.byAddress[h] = rdmacm.NewHost(h, c.Net, c.CM, c.SA, loopback{c, h})
+	}
+	return c.byAddress[h]
+}
+
 func (c *Cluster) build(description *topology.Fabric, options Options) error {
 	nodes := map[*topology.Node]*hca.Adapter{}
 	newNode := func(n *topology.Node, name string) *hca.Adapter {
@@ -66,11 +82,15 @@ func (c *Cluster) build(description *topology.Fabric, options Options) error {
 		return nodes[n]
 	}
 	for _, h := range description.Hosts {
-		host := access.NewHost(h.Name, c.MAD)
+		host := access.NewHost(h.Name, c.MAD, c.CM)
 		c.Hosts = append(c.Hosts, host)
 		for _, a := range h.Adapters {
-			if _, err := host.Add(a.Name, newNode(a, h.Name+"/"+a.Name)); err != nil {
+			d, err := host.Add(a.Name, newNode(a, h.Name+"/"+a.Name))
+			if err != nil {
 				return err
+			}
+			for i, p := range d.Ports() {
+				c.positions[p] = position{len(c.Hosts), d.FirstPort + i + 1}
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
@@ -46,16 +47,18 @@ type Response struct {
 
 // Port is a line of `verbena stat`.
 type Port struct {
-	Place    string  `json:"place"`
-	NodeGUID ib.GUID `json:"node_guid"`
-	PortGUID ib.GUID `json:"port_guid"`
-	LID      ib.LID  `json:"lid"`
-	SMLID    ib.LID  `json:"sm_lid"`
-	State    string  `json:"state"`
-	Physical string  `json:"physical_state"`
-	Rate     string  `json:"rate"`
-	Gbps     float64 `json:"gbps"`
-	Peer     string  `json:"peer"` // the place of the cable's other end, if any
+	Place    string     `json:"place"`
+	NodeGUID ib.GUID    `json:"node_guid"`
+	PortGUID ib.GUID    `json:"port_guid"`
+	LID      ib.LID     `json:"lid"`
+	SMLID    ib.LID     `json:"sm_lid"`
+	State    string     `json:"state"`
+	Physical string     `json:"physical_state"`
+	Rate     string     `json:"rate"`
+	Gbps     float64    `json:"gbps"`
+	Peer     string     `json:"peer"` // the place of the cable's other end, if any
+	IPv4     netip.Addr `json:"ipv4"`
+	IPv6     netip.Addr `json:"ipv6"`
 }
 
 // FabricStatus is what `verbena doctor` says of a running fabric.
@@ -111,7 +114,9 @@ func (s *Server) answer(request Request) (r Response, err error) {
 		var ports []*fabric.Port
 		ports, err = c.Ports(request.Place)
 		for _, p := range ports {
-			r.Ports = append(r.Ports, describe(p))
+			port := describe(p)
+			port.IPv4, port.IPv6 = c.Addresses(p)
+			r.Ports = append(r.Ports, port)
 		}
 	case Topology:
 		r.Text, err = render.Fabric(c.Describe(), request.Format)

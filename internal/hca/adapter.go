@@ -97,6 +97,9 @@ func (a *Adapter) Port(num ib.PortNum) *fabric.Port {
 	return a.Node.Port(num)
 }
 
+// QP returns an ordinary QP, or nil if there is none of that number.
+func (a *Adapter) QP(num ib.QPN) *QP { return a.qps[qpAddress{num: num}] }
+
 // PortChanged implements fabric.Endpoint.
 func (a *Adapter) PortChanged(port *fabric.Port, old fabric.Settings) {
 	a.agent.PortChanged(port, old)

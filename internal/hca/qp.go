@@ -47,6 +47,8 @@ type QPConfig struct {
 type QP struct {
 	Sends SendQueue
 	Recvs RecvQueue // the SRQ's, if it has one
+	// OnDestroy may be set at any time.
+	OnDestroy func()
 
 	adapter   *Adapter
 	config    QPConfig
@@ -144,6 +146,9 @@ func (qp *QP) address() qpAddress { return addressOf(qp.num, qp.config.Port) }
 
 // Destroy ends the QP. Its outstanding requests never complete.
 func (qp *QP) Destroy() {
+	if qp.OnDestroy != nil {
+		qp.OnDestroy()
+	}
 	qp.recall()
 	for _, gid := range qp.Groups() {
 		_ = qp.Detach(gid) // it is attached
@@ -162,6 +167,9 @@ func (qp *QP) Num() ib.QPN { return qp.num }
 
 // Config returns what the QP was made with, and the sizes that it got.
 func (qp *QP) Config() QPConfig { return qp.config }
+
+// Transport returns the QP's service.
+func (qp *QP) Transport() wire.Transport { return qp.transport }
 
 // State returns the QP's state.
 func (qp *QP) State() State { return qp.attr.State }

@@ -81,6 +81,19 @@ func BroadcastGID(partition PKey) GID {
 	return GID{0xff, 0x12, 0x40, 0x1b, byte(key >> 8), byte(key), 12: 0xff, 0xff, 0xff, 0xff}
 }
 
+// GroupGID returns the group that carries an IP multicast address in a partition (RFC 4391, section 4).
+func GroupGID(ip netip.Addr, partition PKey) GID {
+	g, b := BroadcastGID(partition), ip.As16()
+	if ip.Is4() {
+		copy(g[12:], b[12:])
+		g[12] &= 0x0f
+	} else {
+		copy(g[6:], b[6:])
+		g[2] = 0x60
+	}
+	return g
+}
+
 // IsMulticast reports whether the GID names a group.
 func (g GID) IsMulticast() bool { return g[0] == 0xff }
 

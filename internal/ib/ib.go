@@ -75,6 +75,9 @@ type QKey uint32
 // GSIQKey is the well-known Q_Key of QP1.
 const GSIQKey QKey = 0x80010000
 
+// IPoIBQKey is the key that subnet managers give the broadcast group.
+const IPoIBQKey QKey = 0x0b1b
+
 // Controlled reports whether the key's high bit is set. In a work request that
 // means "use the queue pair's own key".
 func (k QKey) Controlled() bool { return k>>31 != 0 }

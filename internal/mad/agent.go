@@ -107,6 +107,20 @@ func (p *Port) Register(ctx *access.Context, pool *Pool, r Registration) (*Agent
 	}, &pool.Object)
 }
 
+// RegisterOwn makes an agent with a pool to itself, which both last as long as the context.
+func (p *Port) RegisterOwn(ctx *access.Context, r Registration) (*Endpoint, error) {
+	const size = 64 << 20
+	pool, err := NewPool(ctx, size)
+	if err != nil {
+		return nil, err
+	}
+	agent, err := p.Register(ctx, pool, r)
+	if err != nil {
+		return nil, errors.Join(err, pool.Destroy())
+	}
+	return agent.HW(), nil
+}
+
 // Destroy ends the agent. Its requests end with EIO.
 func (a *Endpoint) Destroy() {
 	if a.gone {

@@ -24,10 +24,10 @@ const linkLocalScope = 2
 
 // keepBroadcastGroup makes a partition's IPoIB group, with the values that opensm gives it.
 func (a *Administrator) keepBroadcastGroup(partition ib.PKey) {
-	const ipoibQKey, gbps = 0x0b1b, 10
+	const gbps = 10
 	if gid := ib.BroadcastGID(partition); a.group(gid) == nil {
 		a.create(&group{permanent: true, MemberRecord: wire.MemberRecord{
-			MGID: gid, QKey: ipoibQKey, PKey: partition.Full(), Scope: linkLocalScope,
+			MGID: gid, QKey: ib.IPoIBQKey, PKey: partition.Full(), Scope: linkLocalScope,
 			MTU: wire.Exact(ib.MTU2048), Rate: wire.Exact(ib.RateCodeOf(gbps)), Lifetime: wire.Exact(packetLifetime),
 		}})
 	}

@@ -10,3 +10,11 @@ func Encode[T any](v T) []byte {
 	}
 	return b
 }
+
+// Flag returns a truth value as a byte.
+func Flag(set bool) uint8 {
+	if set {
+		return 1
+	}
+	return 0
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/stream"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/ucma"
 	"github.com/verbena-ib/verbena/internal/linux/uverbs"
 )
 
@@ -40,6 +41,7 @@ type Kernel struct {
 	Closings *closings.Watcher
 
 	streams *stream.Server
+	cm      ucma.Server
 	backing sysfs.Backing
 	netlink int  // the socket that replies come from, or -1
 	warned  bool // of a missing provider
@@ -49,10 +51,12 @@ type Kernel struct {
 func New(config Config) *Kernel {
 	net := config.Cluster.Net
 	watcher := closings.New(&net.Loop)
-	return &Kernel{
+	k := &Kernel{
 		Config: config, Closings: watcher, netlink: -1,
 		Uverbs: uverbs.NewServer(net, watcher, config.Direct), streams: stream.NewServer(net, watcher),
 	}
+	k.cm.DeviceOf = k.streams.DeviceOf
+	return k
 }
 
 // Close frees all that programs have left. Handle must not be running.

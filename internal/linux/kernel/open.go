@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
 	"github.com/verbena-ib/verbena/internal/linux/umad"
@@ -22,13 +23,13 @@ func (k *Kernel) open(call *trap.Call, t target) {
 		}
 	}
 	if t.device != nil && flags&unix.O_DIRECTORY == 0 {
-		k.Cluster.Net.Do(func() { k.openDevice(call, t.device, int(flags)) })
+		k.Cluster.Net.Do(func() { k.openDevice(call, t.host, t.device, int(flags)) })
 	} else {
 		call.Return(k.openFile(call, t, int(flags)))
 	}
 }
 
-func (k *Kernel) openDevice(call *trap.Call, d *sysfs.Device, flags int) {
+func (k *Kernel) openDevice(call *trap.Call, host *access.Host, d *sysfs.Device, flags int) {
 	port := k.Cluster.MAD.Port(d.Port)
 	switch {
 	case d.Kind == sysfs.Uverbs:
@@ -37,6 +38,8 @@ func (k *Kernel) openDevice(call *trap.Call, d *sysfs.Device, flags int) {
 			k.Cluster.Net.Causes.Addf("thread %d could not open %v: %v", call.Thread, d.Adapter, err)
 		}
 		call.Return(number, err)
+	case d.Kind == sysfs.CM:
+		k.streams.Open(call, d.Number, flags, k.cm.Opener(k.Cluster.ByAddress(host)))
 	case port == nil: // it has just been removed
 		call.Return(0, unix.ENXIO)
 	case d.Kind == sysfs.Umad:

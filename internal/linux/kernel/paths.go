@@ -16,6 +16,7 @@ import (
 
 // target is what a served path leads to. At most one of dir, device and control is set.
 type target struct {
+	host    *access.Host
 	dir     string // a real directory
 	device  *sysfs.Device
 	control bool
@@ -75,10 +76,13 @@ func (k *Kernel) resolve(call *trap.Call, name string) (clean string, ours bool)
 // find looks a path up. From a served directory, .. leads to the real ones above
 // it and no further, and never to what holds the backing directories.
 func (k *Kernel) find(host *access.Host, name string) (t target, err error) {
-	switch {
+	switch t.host = host; {
+	case name == RegistryPath:
+		k.Cluster.Net.Do(func() { t.line = k.registry(host) })
+		return t, nil
 	case name == ControlPath:
 		return target{control: true}, nil
-	case slices.Contains([]string{"/", "/dev", "/sys", "/sys/class"}, name):
+	case slices.Contains([]string{"/", "/dev", "/sys", "/sys/class", "/sys/class/misc"}, name):
 		return target{dir: name}, nil
 	}
 	var listing map[string]sysfs.Node

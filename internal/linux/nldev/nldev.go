@@ -234,7 +234,7 @@ func portRecord(d *access.Device, p *fabric.Port) record {
 }
 
 func findChardev(s subject) ([]record, error) {
-	for _, d := range sysfs.Devices(s.device) {
+	for _, d := range append(sysfs.Devices(s.device), sysfs.CMDevice()) {
 		if string(d.Kind) != s.chardev {
 			continue
 		}

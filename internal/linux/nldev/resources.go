@@ -11,6 +11,9 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/ucma"
+	"github.com/verbena-ib/verbena/internal/rdmacm"
 )
 
 // The attributes of resources.
@@ -26,6 +29,8 @@ const (
 	attrQPState = 27
 	attrPID     = 28
 	attrClient  = 29
+	attrSpace   = 32
+	attrSource  = 33 // then the destination
 	attrDepth   = 37
 	attrUsers   = 38
 	attrRKey    = 42
@@ -79,7 +84,7 @@ func (r resource) entries(d *access.Device) (all []entry) {
 			}
 		}
 		if r.typ == contexts {
-			if c.Owner.Client == "" {
+			if c.Verbs {
 				all = append(all, entry{number: uint32(c.Serial), put: owner})
 			}
 			continue
@@ -97,11 +102,13 @@ func describe(c *access.Context, o *access.Object, owner record) entry {
 	en := entry{number: uint32(o.Serial())}
 	if qp, ok := o.Counterpart().(*hca.QP); ok {
 		en.number, en.port = uint32(qp.Num()), uint32(qp.Query().Port)
+	} else if id, ok := o.Counterpart().(rdmacm.Anchor); ok {
+		en.port = uint32(id.Port.Num)
 	}
 	en.put = func(e *netlink.AttributeEncoder) {
 		if owner(e); len(o.Uses()) > 0 && o.Uses()[0].Kind() == access.KindPD {
 			e.Uint32(attrPDN, uint32(o.Uses()[0].Serial()))
-		} else if e.Uint64(attrUsers, uint64(len(o.Users()))); c.Owner.Client == "" {
+		} else if e.Uint64(attrUsers, uint64(len(o.Users()))); c.Verbs {
 			e.Uint32(attrCtxN, uint32(c.Serial))
 		}
 		switch part := o.Counterpart().(type) {
@@ -116,6 +123,14 @@ func describe(c *access.Context, o *access.Object, owner record) entry {
 			nest(e, attrQPs, func(e *netlink.AttributeEncoder) { listUsers(e, o) })
 		case *hca.QP:
 			describeQP(e, part)
+		case rdmacm.Anchor:
+			e.Uint32(attrSpace, uint32(part.Space))
+			e.Uint8(attrQPState, uint8(part.State()))
+			for attr, a := range []rdmacm.Addr{part.Src, part.Dst} {
+				if b := ucma.AddrBytes(a); b != nil {
+					e.Bytes(attrSource+uint16(attr), append(b, make([]byte, len(abi.SockAddr{})-len(b))...))
+				}
+			}
 		}
 	}
 	return en
@@ -166,7 +181,7 @@ func summaryRecord(d *access.Device) record {
 // list returns the resources that a request chooses: all, as many to a message as
 // fit a page, or else the one of a number.
 func (r resource) list(s subject, dump bool) (records []record) {
-	const perMessage = 24
+	const perMessage = 10
 	chosen := slices.DeleteFunc(r.entries(s.device), func(en entry) bool {
 		return s.port != nil && en.port != uint32(s.port.Num) || !dump && en.number != s.numbers[r.number]
 	})

@@ -117,6 +117,14 @@ func (f *File) open(call *trap.Call, flags int, open Opener) (number int, err er
 // File returns the open device of an id, or nil.
 func (s *Server) File(id procmem.FileID) *File { return s.files[id] }
 
+// DeviceOf returns the device that a caller's descriptor is, or nil.
+func (s *Server) DeviceOf(c Caller, fd int) Device {
+	if id, _ := c.Thread.File(fd); s.files[id] != nil {
+		return s.files[id].Device
+	}
+	return nil
+}
+
 // Serve answers a read, a write or an ioctl, at once or when it can be.
 func (f *File) Serve(call *trap.Call) {
 	c, at, size := Caller{call.Thread, call.Thread}, call.Args[1].Addr(), int(min(call.Args[2], 1<<31-1))

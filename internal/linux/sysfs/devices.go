@@ -19,6 +19,7 @@ const (
 	Uverbs Kind = "uverbs"
 	Umad   Kind = "umad"
 	ISSM   Kind = "issm"
+	CM     Kind = "rdma_cm"
 )
 
 // Device is a character device in /dev/infiniband.
@@ -29,6 +30,11 @@ type Device struct {
 	ABI     uint64
 	Adapter *access.Device
 	Port    *fabric.Port // unless it is for a whole adapter
+}
+
+// CMDevice returns the one device that is for all of a host's adapters.
+func CMDevice() *Device {
+	return &Device{Kind: CM, Name: string(CM), Number: abi.CMNumber(), ABI: abi.CMABI}
 }
 
 // Devices returns those of an adapter, which may be nil.

@@ -61,13 +61,14 @@ func text(format string, args ...any) File {
 }
 
 func root(h *access.Host) Node {
-	adapters, all := entries{}, []*Device(nil)
+	adapters, all := entries{}, []*Device{CMDevice()}
 	for _, d := range h.Devices() {
 		adapters[d.Name], all = adapterDir(d), append(all, Devices(d)...)
 	}
 	return fixed(entries{
 		"sys": fixed(entries{"class": fixed(entries{
 			"infiniband":       fixed(adapters),
+			"misc":             fixed(entries{"rdma_cm": fixed(entries{"abi_version": text("%d", abi.CMABI), "dev": text("%d:%d", abi.CMNumber().Major, abi.CMNumber().Minor)})}),
 			"infiniband_verbs": classDir(all, entries{"abi_version": text("%d", abi.VerbsABI)}, Uverbs),
 			"infiniband_mad":   classDir(all, entries{"abi_version": text("%d", abi.MADABI)}, Umad, ISSM),
 		})}),

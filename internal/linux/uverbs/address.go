@@ -8,13 +8,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
 
-func flag(set bool) uint8 {
-	if set {
-		return 1
-	}
-	return 0
-}
-
 func toPath(d abi.Dest) hca.Path {
 	p := hca.Path{Port: d.Port, DLID: d.DLID, SL: d.SL, PathBits: d.PathBits, StaticRate: d.StaticRate}
 	if p.Global = d.Global != 0; p.Global {
@@ -26,7 +19,7 @@ func toPath(d abi.Dest) hca.Path {
 func fromPath(p hca.Path) abi.Dest {
 	return abi.Dest{
 		DLID: p.DLID, DGID: p.DGID, SGIDIndex: p.SGIDIndex, HopLimit: p.HopLimit, TrafficClass: p.TrafficClass, FlowLabel: p.FlowLabel,
-		Local: abi.Local{Port: p.Port, SL: p.SL, PathBits: p.PathBits, StaticRate: p.StaticRate, Global: flag(p.Global)},
+		Local: abi.Local{Port: p.Port, SL: p.SL, PathBits: p.PathBits, StaticRate: p.StaticRate, Global: abi.Flag(p.Global)},
 	}
 }
 

@@ -37,6 +37,7 @@ func (r *request) getContext(*abi.Plain) (resp abi.GetContextResp, err error) {
 		ctx.Close()
 		return resp, err
 	}
+	ctx.Verbs = true
 	f.ctx, f.async, f.channels = ctx, async, map[procmem.FileID]*eventFile{}
 	f.pds, f.mrs = newTable[access.PD](access.KindPD, f.salt), newTable[mr](access.KindMR, f.salt)
 	f.mws, f.ahs = newTable[access.MW](access.KindMW, f.salt), newTable[access.AH](access.KindAH, f.salt)

@@ -117,7 +117,7 @@ func (r *request) queryQP(in *abi.OnHandle) (abi.QueryQPResp, error) {
 	return abi.QueryQPResp{
 		Dest: fromPath(a.Path), AltDest: fromPath(a.Alt.Path), Caps: fromCaps(config.Caps), SignalAll: config.SignalAll,
 		QPAttr: abi.QPAttr{
-			State: uint8(a.State), CurrentState: uint8(a.CurrentState), Drain: flag(a.Draining),
+			State: uint8(a.State), CurrentState: uint8(a.CurrentState), Drain: abi.Flag(a.Draining),
 			Access: uint32(a.Access), PKeyIndex: a.PKeyIndex, Port: a.Port, QKey: a.QKey,
 			MTU: a.MTU, DestQP: a.DestQP, RecvPSN: a.RecvPSN, SendPSN: a.SendPSN,
 			Timeout: uint8(a.Timeout), Retries: a.Retries, RNRRetries: a.RNRRetries, RNRTimer: uint8(a.RNRTimer),

@@ -1,0 +1,32 @@
+//go:build linux
+
+package kernel
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/verbena-ib/verbena/internal/access"
+)
+
+// RegistryPath is a path that no directory lists, with the caller's host's DAT
+// registry. uDAPL reads the one that DAT_OVERRIDE names.
+const RegistryPath = "/dev/infiniband/.dat.conf"
+
+// registry lists each port under each of uDAPL's three ways to connect.
+func (k *Kernel) registry(h *access.Host) string {
+	var b strings.Builder
+	for _, d := range h.Devices() {
+		for _, p := range d.Ports() {
+			add := func(way, library, device string) {
+				fmt.Fprintf(&b, "%s-%d-%s u2.0 nonthreadsafe default %s.so.2 dapl.2.0 %q \"\"\n", d.Name, p.Num, way, library, device)
+			}
+			add("scm", "libdaploscm", fmt.Sprint(d.Name, " ", p.Num))
+			add("ucm", "libdaploucm", fmt.Sprint(d.Name, " ", p.Num))
+			if v4, _ := k.Cluster.Addresses(p); v4.IsValid() {
+				add("cma", "libdaplofa", v4.String()+" 0")
+			}
+		}
+	}
+	return b.String()
+}

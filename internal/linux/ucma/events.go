@@ -1,0 +1,103 @@
+//go:build linux
+
+package ucma
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/rdmacm"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// event is one that the program has not read.
+type event struct {
+	rdmacm.Event
+	of    *endpoint
+	child *endpoint
+	group *group
+}
+
+// queue takes an id's event. One that has not been accepted has no cookie to be named by, and gets none.
+func (e *endpoint) queue(happened rdmacm.Event) {
+	f, ev := e.file, event{Event: happened, of: e}
+	switch {
+	case happened.Child != nil:
+		ev.child = f.adopt(happened.Child, 0)
+		e.backlog--
+	case e.cookie == 0:
+		return
+	case happened.Group != nil:
+		for _, g := range f.groups {
+			if g.Membership == happened.Group {
+				ev.group = g
+			}
+		}
+	}
+	f.setEvents(append(f.events, ev))
+}
+
+func (f *file) setEvents(events []event) {
+	f.events = events
+	f.out.SetReadable(len(events) > 0)
+}
+
+// withdraw removes some of the unread events, and returns them.
+func (f *file) withdraw(which func(event) bool) (taken []event) {
+	f.setEvents(slices.DeleteFunc(f.events, func(ev event) bool {
+		if which(ev) {
+			taken = append(taken, ev)
+		}
+		return which(ev)
+	}))
+	return taken
+}
+
+func (ev *event) encode() []byte {
+	p, about := &ev.Params, &ev.of.handle
+	if ev.group != nil {
+		about = &ev.group.handle
+	}
+	out := abi.CMEvent{Cookie: about.cookie, ID: about.number, Type: uint32(ev.Type), Status: int32(ev.Status), CMOptions: abi.CMOptions{Vendor: p.Vendor, Options: p.Options}}
+	if ev.Err != nil {
+		out.Status = -int32(cause.Errno(ev.Err))
+	}
+	transport := ev.of.Transport
+	if ev.child != nil {
+		out.ID = ev.child.number
+	}
+	var private [256]byte
+	size := uint8(copy(private[:], p.Private))
+	if transport == wire.UD {
+		copy(out.Params[:], abi.Encode(&abi.CMDatagramParams{QPN: p.QPN, QKey: p.QKey, Path: ahAttr(ev.Path), Private: private, PrivateLen: size}))
+	} else {
+		copy(out.Params[:], abi.Encode(&abi.CMParams{
+			QPN: p.QPN, Private: private, PrivateLen: size, Resources: p.Resources, Depth: p.Depth,
+			SRQ: abi.Flag(p.SRQ), FlowControl: abi.Flag(p.FlowControl), Retries: p.Retries, RNRRetries: p.RNRRetries,
+		}))
+	}
+	return abi.Encode(&out)
+}
+
+func (r *request) getEvent(response *ib.Addr) error {
+	const optional = 12
+	if len(r.events) == 0 {
+		return unix.EAGAIN
+	}
+	ev := r.events[0]
+	if err := r.respond(*response, ev.encode(), optional); err != nil {
+		return err
+	}
+	if ev.of.reported++; ev.group != nil {
+		ev.group.reported++
+	} else if ev.child != nil {
+		ev.of.backlog++
+	}
+	r.events[0] = event{}
+	r.setEvents(r.events[1:])
+	return nil
+}

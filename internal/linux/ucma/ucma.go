@@ -1,0 +1,194 @@
+//go:build linux
+
+// Package ucma serves /dev/infiniband/rdma_cm. Everything here needs the fabric's Loop held.
+package ucma
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/stream"
+	"github.com/verbena-ib/verbena/internal/rdmacm"
+)
+
+// Server is what the open files of one fabric share.
+type Server struct {
+	// DeviceOf returns the device that a caller's descriptor is, or nil.
+	DeviceOf func(c stream.Caller, fd int) stream.Device
+
+	last abi.CMID
+}
+
+// file is an open rdma_cm: an event channel.
+type file struct {
+	*Server
+	host   *rdmacm.Host
+	owner  access.Owner
+	out    stream.Outlet
+	ids    map[abi.CMID]*endpoint
+	groups map[abi.CMID]*group
+	events []event
+}
+
+// handle is what a program knows an id or a membership by.
+type handle struct {
+	number   abi.CMID
+	cookie   abi.Cookie
+	reported uint32 // events, which librdmacm waits to have acknowledged
+}
+
+type endpoint struct {
+	handle
+	*rdmacm.ID
+	file    *file
+	backlog uint32 // the room that a listener has left
+}
+
+type group struct {
+	handle
+	*rdmacm.Membership
+	of *endpoint
+}
+
+// Opener opens rdma_cm on a host.
+func (s *Server) Opener(host *rdmacm.Host) stream.Opener {
+	return func(pid int, out stream.Outlet) (stream.Device, error) {
+		return &file{Server: s, host: host, owner: access.Owner{PID: pid}, out: out, ids: map[abi.CMID]*endpoint{}, groups: map[abi.CMID]*group{}}, nil
+	}
+}
+
+func (f *file) Read(stream.Caller, ib.Addr, int) (int, error) { return 0, unix.EINVAL }
+func (f *file) Ioctl(stream.Caller, uint32, ib.Addr) error    { return unix.ENOTTY }
+
+func (f *file) Close() {
+	f.events = nil
+	for _, number := range slices.Sorted(maps.Keys(f.ids)) {
+		f.ids[number].Destroy()
+	}
+}
+
+// request is one command.
+type request struct {
+	*file
+	stream.Caller
+	in  []byte
+	out int // the room for its response
+}
+
+const (
+	opCommand  = "rdma_cm command"
+	headerSize = 8
+	maxCommand = 1024
+)
+
+// with makes a command of a function. Older programs leave out its last bytes.
+func with[In any](optional int, run func(*request, *In) error) func(*request) error {
+	return func(r *request) error {
+		if least := binary.Size(new(In)) - optional; len(r.in) < least {
+			return cause.Refuse(opCommand, unix.EINVAL, "it has %d bytes, and needs %d", len(r.in), least)
+		}
+		return run(r, new(stream.Decode[In](r.in)))
+	}
+}
+
+func commandOf(c abi.CMCommand) func(*request) error {
+	const options = 8
+	switch c {
+	case abi.CMCreateID:
+		return with(0, (*request).create)
+	case abi.CMDestroyID:
+		return with(0, (*request).destroy)
+	case abi.CMBindIP:
+		return with(0, (*request).bindIP)
+	case abi.CMBind:
+		return with(0, (*request).bind)
+	case abi.CMResolveIP:
+		return with(0, (*request).resolveIP)
+	case abi.CMResolveAddr:
+		return with(0, (*request).resolveAddr)
+	case abi.CMResolveRoute:
+		return with(0, (*request).resolveRoute)
+	case abi.CMQueryRoute:
+		return with(0, (*request).queryRoute)
+	case abi.CMQuery:
+		return with(0, (*request).query)
+	case abi.CMConnect:
+		return with(options, (*request).connect)
+	case abi.CMListen:
+		return with(0, (*request).listen)
+	case abi.CMAccept:
+		return with(options, (*request).accept)
+	case abi.CMReject:
+		return with(0, (*request).reject)
+	case abi.CMDisconnect:
+		return with(4, (*request).disconnect)
+	case abi.CMInitQPAttr:
+		return with(0, (*request).initQPAttr)
+	case abi.CMGetEvent:
+		return with(0, (*request).getEvent)
+	case abi.CMSetOption:
+		return with(0, (*request).setOption)
+	case abi.CMNotify:
+		return with(0, (*request).notify)
+	case abi.CMJoinIP:
+		return with(0, (*request).joinIP)
+	case abi.CMJoin:
+		return with(0, (*request).join)
+	case abi.CMLeave:
+		return with(0, (*request).leave)
+	case abi.CMMigrateID:
+		return with(0, (*request).migrate)
+	default:
+		return nil
+	}
+}
+
+func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
+	b := make([]byte, min(size, maxCommand))
+	if err := c.In(b, from); err != nil {
+		return 0, err
+	}
+	h := stream.Decode[abi.CMHeader](b)
+	run := commandOf(h.Command)
+	switch {
+	case headerSize+int(h.In) > size || h.Command > abi.CMJoin:
+		return 0, cause.Refuse(opCommand, unix.EINVAL, "command %d of %d bytes is unknown or cut short", h.Command, size)
+	case run == nil:
+		return 0, unix.ENOSYS
+	}
+	return size, run(&request{f, c, b[headerSize:], int(h.Out)})
+}
+
+// respond writes as much of a response as there is room for, which must be all but its last bytes.
+func (r *request) respond(to ib.Addr, response []byte, optional int) error {
+	if r.out < len(response)-optional {
+		return unix.ENOSPC
+	}
+	return r.Out(response[:min(r.out, len(response))], to)
+}
+
+// on runs a function on one of the file's ids.
+func (f *file) on(number abi.CMID, run func(*endpoint) error) error {
+	if e := f.ids[number]; e != nil {
+		return run(e)
+	}
+	return cause.Refuse(opCommand, unix.ENOENT, "id %d is not of this channel", number)
+}
+
+func (s *Server) newHandle(cookie abi.Cookie) handle {
+	s.last++
+	return handle{number: s.last, cookie: cookie}
+}
+
+func (f *file) adopt(id *rdmacm.ID, cookie abi.Cookie) *endpoint {
+	e := &endpoint{handle: f.newHandle(cookie), ID: id, file: f}
+	f.ids[e.number], id.Handler, id.Room = e, e.queue, func() bool { return e.backlog > 0 }
+	return e
+}

@@ -1,0 +1,264 @@
+package rdmacm
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/ibcm"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// EventType is what has happened to an id, with the values that Linux has.
+type EventType uint32
+
+// The events.
+const (
+	AddrResolved EventType = iota
+	AddrError
+	RouteResolved
+	RouteError
+	ConnectRequest
+	ConnectResponse
+	ConnectError
+	Unreachable
+	Rejected
+	Established
+	Disconnected
+	DeviceRemoval
+	MulticastJoin
+	MulticastError
+	_
+	TimeWaitExit
+)
+
+// Event is something that has happened to an id.
+type Event struct {
+	Type EventType
+	// Err is the cause of a failure. Where the peer has refused, Status is its number for why.
+	Err    error
+	Status int
+	// Params is what the peer has said, with its resources and depth turned into this end's.
+	Params ibcm.Params
+	Path   hca.Path    // to a datagram service or a group
+	Child  *ID         // of a ConnectRequest
+	Group  *Membership // of a multicast event
+}
+
+// Handler takes an id's events.
+type Handler func(Event)
+
+// State is how far an id has come, with the values that `rdma resource` knows.
+type State uint8
+
+const (
+	idle State = iota
+	resolvingAddr
+	addrResolved
+	resolvingRoute
+	routeResolved
+	connected // or connecting
+	disconnected
+	bound
+	listening
+	removed
+	destroyed
+)
+
+// Options are an id's settings.
+type Options struct {
+	ReuseAddr  bool
+	FamilyOnly *bool // whether a wildcard hears only its own family; by default, only IPv4's
+	TOS        uint8 // it is kept, but there is only one class of service
+	AckTimeout *hca.AckTimeout
+}
+
+// ID is an end point: it is bound, and then listens or connects.
+type ID struct {
+	Handler   Handler
+	Space     Space
+	Transport wire.Transport
+	Src, Dst  Addr
+	Interface        // zero until it is tied to an adapter
+	PeerGID   ib.GID // of Dst
+	Paths     []wire.PathRecord
+	Options
+	// Room, if set, says whether a listener can take another request now.
+	Room func() bool
+
+	host    *Host
+	owner   access.Owner
+	state   State
+	ctx     *access.Context
+	binding *binding
+	conn    *ibcm.Conn
+	groups  []*Membership
+	qkey    ib.QKey
+	psn     ib.PSN
+}
+
+// NewID returns an id that is bound to nothing.
+func (h *Host) NewID(owner access.Owner, space Space, transport wire.Transport, handler Handler) *ID {
+	const stride = 0x9e3779 // so that successive connections start far apart
+	h.lastPSN = h.lastPSN.Add(stride)
+	return &ID{Handler: handler, Space: space, Transport: transport, host: h, owner: owner, psn: h.lastPSN}
+}
+
+// State returns how far the id has come.
+func (id *ID) State() State { return id.state }
+
+func (id *ID) String() string {
+	return fmt.Sprintf("%v on %s, from %v to %v,", id.owner, id.host.Name, id.Src, id.Dst)
+}
+
+func (id *ID) familyOnly() bool {
+	if id.FamilyOnly != nil {
+		return *id.FamilyOnly
+	}
+	return id.Src.Family == IPv4
+}
+
+func (id *ID) raise(e Event) {
+	if id.state == destroyed {
+		return
+	}
+	if e.Err != nil {
+		id.host.net.Causes.Addf("%v: %v", id.owner, e.Err)
+	}
+	id.Handler(e)
+}
+
+// need refuses a call unless the id is in one of some states.
+func (id *ID) need(op string, states ...State) error {
+	switch {
+	case slices.Contains(states, id.state):
+		return nil
+	case id.state == removed:
+		return cause.Refuse(op, syscall.ENXIO, "%v has been removed", id.Device)
+	}
+	return cause.Refuse(op, syscall.EINVAL, "the id is %s", [...]string{
+		"not bound", "resolving an address", "without a route", "resolving a route", "not connected", "connected",
+		"disconnected", "bound, with no destination", "listening", destroyed: "destroyed",
+	}[id.state])
+}
+
+// Anchor is an id as an object of its adapter.
+type Anchor struct{ *ID }
+
+// Destroy implements access.Counterpart.
+func (Anchor) Destroy() {}
+
+// attach ties the id to an interface.
+func (id *ID) attach(i Interface) error {
+	if id.ctx != nil {
+		return nil
+	}
+	ctx, err := i.Device.Open(id.owner, hca.Local{}, func(event hca.EventType, _ ib.PortNum) {
+		if event == hca.EventDeviceFatal {
+			id.release(removed)
+			id.raise(Event{Type: DeviceRemoval})
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := access.NewResource(ctx, access.KindConnection, func(*hca.Adapter) (Anchor, error) { return Anchor{id}, nil }); err != nil {
+		ctx.Close()
+		return err
+	}
+	id.ctx, id.Interface = ctx, i
+	return nil
+}
+
+func (id *ID) detach() {
+	if id.ctx != nil {
+		id.ctx.Close()
+	}
+	id.ctx = nil
+}
+
+// Destroy ends the id, and with it its connection and its memberships.
+func (id *ID) Destroy() { id.release(destroyed) }
+
+func (id *ID) release(next State) {
+	if id.state = next; id.conn != nil {
+		id.conn.Close()
+	}
+	for len(id.groups) > 0 {
+		id.groups[0].Leave()
+	}
+	id.host.unbind(id)
+	id.detach()
+}
+
+const opBind = "bind"
+
+// Bind gives the id its own address. A wildcard leaves the adapter open.
+func (id *ID) Bind(a Addr) error {
+	if a.Family == Unspecified {
+		return cause.Refuse(opBind, syscall.EAFNOSUPPORT, "the address is not of IPv4, IPv6 or InfiniBand")
+	}
+	if err := id.need(opBind, idle); err != nil {
+		return err
+	}
+	space, err := id.spaceOf(&a)
+	if i, found := id.host.local(a); err == nil && !a.isAny() {
+		if err = cause.Refuse(opBind, syscall.EADDRNOTAVAIL, "no port of %s has the address %v", id.host.Name, a.IP); found {
+			err = id.attach(i)
+		}
+	}
+	if id.Src = a; err == nil {
+		err = id.host.bind(id, space)
+	}
+	if err != nil {
+		id.detach()
+		id.Src, id.Interface = Addr{}, Interface{}
+		return err
+	}
+	id.state = bound
+	return nil
+}
+
+// spaceOf returns the port space of an address. An InfiniBand one names that in its service id.
+func (id *ID) spaceOf(a *Addr) (Space, error) {
+	if a.Family != IB {
+		return id.Space, nil
+	}
+	for _, s := range []Space{SpaceIB, SpaceTCP, SpaceUDP} {
+		if mask := a.Mask & spaceMask; (id.Space == s || id.Space == SpaceIB) && a.Service&mask == s.service(0)&mask {
+			a.Service, a.Mask = s.service(0), ^ib.ServiceID(0)
+			return s, nil
+		}
+	}
+	return 0, cause.Refuse(opBind, syscall.EPROTONOSUPPORT, "service %#x is not in the id's port space", uint64(a.Service))
+}
+
+// ServiceOf returns the service id of one of the id's addresses.
+func (id *ID) ServiceOf(a Addr) ib.ServiceID {
+	if a.Family == IB {
+		return a.Service | ib.ServiceID(a.Port)
+	}
+	return id.Space.service(a.Port)
+}
+
+// SetOptions changes the settings, of which some must be made before the id is bound or listens.
+func (id *ID) SetOptions(o Options) error {
+	const op = "set an option"
+	var err error
+	switch {
+	case o.ReuseAddr && !id.ReuseAddr && id.state == listening, !o.ReuseAddr && id.ReuseAddr:
+		err = id.need(op, idle)
+	case o.FamilyOnly != id.FamilyOnly:
+		err = id.need(op, idle, bound)
+	case o.AckTimeout != id.AckTimeout && id.Transport != wire.RC:
+		err = cause.Refuse(op, syscall.EINVAL, "only a reliable connection has an ACK timeout")
+	}
+	if err == nil {
+		id.Options = o
+	}
+	return err
+}
