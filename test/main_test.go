@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	timeout = 2 * time.Minute
+	timeout = 40 * time.Second
 	nobody  = 65534
 )
 
@@ -52,8 +52,8 @@ func setUpAndRun(m *testing.M) (status int, err error) {
 	cc := append([]string{"cc", "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-Wl,-z,now"}, sources...)
 	for _, argv := range [][]string{
 		append(build, "-o", bin+"/verbena", "../cmd/verbena"),
-		slices.Concat(cc, []string{"-libverbs", "-libumad", "-o", bin + "/scenario"}),
-		slices.Concat(cc, []string{"-libverbs", "-libumad", "-fsanitize=address", "-o", bin + "/scenario-asan"}),
+		slices.Concat(cc, []string{"-libverbs", "-libumad", "-lrdmacm", "-o", bin + "/scenario"}),
+		slices.Concat(cc, []string{"-libverbs", "-libumad", "-lrdmacm", "-fsanitize=address", "-o", bin + "/scenario-asan"}),
 		{"chmod", "-R", "a+rwX", bin},
 	} {
 		if output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
@@ -160,4 +160,16 @@ func freePort() int {
 	l := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer l.Close()
 	return l.Addr().(*net.TCPAddr).Port
+}
+
+// recipe returns the first block of commands, on a page of the manual, that has a word.
+func recipe(t *testing.T, page, word string) string {
+	t.Helper()
+	for _, part := range strings.Split(string(must(os.ReadFile("../docs/"+page))), "```sh\n")[1:] {
+		if block, _, _ := strings.Cut(part, "```"); strings.Contains(block, word) {
+			return strings.ReplaceAll(block, "./", bin+"/")
+		}
+	}
+	t.Fatalf("%s has no recipe for %s", page, word)
+	return ""
 }

@@ -101,7 +101,7 @@ func runOn(c *cluster.Cluster, flags *fabricFlags, argv []string) (status unix.W
 		return 0, err
 	}
 	config.Direct = err == nil && !flags.noDirect
-	if err := errors.Join(putSelfOnPath(), os.Setenv("DAT_OVERRIDE", cmp.Or(os.Getenv("DAT_OVERRIDE"), kernel.RegistryPath))); err != nil {
+	if err := errors.Join(putSelfOnPath(), setUpDAPL()); err != nil {
 		return 0, err
 	}
 
@@ -137,6 +137,15 @@ func extend(variable, item string) error {
 // AddressSanitizer itself, but a program's own default options would replace its.
 func preload(library string) error {
 	return errors.Join(extend("LD_PRELOAD", library), extend("ASAN_OPTIONS", "verify_asan_link_order=0"))
+}
+
+// setUpDAPL gives uDAPL the fabric's registry, unless the user has chosen one, and
+// keeps the TCP servers of its scm provider off the machine's real networks.
+func setUpDAPL() error {
+	if os.Getenv("DAT_OVERRIDE") != "" {
+		return nil
+	}
+	return errors.Join(os.Setenv("DAT_OVERRIDE", kernel.RegistryPath), os.Setenv("DAPL_SCM_NETDEV", cmp.Or(os.Getenv("DAPL_SCM_NETDEV"), "lo")))
 }
 
 // putSelfOnPath lets the command use `verbena on` when Verbena is not installed.

@@ -94,6 +94,7 @@ type ID struct {
 	owner   access.Owner
 	state   State
 	ctx     *access.Context
+	shown   []*access.Context
 	binding *binding
 	conn    *ibcm.Conn
 	groups  []*Membership
@@ -157,28 +158,38 @@ func (id *ID) attach(i Interface) error {
 	if id.ctx != nil {
 		return nil
 	}
-	ctx, err := i.Device.Open(id.owner, hca.Local{}, func(event hca.EventType, _ ib.PortNum) {
+	ctx, err := id.anchor(i.Device, func(event hca.EventType, _ ib.PortNum) {
 		if event == hca.EventDeviceFatal {
 			id.release(removed)
 			id.raise(Event{Type: DeviceRemoval})
 		}
 	})
+	if err == nil {
+		id.ctx, id.Interface = ctx, i
+	}
+	return err
+}
+
+func (id *ID) anchor(d *access.Device, onEvent hca.PortHandler) (*access.Context, error) {
+	ctx, err := d.Open(id.owner, hca.Local{}, onEvent)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if _, err := access.NewResource(ctx, access.KindConnection, func(*hca.Adapter) (Anchor, error) { return Anchor{id}, nil }); err != nil {
 		ctx.Close()
-		return err
+		return nil, err
 	}
-	id.ctx, id.Interface = ctx, i
-	return nil
+	return ctx, nil
 }
 
 func (id *ID) detach() {
 	if id.ctx != nil {
 		id.ctx.Close()
 	}
-	id.ctx = nil
+	for _, ctx := range id.shown {
+		ctx.Close()
+	}
+	id.ctx, id.shown = nil, nil
 }
 
 // Destroy ends the id, and with it its connection and its memberships.

@@ -3,6 +3,7 @@ package rdmacm
 import (
 	"net/netip"
 
+	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/ibcm"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -25,8 +26,21 @@ func (id *ID) Listen() (err error) {
 	}
 	if err == nil {
 		id.state, id.ReuseAddr = listening, false
+		for _, d := range id.host.Devices() {
+			id.showOn(d)
+		}
 	}
 	return err
+}
+
+// showOn lists a listener that is tied to no adapter among an adapter's objects.
+func (id *ID) showOn(d *access.Device) {
+	if id.ctx != nil {
+		return
+	}
+	if ctx, err := id.anchor(d, nil); err == nil { // it hears without
+		id.shown = append(id.shown, ctx)
+	}
 }
 
 func (b *binding) hear(conn *ibcm.Conn) ibcm.Verdict {

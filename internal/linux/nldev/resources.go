@@ -102,7 +102,7 @@ func describe(c *access.Context, o *access.Object, owner record) entry {
 	en := entry{number: uint32(o.Serial())}
 	if qp, ok := o.Counterpart().(*hca.QP); ok {
 		en.number, en.port = uint32(qp.Num()), uint32(qp.Query().Port)
-	} else if id, ok := o.Counterpart().(rdmacm.Anchor); ok {
+	} else if id, ok := o.Counterpart().(rdmacm.Anchor); ok && id.Port != nil {
 		en.port = uint32(id.Port.Num)
 	}
 	en.put = func(e *netlink.AttributeEncoder) {

@@ -71,6 +71,9 @@ struct ibv_wc await(struct end *e);
 void exchange(struct end *a, struct end *b);
 enum ibv_event_type await_event(struct end *e);
 
+/* await_call waits until a thread, once it has set its id, sleeps in a system call. */
+void await_call(_Atomic pid_t *thread, long wanted);
+
 /* A second process, with an RC connection to the first. */
 struct partner {
 	pid_t pid;
