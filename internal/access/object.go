@@ -138,6 +138,14 @@ func (o *Object) Destroy() error {
 	return nil
 }
 
+// Discard is Destroy for the stack's own objects, which no fault may keep alive.
+// Nothing may still use the object.
+func (o *Object) Discard() {
+	if !o.gone {
+		o.release()
+	}
+}
+
 func (o *Object) release() {
 	o.gone = true
 	o.part.Destroy()

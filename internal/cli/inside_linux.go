@@ -8,8 +8,8 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
+	"runtime"
 	"slices"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +18,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
+	"github.com/verbena-ib/verbena/internal/linux/netns"
 )
 
 func insideFabric() bool {
@@ -58,6 +59,10 @@ func onCommand() *cobra.Command {
 			if err := kernel.LabelHost(response.Host); err != nil {
 				return fmt.Errorf("cannot move to %s, which takes an unlimited hard limit on file locks (ulimit -Hx): %w", args[0], err)
 			}
+			runtime.LockOSThread() // for the exec
+			if err := netns.Enter(response.Namespaces); err != nil {
+				return err
+			}
 			return launch.Exec(args[1:], os.Environ())
 		},
 	}
@@ -82,13 +87,9 @@ HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT or a GUID.`,
 			return ports{response.Ports}, err
 		},
 		func(w io.Writer, all ports) {
-			table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-			defer table.Flush()
-			fmt.Fprintln(table, "PORT\tNODE GUID\tPORT GUID\tLID\tSTATE\tRATE\tCABLE TO")
-			for _, p := range all.Ports {
-				fmt.Fprintf(table, "%s\t%v\t%v\t%d\t%s\t%g Gb/s (%s)\t%s\n",
-					p.Place, p.NodeGUID, p.PortGUID, p.LID, p.State, p.Gbps, p.Rate, cmp.Or(p.Peer, "-"))
-			}
+			table(w, "PORT\tNODE GUID\tPORT GUID\tLID\tSTATE\tRATE\tCABLE TO", all.Ports, func(p control.Port) string {
+				return fmt.Sprintf("%s\t%v\t%v\t%d\t%s\t%g Gb/s (%s)\t%s", p.Place, p.NodeGUID, p.PortGUID, p.LID, p.State, p.Gbps, p.Rate, cmp.Or(p.Peer, "-"))
+			})
 		},
 	)
 }

@@ -14,16 +14,18 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/control"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/hot"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
+	"github.com/verbena-ib/verbena/internal/linux/netns"
 )
 
 func systemCommands() []*cobra.Command {
-	return []*cobra.Command{runCommand(), shellCommand(), onCommand(), statCommand(), addrCommand(), whyCommand(), doctorCommand()}
+	return []*cobra.Command{runCommand(), shellCommand(), onCommand(), statCommand(), addrCommand(), partitionCommand(), ipoibCommand(), whyCommand(), doctorCommand()}
 }
 
 func runCommand() *cobra.Command {
@@ -81,14 +83,15 @@ func run(ctx context.Context, flags *fabricFlags, argv []string) error {
 		return err
 	}
 	status, err := runOn(c, flags, argv)
-	if c.Close(); err == nil {
+	c.Close()
+	if flags.namespaces.Close(); err == nil {
 		launch.ExitLike(status)
 	}
 	return err
 }
 
 func runOn(c *cluster.Cluster, flags *fabricFlags, argv []string) (status unix.WaitStatus, err error) {
-	config := kernel.Config{Cluster: c, Warn: warn}
+	config := kernel.Config{Cluster: c, Warn: warn, Namespaces: flags.namespaces}
 	if flags.host != "" {
 		if c.Net.Do(func() { config.Host, err = c.HostIndex(flags.host) }); err != nil {
 			return 0, err
@@ -101,12 +104,12 @@ func runOn(c *cluster.Cluster, flags *fabricFlags, argv []string) (status unix.W
 		return 0, err
 	}
 	config.Direct = err == nil && !flags.noDirect
-	if err := errors.Join(putSelfOnPath(), setUpDAPL()); err != nil {
+	if err := errors.Join(putSelfOnPath(), setUpDAPL(flags.netns)); err != nil {
 		return 0, err
 	}
 
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + hot.Threads)
-	server := control.Server{Cluster: c}
+	server := control.Server{Cluster: c, Namespaces: func(h *access.Host) []string { return flags.namespaces.Space(h).Paths() }}
 	config.Control = func(conn *os.File) { go server.Serve(conn) }
 	k := kernel.New(config)
 	server.Status = func() control.FabricStatus {
@@ -116,7 +119,7 @@ func runOn(c *cluster.Cluster, flags *fabricFlags, argv []string) (status unix.W
 	if _, err := unix.IoctlGetTermios(unix.Stdin, unix.TCGETS); err == nil && flags.cmd.Name() == "shell" {
 		warn(fmt.Sprintf("this shell is on %s; 'verbena stat' shows the fabric, and 'exit' ends it", c.Hosts[config.Host].Name))
 	}
-	status, err = launch.Run(argv, os.Environ(), k.Handle)
+	status, err = launch.Run(argv, os.Environ(), func() error { return netns.Enter(server.Namespaces(c.Hosts[config.Host])) }, k.Handle)
 	return status, errors.Join(err, k.Close())
 }
 
@@ -141,11 +144,11 @@ func preload(library string) error {
 
 // setUpDAPL gives uDAPL the fabric's registry, unless the user has chosen one, and
 // keeps the TCP servers of its scm provider off the machine's real networks.
-func setUpDAPL() error {
+func setUpDAPL(namespaces bool) error {
 	if os.Getenv("DAT_OVERRIDE") != "" {
 		return nil
 	}
-	return errors.Join(os.Setenv("DAT_OVERRIDE", kernel.RegistryPath), os.Setenv("DAPL_SCM_NETDEV", cmp.Or(os.Getenv("DAPL_SCM_NETDEV"), "lo")))
+	return errors.Join(os.Setenv("DAT_OVERRIDE", kernel.RegistryPath), os.Setenv("DAPL_SCM_NETDEV", cmp.Or(os.Getenv("DAPL_SCM_NETDEV"), map[bool]string{false: "lo", true: "ib0"}[namespaces])))
 }
 
 // putSelfOnPath lets the command use `verbena on` when Verbena is not installed.

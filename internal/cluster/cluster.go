@@ -9,7 +9,9 @@ import (
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/ibcm"
+	"github.com/verbena-ib/verbena/internal/ipoib"
 	"github.com/verbena-ib/verbena/internal/mad"
+	"github.com/verbena-ib/verbena/internal/partition"
 	"github.com/verbena-ib/verbena/internal/rdmacm"
 	"github.com/verbena-ib/verbena/internal/saclient"
 	"github.com/verbena-ib/verbena/internal/sm"
@@ -20,6 +22,8 @@ import (
 type Options struct {
 	// NoManager leaves the ports in Initializing until a program manages them.
 	NoManager bool
+	// StackOf, if set, returns a host's IP stack, which then gets IPoIB interfaces.
+	StackOf func(*fabric.Network, *access.Host) (ipoib.Stack, error)
 }
 
 // Cluster is a running fabric. Using its parts needs Net's Loop held.
@@ -30,12 +34,15 @@ type Cluster struct {
 	MAD               *mad.Layer
 	CM                *ibcm.Layer
 	SA                *saclient.Layer
-	Manager           *sm.Manager // nil with NoManager
+	IPoIB             *ipoib.Layer // nil without stacks
+	Manager           *sm.Manager  // nil with NoManager
 
-	numbers   hca.Numbers
-	positions map[*fabric.Port]position
-	byAddress map[*access.Host]*rdmacm.Host
-	managed   *access.Host // the switch that the manager runs on, if it runs on one
+	numbers     hca.Numbers
+	positions   map[*fabric.Port]position
+	interfaces  map[*fabric.Port][]ipoib.Config
+	managerPort *fabric.Port
+	byAddress   map[*access.Host]*rdmacm.Host
+	managed     *access.Host // the switch that the manager runs on, if it runs on one
 }
 
 // Start builds a fabric and has the subnet manager bring it up. Ports that the
@@ -60,13 +67,22 @@ func (c *Cluster) Settled(ctx context.Context) error {
 	if c.Manager == nil {
 		return nil
 	}
-	return c.Manager.Settled(ctx)
+	err := c.Manager.Settled(ctx)
+	if err == nil && c.IPoIB != nil {
+		c.Net.Do(c.IPoIB.Hurry)
+		err = c.Manager.Settled(ctx)
+	}
+	return err
 }
 
 // ByAddress returns a host's manager of connections by IP address.
 func (c *Cluster) ByAddress(h *access.Host) *rdmacm.Host {
 	if c.byAddress[h] == nil {
-		c.byAddress[h] = rdmacm.NewHost(h, c.Net, c.CM, c.SA, loopback{c, h})
+		var network rdmacm.Network = loopback{c, h}
+		if c.IPoIB != nil {
+			network = overIPoIB{c.IPoIB, h}
+		}
+		c.byAddress[h] = rdmacm.NewHost(h, c.Net, c.CM, c.SA, network)
 	}
 	return c.byAddress[h]
 }
@@ -81,16 +97,31 @@ func (c *Cluster) build(description *topology.Fabric, options Options) error {
 		nodes[n] = hca.New(c.Net.NewNode(spec), &c.numbers)
 		return nodes[n]
 	}
+	for i, h := range description.Hosts {
+		at := position{host: i + 1}
+		for _, a := range h.Adapters {
+			for _, p := range newNode(a, h.Name+"/"+a.Name).Node.Ports() {
+				at.port++
+				c.positions[p] = at
+			}
+		}
+	}
+	c.interfaces = map[*fabric.Port][]ipoib.Config{}
+	for _, i := range description.Interfaces {
+		port := nodes[i.Port.Node].Node.Port(i.Port.Port)
+		c.interfaces[port] = append(c.interfaces[port], ipoib.Config{PKey: i.PKey, Connected: i.Connected, Addresses: i.Addresses})
+	}
+	clients := []access.Client{c.MAD, c.CM}
+	if options.StackOf != nil {
+		c.IPoIB = &ipoib.Layer{CM: c.CM, SA: c.SA, Plan: c.plan, StackOf: func(h *access.Host) (ipoib.Stack, error) { return options.StackOf(c.Net, h) }}
+		clients = append(clients, c.IPoIB)
+	}
 	for _, h := range description.Hosts {
-		host := access.NewHost(h.Name, c.MAD, c.CM)
+		host := access.NewHost(h.Name, clients...)
 		c.Hosts = append(c.Hosts, host)
 		for _, a := range h.Adapters {
-			d, err := host.Add(a.Name, newNode(a, h.Name+"/"+a.Name))
-			if err != nil {
+			if _, err := host.Add(a.Name, nodes[a]); err != nil {
 				return err
-			}
-			for i, p := range d.Ports() {
-				c.positions[p] = position{len(c.Hosts), d.FirstPort + i + 1}
 			}
 		}
 	}
@@ -103,19 +134,26 @@ func (c *Cluster) build(description *topology.Fabric, options Options) error {
 	for _, cable := range description.Cables {
 		fabric.Connect(nodes[cable[0].Node].Node.Port(cable[0].Port), nodes[cable[1].Node].Node.Port(cable[1].Port))
 	}
-	switch {
-	case options.NoManager:
+	if options.NoManager {
 		return nil
-	case len(description.Switches) == 0:
-		return c.manageFrom(c.firstCabledPort())
 	}
-	first := description.Switches[0]
-	c.managed = access.NewHost(first.Name, c.MAD)
-	d, err := c.managed.Add(first.Name, nodes[first])
-	if err != nil {
-		return err
+	return c.startManager(description.Partitions)
+}
+
+func (c *Cluster) startManager(policy partition.Policy) (err error) {
+	d, port := c.firstCabledPort()
+	if len(c.Switches) > 0 {
+		first := c.Switches[0]
+		c.managed, port = access.NewHost(first.Name, c.MAD), first.Port(0)
+		if d, err = c.managed.Add(first.Name, first.Endpoint.(*hca.Adapter)); err != nil {
+			return err
+		}
 	}
-	return c.manageFrom(d, d.Ports()[0])
+	if c.managerPort = port; policy == nil {
+		policy = partition.Open()
+	}
+	c.Manager, err = sm.Start(d, c.MAD.Port(port), policy)
+	return err
 }
 
 // firstCabledPort returns the first adapter port that has a cable or, if none
@@ -132,11 +170,6 @@ func (c *Cluster) firstCabledPort() (*access.Device, *fabric.Port) {
 	}
 	d := c.Hosts[0].Devices()[0]
 	return d, d.Ports()[0]
-}
-
-func (c *Cluster) manageFrom(d *access.Device, port *fabric.Port) (err error) {
-	c.Manager, err = sm.Start(d, c.MAD.Port(port))
-	return err
 }
 
 // Close removes every adapter and stops the timers. It takes the Loop itself.

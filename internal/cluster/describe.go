@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"net/netip"
+	"slices"
+
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/topology"
@@ -40,6 +43,18 @@ func (c *Cluster) Describe() *topology.Fabric {
 	}
 	for _, r := range c.Routers {
 		f.Routers = append(f.Routers, describe(r, r.Name))
+	}
+	if policy, err := c.policy(); err == nil && !policy.IsOpen() {
+		f.Partitions = policy
+	}
+	interfaces, _ := c.Interfaces("") // there may be none
+	for _, i := range interfaces {
+		given := topology.Interface{Port: topology.End{Node: described[i.Port.Node], Port: i.Port.Num}, Connected: i.Address().Connected}
+		if i.IsChild() {
+			given.PKey = i.PKey()
+		}
+		given.Addresses = slices.DeleteFunc(slices.Clone(i.Link.Addresses()), func(p netip.Prefix) bool { return p.Addr() == i.LinkLocal() })
+		f.Interfaces = append(f.Interfaces, given)
 	}
 	return f
 }

@@ -16,10 +16,10 @@ import (
 // and its place among that one's ports. Both count from 1.
 type position struct{ host, port int }
 
-// Addresses returns those that a port has without IPoIB. The first lies in the
+// loopbackAddresses returns those that a port has without IPoIB. The first lies in the
 // machine's loopback network, so it serves for TCP as well. It is missing from
 // the 255th port of a host on.
-func (c *Cluster) Addresses(p *fabric.Port) (v4, v6 netip.Addr) {
+func (c *Cluster) loopbackAddresses(p *fabric.Port) (v4, v6 netip.Addr) {
 	at, ok := c.positions[p]
 	if ok && at.port < 255 {
 		v4 = netip.AddrFrom4([4]byte{127, byte(1 + at.host>>8), byte(at.host), byte(at.port)})
@@ -30,7 +30,7 @@ func (c *Cluster) Addresses(p *fabric.Port) (v4, v6 netip.Addr) {
 	return v4, v6
 }
 
-// portAt undoes Addresses. It returns nil unless the port's adapter is present.
+// portAt undoes loopbackAddresses. It returns nil unless the port's adapter is present.
 func (c *Cluster) portAt(ip netip.Addr) (*access.Device, *fabric.Port) {
 	b := ip.As16()
 	host := int(b[12])<<8 | int(b[13])
@@ -42,7 +42,7 @@ func (c *Cluster) portAt(ip netip.Addr) (*access.Device, *fabric.Port) {
 	}
 	for _, d := range c.Hosts[host-1].Devices() {
 		for _, p := range d.Ports() {
-			if v4, v6 := c.Addresses(p); ip == v4 || ip == v6 {
+			if v4, v6 := c.loopbackAddresses(p); ip == v4 || ip == v6 {
 				return d, p
 			}
 		}
@@ -93,7 +93,7 @@ func (l loopback) Resolve(from, to rdmacm.Addr, _ time.Duration, done func(rdmac
 	default:
 		r.GID = target.GID()
 	}
-	v4, v6 := l.Addresses(r.Port)
+	v4, v6 := l.loopbackAddresses(r.Port)
 	switch r.Source = v6; {
 	case to.IP.Is4In6() && v4.IsValid():
 		r.Source = netip.AddrFrom16(v4.As16())

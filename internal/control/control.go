@@ -3,16 +3,20 @@
 package control
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/netip"
 
+	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/ipoib"
 	"github.com/verbena-ib/verbena/internal/render"
 )
 
@@ -26,23 +30,36 @@ const (
 	Why      Op = "why"
 	Status   Op = "status"
 	Topology Op = "topology"
+
+	AddPartition    Op = "add partition"
+	RemovePartition Op = "remove partition"
+	ListPartitions  Op = "list partitions"
+	AddInterface    Op = "add interface"
+	RemoveInterface Op = "remove interface"
+	ListInterfaces  Op = "list interfaces"
 )
 
 // Request is a question to a fabric.
 type Request struct {
-	Op     Op
-	Place  string
-	Format render.Format
+	Op        Op
+	Place     string
+	Format    render.Format
+	Places    []string
+	Partition cluster.Partition
+	Interface ipoib.Config
 }
 
 // Response has the field that its request asked for.
 type Response struct {
-	Error  string `json:",omitempty"`
-	Host   int
-	Ports  []Port
-	Causes []cause.Entry
-	Status FabricStatus
-	Text   []byte
+	Error      string `json:",omitempty"`
+	Host       int
+	Ports      []Port
+	Causes     []cause.Entry
+	Status     FabricStatus
+	Text       []byte
+	Namespaces []string // of the host
+	Partitions []cluster.Partition
+	Interfaces []Interface
 }
 
 // Port is a line of `verbena stat`.
@@ -88,9 +105,11 @@ type Server struct {
 	Cluster *cluster.Cluster
 	// Status fills in what the cluster does not know. It runs under the Loop.
 	Status func() FabricStatus
+	// Namespaces returns the paths of a host's.
+	Namespaces func(*access.Host) []string
 }
 
-// Serve answers one request, and closes the stream.
+// Serve answers one request once it has taken effect, and closes the stream.
 func (s *Server) Serve(conn io.ReadWriteCloser) {
 	const maxRequest = 1 << 16
 	defer conn.Close()
@@ -99,6 +118,7 @@ func (s *Server) Serve(conn io.ReadWriteCloser) {
 	err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&request)
 	if err == nil {
 		s.Cluster.Net.Do(func() { response, err = s.answer(request) })
+		err = cmp.Or(err, s.Cluster.Settled(context.Background()))
 	}
 	if err != nil {
 		response.Error = err.Error()
@@ -110,6 +130,17 @@ func (s *Server) answer(request Request) (r Response, err error) {
 	switch c := s.Cluster; request.Op {
 	case FindHost:
 		r.Host, err = c.HostIndex(request.Place)
+		r.Namespaces = s.Namespaces(c.Hosts[r.Host])
+	case AddPartition:
+		err = c.AddPartition(request.Partition)
+	case RemovePartition:
+		err = c.RemovePartition(request.Partition.Name, request.Places)
+	case ListPartitions:
+		r.Partitions, err = c.Partitions()
+	case AddInterface, RemoveInterface:
+		err = s.changeInterface(request)
+	case ListInterfaces:
+		r.Interfaces, err = s.listInterfaces(request.Place)
 	case Stat:
 		var ports []*fabric.Port
 		ports, err = c.Ports(request.Place)

@@ -23,6 +23,9 @@ type Network struct {
 	shortcuts map[Shortcut]struct{}
 }
 
+// Watched reports whether anyone looks at the packets on the cables.
+func (n *Network) Watched() bool { return false }
+
 // Endpoint is what a node's packets are delivered to: an adapter, or the
 // management side of a switch.
 type Endpoint interface {

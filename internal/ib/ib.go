@@ -4,6 +4,8 @@ package ib
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -56,6 +58,26 @@ func (k PKey) Admits(other PKey) bool {
 }
 
 func (k PKey) String() string { return fmt.Sprintf("0x%04x", uint16(k)) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (k PKey) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (k *PKey) UnmarshalText(text []byte) error {
+	v, err := strconv.ParseUint(string(text), 0, 16)
+	*k = PKey(v)
+	return err
+}
+
+// ParsePKey reads a key, in hexadecimal with 0x or else in decimal.
+func ParsePKey(s string) (PKey, error) {
+	digits, hex := strings.CutPrefix(strings.ToLower(strings.TrimSpace(s)), "0x")
+	v, err := strconv.ParseUint(digits, map[bool]int{true: 16, false: 10}[hex], 16)
+	if err != nil || PKey(v).Partition() == 0 || !hex && digits[0] == '0' {
+		return 0, fmt.Errorf("%q is not a P_Key such as 0x8001: those are 0x0001 to 0x7fff, with or without the bit 0x8000", s)
+	}
+	return PKey(v), nil
+}
 
 // MKey guards a port's management agent, or a subnet manager.
 type MKey uint64

@@ -2,13 +2,16 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/partition"
 	"github.com/verbena-ib/verbena/internal/topology"
 )
 
@@ -21,11 +24,26 @@ func (h hex) MarshalYAML() (any, error) {
 
 type (
 	yamlFile struct {
-		Version  int
-		Hosts    []yamlHost
-		Switches []yamlNode  `yaml:",omitempty"`
-		Routers  []yamlNode  `yaml:",omitempty"`
-		Cables   []yamlCable `yaml:",omitempty"`
+		Version    int
+		Hosts      []yamlHost
+		Switches   []yamlNode      `yaml:",omitempty"`
+		Routers    []yamlNode      `yaml:",omitempty"`
+		Cables     []yamlCable     `yaml:",omitempty"`
+		Partitions []yamlPartition `yaml:",omitempty"`
+		IPoIB      []yamlInterface `yaml:",omitempty"`
+	}
+	yamlPartition struct {
+		Name                string
+		PKey                hex
+		IPoIB, First        bool     `yaml:",omitempty"`
+		MTU                 int      `yaml:",omitempty"`
+		Limited, Full, None []string `yaml:",flow,omitempty"`
+	}
+	yamlInterface struct {
+		Port      string
+		PKey      hex            `yaml:",omitempty"`
+		Mode      string         `yaml:",omitempty"`
+		Addresses []netip.Prefix `yaml:",flow,omitempty"`
 	}
 	yamlHost struct {
 		Name     string
@@ -106,6 +124,25 @@ func yamlNodes(nodes []*topology.Node) (all []yamlNode) {
 	return all
 }
 
+// yamlPartitions starts a new entry where the members are not in the order of the keys, as the later counts.
+func yamlPartitions(policy partition.Policy) (all []yamlPartition) {
+	for _, d := range policy {
+		y := yamlPartition{Name: d.Name, PKey: hex(d.PKey), First: d.First}
+		if g := d.Broadcast(); g != nil {
+			y.IPoIB, y.MTU = true, g.MTU.Value.Bytes()
+		}
+		for _, m := range d.Members {
+			if m.Membership == partition.Limited && y.Full != nil || m.Membership != partition.None && y.None != nil {
+				all, y = append(all, y), yamlPartition{Name: y.Name, PKey: y.PKey, First: y.First}
+			}
+			list := [...]*[]string{partition.None: &y.None, partition.Limited: &y.Limited, partition.Full: &y.Full}[m.Membership]
+			*list = append(*list, cmp.Or(string(m.Class), m.GUID.String()))
+		}
+		all = append(all, y)
+	}
+	return all
+}
+
 func writeYAML(b *bytes.Buffer, f *topology.Fabric) error {
 	file, places := yamlFile{Version: 1, Switches: yamlNodes(f.Switches), Routers: yamlNodes(f.Routers)}, f.Places()
 	for _, h := range f.Hosts {
@@ -114,6 +151,10 @@ func writeYAML(b *bytes.Buffer, f *topology.Fabric) error {
 	place := func(e topology.End) string { return fmt.Sprintf("%s/%d", places[e.Node], e.Port) }
 	for _, c := range f.Cables {
 		file.Cables = append(file.Cables, yamlCable{place(c[0]), place(c[1])})
+	}
+	file.Partitions = yamlPartitions(f.Partitions)
+	for _, i := range f.Interfaces {
+		file.IPoIB = append(file.IPoIB, yamlInterface{place(i.Port), hex(i.PKey), map[bool]string{true: "connected"}[i.Connected], i.Addresses})
 	}
 	encoder := yaml.NewEncoder(b)
 	encoder.SetIndent(2)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/partition"
 	"github.com/verbena-ib/verbena/internal/subnet"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
@@ -22,14 +23,28 @@ func (g *group) way() subnet.Way { return subnet.Way{MTU: g.MTU.Value, Gbps: g.R
 
 const linkLocalScope = 2
 
-// keepBroadcastGroup makes a partition's IPoIB group, with the values that opensm gives it.
-func (a *Administrator) keepBroadcastGroup(partition ib.PKey) {
-	const gbps = 10
-	if gid := ib.BroadcastGID(partition); a.group(gid) == nil {
-		a.create(&group{permanent: true, MemberRecord: wire.MemberRecord{
-			MGID: gid, QKey: ib.IPoIBQKey, PKey: partition.Full(), Scope: linkLocalScope,
-			MTU: wire.Exact(ib.MTU2048), Rate: wire.Exact(ib.RateCodeOf(gbps)), Lifetime: wire.Exact(packetLifetime),
-		}})
+// keepGroups makes the groups that a policy has, ends those that it no longer has,
+// and takes ports out of the groups of partitions that they have left.
+func (a *Administrator) keepGroups(policy partition.Policy) {
+	wanted := map[ib.GID]bool{}
+	for _, d := range policy {
+		for _, r := range d.Groups {
+			if wanted[r.MGID], r.Lifetime = true, wire.Exact(packetLifetime); a.group(r.MGID) == nil {
+				a.create(&group{permanent: true, MemberRecord: r})
+			}
+		}
+	}
+	for _, g := range a.groups {
+		if g == nil {
+			continue
+		}
+		for guid := range g.members {
+			if p := a.subnet.ByGUID[guid]; p == nil || p.Key(g.PKey) == 0 {
+				delete(g.members, guid)
+			}
+		}
+		g.permanent = wanted[g.MGID]
+		a.leave(g, 0, 0)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/mad"
+	"github.com/verbena-ib/verbena/internal/partition"
 	"github.com/verbena-ib/verbena/internal/subnet"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
@@ -48,12 +49,12 @@ func New(ctx *access.Context, pool *mad.Pool, port *mad.Port, manager Manager) (
 
 // Publish replaces the administrator's picture of the subnet. After a takeover it
 // forgets what clients have told it, as they are asked to register again.
-func (a *Administrator) Publish(s *subnet.Subnet, takeover bool) {
+func (a *Administrator) Publish(s *subnet.Subnet, policy partition.Policy, takeover bool) {
 	old := a.subnet
 	if a.subnet = s; takeover {
 		a.groups, a.services, a.subscriptions = nil, nil, nil
 	}
-	a.keepBroadcastGroup(ib.DefaultPKey)
+	a.keepGroups(policy)
 	if takeover {
 		return
 	}

@@ -2,7 +2,6 @@ package sm
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/subnet"
@@ -24,7 +23,9 @@ func (s *sweep) configurePort(p *subnet.Port) {
 	var changed bool
 	if p == p.End() {
 		changed = s.found[p] != addressesOf(p)
-		s.writeKeys(p, []ib.PKey{ib.DefaultPKey})
+		s.giveKeys(p)
+	} else {
+		changed = s.enforce(p)
 	}
 	var step ib.PortState
 	if far := p.Peer; far != nil {
@@ -52,30 +53,6 @@ func (s *sweep) writePort(p *subnet.Port, state ib.PortState, reregister bool) b
 		}
 	}
 	return s.ok(err)
-}
-
-// writeKeys gives a port a P_Key table.
-func (s *sweep) writeKeys(p *subnet.Port, keys []ib.PKey) {
-	size, modifier := int(p.Node.Info.PartitionCap), uint32(0)
-	if p != p.End() {
-		size, modifier = int(p.Node.SwitchInfo.PartitionCap), uint32(p.Num)<<16
-	}
-	keys = keys[:min(len(keys), size)]
-	if old := s.before(p); old != nil && old.PKeys != nil {
-		if size = max(len(keys), len(old.PKeys)); slices.Equal(keys, old.PKeys) {
-			size = 0
-		}
-	}
-	for first := 0; first < size; first += wire.PKeyBlock {
-		var block wire.Block
-		for i := first; i < min(len(keys), first+wire.PKeyBlock); i++ {
-			block.SetWord(i-first, uint16(keys[i]))
-		}
-		if !s.ok(s.set(p, wire.AttrPKeyTable, modifier|uint32(first/wire.PKeyBlock), &block)) {
-			return
-		}
-	}
-	p.PKeys = keys
 }
 
 // writeTables writes those blocks of the linear tables that have changed.

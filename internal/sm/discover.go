@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/partition"
 	"github.com/verbena-ib/verbena/internal/subnet"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
@@ -14,9 +15,10 @@ import (
 type sweep struct {
 	*Manager
 	*subnet.Subnet
-	nodes map[ib.GUID]*subnet.Node
-	found map[*subnet.Port]addresses // what the end ports had
-	err   error                      // the first
+	partitions partition.Policy
+	nodes      map[ib.GUID]*subnet.Node
+	found      map[*subnet.Port]addresses // what the end ports had
+	err        error                      // the first
 }
 
 // ok keeps a fault, and reports whether there was none.

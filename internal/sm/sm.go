@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
 	"github.com/verbena-ib/verbena/internal/mad"
+	"github.com/verbena-ib/verbena/internal/partition"
 	"github.com/verbena-ib/verbena/internal/sa"
 	"github.com/verbena-ib/verbena/internal/subnet"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -42,6 +43,7 @@ type Manager struct {
 	ctx   context.Context // ends with the manager
 	stop  func()
 
+	policy   partition.Policy
 	due      jobs
 	idle     chan struct{} // closed when the worker ends; nil without one
 	groups   map[ib.LID]bool
@@ -56,8 +58,8 @@ type Manager struct {
 }
 
 // Start runs a manager on a port of a device, until that is removed.
-func Start(d *access.Device, port *mad.Port) (*Manager, error) {
-	m := &Manager{net: port.Node.Net, port: port, groups: map[ib.LID]bool{}, lids: map[ib.GUID]ib.LID{}}
+func Start(d *access.Device, port *mad.Port, policy partition.Policy) (*Manager, error) {
+	m := &Manager{net: port.Node.Net, port: port, policy: policy, groups: map[ib.LID]bool{}, lids: map[ib.GUID]ib.LID{}}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.again, m.poll = m.net.NewTimer(m.Sweep), m.net.NewTimer(func() { m.schedule(pollJob) })
 	m.state = wire.SMDiscovering
@@ -209,12 +211,13 @@ func (m *Manager) sweep() error {
 	if takeover {
 		m.last = nil
 	}
+	m.net.Do(func() { s.partitions = m.policy })
 	s.address()
 	route(s.Subnet)
 	s.configure()
 	s.writeTables()
 	m.last = s.Subnet
-	m.net.Do(func() { m.admin.Publish(s.Subnet, takeover) })
+	m.net.Do(func() { m.admin.Publish(s.Subnet, s.partitions, takeover) })
 	err := m.writeGroups(nil)
 	s.activate()
 	return cmp.Or(s.err, err)

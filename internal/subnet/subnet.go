@@ -53,7 +53,8 @@ type Port struct {
 	GUID  ib.GUID // of an end port
 	Route Route
 	Info  wire.PortInfo
-	PKeys []ib.PKey // its table, without the empty entries at the end
+	PKeys []ib.PKey // the start of its table
+	Slots []ib.PKey // the partition that each of those entries is, or was last, for
 	Peer  *Port
 }
 

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/verbena-ib/verbena/internal/textfile"
 )
 
 const exampleDump = "../../examples/cluster.topo"
@@ -125,7 +127,7 @@ func TestFilesPastTheLimits(t *testing.T) {
 	}
 	huge := must(os.CreateTemp(t.TempDir(), "huge"))
 	defer huge.Close()
-	must(0, huge.Truncate(MaxFileSize+1))
+	must(0, huge.Truncate(textfile.MaxSize+1))
 	if _, err := Load(huge.Name()); err == nil || !strings.Contains(err.Error(), "at most 64 MiB") {
 		t.Errorf("a huge file gave %v", err)
 	}

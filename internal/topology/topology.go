@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/partition"
 )
 
 // The limits of a fabric.
@@ -25,6 +26,9 @@ type Fabric struct {
 	Switches []*Node
 	Routers  []*Node
 	Cables   []Cable
+	// Partitions is nil for an open fabric.
+	Partitions partition.Policy
+	Interfaces []Interface
 	// Warnings are the oddities in its file that did not keep it from loading.
 	Warnings []string
 }

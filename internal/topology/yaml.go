@@ -21,6 +21,7 @@ type parser struct {
 
 	lines map[string]int // where each host, adapter and switch is named, by place
 	nodes map[string]*Node
+	hosts map[string][]*Node
 	// Some hardware gives a port the GUID of a node, its own or another.
 	nodeGUIDs, portGUIDs map[ib.GUID]guidUse
 	cabled               map[End]int // to the line of the cable
@@ -32,14 +33,14 @@ type guidUse struct {
 }
 
 func parseYAML(data []byte) (*Fabric, *Error) {
-	p := parser{lines: map[string]int{}, nodes: map[string]*Node{}, cabled: map[End]int{}}
+	p := parser{lines: map[string]int{}, nodes: map[string]*Node{}, hosts: map[string][]*Node{}, cabled: map[End]int{}}
 	p.nodeGUIDs, p.portGUIDs = map[ib.GUID]guidUse{}, map[ib.GUID]guidUse{}
 	root := p.root(data)
 	if p.err != nil {
 		return nil, p.err
 	}
 	p.checkVersion(root)
-	top := p.fields(root, "a fabric file", "version", "rate", "hosts", "switches", "routers", "cables")
+	top := p.fields(root, "a fabric file", "version", "rate", "hosts", "switches", "routers", "cables", "partitions", "ipoib")
 	p.rate = p.rateOr(top["rate"], ib.DefaultRate())
 	for _, n := range p.list(top["hosts"], "hosts") {
 		p.host(n)
@@ -60,7 +61,13 @@ func parseYAML(data []byte) (*Fabric, *Error) {
 		return nil, p.err
 	}
 	p.fabric.complete(func(g ib.GUID) bool { return p.nodeGUIDs[g].line+p.portGUIDs[g].line != 0 })
-	return &p.fabric, nil
+	for _, n := range p.list(top["partitions"], "partitions") {
+		p.partition(n)
+	}
+	for _, n := range p.list(top["ipoib"], "ipoib") {
+		p.ipoib(n)
+	}
+	return &p.fabric, p.err
 }
 
 // checkVersion comes before all else, since a later version may have other keys.
@@ -135,7 +142,7 @@ func (p *parser) host(n *yaml.Node) {
 	for _, a := range adapters {
 		host.Adapters = append(host.Adapters, p.node(a, ib.NodeCA, host.Name+"/"))
 	}
-	p.fabric.Hosts = append(p.fabric.Hosts, host)
+	p.fabric.Hosts, p.hosts[host.Name] = append(p.fabric.Hosts, host), host.Adapters
 }
 
 // node reads a switch, a router or an adapter, whose place has a prefix.

@@ -52,15 +52,24 @@ type Watcher struct {
 	loop   *loop.Loop
 	fd     int
 	file   *os.File // waits without a thread
-	closed map[Watch]func()
+	closed map[Watch]func(closed bool)
 	done   sync.WaitGroup
 }
 
 // New returns a watcher.
-func New(l *loop.Loop) *Watcher { return &Watcher{loop: l, closed: map[Watch]func(){}} }
+func New(l *loop.Loop) *Watcher { return &Watcher{loop: l, closed: map[Watch]func(bool){}} }
 
 // Add has closed called when a writable opening of a file is closed for good.
-func (w *Watcher) Add(path string, closed func()) (watch Watch, err error) {
+func (w *Watcher) Add(path string, closed func()) (Watch, error) {
+	return w.add(path, 0, func(bool) { closed() })
+}
+
+// AddWithWrites is Add, and also tells of writes.
+func (w *Watcher) AddWithWrites(path string, changed func(closed bool)) (Watch, error) {
+	return w.add(path, unix.IN_MODIFY, changed)
+}
+
+func (w *Watcher) add(path string, more uint32, closed func(bool)) (watch Watch, err error) {
 	if w.file == nil {
 		if w.fd, err = NewInotify(unix.IN_NONBLOCK); err != nil {
 			return 0, err
@@ -68,7 +77,7 @@ func (w *Watcher) Add(path string, closed func()) (watch Watch, err error) {
 		w.file = os.NewFile(uintptr(w.fd), "inotify")
 		w.done.Go(w.await)
 	}
-	if watch, err = AddWatch(w.fd, path, unix.IN_CLOSE_WRITE); err == nil {
+	if watch, err = AddWatch(w.fd, path, unix.IN_CLOSE_WRITE|more); err == nil {
 		w.closed[watch] = closed
 	}
 	return watch, err
@@ -102,7 +111,7 @@ func (w *Watcher) Reap() {
 		}
 		for at := 0; at < n; at += unix.SizeofInotifyEvent {
 			if closed := w.closed[events.WatchAt(at)]; closed != nil {
-				closed()
+				closed(binary.NativeEndian.Uint32(events[at+4:])&unix.IN_CLOSE_WRITE != 0)
 			}
 		}
 	}

@@ -18,7 +18,7 @@ import (
 
 // Threads is how many goroutines use this package at once. Each keeps one of
 // the runtime's processors while it is busy, so GOMAXPROCS should allow for them.
-const Threads = 3
+const Threads = 4
 
 // linger is how long a thread stays hot. A signal ends that early, so it does
 // not hold up the garbage collector.
@@ -59,4 +59,20 @@ func Hurry() {
 		attr.Runtime = uint64(100 * time.Microsecond)
 		_ = unix.SchedSetAttr(0, attr, 0)
 	}
+}
+
+// Vector is readv or writev of two buffers, on a descriptor that does not block.
+func Vector(call uintptr, fd int, first, second []byte) (int, unix.Errno) {
+	pieces := [2]unix.Iovec{{Base: &first[0], Len: uint64(len(first))}, {Base: &second[0], Len: uint64(len(second))}}
+	n, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&pieces)), 2)
+	return int(n), errno
+}
+
+// Ready returns the number of events that an epoll instance has now.
+func Ready(epoll int, events []unix.EpollEvent) int {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/linux/closings"
+	"github.com/verbena-ib/verbena/internal/linux/netns"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/stream"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
@@ -25,9 +26,10 @@ const ControlPath = "/dev/infiniband/.verbena"
 
 // Config is what a Kernel serves.
 type Config struct {
-	Cluster *cluster.Cluster
-	Host    int // of processes that have no label
-	Direct  bool
+	Cluster    *cluster.Cluster
+	Host       int // of processes that have no label
+	Direct     bool
+	Namespaces *netns.Hosts // nil unless the hosts have their own
 	// Control takes the fabric's end of each socket that is opened at ControlPath.
 	Control func(*os.File)
 	// Warn tells the user of something that keeps programs from working.
@@ -40,11 +42,12 @@ type Kernel struct {
 	Uverbs   *uverbs.Server
 	Closings *closings.Watcher
 
-	streams *stream.Server
-	cm      ucma.Server
-	backing sysfs.Backing
-	netlink int  // the socket that replies come from, or -1
-	warned  bool // of a missing provider
+	streams  *stream.Server
+	cm       ucma.Server
+	backing  sysfs.Backing
+	settings int  // that are open, under the Loop
+	netlink  int  // the socket that replies come from, or -1
+	warned   bool // of a missing provider
 }
 
 // New returns a kernel with nothing open.

@@ -61,6 +61,8 @@ func (k *Kernel) openFile(call *trap.Call, t target, flags int) (number int, err
 		return 0, unix.ENOTDIR
 	case t.control:
 		fd, err = k.openControl()
+	case writes && t.set != nil:
+		fd, err = k.openSetting(t.line, t.set)
 	case writes:
 		return 0, unix.EACCES
 	default:

@@ -20,7 +20,8 @@ type target struct {
 	dir     string // a real directory
 	device  *sysfs.Device
 	control bool
-	line    string // otherwise, a file with this line
+	line    string             // otherwise, a file with this line
+	set     func(string) error // if that can be written
 }
 
 func (k *Kernel) onPath(call *trap.Call) {
@@ -28,6 +29,7 @@ func (k *Kernel) onPath(call *trap.Call) {
 		k.onDevice(call)
 		return
 	}
+	k.catchUp()
 	given, err := call.Thread.ReadString(call.Args[1].Addr())
 	if err != nil {
 		call.Continue() // to the same error
@@ -58,7 +60,7 @@ func (k *Kernel) onPath(call *trap.Call) {
 // Symbolic links are not followed into served directories.
 func (k *Kernel) resolve(call *trap.Call, name string) (clean string, ours bool) {
 	relative := !path.IsAbs(name)
-	if name == "" || !strings.Contains(name, "infiniband") && !strings.Contains(name, "rdma_cm") && (!relative || !k.backing.InUse()) {
+	if name == "" || !strings.Contains(name, "infiniband") && !strings.Contains(name, "rdma_cm") && !strings.Contains(name, "class/net") && (!relative || !k.backing.InUse()) {
 		return "", false
 	}
 	if relative {
@@ -70,7 +72,7 @@ func (k *Kernel) resolve(call *trap.Call, name string) (clean string, ours bool)
 	}
 	name, backed := k.backing.Translate(name)
 	clean = path.Clean(name)
-	return clean, backed || sysfs.Served(clean) || sysfs.Served(name)
+	return clean, backed || sysfs.Served(clean, k.Namespaces != nil) || sysfs.Served(name, k.Namespaces != nil)
 }
 
 // find looks a path up. From a served directory, .. leads to the real ones above
@@ -88,9 +90,13 @@ func (k *Kernel) find(host *access.Host, name string) (t target, err error) {
 	var listing map[string]sysfs.Node
 	k.Cluster.Net.Do(func() {
 		var node sysfs.Node
-		switch node, err = sysfs.Lookup(host, name); node := node.(type) {
+		switch node, err = (sysfs.Host{Host: host, Space: k.Namespaces.Space(host)}).Lookup(name); node := node.(type) {
 		case sysfs.Dir:
 			listing = node()
+		case sysfs.Setting:
+			if t.set = node.Set; node.File != nil {
+				t.line = node.File() + "\n"
+			}
 		case sysfs.File:
 			t.line = node() + "\n"
 		case *sysfs.Device:
@@ -135,6 +141,9 @@ func (t target) stat() (st unix.Stat_t, err error) {
 		st = servedStat(unix.S_IFSOCK | 0o666)
 	default:
 		st = servedStat(unix.S_IFREG | 0o444)
+		if t.set != nil {
+			st.Mode |= 0o222
+		}
 		st.Size = 4096 // as all of sysfs says
 	}
 	return st, err

@@ -56,8 +56,9 @@ func Exec(argv, env []string) error {
 }
 
 // Run runs a command and hands its caught calls, and its descendants', to
-// handle. When the command has ended, it ends those that are left.
-func Run(argv, env []string, handle func(*trap.Call)) (unix.WaitStatus, error) {
+// handle. When the command has ended, it ends those that are left. prepare runs
+// on the thread that the command is started from.
+func Run(argv, env []string, prepare func() error, handle func(*trap.Call)) (unix.WaitStatus, error) {
 	// Orphans come to us, which lets us find them, and under Yama reach them.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return 0, fmt.Errorf("become a subreaper: %w", err)
@@ -68,6 +69,9 @@ func Run(argv, env []string, handle func(*trap.Call)) (unix.WaitStatus, error) {
 	}
 	thread := newOwnThread()
 	defer close(thread)
+	if thread.do(func() { err = prepare() }); err != nil {
+		return 0, err
+	}
 	var listener *trap.Listener
 	if thread.do(func() { listener, err = install() }); err != nil {
 		return 0, err

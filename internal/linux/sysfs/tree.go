@@ -15,9 +15,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/netns"
 )
 
-// Node is a Dir, a File or a *Device.
+// Node is a Dir, a File, a Setting or a *Device.
 type Node interface{ isNode() }
 
 // Dir returns a directory's entries.
@@ -26,20 +27,33 @@ type Dir func() map[string]Node
 // File returns a file's line.
 type File func() string
 
+// Setting is a file that can be written, and read if it has a File.
+type Setting struct {
+	File
+	Set func(value string) error
+}
+
+// Host is a host, and its namespaces if it has any.
+type Host struct {
+	*access.Host
+	Space *netns.Space
+}
+
 func (Dir) isNode()     {}
 func (File) isNode()    {}
 func (*Device) isNode() {}
 
 // Served reports whether an absolute path is Verbena's to answer. That
 // includes paths that it has nothing at, so real adapters stay out of sight.
-func Served(path string) bool {
+func Served(path string, namespaces bool) bool {
 	under := func(dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }
-	return strings.HasPrefix(path, "/sys/class/infiniband") || under("/dev/infiniband") || under("/sys/class/misc/rdma_cm")
+	return strings.HasPrefix(path, "/sys/class/infiniband") || under("/dev/infiniband") || under("/sys/class/misc/rdma_cm") ||
+		namespaces && under("/sys/class/net")
 }
 
 // Lookup returns what a host has at a served path.
-func Lookup(h *access.Host, path string) (Node, error) {
-	node := root(h)
+func (h Host) Lookup(path string) (Node, error) {
+	node := h.root()
 	for name := range strings.SplitSeq(path[1:], "/") {
 		dir, isDir := node.(Dir)
 		if !isDir {
@@ -60,15 +74,16 @@ func text(format string, args ...any) File {
 	return func() string { return fmt.Sprintf(format, args...) }
 }
 
-func root(h *access.Host) Node {
+func (h Host) root() Node {
 	adapters, all := entries{}, []*Device{CMDevice()}
 	for _, d := range h.Devices() {
-		adapters[d.Name], all = adapterDir(d), append(all, Devices(d)...)
+		adapters[d.Name], all = h.adapterDir(d), append(all, Devices(d)...)
 	}
 	return fixed(entries{
 		"sys": fixed(entries{"class": fixed(entries{
 			"infiniband":       fixed(adapters),
 			"misc":             fixed(entries{"rdma_cm": fixed(entries{"abi_version": text("%d", abi.CMABI), "dev": text("%d:%d", abi.CMNumber().Major, abi.CMNumber().Minor)})}),
+			"net":              h.netDir(nil),
 			"infiniband_verbs": classDir(all, entries{"abi_version": text("%d", abi.VerbsABI)}, Uverbs),
 			"infiniband_mad":   classDir(all, entries{"abi_version": text("%d", abi.MADABI)}, Umad, ISSM),
 		})}),
@@ -82,7 +97,16 @@ func root(h *access.Host) Node {
 	})
 }
 
-func adapterDir(d *access.Device) Dir {
+func (h Host) deviceDir(d *access.Device) Dir {
+	return func() entries {
+		return entries{
+			"infiniband": fixed(entries{d.Name: fixed(entries{})}), "net": h.netDir(d),
+			"infiniband_verbs": classDir(Devices(d), entries{}, Uverbs), "infiniband_mad": classDir(Devices(d), entries{}, Umad, ISSM),
+		}
+	}
+}
+
+func (h Host) adapterDir(d *access.Device) Dir {
 	return func() entries {
 		node, ports := d.Adapter.Node, entries{}
 		for _, p := range node.EndPorts() {
@@ -92,11 +116,7 @@ func adapterDir(d *access.Device) Dir {
 			"node_type": text("%d: CA", ib.NodeCA), "node_desc": text("%s", node.Description),
 			"node_guid": text("%s", node.GUID.Colons()), "sys_image_guid": text("%s", node.SystemGUID.Colons()),
 			"fw_ver": text(abi.Firmware), "hw_rev": text("0x0"), "hca_type": text("Verbena"), "board_id": text("Verbena"),
-			"ports": fixed(ports),
-			"device": fixed(entries{
-				"infiniband_verbs": classDir(Devices(d), entries{}, Uverbs), "infiniband_mad": classDir(Devices(d), entries{}, Umad, ISSM),
-				"net": fixed(entries{"lo": fixed(entries{})}), // the interface that has the ports' addresses
-			}),
+			"ports": fixed(ports), "device": h.deviceDir(d),
 		}
 	}
 }

@@ -19,13 +19,14 @@ static _Atomic enum { UNKNOWN, OUTSIDE, INSIDE } whereabouts;
 /* The engine's copies of served directories have these in their paths too. */
 static bool served(const char *path)
 {
-	return strstr(path, "/sys/class/infiniband") || strstr(path, "/dev/infiniband") || strstr(path, "/sys/class/misc/rdma_cm");
+	return strstr(path, "/sys/class/infiniband") || strstr(path, "/dev/infiniband") || strstr(path, "/sys/class/misc/rdma_cm") ||
+	       strstr(path, "/sys/class/net");
 }
 
 /* may_be_served covers every other way to spell a served path. */
 static bool may_be_served(const char *path)
 {
-	return strstr(path, "infiniband") || strstr(path, "rdma_cm");
+	return strstr(path, "infiniband") || strstr(path, "rdma_cm") || strstr(path, "class/net");
 }
 
 static bool inside(void)

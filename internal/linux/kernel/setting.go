@@ -1,0 +1,62 @@
+//go:build linux
+
+package kernel
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/linux/closings"
+)
+
+// openSetting returns a file whose writes go to set. A shell writes through a copy
+// of the descriptor that no filter can know, so writes are not caught but noticed,
+// before the program's next call that is. A refusal shows only among the causes.
+func (k *Kernel) openSetting(line string, set func(string) error) (int, error) {
+	own, err := unix.MemfdCreate("verbena-sysfs", unix.MFD_CLOEXEC)
+	if err != nil {
+		return 0, err
+	}
+	path, net := fmt.Sprintf("/proc/self/fd/%d", own), k.Cluster.Net
+	fd, err := unix.Open(path, unix.O_RDWR|unix.O_APPEND|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, errors.Join(err, unix.Close(own))
+	}
+	taken, _ := unix.Write(own, []byte(line))
+	var watch closings.Watch
+	net.Do(func() {
+		k.settings++
+		watch, err = k.Closings.AddWithWrites(path, func(closed bool) {
+			value := make([]byte, 4096)
+			if n, _ := unix.Pread(own, value, int64(taken)); n > 0 {
+				taken += n
+				if err := set(string(value[:n])); err != nil {
+					net.Causes.Addf("a write to sysfs was refused: %v", err)
+				}
+			}
+			if closed {
+				k.settings--
+				k.Closings.Remove(watch)
+				_ = unix.Close(own) // it is only memory
+			}
+		})
+	})
+	if err != nil {
+		return 0, errors.Join(err, unix.Close(own), unix.Close(fd))
+	}
+	return fd, nil
+}
+
+// catchUp applies what has been written to settings.
+func (k *Kernel) catchUp() {
+	if k.Namespaces == nil {
+		return
+	}
+	k.Cluster.Net.Do(func() {
+		if k.settings > 0 {
+			k.Closings.Reap()
+		}
+	})
+}

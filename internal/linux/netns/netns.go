@@ -1,0 +1,174 @@
+//go:build linux
+
+// Package netns gives each host a network namespace and a host name, and IPoIB's
+// interfaces as TUN devices in it. Unless they say otherwise, methods need the
+// fabric's Loop held.
+package netns
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/ipoib"
+	"github.com/verbena-ib/verbena/internal/linux/hot"
+)
+
+const kinds = unix.CLONE_NEWNET | unix.CLONE_NEWUTS
+
+// onOwnThread runs a function on a thread that then ends, and so may be changed.
+// That is never the main one, which /proc/self describes.
+func onOwnThread(f func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() == unix.Getpid() {
+			defer runtime.UnlockOSThread()
+			done <- onOwnThread(f)
+		} else {
+			done <- f()
+		}
+	}()
+	return <-done
+}
+
+// Acquire returns if this process may make namespaces. Otherwise it starts the
+// program again in a user namespace, with the same ids and all capabilities there.
+// A Go program has threads and cannot enter one, so that takes util-linux's unshare.
+func Acquire() error {
+	if onOwnThread(func() error { return unix.Unshare(kinds) }) == nil {
+		return checkTUN()
+	}
+	const advice = "--netns needs root, or unprivileged user namespaces and util-linux 2.35's unshare " +
+		"(see the sysctls user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns)"
+	self, err := os.Executable()
+	unshare, lookErr := exec.LookPath("unshare")
+	if err := errors.Join(err, lookErr); err != nil {
+		return fmt.Errorf("%s: %w", advice, err)
+	}
+	argv := []string{"unshare", "--user", "--map-current-user", "--keep-caps"}
+	if output, err := exec.Command(unshare, append(argv[1:], unshare, "--net", "--uts", self, "version")...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %s", advice, output)
+	}
+	return syscall.Exec(unshare, append(append(argv, self), os.Args[1:]...), os.Environ())
+}
+
+func checkTUN() error {
+	if err := unix.Access(tunPath, unix.R_OK|unix.W_OK); err != nil {
+		return fmt.Errorf("--netns needs %s (in a container, pass it with --device): %w", tunPath, err)
+	}
+	return nil
+}
+
+// Enter moves the calling thread into the namespaces that Paths names.
+func Enter(paths []string) error {
+	for _, path := range paths {
+		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err == nil {
+			err = errors.Join(unix.Setns(fd, 0), unix.Close(fd))
+		}
+		if err != nil {
+			return fmt.Errorf("enter the host's namespaces: %w", err)
+		}
+	}
+	return nil
+}
+
+// Hosts is the namespaces of one fabric. One thread moves the packets of all of
+// them, since what one interface sends mostly makes another answer at once.
+type Hosts struct {
+	net     *fabric.Network
+	spaces  map[*access.Host]*Space
+	epoll   int
+	stop    int // an eventfd
+	readers map[int32]func()
+	done    sync.WaitGroup
+}
+
+// New returns a set with no namespaces.
+func New() *Hosts { return &Hosts{spaces: map[*access.Host]*Space{}, readers: map[int32]func(){}} }
+
+// Space returns a host's namespaces, or nil if there are none. h may be nil.
+func (h *Hosts) Space(host *access.Host) *Space {
+	if h == nil {
+		return nil
+	}
+	return h.spaces[host]
+}
+
+// StackOf makes a host's namespaces when they are first wanted.
+func (h *Hosts) StackOf(net *fabric.Network, host *access.Host) (ipoib.Stack, error) {
+	if h.net == nil {
+		if err := h.start(net); err != nil {
+			return nil, err
+		}
+	}
+	if h.spaces[host] == nil {
+		s := &Space{hosts: h}
+		if err := onOwnThread(func() error { return s.make(host.Name) }); err != nil {
+			s.close()
+			return nil, fmt.Errorf("make a network namespace: %w", err)
+		}
+		h.spaces[host] = s
+	}
+	return h.spaces[host], nil
+}
+
+func (h *Hosts) start(net *fabric.Network) (err error) {
+	if h.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		return err
+	}
+	if h.stop, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
+		return errors.Join(err, unix.Close(h.epoll))
+	}
+	h.net = net
+	h.done.Go(h.serve)
+	return nil
+}
+
+func (h *Hosts) watch(fd int, read func()) error {
+	h.readers[int32(fd)] = read
+	return unix.EpollCtl(h.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)})
+}
+
+func (h *Hosts) serve() {
+	runtime.LockOSThread()
+	fds := []unix.PollFd{{Fd: int32(h.epoll), Events: unix.POLLIN}, {Fd: int32(h.stop), Events: unix.POLLIN}}
+	events := make([]unix.EpollEvent, 64)
+	for {
+		n := hot.Ready(h.epoll, events)
+		if n == 0 && (hot.Wait(fds) != nil || fds[1].Revents != 0) {
+			return
+		}
+		h.net.Lock()
+		for _, e := range events[:n] {
+			if read := h.readers[e.Fd]; read != nil {
+				read()
+			}
+		}
+		h.net.Unlock()
+	}
+}
+
+// Close frees the namespaces, once their interfaces have gone. It takes the Loop itself.
+func (h *Hosts) Close() {
+	if h == nil || h.net == nil {
+		return
+	}
+	h.net.Do(func() {
+		for _, s := range h.spaces {
+			s.close()
+		}
+	})
+	hot.Write(h.stop, []byte{1, 7: 0})
+	h.done.Wait()
+	_ = errors.Join(unix.Close(h.stop), unix.Close(h.epoll)) // nothing is buffered
+}

@@ -1,0 +1,139 @@
+//go:build linux
+
+package netns
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ipoib"
+	"github.com/verbena-ib/verbena/internal/linux/hot"
+)
+
+// Space is one host's namespaces.
+type Space struct {
+	hosts      *Hosts
+	namespaces []*os.File
+	groups     []*os.File // /proc's lists of IPv4's and IPv6's
+	netlink    *netlink.Handle
+	changes    int // a socket that hears of addresses
+	links      map[int]*link
+}
+
+// make runs on a thread of its own.
+func (s *Space) make(name string) (err error) {
+	if err := errors.Join(unix.Unshare(kinds), unix.Sethostname([]byte(name))); err != nil {
+		return err
+	}
+	for _, path := range []string{"ns/net", "ns/uts"} {
+		file, err := os.Open("/proc/thread-self/" + path)
+		if err != nil {
+			return err
+		}
+		s.namespaces = append(s.namespaces, file)
+	}
+	for _, path := range []string{"net/igmp", "net/igmp6"} {
+		if file, err := os.Open("/proc/thread-self/" + path); err == nil { // the kernel may lack either
+			s.groups = append(s.groups, file)
+		}
+	}
+	// These only make things tidier, and a container may not allow them.
+	for setting, value := range map[string]string{
+		"ipv6/conf/default/addr_gen_mode": "1", "ipv6/conf/default/router_solicitations": "0", "ipv6/conf/default/keep_addr_on_down": "1",
+		"ipv4/ping_group_range": fmt.Sprint(os.Getgid(), os.Getgid()),
+	} {
+		_ = os.WriteFile("/proc/sys/net/"+setting, []byte(value), 0)
+	}
+	if s.netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
+		return err
+	}
+	if s.changes, err = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE); err != nil {
+		return err
+	}
+	s.links = map[int]*link{}
+	return errors.Join(
+		unix.Bind(s.changes, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR}),
+		s.hosts.watch(s.changes, s.catchUp),
+		s.netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}),
+	)
+}
+
+func (s *Space) close() {
+	for _, file := range append(s.namespaces, s.groups...) {
+		_ = file.Close() // it was only read
+	}
+	if s.netlink != nil {
+		s.netlink.Close()
+	}
+	if s.changes > 0 {
+		delete(s.hosts.readers, int32(s.changes))
+		_ = unix.Close(s.changes)
+	}
+}
+
+// Paths names the namespaces for another process. A nil Space has none.
+func (s *Space) Paths() (paths []string) {
+	if s == nil {
+		return nil
+	}
+	for _, file := range s.namespaces {
+		paths = append(paths, fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd()))
+	}
+	return paths
+}
+
+// catchUp notes whether any address has changed.
+func (s *Space) catchUp() {
+	var discard [64]byte
+	if hot.Read(s.changes, discard[:]) == 0 && hot.Read(s.changes, discard[:]) == 0 { // the first may fail for an overflow
+		return
+	}
+	for hot.Read(s.changes, discard[:]) > 0 {
+		continue
+	}
+	for _, l := range s.links {
+		l.stale = true
+		l.owner.Changed()
+	}
+}
+
+// Links returns all of the namespace's interfaces, with their IPoIB side where they have one.
+func (s *Space) Links() map[*netlink.LinkAttrs]*ipoib.Interface {
+	all := map[*netlink.LinkAttrs]*ipoib.Interface{}
+	links, _ := s.netlink.LinkList() // an interrupted list is only a moment old
+	for _, l := range links {
+		if all[l.Attrs()] = nil; s.links[l.Attrs().Index] != nil {
+			all[l.Attrs()] = s.links[l.Attrs().Index].owner
+		}
+	}
+	return all
+}
+
+func addrOf(ip net.IP) netip.Addr {
+	a, _ := netip.AddrFromSlice(ip)
+	return a.Unmap()
+}
+
+// Route implements ipoib.Stack.
+func (s *Space) Route(from, to netip.Addr, scope uint32) (ipoib.Route, error) {
+	options := netlink.RouteGetOptions{SrcAddr: from.AsSlice(), OifIndex: int(scope)}
+	routes, err := s.netlink.RouteGetWithOptions(to.AsSlice(), &options)
+	if err != nil || len(routes) == 0 {
+		return ipoib.Route{}, cause.Refuse("resolve "+to.String(), unix.ENETUNREACH, "the host has no route to it")
+	}
+	r := ipoib.Route{Source: addrOf(routes[0].Src), NextHop: to}
+	if routes[0].Gw != nil {
+		r.NextHop = addrOf(routes[0].Gw)
+	}
+	if l := s.links[routes[0].LinkIndex]; l != nil {
+		r.Interface = l.owner
+	}
+	return r, nil
+}
