@@ -13,7 +13,7 @@ func targets() []target {
 	writeLatency := latency("ib_write_lat", direct)
 	small, large := builtinManager(2), builtinManager(3)
 	simulated := ibsimWithOpenSM(3)
-	return []target{
+	return append([]target{
 		{"data", writeLatency, polledTCP(), atMost, 0.2},
 		{"data", writeLatency, bareWrite(), atMost, 1.5},
 		{"data", bandwidth("ib_write_bw", direct, bulk), copyRate, atLeast, 0.6},
@@ -30,5 +30,5 @@ func targets() []target {
 		{"cost", startTime(), nil, atMost, 100},
 		{"cost", startMemory(), nil, atMost, 40},
 		{"cost", idleLoad(), nil, atMost, 1},
-	}
+	}, ipoibTargets()...)
 }

@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	timeout = 40 * time.Second
+	timeout = 25 * time.Second
 	nobody  = 65534
 )
 

@@ -145,11 +145,11 @@ qperf localhost -lp %[1]d -li hca0 -ri hca1 -t 1 %s quit; wait`, freePort(), str
 
 // Debian ships rdma-core's test suite, gzipped, with python3-pyverbs.
 func TestPyverbs(t *testing.T) {
-	const passes = 94 // on rdma-core 44; the rest need other hardware or rdma_cm
+	const passes = 100 // on rdma-core 44; the rest need other hardware
 	// The outcomes on Linux's Soft-RoCE, where they are at hand.
 	reference, _ := os.ReadFile("../../shared/data/pyverbs-rxe.tsv")
 	onBothPaths(t, "suite", func(t *testing.T, flags string) {
-		output, _ := inside(t, flags, `cp -r /usr/share/doc/rdma-core/tests .; cd tests; gunzip -f ./*.gz
+		output, _ := inside(t, flags+" --netns", `cp -r /usr/share/doc/rdma-core/tests .; cd tests; gunzip -f ./*.gz
 /usr/bin/python3 run_tests.py -v --dev hca1`)
 		var passed []string
 		for _, m := range regexp.MustCompile(`(?m)^\w+ \(([\w.]+)\)(?:\n.*?)? \.\.\. ok$`).FindAllStringSubmatch(output, -1) {

@@ -57,6 +57,9 @@ type loopback struct {
 }
 
 func (l loopback) Local(a rdmacm.Addr) (rdmacm.Interface, bool) {
+	if a.IsLocalhost() {
+		return rdmacm.FirstActive(l.host)
+	}
 	d, p := l.portAt(a.IP)
 	if d == nil || d.Host != l.host {
 		return rdmacm.Interface{}, false

@@ -68,8 +68,9 @@ func (a Addr) String() string { return netip.AddrPortFrom(a.IP, a.Port).String()
 
 func (a Addr) isAny() bool { return a.IP.IsUnspecified() }
 
-func isLocalhost(ip netip.Addr) bool {
-	return ip.Unmap() == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || ip == netip.IPv6Loopback()
+// IsLocalhost reports whether the address is 127.0.0.1 or ::1.
+func (a Addr) IsLocalhost() bool {
+	return a.IP.Unmap() == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || a.IP == netip.IPv6Loopback()
 }
 
 // headerSize is what the addresses take of a request's private data (IBA A11.4).

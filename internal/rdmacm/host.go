@@ -73,10 +73,7 @@ func findPort(h *access.Host, wanted func(*fabric.Port) bool) (Interface, bool) 
 
 // local returns the interface that has an address, of any family.
 func (h *Host) local(a Addr) (Interface, bool) {
-	switch {
-	case isLocalhost(a.IP):
-		return FirstActive(h.Host)
-	case a.Family != IB:
+	if a.Family != IB {
 		return h.Network.Local(a)
 	}
 	i, found := findPort(h.Host, func(p *fabric.Port) bool { return p.GID() == a.GID() })

@@ -208,7 +208,8 @@ func (id *ID) release(next State) {
 
 const opBind = "bind"
 
-// Bind gives the id its own address. A wildcard leaves the adapter open.
+// Bind gives the id its own address. A wildcard leaves the adapter open, as does
+// localhost where no interface stands for that.
 func (id *ID) Bind(a Addr) error {
 	if a.Family == Unspecified {
 		return cause.Refuse(opBind, syscall.EAFNOSUPPORT, "the address is not of IPv4, IPv6 or InfiniBand")
@@ -217,7 +218,7 @@ func (id *ID) Bind(a Addr) error {
 		return err
 	}
 	space, err := id.spaceOf(&a)
-	if i, found := id.host.local(a); err == nil && !a.isAny() {
+	if i, found := id.host.local(a); err == nil && !a.isAny() && (found || !a.IsLocalhost()) {
 		if err = cause.Refuse(opBind, syscall.EADDRNOTAVAIL, "no port of %s has the address %v", id.host.Name, a.IP); found {
 			err = id.attach(i)
 		}

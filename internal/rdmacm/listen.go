@@ -73,7 +73,7 @@ func (id *ID) hears(conn *ibcm.Conn) (src, dst Addr, ok bool) {
 	case id.Src.isAny():
 		return src, dst, src.Family == id.Src.Family || !id.familyOnly()
 	}
-	return src, dst, src.IP == id.Src.IP || isLocalhost(id.Src.IP) || isLocalhost(src.IP) || src.isAny()
+	return src, dst, src.IP == id.Src.IP || id.Src.IsLocalhost() || src.IsLocalhost() || src.isAny()
 }
 
 func (id *ID) spawn(conn *ibcm.Conn, src, dst Addr) ibcm.Verdict {

@@ -33,7 +33,7 @@ func (id *ID) ResolveAddr(src, dst Addr, within time.Duration) error {
 		return cause.Refuse(opResolveAddr, syscall.EINVAL, "%v and %v are of different families", id.Src, dst)
 	}
 	id.state, id.Dst = resolvingAddr, dst
-	if dst.Family != IB && !dst.isAny() && !isLocalhost(dst.IP) {
+	if dst.Family != IB && !dst.isAny() && !dst.IsLocalhost() {
 		id.host.Network.Resolve(id.Src, dst, within, id.resolved)
 		return nil
 	}
@@ -47,7 +47,7 @@ func (id *ID) ResolveAddr(src, dst Addr, within time.Duration) error {
 		}
 	}
 	if r.GID = r.Port.GID(); dst.Family == IB {
-		if r.Source = netip.AddrFrom16(r.GID); !dst.isAny() && !isLocalhost(dst.IP) {
+		if r.Source = netip.AddrFrom16(r.GID); !dst.isAny() && !dst.IsLocalhost() {
 			r.GID = dst.GID()
 		}
 		if id.ctx == nil && dst.PKey != 0 {

@@ -40,6 +40,7 @@ func texts(t *testing.T, svg []byte) (all string) {
 func FuzzRoundTrip(f *testing.F) {
 	f.Add(must(os.ReadFile("../../examples/cluster.topo")))
 	f.Add(must(os.ReadFile("../../examples/two-rails.yaml")))
+	f.Add(must(os.ReadFile("../../examples/tenants.yaml")))
 	f.Add([]byte("Hca 1 \"null\"\n[1] \"0x10\"[1]\nHca 1 \"0x10\" # \" <b>: \x1b]0;\u202e\""))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		fabric, err := topology.Parse("f", data)

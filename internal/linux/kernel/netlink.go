@@ -32,9 +32,19 @@ func newNetlinkSocket(call *trap.Call) (int, error) {
 func netlinkAddress(t procmem.Thread, fd int) (nldev.PortID, bool) {
 	name, _ := t.Dir(fd)
 	var inode uint64
-	if _, err := fmt.Sscanf(name, "socket:[%d]", &inode); err != nil {
+	if _, err := fmt.Sscanf(name, "socket:[%d]", &inode); err != nil || !t.IsNetlink(fd) {
 		return 0, false
 	}
+	// The table is read in pieces, and loses entries if others come or go meanwhile.
+	for range 20 {
+		if id, found := findSocket(inode); found {
+			return id, true
+		}
+	}
+	return 0, false
+}
+
+func findSocket(inode uint64) (nldev.PortID, bool) {
 	table, _ := os.ReadFile("/proc/self/net/netlink")
 	for line := range strings.Lines(string(table)) {
 		// The columns start with sk, Eth and Pid, and end with Inode.

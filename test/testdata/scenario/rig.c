@@ -69,7 +69,7 @@ struct address address_of(const struct end *e)
 void connect_to(struct end *e, struct address peer)
 {
 	struct ibv_qp_attr a = {
-		.port_num = 1, .qp_access_flags = ALL_RIGHTS, .qkey = QKEY, .path_mtu = IBV_MTU_1024,
+		.port_num = 1, .pkey_index = e->pkey_index, .qp_access_flags = ALL_RIGHTS, .qkey = QKEY, .path_mtu = IBV_MTU_1024,
 		.ah_attr = {.dlid = peer.lid, .port_num = 1}, .dest_qp_num = peer.qpn, .rq_psn = 0xfffff0, .sq_psn = 0xfffff0,
 		.max_rd_atomic = 4, .max_dest_rd_atomic = 4, .min_rnr_timer = 1, .timeout = 10, .retry_cnt = 7, .rnr_retry = 7,
 	};

@@ -51,6 +51,7 @@ struct end {
 	struct ibv_mr *mr;
 	unsigned char *buffer;
 	struct address peer;
+	uint16_t pkey_index; /* that connect_to uses */
 };
 
 struct end open_end(const char *adapter, enum ibv_qp_type type);
