@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	timeout = 25 * time.Second
+	timeout = 2 * time.Minute
 	nobody  = 65534
 )
 

@@ -148,7 +148,7 @@ func TestAFailedStartLeavesNothing(t *testing.T) {
 		host := access.NewHost("host", new(mad.Layer))
 		first := must(host.Add("hca0", all[0]))
 		var second *access.Device
-		host.Fault = func(d *access.Device, _ string) error {
+		host.Fault = func(d *access.Device, _ access.Owner, _ string) error {
 			if second, calls = d, calls+1; calls == step {
 				return syscall.ENOMEM
 			}
@@ -174,7 +174,7 @@ func TestAFailedCreateLeavesNothing(t *testing.T) {
 	for step := 1; step <= queues+creates; step++ {
 		s, host, calls := &storage{failAt: step}, access.NewHost("host"), queues
 		c := open(host, adapters(1)[0], s, nil)
-		host.Fault = func(*access.Device, string) error {
+		host.Fault = func(*access.Device, access.Owner, string) error {
 			if calls++; calls == step {
 				return syscall.ENOMEM
 			}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
@@ -46,7 +47,7 @@ type Context struct {
 
 // Open starts a context whose queues come from storage. onEvent may be nil.
 func (d *Device) Open(owner Owner, storage hca.Storage, onEvent hca.PortHandler) (*Context, error) {
-	if err := d.check("open device"); err != nil {
+	if err := d.check(owner, "open device"); err != nil {
 		return nil, err
 	}
 	d.serial++
@@ -60,7 +61,7 @@ func (c *Context) Check(op string) error {
 	if c.closed && !c.Device.removed {
 		return cause.Refuse(op, syscall.EBADF, "the context is closed")
 	}
-	return c.Device.check(op)
+	return c.Device.check(c.Owner, op)
 }
 
 // Objects returns the context's objects, oldest first. An object is always newer
@@ -73,6 +74,19 @@ func (c *Context) count(kind Kind, change int) {
 	if !c.Owner.isStack() {
 		c.Device.counts[kind] += change
 	}
+}
+
+// Abandon is Close for a program that has left objects behind, which is recorded as a misuse.
+func (c *Context) Abandon() {
+	const most = 8
+	if left := c.Objects(); len(left) > 0 {
+		names := strings.Trim(strings.ReplaceAll(fmt.Sprintf("%q", left[:min(len(left), most)]), `" "`, ", "), `["]`)
+		if len(left) > most {
+			names += fmt.Sprintf(" and %d more", len(left)-most)
+		}
+		c.Device.Adapter.Node.Net.Causes.Misusef("%v on %v leaked %s", c.Owner, c.Device, names)
+	}
+	c.Close()
 }
 
 // Close destroys all of the context's objects. Closing it again does nothing.

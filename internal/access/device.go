@@ -25,11 +25,13 @@ type Client interface {
 // Host is a machine: its adapters, and the clients that run on them.
 type Host struct {
 	Name string
-	// Fault, if set, is asked before each call and can make it fail.
-	Fault func(d *Device, op string) error
+	// Fault, if set, is asked before each call and can make it fail. The device is
+	// nil for a call that is tied to none.
+	Fault func(d *Device, owner Owner, op string) error
 
 	clients []Client
 	devices []*Device
+	added   uint32
 }
 
 // NewHost returns a host with no adapters. The clients attach to each adapter
@@ -52,6 +54,8 @@ type Device struct {
 	Host  *Host
 	Name  string
 	Index int // the lowest that was free on the host
+	// ID is never used again on the host, which is how libraries tell an adapter that has come back.
+	ID uint32
 	// FirstPort numbers its ports among the host's: the lowest run that was free.
 	FirstPort int
 	Adapter   *hca.Adapter
@@ -68,7 +72,8 @@ func (h *Host) Add(name string, adapter *hca.Adapter) (*Device, error) {
 	if h.Device(name) != nil {
 		return nil, cause.Refuse("add adapter", syscall.EEXIST, "%s already has %s", h.Name, name)
 	}
-	d := &Device{Host: h, Name: name, Adapter: adapter}
+	d := &Device{Host: h, Name: name, Adapter: adapter, ID: h.added}
+	h.added++
 	for d.Index < len(h.devices) && h.devices[d.Index].Index == d.Index {
 		d.Index++
 	}
@@ -136,12 +141,17 @@ func (d *Device) broadcast(event hca.EventType, port ib.PortNum) {
 }
 
 // check refuses a call on an adapter that is gone, or that a fault is set for.
-func (d *Device) check(op string) error {
+func (d *Device) check(owner Owner, op string) error {
 	if d.removed {
 		return cause.Refuse(op, syscall.EIO, "%v has been removed", d)
 	}
-	if d.Host.Fault != nil {
-		return d.Host.Fault(d, op)
+	return d.Host.Check(d, owner, op)
+}
+
+// Check refuses a call that a fault is set for.
+func (h *Host) Check(d *Device, owner Owner, op string) error {
+	if h.Fault == nil {
+		return nil
 	}
-	return nil
+	return h.Fault(d, owner, op)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // Kind is the kind of an object.
@@ -69,6 +70,14 @@ func (o *Object) Kind() Kind { return o.kind }
 
 // Serial numbers an adapter's objects and contexts, from 1.
 func (o *Object) Serial() uint64 { return o.serial }
+
+// Number returns the number in the object's name.
+func (o *Object) Number() uint64 {
+	if qp, ok := o.id.(ib.QPN); ok {
+		return uint64(qp)
+	}
+	return o.serial
+}
 
 // Uses returns the objects that this one holds.
 func (o *Object) Uses() []*Object { return slices.Clone(o.uses) }

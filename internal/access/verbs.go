@@ -88,7 +88,7 @@ type QPParts struct {
 // NewQP makes a queue pair. The parts take the place of config's.
 func (c *Context) NewQP(parts QPParts, config hca.QPConfig) (*QP, error) {
 	config.PD, config.SendCQ, config.RecvCQ, config.SRQ = parts.PD.hw, parts.SendCQ.hw, parts.RecvCQ.hw, nil
-	config.Owner = c.Owner.String()
+	config.Owner, config.Own = c.Owner.String(), c.Owner.isStack()
 	uses := []*Object{&parts.PD.Object, &parts.SendCQ.Object, &parts.RecvCQ.Object}
 	if parts.SRQ != nil {
 		config.SRQ, uses = parts.SRQ.hw, append(uses, &parts.SRQ.Object)

@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -20,10 +21,18 @@ type Entry struct {
 	Count int       `json:"count"`
 }
 
+func (e Entry) String() string {
+	if e.Count > 1 {
+		return fmt.Sprintf("%s (%d times)", e.Text, e.Count)
+	}
+	return e.Text
+}
+
 // Log keeps the latest causes. The zero value is ready, and its user provides
 // the locking.
 type Log struct {
 	entries []Entry
+	misuses *Log
 }
 
 // Addf records a cause.
@@ -41,6 +50,24 @@ func (l *Log) Addf(format string, args ...any) {
 	}
 	l.entries = append(l.entries, e)
 }
+
+// Misusef records what a program has done wrong, apart from the causes, which cannot push it out.
+func (l *Log) Misusef(format string, args ...any) {
+	if l.misuses == nil {
+		l.misuses = new(Log)
+	}
+	l.misuses.Addf(format, args...)
+}
+
+// Blamef records a cause that is a misuse too, if that is so.
+func (l *Log) Blamef(misuse bool, format string, args ...any) {
+	if l.Addf(format, args...); misuse {
+		l.Misusef(format, args...)
+	}
+}
+
+// Misuses returns the misuses, oldest first.
+func (l *Log) Misuses() []Entry { return cmp.Or(l.misuses, new(Log)).Entries() }
 
 // Entries returns a copy of the log, oldest first.
 func (l *Log) Entries() []Entry { return append([]Entry{}, l.entries...) }

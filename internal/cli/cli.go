@@ -11,11 +11,27 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/verbena-ib/verbena/internal/control"
 )
 
 // runsCommand annotates the commands whose exit status is another program's.
 // Like env, they give 125 for failures of their own.
 const runsCommand = "runs a command"
+
+// app is what the commands share.
+type app struct {
+	name string // of a lasting fabric
+}
+
+func (a *app) ask(request control.Request) (control.Response, error) {
+	conn, err := a.dial()
+	if err != nil {
+		return control.Response{}, err
+	}
+	defer conn.Close()
+	return control.Ask(conn, request)
+}
 
 // Main runs the command line and returns the exit status.
 func Main(args []string) int {
@@ -30,13 +46,17 @@ func Main(args []string) int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(append(systemCommands(), checkCommand(), topologyCommand(), versionCommand())...)
+	a := new(app)
+	root.PersistentFlags().StringVar(&a.name, "name", "", "the lasting fabric called `NAME`")
+	root.AddCommand(append(a.systemCommands(), checkCommand(), a.topologyCommand(), versionCommand())...)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return 0
 	}
-	warn(err.Error())
+	if err.Error() != "" {
+		warn(err.Error())
+	}
 	var withStatus interface{ Status() int }
 	switch _, runs := cmd.Annotations[runsCommand]; {
 	case errors.As(err, &withStatus):

@@ -4,15 +4,14 @@ package cli
 
 import (
 	"errors"
+	"io"
 
 	"github.com/spf13/cobra"
-
-	"github.com/verbena-ib/verbena/internal/control"
 )
 
 // systemCommands has none to give: programs attach to a fabric only on Linux.
-func systemCommands() []*cobra.Command { return nil }
+func (*app) systemCommands() []*cobra.Command { return nil }
 
-func ask(control.Request) (control.Response, error) {
-	return control.Response{}, errors.New("fabrics run only on Linux; describe one with -f or --hosts")
+func (*app) dial() (io.ReadWriteCloser, error) {
+	return nil, errors.New("fabrics run only on Linux; describe one with -f or --hosts")
 }

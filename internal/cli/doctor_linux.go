@@ -46,12 +46,12 @@ func (d *diagnosis) add(name, detail string, err error, otherwise verdict) {
 	d.Checks = append(d.Checks, c)
 }
 
-func diagnose() diagnosis {
+func (a *app) diagnose() diagnosis {
 	var d diagnosis
 	release, err := launch.CheckKernel()
 	d.add("kernel", "Linux "+release, err, failed)
 	if insideFabric() {
-		response, err := ask(control.Request{Op: control.Status})
+		response, err := a.ask(control.Request{Op: control.Status})
 		d.Fabric = &response.Status
 		d.add("seccomp", "in use: this is inside a fabric, where 'verbena run' cannot be nested", err, failed)
 	} else {
@@ -91,7 +91,7 @@ func (d diagnosis) healthy() bool {
 	return !slices.ContainsFunc(d.Checks, func(c check) bool { return c.Verdict == failed })
 }
 
-func doctorCommand() *cobra.Command {
+func (a *app) doctorCommand() *cobra.Command {
 	var d diagnosis
 	return report(
 		&cobra.Command{
@@ -103,7 +103,7 @@ func doctorCommand() *cobra.Command {
 				return nil
 			},
 		},
-		func([]string) (diagnosis, error) { d = diagnose(); return d, nil },
+		func([]string) (diagnosis, error) { d = a.diagnose(); return d, nil },
 		func(w io.Writer, d diagnosis) { d.print(w) },
 	)
 }

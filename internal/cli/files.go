@@ -38,7 +38,7 @@ func checkCommand() *cobra.Command {
 	)
 }
 
-func topologyCommand() *cobra.Command {
+func (a *app) topologyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "topology [flags]",
 		Short:   "Print this fabric, or the one that the flags describe",
@@ -48,7 +48,7 @@ func topologyCommand() *cobra.Command {
 	shape := addShapeFlags(cmd)
 	format := cmd.Flags().String("format", string(render.YAML), "print `yaml`, ibnetdiscover, dot or svg")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		text, err := printed(shape, render.Format(*format))
+		text, err := a.printed(shape, render.Format(*format))
 		if err == nil {
 			_, err = cmd.OutOrStdout().Write(text)
 		}
@@ -57,9 +57,9 @@ func topologyCommand() *cobra.Command {
 	return cmd
 }
 
-func printed(shape *shapeFlags, format render.Format) ([]byte, error) {
+func (a *app) printed(shape *shapeFlags, format render.Format) ([]byte, error) {
 	if !shape.given() {
-		response, err := ask(control.Request{Op: control.Topology, Format: format})
+		response, err := a.ask(control.Request{Op: control.Topology, Format: format})
 		return response.Text, err
 	}
 	f, err := shape.description()

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/netip"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -13,41 +12,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/control"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
-
-// group returns a command that only has others below it.
-func group(name, short string, below ...*cobra.Command) *cobra.Command {
-	var names []string
-	for _, cmd := range below {
-		names = append(names, cmd.Name())
-	}
-	cmd := &cobra.Command{Use: name, Short: short, RunE: func(*cobra.Command, []string) error {
-		return fmt.Errorf("after %s comes one of %s", name, strings.Join(names, ", "))
-	}}
-	cmd.AddCommand(below...)
-	return cmd
-}
-
-// change makes a command send a request that has no answer but success.
-func change(cmd *cobra.Command, request func(args []string) (control.Request, error)) *cobra.Command {
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		r, err := request(args)
-		if err == nil {
-			_, err = ask(r)
-		}
-		return err
-	}
-	return cmd
-}
-
-// table prints rows, whose cells are split by tabs, in columns.
-func table[T any](w io.Writer, heading string, rows []T, row func(T) string) {
-	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	defer t.Flush()
-	fmt.Fprintln(t, heading)
-	for _, r := range rows {
-		fmt.Fprintln(t, row(r))
-	}
-}
 
 func some(places []string) string {
 	const most = 6
@@ -59,7 +23,7 @@ func some(places []string) string {
 	return strings.Join(places, ",")
 }
 
-func partitionCommand() *cobra.Command {
+func (a *app) partitionCommand() *cobra.Command {
 	var p cluster.Partition
 	add := &cobra.Command{
 		Use: "add NAME PKEY", Short: "Make a partition, or add members to one", Args: cobra.ExactArgs(2),
@@ -72,18 +36,18 @@ func partitionCommand() *cobra.Command {
 		Partitions []cluster.Partition `json:"partitions"`
 	}
 	return group("partition", "Change and show this fabric's partitions",
-		change(add, func(args []string) (r control.Request, err error) {
+		a.change(add, func(args []string) (r control.Request, err error) {
 			p.Name = args[0]
 			p.PKey, err = ib.ParsePKey(args[1])
 			return control.Request{Op: control.AddPartition, Partition: p}, err
 		}),
-		change(&cobra.Command{Use: "remove NAME [PLACE...]", Short: "End a partition, or some of its memberships", Args: cobra.MinimumNArgs(1)},
+		a.change(&cobra.Command{Use: "remove NAME [PLACE...]", Short: "End a partition, or some of its memberships", Args: cobra.MinimumNArgs(1)},
 			func(args []string) (control.Request, error) {
 				return control.Request{Op: control.RemovePartition, Partition: cluster.Partition{Name: args[0]}, Places: append([]string(nil), args[1:]...)}, nil
 			}),
 		report(&cobra.Command{Use: "list", Short: "Show the partitions", Args: cobra.NoArgs},
 			func([]string) (partitions, error) {
-				response, err := ask(control.Request{Op: control.ListPartitions})
+				response, err := a.ask(control.Request{Op: control.ListPartitions})
 				return partitions{response.Partitions}, err
 			},
 			func(w io.Writer, all partitions) {
@@ -94,7 +58,7 @@ func partitionCommand() *cobra.Command {
 	)
 }
 
-func ipoibCommand() *cobra.Command {
+func (a *app) ipoibCommand() *cobra.Command {
 	add := &cobra.Command{
 		Use: "add PLACE PKEY", Short: "Give a port a child interface, such as ib0.8010", Args: cobra.ExactArgs(2),
 		Example: "  verbena ipoib add node1/hca0 0x10 --address 10.1.0.1/24",
@@ -118,11 +82,11 @@ func ipoibCommand() *cobra.Command {
 		Interfaces []control.Interface `json:"interfaces"`
 	}
 	return group("ipoib", "Change and show this fabric's IPoIB interfaces",
-		change(add, child(control.AddInterface)),
-		change(&cobra.Command{Use: "remove PLACE PKEY", Short: "Remove a child interface", Args: cobra.ExactArgs(2)}, child(control.RemoveInterface)),
+		a.change(add, child(control.AddInterface)),
+		a.change(&cobra.Command{Use: "remove PLACE PKEY", Short: "Remove a child interface", Args: cobra.ExactArgs(2)}, child(control.RemoveInterface)),
 		report(&cobra.Command{Use: "list [PLACE]", Short: "Show the interfaces", Args: cobra.MaximumNArgs(1)},
 			func(args []string) (interfaces, error) {
-				response, err := ask(control.Request{Op: control.ListInterfaces, Place: append(args, "")[0]})
+				response, err := a.ask(control.Request{Op: control.ListInterfaces, Place: append(args, "")[0]})
 				return interfaces{response.Interfaces}, err
 			},
 			func(w io.Writer, all interfaces) {

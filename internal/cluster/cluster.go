@@ -2,6 +2,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -22,6 +23,10 @@ import (
 type Options struct {
 	// NoManager leaves the ports in Initializing until a program manages them.
 	NoManager bool
+	// Seed decides which packets impaired links harm.
+	Seed uint64
+	// Tap, if set, sees the packets from the first on.
+	Tap *fabric.Tap
 	// StackOf, if set, returns a host's IP stack, which then gets IPoIB interfaces.
 	StackOf func(*fabric.Network, *access.Host) (ipoib.Stack, error)
 }
@@ -37,12 +42,16 @@ type Cluster struct {
 	IPoIB             *ipoib.Layer // nil without stacks
 	Manager           *sm.Manager  // nil with NoManager
 
-	numbers     hca.Numbers
-	positions   map[*fabric.Port]position
-	interfaces  map[*fabric.Port][]ipoib.Config
-	managerPort *fabric.Port
-	byAddress   map[*access.Host]*rdmacm.Host
-	managed     *access.Host // the switch that the manager runs on, if it runs on one
+	numbers        hca.Numbers
+	positions      map[*fabric.Port]position
+	interfaces     map[*fabric.Port][]ipoib.Config
+	slots          [][]slot // by host
+	seed, impaired uint64
+	failures       []*failure
+	armed          []slot
+	managerPort    *fabric.Port
+	byAddress      map[*access.Host]*rdmacm.Host
+	managed        *access.Host // the switch that the manager runs on, if it runs on one
 }
 
 // Start builds a fabric and has the subnet manager bring it up. Ports that the
@@ -53,6 +62,10 @@ func Start(ctx context.Context, description *topology.Fabric, options Options) (
 	var err error
 	if c.Net.Do(func() { err = c.build(description, options) }); err == nil {
 		err = c.Settled(ctx)
+	}
+	if err == nil && description.Faults != nil {
+		c.Net.Do(func() { err = c.schedule(description.Faults) })
+		err = cmp.Or(err, c.Settled(ctx))
 	}
 	if err != nil {
 		c.Close()
@@ -88,6 +101,9 @@ func (c *Cluster) ByAddress(h *access.Host) *rdmacm.Host {
 }
 
 func (c *Cluster) build(description *topology.Fabric, options Options) error {
+	if c.seed = options.Seed; options.Tap != nil {
+		c.Net.AddTap(options.Tap)
+	}
 	nodes := map[*topology.Node]*hca.Adapter{}
 	newNode := func(n *topology.Node, name string) *hca.Adapter {
 		spec := fabric.NodeSpec{Name: name, Identity: n.Identity, Port0: fabric.PortSpec(n.Port0)}
@@ -118,8 +134,9 @@ func (c *Cluster) build(description *topology.Fabric, options Options) error {
 	}
 	for _, h := range description.Hosts {
 		host := access.NewHost(h.Name, clients...)
-		c.Hosts = append(c.Hosts, host)
+		c.Hosts, c.slots = append(c.Hosts, host), append(c.slots, nil)
 		for _, a := range h.Adapters {
+			c.slots[len(c.slots)-1] = append(c.slots[len(c.slots)-1], slot{host, a.Name, nodes[a]})
 			if _, err := host.Add(a.Name, nodes[a]); err != nil {
 				return err
 			}

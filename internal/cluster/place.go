@@ -2,9 +2,9 @@ package cluster
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
@@ -12,24 +12,28 @@ import (
 // HostIndex returns the position in Hosts of the host with a name, or with an
 // adapter or port of a GUID.
 func (c *Cluster) HostIndex(name string) (int, error) {
-	var names []string
-	for i, h := range c.Hosts {
-		if h.Name == name {
-			return i, nil
-		}
-		names = append(names, h.Name)
+	names := c.hostNames()
+	if i := slices.Index(names, name); i >= 0 {
+		return i, nil
 	}
-	for i, h := range c.Hosts {
-		if len(match(portsOf(h), name, byGUID)) > 0 {
+	for i, slots := range c.slots {
+		if len(match(portsOf(slots), name, byGUID)) > 0 {
 			return i, nil
 		}
 	}
 	return 0, fmt.Errorf("there is no host %q; the hosts are %s", name, choices(names))
 }
 
-func portsOf(h *access.Host) (ports []*fabric.Port) {
-	for _, d := range h.Devices() {
-		ports = append(ports, d.Adapter.Node.EndPorts()...)
+func (c *Cluster) hostNames() (names []string) {
+	for _, h := range c.Hosts {
+		names = append(names, h.Name)
+	}
+	return names
+}
+
+func portsOf(slots []slot) (ports []*fabric.Port) {
+	for _, s := range slots {
+		ports = append(ports, s.adapter.Node.EndPorts()...)
 	}
 	return ports
 }
@@ -38,8 +42,8 @@ func portsOf(h *access.Host) (ports []*fabric.Port) {
 // SWITCH, SWITCH/PORT or a GUID. The empty place has every adapter's ports.
 func (c *Cluster) Ports(place string) ([]*fabric.Port, error) {
 	var all []*fabric.Port
-	for _, h := range c.Hosts {
-		all = append(all, portsOf(h)...)
+	for _, slots := range c.slots {
+		all = append(all, portsOf(slots)...)
 	}
 	if place == "" {
 		return all, nil

@@ -3,18 +3,20 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/fault"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/ipoib"
 	"github.com/verbena-ib/verbena/internal/render"
@@ -30,6 +32,9 @@ const (
 	Why      Op = "why"
 	Status   Op = "status"
 	Topology Op = "topology"
+	Objects  Op = "objects"
+	Capture  Op = "capture"
+	Apply    Op = "fault"
 
 	AddPartition    Op = "add partition"
 	RemovePartition Op = "remove partition"
@@ -39,11 +44,17 @@ const (
 	ListInterfaces  Op = "list interfaces"
 )
 
+func (op Op) changes() bool {
+	return op == Apply || op == AddPartition || op == RemovePartition || op == AddInterface
+}
+
 // Request is a question to a fabric.
 type Request struct {
 	Op        Op
 	Place     string
 	Format    render.Format
+	Since     time.Time // of causes
+	Fault     fault.Settings
 	Places    []string
 	Partition cluster.Partition
 	Interface ipoib.Config
@@ -60,20 +71,25 @@ type Response struct {
 	Namespaces []string // of the host
 	Partitions []cluster.Partition
 	Interfaces []Interface
+	Holdings   []cluster.Holding
 }
 
 // Port is a line of `verbena stat`.
 type Port struct {
-	Place    string     `json:"place"`
-	NodeGUID ib.GUID    `json:"node_guid"`
-	PortGUID ib.GUID    `json:"port_guid"`
-	LID      ib.LID     `json:"lid"`
-	SMLID    ib.LID     `json:"sm_lid"`
-	State    string     `json:"state"`
-	Physical string     `json:"physical_state"`
-	Rate     string     `json:"rate"`
-	Gbps     float64    `json:"gbps"`
-	Peer     string     `json:"peer"` // the place of the cable's other end, if any
+	Place    string  `json:"place"`
+	NodeGUID ib.GUID `json:"node_guid"`
+	PortGUID ib.GUID `json:"port_guid"`
+	LID      ib.LID  `json:"lid"`
+	SMLID    ib.LID  `json:"sm_lid"`
+	State    string  `json:"state"`
+	Physical string  `json:"physical_state"`
+	Rate     string  `json:"rate"`
+	Gbps     float64 `json:"gbps"`
+	Peer     string  `json:"peer"` // the place of the cable's other end, if any
+	// Present is false for an adapter that is disabled, and for a switch that is down.
+	Present  bool       `json:"present"`
+	Sent     uint64     `json:"sent_bytes"`
+	Received uint64     `json:"received_bytes"`
 	IPv4     netip.Addr `json:"ipv4"`
 	IPv6     netip.Addr `json:"ipv6"`
 }
@@ -83,26 +99,49 @@ type FabricStatus struct {
 	Direct         bool   `json:"direct"`
 	DirectMessages uint64 `json:"direct_messages"`
 	// Objects counts what programs hold on all adapters: PDs, regions, queues and so on.
-	Objects int `json:"objects"`
+	Objects    int  `json:"objects"`
+	PID        int  `json:"pid"`
+	Hosts      int  `json:"hosts"`
+	Namespaces bool `json:"netns"`
 }
 
 // Ask sends a request and returns its response.
-func Ask(conn io.ReadWriter, request Request) (response Response, err error) {
-	if err = json.NewEncoder(conn).Encode(request); err == nil {
-		err = json.NewDecoder(conn).Decode(&response)
-	}
-	switch {
-	case err != nil:
-		return response, fmt.Errorf("the fabric did not answer: %w", err)
-	case response.Error != "":
-		return response, errors.New(response.Error)
-	}
-	return response, nil
+func Ask(conn io.ReadWriter, request Request) (Response, error) {
+	response, _, err := exchange(conn, request)
+	return response, err
 }
+
+// Stream sends a request whose response is followed by bytes, and returns those.
+func Stream(conn io.ReadWriter, request Request) (io.Reader, error) {
+	_, rest, err := exchange(conn, request)
+	return rest, err
+}
+
+func exchange(conn io.ReadWriter, request Request) (response Response, rest io.Reader, err error) {
+	decoder := json.NewDecoder(conn)
+	text, err := json.Marshal(request)
+	if err == nil {
+		_, err = conn.Write(text)
+	}
+	if err == nil {
+		err = decoder.Decode(&response)
+	}
+	if err != nil {
+		err = fmt.Errorf("the fabric did not answer: %w", err)
+	} else if response.Error != "" {
+		err = errors.New(response.Error)
+	}
+	return response, io.MultiReader(decoder.Buffered(), conn), err
+}
+
+// errStreamed says that a request has had its response.
+var errStreamed = errors.New("the response has been sent")
 
 // Server answers requests about a cluster.
 type Server struct {
 	Cluster *cluster.Cluster
+	// CatchUp has the cluster learn of what programs have closed. It runs under the Loop.
+	CatchUp func()
 	// Status fills in what the cluster does not know. It runs under the Loop.
 	Status func() FabricStatus
 	// Namespaces returns the paths of a host's.
@@ -116,9 +155,20 @@ func (s *Server) Serve(conn io.ReadWriteCloser) {
 	var request Request
 	var response Response
 	err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&request)
-	if err == nil {
-		s.Cluster.Net.Do(func() { response, err = s.answer(request) })
-		err = cmp.Or(err, s.Cluster.Settled(context.Background()))
+	switch {
+	case err != nil:
+	case request.Op == Capture:
+		if err = s.capture(conn, request.Place); errors.Is(err, errStreamed) {
+			return
+		}
+	default:
+		s.Cluster.Net.Do(func() {
+			s.CatchUp()
+			response, err = s.answer(request)
+		})
+		if err == nil && request.Op.changes() {
+			err = s.Cluster.Settled(context.Background())
+		}
 	}
 	if err != nil {
 		response.Error = err.Error()
@@ -152,10 +202,18 @@ func (s *Server) answer(request Request) (r Response, err error) {
 	case Topology:
 		r.Text, err = render.Fabric(c.Describe(), request.Format)
 	case Why:
-		r.Causes = c.Net.Causes.Entries()
+		r.Causes = slices.DeleteFunc(c.Net.Causes.Entries(), func(e cause.Entry) bool { return !e.Time.After(request.Since) })
+	case Objects:
+		r.Holdings, err = c.Holdings(request.Place)
+	case Apply:
+		var f fault.Fault
+		if f, err = fault.Parse(request.Fault); err == nil {
+			err = c.Apply(f)
+		}
 	case Status:
 		c.Net.RecallShortcuts()
 		r.Status = s.Status()
+		r.Status.Hosts = len(c.Hosts)
 		for _, h := range c.Hosts {
 			for _, d := range h.Devices() {
 				r.Status.Objects += d.Objects()
@@ -173,6 +231,8 @@ func describe(p *fabric.Port) Port {
 		Place: p.String(), NodeGUID: p.Node.GUID, PortGUID: end.GUID, LID: end.Settings().LID, SMLID: end.Settings().SMLID,
 		State: p.Settings().State.String(), Physical: p.Phys().String(), Rate: p.Rate().String(), Gbps: p.Rate().Gbps(),
 	}
+	counters := p.Counters()
+	port.Present, port.Sent, port.Received = !p.Node.Off(), 4*counters[ib.SentWords], 4*counters[ib.ReceivedWords]
 	if peer := p.Peer(); peer != nil {
 		port.Peer = peer.String()
 	}

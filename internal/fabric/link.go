@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -24,6 +25,7 @@ func (c *cable) Carry(p *Packet) { (*Port)(c).arrive(p) }
 type Impairment struct {
 	Loss, Corrupt, Duplicate, Reorder float64
 	Delay                             time.Duration
+	BitsPerSecond                     float64    // 0 is no limit
 	Rand                              *rand.Rand // needed if any chance is set
 }
 
@@ -40,14 +42,15 @@ func (p *Port) Impair(faults Impairment) {
 	if faults == (Impairment{}) {
 		p.link = (*cable)(p.peer)
 	} else {
-		p.link = &faultyLink{faults, p.peer}
+		p.link = &faultyLink{Impairment: faults, to: p.peer}
 	}
 }
 
 // faultyLink carries single packets, as bytes.
 type faultyLink struct {
 	Impairment
-	to *Port
+	to   *Port
+	busy time.Time // until when
 }
 
 func (l *faultyLink) happens(chance float64) bool { return chance > 0 && l.Rand.Float64() < chance }
@@ -60,6 +63,7 @@ func (l *faultyLink) Carry(burst *Packet) {
 		}
 		if l.happens(l.Loss) {
 			l.to.Node.Net.Causes.Addf("the faulty link to %v lost a packet", l.to)
+			burst.Remark = fmt.Sprintf("the faulty link to %v lost it", l.to)
 			continue
 		}
 		frame := p.Encode(payload)
@@ -75,6 +79,16 @@ func (l *faultyLink) Carry(burst *Packet) {
 
 func (l *faultyLink) schedule(frame []byte, hops int) {
 	delay := l.Delay
+	if l.BitsPerSecond > 0 {
+		const longestQueue = time.Second
+		wait := max(0, time.Until(l.busy))
+		if wait > longestQueue {
+			l.to.Node.Net.Causes.Addf("the slow link to %v dropped a packet that had waited too long", l.to)
+			return
+		}
+		wait += time.Duration(float64(8*len(frame)) / l.BitsPerSecond * float64(time.Second))
+		l.busy, delay = time.Now().Add(wait), delay+wait
+	}
 	if l.happens(l.Reorder) {
 		delay += reorderDelay
 	}
@@ -92,5 +106,5 @@ func (l *faultyLink) deliver(frame []byte, hops int) {
 		l.to.Node.Net.Causes.Addf("%v dropped a damaged packet: %v", l.to, err)
 		return
 	}
-	l.to.arrive(&Packet{Headers: headers, Payload: mem.Bytes(payload), MTU: MTUCap, hops: hops})
+	l.to.arrive(&Packet{Headers: headers, Payload: mem.Bytes(payload), MTU: MTUCap, seen: true, hops: hops})
 }

@@ -20,11 +20,9 @@ type Network struct {
 	Causes cause.Log
 	Copier mem.Copier
 
+	taps      []*Tap
 	shortcuts map[Shortcut]struct{}
 }
-
-// Watched reports whether anyone looks at the packets on the cables.
-func (n *Network) Watched() bool { return false }
 
 // Endpoint is what a node's packets are delivered to: an adapter, or the
 // management side of a switch.
@@ -108,6 +106,7 @@ func (n *Node) EndPorts() []*Port {
 
 // Dropf records why a port dropped a packet.
 func (p *Port) Dropf(pkt *Packet, format string, args ...any) {
-	p.Node.Net.Causes.Addf("%v dropped a packet from LID %d to LID %d, QP %v: %s",
-		p, pkt.SLID, pkt.DLID, pkt.DestQP, fmt.Sprintf(format, args...))
+	why := fmt.Sprintf(format, args...)
+	p.Node.Net.Causes.Addf("%v dropped a packet from LID %d to LID %d, QP %v: %s", p, pkt.SLID, pkt.DLID, pkt.DestQP, why)
+	pkt.Remark = fmt.Sprintf("%v dropped it: %s", p, why)
 }

@@ -35,10 +35,10 @@ type Route []*Port
 
 // Trace follows the way that data packets of an MTU and a P_Key would take from an
 // adapter's port to a LID, and appends it to route. It returns the adapter's
-// port that they would reach, or nil unless all would get there unharmed, at
+// port that they would reach, or nil unless all would get there unharmed, unseen, at
 // once and within this process.
 func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *Port) {
-	for out, hops := p, 0; out != nil && hops <= maxHops; hops++ {
+	for out, hops := p, 0; out != nil && hops <= maxHops && !p.Node.Net.Watched(); hops++ {
 		if out.refusal(0, mtu.Bytes()) != "" || !out.letsOut(key) {
 			break
 		}

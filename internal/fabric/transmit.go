@@ -13,6 +13,7 @@ func (p *Port) Send(pkt *Packet) {
 	case p.Num == 0:
 		p.Node.Switch.forward(p, pkt)
 	case p.Owns(pkt.DLID) && p.refusal(pkt.VL, pkt.largest()) == "":
+		p.show(pkt)
 		p.Node.Endpoint.Receive(p, pkt)
 	default:
 		p.Transmit(pkt)
@@ -43,6 +44,7 @@ func (p *Port) Transmit(pkt *Packet) {
 		return
 	}
 	p.count(ib.SentWords, traffic, pkt.DLID)
+	p.show(pkt)
 	p.link.Carry(pkt)
 }
 
@@ -94,6 +96,7 @@ func (p *Port) arrive(pkt *Packet) {
 		return
 	}
 	p.count(ib.ReceivedWords, pkt.traffic(), pkt.DLID)
+	p.show(pkt)
 	switch {
 	case pkt.VL != wire.ManagementVL && !p.letsIn(pkt.PKey):
 		p.confine(pkt, ib.ReceiveConstraintErrors)

@@ -16,6 +16,7 @@ import (
 // value comes round again only after 2^24 others. The zero value is ready.
 type Numbers struct {
 	qp, key, pd uint32
+	adapters    []*Adapter // so that causes can say whose a number is
 }
 
 // next returns the next 24-bit number that is free and has no special meaning.
@@ -48,6 +49,7 @@ type Adapter struct {
 	agent   *sma.Agent
 	qps     map[qpAddress]*QP
 	keys    map[KeySlot]*window
+	doom    func(*QP) Status // may be nil
 	groups  map[ib.GID][]*QP
 
 	// A request may cause a response before it returns, but nothing nests
@@ -77,11 +79,21 @@ func New(node *fabric.Node, numbers *Numbers) *Adapter {
 		qps: map[qpAddress]*QP{}, keys: map[KeySlot]*window{},
 	}
 	a.agent = sma.New(node, a.deliver, func(port *fabric.Port) { a.raise(EventReregister, port) })
-	node.Endpoint = a
+	node.Endpoint, numbers.adapters = a, append(numbers.adapters, a)
 	return a
 }
 
 func (a *Adapter) String() string { return a.Node.Name }
+
+// elsewhere returns words that name another adapter which has something, if one has.
+func (a *Adapter) elsewhere(has func(*Adapter) bool) string {
+	for _, other := range a.numbers.adapters {
+		if other != a && has(other) {
+			return "; that is one of " + other.String()
+		}
+	}
+	return ""
+}
 
 // NewPD returns an unused PD number.
 func (a *Adapter) NewPD() PD {
@@ -153,6 +165,6 @@ func (a *Adapter) deliver(in *fabric.Port, p *fabric.Packet) {
 	if qp := a.qps[addressOf(p.DestQP, port.Num)]; qp != nil {
 		qp.receive(port, p)
 	} else {
-		in.Dropf(p, "%v has no such QP", a)
+		in.Dropf(p, "%v has no such QP%s", a, a.elsewhere(func(other *Adapter) bool { return other.QP(p.DestQP) != nil }))
 	}
 }

@@ -21,6 +21,7 @@ func (qp *QP) handleResponse(p *fabric.Packet) {
 	if p.Op == wire.Acknowledge && p.Syndrome.IsACK() {
 		at++
 	}
+	r.remark = p.Remark
 	wait, isRNR := p.Syndrome.RNRTimer()
 	switch {
 	case !qp.acknowledge(at):

@@ -90,7 +90,7 @@ func (qp *QP) peer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route) {
 func (qp *QP) Offer() *Lease {
 	r := &qp.req
 	if qp.transport == wire.UD || qp.attr.State != RTS || qp.outbound != nil || qp.attr.Migration == Rearm ||
-		r.started.count > 0 || r.paused || r.placed || qp.config.SendCQ.overrun {
+		r.started.count > 0 || r.paused || r.placed || qp.config.SendCQ.overrun || qp.adapter.doom != nil {
 		return nil
 	}
 	var h wire.Headers

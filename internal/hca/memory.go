@@ -104,7 +104,10 @@ func (a *Adapter) addKey(w *window) {
 func (a *Adapter) lookup(key ib.Key, pd PD) (*window, error) {
 	switch w := a.keys[SlotOf(key)]; {
 	case w == nil || w.key != key:
-		return nil, fmt.Errorf("%v has no key %v", a, key)
+		return nil, fmt.Errorf("%v has no key %v%s", a, key, a.elsewhere(func(other *Adapter) bool {
+			w := other.keys[SlotOf(key)]
+			return w != nil && w.key == key
+		}))
 	case w.PD != pd:
 		return nil, fmt.Errorf("%v is in another PD", w)
 	default:

@@ -40,6 +40,7 @@ type QPConfig struct {
 	SignalAll      bool
 	Port           ib.PortNum // for SMI and GSI
 	Owner          string     // names the QP's user in causes
+	Own            bool       // it is the stack's own, and no program's
 	OnEvent        Handler
 }
 
@@ -212,7 +213,7 @@ func (t *qpTask) Run() {
 	switch qp.attr.State {
 	case Reset, Init, RTR:
 		if qp.discardSends() > 0 {
-			qp.causef("%v discarded a send request that was posted in state %v", qp, qp.attr.State)
+			qp.adapter.net.Causes.Blamef(true, "%v discarded a send request that was posted in state %v", qp, qp.attr.State)
 		}
 	case RTS, SQD:
 		qp.runSends()

@@ -92,7 +92,7 @@ const (
 	EventLIDChange
 	EventPKeyChange
 	EventSMChange
-	_
+	EventSRQError
 	EventSRQLimit
 	EventLastWQE
 	EventReregister

@@ -1,6 +1,7 @@
 package hca
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -37,6 +38,7 @@ type wqe struct {
 
 // requester is the sending half of a QP. Always acked <= sent <= end.
 type requester struct {
+	remark  string    // on the last packet, by whoever dropped or refused it
 	started ring[wqe] // mirrors the head of the send queue
 	cursor  int       // no request before this one has packets left to send
 	acked   sequence  // the oldest packet not acknowledged
@@ -169,6 +171,11 @@ func (qp *QP) checkSend(w *wqe) (Status, error) {
 	if w.isInline() {
 		length = uint64(len(w.Inline))
 	}
+	if doom := qp.adapter.doom; doom != nil {
+		if status := doom(qp); status != Success {
+			return status, errAskedFor
+		}
+	}
 	switch {
 	case w.Malformed != nil:
 		return LocalQPOp, w.Malformed
@@ -248,7 +255,9 @@ func (qp *QP) transmit(w *wqe) {
 		if qp.transport == wire.UD {
 			qp.sendDatagram(w, p)
 		} else {
+			r.remark = ""
 			qp.port().Send(p)
+			r.remark = cmp.Or(p.Remark, r.remark)
 		}
 		err = p.Unreadable
 	}
@@ -261,7 +270,11 @@ func (qp *QP) transmit(w *wqe) {
 
 // failSend records a request's error, which is reported once all before it are.
 func (qp *QP) failSend(w *wqe, status Status, why error) {
-	qp.causef("%v on %v failed with %v: %v", w.Op, qp, status, why)
+	if remark := qp.req.remark; remark != "" && status >= RemoteInvalid && status <= RetryExceeded {
+		why = fmt.Errorf("%w: %s", why, remark)
+	}
+	misuse := status < RetryExceeded && !errors.Is(why, errAskedFor) && !qp.config.Own
+	qp.adapter.net.Causes.Blamef(misuse, "%v on %v failed with %v: %v", w.Op, qp, status, why)
 	w.done, w.status, qp.req.halted = true, status, true
 }
 

@@ -11,6 +11,7 @@ import (
 
 // responder is the receiving half of a QP.
 type responder struct {
+	remark      string // for the NAK that ends the connection
 	expected    ib.PSN
 	msn         uint32
 	naked       bool // a NAK for the expected PSN is out, so later ones get none
@@ -135,6 +136,7 @@ func (qp *QP) refuse(p *fabric.Packet, f *fault) {
 		qp.completeRecv(&WC{Status: f.status}, false)
 	}
 	if qp.typ == RC {
+		qp.resp.remark = fmt.Sprintf("%v on %v", f.why, qp.adapter)
 		qp.acknowledgeWith(f.nak, p.PSN.Add(f.after))
 	}
 	qp.enterError()
@@ -326,6 +328,6 @@ func (qp *QP) newResponse(op wire.Operation, psn ib.PSN) *fabric.Packet {
 
 func (qp *QP) acknowledgeWith(s wire.Syndrome, psn ib.PSN) {
 	p := qp.newResponse(wire.Acknowledge, psn)
-	p.Syndrome = s
+	p.Syndrome, p.Remark = s, qp.resp.remark
 	qp.port().Send(p)
 }

@@ -117,11 +117,15 @@ const (
 	Flushed          Status = 5
 	BindError        Status = 6
 	BadResponse      Status = 7
+	LocalAccess      Status = 8
 	RemoteInvalid    Status = 9
 	RemoteAccess     Status = 10
 	RemoteOp         Status = 11
 	RetryExceeded    Status = 12
 	RNRRetryExceeded Status = 13
+	Fatal            Status = 19
+	ResponseTimeout  Status = 20
+	GeneralError     Status = 21
 )
 
 func (s Status) String() string {
@@ -130,6 +134,7 @@ func (s Status) String() string {
 		Flushed: "WR_FLUSH_ERR", BindError: "MW_BIND_ERR", BadResponse: "BAD_RESP_ERR",
 		RemoteInvalid: "REM_INV_REQ_ERR", RemoteAccess: "REM_ACCESS_ERR", RemoteOp: "REM_OP_ERR",
 		RetryExceeded: "RETRY_EXC_ERR", RNRRetryExceeded: "RNR_RETRY_EXC_ERR",
+		LocalAccess: "LOC_ACCESS_ERR", Fatal: "FATAL_ERR", ResponseTimeout: "RESP_TIMEOUT_ERR", GeneralError: "GENERAL_ERR",
 	}[s]
 }
 

@@ -129,7 +129,7 @@ func TestAFailedStartLeavesNothing(t *testing.T) {
 			calls := 0
 			r.Change(func() {
 				var added *access.Device
-				d.Host.Fault = func(on *access.Device, _ string) error {
+				d.Host.Fault = func(on *access.Device, _ access.Owner, _ string) error {
 					if added, calls = on, calls+1; calls == step {
 						return syscall.ENOMEM
 					}

@@ -57,6 +57,9 @@ func NewHost(h *access.Host, net *fabric.Network, cm *ibcm.Layer, sa *saclient.L
 	return &Host{Host: h, Network: network, net: net, cm: cm, sa: sa}
 }
 
+// Net returns the host's fabric.
+func (h *Host) Net() *fabric.Network { return h.net }
+
 // FirstActive returns the first port that is active, in the partition of its first key.
 func FirstActive(h *access.Host) (Interface, bool) {
 	return findPort(h, func(p *fabric.Port) bool { return p.Settings().State == ib.PortActive })

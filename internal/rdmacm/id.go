@@ -137,7 +137,7 @@ func (id *ID) raise(e Event) {
 func (id *ID) need(op string, states ...State) error {
 	switch {
 	case slices.Contains(states, id.state):
-		return nil
+		return id.host.Check(id.Device, id.owner, op)
 	case id.state == removed:
 		return cause.Refuse(op, syscall.ENXIO, "%v has been removed", id.Device)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/verbena-ib/verbena/internal/fault"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/partition"
 	"github.com/verbena-ib/verbena/internal/topology"
@@ -26,11 +27,12 @@ type (
 	yamlFile struct {
 		Version    int
 		Hosts      []yamlHost
-		Switches   []yamlNode      `yaml:",omitempty"`
-		Routers    []yamlNode      `yaml:",omitempty"`
-		Cables     []yamlCable     `yaml:",omitempty"`
-		Partitions []yamlPartition `yaml:",omitempty"`
-		IPoIB      []yamlInterface `yaml:",omitempty"`
+		Switches   []yamlNode       `yaml:",omitempty"`
+		Routers    []yamlNode       `yaml:",omitempty"`
+		Cables     []yamlCable      `yaml:",omitempty"`
+		Partitions []yamlPartition  `yaml:",omitempty"`
+		IPoIB      []yamlInterface  `yaml:",omitempty"`
+		Faults     []fault.Settings `yaml:",omitempty"`
 	}
 	yamlPartition struct {
 		Name                string
@@ -155,6 +157,9 @@ func writeYAML(b *bytes.Buffer, f *topology.Fabric) error {
 	file.Partitions = yamlPartitions(f.Partitions)
 	for _, i := range f.Interfaces {
 		file.IPoIB = append(file.IPoIB, yamlInterface{place(i.Port), hex(i.PKey), map[bool]string{true: "connected"}[i.Connected], i.Addresses})
+	}
+	for _, f := range f.Faults {
+		file.Faults = append(file.Faults, f.Settings)
 	}
 	encoder := yaml.NewEncoder(b)
 	encoder.SetIndent(2)

@@ -60,20 +60,28 @@ type Manager struct {
 // Start runs a manager on a port of a device, until that is removed.
 func Start(d *access.Device, port *mad.Port, policy partition.Policy) (*Manager, error) {
 	m := &Manager{net: port.Node.Net, port: port, policy: policy, groups: map[ib.LID]bool{}, lids: map[ib.GUID]ib.LID{}}
-	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.again, m.poll = m.net.NewTimer(m.Sweep), m.net.NewTimer(func() { m.schedule(pollJob) })
-	m.state = wire.SMDiscovering
+	return m, m.Restart(d, port)
+}
+
+// Restart runs the manager again, on its adapter that has been removed and has come back.
+func (m *Manager) Restart(d *access.Device, port *mad.Port) error {
+	if m.idle != nil {
+		return fmt.Errorf("the subnet manager on %v has yet to stop; try again", d)
+	}
+	m.port, m.last, m.rivals, m.state = port, nil, nil, wire.SMDiscovering
+	m.ctx, m.stop = context.WithCancel(context.Background())
 	ctx, err := d.Open(access.Owner{Client: "subnet manager"}, hca.Local{}, m.portEvent)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := m.register(ctx); err != nil {
 		ctx.Close()
-		return nil, err
+		return err
 	}
 	port.Reside(m.displace)
 	m.Sweep()
-	return m, nil
+	return nil
 }
 
 func (m *Manager) register(ctx *access.Context) error {

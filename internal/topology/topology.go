@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/verbena-ib/verbena/internal/fault"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/partition"
 )
@@ -29,6 +30,7 @@ type Fabric struct {
 	// Partitions is nil for an open fabric.
 	Partitions partition.Policy
 	Interfaces []Interface
+	Faults     []fault.Fault
 	// Warnings are the oddities in its file that did not keep it from loading.
 	Warnings []string
 }

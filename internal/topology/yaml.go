@@ -40,7 +40,7 @@ func parseYAML(data []byte) (*Fabric, *Error) {
 		return nil, p.err
 	}
 	p.checkVersion(root)
-	top := p.fields(root, "a fabric file", "version", "rate", "hosts", "switches", "routers", "cables", "partitions", "ipoib")
+	top := p.fields(root, "a fabric file", "version", "rate", "hosts", "switches", "routers", "cables", "partitions", "ipoib", "faults")
 	p.rate = p.rateOr(top["rate"], ib.DefaultRate())
 	for _, n := range p.list(top["hosts"], "hosts") {
 		p.host(n)
@@ -66,6 +66,9 @@ func parseYAML(data []byte) (*Fabric, *Error) {
 	}
 	for _, n := range p.list(top["ipoib"], "ipoib") {
 		p.ipoib(n)
+	}
+	for _, n := range p.list(top["faults"], "faults") {
+		p.fault(n)
 	}
 	return &p.fabric, p.err
 }

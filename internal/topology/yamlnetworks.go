@@ -1,6 +1,6 @@
 package topology
 
-// This file reads a YAML file's partitions and IPoIB interfaces, once all ports have their GUIDs.
+// This file reads a YAML file's partitions, IPoIB interfaces and faults, once all ports have their GUIDs.
 
 import (
 	"net/netip"
@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/verbena-ib/verbena/internal/fault"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/partition"
 )
@@ -112,4 +113,21 @@ func (p *parser) ipoib(n *yaml.Node) {
 		}
 	}
 	p.fabric.Interfaces = append(p.fabric.Interfaces, i)
+}
+
+func (p *parser) fault(n *yaml.Node) {
+	fields, settings := p.fields(n, "a fault", fault.Keys()...), fault.Settings{}
+	for key, value := range fields {
+		settings[key] = p.text(value, key)
+	}
+	f, err := fault.Parse(settings)
+	if err != nil {
+		p.failf(n, "%v", err)
+	}
+	if _, isNode := p.nodes[f.Place]; f.Place != "" && !isNode && p.hosts[f.Place] == nil {
+		if _, err := p.find(f.Place); err != nil {
+			p.failf(fields["place"], "%v", err)
+		}
+	}
+	p.fabric.Faults = append(p.fabric.Faults, f)
 }

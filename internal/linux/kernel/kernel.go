@@ -27,7 +27,8 @@ const ControlPath = "/dev/infiniband/.verbena"
 // Config is what a Kernel serves.
 type Config struct {
 	Cluster    *cluster.Cluster
-	Host       int // of processes that have no label
+	Host       int    // of processes that have no label
+	Dir        string // for temporary files, if not the usual one
 	Direct     bool
 	Namespaces *netns.Hosts // nil unless the hosts have their own
 	// Control takes the fabric's end of each socket that is opened at ControlPath.
@@ -42,6 +43,7 @@ type Kernel struct {
 	Uverbs   *uverbs.Server
 	Closings *closings.Watcher
 
+	lifeline lifeline
 	streams  *stream.Server
 	cm       ucma.Server
 	backing  sysfs.Backing
@@ -55,7 +57,7 @@ func New(config Config) *Kernel {
 	net := config.Cluster.Net
 	watcher := closings.New(&net.Loop)
 	k := &Kernel{
-		Config: config, Closings: watcher, netlink: -1,
+		Config: config, Closings: watcher, backing: sysfs.Backing{Parent: config.Dir}, netlink: -1,
 		Uverbs: uverbs.NewServer(net, watcher, config.Direct), streams: stream.NewServer(net, watcher),
 	}
 	k.cm.DeviceOf = k.streams.DeviceOf

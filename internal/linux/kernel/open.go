@@ -23,6 +23,7 @@ func (k *Kernel) open(call *trap.Call, t target) {
 		}
 	}
 	if t.device != nil && flags&unix.O_DIRECTORY == 0 {
+		k.lifeline.tie(call)
 		k.Cluster.Net.Do(func() { k.openDevice(call, t.host, t.device, int(flags)) })
 	} else {
 		call.Return(k.openFile(call, t, int(flags)))

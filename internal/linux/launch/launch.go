@@ -59,9 +59,8 @@ func Exec(argv, env []string) error {
 // handle. When the command has ended, it ends those that are left. prepare runs
 // on the thread that the command is started from.
 func Run(argv, env []string, prepare func() error, handle func(*trap.Call)) (unix.WaitStatus, error) {
-	// Orphans come to us, which lets us find them, and under Yama reach them.
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return 0, fmt.Errorf("become a subreaper: %w", err)
+	if err := becomeSubreaper(); err != nil {
+		return 0, err
 	}
 	signals, err := catchSignals()
 	if err != nil {

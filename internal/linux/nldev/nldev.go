@@ -133,7 +133,7 @@ func parse(h *access.Host, attrs []byte) (s subject, err error) {
 		switch d.Type() {
 		case attrDevice:
 			for _, device := range h.Devices() {
-				if d.Uint32() == uint32(device.Index) {
+				if d.Uint32() == device.ID {
 					s.device = device
 				}
 			}
@@ -197,7 +197,7 @@ func systemRecord(e *netlink.AttributeEncoder) {
 }
 
 func name(e *netlink.AttributeEncoder, d *access.Device) {
-	e.Uint32(attrDevice, uint32(d.Index))
+	e.Uint32(attrDevice, d.ID)
 	e.String(attrName, d.Name)
 }
 

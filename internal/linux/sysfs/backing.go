@@ -3,6 +3,7 @@
 package sysfs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +17,9 @@ import (
 // opening one is caught, and served afresh. The zero value is ready, and makes
 // nothing until it is asked for a directory.
 type Backing struct {
+	// Parent, if set, is where they go.
+	Parent string
+
 	root string
 	file string // any that has been made
 }
@@ -62,7 +66,7 @@ func (b *Backing) addFile(path string) error {
 }
 
 func (b *Backing) start() (err error) {
-	for _, parent := range []string{os.TempDir(), "/dev/shm"} {
+	for _, parent := range []string{cmp.Or(b.Parent, os.TempDir()), "/dev/shm"} {
 		if b.root != "" {
 			return nil
 		}

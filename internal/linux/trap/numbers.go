@@ -19,6 +19,8 @@ type Numbers struct {
 	Sockets Reserve // sends and dup are caught
 	// Directory is where a chdir's descriptor is put. Nothing on it is caught.
 	Directory int
+	// Lifeline is that of the descriptor which ends a program when Verbena dies.
+	Lifeline int
 }
 
 // ChooseNumbers puts the reserves below 1024, for select, with an overflow
@@ -31,6 +33,7 @@ func ChooseNumbers() Numbers {
 		Devices:   Reserve{{low - low*6/64, low - low/64}, {3072, 4032}},
 		Streams:   Reserve{{low - low*9/64, low - low*6/64 - 1}, {2560, 3072}},
 		Sockets:   Reserve{{low - low/64, low}, {4032, 4096}},
+		Lifeline:  low - low*9/64 - 1,
 		Directory: low - low*6/64 - 1,
 	}
 }

@@ -5,6 +5,7 @@ package ucma
 // This file has the commands that make, move, set up and end ids and memberships.
 
 import (
+	"cmp"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -44,7 +45,7 @@ func (r *request) create(in *abi.CMCreate) error {
 	if !known {
 		return cause.Refuse(op, unix.EINVAL, "there is no port space %#x with QPs of type %d", in.Space, in.QPType)
 	}
-	if err := r.checkRoom(op); err != nil {
+	if err := cmp.Or(r.checkRoom(op), r.host.Check(nil, r.owner, op)); err != nil {
 		return err
 	}
 	e := r.adopt(r.host.NewID(r.owner, space, transport, nil), in.Cookie)

@@ -39,7 +39,7 @@ func (r *request) queryRoute(in *abi.CMAsk) error {
 		out := abi.CMRoute{NumPaths: uint32(len(e.Paths))}
 		copy(out.Src[:], AddrBytes(e.Src))
 		if copy(out.Dst[:], AddrBytes(e.Dst)); e.Device != nil {
-			out.Node, out.Device, out.Port = e.Port.Node.GUID.Bytes(), uint32(e.Device.Index), e.Port.Num
+			out.Node, out.Device, out.Port = e.Port.Node.GUID.Bytes(), e.Device.ID, e.Port.Num
 			out.Paths[0] = abi.CMPath{SGID: e.Port.GID(), DGID: e.PeerGID, PKey: abi.ToBig16(e.PKey)}
 		}
 		for i := range e.Paths {
@@ -55,7 +55,7 @@ func (r *request) query(in *abi.CMAsk) error {
 		var out abi.CMAddresses
 		var own ib.GID
 		if e.Device != nil {
-			out.Node, out.Device, out.Port, out.PKey = e.Port.Node.GUID.Bytes(), uint32(e.Device.Index), e.Port.Num, abi.ToBig16(e.PKey)
+			out.Node, out.Device, out.Port, out.PKey = e.Port.Node.GUID.Bytes(), e.Device.ID, e.Port.Num, abi.ToBig16(e.PKey)
 			own = e.Port.GID()
 		}
 		src, dst := e.Src, e.Dst

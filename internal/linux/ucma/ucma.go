@@ -68,7 +68,9 @@ func (f *file) Read(stream.Caller, ib.Addr, int) (int, error) { return 0, unix.E
 func (f *file) Ioctl(stream.Caller, uint32, ib.Addr) error    { return unix.ENOTTY }
 
 func (f *file) Close() {
-	f.events = nil
+	if f.events = nil; len(f.ids) > 0 {
+		f.host.Net().Causes.Misusef("%v on %s leaked %d rdma_cm ids", f.owner, f.host.Name, len(f.ids))
+	}
 	for _, number := range slices.Sorted(maps.Keys(f.ids)) {
 		f.ids[number].Destroy()
 	}

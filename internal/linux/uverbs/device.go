@@ -32,7 +32,11 @@ func (r *request) getContext(*abi.Plain) (resp abi.GetContextResp, err error) {
 	if err != nil {
 		return resp, err
 	}
-	async, fd, err := r.newEventFile(binary.Size(abi.AsyncEvent{}))
+	var async *eventFile
+	var fd int
+	if err = ctx.Check("open context"); err == nil {
+		async, fd, err = r.newEventFile(binary.Size(abi.AsyncEvent{}))
+	}
 	if err != nil {
 		ctx.Close()
 		return resp, err
@@ -52,9 +56,34 @@ func (f *File) deviceEvent(event hca.EventType, port ib.PortNum) {
 		return
 	case hca.EventDeviceFatal:
 		f.direct.Fail(unix.EIO)
+		f.withdrawEvents()
+		defer f.async.close()
 	default:
 	}
 	f.async.post(abi.Encode(abi.AsyncEvent{Element: abi.Cookie(port), Type: uint32(event)}))
+}
+
+// withdrawEvents ends the events of the objects, and wakes whoever waits for one.
+func (f *File) withdrawEvents() {
+	for _, c := range f.cqs.items {
+		if c != nil {
+			c.completions.finish()
+			c.events.finish()
+		}
+	}
+	for _, q := range f.qps.items {
+		if q != nil {
+			q.events.finish()
+		}
+	}
+	for _, s := range f.srqs.items {
+		if s != nil {
+			s.events.finish()
+		}
+	}
+	for _, channel := range f.channels {
+		channel.close()
+	}
 }
 
 func (r *request) queryDevice(*abi.Plain) (abi.DeviceAttr, error) {

@@ -29,6 +29,9 @@ type eventFile struct {
 }
 
 const (
+	// eventMark is a signal that is never sent. By it, the preloaded library turns the
+	// pipe's end of file into the EIO that Linux gives once the device has gone.
+	eventMark  = 62
 	maxBacklog = 16 << 20
 	// atomicWrite is PIPE_BUF. A write of no more goes in whole or not at all.
 	atomicWrite = 4096
@@ -43,6 +46,7 @@ func (r *request) newEventFile(size int) (*eventFile, int, error) {
 	defer unix.Close(ends[0])
 	e := &eventFile{fd: ends[1], size: size}
 	e.retry = r.server.net.NewTimer(e.flush)
+	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETSIG, eventMark) // without it, the end is only less clear
 	var err error
 	number := 0
 	if e.id, err = procmem.IDOf(e.fd); errors.Join(err, unix.SetNonblock(e.fd, true)) == nil {

@@ -64,7 +64,7 @@ func (f *File) wake(q *qp) {
 
 func (f *File) close() {
 	if f.ctx != nil {
-		f.ctx.Close()
+		f.ctx.Abandon()
 		f.async.close()
 	}
 	for _, q := range f.qps.items {

@@ -55,7 +55,7 @@ func (f *File) Ioctl(call *trap.Call) error {
 	}
 	// Bare errnos are answers that libibverbs asks for, and no faults.
 	if _, bare := err.(unix.Errno); err != nil && !bare { //nolint:errorlint // a wrapped errno has a cause
-		f.server.net.Causes.Addf("pid %d on %v: %v (%s)", f.process.PID, f.device, err, unix.ErrnoName(cause.Errno(err)))
+		f.server.net.Causes.Blamef(cause.IsMisuse(err), "pid %d on %v: %v (%s)", f.process.PID, f.device, err, unix.ErrnoName(cause.Errno(err)))
 	}
 	return err
 }

@@ -17,6 +17,11 @@
 #define TOKEN_SIZE 1
 #define INLET_REQUEST 0x1bf1
 
+/* And these as package uverbs has them. */
+#define EVENT_MARK 62
+#define COMPLETION_EVENT_SIZE 8
+#define ASYNC_EVENT_SIZE 16
+
 static bool is_marked(int fd)
 {
 	return fd >= FIRST_RESERVED && SYSCALL(fcntl, fd, F_GETSIG) == MARK_SIGNAL;
@@ -46,6 +51,8 @@ HOOK(ssize_t, read, (int fd, void *data, size_t size))
 	do
 		result = NEXT(read)(fd, data, size);
 	while (took_token ? result < 0 && errno == EINTR : spurious(result, fd, POLLIN));
+	if (result == 0 && (size == COMPLETION_EVENT_SIZE || size == ASYNC_EVENT_SIZE) && SYSCALL(fcntl, fd, F_GETSIG) == EVENT_MARK)
+		return vb_return(-EIO);
 	return result;
 }
 

@@ -1,14 +1,12 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/linux/netns"
 	"github.com/verbena-ib/verbena/internal/partition"
 	"github.com/verbena-ib/verbena/internal/topology"
 )
@@ -16,45 +14,44 @@ import (
 // fabricFlags are the flags of the commands that start a fabric.
 type fabricFlags struct {
 	*shapeFlags
-	host, manager, partitions string
-	noDirect, netns           bool
+	manager, partitions string
+	seed                uint64
+	noDirect, netns     bool
 
-	namespaces *netns.Hosts // once the fabric has started, with --netns
+	// These are only for a fabric of one command.
+	host, capture string
+	strict        bool
 }
 
 func addFabricFlags(cmd *cobra.Command) *fabricFlags {
 	f, flags := &fabricFlags{shapeFlags: addShapeFlags(cmd)}, cmd.Flags()
-	flags.StringVar(&f.host, "host", "", "start on `HOST` (default the first)")
 	flags.StringVar(&f.manager, "sm", "builtin", "the subnet manager: `builtin`, or none to leave the ports to yours")
 	flags.StringVar(&f.partitions, "partitions", "", "read partitions from `FILE`, in the format of opensm's partitions.conf")
 	flags.BoolVar(&f.netns, "netns", false, "give each host a network namespace with IPoIB interfaces")
+	flags.Uint64Var(&f.seed, "seed", 0, "choose by `N` which packets impaired links harm")
 	flags.BoolVar(&f.noDirect, "no-direct", false, "send all traffic through the engine")
 	return f
 }
 
-func (f *fabricFlags) start(ctx context.Context) (*cluster.Cluster, error) {
+func addRunFlags(cmd *cobra.Command) *fabricFlags {
+	f, flags := addFabricFlags(cmd), cmd.Flags()
+	flags.StringVar(&f.host, "host", "", "start on `HOST` (default the first)")
+	flags.StringVar(&f.capture, "capture", "", "write all packets to `FILE`, as pcapng")
+	flags.BoolVar(&f.strict, "strict", false, "fail if a program leaks objects or misuses verbs")
+	return f
+}
+
+func (f *fabricFlags) plan() (description *topology.Fabric, options cluster.Options, err error) {
 	if f.manager != "builtin" && f.manager != "none" {
-		return nil, fmt.Errorf("--sm is builtin or none, not %q", f.manager)
+		return nil, options, fmt.Errorf("--sm is builtin or none, not %q", f.manager)
 	}
-	options := cluster.Options{NoManager: f.manager == "none"}
-	if f.netns {
-		if err := netns.Acquire(); err != nil {
-			return nil, err
-		}
-		f.namespaces = netns.New()
-		options.StackOf = f.namespaces.StackOf
-	}
-	description, err := f.description()
-	if err == nil && f.cmd.Flags().Changed("partitions") {
+	if description, err = f.description(); err == nil && f.cmd.Flags().Changed("partitions") {
 		err = addPartitions(description, f.partitions)
 	}
-	if err != nil {
-		return nil, err
+	if options.NoManager, options.Seed = f.manager == "none", f.seed; err == nil && options.NoManager && description.Partitions != nil {
+		err = errors.New("with --sm none, partitions belong to your subnet manager; give opensm the file with -P")
 	}
-	if options.NoManager && description.Partitions != nil {
-		return nil, errors.New("with --sm none, partitions belong to your subnet manager; give opensm the file with -P")
-	}
-	return cluster.Start(ctx, description, options)
+	return description, options, err
 }
 
 func addPartitions(description *topology.Fabric, path string) error {

@@ -1,0 +1,149 @@
+package cli
+
+// This file has the commands that say what programs and packets are doing.
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/control"
+)
+
+func (a *app) whyCommand() *cobra.Command {
+	type causes struct {
+		Causes []cause.Entry `json:"causes"`
+	}
+	cmd := report(
+		&cobra.Command{Use: "why", Short: "Show why calls, packets and work requests failed on this fabric", Args: cobra.NoArgs},
+		func([]string) (causes, error) {
+			response, err := a.ask(control.Request{Op: control.Why})
+			return causes{response.Causes}, err
+		},
+		func(w io.Writer, all causes) {
+			if len(all.Causes) == 0 {
+				warn("nothing has failed")
+			}
+			for _, e := range all.Causes {
+				fmt.Fprintln(w, e.Time.Format(clock), e)
+			}
+		},
+	)
+	return orKeepOn(cmd, "follow", "go on printing new causes; with --json, an object a line", a.followCauses)
+}
+
+const clock = "15:04:05.000"
+
+// orKeepOn gives a report a flag that has it go on until it is interrupted.
+func orKeepOn(cmd *cobra.Command, flag, usage string, run func(w io.Writer, args []string, asJSON bool) error) *cobra.Command {
+	wanted, once := cmd.Flags().BoolP(flag, flag[:1], false, usage), cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if asJSON, _ := cmd.Flags().GetBool("json"); *wanted {
+			return run(cmd.OutOrStdout(), args, asJSON)
+		}
+		return once(cmd, args)
+	}
+	return cmd
+}
+
+func (a *app) followCauses(w io.Writer, _ []string, asJSON bool) error {
+	for last := (time.Time{}); ; time.Sleep(200 * time.Millisecond) {
+		response, err := a.ask(control.Request{Op: control.Why, Since: last})
+		for _, e := range response.Causes {
+			if last = e.Time; asJSON {
+				err = json.NewEncoder(w).Encode(e)
+			} else {
+				_, err = fmt.Fprintln(w, e.Time.Format(clock), e)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (a *app) objectsCommand() *cobra.Command {
+	type holdings struct {
+		Holdings []cluster.Holding `json:"holdings"`
+	}
+	return report(
+		&cobra.Command{Use: "objects [PLACE]", Short: "Show each process's objects, and which holds which", Args: cobra.MaximumNArgs(1)},
+		func(args []string) (holdings, error) {
+			response, err := a.ask(control.Request{Op: control.Objects, Place: append(args, "")[0]})
+			for i, h := range response.Holdings {
+				name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", h.PID)) // it may have just ended
+				response.Holdings[i].Command = strings.TrimSpace(string(name))
+			}
+			return holdings{append([]cluster.Holding{}, response.Holdings...)}, err
+		},
+		func(w io.Writer, all holdings) {
+			if len(all.Holdings) == 0 {
+				warn("no program has an adapter open")
+			}
+			for _, h := range all.Holdings {
+				below := map[string][]cluster.Object{}
+				for _, o := range h.Objects {
+					parent := append(o.Uses, "")[0]
+					below[parent] = append(below[parent], o)
+				}
+				fmt.Fprintf(w, "pid %d %q on %s\n", h.PID, h.Command, h.Adapter)
+				printTree(w, below, "", "  ")
+			}
+		},
+	)
+}
+
+// printTree shows each object below the first that it uses, and names the others.
+func printTree(w io.Writer, below map[string][]cluster.Object, parent, indent string) {
+	for _, o := range below[parent] {
+		line := strings.TrimSuffix(indent+o.Name+": "+o.Detail, ": ")
+		if len(o.Uses) > 1 {
+			line += "; holds " + strings.Join(o.Uses[1:], ", ")
+		}
+		fmt.Fprintln(w, line)
+		printTree(w, below, o.Name, indent+"  ")
+	}
+}
+
+func (a *app) captureCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "capture FILE [PLACE]", Short: "Write packets as pcapng, until interrupted", Args: cobra.RangeArgs(1, 2),
+		Long:    "Capture writes each packet of the fabric, or those that pass the ports at a place. The file - is standard output.",
+		Example: "  verbena capture - node1/hca0 | tshark -r -",
+		RunE: func(_ *cobra.Command, args []string) error {
+			interrupted := make(chan os.Signal, 1)
+			signal.Notify(interrupted, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
+			conn, err := a.dial()
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			packets, err := control.Stream(conn, control.Request{Op: control.Capture, Place: append(args, "")[1]})
+			if err != nil {
+				return err
+			}
+			file, err := createOutput(args[0])
+			if err != nil {
+				return err
+			}
+			warn("capturing on " + cmp.Or(append(args, "")[1], "the whole fabric") + "; interrupt to stop")
+			go func() {
+				<-interrupted
+				_, _ = conn.Write([]byte{0}) // the fabric may have gone
+			}()
+			_, err = io.Copy(file, packets)
+			return errors.Join(err, file.Close())
+		},
+	}
+}

@@ -1,0 +1,85 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/rdmacm"
+)
+
+func programContexts(slots []slot) (all []*access.Context) {
+	for _, s := range slots {
+		if d := s.device(); d != nil {
+			for _, ctx := range d.Contexts() {
+				if ctx.Owner.Client == "" {
+					all = append(all, ctx)
+				}
+			}
+		}
+	}
+	return all
+}
+
+// Holding is what one process holds on one adapter.
+type Holding struct {
+	PID     int      `json:"pid"`
+	Command string   `json:"command"` // left to whoever can find it out
+	Adapter string   `json:"adapter"`
+	Objects []Object `json:"objects"`
+}
+
+// Object is an object, and those that it keeps alive.
+type Object struct {
+	Name   string   `json:"name"`
+	Detail string   `json:"detail"`
+	Uses   []string `json:"uses"`
+}
+
+// Holdings returns what programs hold at a place.
+func (c *Cluster) Holdings(place string) (all []Holding, err error) {
+	type key struct {
+		pid    int
+		device *access.Device
+	}
+	slots, err := c.slotsAt(place)
+	index := map[key]int{}
+	for _, ctx := range programContexts(slots) {
+		k := key{ctx.Owner.PID, ctx.Device}
+		if _, known := index[k]; !known {
+			index[k], all = len(all), append(all, Holding{PID: k.pid, Adapter: k.device.String(), Objects: []Object{}})
+		}
+		for _, o := range ctx.Objects() {
+			object := Object{o.String(), detail(o.Counterpart()), []string{}}
+			for _, used := range o.Uses() {
+				object.Uses = append(object.Uses, used.String())
+			}
+			object.Uses = slices.Compact(object.Uses)
+			all[index[k]].Objects = append(all[index[k]].Objects, object)
+		}
+	}
+	return all, err
+}
+
+func detail(part access.Counterpart) string {
+	switch part := part.(type) {
+	case *hca.MR:
+		return fmt.Sprintf("%d bytes at %v, %v", part.Len, part.IOVA, part.Access)
+	case *hca.CQ:
+		return fmt.Sprintf("%d entries", part.Queue.Cap())
+	case *hca.SRQ:
+		return fmt.Sprintf("%d entries", part.Queue.Cap())
+	case *hca.QP:
+		if a := part.Query(); a.DestQP != 0 {
+			return fmt.Sprintf("%v, %v, to QP %v at LID %d", part.Transport(), a.State, a.DestQP, a.Path.DLID)
+		}
+		return fmt.Sprintf("%v, %v", part.Transport(), part.State())
+	case rdmacm.Anchor:
+		if part.Dst.Family == rdmacm.Unspecified {
+			return "at " + part.Src.String()
+		}
+		return fmt.Sprintf("from %v to %v", part.Src, part.Dst)
+	}
+	return ""
+}

@@ -1,0 +1,40 @@
+package fabric
+
+import "slices"
+
+// Tap sees packets as bytes.
+type Tap struct {
+	// Ports are those whose traffic it sees, both ways. Without any, it sees each
+	// packet of the fabric once, as it sets out.
+	Ports map[*Port]bool
+	Take  func(frame []byte)
+}
+
+// AddTap starts a tap.
+func (n *Network) AddTap(t *Tap) {
+	n.RecallShortcuts()
+	n.taps = append(n.taps, t)
+}
+
+// RemoveTap ends a tap.
+func (n *Network) RemoveTap(t *Tap) {
+	n.taps = slices.DeleteFunc(n.taps, func(other *Tap) bool { return other == t })
+}
+
+// Watched reports whether there is any tap.
+func (n *Network) Watched() bool { return len(n.taps) > 0 }
+
+// show shows the taps a packet that passes the port.
+func (p *Port) show(pkt *Packet) {
+	for _, t := range p.Node.Net.taps {
+		if t.Ports == nil && pkt.seen || t.Ports != nil && !t.Ports[p] {
+			continue
+		}
+		for one := range pkt.Singles() {
+			if payload := make([]byte, one.Payload.Len()); one.Payload.Read(payload) == nil {
+				t.Take(one.Encode(payload))
+			}
+		}
+	}
+	pkt.seen = true
+}

@@ -1,0 +1,55 @@
+package hca
+
+// This file has the failures that are asked for.
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+// Failures returns the statuses of errors, by name.
+func Failures() map[string]Status {
+	all := map[string]Status{}
+	for s := Success + 1; s <= GeneralError; s++ {
+		if s.String() != "" {
+			all[s.String()] = s
+		}
+	}
+	return all
+}
+
+var errAskedFor = errors.New("a fault was set for it")
+
+// Sabotage has doom decide the status of each send request, or stops that if it is nil.
+func (a *Adapter) Sabotage(doom func(*QP) Status) {
+	a.net.RecallShortcuts()
+	a.doom = doom
+}
+
+// Break gives the QP a fatal error.
+func (qp *QP) Break() { qp.fatal(errAskedFor.Error()) }
+
+func (a *Adapter) breakUsers(uses func(*QPConfig) bool, why string) {
+	for _, qp := range slices.SortedFunc(maps.Values(a.qps), func(x, y *QP) int { return int(x.num) - int(y.num) }) {
+		if qp.num > ib.QP1 && uses(&qp.config) {
+			qp.fatal(why)
+		}
+	}
+}
+
+// Break gives the CQ a fatal error, and with it its QPs.
+func (cq *CQ) Break() {
+	cq.adapter.net.RecallShortcuts()
+	cq.overrun = true
+	cq.config.OnEvent.raise(EventCQError)
+	cq.adapter.breakUsers(func(c *QPConfig) bool { return c.SendCQ == cq || c.RecvCQ == cq }, "a fault was set for its CQ")
+}
+
+// Break gives the SRQ a fatal error, and with it its QPs.
+func (s *SRQ) Break() {
+	s.config.OnEvent.raise(EventSRQError)
+	s.adapter.breakUsers(func(c *QPConfig) bool { return c.SRQ == s }, "a fault was set for its SRQ")
+}

@@ -1,0 +1,114 @@
+//go:build linux
+
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/linux/trap"
+)
+
+// Service starts any number of commands under one trap layer, in place of Run.
+// As their ancestor, it may reach their memory whatever Yama says.
+type Service struct {
+	thread   ownThread
+	listener *trap.Listener
+	served   chan error
+	children chan os.Signal
+	reaped   sync.WaitGroup
+
+	mu      sync.Mutex
+	running map[int]chan unix.WaitStatus // nil once it is closed
+}
+
+// NewService starts to hand the caught calls of its commands to handle.
+func NewService(handle func(*trap.Call)) (s *Service, err error) {
+	if err := becomeSubreaper(); err != nil {
+		return nil, err
+	}
+	s = &Service{thread: newOwnThread(), served: make(chan error, 1), children: make(chan os.Signal, 1), running: map[int]chan unix.WaitStatus{}}
+	if s.thread.do(func() { s.listener, err = install() }); err != nil {
+		close(s.thread)
+		return nil, err
+	}
+	go func() { s.served <- s.listener.Serve(handle) }()
+	signal.Notify(s.children, unix.SIGCHLD)
+	s.reaped.Go(func() {
+		for range s.children {
+			s.reap()
+		}
+	})
+	return s, nil
+}
+
+func becomeSubreaper() error {
+	// Orphans come to us, which lets us find them, and under Yama reach them.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("become a subreaper: %w", err)
+	}
+	return nil
+}
+
+func (s *Service) reap() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		var status unix.WaitStatus
+		pid, _ := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		if pid <= 0 {
+			return
+		}
+		if ended := s.running[pid]; ended != nil {
+			ended <- status
+			delete(s.running, pid)
+		}
+	}
+}
+
+// Start starts this program again in a session of its own, with three descriptors.
+// Signal signals its process group, for as long as it runs.
+func (s *Service) Start(argv, env []string, files []uintptr) (ended <-chan unix.WaitStatus, signal func(unix.Signal), err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running == nil {
+		return nil, nil, errors.New("the fabric is going down")
+	}
+	var pid int
+	attr := syscall.ProcAttr{Env: env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: unix.SIGKILL}}
+	if s.thread.do(func() { pid, err = syscall.ForkExec("/proc/self/exe", argv, &attr) }); err != nil {
+		return nil, nil, err
+	}
+	status := make(chan unix.WaitStatus, 1)
+	s.running[pid] = status
+	return status, func(sig unix.Signal) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.running[pid] == status {
+			_ = unix.Kill(-pid, sig) // it has not been reaped
+		}
+	}, nil
+}
+
+// Close ends every process that the service has started, and theirs.
+func (s *Service) Close() error {
+	signal.Stop(s.children)
+	close(s.children)
+	s.reaped.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	endDescendants()
+	for _, ended := range s.running {
+		ended <- unix.WaitStatus(unix.SIGTERM)
+	}
+	s.running = nil
+	s.listener.Stop()
+	defer close(s.thread)
+	return errors.Join(<-s.served, s.listener.Close())
+}
