@@ -77,21 +77,26 @@ func must[T any](v T, err error) T {
 }
 
 // prelude starts every script. `listening PORT` waits for a TCP server, and
-// `await COMMAND` until a command succeeds.
+// `await COMMAND` up to a minute, until a command succeeds.
 const prelude = `set -e
 listening() { until grep -q ":$(printf %04X "$1") 0*:0000 0A" /proc/net/tcp /proc/net/tcp6 2>/dev/null; do sleep 0.01; done; }
-await() { until eval "$*" >/dev/null 2>&1; do sleep 0.02; done; }
+await() {
+	deadline=$(($(date +%s) + 60))
+	until eval "$*" >/dev/null 2>&1; do [ $(date +%s) -lt $deadline ] || { echo "gave up on: $*"; return 1; }; sleep 0.02; done
+}
 `
 
 // command returns a script for sh, with a directory of its own that is also its
 // TMPDIR, and in which Verbena must leave nothing.
-func command(t *testing.T, script string) *exec.Cmd {
+func command(t *testing.T, script string) *exec.Cmd { return commandWithin(t, timeout, script) }
+
+func commandWithin(t *testing.T, limit time.Duration, script string) *exec.Cmd {
 	t.Helper()
 	dir := must(os.MkdirTemp(bin, "dir-"))
 	if err := os.Chmod(dir, 0o777); err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	t.Cleanup(func() {
 		cancel()
 		if left, _ := filepath.Glob(dir + "/verbena-*"); left != nil {

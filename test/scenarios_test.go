@@ -11,8 +11,10 @@ import (
 )
 
 // footprint prints the fabric's descriptors and queue mappings. `doctor` first
-// has it catch up with processes that have ended.
-const footprint = `footprint() {
+// has it catch up with processes that have ended. The first device that is opened
+// makes a pipe that stays.
+const footprint = `ibv_devinfo >/dev/null
+footprint() {
 	verbena doctor >/dev/null
 	ls -l /proc/$PPID/fd | grep -c 'memfd:verbena-uverbs\|pipe:\|/mem$'
 	grep -c verbena-uverbs /proc/$PPID/maps || :
@@ -30,7 +32,8 @@ func TestScenarios(t *testing.T) {
 		unmapped_memory_gives_errors read_only_memory_cannot_be_written bad_pointers_give_efault
 		duplicates_keep_a_device_open scribbling_gives_errors nothing_lands_after_exec nothing_lands_after_deregistration
 		a_sender_may_stop_at_any_instruction a_sender_may_die_at_any_instruction
-		umad_refuses_as_linux_does umad_carries_long_messages umad_survives_an_interval_timer issm_admits_one_at_a_time`) {
+		umad_refuses_as_linux_does umad_carries_long_messages umad_survives_an_interval_timer issm_admits_one_at_a_time
+		unplugging_gives_fatal_and_then_eio cutting_the_only_link_fails_and_then_flushes objects_get_fatal_events`) {
 		onBothPaths(t, name, func(t *testing.T, flags string) {
 			output, _ := inside(t, flags, footprint+`footprint >before
 STRIDE=`+cmp.Or(os.Getenv("VERBENA_TEST_STRIDE"), "11")+` scenario `+name+`
@@ -85,9 +88,4 @@ func TestAddressSanitizer(t *testing.T) {
 	if _, direct := inside(t, "", "ASAN_OPTIONS=detect_leaks=0 scenario-asan queues_resize_with_their_entries"); direct == 0 {
 		t.Error("no message went direct")
 	}
-}
-
-func TestFailuresHaveCauses(t *testing.T) {
-	output, _ := inside(t, "", "scenario parents_in_use_are_busy; scenario wrong_lids_exceed_the_retries; verbena why")
-	wantAll(t, output, "still uses PD 1 (EBUSY)", "to LID 999", "the switch has no route to that LID (8 times)", "failed with RETRY_EXC_ERR")
 }

@@ -3,6 +3,7 @@ package capture
 
 import (
 	"cmp"
+	"encoding/binary"
 	"io"
 	"time"
 
@@ -13,20 +14,26 @@ import (
 	"github.com/verbena-ib/verbena/internal/fabric"
 )
 
-// infiniBand is LINKTYPE_INFINIBAND: packets from their LRH on.
-const infiniBand layers.LinkType = 247
+// Each packet is in an ERF record, as ibdump has it: Wireshark 4.0 does not know LINKTYPE_INFINIBAND.
+const (
+	linkTypeERF   layers.LinkType = 197
+	erfInfiniBand                 = 21
+	erfAnyLength                  = 4 // a flag
+	erfHeaderSize                 = 16
+)
 
 // Capture is a tap and its file. Its methods need the fabric's Loop held.
 type Capture struct {
 	fabric.Tap
 	writer *pcapgo.NgWriter
+	record []byte
 	err    error // the first
 }
 
 // New returns a capture of some ports or, given none, of a whole fabric.
 func New(w io.Writer, ports []*fabric.Port) (*Capture, error) {
 	writer, err := pcapgo.NewNgWriterInterface(w,
-		pcapgo.NgInterface{Name: "fabric", LinkType: infiniBand, TimestampResolution: 9},
+		pcapgo.NgInterface{Name: "fabric", LinkType: linkTypeERF, TimestampResolution: 9},
 		pcapgo.NgWriterOptions{SectionInfo: pcapgo.NgSectionInfo{Application: "Verbena"}})
 	if err != nil {
 		return nil, err
@@ -42,9 +49,15 @@ func New(w io.Writer, ports []*fabric.Port) (*Capture, error) {
 }
 
 func (c *Capture) write(frame []byte) {
-	if c.err == nil {
-		c.err = c.writer.WritePacket(gopacket.CaptureInfo{Timestamp: time.Now(), CaptureLength: len(frame), Length: len(frame)}, frame)
+	if c.err != nil {
+		return
 	}
+	now, size := time.Now(), erfHeaderSize+len(frame)
+	r := binary.LittleEndian.AppendUint64(c.record[:0], uint64(now.Unix())<<32|uint64(now.Nanosecond())<<32/uint64(time.Second))
+	r = binary.BigEndian.AppendUint16(append(r, erfInfiniBand, erfAnyLength), uint16(size))
+	r = binary.BigEndian.AppendUint32(r, uint32(len(frame))) // none lost, and the length on the wire
+	c.record = append(r, frame...)
+	c.err = c.writer.WritePacket(gopacket.CaptureInfo{Timestamp: now, CaptureLength: size, Length: size}, c.record)
 }
 
 // Flush writes what is buffered, and returns the first error that there has been.

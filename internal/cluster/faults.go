@@ -144,6 +144,7 @@ func (c *Cluster) plug(s slot, in bool) error {
 		return nil
 	case !in:
 		c.Net.Causes.Addf("%v was removed", node)
+		s.adapter.OnPortEvent = nil // it is gone before it can report anything
 		node.SetOff(true)
 		d.Remove()
 		return nil

@@ -3,6 +3,7 @@ package hca
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -136,7 +137,9 @@ func (qp *QP) refuse(p *fabric.Packet, f *fault) {
 		qp.completeRecv(&WC{Status: f.status}, false)
 	}
 	if qp.typ == RC {
-		qp.resp.remark = fmt.Sprintf("%v on %v", f.why, qp.adapter)
+		if qp.resp.remark = f.why.Error(); !strings.Contains(qp.resp.remark, qp.adapter.String()) {
+			qp.resp.remark += " on " + qp.adapter.String()
+		}
 		qp.acknowledgeWith(f.nak, p.PSN.Add(f.after))
 	}
 	qp.enterError()

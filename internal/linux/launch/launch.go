@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os/exec"
-	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/linux/hot"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
 )
 
@@ -106,12 +106,12 @@ type ownThread chan func()
 
 func newOwnThread() ownThread {
 	t := make(ownThread)
-	go func() {
-		runtime.LockOSThread()
+	go hot.OnOwnThread(func() error { //nolint:errcheck // there is none
 		for f := range t {
 			f()
 		}
-	}()
+		return nil
+	})
 	return t
 }
 

@@ -55,7 +55,7 @@ func (h *offloadHeader) set(sum ipoib.Checksum) {
 // NewLink implements ipoib.Stack.
 func (s *Space) NewLink(i *ipoib.Interface) (ipoib.Link, error) {
 	l := &link{space: s, owner: i, fd: -1, stale: true}
-	err := onOwnThread(l.make)
+	err := hot.OnOwnThread(l.make)
 	if err == nil {
 		l.device, err = s.netlink.LinkByName(i.Name)
 	}
@@ -127,6 +127,8 @@ func (l *link) Deliver(packet []byte, sum ipoib.Checksum) {
 
 func (l *link) SetCarrier(on bool) {
 	_ = unix.IoctlSetPointerInt(l.fd, unix.TUNSETCARRIER, map[bool]int{true: 1}[on]) // the device may have been deleted
+	// The kernel puts off changing IFF_RUNNING for up to a second, unless it is asked for the link.
+	_, _ = l.space.netlink.LinkByIndex(l.device.Attrs().Index)
 }
 
 func (l *link) SetMTU(mtu int) { _ = l.space.netlink.LinkSetMTU(l.device, mtu) }

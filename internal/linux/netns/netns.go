@@ -24,27 +24,11 @@ import (
 
 const kinds = unix.CLONE_NEWNET | unix.CLONE_NEWUTS
 
-// onOwnThread runs a function on a thread that then ends, and so may be changed.
-// That is never the main one, which /proc/self describes.
-func onOwnThread(f func() error) error {
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		if unix.Gettid() == unix.Getpid() {
-			defer runtime.UnlockOSThread()
-			done <- onOwnThread(f)
-		} else {
-			done <- f()
-		}
-	}()
-	return <-done
-}
-
 // Acquire returns if this process may make namespaces. Otherwise it starts the
 // program again in a user namespace, with the same ids and all capabilities there.
 // A Go program has threads and cannot enter one, so that takes util-linux's unshare.
 func Acquire() error {
-	if onOwnThread(func() error { return unix.Unshare(kinds) }) == nil {
+	if hot.OnOwnThread(func() error { return unix.Unshare(kinds) }) == nil {
 		return checkTUN()
 	}
 	const advice = "--netns needs root, or unprivileged user namespaces and util-linux 2.35's unshare " +
@@ -113,7 +97,7 @@ func (h *Hosts) StackOf(net *fabric.Network, host *access.Host) (ipoib.Stack, er
 	}
 	if h.spaces[host] == nil {
 		s := &Space{hosts: h}
-		if err := onOwnThread(func() error { return s.make(host.Name) }); err != nil {
+		if err := hot.OnOwnThread(func() error { return s.make(host.Name) }); err != nil {
 			s.close()
 			return nil, fmt.Errorf("make a network namespace: %w", err)
 		}

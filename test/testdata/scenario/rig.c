@@ -1,6 +1,7 @@
 #include "rig.h"
 
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 static struct {
@@ -29,7 +30,7 @@ int main(int argc, char **argv)
 
 struct end open_end(const char *adapter, enum ibv_qp_type type)
 {
-	struct end e = {0};
+	struct end e = {.timeout = 10, .mtu = IBV_MTU_1024, .psn = 0xfffff0};
 	struct ibv_device **all = ibv_get_device_list(NULL);
 	CHECK(all);
 	for (struct ibv_device **d = all; *d; d++)
@@ -69,9 +70,9 @@ struct address address_of(const struct end *e)
 void connect_to(struct end *e, struct address peer)
 {
 	struct ibv_qp_attr a = {
-		.port_num = 1, .pkey_index = e->pkey_index, .qp_access_flags = ALL_RIGHTS, .qkey = QKEY, .path_mtu = IBV_MTU_1024,
-		.ah_attr = {.dlid = peer.lid, .port_num = 1}, .dest_qp_num = peer.qpn, .rq_psn = 0xfffff0, .sq_psn = 0xfffff0,
-		.max_rd_atomic = 4, .max_dest_rd_atomic = 4, .min_rnr_timer = 1, .timeout = 10, .retry_cnt = 7, .rnr_retry = 7,
+		.port_num = 1, .pkey_index = e->pkey_index, .qp_access_flags = ALL_RIGHTS, .qkey = QKEY, .path_mtu = e->mtu,
+		.ah_attr = {.dlid = peer.lid, .port_num = 1}, .dest_qp_num = peer.qpn, .rq_psn = e->psn, .sq_psn = e->psn,
+		.max_rd_atomic = 4, .max_dest_rd_atomic = 4, .min_rnr_timer = 1, .timeout = e->timeout, .retry_cnt = 7, .rnr_retry = 7,
 	};
 	int masks[] = {IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN};
 	if (e->qp->qp_type != IBV_QPT_UD) {
@@ -173,6 +174,7 @@ struct partner start_partner(struct end *e, void (*run)(struct end *e, int socke
 	pid_t pid = fork();
 	close(sockets[pid == 0]);
 	if (pid == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		struct end own = open_end("hca1", IBV_QPT_RC);
 		meet(&own, sockets[0]);
 		run(&own, sockets[0]);

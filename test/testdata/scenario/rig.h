@@ -51,7 +51,11 @@ struct end {
 	struct ibv_mr *mr;
 	unsigned char *buffer;
 	struct address peer;
-	uint16_t pkey_index; /* that connect_to uses */
+	/* What connect_to uses. */
+	uint16_t pkey_index;
+	uint8_t timeout;
+	enum ibv_mtu mtu;
+	uint32_t psn;
 };
 
 struct end open_end(const char *adapter, enum ibv_qp_type type);

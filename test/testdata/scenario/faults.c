@@ -1,0 +1,180 @@
+/* Faults that the program asks for itself, at known moments. */
+#include <arpa/inet.h>
+#include <infiniband/umad.h>
+#include <rdma/rdma_cma.h>
+
+#include "rig.h"
+
+#define VERBENA(arguments) CHECK(system("verbena " arguments) == 0)
+
+static int adapters(void)
+{
+	int n;
+	ibv_free_device_list(ibv_get_device_list(&n));
+	return n;
+}
+
+static void warm_pair(struct end *a, struct end *b)
+{
+	*a = open_end("hca0", IBV_QPT_RC);
+	*b = open_end("hca1", IBV_QPT_RC);
+	join(a, b);
+	for (int i = 0; i < 100; i++)
+		exchange(a, b);
+}
+
+/* Case 11. */
+SCENARIO(unplugging_gives_fatal_and_then_eio)
+{
+	struct end a, b;
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	struct rdma_cm_id *id;
+	struct rdma_cm_event *event;
+	struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	char mad[1024] = {0};
+	int umad = umad_open_port("hca0", 1), agent = umad_register(umad, 1, 1, 0, NULL);
+	CHECK(agent == 0 && rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) == 0 && rdma_resolve_addr(id, NULL, (struct sockaddr *)&own, 1000) == 0);
+	CHECK(rdma_get_cm_event(channel, &event) == 0 && rdma_ack_cm_event(event) == 0);
+	warm_pair(&a, &b);
+
+	VERBENA("hca disable node1/hca0");
+	CHECK(await_event(&a) == IBV_EVENT_DEVICE_FATAL);
+	CHECK(ibv_get_async_event(a.context, &(struct ibv_async_event){0}) != 0 && errno == EIO);
+	CHECK(rdma_get_cm_event(channel, &event) == 0 && event->event == RDMA_CM_EVENT_DEVICE_REMOVAL);
+	CHECK(rdma_ack_cm_event(event) == 0 && rdma_destroy_id(id) == 0);
+	CHECK(!ibv_alloc_pd(a.context) && errno == EIO && post(&a, IBV_WR_RDMA_WRITE, 1, 0, 8) == EIO);
+	CHECK(umad_send(umad, agent, mad, 256, 0, 0) < 0 && errno == EIO && adapters() == 1);
+	CHECK(post(&b, IBV_WR_RDMA_WRITE, 1, 0, 8) == 0 && await(&b).status == IBV_WC_RETRY_EXC_ERR);
+	close_end(&a);
+	close_end(&b);
+
+	VERBENA("hca enable node1/hca0");
+	CHECK(adapters() == 2);
+	warm_pair(&a, &b);
+}
+
+SCENARIO(cutting_the_only_link_fails_and_then_flushes)
+{
+	struct end a, b;
+	warm_pair(&a, &b);
+	VERBENA("link down node1/hca0");
+	CHECK(await_event(&a) == IBV_EVENT_PORT_ERR);
+	for (uint64_t id = 0; id < 3; id++)
+		CHECK(post(&a, IBV_WR_RDMA_WRITE, id, 0, 8) == 0);
+	for (uint64_t id = 0; id < 3; id++) {
+		struct ibv_wc wc = await(&a);
+		CHECK(wc.wr_id == id && wc.status == (id ? IBV_WC_WR_FLUSH_ERR : IBV_WC_RETRY_EXC_ERR));
+	}
+	VERBENA("link up node1/hca0");
+	while (await_event(&a) != IBV_EVENT_PORT_ACTIVE)
+		;
+}
+
+static unsigned long direct_messages(void)
+{
+	unsigned long n;
+	FILE *f = popen("verbena doctor --json | sed -n 's/.*\"direct_messages\": //p'", "r");
+	CHECK(fscanf(f, "%lu", &n) == 1 && pclose(f) == 0);
+	return n;
+}
+
+static unsigned long direct_of_a_hundred(struct end *a, struct end *b)
+{
+	unsigned long before = direct_messages();
+	for (int i = 0; i < 100; i++)
+		exchange(a, b);
+	return direct_messages() - before;
+}
+
+SCENARIO(faults_interrupt_the_direct_path)
+{
+	struct end a, b;
+	warm_pair(&a, &b);
+	VERBENA("link impair node1/hca1 --delay 100us");
+	CHECK(direct_of_a_hundred(&a, &b) == 0);
+	VERBENA("link impair node1/hca1 --clear");
+	while (direct_of_a_hundred(&a, &b) == 0)
+		;
+	VERBENA("fail completion --nth 3 --status REM_OP_ERR --on node1/hca0");
+	exchange(&a, &b);
+	exchange(&a, &b);
+	CHECK(post(&a, IBV_WR_RDMA_WRITE, 1, 0, 8) == 0 && await(&a).status == IBV_WC_REM_OP_ERR);
+}
+
+SCENARIO(objects_get_fatal_events)
+{
+	struct end a, b;
+	warm_pair(&a, &b);
+	receive(&a, 5, 0, 8);
+	VERBENA("fail qp --on node1/hca0");
+	CHECK(await_event(&a) == IBV_EVENT_QP_FATAL && await(&a).status == IBV_WC_WR_FLUSH_ERR && state_of(&b) == IBV_QPS_RTS);
+	VERBENA("fail cq --on node1/hca1");
+	CHECK(await_event(&b) == IBV_EVENT_CQ_ERR && await_event(&b) == IBV_EVENT_QP_FATAL);
+	CHECK(a.srq = ibv_create_srq(a.pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1, 0}}));
+	a = add_qp(a, IBV_QPT_RC);
+	VERBENA("fail srq");
+	CHECK(await_event(&a) == IBV_EVENT_SRQ_ERR && await_event(&a) == IBV_EVENT_QP_FATAL && await_event(&a) == IBV_EVENT_QP_LAST_WQE_REACHED);
+}
+
+/* Case 13. Each message is written, read back and followed by a send, until a request fails or ROUNDS are done. */
+enum { SLOT = 1 << 16, WRONG_BYTE = 3 };
+
+static uint32_t fill(unsigned char *to, uint32_t round)
+{
+	uint32_t length = 1 + round * 7919 % (SLOT - 1);
+	for (uint32_t i = 0; i < length; i++)
+		to[i] = (unsigned char)(round + i + i / 251);
+	return length;
+}
+
+static void verify(const unsigned char *got, uint32_t round)
+{
+	static unsigned char wanted[SLOT];
+	if (memcmp(got, wanted, fill(wanted, round)) != 0) {
+		fprintf(stderr, "WRONG BYTE in round %u\n", round);
+		exit(WRONG_BYTE);
+	}
+}
+
+static struct ibv_wc succeed(struct end *e)
+{
+	struct ibv_wc wc = await(e);
+	CHECK(wc.status == IBV_WC_SUCCESS);
+	return wc;
+}
+
+static uint32_t rounds(void)
+{
+	return (uint32_t)atol(getenv("ROUNDS"));
+}
+
+static void verify_each(struct end *e, int socket)
+{
+	for (uint32_t round = 0; round < rounds(); round++) {
+		receive(e, round, SLOT, SLOT);
+		tell(socket);
+		verify(e->buffer + SLOT, succeed(e).imm_data == round ? round : ~round);
+		verify(e->buffer, round);
+	}
+	hear(socket);
+}
+
+SCENARIO(checked_data_arrives_whole)
+{
+	struct end e = open_end("hca0", IBV_QPT_RC);
+	e.timeout = 12;
+	struct partner p = start_partner(&e, verify_each);
+	for (uint32_t round = 0; round < rounds(); round++) {
+		uint32_t length = fill(e.buffer, round);
+		hear(p.socket);
+		CHECK(post(&e, IBV_WR_RDMA_WRITE, round, 0, length) == 0 && succeed(&e).wr_id == round);
+		memset(e.buffer, 0, length);
+		CHECK(post(&e, IBV_WR_RDMA_READ, round, 0, length) == 0 && succeed(&e).wr_id == round);
+		verify(e.buffer, round);
+		CHECK(post(&e, IBV_WR_SEND_WITH_IMM, round, SLOT, fill(e.buffer + SLOT, round)) == 0 && succeed(&e).wr_id == round);
+		if (round == rounds() / 2 && getenv("HALFWAY"))
+			CHECK(system(getenv("HALFWAY")) == 0);
+	}
+	tell(p.socket);
+	finish_partner(p, 0);
+}
