@@ -65,7 +65,8 @@ end() { signal KILL $1; [ -z "$1" ] || wait $1 2>/dev/null || :; }
 change() { timeout 60 verbena "$@" 2>/dev/null || [ $? = 1 ] || { echo "$* hangs"; exit 1; }; kill -0 $fabric; }
 `
 
-const afterChaos = `for p in $p0 $p1 $p2 $p3 $p4; do end $p; done
+const afterChaos = `trap '[ $? = 0 ] || { verbena stat; verbena ipoib list; verbena why | tail -20; }' EXIT
+for p in $p0 $p1 $p2 $p3 $p4; do end $p; done
 for s in leaf1 leaf2 spine1 spine2; do verbena switch up $s; done; verbena fail --clear; change partition remove p
 for host in node1 node2; do
 	verbena link impair $host --clear; verbena hca enable $host; for hca in hca0 hca1; do change ipoib remove $host/$hca 0x10; done

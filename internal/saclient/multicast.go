@@ -45,6 +45,11 @@ func (c *Client) Join(want wire.MemberRecord, chosen wire.Components, changed fu
 	want.PortGID = c.port.GID()
 	m := &Membership{Record: want, client: c, state: want.State, changed: changed}
 	c.members = append(c.members, m)
+	for l, cancel := range c.leaving {
+		if l.MGID == want.MGID && l.State&want.State != 0 {
+			cancel() // or a retry of it would undo this
+		}
+	}
 	ask(c, "join group "+want.MGID.String(), wire.NewQuery(wire.MethodSet, wire.AttrMemberRecord, &want, chosen), joinTime, func(got wire.MemberRecord, err error) {
 		if m.joined = err == nil; m.joined {
 			m.Record = got
@@ -97,7 +102,11 @@ func (m *Membership) withdraw() {
 	}
 	if m.joined && r.State != 0 {
 		query := wire.NewQuery(wire.MethodDelete, wire.AttrMemberRecord, &r, wire.MemberMGID|wire.MemberPortGID|wire.MemberState)
-		ask(m.client, "leave a group", query, joinTime, func(wire.MemberRecord, error) {})
+		c := m.client
+		if c.leaving == nil {
+			c.leaving = map[*wire.MemberRecord]func(){}
+		}
+		c.leaving[&r] = ask(c, "leave a group", query, joinTime, func(wire.MemberRecord, error) { delete(c.leaving, &r) })
 	}
 }
 

@@ -30,6 +30,7 @@ type Client struct {
 	port    *fabric.Port
 	agent   *mad.Endpoint
 	members []*Membership
+	leaving map[*wire.MemberRecord]func() // the requests to leave that are under way, and what cancels each
 }
 
 // On returns the client on a port of a device.

@@ -80,7 +80,8 @@ func (s *sweep) writeTables() {
 }
 
 // activate comes last, switches first, so that a port which becomes active can be
-// used at once. It asks the ports that had another manager to register again.
+// used at once. It asks the ports that the administrator did not know to register again,
+// sweep after sweep until they have heard.
 func (s *sweep) activate() {
 	for _, switches := range []bool{true, false} {
 		for _, n := range s.Nodes {
@@ -91,8 +92,8 @@ func (s *sweep) activate() {
 					if s.writePort(p, ib.PortActive, false) {
 						s.net.Do(func() { p.Info.State = ib.PortActive })
 					}
-				case p.Info.State == ib.PortActive && p.Info.Caps&ib.CapReregister != 0 && s.before(p) == nil:
-					s.writePort(p, 0, true)
+				case p.Info.State == ib.PortActive && p.Info.Caps&ib.CapReregister != 0 && (s.before(p) == nil || s.before(p).Unregistered):
+					p.Unregistered = !s.writePort(p, 0, true)
 				}
 			}
 		}

@@ -56,6 +56,8 @@ type Port struct {
 	PKeys []ib.PKey // the start of its table
 	Slots []ib.PKey // the partition that each of those entries is, or was last, for
 	Peer  *Port
+	// Unregistered is set while the port has yet to hear that it must register again.
+	Unregistered bool
 }
 
 // End returns the port whose address stands for this one.
