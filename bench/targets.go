@@ -30,5 +30,5 @@ func targets() []target {
 		{"cost", startTime(), nil, atMost, 100},
 		{"cost", startMemory(), nil, atMost, 40},
 		{"cost", idleLoad(), nil, atMost, 1},
-	}, ipoibTargets()...)
+	}, append(ipoibTargets(), libraryTargets()...)...)
 }

@@ -42,6 +42,9 @@ type Cluster struct {
 	IPoIB             *ipoib.Layer // nil without stacks
 	Manager           *sm.Manager  // nil with NoManager
 
+	// OnPlug, if set, is called when an adapter has come or gone.
+	OnPlug func()
+
 	numbers        hca.Numbers
 	positions      map[*fabric.Port]position
 	interfaces     map[*fabric.Port][]ipoib.Config

@@ -139,6 +139,9 @@ func (c *Cluster) changeLink(p *fabric.Port, f fault.Fault) {
 // plug puts an adapter in, or pulls it out without warning.
 func (c *Cluster) plug(s slot, in bool) error {
 	d, node := s.device(), s.adapter.Node
+	if c.OnPlug != nil {
+		defer c.OnPlug()
+	}
 	switch {
 	case in == (d != nil):
 		return nil

@@ -88,6 +88,16 @@ func errnos() map[string]syscall.Errno {
 	}
 }
 
+// NameOf returns the name of an errno that calls can fail with, or else nothing.
+func NameOf(errno syscall.Errno) string {
+	for name, e := range errnos() {
+		if e == errno {
+			return name
+		}
+	}
+	return ""
+}
+
 func choose[V any](what, name string, choices map[string]V) (V, error) {
 	for choice, v := range choices {
 		if strings.EqualFold(choice, name) {

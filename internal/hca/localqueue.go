@@ -1,6 +1,7 @@
 package hca
 
 import (
+	"slices"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
@@ -140,6 +141,19 @@ func (q *LocalCompletions) Push(wc *WC) bool {
 
 // SetArm implements CompletionQueue.
 func (*LocalCompletions) SetArm(Arm) {}
+
+// Take removes at most n completions. They are valid until the next Push.
+func (q *LocalCompletions) Take(n int) []WC {
+	if n = min(n, q.count); q.head+n > len(q.slots) { // at most once a lap
+		slices.Reverse(q.slots[:q.head])
+		slices.Reverse(q.slots[q.head:])
+		slices.Reverse(q.slots)
+		q.head = 0
+	}
+	taken := q.slots[q.head:][:n]
+	q.head, q.count = (q.head+len(taken))&(len(q.slots)-1), q.count-len(taken)
+	return taken
+}
 
 // Poll removes the oldest completion, if there is one.
 func (q *LocalCompletions) Poll() (wc WC, ok bool) {

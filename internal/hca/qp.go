@@ -2,6 +2,7 @@ package hca
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"syscall"
 	"time"
@@ -60,6 +61,7 @@ type QP struct {
 	attr      Attr
 	req       requester
 	resp      responder
+	failure   error    // the first since it was reset
 	groups    []ib.GID // the multicast groups that it is attached to
 
 	outbound, inbound *Lease
@@ -175,6 +177,14 @@ func (qp *QP) Transport() wire.Transport { return qp.transport }
 // State returns the QP's state.
 func (qp *QP) State() State { return qp.attr.State }
 
+// Failure returns the cause of the QP's first error, if it has had one.
+func (qp *QP) Failure() string {
+	if qp.failure == nil {
+		return ""
+	}
+	return qp.failure.Error()
+}
+
 func (qp *QP) String() string {
 	return fmt.Sprintf("QP %v (%v, %s)", qp.num, qp.adapter, qp.config.Owner)
 }
@@ -244,6 +254,7 @@ func (qp *QP) complete(cq *CQ, wc *WC, solicited bool) {
 func (qp *QP) fatal(why string) {
 	if qp.attr.State != Error {
 		qp.causef("%v failed: %s", qp, why)
+		qp.failure = cmp.Or(qp.failure, errors.New(why))
 		qp.enterError()
 		qp.config.OnEvent.raise(EventQPFatal)
 	}
@@ -301,7 +312,7 @@ func (qp *QP) reset() {
 			qp.Recvs.Take(&qp.resp.recv)
 		}
 	}
-	qp.attr, qp.req, qp.resp = Attr{Port: qp.config.Port}, requester{}, responder{}
+	qp.attr, qp.req, qp.resp, qp.failure = Attr{Port: qp.config.Port}, requester{}, responder{}, nil
 }
 
 func (qp *QP) discardSends() int {

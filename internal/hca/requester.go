@@ -275,7 +275,7 @@ func (qp *QP) failSend(w *wqe, status Status, why error) {
 	}
 	misuse := status < RetryExceeded && !errors.Is(why, errAskedFor) && !qp.config.Own
 	qp.adapter.net.Causes.Blamef(misuse, "%v on %v failed with %v: %v", w.Op, qp, status, why)
-	w.done, w.status, qp.req.halted = true, status, true
+	w.done, w.status, qp.req.halted, qp.failure = true, status, true, cmp.Or(qp.failure, why)
 }
 
 // retire completes the requests that are done, in order.

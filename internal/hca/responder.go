@@ -1,6 +1,7 @@
 package hca
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -132,6 +133,7 @@ func (qp *QP) inSequence(p *fabric.Packet) bool {
 // refuse ends the connection over a request.
 func (qp *QP) refuse(p *fabric.Packet, f *fault) {
 	qp.causef("%v refused a request from LID %d: %v", qp, p.SLID, f.why)
+	qp.failure = cmp.Or(qp.failure, f.why)
 	reported := qp.resp.holding && f.status != Flushed
 	if reported {
 		qp.completeRecv(&WC{Status: f.status}, false)

@@ -1,0 +1,32 @@
+package backend
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+)
+
+// The errors that package verbs exports.
+var (
+	ErrClosed  = errors.New("it has been closed")
+	ErrRemoved = fmt.Errorf("the adapter has been removed (%w)", syscall.EIO)
+)
+
+// Explain splits an error into its cause in words, and what errors.Is should find.
+func Explain(err error) (why string, kind error) {
+	if e, ok := errors.AsType[*cause.Error](err); ok {
+		return e.Cause, e.Errno
+	}
+	return err.Error(), err
+}
+
+// NoAdapter returns the error for a name that a host's adapters do not have.
+func NoAdapter(name string, present []Adapter) error {
+	var names []string
+	for _, a := range present {
+		names = append(names, a.Name)
+	}
+	return cause.Refuse("open", syscall.ENODEV, "there is no adapter %q; those that are present are %q", name, names)
+}

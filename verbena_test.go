@@ -1,0 +1,135 @@
+package verbena_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/verbena-ib/verbena"
+	"github.com/verbena-ib/verbena/cm"
+	. "github.com/verbena-ib/verbena/internal/fabrictest"
+	"github.com/verbena-ib/verbena/verbs"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func ok(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// simulate runs a test in simulated time, beside the others.
+func simulate(t *testing.T, test func(*testing.T, *verbena.Fabric)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) { test(t, verbena.New(t, verbena.Config{})) })
+}
+
+// writer returns a function that writes no bytes from node1 to node2.
+func writer(t *testing.T, f *verbena.Fabric, key verbs.PKey) func() error {
+	var qps []*verbs.QP
+	for _, host := range []string{"node1", "node2"} {
+		d := Must(f.Host(host).Open(""))
+		t.Cleanup(func() { d.Close() })
+		qps = append(qps, Must(Must(d.NewPD()).NewQP(verbs.QPConfig{CQ: Must(d.NewCQ(0)), PKey: key})))
+	}
+	ok(t, qps[0].Connect(Must(qps[1].Endpoint())), qps[1].Connect(Must(qps[0].Endpoint())))
+	return func() error {
+		ok(t, qps[0].PostSend(verbs.Send{Op: verbs.OpWrite}))
+		_, err := qps[0].Config().CQ.Next(t.Context())
+		return err
+	}
+}
+
+func TestRetriesTakeSimulatedTime(t *testing.T) {
+	simulate(t, func(t *testing.T, f *verbena.Fabric) {
+		write, start := writer(t, f, 0), time.Now()
+		ok(t, f.SwitchDown("switch1"), f.SwitchUp("switch1"), write(), f.LinkDown("node1"))
+		err := write()
+		if took := time.Since(start); took != 8*4096<<14 || !errors.Is(err, verbs.RetriesExceeded) || !strings.Contains(err.Error(), "the port is Down") {
+			t.Error(took, err)
+		}
+		if causes := f.Causes(); !strings.Contains(causes[len(causes)-1], "RETRY_EXC_ERR") {
+			t.Error(causes)
+		}
+	})
+}
+
+func TestAStreamSurvivesAFaultyLinkButNotAnUnplug(t *testing.T) {
+	simulate(t, func(t *testing.T, f *verbena.Fabric) {
+		l := Must(cm.ListenStream(f.Host("node2"), ":80"))
+		defer l.Close()
+		ok(t, f.Impair("node2", verbena.Impairment{Loss: 0.01, Corrupt: 0.01, Reorder: 0.01, Delay: time.Millisecond, BitsPerSecond: 1e9}))
+		a := Must(cm.DialStream(t.Context(), f.Host("node1"), "node2/hca1:80"))
+		defer a.Close()
+		b := Must(l.Accept())
+		defer b.Close()
+		sent, got := bytes.Repeat([]byte("0123456789abc"), 1<<17), make([]byte, 13<<17)
+		go a.Write(sent) //nolint:errcheck // the read shows it
+		if Must(io.ReadFull(b, got)); !bytes.Equal(got, sent) {
+			t.Error("the bytes differ")
+		}
+		ok(t, f.Disable("node2/hca1"))
+		_, readErr := b.Read(got)
+		if _, err := a.Write(sent); !errors.Is(err, verbs.RetriesExceeded) || !errors.Is(readErr, verbs.ErrRemoved) {
+			t.Error(err, readErr)
+		}
+	})
+}
+
+func TestFailures(t *testing.T) {
+	simulate(t, func(t *testing.T, f *verbena.Fabric) {
+		write := writer(t, f, 0)
+		ok(t, f.Fail("node1", verbena.Failure{What: "completion", Nth: 2, Status: verbs.RemoteAccessError}), write())
+		ok(t, f.Fail("", verbena.Failure{What: "open_device", Errno: syscall.EACCES}))
+		if _, err := f.Host("node2").Open(""); !errors.Is(err, syscall.EACCES) || !errors.Is(write(), verbs.RemoteAccessError) {
+			t.Error(err)
+		}
+		_, noHost := f.Host("node9").Adapters()
+		for words, err := range map[string]error{
+			"reg_mr": f.Fail("", verbena.Failure{What: "x"}), "node1, node2": noHost, "percentage": f.Impair("node1", verbena.Impairment{Loss: 2}),
+		} {
+			if err == nil || !strings.Contains(err.Error(), words) {
+				t.Errorf("%v lacks %q", err, words)
+			}
+		}
+	})
+}
+
+func TestPartitions(t *testing.T) {
+	simulate(t, func(t *testing.T, f *verbena.Fabric) {
+		ok(t, f.AddPartition(verbena.Partition{Name: "p", PKey: 0x10, Full: []string{"node1"}, Limited: []string{"node2"}}))
+		write := writer(t, f, 0x10)
+		if ok(t, write(), f.RemovePartition("p", "node2")); !errors.Is(write(), verbs.RetriesExceeded) {
+			t.Error("the write went through")
+		}
+	})
+}
+
+func TestCloseNamesLeaksAndEndsThem(t *testing.T) {
+	t.Parallel()
+	f := Must(verbena.Start(verbena.Config{File: "examples/two-rails.yaml"}))
+	d := Must(f.Host("compute1").Open(""))
+	cq, l := Must(d.NewCQ(0)), Must(cm.ListenStream(f.Host("storage1"), ":80"))
+	if err := f.Close(); err == nil || !strings.Contains(err.Error(), "listener or connection at 0.0.0.0:80; device compute1/mlx5_0, with [CQ") || f.Close() != nil {
+		t.Error(err)
+	}
+	_, acceptErr := l.Accept()
+	if _, err := cq.Next(t.Context()); !errors.Is(err, verbs.ErrRemoved) || !errors.Is(acceptErr, verbs.ErrClosed) || !errors.Is(f.LinkUp("compute1"), verbs.ErrClosed) {
+		t.Error(err, acceptErr)
+	}
+	ok(t, d.Close(), l.Close())
+	for _, c := range []verbena.Config{{Hosts: -1}, {Description: "version: 9"}, {File: "examples/two-rails.yaml", Hosts: 2}} {
+		if _, err := verbena.Start(c); err == nil {
+			t.Errorf("%+v was taken", c)
+		}
+	}
+}
