@@ -3,12 +3,17 @@ package verbena_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"io"
+	"math/rand/v2"
 	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/verbena-ib/verbena/mad"
 
 	"go.uber.org/goleak"
 
@@ -33,15 +38,22 @@ func simulate(t *testing.T, test func(*testing.T, *verbena.Fabric)) {
 	synctest.Test(t, func(t *testing.T) { test(t, verbena.New(t, verbena.Config{})) })
 }
 
-// writer returns a function that writes no bytes from node1 to node2.
-func writer(t *testing.T, f *verbena.Fabric, key verbs.PKey) func() error {
-	var qps []*verbs.QP
+// pair connects node1 to node2.
+func pair(t *testing.T, f *verbena.Fabric, key verbs.PKey) (qps []*verbs.QP, regions []*verbs.Region) {
 	for _, host := range []string{"node1", "node2"} {
 		d := Must(f.Host(host).Open(""))
 		t.Cleanup(func() { d.Close() })
-		qps = append(qps, Must(Must(d.NewPD()).NewQP(verbs.QPConfig{CQ: Must(d.NewCQ(0)), PKey: key})))
+		pd := Must(d.NewPD())
+		regions = append(regions, Must(pd.Register(make([]byte, 3<<20), verbs.LocalWrite|verbs.RemoteWrite|verbs.RemoteRead)))
+		qps = append(qps, Must(pd.NewQP(verbs.QPConfig{CQ: Must(d.NewCQ(0)), PKey: key})))
 	}
 	ok(t, qps[0].Connect(Must(qps[1].Endpoint())), qps[1].Connect(Must(qps[0].Endpoint())))
+	return qps, regions
+}
+
+// writer returns a function that writes no bytes from node1 to node2.
+func writer(t *testing.T, f *verbena.Fabric, key verbs.PKey) func() error {
+	qps, _ := pair(t, f, key)
 	return func() error {
 		ok(t, qps[0].PostSend(verbs.Send{Op: verbs.OpWrite}))
 		_, err := qps[0].Config().CQ.Next(t.Context())
@@ -83,6 +95,41 @@ func TestAStreamSurvivesAFaultyLinkButNotAnUnplug(t *testing.T) {
 			t.Error(err, readErr)
 		}
 	})
+}
+
+// A failure that never comes keeps requests on the path of real packets.
+func TestTheShortcutAndPacketsGiveTheSameResults(t *testing.T) {
+	t.Parallel()
+	var logs [2]strings.Builder
+	for i := range logs {
+		f, random := verbena.New(t, verbena.Config{}), rand.New(rand.NewPCG(1, 2))
+		if i == 1 {
+			ok(t, f.Fail("", verbena.Failure{What: "completion", Nth: 1 << 30}))
+		}
+		qps, regions := pair(t, f, 0)
+		for id := range uint32(500) {
+			from, n := random.IntN(2), random.IntN(1<<random.IntN(22))
+			to, op := 1-from, verbs.Op(random.IntN(int(verbs.OpRead)+1))
+			regions[from].Bytes()[n/2] = byte(id)
+			received := op != verbs.OpWrite && op != verbs.OpRead
+			if received {
+				ok(t, qps[to].PostRecv(verbs.Recv{Spans: []verbs.Span{regions[to].Span(2, 1<<21)}}))
+			}
+			ok(t, qps[from].PostSend(verbs.Send{Op: op, Imm: id, Spans: []verbs.Span{regions[from].Span(0, n)}, Remote: regions[to].Remote().Add(1)}))
+			if received {
+				fmt.Fprintln(&logs[i], Must(qps[to].Config().CQ.Next(t.Context())))
+			}
+			fmt.Fprintln(&logs[i], Must(qps[from].Config().CQ.Next(t.Context())))
+		}
+		client := Must(mad.Open(f.Host("node1"), "hca1", 0))
+		for j, qp := range qps {
+			fmt.Fprintln(&logs[i], Must(qp.Query()), crc32.ChecksumIEEE(regions[j].Bytes()), Must(client.Counters(t.Context(), Must(qp.Endpoint()).LID, 1)))
+		}
+		ok(t, client.Close())
+	}
+	if a, b := logs[0].String(), logs[1].String(); a != b {
+		t.Errorf("they end in\n%s\nand\n%s", a[len(a)-900:], b[len(b)-900:])
+	}
 }
 
 func TestFailures(t *testing.T) {

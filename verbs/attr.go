@@ -129,7 +129,9 @@ func (qp *QP) modify(a Attr, mask AttrMask) error {
 		Alt: hca.AltPath{Path: alt.Path.internal(), PKeyIndex: alt.PKeyIndex, Port: ib.PortNum(alt.Path.Port), Timeout: ackTimeout(alt.Timeout)},
 	}, hca.AttrMask(mask))
 	if err == nil && mask&AttrState != 0 {
-		qp.state = a.State
+		if qp.state = a.State; a.State == StateReset {
+			qp.unsignaled = 0
+		}
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/hca"
@@ -120,8 +121,10 @@ func (qp *QP) PostSend(requests ...Send) error {
 	if err == nil && qp.state < StateRTS {
 		err = invalid("%s is in state %v, and not connected", qp.o.name, qp.state)
 	}
+	before := qp.unsignaled
 	for err == nil && n < len(requests) {
 		if err = qp.prepare(&qp.scratch[n], &requests[n]); err == nil {
+			qp.unsignaled = unsignaledAfter(qp.unsignaled, requests[n:n+1])
 			n++
 		}
 	}
@@ -129,7 +132,17 @@ func (qp *QP) PostSend(requests ...Send) error {
 		posted, postErr := qp.back.PostSend(qp.scratch[:n])
 		n, err = posted, cmp.Or(postErr, err)
 	}
+	qp.unsignaled = unsignaledAfter(before, requests[:n])
 	return failedAfter(n, "post a send", err)
+}
+
+func unsignaledAfter(run int, requests []Send) int {
+	for i := range requests {
+		if run++; !requests[i].Unsignaled {
+			run = 0
+		}
+	}
+	return run
 }
 
 func flag(set bool, f hca.SendFlags) hca.SendFlags {
@@ -143,6 +156,9 @@ func (qp *QP) prepare(wr *backend.Send, s *Send) (err error) {
 	d, transport := qp.o.device, qp.config.Transport
 	if s.Op > [...]Op{RC: OpSendInvalidate, UC: OpWriteImm, UD: OpSendImm}[transport] {
 		return invalid("a %v QP has no operation %d", transport, s.Op)
+	}
+	if qp.unsignaled >= qp.config.SendDepth { // software adapters would let it pass, and hardware would not
+		return refuse(syscall.ENOMEM, "the queue is full of unsignalled requests, which only a signalled one frees")
 	}
 	wr.ID, wr.RemoteAddr, wr.RKey = hca.WRID(s.ID), ib.Addr(s.Remote.Addr), ib.Key(s.Remote.Key)
 	wr.Op = [...]hca.Opcode{

@@ -53,14 +53,15 @@ type QPConfig struct {
 
 // QP is a queue pair.
 type QP struct {
-	o       object
-	back    backend.QP
-	config  QPConfig
-	num     QPN
-	lock    sync.Locker
-	state   State // that it was last moved to
-	scratch []backend.Send
-	recvs   receiver
+	o          object
+	back       backend.QP
+	config     QPConfig
+	num        QPN
+	lock       sync.Locker
+	state      State // that it was last moved to
+	unsignaled int   // requests since the last that was signalled
+	scratch    []backend.Send
+	recvs      receiver
 }
 
 func (d *Device) checkSizes(spans int, depths ...int) error {

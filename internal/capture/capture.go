@@ -15,11 +15,12 @@ import (
 )
 
 // Each packet is in an ERF record, as ibdump has it: Wireshark 4.0 does not know LINKTYPE_INFINIBAND.
+const linkTypeERF layers.LinkType = 197
+
 const (
-	linkTypeERF   layers.LinkType = 197
-	erfInfiniBand                 = 21
-	erfAnyLength                  = 4 // a flag
-	erfHeaderSize                 = 16
+	erfInfiniBand = 21
+	erfAnyLength  = 4 // a flag
+	erfHeaderSize = 16
 )
 
 // Capture is a tap and its file. Its methods need the fabric's Loop held.
@@ -56,7 +57,8 @@ func (c *Capture) write(frame []byte) {
 	r := binary.LittleEndian.AppendUint64(c.record[:0], uint64(now.Unix())<<32|uint64(now.Nanosecond())<<32/uint64(time.Second))
 	r = binary.BigEndian.AppendUint16(append(r, erfInfiniBand, erfAnyLength), uint16(size))
 	r = binary.BigEndian.AppendUint32(r, uint32(len(frame))) // none lost, and the length on the wire
-	c.record = append(r, frame...)
+	r = append(r, frame...)
+	c.record = r
 	c.err = c.writer.WritePacket(gopacket.CaptureInfo{Timestamp: now, CaptureLength: size, Length: size}, c.record)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -18,7 +19,7 @@ func TestClosing(t *testing.T) {
 	r := newRig(t)
 	a, b := r.pair(verbs.RC)
 	r.want(a.cq.Close(), syscall.EBUSY, "QP "+a.Num().String())
-	r.ok(a.QP.Close(), a.QP.Close(), a.cq.Close())
+	r.ok(a.Close(), a.Close(), a.cq.Close())
 	r.want(a.pd.Close(), syscall.EBUSY, "region")
 	r.want(a.PostRecv(verbs.Recv{}), verbs.ErrClosed, "QP")
 	r.want(second(a.pd.NewQP(verbs.QPConfig{CQ: a.cq})), verbs.ErrClosed, "CQ")
@@ -54,6 +55,7 @@ func TestMistakesAreRefused(t *testing.T) {
 		a.next()
 	}
 	r.want(a.PostRecv(make([]verbs.Recv, 1000)...), syscall.ENOMEM, "")
+	r.want(b.PostSend(slices.Repeat([]verbs.Send{{Op: verbs.OpWrite, Unsignaled: true}}, 65)...), syscall.ENOMEM, "unsignalled")
 	r.want(a.Connect(verbs.Endpoint{}), syscall.EINVAL, "only a new")
 	r.want(a.Modify(verbs.Attr{State: verbs.StateInit}, verbs.AttrState), syscall.EINVAL, "")
 	r.want(Must(a.pd.NewQP(verbs.QPConfig{CQ: a.cq})).PostSend(verbs.Send{}), syscall.EINVAL, "not connected")
@@ -79,11 +81,11 @@ func TestErrorsCompleteAndFlush(t *testing.T) {
 func TestPortsAndAdaptersComeAndGo(t *testing.T) {
 	r := newRig(t)
 	a, _ := r.pair(verbs.RC)
-	r.change("link down", (*verbena.Fabric).LinkDown, "node1/hca0")
+	r.change("link down", (*verbena.Fabric).LinkDown)
 	if e, port := a.event(verbs.EventPortDown), Must(a.device.Port(1)); e.Port != 1 || port.State != verbs.PortDown {
 		t.Errorf("%+v and %+v", e, port)
 	}
-	r.change("link up", (*verbena.Fabric).LinkUp, "node1/hca0")
+	r.change("link up", (*verbena.Fabric).LinkUp)
 	a.event(verbs.EventPortActive)
 
 	next, stop := iter.Pull2(r.host.Watch(r.ctx))
@@ -95,12 +97,12 @@ func TestPortsAndAdaptersComeAndGo(t *testing.T) {
 	}
 	want(0, true)
 	want(1, true)
-	r.change("hca disable", (*verbena.Fabric).Disable, "node1/hca0")
+	r.change("hca disable", (*verbena.Fabric).Disable)
 	r.want(second(a.cq.Next(r.ctx)), verbs.ErrRemoved, "")
 	a.event(verbs.EventRemoved)
 	r.want(a.PostSend(verbs.Send{}), syscall.EIO, "removed")
-	r.ok(a.QP.Close(), a.cq.Close())
-	r.change("hca enable", (*verbena.Fabric).Enable, "node1/hca0")
+	r.ok(a.Close(), a.cq.Close())
+	r.change("hca enable", (*verbena.Fabric).Enable)
 	want(0, false)
 	want(0, true)
 	a, b := r.pair(verbs.RC)

@@ -62,8 +62,9 @@ func (r *rig) want(err, kind error, words string) {
 
 func second[T any](_ T, err error) error { return err }
 
-// change makes a fault, by its command or by its method.
-func (r *rig) change(command string, method func(*verbena.Fabric, string) error, place string) {
+// change makes a fault at the first adapter, by its command or by its method.
+func (r *rig) change(command string, method func(*verbena.Fabric, string) error) {
+	const place = "node1/hca0"
 	r.Helper()
 	if r.fabric != nil {
 		r.ok(method(r.fabric, place))

@@ -71,10 +71,12 @@ func (q qp) PostRecv(requests []hca.RecvWR) (int, error) {
 }
 
 func (q qp) PostSend(requests []backend.Send) (int, error) {
-	q.HW().Doorbell()
 	for i := range requests {
 		wr := &requests[i]
-		if wr.AH != nil {
+		if q.HW().Express(&wr.SendWR) {
+			continue
+		}
+		if q.HW().Doorbell(); wr.AH != nil {
 			wr.To.AH = wr.AH.(*access.AH).HW()
 		}
 		if err := q.HW().Sends.(*hca.LocalSends).Post(&wr.SendWR); err != nil {

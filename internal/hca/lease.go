@@ -88,34 +88,42 @@ func (qp *QP) peer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route) {
 // Offer returns a lease on the QP's send queue, or nil if the adapters must
 // see the next message themselves. It holds only once it is accepted.
 func (qp *QP) Offer() *Lease {
+	if l := new(Lease); qp.offer(l) {
+		return l
+	}
+	return nil
+}
+
+// offer fills in a lease that has ended.
+func (qp *QP) offer(l *Lease) bool {
 	r := &qp.req
 	if qp.transport == wire.UD || qp.attr.State != RTS || qp.outbound != nil || qp.attr.Migration == Rearm ||
 		r.started.count > 0 || r.paused || r.placed || qp.config.SendCQ.overrun || qp.adapter.doom != nil {
-		return nil
+		return false
 	}
 	var h wire.Headers
-	peer, out := qp.peer(nil, &h)
+	peer, out := qp.peer(l.out[:0], &h)
 	if peer == nil || peer.inbound != nil || peer.attr.MTU != qp.attr.MTU || peer.attr.Migration != qp.attr.Migration ||
 		peer.config.RecvCQ.overrun || !peer.resp.awaits(r.end.psn()) {
-		return nil
+		return false
 	}
-	l := &Lease{
+	*l = Lease{
 		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.attr.MTU, Rights: peer.attr.Access & RemoteWrite, RecvPD: peer.recvPD(),
 		Recv:        WC{QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex},
-		OutOverhead: h.Overhead(wire.SendOnly), out: out,
+		OutOverhead: h.Overhead(wire.SendOnly), out: out, back: l.back[:0],
 	}
 	l.Recv.describe(peer.port(), &fabric.Packet{Headers: h})
 	if qp.typ == RC {
 		var answered *QP
-		if answered, l.back = peer.peer(nil, &h); answered != qp {
-			return nil
+		if answered, l.back = peer.peer(l.back, &h); answered != qp {
+			return false
 		}
 		l.BackOverhead = h.Overhead(wire.SendOnly)
 		if qp.attr.RdAtomic > 0 && peer.attr.DestRdAtomic > 0 {
 			l.Rights |= peer.attr.Access & RemoteRead
 		}
 	}
-	return l
+	return true
 }
 
 // awaits reports whether the responder is at rest, with psn next.

@@ -65,6 +65,7 @@ type QP struct {
 	groups    []ib.GID // the multicast groups that it is attached to
 
 	outbound, inbound *Lease
+	express           *express // made when first wanted
 
 	timer              *loop.Timer // for an ACK, an RNR wait or late receives
 	silent             bool        // see Storage.Silent

@@ -80,7 +80,7 @@ func (*host) NewAgent(adapter string, port ib.PortNum, r mad.Registration) (back
 		a.watcher, err = watch(func(int) bool { return a.take() }, int32(a.fd))
 	}
 	if err != nil {
-		a.close.number(num(a.fd))
+		a.close.do(num(a.fd))
 		return nil, err
 	}
 	return a, nil
@@ -179,6 +179,6 @@ func (a *agent) end(why error) bool {
 func (a *agent) Close() {
 	if a.end(backend.ErrClosed) {
 		a.watcher.stop()
-		a.close.number(num(a.fd))
+		a.close.do(num(a.fd))
 	}
 }

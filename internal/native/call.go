@@ -89,6 +89,9 @@ func (f function) number(args ...arg) (int, syscall.Errno) {
 	return int(result), errno
 }
 
+// do calls a function that has no result, or none that anything could be done about.
+func (f function) do(args ...arg) { _, _ = f.number(args...) }
+
 // call calls a function that returns 0, or else an errno, its negative, or -1 with errno set.
 func (f function) call(args ...arg) error {
 	result, errno := f.number(args...)

@@ -50,9 +50,9 @@ func (d *device) Close() {
 		d.watcher.stop()
 	}
 	if d.channel != nil {
-		d.lib.destroyChannel.number(ptr(d.channel))
+		d.lib.destroyChannel.do(ptr(d.channel))
 	}
-	d.lib.close.number(ptr(d.ctx))
+	d.lib.close.do(ptr(d.ctx))
 	for _, h := range d.objects { // whose destroys have failed
 		h.pinner.Unpin()
 	}
@@ -69,7 +69,7 @@ func (d *device) takeEvent() bool {
 		}
 		return passing(err)
 	}
-	d.lib.ackEvent.number(ptr(&e))
+	d.lib.ackEvent.do(ptr(&e))
 	switch e.kind {
 	case hca.EventDeviceFatal:
 		d.onEvent(backend.Event{Type: e.kind})

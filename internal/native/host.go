@@ -62,7 +62,7 @@ func (l *ibverbs) adapters(each func(*opaque, backend.Adapter)) (all []backend.A
 	} else if err != nil {
 		return nil, err
 	}
-	defer l.freeList.number(ptr(list))
+	defer l.freeList.do(ptr(list))
 	for _, device := range unsafe.Slice(list, n) {
 		guid := binary.NativeEndian.AppendUint64(nil, l.guid.word(addressOf(device)))
 		index, _ := l.index.number(ptr(device))

@@ -120,7 +120,7 @@ func (i *id) Events() *backend.Queue[backend.CMEvent] { return &i.events }
 
 func (i *id) Close() {
 	if i.m.Lock(); i.c != nil {
-		i.m.destroyID.number(ptr(i.c))
+		i.m.destroyID.do(ptr(i.c))
 		delete(i.m.ids, i.c)
 		i.c = nil
 	}

@@ -62,7 +62,7 @@ func (m *manager) start() error {
 		return err
 	}
 	if m.watcher, err = watch(func(int) bool { return m.takeEvent(channel) }, channel.fd); err != nil {
-		m.destroyChannel.number(ptr(channel))
+		m.destroyChannel.do(ptr(channel))
 		return err
 	}
 	m.channel, m.ids = channel, map[*rdmaID]*id{}
@@ -79,7 +79,7 @@ func (m *manager) release() {
 	m.channel = nil
 	m.Unlock()
 	watcher.stop()
-	destroy.number(ptr(channel))
+	destroy.do(ptr(channel))
 }
 
 func (h *host) NewID() (backend.ID, error) {
@@ -115,9 +115,9 @@ func (m *manager) takeEvent(channel *rdmaChannel) bool {
 	if e.kind == rdmacm.ConnectRequest {
 		to = m.ids[e.listener]
 	}
-	if m.ackEvent.number(ptr(e)); event.Type == rdmacm.ConnectRequest {
+	if m.ackEvent.do(ptr(e)); event.Type == rdmacm.ConnectRequest {
 		if to.events.Len() >= backend.Backlog {
-			m.destroyID.number(ptr(c)) // which rejects it
+			m.destroyID.do(ptr(c)) // which rejects it
 			return true
 		}
 		m.ids[c] = &id{m: m, lib: to.lib, c: c}

@@ -133,7 +133,13 @@ func (q *qp) PostSend(requests []backend.Send) (int, error) {
 			wr.window, wr.key, wr.region, wr.addr, wr.length, wr.rights = addressIn(s.Window), s.RKey, addressIn(s.Region), s.Bind.Addr, s.Bind.Len, s.Bind.Access
 		}
 	}
-	return q.sends.post(q.ctx.postSend, q.handle)
+	n, err := q.sends.post(q.ctx.postSend, q.handle)
+	for i := range n {
+		if s := &requests[i]; s.Op == hca.OpBind { // the provider names a window by its last key
+			view[ibvMW](s.Window.(*handle)).rkey = s.RKey
+		}
+	}
+	return n, err
 }
 
 func (q *qp) Modify(a hca.Attr, mask hca.AttrMask) error {

@@ -138,10 +138,12 @@ func (p Policy) Keys(port Port) []ib.PKey {
 	held[Default] = max(held[Default], Limited)
 	var keys []ib.PKey
 	for key, membership := range held {
-		if membership == Full {
+		switch membership {
+		case Full:
 			keys = append(keys, key.Full())
-		} else if membership == Limited {
+		case Limited:
 			keys = append(keys, key)
+		default:
 		}
 	}
 	rank := func(k ib.PKey) int {

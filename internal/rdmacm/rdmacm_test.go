@@ -78,7 +78,8 @@ func addressOf(f *Fabric, place string) Addr {
 }
 
 // listen has children keep their events for child to find.
-func listen(f *Fabric, place string) (l *user, child func() *user) {
+func listen(f *Fabric) (l *user, child func() *user) {
+	const place = "b"
 	l, children := newUser(f, place), map[*ID]*user{}
 	l.Handler = func(e Event) {
 		c := &user{ID: e.Child, f: f}
@@ -134,7 +135,7 @@ func TestConnectionsSurviveBadLinksAndSlowPrograms(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			f, random := FromYAML(t, Ring), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-			l, child := listen(f, "b")
+			l, child := listen(f)
 			near := route(f, "a", "b")
 			for _, p := range []*fabric.Port{f.Port("a"), f.Port("b")} {
 				f.Net.Do(func() { p.Impair(fabric.Impairment{Loss: 0.2, Duplicate: 0.2, Reorder: 0.2, Rand: random}) })
@@ -166,7 +167,7 @@ func TestConnectionsSurviveBadLinksAndSlowPrograms(t *testing.T) {
 func TestBacklogStaleConnectionsAndSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, room := FromYAML(t, Ring), false
-		l, child := listen(f, "b")
+		l, child := listen(f)
 		l.Room = func() bool { return room }
 		first := route(f, "a", "b").connect(100)
 		f.WantCause("backlog is full")
@@ -198,7 +199,7 @@ func TestBacklogStaleConnectionsAndSilence(t *testing.T) {
 func TestQPsMigrateToTheAlternatePath(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := FromYAML(t, twoPorts)
-		_, child := listen(f, "b")
+		_, child := listen(f)
 		near, paths := resolve(f, "a/x/1", "b/x/1"), slices.Concat(route(f, "a/x/1", "b/x/1").Paths, route(f, "a/x/2", "b/x/2").Paths)
 		near.do(func() error { return near.SetPaths(paths) })
 		near.want(RouteResolved)
@@ -257,7 +258,7 @@ func FuzzConnectionManager(f *testing.F) {
 	f.Fuzz(func(t *testing.T, script []byte) {
 		synctest.Test(t, func(t *testing.T) {
 			f := FromYAML(t, Ring)
-			l, child := listen(f, "b")
+			l, child := listen(f)
 			near, raw, to := route(f, "a", "b").connect(100), f.Agent("c", mad.Registration{QP: ib.QP1}), f.To("b", ib.QP1)
 			users := []*user{near, l, child()}
 			users[2].accept(200)

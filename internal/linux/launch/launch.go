@@ -106,7 +106,7 @@ type ownThread chan func()
 
 func newOwnThread() ownThread {
 	t := make(ownThread)
-	go hot.OnOwnThread(func() error { //nolint:errcheck // there is none
+	go hot.OnOwnThread(func() error { //nolint:errcheck,unparam // there is none
 		for f := range t {
 			f()
 		}

@@ -92,7 +92,8 @@ func (s *Space) Paths() (paths []string) {
 // catchUp notes whether any address has changed.
 func (s *Space) catchUp() {
 	var discard [64]byte
-	if hot.Read(s.changes, discard[:]) == 0 && hot.Read(s.changes, discard[:]) == 0 { // the first may fail for an overflow
+	first := hot.Read(s.changes, discard[:]) // it may fail for an overflow
+	if first == 0 && hot.Read(s.changes, discard[:]) == 0 {
 		return
 	}
 	for hot.Read(s.changes, discard[:]) > 0 {

@@ -4,6 +4,7 @@ package sysfs
 
 import (
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/vishvananda/netlink"
@@ -43,7 +44,7 @@ func (h Host) interfaceDir(a *netlink.LinkAttrs, i *ipoib.Interface) Dir {
 		if i != nil { // the kernel's own state lags, and for a TUN device is mostly unknown
 			state = []string{"down", "up"}[carrier]
 		}
-		address := append(a.HardwareAddr, make([]byte, max(0, 6-len(a.HardwareAddr)))...)
+		address := slices.Concat(a.HardwareAddr, make([]byte, max(0, 6-len(a.HardwareAddr))))
 		files := entries{
 			"ifindex": text("%d", a.Index), "mtu": text("%d", a.MTU), "flags": text("%#x", a.RawFlags&0xffff), "type": text("%d", typ),
 			"carrier": text("%d", carrier), "operstate": text("%s", state), "address": text("%v", address), "addr_len": text("%d", len(address)),

@@ -1,0 +1,129 @@
+package hca
+
+import (
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// express is a Borrower in this process: the direct path of the embedded fabric.
+type express struct {
+	lease  Lease
+	report Report
+}
+
+// Surrender implements Borrower.
+func (e *express) Surrender() Report {
+	report := e.report
+	e.report = Report{}
+	return report
+}
+
+// Express carries out a send, write or read of one span at once, without packets, if it
+// is plainly right. Otherwise it reports false, and the request must be posted.
+func (qp *QP) Express(wr *SendWR) bool {
+	if n, _ := qp.Sends.Len(); n > 0 || wr.Op > OpRead || len(wr.SGEs) > 1 {
+		return false
+	}
+	if qp.outbound == nil {
+		if qp.express == nil {
+			qp.express = new(express)
+		}
+		if !qp.offer(&qp.express.lease) {
+			return false
+		}
+		qp.express.lease.Accept(qp.express)
+	}
+	l := qp.outbound
+	local, ok := wr.Inline, wr.Op != OpRead
+	if wr.Flags&Inline == 0 {
+		local, ok = qp.adapter.plainSGEs(qp.pd, wr.SGEs, [...]Access{OpRead: LocalWrite}[wr.Op])
+	}
+	if !ok || len(local) > MaxMessage {
+		return false
+	}
+	remote, ok := l.target(wr, len(local))
+	if !ok {
+		return false
+	}
+	if wr.Op == OpRead {
+		copy(local, remote)
+	} else {
+		copy(remote, local)
+	}
+	qp.express.report.add(l, wr.Op, len(local))
+	if wr.Op != OpWrite && wr.Op != OpRead {
+		l.completeRecv(wr, len(local))
+	}
+	if qp.config.SignalAll || wr.Flags&Signaled != 0 {
+		qp.req.wc = WC{ID: wr.ID, Op: wr.Op.facts().completion, Len: uint32(len(local))}
+		qp.complete(qp.config.SendCQ, &qp.req.wc, false)
+	}
+	return true
+}
+
+// target returns the peer's side of a request, and has the peer hold its receive.
+func (l *Lease) target(wr *SendWR, n int) (remote []byte, ok bool) {
+	to := l.To
+	if wr.Op == OpSend || wr.Op == OpSendImm {
+		if ok = to.takeRecv() && len(to.resp.recv.SGEs) <= 1; ok {
+			remote, ok = to.adapter.plainSGEs(l.RecvPD, to.resp.recv.SGEs, LocalWrite)
+		}
+		return remote, ok && len(remote) >= n
+	}
+	need := RemoteWrite
+	if wr.Op == OpRead {
+		need = RemoteRead
+	}
+	remote, ok = to.adapter.plain(to.pd, SGE{wr.RemoteAddr, uint32(n), wr.RKey}, need)
+	return remote, ok && l.Rights&need != 0 && (wr.Op != OpWriteImm || to.takeRecv())
+}
+
+func (l *Lease) completeRecv(wr *SendWR, n int) {
+	wc := l.Recv
+	if wc.Len = uint32(n); wr.Op != OpSend {
+		wc.Flags, wc.Imm = WithImm, wr.Imm
+	}
+	if wr.Op == OpWriteImm {
+		wc.Op = WCRecvWriteImm
+	}
+	l.To.completeRecv(&wc, wr.Flags&Solicited != 0)
+}
+
+func (a *Adapter) plainSGEs(pd PD, sges []SGE, need Access) ([]byte, bool) {
+	if len(sges) == 0 {
+		return nil, true
+	}
+	return a.plain(pd, sges[0], need)
+}
+
+// plain returns the bytes of an access that is allowed, to a region in this process.
+func (a *Adapter) plain(pd PD, s SGE, need Access) ([]byte, bool) {
+	w := a.keys[SlotOf(s.LKey)]
+	if w == nil || w.key != s.LKey || w.mw != nil || w.PD != pd || w.Access&need != need {
+		return nil, s.Len == 0
+	}
+	buffer, local := w.Space.(*mem.Buffer)
+	offset := uint64(s.Addr - w.IOVA)
+	if !local || s.Addr < w.IOVA || offset > w.Len || uint64(s.Len) > w.Len-offset {
+		return nil, false
+	}
+	return buffer.B[w.Addr+ib.Addr(offset):][:s.Len], true
+}
+
+// add counts what a message's packets would have added to the PSNs and the ports' counters.
+func (r *Report) add(l *Lease, op Opcode, n int) {
+	const reth, aeth, imm = 16, 4, 4
+	packets := l.MTU.Packets(n)
+	out, outBytes := packets, wire.Padded(n)+[...]int{OpWrite: reth, OpWriteImm: reth + imm, OpSendImm: imm, OpRead: reth}[op]
+	var back, backBytes int
+	if op == OpRead {
+		out, outBytes, back, backBytes = 1, reth, packets, wire.Padded(n)+min(packets, 2)*aeth
+	} else if l.From.typ == RC {
+		back = (packets-1)/BurstPackets + 1
+		backBytes = back * aeth
+	}
+	r.Messages, r.PSNs = r.Messages+1, (r.PSNs+packets)&int(ib.MaxPSN)
+	r.Out.Packets, r.Out.Words = r.Out.Packets+uint64(out), r.Out.Words+uint64(out*l.OutOverhead+outBytes)/4
+	r.Back.Packets, r.Back.Words = r.Back.Packets+uint64(back), r.Back.Words+uint64(back*l.BackOverhead+backBytes)/4
+}
