@@ -21,11 +21,13 @@ func cycleRate(atOnce int) *figure {
 
 // cycleGrowth compares two equal runs, since Go's heap takes the first to find its size.
 func cycleGrowth() *figure {
-	return cycles("growth of memory over 10,000 cycles, with kills", "%", `
+	f := cycles("growth of memory over 10,000 cycles, with kills", "%", `
 round() {
 	for i in $(seq 10); do COUNT=1000 AT_ONCE=1 scenario cm_cycle; COUNT=99999 AT_ONCE=5 timeout -s KILL 0.05 scenario cm_cycle || :; done >/dev/null 2>&1
 	sleep 1; verbena doctor --json | grep objects; ls /proc/$PPID/fd | wc -l
 }
 size() { awk '/VmRSS/ { print $2 }' /proc/$PPID/status; }
 held=$(round); before=$(size); [ "$(round)" = "$held" ]; echo $((($(size) - before) * 100 / before)) percent`)
+	f.slow = true
+	return f
 }

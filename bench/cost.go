@@ -45,3 +45,18 @@ func idleLoad() *figure {
 		return 100 * float64(after.Nano()-before.Nano()) / float64(watch), err
 	}}
 }
+
+// Commands that use no RDMA.
+const (
+	python  = "/usr/bin/python3 -c 'import argparse, asyncio, json'"
+	compile = "cc -D_GNU_SOURCE -c test/testdata/scenario/rig.c -o /dev/null"
+)
+
+// ordinary times a command, on a fabric that is up or without one.
+func ordinary(name, command string, inside bool) *figure {
+	argv := []string{"sh", "-ec", "start=$(date +%s%N); for i in 1 2 3 4 5 6 7 8 9 10; do " + command + "; done; echo $((($(date +%s%N) - start) / 10000))e-3"}
+	if inside {
+		name, argv = name+" on a fabric", onFabric(direct, argv...)
+	}
+	return &figure{name: name, unit: "ms", measure: func() (float64, error) { return scrape(`^(\d+e-3)`, argv...) }}
+}

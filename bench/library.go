@@ -14,18 +14,17 @@ import (
 func libraryTargets() []target {
 	small, large := func(b *testing.B) { embedded(b, verbs.OpSend, 8) }, func(b *testing.B) { embedded(b, verbs.OpWrite, bulk) }
 	allocations := func(r testing.BenchmarkResult) float64 { return float64(r.AllocsPerOp()) }
-	rate := func(r testing.BenchmarkResult) float64 { return bulk / nanoseconds(r) * 1e9 / (1 << 20) }
 	pingpong := &figure{name: "Go ping-pong on the system back end, 2 B", unit: "µs", measure: func() (float64, error) {
 		const command = "pingpong -s 2 -n 20000 -p PORT"
 		return scrape(`([\d.]+) µs`, onFabric(direct, pair("verbena on node2 -- "+command, command+" localhost")...)...)
 	}}
 	return []target{
-		{"library", timed("embedded write, 64 KiB", "MiB/s", large, rate), timed("copy(), 64 KiB", "MiB/s", plainCopy, rate), atLeast, 0.7},
+		{"library", timed("embedded write, 64 KiB", "MiB/s", large, rateOf(bulk)), plainCopy(bulk), atLeast, 0.7},
 		{"library", timed("embedded send, 8 B", "ns", small, nanoseconds), timed("channel round trip", "ns", channelRoundTrip, nanoseconds), atMost, 1},
 		{"library", timed("allocations of an embedded send", "objects", small, allocations), nil, atMost, 0},
 		{"library", timed("allocations of an embedded write", "objects", large, allocations), nil, atMost, 0},
 		{"library", timed("start of the embedded fabric", "ms", startEmbedded, func(r testing.BenchmarkResult) float64 { return nanoseconds(r) / 1e6 }), nil, atMost, 5},
-		{"library", pingpong, latency("ib_send_lat", direct), atMost, 1.3},
+		{"library", pingpong, latency("ib_send_lat", direct, 2), atMost, 1.3},
 	}
 }
 
@@ -48,7 +47,7 @@ func must[T any](v T, err error) T {
 }
 
 // filled returns memory that is not the kernel's one page of zeros.
-func filled() []byte { return bytes.Repeat([]byte{1}, bulk) }
+func filled(size int) []byte { return bytes.Repeat([]byte{1}, size) }
 
 // embedded times a request between two hosts, with its completions.
 func embedded(b *testing.B, op verbs.Op, size int) {
@@ -60,7 +59,7 @@ func embedded(b *testing.B, op verbs.Op, size int) {
 		defer d.Close()
 		pd := must(d.NewPD())
 		qps[i] = must(pd.NewQP(verbs.QPConfig{CQ: must(d.NewCQ(0))}))
-		spans[i] = append(spans[i], must(pd.Register(filled(), verbs.LocalWrite|verbs.RemoteWrite)).Span(0, size))
+		spans[i] = append(spans[i], must(pd.Register(filled(size), verbs.LocalWrite|verbs.RemoteWrite)).Span(0, size))
 	}
 	must(0, errors.Join(qps[0].Connect(must(qps[1].Endpoint())), qps[1].Connect(must(qps[0].Endpoint()))))
 	send, recv := []verbs.Send{{Op: op, Spans: spans[0], Remote: spans[1][0].Region.Remote()}}, []verbs.Recv{{Spans: spans[1]}}
@@ -81,10 +80,16 @@ func embedded(b *testing.B, op verbs.Op, size int) {
 	}
 }
 
-func plainCopy(b *testing.B) {
-	for to, from := filled(), filled(); b.Loop(); {
-		copy(to, from)
-	}
+func rateOf(size int) func(testing.BenchmarkResult) float64 {
+	return func(r testing.BenchmarkResult) float64 { return float64(size) / nanoseconds(r) * 1e9 / (1 << 20) }
+}
+
+func plainCopy(size int) *figure {
+	return timed(sized("copy()", size), "MiB/s", func(b *testing.B) {
+		for to, from := filled(size), filled(size); b.Loop(); {
+			copy(to, from)
+		}
+	}, rateOf(size))
 }
 
 func channelRoundTrip(b *testing.B) {

@@ -52,7 +52,7 @@ func timeCall(call func(peer) unix.Errno) (seconds float64, err error) {
 		return 0, err
 	}
 	defer p.memory.Close()
-	const batch = 1000
+	const batch = 100
 	start, calls := time.Now(), 0
 	for ; time.Since(start) < 500*time.Millisecond; calls += batch {
 		for range batch {
@@ -64,9 +64,16 @@ func timeCall(call func(peer) unix.Errno) (seconds float64, err error) {
 	return time.Since(start).Seconds() / float64(calls), nil
 }
 
-func bareWrite() *figure {
-	data := []byte{1, 2}
-	return &figure{name: "bare pwrite, 2 B", unit: "µs", measure: func() (float64, error) {
+func bareWriteRate() *figure {
+	return &figure{name: "rate of bare pwrites, 2 B", unit: "million/s", measure: func() (float64, error) {
+		microseconds, err := bareWrite(2).measure()
+		return 1 / microseconds, err
+	}}
+}
+
+func bareWrite(size int) *figure {
+	data := bytes.Repeat([]byte{1}, size)
+	return &figure{name: sized("bare pwrite", size), unit: "µs", measure: func() (float64, error) {
 		seconds, err := timeCall(func(p peer) unix.Errno {
 			_, _, errno := unix.RawSyscall6(unix.SYS_PWRITE64, p.memory.Fd(), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), p.addr, 0, 0)
 			return errno
@@ -77,7 +84,7 @@ func bareWrite() *figure {
 
 func bareCopy(size int) *figure {
 	data := bytes.Repeat([]byte{1}, size)
-	return &figure{name: fmt.Sprintf("bare process_vm_writev, %d KiB", size>>10), unit: "MiB/s", measure: func() (float64, error) {
+	return &figure{name: sized("bare process_vm_writev", size), unit: "MiB/s", measure: func() (float64, error) {
 		seconds, err := timeCall(func(p peer) unix.Errno {
 			local, remote := unix.Iovec{Base: &data[0], Len: uint64(size)}, unix.RemoteIovec{Base: p.addr, Len: size}
 			_, _, errno := unix.RawSyscall6(unix.SYS_PROCESS_VM_WRITEV, uintptr(p.pid), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)

@@ -6,18 +6,17 @@ package main
 
 import (
 	"flag"
-	"fmt"
 	"log"
 	"os"
 	"regexp"
 	"slices"
-	"text/tabwriter"
 )
 
-// figure is something that can be measured.
+// figure is something that can be measured. Those of the same name are the same.
 type figure struct {
 	name, unit string
 	measure    func() (float64, error)
+	slow       bool // so it has at most three rounds
 	samples    []float64
 }
 
@@ -32,6 +31,8 @@ type bound string
 const (
 	atMost  bound = "at most"
 	atLeast bound = "at least"
+	// shown is for a figure that has no target.
+	shown bound = ""
 )
 
 // target is a limit on a figure or, if over is set, on the ratio of two.
@@ -42,23 +43,36 @@ type target struct {
 	limit    float64
 }
 
-func (t target) print(w *tabwriter.Writer) {
-	name, value := t.of.name+", in "+t.of.unit, t.of.median()
-	if t.over != nil {
-		name, value = t.of.name+" / "+t.over.name, value/t.over.median()
+// figures are those that are to be measured.
+type figures []*figure
+
+// add puts the one figure of a name in place of its equal.
+func (all *figures) add(f **figure) {
+	if *f == nil {
+		return
 	}
-	verdict := "met"
-	if t.bound == atMost && value > t.limit || t.bound == atLeast && value < t.limit {
-		verdict = "missed"
+	if i := slices.IndexFunc(*all, func(other *figure) bool { return other.name == (*f).name }); i >= 0 {
+		*f = (*all)[i]
+	} else {
+		*all = append(*all, *f)
 	}
-	fmt.Fprintf(w, "| %s\t| %s\t| %s %g\t| %s\t|\n", name, short(value), t.bound, t.limit, verdict)
 }
 
-func short(v float64) string {
-	if v >= 100 {
-		return fmt.Sprintf("%.0f", v)
+// measure takes turns, which lets a noisy spell fall on all figures alike.
+func (all figures) measure(rounds int) {
+	for round := range rounds {
+		log.Printf("round %d of %d", round+1, rounds)
+		for _, f := range all {
+			if f.slow && round >= 3 {
+				continue
+			}
+			sample, err := f.measure()
+			if err != nil {
+				log.Fatalf("%s: %v", f.name, err)
+			}
+			f.samples = append(f.samples, sample)
+		}
 	}
-	return fmt.Sprintf("%.3g", v)
 }
 
 func main() {
@@ -67,46 +81,32 @@ func main() {
 		return
 	}
 	rounds := flag.Int("rounds", 5, "measure each figure `N` times")
-	only := flag.String("only", "", "run the groups of targets that match `REGEXP`")
+	only := flag.String("only", "", "run the targets whose group or figure matches `REGEXP`")
+	guest := flag.String("guest", "../shared/tools/linux-guest", "a `PROGRAM` that runs a script in a guest with Soft-RoCE, if there is one")
+	write := flag.Bool("write", false, "also measure by message size, and rewrite docs/performance.md and its plots")
 	flag.Parse()
 	log.SetFlags(0)
 	wanted, err := regexp.Compile(*only)
-	chosen := slices.DeleteFunc(targets(), func(t target) bool { return err != nil || !wanted.MatchString(t.group) })
-	if *rounds < 1 || len(chosen) == 0 {
-		log.Fatal("there is nothing to measure; see -help")
+	chosen := slices.DeleteFunc(targets(*guest), func(t target) bool { return err != nil || !wanted.MatchString(t.group+" "+t.of.name) })
+	if *rounds < 1 || len(chosen) == 0 || *write && *only != "" {
+		log.Fatal("there is nothing to measure, or not enough to write; see -help")
 	}
-	var figures []*figure
-	for _, t := range chosen {
-		for _, f := range []*figure{t.of, t.over} {
-			if f != nil && !slices.Contains(figures, f) {
-				figures = append(figures, f)
-			}
-		}
+	var all figures
+	for i := range chosen {
+		all.add(&chosen[i].of)
+		all.add(&chosen[i].over)
 	}
-	// Taking turns lets a noisy spell fall on all figures alike.
-	for round := range *rounds {
-		log.Printf("round %d of %d", round+1, *rounds)
-		for _, f := range figures {
-			sample, err := f.measure()
-			if err != nil {
-				log.Fatalf("%s: %v", f.name, err)
-			}
-			f.samples = append(f.samples, sample)
-		}
+	listed := slices.Clone(all)
+	var drawn []plot
+	if *write {
+		drawn = plots(&all)
 	}
-	report(figures, chosen)
-}
-
-// report prints two tables in Markdown.
-func report(figures []*figure, targets []target) {
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 1, ' ', 0)
-	defer w.Flush()
-	fmt.Fprint(w, "| Figure\t| Median\t| Range\t|\n|---\t|---\t|---\t|\n")
-	for _, f := range figures {
-		fmt.Fprintf(w, "| %s\t| %s %s\t| %s to %s\t|\n", f.name, short(f.median()), f.unit, short(slices.Min(f.samples)), short(slices.Max(f.samples)))
+	all.measure(*rounds)
+	text := tables(listed, chosen)
+	if _, err = os.Stdout.WriteString(text); *write {
+		err = publish(text, drawn)
 	}
-	fmt.Fprint(w, "\n| Target\t| Measured\t| Limit\t| Verdict\t|\n|---\t|---\t|---\t|---\t|\n")
-	for _, t := range targets {
-		t.print(w)
+	if err != nil {
+		log.Fatal(err)
 	}
 }

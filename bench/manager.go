@@ -63,8 +63,8 @@ func newBringUp(name string, levels int, script string) bringUp {
 		return seconds, nil
 	}
 	return bringUp{
-		&figure{name: name, unit: "s", measure: measure},
-		&figure{name: "memory of " + name, unit: "MiB", measure: func() (float64, error) { return kib / 1024, nil }},
+		&figure{name: name, unit: "s", measure: measure, slow: true},
+		&figure{name: "memory of " + name, unit: "MiB", measure: func() (float64, error) { return kib / 1024, nil }, slow: true},
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/binary"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -79,7 +80,8 @@ func TestWindows(t *testing.T) {
 	r.ok(b.do(bind), b.do(verbs.Send{Op: verbs.OpInvalidate, Remote: w.Remote()}), b.do(bind), b.PostRecv(verbs.Recv{}))
 	write := verbs.Send{Op: verbs.OpWrite, Spans: a.span(0, 8), Remote: w.Remote()}
 	r.ok(a.do(write), a.do(verbs.Send{Op: verbs.OpSendInvalidate, Remote: w.Remote()}))
-	if c := b.next(); c.Invalidated != w.Remote().Key || string(b.memory[100:108]) != "windowed" {
+	softRoCE := strings.HasPrefix(b.device.Name(), "rxe") // it sets the kernel's flag for an invalidation, which is not libibverbs'
+	if c := b.next(); c.Invalidated != w.Remote().Key && !softRoCE || string(b.memory[100:108]) != "windowed" {
 		t.Errorf("%+v, and %q", c, b.memory[100:108])
 	}
 	r.want(a.do(write), verbs.RemoteAccessError, "")
