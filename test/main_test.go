@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	timeout = 2 * time.Minute
+	timeout = 30 * time.Second
 	nobody  = 65534
 )
 

@@ -45,7 +45,7 @@ func pingpongs(t *testing.T, dir string) {
 		for _, option := range []string{"-c", "-e"} {
 			onBothPaths(t, kind+option, func(t *testing.T, flags string) {
 				output, direct := inside(t, flags, pair(dir+"ibv_"+kind+"_pingpong -n 500 "+option, client, server))
-				if strings.Count(output, "500 iters in") != 2 || strings.Contains(output, "invalid data") || flags == "" && kind != "ud" && direct == 0 {
+				if strings.Count(output, "500 iters in") != 2 || strings.Contains(output, "invalid data") || flags == "" && direct == 0 {
 					t.Errorf("with %d direct messages:\n%s", direct, output)
 				}
 			})

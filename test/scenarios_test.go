@@ -33,7 +33,8 @@ func TestScenarios(t *testing.T) {
 		duplicates_keep_a_device_open scribbling_gives_errors nothing_lands_after_exec nothing_lands_after_deregistration
 		a_sender_may_stop_at_any_instruction a_sender_may_die_at_any_instruction
 		umad_refuses_as_linux_does umad_carries_long_messages umad_survives_an_interval_timer issm_admits_one_at_a_time
-		unplugging_gives_fatal_and_then_eio cutting_the_only_link_fails_and_then_flushes objects_get_fatal_events`) {
+		unplugging_gives_fatal_and_then_eio cutting_the_only_link_fails_and_then_flushes objects_get_fatal_events
+		a_sender_may_stop_in_a_batch_an_atomic_or_an_event atomics_of_several_processes_add_up a_channel_that_a_sender_holds_ends_with_its_adapter`) {
 		onBothPaths(t, name, func(t *testing.T, flags string) {
 			output, _ := inside(t, flags, footprint+`footprint >before
 STRIDE=`+cmp.Or(os.Getenv("VERBENA_TEST_STRIDE"), "11")+` scenario `+name+`
@@ -48,8 +49,8 @@ func TestBothPathsGiveTheSameCompletionsAndCounters(t *testing.T) {
 	const script = "scenario print_a_mixed_workload; grep . /sys/class/infiniband/*/ports/1/counters/*"
 	direct, carried := inside(t, "", script)
 	engine, _ := inside(t, "--no-direct", script)
-	if carried < 1500 {
-		t.Errorf("only %d of 2,000 messages went direct", carried)
+	if carried < 2800 {
+		t.Errorf("only %d of some 3,400 messages went direct", carried)
 	}
 	wantAll(t, direct, "hca1/ports/1/counters/port_rcv_data:")
 	directLines, engineLines := strings.Split(direct, "\n"), strings.Split(engine, "\n")

@@ -43,6 +43,7 @@ func (c *Cluster) armFailures() {
 		s.adapter.Sabotage(nil)
 	}
 	c.armed = nil
+	c.Net.RecallShortcuts()
 	for _, f := range c.failures {
 		for _, s := range f.slots {
 			if c.armed = append(c.armed, s); f.What == fault.Completion {

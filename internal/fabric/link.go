@@ -70,15 +70,15 @@ func (l *faultyLink) Carry(burst *Packet) {
 		if l.happens(l.Corrupt) {
 			frame[l.Rand.IntN(len(frame))] ^= 1 << l.Rand.IntN(8)
 		}
-		l.schedule(frame, p.hops)
+		l.schedule(frame, p)
 		if l.happens(l.Duplicate) {
-			l.schedule(frame, p.hops)
+			l.schedule(frame, p)
 		}
 	}
 }
 
-func (l *faultyLink) schedule(frame []byte, hops int) {
-	delay := l.Delay
+func (l *faultyLink) schedule(frame []byte, of *Packet) {
+	delay, p := l.Delay, &Packet{MTU: MTUCap, Placed: of.Placed, seen: true, hops: of.hops}
 	if l.BitsPerSecond > 0 {
 		const longestQueue = time.Second
 		wait := max(0, time.Until(l.busy))
@@ -93,18 +93,19 @@ func (l *faultyLink) schedule(frame []byte, hops int) {
 		delay += reorderDelay
 	}
 	if delay == 0 {
-		l.deliver(frame, hops)
+		l.deliver(frame, p)
 		return
 	}
-	l.to.Node.Net.NewTimer(func() { l.deliver(frame, hops) }).Start(delay)
+	l.to.Node.Net.NewTimer(func() { l.deliver(frame, p) }).Start(delay)
 }
 
-func (l *faultyLink) deliver(frame []byte, hops int) {
+func (l *faultyLink) deliver(frame []byte, p *Packet) {
 	headers, payload, err := wire.Decode(frame)
 	if err != nil {
 		l.to.counters[ib.ReceiveErrors]++
 		l.to.Node.Net.Causes.Addf("%v dropped a damaged packet: %v", l.to, err)
 		return
 	}
-	l.to.arrive(&Packet{Headers: headers, Payload: mem.Bytes(payload), MTU: MTUCap, seen: true, hops: hops})
+	p.Headers, p.Payload = headers, mem.Bytes(payload)
+	l.to.arrive(p)
 }

@@ -16,7 +16,7 @@ type Packet struct {
 	Payload mem.View
 	MTU     ib.MTU
 
-	// Placed marks an RDMA write whose bytes a Shortcut has already delivered.
+	// Placed marks an RDMA write or an atomic that a Shortcut has already carried out.
 	Placed bool
 	// Unreadable is set by whoever fails to read the payload. The packet then
 	// counts as never having arrived, and its sender must handle the error.

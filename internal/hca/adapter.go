@@ -50,6 +50,7 @@ type Adapter struct {
 	qps     map[qpAddress]*QP
 	keys    map[KeySlot]*window
 	doom    func(*QP) Status // may be nil
+	atomics *Lease           // that has them, or nil
 	groups  map[ib.GID][]*QP
 
 	// A request may cause a response before it returns, but nothing nests

@@ -102,7 +102,7 @@ func (qp *QP) takeResponse(w *wqe, p *fabric.Packet) {
 		qp.failSend(w, BadResponse, errors.New("the response does not fit it; the two QPs' MTUs may differ"))
 		return
 	}
-	if w.Op != OpAtomicWrite {
+	if w.Op != OpAtomicWrite && !w.placed {
 		into, err := a.localView(&a.scatter, qp.pd, w.SGEs, LocalWrite)
 		if err == nil {
 			err = a.store(into.Slice(offset, w.length-offset), p)

@@ -29,7 +29,6 @@ type CQ struct {
 	Queue   CompletionQueue
 	adapter *Adapter
 	config  CQConfig
-	arm     Arm
 	overrun bool
 }
 
@@ -79,10 +78,7 @@ func (cq *CQ) Resize(depth int) error {
 }
 
 // Arm asks for one event. It never weakens an earlier request.
-func (cq *CQ) Arm(arm Arm) {
-	cq.arm = max(cq.arm, arm)
-	cq.Queue.SetArm(cq.arm)
-}
+func (cq *CQ) Arm(arm Arm) { cq.Queue.Arm(arm) }
 
 // push adds a completion. Once one has not fitted, none does again.
 func (cq *CQ) push(wc *WC, solicited bool) bool {
@@ -102,11 +98,15 @@ func (cq *CQ) push(wc *WC, solicited bool) bool {
 }
 
 func (cq *CQ) notify(solicited bool) {
-	if cq.arm == ArmNext || cq.arm == ArmSolicited && solicited {
-		cq.arm = Unarmed
-		cq.Queue.SetArm(Unarmed)
-		if cq.config.OnCompletion != nil {
-			cq.config.OnCompletion()
-		}
+	if solicited {
+		cq.raiseIf(ArmSolicited)
+	} else {
+		cq.raiseIf(ArmNext)
+	}
+}
+
+func (cq *CQ) raiseIf(armed Arm) {
+	if cq.Queue.Disarm(armed) && cq.config.OnCompletion != nil {
+		cq.config.OnCompletion()
 	}
 }

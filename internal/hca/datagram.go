@@ -26,14 +26,28 @@ func (qp *QP) checkDatagram(w *wqe) (Status, error) {
 	return Success, nil
 }
 
+func (qp *QP) addressDatagram(h *wire.Headers, to *Destination) {
+	to.AH.path.address(h, qp.port())
+	h.DestQP, h.DETH = to.QPN&ib.MulticastQPN, wire.DETH{QKey: to.QKey, SrcQP: qp.num}
+	if to.QKey.Controlled() {
+		h.QKey = qp.attr.QKey
+	}
+}
+
+// keepsToOneDestination reports whether a lease would last long enough to be worth its cost.
+func (qp *QP) keepsToOneDestination() bool {
+	const enough = 8
+	r := &qp.req
+	return qp.typ == UD && r.streak >= enough && r.to.AH.adapter != nil && !r.to.AH.path.Global
+}
+
 // sendDatagram addresses a packet and sends it.
 func (qp *QP) sendDatagram(w *wqe, p *fabric.Packet) {
-	port, to := qp.port(), &w.To
-	to.AH.path.address(&p.Headers, port)
-	p.DestQP, p.DETH = to.QPN&ib.MulticastQPN, wire.DETH{QKey: to.QKey, SrcQP: qp.num}
-	if to.QKey.Controlled() {
-		p.QKey = qp.attr.QKey
+	port, to, r := qp.port(), &w.To, &qp.req
+	if qp.addressDatagram(&p.Headers, to); *to != r.to {
+		r.to, r.streak = *to, 0
 	}
+	r.streak++
 	switch {
 	case qp.typ == SMI:
 		p.VL = wire.ManagementVL

@@ -22,7 +22,7 @@ func (e *express) Surrender() Report {
 // Express carries out a send, write or read of one span at once, without packets, if it
 // is plainly right. Otherwise it reports false, and the request must be posted.
 func (qp *QP) Express(wr *SendWR) bool {
-	if n, _ := qp.Sends.Len(); n > 0 || wr.Op > OpRead || len(wr.SGEs) > 1 {
+	if n, _ := qp.Sends.Len(); n > 0 || qp.typ == UD || wr.Op > OpRead || len(wr.SGEs) > 1 {
 		return false
 	}
 	if qp.outbound == nil {

@@ -7,15 +7,18 @@ import (
 )
 
 // Lease lends one direction of a healthy, idle connection to a borrower, who
-// then carries out plain sends, writes and reads without the adapters. The
+// then carries out plain requests without the adapters. For a UD QP, that is the way
+// to the one destination that it keeps sending to. The
 // lease is recalled before either adapter touches anything that it covers.
 type Lease struct {
 	From, To *QP
 	Port     ib.PortNum // From's
 	MTU      ib.MTU
-	// Rights are the remote accesses that the two QPs allow.
-	Rights Access
-	RecvPD PD
+	// Rights are the remote accesses that the two QPs allow. Only one lease on an
+	// adapter has RemoteAtomic, which is what keeps atomics apart.
+	Rights      Access
+	Destination Destination
+	RecvPD      PD
 	// Recv has the fields that are the same in every receive completion.
 	Recv WC
 	// OutOverhead and BackOverhead are the bytes in a packet that has no
@@ -39,7 +42,11 @@ type Report struct {
 	Out, Back fabric.Traffic
 	// Recv and Send are the completions of the last message that are left to the adapters.
 	Recv, Send Owed
-	Next       NextRequest
+	// Placed counts the writes and atomics, at the head of the send queue, that have taken
+	// effect. The target may have seen that, so they must not do so again.
+	Placed int
+	// InDoubt means that only the borrower can tell, and is stopped. The send queue waits for Resume.
+	InDoubt bool
 }
 
 // Owed is a completion that a borrower did not see through.
@@ -47,27 +54,17 @@ type Owed struct {
 	WC        *WC  // nil if nothing is owed
 	Pushed    bool // it is in the CQ, and only the event is owed
 	Solicited bool
+	// Event is set alone, for a borrower that may have disarmed the CQ and has raised no event.
+	Event bool
 }
 
-// NextRequest says what became of the request at the head of the send queue.
-type NextRequest uint8
-
-const (
-	// Untouched means that it can be carried out from the start.
-	Untouched NextRequest = iota
-	// Placed means that it is an RDMA write whose bytes have landed. The target
-	// may have seen them, so they must not land again.
-	Placed
-	// InDoubt means that only the borrower can tell, and is stopped. The send
-	// queue waits for Resume.
-	InDoubt
-)
-
-// peer returns the QP that an RC or UC QP's packets would reach unharmed and at
+// peer returns the QP that a QP's packets would reach unharmed and at
 // once, or nil. It appends their way to route.
 func (qp *QP) peer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route) {
-	qp.headers(h)
-	route, port := qp.port().Trace(route, h.DLID, qp.attr.MTU, h.PKey)
+	if qp.headers(h); qp.transport == wire.UD {
+		qp.addressDatagram(h, &qp.req.to)
+	}
+	route, port := qp.port().Trace(route, h.DLID, qp.mtu(), h.PKey)
 	if port == nil {
 		return nil, nil
 	}
@@ -97,30 +94,34 @@ func (qp *QP) Offer() *Lease {
 // offer fills in a lease that has ended.
 func (qp *QP) offer(l *Lease) bool {
 	r := &qp.req
-	if qp.transport == wire.UD || qp.attr.State != RTS || qp.outbound != nil || qp.attr.Migration == Rearm ||
-		r.started.count > 0 || r.paused || r.placed || qp.config.SendCQ.overrun || qp.adapter.doom != nil {
+	if qp.transport == wire.UD && !qp.keepsToOneDestination() || qp.attr.State != RTS || qp.outbound != nil || qp.attr.Migration == Rearm ||
+		r.started.count > 0 || r.paused || r.placed > 0 || qp.config.SendCQ.overrun || qp.adapter.doom != nil {
 		return false
 	}
 	var h wire.Headers
 	peer, out := qp.peer(l.out[:0], &h)
-	if peer == nil || peer.inbound != nil || peer.attr.MTU != qp.attr.MTU || peer.attr.Migration != qp.attr.Migration ||
-		peer.config.RecvCQ.overrun || !peer.resp.awaits(r.end.psn()) {
+	if peer == nil || peer.typ != qp.typ || peer.inbound != nil || peer.attr.MTU != qp.attr.MTU || peer.attr.Migration != qp.attr.Migration ||
+		peer.config.RecvCQ.overrun || peer.resp.holding || qp.typ != UD && !peer.resp.awaits(r.end.psn()) {
 		return false
 	}
 	*l = Lease{
-		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.attr.MTU, Rights: peer.attr.Access & RemoteWrite, RecvPD: peer.recvPD(),
+		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.mtu(), Rights: peer.attr.Access & RemoteWrite, RecvPD: peer.recvPD(),
 		Recv:        WC{QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex},
 		OutOverhead: h.Overhead(wire.SendOnly), out: out, back: l.back[:0],
 	}
 	l.Recv.describe(peer.port(), &fabric.Packet{Headers: h})
-	if qp.typ == RC {
+	if qp.typ == UD {
+		l.Destination, l.Recv.SrcQP = r.to, qp.num
+	} else if qp.typ == RC {
 		var answered *QP
 		if answered, l.back = peer.peer(l.back, &h); answered != qp {
 			return false
 		}
 		l.BackOverhead = h.Overhead(wire.SendOnly)
 		if qp.attr.RdAtomic > 0 && peer.attr.DestRdAtomic > 0 {
-			l.Rights |= peer.attr.Access & RemoteRead
+			if l.Rights |= peer.attr.Access & RemoteRead; r.usesAtomics && peer.adapter.atomics == nil {
+				l.Rights |= peer.attr.Access & RemoteAtomic
+			}
 		}
 	}
 	return true
@@ -128,13 +129,18 @@ func (qp *QP) offer(l *Lease) bool {
 
 // awaits reports whether the responder is at rest, with psn next.
 func (r *responder) awaits(psn ib.PSN) bool {
-	return r.established && r.expected == psn && r.kind == 0 && !r.holding && !r.naked
+	return r.established && r.expected == psn && r.kind == 0 && !r.naked
 }
 
 // Accept starts the lease. Nothing may have happened since it was offered.
 func (l *Lease) Accept(b Borrower) {
 	l.borrower, l.From.outbound, l.To.inbound = b, l, l
-	l.From.adapter.net.AddShortcut(l)
+	if l.From.adapter.net.AddShortcut(l); l.Rights&RemoteAtomic != 0 {
+		l.To.adapter.atomics = l
+	}
+	if ah := l.Destination.AH; ah != nil {
+		ah.leased = true
+	}
 }
 
 // Recall ends the lease, unless it has ended, and books what was done under it.
@@ -144,13 +150,17 @@ func (l *Lease) Recall() {
 		return
 	}
 	from.outbound, to.inbound = nil, nil
-	from.adapter.net.RemoveShortcut(l)
+	if from.adapter.net.RemoveShortcut(l); to.adapter.atomics == l {
+		to.adapter.atomics = nil
+	}
 
 	report := l.borrower.Surrender()
 	from.req.startAt(from.req.end + sequence(report.PSNs))
-	from.req.placed, from.req.paused = report.Next == Placed, report.Next == InDoubt
-	to.consume(report.PSNs)
-	to.resp.msn += report.Messages
+	from.req.placed, from.req.paused = report.Placed, report.InDoubt
+	if to.typ != UD {
+		to.consume(report.PSNs)
+		to.resp.msn += report.Messages
+	}
 	l.out.Count(report.Out)
 	l.back.Count(report.Back)
 	to.settle(to.config.RecvCQ, report.Recv)
@@ -160,6 +170,8 @@ func (l *Lease) Recall() {
 
 func (qp *QP) settle(cq *CQ, owed Owed) {
 	switch {
+	case owed.Event:
+		cq.raiseIf(Unarmed)
 	case owed.WC == nil:
 	case owed.Pushed:
 		cq.notify(owed.Solicited)
@@ -168,10 +180,10 @@ func (qp *QP) settle(cq *CQ, owed Owed) {
 	}
 }
 
-// Resume settles a request that was InDoubt, unless it has been flushed since.
-func (qp *QP) Resume(next NextRequest) {
+// Resume settles the requests that were in doubt, unless they have been flushed since.
+func (qp *QP) Resume(placed int) {
 	if qp.req.paused {
-		qp.req.paused, qp.req.placed = false, next == Placed
+		qp.req.paused, qp.req.placed = false, placed
 		qp.Doorbell()
 	}
 }

@@ -23,7 +23,7 @@ func (Local) NewRecvQueue(depth, sges int) (RecvQueue, error) {
 
 // NewCompletionQueue implements Storage.
 func (Local) NewCompletionQueue(depth int) (CompletionQueue, error) {
-	return &LocalCompletions{ring[WC]{limit: depth}}, nil
+	return &LocalCompletions{ring: ring[WC]{limit: depth}}, nil
 }
 
 // Silent implements Storage.
@@ -128,7 +128,10 @@ func (q *LocalRecvs) Take(wr *RecvWR) bool {
 func (*LocalRecvs) SetLimit(int) {}
 
 // LocalCompletions is a completion queue in this process.
-type LocalCompletions struct{ ring[WC] }
+type LocalCompletions struct {
+	ring[WC]
+	arm Arm
+}
 
 // Push implements CompletionQueue.
 func (q *LocalCompletions) Push(wc *WC) bool {
@@ -139,8 +142,17 @@ func (q *LocalCompletions) Push(wc *WC) bool {
 	return slot != nil
 }
 
-// SetArm implements CompletionQueue.
-func (*LocalCompletions) SetArm(Arm) {}
+// Arm implements CompletionQueue.
+func (q *LocalCompletions) Arm(arm Arm) { q.arm = max(q.arm, arm) }
+
+// Disarm implements CompletionQueue.
+func (q *LocalCompletions) Disarm(least Arm) bool {
+	armed := q.arm >= least
+	if armed {
+		q.arm = Unarmed
+	}
+	return armed
+}
 
 // Take removes at most n completions. They are valid until the next Push.
 func (q *LocalCompletions) Take(n int) []WC {

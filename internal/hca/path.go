@@ -67,6 +67,7 @@ type AH struct {
 	adapter *Adapter
 	pd      PD
 	path    Path
+	leased  bool // at any time
 }
 
 // NewAH makes an address handle.
@@ -74,8 +75,13 @@ func (a *Adapter) NewAH(pd PD, path Path) (*AH, error) {
 	if err := a.checkPath("create AH", &path); err != nil {
 		return nil, err
 	}
-	return &AH{a, pd, path}, nil
+	return &AH{adapter: a, pd: pd, path: path}, nil
 }
 
 // Destroy makes requests that still name the handle fail.
-func (ah *AH) Destroy() { ah.adapter = nil }
+func (ah *AH) Destroy() {
+	if ah.leased {
+		ah.adapter.net.RecallShortcuts()
+	}
+	ah.adapter = nil
+}

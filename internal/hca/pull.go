@@ -76,6 +76,11 @@ func (qp *QP) answerRead(p *fabric.Packet, isNew bool) *fault {
 // adapters, but not against the CPU.
 func (qp *QP) runAtomic(p *fabric.Packet) (original uint64, f *fault) {
 	a, right := qp.adapter, RemoteAtomic
+	if p.Placed {
+		return 0, nil
+	} else if a.atomics != nil {
+		a.atomics.Recall()
+	}
 	if p.Op == wire.AtomicWrite {
 		right = RemoteWrite
 		if p.Payload.Len() != atomicSize || p.DMALength != atomicSize {

@@ -41,8 +41,10 @@ type CompletionQueue interface {
 	Push(wc *WC) bool
 	// Resize makes room for at least n entries, keeping those there.
 	Resize(n int) error
-	// SetArm tells the queue which completions would raise an event.
-	SetArm(arm Arm)
+	// Arm never weakens an earlier request.
+	Arm(arm Arm)
+	// Disarm disarms the queue if it is armed at least so strongly, and reports whether it was.
+	Disarm(least Arm) bool
 }
 
 // Storage makes queues. It may round depths up.

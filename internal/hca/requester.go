@@ -51,7 +51,13 @@ type requester struct {
 	resending           bool // a gap has been answered, and no progress seen since
 	halted              bool // a request has failed, so no later one starts
 	draining            bool
-	paused, placed      bool // see Lease
+
+	// These are for leases.
+	paused      bool
+	placed      int
+	usesAtomics bool
+	to          Destination // of the last datagrams
+	streak      int         // how many those were
 
 	wc WC // saves allocating
 }
@@ -135,7 +141,7 @@ func (qp *QP) startNext() bool {
 	}
 	r.started.count++
 	w.first, w.end, w.length, w.done, w.status = r.end, r.end, 0, false, Success
-	w.placed, r.placed = r.placed, false
+	w.placed, r.placed, r.usesAtomics = r.placed > 0, max(0, r.placed-1), r.usesAtomics || w.Op.isAtomic()
 	switch status, err := qp.checkSend(w); {
 	case err != nil:
 		qp.failSend(w, status, err)

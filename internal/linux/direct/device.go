@@ -1,12 +1,13 @@
 //go:build linux
 
 // Package direct is the engine's side of the direct path, on which the preloaded
-// library carries out sends, writes and reads inside the calling process.
+// library carries out plain requests inside the calling process.
 // docs/architecture.md describes the protocol. Except for Library, everything
 // here needs the fabric's Loop held.
 package direct
 
 import (
+	"cmp"
 	"os"
 	"syscall"
 	"unsafe"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
@@ -24,11 +26,13 @@ import (
 
 // Manager gives out the grants of one fabric.
 type Manager struct {
-	loop    *loop.Loop
+	net     *fabric.Network
 	enabled bool
 
 	devices    map[Serial]*Device
 	qps        map[*hca.QP]*QP
+	cqs        map[*hca.CQ]*CQ
+	lent       map[*CQ]struct{}
 	grants     map[rxe.Tag]*grant
 	lastSerial Serial
 	lastTag    rxe.Tag
@@ -37,8 +41,11 @@ type Manager struct {
 
 // NewManager returns a manager. One that is not enabled grants nothing, but
 // still tells the library the doorbells' errors.
-func NewManager(l *loop.Loop, enabled bool) *Manager {
-	return &Manager{loop: l, enabled: enabled, devices: map[Serial]*Device{}, qps: map[*hca.QP]*QP{}, grants: map[rxe.Tag]*grant{}}
+func NewManager(net *fabric.Network, enabled bool) *Manager {
+	return &Manager{
+		net: net, enabled: enabled, cqs: map[*hca.CQ]*CQ{}, lent: map[*CQ]struct{}{},
+		devices: map[Serial]*Device{}, qps: map[*hca.QP]*QP{}, grants: map[rxe.Tag]*grant{},
+	}
 }
 
 // Carried returns the number of messages that have taken the direct path, under
@@ -49,18 +56,23 @@ func (m *Manager) Carried() uint64 { return m.carried }
 func (m *Manager) Evict(holder rxe.Tag) {
 	if g := m.grants[holder]; g != nil {
 		g.stop()
-		m.loop.Defer(loop.Func(g.lease.Recall))
+		m.net.Defer(loop.Func(g.lease.Recall))
 	}
 }
 
 // Device is what the library sees of one open uverbs device.
 type Device struct {
+	// OpenChannel returns a descriptor that writes to a channel, and never raises SIGPIPE.
+	OpenChannel func(Channel) (int, error)
+
 	manager  *Manager
 	serial   Serial
 	arena    *rxe.Arena
 	process  *procmem.Process
 	tables   *tables
 	journals *journals
+	signals  *signals
+	canary   ib.Addr
 	direct   bool                // the library has attached, and may be granted QPs
 	grants   map[*grant]struct{} // from or to the device
 }
@@ -71,7 +83,7 @@ func (m *Manager) NewDevice(arena *rxe.Arena, process *procmem.Process) (*Device
 	if err != nil {
 		return nil, err
 	}
-	j, err := arena.Bytes(journalsOffset, int(unsafe.Sizeof(journals{})))
+	j, err := arena.Bytes(journalsOffset, int(signalsOffset-journalsOffset)+int(unsafe.Sizeof(signals{})))
 	if err != nil {
 		return nil, err
 	}
@@ -79,6 +91,7 @@ func (m *Manager) NewDevice(arena *rxe.Arena, process *procmem.Process) (*Device
 	d := &Device{
 		manager: m, serial: m.lastSerial, arena: arena, process: process, grants: map[*grant]struct{}{},
 		tables: (*tables)(unsafe.Pointer(&t[0])), journals: (*journals)(unsafe.Pointer(&j[0])),
+		signals: (*signals)(unsafe.Pointer(&j[signalsOffset-journalsOffset])),
 	}
 	m.devices[d.serial] = d
 	return d, nil
@@ -100,12 +113,15 @@ func (d *Device) Attach(call *trap.Call, a *Attachment) error {
 	target := d
 	if a.Peer == 0 {
 		if a.PID, a.Direct = int32(os.Getpid()), 0; trusted {
-			d.direct, a.Direct = true, 1
+			d.direct, d.canary, a.Direct = true, cmp.Or(a.Canary, d.canary), 1
 		}
 	} else if target = d.manager.devices[a.Peer]; target == nil || !trusted {
 		return cause.Refuse(op, unix.ESRCH, "the peer is out of reach")
 	} else {
-		a.PID = int32(target.process.PID)
+		a.PID, a.Canary = int32(target.process.PID), target.canary
+	}
+	if a.Channel != 0 && trusted {
+		return target.giveChannel(call, a)
 	}
 	if a.Peer != 0 && a.Memory == -1 {
 		fd, err := call.GiveIn(target.process.File(), call.Numbers().Devices.HighFirst(), unix.O_CLOEXEC)

@@ -24,6 +24,7 @@ type grant struct {
 	tag     rxe.Tag
 
 	sends, sendCQ, recvs, recvCQ *rxe.Ring
+	cqs                          [2]*CQ // in the order of totals.Events
 
 	stopped bool
 	report  hca.Report
@@ -33,7 +34,7 @@ type grant struct {
 func (g *grant) Surrender() hca.Report {
 	g.stop()
 	own := g.qp.device
-	if g.qp.grant = nil; g.report.Next == hca.InDoubt {
+	if g.qp.grant = nil; g.report.InDoubt {
 		g.qp.doubt = g
 	}
 	delete(own.manager.grants, g.tag)
@@ -56,8 +57,10 @@ func (g *grant) stop() {
 	// the system call of this stage, and compare-and-swaps on the rings.
 	s := state(j.State.And(^uint64(granted)))
 	at := s.stage()
-	if s.owner() != 0 && (at == copying || at == pushingRecv || at == pushingSend) {
+	if s.owner() != 0 && at != idle && at != copied && at != recvDone {
 		j.IOV[0].Len.Or(poison)
+		j.IOV[1].Len.Or(poison)
+		j.Event.Or(poison)
 		g.awaitCall(procmem.Thread(s.owner()))
 	}
 
@@ -71,17 +74,26 @@ func (g *grant) stop() {
 	if at >= copied {
 		done = 1
 	}
-	g.sends.FreeFrom(g.tag, done)
+	g.sends.FreeFrom(g.tag, done*j.Landed.Load())
 	g.recvs.FreeFrom(g.tag, done)
-	if at == copying && j.IsWrite != 0 {
-		g.report.Next = g.outcome()
+	if at == copying && j.OnlyOnce != 0 {
+		g.report.Placed, g.report.InDoubt = g.outcome()
+	}
+	for i, notifying := range [...]stage{notifyingRecv, notifyingSend} {
+		if *g.cqs[i].raised += uint32(t.Events[i]); at != notifying {
+			continue
+		} else if g.cqs[i].delivered(j.Event.Load()) {
+			*g.cqs[i].raised++
+		} else {
+			*[...]*hca.Owed{&g.report.Recv, &g.report.Send}[i] = hca.Owed{Event: true}
+		}
 	}
 	// The two CQs may be one, so each is asked only in its own stage.
 	if j.OwesRecv != 0 && (at == copied || at == pushingRecv) {
 		g.report.Recv = owed(g.lease.Recv, j.Recv, at == pushingRecv && !g.recvCQ.FreeFrom(g.tag, 0))
 		g.report.Recv.Solicited = j.Solicited != 0
 	}
-	if j.OwesSend != 0 && at >= copied {
+	if j.OwesSend != 0 && at >= copied && at != notifyingSend {
 		g.report.Send = owed(hca.WC{}, j.Send, at == pushingSend && !g.sendCQ.FreeFrom(g.tag, 0))
 	}
 }
@@ -92,17 +104,14 @@ func owed(wc hca.WC, from rxe.WC, pushed bool) hca.Owed {
 	return hca.Owed{WC: &wc, Pushed: pushed}
 }
 
-// outcome says what became of the write that was being copied when the grant
+// outcome says what became of the requests that were being copied when the grant
 // stopped. A thread that is stopped as its call returns has not said so yet.
-func (g *grant) outcome() hca.NextRequest {
+func (g *grant) outcome() (placed int, inDoubt bool) {
 	owner := procmem.Thread(g.journal.state().owner())
-	switch {
-	case g.journal.Landed.Load() != 0:
-		return hca.Placed
-	case owner == 0 || owner.Status(g.qp.device.process.PID).Dead():
-		return hca.Untouched
+	if placed = int(min(g.journal.Landed.Load(), hca.MaxSGEs)); placed > 0 {
+		return placed, false
 	}
-	return hca.InDoubt
+	return 0, owner != 0 && !owner.Status(g.qp.device.process.PID).Dead()
 }
 
 // longestCall is more CPU time than any one of the library's copies can take.
@@ -134,5 +143,5 @@ func outsideCopy(t procmem.Thread, s procmem.Status) bool {
 		return true
 	}
 	call, err := t.BlockedIn()
-	return err == nil && !slices.Contains([]int{unix.SYS_PREADV, unix.SYS_PWRITEV, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV}, call)
+	return err == nil && !slices.Contains([]int{unix.SYS_SPLICE, unix.SYS_PREADV, unix.SYS_PWRITEV, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV}, call)
 }

@@ -8,18 +8,19 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
 
 // The types here mirror lib/shared.h, and a test holds the two together.
 
 // version changes with every change to what the engine and the library share.
-const version = 1
+const version = 2
 
 // Serial identifies an open device among those of a fabric. It is never 0.
 type Serial uint32
 
-// Handle is a QP's uverbs handle. Its low bits number the QP within its device.
+// Handle is a QP's or a CQ's uverbs handle. Its low bits number it within its device.
 type Handle uint32
 
 func (h Handle) slot() int { return int(h % hca.MaxQPs) }
@@ -36,6 +37,25 @@ type tables struct {
 const journalsOffset = rxe.WindowSize
 
 type journals [hca.MaxQPs]journal
+
+// signalsOffset is where the signals start.
+const signalsOffset = journalsOffset + 16<<20
+
+type signals [hca.MaxCQs]signal
+
+// signal is how a CQ is armed. Its owner and all its senders can write there.
+type signal struct {
+	Arming atomic.Uint64 // see rxe.CompletionQueue
+	Cookie abi.Cookie    // its event, which is spliced from here
+	Lent   atomic.Uint32 // its handle, while the library may arm it
+	_      [11]uint32
+}
+
+// notice says where a CQ's events are raised.
+type notice struct {
+	CQ      uint32  // among the signals
+	Channel Channel // 0 leaves them to the engine
+}
 
 // slot describes a QP. What follows Expected is written only while nobody owns the journal.
 type slot struct {
@@ -55,7 +75,12 @@ type slot struct {
 	SignalAll          bool
 	OutOverhead        uint32
 	BackOverhead       uint32
-	_                  uint32
+	// The destination of a UD QP's datagrams.
+	AH     rxe.AHNumber
+	ToQPN  ib.QPN
+	ToQKey ib.QKey
+
+	SendNotice, RecvNotice notice
 
 	Sends, SendCQ, Recvs, RecvCQ rxe.Geometry
 	Recv                         rxe.WC
@@ -75,12 +100,14 @@ type key struct {
 type stage uint64
 
 const (
-	idle        stage = iota
-	copying           // it holds the work queues, and may be in the copy
-	copied            // the request counts as done; the work queues may still be held
-	pushingRecv       // it held the peer's CQ: if it does no more, the entry is in
-	recvPushed
+	idle          stage = iota
+	copying             // it holds the work queues, and may be in the copy
+	copied              // the request counts as done; the work queues may still be held
+	pushingRecv         // it held the peer's CQ: if it does no more, the entry is in
+	notifyingRecv       // it may have disarmed that CQ, and may be raising its event
+	recvDone
 	pushingSend // likewise for its own CQ
+	notifyingSend
 )
 
 // state is a journal's first word.
@@ -99,6 +126,7 @@ func (s state) owner() int   { return int(s >> 32) }
 type totals struct {
 	Messages, PSNs                               uint64
 	OutPackets, OutWords, BackPackets, BackWords uint64
+	Events                                       [2]uint64 // of the peer's CQ, and of its own
 }
 
 // iovec is struct iovec.
@@ -107,20 +135,22 @@ type iovec struct {
 	Len  atomic.Uint64
 }
 
-// poison, in an iovec's length, makes the whole system call fail.
+// poison, in an iovec's length or a splice's offset, makes the whole system call fail.
 const poison = 1 << 63
 
 // journal is where the library records its progress with a send queue. The
 // program can write anything there.
 type journal struct {
 	State                         atomic.Uint64
-	Landed                        atomic.Uint32 // the copy succeeded
-	IsWrite                       uint8
+	Landed                        atomic.Uint32 // the requests whose copy has succeeded
+	OnlyOnce                      uint8         // it is a write or an atomic
 	OwesRecv, OwesSend, Solicited uint8
 	Totals                        [2]totals
 	Recv, Send                    rxe.WC
-	IOV                           [hca.MaxSGEs]iovec
-	_                             [6]uint64 // to a whole number of cache lines
+	Operand                       uint64
+	Event                         atomic.Uint64          // the offset that an event is spliced from
+	IOV                           [1 + hca.MaxSGEs]iovec // a call starts at the first or at the second
+	_                             [6]uint64              // to a whole number of cache lines
 }
 
 func (j *journal) state() state { return state(j.State.Load()) }
@@ -136,4 +166,7 @@ type Attachment struct {
 	Memory  int32 // only for a peer, and only if it is -1 in the request
 	PID     int32 // the peer's or, for the device itself, the fabric's
 	Direct  uint32
+	Channel Channel // if it is set, Arena and Pipe are for its events, and stay open
+	Pipe    int32
+	Canary  ib.Addr // given by a device's process, and told to its peers
 }

@@ -17,7 +17,7 @@ import (
 
 // cName turns a Go field's name into the C one.
 func cName(field string) string {
-	if name, odd := map[string]string{"Errno": "error", "PSNs": "psns", "SGEs": "sges", "PKeyIndex": "pkey_index", "MTUShift": "mtu_shift"}[field]; odd {
+	if name, odd := map[string]string{"Errno": "error", "PSNs": "psns", "SGEs": "sges", "PKeyIndex": "pkey_index", "MTUShift": "mtu_shift", "ToQKey": "to_qkey"}[field]; odd {
 		return name
 	}
 	return strings.ToLower(regexp.MustCompile(`([a-z])([A-Z])`).ReplaceAllString(field, "${1}_$2"))
@@ -30,7 +30,7 @@ func TestGoAndCAgree(t *testing.T) {
 	for name, typ := range map[string]reflect.Type{
 		"tables": reflect.TypeFor[tables](), "slot": reflect.TypeFor[slot](), "key": reflect.TypeFor[key](),
 		"journal": reflect.TypeFor[journal](), "totals": reflect.TypeFor[totals](), "attachment": reflect.TypeFor[Attachment](),
-		"ring": reflect.TypeFor[rxe.Geometry](), "wc": reflect.TypeFor[rxe.WC](),
+		"signal": reflect.TypeFor[signal](), "notice": reflect.TypeFor[notice](), "ring": reflect.TypeFor[rxe.Geometry](), "wc": reflect.TypeFor[rxe.WC](),
 	} {
 		equal("sizeof(struct vb_"+name+")", fmt.Sprint(typ.Size()))
 		for field := range typ.Fields() {
@@ -45,12 +45,14 @@ func TestGoAndCAgree(t *testing.T) {
 		"JOURNALS_OFFSET": uint64(journalsOffset), "ATTACH": uint64(AttachRequest),
 		"STAGE_MASK": uint64(stageMask), "TOTALS_BIT": uint64(totalsBit), "GRANTED": uint64(granted),
 		"COPYING": uint64(copying), "COPIED": uint64(copied), "PUSHING_RECV": uint64(pushingRecv),
-		"RECV_PUSHED": uint64(recvPushed), "PUSHING_SEND": uint64(pushingSend), "ARM_NEXT": uint64(hca.ArmNext),
+		"NOTIFYING_RECV": uint64(notifyingRecv), "NOTIFYING_SEND": uint64(notifyingSend), "MAX_CQS": hca.MaxCQs, "SIGNALS_OFFSET": uint64(signalsOffset),
+		"RECV_DONE": uint64(recvDone), "PUSHING_SEND": uint64(pushingSend), "ARM_NEXT": uint64(hca.ArmNext),
 	} {
 		equal("VB_"+name, fmt.Sprint(value))
 	}
 	for ours, providers := range map[string]string{
-		"vb_send_wqe, rkey": "rxe_send_wqe, wr.wr.rdma.rkey", "vb_send_wqe, length": "rxe_send_wqe, dma.length",
+		"vb_send_wqe, atomic.rkey": "rxe_send_wqe, wr.wr.atomic.rkey", "vb_send_wqe, ud.ah": "rxe_send_wqe, wr.wr.ud.ah_num",
+		"vb_send_wqe, rdma.rkey": "rxe_send_wqe, wr.wr.rdma.rkey", "vb_send_wqe, length": "rxe_send_wqe, dma.length",
 		"vb_send_wqe, sges": "rxe_send_wqe, dma.num_sge", "vb_send_wqe, data": "rxe_send_wqe, dma.sge",
 		"vb_recv_wqe, sges": "rxe_recv_wqe, dma.num_sge", "vb_recv_wqe, data": "rxe_recv_wqe, dma.sge",
 		"vb_queue, consumer": "rxe_queue_buf, consumer_index", "vb_queue, entries": "rxe_queue_buf, data",
@@ -62,7 +64,7 @@ func TestGoAndCAgree(t *testing.T) {
 	if output, err := cc.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)
 	}
-	if end := journalsOffset + rxe.Offset(reflect.TypeFor[journals]().Size()); end > rxe.QueuesStart {
-		t.Errorf("the journals end at %#x, among the queues", end)
+	if end := journalsOffset + rxe.Offset(reflect.TypeFor[journals]().Size()); end > signalsOffset || signalsOffset+rxe.Offset(reflect.TypeFor[signals]().Size()) > rxe.QueuesStart {
+		t.Errorf("the journals end at %#x, and they or the signals overlap what follows", end)
 	}
 }

@@ -3,6 +3,7 @@
 package direct
 
 import (
+	"cmp"
 	"math/bits"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +19,7 @@ type QP struct {
 	slot    *slot
 	journal *journal
 	grant   *grant // nil while the engine has the send queue
-	doubt   *grant // one that ended with a write hca.InDoubt
+	doubt   *grant // one that ended in doubt
 }
 
 // AddQP shows a new QP to the library.
@@ -53,9 +54,9 @@ func (qp *QP) Refresh() {
 // Ring passes a doorbell on to the adapter, if there is work for it.
 func (qp *QP) Ring() {
 	if qp.doubt != nil {
-		if next := qp.doubt.outcome(); next != hca.InDoubt {
+		if placed, inDoubt := qp.doubt.outcome(); !inDoubt {
 			qp.doubt = nil
-			qp.hw.Resume(next)
+			qp.hw.Resume(placed)
 		}
 	}
 	handedOver := false
@@ -82,7 +83,8 @@ func (qp *QP) Grant() {
 	if qp.doubt == nil && old.owner() == 0 {
 		lease = qp.hw.Offer()
 	}
-	if lease == nil || m.qps[lease.To] == nil {
+	ah, named := qp.hw.Sends.(*rxe.SendQueue).NumberOf(cmp.Or(lease, new(hca.Lease)).Destination.AH)
+	if lease == nil || m.qps[lease.To] == nil || !named {
 		qp.slot.Expected.Store(0)
 		return
 	}
@@ -91,6 +93,7 @@ func (qp *QP) Grant() {
 		qp: qp, peer: peer, lease: lease, journal: qp.journal, tag: m.newTag(),
 		sends: rxe.RingOf(qp.hw.Sends), sendCQ: rxe.RingOf(own.SendCQ.Queue),
 		recvs: rxe.RingOf(lease.To.Recvs), recvCQ: rxe.RingOf(far.RecvCQ.Queue),
+		cqs: [...]*CQ{m.cqs[far.RecvCQ], m.cqs[own.SendCQ]},
 	}
 
 	s := qp.slot
@@ -99,6 +102,8 @@ func (qp *QP) Grant() {
 	s.MTUShift = uint8(bits.TrailingZeros(uint(lease.MTU.Bytes())))
 	s.OutOverhead, s.BackOverhead = uint32(lease.OutOverhead), uint32(lease.BackOverhead)
 	s.Sends, s.SendCQ, s.Recvs, s.RecvCQ = g.sends.Geometry, g.sendCQ.Geometry, g.recvs.Geometry, g.recvCQ.Geometry
+	s.AH, s.ToQPN, s.ToQKey = ah, lease.Destination.QPN, lease.Destination.QKey
+	s.RecvNotice, s.SendNotice = g.cqs[0].notice(), g.cqs[1].notice()
 	s.Recv = rxe.EncodeWC(&lease.Recv)
 	s.Tag.Store(uint32(g.tag))
 	s.Expected.Store(1)

@@ -4,6 +4,7 @@ package rxe
 
 import (
 	"encoding/binary"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/verbena-ib/verbena/internal/hca"
@@ -29,18 +30,32 @@ type Storage struct {
 func (*Storage) Silent() bool { return true }
 
 // SendQueue is a ring of struct rxe_send_wqe.
-type SendQueue struct{ Ring }
+type SendQueue struct {
+	Ring
+	lastAH AHNumber
+}
 
 // NewSendQueue implements hca.Storage.
 func (s *Storage) NewSendQueue(depth, sges, inline int) (hca.SendQueue, error) {
 	r, err := s.newRing(depth, sendData+max(sges*sgeSize, inline), consumerOffset)
 	r.SGEs = uint32(sges)
-	return &SendQueue{r}, err
+	return &SendQueue{Ring: r}, err
 }
 
 // Read implements hca.SendQueue.
 func (q *SendQueue) Read(i int, wr *hca.SendWR) {
-	decodeSend(q.entry(q.word32(consumerOffset).Load()+uint32(i)), q.SGEs, wr, q.storage.AH)
+	decodeSend(q.entry(q.word32(consumerOffset).Load()+uint32(i)), q.SGEs, wr, func(number AHNumber) *hca.AH {
+		q.lastAH = number
+		return q.storage.AH(number)
+	})
+}
+
+// NumberOf returns what the last request called an address handle, or 0 for none.
+func (q *SendQueue) NumberOf(ah *hca.AH) (number AHNumber, ok bool) {
+	if ah == nil {
+		return 0, true
+	}
+	return q.lastAH, q.storage.AH(q.lastAH) == ah
 }
 
 // Pop implements hca.SendQueue.
@@ -72,12 +87,17 @@ func (q *RecvQueue) Take(wr *hca.RecvWR) bool {
 func (q *RecvQueue) SetLimit(n int) { q.setWatch(uint32(n)) }
 
 // CompletionQueue is a ring of WC.
-type CompletionQueue struct{ Ring }
+type CompletionQueue struct {
+	Ring
+	// Arming has the bits of hca.Arm, below a count of the events. Because of the count, a
+	// sender that was stopped before it could disarm the queue cannot do so later.
+	Arming *atomic.Uint64
+}
 
 // NewCompletionQueue implements hca.Storage.
 func (s *Storage) NewCompletionQueue(depth int) (hca.CompletionQueue, error) {
 	r, err := s.newRing(depth, int(unsafe.Sizeof(WC{})), producerOffset)
-	return &CompletionQueue{r}, err
+	return &CompletionQueue{r, new(atomic.Uint64)}, err
 }
 
 // Push implements hca.CompletionQueue.
@@ -93,8 +113,21 @@ func (q *CompletionQueue) Push(wc *hca.WC) bool {
 	return fits
 }
 
-// SetArm implements hca.CompletionQueue.
-func (q *CompletionQueue) SetArm(arm hca.Arm) { q.setWatch(uint32(arm)) }
+// Arm implements hca.CompletionQueue.
+func (q *CompletionQueue) Arm(arm hca.Arm) { q.Arming.Or(uint64(arm)) }
+
+// Disarm implements hca.CompletionQueue.
+func (q *CompletionQueue) Disarm(least hca.Arm) bool {
+	const mask, patience = uint64(hca.ArmSolicited | hca.ArmNext), 1000
+	for range patience { // only a program that scribbles without pause outlasts it
+		if word := q.Arming.Load(); word&mask < uint64(least) {
+			return false
+		} else if q.Arming.CompareAndSwap(word, (word|mask)+1) {
+			break
+		}
+	}
+	return true
+}
 
 // WC is struct ib_uverbs_wc.
 type WC struct {

@@ -85,7 +85,7 @@ func (r *Ring) own() *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(&r.
 
 func pack(index uint32, tag Tag) uint64 { return uint64(tag)<<32 | uint64(index) }
 
-// setWatch publishes a CQ's arming or an SRQ's limit, in the word after the tag.
+// setWatch publishes an SRQ's limit, in the word after the tag.
 func (r *Ring) setWatch(v uint32) { r.word32(r.side + 8).Store(v) }
 
 // Len implements hca.Queue.

@@ -3,7 +3,9 @@
 package uverbs
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"maps"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
@@ -33,13 +36,26 @@ func (r *request) createChannel(*abi.Plain) (uint32, error) {
 	})
 	channel, fd, err := r.newEventFile(binary.Size(abi.Cookie(0)))
 	if err == nil {
-		r.channels[channel.id] = channel
+		r.lastChannel++
+		r.channels[channel.id], channel.number = channel, r.lastChannel
 	}
 	return uint32(fd), err
 }
 
+// openChannel opens it for reading too, so that a sender gets no SIGPIPE.
+func (f *File) openChannel(number direct.Channel) (int, error) {
+	for _, e := range f.channels {
+		if e.number == number && e.fd >= 0 {
+			e.lent = true
+			return e.reopen(unix.O_RDWR)
+		}
+	}
+	return 0, errors.New("it has been closed")
+}
+
 type cq struct {
 	*access.CQ
+	direct              *direct.CQ
 	completions, events source
 }
 
@@ -62,8 +78,9 @@ func (r *request) createCQ(in *abi.CreateCQ) (out cqReply, err error) {
 	if err != nil {
 		return out, err
 	}
-	ring := rxe.RingOf(c.HW().Queue)
-	return cqReply{abi.CreateCQResp{Handle: r.cqs.add(c), Depth: uint32(ring.Cap())}, mapInfo(ring)}, nil
+	ring, handle, channel := rxe.RingOf(c.HW().Queue), r.cqs.add(c), cmp.Or(c.completions.file, new(eventFile)).number
+	c.direct = r.direct.AddCQ(direct.Handle(handle), c.HW(), in.Cookie, channel, &c.completions.posted)
+	return cqReply{abi.CreateCQResp{Handle: handle, Depth: uint32(ring.Cap())}, mapInfo(ring)}, nil
 }
 
 func (r *request) createCQEx(in *abi.CreateCQEx) (reply[extended[abi.CreateCQResp], abi.MapInfo], error) {
@@ -84,9 +101,12 @@ func (r *request) resizeCQ(in *abi.OnHandle) (out reply[uint64, abi.MapInfo], er
 }
 
 func (r *request) notifyCQ(in *abi.NotifyCQ) error {
-	_, hw, err := use[*hca.CQ](&r.cqs, in.Handle, "arm CQ")
+	c, hw, err := use[*hca.CQ](&r.cqs, in.Handle, "arm CQ")
 	if err != nil {
 		return err
+	}
+	if r.device.Host.Fault == nil {
+		c.direct.Lend()
 	}
 	if in.SolicitedOnly != 0 {
 		hw.Arm(hca.ArmSolicited)
@@ -101,5 +121,6 @@ func (r *request) destroyCQ(in *abi.OnHandle) (abi.DestroyCQResp, error) {
 	if err != nil {
 		return abi.DestroyCQResp{}, err
 	}
+	c.direct.Remove()
 	return abi.DestroyCQResp{CompletionEvents: c.completions.finish(), AsyncEvents: c.events.finish()}, nil
 }

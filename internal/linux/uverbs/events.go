@@ -3,6 +3,7 @@
 package uverbs
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/loop"
 )
@@ -26,6 +28,8 @@ type eventFile struct {
 	size    int    // of an event, which starts with its object's cookie
 	backlog []byte // events that the pipe has no room for yet
 	retry   *loop.Timer
+	number  direct.Channel
+	lent    bool // senders may have it open
 }
 
 const (
@@ -60,6 +64,9 @@ func (r *request) newEventFile(size int) (*eventFile, int, error) {
 }
 
 func (e *eventFile) close() {
+	if e.fd >= 0 && e.lent { // there may be no end of file, so the library takes these for one
+		_, _ = unix.Write(e.fd, bytes.Repeat([]byte{0xff}, atomicWrite))
+	}
 	if e.fd >= 0 {
 		_ = unix.Close(e.fd) // a pipe's close cannot fail
 	}
@@ -102,13 +109,17 @@ func (e *eventFile) flush() {
 	}
 }
 
+func (e *eventFile) reopen(mode int) (int, error) {
+	return unix.Open(fmt.Sprintf("/proc/self/fd/%d", e.fd), mode|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+}
+
 // takeBack moves the events that the program has not read into the backlog.
 func (e *eventFile) takeBack() {
 	unread, _ := unix.IoctlGetUint32(e.fd, unix.TIOCINQ)
 	if unread == 0 {
 		return
 	}
-	reader, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", e.fd), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	reader, err := e.reopen(unix.O_RDONLY)
 	if err != nil {
 		return
 	}

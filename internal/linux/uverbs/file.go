@@ -22,9 +22,10 @@ type File struct {
 	direct        *direct.Device
 	bell, closing closings.Watch
 
-	ctx      *access.Context // nil until get_context
-	async    *eventFile
-	channels map[procmem.FileID]*eventFile
+	ctx         *access.Context // nil until get_context
+	async       *eventFile
+	channels    map[procmem.FileID]*eventFile
+	lastChannel direct.Channel
 
 	pds  table[access.PD]
 	mrs  table[mr]
@@ -70,6 +71,11 @@ func (f *File) close() {
 	for _, q := range f.qps.items {
 		if q != nil {
 			q.direct.Remove()
+		}
+	}
+	for _, c := range f.cqs.items {
+		if c != nil {
+			c.direct.Remove()
 		}
 	}
 	for _, m := range f.mrs.items {

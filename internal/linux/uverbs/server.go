@@ -34,7 +34,7 @@ type Server struct {
 // NewServer returns a server with nothing open.
 func NewServer(net *fabric.Network, watcher *closings.Watcher, allowDirect bool) *Server {
 	return &Server{
-		Direct: direct.NewManager(&net.Loop, allowDirect),
+		Direct: direct.NewManager(net, allowDirect),
 		net:    net, closings: watcher, commands: newCommandTable(), files: map[procmem.FileID]*File{},
 	}
 }
@@ -94,7 +94,7 @@ func (s *Server) newFile(opener procmem.Thread, device *access.Device) (*File, e
 		arena.Close()
 		return nil, fmt.Errorf("open %v: %w", device, err)
 	}
-	s.files[f.id] = f
+	s.files[f.id], f.direct.OpenChannel = f, f.openChannel
 	return f, nil
 }
 

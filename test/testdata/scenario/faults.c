@@ -178,3 +178,23 @@ SCENARIO(checked_data_arrives_whole)
 	tell(p.socket);
 	finish_partner(p, 0);
 }
+
+SCENARIO(a_channel_that_a_sender_holds_ends_with_its_adapter)
+{
+	struct end a, b;
+	struct ibv_cq *cq;
+	void *context;
+	warm_pair(&a, &b);
+	for (int i = 0; i < 100; i++) {
+		CHECK(ibv_req_notify_cq(b.cq, 0) == 0);
+		exchange(&a, &b);
+		CHECK(ibv_get_cq_event(b.channel, &cq, &context) == 0);
+		ibv_ack_cq_events(cq, 1);
+	}
+	VERBENA("fail req_notify_cq");
+	CHECK(ibv_req_notify_cq(b.cq, 0) == ENOMEM && ibv_req_notify_cq(b.cq, 0) == 0);
+	VERBENA("hca disable node1/hca1");
+	CHECK(ibv_get_cq_event(b.channel, &cq, &context) != 0 && errno == EIO && ibv_req_notify_cq(b.cq, 0) == EIO);
+	close_end(&b);
+	VERBENA("hca enable node1/hca1");
+}

@@ -1,4 +1,5 @@
 /* Senders that are stopped or killed in the middle of their work. */
+#include <poll.h>
 #include <sched.h>
 #include <sys/ptrace.h>
 
@@ -181,4 +182,100 @@ SCENARIO(a_sender_may_die_at_any_instruction)
 		CHECK(t.arrivals == 1 || (t.arrivals == 0 && inside));
 		CHECK(ibv_destroy_qp(t.e.qp) == 0);
 	}
+}
+
+static void add_one(struct end *e)
+{
+	struct ibv_sge sge = {(uintptr_t)e->buffer + 512, 8, e->mr->lkey};
+	struct ibv_send_wr *bad, wr = {
+		.sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .send_flags = IBV_SEND_SIGNALED,
+		.wr.atomic = {e->peer.buffer + 256, 1, 0, e->peer.rkey},
+	};
+	CHECK(ibv_post_send(e->qp, &wr, &bad) == 0);
+}
+
+enum { BATCH = 3, WARM_UP = 3 };
+
+/* post_everything posts a batch of writes, an atomic and a send in one list, each time it is let run. */
+static void post_everything(struct end *e, int socket)
+{
+	(void)socket;
+	CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
+	struct ibv_sge one = {(uintptr_t)e->buffer, 1, e->mr->lkey}, result = {(uintptr_t)e->buffer + 512, 8, e->mr->lkey};
+	struct ibv_send_wr *bad, wr[BATCH + 2] = {
+		[BATCH] = {.next = &wr[BATCH + 1], .sg_list = &result, .num_sge = 1, .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .wr.atomic = {e->peer.buffer + 256, 1, 0, e->peer.rkey}},
+		{.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED},
+	};
+	for (int i = 0; i < BATCH; i++)
+		wr[i] = (struct ibv_send_wr){.next = &wr[i + 1], .sg_list = &one, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE, .wr.rdma = {e->peer.buffer + 2 * i, e->peer.rkey}};
+	for (*e->buffer = 1;;) {
+		for (int i = 0; i < WARM_UP; i++) {
+			add_one(e);
+			CHECK(await(e).status == IBV_WC_SUCCESS);
+		}
+		uint64_t before = *(uint64_t *)result.addr;
+		raise(SIGUSR1);
+		CHECK(ibv_post_send(e->qp, wr, &bad) == 0);
+		raise(SIGUSR2);
+		CHECK(await(e).status == IBV_WC_SUCCESS && *(uint64_t *)result.addr - before - 1 <= 1);
+	}
+}
+
+static unsigned take_landings(struct end *e)
+{
+	unsigned landings = 0;
+	for (int i = 0; i < BATCH; i++)
+		landings += (unsigned)e->buffer[2 * i] << 4 * i;
+	memset(e->buffer, 0, 2 * BATCH);
+	return landings;
+}
+
+/* Closing the end waits for ever unless the engine has counted the events exactly. */
+SCENARIO(a_sender_may_stop_in_a_batch_an_atomic_or_an_event)
+{
+	struct target t = open_target();
+	struct end own = t.e;
+	t.e = add_qp(t.e, IBV_QPT_RC);
+	struct partner p = start_partner(&t.e, post_everything);
+	CHECK(waitpid(p.pid, NULL, 0) == p.pid);
+	bool inside = true;
+	for (unsigned n = 1; inside; n++) {
+		struct ibv_cq *cq;
+		void *context;
+		CHECK(ibv_req_notify_cq(t.e.cq, 0) == 0);
+		inside = step(p, (n - 1) * (3 * stride() - 2)); /* its post is three times as long */
+		add_one(&t.caller);
+		CHECK(await(&t.caller).status == IBV_WC_SUCCESS && state_of(&t.e) == IBV_QPS_RTS);
+		unsigned landings = take_landings(&t.e);
+		CHECK((!inside || resume(p, PTRACE_CONT) == SIGUSR2) && resume(p, PTRACE_CONT) == SIGUSR1);
+		CHECK(landings + take_landings(&t.e) == 0x111 && *(uint64_t *)(t.e.buffer + 256) == WARM_UP + n * (WARM_UP + 2));
+		CHECK(ibv_get_cq_event(t.e.channel, &cq, &context) == 0 && await(&t.e).status == IBV_WC_SUCCESS);
+		CHECK(poll(&(struct pollfd){t.e.channel->fd, POLLIN, 0}, 1, 0) == 0);
+		ibv_ack_cq_events(cq, 1);
+		receive(&t.e, 0, 64, 8);
+	}
+	kill(p.pid, SIGKILL);
+	finish_partner(p, SIGKILL);
+	CHECK(ibv_destroy_qp(t.e.qp) == 0 && ibv_destroy_qp(t.bystander.qp) == 0 && ibv_destroy_srq(own.srq) == 0);
+	close_end(&own);
+}
+
+enum { ADDS = 20000 };
+
+static void add_many(struct end *e, int socket)
+{
+	hear(socket);
+	for (int i = 0; i < ADDS; i++) {
+		add_one(e);
+		CHECK(await(e).status == IBV_WC_SUCCESS);
+	}
+}
+
+SCENARIO(atomics_of_several_processes_add_up)
+{
+	struct end a = open_end("hca0", IBV_QPT_RC), b = add_qp(a, IBV_QPT_RC);
+	struct partner partners[] = {start_partner(&a, add_many), start_partner(&b, add_many)};
+	for (int i = 0; i < 4; i++)
+		i < 2 ? tell(partners[i].socket) : finish_partner(partners[i - 2], 0);
+	CHECK(*(uint64_t *)(a.buffer + 256) == 2 * ADDS);
 }

@@ -41,9 +41,9 @@ static void random_request(struct end *a, struct end *b, uint64_t id)
 		.wr_id = id, .sg_list = from, .num_sge = 3, .imm_data = (uint32_t)random(), .send_flags = IBV_SEND_SIGNALED,
 		.opcode = random() % (a->qp->qp_type == IBV_QPT_RC ? 5 : 4), .wr.rdma = {a->peer.buffer + random() % 4096, a->peer.rkey},
 	};
-	if (a->qp->qp_type == IBV_QPT_RC && id % 100 == 50) {
-		wr.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
-		wr.wr.atomic = (__typeof__(wr.wr.atomic)){a->peer.buffer, id, 0, a->peer.rkey};
+	if (a->qp->qp_type == IBV_QPT_RC && id % 10 == 5) {
+		wr.opcode = id % 20 == 5 ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP;
+		wr.wr.atomic = (__typeof__(wr.wr.atomic)){a->peer.buffer, id % 3 ? id : *(uint64_t *)b->buffer, id, a->peer.rkey};
 		length = 8;
 	} else if (length <= 64 && wr.opcode != IBV_WR_RDMA_READ && random() % 2) {
 		wr.send_flags |= IBV_SEND_INLINE;
@@ -60,9 +60,55 @@ static void random_request(struct end *a, struct end *b, uint64_t id)
 	print_completions(a, !!(wr.send_flags & IBV_SEND_SIGNALED));
 }
 
+/* random_list posts writes of which few are signalled. */
+static void random_list(struct end *a)
+{
+	struct ibv_sge sges[50];
+	struct ibv_send_wr *bad, wrs[50];
+	int count = 1 + (int)(random() % 50), signalled = 0;
+	for (int i = 0; i < count; i++) {
+		sges[i] = (struct ibv_sge){(uintptr_t)a->buffer + random() % 9999, (uint32_t)random() % (random() % 2 ? 64 : 3000), a->mr->lkey};
+		wrs[i] = (struct ibv_send_wr){
+			.wr_id = (uint64_t)i, .next = i + 1 < count ? &wrs[i + 1] : NULL, .sg_list = &sges[i], .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE,
+			.send_flags = sges[i].length < 32 ? IBV_SEND_INLINE : 0, .wr.rdma = {a->peer.buffer + random() % 9999, a->peer.rkey},
+		};
+		if (i + 1 == count || random() % 20 == 0)
+			wrs[i].send_flags |= IBV_SEND_SIGNALED, signalled++;
+	}
+	CHECK(ibv_post_send(a->qp, wrs, &bad) == 0);
+	print_completions(a, signalled);
+}
+
+static void random_datagrams(void)
+{
+	struct end a = open_end("hca0", IBV_QPT_UD), b = open_end("hca1", IBV_QPT_UD);
+	join(&a, &b);
+	for (uint32_t round = 0; round < 4; round++) {
+		struct ibv_ah *ah = ibv_create_ah(a.pd, &(struct ibv_ah_attr){.dlid = a.peer.lid, .sl = (uint8_t)round, .port_num = 1});
+		for (uint32_t id = 0; id < 100; id++) {
+			uint32_t length = (uint32_t)random() % 4097, first = id % 3 ? 40 : 20 + id;
+			struct ibv_sge from = {(uintptr_t)a.buffer, length, a.mr->lkey};
+			struct ibv_sge to[] = {{(uintptr_t)b.buffer + id, first, b.mr->lkey}, {(uintptr_t)b.buffer + 5000 * id + 500, 5000, b.mr->lkey}};
+			struct ibv_recv_wr *bad_recv, recv = {.wr_id = id, .sg_list = to, .num_sge = 2};
+			struct ibv_send_wr *bad, wr = {
+				.wr_id = id, .sg_list = &from, .num_sge = 1, .opcode = IBV_WR_SEND + id % 2, .send_flags = IBV_SEND_SIGNALED, .imm_data = id,
+				.wr.ud = {ah, a.peer.qpn, QKEY},
+			};
+			memset(a.buffer, (int)id, length);
+			CHECK(ibv_post_recv(b.qp, &recv, &bad_recv) == 0 && ibv_post_send(a.qp, &wr, &bad) == 0);
+			print_completions(&b, 1);
+			print_completions(&a, 1);
+		}
+		CHECK(ibv_destroy_ah(ah) == 0);
+	}
+	print_state(&a);
+	print_state(&b);
+}
+
 SCENARIO(print_a_mixed_workload)
 {
 	srandom(1);
+	random_datagrams();
 	for (enum ibv_qp_type type = IBV_QPT_RC; type <= IBV_QPT_UC; type++) {
 		struct end a = open_end("hca0", type), b = open_end("hca1", type);
 		join(&a, &b);
@@ -70,6 +116,8 @@ SCENARIO(print_a_mixed_workload)
 			a.buffer[i] = (unsigned char)random();
 		for (uint64_t id = 0; id < 1000; id++)
 			random() % 2 ? random_request(&a, &b, id) : random_request(&b, &a, id);
+		for (int i = 0; i < 20; i++)
+			random_list(&a);
 		CHECK(post(&a, IBV_WR_RDMA_WRITE, 0, BUFFER_SIZE - 1, 2) == 0);
 		print_completions(&a, 1);
 		print_state(&a);

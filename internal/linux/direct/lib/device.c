@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "libc.h"
@@ -17,8 +18,12 @@ static struct vb_device *_Atomic devices[MAX_FD];
 /* This page is zeroed in a forked child, however the child was made. */
 static struct {
 	_Atomic pid_t pid;
-	pthread_mutex_t peers_lock;
+	_Atomic vb_addr canary;
+	pthread_mutex_t peers_lock; /* and of channels */
 } *self;
+
+/* Where glibc 2.35 and later keep each thread's struct rseq. */
+static const ptrdiff_t *rseq_offset;
 
 static void *map(size_t size, int protection, int fd, vb_offset offset)
 {
@@ -41,6 +46,26 @@ static void map_self(void)
 	void *page = map(sizeof *self, PROT_READ | PROT_WRITE, -1, 0);
 	if (page && SYSCALL(madvise, page, sizeof *self, MADV_WIPEONFORK) == 0)
 		self = page;
+	rseq_offset = dlsym(RTLD_DEFAULT, "__rseq_offset");
+}
+
+void *vb_rseq_area(void)
+{
+	struct {
+		int32_t unused, cpu; /* negative unless the kernel has it */
+	} *area = rseq_offset ? (void *)((char *)__builtin_thread_pointer() + *rseq_offset) : NULL;
+	return area && area->cpu >= 0 ? area : NULL;
+}
+
+/* map_canary returns a page at a random one of 2^30 places, where nothing is mapped unasked, or 0. */
+static vb_addr map_canary(void)
+{
+	uint32_t place;
+	if (SYSCALL(getrandom, &place, sizeof place, GRND_NONBLOCK) != sizeof place)
+		return 0;
+	vb_addr wanted = ((vb_addr)1 << 45) + ((vb_addr)(place >> 2) << 12);
+	vb_result page = SYSCALL(mmap, wanted, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+	return page > 0 && SYSCALL(madvise, page, 1, MADV_DONTFORK) == 0 ? (vb_addr)page : 0;
 }
 
 static bool attach(int fd, struct vb_attachment *a)
@@ -81,8 +106,35 @@ void *vb_map(struct vb_device *device, struct vb_arena *arena, vb_offset offset)
 	return window + offset % VB_WINDOW_SIZE;
 }
 
+struct vb_signal *vb_signal(struct vb_device *device, struct vb_arena *arena, uint32_t cq)
+{
+	return vb_map(device, arena, VB_SIGNALS_OFFSET + cq * sizeof(struct vb_signal));
+}
+
+const struct vb_channel *vb_channel(struct vb_device *device, struct vb_arena *arena, const struct vb_notice *notice)
+{
+	for (struct vb_channel *c = arena->channels; notice->channel && c < arena->channels + VB_CHANNELS; c++) {
+		if (!c->serial && pthread_mutex_trylock(&self->peers_lock) == 0) {
+			struct vb_attachment a = {.peer = arena->serial, .channel = notice->channel};
+			if (!c->serial && attach(device->fd, &a)) {
+				c->arena = a.arena;
+				c->pipe = a.pipe;
+				c->serial = notice->channel;
+			}
+			pthread_mutex_unlock(&self->peers_lock);
+		}
+		if (!c->serial || c->serial == notice->channel)
+			return c->serial == notice->channel ? c : NULL;
+	}
+	return NULL;
+}
+
 static void unmap_arena(struct vb_arena *arena)
 {
+	for (struct vb_channel *c = arena->channels; c < arena->channels + VB_CHANNELS && c->serial; c++) {
+		SYSCALL(close, c->arena);
+		SYSCALL(close, c->pipe);
+	}
 	unmap(arena->tables, sizeof *arena->tables);
 	for (unsigned i = 0; i < VB_WINDOWS; i++)
 		unmap(arena->windows[i], VB_WINDOW_SIZE);
@@ -105,6 +157,7 @@ static struct vb_peer *new_peer(int fd, vb_serial serial)
 	peer->arena.serial = serial;
 	peer->memory = attach(fd, &memory) ? memory.memory : -1;
 	peer->pid = memory.pid;
+	peer->canary = memory.canary;
 	if (peer->memory >= 0)
 		peer->arena.tables = map_part(fd, &tables, 0, sizeof(struct vb_tables), PROT_READ);
 	if (peer->arena.tables)
@@ -200,7 +253,9 @@ void vb_opened(int fd)
 	struct vb_device *device = map(sizeof *device, PROT_READ | PROT_WRITE, -1, 0);
 	if (!device)
 		return;
-	struct vb_attachment a = {0};
+	if (!self->canary)
+		self->canary = map_canary();
+	struct vb_attachment a = {.canary = self->canary};
 	device->fd = fd;
 	device->arena.tables = map_part(fd, &a, 0, sizeof(struct vb_tables), PROT_READ);
 	if (!device->arena.tables) {

@@ -1,6 +1,5 @@
 /* The provider's doorbell, which is a write to the device. */
 #include <string.h>
-#include <time.h>
 
 #include "device.h"
 #include "libc.h"
@@ -16,19 +15,12 @@ struct doorbell {
 
 #define POST_SEND 28
 
-static int64_t microseconds(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 /* The engine grants a send queue only when it has caught up with it, which it
  * never would with a program that posts without pause. So the program waits for
  * it, unless the last requests were the engine's anyway. */
 static void await_grant(struct vb_device *device, unsigned slot, enum vb_outcome outcome)
 {
-	enum { PATIENCE_US = 5000, AFTER_DECLINE = 16, AFTER_TIMEOUT = 255 };
+	enum { PATIENCE_US = 5000, SLOWEST = 5, AFTER_DECLINE = 16, AFTER_TIMEOUT = 255 };
 	_Atomic uint8_t *impatience = &device->impatience[slot];
 	if (outcome == VB_DECLINED) {
 		*impatience = AFTER_DECLINE;
@@ -38,10 +30,11 @@ static void await_grant(struct vb_device *device, unsigned slot, enum vb_outcome
 		--*impatience;
 		return;
 	}
-	int64_t deadline = microseconds() + PATIENCE_US;
+	int64_t deadline = vb_microseconds() + (PATIENCE_US << device->slowness);
 	while (device->arena.tables->slots[slot].expected && !(device->journals[slot].state & VB_GRANTED)) {
-		if (microseconds() > deadline) {
+		if (vb_microseconds() > deadline) {
 			*impatience = AFTER_TIMEOUT;
+			device->slowness = device->slowness < SLOWEST ? device->slowness + 1 : SLOWEST;
 			return;
 		}
 		SYSCALL(sched_yield, 0);

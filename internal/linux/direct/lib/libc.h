@@ -5,7 +5,9 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 /* HOOK defines libc's function NAME as hook_NAME, which keeps it clear of the
  * headers' declarations. */
@@ -62,4 +64,11 @@ static inline long vb_return(vb_result result)
 		return result;
 	errno = (int)-result;
 	return -1;
+}
+
+static inline int64_t vb_microseconds(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }

@@ -7,19 +7,21 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
-#define VB_VERSION 1
+#define VB_VERSION 2
 #define VB_MARKER 0x76657262656e6121
 #define VB_MAX_QPS (1 << 14)
+#define VB_MAX_CQS (1 << 15)
 #define VB_KEY_SLOTS (1 << 17)
 #define VB_MAX_SGES 32
 #define VB_BURST_PACKETS 256
 #define VB_WINDOW_SIZE (64 << 20)
 #define VB_WINDOWS 256
 #define VB_JOURNALS_OFFSET VB_WINDOW_SIZE
+#define VB_SIGNALS_OFFSET (VB_JOURNALS_OFFSET + (16 << 20))
 #define VB_ATTACH (0xc0001bf0 | sizeof(struct vb_attachment) << 16)
 
 typedef uint32_t vb_serial; /* of an open device */
-typedef uint32_t vb_handle; /* of a QP */
+typedef uint32_t vb_handle; /* of a QP, a CQ or an address handle */
 typedef uint32_t vb_tag;    /* of a ring's holder, or of a free ring */
 typedef uint32_t vb_pd;
 typedef uint32_t vb_mkey;
@@ -27,12 +29,12 @@ typedef uint32_t vb_index; /* into a ring */
 typedef uint64_t vb_addr;
 typedef uint64_t vb_offset; /* into an arena */
 
-enum vb_opcode { VB_WRITE, VB_WRITE_IMM, VB_SEND, VB_SEND_IMM, VB_READ };
+enum vb_opcode { VB_WRITE, VB_WRITE_IMM, VB_SEND, VB_SEND_IMM, VB_READ, VB_COMPARE_SWAP, VB_FETCH_ADD };
 enum vb_send_flag { VB_SIGNALED = 2, VB_SOLICITED = 4, VB_INLINE = 8 };
-enum vb_access { VB_LOCAL_READ = 0, VB_LOCAL_WRITE = 1, VB_REMOTE_WRITE = 2, VB_REMOTE_READ = 4 };
-enum vb_wc_opcode { VB_WC_SEND, VB_WC_WRITE, VB_WC_READ, VB_WC_RECV = 128, VB_WC_RECV_WRITE_IMM };
+enum vb_access { VB_LOCAL_READ = 0, VB_LOCAL_WRITE = 1, VB_REMOTE_WRITE = 2, VB_REMOTE_READ = 4, VB_REMOTE_ATOMIC = 8 };
+enum vb_wc_opcode { VB_WC_SEND, VB_WC_WRITE, VB_WC_READ, VB_WC_COMPARE_SWAP, VB_WC_FETCH_ADD, VB_WC_RECV = 128, VB_WC_RECV_WRITE_IMM };
 enum vb_wc_flag { VB_WITH_IMM = 2 };
-enum vb_arm { VB_UNARMED, VB_ARM_SOLICITED, VB_ARM_NEXT };
+enum vb_arm { VB_UNARMED, VB_ARM_SOLICITED, VB_ARM_NEXT, VB_ARM_MASK };
 
 struct vb_sge {
 	vb_addr addr;
@@ -46,9 +48,21 @@ struct vb_send_wqe {
 	enum vb_opcode opcode;
 	enum vb_send_flag flags;
 	uint32_t imm;
-	vb_addr remote_addr;
-	vb_mkey rkey;
-	uint32_t unused1[37];
+	union {
+		struct {
+			vb_addr addr;
+			vb_mkey rkey;
+		} rdma;
+		struct {
+			uint64_t addr, compare_add, swap;
+			vb_mkey rkey;
+		} atomic;
+		struct {
+			uint32_t qpn, qkey, unused;
+			vb_handle ah;
+		} ud;
+		uint32_t unused1[40];
+	};
 	uint32_t length;
 	uint32_t unused2[2];
 	uint32_t sges;
@@ -80,7 +94,7 @@ struct vb_cursor {
 		_Atomic vb_index index;
 		_Atomic uint64_t tagged; /* the index, with a vb_tag above it */
 	};
-	_Atomic uint32_t watch; /* a CQ's enum vb_arm, or an SRQ's limit */
+	_Atomic uint32_t watch; /* an SRQ's limit */
 	uint32_t unused[29];
 };
 
@@ -97,6 +111,20 @@ struct vb_ring {
 	uint32_t shift, sges;
 };
 
+/* The bits of enum vb_arm, below a count of the events. */
+typedef uint64_t vb_arming;
+
+struct vb_signal {
+	_Atomic vb_arming arming;
+	uint64_t cookie;
+	_Atomic vb_handle lent;
+	uint32_t unused[11];
+};
+
+struct vb_notice {
+	uint32_t cq, channel;
+};
+
 struct vb_slot {
 	_Atomic vb_handle handle;
 	_Atomic int32_t error;
@@ -108,7 +136,10 @@ struct vb_slot {
 	uint32_t qpn;
 	uint8_t port, mtu_shift;
 	bool reliable, signal_all;
-	uint32_t out_overhead, back_overhead, unused;
+	uint32_t out_overhead, back_overhead;
+	vb_handle ah;
+	uint32_t to_qpn, to_qkey;
+	struct vb_notice send_notice, recv_notice;
 	struct vb_ring sends, send_cq, recvs, recv_cq;
 	struct vb_wc recv;
 };
@@ -129,7 +160,7 @@ struct vb_tables {
 	struct vb_key keys[VB_KEY_SLOTS];
 };
 
-enum vb_stage { VB_IDLE, VB_COPYING, VB_COPIED, VB_PUSHING_RECV, VB_RECV_PUSHED, VB_PUSHING_SEND };
+enum vb_stage { VB_IDLE, VB_COPYING, VB_COPIED, VB_PUSHING_RECV, VB_NOTIFYING_RECV, VB_RECV_DONE, VB_PUSHING_SEND, VB_NOTIFYING_SEND };
 
 /* A stage and the bits below, with the owner's thread id in the upper half. */
 typedef uint64_t vb_state;
@@ -138,16 +169,18 @@ typedef uint64_t vb_state;
 #define VB_GRANTED ((vb_state)1 << 4)
 
 struct vb_totals {
-	uint64_t messages, psns, out_packets, out_words, back_packets, back_words;
+	uint64_t messages, psns, out_packets, out_words, back_packets, back_words, events[2];
 };
 
 struct vb_journal {
 	_Atomic vb_state state;
 	_Atomic uint32_t landed;
-	bool is_write, owes_recv, owes_send, solicited;
+	bool only_once, owes_recv, owes_send, solicited;
 	struct vb_totals totals[2];
 	struct vb_wc recv, send;
-	struct iovec iov[VB_MAX_SGES];
+	uint64_t operand;
+	vb_offset event;
+	struct iovec iov[1 + VB_MAX_SGES];
 	uint64_t unused[6];
 };
 
@@ -155,5 +188,7 @@ struct vb_attachment {
 	uint32_t version;
 	vb_serial peer;
 	int32_t arena, memory, pid;
-	uint32_t direct;
+	uint32_t direct, channel;
+	int32_t pipe;
+	vb_addr canary;
 };

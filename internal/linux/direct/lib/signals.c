@@ -33,10 +33,14 @@ static bool is_netlink(int fd)
 
 /* The last parameter of ioctl and fcntl is variadic, which on both
  * architectures is passed like any other. */
+#define VERBS_IOCTL 0xc0181b01
+
 HOOK(int, ioctl, (int fd, unsigned long request, void *arg))
 {
 	bool caught = (request >> 8 & 0xff) == 0x1b;
 	int result;
+	if ((uint32_t)request == VERBS_IOCTL && vb_arm(fd, arg))
+		return 0;
 	if (caught)
 		vb_changing(fd, false);
 	do

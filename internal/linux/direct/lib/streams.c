@@ -36,6 +36,13 @@ static bool spurious(ssize_t result, int fd, short event)
 	       (SYSCALL(ppoll, &p, 1, &(struct timespec){0}) > 0 || SYSCALL(fcntl, fd, F_GETFL) & O_NONBLOCK);
 }
 
+/* is_end reports whether a read may have found the end of an event file. One that senders
+ * keep open has events of all ones instead. */
+static bool is_end(const void *data, ssize_t got)
+{
+	return got == 0 || (got == COMPLETION_EVENT_SIZE && !memcmp(data, &(uint64_t){UINT64_MAX}, COMPLETION_EVENT_SIZE));
+}
+
 HOOK(ssize_t, read, (int fd, void *data, size_t size))
 {
 	bool took_token = false;
@@ -48,10 +55,12 @@ HOOK(ssize_t, read, (int fd, void *data, size_t size))
 		if (!(took_token = got == TOKEN_SIZE))
 			return vb_return(got);
 	}
+	if (size == COMPLETION_EVENT_SIZE)
+		vb_await_event(fd);
 	do
 		result = NEXT(read)(fd, data, size);
 	while (took_token ? result < 0 && errno == EINTR : spurious(result, fd, POLLIN));
-	if (result == 0 && (size == COMPLETION_EVENT_SIZE || size == ASYNC_EVENT_SIZE) && SYSCALL(fcntl, fd, F_GETSIG) == EVENT_MARK)
+	if ((size == COMPLETION_EVENT_SIZE || size == ASYNC_EVENT_SIZE) && is_end(data, result) && SYSCALL(fcntl, fd, F_GETSIG) == EVENT_MARK)
 		return vb_return(-EIO);
 	return result;
 }
