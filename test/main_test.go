@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	timeout = 30 * time.Second
+	timeout = 2 * time.Minute
 	nobody  = 65534
 )
 
@@ -165,16 +165,4 @@ func freePort() int {
 	l := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer l.Close()
 	return l.Addr().(*net.TCPAddr).Port
-}
-
-// recipe returns the first block of commands, on a page of the manual, that has a word.
-func recipe(t *testing.T, page, word string) string {
-	t.Helper()
-	for _, part := range strings.Split(string(must(os.ReadFile("../docs/"+page))), "```sh\n")[1:] {
-		if block, _, _ := strings.Cut(part, "```"); strings.Contains(block, word) {
-			return strings.ReplaceAll(block, "./", bin+"/")
-		}
-	}
-	t.Fatalf("%s has no recipe for %s", page, word)
-	return ""
 }

@@ -57,3 +57,19 @@ ls ../../../../../../../../../../node1 2>/dev/null || echo contained`
 		})
 	}
 }
+
+// The library has a realpath of its own, which must be libc's in all but speed.
+func TestRealpathIsAsOutside(t *testing.T) {
+	const script = `mkdir -p d/e shut; touch f d/g; ln -s d/e in; ln -s $PWD/d abs; ln -s loop loop; ln -s none dangling; ln -s ../../f d/e/up; ln -s / root; chmod 0 shut
+program='import ctypes, itertools
+c = ctypes.CDLL(None, use_errno=True); c.realpath.restype = ctypes.c_char_p
+parts = ["", ".", "..", "...", "f", "d", "g", "in", "abs", "up", "loop", "dangling", "none", "root", "shut", "x" * 300]
+for path in map("/".join, itertools.product(parts, repeat=3)):
+    ctypes.set_errno(0); out = ctypes.create_string_buffer(4096)
+    found = c.realpath(path.encode(), out); errno = 0 if found else ctypes.get_errno()
+    print(path, found, errno, out.value if errno == 2 else "", found == c.realpath(path.encode(), None))'
+/usr/bin/python3 -c "$program" >outside; verbena run -- /usr/bin/python3 -c "$program" | diff outside - | head -20; wc -l <outside; chmod 700 shut`
+	if output, _ := outside(t, script); output != "4096\n" {
+		t.Error(output)
+	}
+}

@@ -33,8 +33,8 @@ func (a *app) ask(request control.Request) (control.Response, error) {
 	return control.Ask(conn, request)
 }
 
-// Main runs the command line and returns the exit status.
-func Main(args []string) int {
+// Command returns the tree of commands.
+func Command() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "verbena",
 		Short:         "Verbena runs RDMA programs on an InfiniBand fabric in user space",
@@ -49,6 +49,12 @@ func Main(args []string) int {
 	a := new(app)
 	root.PersistentFlags().StringVar(&a.name, "name", "", "the lasting fabric called `NAME`")
 	root.AddCommand(append(a.systemCommands(), checkCommand(), a.topologyCommand(), versionCommand())...)
+	return root
+}
+
+// Main runs the command line and returns the exit status.
+func Main(args []string) int {
+	root := Command()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteC()
 	if err == nil {

@@ -26,9 +26,8 @@ func compilerFlags() []string {
 	return []string{"-std=gnu11", "-O2", "-fPIC", "-shared", "-fvisibility=hidden", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-fno-delete-null-pointer-checks"}
 }
 
-// Library returns the path of the preloaded library, which it builds with cc if
-// the user's cache does not have it yet.
-func Library() (string, error) {
+// fileName is that of the library that these sources give.
+func fileName(arch string) string {
 	files, _ := fs.Glob(sources, "lib/*") // the pattern is valid
 	sum := sha256.New()
 	for _, name := range files {
@@ -36,15 +35,50 @@ func Library() (string, error) {
 		sum.Write(text)
 	}
 	fmt.Fprint(sum, compilerFlags())
+	return fmt.Sprintf("libverbena-%s-%x.so", arch, sum.Sum(nil)[:8])
+}
+
+// installed is where a package has the library, below the parent of the binary's directory.
+const installed = "lib/verbena"
+
+// Install builds the library for a package.
+func Install(prefix, arch, cc string) error {
+	dir := filepath.Join(prefix, installed)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	return build(cc, filepath.Join(dir, fileName(arch)))
+}
+
+// loads reports whether a library that was built elsewhere suits this machine's libc. One
+// that did not would keep every program from starting.
+func loads(path string) bool {
+	if _, err := os.Stat(path); err != nil || strings.ContainsAny(path, " :") {
+		return false
+	}
+	shell := exec.Command("/bin/sh", "-c", "")
+	shell.Env = []string{"LD_PRELOAD=" + path}
+	complaints, err := shell.CombinedOutput()
+	return err == nil && len(complaints) == 0
+}
+
+// Library returns the path of the preloaded library: the one that was installed with the
+// binary, or else one in the user's cache, which it builds with cc if need be.
+func Library() (string, error) {
+	name := fileName(runtime.GOARCH)
+	self, _ := os.Executable() // without it, there is the cache
+	if path := filepath.Join(self, "../..", installed, name); filepath.IsAbs(path) && loads(path) {
+		return path, nil
+	}
 	dir, err := cacheDir()
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, fmt.Sprintf("libverbena-%s-%x.so", runtime.GOARCH, sum.Sum(nil)[:8]))
+	path := filepath.Join(dir, name)
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	return path, build(path)
+	return path, build("cc", path)
 }
 
 // cacheDir returns a directory of the user's own that the loader can load from.
@@ -67,8 +101,8 @@ func cacheDir() (string, error) {
 	return "", fmt.Errorf("there is nowhere to keep it (tried %s); set XDG_CACHE_HOME to a directory of your own", strings.Join(candidates, " and "))
 }
 
-func build(path string) error {
-	cc, err := exec.LookPath("cc")
+func build(compiler, path string) error {
+	cc, err := exec.LookPath(compiler)
 	if err != nil {
 		return errors.New("there is no C compiler to build it; install one (on Debian, gcc and libc6-dev)")
 	}

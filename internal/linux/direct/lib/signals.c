@@ -101,9 +101,6 @@ typedef uint64_t signal_mask;
 
 QUIET(int, glob, (const char *pattern, int flags, void *on_error, void *out), (pattern, flags, on_error, out))
 QUIET(int, scandir, (const char *path, void *out, void *choose, void *compare), (path, out, choose, compare))
-QUIET(char *, realpath, (const char *path, char *out), (path, out))
-QUIET(char *, __realpath_chk, (const char *path, char *out, size_t size), (path, out, size))
-QUIET(char *, canonicalize_file_name, (const char *path), (path))
 QUIET(ssize_t, __readlink_chk, (const char *path, char *out, size_t size, size_t room), (path, out, size, room))
 QUIET(void *, freopen, (const char *path, const char *mode, void *file), (path, mode, file))
 QUIET(char *, setlocale, (int category, const char *name), (category, name))

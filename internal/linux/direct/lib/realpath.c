@@ -1,0 +1,111 @@
+/* libc's realpath makes a caught call for each part of a path, and a compiler calls it for
+ * each header. This one makes the same calls through the hooks. */
+#include <limits.h>
+#include <stdbool.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "libc.h"
+
+#define MAX_LINKS 40
+
+struct walk {
+	char done[PATH_MAX], todo[PATH_MAX];
+	size_t length; /* of done, which is empty for the root */
+	char *next;    /* in todo */
+	unsigned links;
+};
+
+static bool fail(int error)
+{
+	errno = error;
+	return false;
+}
+
+static bool append(struct walk *w, const char *name, size_t size)
+{
+	if (w->length + 1 + size >= PATH_MAX)
+		return fail(ENAMETOOLONG);
+	w->done[w->length] = '/';
+	memcpy(w->done + w->length + 1, name, size);
+	w->done[w->length += 1 + size] = '\0';
+	return true;
+}
+
+static void go_up(struct walk *w)
+{
+	while (w->length > 0 && w->done[--w->length] != '/')
+		;
+	w->done[w->length] = '\0';
+}
+
+/* follow puts a link's target in its place, before the rest of the path. */
+static bool follow(struct walk *w)
+{
+	char target[PATH_MAX];
+	ssize_t size = readlink(w->done, target, sizeof target);
+	size_t rest = strlen(w->next) + 1;
+	if (size < 0)
+		return errno == EINVAL;
+	if (++w->links > MAX_LINKS || (size_t)size + rest > PATH_MAX)
+		return fail(w->links > MAX_LINKS ? ELOOP : ENAMETOOLONG);
+	memmove(w->todo + size, w->next, rest);
+	w->next = memcpy(w->todo, target, (size_t)size);
+	do
+		go_up(w);
+	while (*target == '/' && w->length > 0);
+	return true;
+}
+
+/* step takes the next part, which follows a slash. Where that is no name, what is before it must be a directory. */
+static bool step(struct walk *w)
+{
+	w->next += strspn(w->next, "/");
+	const char *name = w->next;
+	size_t size = strcspn(name, "/");
+	w->next += size;
+	if (size > 2 || strspn(name, ".") < size)
+		return append(w, name, size) && follow(w);
+	if (!append(w, "", 0))
+		return false;
+	bool is_directory = access(w->done, F_OK) == 0;
+	go_up(w);
+	if (is_directory && size == 2)
+		go_up(w);
+	return is_directory;
+}
+
+HOOK(char *, realpath, (const char *path, char *out))
+{
+	struct walk w;
+	int before = errno;
+	if (!path || !*path || strlen(path) >= PATH_MAX)
+		return fail(!path ? EINVAL : *path ? ENAMETOOLONG : ENOENT), NULL;
+	if (*path == '/')
+		*w.done = '\0';
+	else if (!getcwd(w.done, sizeof w.done))
+		return NULL;
+	w.length = strcmp(w.done, "/") ? strlen(w.done) : 0;
+	w.next = strcpy(w.todo, path);
+	w.links = 0;
+	bool found = true;
+	while (found && *w.next)
+		found = step(&w);
+	const char *result = w.length ? w.done : "/";
+	if (out) /* after a failure too, as far as it got */
+		strcpy(out, result);
+	if (!found)
+		return NULL;
+	errno = before;
+	return out ? out : strdup(result);
+}
+
+HOOK(char *, __realpath_chk, (const char *path, char *out, size_t room))
+{
+	return room >= PATH_MAX ? hook_realpath(path, out) : NEXT(__realpath_chk)(path, out, room);
+}
+
+HOOK(char *, canonicalize_file_name, (const char *path))
+{
+	return hook_realpath(path, NULL);
+}

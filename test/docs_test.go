@@ -1,0 +1,100 @@
+//go:build linux
+
+package test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func read(path string) string { return string(must(os.ReadFile(path))) }
+
+func pages() []string { return append(must(filepath.Glob("../docs/*.md")), "../README.md") }
+
+// blocks returns a page's blocks of commands.
+func blocks(path string) (all []string) {
+	for _, part := range strings.Split(read(path), "```sh\n")[1:] {
+		block, _, _ := strings.Cut(part, "```")
+		all = append(all, strings.ReplaceAll(block, "./", bin+"/"))
+	}
+	return all
+}
+
+// recipe returns the first block of commands, on a page of the manual, that has a word.
+func recipe(t *testing.T, page, word string) string {
+	t.Helper()
+	all := blocks("../docs/" + page)
+	i := slices.IndexFunc(all, func(block string) bool { return strings.Contains(block, word) })
+	if i < 0 {
+		t.Fatalf("%s has no recipe for %s", page, word)
+	}
+	return all[i]
+}
+
+// Other tests run the blocks that belong inside a fabric, and those that build Verbena.
+func TestTheManualsCommandsRun(t *testing.T) {
+	elsewhere := regexp.MustCompile(`^(scripts/(demo|install|package)|verbena (hca|partition|on node2 -- (rping|dtest))|export UCX_TLS)`)
+	examples := filepath.Join(bin, "examples")
+	if err := os.CopyFS(examples, os.DirFS("../examples")); err != nil {
+		t.Fatal(err)
+	}
+	for _, page := range pages() {
+		for _, block := range slices.DeleteFunc(blocks(page), elsewhere.MatchString) {
+			t.Run(filepath.Base(page), func(t *testing.T) {
+				lasting(t, timeout, "ln -s "+examples+" .\n"+strings.ReplaceAll(block, "bin/verbena", "verbena"))
+			})
+		}
+	}
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	for _, page := range pages() {
+		for _, link := range regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(read(page), -1) {
+			path := map[bool]string{true: page, false: filepath.Join(filepath.Dir(page), link[1])}[link[1] == ""]
+			text, err := os.ReadFile(path)
+			if heading := regexp.MustCompile(`(?im)^#+ ` + strings.ReplaceAll(link[2], "-", ".") + `$`); err != nil || link[2] != "" && !heading.Match(text) {
+				t.Errorf("%s: %s", page, link[0])
+			}
+		}
+	}
+}
+
+// The layers are the rows of the architecture's table. A package may import those of its own row and below.
+func TestImportsPointDown(t *testing.T) {
+	const module = "github.com/verbena-ib/verbena"
+	_, table, _ := strings.Cut(read("../docs/architecture.md"), "| Packages |")
+	table, _, _ = strings.Cut(table, "\n\n")
+	rows := strings.Split(table, "\n|")
+	layer := func(path string) int {
+		name := "`" + strings.TrimPrefix(strings.TrimPrefix(path, module+"/"), "internal/") + "`"
+		switch {
+		case path == module:
+			name = "`/`"
+		case !strings.Contains(path, "/internal/"):
+			name = "`/" + name[1:]
+		case strings.HasPrefix(name, "`linux/"):
+			name = "`linux/...`"
+		}
+		i := slices.IndexFunc(rows, func(row string) bool { return strings.Contains(strings.Split(row, "|")[0], name) })
+		if i < 0 {
+			t.Errorf("%s is in no layer", path)
+		}
+		return i
+	}
+	list := goTool(t, "..", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".", "./verbs", "./cm", "./mad", "./system", "./cmd/...", "./internal/...")
+	for line := range strings.Lines(list) {
+		paths := strings.Fields(line)
+		for _, imported := range paths[1:] {
+			if strings.HasPrefix(imported, module) && layer(imported) < layer(paths[0]) {
+				t.Errorf("%s imports %s, which is above it", paths[0], imported)
+			}
+			if imported == "golang.org/x/sys/unix" && !regexp.MustCompile(`/(linux/|cli$|native$)`).MatchString(paths[0]) {
+				t.Errorf("%s is tied to Linux", paths[0])
+			}
+		}
+	}
+}
