@@ -30,7 +30,7 @@ dpkg-deb -x dist/*_`+runtime.GOARCH+`.deb deb; tar -xf dist/*_`+runtime.GOARCH+`
 	for _, prefix := range []string{"local", "deb/usr", "verbena"} {
 		output, status := outside(t, "prefix="+dir+"/"+prefix+`; man -l $prefix/share/man/man1/verbena-run.1; mkdir path home
 bash -c ". $prefix/share/bash-completion/completions/verbena; complete -p verbena"
-for program in sh sleep grep ib_write_bw; do ln -s $(command -v $program) path; done
+for program in sh sleep cat grep ib_write_bw; do ln -s $(command -v $program) path; done
 PATH=$PWD/path HOME=$PWD/home $prefix/bin/verbena run -- sh -c `+quote(prelude+pair("ib_write_bw -F", client, server)+`verbena doctor --json | grep 'direct_messages": [1-9]'`)+`
 rmdir home`)
 		if wantAll(t, output, "--strict", "__start_verbena", "65536 5000"); status != 0 {

@@ -80,6 +80,9 @@ func meet(qp *verbs.QP, server, port string) {
 	}
 	defer conn.Close()
 	own, peer, gid, reader := must(qp.Endpoint()), verbs.Endpoint{MTU: 1024}, []byte{}, bufio.NewReader(conn)
+	if own.LID != 0 { // ibv_rc_pingpong takes a GID to mean RoCE
+		own.GID = verbs.GID{}
+	}
 	tell := func() { must(fmt.Fprintf(conn, format, own.LID, uint32(own.QP), own.PSN, own.GID[:])) }
 	if server != "" {
 		tell()

@@ -65,21 +65,15 @@ func (f *File) deviceEvent(event hca.EventType, port ib.PortNum) {
 
 // withdrawEvents ends the events of the objects, and wakes whoever waits for one.
 func (f *File) withdrawEvents() {
-	for _, c := range f.cqs.items {
-		if c != nil {
-			c.completions.finish()
-			c.events.finish()
-		}
+	for c := range f.cqs.all {
+		c.completions.finish()
+		c.events.finish()
 	}
-	for _, q := range f.qps.items {
-		if q != nil {
-			q.events.finish()
-		}
+	for q := range f.qps.all {
+		q.events.finish()
 	}
-	for _, s := range f.srqs.items {
-		if s != nil {
-			s.events.finish()
-		}
+	for s := range f.srqs.all {
+		s.events.finish()
 	}
 	for _, channel := range f.channels {
 		channel.close()

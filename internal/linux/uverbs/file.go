@@ -68,20 +68,14 @@ func (f *File) close() {
 		f.ctx.Abandon()
 		f.async.close()
 	}
-	for _, q := range f.qps.items {
-		if q != nil {
-			q.direct.Remove()
-		}
+	for q := range f.qps.all {
+		q.direct.Remove()
 	}
-	for _, c := range f.cqs.items {
-		if c != nil {
-			c.direct.Remove()
-		}
+	for c := range f.cqs.all {
+		c.direct.Remove()
 	}
-	for _, m := range f.mrs.items {
-		if m != nil {
-			m.release()
-		}
+	for m := range f.mrs.all {
+		m.release()
 	}
 	for _, channel := range f.channels {
 		channel.close()

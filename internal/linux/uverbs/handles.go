@@ -40,6 +40,14 @@ func (t *table[T]) add(item *T) abi.Handle {
 	return t.base + abi.Handle(i)
 }
 
+func (t *table[T]) all(yield func(*T) bool) {
+	for _, item := range t.items {
+		if item != nil && !yield(item) {
+			return
+		}
+	}
+}
+
 // find returns an object, or nil.
 func (t *table[T]) find(h abi.Handle) *T {
 	if i := h - t.base; i < abi.Handle(len(t.items)) {
