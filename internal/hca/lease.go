@@ -112,7 +112,8 @@ func (qp *QP) offer(l *Lease) bool {
 	l.Recv.describe(peer.port(), &fabric.Packet{Headers: h})
 	if qp.typ == UD {
 		l.Destination, l.Recv.SrcQP = r.to, qp.num
-	} else if qp.typ == RC {
+	}
+	if qp.typ == RC {
 		var answered *QP
 		if answered, l.back = peer.peer(l.back, &h); answered != qp {
 			return false

@@ -13,6 +13,8 @@
 #include "device.h"
 #include "libc.h"
 
+#define VERBS_IOCTL 0xc0181b01
+
 /* RETRY makes a call again if EINTR cannot have come from the kernel itself. */
 #define RETRY(type, name, parameters, arguments, spurious) \
 	HOOK(type, name, parameters) \
@@ -33,8 +35,6 @@ static bool is_netlink(int fd)
 
 /* The last parameter of ioctl and fcntl is variadic, which on both
  * architectures is passed like any other. */
-#define VERBS_IOCTL 0xc0181b01
-
 HOOK(int, ioctl, (int fd, unsigned long request, void *arg))
 {
 	bool caught = (request >> 8 & 0xff) == 0x1b;
