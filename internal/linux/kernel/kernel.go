@@ -43,13 +43,14 @@ type Kernel struct {
 	Uverbs   *uverbs.Server
 	Closings *closings.Watcher
 
-	lifeline lifeline
-	streams  *stream.Server
-	cm       ucma.Server
-	backing  sysfs.Backing
-	settings int  // that are open, under the Loop
-	netlink  int  // the socket that replies come from, or -1
-	warned   bool // of a missing provider
+	descriptors procmem.Descriptors
+	lifeline    lifeline
+	streams     *stream.Server
+	cm          ucma.Server
+	backing     sysfs.Backing
+	settings    int  // that are open, under the Loop
+	netlink     int  // the socket that replies come from, or -1
+	warned      bool // of a missing provider
 }
 
 // New returns a kernel with nothing open.
@@ -69,6 +70,7 @@ func (k *Kernel) Close() error {
 	k.Cluster.Net.Do(k.streams.Close)
 	k.Uverbs.Close()
 	k.Closings.Close()
+	k.descriptors.Close()
 	if k.netlink >= 0 {
 		_ = unix.Close(k.netlink) // nothing is buffered
 	}
@@ -93,7 +95,7 @@ func (k *Kernel) Handle(call *trap.Call) {
 
 // onDevice serves a call whose first argument is an open device, and lets others continue.
 func (k *Kernel) onDevice(call *trap.Call) {
-	id, _ := call.Thread.File(call.Args[0].Int()) // no device has the zero id
+	id := k.descriptors.File(call.Thread, call.Args[0].Int()) // no device has the zero id
 	net, isStat := k.Cluster.Net, call.Op == trap.Fstat || call.Op.HasPath()
 	net.Lock()
 	k.Closings.Reap()

@@ -79,8 +79,14 @@ func (t Thread) IsNetlink(fd int) bool {
 
 // Flags returns the flags of one of the thread's open files, or 0.
 func (t Thread) Flags(fd int) (flags int) {
-	info, _ := os.ReadFile(t.path("fdinfo/" + strconv.Itoa(fd)))
-	_, rest, _ := strings.Cut(string(info), "flags:")
+	file, err := unix.Open(t.path("fdinfo/"+strconv.Itoa(fd)), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(file)
+	var info [128]byte // os.ReadFile would make twice the calls
+	n, _ := unix.Read(file, info[:])
+	_, rest, _ := strings.Cut(string(info[:max(0, n)]), "flags:")
 	_, _ = fmt.Sscanf(rest, "%o", &flags)
 	return flags
 }

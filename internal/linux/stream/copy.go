@@ -9,6 +9,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
 
 func badPointer(err error) error {
@@ -24,20 +25,9 @@ func (c Caller) In(b []byte, from ib.Addr) error { return badPointer(c.Memory.Re
 // Out writes the caller's memory.
 func (c Caller) Out(b []byte, to ib.Addr) error { return badPointer(c.Memory.Write(b, to)) }
 
-// Decode reads one of the ABI's structures. What b lacks of it counts as zeros.
-func Decode[T any](b []byte) (v T) {
-	if size := binary.Size(v); len(b) < size {
-		b = append(b[:len(b):len(b)], make([]byte, size-len(b))...)
-	}
-	if _, err := binary.Decode(b, binary.NativeEndian, &v); err != nil {
-		panic(err) // the type is not of fixed size
-	}
-	return v
-}
-
 // Get reads a structure of the caller's.
 func Get[T any](c Caller, from ib.Addr) (v T, err error) {
 	b := make([]byte, binary.Size(v))
 	err = c.In(b, from)
-	return Decode[T](b), err
+	return abi.Decode[T](b), err
 }

@@ -73,14 +73,14 @@ func (ev *event) encode() []byte {
 	var private [256]byte
 	size := uint8(copy(private[:], p.Private))
 	if transport == wire.UD {
-		copy(out.Params[:], abi.Encode(&abi.CMDatagramParams{QPN: p.QPN, QKey: p.QKey, Path: ahAttr(ev.Path), Private: private, PrivateLen: size}))
+		copy(out.Params[:], abi.Encode(abi.CMDatagramParams{QPN: p.QPN, QKey: p.QKey, Path: ahAttr(ev.Path), Private: private, PrivateLen: size}))
 	} else {
-		copy(out.Params[:], abi.Encode(&abi.CMParams{
+		copy(out.Params[:], abi.Encode(abi.CMParams{
 			QPN: p.QPN, Private: private, PrivateLen: size, Resources: p.Resources, Depth: p.Depth,
 			SRQ: abi.Flag(p.SRQ), FlowControl: abi.Flag(p.FlowControl), Retries: p.Retries, RNRRetries: p.RNRRetries,
 		}))
 	}
-	return abi.Encode(&out)
+	return abi.Encode(out)
 }
 
 func (r *request) getEvent(response *ib.Addr) error {

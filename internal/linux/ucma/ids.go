@@ -15,7 +15,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
-	"github.com/verbena-ib/verbena/internal/linux/stream"
 	"github.com/verbena-ib/verbena/internal/rdmacm"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
@@ -145,7 +144,7 @@ func (e *endpoint) setPaths(value []byte) error {
 	var primary, alternate []wire.PathRecord
 	size := binary.Size(abi.CMPathData{})
 	for b := range slices.Chunk(value, size) {
-		data := stream.Decode[abi.CMPathData](b)
+		data := abi.Decode[abi.CMPathData](b)
 		if path := wire.Unpack[wire.PathRecord](data.Record[:]); data.Flags == abi.PathPrimary {
 			primary = append(primary, path)
 		} else if data.Flags&abi.PathAlternate != 0 {

@@ -45,7 +45,7 @@ func (r *request) queryRoute(in *abi.CMAsk) error {
 		for i := range e.Paths {
 			out.Paths[i] = userPath(&e.Paths[i])
 		}
-		return r.respond(in.Response, abi.Encode(&out), deviceIndexSize)
+		return r.respond(in.Response, abi.Encode(out), deviceIndexSize)
 	})
 }
 
@@ -69,7 +69,7 @@ func (r *request) query(in *abi.CMAsk) error {
 			return cause.Refuse(opCommand, unix.ENOSYS, "there is no query %d", in.Arg)
 		}
 		out.SrcSize, out.DstSize = uint16(copy(out.Src[:], AddrBytes(src))), uint16(copy(out.Dst[:], AddrBytes(dst)))
-		return r.respond(in.Response, abi.Encode(&out), deviceIndexSize)
+		return r.respond(in.Response, abi.Encode(out), deviceIndexSize)
 	})
 }
 
@@ -85,7 +85,7 @@ func (r *request) queryPaths(to ib.Addr, e *endpoint) error {
 	for i := range e.Paths {
 		data := abi.CMPathData{Flags: abi.PathPrimary}
 		wire.Pack(data.Record[:], &e.Paths[i])
-		if b := abi.Encode(&data); len(out)+len(b) <= r.out {
+		if b := abi.Encode(data); len(out)+len(b) <= r.out {
 			out = append(out, b...)
 		}
 	}
@@ -101,7 +101,7 @@ func (r *request) initQPAttr(in *abi.CMAsk) error {
 		if err != nil {
 			return err
 		}
-		return r.respond(in.Response, abi.Encode(&abi.FullQPAttr{
+		return r.respond(in.Response, abi.Encode(abi.FullQPAttr{
 			Mask: uint32(mask), State: uint32(a.State), MTU: uint32(a.MTU), Migration: uint32(a.Migration), Access: uint32(a.Access),
 			QKey: a.QKey, RecvPSN: a.RecvPSN, SendPSN: a.SendPSN, DestQP: a.DestQP, PKeyIndex: a.PKeyIndex, Port: a.Port,
 			Path: ahAttr(a.Path), RdAtomic: a.RdAtomic, DestRdAtomic: a.DestRdAtomic, RNRTimer: uint8(a.RNRTimer),

@@ -96,7 +96,7 @@ func with[In any](optional int, run func(*request, *In) error) func(*request) er
 		if least := binary.Size(new(In)) - optional; len(r.in) < least {
 			return cause.Refuse(opCommand, unix.EINVAL, "it has %d bytes, and needs %d", len(r.in), least)
 		}
-		return run(r, new(stream.Decode[In](r.in)))
+		return run(r, new(abi.Decode[In](r.in)))
 	}
 }
 
@@ -157,7 +157,7 @@ func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
 	if err := c.In(b, from); err != nil {
 		return 0, err
 	}
-	h := stream.Decode[abi.CMHeader](b)
+	h := abi.Decode[abi.CMHeader](b)
 	run := commandOf(h.Command)
 	switch {
 	case headerSize+int(h.In) > size || h.Command > abi.CMJoin:

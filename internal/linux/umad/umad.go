@@ -136,7 +136,7 @@ func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
 	if err := c.In(b, from); err != nil {
 		return 0, err
 	}
-	h := stream.Decode[abi.MADHeader](b[:f.headerSize])
+	h := abi.Decode[abi.MADHeader](b[:f.headerSize])
 	switch {
 	case h.Agent >= maxAgents:
 		return 0, cause.Refuse(op, unix.EINVAL, "agents are numbered below %d", maxAgents)

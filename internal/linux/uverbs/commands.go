@@ -35,11 +35,7 @@ func withDriver[In, Core, Driver any](f func(*request, *In) (reply[Core, Driver]
 	return command{
 		in: binary.Size(new(In)), core: binary.Size(sizes.core), driver: binary.Size(sizes.driver),
 		run: func(r *request, b []byte) (core, driver []byte, err error) {
-			in := new(In)
-			if _, err := binary.Decode(b, binary.NativeEndian, in); err != nil {
-				return nil, nil, err
-			}
-			out, err := f(r, in)
+			out, err := f(r, new(abi.Decode[In](b)))
 			return abi.Encode(out.core), abi.Encode(out.driver), err
 		},
 	}

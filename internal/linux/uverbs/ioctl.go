@@ -79,10 +79,13 @@ func badPointer(err error) error {
 
 func (r *request) run(arg ib.Addr) error {
 	const maxLength = 4096
-	var h abi.IoctlHeader
-	if err := r.read(arg, &h); err != nil {
-		return err
+	// One read mostly brings the attributes too.
+	const usual, smallestPage = 256, 4096
+	b := make([]byte, max(binary.Size(abi.IoctlHeader{}), int(min(usual, smallestPage-arg%smallestPage))))
+	if err := r.memory.Read(b, arg); err != nil {
+		return badPointer(err)
 	}
+	h := abi.Decode[abi.IoctlHeader](b)
 	switch size := binary.Size(h) + int(h.Attrs)*binary.Size(abi.Attr{}); {
 	case int(h.Length) != size || size > maxLength:
 		return cause.Refuse(opIoctl, unix.EINVAL, "its length is %d, with %d attributes", h.Length, h.Attrs)
@@ -105,9 +108,14 @@ func (r *request) run(arg ib.Addr) error {
 	default:
 		return errFallBack
 	}
-	r.attrs = make([]abi.Attr, h.Attrs)
-	if err := r.read(arg+ib.Addr(binary.Size(h)), r.attrs); err != nil {
-		return err
+	if int(h.Length) > len(b) {
+		b = make([]byte, h.Length)
+		if err := r.memory.Read(b, arg); err != nil {
+			return badPointer(err)
+		}
+	}
+	for attr := range slices.Chunk(b[binary.Size(h):h.Length], binary.Size(abi.Attr{})) {
+		r.attrs = append(r.attrs, abi.Decode[abi.Attr](attr))
 	}
 	if slices.ContainsFunc(r.attrs, func(a abi.Attr) bool { return a.Flags&abi.AttrMandatory != 0 && !slices.Contains(known, a.ID) }) {
 		return errFallBack
