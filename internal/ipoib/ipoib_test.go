@@ -54,10 +54,12 @@ ipoib:
   - {port: a/y, pkey: 0x10, mode: connected, addresses: [10.1.0.1/24]}
   - {port: b/y, pkey: 0x8010, mode: connected, addresses: [10.1.0.2/24]}`
 
-func newRig(t T, options cluster.Options) *rig {
+func newRig(t T, options cluster.Options) *rig { return rigOf(t, twoByTwo, options) }
+
+func rigOf(t T, description string, options cluster.Options) *rig {
 	r := new(rig)
 	options.StackOf = func(*fabric.Network, *access.Host) (Stack, error) { return stack{&r.open}, nil }
-	r.Fabric = Start(t, Must(topology.Parse("f", []byte(twoByTwo))), options)
+	r.Fabric = Start(t, Must(topology.Parse("f", []byte(description))), options)
 	return r
 }
 

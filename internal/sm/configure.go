@@ -59,7 +59,7 @@ func (s *sweep) writePort(p *subnet.Port, state ib.PortState, reregister bool) b
 func (s *sweep) writeTables() {
 	for _, n := range s.Switches {
 		var old []byte
-		if before := s.before(n.Ports[0]); before != nil {
+		if before := s.before(n.Ports[0]); before != nil && !before.Node.Unsure {
 			old, n.Multicast = before.Node.Linear, before.Node.Multicast
 		}
 		var err error
@@ -74,7 +74,7 @@ func (s *sweep) writeTables() {
 			}
 		}
 		if !s.ok(err) {
-			n.Linear = nil // there is no telling what it holds
+			n.Linear, n.Unsure = nil, true
 		}
 	}
 }
@@ -91,6 +91,8 @@ func (s *sweep) activate() {
 				case p.Info.State == ib.PortArmed && p.Peer != nil:
 					if s.writePort(p, ib.PortActive, false) {
 						s.net.Do(func() { p.Info.State = ib.PortActive })
+					} else { // it may be active for all that, and the administrator forgets what it says
+						p.Unregistered = true
 					}
 				case p.Info.State == ib.PortActive && p.Info.Caps&ib.CapReregister != 0 && (s.before(p) == nil || s.before(p).Unregistered):
 					p.Unregistered = !s.writePort(p, 0, true)

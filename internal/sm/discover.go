@@ -150,6 +150,25 @@ func (s *sweep) readPort(n *subnet.Node, num ib.PortNum, to subnet.Route) bool {
 	return ok
 }
 
+// lookAgain asks for another sweep if a link has changed on a switch that did not
+// yet know where to send the trap. Links that were armed just now are as they seem.
+func (s *sweep) lookAgain() {
+	for _, n := range s.Switches {
+		if s.found[n.Ports[0]].manager != 0 {
+			continue
+		}
+		for _, p := range n.Ports[1:] {
+			if p.Info.State == ib.PortArmed {
+				continue
+			}
+			if now, ok := get[wire.PortInfo](s, p.Route, wire.AttrPortInfo, uint32(p.Num)); !ok || now.State != p.Info.State {
+				s.net.Do(s.Sweep)
+				return
+			}
+		}
+	}
+}
+
 // before is previous, unless the port has been reset or has had another manager since.
 func (s *sweep) before(p *subnet.Port) *subnet.Port {
 	if s.last == nil || s.found[p.End()].manager != s.last.Ends[0].LID() {

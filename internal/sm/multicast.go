@@ -21,7 +21,7 @@ func (m *Manager) updateGroups() {
 		awaiting, m.awaiting, master = m.awaiting, nil, m.state == wire.SMMaster
 	})
 	if master && m.last != nil {
-		if err := m.writeGroups(changed); err != nil {
+		if err := m.writeGroups(m.last, changed); err != nil {
 			m.report(err)
 		}
 	}
@@ -33,15 +33,15 @@ func (m *Manager) updateGroups() {
 }
 
 // writeGroups writes the trees of some groups or, given nil, of all.
-func (m *Manager) writeGroups(only map[ib.LID]bool) (err error) {
+func (m *Manager) writeGroups(s *subnet.Subnet, only map[ib.LID]bool) (err error) {
 	var groups []subnet.Group
 	var top ib.LID
 	m.net.Do(func() { groups, top = m.admin.Groups(only) })
 	trees := make([]map[*subnet.Node]*fabric.PortSet, len(groups))
 	for i, g := range groups {
-		trees[i] = tree(m.last, g)
+		trees[i] = tree(s, g)
 	}
-	for _, n := range m.last.Switches {
+	for _, n := range s.Switches {
 		blocks := map[subnet.MulticastBlock]wire.Block{}
 		for i, g := range groups {
 			ports, index := cmp.Or(trees[i][n], new(fabric.PortSet)), int(g.LID-ib.FirstMulticastLID)
@@ -67,15 +67,16 @@ func (m *Manager) writeBlocks(n *subnet.Node, blocks map[subnet.MulticastBlock]w
 		if old, known := n.Multicast[at]; known && old == block {
 			continue
 		}
-		if err := m.set(n.Ports[0], wire.AttrMulticastTable, modifier(at), &block); err != nil {
-			return err
-		}
+		err := m.set(n.Ports[0], wire.AttrMulticastTable, modifier(at), &block)
 		m.net.Do(func() {
 			if n.Multicast == nil {
 				n.Multicast = map[subnet.MulticastBlock]wire.Block{}
 			}
-			n.Multicast[at] = block
+			n.Multicast[at], n.Unsure = block, n.Unsure || err != nil
 		})
+		if err != nil {
+			return err
+		}
 	}
 	if info := n.SwitchInfo; info.MulticastTop != top {
 		info.MulticastTop = top

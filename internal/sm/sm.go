@@ -223,11 +223,12 @@ func (m *Manager) sweep() error {
 	s.address()
 	route(s.Subnet)
 	s.configure()
+	s.lookAgain()
 	s.writeTables()
-	m.last = s.Subnet
 	m.net.Do(func() { m.admin.Publish(s.Subnet, s.partitions, takeover) })
-	err := m.writeGroups(nil)
+	err := m.writeGroups(s.Subnet, nil)
 	s.activate()
+	m.last = s.Subnet
 	return cmp.Or(s.err, err)
 }
 

@@ -38,6 +38,8 @@ type Switch struct {
 	Up         *Port  // that by which it was found; nil for the first
 	Linear     []byte // the port for each LID, in whole blocks
 	Multicast  map[MulticastBlock]wire.Block
+	// Unsure is set once a write to a table has failed, so that there is no telling what it holds.
+	Unsure bool
 }
 
 // MulticastBlock names a block of a multicast table, for one group of 16 ports.
