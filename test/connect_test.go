@@ -87,7 +87,9 @@ func TestUDAPL(t *testing.T) {
 			steps = append(steps, step{strings.NewReplacer("THERE", "hca1-1-"+way, "HERE", "hca0-1-"+way, "PEER_", peer).Replace(text), want})
 		}
 		add("dtest -P THERE -B 10", "waiting for client", "dtest -P HERE -B 10 -h PEER_ | grep PASSED", "finish", "PASSED")
-		add("dtestcm -P THERE -c 20", "waiting for client", "dtestcm -P HERE -c 20 -h PEER_ | grep Num=20", "finish", "TOTAL")
+		// dtestcm takes it that all connections are up before the first ends, and scm's sockets keep no such order.
+		count := map[bool]string{false: "20", true: "1"}[way == "scm"]
+		add("dtestcm -P THERE -c "+count, "waiting for client", "dtestcm -P HERE -h PEER_ -c "+count+" | grep Num="+count, "finish", "TOTAL")
 		if way == "ucm" {
 			const lidAndQP = `$(sed -n 's/.*(QPN)=\(0x[0-9a-f]*\), port(LID)=\(0x[0-9a-f]*\).*/-q \1 -l \2/p' server.log)`
 			add("dtestsrq -v -P THERE", "Accepting", "dtestsrq -P HERE "+lidAndQP+" | grep 'Test Complete'", "finish", "Test Complete")

@@ -46,9 +46,9 @@ os.execvp(sys.argv[1], sys.argv[1:])' `, unix.SYS_SECCOMP)
 		{"verbena run verbena on node2 env -i /usr/bin/setsid -w cat /sys/class/infiniband/hca0/node_desc", 0, "node2 hca0"},
 		{"verbena run verbena on 0256:4200:0000:0041 cat /sys/class/infiniband/hca0/node_desc", 0, "node2 hca0"},
 		{"verbena run verbena stat node1/hca2", exited(1), "the choices are node1/hca0, node1/hca1"},
-		{"verbena stat", exited(1), "works only inside a fabric"},
+		{"verbena stat", exited(1), "there is no fabric here"},
 		{`printf 'version: 1\nhosts: 3\n' >f; verbena run -f f true`, exited(125), "f:2: hosts must be a list"},
-		{"verbena run -f /dev/zero true", exited(125), "at most 32 MiB"},
+		{"verbena run -f /dev/zero true", exited(125), "at most 64 MiB"},
 		{"verbena run -f f --hosts 2 true", exited(125), "give either -f"},
 		{"verbena run verbena run true", exited(125), "already inside a fabric"},
 		{"setarch --uname-2.6 verbena run true", exited(125), "too old; use Linux 5.19"},
@@ -79,7 +79,8 @@ func TestStatAsJSON(t *testing.T) {
 		t.Fatal(err, output)
 	}
 	wantAll(t, output, `{ "place": "node1/hca1/1", "node_guid": "0x0256420000000020", "port_guid": "0x0256420000000021", "lid": 3, "sm_lid": 1, `+
-		`"state": "Active", "physical_state": "LinkUp", "rate": "4xEDR", "gbps": 100, "peer": "switch1/2" }`)
+		`"state": "Active", "physical_state": "LinkUp", "rate": "4xEDR", "gbps": 100, "peer": "switch1/2", "present": true, "sent_bytes": `,
+		`"received_bytes": `, `"ipv4": "127.1.1.2", "ipv6": "fd56:4200::1:2" }`)
 }
 
 func TestNoProcessIsLeftBehind(t *testing.T) {
