@@ -16,6 +16,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -68,6 +69,9 @@ func raced() bool {
 	info, _ := debug.ReadBuildInfo()
 	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
+
+// long reports whether the slowest variants are wanted too.
+func long() bool { return os.Getenv("VERBENA_TEST_LONG") != "" }
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -161,8 +165,16 @@ func wantAll(t *testing.T, output string, parts ...string) {
 	}
 }
 
+var portsGiven atomic.Int32
+
+// freePort gives each port once, and none from which the kernel picks for clients.
 func freePort() int {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer l.Close()
-	return l.Addr().(*net.TCPAddr).Port
+	const first = 21000
+	for {
+		port := first + int(portsGiven.Add(1))
+		if l, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port)); err == nil {
+			l.Close()
+			return port
+		}
+	}
 }

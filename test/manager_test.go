@@ -102,7 +102,7 @@ func TestDiagnostics(t *testing.T) {
 		},
 	}
 	prefixes := map[string]string{"Debian": "/usr"}
-	if newer := os.Getenv("VERBENA_TEST_RDMA_CORE"); newer != "" && !testing.Short() {
+	if newer := os.Getenv("VERBENA_TEST_RDMA_CORE"); newer != "" && long() {
 		prefixes["newer"] = newer
 	}
 	for name, prefix := range prefixes {

@@ -64,7 +64,7 @@ cd /; echo 0x8010 >/sys/class/net/ib1/delete_child; echo $(ls /sys/class/net) .
 		"built-in": {"--partitions " + conf, "LONG=10.1.0.2\n" + text},
 		"opensm":   {"--sm none", openSM + "LONG=none; start_opensm sm node1 hca0 -P " + conf + "; up sm\n" + text + "end_opensm $sm"},
 	} {
-		if long := os.Getenv("VERBENA_TEST_LONG"); long != "" {
+		if long() {
 			c[1] = strings.ReplaceAll(c[1], "[ $to = $LONG ]", "true")
 		}
 		t.Run(name, func(t *testing.T) {

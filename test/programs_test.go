@@ -96,11 +96,11 @@ func TestPerftest(t *testing.T) {
 	for _, op := range []string{"send", "write", "read", "atomic"} {
 		for _, kind := range []string{"lat", "bw"} {
 			options := []string{"-n 200"}
-			if !testing.Short() {
+			if long() || op == "write" && !testing.Short() {
 				options = append(options, "-D 2 -f 0")
-				if op != "atomic" {
-					options = append(options, "-a -n 5")
-				}
+			}
+			if op != "atomic" && (long() || kind == "bw" && !testing.Short()) {
+				options = append(options, "-a -n 5")
 			}
 			if kind == "bw" {
 				options = append(options, "-b -n 200", "-q 8 -n 200")
@@ -116,7 +116,7 @@ func TestPerftest(t *testing.T) {
 						rows = 23
 					}
 					output, direct := inside(t, flags, pair(program, client, server))
-					if len(resultRow.FindAllString(output, -1)) < rows || flags == "" && op != "atomic" && !strings.Contains(option, "UD") && direct == 0 {
+					if len(resultRow.FindAllString(output, -1)) < rows || flags == "" && direct == 0 {
 						t.Errorf("with %d direct messages:\n%s", direct, output)
 					}
 				})
@@ -133,6 +133,7 @@ func TestQperf(t *testing.T) {
 		tests = tests[:2]
 	}
 	onBothPaths(t, "all", func(t *testing.T, flags string) {
+		t.Parallel()
 		output, _ := inside(t, flags, fmt.Sprintf(`verbena on node2 -- qperf -lp %d & listening %[1]d
 qperf localhost -lp %[1]d -li hca0 -ri hca1 -t 1 %s quit; wait`, freePort(), strings.Join(tests, " ")))
 		for _, test := range tests {
