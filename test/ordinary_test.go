@@ -42,12 +42,13 @@ ls /sys/class/infiniband /sys/class/infiniband_verbs/uverbs1
 stat -c '%F %t:%T' /dev/infiniband/uverbs1
 find /sys/class/infiniband/hca0 -name state
 cat /sys/class/infiniband/hca2/node_desc 2>/dev/null || echo missing
+keys=/sys/class/infiniband/hca0/ports/1/pkeys; ls $keys | wc -l; cat $keys/0 $keys/00 $keys/127 $keys/128 $keys/0/0 2>/dev/null
 (echo 1 >/sys/class/infiniband/hca0/node_desc) 2>/dev/null || echo refused
 (cd /sys/class && cat infiniband/hca0/node_type)
 cd /sys/class/infiniband/hca0 && cd -P ports && cat 1/rate ../../hca1/ports/1/state && ls -d ../../../..
 ls ../../../../../../../../../../node1 2>/dev/null || echo contained`
 	const want = `0x3 node1 hca1 /sys/class/infiniband: hca0 hca1 /sys/class/infiniband_verbs/uverbs1: abi_version dev ibdev ` +
-		`character special file e7:c1 /sys/class/infiniband/hca0/ports/1/state missing refused 1: CA ` +
+		`character special file e7:c1 /sys/class/infiniband/hca0/ports/1/state missing 128 0xffff 0x0000 refused 1: CA ` +
 		`100 Gb/sec (4X EDR) 4: ACTIVE ../../../.. contained`
 	for _, shell := range []string{"dash", "bash", "env -i /bin/dash", "busybox sh"} {
 		t.Run(shell, func(t *testing.T) {

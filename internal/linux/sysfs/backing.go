@@ -47,9 +47,10 @@ func (b *Backing) Dir(host, path string, dir map[string]Node) (string, error) {
 		if have[name] {
 			continue
 		}
-		if _, isDir := node.(Dir); isDir {
+		switch node.(type) {
+		case Dir, table:
 			err = errors.Join(err, os.Mkdir(filepath.Join(backed, name), 0o755))
-		} else {
+		default:
 			err = errors.Join(err, b.addFile(filepath.Join(backed, name)))
 		}
 	}

@@ -40,6 +40,7 @@ type Host struct {
 }
 
 func (Dir) isNode()     {}
+func (table) isNode()   {}
 func (File) isNode()    {}
 func (*Device) isNode() {}
 
@@ -55,13 +56,20 @@ func Served(path string, namespaces bool) bool {
 func (h Host) Lookup(path string) (Node, error) {
 	node := h.root()
 	for name := range strings.SplitSeq(path[1:], "/") {
-		dir, isDir := node.(Dir)
-		if !isDir {
+		switch dir := node.(type) {
+		case Dir:
+			node = dir()[name]
+		case table:
+			node = dir.file(name)
+		default:
 			return nil, unix.ENOTDIR
 		}
-		if node = dir()[name]; node == nil {
+		if node == nil {
 			return nil, unix.ENOENT
 		}
+	}
+	if t, ok := node.(table); ok {
+		return Dir(t.files), nil
 	}
 	return node, nil
 }
@@ -136,28 +144,40 @@ func portDir(p *fabric.Port) Dir {
 	}
 }
 
-// numbered is a directory with a file for each entry of a table.
-func numbered(size uint16, entry func(uint16) fmt.Stringer) Dir {
-	return func() entries {
-		files := entries{}
-		for i := range size {
-			files[strconv.Itoa(int(i))] = text("%v", entry(i))
-		}
-		return files
-	}
+// table is a directory of numbered files. libibumad opens every one, time and
+// again, so one is found without making the others.
+type table struct {
+	size  uint16
+	entry func(uint16) fmt.Stringer
 }
 
-func gidsDir(p *fabric.Port) Dir {
-	return numbered(fabric.GIDTableSize, func(i uint16) fmt.Stringer {
+func (t table) file(name string) Node {
+	i, err := strconv.ParseUint(name, 10, 16)
+	if err != nil || uint16(i) >= t.size || strconv.FormatUint(i, 10) != name {
+		return nil
+	}
+	return text("%v", t.entry(uint16(i)))
+}
+
+func (t table) files() entries {
+	files := entries{}
+	for i := range t.size {
+		files[strconv.Itoa(int(i))] = text("%v", t.entry(i))
+	}
+	return files
+}
+
+func gidsDir(p *fabric.Port) table {
+	return table{fabric.GIDTableSize, func(i uint16) fmt.Stringer {
 		if i == 0 {
 			return p.GID()
 		}
 		return ib.GID{}
-	})
+	}}
 }
 
-func pkeysDir(p *fabric.Port) Dir {
-	return numbered(fabric.PKeyTableSize, func(i uint16) fmt.Stringer { return p.PKey(i) })
+func pkeysDir(p *fabric.Port) table {
+	return table{fabric.PKeyTableSize, func(i uint16) fmt.Stringer { return p.PKey(i) }}
 }
 
 func countersDir(p *fabric.Port) Dir {
