@@ -44,6 +44,7 @@ type Kernel struct {
 	Closings *closings.Watcher
 
 	descriptors procmem.Descriptors
+	snapshots   snapshots
 	lifeline    lifeline
 	streams     *stream.Server
 	cm          ucma.Server
@@ -71,6 +72,7 @@ func (k *Kernel) Close() error {
 	k.Uverbs.Close()
 	k.Closings.Close()
 	k.descriptors.Close()
+	k.snapshots.close()
 	if k.netlink >= 0 {
 		_ = unix.Close(k.netlink) // nothing is buffered
 	}

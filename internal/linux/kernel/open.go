@@ -3,7 +3,6 @@
 package kernel
 
 import (
-	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -67,7 +66,7 @@ func (k *Kernel) openFile(call *trap.Call, t target, flags int) (number int, err
 	case writes:
 		return 0, unix.EACCES
 	default:
-		fd, err = snapshot(t.line)
+		fd, err = k.snapshots.open(t.line)
 	}
 	if err != nil {
 		return 0, err
@@ -78,21 +77,6 @@ func (k *Kernel) openFile(call *trap.Call, t target, flags int) (number int, err
 
 func openDir(dir string) (int, error) {
 	return unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-}
-
-// snapshot returns a file that holds a text for good.
-func snapshot(text string) (int, error) {
-	fd, err := unix.MemfdCreate("verbena-sysfs", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
-	if err != nil {
-		return 0, err
-	}
-	if _, err = unix.Pwrite(fd, []byte(text), 0); err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK)
-	}
-	if err != nil {
-		return 0, errors.Join(err, unix.Close(fd))
-	}
-	return fd, nil
 }
 
 func (k *Kernel) openControl() (int, error) {

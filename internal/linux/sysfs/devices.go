@@ -52,10 +52,17 @@ func Devices(d *access.Device) []*Device {
 	return all
 }
 
+func devicesOf(adapters []*access.Device) (all []*Device) {
+	for _, d := range adapters {
+		all = append(all, Devices(d)...)
+	}
+	return all
+}
+
 // classDir adds a directory for each device of some kinds to other entries.
-func classDir(all []*Device, others entries, kinds ...Kind) Dir {
+func classDir(adapters []*access.Device, others entries, kinds ...Kind) Dir {
 	return func() entries {
-		for _, d := range all {
+		for _, d := range devicesOf(adapters) {
 			if !slices.Contains(kinds, d.Kind) {
 				continue
 			}

@@ -83,21 +83,21 @@ func text(format string, args ...any) File {
 }
 
 func (h Host) root() Node {
-	adapters, all := entries{}, []*Device{CMDevice()}
+	adapters := entries{}
 	for _, d := range h.Devices() {
-		adapters[d.Name], all = h.adapterDir(d), append(all, Devices(d)...)
+		adapters[d.Name] = h.adapterDir(d)
 	}
 	return fixed(entries{
 		"sys": fixed(entries{"class": fixed(entries{
 			"infiniband":       fixed(adapters),
 			"misc":             fixed(entries{"rdma_cm": fixed(entries{"abi_version": text("%d", abi.CMABI), "dev": text("%d:%d", abi.CMNumber().Major, abi.CMNumber().Minor)})}),
 			"net":              h.netDir(nil),
-			"infiniband_verbs": classDir(all, entries{"abi_version": text("%d", abi.VerbsABI)}, Uverbs),
-			"infiniband_mad":   classDir(all, entries{"abi_version": text("%d", abi.MADABI)}, Umad, ISSM),
+			"infiniband_verbs": classDir(h.Devices(), entries{"abi_version": text("%d", abi.VerbsABI)}, Uverbs),
+			"infiniband_mad":   classDir(h.Devices(), entries{"abi_version": text("%d", abi.MADABI)}, Umad, ISSM),
 		})}),
 		"dev": fixed(entries{"infiniband": Dir(func() entries {
-			files := entries{}
-			for _, d := range all {
+			files := entries{string(CM): CMDevice()}
+			for _, d := range devicesOf(h.Devices()) {
 				files[d.Name] = d
 			}
 			return files
@@ -107,9 +107,10 @@ func (h Host) root() Node {
 
 func (h Host) deviceDir(d *access.Device) Dir {
 	return func() entries {
+		own := []*access.Device{d}
 		return entries{
 			"infiniband": fixed(entries{d.Name: fixed(entries{})}), "net": h.netDir(d),
-			"infiniband_verbs": classDir(Devices(d), entries{}, Uverbs), "infiniband_mad": classDir(Devices(d), entries{}, Umad, ISSM),
+			"infiniband_verbs": classDir(own, entries{}, Uverbs), "infiniband_mad": classDir(own, entries{}, Umad, ISSM),
 		}
 	}
 }

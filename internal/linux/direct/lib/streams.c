@@ -98,7 +98,8 @@ static struct {
 	uint32_t agent, highest_tid;
 } inlet = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-enum { BULK = 32 };
+/* After so many writes the library looks at their data, and after so many it uses the inlet. */
+enum { TRUSTED = 16, BULK = 48 };
 
 void vb_changing(int fd, bool closing)
 {
@@ -127,34 +128,44 @@ static bool write_smp(int fd, const struct umad *m)
 	return is_marked(inlet.socket) && SYSCALL(sendto, inlet.socket, m, sizeof *m, MSG_NOSIGNAL) > 0;
 }
 
-static bool is_smp(int fd, const struct umad *m, size_t size)
+static bool is_smp(const struct umad *m)
 {
-	return size == sizeof *m && m && is_marked(fd) && m->version == 1 && (m->class & 0x7f) == 1;
+	return m && m->version == 1 && (m->class & 0x7f) == 1;
 }
 
+/* count_write notes a write that has succeeded, and its agent if it is known for an SMP. */
+static void count_write(int fd, const uint32_t *agent)
+{
+	if (pthread_mutex_trylock(&inlet.lock) != 0)
+		return;
+	if (fd != inlet.fd && inlet.socket == 0)
+		inlet.fd = fd, inlet.streak = inlet.highest_tid = 0;
+	if (fd == inlet.fd && inlet.streak < TRUSTED) {
+		inlet.streak++;
+	} else if (agent && inlet.streak < BULK) {
+		inlet.streak = *agent == inlet.agent ? inlet.streak + 1 : TRUSTED;
+		inlet.agent = *agent;
+	}
+	pthread_mutex_unlock(&inlet.lock);
+}
+
+/* vb_write does not look at the data afterwards: the thread that reads the response may have freed it. */
 ssize_t vb_write(ssize_t (*next)(int, const void *, size_t), int fd, const void *data, size_t size)
 {
 	const struct umad *m = data;
-	bool passed = false;
-	if (fd == inlet.fd && is_smp(fd, m, size) && pthread_mutex_trylock(&inlet.lock) == 0) {
-		passed = write_smp(fd, m);
+	bool plain = size == sizeof *m && is_marked(fd), smp = plain && fd == inlet.fd && inlet.streak >= TRUSTED && is_smp(m);
+	uint32_t agent = smp ? m->agent : 0;
+	if (smp && pthread_mutex_trylock(&inlet.lock) == 0) {
+		bool passed = write_smp(fd, m);
 		pthread_mutex_unlock(&inlet.lock);
+		if (passed)
+			return (ssize_t)size;
 	}
-	if (passed)
-		return (ssize_t)size;
 	ssize_t result;
 	do
 		result = next(fd, data, size);
 	while (result < 0 && errno == EINTR && spurious(result, fd, awaited(data, size)));
-	if (result > 0 && (inlet.fd == 0 || inlet.fd == fd) && is_smp(fd, m, size) && pthread_mutex_trylock(&inlet.lock) == 0) {
-		if (inlet.fd == 0)
-			inlet.highest_tid = __builtin_bswap32(m->tid);
-		inlet.fd = fd;
-		if (inlet.streak < BULK) {
-			inlet.streak = m->agent == inlet.agent ? inlet.streak + 1 : 0;
-			inlet.agent = m->agent;
-		}
-		pthread_mutex_unlock(&inlet.lock);
-	}
+	if (result > 0 && plain)
+		count_write(fd, smp ? &agent : NULL);
 	return result;
 }
