@@ -138,8 +138,10 @@ static void count_write(int fd, const uint32_t *agent)
 {
 	if (pthread_mutex_trylock(&inlet.lock) != 0)
 		return;
-	if (fd != inlet.fd && inlet.socket == 0)
-		inlet.fd = fd, inlet.streak = inlet.highest_tid = 0;
+	if (fd != inlet.fd && inlet.socket == 0) {
+		inlet.fd = fd;
+		inlet.streak = inlet.highest_tid = 0;
+	}
 	if (fd == inlet.fd && inlet.streak < TRUSTED) {
 		inlet.streak++;
 	} else if (agent && inlet.streak < BULK) {
