@@ -22,46 +22,38 @@ func main() {
 	adapter, port := flag.String("d", "", "the adapter"), flag.String("p", "18515", "the TCP port to meet at")
 	size, rounds := flag.Int("s", 4096, "bytes in a message"), flag.Int("n", 1000, "round trips")
 	flag.Parse()
-	if *size < 1 || *rounds < 1 {
-		log.Fatal("-s and -n must be at least 1")
+	if *size < 1 || *rounds < 2 {
+		log.Fatal("-s must be at least 1, and -n at least 2")
 	}
 	device := must(must(system.Host()).Open(*adapter))
 	defer device.Close()
-	pd, cq := must(device.NewPD()), must(device.NewCQ(0))
+	pd, sent, received := must(device.NewPD()), must(device.NewCQ(0)), must(device.NewCQ(0))
 	region := must(pd.Register(make([]byte, 2**size), verbs.LocalWrite))
-	qp := must(pd.NewQP(verbs.QPConfig{CQ: cq}))
+	qp := must(pd.NewQP(verbs.QPConfig{CQ: sent, RecvCQ: received}))
 	send := verbs.Send{Spans: []verbs.Span{region.Span(0, *size)}}
 	recv := verbs.Recv{Spans: []verbs.Span{region.Span(*size, *size)}}
 	check(qp.PostRecv(recv, recv))
 
 	server := flag.Arg(0)
 	meet(qp, server, *port)
-	var times []time.Duration
-	var done [2]verbs.Completion
-	received, sent := 0, 0
-	await := func(count *int, n int) {
-		for *count < n {
-			for _, c := range done[:must(cq.Poll(done[:]))] {
-				if check(c.Err()); c.Received {
-					received++
-				} else {
-					sent++
-				}
-			}
+	times, done, start := make([]time.Duration, *rounds), make([]verbs.Completion, 1), time.Now()
+	await := func(cq *verbs.CQ) {
+		for must(cq.Poll(done)) == 0 {
 		}
+		check(done[0].Err())
 	}
-	for round := 1; round <= *rounds; round++ {
-		start := time.Now()
+	for round := range times {
 		if server == "" {
-			await(&received, round)
+			await(received)
 		}
 		check(qp.PostSend(send))
-		await(&sent, round)
-		if round > 1 {
-			check(qp.PostRecv(recv))
+		now := time.Now() // while the message is on its way
+		times[round], start = now.Sub(start), now
+		await(sent)
+		check(qp.PostRecv(recv))
+		if server != "" {
+			await(received)
 		}
-		await(&received, round)
-		times = append(times, time.Since(start))
 	}
 	slices.Sort(times)
 	fmt.Printf("%d round trips; one way takes %.2f µs\n", *rounds, times[len(times)/2].Seconds()*1e6/2)

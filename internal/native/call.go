@@ -14,17 +14,17 @@ package native
 
 typedef uintptr_t word;
 
-static int call_int(void *f, word a, word b, word c, word d, word e, word g)
+static int call_int(word f, word a, word b, word c, word d, word e, word g)
 {
 	return ((int (*)(word, word, word, word, word, word))f)(a, b, c, d, e, g);
 }
 
-static uint64_t call_word(void *f, word a)
+static uint64_t call_word(word f, word a)
 {
 	return ((uint64_t (*)(word))f)(a);
 }
 
-static void *call_pointer(void *f, word a, word b, word c, word d, word e, word g)
+static void *call_pointer(word f, word a, word b, word c, word d, word e, word g)
 {
 	return ((void *(*)(word, word, word, word, word, word))f)(a, b, c, d, e, g);
 }
@@ -39,8 +39,9 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 )
 
-// function is one in C, whose arguments are at most six integers or pointers.
-type function struct{ address unsafe.Pointer }
+// function is one in C, whose arguments are at most six integers or pointers. Its address
+// is a number, which spares each call cgo's check of pointers.
+type function struct{ address C.word }
 
 // load finds some functions of a library, which stays loaded.
 func load(library string, wanted map[string]*function) error {
@@ -52,8 +53,8 @@ func load(library string, wanted map[string]*function) error {
 	}
 	for symbol, f := range wanted {
 		name := C.CString(symbol)
-		f.address = C.dlsym(handle, name)
-		if C.free(unsafe.Pointer(name)); f.address == nil {
+		f.address = C.word(uintptr(C.dlsym(handle, name)))
+		if C.free(unsafe.Pointer(name)); f.address == 0 {
 			return cause.Refuse("", syscall.ENOSYS, "%s lacks %s; it must be of rdma-core 32 or newer", library, symbol)
 		}
 	}

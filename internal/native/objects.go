@@ -61,7 +61,7 @@ func (p pd) Register(memory []byte, rights hca.Access) (backend.Object, backend.
 }
 
 func (p pd) NewWindow() (backend.Object, ib.Key, error) {
-	if p.ctx.allocMW.address == nil {
+	if p.ctx.allocMW.address == 0 {
 		return nil, 0, syscall.EOPNOTSUPP
 	}
 	h, err := p.create(p.ctx.allocMW, p.ctx.deallocMW, ptr(p.c), num(hca.WindowType2))
