@@ -80,7 +80,8 @@ func (p *Process) File() int { return p.file }
 // Alive reports whether the address space still exists.
 func (p *Process) Alive() bool {
 	var one [1]byte
-	return !errors.Is(p.viaFile(unix.SYS_PREAD64, one[:], 0), mem.ErrGone)
+	_, gone := p.callFile(unix.SYS_PREAD64, one[:], 0)
+	return !gone
 }
 
 // Has reports whether a thread runs in the address space.
@@ -106,16 +107,25 @@ func (p *Process) Write(b []byte, to ib.Addr) error {
 
 func (p *Process) viaFile(call uintptr, b []byte, addr ib.Addr) error {
 	for len(b) > 0 {
-		n, _, errno := unix.RawSyscall6(call, uintptr(p.file), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(min(addr, math.MaxInt64)), 0, 0)
+		n, gone := p.callFile(call, b, addr)
 		switch {
-		case errno == unix.EBADF, errno == 0 && n == 0:
+		case gone:
 			return mem.ErrGone
-		case errno != 0:
+		case n == 0:
 			return fmt.Errorf("address %v is not mapped in process %d", addr, p.PID)
 		}
 		b, addr = b[n:], addr+ib.Addr(n)
 	}
 	return nil
+}
+
+// callFile makes one pread or pwrite, and returns how many bytes it has moved.
+func (p *Process) callFile(call uintptr, b []byte, addr ib.Addr) (moved int, gone bool) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(p.file), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(min(addr, math.MaxInt64)), 0, 0)
+	if errno != 0 {
+		return 0, errno == unix.EBADF
+	}
+	return int(n), n == 0
 }
 
 // Strict is a Process that obeys page protections, as on-demand paging does.
