@@ -29,7 +29,7 @@ func guestTargets(guest string) []target {
 				script.WriteString(quote(word) + " ")
 			}
 			fmt.Fprintf(&script, "| sed 's/^/%s:/'\n", name)
-			both[i] = &figure{name: name, unit: unit, slow: true, measure: func() (float64, error) { return find("^"+name+":"+perftestColumn(column), output) }}
+			both[i] = &figure{name: name, unit: unit, measure: func() (float64, error) { return find("^"+name+":"+perftestColumn(column), output) }}
 		}
 		return both[0], both[1]
 	}

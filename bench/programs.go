@@ -116,9 +116,10 @@ func messageRate() *figure {
 	return perftest("ib_write_bw in lists of 32, 2 B", "million/s", "ib_write_bw -s 2 -l 32 -n 1048576 -N", direct, millionsASecond)
 }
 
-// manyQPs has all QPs use the same buffers, as one QP does, so that the caches play no part.
+// manyQPs keeps perftest's depth of 128. Each QP has buffers of its own, so with a much
+// smaller one the figure would be that of the machine's memory.
 func manyQPs() *figure {
-	return perftest(sized("ib_write_bw on 1,000 QPs", bulk), "MiB/s", "ib_write_bw -s 65536 -q 1000 -t 16 -Q 1 -n 160 -N", direct, average)
+	return perftest(sized("ib_write_bw on 1,000 QPs", bulk), "MiB/s", "ib_write_bw -s 65536 -q 1000 -n 500 -N", direct, average)
 }
 
 // UCX's transports.
