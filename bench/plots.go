@@ -70,14 +70,14 @@ func (p plot) draw(path string) error {
 	for _, l := range p.lines {
 		commands = append(commands, fmt.Sprintf("'-' with yerrorlines linewidth 2 title '%s'", l.name))
 		for i, f := range l.points {
-			fmt.Fprintln(&data, p.sizes[i], f.median(), slices.Min(f.samples), slices.Max(f.samples))
+			fmt.Fprintln(&data, p.sizes[i], median(f.samples), slices.Min(f.samples), slices.Max(f.samples))
 		}
 		data.WriteString("e\n")
 	}
 	cmd := exec.Command("gnuplot")
-	cmd.Stderr, cmd.Stdin = os.Stderr, strings.NewReader(fmt.Sprintf(`set encoding utf8; set terminal svg size 800,380 noenhanced background 'white' font 'sans,13'
-set output '%s'; set title '%s'; set ylabel '%s'; set logscale; set grid; set key outside; set colorsequence podo
-set xrange [%d/1.5:%d*1.5]; set xtics (%s)
+	cmd.Stderr, cmd.Stdin = os.Stderr, strings.NewReader(fmt.Sprintf(`set encoding utf8; set terminal svg size 720,440 noenhanced background 'white' font 'sans,13'
+set output '%s'; set title '%s'; set ylabel '%s'; set logscale; set grid; set key below maxcols 2 reverse Left; set colorsequence podo
+set autoscale yfix; unset mytics; set xrange [%d/1.5:%d*1.5]; set xtics (%s)
 plot %s
 %s`, path, p.title, p.lines[0].points[0].unit, p.sizes[0], slices.Max(p.sizes), strings.Join(tics, ","), strings.Join(commands, ","), &data))
 	return cmd.Run()

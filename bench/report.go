@@ -20,10 +20,14 @@ func short(v float64) string {
 	return fmt.Sprintf("%.3g", v)
 }
 
-func (t target) row() string {
-	name, value, limit := t.of.name+", in "+t.of.unit, t.of.median(), fmt.Sprintf("%s %g", t.bound, t.limit)
+func spread(samples []float64) string {
+	return short(slices.Min(samples)) + " to " + short(slices.Max(samples))
+}
+
+func (t result) row() string {
+	name, value, limit := t.of.name+", in "+t.of.unit, median(t.values), fmt.Sprintf("%s %g", t.bound, t.limit)
 	if t.over != nil {
-		name, value = t.of.name+" / "+t.over.name, value/t.over.median()
+		name = t.of.name + " / " + t.over.name
 	}
 	switch {
 	case t.bound == shown:
@@ -31,19 +35,19 @@ func (t target) row() string {
 	case t.bound == atMost && value > t.limit, t.bound == atLeast && value < t.limit:
 		limit += ": **missed**"
 	}
-	return fmt.Sprintf("| %s | %s | %s |\n", name, short(value), limit)
+	return fmt.Sprintf("| %s | %s | %s | %s |\n", name, short(value), spread(t.values), limit)
 }
 
 // tables returns the results in Markdown.
-func tables(all figures, targets []target) string {
+func tables(all figures, results []result) string {
 	var b strings.Builder
-	b.WriteString("| Ratio or figure | Measured | Target |\n|---|---|---|\n")
-	for _, t := range targets {
-		b.WriteString(t.row())
+	b.WriteString("| Ratio or figure | Median | Range | Target |\n|---|---|---|---|\n")
+	for _, r := range results {
+		b.WriteString(r.row())
 	}
 	b.WriteString("\n| Figure | Median | Range |\n|---|---|---|\n")
 	for _, f := range all {
-		fmt.Fprintf(&b, "| %s | %s %s | %s to %s |\n", f.name, short(f.median()), f.unit, short(slices.Min(f.samples)), short(slices.Max(f.samples)))
+		fmt.Fprintf(&b, "| %s | %s %s | %s |\n", f.name, short(median(f.samples)), f.unit, spread(f.samples))
 	}
 	return b.String()
 }
