@@ -38,7 +38,8 @@ func main() {
 	meet(qp, server, *port)
 	times, done, start := make([]time.Duration, *rounds), make([]verbs.Completion, 1), time.Now()
 	await := func(cq *verbs.CQ) {
-		for must(cq.Poll(done)) == 0 {
+		for n := 0; n == 0; {
+			n = must(cq.Poll(done))
 		}
 		check(done[0].Err())
 	}
