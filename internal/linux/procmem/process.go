@@ -53,6 +53,9 @@ const bulk = 16 << 10
 type Process struct {
 	PID  int
 	file int // /proc/PID/mem, which is tied to the address space
+	// probe is /proc/PID/pagemap, which is too, and refuses a read of one byte in a third
+	// of the time. On a kernel without it, it is file.
+	probe int
 }
 
 // Open opens a thread's process.
@@ -61,17 +64,27 @@ func Open(t Thread) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The probe comes first, so that an exec between the two leaves a process that is gone.
+	probe, probeErr := unix.Open(t.path("pagemap"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	file, err := unix.Open(t.path("mem"), unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if probeErr != nil {
+		probe = file
+	}
+	p := &Process{PID: pid, file: file, probe: probe}
 	if err != nil {
+		p.Close()
 		return nil, fmt.Errorf("open the memory of process %d: %w", pid, err)
 	}
-	return &Process{PID: pid, file: file}, nil
+	return p, nil
 }
 
-// Close closes the process's file.
+// Close closes the process's files.
 func (p *Process) Close() {
+	if p.probe != p.file {
+		_ = unix.Close(p.probe)
+	}
 	_ = unix.Close(p.file) // nothing is buffered
-	p.file = -1
+	p.file, p.probe = -1, -1
 }
 
 // File returns the descriptor of /proc/PID/mem.
@@ -80,7 +93,7 @@ func (p *Process) File() int { return p.file }
 // Alive reports whether the address space still exists.
 func (p *Process) Alive() bool {
 	var one [1]byte
-	_, gone := p.callFile(unix.SYS_PREAD64, one[:], 0)
+	_, gone := callFile(unix.SYS_PREAD64, p.probe, one[:], 0)
 	return !gone
 }
 
@@ -107,7 +120,7 @@ func (p *Process) Write(b []byte, to ib.Addr) error {
 
 func (p *Process) viaFile(call uintptr, b []byte, addr ib.Addr) error {
 	for len(b) > 0 {
-		n, gone := p.callFile(call, b, addr)
+		n, gone := callFile(call, p.file, b, addr)
 		switch {
 		case gone:
 			return mem.ErrGone
@@ -120,8 +133,8 @@ func (p *Process) viaFile(call uintptr, b []byte, addr ib.Addr) error {
 }
 
 // callFile makes one pread or pwrite, and returns how many bytes it has moved.
-func (p *Process) callFile(call uintptr, b []byte, addr ib.Addr) (moved int, gone bool) {
-	n, _, errno := unix.RawSyscall6(call, uintptr(p.file), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(min(addr, math.MaxInt64)), 0, 0)
+func callFile(call uintptr, fd int, b []byte, addr ib.Addr) (moved int, gone bool) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(min(addr, math.MaxInt64)), 0, 0)
 	if errno != 0 {
 		return 0, errno == unix.EBADF
 	}

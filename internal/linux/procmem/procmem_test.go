@@ -3,13 +3,18 @@
 package procmem
 
 import (
+	"context"
+	"errors"
 	"os"
+	"os/exec"
 	"testing"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
 )
 
 // Old kernels need the list, so it has to agree with the query.
@@ -52,4 +57,39 @@ func FuzzProcFiles(f *testing.F) {
 			t.Errorf("read %+v", s)
 		}
 	})
+}
+
+func TestAnAddressSpaceEndsWithExecAndWithExit(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "sh", "-c", `echo; read line; exec sh -c 'echo; read line'`)
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+		t.Fatal(err)
+	}
+	var spaces []*Process
+	for i := range 2 {
+		_, readErr := out.Read(make([]byte, 1))
+		p, err := Open(Thread(cmd.Process.Pid))
+		if err := errors.Join(readErr, err); err != nil {
+			t.Fatal(err)
+		}
+		defer p.Close()
+		spaces = append(spaces, p)
+		if !p.Alive() || spaces[0].Alive() != (i == 0) {
+			t.Errorf("in program %d, its space is alive: %v, and the first one's: %v", i, p.Alive(), spaces[0].Alive())
+		}
+		if _, err := in.Write([]byte("\n")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := cmd.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range spaces {
+		if err := p.Write(make([]byte, bulk), 0); !errors.Is(err, mem.ErrGone) || p.Alive() {
+			t.Errorf("after the exit a write gives %v, and the space is alive: %v", err, p.Alive())
+		}
+	}
 }
