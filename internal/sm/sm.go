@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/access"
@@ -221,8 +222,10 @@ func (m *Manager) sweep() error {
 	}
 	m.net.Do(func() { s.partitions = m.policy })
 	s.address()
-	route(s.Subnet)
+	var routing sync.WaitGroup // it reads only cables and LIDs, which configure leaves alone
+	routing.Go(func() { route(s.Subnet) })
 	s.configure()
+	routing.Wait()
 	s.lookAgain()
 	s.writeTables()
 	m.net.Do(func() { m.admin.Publish(s.Subnet, s.partitions, takeover) })

@@ -79,8 +79,12 @@ func (c *coder) number(v uint64, bits int) uint64 {
 		return v
 	}
 	var word uint64
-	for _, b := range c.b[first:end] {
-		word = word<<8 | uint64(b)
+	if end >= 8 { // the bytes before the field's own are masked off, or not stored
+		word = binary.BigEndian.Uint64(c.b[end-8 : end])
+	} else {
+		for _, b := range c.b[first:end] {
+			word = word<<8 | uint64(b)
+		}
 	}
 	switch c.mode {
 	case unpacking:
