@@ -57,7 +57,10 @@ func (m mayhem) step() string {
 const beforeChaos = `export ROUNDS=5000
 verbena up --netns --seed $seed -f $file; fabric=$(pid default)
 for place in node1/hca0 node1/hca1 node2/hca0 node2/hca1; do eval $(echo $place | tr -d /)=$(verbena addr $place); done
-held() { verbena objects; ls -l /proc/$fabric/fd | grep -c 'memfd:verbena-uverbs\|/mem$\|tun$'; grep -c verbena-uverbs /proc/$fabric/maps || :; }
+held() { # but for the one sysfs file that the fabric may keep
+	verbena objects; ls -l /proc/$fabric/fd | awk '!/memfd:verbena-sysfs/ || kept++' | grep -c 'memfd\|/mem$\|/pagemap$\|tun$'
+	grep -c verbena-uverbs /proc/$fabric/maps || :
+}
 held >before 2>&1
 start() { host=$1; shift; verbena on $host -- "$@" >/dev/null 2>>log & }
 signal() { [ -z "$2" ] || ! grep -qs "^$2 (verbena) . $$ " /proc/$2/stat || kill -$1 $2 2>/dev/null || :; }

@@ -16,7 +16,7 @@ import (
 const footprint = `ibv_devinfo >/dev/null
 footprint() {
 	verbena doctor >/dev/null
-	ls -l /proc/$PPID/fd | grep -c 'memfd:verbena-uverbs\|pipe:\|/mem$'
+	ls -l /proc/$PPID/fd | grep -c 'memfd:verbena-uverbs\|pipe:\|/mem$\|/pagemap$'
 	grep -c verbena-uverbs /proc/$PPID/maps || :
 }
 `
