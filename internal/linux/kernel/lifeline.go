@@ -4,7 +4,6 @@ package kernel
 
 import (
 	"errors"
-	"fmt"
 
 	"golang.org/x/sys/unix"
 
@@ -33,7 +32,7 @@ func (l *lifeline) tie(call *trap.Call) {
 	if held, err := call.Thread.File(number); pidErr != nil || err == nil && held != l.id {
 		return
 	}
-	fd, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", l.ends[0]), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(procmem.PathOf(l.ends[0]), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return
 	}

@@ -4,11 +4,11 @@ package kernel
 
 import (
 	"errors"
-	"fmt"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/linux/closings"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
 // openSetting returns a file whose writes go to set. A shell writes through a copy
@@ -19,7 +19,7 @@ func (k *Kernel) openSetting(line string, set func(string) error) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	path, net := fmt.Sprintf("/proc/self/fd/%d", own), k.Cluster.Net
+	path, net := procmem.PathOf(own), k.Cluster.Net
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_APPEND|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return 0, errors.Join(err, unix.Close(own))

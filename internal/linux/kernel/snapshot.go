@@ -4,9 +4,10 @@ package kernel
 
 import (
 	"errors"
-	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
 // snapshots keeps the file of a text that is read time and again, as the empty
@@ -23,7 +24,7 @@ func (s *snapshots) open(text string) (int, error) {
 	if s.last = text; repeated && text != s.kept {
 		if fd, err := snapshot(text); err == nil {
 			s.close()
-			s.kept, s.path, s.fd = text, "/proc/self/fd/"+strconv.Itoa(fd), fd
+			s.kept, s.path, s.fd = text, procmem.PathOf(fd), fd
 		}
 	}
 	if s.path != "" && text == s.kept {

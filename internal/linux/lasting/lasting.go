@@ -16,6 +16,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
 // DefaultName is that of a fabric that is given none.
@@ -79,7 +81,7 @@ func Names() ([]string, error) {
 
 // socketIn names a directory's socket by a path that is short, whatever the directory's is.
 func socketIn(dir *os.File) *net.UnixAddr {
-	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/socket", dir.Fd())}
+	return &net.UnixAddr{Net: "unix", Name: procmem.PathOf(int(dir.Fd())) + "/socket"}
 }
 
 // Dial connects to a fabric or, given no name, to the only one.

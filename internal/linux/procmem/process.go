@@ -53,8 +53,8 @@ const bulk = 16 << 10
 type Process struct {
 	PID  int
 	file int // /proc/PID/mem, which is tied to the address space
-	// probe is /proc/PID/pagemap, which is too, and refuses a read of one byte in a third
-	// of the time. On a kernel without it, it is file.
+	// probe is /proc/PID/pagemap, which is too, and refuses a read of one byte without
+	// allocating a page. On a kernel without it, it is file.
 	probe int
 }
 

@@ -55,6 +55,9 @@ func IDOf(fd int) (FileID, error) {
 	return FileID{st.Dev, st.Ino}, err
 }
 
+// PathOf returns a path that opens one of this process's descriptors anew.
+func PathOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
 // File identifies one of the thread's descriptors.
 func (t Thread) File(fd int) (FileID, error) {
 	var st unix.Stat_t

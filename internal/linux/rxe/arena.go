@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
 // Offset is a position in an arena's file.
@@ -58,7 +59,7 @@ func NewArena() (*Arena, error) {
 func (a *Arena) File() int { return a.fd }
 
 // Path names the file, for this process.
-func (a *Arena) Path() string { return fmt.Sprintf("/proc/self/fd/%d", a.fd) }
+func (a *Arena) Path() string { return procmem.PathOf(a.fd) }
 
 // Reopen returns a descriptor for the program. Unlike the arena's own, it
 // raises inotify events when it is written to and when it is closed for good.

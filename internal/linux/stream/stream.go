@@ -8,7 +8,6 @@ package stream
 
 import (
 	"errors"
-	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -99,7 +98,7 @@ func (f *File) open(call *trap.Call, flags int, open Opener) (number int, err er
 		return 0, err
 	}
 	f.Device, f.server.files[f.id] = device, f
-	path := fmt.Sprintf("/proc/self/fd/%d", f.pipe[0])
+	path := procmem.PathOf(f.pipe[0])
 	if f.watch, err = f.server.closings.Add(path, f.close); err != nil {
 		return 0, err
 	}

@@ -163,7 +163,8 @@ func (t table) file(name string) Node {
 func (t table) files() entries {
 	files := entries{}
 	for i := range t.size {
-		files[strconv.Itoa(int(i))] = text("%v", t.entry(i))
+		name := strconv.Itoa(int(i))
+		files[name] = t.file(name)
 	}
 	return files
 }

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -110,7 +109,7 @@ func (e *eventFile) flush() {
 }
 
 func (e *eventFile) reopen(mode int) (int, error) {
-	return unix.Open(fmt.Sprintf("/proc/self/fd/%d", e.fd), mode|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	return unix.Open(procmem.PathOf(e.fd), mode|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 }
 
 // takeBack moves the events that the program has not read into the backlog.
