@@ -2,6 +2,7 @@ package cause
 
 import (
 	"cmp"
+	"container/list"
 	"fmt"
 	"slices"
 	"time"
@@ -33,6 +34,7 @@ func (e Entry) String() string {
 type Log struct {
 	entries []Entry
 	misuses *Log
+	sources list.List // of Source
 }
 
 // Addf records a cause.
