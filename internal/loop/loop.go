@@ -30,11 +30,16 @@ type Loop struct {
 	serial uint64      // orders timers that fall due together
 	alarm  *time.Timer // wakes the loop for the earliest timer
 	wakeAt time.Time   // when alarm rings; zero while it is idle
+	turns  turns
 	closed bool
 }
 
 // Lock takes the loop.
-func (l *Loop) Lock() { l.mu.Lock() }
+func (l *Loop) Lock() {
+	if !l.mu.TryLock() {
+		l.queueUp()
+	}
+}
 
 // Unlock runs the deferred work and releases the loop.
 func (l *Loop) Unlock() {
@@ -66,9 +71,10 @@ func (l *Loop) Settle() {
 	}
 }
 
-// Close stops every timer for good.
+// Close stops every timer for good, and discards the work that has yielded.
 func (l *Loop) Close() {
 	l.closed = true
+	l.turns.tasks = nil
 	for len(l.timers) > 0 {
 		l.timers[0].Stop()
 	}
