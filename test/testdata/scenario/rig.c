@@ -4,23 +4,25 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-static struct {
+static struct scenario {
 	const char *name;
 	void (*run)(void);
-} scenarios[64];
-static size_t scenario_count;
+	struct scenario *next;
+} *scenarios;
 
 void add_scenario(const char *name, void (*run)(void))
 {
-	scenarios[scenario_count].name = name;
-	scenarios[scenario_count++].run = run;
+	struct scenario *s = malloc(sizeof *s);
+	CHECK(s);
+	*s = (struct scenario){name, run, scenarios};
+	scenarios = s;
 }
 
 int main(int argc, char **argv)
 {
-	for (size_t i = 0; argc == 2 && i < scenario_count; i++) {
-		if (strcmp(argv[1], scenarios[i].name) == 0) {
-			scenarios[i].run();
+	for (struct scenario *s = scenarios; argc == 2 && s; s = s->next) {
+		if (strcmp(argv[1], s->name) == 0) {
+			s->run();
 			return 0;
 		}
 	}
