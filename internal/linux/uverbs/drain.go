@@ -5,12 +5,19 @@ package uverbs
 import "github.com/verbena-ib/verbena/internal/linux/abi"
 
 // drain runs the send queues whose doorbells have rung, and then offers them to the library.
+//
+// It reads every doorbell before it looks at any QP, so that each doorbell is followed by a
+// look. A look may leave a queue to the thread that owns it, which rings again for what it
+// cannot do. If that doorbell were read in the same pass, it would be taken for a duplicate.
 func (f *File) drain() {
 	f.woken = f.woken[:0]
 	if !f.arena.Doorbells(func(h abi.Handle) { f.wake(f.qps.find(h)) }) {
 		for _, q := range f.qps.items {
 			f.wake(q)
 		}
+	}
+	for _, q := range f.woken {
+		q.direct.Ring()
 	}
 	f.server.net.Settle()
 	for _, q := range f.woken {
@@ -19,9 +26,10 @@ func (f *File) drain() {
 	}
 }
 
+// wake adds a QP to those of this pass, once.
 func (f *File) wake(q *qp) {
 	if q != nil && !q.woken && !q.Gone() {
-		q.woken, f.woken = true, append(f.woken, q)
-		q.direct.Ring()
+		q.woken = true
+		f.woken = append(f.woken, q)
 	}
 }
