@@ -60,3 +60,16 @@ func spellings() map[uint32]spelling {
 	maps.Copy(all, legacySpellings())
 	return all
 }
+
+// decode fills in what a call does, and its arguments.
+func (s spelling) decode(c *Call, registers [6]uint64) {
+	c.Op = s.op
+	args := c.Args[:]
+	if s.atCWD {
+		cwd := unix.AT_FDCWD
+		c.Args[0], args = Arg(cwd), args[1:3] // later registers may hold anything
+	}
+	for i := range args {
+		args[i] = Arg(registers[i])
+	}
+}

@@ -100,16 +100,8 @@ func (l *Listener) Serve(handle func(*Call)) error {
 		} else if err != nil {
 			return fmt.Errorf("receive a system call: %w", err)
 		}
-		s := known[n.nr]
-		c := &Call{Op: s.op, Thread: procmem.Thread(n.pid), listener: l, id: n.id}
-		args := c.Args[:]
-		if s.atCWD {
-			cwd := unix.AT_FDCWD
-			c.Args[0], args = Arg(cwd), args[1:3] // later registers may hold anything
-		}
-		for i := range args {
-			args[i] = Arg(n.args[i])
-		}
+		c := &Call{Thread: procmem.Thread(n.pid), listener: l, id: n.id}
+		known[n.nr].decode(c, n.args)
 		handle(c)
 	}
 }
