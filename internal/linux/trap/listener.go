@@ -21,6 +21,8 @@ type Listener struct {
 	Numbers Numbers
 	fd      int
 	stop    int // an eventfd
+	// losesReplies is set where a signal can discard a reply; see Call.awaitKillable.
+	losesReplies bool
 	// Calls that wait are answered from any goroutine, perhaps while fd is being closed.
 	closing sync.RWMutex
 }
@@ -29,7 +31,7 @@ type Listener struct {
 // the thread starts. The goroutine must stay locked to the thread until it
 // ends, and make no call that is caught.
 func Install() (*Listener, error) {
-	l := &Listener{Numbers: ChooseNumbers()}
+	l := &Listener{Numbers: ChooseNumbers(), losesReplies: mayLoseReplies(kernelRelease())}
 	code := filter(l.Numbers)
 	prog := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
 	// A call that has been received waits killably, so no signal makes a command
