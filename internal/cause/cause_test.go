@@ -26,10 +26,29 @@ func TestLogFoldsAndIsBounded(t *testing.T) {
 	if e := l.Entries(); len(e) != 2 || e[0].Count != 3 || e[1].Text != "b" {
 		t.Errorf("alternating causes gave %v", e)
 	}
+	l = Log{}
 	for i := range 2 * logSize {
 		l.Addf("%d", i)
 	}
 	if e := l.Entries(); len(e) != logSize || e[0].Text != fmt.Sprint(logSize) {
 		t.Errorf("the log holds %d entries from %q on", len(e), e[0].Text)
+	}
+}
+
+func TestFloodsDoNotPushOtherCausesOut(t *testing.T) {
+	var l Log
+	l.Addf("the first thing that went wrong")
+	for i := range 5 * logSize {
+		l.Addf("QP %#x retried", i%100)
+		l.Addf("a packet with PSN %d was dropped", i)
+	}
+	entries := l.Entries()
+	if len(entries) != logSize || entries[0].Text != "the first thing that went wrong" {
+		t.Errorf("the log holds %d entries from %q on", len(entries), entries[0].Text)
+	}
+	got := fmt.Sprint(l.Last(3))
+	want := "[the first thing that went wrong QP 0x63 retried (50 times) a packet with PSN 4999 was dropped]"
+	if got != want {
+		t.Errorf("the last three are %s, want %s", got, want)
 	}
 }

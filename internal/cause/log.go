@@ -5,15 +5,11 @@ import (
 	"container/list"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
-const (
-	logSize = 1000
-	// foldSpan is how far back a repeat is looked for. A retry loop raises a few
-	// causes in turn, so the newest entry alone is not enough.
-	foldSpan = 16
-)
+const logSize = 1000
 
 // Entry is one cause, and how often it came up.
 type Entry struct {
@@ -31,26 +27,89 @@ func (e Entry) String() string {
 
 // Log keeps the latest causes. The zero value is ready, and its user provides
 // the locking.
+//
+// A flood must not hide what started it. So a cause that repeats is one entry, and a full log makes
+// room at the cost of the commonest kind, where causes of one kind differ only in their numbers.
 type Log struct {
-	entries []Entry
+	byText  map[string]*record
+	kinds   map[string]*list.List // of *record, oldest first
+	serial  uint64
 	misuses *Log
 	sources list.List // of Source
 }
 
+// record is an entry, and its place in the log.
+type record struct {
+	Entry
+	serial uint64 // orders the log
+	kind   *list.List
+	place  *list.Element // in kind
+}
+
 // Addf records a cause.
 func (l *Log) Addf(format string, args ...any) {
-	e := Entry{Time: time.Now(), Text: fmt.Sprintf(format, args...), Count: 1}
-	for i := len(l.entries) - 1; i >= max(0, len(l.entries)-foldSpan); i-- {
-		if l.entries[i].Text == e.Text {
-			e.Count += l.entries[i].Count
-			l.entries = slices.Delete(l.entries, i, i+1)
-			break
+	l.add(Entry{Time: time.Now(), Text: fmt.Sprintf(format, args...), Count: 1}, logSize)
+}
+
+func (l *Log) add(e Entry, size int) {
+	l.serial++
+	if r := l.byText[e.Text]; r != nil {
+		r.Time = e.Time
+		r.Count += e.Count
+		r.serial = l.serial
+		r.kind.MoveToBack(r.place)
+		return
+	}
+	if l.byText == nil {
+		l.byText = map[string]*record{}
+		l.kinds = map[string]*list.List{}
+	}
+	kind := kindOf(e.Text)
+	if l.kinds[kind] == nil {
+		l.kinds[kind] = list.New()
+	}
+	r := &record{Entry: e, serial: l.serial, kind: l.kinds[kind]}
+	r.place = r.kind.PushBack(r)
+	l.byText[e.Text] = r
+	if len(l.byText) > size {
+		l.evict()
+	}
+}
+
+// kindOf returns a text without the words that have a digit: numbers, addresses and most places.
+func kindOf(text string) string {
+	var kind strings.Builder
+	kind.Grow(len(text))
+	for word := range strings.SplitAfterSeq(text, " ") {
+		if !strings.ContainsAny(word, "0123456789") {
+			kind.WriteString(word)
 		}
 	}
-	if len(l.entries) == logSize {
-		l.entries = l.entries[1:]
+	return kind.String()
+}
+
+// evict drops the oldest entry of those whose kind has the most.
+func (l *Log) evict() {
+	var victim *record
+	var name string
+	for kind, records := range l.kinds {
+		r := records.Front().Value.(*record)
+		if victim == nil || r.goesBefore(victim) {
+			victim, name = r, kind
+		}
 	}
-	l.entries = append(l.entries, e)
+	delete(l.byText, victim.Text)
+	victim.kind.Remove(victim.place)
+	if victim.kind.Len() == 0 {
+		delete(l.kinds, name)
+	}
+}
+
+func (r *record) goesBefore(other *record) bool {
+	if r.kind.Len() != other.kind.Len() {
+		return r.kind.Len() > other.kind.Len()
+	}
+	return r.serial < other.serial
 }
 
 // Misusef records what a program has done wrong, apart from the causes, which cannot push it out.
@@ -63,7 +122,8 @@ func (l *Log) Misusef(format string, args ...any) {
 
 // Blamef records a cause that is a misuse too, if that is so.
 func (l *Log) Blamef(misuse bool, format string, args ...any) {
-	if l.Addf(format, args...); misuse {
+	l.Addf(format, args...)
+	if misuse {
 		l.Misusef(format, args...)
 	}
 }
@@ -72,4 +132,24 @@ func (l *Log) Blamef(misuse bool, format string, args ...any) {
 func (l *Log) Misuses() []Entry { return cmp.Or(l.misuses, new(Log)).Entries() }
 
 // Entries returns a copy of the log, oldest first.
-func (l *Log) Entries() []Entry { return append([]Entry{}, l.entries...) }
+func (l *Log) Entries() []Entry {
+	records := make([]*record, 0, len(l.byText))
+	for _, r := range l.byText {
+		records = append(records, r)
+	}
+	slices.SortFunc(records, func(a, b *record) int { return cmp.Compare(a.serial, b.serial) })
+	entries := make([]Entry, len(records))
+	for i, r := range records {
+		entries[i] = r.Entry
+	}
+	return entries
+}
+
+// Last returns the entries that a log with room for only n would have kept.
+func (l *Log) Last(n int) []Entry {
+	var short Log
+	for _, e := range l.Entries() {
+		short.add(e, n)
+	}
+	return short.Entries()
+}
