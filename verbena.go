@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cluster"
@@ -66,7 +67,7 @@ func Start(c Config) (*Fabric, error) {
 }
 
 // New starts a fabric that ends with a test. The test fails if it has left anything
-// open, and if it fails the last causes are logged.
+// open, and if it fails the last causes and what is waiting are logged.
 func New(t testing.TB, c Config) *Fabric {
 	t.Helper()
 	f, err := Start(c)
@@ -74,15 +75,30 @@ func New(t testing.TB, c Config) *Fabric {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		const last = 10
-		if causes := f.Causes(); t.Failed() && causes != nil {
-			t.Logf("the last things that went wrong on the fabric were:\n%s", strings.Join(causes[max(0, len(causes)-last):], "\n"))
+		if t.Failed() {
+			f.explain(t)
 		}
 		if err := f.Close(); err != nil {
 			t.Error(err)
 		}
 	})
 	return f
+}
+
+func (f *Fabric) explain(t testing.TB) {
+	const last = 10
+	var causes []string
+	f.back.Net.Do(func() {
+		for _, e := range f.back.Net.Causes.Last(last) {
+			causes = append(causes, e.String())
+		}
+	})
+	if causes != nil {
+		t.Logf("the last things that went wrong on the fabric were:\n%s", strings.Join(causes, "\n"))
+	}
+	if waits := f.Waits(); waits != nil {
+		t.Logf("these were waiting:\n%s", strings.Join(waits[:min(last, len(waits))], "\n"))
+	}
 }
 
 // Close ends the fabric. Its error lists the devices, listeners, connections and MAD
@@ -104,6 +120,17 @@ func (f *Fabric) Causes() (all []string) {
 	f.back.Net.Do(func() {
 		for _, e := range f.back.Net.Causes.Entries() {
 			all = append(all, e.String())
+		}
+	})
+	return all
+}
+
+// Waits says what is waiting now, for what and for how long, the longest wait first.
+func (f *Fabric) Waits() (all []string) {
+	f.back.Net.Do(func() {
+		now := time.Now()
+		for _, w := range f.back.Net.Causes.Waits() {
+			all = append(all, w.At(now))
 		}
 	})
 	return all

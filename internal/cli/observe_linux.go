@@ -4,46 +4,19 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/control"
 )
-
-func (a *app) whyCommand() *cobra.Command {
-	type causes struct {
-		Causes []cause.Entry `json:"causes"`
-	}
-	cmd := report(
-		&cobra.Command{Use: "why", Short: "Show why calls, packets and work requests failed on this fabric", Args: cobra.NoArgs},
-		func([]string) (causes, error) {
-			response, err := a.ask(control.Request{Op: control.Why})
-			return causes{response.Causes}, err
-		},
-		func(w io.Writer, all causes) {
-			if len(all.Causes) == 0 {
-				warn("nothing has failed")
-			}
-			for _, e := range all.Causes {
-				fmt.Fprintln(w, e.Time.Format(clock), e)
-			}
-		},
-	)
-	return orKeepOn(cmd, "follow", "go on printing new causes; with --json, an object a line", a.followCauses)
-}
-
-const clock = "15:04:05.000"
 
 // orKeepOn gives a report a flag that has it go on until it is interrupted.
 func orKeepOn(cmd *cobra.Command, flag, usage string, run func(w io.Writer, args []string, asJSON bool) error) *cobra.Command {
@@ -55,22 +28,6 @@ func orKeepOn(cmd *cobra.Command, flag, usage string, run func(w io.Writer, args
 		return once(cmd, args)
 	}
 	return cmd
-}
-
-func (a *app) followCauses(w io.Writer, _ []string, asJSON bool) error {
-	for last := (time.Time{}); ; time.Sleep(200 * time.Millisecond) {
-		response, err := a.ask(control.Request{Op: control.Why, Since: last})
-		for _, e := range response.Causes {
-			if last = e.Time; asJSON {
-				err = json.NewEncoder(w).Encode(e)
-			} else {
-				_, err = fmt.Fprintln(w, e.Time.Format(clock), e)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
 }
 
 func (a *app) objectsCommand() *cobra.Command {

@@ -73,17 +73,21 @@ func run(ctx context.Context, flags *fabricFlags, argv []string) error {
 		warn(fmt.Sprintf("this shell is on %s; 'verbena stat' shows the fabric, and 'exit' ends it", host.Name))
 	}
 	status, err := launch.Run(argv, os.Environ(), func() error { return netns.Enter(s.control.Namespaces(host)) }, s.kernel.Handle)
-	var causes, misuses []cause.Entry
+	const summarySize = 5
+	var summary whyReport
+	var misuses []cause.Entry
 	s.Net.Do(func() {
 		s.kernel.Closings.Reap()
-		causes, misuses = s.Net.Causes.Entries(), s.Net.Causes.Misuses()
+		s.Net.Settle()
+		summary = newWhyReport(s.Net.Causes.Last(summarySize), s.Net.Causes.Waits())
+		misuses = s.Net.Causes.Misuses()
 	})
 	if err := errors.Join(err, s.close()); err != nil {
 		return err
 	}
 	if status != 0 && flags.cmd.Name() == "run" {
-		const last = 5
-		list("the command failed; the last things that went wrong on the fabric were:", causes[max(0, len(causes)-last):])
+		list("the command failed; the last things that went wrong on the fabric were:", summary.Causes)
+		list("when the command failed, these were waiting:", summary.longestWaits(summarySize))
 	}
 	if flags.strict && len(misuses) > 0 {
 		list("--strict found:", misuses)
@@ -93,11 +97,11 @@ func run(ctx context.Context, flags *fabricFlags, argv []string) error {
 	return nil
 }
 
-func list(heading string, entries []cause.Entry) {
-	if len(entries) > 0 {
+func list[T string | cause.Entry](heading string, lines []T) {
+	if len(lines) > 0 {
 		warn(heading)
 	}
-	for _, e := range entries {
-		warn("  " + e.String())
+	for _, line := range lines {
+		warn(fmt.Sprintf("  %v", line))
 	}
 }

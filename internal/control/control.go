@@ -20,6 +20,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/ipoib"
 	"github.com/verbena-ib/verbena/internal/render"
+	"github.com/verbena-ib/verbena/internal/topology"
 )
 
 // Op is what a request asks for.
@@ -66,6 +67,7 @@ type Response struct {
 	Host       int
 	Ports      []Port
 	Causes     []cause.Entry
+	Waits      []cause.Wait
 	Status     FabricStatus
 	Text       []byte
 	Namespaces []string // of the host
@@ -161,6 +163,8 @@ func (s *Server) Serve(conn io.ReadWriteCloser) {
 		if err = s.capture(conn, request.Place); errors.Is(err, errStreamed) {
 			return
 		}
+	case request.Op == Topology:
+		response.Text, err = s.render(request.Format)
 	default:
 		s.Cluster.Net.Do(func() {
 			s.CatchUp()
@@ -174,6 +178,16 @@ func (s *Server) Serve(conn io.ReadWriteCloser) {
 		response.Error = err.Error()
 	}
 	_ = json.NewEncoder(conn).Encode(response) // there is no one else to tell
+}
+
+// render holds the Loop only to copy the fabric, as drawing a large one takes long.
+func (s *Server) render(format render.Format) ([]byte, error) {
+	var description *topology.Fabric
+	s.Cluster.Net.Do(func() {
+		s.CatchUp()
+		description = s.Cluster.Describe()
+	})
+	return render.Fabric(description, format)
 }
 
 func (s *Server) answer(request Request) (r Response, err error) {
@@ -199,10 +213,9 @@ func (s *Server) answer(request Request) (r Response, err error) {
 			port.IPv4, port.IPv6 = c.Addresses(p)
 			r.Ports = append(r.Ports, port)
 		}
-	case Topology:
-		r.Text, err = render.Fabric(c.Describe(), request.Format)
 	case Why:
 		r.Causes = slices.DeleteFunc(c.Net.Causes.Entries(), func(e cause.Entry) bool { return !e.Time.After(request.Since) })
+		r.Waits = c.Net.Causes.Waits()
 	case Objects:
 		r.Holdings, err = c.Holdings(request.Place)
 	case Apply:

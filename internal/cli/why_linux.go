@@ -1,0 +1,154 @@
+package cli
+
+// This file shows causes and waits.
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/control"
+)
+
+const clock = "15:04:05.000"
+
+// waiting is a wait, as it stood at one time.
+type waiting struct {
+	cause.Wait
+	Seconds float64 `json:"seconds"`
+	Text    string  `json:"text"`
+}
+
+func waitingAt(now time.Time, w cause.Wait) waiting {
+	return waiting{Wait: w, Seconds: now.Sub(w.Since).Seconds(), Text: w.At(now)}
+}
+
+// whyReport is what `verbena why` prints.
+type whyReport struct {
+	Causes  []cause.Entry `json:"causes"`
+	Waiting []waiting     `json:"waiting"`
+}
+
+func newWhyReport(causes []cause.Entry, waits []cause.Wait) whyReport {
+	r := whyReport{Causes: causes, Waiting: []waiting{}}
+	now := time.Now()
+	for _, w := range waits {
+		r.Waiting = append(r.Waiting, waitingAt(now, w))
+	}
+	return r
+}
+
+// longestWaits returns a line for each of the n longest waits, and one that counts the others.
+func (r whyReport) longestWaits(n int) (lines []string) {
+	for _, w := range r.Waiting[:min(n, len(r.Waiting))] {
+		lines = append(lines, w.Text)
+	}
+	if others := len(r.Waiting) - n; others > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", others))
+	}
+	return lines
+}
+
+func (r whyReport) print(w io.Writer) {
+	const mostWaits = 100
+	if len(r.Causes) == 0 && len(r.Waiting) == 0 {
+		warn("nothing has failed, and nothing is waiting")
+	}
+	for _, e := range r.Causes {
+		fmt.Fprintln(w, e.Time.Format(clock), e)
+	}
+	for _, line := range r.longestWaits(mostWaits) {
+		fmt.Fprintf(w, "%-*s %s\n", len(clock), "waiting now:", line)
+	}
+}
+
+func (a *app) whyCommand() *cobra.Command {
+	cmd := report(
+		&cobra.Command{
+			Use:   "why",
+			Short: "Show why calls, packets and work requests failed, and what is waiting now",
+			Args:  cobra.NoArgs,
+		},
+		func([]string) (whyReport, error) {
+			response, err := a.ask(control.Request{Op: control.Why})
+			return newWhyReport(response.Causes, response.Waits), err
+		},
+		func(w io.Writer, r whyReport) { r.print(w) },
+	)
+	const usage = "go on printing new causes and waits; with --json, an object a line"
+	return orKeepOn(cmd, "follow", usage, a.follow)
+}
+
+// news is a line of `verbena why --follow`: a cause, or a wait that has begun or ended.
+type news struct {
+	cause.Entry
+	Waiting *waiting `json:"waiting,omitempty"`
+	Ended   *waiting `json:"ended,omitempty"`
+}
+
+// follower turns a fabric's successive answers into news.
+type follower struct {
+	last  time.Time    // of the newest cause
+	shown []cause.Wait // those that have not been said to end
+}
+
+// update returns what is new in an answer.
+func (f *follower) update(now time.Time, response control.Response) (all []news) {
+	// A healthy fabric has many short waits.
+	const worthShowing = time.Second
+	for _, e := range response.Causes {
+		f.last = e.Time
+		all = append(all, news{Entry: e})
+	}
+	gone := map[cause.Wait]bool{}
+	for _, w := range f.shown {
+		gone[w] = true
+	}
+	var shown []cause.Wait
+	for _, w := range response.Waits {
+		if now.Sub(w.Since) < worthShowing {
+			continue
+		}
+		w.Since = w.Since.UTC() // so that equal times compare as equal
+		if !gone[w] {
+			begun := waitingAt(now, w)
+			all = append(all, news{Entry: cause.Entry{Time: now, Text: begun.Text, Count: 1}, Waiting: &begun})
+		}
+		delete(gone, w)
+		shown = append(shown, w)
+	}
+	for _, w := range f.shown {
+		if gone[w] {
+			ended := waitingAt(now, w)
+			text := fmt.Sprintf("%s no longer waits for %s, after %s", w.Who, w.For, cause.Span(now.Sub(w.Since)))
+			all = append(all, news{Entry: cause.Entry{Time: now, Text: text, Count: 1}, Ended: &ended})
+		}
+	}
+	f.shown = shown
+	return all
+}
+
+func (a *app) follow(w io.Writer, _ []string, asJSON bool) error {
+	var f follower
+	for {
+		response, err := a.ask(control.Request{Op: control.Why, Since: f.last})
+		if err != nil {
+			return err
+		}
+		for _, n := range f.update(time.Now(), response) {
+			if asJSON {
+				err = json.NewEncoder(w).Encode(n)
+			} else {
+				_, err = fmt.Fprintln(w, n.Time.Format(clock), n.Entry)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+}
