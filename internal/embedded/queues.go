@@ -71,9 +71,11 @@ func (q qp) PostRecv(requests []hca.RecvWR) (int, error) {
 }
 
 func (q qp) PostSend(requests []backend.Send) (int, error) {
+	var bytes uint64
 	for i := range requests {
 		wr := &requests[i]
-		if q.HW().Express(&wr.SendWR) {
+		bytes += wr.Len()
+		if bytes <= hca.SliceBytes && q.HW().Express(&wr.SendWR) {
 			continue
 		}
 		if q.HW().Doorbell(); wr.AH != nil {

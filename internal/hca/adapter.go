@@ -16,7 +16,10 @@ import (
 // value comes round again only after 2^24 others. The zero value is ready.
 type Numbers struct {
 	qp, key, pd uint32
-	adapters    []*Adapter // so that causes can say whose a number is
+
+	// These let causes say whose a number is.
+	adapters []*Adapter
+	qps      map[ib.QPN]*QP // the newest, should two adapters have the same number
 }
 
 // next returns the next 24-bit number that is free and has no special meaning.
@@ -52,6 +55,7 @@ type Adapter struct {
 	doom    func(*QP) Status // may be nil
 	atomics *Lease           // that has them, or nil
 	groups  map[ib.GID][]*QP
+	slice   slice
 
 	// A request may cause a response before it returns, but nothing nests
 	// deeper, so one of each saves allocating.
@@ -81,6 +85,10 @@ func New(node *fabric.Node, numbers *Numbers) *Adapter {
 	}
 	a.agent = sma.New(node, a.deliver, func(port *fabric.Port) { a.raise(EventReregister, port) })
 	node.Endpoint, numbers.adapters = a, append(numbers.adapters, a)
+	if numbers.qps == nil {
+		numbers.qps = map[ib.QPN]*QP{}
+	}
+	a.net.Causes.AddSource(a.waits) // an adapter lasts as long as its fabric
 	return a
 }
 
@@ -165,7 +173,9 @@ func (a *Adapter) deliver(in *fabric.Port, p *fabric.Packet) {
 	port := in.End()
 	if qp := a.qps[addressOf(p.DestQP, port.Num)]; qp != nil {
 		qp.receive(port, p)
+	} else if other := a.numbers.qps[p.DestQP]; other != nil {
+		in.Dropf(p, "%v has no such QP; that is one of %v, and a QP is reached only by its own port's LID", a, other.adapter)
 	} else {
-		in.Dropf(p, "%v has no such QP%s", a, a.elsewhere(func(other *Adapter) bool { return other.QP(p.DestQP) != nil }))
+		in.Dropf(p, "%v has no such QP; the number is wrong, or the QP has been destroyed", a)
 	}
 }

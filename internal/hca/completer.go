@@ -16,7 +16,8 @@ func (qp *QP) handleResponse(p *fabric.Packet) {
 	r := &qp.req
 	at := r.acked + sequence(p.PSN.Since(r.acked.psn()))
 	if !qp.sending() || at >= r.end {
-		return // a duplicate, or a ghost
+		qp.port().Dropf(p, "it answers no request that is outstanding; it is late, or a duplicate")
+		return
 	}
 	if p.Op == wire.Acknowledge && p.Syndrome.IsACK() {
 		at++
@@ -33,7 +34,7 @@ func (qp *QP) handleResponse(p *fabric.Packet) {
 	case isRNR:
 		qp.waitForReceiver(wait)
 	case p.Syndrome == wire.NAKSequence:
-		qp.resend(fmt.Sprintf("the peer expects PSN %d", p.PSN))
+		qp.resend(fmt.Sprintf("the peer expects PSN %d next", p.PSN))
 	default:
 		qp.failSend(r.started.at(0), statusOfNAK(p.Syndrome), fmt.Errorf("QP %v at LID %d refused it", qp.attr.DestQP, p.SLID))
 	}
@@ -143,12 +144,14 @@ func (qp *QP) resend(why string) {
 	}
 	if r.retries++; r.retries > qp.attr.Retries {
 		if qp.attr.Migration != Armed {
-			qp.failSend(r.started.at(0), RetryExceeded, errors.New(why))
+			qp.failSend(r.started.at(0), RetryExceeded, fmt.Errorf("its retry_cnt of %d ran out: %s", qp.attr.Retries, why))
 			return
 		}
+		qp.causef("%v migrated to its alternate path, since its retry_cnt ran out: %s", qp, r.withRemark(why))
 		qp.migrate()
 		r.retries = 0
 	}
+	qp.noteResend(why)
 	r.resending = true
 	qp.rewind()
 }
@@ -160,10 +163,12 @@ func (qp *QP) waitForReceiver(wait wire.RNRTimer) {
 	}
 	if qp.attr.RNRRetries != RetryForever {
 		if r.rnrRetries++; r.rnrRetries > qp.attr.RNRRetries {
-			qp.failSend(r.started.at(0), RNRRetryExceeded, fmt.Errorf("QP %v has no receive posted", qp.attr.DestQP))
+			why := fmt.Errorf("its rnr_retry of %d ran out: %s has no receive posted", qp.attr.RNRRetries, qp.receiverName())
+			qp.failSend(r.started.at(0), RNRRetryExceeded, why)
 			return
 		}
 	}
+	qp.noteNotReady()
 	qp.rewind()
 	r.rnrWait, r.retries = true, 0
 	qp.timer.Start(wait.Duration())
@@ -175,7 +180,7 @@ func (qp *QP) sendTimeout() {
 	r.resending = false
 	if r.rnrWait {
 		r.rnrWait = false
-	} else if r.started.count > 0 {
+	} else if r.started.count > 0 && !qp.awaitsPausedRead() {
 		qp.resend(fmt.Sprintf("no answer came from QP %v at LID %d", qp.attr.DestQP, qp.attr.Path.DLID))
 		qp.retire()
 	}

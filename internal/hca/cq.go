@@ -88,7 +88,8 @@ func (cq *CQ) push(wc *WC, solicited bool) bool {
 	if !cq.Queue.Push(wc) {
 		net := cq.adapter.net
 		cq.overrun = true
-		net.Causes.Blamef(true, "a CQ of %d entries on %v overran with a completion of QP %v", cq.Queue.Cap(), cq.adapter, wc.QP)
+		net.Causes.Blamef(true, "a CQ of %d entries on %v overran with a completion of QP %v: "+
+			"it must have room for every completion that has not been polled", cq.Queue.Cap(), cq.adapter, wc.QP)
 		net.Defer(loop.Func(net.RecallShortcuts))
 		cq.config.OnEvent.raise(EventCQError)
 		return false

@@ -13,15 +13,17 @@ import (
 func (qp *QP) checkDatagram(w *wqe) (Status, error) {
 	switch ah, mtu := w.To.AH, qp.mtu().Bytes(); {
 	case ah == nil || ah.adapter != qp.adapter:
-		return LocalQPOp, fmt.Errorf("its address handle is not one of %v", qp.adapter)
+		return LocalQPOp, fmt.Errorf("its address handle is not one of %v; it is missing, destroyed or another adapter's",
+			qp.adapter)
 	case ah.pd != qp.pd:
-		return LocalQPOp, errors.New("its address handle is in another PD")
+		return LocalQPOp, errors.New("its address handle is in another PD, and must be in the QP's")
 	case ah.path.Port != qp.attr.Port:
-		return LocalQPOp, fmt.Errorf("its address handle is for port %d and the QP is on port %d", ah.path.Port, qp.attr.Port)
+		return LocalQPOp, fmt.Errorf("its address handle is for port %d and the QP is on port %d; they must be the same",
+			ah.path.Port, qp.attr.Port)
 	case qp.typ == GSI && w.To.PKeyIndex >= fabric.PKeyTableSize:
 		return LocalQPOp, fmt.Errorf("there is no P_Key at index %d", w.To.PKeyIndex)
 	case w.length > mtu:
-		return LocalLength, fmt.Errorf("%d bytes exceed the MTU of %d", w.length, mtu)
+		return LocalLength, fmt.Errorf("%d bytes exceed the MTU of %d, and a datagram must fit one packet", w.length, mtu)
 	}
 	return Success, nil
 }
@@ -65,7 +67,7 @@ func (qp *QP) sendDatagram(w *wqe, p *fabric.Packet) {
 // are kept for the GRH.
 func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uint16) {
 	if !qp.takeRecv() {
-		port.Dropf(p, "%v", errNoReceive)
+		port.Dropf(p, "%v, and a datagram does not wait for one", errNoReceive)
 		return
 	}
 	wc := WC{Len: uint32(wire.GRHSize + p.Payload.Len()), SrcQP: p.SrcQP, PKeyIndex: pkeyIndex}
@@ -79,7 +81,9 @@ func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uin
 	switch {
 	case f == nil:
 		qp.completeRecv(&wc, p.Solicited)
-	case f.own && !gone(f.why):
+	case gone(f.why):
+		port.Dropf(p, "%v", f.why)
+	case f.own:
 		qp.refuse(p, f)
 	}
 }

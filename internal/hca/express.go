@@ -20,7 +20,8 @@ func (e *express) Surrender() Report {
 }
 
 // Express carries out a send, write or read of one span at once, without packets, if it
-// is plainly right. Otherwise it reports false, and the request must be posted.
+// is plainly right. Otherwise it reports false, and the request must be posted. It never yields,
+// so the caller must keep the lengths of a run of requests within SliceBytes.
 func (qp *QP) Express(wr *SendWR) bool {
 	if n, _ := qp.Sends.Len(); n > 0 || qp.typ == UD || wr.Op > OpRead || len(wr.SGEs) > 1 {
 		return false

@@ -104,15 +104,24 @@ func (a *Adapter) addKey(w *window) {
 func (a *Adapter) lookup(key ib.Key, pd PD) (*window, error) {
 	switch w := a.keys[SlotOf(key)]; {
 	case w == nil || w.key != key:
-		return nil, fmt.Errorf("%v has no key %v%s", a, key, a.elsewhere(func(other *Adapter) bool {
-			w := other.keys[SlotOf(key)]
-			return w != nil && w.key == key
-		}))
+		return nil, a.unknownKey(key)
 	case w.PD != pd:
-		return nil, fmt.Errorf("%v is in another PD", w)
+		return nil, fmt.Errorf("%v is in another PD, and a key serves only the queues of its own", w)
 	default:
 		return w, nil
 	}
+}
+
+func (a *Adapter) unknownKey(key ib.Key) error {
+	if w := a.keys[SlotOf(key)]; w != nil && w.mw != nil && w.key.Index() == key.Index() {
+		return fmt.Errorf("%v has no key %v; that window is now %v, and only the key of its last bind is valid", a, key, w)
+	}
+	owner := a.elsewhere(func(other *Adapter) bool {
+		w := other.keys[SlotOf(key)]
+		return w != nil && w.key == key
+	})
+	return fmt.Errorf("a key is valid only while it is registered, and only on its own adapter: %v has no key %v%s",
+		a, key, owner)
 }
 
 // localView checks scatter/gather elements, and keeps their spans in *scratch.
@@ -127,9 +136,9 @@ func (a *Adapter) localView(scratch *[]mem.Span, pd PD, sges []SGE, need Access)
 		case err != nil:
 			return mem.View{}, err
 		case w.mw != nil:
-			return mem.View{}, fmt.Errorf("%v is no local key", w)
+			return mem.View{}, fmt.Errorf("%v is no local key: an SGE must name a region, not a window", w)
 		case w.Access&need != need:
-			return mem.View{}, fmt.Errorf("%v lacks %v", w, need)
+			return mem.View{}, fmt.Errorf("%v lacks %v, which this access needs", w, need)
 		}
 		span, err := w.span(sge.Addr, uint64(sge.Len))
 		if err != nil {
@@ -151,11 +160,11 @@ func (qp *QP) remoteView(scratch *[]mem.Span, key ib.Key, addr ib.Addr, n int, n
 	case err != nil:
 		return mem.View{}, err
 	case w.mw != nil && w.mw.bound == nil:
-		return mem.View{}, fmt.Errorf("%v is not bound", w)
+		return mem.View{}, fmt.Errorf("%v is not bound, or has been invalidated, and so opens nothing", w)
 	case w.mw != nil && w.mw.typ == WindowType2 && w.mw.qp != qp.num:
-		return mem.View{}, fmt.Errorf("%v was bound on QP %v", w, w.mw.qp)
+		return mem.View{}, fmt.Errorf("%v was bound on QP %v, and a window of type 2 serves only that QP", w, w.mw.qp)
 	case w.Access&need != need:
-		return mem.View{}, fmt.Errorf("%v lacks %v", w, need)
+		return mem.View{}, fmt.Errorf("%v lacks %v, which this access needs", w, need)
 	}
 	span, err := w.span(addr, uint64(n))
 	*scratch = append((*scratch)[:0], span)

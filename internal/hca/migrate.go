@@ -20,7 +20,7 @@ func (qp *QP) followMigration(port *fabric.Port, p *fabric.Packet) bool {
 		a.Migration = Armed
 	case a.Migration == Armed && p.Migrated:
 		if port.Num != a.Alt.Port || p.SLID != a.Alt.Path.DLID {
-			port.Dropf(p, "it asks to migrate but did not come by the alternate path")
+			port.Dropf(p, "it asks to migrate but did not come by the alternate path, as such a packet must")
 			qp.config.OnEvent.raise(EventPathMigrationError)
 			return false
 		}

@@ -58,7 +58,8 @@ func checkMove(t QPType, from, to State, set AttrMask) error {
 	missing, extra := m.need&has&^set, set&^((m.need|m.may|SetState)&has)
 	switch {
 	case !ok && to != Reset && (to != Error || from == Reset):
-		return cause.Refuse(opModify, syscall.EINVAL, "there is no move from %v to %v", from, to)
+		return cause.Refuse(opModify, syscall.EINVAL,
+			"there is no move from %v to %v; a QP goes from RESET through INIT and RTR to RTS", from, to)
 	case missing != 0:
 		return cause.Refuse(opModify, syscall.EINVAL, "%v to %v needs %v", from, to, missing)
 	case extra != 0:
@@ -132,7 +133,8 @@ func (qp *QP) checkValues(a *Attr, set AttrMask) error {
 
 func (qp *QP) checkPathOn(port ib.PortNum, path *Path) error {
 	if path.Port != port {
-		return cause.Refuse(opModify, syscall.EINVAL, "the address vector is for port %d, not port %d", path.Port, port)
+		return cause.Refuse(opModify, syscall.EINVAL,
+			"a path must start at the QP's port: the address vector is for port %d, not port %d", path.Port, port)
 	}
 	return qp.adapter.checkPath(opModify, path)
 }
@@ -145,10 +147,12 @@ func (qp *QP) Modify(change Attr, set AttrMask) error {
 		return err
 	}
 	if set&SetCurrentState != 0 && change.CurrentState != old.State {
-		return cause.Refuse(opModify, syscall.EINVAL, "the QP is in state %v, not %v", old.State, change.CurrentState)
+		return cause.Refuse(opModify, syscall.EINVAL,
+			"cur_qp_state must be right: the QP is in state %v, not %v", old.State, change.CurrentState)
 	}
 	if qp.req.draining && attr.State != Reset && attr.State != Error {
-		return cause.Refuse(opModify, syscall.EINVAL, "the send queue is still draining")
+		return cause.Refuse(opModify, syscall.EINVAL,
+			"the send queue is still draining, and until it has drained the QP may only move to RESET or ERR")
 	}
 	if err := qp.checkValues(&attr, set); err != nil {
 		return err
@@ -156,18 +160,21 @@ func (qp *QP) Modify(change Attr, set AttrMask) error {
 
 	switch {
 	case attr.State == Reset:
+		qp.noteAbandoned("reset")
 		qp.reset()
 		return nil
 	case attr.State == Error:
+		qp.noteFlush()
 		qp.enterError()
 		return nil
 	case old.State == SQError:
 		qp.flushSends()
 	case old.State == RTS && attr.State == SQD:
 		qp.req.draining = true
+		qp.req.forgetHold()
 		attr.NotifyDrained = set&SetNotifyDrained != 0 && change.NotifyDrained
 	case old.State < RTS:
-		qp.discardSends()
+		qp.discardEarlySends()
 	}
 	if qp.attr.State == Error { // the flush overran a CQ
 		return nil

@@ -56,10 +56,15 @@ func (a *Adapter) deliverToGroup(port *fabric.Port, p *fabric.Packet) {
 	case members == nil:
 		port.Dropf(p, "no QP is attached to %v", p.DGID)
 	default:
+		delivered := false
 		for _, qp := range members {
 			if qp.attr.Port == port.Num {
+				delivered = true
 				qp.receive(port, p)
 			}
+		}
+		if !delivered {
+			port.Dropf(p, "the QPs that are attached to %v are on other ports, and take packets only from their own", p.DGID)
 		}
 	}
 }

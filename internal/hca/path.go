@@ -1,6 +1,7 @@
 package hca
 
 import (
+	"cmp"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
@@ -35,13 +36,16 @@ func (a *Adapter) checkPort(op string, num ib.PortNum) error {
 // checkPath leaves the DLID alone: as on hardware, a wrong one shows only when
 // packets go unanswered.
 func (a *Adapter) checkPath(op string, p *Path) error {
-	if p.Global && p.SGIDIndex != 0 {
-		return cause.Refuse(op, syscall.EINVAL, "a port has only GID 0, not %d", p.SGIDIndex)
-	}
-	if err := checkRange(op, "sl", int(p.SL), 0, int(ib.MaxSL)); err != nil {
+	if err := cmp.Or(checkRange(op, "sl", int(p.SL), 0, int(ib.MaxSL)), a.checkPort(op, p.Port)); err != nil {
 		return err
 	}
-	return a.checkPort(op, p.Port)
+	if !p.Global || p.SGIDIndex == 0 {
+		return nil
+	}
+	if err := checkRange(op, "sgid_index", int(p.SGIDIndex), 0, fabric.GIDTableSize-1); err != nil {
+		return err
+	}
+	return cause.Refuse(op, syscall.ENODATA, "sgid_index %d names an empty entry: a port has only GID 0", p.SGIDIndex)
 }
 
 // address fills in the headers that the path decides.

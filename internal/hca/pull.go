@@ -6,6 +6,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
@@ -18,7 +19,7 @@ type atomicResult struct {
 // executePull carries out a read or an atomic, and sends its response.
 func (qp *QP) executePull(p *fabric.Packet) *fault {
 	if qp.attr.DestRdAtomic == 0 {
-		return invalidRequest("the QP's max_dest_rd_atomic is 0")
+		return invalidRequest("the QP's max_dest_rd_atomic is 0, which allows no reads or atomics")
 	}
 	if p.Op == wire.ReadRequest {
 		return qp.answerRead(p, true)
@@ -41,22 +42,40 @@ func (qp *QP) executePull(p *fabric.Packet) *fault {
 
 // answerRead sends the bytes that a read asks for. A duplicate is read afresh.
 func (qp *QP) answerRead(p *fabric.Packet, isNew bool) *fault {
-	if p.DMALength > MaxMessage {
-		return invalidRequest("%d bytes exceed the longest message", p.DMALength)
-	}
-	if f := qp.needRight(RemoteRead); f != nil {
+	from, f := qp.readSource(p)
+	if f != nil {
 		return f
-	}
-	length, mtu := int(p.DMALength), qp.attr.MTU
-	from, err := qp.remoteView(&qp.adapter.fetch, p.RKey, p.Addr, length, RemoteRead)
-	if err != nil {
-		return accessViolation(err)
 	}
 	if isNew {
 		qp.resp.msn++
-		qp.consume(mtu.Packets(length))
+		qp.consume(qp.attr.MTU.Packets(from.Len()))
 	}
-	for offset, psn := 0, p.PSN; ; psn = psn.Add(BurstPackets) {
+	return qp.sendReadResponse(p, from, 0, isNew)
+}
+
+// readSource checks a read, and returns all the bytes that it asks for.
+func (qp *QP) readSource(p *fabric.Packet) (mem.View, *fault) {
+	if p.DMALength > MaxMessage {
+		return mem.View{}, invalidRequest("%d bytes exceed the longest message, %d", p.DMALength, MaxMessage)
+	}
+	if f := qp.needRight(RemoteRead); f != nil {
+		return mem.View{}, f
+	}
+	from, err := qp.remoteView(&qp.adapter.fetch, p.RKey, p.Addr, int(p.DMALength), RemoteRead)
+	if err != nil {
+		return mem.View{}, accessViolation(err)
+	}
+	return from, nil
+}
+
+// sendReadResponse sends one slice of a read's bytes, from start on.
+func (qp *QP) sendReadResponse(p *fabric.Packet, from mem.View, start int, isNew bool) *fault {
+	length, mtu := from.Len(), qp.attr.MTU
+	for offset, psn := start, p.PSN.Add(start/mtu.Bytes()); ; psn = psn.Add(BurstPackets) {
+		if offset-start >= SliceBytes && mtu.Packets(length-offset) >= sendWindow {
+			qp.pauseRead(p, offset, isNew)
+			return nil
+		}
 		n := min(length-offset, BurstPackets*mtu.Bytes())
 		response := qp.newResponse(wire.ReadResponseOnly.Part(offset == 0, offset+n == length), psn)
 		response.Payload = from.Slice(offset, n)
@@ -84,14 +103,14 @@ func (qp *QP) runAtomic(p *fabric.Packet) (original uint64, f *fault) {
 	if p.Op == wire.AtomicWrite {
 		right = RemoteWrite
 		if p.Payload.Len() != atomicSize || p.DMALength != atomicSize {
-			return 0, invalidRequest("an atomic write has %d bytes", atomicSize)
+			return 0, invalidRequest("an atomic write must have %d bytes", atomicSize)
 		}
 	}
 	if f := qp.needRight(right); f != nil {
 		return 0, f
 	}
 	if p.Addr%atomicSize != 0 {
-		return 0, invalidRequest("address %v is not aligned to %d bytes", p.Addr, atomicSize)
+		return 0, invalidRequest("address %v is not aligned to %d bytes, as an atomic's must be", p.Addr, atomicSize)
 	}
 	target, err := qp.remoteView(&a.scatter, p.RKey, p.Addr, atomicSize, right)
 	if err == nil && p.Op == wire.AtomicWrite {
@@ -125,12 +144,15 @@ func (qp *QP) answerAtomic(p *fabric.Packet, original uint64) {
 // answerDuplicate repeats the answer to a request that has been carried out.
 func (qp *QP) answerDuplicate(p *fabric.Packet) {
 	r := &qp.resp
+	if r.isFresh() {
+		qp.dropFirstPacket(p)
+	} else {
+		qp.port().Dropf(p, "its PSN has been used, so it is a duplicate, which is answered but takes no effect again")
+	}
 	switch {
 	case p.Op == wire.ReadRequest:
-		// The duplicate may be a straggler from before its region went, so a
-		// fault is for the requester to judge, and leaves this QP alone.
-		if f := qp.answerRead(p, false); f != nil && !gone(f.why) {
-			qp.acknowledgeWith(f.nak, p.PSN.Add(f.after))
+		if f := qp.answerRead(p, false); f != nil {
+			qp.refuseDuplicate(p, f)
 		}
 	case !p.Op.Traits().Has(wire.IsSend | wire.IsWrite):
 		if i := slices.IndexFunc(r.atomics, func(a atomicResult) bool { return a.psn == p.PSN }); i >= 0 {
@@ -138,5 +160,14 @@ func (qp *QP) answerDuplicate(p *fabric.Packet) {
 		}
 	case p.AckRequest:
 		qp.acknowledgeWith(wire.ACK, r.expected.Add(-1))
+	}
+}
+
+// refuseDuplicate reports a fault in a repeated read. That may be a straggler from before its
+// region went, so the fault is for the requester to judge, and leaves this QP alone.
+func (qp *QP) refuseDuplicate(p *fabric.Packet, f *fault) {
+	qp.causef("%v could not answer a repeated read from LID %d: %v", qp, p.SLID, f.why)
+	if !gone(f.why) {
+		qp.acknowledgeWith(f.nak, p.PSN.Add(f.after))
 	}
 }

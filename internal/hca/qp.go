@@ -71,6 +71,7 @@ type QP struct {
 	silent             bool        // see Storage.Silent
 	pollEvery          time.Duration
 	scheduled, running bool
+	yielded            bool // it will ring its own doorbell
 }
 
 func (c *QPConfig) check(op string) error {
@@ -116,6 +117,7 @@ func (a *Adapter) NewQP(storage Storage, config QPConfig) (*QP, error) {
 	}
 	if config.Type > GSI {
 		qp.num = ib.QPN(next(&a.numbers.qp, func(n uint32) bool { return a.qps[qpAddress{num: ib.QPN(n)}] != nil }))
+		a.numbers.qps[qp.num] = qp
 	}
 	qp.attr.Port = config.Port
 	qp.timer = a.net.NewTimer(qp.timeout)
@@ -157,8 +159,12 @@ func (qp *QP) Destroy() {
 	for _, gid := range qp.Groups() {
 		_ = qp.Detach(gid) // it is attached
 	}
+	qp.noteAbandoned("destroyed")
 	qp.reset()
 	delete(qp.adapter.qps, qp.address())
+	if all := qp.adapter.numbers.qps; all[qp.num] == qp {
+		delete(all, qp.num)
+	}
 	qp.Sends.Close()
 	if qp.config.SRQ == nil {
 		qp.Recvs.Close()
@@ -208,6 +214,7 @@ func (qp *QP) headers(h *wire.Headers) {
 func (qp *QP) Doorbell() {
 	if !qp.scheduled {
 		qp.scheduled = true
+		qp.adapter.slice.doorbells++
 		qp.adapter.net.Defer((*qpTask)(qp))
 	}
 }
@@ -218,14 +225,16 @@ func (t *qpTask) Run() {
 	qp := (*QP)(t)
 	qp.recallOutbound()
 	qp.scheduled = false
-	if qp.Sends == nil {
-		return
+	if qp.Sends != nil {
+		qp.runQueues()
 	}
+	qp.adapter.slice.doorbellAnswered()
+}
+
+func (qp *QP) runQueues() {
 	switch qp.attr.State {
 	case Reset, Init, RTR:
-		if qp.discardSends() > 0 {
-			qp.adapter.net.Causes.Blamef(true, "%v discarded a send request that was posted in state %v", qp, qp.attr.State)
-		}
+		qp.discardEarlySends()
 	case RTS, SQD:
 		qp.runSends()
 	case SQError:
@@ -248,7 +257,7 @@ func (qp *QP) timeout() {
 func (qp *QP) complete(cq *CQ, wc *WC, solicited bool) {
 	wc.QP, wc.Port = qp.num, qp.attr.Port
 	if !cq.push(wc, solicited) {
-		qp.fatal("its CQ overran")
+		qp.fatal("its CQ overran, so its completions are lost")
 	}
 }
 
@@ -314,6 +323,14 @@ func (qp *QP) reset() {
 		}
 	}
 	qp.attr, qp.req, qp.resp, qp.failure = Attr{Port: qp.config.Port}, requester{}, responder{}, nil
+}
+
+// discardEarlySends discards the send requests of a QP that has not reached RTS.
+func (qp *QP) discardEarlySends() {
+	if qp.discardSends() > 0 {
+		qp.adapter.net.Causes.Blamef(true,
+			"%v discarded a send request that was posted in state %v: a QP takes none before RTS", qp, qp.attr.State)
+	}
 }
 
 func (qp *QP) discardSends() int {

@@ -52,6 +52,9 @@ type requester struct {
 	halted              bool // a request has failed, so no later one starts
 	draining            bool
 
+	stalls      *stalls // nil until a request has had to wait
+	flushLogged bool
+
 	// These are for leases.
 	paused      bool
 	placed      int
@@ -78,9 +81,17 @@ func (qp *QP) runSends() {
 	fresh := posted - r.started.count
 	qp.running = true
 	for qp.maySend() {
-		if w := r.unsent(); w != nil {
+		w := r.unsent()
+		if w == nil && fresh == 0 {
+			break
+		}
+		if qp.mustYield() {
+			qp.yield()
+			break
+		}
+		if w != nil {
 			qp.transmit(w)
-		} else if fresh > 0 && qp.startNext() {
+		} else if qp.startNext() {
 			fresh--
 		} else {
 			break
@@ -103,8 +114,14 @@ func (qp *QP) afterSending() {
 	if !qp.sending() {
 		return
 	}
-	if wait := qp.attr.Timeout.Duration(); r.acked < r.sent && wait > 0 && !qp.timer.Running() {
-		qp.timer.Start(wait)
+	if r.acked < r.sent {
+		r.stalled().unanswered.set(r.acked)
+		if wait := qp.attr.Timeout.Duration(); wait > 0 && !qp.timer.Running() {
+			qp.timer.Start(wait)
+		}
+	}
+	if r.paused {
+		r.hold(heldBySender)
 	}
 	if r.draining && r.started.count == 0 {
 		r.draining = false
@@ -130,13 +147,23 @@ func (r *requester) unsent() *wqe {
 // startNext takes up the next request, unless it has to wait.
 func (qp *QP) startNext() bool {
 	r := &qp.req
-	if r.halted || qp.attr.State != RTS {
+	if r.halted {
+		return false
+	}
+	if qp.attr.State == SQD {
+		r.hold(heldInSQD)
 		return false
 	}
 	w := r.started.spare()
 	qp.Sends.Read(r.started.count, &w.SendWR)
 	kind := w.Op.facts().kind
-	if r.pulls > 0 && (w.Flags&Fence != 0 || kind == pullOp && r.pulls >= int(qp.attr.RdAtomic)) {
+	switch {
+	case r.pulls == 0:
+	case w.Flags&Fence != 0:
+		r.hold(heldByFence)
+		return false
+	case kind == pullOp && r.pulls >= int(qp.attr.RdAtomic):
+		r.hold(heldByReadLimit)
 		return false
 	}
 	r.started.count++
@@ -191,11 +218,11 @@ func (qp *QP) checkSend(w *wqe) (Status, error) {
 	case facts.kind == localOp:
 		return Success, nil
 	case facts.kind == pullOp && w.Op != OpAtomicWrite && w.isInline():
-		return LocalQPOp, errors.New("it cannot be inline")
+		return LocalQPOp, errors.New("it cannot be inline, since its result is stored in its SGEs")
 	case facts.kind == pullOp && qp.attr.RdAtomic == 0:
-		return LocalQPOp, errors.New("the QP's max_rd_atomic is 0")
+		return LocalQPOp, errors.New("the QP's max_rd_atomic is 0, which allows no reads or atomics")
 	case facts.kind == pullOp && w.Op != OpRead && length != atomicSize:
-		return LocalLength, fmt.Errorf("its length is %d, not %d", length, atomicSize)
+		return LocalLength, fmt.Errorf("its length is %d, and an atomic's must be %d", length, atomicSize)
 	case length > MaxMessage:
 		return LocalLength, fmt.Errorf("%d bytes exceed the longest message, %d", length, MaxMessage)
 	}
@@ -250,9 +277,11 @@ func (qp *QP) transmit(w *wqe) {
 			p.SwapAdd, p.Compare = w.CompareAdd, 0
 		}
 		r.sent = w.end
+		a.slice.charge(w.length - offset)
 	} else if p.Payload, err = qp.source(w); err == nil {
 		n := min(w.length-offset, BurstPackets*mtu.Bytes())
 		p.Payload = p.Payload.Slice(offset, n)
+		a.slice.charge(n)
 		r.sent += sequence(p.Count())
 		p.Op = p.Op.Part(offset == 0, r.sent == w.end)
 		p.Solicited = w.Flags&Solicited != 0 && r.sent == w.end && w.Op != OpWrite
@@ -318,6 +347,7 @@ func (qp *QP) flushSends() {
 	r := &qp.req
 	for n, _ := qp.Sends.Len(); n > 0; n-- {
 		if r.started.count == 0 {
+			qp.noteLateSend()
 			w := r.started.spare()
 			qp.Sends.Read(0, &w.SendWR)
 			w.length, r.started.count = 0, 1
@@ -325,5 +355,5 @@ func (qp *QP) flushSends() {
 		qp.completeSend(Flushed)
 	}
 	r.started.count = 0
-	*r = requester{started: r.started, acked: r.end, sent: r.end, end: r.end}
+	*r = requester{started: r.started, acked: r.end, sent: r.end, end: r.end, flushLogged: r.flushLogged}
 }

@@ -33,6 +33,7 @@ type responder struct {
 
 	atomics     []atomicResult // the latest, to answer duplicates
 	atomicsDone int
+	paused      *pausedRead
 
 	wc WC // saves allocating
 }
@@ -85,12 +86,21 @@ func (qp *QP) handleRequest(p *fabric.Packet) {
 	if !qp.inSequence(p) {
 		return
 	}
-	f := qp.execute(p)
+	if f := qp.execute(p); f != nil {
+		qp.handleFault(p, f)
+	}
+}
+
+// handleFault drops or refuses a request that could not be carried out.
+func (qp *QP) handleFault(p *fabric.Packet, f *fault) {
+	r := &qp.resp
 	switch {
-	case f == nil:
-	case errors.Is(f.why, errUnreadable):
-	case gone(f.why), qp.typ == UC && !f.own:
+	case errors.Is(f.why, errUnreadable): // its sender fails, and says why
+	case gone(f.why):
 		qp.port().Dropf(p, "%v", f.why)
+		r.kind = 0
+	case qp.typ == UC && !f.own:
+		qp.port().Dropf(p, "%v; UC discards such a message and does not tell its sender", f.why)
 		r.kind = 0
 	case errors.Is(f.why, errNoReceive):
 		r.naked = true
@@ -106,18 +116,25 @@ func (qp *QP) inSequence(p *fabric.Packet) bool {
 	ahead := p.PSN.Sub(r.expected)
 	switch {
 	case qp.typ == UC && p.Op.Traits().Has(wire.Starts):
+		if r.kind != 0 {
+			qp.causef("%v discarded a message whose last packet never came: UC does not resend", qp)
+		}
 		r.kind, r.expected = 0, p.PSN
 		return true
 	case ahead == 0:
 		return true
 	case qp.typ == UC:
-		qp.port().Dropf(p, "an earlier packet of its message was lost")
+		qp.port().Dropf(p, "an earlier packet of its message was lost or discarded, and UC does not resend")
 		r.kind = 0
 	case ahead > 0 && !r.naked:
-		qp.port().Dropf(p, "its PSN is %d and the QP expects %d", p.PSN, r.expected)
+		if r.isFresh() {
+			qp.dropFirstPacket(p)
+		} else {
+			qp.port().Dropf(p, "an earlier packet has not come, and RC takes packets only in the order of their PSNs")
+		}
 		r.naked = true
 		qp.acknowledgeWith(wire.NAKSequence, r.expected)
-	case ahead > 0:
+	case ahead > 0: // the NAK that is out has the cause
 	case ahead+p.Count() > 0: // a burst of which only the start is old
 		for one := range p.Singles() {
 			if qp.attr.State != Error {
@@ -128,6 +145,16 @@ func (qp *QP) inSequence(p *fabric.Packet) bool {
 		qp.answerDuplicate(p)
 	}
 	return false
+}
+
+// isFresh reports whether the responder has yet to carry out anything.
+func (r *responder) isFresh() bool { return r.msn == 0 && r.kind == 0 }
+
+// dropFirstPacket explains a wrong PSN at the start of a connection. Later ones are explained
+// without their values, so that the causes of a lossy link fold.
+func (qp *QP) dropFirstPacket(p *fabric.Packet) {
+	qp.port().Dropf(p, "its PSN is %d and the QP expects %d; the sender's sq_psn must equal the receiver's rq_psn, "+
+		"and no packet may be missing", p.PSN, qp.resp.expected)
 }
 
 // refuse ends the connection over a request.
@@ -156,9 +183,10 @@ func (qp *QP) execute(p *fabric.Packet) *fault {
 	kind := traits & (wire.IsSend | wire.IsWrite)
 	switch {
 	case traits.Has(wire.Starts) && r.kind != 0, !traits.Has(wire.Starts) && r.kind != kind:
-		return invalidRequest("its packets are out of order")
+		return invalidRequest("its packets are out of order: a message must end before the next starts")
 	case !cutByMTU(p, qp.attr.MTU):
-		return invalidRequest("its packets do not fit the QP's MTU of %d", qp.attr.MTU.Bytes())
+		return invalidRequest("its packets do not fit the QP's MTU of %d; both QPs must have the same path_mtu",
+			qp.attr.MTU.Bytes())
 	case kind == 0:
 		return qp.executePull(p)
 	case traits.Has(wire.Starts):
@@ -204,7 +232,10 @@ func (qp *QP) landInRecv(offset int, p *fabric.Packet) *fault {
 		return &fault{nak: wire.NAKRemoteOp, status: LocalQPOp, own: true, why: r.recv.Malformed}
 	}
 	if room, need := totalLength(r.recv.SGEs), offset+p.Payload.Len(); uint64(need) > min(room, MaxMessage) {
-		why := fmt.Errorf("%d bytes do not fit a receive of %d", need, room)
+		why := fmt.Errorf("%d bytes do not fit a receive of %d, and a message takes only one", need, room)
+		if qp.transport == wire.UD {
+			why = fmt.Errorf("%w, whose first %d bytes are kept for the GRH", why, wire.GRHSize)
+		}
 		return &fault{nak: wire.NAKInvalidRequest, status: LocalLength, own: true, why: why}
 	}
 	into, err := a.localView(&a.scatter, qp.recvPD(), r.recv.SGEs, LocalWrite)
@@ -254,7 +285,7 @@ func (qp *QP) landWrite(p *fabric.Packet) *fault {
 
 func (qp *QP) needRight(right Access) *fault {
 	if qp.attr.Access&right == 0 {
-		return invalidRequest("the QP's access flags lack %v", right)
+		return invalidRequest("the QP's access flags lack %v, which the QP must grant as well as the region", right)
 	}
 	return nil
 }

@@ -35,17 +35,17 @@ func (qp *QP) screen(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *r
 	attr := &qp.attr
 	switch {
 	case attr.State < RTR || attr.State == Error:
-		return 0, rejectf("the QP is in state %v", attr.State)
+		return 0, rejectf("the QP is in state %v, and takes packets only in RTR, RTS, SQD and SQE", attr.State)
 	case h.Transport != qp.transport:
-		return 0, rejectf("it is %v and the QP is %v", h.Transport, qp.transport)
+		return 0, rejectf("it is %v and the QP is %v; both ends must have the same transport", h.Transport, qp.transport)
 	case port.Num != attr.Port:
-		return 0, rejectf("the QP is on port %d", attr.Port)
+		return 0, rejectf("the QP is on port %d, and takes packets only from its own port", attr.Port)
 	case qp.typ == SMI:
 		return 0, nil
 	case h.Global && h.DGID != port.GID() && !h.DLID.IsMulticast():
-		return 0, rejectf("it is for GID %v and the port has %v", h.DGID, port.GID())
+		return 0, rejectf("it is for GID %v and the port has %v; a GRH must name the port's GID", h.DGID, port.GID())
 	case qp.transport != wire.UD && h.SLID != attr.Path.DLID:
-		return 0, rejectf("the QP is connected to LID %d", attr.Path.DLID)
+		return 0, rejectf("the QP is connected to LID %d, and takes packets only from that LID", attr.Path.DLID)
 	}
 	if qp.typ == GSI {
 		return screenGSI(port, h)
@@ -56,11 +56,23 @@ func (qp *QP) screen(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *r
 func checkKeys(h *wire.Headers, pkey ib.PKey, qkey ib.QKey) *rejection {
 	switch {
 	case !pkey.Admits(h.PKey):
-		return rejectf("its P_Key is %v and the QP's is %v", h.PKey, pkey).violating(wire.TrapBadPKey)
+		return rejectf("its P_Key is %v and the QP's is %v; %s", h.PKey, pkey, brokenPKeyRule(h.PKey, pkey)).
+			violating(wire.TrapBadPKey)
 	case h.Transport == wire.UD && h.QKey != qkey:
-		return rejectf("its Q_Key is %v and the QP's is %v", h.QKey, qkey).violating(wire.TrapBadQKey)
+		return rejectf("its Q_Key is %v and the QP's is %v; they must be equal", h.QKey, qkey).violating(wire.TrapBadQKey)
 	}
 	return nil
+}
+
+// brokenPKeyRule says why two P_Keys do not match (IBA 10.9.3).
+func brokenPKeyRule(a, b ib.PKey) string {
+	switch {
+	case a.Partition() == 0 || b.Partition() == 0:
+		return "an empty entry of a P_Key table matches nothing"
+	case a.Partition() != b.Partition():
+		return "both must be in the same partition"
+	}
+	return "both are limited members, and at least one must be a full member"
 }
 
 func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {

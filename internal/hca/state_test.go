@@ -73,7 +73,7 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 	for cause, spoil := range map[string]func(*hca.Attr){
 		"path_mtu":           func(a *hca.Attr) { a.MTU = 6 },
 		"is for port 2":      func(a *hca.Attr) { a.Path.Port = 2 },
-		"only GID 0":         func(a *hca.Attr) { a.Path.Global, a.Path.SGIDIndex = true, 1 },
+		"sgid_index":         func(a *hca.Attr) { a.Path.Global, a.Path.SGIDIndex = true, fabric.GIDTableSize },
 		"max_dest_rd_atomic": func(a *hca.Attr) { a.DestRdAtomic = hca.MaxRdAtomic + 1 },
 		"min_rnr_timer":      func(a *hca.Attr) { a.RNRTimer = 32 },
 		"dest_qp_num":        func(a *hca.Attr) { a.DestQP = 1 << 24 },
@@ -91,6 +91,28 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnEmptyGIDEntryIsENODATA(t *testing.T) {
+	simulate(t, "RC", func(t *testing.T, r *rig) {
+		e, attr := r.enter(hca.RC, hca.Init)
+		empty := hca.Path{Port: 1, Global: true, SGIDIndex: 1}
+		attr.State = hca.RTR
+		primary, alternate, set := attr, attr, hca.SetState|steps(hca.RC)[1]
+		primary.Path, alternate.Alt = empty, hca.AltPath{Port: 1, Path: empty}
+		r.Net.Do(func() {
+			before := e.qp.Query()
+			_, ahErr := e.adapter.NewAH(e.pd, empty)
+			for _, err := range []error{ahErr, e.qp.Modify(primary, set), e.qp.Modify(alternate, set|hca.SetAltPath)} {
+				if !errors.Is(err, syscall.ENODATA) || !strings.Contains(err.Error(), "only GID 0") {
+					t.Errorf("got %v", err)
+				}
+			}
+			if e.qp.Query() != before {
+				t.Errorf("the QP changed to %+v", e.qp.Query())
+			}
+		})
+	})
 }
 
 func TestSendQueueDrains(t *testing.T) {

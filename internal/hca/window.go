@@ -63,9 +63,9 @@ func (qp *QP) bind(b *Binding, newKey ib.Key) error {
 	mw := w.mw
 	switch {
 	case mw.PD != qp.pd:
-		return fmt.Errorf("%v is in another PD", mw)
+		return fmt.Errorf("%v is in another PD, and only a QP of its own may bind it", mw)
 	case mw.typ == WindowType2 && mw.bound != nil:
-		return fmt.Errorf("%v is of type 2 and still bound", mw)
+		return fmt.Errorf("%v is of type 2 and still bound; it must be invalidated first", mw)
 	case mw.typ == WindowType2 && b.Len == 0:
 		return fmt.Errorf("%v is of type 2 and cannot be bound to no bytes", mw)
 	case mw.typ == WindowType1 && b.Access&ZeroBased != 0:
@@ -86,11 +86,11 @@ func (mw *MW) open(b *Binding) error {
 	case err != nil:
 		return err
 	case w.mr == nil:
-		return fmt.Errorf("%v is no region", w)
+		return fmt.Errorf("%v is no region, and a window can be bound only to one", w)
 	case w.Access&WindowBind == 0:
-		return fmt.Errorf("%v lacks %v", w, WindowBind)
+		return fmt.Errorf("%v lacks %v, which binding a window needs", w, WindowBind)
 	case b.Access.needsLocalWrite() && w.Access&LocalWrite == 0:
-		return fmt.Errorf("%v lacks %v", w, LocalWrite)
+		return fmt.Errorf("%v lacks %v, which a window for remote writes or atomics needs", w, LocalWrite)
 	}
 	span, err := w.span(b.Addr, b.Len)
 	if err != nil {
@@ -115,9 +115,9 @@ func (qp *QP) invalidate(key ib.Key, forPeer bool) error {
 	case err != nil:
 		return err
 	case w.mw == nil || w.mw.typ != WindowType2:
-		return fmt.Errorf("%v is no window of type 2", w)
+		return fmt.Errorf("%v is no window of type 2, and nothing else can be invalidated", w)
 	case forPeer && w.mw.bound != nil && w.mw.qp != qp.num:
-		return fmt.Errorf("%v was bound on QP %v", w, w.mw.qp)
+		return fmt.Errorf("%v was bound on QP %v, and only that QP's peer may invalidate it", w, w.mw.qp)
 	}
 	w.mw.unbind()
 	return nil

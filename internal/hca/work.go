@@ -98,6 +98,9 @@ type RecvWR struct {
 	Malformed error
 }
 
+// Len returns the number of bytes that the request's SGEs and inline data hold.
+func (wr *SendWR) Len() uint64 { return totalLength(wr.SGEs) + uint64(len(wr.Inline)) }
+
 func totalLength(sges []SGE) (n uint64) {
 	for _, s := range sges {
 		n += uint64(s.Len)
