@@ -154,6 +154,7 @@ func (c *Cluster) build(description *topology.Fabric, options Options) error {
 	for _, cable := range description.Cables {
 		fabric.Connect(nodes[cable[0].Node].Node.Port(cable[0].Port), nodes[cable[1].Node].Node.Port(cable[1].Port))
 	}
+	c.Net.Causes.AddSource(c.portWaits)
 	if options.NoManager {
 		return nil
 	}

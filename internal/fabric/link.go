@@ -41,16 +41,19 @@ func (p *Port) Impair(faults Impairment) {
 	p.Node.Net.RecallShortcuts()
 	if faults == (Impairment{}) {
 		p.link = (*cable)(p.peer)
-	} else {
-		p.link = &faultyLink{Impairment: faults, to: p.peer}
+		return
 	}
+	if p.backlog == nil {
+		p.backlog = &backlog{from: p}
+	}
+	p.link = &faultyLink{Impairment: faults, from: p, to: p.peer}
 }
 
 // faultyLink carries single packets, as bytes.
 type faultyLink struct {
 	Impairment
-	to   *Port
-	busy time.Time // until when
+	from, to *Port
+	busy     time.Time // until when
 }
 
 func (l *faultyLink) happens(chance float64) bool { return chance > 0 && l.Rand.Float64() < chance }
@@ -62,7 +65,7 @@ func (l *faultyLink) Carry(burst *Packet) {
 			continue
 		}
 		if l.happens(l.Loss) {
-			l.to.Node.Net.Causes.Addf("the faulty link to %v lost a packet", l.to)
+			l.to.Node.Net.Causes.Addf("the faulty link to %v lost a packet, as its impairment asks", l.to)
 			burst.Remark = fmt.Sprintf("the faulty link to %v lost it", l.to)
 			continue
 		}
@@ -70,33 +73,43 @@ func (l *faultyLink) Carry(burst *Packet) {
 		if l.happens(l.Corrupt) {
 			frame[l.Rand.IntN(len(frame))] ^= 1 << l.Rand.IntN(8)
 		}
-		l.schedule(frame, p)
+		if why := l.schedule(frame, p); why != "" {
+			l.from.discard(p)
+			l.from.Dropf(burst, "%s", why)
+			continue
+		}
 		if l.happens(l.Duplicate) {
-			l.schedule(frame, p)
+			l.schedule(frame, p) // a copy without room is no loss
 		}
 	}
 }
 
-func (l *faultyLink) schedule(frame []byte, of *Packet) {
-	delay, p := l.Delay, &Packet{MTU: MTUCap, Placed: of.Placed, seen: true, hops: of.hops}
+// schedule delivers a frame when it is due, or says why the link has no room for it.
+func (l *faultyLink) schedule(frame []byte, of *Packet) (refusal string) {
+	if why := l.from.backlog.refusal(len(frame)); why != "" {
+		return why
+	}
+	delay := l.Delay
 	if l.BitsPerSecond > 0 {
 		const longestQueue = time.Second
 		wait := max(0, time.Until(l.busy))
 		if wait > longestQueue {
-			l.to.Node.Net.Causes.Addf("the slow link to %v dropped a packet that had waited too long", l.to)
-			return
+			return "the slow link holds at most what it can send in a second"
 		}
 		wait += time.Duration(float64(8*len(frame)) / l.BitsPerSecond * float64(time.Second))
-		l.busy, delay = time.Now().Add(wait), delay+wait
+		l.busy = time.Now().Add(wait)
+		delay += wait
 	}
 	if l.happens(l.Reorder) {
 		delay += reorderDelay
 	}
+	p := &Packet{MTU: MTUCap, Placed: of.Placed, seen: true, hops: of.hops}
 	if delay == 0 {
 		l.deliver(frame, p)
-		return
+	} else {
+		l.from.backlog.hold(len(frame), delay, func() { l.deliver(frame, p) })
 	}
-	l.to.Node.Net.NewTimer(func() { l.deliver(frame, p) }).Start(delay)
+	return ""
 }
 
 func (l *faultyLink) deliver(frame []byte, p *Packet) {

@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -54,8 +55,10 @@ type Port struct {
 	disabled, cut bool
 	settings      Settings
 	counters      ib.Counters
-	link          Link  // nil without a cable
-	peer          *Port // the cable's other end
+	link          Link      // nil without a cable
+	peer          *Port     // the cable's other end
+	backlog       *backlog  // nil until the link is first impaired
+	changed       time.Time // when it entered its state
 }
 
 func newPort(node *Node, num ib.PortNum, spec PortSpec) *Port {
@@ -71,11 +74,17 @@ func (p *Port) String() string { return fmt.Sprintf("%s/%d", p.Node.Name, p.Num)
 // Settings returns the port's settings.
 func (p *Port) Settings() Settings { return p.settings }
 
+// StateSince returns when the port entered its state, or the zero time if it has always been in it.
+func (p *Port) StateSince() time.Time { return p.changed }
+
 // Configure changes the port's settings.
 func (p *Port) Configure(s Settings) {
 	if old := p.settings; s != old {
 		p.Node.Net.RecallShortcuts()
 		p.settings = s
+		if s.State != old.State {
+			p.changed = time.Now()
+		}
 		p.Node.Endpoint.PortChanged(p, old)
 	}
 }

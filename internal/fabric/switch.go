@@ -103,7 +103,9 @@ func (s *Switch) forward(in *Port, p *Packet) {
 		s.refuse(in, p, "the forwarding tables make a loop")
 	case p.DLID.IsMulticast():
 		s.flood(in, p)
-	case out == nil || out == in || out.Num == 0:
+	case out == in && in.Num != 0:
+		s.refuse(in, p, "the switch's route to that LID is the port that it came by, and no packet may turn back")
+	case out == nil || out.Num == 0:
 		s.refuse(in, p, "the switch has no route to that LID")
 	default:
 		out.Transmit(p)

@@ -23,8 +23,10 @@ func (p *Port) Send(pkt *Packet) {
 // refusal says why the port cannot send a packet, or nothing if it can.
 func (p *Port) refusal(vl wire.VL, payload int) string {
 	switch s := &p.settings; {
-	case s.State == ib.PortDown || s.State != ib.PortActive && vl != wire.ManagementVL:
-		return "the port is " + s.State.String()
+	case s.State == ib.PortDown:
+		return "the port is Down, and sends nothing without a link"
+	case s.State != ib.PortActive && vl != wire.ManagementVL:
+		return "the port is " + s.State.String() + ", and sends only SMPs until a subnet manager activates it"
 	case payload > s.MTU.Bytes():
 		return fmt.Sprintf("%d bytes exceed the link's MTU of %d", payload, s.MTU.Bytes())
 	}
@@ -60,6 +62,13 @@ func (p *Port) count(words ib.Counter, t Traffic, to ib.LID) {
 	p.counters[kind+direction] += t.Packets
 }
 
+// discard counts a packet that Transmit took for sent as one that found no room on the link.
+func (p *Port) discard(pkt *Packet) {
+	t := pkt.traffic()
+	p.count(ib.SentWords, Traffic{Packets: -t.Packets, Words: -t.Words}, pkt.DLID)
+	p.counters[ib.SendDiscards] += t.Packets
+}
+
 // letsIn also keeps a limited member from passing for a full one.
 func (p *Port) letsIn(key ib.PKey) bool {
 	if !p.settings.EnforceIn {
@@ -80,7 +89,11 @@ func (p *Port) letsOut(key ib.PKey) bool {
 
 func (p *Port) confine(pkt *Packet, counter ib.Counter) {
 	p.counters[counter] += uint64(pkt.Count())
-	p.Dropf(pkt, "the switch enforces partitions, and the port does not have P_Key %v", pkt.PKey)
+	if _, member := p.PKeyIndex(pkt.PKey); member {
+		p.Dropf(pkt, "the switch enforces partitions, and a limited member may not send P_Key %v", pkt.PKey)
+	} else {
+		p.Dropf(pkt, "the switch enforces partitions, and the port does not have P_Key %v", pkt.PKey)
+	}
 	p.Node.Endpoint.Violated(p, pkt, wire.TrapBadSwitchPKey)
 }
 
@@ -92,7 +105,7 @@ func (p *Port) listens(vl wire.VL) bool {
 // arrive takes a packet off the cable.
 func (p *Port) arrive(pkt *Packet) {
 	if !p.listens(pkt.VL) {
-		p.Dropf(pkt, "the port is %v", p.settings.State)
+		p.Dropf(pkt, "the port is %v, and takes data only when Armed or Active", p.settings.State)
 		return
 	}
 	p.count(ib.ReceivedWords, pkt.traffic(), pkt.DLID)
@@ -106,6 +119,6 @@ func (p *Port) arrive(pkt *Packet) {
 		p.Node.Endpoint.Receive(p, pkt)
 	default:
 		p.counters[ib.ReceiveErrors] += uint64(pkt.Count())
-		p.Dropf(pkt, "the port's LID is %d", p.settings.LID)
+		p.Dropf(pkt, "an adapter's port takes only packets for its own LID, which is %d", p.settings.LID)
 	}
 }

@@ -1,0 +1,61 @@
+package fabric
+
+import (
+	"container/list"
+	"fmt"
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+)
+
+// The most that a link holds back in one direction.
+const (
+	MaxHeldBytes   = 128 << 20
+	MaxHeldPackets = 1 << 16
+)
+
+// backlog is the packets that have left a port, and that its faulty link is holding back.
+// It outlasts a change of the link's faults, as they do.
+type backlog struct {
+	from    *Port
+	packets list.List // of time.Time: when each left, oldest first
+	bytes   int
+	unlist  func() // takes it out of the fabric's waits
+}
+
+// refusal says why there is no room for a packet of a size, or nothing if there is.
+func (b *backlog) refusal(size int) string {
+	switch {
+	case b.packets.Len() == MaxHeldPackets:
+		return fmt.Sprintf("a delayed link holds at most %d packets", MaxHeldPackets)
+	case b.bytes+size > MaxHeldBytes:
+		return fmt.Sprintf("a delayed link holds at most %d MiB", MaxHeldBytes>>20)
+	}
+	return ""
+}
+
+// hold keeps a packet's room for a time, and then calls deliver.
+func (b *backlog) hold(size int, delay time.Duration, deliver func()) {
+	net := b.from.Node.Net
+	if b.packets.Len() == 0 {
+		b.unlist = net.Causes.AddSource(b.waits)
+	}
+	place := b.packets.PushBack(time.Now())
+	b.bytes += size
+	net.NewTimer(func() {
+		b.packets.Remove(place)
+		b.bytes -= size
+		if b.packets.Len() == 0 {
+			b.unlist()
+		}
+		deliver()
+	}).Start(delay)
+}
+
+func (b *backlog) waits() []cause.Wait {
+	return []cause.Wait{{
+		Who:   fmt.Sprintf("the oldest packet from %v", b.from),
+		For:   fmt.Sprintf("the delay of the impaired link to %v", b.from.peer),
+		Since: b.packets.Front().Value.(time.Time),
+	}}
+}
