@@ -3,16 +3,12 @@ package cli
 // This file has the commands that say what programs and packets are doing.
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/control"
@@ -70,37 +66,5 @@ func printTree(w io.Writer, below map[string][]cluster.Object, parent, indent st
 		}
 		fmt.Fprintln(w, line)
 		printTree(w, below, o.Name, indent+"  ")
-	}
-}
-
-func (a *app) captureCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "capture FILE [PLACE]", Short: "Write packets as pcapng, until interrupted", Args: cobra.RangeArgs(1, 2),
-		Long:    "Capture writes each packet of the fabric, or those that pass the ports at a place. The file - is standard output.",
-		Example: "  verbena capture - node1/hca0 | tshark -r -",
-		RunE: func(_ *cobra.Command, args []string) error {
-			interrupted := make(chan os.Signal, 1)
-			signal.Notify(interrupted, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
-			conn, err := a.dial()
-			if err != nil {
-				return err
-			}
-			defer conn.Close()
-			packets, err := control.Stream(conn, control.Request{Op: control.Capture, Place: append(args, "")[1]})
-			if err != nil {
-				return err
-			}
-			file, err := createOutput(args[0])
-			if err != nil {
-				return err
-			}
-			warn("capturing on " + cmp.Or(append(args, "")[1], "the whole fabric") + "; interrupt to stop")
-			go func() {
-				<-interrupted
-				_, _ = conn.Write([]byte{0}) // the fabric may have gone
-			}()
-			_, err = io.Copy(file, packets)
-			return errors.Join(err, file.Close())
-		},
 	}
 }

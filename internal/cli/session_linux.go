@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/capture"
@@ -25,7 +26,6 @@ type session struct {
 	control    control.Server
 	namespaces *netns.Hosts
 	capture    *capture.Capture
-	file       *os.File // of the capture
 }
 
 // check is what must come before anything is made: with --netns, it may start the program again.
@@ -57,15 +57,17 @@ func (f *fabricFlags) start(ctx context.Context, dir string) (*session, error) {
 		options.StackOf = s.namespaces.StackOf
 	}
 	if f.capture != "" {
-		if err := s.startCapture(f.capture); err != nil {
+		output, err := createOutput(f.capture)
+		if err != nil {
 			return nil, err
 		}
+		s.capture = capture.New(output, nil)
 		options.Tap = &s.capture.Tap
 	}
 	done := progress(fmt.Sprintf("bringing %d hosts up", len(description.Hosts)))
 	s.Cluster, err = cluster.Start(ctx, description, options)
 	done()
-	config := kernel.Config{Cluster: s.Cluster, Warn: warn, Namespaces: s.namespaces, Dir: dir}
+	config := kernel.Config{Cluster: s.Cluster, Warn: warnWithoutBlocking, Namespaces: s.namespaces, Dir: dir}
 	if err == nil && f.host != "" {
 		s.Net.Do(func() { config.Host, err = s.HostIndex(f.host) })
 	}
@@ -79,21 +81,17 @@ func (f *fabricFlags) start(ctx context.Context, dir string) (*session, error) {
 	return s, nil
 }
 
-func (s *session) startCapture(path string) (err error) {
-	if s.file, err = createOutput(path); err == nil {
-		s.capture, err = capture.New(s.file, nil)
+// warnWithoutBlocking is warn for a fabric, which must go on even if nobody reads standard error.
+func warnWithoutBlocking(message string) {
+	written := make(chan struct{})
+	go func() {
+		warn(message)
+		close(written)
+	}()
+	select {
+	case <-written:
+	case <-time.After(time.Second):
 	}
-	return err
-}
-
-// createOutput takes "-" for standard output.
-func createOutput(path string) (*os.File, error) {
-	if path != "-" {
-		return os.Create(path)
-	} else if isTerminal(os.Stdout) {
-		return nil, errors.New("a capture is not for a terminal; give a file, or pipe it to 'tshark -r -'")
-	}
-	return os.Stdout, nil
 }
 
 func (s *session) serve(config kernel.Config) {
@@ -119,10 +117,9 @@ func (s *session) close() (err error) {
 	if s.Cluster != nil {
 		s.Close()
 	}
-	if s.namespaces.Close(); s.capture != nil {
-		if captureErr := cmp.Or(s.capture.Flush(), s.file.Close()); captureErr != nil {
-			err = errors.Join(err, fmt.Errorf("write the capture: %w", captureErr))
-		}
+	s.namespaces.Close()
+	if s.capture != nil {
+		err = errors.Join(err, closeCapture(s.capture))
 	}
 	return err
 }

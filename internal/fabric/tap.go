@@ -1,6 +1,10 @@
 package fabric
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+)
 
 // Tap sees packets as bytes.
 type Tap struct {
@@ -8,17 +12,30 @@ type Tap struct {
 	// packet of the fabric once, as it sets out.
 	Ports map[*Port]bool
 	Take  func(frame []byte)
+	// Waits, if set, is among the fabric's sources while the tap is there.
+	Waits cause.Source
+	// Net is set by AddTap.
+	Net *Network
+
+	unlist func() // takes Waits out again
 }
 
 // AddTap starts a tap.
 func (n *Network) AddTap(t *Tap) {
 	n.RecallShortcuts()
 	n.taps = append(n.taps, t)
+	t.Net = n
+	if t.Waits != nil {
+		t.unlist = n.Causes.AddSource(t.Waits)
+	}
 }
 
 // RemoveTap ends a tap.
 func (n *Network) RemoveTap(t *Tap) {
 	n.taps = slices.DeleteFunc(n.taps, func(other *Tap) bool { return other == t })
+	if t.unlist != nil {
+		t.unlist()
+	}
 }
 
 // Watched reports whether there is any tap.
