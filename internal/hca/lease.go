@@ -27,11 +27,14 @@ type Lease struct {
 
 	borrower  Borrower
 	out, back fabric.Route
+	overdue   *overdue
 }
 
 // Borrower holds a lease.
 type Borrower interface {
-	// Surrender returns once the borrower will move no more bytes.
+	// Surrender stops the borrower, and must not block. Unless the report is Busy, the borrower
+	// will move no more bytes. Otherwise every later recall calls Surrender again, and the
+	// borrower sees to it that one comes. Only the first report counts traffic.
 	Surrender() Report
 }
 
@@ -47,6 +50,11 @@ type Report struct {
 	Placed int
 	// InDoubt means that only the borrower can tell, and is stopped. The send queue waits for Resume.
 	InDoubt bool
+	// Busy means that the borrower may be inside a system call that began before the recall.
+	// Copying adds that this call moves a request's bytes.
+	Busy, Copying bool
+	// Reserved is the receive request that those bytes go to. It is no longer in its queue.
+	Reserved *RecvWR
 }
 
 // Owed is a completion that a borrower did not see through.
@@ -136,7 +144,8 @@ func (r *responder) awaits(psn ib.PSN) bool {
 // Accept starts the lease. Nothing may have happened since it was offered.
 func (l *Lease) Accept(b Borrower) {
 	l.borrower, l.From.outbound, l.To.inbound = b, l, l
-	if l.From.adapter.net.AddShortcut(l); l.Rights&RemoteAtomic != 0 {
+	l.From.adapter.net.AddShortcut(l)
+	if l.Rights&RemoteAtomic != 0 {
 		l.To.adapter.atomics = l
 	}
 	if ah := l.Destination.AH; ah != nil {
@@ -144,29 +153,54 @@ func (l *Lease) Accept(b Borrower) {
 	}
 }
 
-// Recall ends the lease, unless it has ended, and books what was done under it.
+// Recall ends the lease, unless it has ended, and books what was done under it. If the
+// borrower is busy, the lease is overdue instead, and AfterEnd tells when it has ended.
 func (l *Lease) Recall() {
 	from, to := l.From, l.To
 	if from.outbound != l {
 		return
 	}
-	from.outbound, to.inbound = nil, nil
-	if from.adapter.net.RemoveShortcut(l); to.adapter.atomics == l {
-		to.adapter.atomics = nil
+	if l.overdue != nil {
+		l.recallAgain()
+		return
 	}
-
 	report := l.borrower.Surrender()
+	if report.Busy {
+		l.overdue = &overdue{copying: report.Copying, reserved: report.Reserved}
+	} else {
+		l.detach()
+	}
+	if !report.Copying {
+		l.releaseAtomics()
+	}
 	from.req.startAt(from.req.end + sequence(report.PSNs))
-	from.req.placed, from.req.paused = report.Placed, report.InDoubt
+	from.req.placed, from.req.paused = report.Placed, report.InDoubt || report.Copying
 	if to.typ != UD {
 		to.consume(report.PSNs)
 		to.resp.msn += report.Messages
 	}
 	l.out.Count(report.Out)
 	l.back.Count(report.Back)
-	to.settle(to.config.RecvCQ, report.Recv)
-	from.settle(from.config.SendCQ, report.Send)
+	l.settle(report)
 	from.Doorbell()
+}
+
+func (l *Lease) detach() {
+	l.From.outbound, l.To.inbound = nil, nil
+	l.From.adapter.net.RemoveShortcut(l)
+	l.releaseAtomics()
+}
+
+func (l *Lease) releaseAtomics() {
+	if l.To.adapter.atomics == l {
+		l.To.adapter.atomics = nil
+	}
+}
+
+// settle adds the completions, and raises the events, that the borrower has left.
+func (l *Lease) settle(report Report) {
+	l.To.settle(l.To.config.RecvCQ, report.Recv)
+	l.From.settle(l.From.config.SendCQ, report.Send)
 }
 
 func (qp *QP) settle(cq *CQ, owed Owed) {

@@ -141,6 +141,15 @@ func (t Thread) BlockedIn() (call int, err error) {
 	return call, err
 }
 
+// Frozen reports whether a cgroup's freezer, of either version, holds the thread. It does so
+// only on the way back to user space, though BlockedIn still names the call that has ended.
+// On a kernel that does not name its functions, no thread is known to be frozen.
+func (t Thread) Frozen() bool {
+	function, _ := os.ReadFile(t.path("wchan"))
+	name, _, _ := strings.Cut(string(function), ".") // compilers add suffixes such as ".isra.0"
+	return name == "do_freezer_trap" || name == "get_signal" || name == "__refrigerator"
+}
+
 // Borrow duplicates one of the thread's descriptors into this process.
 func (t Thread) Borrow(fd int) (int, error) {
 	pid, err := t.PID()

@@ -3,6 +3,7 @@
 package rxe
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"unsafe"
@@ -24,6 +25,23 @@ type sink struct {
 	read, freed Offset
 	garbled     bool // something other than a doorbell has been written
 	buffer      [128 * bellSize]byte
+
+	// These are set by Interleave.
+	readSize int
+	onStep   func()
+}
+
+// Interleave is for tests that explore what programs can do between the engine's steps. The
+// engine calls onStep before each read of doorbells and before it looks at, takes or frees one
+// of the arena's rings. It reads so many doorbells at a time, which must be at most 128.
+func (a *Arena) Interleave(doorbells int, onStep func()) {
+	a.sink.readSize, a.sink.onStep = doorbells*bellSize, onStep
+}
+
+func (a *Arena) step() {
+	if a.sink.onStep != nil {
+		a.sink.onStep()
+	}
 }
 
 // Doorbells calls ring for each doorbell since the last call. It reports false
@@ -31,7 +49,9 @@ type sink struct {
 func (a *Arena) Doorbells(ring func(abi.Handle)) bool {
 	const batch = 256 << 10
 	s := &a.sink
-	for n := len(s.buffer); n == len(s.buffer) && !s.garbled; s.read += Offset(n) {
+	size := cmp.Or(s.readSize, len(s.buffer))
+	for n := size; n == size && !s.garbled; s.read += Offset(n) {
+		a.step()
 		// Reading memory never blocks, so the scheduler need not hear of it.
 		got, _, errno := unix.RawSyscall6(unix.SYS_PREAD64, uintptr(a.fd), uintptr(unsafe.Pointer(&s.buffer)), uintptr(n), uintptr(s.read), 0, 0)
 		if n = int(got); errno != 0 {

@@ -48,6 +48,7 @@ type Ring struct {
 	storage *Storage
 	mem     []byte
 	side    int // the offset of the adapter's index
+	pin     *pin
 }
 
 func (s *Storage) newRing(depth, entrySize, side int) (Ring, error) {
@@ -74,7 +75,14 @@ func (r *Ring) Size() int { return len(r.mem) }
 func (r *Ring) Cap() int { return int(r.Mask) }
 
 // Close implements hca.Queue.
-func (r *Ring) Close() { r.storage.Arena.release(r.Offset, len(r.mem)) }
+func (r *Ring) Close() {
+	if r.pin != nil {
+		// A late store may still come, so no other queue gets these pages.
+		r.pin = nil
+		return
+	}
+	r.storage.Arena.release(r.Offset, len(r.mem))
+}
 
 func (r *Ring) word32(offset int) *atomic.Uint32 {
 	return (*atomic.Uint32)(unsafe.Pointer(&r.mem[offset]))
@@ -90,8 +98,12 @@ func (r *Ring) setWatch(v uint32) { r.word32(r.side + 8).Store(v) }
 
 // Len implements hca.Queue.
 func (r *Ring) Len() (int, error) {
+	r.storage.Arena.step()
 	consumer := r.word32(consumerOffset).Load()
 	producer := r.word32(producerOffset).Load()
+	if r.pin != nil {
+		producer = r.pin.next
+	}
 	if producer > r.Mask || consumer > r.Mask {
 		return 0, fmt.Errorf("its indexes are %d and %d, and it has %d entries", producer, consumer, r.Mask+1)
 	}
@@ -99,6 +111,9 @@ func (r *Ring) Len() (int, error) {
 }
 
 func (r *Ring) entry(index uint32) []byte {
+	if r.pin != nil && index&r.Mask == r.pin.index {
+		return r.pin.entry
+	}
 	return r.mem[HeaderSize+int(index&r.Mask)<<r.Shift:][:1<<r.Shift]
 }
 
@@ -106,7 +121,11 @@ func (r *Ring) entry(index uint32) []byte {
 func (r *Ring) hold() uint32 {
 	const patience = 2000 // spins: longer than a running holder needs to add a completion
 	var evicted Tag
+	r.storage.Arena.step()
 	for spins := 0; ; spins++ {
+		if r.pin != nil {
+			return r.pin.next
+		}
 		word := r.own().Load()
 		switch tag := Tag(word >> 32); {
 		case tag&Held == 0 || tag == evicted:
@@ -124,13 +143,44 @@ func (r *Ring) hold() uint32 {
 }
 
 // commit sets the adapter's index and frees the ring.
-func (r *Ring) commit(index uint32) { r.own().Store(pack(index&r.Mask, r.Free)) }
+func (r *Ring) commit(index uint32) {
+	r.storage.Arena.step()
+	if r.pin != nil {
+		r.commitPinned(index & r.Mask)
+		return
+	}
+	r.own().Store(pack(index&r.Mask, r.Free))
+}
 
 // FreeFrom frees the ring if holder has it, moving its index on by n. It reports
 // whether it was this call that freed it.
 func (r *Ring) FreeFrom(holder Tag, n uint32) bool {
+	index, ok := r.seize(holder)
+	if ok {
+		r.commit(index + n)
+	}
+	return ok
+}
+
+// TakeFrom frees a receive queue if holder has it, and removes the request that holder was
+// using. It returns that request, or nil.
+func (r *Ring) TakeFrom(holder Tag) *hca.RecvWR {
+	index, ok := r.seize(holder)
+	if !ok {
+		return nil
+	}
+	wr := new(hca.RecvWR)
+	decodeRecv(r.entry(index), r.SGEs, wr)
+	r.commit(index + 1)
+	return wr
+}
+
+// seize takes the ring if holder has it, and returns the adapter's index.
+func (r *Ring) seize(holder Tag) (index uint32, ok bool) {
+	r.storage.Arena.step()
 	word := r.own().Load()
-	return Tag(word>>32) == holder && r.own().CompareAndSwap(word, pack((uint32(word)+n)&r.Mask, r.Free))
+	index = uint32(word) & r.Mask
+	return index, r.pin == nil && Tag(word>>32) == holder && r.own().CompareAndSwap(word, pack(index, engineTag))
 }
 
 // Resize implements hca.RecvQueue and hca.CompletionQueue. The program holds its
