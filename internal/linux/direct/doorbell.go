@@ -2,7 +2,10 @@
 
 package direct
 
-// Ring passes a doorbell on to the adapter, if there is work for it.
+import "github.com/verbena-ib/verbena/internal/linux/procmem"
+
+// Ring passes a doorbell on to the adapter, if there is work for it. Every doorbell must be
+// followed by a call that starts after it was read.
 func (qp *QP) Ring() {
 	if qp.doubt != nil {
 		if placed, inDoubt := qp.doubt.outcome(); !inDoubt {
@@ -13,8 +16,10 @@ func (qp *QP) Ring() {
 	handedOver := false
 	if qp.grant != nil {
 		s := qp.journal.state()
-		if s.owner() != 0 && s&granted != 0 {
-			return // the owner rings again for whatever it leaves
+		// An owner rings again for whatever it leaves, unless it has died and the
+		// doorbell is that of a forked child.
+		if s.owner() != 0 && s&granted != 0 && qp.device.process.Has(procmem.Thread(s.owner())) {
+			return
 		}
 		handedOver = s.stage() != idle || s&granted == 0
 	}
