@@ -68,7 +68,7 @@ func (a *app) runInside(host string, argv []string) error {
 		return err
 	}
 	if err := kernel.LabelHost(response.Host); err != nil {
-		return fmt.Errorf("cannot move to %s, which takes an unlimited hard limit on file locks (ulimit -Hx): %w", host, err)
+		return fmt.Errorf("cannot move to %s: %w", host, err)
 	}
 	runtime.LockOSThread() // for the exec
 	if err := netns.Enter(response.Namespaces); err != nil {

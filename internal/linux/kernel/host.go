@@ -3,30 +3,144 @@
 package kernel
 
 import (
+	"os"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-// hostLabel marks a value of RLIMIT_LOCKS as a host's number. Linux has not used
-// that limit since 2.4, and unlike the environment it survives env -i.
-const hostLabel = 0x5642 << 32
+// A label says which host a process is on. It is the process's real soft RLIMIT_LOCKS, which
+// Linux has not enforced since 2.4, and which is inherited through fork, exec and env -i.
+// Programs never see it: their calls on that limit are caught, and served from the label's
+// meaning. So su, pam_limits and ulimit change only what they read back.
+type label uint64
 
-// LabelHost puts this process, and those that it starts, on a host.
-func LabelHost(index int) error {
+// meaning is what a label stands for.
+type meaning struct {
+	host  int
+	limit unix.Rlimit // RLIMIT_LOCKS as the process has set it
+}
+
+// maxLabels bounds what programs can make Verbena remember.
+const maxLabels = 1 << 20
+
+// labels are those of one fabric. They count down from the first, so that they
+// fit under whatever hard limit Verbena was started with.
+type labels struct {
+	first    label
+	meanings []meaning
+	known    map[meaning]label
+	// moved has the processes that `verbena on` has started. A process outside the fabric can
+	// still overwrite a label, and then these and the labels of its ancestors tell the host.
+	moved  map[procmem.Thread]move
+	pruned int            // the size of moved when it last had no process that has ended
+	lost   procmem.Thread // the last one for which even that has failed
+}
+
+// move is a process's label, with the start time that tells it from others of its id.
+type move struct {
+	label label
+	start uint64
+}
+
+// newLabels puts this process, and so all that it starts, on a host.
+func newLabels(host int) labels {
 	var limit unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_LOCKS, &limit); err != nil {
-		return err
+	_ = unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) // the resource exists
+	// The process id keeps the labels of two fabrics apart.
+	first := min(0x56<<48+uint64(os.Getpid())*maxLabels, limit.Max)
+	l := labels{first: label(first), known: map[meaning]label{}, moved: map[procmem.Thread]move{}}
+	l.labelFor(meaning{host, limit})
+	_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: first, Max: limit.Max}) // it is within the hard limit
+	return l
+}
+
+// labelFor returns the label with a meaning, unless labels have run out.
+func (l *labels) labelFor(m meaning) (label, bool) {
+	if known, ok := l.known[m]; ok {
+		return known, true
 	}
-	limit.Cur = hostLabel + uint64(index)
-	return unix.Setrlimit(unix.RLIMIT_LOCKS, &limit)
+	count := label(len(l.meanings))
+	if count > l.first || count == maxLabels {
+		return 0, false
+	}
+	l.meanings = append(l.meanings, m)
+	l.known[m] = l.first - count
+	return l.first - count, true
+}
+
+func (l *labels) meaningOf(value label) (meaning, bool) {
+	index := uint64(l.first - value)
+	if index >= uint64(len(l.meanings)) {
+		return meaning{}, false
+	}
+	return l.meanings[index], true
+}
+
+// carriedBy returns the meaning of a thread's own label, if it has one.
+func (l *labels) carriedBy(t procmem.Thread) (meaning, bool) {
+	return l.meaningOf(label(t.LocksLimit()))
+}
+
+// find returns the meaning of a thread's label or, if that was overwritten, of the one it had.
+func (l *labels) find(t procmem.Thread) (meaning, bool) {
+	if m, ok := l.carriedBy(t); ok {
+		return m, true
+	}
+	pid, err := t.PID()
+	if err != nil {
+		return meaning{}, false
+	}
+	// Orphans become children of Verbena, whose own label says nothing about them.
+	for pid > 1 && pid != os.Getpid() {
+		process := procmem.Thread(pid)
+		if m, ok := l.carriedBy(process); ok {
+			return m, true
+		}
+		if moved, ok := l.moved[process]; ok && moved.start == process.StartTime() {
+			return l.meaningOf(moved.label)
+		}
+		pid = process.Status(pid).Parent
+	}
+	return meaning{}, false
+}
+
+// noteMove remembers a process's label, and now and then forgets the processes that have ended.
+func (l *labels) noteMove(process procmem.Thread, to label) {
+	const slack = 64
+	if len(l.moved) > 2*l.pruned+slack {
+		for process, moved := range l.moved {
+			if moved.start != process.StartTime() {
+				delete(l.moved, process)
+			}
+		}
+		l.pruned = len(l.moved)
+	}
+	l.moved[process] = move{to, process.StartTime()}
+}
+
+// placeOf returns a thread's host and limit. One that has lost them gets the first, and a cause.
+func (k *Kernel) placeOf(t procmem.Thread) meaning {
+	if m, ok := k.labels.find(t); ok {
+		return m
+	}
+	first := k.labels.meanings[0]
+	// Until a process has been moved, all are on that host anyway.
+	if len(k.labels.moved) > 0 && k.labels.lost != t && !t.Status(int(t)).Dead() {
+		k.labels.lost = t
+		k.Cluster.Net.Do(func() {
+			k.Cluster.Net.Causes.Addf("thread %d is taken to be on %s: its limit on file locks, which carries "+
+				"its host, was overwritten from outside the fabric", t, k.Cluster.Hosts[first.host].Name)
+		})
+	}
+	return first
 }
 
 func (k *Kernel) hostOf(t procmem.Thread) *access.Host {
-	hosts := k.Cluster.Hosts
-	if index := t.LocksLimit() - hostLabel; index < uint64(len(hosts)) {
-		return hosts[index]
+	if len(k.Cluster.Hosts) == 1 { // as in a trial, which has no labels
+		return k.Cluster.Hosts[0]
 	}
-	return hosts[k.Host]
+	return k.Cluster.Hosts[k.placeOf(t).host]
 }

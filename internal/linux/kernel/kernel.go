@@ -45,6 +45,8 @@ type Kernel struct {
 	descriptors procmem.Descriptors
 	snapshots   snapshots
 	lifeline    lifeline
+	labels      labels
+	trials      []*trial
 	streams     *stream.Server
 	cm          ucma.Server
 	backing     sysfs.Backing
@@ -53,8 +55,14 @@ type Kernel struct {
 	warned      bool // of a missing provider
 }
 
-// New returns a kernel with nothing open.
+// New returns a kernel with nothing open, and labels this process with its first host.
 func New(config Config) *Kernel {
+	k := newUnlabelled(config)
+	k.labels = newLabels(config.Host)
+	return k
+}
+
+func newUnlabelled(config Config) *Kernel {
 	net := config.Cluster.Net
 	watcher := closings.New(&net.Loop)
 	k := &Kernel{
@@ -67,6 +75,7 @@ func New(config Config) *Kernel {
 
 // Close frees all that programs have left. Handle must not be running.
 func (k *Kernel) Close() error {
+	k.endTrials()
 	k.Cluster.Net.Do(k.streams.Close)
 	k.Uverbs.Close()
 	k.Closings.Close()
@@ -81,6 +90,9 @@ func (k *Kernel) Close() error {
 // Handle answers a call. Calls must come one at a time.
 func (k *Kernel) Handle(call *trap.Call) {
 	switch op := call.Op; {
+	case op == trap.GetLimit || op == trap.SetLimit || op == trap.Prlimit:
+		k.onLimit(call)
+	case k.servedByTrial(call):
 	case op.HasPath():
 		k.onPath(call)
 	case op == trap.Socket:

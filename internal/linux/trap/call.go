@@ -43,6 +43,9 @@ type response struct {
 // send cannot fail unless the caller has been killed.
 func (c *Call) send(r response) {
 	r.id = c.id
+	if r.flags == 0 {
+		c.awaitKillable()
+	}
 	_, _ = c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r))
 }
 

@@ -32,6 +32,9 @@ const (
 	Ioctl                   // fd, request, argument: always of RDMA's type
 	Read                    // fd, buffer, length
 	Write                   // fd, buffer, length
+	GetLimit                // resource, struct rlimit: always RLIMIT_LOCKS, as in the next two
+	SetLimit                // resource, struct rlimit
+	Prlimit                 // pid, resource, new struct rlimit, old struct rlimit
 )
 
 // HasPath reports whether the first two arguments are a directory and a path.
@@ -56,6 +59,7 @@ func spellings() map[uint32]spelling {
 		unix.SYS_DUP: {op: Dup}, unix.SYS_FCNTL: {op: Fcntl}, unix.SYS_IOCTL: {op: Ioctl},
 		unix.SYS_SOCKET: {op: Socket}, unix.SYS_SENDTO: {op: SendTo}, unix.SYS_SENDMSG: {op: SendMsg},
 		unix.SYS_READ: {op: Read}, unix.SYS_WRITE: {op: Write},
+		unix.SYS_GETRLIMIT: {op: GetLimit}, unix.SYS_SETRLIMIT: {op: SetLimit}, unix.SYS_PRLIMIT64: {op: Prlimit},
 	}
 	maps.Copy(all, legacySpellings())
 	return all

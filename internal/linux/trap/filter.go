@@ -79,6 +79,10 @@ func (s spelling) rule(n Numbers) program {
 	case Ioctl:
 		typeByte := statement(unix.BPF_ALU|unix.BPF_AND, 0xff00)
 		return slices.Concat(loadArg(1), typeByte, when(unix.BPF_JEQ, rdmaIoctlType<<8, catch()), pass())
+	case GetLimit, SetLimit:
+		p = slices.Concat(loadArg(0), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, pass()))
+	case Prlimit:
+		p = slices.Concat(loadArg(1), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, pass()))
 	case Open: // no served file can be created
 		flags := uint32(2)
 		if s.atCWD {

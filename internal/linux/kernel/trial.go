@@ -1,0 +1,149 @@
+//go:build linux
+
+package kernel
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/topology"
+)
+
+// trial is a second fabric, of one host with two adapters, which the children of one process
+// get in place of the first. It shares the filter, the engine's process and the data path with
+// the first, and so what can keep programs from working, but none of its traffic or faults.
+type trial struct {
+	owner  int
+	kernel *Kernel
+}
+
+// TrialReport is what a trial's fabric has seen.
+type TrialReport struct {
+	DirectMessages uint64
+	Causes         []string // the last few
+}
+
+// maxReport is the room for a TrialReport in JSON.
+const maxReport = 16 << 10
+
+// Trial calls run, and gives a fabric of their own to the children that this process has meanwhile.
+// It must be called inside a fabric.
+func Trial(run func()) (report TrialReport, err error) {
+	if _, err := ask(beginTrial, 0); err != nil {
+		return report, fmt.Errorf("start a trial fabric: %w", err)
+	}
+	run()
+	text := make([]byte, maxReport)
+	var pinner runtime.Pinner
+	pinner.Pin(&text[0])
+	defer pinner.Unpin()
+	length, err := ask(endTrial, uintptr(unsafe.Pointer(&text[0])))
+	if err != nil {
+		return report, fmt.Errorf("end the trial fabric: %w", err)
+	}
+	return report, json.Unmarshal(text[:length], &report)
+}
+
+func (k *Kernel) beginTrial(owner int) error {
+	if k.trialOf(owner) != nil {
+		return unix.EBUSY
+	}
+	description, err := topology.FatTree(1, 2)
+	if err != nil {
+		return err
+	}
+	c, err := cluster.Start(context.Background(), description, cluster.Options{})
+	if err != nil {
+		return err
+	}
+	second := newUnlabelled(Config{
+		Cluster: c, Dir: k.Dir, Direct: k.Direct,
+		Control: func(conn *os.File) { _ = conn.Close() },
+		Warn:    func(string) {}, // the owner reports what is wrong
+	})
+	k.trials = append(k.trials, &trial{owner, second})
+	return nil
+}
+
+func (k *Kernel) trialOf(owner int) *trial {
+	i := slices.IndexFunc(k.trials, func(t *trial) bool { return t.owner == owner })
+	if i < 0 {
+		return nil
+	}
+	return k.trials[i]
+}
+
+// servedByTrial hands a call to the trial that its process is in, if it is in one.
+func (k *Kernel) servedByTrial(call *trap.Call) bool {
+	if len(k.trials) == 0 {
+		return false
+	}
+	t := k.trialOf(call.Thread.Status(int(call.Thread)).Parent)
+	if t != nil {
+		t.kernel.Handle(call)
+		return true
+	}
+	k.trials = slices.DeleteFunc(k.trials, func(t *trial) bool {
+		abandoned := procmem.Thread(t.owner).Status(t.owner).Dead()
+		if abandoned {
+			t.close()
+		}
+		return abandoned
+	})
+	return false
+}
+
+func (k *Kernel) endTrial(call *trap.Call, owner int) {
+	t := k.trialOf(owner)
+	if t == nil {
+		call.Return(0, unix.ESRCH)
+		return
+	}
+	k.trials = slices.DeleteFunc(k.trials, func(other *trial) bool { return other == t })
+	text, err := json.Marshal(t.report())
+	t.close()
+	if len(text) > maxReport {
+		err = unix.EMSGSIZE
+	}
+	if err == nil {
+		err = call.Thread.Write(text, call.Args[3].Addr())
+	}
+	call.Return(len(text), err)
+}
+
+// endTrials ends those whose owners have not.
+func (k *Kernel) endTrials() {
+	for _, t := range k.trials {
+		t.close()
+	}
+	k.trials = nil
+}
+
+func (t *trial) report() (r TrialReport) {
+	const last = 3
+	net := t.kernel.Cluster.Net
+	net.Do(func() {
+		t.kernel.Closings.Reap()
+		r.DirectMessages = t.kernel.Uverbs.Direct.Carried()
+		entries := net.Causes.Entries()
+		for _, e := range entries[max(0, len(entries)-last):] {
+			r.Causes = append(r.Causes, e.Text)
+		}
+	})
+	return r
+}
+
+func (t *trial) close() {
+	_ = t.kernel.Close() // at worst, empty directories stay
+	t.kernel.Cluster.Close()
+}
