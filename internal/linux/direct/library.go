@@ -12,30 +12,36 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
+// The directories of C sources. Each has its compiler's flags in a file called flags. Those of
+// the library leave the names of libc's functions, which it defines again, untouched by the
+// headers and by the optimiser, and link the libraries that had them before glibc 2.34.
+//
 //go:embed lib
 var sources embed.FS
 
-// compilerFlags leave the names of libc's functions, which the library defines
-// again, untouched by the headers and by the optimiser.
-func compilerFlags() []string {
-	return []string{"-std=gnu11", "-O2", "-fPIC", "-shared", "-fvisibility=hidden", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-fno-delete-null-pointer-checks"}
+// product is a file that is built from one of those directories.
+type product struct {
+	dir     string
+	pattern string // of its name, given the architecture and a hash of the sources
 }
 
-// fileName is that of the library that these sources give.
-func fileName(arch string) string {
-	files, _ := fs.Glob(sources, "lib/*") // the pattern is valid
+func preloaded() product { return product{"lib", "libverbena-%s-%x.so"} }
+
+// fileName is that of the file that these sources give.
+func (p product) fileName(arch string) string {
+	files, _ := fs.Glob(sources, p.dir+"/*") // the pattern is valid
 	sum := sha256.New()
 	for _, name := range files {
 		text, _ := sources.ReadFile(name) // it is embedded
 		sum.Write(text)
 	}
-	fmt.Fprint(sum, compilerFlags())
-	return fmt.Sprintf("libverbena-%s-%x.so", arch, sum.Sum(nil)[:8])
+	return fmt.Sprintf(p.pattern, arch, sum.Sum(nil)[:8])
 }
 
 // installed is where a package has the library, below the parent of the binary's directory.
@@ -47,7 +53,7 @@ func Install(prefix, arch, cc string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return build(cc, filepath.Join(dir, fileName(arch)))
+	return preloaded().build(cc, filepath.Join(dir, preloaded().fileName(arch)))
 }
 
 // loads reports whether a library that was built elsewhere suits this machine's libc. One
@@ -64,10 +70,13 @@ func loads(path string) bool {
 
 // Library returns the path of the preloaded library: the one that was installed with the
 // binary, or else one in the user's cache, which it builds with cc if need be.
-func Library() (string, error) {
-	name := fileName(runtime.GOARCH)
+func Library() (string, error) { return preloaded().find(loads) }
+
+// find returns the installed file if that works here, and else the cached one.
+func (p product) find(works func(path string) bool) (string, error) {
+	name := p.fileName(runtime.GOARCH)
 	self, _ := os.Executable() // without it, there is the cache
-	if path := filepath.Join(self, "../..", installed, name); filepath.IsAbs(path) && loads(path) {
+	if path := filepath.Join(self, "../..", installed, name); filepath.IsAbs(path) && works(path) {
 		return path, nil
 	}
 	dir, err := cacheDir()
@@ -78,17 +87,29 @@ func Library() (string, error) {
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	return path, build("cc", path)
+	return path, p.build("cc", path)
+}
+
+// isPrivate reports whether other users are kept out of a directory by it or by one above it.
+func isPrivate(dir string) bool {
+	info, err := os.Stat(dir)
+	if err == nil && info.Mode()&0o001 == 0 {
+		return true
+	}
+	return dir != filepath.Dir(dir) && isPrivate(filepath.Dir(dir))
 }
 
 // cacheDir returns a directory of the user's own that the loader can load from.
 // Accounts without a home get one among the temporary files.
 func cacheDir() (string, error) {
-	var candidates []string
+	candidates := []string{filepath.Join(os.TempDir(), fmt.Sprintf("verbena-cache-%d", os.Geteuid()))}
 	if home, err := os.UserCacheDir(); err == nil {
-		candidates = append(candidates, filepath.Join(home, "verbena"))
+		candidates = slices.Insert(candidates, 0, filepath.Join(home, "verbena"))
+		// Root's programs may change users, and must still be able to load the library then.
+		if os.Geteuid() == 0 && isPrivate(home) && os.Getenv("XDG_CACHE_HOME") == "" {
+			slices.Reverse(candidates)
+		}
 	}
-	candidates = append(candidates, filepath.Join(os.TempDir(), fmt.Sprintf("verbena-cache-%d", os.Geteuid())))
 	for _, dir := range candidates {
 		var st unix.Stat_t
 		var fsys unix.Statfs_t
@@ -101,7 +122,7 @@ func cacheDir() (string, error) {
 	return "", fmt.Errorf("there is nowhere to keep it (tried %s); set XDG_CACHE_HOME to a directory of your own", strings.Join(candidates, " and "))
 }
 
-func build(compiler, path string) error {
+func (p product) build(compiler, path string) error {
 	cc, err := exec.LookPath(compiler)
 	if err != nil {
 		return errors.New("there is no C compiler to build it; install one (on Debian, gcc and libc6-dev)")
@@ -111,14 +132,15 @@ func build(compiler, path string) error {
 		return err
 	}
 	defer os.RemoveAll(work)
-	if err := os.CopyFS(work, sources); err != nil {
+	own, _ := fs.Sub(sources, p.dir) // the name is valid
+	if err := os.CopyFS(work, own); err != nil {
 		return err
 	}
-	files, _ := fs.Glob(sources, "lib/*.c") // the pattern is valid
-	cmd := exec.Command(cc, append(append(compilerFlags(), files...), "-o", "out.so", "-ldl", "-pthread")...)
+	files, _ := fs.Glob(own, "*.c") // the pattern is valid
+	cmd := exec.Command(cc, append(files, "@flags", "-o", "out")...)
 	cmd.Dir = work
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("cc could not build it: %w\n%s", err, output)
 	}
-	return os.Rename(filepath.Join(work, "out.so"), path)
+	return os.Rename(filepath.Join(work, "out"), path)
 }

@@ -1,50 +1,201 @@
-/* Holding signals back during the functions of libc that make caught calls themselves. */
-#include <signal.h>
-#include <stdint.h>
-#include <sys/types.h>
+/* The functions of libc that make caught calls themselves, end soon, and call nothing back. */
+#include <fcntl.h>
+#include <iconv.h>
+#include <langinfo.h>
+#include <locale.h>
+#include <nl_types.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <wordexp.h>
 
-#include "libc.h"
+#include "hold.h"
 
-typedef uint64_t signal_mask;
-#define BIT(signal) ((signal_mask)1 << ((signal) - 1))
+struct termios;
+struct winsize;
 
-/* The signals that arrive in the ordinary course of a program, with the
- * real-time ones that libc does not keep for itself. Those that end a program
- * are not among them, so a long call can still be broken off. */
-#define ROUTINE \
-	(BIT(SIGCHLD) | BIT(SIGALRM) | BIT(SIGVTALRM) | BIT(SIGPROF) | BIT(SIGIO) | BIT(SIGURG) | BIT(SIGWINCH) | \
-	 BIT(SIGUSR1) | BIT(SIGUSR2) | ~(BIT(34) - 1))
+/* Files */
 
-/* QUIET holds those signals back during a function that makes calls on paths
- * inside libc, where they cannot be made again one by one. */
-#define QUIET(type, name, parameters, arguments) \
-	HOOK(type, name, parameters) \
-	{ \
-		signal_mask routine = ROUTINE, old; \
-		SYSCALL(rt_sigprocmask, SIG_BLOCK, &routine, &old, sizeof old); \
-		type result = NEXT(name) arguments; \
-		int error = errno; \
-		SYSCALL(rt_sigprocmask, SIG_SETMASK, &old, NULL, sizeof old); \
-		errno = error; \
-		return result; \
-	}
+/* Opening these can wait, and then a signal is meant to interrupt it. */
+static bool can_wait(const char *path)
+{
+	int error = errno;
+	struct stat st;
+	bool waits = path && stat(path, &st) == 0 && S_ISFIFO(st.st_mode);
+	errno = error;
+	return waits;
+}
 
-QUIET(int, glob, (const char *pattern, int flags, void *on_error, void *out), (pattern, flags, on_error, out))
-QUIET(int, scandir, (const char *path, void *out, void *choose, void *compare), (path, out, choose, compare))
-QUIET(ssize_t, __readlink_chk, (const char *path, char *out, size_t size, size_t room), (path, out, size, room))
-QUIET(void *, freopen, (const char *path, const char *mode, void *file), (path, mode, file))
-QUIET(char *, setlocale, (int category, const char *name), (category, name))
-QUIET(void *, newlocale, (int categories, const char *name, void *base), (categories, name, base))
-QUIET(void *, getpwnam, (const char *name), (name))
-QUIET(void *, getgrnam, (const char *name), (name))
-QUIET(void *, getpwuid, (uid_t id), (id))
-QUIET(void *, getgrgid, (gid_t id), (id))
-#define LOOKUP(name, type) \
-	QUIET(int, name, (type key, void *entry, char *room, size_t size, void *out), (key, entry, room, size, out))
-LOOKUP(getpwnam_r, const char *)
-LOOKUP(getgrnam_r, const char *)
-LOOKUP(getpwuid_r, uid_t)
-LOOKUP(getgrgid_r, gid_t)
-ALIAS(glob64, glob);
-ALIAS(scandir64, scandir);
+QUIET_IF(!can_wait(path), FILE *, freopen, (const char *path, const char *mode, FILE *file), (path, mode, file))
+QUIET_IF(!can_wait(path), FILE *, setmntent, (const char *path, const char *mode), (path, mode))
+QUIET(FILE *, tmpfile, (void), ())
+QUIET(char *, tmpnam, (char *out), (out))
+QUIET(char *, tmpnam_r, (char *out), (out))
+QUIET(char *, tempnam, (const char *dir, const char *prefix), (dir, prefix))
+QUIET(char *, get_current_dir_name, (void), ())
+QUIET(key_t, ftok, (const char *path, int project), (path, project))
+QUIET(long, pathconf, (const char *path, int name), (path, name))
+QUIET(long, fpathconf, (int fd, int name), (fd, name))
+QUIET(int, lchmod, (const char *path, mode_t mode), (path, mode))
+QUIET_IF(flags != 0, int, fchmodat, (int dir, const char *path, mode_t mode, int flags), (dir, path, mode, flags))
+QUIET(int, shm_open, (const char *name, int flags, mode_t mode), (name, flags, mode))
+/* The last two parameters are variadic, which on both architectures are passed like any other. */
+QUIET(sem_t *, sem_open, (const char *name, int flags, mode_t mode, unsigned value), (name, flags, mode, value))
 ALIAS(freopen64, freopen);
+ALIAS(tmpfile64, tmpfile);
+
+HOOK(int, creat, (const char *path, mode_t mode))
+{
+	return open(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
+}
+ALIAS(creat64, creat);
+
+/* With too little room, libc's own ends the program. */
+HOOK(ssize_t, __readlink_chk, (const char *path, char *out, size_t size, size_t room))
+{
+	return size <= room ? readlink(path, out, size) : ORIGINAL(__readlink_chk)(path, out, size, room);
+}
+
+HOOK(ssize_t, __readlinkat_chk, (int dir, const char *path, char *out, size_t size, size_t room))
+{
+	return size <= room ? readlinkat(dir, path, out, size) : ORIGINAL(__readlinkat_chk)(dir, path, out, size, room);
+}
+
+/* A command that is substituted would inherit the mask, and may run for long. */
+static bool runs_commands(const char *words, int flags)
+{
+	return !(flags & WRDE_NOCMD) && (strchr(words, '`') || strstr(words, "$("));
+}
+
+QUIET_IF(!runs_commands(words, flags), int, wordexp, (const char *words, wordexp_t *out, int flags), (words, out, flags))
+
+/* Terminals and sessions. Those that fork return in the child too, which so releases its signals. */
+
+QUIET(char *, ttyname, (int fd), (fd))
+QUIET(int, ttyname_r, (int fd, char *out, size_t size), (fd, out, size))
+QUIET(int, __ttyname_r_chk, (int fd, char *out, size_t size, size_t room), (fd, out, size, room))
+QUIET(int, getpt, (void), ())
+QUIET(int, posix_openpt, (int flags), (flags))
+QUIET(int, grantpt, (int fd), (fd))
+QUIET(char *, ptsname, (int fd), (fd))
+QUIET(int, ptsname_r, (int fd, char *out, size_t size), (fd, out, size))
+QUIET(int, __ptsname_r_chk, (int fd, char *out, size_t size, size_t room), (fd, out, size, room))
+QUIET(int, openpty, (int *master, int *slave, char *name, const struct termios *modes, const struct winsize *size),
+      (master, slave, name, modes, size))
+QUIET(pid_t, forkpty, (int *master, char *name, const struct termios *modes, const struct winsize *size),
+      (master, name, modes, size))
+QUIET(int, daemon, (int stay_in_dir, int keep_files), (stay_in_dir, keep_files))
+QUIET(char *, getlogin, (void), ())
+QUIET(int, getlogin_r, (char *out, size_t size), (out, size))
+QUIET(int, __getlogin_r_chk, (char *out, size_t size, size_t room), (out, size, room))
+QUIET(char *, cuserid, (char *out), (out))
+QUIET_VOID(setutent, (void), ())
+QUIET_VOID(setutxent, (void), ())
+
+/* Locales */
+
+QUIET_IF(name != NULL, char *, setlocale, (int category, const char *name), (category, name))
+QUIET(locale_t, newlocale, (int categories, const char *name, locale_t base), (categories, name, base))
+QUIET(iconv_t, iconv_open, (const char *to, const char *from), (to, from))
+QUIET(nl_catd, catopen, (const char *name, int flags), (name, flags))
+ALIAS(__newlocale, newlocale); /* as libstdc++ calls it */
+
+/* translates reports whether messages are looked up in files. */
+static bool translates(int category)
+{
+	return category != LC_MESSAGES || strcmp(nl_langinfo(_NL_LOCALE_NAME(LC_MESSAGES)), "C") != 0;
+}
+
+#define MESSAGE(name, parameters, arguments) QUIET_IF(translates(LC_MESSAGES), char *, name, parameters, arguments)
+MESSAGE(gettext, (const char *id), (id))
+MESSAGE(dgettext, (const char *domain, const char *id), (domain, id))
+MESSAGE(ngettext, (const char *one, const char *many, unsigned long n), (one, many, n))
+MESSAGE(dngettext, (const char *domain, const char *one, const char *many, unsigned long n), (domain, one, many, n))
+QUIET_IF(translates(category), char *, dcgettext, (const char *domain, const char *id, int category),
+	 (domain, id, category))
+QUIET_IF(translates(category), char *, dcngettext,
+	 (const char *domain, const char *one, const char *many, unsigned long n, int category),
+	 (domain, one, many, n, category))
+
+/* Time zones */
+
+/* zone_is_unread is for the functions that read the zone only if none has before. */
+static bool zone_is_unread(void)
+{
+	static VB_THREAD_LOCAL bool asked;
+	bool first = !asked;
+	asked = true;
+	return first;
+}
+
+QUIET_VOID(tzset, (void), ())
+QUIET(struct tm *, localtime, (const time_t *when), (when))
+QUIET(char *, ctime, (const time_t *when), (when))
+QUIET(time_t, mktime, (struct tm *parts), (parts))
+QUIET(struct tm *, getdate, (const char *text), (text))
+QUIET(int, getdate_r, (const char *text, struct tm *out), (text, out))
+QUIET_IF(zone_is_unread(), struct tm *, localtime_r, (const time_t *when, struct tm *out), (when, out))
+QUIET_IF(zone_is_unread(), char *, ctime_r, (const time_t *when, char *out), (when, out))
+QUIET_IF(zone_is_unread(), struct tm *, gmtime, (const time_t *when), (when))
+QUIET_IF(zone_is_unread(), struct tm *, gmtime_r, (const time_t *when, struct tm *out), (when, out))
+QUIET_IF(zone_is_unread(), time_t, timegm, (struct tm *parts), (parts))
+ALIAS(timelocal, mktime);
+
+/* What libc reads from /proc and /sys */
+
+static bool is_read_from_file(int name)
+{
+	return name == _SC_NPROCESSORS_ONLN || name == _SC_NPROCESSORS_CONF || name == _SC_NGROUPS_MAX ||
+	       name == _SC_SIGQUEUE_MAX;
+}
+
+/* Allocators call this as they start, and a lookup may allocate, so it uses libc's other name. */
+HOOK(long, sysconf, (int name))
+{
+	extern long __sysconf(int);
+	vb_signals held = is_read_from_file(name) ? vb_hold() : 0;
+	long result = __sysconf(name);
+	vb_release(held);
+	return result;
+}
+
+QUIET(int, get_nprocs, (void), ())
+QUIET(int, get_nprocs_conf, (void), ())
+QUIET(int, getloadavg, (double *out, int count), (out, count))
+QUIET(int, pthread_getattr_np, (pthread_t thread, pthread_attr_t *out), (thread, out))
+QUIET(int, pthread_getname_np, (pthread_t thread, char *out, size_t size), (thread, out, size))
+QUIET(int, pthread_setname_np, (pthread_t thread, const char *name), (thread, name))
+
+/* Limits. Calls on RLIMIT_LOCKS are caught, since it carries the process's host. */
+
+static int limit(pid_t pid, int resource, const struct rlimit *set, struct rlimit *old)
+{
+	vb_result result;
+	do
+		result = SYSCALL(prlimit64, pid, resource, set, old);
+	while (result == -EINTR);
+	return (int)vb_return(result);
+}
+
+HOOK(int, prlimit, (pid_t pid, int resource, const struct rlimit *set, struct rlimit *old))
+{
+	return limit(pid, resource, set, old);
+}
+
+HOOK(int, getrlimit, (int resource, struct rlimit *old))
+{
+	return limit(0, resource, NULL, old);
+}
+
+HOOK(int, setrlimit, (int resource, const struct rlimit *set))
+{
+	return limit(0, resource, set, NULL);
+}
+
+ALIAS(prlimit64, prlimit);
+ALIAS(getrlimit64, getrlimit);
+ALIAS(setrlimit64, setrlimit);

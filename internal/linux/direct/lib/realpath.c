@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "libc.h"
+#include "next.h"
 
 #define MAX_LINKS 40
 
@@ -75,7 +76,7 @@ static bool step(struct walk *w)
 	return is_directory;
 }
 
-HOOK(char *, realpath, (const char *path, char *out))
+static char *resolve(const char *path, char *out)
 {
 	struct walk w;
 	int before = errno;
@@ -100,12 +101,33 @@ HOOK(char *, realpath, (const char *path, char *out))
 	return out ? out : strdup(result);
 }
 
+#if defined(__x86_64__)
+VERSIONED_HOOK(char *, realpath, "realpath@@GLIBC_2.3", (const char *path, char *out))
+{
+	return resolve(path, out);
+}
+
+/* Before 2.3 it did not allocate the result. */
+VERSIONED_HOOK(char *, old_realpath, "realpath@" FIRST_GLIBC, (const char *path, char *out))
+{
+	if (out)
+		return resolve(path, out);
+	errno = EINVAL;
+	return NULL;
+}
+#else
+HOOK(char *, realpath, (const char *path, char *out))
+{
+	return resolve(path, out);
+}
+#endif
+
 HOOK(char *, __realpath_chk, (const char *path, char *out, size_t room))
 {
-	return room >= PATH_MAX ? hook_realpath(path, out) : NEXT(__realpath_chk)(path, out, room);
+	return room >= PATH_MAX ? resolve(path, out) : ORIGINAL(__realpath_chk)(path, out, room);
 }
 
 HOOK(char *, canonicalize_file_name, (const char *path))
 {
-	return hook_realpath(path, NULL);
+	return resolve(path, NULL);
 }

@@ -1,0 +1,129 @@
+/* Loading libraries, during which the loader makes caught calls. */
+#include <execinfo.h>
+#include <link.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "hold.h"
+
+/* What this thread holds back for a dlopen that has yet to run a constructor. */
+static VB_THREAD_LOCAL vb_signals held_for_loading;
+
+static void end_loading(void)
+{
+	vb_signals held = held_for_loading;
+	held_for_loading = 0;
+	vb_release(held);
+}
+
+/* Each library's _init calls this, if it exists, before the library's constructors. By then the
+ * loader has opened every file. Constructors start threads, which must not inherit the mask. */
+HOOK(void, __gmon_start__, (void))
+{
+	end_loading();
+}
+
+/* is_profiled reports whether the program has its own __gmon_start__, as one built for gprof does. */
+static bool is_profiled(void)
+{
+	Dl_info found;
+	Dl_info own;
+	return dladdr(dlsym(RTLD_DEFAULT, "__gmon_start__"), &found) && dladdr(end_loading, &own) &&
+	       found.dli_fbase != own.dli_fbase;
+}
+
+struct search {
+	ElfW(Addr) caller;
+	bool bare_name; /* it has no slash */
+	bool past_program;
+};
+
+static bool contains(const struct dl_phdr_info *object, ElfW(Addr) address)
+{
+	for (const ElfW(Phdr) *p = object->dlpi_phdr; p < object->dlpi_phdr + object->dlpi_phnum; p++)
+		if (p->p_type == PT_LOAD && address - (object->dlpi_addr + p->p_vaddr) < p->p_memsz)
+			return true;
+	return false;
+}
+
+/* find_tag returns an entry of an object's dynamic section, or NULL. */
+static const ElfW(Dyn) *find_tag(const struct dl_phdr_info *object, ElfW(Sxword) tag)
+{
+	for (const ElfW(Phdr) *p = object->dlpi_phdr; p < object->dlpi_phdr + object->dlpi_phnum; p++) {
+		if (p->p_type != PT_DYNAMIC)
+			continue;
+		for (const ElfW(Dyn) *d = (const void *)(object->dlpi_addr + p->p_vaddr); d->d_tag != DT_NULL; d++)
+			if (d->d_tag == tag)
+				return d;
+	}
+	return NULL;
+}
+
+/* changes_search reports whether an object makes the caller's search differ from ours. */
+static int changes_search(struct dl_phdr_info *object, size_t size __attribute__((unused)), void *data)
+{
+	struct search *s = data;
+	bool is_program = !s->past_program;
+	s->past_program = true;
+	/* The program's RPATH holds for every caller, and a library's for all that it has loaded. */
+	if (!is_program && find_tag(object, DT_RPATH))
+		return true;
+	if (!s->bare_name || !contains(object, s->caller))
+		return false;
+	const ElfW(Dyn) *flags = find_tag(object, DT_FLAGS_1);
+	return find_tag(object, DT_RUNPATH) || (flags && flags->d_un.d_val & DF_1_NODEFLIB);
+}
+
+/* can_stand_in reports whether a dlopen finds the same files from here as from its caller. */
+__attribute__((noinline)) static bool can_stand_in(const char *name, const void *caller)
+{
+	if (!name || strchr(name, '$') || is_profiled())
+		return false;
+	struct search s = {.caller = (ElfW(Addr))caller, .bare_name = !strchr(name, '/')};
+	return !dl_iterate_phdr(changes_search, &s);
+}
+
+HOOK(void *, dlopen, (const char *name, int flags))
+{
+	vb_find_all();
+	/* libc tells the caller by the return address, which this tail call leaves as it is. */
+	if (!can_stand_in(name, __builtin_return_address(0)))
+		return ORIGINAL(dlopen)(name, flags);
+	held_for_loading |= vb_hold();
+	void *handle = ORIGINAL(dlopen)(name, flags);
+	end_loading();
+	return handle;
+}
+
+/* libc loads its unwinder when a thread first exits early or is cancelled, and aborts if that
+ * fails. A backtrace loads it too. */
+__attribute__((noinline)) static void load_unwinder(void)
+{
+	static atomic_bool loaded;
+	if (loaded)
+		return;
+	__typeof__(backtrace) *trace = FIND_NEXT("backtrace", NULL);
+	void *frame;
+	vb_signals held = vb_hold();
+	trace(&frame, 1);
+	vb_release(held);
+	loaded = true;
+}
+
+HOOK(int, backtrace, (void **frames, int room))
+{
+	load_unwinder();
+	return ORIGINAL(backtrace)(frames, room); /* a tail call, which adds no frame */
+}
+
+HOOK(int, pthread_cancel, (pthread_t thread))
+{
+	load_unwinder();
+	return ORIGINAL(pthread_cancel)(thread);
+}
+
+HOOK(void, pthread_exit, (void *result))
+{
+	load_unwinder();
+	ORIGINAL(pthread_exit)(result);
+}

@@ -1,0 +1,42 @@
+/* Finding the functions that hooks stand in for, in each of their versions. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+/* The first version of glibc on this architecture. */
+#if defined(__x86_64__)
+#define FIRST_GLIBC "GLIBC_2.2.5"
+#else
+#define FIRST_GLIBC "GLIBC_2.17"
+#endif
+
+/* VERSIONED_HOOK defines versioned_NAME as one version of a function of libc's. A function whose
+ * versions behave differently needs one for each, since a plain hook would get the calls of all.
+ * The symbol is "function@version", or "function@@version" for the one that new programs get. */
+#define VERSIONED_HOOK(type, name, symbol, parameters) \
+	__asm__(".symver versioned_" #name ", " symbol); \
+	__attribute__((visibility("default"))) type versioned_##name parameters
+
+struct vb_next {
+	const char *name;
+	const char *version; /* NULL for any */
+	void *_Atomic address;
+};
+
+void *vb_find(struct vb_next *next);
+
+/* vb_find_all looks up every function now. A lookup frees the message that dlerror has
+ * returned, so this goes before a program can have one. */
+void vb_find_all(void);
+
+/* FIND_NEXT is the address of the next definition of a function. */
+#define FIND_NEXT(name, version) \
+	({ \
+		static struct vb_next next_ __attribute__((section("vb_next"), aligned(8))) = {name, version, NULL}; \
+		void *address_ = atomic_load_explicit(&next_.address, memory_order_relaxed); \
+		address_ ? address_ : vb_find(&next_); \
+	})
+
+/* ORIGINAL is the function that a plain hook stands in for. */
+#define ORIGINAL(name) ((__typeof__(hook_##name) *)FIND_NEXT(#name, NULL))
