@@ -83,6 +83,8 @@ func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uin
 		qp.completeRecv(&wc, p.Solicited)
 	case gone(f.why):
 		port.Dropf(p, "%v", f.why)
+	case f.status == LocalLength:
+		qp.discardTooLong(p, f)
 	case f.own:
 		qp.refuse(p, f)
 	}

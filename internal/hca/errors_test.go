@@ -2,6 +2,7 @@ package hca_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"testing"
 	"time"
@@ -55,7 +56,11 @@ func TestEveryAccessIsChecked(t *testing.T) {
 				} else {
 					b.wantState(hca.RTS)
 				}
-				if r.wantCause(c.cause); !bytes.Equal(b.buf, make([]byte, bufferSize)) {
+				want := make([]byte, bufferSize)
+				if op == atomic && c.status == hca.LocalProtection {
+					binary.NativeEndian.PutUint64(want, 1) // only the result had nowhere to go
+				}
+				if r.wantCause(c.cause); !bytes.Equal(b.buf, want) {
 					t.Error("bytes landed")
 				}
 			})

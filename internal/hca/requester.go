@@ -256,7 +256,7 @@ func (qp *QP) source(w *wqe) (mem.View, error) {
 	return mem.Of(a.gather), nil
 }
 
-// transmit sends the next burst of a request. Its keys are checked each time,
+// transmit sends the next burst of a request. The keys of its payload are checked each time,
 // since a region may have gone since the last.
 func (qp *QP) transmit(w *wqe) {
 	r, a, mtu := &qp.req, qp.adapter, qp.mtu()
@@ -271,7 +271,7 @@ func (qp *QP) transmit(w *wqe) {
 
 	var err error
 	if facts.kind == pullOp && w.Op != OpAtomicWrite {
-		_, err = a.localView(&a.gather, qp.pd, w.SGEs, LocalWrite)
+		// As on hardware, its SGEs are checked only when the response is stored.
 		p.SwapAdd, p.Compare = w.Swap, w.CompareAdd
 		if w.Op == OpFetchAdd {
 			p.SwapAdd, p.Compare = w.CompareAdd, 0

@@ -1,10 +1,7 @@
 package hca
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -38,30 +35,6 @@ type responder struct {
 	wc WC // saves allocating
 }
 
-// fault is why a request is not carried out, and who is told (IBA 9.9.3.1).
-type fault struct {
-	nak    wire.Syndrome
-	status Status // for the receive request, if one is held
-	event  EventType
-	own    bool // it lies in the receive request, so it ends a UC QP too
-	after  int  // the packets of the response that went out before it
-	why    error
-}
-
-func invalidRequest(format string, args ...any) *fault {
-	return &fault{nak: wire.NAKInvalidRequest, status: RemoteInvalid, event: EventQPRequestError, why: fmt.Errorf(format, args...)}
-}
-
-func accessViolation(why error) *fault {
-	return &fault{nak: wire.NAKRemoteAccess, status: Flushed, event: EventQPAccessError, why: why}
-}
-
-// The reasons for which a request is dropped and the QP carries on.
-var (
-	errNoReceive  = errors.New("no receive is posted")
-	errUnreadable = errors.New("its sender could not read it")
-)
-
 // cutByMTU reports whether the packets have the lengths that an MTU gives.
 func cutByMTU(p *fabric.Packet, mtu ib.MTU) bool {
 	n, traits := p.Payload.Len(), p.Op.Traits()
@@ -88,25 +61,6 @@ func (qp *QP) handleRequest(p *fabric.Packet) {
 	}
 	if f := qp.execute(p); f != nil {
 		qp.handleFault(p, f)
-	}
-}
-
-// handleFault drops or refuses a request that could not be carried out.
-func (qp *QP) handleFault(p *fabric.Packet, f *fault) {
-	r := &qp.resp
-	switch {
-	case errors.Is(f.why, errUnreadable): // its sender fails, and says why
-	case gone(f.why):
-		qp.port().Dropf(p, "%v", f.why)
-		r.kind = 0
-	case qp.typ == UC && !f.own:
-		qp.port().Dropf(p, "%v; UC discards such a message and does not tell its sender", f.why)
-		r.kind = 0
-	case errors.Is(f.why, errNoReceive):
-		r.naked = true
-		qp.acknowledgeWith(wire.RNR(qp.attr.RNRTimer), p.PSN)
-	default:
-		qp.refuse(p, f)
 	}
 }
 
@@ -155,26 +109,6 @@ func (r *responder) isFresh() bool { return r.msn == 0 && r.kind == 0 }
 func (qp *QP) dropFirstPacket(p *fabric.Packet) {
 	qp.port().Dropf(p, "its PSN is %d and the QP expects %d; the sender's sq_psn must equal the receiver's rq_psn, "+
 		"and no packet may be missing", p.PSN, qp.resp.expected)
-}
-
-// refuse ends the connection over a request.
-func (qp *QP) refuse(p *fabric.Packet, f *fault) {
-	qp.causef("%v refused a request from LID %d: %v", qp, p.SLID, f.why)
-	qp.failure = cmp.Or(qp.failure, f.why)
-	reported := qp.resp.holding && f.status != Flushed
-	if reported {
-		qp.completeRecv(&WC{Status: f.status}, false)
-	}
-	if qp.typ == RC {
-		if qp.resp.remark = f.why.Error(); !strings.Contains(qp.resp.remark, qp.adapter.String()) {
-			qp.resp.remark += " on " + qp.adapter.String()
-		}
-		qp.acknowledgeWith(f.nak, p.PSN.Add(f.after))
-	}
-	qp.enterError()
-	if !reported {
-		qp.config.OnEvent.raise(f.event)
-	}
 }
 
 // execute carries out the packet that was expected, and answers it.
@@ -268,7 +202,7 @@ func (qp *QP) landWrite(p *fabric.Packet) *fault {
 	into, err := qp.remoteView(&a.scatter, w.key, w.addr+ib.Addr(r.received), left, RemoteWrite)
 	switch {
 	case err != nil && !p.Placed:
-		return accessViolation(err)
+		return qp.writeViolation(p, err)
 	case traits.Has(wire.HasImm) && !qp.takeRecv():
 		return &fault{why: errNoReceive}
 	case p.Placed:
@@ -297,7 +231,8 @@ func (qp *QP) endMessage(p *fabric.Packet) *fault {
 	wc.describe(qp.port(), p)
 	if traits.Has(wire.HasIETH) {
 		if err := qp.invalidate(p.RKey, true); err != nil {
-			return invalidRequest("%w", err)
+			why := fmt.Errorf("its key cannot be invalidated: %w", err)
+			return &fault{silent: true, status: RemoteInvalid, why: why}
 		}
 		wc.Flags, wc.Invalidated = WithInvalidate, p.RKey
 	}

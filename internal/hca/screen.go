@@ -34,6 +34,8 @@ func (a *Adapter) reject(port *fabric.Port, p *fabric.Packet, r *rejection) {
 func (qp *QP) screen(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *rejection) {
 	attr := &qp.attr
 	switch {
+	case attr.State == Error && qp.failure != nil:
+		return 0, rejectf("the QP is in state ERR, and takes no packets since it failed (%v)", qp.failure)
 	case attr.State < RTR || attr.State == Error:
 		return 0, rejectf("the QP is in state %v, and takes packets only in RTR, RTS, SQD and SQE", attr.State)
 	case h.Transport != qp.transport:

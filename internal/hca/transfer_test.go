@@ -206,7 +206,10 @@ func TestDatagrams(t *testing.T) {
 		a, b := r.pair(hca.UD)
 		b.recv(1, b.sge(0, wire.GRHSize+4))
 		a.post(a.request(hca.OpSend, b, 5))
-		b.want(hca.LocalLength)
+		b.want()
+		r.wantCause("45 bytes do not fit a receive of 44")
+		a.post(a.request(hca.OpSend, b, 4))
+		b.want(hca.Success)
 	})
 }
 

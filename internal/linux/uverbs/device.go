@@ -43,10 +43,10 @@ func (r *request) getContext(*abi.Plain) (resp abi.GetContextResp, err error) {
 	}
 	ctx.Verbs = true
 	f.ctx, f.async, f.channels = ctx, async, map[procmem.FileID]*eventFile{}
-	f.pds, f.mrs = newTable[access.PD](access.KindPD, f.salt), newTable[mr](access.KindMR, f.salt)
-	f.mws, f.ahs = newTable[access.MW](access.KindMW, f.salt), newTable[access.AH](access.KindAH, f.salt)
-	f.cqs, f.srqs = newTable[cq](access.KindCQ, f.salt), newTable[srq](access.KindSRQ, f.salt)
-	f.qps = newTable[qp](access.KindQP, f.salt)
+	f.pds, f.mrs = newTable[access.PD](access.KindPD, f), newTable[mr](access.KindMR, f)
+	f.mws, f.ahs = newTable[access.MW](access.KindMW, f), newTable[access.AH](access.KindAH, f)
+	f.cqs, f.srqs = newTable[cq](access.KindCQ, f), newTable[srq](access.KindSRQ, f)
+	f.qps = newTable[qp](access.KindQP, f)
 	return abi.GetContextResp{AsyncFD: uint32(fd), CompVectors: compVectors}, nil
 }
 

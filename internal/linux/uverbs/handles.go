@@ -19,14 +19,21 @@ const (
 
 // table holds one kind of a file's objects.
 type table[T any] struct {
+	file  *File
 	kind  access.Kind
 	base  abi.Handle
 	items []*T
 	free  []int
 }
 
-func newTable[T any](kind access.Kind, salt uint32) table[T] {
-	return table[T]{kind: kind, base: abi.Handle((salt<<kindBits | (uint32(kind) + 1)) << indexBits)}
+func newTable[T any](kind access.Kind, f *File) table[T] {
+	return table[T]{file: f, kind: kind, base: abi.Handle((f.salt<<kindBits | (uint32(kind) + 1)) << indexBits)}
+}
+
+// gave reports whether a handle has the file's base.
+func (f *File) gave(h abi.Handle) bool {
+	const shift = kindBits + indexBits
+	return uint32(h)>>shift == f.salt<<shift>>shift
 }
 
 func (t *table[T]) add(item *T) abi.Handle {
@@ -60,8 +67,23 @@ func (t *table[T]) get(h abi.Handle) (*T, error) {
 	if item := t.find(h); item != nil {
 		return item, nil
 	}
-	return nil, cause.Refuse("look up "+t.kind.String(), unix.EINVAL,
-		"handle %#x is not of this context; the %v may be destroyed, or on another adapter", uint32(h), t.kind)
+	return nil, t.refuse(h, unix.EINVAL)
+}
+
+// refuse says why a handle is not in the table. As on Linux, one that names nothing is ENOENT and
+// one of another kind is EINVAL. There another context's handle can be either, so the caller chooses.
+func (t *table[T]) refuse(h abi.Handle, ifForeign unix.Errno) error {
+	op := "look up " + t.kind.String()
+	if t.file.gave(h) && h>>indexBits != t.base>>indexBits {
+		return cause.Refuse(op, unix.EINVAL, "handle %#x is that of another kind of object", uint32(h))
+	}
+	for _, other := range t.file.server.files {
+		if other != t.file && other.gave(h) {
+			return cause.Refuse(op, ifForeign,
+				"handle %#x belongs to another context, on %v, and an object serves only its own", uint32(h), other.device)
+		}
+	}
+	return cause.Refuse(op, unix.ENOENT, "handle %#x is not of this context; the %v may be destroyed", uint32(h), t.kind)
 }
 
 // destroy destroys an object and frees its handle.
@@ -69,9 +91,9 @@ func destroy[T any, P interface {
 	*T
 	Destroy() error
 }](t *table[T], h abi.Handle) (*T, error) {
-	item, err := t.get(h)
-	if err != nil {
-		return nil, err
+	item := t.find(h)
+	if item == nil {
+		return nil, t.refuse(h, unix.ENOENT)
 	}
 	if err := P(item).Destroy(); err != nil {
 		return nil, err

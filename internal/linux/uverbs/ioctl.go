@@ -55,9 +55,19 @@ func (f *File) Ioctl(call *trap.Call) error {
 	}
 	// Bare errnos are answers that libibverbs asks for, and no faults.
 	if _, bare := err.(unix.Errno); err != nil && !bare { //nolint:errorlint // a wrapped errno has a cause
-		f.server.net.Causes.Blamef(cause.IsMisuse(err), "pid %d on %v: %v (%s)", f.process.PID, f.device, err, unix.ErrnoName(cause.Errno(err)))
+		f.server.net.Causes.Blamef(isMisuse(err), "pid %d on %v: %v (%s)",
+			f.process.PID, f.device, err, unix.ErrnoName(cause.Errno(err)))
 	}
 	return err
+}
+
+// isMisuse also counts a handle that names nothing, and a path from an empty GID entry.
+func isMisuse(err error) bool {
+	refusal, ok := errors.AsType[*cause.Error](err)
+	if ok && !refusal.AskedFor && (refusal.Errno == unix.ENOENT || refusal.Errno == unix.ENODATA) {
+		return true
+	}
+	return cause.IsMisuse(err)
 }
 
 // read fills what into points to, from the caller's memory.

@@ -60,11 +60,15 @@ func (r *request) checkRegion(in *abi.RegMR) error {
 		return cause.Refuse(opRegister, unix.EOPNOTSUPP, "flushing is not supported")
 	case in.Start&pageMask != in.IOVA&pageMask:
 		return cause.Refuse(opRegister, unix.EINVAL, "the address and the iova differ within their pages")
-	case in.Length == 0 || end < in.Start:
-		return cause.Refuse(opRegister, unix.EINVAL, "a region cannot have %d bytes at %v", in.Length, in.Start)
+	case end < in.Start:
+		return cause.Refuse(opRegister, unix.EINVAL, "%d bytes at %v wrap around the end of memory", in.Length, in.Start)
+	case in.Length == 0 && in.Start&pageMask == 0:
+		return cause.Refuse(opRegister, unix.EINVAL, "0 bytes at the start of a page (%v) cover no page to pin", in.Start)
 	case in.Access&accessOnDemand != 0:
 		return nil
 	}
+	// Linux rounds the range out to pages, so an empty one that starts inside a page pins that page.
+	end = max(end, in.Start+1)
 	write := hca.Access(in.Access)&(hca.LocalWrite|hca.RemoteWrite|hca.RemoteAtomic|hca.WindowBind) != 0
 	if err := r.thread.CheckMapped(in.Start, end, write); err != nil {
 		return cause.Refuse(opRegister, unix.EFAULT, "%v", err)
