@@ -22,7 +22,8 @@ func TestBadHandlesAndEmptyGIDEntriesAreMisuses(t *testing.T) {
 		"an_empty_gid_entry_gives_enodata": "sgid_index 3 names an empty entry",
 	} {
 		output, status := outside(t, "verbena run --strict -- scenario "+name)
-		if status.ExitStatus() != 1 || !strings.Contains(output, want) {
+		if status.ExitStatus() != 1 || !strings.Contains(output, "--strict found") ||
+			!strings.Contains(output, want) {
 			t.Errorf("%s gave status %#x and:\n%s", name, status, output)
 		}
 	}

@@ -98,9 +98,10 @@ func (c *Context) create(o *Object, kind Kind, build func() error, uses ...*Obje
 	for _, used := range uses {
 		switch {
 		case used.ctx.Device != d:
-			return cause.Refuse(op, syscall.EINVAL, "%v is on %v, not on %v", used, used.ctx.Device, d)
+			return cause.Refuse(op, syscall.EINVAL,
+				"%v is on %v, not on %v, and objects of two adapters cannot be mixed", used, used.ctx.Device, d)
 		case used.ctx != c:
-			return cause.Refuse(op, syscall.EINVAL, "%v belongs to another context", used)
+			return cause.Refuse(op, syscall.EINVAL, "%v belongs to another context, and serves only that", used)
 		case used.gone:
 			return cause.Refuse(op, syscall.EINVAL, "%v has been destroyed", used)
 		}

@@ -18,7 +18,8 @@ func (qp *QP) Attach(gid ib.GID, lid ib.LID) error {
 	case qp.typ != UD:
 		return cause.Refuse(op, syscall.EINVAL, "only a UD QP can")
 	case !gid.IsMulticast() || !lid.IsMulticast():
-		return cause.Refuse(op, syscall.EINVAL, "GID %v and LID %#x are not both multicast", gid, uint16(lid))
+		return cause.Refuse(op, syscall.EINVAL,
+			"GID %v and LID %#x are not both multicast, which is ff00::/8 and 0xc000 to 0xfffe", gid, uint16(lid))
 	case slices.Contains(members, qp):
 		return nil
 	case len(members) == MaxGroupMembers || members == nil && len(a.groups) == MaxGroups:

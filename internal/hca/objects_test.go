@@ -146,6 +146,19 @@ func TestWindows(t *testing.T) {
 		b.post(hca.SendWR{Op: hca.OpLocalInvalidate, RKey: key})
 		write(a, key, 100, hca.RemoteAccess)
 	})
+	with("invalidated on another QP", 2, func(a, b *end, mw *hca.MW) {
+		key := b.bind(mw, hca.RemoteWrite, hca.Success)
+		invalidate := func(want hca.Status) {
+			other := b.newEnd(1, hca.RC, func(_ *end, c *hca.QPConfig) { c.PD = b.pd })
+			connect(other, b.newEnd(0, hca.RC))
+			other.post(hca.SendWR{Op: hca.OpLocalInvalidate, Flags: hca.Signaled, RKey: key})
+			other.want(want)
+		}
+		invalidate(hca.BindError)
+		write(a, key, 100, hca.Success)
+		b.Net.Do(b.qp.Destroy)
+		invalidate(hca.Success)
+	})
 	with("invalidated by a send", 2, func(a, b *end, mw *hca.MW) {
 		key := b.bind(mw, hca.RemoteWrite, hca.Success)
 		b.recv(0, b.sge(0, 3000))

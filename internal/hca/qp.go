@@ -51,6 +51,9 @@ type QP struct {
 	Recvs RecvQueue // the SRQ's, if it has one
 	// OnDestroy may be set at any time.
 	OnDestroy func()
+	// AfterYield may be set too. It runs after each slice that the send queue yielded for, even if
+	// the QP has been destroyed meanwhile.
+	AfterYield func()
 
 	adapter   *Adapter
 	config    QPConfig

@@ -115,13 +115,13 @@ func (qp *QP) afterSending() {
 		return
 	}
 	if r.acked < r.sent {
-		r.stalled().unanswered.set(r.acked)
+		r.awaitAnswer()
 		if wait := qp.attr.Timeout.Duration(); wait > 0 && !qp.timer.Running() {
 			qp.timer.Start(wait)
 		}
 	}
 	if r.paused {
-		r.hold(heldBySender)
+		r.hold(heldByPause)
 	}
 	if r.draining && r.started.count == 0 {
 		r.draining = false

@@ -47,8 +47,14 @@ func (qp *QP) yield() {
 	qp.adapter.net.Yield(loop.Func(func() {
 		qp.yielded = false
 		qp.Doorbell()
+		if qp.AfterYield != nil {
+			qp.adapter.net.Defer(loop.Func(qp.AfterYield))
+		}
 	}))
 }
+
+// Yielded reports whether the QP will go on with its send queue in a later slice.
+func (qp *QP) Yielded() bool { return qp.yielded }
 
 // pausedRead is an RDMA read whose response has yielded.
 //

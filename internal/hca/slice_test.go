@@ -182,6 +182,19 @@ func TestWhatHappensBetweenSlices(t *testing.T) {
 	}
 }
 
+func TestTheEndOfYieldedWorkIsAnnounced(t *testing.T) {
+	simulate(t, "RC", func(t *testing.T, r *rig) {
+		a, b := r.longPair()
+		var yielded []bool
+		a.qp.AfterYield = func() { yielded = append(yielded, a.qp.Yielded()) }
+		a.post(a.request(hca.OpWrite, b, len(a.buf)))
+		synctest.Wait()
+		if want := []bool{true, true, false}; !slices.Equal(yielded, want) {
+			t.Errorf("after its slices the QP had yielded %v, want %v", yielded, want)
+		}
+	})
+}
+
 func TestAPausedReadDoesNotTimeOut(t *testing.T) {
 	simulate(t, "RC", func(_ *testing.T, r *rig) {
 		a, b := r.longPair(func(a, _ *hca.Attr) { a.Retries = 0 })

@@ -35,7 +35,7 @@ const (
 	heldInSQD holdReason = iota
 	heldByFence
 	heldByReadLimit
-	heldBySender // see Report.InDoubt
+	heldByPause // see requester.paused
 )
 
 // stalls are the waits of one send queue.
@@ -58,6 +58,14 @@ func (r *requester) stalled() *stalls {
 		r.stalls = new(stalls)
 	}
 	return r.stalls
+}
+
+// awaitAnswer notes that packets are unacknowledged. After RNR NAKs they have been so since the first.
+func (r *requester) awaitAnswer() {
+	s := r.stalled()
+	if s.unanswered.set(r.acked) && s.notReady.holds(r.acked) {
+		s.unanswered = s.notReady
+	}
 }
 
 // hold notes that the next request may not start.
@@ -194,8 +202,8 @@ func (qp *QP) awaitedAnswer() string {
 // awaitedRelease says what would end the last hold, or nothing if that has happened.
 func (qp *QP) awaitedRelease() string {
 	switch r := &qp.req; {
-	case r.stalls.heldBy == heldBySender && r.paused:
-		return "its sending thread to run again: it was stopped in a write or an atomic, which must not land twice"
+	case r.stalls.heldBy == heldByPause && r.paused:
+		return qp.awaitedResume()
 	case r.stalls.heldBy == heldInSQD && qp.attr.State == SQD:
 		return "a move back to RTS: no send request starts in SQD"
 	case r.stalls.heldBy == heldByFence && r.pulls > 0:
@@ -204,6 +212,16 @@ func (qp *QP) awaitedRelease() string {
 		return fmt.Sprintf("a read or an atomic to complete: max_rd_atomic allows only %d at a time", qp.attr.RdAtomic)
 	}
 	return ""
+}
+
+func (qp *QP) awaitedResume() string {
+	switch {
+	case qp.req.started.count > 0:
+		return "another QP's atomic to end: an adapter carries out one at a time, and that one's thread is held up"
+	case qp.outbound != nil:
+		return "" // the borrower of an overdue lease lists the wait itself
+	}
+	return "its sending thread to run again: it was stopped in a write or an atomic, which must not land twice"
 }
 
 // noteAbandoned records that send requests will never complete, and what they were waiting for.

@@ -65,9 +65,10 @@ func TestAWaitForAReceive(t *testing.T) {
 	simulate(t, "ends with its receiver", func(_ *testing.T, r *rig) {
 		a, b := r.pair(hca.RC, func(a, _ *hca.Attr) { a.Timeout = 0 })
 		a.post(a.request(hca.OpSend, b, 8))
+		elapse(2 * time.Second)
 		r.Net.Do(b.qp.Destroy)
 		elapse(time.Second)
-		r.wantWaits("for an ACK of its send from QP")
+		r.wantWaits("3 s for an ACK of its send from QP")
 	})
 	simulate(t, "is remembered when its QP goes", func(_ *testing.T, r *rig) {
 		a, b := r.pair(hca.RC)

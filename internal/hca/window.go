@@ -118,6 +118,8 @@ func (qp *QP) invalidate(key ib.Key, forPeer bool) error {
 		return fmt.Errorf("%v is no window of type 2, and nothing else can be invalidated", w)
 	case forPeer && w.mw.bound != nil && w.mw.qp != qp.num:
 		return fmt.Errorf("%v was bound on QP %v, and only that QP's peer may invalidate it", w, w.mw.qp)
+	case w.mw.bound != nil && w.mw.qp != qp.num && qp.adapter.QP(w.mw.qp) != nil:
+		return fmt.Errorf("%v was bound on QP %v, and only that QP may invalidate it while it exists", w, w.mw.qp)
 	}
 	w.mw.unbind()
 	return nil

@@ -59,7 +59,7 @@ func (r *request) checkRegion(in *abi.RegMR) error {
 	case in.Access&accessFlush != 0:
 		return cause.Refuse(opRegister, unix.EOPNOTSUPP, "flushing is not supported")
 	case in.Start&pageMask != in.IOVA&pageMask:
-		return cause.Refuse(opRegister, unix.EINVAL, "the address and the iova differ within their pages")
+		return cause.Refuse(opRegister, unix.EINVAL, "the address and the iova must have the same offset in their pages")
 	case end < in.Start:
 		return cause.Refuse(opRegister, unix.EINVAL, "%d bytes at %v wrap around the end of memory", in.Length, in.Start)
 	case in.Length == 0 && in.Start&pageMask == 0:
@@ -71,7 +71,8 @@ func (r *request) checkRegion(in *abi.RegMR) error {
 	end = max(end, in.Start+1)
 	write := hca.Access(in.Access)&(hca.LocalWrite|hca.RemoteWrite|hca.RemoteAtomic|hca.WindowBind) != 0
 	if err := r.thread.CheckMapped(in.Start, end, write); err != nil {
-		return cause.Refuse(opRegister, unix.EFAULT, "%v", err)
+		return cause.Refuse(opRegister, unix.EFAULT,
+			"%v; a region's pages must be mapped, and writable if its access flags let the adapter write", err)
 	}
 	return nil
 }

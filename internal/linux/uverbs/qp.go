@@ -82,7 +82,15 @@ func (r *request) createQP(in *abi.CreateQP) (out qpReply, err error) {
 		out.driver.Recvs = mapInfo(rxe.RingOf(hw.Recvs))
 	}
 	q.direct = r.direct.AddQP(direct.Handle(out.core.Handle), hw)
+	hw.AfterYield = q.grantAgain
 	return out, nil
+}
+
+// grantAgain offers the send queue to the library, which drain could not while it had yielded.
+func (q *qp) grantAgain() {
+	if !q.Gone() {
+		q.direct.Grant()
+	}
 }
 
 func (r *request) createQPEx(in *abi.CreateQPEx) (reply[extended[abi.CreateQPResp], qpRings], error) {
