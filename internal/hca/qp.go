@@ -51,9 +51,9 @@ type QP struct {
 	Recvs RecvQueue // the SRQ's, if it has one
 	// OnDestroy may be set at any time.
 	OnDestroy func()
-	// AfterYield may be set too. It runs after each slice that the send queue yielded for, even if
-	// the QP has been destroyed meanwhile.
-	AfterYield func()
+	// Continue, if set, is called in place of Doorbell when a send queue that has yielded may go on.
+	// It must ring the doorbell, unless the borrower of a lease has taken the work over.
+	Continue func()
 
 	adapter   *Adapter
 	config    QPConfig

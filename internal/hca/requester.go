@@ -85,7 +85,7 @@ func (qp *QP) runSends() {
 		if w == nil && fresh == 0 {
 			break
 		}
-		if qp.mustYield() {
+		if qp.mustYield(w) {
 			qp.yield()
 			break
 		}

@@ -32,10 +32,15 @@ func (s *slice) doorbellAnswered() {
 	}
 }
 
-// mustYield reports whether the QP has to leave the rest of its send queue for later. The stack's
-// own QPs never do: their callers count on a datagram having gone when the Loop is released.
-func (qp *QP) mustYield() bool {
-	return qp.adapter.slice.spent >= SliceBytes && !qp.config.Own
+// mustYield reports whether the QP has to leave the rest of its send queue for later, given the
+// request that it is in the middle of, if any. It finishes one that has less than a slice left,
+// since a queue can be leased only between requests. The stack's own QPs never yield: their
+// callers count on a datagram having gone when the Loop is released.
+func (qp *QP) mustYield(w *wqe) bool {
+	if qp.adapter.slice.spent < SliceBytes || qp.config.Own {
+		return false
+	}
+	return w == nil || int(w.end-qp.req.sent)*qp.mtu().Bytes() > SliceBytes
 }
 
 // yield rings the QP's doorbell once others have had the Loop.
@@ -46,15 +51,15 @@ func (qp *QP) yield() {
 	qp.yielded = true
 	qp.adapter.net.Yield(loop.Func(func() {
 		qp.yielded = false
-		qp.Doorbell()
-		if qp.AfterYield != nil {
-			qp.adapter.net.Defer(loop.Func(qp.AfterYield))
+		switch {
+		case qp.destroyed():
+		case qp.Continue != nil:
+			qp.Continue()
+		default:
+			qp.Doorbell()
 		}
 	}))
 }
-
-// Yielded reports whether the QP will go on with its send queue in a later slice.
-func (qp *QP) Yielded() bool { return qp.yielded }
 
 // pausedRead is an RDMA read whose response has yielded.
 //

@@ -182,15 +182,19 @@ func TestWhatHappensBetweenSlices(t *testing.T) {
 	}
 }
 
-func TestTheEndOfYieldedWorkIsAnnounced(t *testing.T) {
+func TestAQueueCanBeLeasedBetweenSlices(t *testing.T) {
 	simulate(t, "RC", func(t *testing.T, r *rig) {
 		a, b := r.longPair()
-		var yielded []bool
-		a.qp.AfterYield = func() { yielded = append(yielded, a.qp.Yielded()) }
-		a.post(a.request(hca.OpWrite, b, len(a.buf)))
+		var offered []bool
+		a.qp.Continue = func() {
+			offered = append(offered, a.qp.Offer() != nil)
+			a.qp.Doorbell()
+		}
+		a.post(slices.Repeat([]hca.SendWR{a.request(hca.OpWrite, b, hca.SliceBytes*3/4)}, 5)...)
 		synctest.Wait()
-		if want := []bool{true, true, false}; !slices.Equal(yielded, want) {
-			t.Errorf("after its slices the QP had yielded %v, want %v", yielded, want)
+		a.want(make([]hca.Status, 5)...)
+		if want := []bool{true, true}; !slices.Equal(offered, want) {
+			t.Errorf("between slices a lease was offered: %v, want %v", offered, want)
 		}
 	})
 }

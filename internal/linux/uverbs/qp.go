@@ -13,6 +13,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
+	"github.com/verbena-ib/verbena/internal/loop"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
@@ -82,15 +83,21 @@ func (r *request) createQP(in *abi.CreateQP) (out qpReply, err error) {
 		out.driver.Recvs = mapInfo(rxe.RingOf(hw.Recvs))
 	}
 	q.direct = r.direct.AddQP(direct.Handle(out.core.Handle), hw)
-	hw.AfterYield = q.grantAgain
+	net := r.server.net
+	hw.Continue = func() { q.nextSlice(&net.Loop) }
 	return out, nil
 }
 
-// grantAgain offers the send queue to the library, which drain could not while it had yielded.
-func (q *qp) grantAgain() {
-	if !q.Gone() {
-		q.direct.Grant()
-	}
+// nextSlice does for a send queue that has yielded what drain does for one that has rung. The
+// library can so take a deep queue back between two slices, which it never could if the engine
+// had first to catch up with a program that keeps posting.
+func (q *qp) nextSlice(l *loop.Loop) {
+	q.direct.Ring()
+	l.Defer(loop.Func(func() {
+		if !q.Gone() {
+			q.direct.Grant()
+		}
+	}))
 }
 
 func (r *request) createQPEx(in *abi.CreateQPEx) (reply[extended[abi.CreateQPResp], qpRings], error) {
