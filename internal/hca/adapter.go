@@ -174,7 +174,8 @@ func (a *Adapter) deliver(in *fabric.Port, p *fabric.Packet) {
 	if qp := a.qps[addressOf(p.DestQP, port.Num)]; qp != nil {
 		qp.receive(port, p)
 	} else if other := a.numbers.qps[p.DestQP]; other != nil {
-		in.Dropf(p, "%v has no such QP; that is one of %v, and a QP is reached only by its own port's LID", a, other.adapter)
+		in.Dropf(p, "%v has no such QP; that is one of %v, and a QP is reached only by its own port's LID",
+			a, other.adapter)
 	} else {
 		in.Dropf(p, "%v has no such QP; the number is wrong, or the QP has been destroyed", a)
 	}

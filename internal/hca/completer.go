@@ -144,7 +144,8 @@ func (qp *QP) resend(why string) {
 	}
 	if r.retries++; r.retries > qp.attr.Retries {
 		if qp.attr.Migration != Armed {
-			qp.failSend(r.started.at(0), RetryExceeded, fmt.Errorf("its retry_cnt of %d ran out: %s", qp.attr.Retries, why))
+			err := fmt.Errorf("its retry_cnt of %d ran out: %s", qp.attr.Retries, why)
+			qp.failSend(r.started.at(0), RetryExceeded, err)
 			return
 		}
 		qp.causef("%v migrated to its alternate path, since its retry_cnt ran out: %s", qp, r.withRemark(why))
@@ -163,7 +164,8 @@ func (qp *QP) waitForReceiver(wait wire.RNRTimer) {
 	}
 	if qp.attr.RNRRetries != RetryForever {
 		if r.rnrRetries++; r.rnrRetries > qp.attr.RNRRetries {
-			why := fmt.Errorf("its rnr_retry of %d ran out: %s has no receive posted", qp.attr.RNRRetries, qp.receiverName())
+			why := fmt.Errorf("its rnr_retry of %d ran out: %s has no receive posted",
+				qp.attr.RNRRetries, qp.receiverName())
 			qp.failSend(r.started.at(0), RNRRetryExceeded, why)
 			return
 		}

@@ -13,8 +13,8 @@ import (
 func (qp *QP) checkDatagram(w *wqe) (Status, error) {
 	switch ah, mtu := w.To.AH, qp.mtu().Bytes(); {
 	case ah == nil || ah.adapter != qp.adapter:
-		return LocalQPOp, fmt.Errorf("its address handle is not one of %v; it is missing, destroyed or another adapter's",
-			qp.adapter)
+		return LocalQPOp, fmt.Errorf(
+			"its address handle is not one of %v; it is missing, destroyed or another adapter's", qp.adapter)
 	case ah.pd != qp.pd:
 		return LocalQPOp, errors.New("its address handle is in another PD, and must be in the QP's")
 	case ah.path.Port != qp.attr.Port:
@@ -23,7 +23,8 @@ func (qp *QP) checkDatagram(w *wqe) (Status, error) {
 	case qp.typ == GSI && w.To.PKeyIndex >= fabric.PKeyTableSize:
 		return LocalQPOp, fmt.Errorf("there is no P_Key at index %d", w.To.PKeyIndex)
 	case w.length > mtu:
-		return LocalLength, fmt.Errorf("%d bytes exceed the MTU of %d, and a datagram must fit one packet", w.length, mtu)
+		return LocalLength, fmt.Errorf("%d bytes exceed the MTU of %d, and a datagram must fit one packet",
+			w.length, mtu)
 	}
 	return Success, nil
 }

@@ -24,7 +24,8 @@ type fault struct {
 }
 
 func invalidRequest(format string, args ...any) *fault {
-	return &fault{nak: wire.NAKInvalidRequest, status: RemoteInvalid, event: EventQPRequestError, why: fmt.Errorf(format, args...)}
+	why := fmt.Errorf(format, args...)
+	return &fault{nak: wire.NAKInvalidRequest, status: RemoteInvalid, event: EventQPRequestError, why: why}
 }
 
 func accessViolation(why error) *fault {

@@ -114,7 +114,8 @@ func (a *Adapter) lookup(key ib.Key, pd PD) (*window, error) {
 
 func (a *Adapter) unknownKey(key ib.Key) error {
 	if w := a.keys[SlotOf(key)]; w != nil && w.mw != nil && w.key.Index() == key.Index() {
-		return fmt.Errorf("%v has no key %v; that window is now %v, and only the key of its last bind is valid", a, key, w)
+		return fmt.Errorf("%v has no key %v; that window is now %v, and only the key of its last bind is valid",
+			a, key, w)
 	}
 	owner := a.elsewhere(func(other *Adapter) bool {
 		w := other.keys[SlotOf(key)]

@@ -65,7 +65,8 @@ func (a *Adapter) deliverToGroup(port *fabric.Port, p *fabric.Packet) {
 			}
 		}
 		if !delivered {
-			port.Dropf(p, "the QPs that are attached to %v are on other ports, and take packets only from their own", p.DGID)
+			port.Dropf(p, "the QPs that are attached to %v are on other ports, and take packets only from their own",
+				p.DGID)
 		}
 	}
 }

@@ -89,12 +89,13 @@ func (qp *QP) runSends() {
 			qp.yield()
 			break
 		}
-		if w != nil {
-			qp.transmit(w)
-		} else if qp.startNext() {
+		if w == nil {
+			if !qp.startNext() {
+				break
+			}
 			fresh--
 		} else {
-			break
+			qp.transmit(w)
 		}
 		qp.retire()
 	}

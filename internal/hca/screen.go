@@ -61,7 +61,8 @@ func checkKeys(h *wire.Headers, pkey ib.PKey, qkey ib.QKey) *rejection {
 		return rejectf("its P_Key is %v and the QP's is %v; %s", h.PKey, pkey, brokenPKeyRule(h.PKey, pkey)).
 			violating(wire.TrapBadPKey)
 	case h.Transport == wire.UD && h.QKey != qkey:
-		return rejectf("its Q_Key is %v and the QP's is %v; they must be equal", h.QKey, qkey).violating(wire.TrapBadQKey)
+		return rejectf("its Q_Key is %v and the QP's is %v; they must be equal", h.QKey, qkey).
+			violating(wire.TrapBadQKey)
 	}
 	return nil
 }

@@ -80,7 +80,8 @@ func (t *table[T]) refuse(h abi.Handle, ifForeign unix.Errno) error {
 	for _, other := range t.file.server.files {
 		if other != t.file && other.gave(h) {
 			return cause.Refuse(op, ifForeign,
-				"handle %#x belongs to another context, on %v, and an object serves only its own", uint32(h), other.device)
+				"handle %#x belongs to another context, on %v, and an object serves only its own",
+				uint32(h), other.device)
 		}
 	}
 	return cause.Refuse(op, unix.ENOENT, "handle %#x is not of this context; the %v may be destroyed", uint32(h), t.kind)

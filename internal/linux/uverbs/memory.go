@@ -63,7 +63,8 @@ func (r *request) checkRegion(in *abi.RegMR) error {
 	case end < in.Start:
 		return cause.Refuse(opRegister, unix.EINVAL, "%d bytes at %v wrap around the end of memory", in.Length, in.Start)
 	case in.Length == 0 && in.Start&pageMask == 0:
-		return cause.Refuse(opRegister, unix.EINVAL, "0 bytes at the start of a page (%v) cover no page to pin", in.Start)
+		return cause.Refuse(opRegister, unix.EINVAL,
+			"0 bytes at the start of a page (%v) cover no page to pin", in.Start)
 	case in.Access&accessOnDemand != 0:
 		return nil
 	}
