@@ -57,11 +57,17 @@ func (s *sweep) address() {
 	}
 	for _, p := range needy {
 		p.Info.LID = 0
-		s.ok(fmt.Errorf("no LID is left for port %v", p.GUID))
+		s.ok(fmt.Errorf("no LID is left for port %v, whose LMC asks for %d in a row; a subnet has %d",
+			p.GUID, p.LIDs(), ib.MaxUnicastLID))
 	}
 	for _, p := range s.Ends {
-		p.Info.Prefix, p.Info.SMLID, p.Info.SubnetTimeout = ib.LinkLocal, s.Ends[0].LID(), subnetTimeout
+		s.adoptPort(p)
 	}
+}
+
+// adoptPort gives an end port the settings that all of this manager's have.
+func (s *sweep) adoptPort(p *subnet.Port) {
+	p.Info.Prefix, p.Info.SMLID, p.Info.SubnetTimeout = ib.LinkLocal, s.Ends[0].LID(), subnetTimeout
 }
 
 // claim gives a port the LIDs from one on, if it may have them.

@@ -10,11 +10,9 @@ import (
 
 // configure writes the ports' keys and settings, and arms the links that are new.
 func (s *sweep) configure() {
-	for _, n := range s.Nodes {
-		for p := range n.Known() {
-			if p.Info.State != ib.PortDown {
-				s.configurePort(p)
-			}
+	for _, p := range s.ports {
+		if p.Info.State != ib.PortDown {
+			s.configurePort(p)
 		}
 	}
 }
@@ -55,27 +53,29 @@ func (s *sweep) writePort(p *subnet.Port, state ib.PortState, reregister bool) b
 	return s.ok(err)
 }
 
-// writeTables writes those blocks of the linear tables that have changed.
-func (s *sweep) writeTables() {
-	for _, n := range s.Switches {
-		var old []byte
-		if before := s.before(n.Ports[0]); before != nil && !before.Node.Unsure {
-			old, n.Multicast = before.Node.Linear, before.Node.Multicast
+// writeTable writes those blocks of a switch's linear table that have changed.
+func (s *sweep) writeTable(n *subnet.Node) {
+	own := n.Ports[0]
+	var old []byte
+	if before := s.before(own); before != nil && !before.Node.Unsure {
+		old, n.Multicast = before.Node.Linear, before.Node.Multicast
+	}
+	if n.SwitchInfo.StateChanged || s.found[own].manager == 0 {
+		s.unwatched = append(s.unwatched, n)
+	}
+	var err error
+	if top := ib.LID(max(1, len(s.ByLID)) - 1); n.SwitchInfo.LinearTop != top || n.SwitchInfo.StateChanged {
+		n.SwitchInfo.LinearTop = top
+		err = s.set(own, wire.AttrSwitchInfo, 0, &n.SwitchInfo)
+		n.SwitchInfo.StateChanged = false
+	}
+	for first := 0; err == nil && first < len(n.Linear); first += wire.LinearBlock {
+		if block := (*wire.Block)(n.Linear[first:]); first >= len(old) || !bytes.HasPrefix(old[first:], block[:]) {
+			err = s.set(own, wire.AttrLinearTable, uint32(first/wire.LinearBlock), block)
 		}
-		var err error
-		if top := ib.LID(max(1, len(s.ByLID)) - 1); n.SwitchInfo.LinearTop != top || n.SwitchInfo.StateChanged {
-			n.SwitchInfo.LinearTop = top
-			err = s.set(n.Ports[0], wire.AttrSwitchInfo, 0, &n.SwitchInfo)
-			n.SwitchInfo.StateChanged = false
-		}
-		for first := 0; err == nil && first < len(n.Linear); first += wire.LinearBlock {
-			if block := (*wire.Block)(n.Linear[first:]); first >= len(old) || !bytes.HasPrefix(old[first:], block[:]) {
-				err = s.set(n.Ports[0], wire.AttrLinearTable, uint32(first/wire.LinearBlock), block)
-			}
-		}
-		if !s.ok(err) {
-			n.Linear, n.Unsure = nil, true
-		}
+	}
+	if !s.ok(err) {
+		n.Linear, n.Unsure = nil, true
 	}
 }
 
@@ -84,20 +84,26 @@ func (s *sweep) writeTables() {
 // sweep after sweep until they have heard.
 func (s *sweep) activate() {
 	for _, switches := range []bool{true, false} {
-		for _, n := range s.Nodes {
-			for p := range n.Known() {
-				switch {
-				case (n.Switch != nil) != switches:
-				case p.Info.State == ib.PortArmed && p.Peer != nil:
-					if s.writePort(p, ib.PortActive, false) {
-						s.net.Do(func() { p.Info.State = ib.PortActive })
-					} else { // it may be active for all that, and the administrator forgets what it says
-						p.Unregistered = true
-					}
-				case p.Info.State == ib.PortActive && p.Info.Caps&ib.CapReregister != 0 && (s.before(p) == nil || s.before(p).Unregistered):
-					p.Unregistered = !s.writePort(p, 0, true)
+		for _, p := range s.ports {
+			switch {
+			case (p.Node.Switch != nil) != switches:
+			case p.Info.State == ib.PortArmed && p.Peer != nil:
+				if s.writePort(p, ib.PortActive, false) {
+					s.net.Do(func() { p.Info.State = ib.PortActive })
+				} else { // it may be active for all that, and the administrator forgets what it says
+					p.Unregistered = true
 				}
+			case p.Info.State == ib.PortActive && s.mustRegisterAgain(p):
+				p.Unregistered = !s.writePort(p, 0, true)
 			}
 		}
 	}
+}
+
+func (s *sweep) mustRegisterAgain(p *subnet.Port) bool {
+	if p.Info.Caps&ib.CapReregister == 0 {
+		return false
+	}
+	before := s.before(p)
+	return before == nil || before.Unregistered
 }

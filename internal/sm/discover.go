@@ -18,7 +18,19 @@ type sweep struct {
 	partitions partition.Policy
 	nodes      map[ib.GUID]*subnet.Node
 	found      map[*subnet.Port]addresses // what the end ports had
+	ports      []*subnet.Port             // those that it configures
+	unwatched  []*subnet.Node             // the switches on which a link change may have left no sign
+	partial    bool                       // a switch did not answer, or a directed route could not reach all
 	err        error                      // the first
+}
+
+func (m *Manager) newSweep() *sweep {
+	return &sweep{
+		Manager: m,
+		Subnet:  &subnet.Subnet{ByGUID: map[ib.GUID]*subnet.Port{}},
+		nodes:   map[ib.GUID]*subnet.Node{},
+		found:   map[*subnet.Port]addresses{},
+	}
 }
 
 // ok keeps a fault, and reports whether there was none.
@@ -49,16 +61,27 @@ func (s *sweep) discover() {
 			s.cross(p)
 		}
 	}
+	for _, n := range s.Nodes {
+		s.ports = slices.AppendSeq(s.ports, n.Known())
+	}
 }
 
 // cross finds what is at the other end of a port's cable.
 func (s *sweep) cross(p *subnet.Port) {
-	if p.Peer != nil || p.Info.State == ib.PortDown || len(p.Route) == wire.MaxHops {
+	if p.Peer != nil || p.Info.State == ib.PortDown {
 		return
 	}
-	to, earlier := append(slices.Clip(p.Route), p.Num), s.err
+	if len(p.Route) == wire.MaxHops {
+		s.partial = true
+		s.explain("leaves what is behind port %d of %v in Initializing: a directed route has at most %d hops",
+			p.Num, p.Node.Info.NodeGUID, wire.MaxHops)
+		return
+	}
+	to, earlier := beyond(p), s.err
 	far := s.visit(to)
 	if old := s.previous(p); far == nil && old != nil && old.Peer != nil && p.Info.State == ib.PortActive {
+		s.explain("keeps the routes to %v as they were: its link is Active, but it does not answer SMPs "+
+			"(it may have an M_Key, or the link may lose them)", old.Peer.Node.Info.NodeGUID)
 		far, s.err = s.recall(old.Peer, to), earlier
 	}
 	switch {
@@ -127,6 +150,7 @@ func (s *sweep) recall(old *subnet.Port, to subnet.Route) *subnet.Port {
 	}
 	if old.Node.Switch != nil {
 		n.Switch = &subnet.Switch{SwitchInfo: old.Node.SwitchInfo}
+		s.partial = true
 	}
 	return s.adopt(n.Ports[old.Num], old.End().GUID)
 }
@@ -150,23 +174,24 @@ func (s *sweep) readPort(n *subnet.Node, num ib.PortNum, to subnet.Route) bool {
 	return ok
 }
 
-// lookAgain asks for another sweep if a link has changed on a switch that did not
-// yet know where to send the trap. Links that were armed just now are as they seem.
+// lookAgain finds the links that have changed since they were read, on switches that did not yet
+// know where to send the trap or whose PortStateChange bit has been cleared since. Links that
+// were armed just now are as they seem, or else activating them will fail.
 func (s *sweep) lookAgain() {
-	for _, n := range s.Switches {
-		if s.found[n.Ports[0]].manager != 0 {
-			continue
-		}
-		for _, p := range n.Ports[1:] {
-			if p.Info.State == ib.PortArmed {
-				continue
-			}
-			if now, ok := get[wire.PortInfo](s, p.Route, wire.AttrPortInfo, uint32(p.Num)); !ok || now.State != p.Info.State {
-				s.net.Do(s.Sweep)
-				return
-			}
+	for _, n := range s.unwatched {
+		if slices.ContainsFunc(n.Ports, s.hasChanged) {
+			s.net.Do(func() { s.suspect(n.Ports[0].LID()) })
 		}
 	}
+}
+
+func (s *sweep) hasChanged(p *subnet.Port) bool {
+	if p.Info.State == ib.PortArmed || s.err != nil { // after a fault, there is another sweep anyway
+		return false
+	}
+	now, ok := get[wire.PortInfo](s, p.Route, wire.AttrPortInfo, uint32(p.Num))
+	wasReset := p.Num == 0 && now.SMLID != p.Info.SMLID
+	return ok && (now.State != p.Info.State || wasReset)
 }
 
 // before is previous, unless the port has been reset or has had another manager since.

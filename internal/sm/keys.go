@@ -55,7 +55,8 @@ func (s *sweep) giveKeys(p *subnet.Port) {
 		case free >= 0:
 			table[free], p.Slots[free] = key, key.Partition()
 		default:
-			s.net.Do(func() { s.net.Causes.Addf("port %v has no room for P_Key %v", p.GUID, key) })
+			s.explain("leaves a port out of a partition: port %v has no room for P_Key %v, as its table has %d entries",
+				p.GUID, key, size)
 		}
 	}
 	s.writeKeys(p, table)
@@ -71,8 +72,13 @@ func (s *sweep) enforce(p *subnet.Port) (changed bool) {
 	var wanted bool
 	if !s.partitions.IsOpen() {
 		keys := s.keysOf(p.Peer)
-		if wanted = len(keys) <= int(p.Node.SwitchInfo.PartitionCap); wanted {
+		room := int(p.Node.SwitchInfo.PartitionCap)
+		wanted = len(keys) <= room
+		if wanted {
 			s.writeKeys(p, keys)
+		} else {
+			s.explain("has no switch enforce the partitions of port %v: it is in %d, and a switch's port holds %d P_Keys",
+				p.Peer.GUID, len(keys), room)
 		}
 	}
 	changed = p.Info.EnforceIn != wanted || p.Info.EnforceOut != wanted

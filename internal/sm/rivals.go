@@ -36,7 +36,8 @@ type rivalry struct {
 type rival struct {
 	port    *subnet.Port
 	info    wire.SMInfo
-	silence int
+	silence int       // the polls in a row that it has missed
+	since   time.Time // when it was found, last changed its state, or fell silent
 }
 
 func (r rival) alive() bool { return r.silence < maxSilence && r.info.State != wire.SMNotActive }
@@ -68,6 +69,9 @@ func (m *Manager) answerSMInfo(request *mad.Message) {
 }
 
 func (m *Manager) displace(displaced bool) {
+	if displaced {
+		m.explainLocked("gives way to a program's manager on its own port: a port has only one")
+	}
 	m.displaced, m.state = displaced, wire.SMNotActive
 	m.Sweep()
 }
@@ -82,7 +86,11 @@ func (m *Manager) ask(r *rival) (there bool) {
 	data, err := m.call(r.port.Route, r.port.Info.MKey, wire.AttrSMInfo, 0, nil)
 	switch _, refused := errors.AsType[refusal](err); {
 	case err == nil:
-		r.info, r.silence = wire.Unpack[wire.SMInfo](data[:]), 0
+		info := wire.Unpack[wire.SMInfo](data[:])
+		if r.silence > 0 || info.State != r.info.State {
+			r.since = time.Now()
+		}
+		r.info, r.silence = info, 0
 	case refused: // its program has ended, or has yet to register
 		data, err = m.call(r.port.Route, r.port.Info.MKey, wire.AttrPortInfo, uint32(r.port.Num), nil)
 		if err == nil && wire.Unpack[wire.PortInfo](data[:]).Caps&ib.CapIsSM == 0 {
@@ -91,6 +99,13 @@ func (m *Manager) ask(r *rival) (there bool) {
 		fallthrough
 	default:
 		r.silence++
+		switch r.silence {
+		case 1:
+			r.since = time.Now()
+		case maxSilence:
+			m.explain("counts the manager on port %v as dead: a manager must answer for SMInfo, and it missed %d polls",
+				r.port.GUID, maxSilence)
+		}
 	}
 	return true
 }
@@ -102,13 +117,17 @@ func (m *Manager) elect(others []*subnet.Port) (master bool) {
 		if p.Info.Caps&ib.CapIsSM == 0 {
 			continue
 		}
-		r := rival{info: wire.SMInfo{GUID: p.GUID, State: wire.SMDiscovering}}
+		r := rival{info: wire.SMInfo{GUID: p.GUID, State: wire.SMDiscovering}, since: time.Now()}
 		if i := slices.IndexFunc(m.rivals, func(old rival) bool { return old.port.GUID == p.GUID }); i >= 0 {
 			r = m.rivals[i]
 		}
 		if r.port = p; m.ask(&r) {
 			rivals = append(rivals, r)
 		}
+	}
+	if i := slices.IndexFunc(rivals, rival.alive); i >= 0 {
+		m.explain("leaves the fabric to the manager on port %v: it configures no port while another manager runs",
+			rivals[i].port.GUID)
 	}
 	return m.settleWith(rivals)
 }
@@ -152,7 +171,9 @@ func (m *Manager) settleWith(rivals []rival) (master bool) {
 	})
 	if best != nil && waiting {
 		own.Key, own.State = usualSMKey, wire.SMMaster
-		_ = m.set(best.port, wire.AttrSMInfo, wire.SMHandover, &own) // else it takes over when its polls fail
+		if err := m.set(best.port, wire.AttrSMInfo, wire.SMHandover, &own); err != nil {
+			m.explain("could not hand over to the standby manager on port %v, and will try again: %v", best.port.GUID, err)
+		}
 	}
 	return master
 }

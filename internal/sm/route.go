@@ -1,10 +1,8 @@
 package sm
 
 import (
-	"bytes"
 	"slices"
 
-	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/subnet"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -29,15 +27,16 @@ type trunk struct {
 	load int // the pairs of an adapter and a LID whose way it is on
 }
 
-// route sends each LID along shortest paths. Among those, a switch picks the cable
+// routeAll sends each LID along shortest paths. Among those, a switch picks the cable
 // with the least load. Counting only the ways that really pass, and not the table's
 // entries, keeps the upper levels of a fat tree balanced too.
-func route(s *subnet.Subnet) {
+func routeAll(s *subnet.Subnet) *plan {
+	planned := newPlan(s)
 	routers := make([]router, len(s.Switches))
 	size := (max(1, len(s.ByLID)) + wire.LinearBlock - 1) / wire.LinearBlock * wire.LinearBlock
 	for i, n := range s.Switches {
 		r := &routers[i]
-		r.Node, n.Linear = n, bytes.Repeat([]byte{byte(fabric.NoRoute)}, size)
+		r.Node, n.Linear = n, emptyTable(size)
 		for _, p := range n.Ports {
 			switch {
 			case p.Peer == nil:
@@ -53,8 +52,16 @@ func route(s *subnet.Subnet) {
 		for j := range routers {
 			routers[j].hops = unreached
 		}
-		routers[i].attract(routers[i].search(queue))
+		reached := routers[i].search(queue)
+		routers[i].attract(reached)
+		for _, r := range reached {
+			planned.switches[i].hops[r.Index] = hopCount(r.hops)
+		}
 	}
+	for i, n := range s.Switches {
+		planned.switches[i].table = slices.Clone(n.Linear)
+	}
+	return planned
 }
 
 const unreached = -1

@@ -26,6 +26,7 @@ type jobs uint8
 
 const (
 	sweepJob jobs = 1 << iota
+	linkJob       // find the links that have changed
 	pollJob       // ask the other managers how they are
 	groupJob      // write the multicast tables
 )
@@ -51,16 +52,24 @@ type Manager struct {
 	awaiting []func() // the multicast tables
 	again    *loop.Timer
 	backoff  time.Duration
+	suspects map[ib.LID]bool // the switches on which a link is said to have changed
 	rivalry
+	waiting
 
 	// Only the worker uses these.
-	last *subnet.Subnet
-	lids map[ib.GUID]ib.LID
+	last       *subnet.Subnet
+	lastNodes  map[ib.GUID]*subnet.Node
+	lastPolicy partition.Policy
+	plan       *plan // nil unless last is all that there is, and all of it is configured
+	surveys    uint64
+	lids       map[ib.GUID]ib.LID
 }
 
 // Start runs a manager on a port of a device, until that is removed.
 func Start(d *access.Device, port *mad.Port, policy partition.Policy) (*Manager, error) {
 	m := &Manager{net: port.Node.Net, port: port, policy: policy, groups: map[ib.LID]bool{}, lids: map[ib.GUID]ib.LID{}}
+	m.suspects = map[ib.LID]bool{}
+	m.net.Causes.AddSource(m.waits)
 	m.again, m.poll = m.net.NewTimer(m.Sweep), m.net.NewTimer(func() { m.schedule(pollJob) })
 	return m, m.Restart(d, port)
 }
@@ -126,6 +135,7 @@ func (m *Manager) receive(request *mad.Message) {
 	case attr == wire.AttrSMInfo:
 		m.answerSMInfo(request)
 	default:
+		m.explainLocked("refused an SMP for attribute %#x: a manager takes only SMInfo, and traps with a Notice", uint16(attr))
 		m.smps.Reply(request, wire.StatusBadAttribute)
 	}
 }
@@ -135,9 +145,20 @@ func (m *Manager) trapped(n *wire.Notice) {
 	if n.Trap == wire.TrapCapsChanged && n.Caps&ib.CapIsSM != 0 && !m.port.Owns(n.LID) {
 		m.state = wire.SMNotActive // before the newcomer can ask
 	}
-	if n.Trap != wire.TrapBadMKey || !m.port.Owns(n.LID) { // else each sweep would cause the next
+	switch {
+	case n.Trap == wire.TrapLinkChanged:
+		m.suspect(n.LID)
+	case n.Trap == wire.TrapBadMKey && m.port.Owns(n.LID): // else each sweep would cause the next
+		m.explainLocked("cannot manage the port of LID %d: that wants an M_Key which it does not show", n.Issuer)
+	default:
 		m.Sweep()
 	}
+}
+
+// suspect has the manager look for changed links soon, among them on the switch of a LID.
+func (m *Manager) suspect(lid ib.LID) {
+	m.suspects[lid] = true
+	m.schedule(linkJob)
 }
 
 // Sweep has the manager go over the fabric soon.
@@ -172,8 +193,11 @@ func (m *Manager) Settled(ctx context.Context) error {
 func (m *Manager) work() {
 	for {
 		var due jobs
+		var suspects map[ib.LID]bool
 		m.net.Do(func() {
-			if due, m.due = m.due, 0; due == 0 || m.ctx.Err() != nil {
+			due, m.due = m.due, 0
+			suspects, m.suspects = m.suspects, map[ib.LID]bool{}
+			if due == 0 || m.ctx.Err() != nil {
 				close(m.idle)
 				due, m.idle = 0, nil
 			}
@@ -181,8 +205,15 @@ func (m *Manager) work() {
 		if due == 0 {
 			return
 		}
-		if due&pollJob != 0 && m.pollRivals() || due&sweepJob != 0 {
+		switch {
+		case due&pollJob != 0 && m.pollRivals(), due&sweepJob != 0:
 			m.report(m.sweep())
+		case due&linkJob != 0:
+			done, err := m.followLinks(suspects)
+			if !done {
+				err = m.sweep()
+			}
+			m.report(err)
 		}
 		if due&groupJob != 0 {
 			m.updateGroups()
@@ -190,15 +221,23 @@ func (m *Manager) work() {
 	}
 }
 
-// report has a sweep that left something undone repeated, ever more seldom.
+// report has a sweep that left something undone repeated in full, ever more seldom.
 func (m *Manager) report(err error) {
 	const soonest, latest = 100 * time.Millisecond, 30 * time.Second
+	if err != nil {
+		m.plan = nil
+	}
 	m.net.Do(func() {
-		if m.again.Stop(); err == nil || m.ctx.Err() != nil {
-			m.backoff = 0
+		m.again.Stop()
+		if err == nil || m.ctx.Err() != nil {
+			m.backoff, m.fault = 0, nil
 			return
 		}
-		m.net.Causes.Addf("the subnet manager: %v", err)
+		if m.fault == nil {
+			m.faultSince = time.Now()
+		}
+		m.fault = err
+		m.explainLocked("left a sweep unfinished, and will sweep again: %v", err)
 		m.backoff = min(max(soonest, 2*m.backoff), latest)
 		m.again.Start(m.backoff)
 	})
@@ -208,11 +247,13 @@ func (m *Manager) report(err error) {
 // writes the tables and activates the ports. It does what it can for the nodes
 // that answer, and returns the first fault.
 func (m *Manager) sweep() error {
+	m.plan = nil
 	if m.isDisplaced() {
 		return nil
 	}
-	s := &sweep{Manager: m, Subnet: &subnet.Subnet{ByGUID: map[ib.GUID]*subnet.Port{}}, nodes: map[ib.GUID]*subnet.Node{}}
-	if s.discover(); len(s.Ends) == 0 || !m.elect(s.Ends[1:]) {
+	s := m.newSweep()
+	s.discover()
+	if len(s.Ends) == 0 || !m.elect(s.Ends[1:]) {
 		return s.err
 	}
 	// Whoever was master meanwhile may have changed anything.
@@ -222,51 +263,21 @@ func (m *Manager) sweep() error {
 	}
 	m.net.Do(func() { s.partitions = m.policy })
 	s.address()
+	var planned *plan
 	var routing sync.WaitGroup // it reads only cables and LIDs, which configure leaves alone
-	routing.Go(func() { route(s.Subnet) })
+	routing.Go(func() { planned = routeAll(s.Subnet) })
 	s.configure()
 	routing.Wait()
+	for _, n := range s.Switches {
+		s.writeTable(n)
+	}
 	s.lookAgain()
-	s.writeTables()
 	m.net.Do(func() { m.admin.Publish(s.Subnet, s.partitions, takeover) })
 	err := m.writeGroups(s.Subnet, nil)
 	s.activate()
-	m.last = s.Subnet
+	m.last, m.lastNodes, m.lastPolicy = s.Subnet, s.nodes, s.partitions
+	if s.Ends[0].Node.Switch != nil && !s.partial {
+		m.plan = planned
+	}
 	return cmp.Or(s.err, err)
-}
-
-// patience outlasts a link that loses a good part of its packets.
-func patience() mad.Patience { return mad.Patience{Timeout: 50 * time.Millisecond, Retries: 7} }
-
-// call gets an attribute or, given a value, sets it.
-func (m *Manager) call(to subnet.Route, key ib.MKey, attr wire.Attribute, modifier uint32, value wire.Record) (*wire.Block, error) {
-	smp := wire.NewDirectedSMP(wire.MethodGet, attr, modifier, to)
-	if smp.SetMKey(key); value != nil {
-		smp.MAD().SetMethod(wire.MethodSet)
-		wire.Pack(smp.Data()[:], value)
-	}
-	response, err := m.smps.Call(m.ctx, mad.Single(smp.MAD(), mad.Directed()), patience())
-	if err == nil && response.MAD().Status() != wire.StatusOK {
-		err = refusal{attr, response.MAD().Status()}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("directed route %v: %w", to, err)
-	}
-	return (*wire.SMP)(response.MAD()).Data(), nil
-}
-
-// set sets an attribute of a port's node, with the M_Key that the node has shown.
-func (m *Manager) set(p *subnet.Port, attr wire.Attribute, modifier uint32, value wire.Record) error {
-	_, err := m.call(p.Route, p.End().Info.MKey, attr, modifier, value)
-	return err
-}
-
-// refusal is a response with a bad status.
-type refusal struct {
-	attr   wire.Attribute
-	status wire.Status
-}
-
-func (r refusal) Error() string {
-	return fmt.Sprintf("attribute %#x has status %#x", uint16(r.attr), uint16(r.status))
 }

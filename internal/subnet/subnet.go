@@ -1,6 +1,6 @@
 // Package subnet is what a subnet manager has learnt of the fabric by SMPs. The
-// manager builds one in each sweep, and once it has handed that to its
-// administrator, changes it only under the fabric's Loop.
+// manager builds one in each sweep, which may share nodes and ports with the one before. What its
+// administrator reads of them, the manager changes only under the fabric's Loop.
 package subnet
 
 import (
@@ -29,12 +29,14 @@ type Node struct {
 	Description wire.Block
 	Ports       []*Port // by number; nil for an adapter's ports that were not reached
 	*Switch             // nil for others
+	// Survey numbers the manager's last survey of the links that reached the node.
+	Survey uint64
 }
 
 // Switch is what only a switch has.
 type Switch struct {
 	SwitchInfo wire.SwitchInfo
-	Index      int    // in Switches
+	Index      int    // in Switches, during a full sweep
 	Up         *Port  // that by which it was found; nil for the first
 	Linear     []byte // the port for each LID, in whole blocks
 	Multicast  map[MulticastBlock]wire.Block
