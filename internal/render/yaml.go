@@ -24,16 +24,6 @@ func (h hex) MarshalYAML() (any, error) {
 }
 
 type (
-	yamlFile struct {
-		Version    int
-		Hosts      []yamlHost
-		Switches   []yamlNode       `yaml:",omitempty"`
-		Routers    []yamlNode       `yaml:",omitempty"`
-		Cables     []yamlCable      `yaml:",omitempty"`
-		Partitions []yamlPartition  `yaml:",omitempty"`
-		IPoIB      []yamlInterface  `yaml:",omitempty"`
-		Faults     []fault.Settings `yaml:",omitempty"`
-	}
 	yamlPartition struct {
 		Name                string
 		PKey                hex
@@ -75,23 +65,24 @@ type (
 	yamlCable [2]string
 )
 
-// oneLine returns a value in YAML's flow style.
-func oneLine[T any](v T) (*yaml.Node, error) {
-	n := new(yaml.Node)
-	err := n.Encode(v)
-	n.Style = yaml.FlowStyle
-	return n, err
-}
-
 // MarshalYAML gives just their number, if there is no more to say.
 func (p yamlPorts) MarshalYAML() (any, error) {
 	if !slices.ContainsFunc(p, func(p yamlPort) bool { return p != yamlPort{} }) {
 		return len(p), nil
 	}
-	return oneLine([]yamlPort(p))
+	list := new(yaml.Node)
+	err := list.Encode([]yamlPort(p))
+	list.Style = yaml.FlowStyle
+	return list, err
 }
 
-func (c yamlCable) MarshalYAML() (any, error) { return oneLine(c[:]) }
+func (c yamlCable) MarshalYAML() (any, error) {
+	list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
+	for _, place := range c {
+		list.Content = append(list.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: place})
+	}
+	return list, nil
+}
 
 // unless returns a GUID, or 0 if it is the one that goes without saying.
 func unless(guid, usual ib.GUID) hex {
@@ -146,22 +137,57 @@ func yamlPartitions(policy partition.Policy) (all []yamlPartition) {
 }
 
 func writeYAML(b *bytes.Buffer, f *topology.Fabric) error {
-	file, places := yamlFile{Version: 1, Switches: yamlNodes(f.Switches), Routers: yamlNodes(f.Routers)}, f.Places()
+	var hosts []yamlHost
 	for _, h := range f.Hosts {
-		file.Hosts = append(file.Hosts, yamlHost{h.Name, yamlNodes(h.Adapters)})
+		hosts = append(hosts, yamlHost{h.Name, yamlNodes(h.Adapters)})
 	}
+	places := f.Places()
 	place := func(e topology.End) string { return fmt.Sprintf("%s/%d", places[e.Node], e.Port) }
+	var cables []yamlCable
 	for _, c := range f.Cables {
-		file.Cables = append(file.Cables, yamlCable{place(c[0]), place(c[1])})
+		cables = append(cables, yamlCable{place(c[0]), place(c[1])})
 	}
-	file.Partitions = yamlPartitions(f.Partitions)
+	var interfaces []yamlInterface
 	for _, i := range f.Interfaces {
-		file.IPoIB = append(file.IPoIB, yamlInterface{place(i.Port), hex(i.PKey), map[bool]string{true: "connected"}[i.Connected], i.Addresses})
+		y := yamlInterface{Port: place(i.Port), PKey: hex(i.PKey), Addresses: i.Addresses}
+		if i.Connected {
+			y.Mode = "connected"
+		}
+		interfaces = append(interfaces, y)
 	}
+	var faults []fault.Settings
 	for _, f := range f.Faults {
-		file.Faults = append(file.Faults, f.Settings)
+		faults = append(faults, f.Settings)
 	}
-	encoder := yaml.NewEncoder(b)
-	encoder.SetIndent(2)
-	return errors.Join(encoder.Encode(file), encoder.Close())
+	b.WriteString("version: 1\n")
+	return errors.Join(
+		writeList(b, "hosts", hosts),
+		writeList(b, "switches", yamlNodes(f.Switches)),
+		writeList(b, "routers", yamlNodes(f.Routers)),
+		writeList(b, "cables", cables),
+		writeList(b, "partitions", yamlPartitions(f.Partitions)),
+		writeList(b, "ipoib", interfaces),
+		writeList(b, "faults", faults),
+	)
+}
+
+// writeList writes a key of the file, unless its list is empty. An encoder keeps all that it has
+// written, in over a hundred times the space, so each gets only a few entries.
+func writeList[Entry any](b *bytes.Buffer, key string, entries []Entry) error {
+	const entriesAtOnce = 16
+	heading := []byte(key + ":\n")
+	if len(entries) > 0 {
+		b.Write(heading)
+	}
+	var text bytes.Buffer
+	for some := range slices.Chunk(entries, entriesAtOnce) {
+		text.Reset()
+		encoder := yaml.NewEncoder(&text)
+		encoder.SetIndent(2)
+		if err := errors.Join(encoder.Encode(map[string][]Entry{key: some}), encoder.Close()); err != nil {
+			return err
+		}
+		b.Write(bytes.TrimPrefix(text.Bytes(), heading))
+	}
+	return nil
 }

@@ -33,11 +33,15 @@ func Read(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
-	if len(data) > MaxSize {
+	var data bytes.Buffer
+	if info, err := file.Stat(); err == nil {
+		data.Grow(int(min(info.Size(), MaxSize+1)) + bytes.MinRead)
+	}
+	_, err = data.ReadFrom(io.LimitReader(file, MaxSize+1))
+	if data.Len() > MaxSize {
 		return nil, fmt.Errorf("%s: a file may have at most %d MiB", path, MaxSize>>20)
 	}
-	return data, err
+	return data.Bytes(), err
 }
 
 // decoration is a terminal's colours, and Markdown's fences.
@@ -58,7 +62,9 @@ func Normalize(data []byte) []byte {
 		data = text
 	}
 	for _, swap := range [][2]string{{"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}} {
-		data = bytes.ReplaceAll(data, []byte(swap[0]), []byte(swap[1]))
+		if bytes.Contains(data, []byte(swap[0])) { // else it would be copied for nothing
+			data = bytes.ReplaceAll(data, []byte(swap[0]), []byte(swap[1]))
+		}
 	}
 	if bytes.Contains(data, []byte("\x1b[")) || bytes.Contains(data, []byte("```")) {
 		data = decoration.ReplaceAll(data, nil)

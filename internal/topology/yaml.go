@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/verbena-ib/verbena/internal/ib"
 )
@@ -25,6 +24,7 @@ type parser struct {
 	// Some hardware gives a port the GUID of a node, its own or another.
 	nodeGUIDs, portGUIDs map[ib.GUID]guidUse
 	cabled               map[End]int // to the line of the cable
+	interfaces           map[interfaceName]bool
 }
 
 type guidUse struct {
@@ -32,53 +32,51 @@ type guidUse struct {
 	line int
 }
 
-func parseYAML(data []byte) (*Fabric, *Error) {
+func parseYAML(data []byte) (*Fabric, *Error) { return parseInPieces(data, pieceSize) }
+
+func parseInPieces(data []byte, size int) (*Fabric, *Error) {
 	p := parser{lines: map[string]int{}, nodes: map[string]*Node{}, hosts: map[string][]*Node{}, cabled: map[End]int{}}
 	p.nodeGUIDs, p.portGUIDs = map[ib.GUID]guidUse{}, map[ib.GUID]guidUse{}
-	root := p.root(data)
+	p.interfaces = map[interfaceName]bool{}
+	root := p.read(data, size)
+	p.checkSize(root)
 	if p.err != nil {
 		return nil, p.err
 	}
 	p.checkVersion(root)
 	top := p.fields(root, "a fabric file", "version", "rate", "hosts", "switches", "routers", "cables", "partitions", "ipoib", "faults")
 	p.rate = p.rateOr(top["rate"], ib.DefaultRate())
-	for _, n := range p.list(top["hosts"], "hosts") {
-		p.host(n)
-	}
+	p.each(top["hosts"], "hosts", p.host)
 	if len(p.fabric.Hosts) == 0 {
 		p.failf(root, "a fabric needs at least one entry under hosts")
 	}
-	for _, n := range p.list(top["switches"], "switches") {
+	p.each(top["switches"], "switches", func(n value) {
 		p.fabric.Switches = append(p.fabric.Switches, p.node(n, ib.NodeSwitch, ""))
-	}
-	for _, n := range p.list(top["routers"], "routers") {
+	})
+	p.each(top["routers"], "routers", func(n value) {
 		p.fabric.Routers = append(p.fabric.Routers, p.node(n, ib.NodeRouter, ""))
-	}
-	for _, n := range p.list(top["cables"], "cables") {
-		p.cable(n)
-	}
+	})
+	p.each(top["cables"], "cables", p.cable)
 	if p.err != nil {
 		return nil, p.err
 	}
 	p.fabric.complete(func(g ib.GUID) bool { return p.nodeGUIDs[g].line+p.portGUIDs[g].line != 0 })
-	for _, n := range p.list(top["partitions"], "partitions") {
-		p.partition(n)
-	}
-	for _, n := range p.list(top["ipoib"], "ipoib") {
-		p.ipoib(n)
-	}
-	for _, n := range p.list(top["faults"], "faults") {
-		p.fault(n)
-	}
+	p.each(top["partitions"], "partitions", p.partition)
+	p.each(top["ipoib"], "ipoib", p.ipoib)
+	p.each(top["faults"], "faults", p.fault)
 	return &p.fabric, p.err
 }
 
 // checkVersion comes before all else, since a later version may have other keys.
-func (p *parser) checkVersion(root *yaml.Node) {
-	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
-		if root.Content[i].Value == "version" {
-			if v := p.text(root.Content[i+1], "version"); v != "1" {
-				p.failf(root.Content[i], "this Verbena reads version 1 of the format, not %q", v)
+func (p *parser) checkVersion(root value) {
+	var pairs []value
+	if root.kind == mappingKind {
+		pairs = p.content(root)
+	}
+	for pair := range slices.Chunk(pairs, 2) {
+		if p.scalar(pair[0]) == "version" {
+			if v := p.text(pair[1], "version"); v != "1" {
+				p.failf(pair[0], "this Verbena reads version 1 of the format, not %q", v)
 			}
 			return
 		}
@@ -90,23 +88,23 @@ func (p *parser) checkVersion(root *yaml.Node) {
 var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}$`)
 
 // name reads the name of the thing at n, and claims its place.
-func (p *parser) name(n, value *yaml.Node, what, prefix string) string {
-	name := p.text(value, "a name")
+func (p *parser) name(n, given value, what, prefix string) string {
+	name := p.text(given, "a name")
 	switch line, taken := p.lines[prefix+name]; {
 	case name == "":
 		p.failf(n, "%s needs a name", what)
 	case !validName.MatchString(name):
-		p.failf(value, "%q cannot be a name: use at most 63 letters, digits and the marks _ . -", name)
+		p.failf(given, "%q cannot be a name: use at most 63 letters, digits and the marks _ . -", name)
 	case taken:
-		p.failf(value, "%s%s is already named on line %d", prefix, name, line)
+		p.failf(given, "%s%s is already named on line %d", prefix, name, line)
 	default:
-		p.lines[prefix+name] = value.Line
+		p.lines[prefix+name] = given.at()
 	}
 	return name
 }
 
-func (p *parser) rateOr(n *yaml.Node, inherited ib.Rate) ib.Rate {
-	if isNull(n) {
+func (p *parser) rateOr(n value, inherited ib.Rate) ib.Rate {
+	if n.isNull() {
 		return inherited
 	}
 	rate, err := ib.ParseRate(p.text(n, "rate"))
@@ -117,8 +115,8 @@ func (p *parser) rateOr(n *yaml.Node, inherited ib.Rate) ib.Rate {
 }
 
 // guid reads a GUID that is not yet used, or returns 0 if none is given.
-func (p *parser) guid(n *yaml.Node, used map[ib.GUID]guidUse, of End) ib.GUID {
-	if isNull(n) {
+func (p *parser) guid(n value, used map[ib.GUID]guidUse, of End) ib.GUID {
+	if n.isNull() {
 		return 0
 	}
 	g, err := ib.ParseGUID(p.text(n, "guid"))
@@ -130,11 +128,11 @@ func (p *parser) guid(n *yaml.Node, used map[ib.GUID]guidUse, of End) ib.GUID {
 	case taken:
 		p.failf(n, "GUID %v is already used on line %d", g, use.line)
 	}
-	used[g] = guidUse{of, n.Line}
+	used[g] = guidUse{of, n.at()}
 	return g
 }
 
-func (p *parser) host(n *yaml.Node) {
+func (p *parser) host(n value) {
 	f := p.fields(n, "a host", "name", "adapters")
 	host := Host{Name: p.name(n, f["name"], "a host", "")}
 	adapters := p.list(f["adapters"], "adapters")
@@ -149,7 +147,7 @@ func (p *parser) host(n *yaml.Node) {
 }
 
 // node reads a switch, a router or an adapter, whose place has a prefix.
-func (p *parser) node(n *yaml.Node, typ ib.NodeType, prefix string) *Node {
+func (p *parser) node(n value, typ ib.NodeType, prefix string) *Node {
 	what, count, maxPorts := "an adapter", 1, MaxAdapterPorts
 	keys := []string{"name", "guid", "description", "rate", "ports", "system_guid", "vendor_id", "device_id"}
 	if typ == ib.NodeSwitch {
@@ -160,10 +158,10 @@ func (p *parser) node(n *yaml.Node, typ ib.NodeType, prefix string) *Node {
 	}
 	f := p.fields(n, what, keys...)
 	name := p.name(n, f["name"], what, prefix)
-	var listed []*yaml.Node
-	if ports := f["ports"]; ports != nil && ports.Kind == yaml.ScalarNode && !isNull(ports) {
+	var listed []value
+	if ports := f["ports"]; ports.kind == scalarKind {
 		count = p.number(ports, "ports", maxPorts)
-	} else if listed = p.list(ports, "ports, unless it is a number,"); !isNull(ports) {
+	} else if listed = p.list(ports, "ports, unless it is a number,"); !ports.isNull() {
 		if count = len(listed); count < 1 || count > maxPorts {
 			p.failf(ports, "%s has from 1 to %d ports", what, maxPorts)
 		}
@@ -178,7 +176,7 @@ func (p *parser) node(n *yaml.Node, typ ib.NodeType, prefix string) *Node {
 		if typ == ib.NodeSwitch {
 			keys = keys[:1]
 		}
-		var f map[string]*yaml.Node
+		var f fields
 		if listed != nil {
 			f = p.fields(listed[i], "a port of "+what, keys...)
 		}
@@ -188,7 +186,7 @@ func (p *parser) node(n *yaml.Node, typ ib.NodeType, prefix string) *Node {
 	}
 	if typ == ib.NodeSwitch {
 		node.BasePort0 = !p.boolean(f["managed"], "managed", true)
-		if isNull(f["port_guid"]) {
+		if f["port_guid"].isNull() {
 			f["port_guid"] = f["guid"]
 		}
 		p.addresses(n, f["port_guid"], f, End{Node: node})
@@ -197,7 +195,7 @@ func (p *parser) node(n *yaml.Node, typ ib.NodeType, prefix string) *Node {
 	return node
 }
 
-func (p *parser) identity(f map[string]*yaml.Node, node *Node) {
+func (p *parser) identity(f fields, node *Node) {
 	node.GUID, node.SystemGUID = p.guid(f["guid"], p.nodeGUIDs, End{Node: node}), p.guid(f["system_guid"], map[ib.GUID]guidUse{}, End{})
 	node.Model = ib.Model{Vendor: uint32(p.optional(f["vendor_id"], "vendor_id", 1<<24-1)), Device: uint16(p.optional(f["device_id"], "device_id", 1<<16-1))}
 	node.Description = p.text(f["description"], "description")
@@ -207,20 +205,20 @@ func (p *parser) identity(f map[string]*yaml.Node, node *Node) {
 }
 
 // addresses reads those of an end port of the node at n.
-func (p *parser) addresses(n, guid *yaml.Node, f map[string]*yaml.Node, end End) {
+func (p *parser) addresses(n, guid value, f fields, end End) {
 	port := end.Spec()
 	port.GUID = p.guid(guid, p.portGUIDs, end)
 	port.LID, port.LMC = ib.LID(p.optional(f["lid"], "lid", uint64(ib.MaxUnicastLID))), ib.LMC(p.optional(f["lmc"], "lmc", maxLMC))
 	if err := p.lids.need(port); err != nil {
 		p.failf(n, "%v", err)
 	} else if port.LID != 0 {
-		if err := p.lids.claim(port, f["lid"].Line); err != nil {
+		if err := p.lids.claim(port, f["lid"].at()); err != nil {
 			p.failf(f["lid"], "%v", err)
 		}
 	}
 }
 
-func (p *parser) cable(n *yaml.Node) {
+func (p *parser) cable(n value) {
 	ends := p.list(n, "a cable")
 	if len(ends) != len(Cable{}) {
 		p.failf(n, "a cable is a list of two ports, such as [node1/hca0, switch1/1]")
@@ -235,7 +233,7 @@ func (p *parser) cable(n *yaml.Node) {
 		} else if line, taken := p.cabled[end]; taken {
 			p.failf(at, "%s already has the cable on line %d", place, line)
 		}
-		cable[i], p.cabled[end] = end, at.Line
+		cable[i], p.cabled[end] = end, at.at()
 	}
 	p.fabric.Cables = append(p.fabric.Cables, cable)
 }
@@ -270,14 +268,12 @@ func (p *parser) find(place string) (End, error) {
 
 func (p *parser) unknown(place string) error {
 	name, _, _ := strings.Cut(place, "/")
-	for _, h := range p.fabric.Hosts {
-		if h.Name == name {
-			var places []string
-			for _, a := range h.Adapters {
-				places = append(places, name+"/"+a.Name)
-			}
-			return fmt.Errorf("%q names no port; the adapters of that host are %s", place, strings.Join(places, ", "))
-		}
+	var places []string
+	for _, a := range p.hosts[name] {
+		places = append(places, name+"/"+a.Name)
+	}
+	if places != nil {
+		return fmt.Errorf("%q names no port; the adapters of that host are %s", place, strings.Join(places, ", "))
 	}
 	return fmt.Errorf("%q names no port; write HOST/ADAPTER/PORT or SWITCH/PORT, with names from this file", place)
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/verbena-ib/verbena/internal/fault"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/partition"
@@ -22,8 +20,14 @@ type Interface struct {
 	Addresses []netip.Prefix
 }
 
-func (p *parser) pkey(n *yaml.Node) ib.PKey {
-	if isNull(n) {
+// interfaceName is what tells one interface from another.
+type interfaceName struct {
+	port End
+	pkey ib.PKey
+}
+
+func (p *parser) pkey(n value) ib.PKey {
+	if n.isNull() {
 		return 0
 	}
 	key, err := ib.ParsePKey(p.text(n, "pkey"))
@@ -33,7 +37,7 @@ func (p *parser) pkey(n *yaml.Node) ib.PKey {
 	return key
 }
 
-func (p *parser) partition(n *yaml.Node) {
+func (p *parser) partition(n value) {
 	f := p.fields(n, "a partition", "name", "pkey", "ipoib", "mtu", "first", "limited", "full", "none")
 	d := partition.Definition{Name: p.text(f["name"], "name"), PKey: p.pkey(f["pkey"]).Partition(), First: p.boolean(f["first"], "first", false)}
 	if d.PKey == 0 || strings.ContainsFunc(d.Name, unprintable) {
@@ -62,7 +66,7 @@ func (p *parser) partition(n *yaml.Node) {
 }
 
 // members returns the end ports at a place, or the class that it names.
-func (p *parser) members(at *yaml.Node) (all []partition.Member) {
+func (p *parser) members(at value) (all []partition.Member) {
 	place := p.text(at, "a member")
 	nodes := p.hosts[place]
 	if n := p.nodes[place]; n != nil {
@@ -88,7 +92,7 @@ func (p *parser) members(at *yaml.Node) (all []partition.Member) {
 	return []partition.Member{{GUID: end.Addressed().GUID}}
 }
 
-func (p *parser) ipoib(n *yaml.Node) {
+func (p *parser) ipoib(n value) {
 	f := p.fields(n, "an interface", "port", "pkey", "mode", "addresses")
 	end, err := p.find(p.text(f["port"], "port"))
 	mode := p.text(f["mode"], "mode")
@@ -103,22 +107,23 @@ func (p *parser) ipoib(n *yaml.Node) {
 		p.failf(n, "only an adapter's port has interfaces")
 	case mode != "" && mode != "connected" && mode != "datagram":
 		p.failf(f["mode"], "mode is datagram or connected, not %q", mode)
-	case slices.ContainsFunc(p.fabric.Interfaces, func(other Interface) bool { return other.Port == end && other.PKey == i.PKey }):
+	case p.interfaces[interfaceName{end, i.PKey}]:
 		p.failf(n, "this interface is already listed")
 	}
 	for _, at := range p.list(f["addresses"], "addresses") {
 		prefix, err := netip.ParsePrefix(p.text(at, "an address"))
 		if i.Addresses = append(i.Addresses, prefix); err != nil {
-			p.failf(at, "%q is not an address with its prefix length, such as 10.0.0.1/24", at.Value)
+			p.failf(at, "%q is not an address with its prefix length, such as 10.0.0.1/24", p.scalar(at))
 		}
 	}
+	p.interfaces[interfaceName{end, i.PKey}] = true
 	p.fabric.Interfaces = append(p.fabric.Interfaces, i)
 }
 
-func (p *parser) fault(n *yaml.Node) {
+func (p *parser) fault(n value) {
 	fields, settings := p.fields(n, "a fault", fault.Keys()...), fault.Settings{}
-	for key, value := range fields {
-		settings[key] = p.text(value, key)
+	for key, given := range fields {
+		settings[key] = p.text(given, key)
 	}
 	f, err := fault.Parse(settings)
 	if err != nil {
