@@ -64,10 +64,8 @@ func TestALoginKeepsItsHost(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("su needs root")
 	}
-	cmd := command(t, `mkdir -m 700 home; export HOME=$PWD/home
-verbena run --hosts 3 verbena on node2 sh -ec `+quote(`su nobody -s /bin/sh -c `+quote(where+"; "+bin+"/verbena on node3 "+where)+`
-runuser -u nobody -- `+where)+`
-rm -r verbena-cache-0`)
+	login := "su nobody -s /bin/sh -c " + quote(where+"; "+bin+"/verbena on node3 "+where) + "\nrunuser -u nobody -- " + where
+	cmd := command(t, "HOME=$PWD verbena run --hosts 3 verbena on node2 sh -ec "+quote(login))
 	cmd.SysProcAttr.Credential = nil
 	output, err := cmd.CombinedOutput()
 	if err != nil {

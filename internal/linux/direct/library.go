@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -22,7 +21,7 @@ import (
 // the library leave the names of libc's functions, which it defines again, untouched by the
 // headers and by the optimiser, and link the libraries that had them before glibc 2.34.
 //
-//go:embed lib
+//go:embed lib probe
 var sources embed.FS
 
 // product is a file that is built from one of those directories.
@@ -32,6 +31,7 @@ type product struct {
 }
 
 func preloaded() product { return product{"lib", "libverbena-%s-%x.so"} }
+func probe() product     { return product{"probe", "probe-%s-%x"} }
 
 // fileName is that of the file that these sources give.
 func (p product) fileName(arch string) string {
@@ -47,13 +47,18 @@ func (p product) fileName(arch string) string {
 // installed is where a package has the library, below the parent of the binary's directory.
 const installed = "lib/verbena"
 
-// Install builds the library for a package.
+// Install builds the library and the probe for a package.
 func Install(prefix, arch, cc string) error {
 	dir := filepath.Join(prefix, installed)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return preloaded().build(cc, filepath.Join(dir, preloaded().fileName(arch)))
+	for _, p := range []product{preloaded(), probe()} {
+		if err := p.build(cc, filepath.Join(dir, p.fileName(arch))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // loads reports whether a library that was built elsewhere suits this machine's libc. One
@@ -71,6 +76,12 @@ func loads(path string) bool {
 // Library returns the path of the preloaded library: the one that was installed with the
 // binary, or else one in the user's cache, which it builds with cc if need be.
 func Library() (string, error) { return preloaded().find(loads) }
+
+// Probe returns the path of the program that tries the machine's libibverbs out for
+// `verbena doctor`. It is installed or built as the library is.
+func Probe() (string, error) {
+	return probe().find(func(path string) bool { return exec.Command(path, "--exit").Run() == nil })
+}
 
 // find returns the installed file if that works here, and else the cached one.
 func (p product) find(works func(path string) bool) (string, error) {
@@ -90,26 +101,18 @@ func (p product) find(works func(path string) bool) (string, error) {
 	return path, p.build("cc", path)
 }
 
-// isPrivate reports whether other users are kept out of a directory by it or by one above it.
-func isPrivate(dir string) bool {
-	info, err := os.Stat(dir)
-	if err == nil && info.Mode()&0o001 == 0 {
-		return true
-	}
-	return dir != filepath.Dir(dir) && isPrivate(filepath.Dir(dir))
-}
-
 // cacheDir returns a directory of the user's own that the loader can load from.
 // Accounts without a home get one among the temporary files.
 func cacheDir() (string, error) {
-	candidates := []string{filepath.Join(os.TempDir(), fmt.Sprintf("verbena-cache-%d", os.Geteuid()))}
+	var candidates []string
 	if home, err := os.UserCacheDir(); err == nil {
-		candidates = slices.Insert(candidates, 0, filepath.Join(home, "verbena"))
-		// Root's programs may change users, and must still be able to load the library then.
-		if os.Geteuid() == 0 && isPrivate(home) && os.Getenv("XDG_CACHE_HOME") == "" {
-			slices.Reverse(candidates)
+		// Root's programs may change users, after which they cannot read its home.
+		if os.Geteuid() == 0 && home == "/root/.cache" {
+			candidates = append(candidates, "/var/cache/verbena")
 		}
+		candidates = append(candidates, filepath.Join(home, "verbena"))
 	}
+	candidates = append(candidates, filepath.Join(os.TempDir(), fmt.Sprintf("verbena-cache-%d", os.Geteuid())))
 	for _, dir := range candidates {
 		var st unix.Stat_t
 		var fsys unix.Statfs_t

@@ -25,6 +25,9 @@ import (
 type trial struct {
 	owner  int
 	kernel *Kernel
+	// closed is nil while the trial runs. Closing takes Linux tens of milliseconds, which other
+	// programs must not wait for, so it has a goroutine that then closes this.
+	closed chan struct{}
 }
 
 // TrialReport is what a trial's fabric has seen.
@@ -71,12 +74,12 @@ func (k *Kernel) beginTrial(owner int) error {
 		Control: func(conn *os.File) { _ = conn.Close() },
 		Warn:    func(string) {}, // the owner reports what is wrong
 	})
-	k.trials = append(k.trials, &trial{owner, second})
+	k.trials = append(k.trials, &trial{owner: owner, kernel: second})
 	return nil
 }
 
 func (k *Kernel) trialOf(owner int) *trial {
-	i := slices.IndexFunc(k.trials, func(t *trial) bool { return t.owner == owner })
+	i := slices.IndexFunc(k.trials, func(t *trial) bool { return t.owner == owner && t.closed == nil })
 	if i < 0 {
 		return nil
 	}
@@ -93,13 +96,12 @@ func (k *Kernel) servedByTrial(call *trap.Call) bool {
 		t.kernel.Handle(call)
 		return true
 	}
-	k.trials = slices.DeleteFunc(k.trials, func(t *trial) bool {
-		abandoned := procmem.Thread(t.owner).Status(t.owner).Dead()
-		if abandoned {
-			t.close()
+	for _, t := range k.trials {
+		if t.closed == nil && procmem.Thread(t.owner).Status(t.owner).Dead() {
+			t.close(func() {})
 		}
-		return abandoned
-	})
+	}
+	k.trials = slices.DeleteFunc(k.trials, (*trial).isClosed)
 	return false
 }
 
@@ -109,22 +111,23 @@ func (k *Kernel) endTrial(call *trap.Call, owner int) {
 		call.Return(0, unix.ESRCH)
 		return
 	}
-	k.trials = slices.DeleteFunc(k.trials, func(other *trial) bool { return other == t })
 	text, err := json.Marshal(t.report())
-	t.close()
 	if len(text) > maxReport {
 		err = unix.EMSGSIZE
 	}
 	if err == nil {
 		err = call.Thread.Write(text, call.Args[3].Addr())
 	}
-	call.Return(len(text), err)
+	t.close(func() { call.Return(len(text), err) })
 }
 
-// endTrials ends those whose owners have not.
+// endTrials ends those whose owners have not, and waits until all are closed.
 func (k *Kernel) endTrials() {
 	for _, t := range k.trials {
-		t.close()
+		if t.closed == nil {
+			t.close(func() {})
+		}
+		<-t.closed
 	}
 	k.trials = nil
 }
@@ -143,7 +146,25 @@ func (t *trial) report() (r TrialReport) {
 	return r
 }
 
-func (t *trial) close() {
-	_ = t.kernel.Close() // at worst, empty directories stay
-	t.kernel.Cluster.Close()
+// close starts to free all that the trial has, and calls then when it has.
+func (t *trial) close(then func()) {
+	t.closed = make(chan struct{})
+	go func() {
+		defer close(t.closed)
+		_ = t.kernel.Close() // at worst, empty directories stay
+		t.kernel.Cluster.Close()
+		if l := t.kernel.lifeline; l.id != (procmem.FileID{}) { // Close leaves that to the process's end
+			_, _ = unix.Close(l.ends[0]), unix.Close(l.ends[1])
+		}
+		then()
+	}()
+}
+
+func (t *trial) isClosed() bool {
+	select {
+	case <-t.closed:
+		return true
+	default:
+		return false
+	}
 }

@@ -71,3 +71,9 @@ func (t Thread) Neighbour(id int) Thread {
 	}
 	return 0
 }
+
+// Environment returns the environment that the thread's program was started with.
+func (t Thread) Environment() []string {
+	text, _ := os.ReadFile(t.path("environ")) // a thread that has gone has none
+	return strings.Split(string(text), "\x00")
+}

@@ -46,41 +46,51 @@ static bool contains(const struct dl_phdr_info *object, ElfW(Addr) address)
 	return false;
 }
 
-/* find_tag returns an entry of an object's dynamic section, or NULL. */
-static const ElfW(Dyn) *find_tag(const struct dl_phdr_info *object, ElfW(Sxword) tag)
+/* find_tag returns an entry of a dynamic section, or NULL. */
+static const ElfW(Dyn) *find_tag(const ElfW(Dyn) *dynamic, ElfW(Sxword) tag)
 {
-	for (const ElfW(Phdr) *p = object->dlpi_phdr; p < object->dlpi_phdr + object->dlpi_phnum; p++) {
-		if (p->p_type != PT_DYNAMIC)
-			continue;
-		for (const ElfW(Dyn) *d = (const void *)(object->dlpi_addr + p->p_vaddr); d->d_tag != DT_NULL; d++)
-			if (d->d_tag == tag)
-				return d;
-	}
+	for (; dynamic && dynamic->d_tag != DT_NULL; dynamic++)
+		if (dynamic->d_tag == tag)
+			return dynamic;
 	return NULL;
 }
 
-/* changes_search reports whether an object makes the caller's search differ from ours. */
-static int changes_search(struct dl_phdr_info *object, size_t size __attribute__((unused)), void *data)
+static const ElfW(Dyn) *dynamic_section(const struct dl_phdr_info *object)
+{
+	for (const ElfW(Phdr) *p = object->dlpi_phdr; p < object->dlpi_phdr + object->dlpi_phnum; p++)
+		if (p->p_type == PT_DYNAMIC)
+			return (const void *)(object->dlpi_addr + p->p_vaddr);
+	return NULL;
+}
+
+enum verdict { UNDECIDED, SAME_SEARCH, OTHER_SEARCH };
+
+/* compare_search looks at the objects in the order of their loading, as far as the caller. */
+static int compare_search(struct dl_phdr_info *object, size_t size __attribute__((unused)), void *data)
 {
 	struct search *s = data;
+	const ElfW(Dyn) *dynamic = dynamic_section(object);
 	bool is_program = !s->past_program;
 	s->past_program = true;
 	/* The program's RPATH holds for every caller, and a library's for all that it has loaded. */
-	if (!is_program && find_tag(object, DT_RPATH))
-		return true;
-	if (!s->bare_name || !contains(object, s->caller))
-		return false;
-	const ElfW(Dyn) *flags = find_tag(object, DT_FLAGS_1);
-	return find_tag(object, DT_RUNPATH) || (flags && flags->d_un.d_val & DF_1_NODEFLIB);
+	if (!is_program && find_tag(dynamic, DT_RPATH))
+		return OTHER_SEARCH;
+	if (!contains(object, s->caller))
+		return UNDECIDED;
+	const ElfW(Dyn) *flags = find_tag(dynamic, DT_FLAGS_1);
+	bool has_own_path = find_tag(dynamic, DT_RUNPATH) || (flags && flags->d_un.d_val & DF_1_NODEFLIB);
+	return s->bare_name && has_own_path ? OTHER_SEARCH : SAME_SEARCH;
 }
 
 /* can_stand_in reports whether a dlopen finds the same files from here as from its caller. */
 __attribute__((noinline)) static bool can_stand_in(const char *name, const void *caller)
 {
-	if (!name || strchr(name, '$') || is_profiled())
+	/* Some compilers give every library a path, and so this one too. */
+	bool we_have_a_path = find_tag(_DYNAMIC, DT_RPATH) || find_tag(_DYNAMIC, DT_RUNPATH);
+	if (!name || strchr(name, '$') || we_have_a_path || is_profiled())
 		return false;
 	struct search s = {.caller = (ElfW(Addr))caller, .bare_name = !strchr(name, '/')};
-	return !dl_iterate_phdr(changes_search, &s);
+	return dl_iterate_phdr(compare_search, &s) == SAME_SEARCH;
 }
 
 HOOK(void *, dlopen, (const char *name, int flags))

@@ -1,0 +1,21 @@
+//go:build linux
+
+package probe
+
+import (
+	"errors"
+	"testing"
+)
+
+func TestComplaint(t *testing.T) {
+	for stderr, want := range map[string]string{
+		"":                   "signal: killed",
+		"verbena: no room\n": "no room",
+		"a\nb\nc\nd\ne\n":    "a; b; c; d",
+		"couldn't load driver 'libmlx5'\ncouldn't load driver 'librxe'\nno adapter": "couldn't load driver 'librxe'; no adapter",
+	} {
+		if got := Complaint(stderr, errors.New("signal: killed")); got != want {
+			t.Errorf("%q: got %q, want %q", stderr, got, want)
+		}
+	}
+}

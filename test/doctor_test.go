@@ -1,0 +1,106 @@
+//go:build linux
+
+package test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestDoctorMovesDataOnThePathThatItReports(t *testing.T) {
+	const (
+		withoutCompiler = "v=$(command -v verbena); PATH=/none HOME=$PWD $v "
+		libibverbs      = "libibverbs.so.1 ok open it"
+	)
+	for script, says := range map[string][]string{
+		"verbena doctor":                               {"ok start a fabric", libibverbs, "checked, on the direct path"},
+		"verbena run verbena doctor":                   {libibverbs, "checked, on the direct path"},
+		"verbena run --no-direct verbena doctor":       {libibverbs, "checked, on the engine path"},
+		"verbena run --sm none verbena doctor":         {"ok move data"},
+		withoutCompiler + "doctor":                     {"without libibverbs", "checked, on the engine path", "will use the engine"},
+		"verbena run env -u LD_PRELOAD verbena doctor": {"warning move data", "needs the library in LD_PRELOAD"},
+	} {
+		output, status := outside(t, script)
+		if status != 0 {
+			t.Errorf("%s: status %#x:\n%s", script, status, output)
+		}
+		wantAll(t, output, says...)
+	}
+}
+
+func TestDoctorAndAFabricDoNotDisturbEachOther(t *testing.T) {
+	output, direct := inside(t, "--strict", `state() {
+	grep . /sys/class/infiniband/*/ports/1/counters/*; verbena why; verbena objects
+	ls -l /proc/$PPID/fd | grep -c 'memfd:verbena-uverbs\|pipe:\|inotify\|/mem$' || :
+}
+ibv_devinfo >/dev/null
+verbena link down node1/hca1
+verbena fail alloc_pd
+state >before
+verbena doctor >/dev/null & other=$!
+verbena doctor | grep 'move data'; wait $other
+state >after; diff before after
+ibv_rc_pingpong -d hca0 2>&1 || :`)
+	wantAll(t, output, "ok move data", "Couldn't allocate PD")
+	if direct != 0 {
+		t.Errorf("%d messages are counted as direct", direct)
+	}
+}
+
+// forbidding returns the start of a command that runs with a system call failing.
+func forbidding(call int) string {
+	return fmt.Sprintf(`/usr/bin/python3 -c 'import ctypes, os, struct, sys
+code = ctypes.create_string_buffer(struct.pack("HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, %d, 6, 0, 0, 0x50001, 6, 0, 0, 0x7fff0000))
+prctl = ctypes.CDLL(None).prctl
+prctl(38, 1, 0, 0, 0), prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(code)))
+os.execvp(sys.argv[1], sys.argv[1:])' `, call)
+}
+
+// editedLibibverbs returns the start of a command that has a copy of libibverbs, and of its
+// provider, in which a sed script has changed the places that it looks in.
+func editedLibibverbs(script string) string {
+	return "cp /usr/lib/*/libibverbs/librxe-* .; sed " + quote(script) +
+		" /usr/lib/*/libibverbs.so.1 >libibverbs.so.1; LD_LIBRARY_PATH=$PWD "
+}
+
+func TestDoctorNamesWhatIsInTheWay(t *testing.T) {
+	const inNamespaces = "unshare -rm sh -ec "
+	_, namespaces := outside(t, inNamespaces+"true")
+	for _, c := range []struct{ name, script, says string }{
+		{"no provider", editedLibibverbs("s/-rdmav[0-9][0-9]/-rdmav00/g") + "verbena doctor", "has no rxe provider"},
+		{"no driver file", editedLibibverbs("s,/etc/libibverbs.d,/not/libibverbs.d,") + "verbena doctor", "rxe.driver must"},
+		{"descriptors", "ulimit -n 20; verbena doctor", "failed descriptors"},
+		{"file size", "ulimit -f 1000; verbena doctor", "failed file size"},
+		{"memory calls", forbidding(unix.SYS_PROCESS_VM_READV) + "verbena doctor", "process_vm_readv fails"},
+		{"inotify", inNamespaces + "'echo 0 >/proc/sys/user/max_inotify_instances; verbena doctor'", "failed inotify"},
+		{"proc", inNamespaces + "'mount -t tmpfs none /proc; verbena doctor'", "/proc is hidden"},
+		{"other proc", "unshare -rpf verbena doctor", "another PID namespace"},
+		{"TMPDIR", inNamespaces + "'mount -t tmpfs -r none /dev/shm; TMPDIR=/none PATH=" + bin + " HOME=$PWD verbena doctor'",
+			"TMPDIR is unusable"},
+		{"dumpable", "cp " + bin + "/verbena unread; chmod 111 unread; ./unread doctor", "is not dumpable"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			if strings.Contains(c.script, "unshare") && namespaces != 0 {
+				t.Skip("user namespaces are not available")
+			}
+			output, status := outside(t, c.script)
+			if status.ExitStatus() != 1 || strings.Contains(output, "ok  move data") {
+				t.Errorf("status %#x:\n%s", status, output)
+			}
+			wantAll(t, output, c.says)
+		})
+	}
+}
+
+func TestAMissingDriverFileIsReported(t *testing.T) {
+	run := editedLibibverbs("s,/etc/libibverbs.d,/not/libibverbs.d,") + "verbena run "
+	output, _ := outside(t, run+"ibv_devices")
+	wantAll(t, output, "does not load its rxe provider", "/not/libibverbs.d/rxe.driver")
+	output, _ = outside(t, run+"env RDMAV_DRIVERS=rxe ibv_devices")
+	if !strings.Contains(output, "hca1") || strings.Contains(output, "verbena:") {
+		t.Errorf("with RDMAV_DRIVERS:\n%s", output)
+	}
+}
