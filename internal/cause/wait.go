@@ -50,15 +50,6 @@ func (l *Log) Waits() []Wait {
 	return waits
 }
 
-// Begin has Waits list a wait from now until end is called.
-func (l *Log) Begin(describe func() (who, what string)) (end func()) {
-	since := time.Now()
-	return l.AddSource(func() []Wait {
-		who, what := describe()
-		return []Wait{{Who: who, For: what, Since: since}}
-	})
-}
-
 // Abandon records as a cause that whoever waited has been closed or destroyed. That is all
 // that is left to explain a program that hung and was killed.
 func (l *Log) Abandon(w Wait) {

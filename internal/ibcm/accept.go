@@ -27,10 +27,12 @@ func (m *manager) receiveREQ(message *mad.Message, req *wire.REQ) {
 		return
 	}
 	c := m.newConn(nil)
-	c.state, c.ids.Remote, c.tid, c.peer = requested, req.ID, message.MAD().TID(), message.Peer
+	c.await(requested)
+	c.ids.Remote, c.tid, c.peer = req.ID, message.MAD().TID(), message.Peer
 	c.Service, c.Transport, c.Remote = req.Service, req.Transport, Params{req.Offer, req.Retries, message.MAD().Modifier(), req.Private[:]}
 	c.Local.Resources, c.Local.Depth, c.Local.Retries = req.Depth, req.Resources, req.Retries
 	if reason := c.admit(req); reason != 0 {
+		c.causef("rejected a REQ: %v", reason)
 		_ = c.Reject(reason, nil) // it is in a state for that
 		c.forget()
 	}
@@ -50,8 +52,10 @@ func (c *Conn) admit(req *wire.REQ) wire.Reason {
 	case !req.MTU.Valid():
 		return wire.RejectBadMTU
 	case err != nil:
+		c.causef("cannot use a REQ's primary path: %v", err)
 		return wire.RejectBadGID
 	case altErr != nil:
+		c.causef("cannot use a REQ's alternate path: %v", altErr)
 		return wire.RejectBadAltGID
 	case !c.claimPeer():
 		return wire.RejectStale
@@ -67,7 +71,6 @@ func (c *Conn) offer() Verdict {
 		verdict = listener(c)
 	}
 	if verdict == Busy {
-		c.manager.net.Causes.Addf("%v must wait, as the listener's backlog is full", c)
 		c.forget()
 	}
 	return verdict
@@ -77,9 +80,13 @@ func (c *Conn) offer() Verdict {
 func (c *Conn) repeatAnswer(request *mad.Message) {
 	switch {
 	case c.state == requested:
+		c.causef("answered a repeated REQ with an MRA, as its program has yet to accept or reject it")
 		c.manager.answer(request, wire.AttrMRA, &wire.MRA{CommIDs: c.ids, Answers: wire.AnswersREQ, Time: serviceTime})
 	case c.last != nil && c.last.TID() == request.MAD().TID():
+		c.causef("sent its %s again, as the peer repeated its request", c.last.Describe())
 		c.manager.post(c.last, request.Peer)
+	default:
+		c.manager.ignore(request, c)
 	}
 }
 
@@ -109,11 +116,27 @@ func (c *Conn) Establish() error {
 	case established:
 		return cause.Refuse(op, syscall.EISCONN, "%v already is", c)
 	case replying:
-		c.timer.Stop()
-		c.state = established
-		c.raise(Event{Type: Established})
+		c.hasty = true
+		c.establish()
 		return nil
 	default:
 		return c.refuse(op)
 	}
+}
+
+func (c *Conn) establish() {
+	c.timer.Stop()
+	c.state = established
+	c.raise(Event{Type: Established})
+}
+
+// receiveRTU reports whether the message was expected.
+func (c *Conn) receiveRTU() bool {
+	if c.state == replying {
+		c.establish()
+		return true
+	}
+	expected := c.hasty
+	c.hasty = false
+	return expected
 }

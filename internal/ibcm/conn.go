@@ -1,7 +1,6 @@
 package ibcm
 
 import (
-	"fmt"
 	"syscall"
 	"time"
 
@@ -96,6 +95,7 @@ func (r *Route) peer() mad.Peer {
 // Conn is one end of a connection, or of the look-up of a datagram service.
 type Conn struct {
 	Handler   Handler // nil once the user has closed it
+	Label     string  // says in causes whose it is
 	Device    *access.Device
 	Service   ib.ServiceID
 	Transport wire.Transport
@@ -114,10 +114,10 @@ type Conn struct {
 	wait    time.Duration
 	timer   *loop.Timer
 	unhook  func() // from its QP
-}
 
-func (c *Conn) String() string {
-	return fmt.Sprintf("the connection from %v to LID %d, service %#x,", c.Primary.Port, c.peer.DLID, uint64(c.Service))
+	since  time.Time // when it began to wait
+	putOff bool      // the peer has asked for more time, by an MRA
+	hasty  bool      // it was established before its RTU, which has yet to come
 }
 
 func (c *Conn) raise(e Event) {
@@ -127,7 +127,7 @@ func (c *Conn) raise(e Event) {
 }
 
 func (c *Conn) refuse(op string) error {
-	return cause.Refuse(op, syscall.EINVAL, "%v is %v", c, c.state)
+	return cause.Refuse(op, syscall.EINVAL, "%v is %v, which is not a state for that", c, c.state)
 }
 
 // fill copies private data into a message.
@@ -152,7 +152,8 @@ func (c *Conn) send(attr wire.Attribute, message wire.Record) {
 // insist sends a message until the peer answers.
 func (c *Conn) insist(next state, attr wire.Attribute, message wire.Record) {
 	c.send(attr, message)
-	c.state, c.retries, c.wait = next, maxRetries, responseTime.Duration()
+	c.await(next)
+	c.retries, c.wait = maxRetries, responseTime.Duration()
 	c.timer.Start(c.wait)
 }
 
@@ -166,10 +167,11 @@ func (c *Conn) timeout() {
 		if c.retries--; c.state == disconnecting && c.Alternate != nil && c.retries%2 == 0 {
 			to = c.Alternate.peer() // the QPs may have migrated
 		}
+		c.causef("sent its %s again, as it timed out waiting for %s", c.last.Describe(), c.awaited())
 		c.manager.post(c.last, to)
 		c.timer.Start(c.wait)
 	default:
-		c.manager.net.Causes.Addf("%v got no answer while it was %v", c, c.state)
+		c.causef("gave up waiting for %s, as all its %d retries timed out", c.awaited(), maxRetries)
 		if c.state == disconnecting {
 			c.end(Event{Type: Disconnected, TimedOut: true})
 			return
@@ -226,6 +228,7 @@ func (c *Conn) forget() {
 func (c *Conn) claimPeer() bool {
 	m := c.manager
 	if old := m.byPeer[c.remoteQP()]; old != nil {
+		old.causef("is stale and is ended, as its peer's QP %v is now in another, and may be in only one", c.Remote.QPN)
 		old.Disconnect()
 		return false
 	}
@@ -256,19 +259,28 @@ func (c *Conn) Reject(reason wire.Reason, private []byte) error {
 	return nil
 }
 
-func (c *Conn) receiveREJ(rej *wire.REJ) {
-	if c == nil || c.state > disconnecting {
-		return
+// receiveREJ reports whether the message was expected.
+func (c *Conn) receiveREJ(rej *wire.REJ) bool {
+	if c.state > disconnecting {
+		return false
 	}
-	c.manager.net.Causes.Addf("%v was rejected: %v", c, rej.Reason)
+	c.causef("was rejected: %v", rej.Reason)
 	c.end(Event{Type: Rejected, Reason: rej.Reason, Private: rej.Private[:]})
+	return true
 }
 
-func (c *Conn) receiveMRA(mra wire.MRA) {
-	if c.state == requesting && mra.Answers == wire.AnswersREQ || c.state == replying && mra.Answers == wire.AnswersREP {
-		c.wait = min(mra.Time, serviceTime).Duration()
-		c.timer.Start(c.wait)
+// receiveMRA reports whether the message was expected.
+func (c *Conn) receiveMRA(mra wire.MRA) bool {
+	ofREQ := c.state == requesting && mra.Answers == wire.AnswersREQ
+	ofREP := c.state == replying && mra.Answers == wire.AnswersREP
+	if !ofREQ && !ofREP {
+		return false
 	}
+	c.putOff = true
+	c.wait = min(mra.Time, serviceTime).Duration()
+	c.timer.Start(c.wait)
+	c.causef("got an MRA, and waits %s more for %s", cause.Span(c.wait), c.awaited())
+	return true
 }
 
 // Disconnect ends an established connection, or agrees to the peer's wish to.
@@ -288,7 +300,8 @@ func (c *Conn) Disconnect() {
 // receiveDREQ reports whether the user is to answer.
 func (c *Conn) receiveDREQ(message *mad.Message, dreq *wire.DREQ) bool {
 	switch {
-	case c == nil || dreq.QPN != c.Local.QPN:
+	case dreq.QPN != c.Local.QPN:
+		c.causef("ignored a DREQ, which must name its QP %v and names %v", c.Local.QPN, dreq.QPN)
 	case c.state == disconnecting: // the two have crossed
 		c.end(Event{Type: Disconnected})
 	case c.state == established || c.state == replying || c.state == replied:
@@ -296,15 +309,22 @@ func (c *Conn) receiveDREQ(message *mad.Message, dreq *wire.DREQ) bool {
 		c.state, c.tid, c.peer = askedToEnd, message.MAD().TID(), message.Peer
 		c.raise(Event{Type: Disconnected})
 		return true
+	case c.state == askedToEnd:
+		c.causef("left a repeated DREQ unanswered, as its program has yet to disconnect or close it")
+		return true
 	default:
-		return c.state == askedToEnd
+		c.manager.ignore(message, c)
 	}
 	return false
 }
 
 // Close gives the connection up. The manager tells the peer, and raises no more events.
 func (c *Conn) Close() {
-	switch c.Handler = nil; c.state {
+	c.Handler = nil
+	if c.awaited() != "" && c.state != disconnecting { // which goes on without its user
+		c.manager.net.Causes.Abandon(c.waiting())
+	}
+	switch c.state {
 	case requesting:
 		_ = c.Reject(wire.RejectTimeout, nil) // it is in a state for that
 	case requested, replying, replied, lookedUp:

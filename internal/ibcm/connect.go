@@ -20,6 +20,7 @@ type Request struct {
 	Transport wire.Transport
 	Primary   wire.PathRecord
 	Alternate *wire.PathRecord
+	Label     string // of the Conn
 	Params
 }
 
@@ -56,6 +57,7 @@ func (l *Layer) Connect(d *access.Device, r Request, handler Handler) (*Conn, er
 		return nil, cause.Refuse(opConnect, syscall.ENODEV, "%v has been removed", d)
 	}
 	c := m.newConn(handler)
+	c.Label = r.Label
 	if err := c.request(&r); err != nil {
 		c.forget()
 		return nil, err
@@ -93,28 +95,38 @@ func (c *Conn) request(r *Request) (err error) {
 	return nil
 }
 
-func (c *Conn) receiveREP(message *mad.Message, rep *wire.REP) {
+// receiveREP reports whether the message was expected.
+func (c *Conn) receiveREP(message *mad.Message, rep *wire.REP) bool {
 	switch c.state {
 	case requesting:
+		c.takeREP(message, rep)
 	case replied:
+		c.causef("answered a repeated REP with an MRA, as its program has yet to confirm or reject it")
 		c.manager.answer(message, wire.AttrMRA, &wire.MRA{CommIDs: c.ids, Answers: wire.AnswersREP, Time: serviceTime})
-		return
 	case established:
+		c.causef("sent its RTU again, as the peer repeated its REP")
 		c.manager.answer(message, wire.AttrRTU, &c.ids)
-		return
 	case timeWait:
-		c.manager.answer(message, wire.AttrREJ, &wire.REJ{CommIDs: wire.CommIDs{Local: rep.Remote, Remote: rep.Local}, Answers: wire.AnswersREP, Reason: wire.RejectBadID})
-		return
+		back := wire.CommIDs{Local: rep.Remote, Remote: rep.Local}
+		c.manager.answer(message, wire.AttrREJ, &wire.REJ{CommIDs: back, Answers: wire.AnswersREP, Reason: wire.RejectBadID})
+		return false
 	default:
-		return
+		return false
 	}
+	return true
+}
+
+func (c *Conn) takeREP(message *mad.Message, rep *wire.REP) {
 	c.timer.Stop()
-	c.state, c.ids.Remote, c.Remote = replied, rep.Local, Params{rep.Offer, c.Local.Retries, message.MAD().Modifier(), rep.Private[:]}
+	c.await(replied)
+	c.ids.Remote = rep.Local
+	c.Remote = Params{rep.Offer, c.Local.Retries, message.MAD().Modifier(), rep.Private[:]}
 	// What the peer has granted is what holds.
 	if c.Local.Resources, c.Local.Depth = rep.Depth, rep.Resources; rep.Failover != 0 {
 		c.Alternate = nil
 	}
 	if !c.claimPeer() {
+		c.causef("rejected a REP: %v", wire.RejectStale)
 		_ = c.Reject(wire.RejectStale, nil) // it is in a state for that
 		c.raise(Event{Type: Rejected, Reason: wire.RejectStale})
 		return

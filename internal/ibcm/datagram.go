@@ -18,17 +18,26 @@ func (c *Conn) lookUp(private []byte) error {
 	return nil
 }
 
-func (c *Conn) receiveSIDRREP(rep *wire.SIDRREP) {
-	if c == nil || c.state != lookingUp {
-		return
+// receiveSIDRREP reports whether the message was expected.
+func (c *Conn) receiveSIDRREP(rep *wire.SIDRREP) bool {
+	if c.state != lookingUp {
+		return false
 	}
 	c.forget()
-	if c.Remote.QPN, c.Remote.QKey, c.Remote.Private = rep.QPN, rep.QKey, rep.Private[:]; rep.Status == wire.SIDRFound {
+	c.Remote.QPN, c.Remote.QKey, c.Remote.Private = rep.QPN, rep.QKey, rep.Private[:]
+	switch rep.Status {
+	case wire.SIDRFound:
 		c.raise(Event{Type: Established})
-		return
+		return true
+	case wire.SIDRUnsupported:
+		c.causef("was refused: %v", wire.RejectNoListener)
+	case wire.SIDRRejected:
+		c.causef("was refused: %v", wire.RejectByConsumer)
+	default:
+		c.causef("was refused with SIDR status %d", rep.Status)
 	}
-	c.manager.net.Causes.Addf("%v was refused with status %d: nobody listens there, or the program refused", c, rep.Status)
 	c.raise(Event{Type: Rejected, Status: rep.Status, Private: rep.Private[:]})
+	return true
 }
 
 func (m *manager) receiveSIDRREQ(port *fabric.Port, message *mad.Message, req *wire.SIDRREQ) {
@@ -38,7 +47,8 @@ func (m *manager) receiveSIDRREQ(port *fabric.Port, message *mad.Message, req *w
 		return
 	}
 	c := m.newConn(nil)
-	c.state, c.ids.Remote, c.tid, c.peer = lookedUp, req.ID, message.MAD().TID(), message.Peer
+	c.await(lookedUp)
+	c.ids.Remote, c.tid, c.peer = req.ID, message.MAD().TID(), message.Peer
 	c.Service, c.Transport, c.Remote.Adapter, c.Remote.Private = req.Service, wire.UD, from.adapter, req.Private[:]
 	c.Primary = Route{Port: port, PathRecord: wire.PathRecord{SGID: port.GID(), DGID: message.Peer.DGID, DLID: message.Peer.DLID, PKey: req.PKey}}
 	if m.byRemoteID[from] = c; c.offer() == NotHeard {

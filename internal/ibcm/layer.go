@@ -22,7 +22,7 @@ type Verdict uint8
 // The verdicts.
 const (
 	Taken    Verdict = iota // it has set the connection's Handler, and will accept or reject
-	Busy                    // the request is to come again
+	Busy                    // the request is to come again; the listener has recorded why
 	NotHeard                // it is not for this listener
 )
 
@@ -37,6 +37,7 @@ type Layer struct {
 	managers  map[*access.Device]*manager
 	listeners map[serviceKey]func(*Conn) Verdict
 	lastID    wire.CommID
+	listed    bool // among the sources of waits
 }
 
 // New returns a layer.
@@ -98,6 +99,10 @@ func (l *Layer) Attach(d *access.Device) (detach func(), err error) {
 		port.Offer(ib.CapConnections, true)
 	}
 	l.managers[d] = m
+	if !l.listed {
+		l.listed = true
+		m.net.Causes.AddSource(l.waits)
+	}
 	return func() {
 		for _, c := range m.conns {
 			c.forget()
@@ -140,33 +145,46 @@ func (m *manager) receive(port *fabric.Port, message *mad.Message) {
 	if c != nil && c.ids.Remote != 0 && c.ids.Remote != ids.Local {
 		c = nil
 	}
+	expected := true
 	switch attr := message.MAD().Attribute(); {
+	case attr < wire.AttrREQ || attr > wire.AttrSIDRREP:
+		m.net.Causes.Addf("%v ignored %s from %s: its connection manager does not implement that message",
+			m.device, message.MAD().Describe(), message.PeerName())
 	case attr == wire.AttrREQ:
 		m.receiveREQ(message, new(wire.Unpack[wire.REQ](data)))
 	case attr == wire.AttrSIDRREQ:
 		m.receiveSIDRREQ(port, message, new(wire.Unpack[wire.SIDRREQ](data)))
 	case attr == wire.AttrSIDRREP:
-		m.conns[ids.Local].receiveSIDRREP(new(wire.Unpack[wire.SIDRREP](data)))
+		c = m.conns[ids.Local]
+		expected = c != nil && c.receiveSIDRREP(new(wire.Unpack[wire.SIDRREP](data)))
 	case attr == wire.AttrREJ:
 		rej := wire.Unpack[wire.REJ](data)
 		if rej.Reason == wire.RejectTimeout && c == nil { // its sender never learnt our name
 			c = m.byRemoteID[remote{rej.Adapter, uint32(ids.Local)}]
 		}
-		c.receiveREJ(&rej)
+		expected = c != nil && c.receiveREJ(&rej)
 	case attr == wire.AttrDREQ:
-		if !c.receiveDREQ(message, new(wire.Unpack[wire.DREQ](data))) {
+		expected = c != nil
+		if c == nil || !c.receiveDREQ(message, new(wire.Unpack[wire.DREQ](data))) {
 			m.answer(message, wire.AttrDREP, &back)
 		}
 	case attr == wire.AttrREP && c == nil:
+		expected = false
 		m.answer(message, wire.AttrREJ, &wire.REJ{CommIDs: back, Answers: wire.AnswersREP, Reason: wire.RejectBadID})
 	case c == nil:
+		expected = false
 	case attr == wire.AttrREP:
-		c.receiveREP(message, new(wire.Unpack[wire.REP](data)))
+		expected = c.receiveREP(message, new(wire.Unpack[wire.REP](data)))
 	case attr == wire.AttrMRA:
-		c.receiveMRA(wire.Unpack[wire.MRA](data))
+		expected = c.receiveMRA(wire.Unpack[wire.MRA](data))
 	case attr == wire.AttrRTU:
-		_ = c.Establish() // a duplicate finds it established
-	case attr == wire.AttrDREP && c.state == disconnecting:
+		expected = c.receiveRTU()
+	case c.state == disconnecting: // only a DREP is left
 		c.end(Event{Type: Disconnected})
+	default:
+		expected = c.state == timeWait // as when two DREQs have crossed
+	}
+	if !expected {
+		m.ignore(message, c)
 	}
 }

@@ -5,6 +5,7 @@ package ipoib
 import (
 	"cmp"
 	"encoding/binary"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/hca"
@@ -36,9 +37,12 @@ func (c *connection) params() ibcm.Params {
 func (n *neighbour) connect() {
 	i := n.owner
 	c := &connection{owner: i, neighbour: n}
+	n.since = time.Now()
 	var err error
 	if c.qp, err = i.newQP(hca.RC, i.sends); err == nil {
-		c.cm, err = i.layer.CM.Connect(i.Device, ibcm.Request{Service: serviceOf(n.link.QPN), Transport: wire.RC, Primary: *n.path, Params: c.params()}, c.event)
+		c.cm, err = i.layer.CM.Connect(i.Device, ibcm.Request{
+			Service: serviceOf(n.link.QPN), Transport: wire.RC, Primary: *n.path, Params: c.params(), Label: i.Name,
+		}, c.event)
 	}
 	if n.conn = c; err != nil {
 		i.net.Causes.Addf("%v cannot connect to %v: %v", i, n.hop, err)
@@ -46,8 +50,23 @@ func (n *neighbour) connect() {
 	}
 }
 
+// refusal says why the interface cannot take a request for a connection, or nothing.
+func (i *Interface) refusal(request *ibcm.Conn) string {
+	switch {
+	case !i.carrier:
+		return "it has no carrier"
+	case request.Primary.Port != i.Port || request.Primary.PKey.Full() != i.pkey:
+		return "the request must come by its own port, and in its own partition"
+	case request.Transport != wire.RC:
+		return "it takes only reliable ones"
+	}
+	return ""
+}
+
 func (i *Interface) accept(request *ibcm.Conn) ibcm.Verdict {
-	if !i.carrier || request.Primary.Port != i.Port || request.Primary.PKey.Full() != i.pkey || request.Transport != wire.RC {
+	request.Label = i.Name
+	if why := i.refusal(request); why != "" {
+		i.net.Causes.Addf("%v cannot take a connection: %s", i, why)
 		return ibcm.NotHeard
 	}
 	c := &connection{owner: i}
@@ -87,16 +106,32 @@ func (c *connection) received(wc *hca.WC) {
 }
 
 func (c *connection) event(e ibcm.Event) {
-	switch n := c.neighbour; {
-	case e.Type == ibcm.Established:
-	case e.Type == ibcm.Replied && c.cm.Ready(c.qp.HW()) == nil && c.cm.Confirm() == nil:
-		c.ready = true
-		n.waiting.flush(n.send)
-	case n != nil:
+	if e.Type == ibcm.Established {
+		return
+	}
+	n := c.neighbour
+	if e.Type == ibcm.Replied {
+		err := c.confirm()
+		if err == nil {
+			n.waiting.flush(n.send)
+			return
+		}
+		c.owner.net.Causes.Addf("%v cannot connect to %v: %v", c.owner, n.hop, err)
+	}
+	if n != nil {
 		n.forget()
-	default:
+	} else {
 		c.close()
 	}
+}
+
+func (c *connection) confirm() error {
+	if err := c.cm.Ready(c.qp.HW()); err != nil {
+		return err
+	}
+	err := c.cm.Confirm()
+	c.ready = err == nil
+	return err
 }
 
 func (i *Interface) connectionFailed(qp ib.QPN) {

@@ -21,10 +21,11 @@ type group struct {
 	way        way // zero until it is joined
 	waiting    backlog
 	used       time.Time
+	since      time.Time // when it began to join
 }
 
 func (i *Interface) join(gid ib.GID, receives bool) *group {
-	g, want := &group{owner: i, gid: gid, receives: receives}, i.broadcast.Record
+	g, want := &group{owner: i, gid: gid, receives: receives, since: time.Now()}, i.broadcast.Record
 	if want.MGID, want.State = gid, wire.SendOnlyFullMember; receives {
 		want.State = wire.FullMember
 	}
@@ -55,6 +56,7 @@ func (g *group) joined(err error) {
 }
 
 func (g *group) leave() {
+	g.waiting.discard(g.owner, "it has not been able to join the packet's group")
 	_ = g.owner.ud.HW().Detach(g.gid) // if it is attached
 	g.membership.Leave()
 	delete(g.owner.groups, g.gid)
@@ -89,9 +91,12 @@ func (i *Interface) sendToGroup(a netip.Addr, data []byte) {
 		return
 	}
 	if !a.IsValid() {
-		if w, err := i.datagramWay(i.broadcast.Address(), ib.MulticastQPN); err == nil {
-			i.post(w, data)
+		w, err := i.datagramWay(i.broadcast.Address(), ib.MulticastQPN)
+		if err != nil {
+			i.Dropf("there is no way to the broadcast group: %v", err)
+			return
 		}
+		i.post(w, data)
 		return
 	}
 	gid := ib.GroupGID(a, i.pkey)
@@ -100,7 +105,7 @@ func (i *Interface) sendToGroup(a netip.Addr, data []byte) {
 		g = i.join(gid, false)
 	}
 	if g.used = time.Now(); g.way.qp == nil {
-		g.waiting.add(data)
+		g.waiting.add(i, data)
 	} else {
 		i.post(g.way, data)
 	}

@@ -40,6 +40,8 @@ type Interface struct {
 	retry      *loop.Timer
 	backoff    time.Duration
 	removed    bool
+	since      time.Time // when it was made, or last lost its carrier
+	unlist     func()    // takes it out of the fabric's waits
 }
 
 // ConnectedMTU is the MTU in connected mode.
@@ -53,6 +55,8 @@ func (l *Layer) add(d *access.Device, port *fabric.Port, name string, c Config) 
 	if i.retry = i.net.NewTimer(i.refresh); l.hosts == nil {
 		l.hosts = map[*access.Host][]*Interface{}
 	}
+	i.since = time.Now()
+	i.unlist = i.net.Causes.AddSource(i.waits)
 	l.hosts[d.Host] = append(l.hosts[d.Host], i)
 	if err := i.start(); err != nil {
 		i.Remove()
@@ -90,6 +94,7 @@ func (i *Interface) Remove() {
 		return
 	}
 	i.removed = true
+	i.unlist()
 	i.reset()
 	i.retry.Stop()
 	if i.stopListening != nil {
@@ -189,7 +194,7 @@ func (i *Interface) joined(err error) {
 		err = i.readyDatagrams(r)
 	}
 	if err != nil {
-		i.net.Causes.Addf("%v has no carrier: %v", i, err)
+		i.net.Causes.Addf("%v has no carrier, and will try again: %v", i, err)
 		i.reset()
 		i.tryLater()
 		return
@@ -212,6 +217,7 @@ func (i *Interface) tryLater() {
 // reset leaves all groups, and forgets all that it has learnt.
 func (i *Interface) reset() {
 	if i.carrier {
+		i.since = time.Now()
 		i.Link.SetCarrier(false)
 	}
 	for _, g := range i.groups {

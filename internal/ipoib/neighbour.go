@@ -36,6 +36,7 @@ type neighbour struct {
 	askers  []func(ib.GID, error)
 	asks    int
 	timer   *loop.Timer
+	since   time.Time // when packets for it began to wait
 }
 
 // Has reports whether the interface has an address.
@@ -48,10 +49,11 @@ func (i *Interface) newNeighbour(source, dst netip.Addr) *neighbour {
 		if len(i.neighbours) < maxNeighbours {
 			break
 		}
+		i.net.Causes.Addf("%v forgot a neighbour, as it keeps at most %d", i, maxNeighbours)
 		other.forget()
 	}
-	n := &neighbour{owner: i, dst: dst, source: source, hop: dst}
-	i.neighbours[dst], n.timer = n, i.net.NewTimer(n.ask)
+	n := &neighbour{owner: i, dst: dst, source: source, hop: dst, since: time.Now()}
+	i.neighbours[dst], n.timer = n, i.net.NewTimer(n.askAgain)
 	return n
 }
 
@@ -83,12 +85,25 @@ func (i *Interface) Resolve(source, dst netip.Addr, done func(ib.GID, error)) {
 
 func (n *neighbour) current() bool { return n.owner.neighbours[n.dst] == n }
 
+func (n *neighbour) askAgain() {
+	i := n.owner
+	if n.asks >= maxAsks {
+		i.net.Causes.Addf("%v gave up on its %s: nobody in partition %v has the address %v", i, n.question(), i.pkey, n.hop)
+		n.forget()
+		return
+	}
+	i.net.Causes.Addf("%v repeated its %s for %v, which had no answer within %v", i, n.question(), n.hop, askInterval)
+	n.ask()
+}
+
 func (n *neighbour) ask() {
 	i := n.owner
-	if n.asks++; !n.current() {
+	n.asks++
+	if !n.current() {
 		return
-	} else if n.asks > maxAsks || n.source.BitLen() != n.hop.BitLen() {
-		i.net.Causes.Addf("%v: nobody in partition %v has the address %v", i, i.pkey, n.hop)
+	}
+	if n.source.BitLen() != n.hop.BitLen() {
+		i.net.Causes.Addf("%v cannot ask for %v from %v, as the two must be of one family", i, n.hop, n.source)
 		n.forget()
 		return
 	}
@@ -133,7 +148,7 @@ func (n *neighbour) learn(link LinkAddress) {
 	n.timer.Stop()
 	if n.heard, n.asks = time.Now(), 0; link != n.link {
 		n.conn.close()
-		n.link, n.way = link, way{}
+		n.link, n.way, n.since = link, way{}, n.heard
 	}
 	// The path is asked for again even if the address is the same, since its LID may not be.
 	i.sa.Path(link.GID, i.pkey, 0, 2*time.Second, func(path wire.PathRecord, err error) {
@@ -162,6 +177,7 @@ func (n *neighbour) tell(err error) {
 }
 
 func (n *neighbour) forget() {
+	n.waiting.discard(n.owner, "it has found no way to "+n.hop.String())
 	n.timer.Stop()
 	n.conn.close()
 	delete(n.owner.neighbours, n.dst)
@@ -181,12 +197,13 @@ func (n *neighbour) send(data []byte) {
 	}
 	switch {
 	case n.way.qp == nil, reliably && n.conn != nil && !n.conn.ready:
-		n.waiting.add(data)
+		n.waiting.add(i, data)
 	case reliably && n.conn != nil:
 		i.post(way{qp: n.conn.qp}, data)
 	case len(data)-headerSize <= i.mtu:
 		i.post(n.way, data)
 	default:
+		i.Dropf("it has %d bytes, and only %d fit the datagrams that go to %v", len(data)-headerSize, i.mtu, n.hop)
 		h, _ := parseIP(data[headerSize:])
 		i.Link.Deliver(tooBig(data[headerSize:], h, i.mtu), Checksum{})
 	}

@@ -107,7 +107,11 @@ func (i *Interface) receivedDatagram(wc *hca.WC) {
 		return // the buffer takes any datagram, so this is a flush
 	}
 	_ = expect(i.ud, i.landing) // its place has just come free
-	if i.carrier && (wc.SrcQP != wc.QP || !i.Port.Owns(wc.SLID)) {
+	switch {
+	case wc.SrcQP == wc.QP && i.Port.Owns(wc.SLID): // the adapter has looped its own multicast back
+	case !i.carrier:
+		i.Dropf("it came while the interface had no carrier")
+	default:
 		i.receive(i.landing.buffer.B[wire.GRHSize:wc.Len])
 	}
 }
@@ -149,16 +153,20 @@ func (i *Interface) datagramWay(path hca.Path, qp ib.QPN) (w way, err error) {
 func (i *Interface) post(w way, data []byte) {
 	f := i.Frame()
 	if f == nil {
+		i.DropForLackOfFrames()
 		return
 	}
 	if &data[0] != &f.buffer.B[0] {
 		copy(f.buffer.B, data)
 	}
 	i.wr = hca.SendWR{ID: f.id, Op: hca.OpSend, SGEs: append(i.wr.SGEs[:0], f.sge(len(data))), To: w.to}
-	if qp := w.qp.HW(); qp.Sends.(*hca.LocalSends).Post(&i.wr) == nil {
-		i.free = i.free[:len(i.free)-1]
-		qp.Doorbell()
+	qp := w.qp.HW()
+	if err := qp.Sends.(*hca.LocalSends).Post(&i.wr); err != nil {
+		i.Dropf("%v", err)
+		return
 	}
+	i.free = i.free[:len(i.free)-1]
+	qp.Doorbell()
 }
 
 // reclaim takes back the frames of a QP that is about to be destroyed.
@@ -166,6 +174,7 @@ func (i *Interface) reclaim(qp *access.QP) {
 	queue := qp.HW().Sends
 	n, _ := queue.Len()
 	for at := range n {
+		i.Dropf("its connection ended before it was acknowledged")
 		queue.Read(at, &i.wr)
 		i.free = append(i.free, i.frames[i.wr.ID])
 	}

@@ -10,7 +10,12 @@ import (
 func (i *Interface) Send(length int, sum Checksum) {
 	data := i.Frame().buffer.B[:headerSize+length]
 	h, ok := parseIP(data[headerSize:])
-	if !ok || !i.carrier {
+	if !ok {
+		i.Dropf("its stack may send only IPv4 and IPv6")
+		return
+	}
+	if !i.carrier {
+		i.Dropf("it has no carrier, and waits for %s", i.carrierNeeds())
 		return
 	}
 	if i.net.Watched() || sum.Start|sum.Offset > 0xff {
@@ -46,6 +51,7 @@ func (i *Interface) isBroadcast(a netip.Addr) bool {
 // receive takes a header and its packet, inside the engine.
 func (i *Interface) receive(data []byte) {
 	if len(data) <= headerSize {
+		i.Dropf("it came with nothing after IPoIB's header")
 		return
 	}
 	t, packet := etherType(binary.BigEndian.Uint16(data)), data[headerSize:]
@@ -53,16 +59,24 @@ func (i *Interface) receive(data []byte) {
 		i.later(func() { i.heard(s) })
 	} else if h, ok := parseIP(packet); ok && h.typ == t {
 		i.Link.Deliver(packet, Checksum{uint16(data[2]), uint16(data[3])})
+	} else {
+		i.Dropf("it came with the type %#04x, and is not well-formed IPv4, IPv6 or ARP of that type", uint16(t))
 	}
 }
 
 // backlog holds packets until there is a way for them.
 type backlog [][]byte
 
-func (b *backlog) add(data []byte) {
-	if len(*b) < maxFrames {
-		*b = append(*b, slices.Clone(data))
+func (b *backlog) add(i *Interface, data []byte) {
+	if len(*b) == maxFrames {
+		i.Dropf("at most %d may wait for the way to one address", maxFrames)
+		return
 	}
+	*b = append(*b, slices.Clone(data))
+}
+
+func (b *backlog) discard(i *Interface, why string) {
+	b.flush(func([]byte) { i.Dropf("%s", why) })
 }
 
 func (b *backlog) flush(send func([]byte)) {

@@ -77,6 +77,7 @@ type Endpoint struct {
 	Port *Port
 
 	id       agentID
+	owner    access.Owner
 	pool     *Buffers
 	lastTID  uint32
 	outgoing map[exchange]*outgoing
@@ -101,7 +102,7 @@ func (p *Port) Register(ctx *access.Context, pool *Pool, r Registration) (*Agent
 			return nil, cause.Refuse("create MAD agent", syscall.EINVAL, "%v", err)
 		}
 		p.layer.lastAgent++
-		a := &Endpoint{Registration: r, Port: p, id: p.layer.lastAgent, pool: pool.HW()}
+		a := &Endpoint{Registration: r, Port: p, id: p.layer.lastAgent, owner: ctx.Owner, pool: pool.HW()}
 		p.agents = append(p.agents, a)
 		return a, nil
 	}, &pool.Object)
@@ -128,6 +129,9 @@ func (a *Endpoint) Destroy() {
 	}
 	a.gone = true
 	a.Port.agents = slices.DeleteFunc(a.Port.agents, func(other *Endpoint) bool { return other == a })
+	for _, w := range a.waits() {
+		a.Port.net.Causes.Abandon(w)
+	}
 	for _, in := range a.incoming {
 		in.forget()
 	}
@@ -180,7 +184,10 @@ func (a *Endpoint) receive(m *Message) {
 		request.finish(m, nil)
 	case a.Receive != nil && (!response || header.Active && !a.RMPP):
 		a.Receive(m)
+	case response:
+		a.Port.dropf(m, "%s has no request with that transaction id: it has been answered, has timed out, "+
+			"or was sent without a timeout", a.who())
 	default:
-		a.Port.note(errors.New("a response came that nobody waits for"))
+		a.Port.dropf(m, "%s does not receive requests", a.who())
 	}
 }

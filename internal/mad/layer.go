@@ -36,6 +36,7 @@ func (l *Layer) Attach(d *access.Device) (detach func(), err error) {
 	}
 	if l.ports == nil {
 		l.ports = map[*fabric.Port]*Port{}
+		d.Adapter.Node.Net.Causes.AddSource(l.waits)
 	}
 	for _, end := range d.Ports() {
 		l.ports[end] = &Port{Port: end, layer: l, net: end.Node.Net, ctx: ctx}

@@ -99,6 +99,9 @@ func (p *Port) completed() {
 	qp := p.qps[wc.QP]
 	if wc.Status != hca.Success {
 		// Anyone can stop a QP with a datagram that is too long.
+		if wc.Status != hca.Flushed {
+			p.note(fmt.Errorf("QP%d had a completion with %v, and starts again", wc.QP, wc.Status))
+		}
 		p.net.Defer(loop.Func(func() {
 			if !p.stopped {
 				p.note(p.ready(qp))
@@ -109,7 +112,7 @@ func (p *Port) completed() {
 	p.note(qp.HW().Recvs.(*hca.LocalRecvs).Post(0, p.sge))
 	m, err := wire.ParseMAD(p.buffer.B[wire.GRHSize:wc.Len])
 	if err != nil {
-		p.note(err)
+		p.net.Causes.Addf("%v dropped a datagram from LID %d for QP%d: %v", p, wc.SLID, wc.QP, err)
 		return
 	}
 	a := &arrival{mad: *m, port: p, qp: wc.QP}
@@ -124,17 +127,18 @@ func (a *arrival) Run() {
 		return
 	}
 	if m.Class().IsSMP() != (a.qp == ib.QP0) {
-		p.note(fmt.Errorf("class %#x does not belong on QP%d", uint8(m.Class()), a.qp))
+		p.dropf(&a.Message, "it came to QP%d, and QP0 is for SMPs and QP1 for all other classes", a.qp)
 		return
 	}
 	switch agent := p.agentFor(&a.Message); {
 	case agent != nil:
 		agent.receive(&a.Message)
 	case m.Method() == wire.MethodGet || m.Method() == wire.MethodSet:
+		p.net.Causes.Addf("%v refused %s from %s: %s", p, m.Describe(), a.PeerName(), whyNoAgent(m))
 		m.Answer(wire.StatusBadAttribute)
 		p.note(p.post(a.qp, m, &a.Peer))
 	default:
-		p.note(fmt.Errorf("no agent takes method %#x of class %#x", uint8(m.Method()), uint8(m.Class())))
+		p.dropf(&a.Message, "%s", whyNoAgent(m))
 	}
 }
 
@@ -153,12 +157,6 @@ func (p *Port) agentFor(message *Message) (found *Endpoint) {
 		}
 	}
 	return found
-}
-
-func (p *Port) note(err error) {
-	if err != nil {
-		p.net.Causes.Addf("the MAD layer on %v: %v", p, err)
-	}
 }
 
 // post sends one datagram.

@@ -4,7 +4,6 @@ package mad
 
 import (
 	"cmp"
-	"fmt"
 	"syscall"
 	"time"
 
@@ -75,7 +74,9 @@ func (a *Endpoint) receiveSegment(m *Message, r wire.RMPP) *Message {
 	case r.Version != 1:
 		fault = wire.RMPPBadVersion
 	case r.Type == wire.RMPPStop || r.Type == wire.RMPPAbort:
-		out.abandon(r.Status)
+		if !out.abandon(r.Status) {
+			a.Port.dropf(m, "it ends an RMPP transfer, and none is being sent: %s", r.Status.Describe())
+		}
 	case r.Status != 0:
 		fault = wire.RMPPBadStatus
 	case r.Type == wire.RMPPData && r.Segment > 0 && r.First == (r.Segment == 1):
@@ -88,19 +89,25 @@ func (a *Endpoint) receiveSegment(m *Message, r wire.RMPP) *Message {
 		fault = wire.RMPPWindowTooSmall
 	case out != nil && out.acked < out.segments:
 		fault = out.acknowledge(m, r)
+	case r.Segment > 0: // an ACK of segment 0 only turns a transfer round
+		a.Port.dropf(m, "it is an RMPP ACK, and no transfer waits for one")
 	}
 	if fault != 0 {
-		a.Port.note(fmt.Errorf("an RMPP segment from LID %d has fault %d", m.Peer.DLID, fault))
+		a.Port.dropf(m, "%s", fault.Describe())
 		a.signal(m, wire.RMPP{Type: wire.RMPPAbort, Status: fault})
 		out.abandon(fault)
 	}
 	return nil
 }
 
-func (o *outgoing) abandon(why wire.RMPPStatus) {
-	if o != nil && o.acked < o.segments {
-		o.finish(nil, cause.Refuse(opSend, syscall.ECONNABORTED, "the transfer to LID %d ended with RMPP status %d", o.message.Peer.DLID, why))
+// abandon ends a transfer, and reports whether there was one. o may be nil.
+func (o *outgoing) abandon(why wire.RMPPStatus) bool {
+	if o == nil || o.acked == o.segments {
+		return false
 	}
+	o.fail(cause.Refuse(opSend, syscall.ECONNABORTED, "the transfer of %s to %s was aborted: %s",
+		o.message.MAD().Describe(), o.message.PeerName(), why.Describe()))
+	return true
 }
 
 func (o *outgoing) acknowledge(m *Message, r wire.RMPP) (fault wire.RMPPStatus) {
@@ -108,17 +115,22 @@ func (o *outgoing) acknowledge(m *Message, r wire.RMPP) (fault wire.RMPPStatus) 
 	case r.Segment > o.segments:
 		return wire.RMPPSegmentTooBig
 	case r.Segment < o.acked || r.Extent < o.end:
-		return 0 // it was overtaken
+		o.agent.Port.dropf(m, "it is an RMPP ACK that a later one has overtaken")
+		return 0
 	case r.Segment > o.acked:
 		o.retried = 0
+		o.since = time.Now()
 	case r.Extent == o.end:
+		if r.Segment > 0 {
+			o.agent.Port.dropf(m, "it is an RMPP ACK that repeats the last")
+		}
 		return 0
 	}
 	o.acked, o.sent, o.end = r.Segment, max(o.sent, r.Segment), r.Extent
 	switch {
 	case o.acked < o.segments:
 		if err := o.sendSegments(); err != nil {
-			o.finish(nil, err)
+			o.fail(err)
 		}
 	case o.patience.Timeout == 0 || o.key.response:
 		o.finish(nil, nil)
@@ -133,9 +145,10 @@ func (o *outgoing) acknowledge(m *Message, r wire.RMPP) (fault wire.RMPPStatus) 
 type incoming struct {
 	agent      *Endpoint
 	key        exchange
-	message    Message // without bytes once it is complete
-	count, end uint32  // segments: those that have come, and the last that may
-	taken      int     // from the pool
+	message    Message   // without bytes once it is complete
+	count, end uint32    // segments: those that have come, and the last that may
+	taken      int       // from the pool
+	since      time.Time // when the last segment came
 	timer      *loop.Timer
 }
 
@@ -144,18 +157,17 @@ func (a *Endpoint) receiveData(m *Message, r wire.RMPP) *Message {
 	in := a.incoming[key]
 	switch {
 	case in == nil && !r.First:
+		a.Port.dropf(m, "an RMPP transfer must begin with its first segment, and this is a later one")
 		return nil
 	case in == nil || r.First && in.message.Bytes == nil && a.outgoing[exchangeOf(m, false, true)] != nil:
 		// Programs use an id again as soon as its transaction has ended.
 		in = a.newIncoming(key, m.Peer)
 	case r.Segment != in.count+1 || in.message.Bytes == nil:
-		if r.Segment <= in.count {
-			in.acknowledge(m)
-		}
+		in.refuse(m, r)
 		return nil
 	}
 	if err := a.pool.Take(wire.MADSize); err != nil {
-		a.Port.note(err)
+		a.Port.dropf(m, "%s has no room for it: %v", a.who(), err)
 		a.signal(m, wire.RMPP{Type: wire.RMPPStop, Status: wire.RMPPNoResources})
 		in.forget()
 		return nil
@@ -171,13 +183,27 @@ func (a *Endpoint) newIncoming(key exchange, from Peer) *incoming {
 	}
 	in := &incoming{agent: a, key: key, message: Message{Peer: from}, end: 1}
 	a.incoming[key], in.timer = in, a.Port.net.NewTimer(func() {
-		if in.message.Bytes != nil {
+		if in.arriving() {
+			a.Port.dropf(&in.message, "an RMPP transfer may take %v, and segment %d never came", totalTimeout, in.count+1)
 			a.signal(&in.message, wire.RMPP{Type: wire.RMPPAbort, Status: wire.RMPPTooSlow})
 		}
 		in.forget()
 	})
 	in.timer.Start(totalTimeout)
 	return in
+}
+
+// refuse drops a segment that is not the next.
+func (in *incoming) refuse(m *Message, r wire.RMPP) {
+	switch port := in.agent.Port; {
+	case r.Segment <= in.count:
+		port.dropf(m, "it repeats an RMPP segment, which is acknowledged again")
+		in.acknowledge(m)
+	case in.arriving():
+		port.dropf(m, "RMPP segments must come in order, and segment %d is missing", in.count+1)
+	default:
+		port.dropf(m, "it is an RMPP segment past the last")
+	}
 }
 
 func (in *incoming) add(m *Message, r wire.RMPP) (complete *Message) {
@@ -188,6 +214,7 @@ func (in *incoming) add(m *Message, r wire.RMPP) (complete *Message) {
 		in.message.Bytes = append(in.message.Bytes, m.Bytes[header:]...)
 	}
 	if !r.Last {
+		in.since = time.Now()
 		if in.count == in.end {
 			in.end += receiveWindow
 			in.acknowledge(m)

@@ -30,6 +30,7 @@ type outgoing struct {
 	message  *Message
 	patience Patience
 	retried  int
+	since    time.Time // when it was first sent, or last got further
 	timer    *loop.Timer
 	done     Done // may be nil
 	window        // of RMPP
@@ -54,9 +55,9 @@ func (a *Endpoint) send(m *Message, patience Patience, done Done) (*outgoing, er
 	case len(m.Bytes) < header || len(m.Bytes) > wire.MADSize && !segmented:
 		return nil, cause.Refuse(opSend, syscall.EINVAL, "without RMPP, a MAD of this class has from %d to %d bytes, not %d", header, wire.MADSize, len(m.Bytes))
 	case m.Peer.PKeyIndex >= fabric.PKeyTableSize:
-		return nil, cause.Refuse(opSend, syscall.EINVAL, "there is no P_Key at index %d", m.Peer.PKeyIndex)
+		return nil, cause.Refuse(opSend, syscall.EINVAL, "a P_Key index must be below %d, and is %d", fabric.PKeyTableSize, m.Peer.PKeyIndex)
 	case a.outgoing[out.key] != nil && (a.RMPP || !m.MAD().RMPP().Active):
-		return nil, cause.Refuse(opSend, syscall.EINVAL, "transaction %#x is still in progress", uint64(out.key.tid))
+		return nil, cause.Refuse(opSend, syscall.EINVAL, "a transaction id may be used once at a time, and %#x is still in progress", uint64(out.key.tid))
 	case segmented:
 		out.window = newWindow(m)
 	case patience.Timeout == 0 || a.outgoing[out.key] != nil:
@@ -73,6 +74,7 @@ func (a *Endpoint) send(m *Message, patience Patience, done Done) (*outgoing, er
 		a.outgoing = map[exchange]*outgoing{}
 	}
 	a.outgoing[out.key], out.timer = out, a.Port.net.NewTimer(out.retry)
+	out.since = time.Now()
 	err := out.transmit()
 	if err != nil {
 		out.done = nil
@@ -91,20 +93,27 @@ func (o *outgoing) transmit() error {
 }
 
 func (o *outgoing) retry() {
-	var err error
-	if o.retried++; o.retried > o.patience.Retries {
-		m := o.message.MAD()
-		err = cause.Refuse(opSend, syscall.ETIMEDOUT, "LID %d did not answer attribute %#x of class %#x in %d tries",
-			o.message.Peer.DLID, uint16(m.Attribute()), uint8(m.Class()), o.retried)
-	} else if o.acked == o.segments {
+	causes := &o.agent.Port.net.Causes
+	o.retried++
+	if o.retried > o.patience.Retries {
+		causes.Addf("%s gave up waiting for %s: try %d timed out, and it has no more", o.agent.who(), o.awaited(), o.retried)
+		o.finish(nil, cause.Refuse(opSend, syscall.ETIMEDOUT, "%s did not answer %s in %d tries",
+			o.message.PeerName(), o.message.MAD().Describe(), o.retried))
+		return
+	}
+	causes.Addf("%s timed out waiting for %s, and sent again", o.agent.who(), o.awaited())
+	if o.acked == o.segments {
 		o.acked, o.end = 0, 1 // it is the response that was lost, so all goes again
 	}
-	if err == nil {
-		err = o.transmit()
+	if err := o.transmit(); err != nil {
+		o.fail(err)
 	}
-	if err != nil {
-		o.finish(nil, err)
-	}
+}
+
+// fail ends a send with an error that its sender may not be listening for.
+func (o *outgoing) fail(err error) {
+	o.agent.Port.net.Causes.Addf("%s: %v", o.agent.who(), err)
+	o.finish(nil, err)
 }
 
 func (o *outgoing) finish(response *Message, err error) {

@@ -3,6 +3,8 @@
 package pma
 
 import (
+	"fmt"
+
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -22,7 +24,7 @@ func Serve(at *fabric.Port, m *wire.MAD) wire.Status {
 	data, set := m[wire.CountersAt:], m.Method() == wire.MethodSet
 	switch attr := m.Attribute(); {
 	case m.ClassVersion() != 1:
-		return wire.StatusBadVersion
+		return refuse(at, m, wire.StatusBadVersion, "its class version must be 1")
 	case attr == wire.AttrClassPortInfo && !set:
 		const aboutASecond = 18
 		wire.Pack(data, &wire.ClassPortInfo{Version: 1, Caps: hasAllPorts | hasExtended | hasSendWaits, Caps2: hasExtendedErrors, ResponseTime: aboutASecond})
@@ -30,16 +32,23 @@ func Serve(at *fabric.Port, m *wire.MAD) wire.Status {
 	case attr == wire.AttrPortCounters:
 		counters := wire.Unpack[wire.PortCounters](data)
 		defer wire.Pack(data, &counters)
-		return fill(at, &counters, set)
+		return fill(at, m, &counters)
 	case attr == wire.AttrExtendedCounters:
 		counters := wire.Unpack[wire.ExtendedCounters](data)
 		defer wire.Pack(data, &counters)
-		return fill(at, (*wire.PortCounters)(&counters), set)
+		return fill(at, m, (*wire.PortCounters)(&counters))
 	}
-	return wire.StatusBadAttribute
+	return refuse(at, m, wire.StatusBadAttribute,
+		"its performance agent has only PortCounters, PortCountersExtended and a ClassPortInfo that cannot be set")
 }
 
-func fill(at *fabric.Port, counters *wire.PortCounters, reset bool) wire.Status {
+// refuse records why a request gets a status, and returns that.
+func refuse(at *fabric.Port, m *wire.MAD, status wire.Status, why string) wire.Status {
+	at.Node.Net.Causes.Addf("%v refused %s: %s", at, m.Describe(), why)
+	return status
+}
+
+func fill(at *fabric.Port, m *wire.MAD, counters *wire.PortCounters) wire.Status {
 	ports := []*fabric.Port{at.Node.Port(counters.Port)}
 	switch {
 	case counters.Port == wire.AllPorts:
@@ -47,11 +56,12 @@ func fill(at *fabric.Port, counters *wire.PortCounters, reset bool) wire.Status 
 	case counters.Port == 0:
 		ports[0] = at
 	case ports[0] == nil:
-		return wire.StatusBadValue
+		why := fmt.Sprintf("it selects port %d, and the node's last is %d", counters.Port, at.Node.NumPorts())
+		return refuse(at, m, wire.StatusBadValue, why)
 	}
 	counters.Values = ib.Counters{}
 	for _, p := range ports {
-		if reset {
+		if m.Method() == wire.MethodSet {
 			p.ResetCounters(counters.Select)
 		}
 		for c, value := range p.Counters() {

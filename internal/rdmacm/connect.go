@@ -21,6 +21,7 @@ func (id *ID) Connect(p ibcm.Params) (err error) {
 		p.Private = append(appendHeader(nil, id.Src, id.Dst), p.Private...)
 	}
 	r := ibcm.Request{Service: id.ServiceOf(id.Dst), Transport: id.Transport, Primary: id.Paths[0], Params: p}
+	r.Label = id.label(id.Dst)
 	if len(id.Paths) > 1 {
 		r.Alternate = &id.Paths[1]
 	}

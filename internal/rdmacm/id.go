@@ -3,6 +3,7 @@ package rdmacm
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/access"
@@ -35,6 +36,15 @@ const (
 	_
 	TimeWaitExit
 )
+
+// Name returns the event's name in librdmacm, less RDMA_CM_EVENT_.
+func (t EventType) Name() string {
+	return [...]string{
+		"ADDR_RESOLVED", "ADDR_ERROR", "ROUTE_RESOLVED", "ROUTE_ERROR", "CONNECT_REQUEST", "CONNECT_RESPONSE",
+		"CONNECT_ERROR", "UNREACHABLE", "REJECTED", "ESTABLISHED", "DISCONNECTED", "DEVICE_REMOVAL",
+		"MULTICAST_JOIN", "MULTICAST_ERROR", "ADDR_CHANGE", "TIMEWAIT_EXIT",
+	}[t]
+}
 
 // Event is something that has happened to an id.
 type Event struct {
@@ -100,6 +110,7 @@ type ID struct {
 	groups  []*Membership
 	qkey    ib.QKey
 	psn     ib.PSN
+	pending pending // while it resolves an address or a route
 }
 
 // NewID returns an id that is bound to nothing.
@@ -112,9 +123,13 @@ func (h *Host) NewID(owner access.Owner, space Space, transport wire.Transport, 
 // State returns how far the id has come.
 func (id *ID) State() State { return id.state }
 
+// String names the id in causes and waits.
 func (id *ID) String() string {
-	return fmt.Sprintf("%v on %s, from %v to %v,", id.owner, id.host.Name, id.Src, id.Dst)
+	return fmt.Sprintf("the rdma_cm id of %v on %s", id.owner, id.host.Name)
 }
+
+// label says whose a connection is, and which port it was made to.
+func (id *ID) label(listener Addr) string { return fmt.Sprintf("%v, port %d", id.owner, listener.Port) }
 
 func (id *ID) familyOnly() bool {
 	if id.FamilyOnly != nil {
@@ -141,10 +156,30 @@ func (id *ID) need(op string, states ...State) error {
 	case id.state == removed:
 		return cause.Refuse(op, syscall.ENXIO, "%v has been removed", id.Device)
 	}
-	return cause.Refuse(op, syscall.EINVAL, "the id is %s", [...]string{
-		"not bound", "resolving an address", "without a route", "resolving a route", "not connected", "connected",
-		"disconnected", "bound, with no destination", "listening", destroyed: "destroyed",
-	}[id.state])
+	if len(states) == 0 {
+		return cause.Refuse(op, syscall.EINVAL, "the id must be tied to an adapter, and is %s", id.state.describe())
+	}
+	var allowed []string
+	for _, s := range states {
+		allowed = append(allowed, s.describe())
+	}
+	return cause.Refuse(op, syscall.EINVAL, "the id is %s, and must be %s", id.state.describe(), strings.Join(allowed, " or "))
+}
+
+func (s State) describe() string {
+	return [...]string{
+		idle:           "not bound",
+		resolvingAddr:  "resolving an address",
+		addrResolved:   "at the stage after rdma_resolve_addr",
+		resolvingRoute: "resolving a route",
+		routeResolved:  "at the stage after rdma_resolve_route",
+		connected:      "connecting or connected",
+		disconnected:   "disconnected",
+		bound:          "bound with no destination",
+		listening:      "listening",
+		removed:        "without its adapter",
+		destroyed:      "destroyed",
+	}[s]
 }
 
 // Anchor is an id as an object of its adapter.
@@ -196,6 +231,7 @@ func (id *ID) detach() {
 func (id *ID) Destroy() { id.release(destroyed) }
 
 func (id *ID) release(next State) {
+	id.pending.abandon()
 	if id.state = next; id.conn != nil {
 		id.conn.Close()
 	}

@@ -1,6 +1,8 @@
 package rdmacm
 
 import (
+	"errors"
+	"fmt"
 	"net/netip"
 
 	"github.com/verbena-ib/verbena/internal/access"
@@ -44,44 +46,65 @@ func (id *ID) showOn(d *access.Device) {
 }
 
 func (b *binding) hear(conn *ibcm.Conn) ibcm.Verdict {
+	deaf := map[*ID]error{}
 	for _, id := range b.ids {
-		if src, dst, ok := id.hears(conn); ok {
+		if id.state != listening {
+			continue
+		}
+		src, dst, err := id.hears(conn)
+		if err == nil {
 			return id.spawn(conn, src, dst)
+		}
+		deaf[id] = err
+	}
+	for _, id := range b.ids {
+		if err := deaf[id]; err != nil {
+			id.host.net.Causes.Addf("%v listens at %v, and cannot take a request: %v", id, id.Src, err)
 		}
 	}
 	return ibcm.NotHeard
 }
 
-// hears reports whether a request is for this id, and returns the addresses of the end that it makes.
-func (id *ID) hears(conn *ibcm.Conn) (src, dst Addr, ok bool) {
+// hears returns the addresses of the end that a request makes, or why it is not for this listener.
+func (id *ID) hears(conn *ibcm.Conn) (src, dst Addr, err error) {
 	path := &conn.Primary
-	if id.state != listening || (id.Transport == wire.UD) != (conn.Transport == wire.UD) && id.Space != SpaceIB ||
-		id.Port != nil && (id.Port != path.Port || id.PKey.Partition() != path.PKey.Partition()) {
-		return src, dst, false
-	}
-	if id.Src.Family == IB {
+	switch {
+	case (id.Transport == wire.UD) != (conn.Transport == wire.UD) && id.Space != SpaceIB:
+		return src, dst, errors.New("one of them is for datagrams and the other for a connection")
+	case id.Port != nil && id.Port != path.Port:
+		return src, dst, fmt.Errorf("it is bound to %v, and the request came by %v", id.Port, path.Port)
+	case id.Port != nil && id.PKey.Partition() != path.PKey.Partition():
+		return src, dst, fmt.Errorf("it is bound to partition %v, and the request is in %v", id.PKey, path.PKey)
+	case id.Src.Family == IB:
 		src, dst = id.Src, Addr{Family: IB, IP: netip.AddrFrom16(path.DGID), PKey: path.PKey}
 		src.IP, src.PKey = netip.AddrFrom16(path.SGID), path.PKey
-		return src, dst, true
+		return src, dst, nil
 	}
-	dst, src, err := parseHeader(conn.Remote.Private)
+	dst, src, err = parseHeader(conn.Remote.Private)
 	src.Port = id.Src.Port
-	switch {
-	case err != nil:
-		id.host.net.Causes.Addf("%v cannot take a request: %v", id, err)
-		return src, dst, false
-	case id.Src.isAny():
-		return src, dst, src.Family == id.Src.Family || !id.familyOnly()
+	if err == nil && !id.covers(src) {
+		err = fmt.Errorf("it hears only its own address and family, and the request is for %v", src.IP)
 	}
-	return src, dst, src.IP == id.Src.IP || id.Src.IsLocalhost() || src.IsLocalhost() || src.isAny()
+	return src, dst, err
+}
+
+// covers reports whether the address that a listener is bound to stands for one that is asked for.
+func (id *ID) covers(a Addr) bool {
+	if id.Src.isAny() {
+		return a.Family == id.Src.Family || !id.familyOnly()
+	}
+	return a.IP == id.Src.IP || id.Src.IsLocalhost() || a.IsLocalhost() || a.isAny()
 }
 
 func (id *ID) spawn(conn *ibcm.Conn, src, dst Addr) ibcm.Verdict {
 	if id.Room != nil && !id.Room() {
+		id.host.net.Causes.Addf("%v left a request for %v to be repeated: its backlog is full of requests "+
+			"that the program has not read", id, src)
 		return ibcm.Busy
 	}
 	child := id.host.NewID(id.owner, id.Space, conn.Transport, func(Event) {})
-	if child.attach(Interface{conn.Device, conn.Primary.Port, conn.Primary.PKey}) != nil {
+	if err := child.attach(Interface{conn.Device, conn.Primary.Port, conn.Primary.PKey}); err != nil {
+		id.host.net.Causes.Addf("%v left a request for %v to be repeated: %v", id, src, err)
 		return ibcm.Busy
 	}
 	child.state, child.Src, child.Dst, child.PeerGID, child.Options = connected, src, dst, conn.Primary.DGID, id.Options
@@ -91,6 +114,7 @@ func (id *ID) spawn(conn *ibcm.Conn, src, dst Addr) ibcm.Verdict {
 	if conn.Alternate != nil {
 		child.Paths = append(child.Paths, conn.Alternate.PathRecord)
 	}
+	conn.Label = id.label(src)
 	params := mirrored(conn.Remote)
 	if src.Family != IB {
 		params.Private = params.Private[headerSize:]

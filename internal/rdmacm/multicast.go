@@ -13,9 +13,10 @@ import (
 
 // Membership is an id's place in a multicast group.
 type Membership struct {
-	id     *ID
-	joined *saclient.Membership
-	left   bool
+	id      *ID
+	joined  *saclient.Membership
+	left    bool
+	pending pending // while it is being joined
 }
 
 // groupOf returns the GID of a group's address. A wildcard has the administrator choose one.
@@ -48,6 +49,7 @@ func (id *ID) Join(a Addr, state wire.JoinState) (*Membership, error) {
 	}
 	m := &Membership{id: id}
 	id.groups = append(id.groups, m)
+	m.pending.begin(id, "the subnet administrator to let it join the group %v", a.IP)
 	client.Group(ib.BroadcastGID(id.PKey), func(want wire.MemberRecord, err error) {
 		chosen := saclient.ToMatch
 		if want.MGID, want.State = id.groupOf(a), state; id.Space != SpaceIPoIB {
@@ -63,6 +65,7 @@ func (id *ID) Join(a Addr, state wire.JoinState) (*Membership, error) {
 }
 
 func (m *Membership) changed(err error) {
+	m.pending.end()
 	switch {
 	case m.left:
 	case err != nil:
@@ -76,6 +79,7 @@ func (m *Membership) changed(err error) {
 
 // Leave ends the membership.
 func (m *Membership) Leave() {
+	m.pending.abandon()
 	m.left, m.id.groups = true, slices.DeleteFunc(m.id.groups, func(other *Membership) bool { return other == m })
 	if m.joined != nil {
 		m.joined.Leave()

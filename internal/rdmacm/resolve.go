@@ -34,6 +34,7 @@ func (id *ID) ResolveAddr(src, dst Addr, within time.Duration) error {
 	}
 	id.state, id.Dst = resolvingAddr, dst
 	if dst.Family != IB && !dst.isAny() && !dst.IsLocalhost() {
+		id.pending.begin(id, "the address %v to be resolved", dst.IP)
 		id.host.Network.Resolve(id.Src, dst, within, id.resolved)
 		return nil
 	}
@@ -62,6 +63,7 @@ func (id *ID) resolved(r Resolution, err error) {
 	if id.state != resolvingAddr {
 		return
 	}
+	id.pending.end()
 	if err == nil {
 		err = id.attach(r.Interface)
 	}
@@ -89,7 +91,9 @@ func (id *ID) ResolveRoute(within time.Duration) error {
 		return err
 	}
 	id.state = resolvingRoute
+	id.pending.begin(id, "the subnet administrator to give a route to %v", id.Dst.IP)
 	client.Path(id.PeerGID, id.PKey, id.ServiceOf(id.Dst), within, func(path wire.PathRecord, err error) {
+		id.pending.end()
 		switch {
 		case id.state != resolvingRoute:
 		case err != nil:

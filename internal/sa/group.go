@@ -2,6 +2,7 @@ package sa
 
 import (
 	"encoding/binary"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -125,6 +126,9 @@ func (q *query) suits(g *group, want *wire.MemberRecord) bool {
 // listGroups shows a group's members only to those who are trusted, or who name one.
 func (q *query) listGroups() {
 	want := wire.Unpack[wire.MemberRecord](q.template)
+	if q.chosen.Has(wire.MemberMGID) && q.group(want.MGID) == nil {
+		q.missing = fmt.Sprintf("there is no group %v", want.MGID)
+	}
 	for _, g := range q.groups {
 		if g == nil || q.chosen.Has(wire.MemberMGID) && g.MGID != want.MGID || !q.trusted && q.from.Key(g.PKey) == 0 || !q.suits(g, &want) {
 			continue
@@ -148,21 +152,30 @@ func (q *query) changeMembership() {
 	port, g := q.subnet.Find(want.PortGID), q.group(want.MGID)
 	switch {
 	case !q.chosen.Has(wire.MemberPortGID | wire.MemberState):
-		q.status = wire.StatusTooFewComponents
+		q.refuse(wire.StatusTooFewComponents, "it needs the components PortGID and JoinState")
 	case port == nil:
-		q.status = wire.StatusInvalidGID
-	case want.State == 0 || port != q.from && !q.trusted:
-		q.status = wire.StatusInvalidRequest
+		q.refuse(wire.StatusInvalidGID, "no port has the PortGID %v", want.PortGID)
+	case want.State == 0:
+		q.refuse(wire.StatusInvalidRequest, "its JoinState may not be 0")
+	case port != q.from && !q.trusted:
+		q.refuse(wire.StatusInvalidRequest, "without the SM_Key, a port may join and leave only for itself")
 	case q.method == wire.MethodDelete && (g == nil || g.members[port.GUID]&want.State == 0):
-		q.status = wire.StatusInvalidRequest
+		q.refuse(wire.StatusInvalidRequest, "the port is not in the group %v with that JoinState", want.MGID)
 	case q.method == wire.MethodDelete:
 		q.leave(g, port.GUID, want.State)
 	case g == nil:
-		if g, q.status = q.found(port, &want); g != nil {
+		g = q.found(port, &want)
+		if g != nil {
 			g.members[port.GUID] = want.State
 		}
-	case !q.suits(g, &want) || port.Key(g.PKey) == 0 || port.Way().MTU < g.MTU.Value:
-		q.status = wire.StatusInvalidRequest
+	case port.Key(g.PKey) == 0:
+		q.refuse(wire.StatusInvalidRequest, "to join %v, the port must be in partition %v", g.MGID, g.PKey)
+	case port.Way().MTU < g.MTU.Value:
+		q.refuse(wire.StatusInvalidRequest, "to join %v, the port needs an MTU of %d", g.MGID, g.MTU.Value.Bytes())
+	case !q.suits(g, &want):
+		q.refuse(wire.StatusInvalidRequest, "a join must agree with the group in the components that it gives, "+
+			"and %v has Q_Key %v, P_Key %v, SL %d, an MTU of %d and %v Gb/s",
+			g.MGID, g.QKey, g.PKey, g.SL, g.MTU.Value.Bytes(), g.Rate.Value.Gbps())
 	default:
 		g.members[port.GUID] |= want.State
 	}
@@ -173,8 +186,8 @@ func (q *query) changeMembership() {
 	}
 }
 
-// found makes the group that a port asks to join.
-func (q *query) found(port *subnet.Port, want *wire.MemberRecord) (*group, wire.Status) {
+// found makes the group that a port asks to join, or refuses the query and returns nil.
+func (q *query) found(port *subnet.Port, want *wire.MemberRecord) *group {
 	got, ok := q.fit(selectors{wire.MemberMTUSelector, wire.MemberRateSelector, wire.MemberLifetimeSelector},
 		limits{want.MTU, want.Rate, want.Lifetime}, subnet.Way{MTU: port.Way().MTU, Gbps: max(port.Way().Gbps, want.Rate.Value.Gbps())})
 	g := &group{MemberRecord: wire.MemberRecord{
@@ -185,13 +198,20 @@ func (q *query) found(port *subnet.Port, want *wire.MemberRecord) (*group, wire.
 	take(q, wire.MemberHopLimit, &g.HopLimit, want.HopLimit)
 	switch {
 	case !want.State.Full():
-		return nil, wire.StatusInvalidRequest
+		q.refuse(wire.StatusInvalidRequest, "there is no group %v, and only a full member can make one", g.MGID)
 	case !q.chosen.Has(wire.MemberQKey | wire.MemberPKey | wire.MemberSL | wire.MemberFlowLabel | wire.MemberTrafficClass):
-		return nil, wire.StatusTooFewComponents
-	case !ok || port.Key(g.PKey) == 0 || g.MGID != ib.GID{} && !g.MGID.IsMulticast():
-		return nil, wire.StatusInvalidRequest
+		q.refuse(wire.StatusTooFewComponents,
+			"there is no group %v, and making one needs the components Q_Key, P_Key, SL, FlowLabel and TClass", g.MGID)
+	case !ok:
+		q.refuse(wire.StatusInvalidRequest, "the port cannot have the MTU, rate or lifetime that the new group is to have")
+	case port.Key(g.PKey) == 0:
+		q.refuse(wire.StatusInvalidRequest, "to make a group in partition %v, the port must be in it", g.PKey)
+	case g.MGID != ib.GID{} && !g.MGID.IsMulticast():
+		q.refuse(wire.StatusInvalidRequest, "an MGID must be 0 or begin with ff, unlike %v", g.MGID)
 	case !q.create(g):
-		return nil, wire.StatusNoResources
+		q.refuse(wire.StatusNoResources, "the switches have room for %d groups", fabric.MulticastCap)
+	default:
+		return g
 	}
-	return g, wire.StatusOK
+	return nil
 }

@@ -2,6 +2,7 @@ package sa
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/subnet"
@@ -81,7 +82,7 @@ func (q *query) listPaths() {
 	}
 	targets := q.ends(wire.PathDGID, wire.PathDLID, want.DGID, want.DLID)
 	if len(sources)*len(targets) > maxTable/wire.Size(&want) {
-		q.status = wire.StatusNoResources
+		q.refuse(wire.StatusNoResources, "a response has at most %d MiB", maxTable>>20)
 		return
 	}
 	for _, from := range sources {
@@ -91,6 +92,36 @@ func (q *query) listPaths() {
 			}
 		}
 	}
+	if len(q.table) == 0 && len(sources)*len(targets) <= 1 {
+		q.missing = q.whyNoPath(sources, targets, &want)
+	}
+}
+
+// whyNoPath says why a query between at most two ports has found none.
+func (q *query) whyNoPath(sources, targets []*subnet.Port, want *wire.PathRecord) string {
+	switch {
+	case len(sources) == 0:
+		return "no port that the manager can reach has the source's GID or LID"
+	case len(targets) == 0 && q.chosen.Has(wire.PathDGID):
+		return fmt.Sprintf("no port that the manager can reach has the GID %v, with the LID if one is given", want.DGID)
+	case len(targets) == 0:
+		return fmt.Sprintf("no port that the manager can reach has the LID %d", want.DLID)
+	}
+	from, to := sources[0], targets[0]
+	ends := fmt.Sprintf("LID %d and LID %d", from.LID(), to.LID())
+	_, reached := q.subnet.Trace(from, to.LID())
+	_, returned := q.subnet.Trace(to, from.LID())
+	switch {
+	case q.commonKey(from, to, want.PKey) == 0 && q.chosen.Has(wire.PathPKey) && want.PKey != 0:
+		return fmt.Sprintf("%s must both be in partition %v, and one of them as a full member", ends, want.PKey)
+	case q.commonKey(from, to, want.PKey) == 0:
+		return ends + " must share a partition, and one of them be a full member of it"
+	case !q.sees(from) || !q.sees(to):
+		return "the port that asks must share a partition with both " + ends
+	case !reached || !returned:
+		return "the switches must have routes both ways between " + ends
+	}
+	return "no path between " + ends + " has the MTU, rate and lifetime that are asked for"
 }
 
 // commonKey returns the source's key of a partition in which two ports may talk, or 0.

@@ -26,13 +26,15 @@ func (q *query) subscribe() {
 	s := subscription{q.from.GUID, info, q.Peer}
 	s.info.Subscribe, s.info.QP, s.info.ResponseTime = 1, q.Peer.QPN, 0
 	switch i := slices.IndexFunc(q.subscriptions, func(old subscription) bool { return old.port == s.port && old.info == s.info }); {
-	case info.Subscribe > 1 || info.Generic > 1 || info.Subscribe == 0 && i < 0:
-		q.status = wire.StatusInvalidRequest
+	case info.Subscribe > 1 || info.Generic > 1:
+		q.refuse(wire.StatusInvalidRequest, "Subscribe and IsGeneric must be 0 or 1")
+	case info.Subscribe == 0 && i < 0:
+		q.refuse(wire.StatusInvalidRequest, "to end a subscription, it must repeat one that the port has")
 	case info.Subscribe == 0:
 		q.subscriptions = slices.Delete(q.subscriptions, i, i+1)
 	case i >= 0:
 	case len(q.subscriptions) == maxSubscriptions:
-		q.status = wire.StatusNoResources
+		q.refuse(wire.StatusNoResources, "it keeps at most %d subscriptions", maxSubscriptions)
 	default:
 		q.subscriptions = append(q.subscriptions, s)
 	}

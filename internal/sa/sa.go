@@ -4,6 +4,8 @@ package sa
 
 import (
 	"bytes"
+	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/access"
@@ -102,14 +104,31 @@ type query struct {
 	table     []byte
 	stride    int
 	status    wire.Status
+	// missing, if set, says why there is no record.
+	missing string
 	// after, if set, has the response wait for that group's tree.
 	after ib.LID
+}
+
+// causef records what has become of a request, and why.
+func (a *Administrator) causef(request *mad.Message, fate, format string, args ...any) {
+	a.agent.Port.Node.Net.Causes.Addf("the subnet administrator %s %s from %s: %s",
+		fate, request.MAD().Describe(), request.PeerName(), fmt.Sprintf(format, args...))
+}
+
+// refuse gives the query a status, and records why.
+func (q *query) refuse(status wire.Status, format string, args ...any) {
+	if q.status == wire.StatusOK {
+		q.causef(q.Message, "refused", format, args...)
+	}
+	q.status = status
 }
 
 func (a *Administrator) receive(request *mad.Message) {
 	m := request.MAD()
 	header := wire.Unpack[wire.AdminHeader](m[wire.RMPPEnd:])
 	if a.subnet == nil || a.subnet.At(request.Peer.DLID) == nil {
+		a.causef(request, "ignored", "it answers only ports that a finished sweep has found")
 		return // the port will ask again
 	}
 	q := &query{
@@ -117,7 +136,7 @@ func (a *Administrator) receive(request *mad.Message) {
 		chosen: header.Components, trusted: header.Key == trustedKey, template: m[wire.AdminHeaderSize:],
 	}
 	if header.Key != 0 && !q.trusted {
-		q.status = wire.StatusDenied
+		q.refuse(wire.StatusDenied, "its SM_Key must be 0 or the manager's")
 	} else {
 		q.serve(m.Attribute())
 	}
@@ -141,9 +160,11 @@ func (q *query) serve(attr wire.Attribute) {
 	case attr == wire.AttrServiceRecord && writes:
 		q.changeService()
 	case !reads && !writes:
-		q.status = wire.StatusBadMethod
-	case writes || !q.list(attr):
-		q.status = wire.StatusBadAttribute
+		q.refuse(wire.StatusBadMethod, "it implements only Get, GetTable, Set and Delete")
+	case writes:
+		q.refuse(wire.StatusBadAttribute, "only memberships, services and subscriptions can be changed")
+	case !q.list(attr):
+		q.refuse(wire.StatusBadAttribute, "it does not implement that kind of record")
 	}
 }
 
@@ -176,7 +197,7 @@ func (q *query) add(r wire.Record) {
 		q.stride = (wire.Size(r) + 7) &^ 7
 	}
 	if len(q.table) >= maxTable {
-		q.status = wire.StatusNoResources
+		q.refuse(wire.StatusNoResources, "a response has at most %d MiB", maxTable>>20)
 		return
 	}
 	q.table = append(q.table, make([]byte, q.stride)...)
@@ -206,11 +227,15 @@ func agree(a, b, selection []byte) bool {
 func (q *query) respond() {
 	request := q.MAD()
 	switch {
-	case q.status != wire.StatusOK || q.method == wire.MethodGetTable:
+	case q.status != wire.StatusOK:
+	case q.method == wire.MethodGetTable:
+		if len(q.table) == 0 && q.missing != "" {
+			q.causef(q.Message, "had no record for", "%s", q.missing)
+		}
 	case len(q.table) == 0:
-		q.status = wire.StatusNoRecords
+		q.refuse(wire.StatusNoRecords, "%s", cmp.Or(q.missing, "no record that the port may see has the components that it asks for"))
 	case len(q.table) > q.stride:
-		q.status = wire.StatusTooManyRecords
+		q.refuse(wire.StatusTooManyRecords, "a Get must match one record, and this matches %d", len(q.table)/q.stride)
 	}
 	response := &mad.Message{Bytes: bytes.Clone(request[:]), Peer: q.Peer}
 	if q.status == wire.StatusOK {
@@ -224,7 +249,9 @@ func (q *query) respond() {
 		m.SetRMPP(wire.RMPP{Type: wire.RMPPData})
 	}
 	// It fails if the same response is still under way, or if memory is short. Either way the port asks again.
-	_ = q.agent.Send(response, mad.Patience{Retries: 3}, nil)
+	if err := q.agent.Send(response, mad.Patience{Retries: 3}, nil); err != nil {
+		q.causef(q.Message, "could not answer", "%v", err)
+	}
 }
 
 // reportPatience is for the reports that the administrator sends.

@@ -57,17 +57,19 @@ func (q *query) changeService() {
 	i := slices.IndexFunc(q.services, func(s service) bool { return s.ID == want.ID && s.GID == want.GID && s.PKey == want.PKey })
 	switch {
 	case !q.chosen.Has(wire.ServiceID | wire.ServiceGID):
-		q.status = wire.StatusTooFewComponents
-	case i >= 0 && q.services[i].Key != want.Key, want.PKey != 0 && q.from.Key(want.PKey) == 0:
-		q.status = wire.StatusDenied
+		q.refuse(wire.StatusTooFewComponents, "it needs the components ServiceID and ServiceGID")
+	case i >= 0 && q.services[i].Key != want.Key:
+		q.refuse(wire.StatusDenied, "it needs the ServiceKey that service %#x was registered with", uint64(want.ID))
+	case want.PKey != 0 && q.from.Key(want.PKey) == 0:
+		q.refuse(wire.StatusDenied, "the port must be in the service's partition %v", want.PKey)
 	case q.method == wire.MethodDelete && i < 0:
-		q.status = wire.StatusNoRecords
+		q.refuse(wire.StatusNoRecords, "service %#x is not registered with that GID and P_Key", uint64(want.ID))
 	case q.method == wire.MethodDelete:
 		want, q.services = q.services[i].ServiceRecord, slices.Delete(q.services, i, i+1)
 	case i >= 0:
 		q.services[i] = service{want, time.Now()}
 	case len(q.services) == maxServices:
-		q.status = wire.StatusNoResources
+		q.refuse(wire.StatusNoResources, "it keeps at most %d services", maxServices)
 	default:
 		q.services = append(q.services, service{want, time.Now()})
 	}

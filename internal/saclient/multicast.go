@@ -1,6 +1,7 @@
 package saclient
 
 import (
+	"errors"
 	"slices"
 	"syscall"
 	"time"
@@ -106,7 +107,12 @@ func (m *Membership) withdraw() {
 		if c.leaving == nil {
 			c.leaving = map[*wire.MemberRecord]func(){}
 		}
-		c.leaving[&r] = ask(c, "leave a group", query, joinTime, func(wire.MemberRecord, error) { delete(c.leaving, &r) })
+		c.leaving[&r] = ask(c, "leave a group", query, joinTime, func(_ wire.MemberRecord, err error) {
+			delete(c.leaving, &r)
+			if err != nil && !errors.Is(err, syscall.ECANCELED) {
+				c.port.Node.Net.Causes.Addf("%v may still be in the group %v: %v", c.port, r.MGID, err)
+			}
+		})
 	}
 }
 

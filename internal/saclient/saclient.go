@@ -76,7 +76,8 @@ func ask[T any, P interface {
 		done(record, err)
 	}
 	if s.State != ib.PortActive {
-		c.port.Node.Net.Defer(loop.Func(func() { finish(nil, cause.Refuse(op, syscall.ENETDOWN, "%v is %v", c.port, s.State)) }))
+		err := cause.Refuse(op, syscall.ENETDOWN, "%v is %v, and only an active port can ask the subnet administrator", c.port, s.State)
+		c.port.Node.Net.Defer(loop.Func(func() { finish(nil, err) }))
 		return func() {}
 	}
 	to := mad.Peer{Path: hca.Path{DLID: s.SMLID, SL: s.SMSL}, QPN: ib.QP1, PKeyIndex: index}
@@ -88,6 +89,9 @@ func meaning(s wire.Status) string {
 		wire.StatusNoRecords:        " (there is none; the ports may share no partition)",
 		wire.StatusInvalidRequest:   " (the request is invalid; the port may not be in the partition)",
 		wire.StatusTooFewComponents: " (there is no such group)",
+		wire.StatusNoResources:      " (it has no room for more)",
+		wire.StatusInvalidGID:       " (it does not know the GID)",
+		wire.StatusDenied:           " (the port is not allowed to ask that)",
 	}[s]
 }
 

@@ -3,6 +3,8 @@
 package sma
 
 import (
+	"fmt"
+
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -56,6 +58,7 @@ func (a *Agent) arrive(in *fabric.Port, p *fabric.Packet) {
 type request struct {
 	*Agent
 	in       *fabric.Port
+	mad      *wire.MAD
 	set      bool
 	key      ib.MKey
 	modifier uint32
@@ -64,10 +67,10 @@ type request struct {
 
 func (a *Agent) serve(in *fabric.Port, smp *wire.SMP) wire.Status {
 	m := smp.MAD()
-	r := request{a, in, m.Method() == wire.MethodSet, smp.MKey(), m.Modifier(), smp.Data()}
+	r := request{a, in, m, m.Method() == wire.MethodSet, smp.MKey(), m.Modifier(), smp.Data()}
 	switch attr, sw := m.Attribute(), a.node.Switch; {
 	case m.ClassVersion() != 1:
-		return wire.StatusBadVersion
+		return r.refuse(wire.StatusBadVersion, "its class version must be 1")
 	case attr == wire.AttrNodeDescription && !r.set:
 		*r.data = wire.Block{}
 		copy(r.data[:], a.node.Description)
@@ -83,7 +86,7 @@ func (a *Agent) serve(in *fabric.Port, smp *wire.SMP) wire.Status {
 	case attr == wire.AttrPKeyTable:
 		return r.pkeyTable()
 	case attr == wire.AttrLaneMap:
-		return r.constant(wire.Block{}) // every SL is on VL 0
+		return r.constant(wire.Block{}, "there is one data VL, so every SL must map to VL 0")
 	case attr == wire.AttrSwitchInfo && sw != nil:
 		return r.switchInfo(sw)
 	case attr == wire.AttrLinearTable && sw != nil:
@@ -91,7 +94,36 @@ func (a *Agent) serve(in *fabric.Port, smp *wire.SMP) wire.Status {
 	case attr == wire.AttrMulticastTable && sw != nil:
 		return r.multicastTable(sw)
 	}
-	return wire.StatusBadAttribute
+	return r.refuse(wire.StatusBadAttribute, "%s", whyNotServed(m.Attribute()))
+}
+
+// whyNotServed says why serve has no handler for an attribute.
+func whyNotServed(attr wire.Attribute) string {
+	switch attr {
+	case wire.AttrNodeDescription, wire.AttrNodeInfo:
+		return "that attribute cannot be set"
+	case wire.AttrSwitchInfo, wire.AttrLinearTable, wire.AttrMulticastTable:
+		return "only a switch has that attribute"
+	case wire.AttrSMInfo:
+		return "no subnet manager runs on that port"
+	default:
+		return "its subnet management agent does not implement that attribute"
+	}
+}
+
+// refuse records why the request gets a status, and returns that.
+func (r request) refuse(status wire.Status, format string, args ...any) wire.Status {
+	r.node.Net.Causes.Addf("%v refused %s: %s", r.in.End(), r.mad.Describe(), fmt.Sprintf(format, args...))
+	return status
+}
+
+// badValue refuses a request for a field or for its modifier.
+func (r request) badValue(format string, args ...any) wire.Status {
+	return r.refuse(wire.StatusBadValue, format, args...)
+}
+
+func (r request) noSuchPort(num uint32) wire.Status {
+	return r.badValue("its modifier names port %d, and the node's last is %d", num, r.node.NumPorts())
 }
 
 // port returns the port that a request numbers, or nil. On an adapter, 0 means
@@ -113,10 +145,10 @@ func (r request) answer(value wire.Record) wire.Status {
 }
 
 // constant serves an attribute that can be set only to the value that it has.
-func (r request) constant(value wire.Block) wire.Status {
+func (r request) constant(value wire.Block, rule string) wire.Status {
 	asked := *r.data
 	if *r.data = value; r.set && asked != value {
-		return wire.StatusBadValue
+		return r.badValue("%s", rule)
 	}
 	return wire.StatusOK
 }
@@ -132,11 +164,11 @@ func (r request) nodeInfo() wire.Status {
 // guidInfo has room for aliases, as the GID table has, but takes none.
 func (r request) guidInfo() wire.Status {
 	if r.modifier != 0 {
-		return wire.StatusBadValue
+		return r.badValue("the GUID table has only block 0, not %d", r.modifier)
 	}
 	var table wire.Block
 	guid := r.in.End().GUID.Bytes()
 	copy(table[:], guid[:])
 	copy(r.data[:], guid[:]) // a Set cannot name the first
-	return r.constant(table)
+	return r.constant(table, "a port takes no alias GUIDs")
 }

@@ -2,6 +2,7 @@ package sma
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -19,7 +20,7 @@ func (r request) portInfo() wire.Status {
 	const extendedSpeedsAware = 1 << 31
 	port := r.port(r.modifier &^ extendedSpeedsAware)
 	if port == nil {
-		return wire.StatusBadValue
+		return r.noSuchPort(r.modifier &^ extendedSpeedsAware)
 	}
 	var asked wire.PortInfo
 	status := wire.StatusOK
@@ -64,19 +65,20 @@ func retrains(asked *wire.PortInfo) bool { return asked.Phys != 0 || asked.State
 // setPortInfo applies all of a Set or none of it.
 func (r request) setPortInfo(port *fabric.Port, asked *wire.PortInfo) wire.Status {
 	s, isEnd := port.Settings(), port == port.End()
-	if port.Num != 0 { // which has no link
-		enabled, ok := enable(port, asked)
-		climbs := asked.State > ib.PortInit && asked.State == s.State+1 && asked.State <= ib.PortActive
-		if !ok || !asked.NeighborMTU.Valid() || asked.State > ib.PortDown && !climbs ||
-			asked.Phys != 0 && asked.Phys != ib.PhysPolling && asked.Phys != ib.PhysDisabled || isEnd && !addressable(asked) {
-			return wire.StatusBadValue
-		}
-		if port.Enabled, s.MTU = enabled, asked.NeighborMTU; climbs {
+	hasLink := port.Num != 0
+	if why := linkRefusal(port, asked); hasLink && why != "" {
+		return r.badValue("for port %d, %s", port.Num, why)
+	}
+	if why := addressRefusal(asked); isEnd && why != "" {
+		return r.badValue("for port %d, %s", port.Num, why)
+	}
+	if hasLink {
+		port.Enabled, _ = enable(port, asked)
+		s.MTU = asked.NeighborMTU
+		if asked.State > ib.PortDown {
 			s.State = asked.State
 		}
 		r.afterAnswer(port, asked)
-	} else if !addressable(asked) {
-		return wire.StatusBadValue
 	}
 	if r.tuning[port.Num] = asked.PortTuning; isEnd {
 		s.Prefix, s.LID, s.LMC = asked.Prefix, asked.LID, asked.LMC
@@ -93,8 +95,34 @@ func (r request) setPortInfo(port *fabric.Port, asked *wire.PortInfo) wire.Statu
 	return wire.StatusOK
 }
 
-func addressable(asked *wire.PortInfo) bool {
-	return asked.LID <= ib.MaxUnicastLID && asked.SMLID <= ib.MaxUnicastLID && asked.LID&asked.LMC.Mask() == 0
+// linkRefusal says which rule a Set breaks in the fields of a link, or nothing.
+func linkRefusal(port *fabric.Port, asked *wire.PortInfo) string {
+	state := port.Settings().State
+	climbs := asked.State > ib.PortInit && asked.State == state+1 && asked.State <= ib.PortActive
+	_, supported := enable(port, asked)
+	switch {
+	case !supported:
+		return "only widths and speeds that the port supports may be enabled"
+	case !asked.NeighborMTU.Valid():
+		return fmt.Sprintf("NeighborMTU must be a code from 1 to 5, not %d", uint8(asked.NeighborMTU))
+	case asked.State > ib.PortDown && !climbs:
+		return fmt.Sprintf("the state may go to Down, from Initializing to Armed, or from Armed to Active, "+
+			"but not from %v to %v", state, asked.State)
+	case asked.Phys != 0 && asked.Phys != ib.PhysPolling && asked.Phys != ib.PhysDisabled:
+		return fmt.Sprintf("the physical state may be set only to Polling or Disabled, not to %d", uint8(asked.Phys))
+	}
+	return ""
+}
+
+// addressRefusal says which rule a Set breaks in the fields of an end port, or nothing.
+func addressRefusal(asked *wire.PortInfo) string {
+	switch {
+	case asked.LID > ib.MaxUnicastLID || asked.SMLID > ib.MaxUnicastLID:
+		return fmt.Sprintf("LID %d and MasterSMLID %d must be unicast LIDs, up to %d", asked.LID, asked.SMLID, ib.MaxUnicastLID)
+	case asked.LID&asked.LMC.Mask() != 0:
+		return fmt.Sprintf("with an LMC of %d, as many low bits of LID %d must be 0", asked.LMC, asked.LID)
+	}
+	return ""
 }
 
 // afterAnswer changes the link's state once the response, which may need the link, has gone.
@@ -142,7 +170,7 @@ func enable(port *fabric.Port, asked *wire.PortInfo) (enabled fabric.Abilities, 
 func (r request) fdr10Info() wire.Status {
 	port, fdr10 := r.port(r.modifier), ib.FDR10.Only()
 	if port == nil {
-		return wire.StatusBadValue
+		return r.noSuchPort(r.modifier)
 	}
 	supported := port.Supported().Speeds&fdr10 != 0
 	if r.set && supported {

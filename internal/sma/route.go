@@ -72,7 +72,7 @@ func (a *Agent) send(from *fabric.Port, p *fabric.Packet) {
 	case p.SMP.MAD().Class() != wire.ClassDirected:
 		from.Send(p)
 	case p.SMP.HopPointer() != first:
-		from.Dropf(p, "a directed route cannot start at hop %d of %d", p.SMP.HopPointer(), p.SMP.HopCount())
+		from.Dropf(p, "this directed route must start with its hop pointer at %d, not %d", first, p.SMP.HopPointer())
 	case before != ib.PermissiveLID && p.DLID != ib.PermissiveLID:
 		from.Send(p)
 	default:
@@ -92,7 +92,8 @@ func (a *Agent) receive(in *fabric.Port, p *fabric.Packet) {
 	case hop == first && before != ib.PermissiveLID:
 		a.step(in, p)
 	case hop < 1 || hop > smp.HopCount():
-		in.Dropf(p, "a directed route has no hop %d of %d", hop, smp.HopCount())
+		in.Dropf(p, "on its way, a directed route's hop pointer must be from 1 to its hop count of %d, not %d",
+			smp.HopCount(), hop)
 	case a.node.Switch == nil && (hop != last-1 && hop != last+1 || after != ib.PermissiveLID):
 		in.Dropf(p, "an adapter does not forward SMPs")
 	default:
@@ -119,10 +120,18 @@ func (a *Agent) step(at *fabric.Port, p *fabric.Packet) {
 		p.SLID, p.DLID = at.End().LID(0), after
 		at.End().Send(p)
 	default:
-		if out := a.node.Port(portOf(hop)); out != nil && out.Num != 0 && (a.node.Switch != nil || out == at) {
-			out.Transmit(p)
-		} else {
-			at.Dropf(p, "a directed route cannot leave by port %d", portOf(hop))
-		}
+		a.leave(at, portOf(hop), p)
+	}
+}
+
+// leave sends a directed-route SMP out by the port that its route names.
+func (a *Agent) leave(at *fabric.Port, num ib.PortNum, p *fabric.Packet) {
+	switch out := a.node.Port(num); {
+	case out == nil || num == 0:
+		at.Dropf(p, "a directed route cannot leave by port %d, as the node's cables are on ports 1 to %d", num, a.node.NumPorts())
+	case a.node.Switch == nil && out != at:
+		at.Dropf(p, "a directed route cannot leave by port %d, as an adapter sends an SMP only by the port that it is on", num)
+	default:
+		out.Transmit(p)
 	}
 }

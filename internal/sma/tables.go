@@ -12,8 +12,11 @@ func (r request) pkeyTable() wire.Status {
 		port, size = r.port(num), fabric.SwitchPKeys
 	}
 	first := int(r.modifier&0xffff) * wire.PKeyBlock
-	if port == nil || first >= size {
-		return wire.StatusBadValue
+	if port == nil {
+		return r.noSuchPort(r.modifier >> 16)
+	}
+	if first >= size {
+		return r.badValue("block %d is past the end of a table of %d keys", first/wire.PKeyBlock, size)
 	}
 	var old fabric.PKeyTable
 	for i := range old {
@@ -38,7 +41,7 @@ func (r request) switchInfo(sw *fabric.Switch) wire.Status {
 	if r.set {
 		info := wire.Unpack[wire.SwitchInfo](r.data[:])
 		if info.LinearTop > ib.MaxUnicastLID {
-			return wire.StatusBadValue
+			return r.badValue("LinearFDBTop must be a unicast LID, not %d", info.LinearTop)
 		}
 		sw.SetTop(info.LinearTop)
 		sw.MulticastTop, sw.StateChanged, r.lifetime = info.MulticastTop, sw.StateChanged && !info.StateChanged, info.Lifetime
@@ -52,7 +55,7 @@ func (r request) switchInfo(sw *fabric.Switch) wire.Status {
 
 func (r request) linearTable(sw *fabric.Switch) wire.Status {
 	if r.modifier > uint32(ib.MaxUnicastLID)/wire.LinearBlock {
-		return wire.StatusBadValue
+		return r.badValue("block %d is past the last unicast LID", r.modifier)
 	}
 	first := ib.LID(r.modifier * wire.LinearBlock)
 	if r.set {
@@ -70,8 +73,11 @@ func (r request) linearTable(sw *fabric.Switch) wire.Status {
 
 func (r request) multicastTable(sw *fabric.Switch) wire.Status {
 	position, block := r.modifier>>28, r.modifier&0x1ff
-	if block >= fabric.MulticastCap/wire.MulticastBlock || position > uint32(r.in.Node.NumPorts())/16 {
-		return wire.StatusBadValue
+	if block >= fabric.MulticastCap/wire.MulticastBlock {
+		return r.badValue("block %d is past the end of a table of %d groups", block, fabric.MulticastCap)
+	}
+	if position > uint32(r.node.NumPorts())/16 {
+		return r.badValue("position %d is past the last of the switch's %d ports", position, r.node.NumPorts())
 	}
 	for i := range wire.MulticastBlock {
 		lid := ib.FirstMulticastLID + ib.LID(block)*wire.MulticastBlock + ib.LID(i)

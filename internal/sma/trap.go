@@ -1,8 +1,10 @@
 package sma
 
 import (
+	"fmt"
 	"time"
 
+	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
@@ -28,6 +30,16 @@ type trap struct {
 	triesLeft int
 	due       bool // it will be sent before the Loop is released
 	timer     *loop.Timer
+	unlist    func() // takes it out of the fabric's waits; nil unless it waits to be repressed
+}
+
+// settle ends the wait for the trap to be repressed.
+func (t *trap) settle() {
+	t.triesLeft = 0
+	if t.unlist != nil {
+		t.unlist()
+		t.unlist = nil
+	}
 }
 
 // PortChanged raises the traps that a change calls for.
@@ -67,7 +79,7 @@ func (a *Agent) raise(end *fabric.Port, notice wire.Notice) {
 		return
 	case t == nil:
 		t = new(trap)
-		t.timer = a.node.Net.NewTimer(func() { a.sendTrap(end, t) })
+		t.timer = a.node.Net.NewTimer(func() { a.repeatTrap(end, t) })
 		if a.traps == nil {
 			a.traps = map[trapKey]*trap{}
 		}
@@ -83,12 +95,39 @@ func (a *Agent) raise(end *fabric.Port, notice wire.Notice) {
 	}
 }
 
+func (a *Agent) repeatTrap(end *fabric.Port, t *trap) {
+	switch causes, manager := &a.node.Net.Causes, end.Settings().SMLID; {
+	case t.unlist == nil || manager == 0:
+		t.settle()
+	case t.triesLeft == 0:
+		causes.Addf("%v gave up on trap %d, which the subnet manager at LID %d did not repress in %d tries",
+			end, t.notice.Trap, manager, trapTries)
+		t.settle()
+	default:
+		causes.Addf("%v sent trap %d again, as the subnet manager at LID %d did not repress it within %v",
+			end, t.notice.Trap, manager, trapInterval)
+		a.sendTrap(end, t)
+	}
+}
+
+// listTrap has the fabric list a trap as waiting.
+func listTrap(end *fabric.Port, t *trap) (unlist func()) {
+	since := time.Now()
+	return end.Node.Net.Causes.AddSource(func() []cause.Wait {
+		what := fmt.Sprintf("the subnet manager at LID %d to repress trap %d", end.Settings().SMLID, t.notice.Trap)
+		return []cause.Wait{{Who: "port " + end.String(), For: what, Since: since}}
+	})
+}
+
 func (a *Agent) sendTrap(end *fabric.Port, t *trap) {
 	s := end.Settings()
 	if t.due = false; t.triesLeft == 0 || s.SMLID == 0 {
 		return
 	}
 	t.triesLeft--
+	if t.unlist == nil {
+		t.unlist = listTrap(end, t)
+	}
 	t.timer.Start(trapInterval)
 	p := new(transit).load(&wire.Headers{
 		LRH: wire.LRH{VL: wire.ManagementVL, SL: s.SMSL, SLID: s.LID, DLID: s.SMLID},
@@ -101,10 +140,14 @@ func (a *Agent) sendTrap(end *fabric.Port, t *trap) {
 }
 
 func (a *Agent) repress(end *fabric.Port, m *wire.MAD) {
+	// One for a trap that a later one has replaced is in order.
+	if id := uint32(m.TID()); id == 0 || id > uint32(a.lastTID) {
+		a.node.Net.Causes.Addf("%v ignored %s: it must have the transaction id of a trap that the node has sent", end, m.Describe())
+	}
 	for key, t := range a.traps {
 		// Linux leaves the upper half of an id to the MAD layer.
 		if key.port == end.Num && uint32(t.tid) == uint32(m.TID()) {
-			t.triesLeft = 0
+			t.settle()
 		}
 	}
 }

@@ -113,16 +113,24 @@ func (l *link) read() {
 		if errno != 0 {
 			return
 		}
-		if frame != nil {
-			l.owner.Send(n-len(l.header), l.header.checksum())
-			l.space.hosts.net.Settle()
+		if frame == nil {
+			l.owner.DropForLackOfFrames()
+			continue
 		}
+		l.owner.Send(n-len(l.header), l.header.checksum())
+		l.space.hosts.net.Settle()
 	}
 }
 
 func (l *link) Deliver(packet []byte, sum ipoib.Checksum) {
 	l.header.set(sum)
-	_, _ = hot.Vector(unix.SYS_WRITEV, l.fd, l.header[:], packet) // the interface may be down
+	switch _, errno := hot.Vector(unix.SYS_WRITEV, l.fd, l.header[:], packet); errno {
+	case 0:
+	case unix.EIO:
+		l.owner.Dropf("it came while the interface was set down")
+	default:
+		l.owner.Dropf("the host's stack refused it: %v", errno)
+	}
 }
 
 func (l *link) SetCarrier(on bool) {

@@ -3,7 +3,9 @@
 package ucma
 
 import (
+	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,16 +22,18 @@ type event struct {
 	of    *endpoint
 	child *endpoint
 	group *group
+	since time.Time
 }
 
 // queue takes an id's event. One that has not been accepted has no cookie to be named by, and gets none.
 func (e *endpoint) queue(happened rdmacm.Event) {
-	f, ev := e.file, event{Event: happened, of: e}
+	f, ev := e.file, event{Event: happened, of: e, since: time.Now()}
 	switch {
 	case happened.Child != nil:
 		ev.child = f.adopt(happened.Child, 0)
 		e.backlog--
 	case e.cookie == 0:
+		f.host.Net().Causes.Addf("%v lost the event %s: an id gets none until it has been accepted", e.ID, happened.Type.Name())
 		return
 	case happened.Group != nil:
 		for _, g := range f.groups {
@@ -39,6 +43,19 @@ func (e *endpoint) queue(happened rdmacm.Event) {
 		}
 	}
 	f.setEvents(append(f.events, ev))
+}
+
+// waits reports the oldest unread event that holds something up. Programs are free to leave the
+// others unread.
+func (f *file) waits() []cause.Wait {
+	for _, ev := range f.events {
+		if ev.Type == rdmacm.Established || ev.Type == rdmacm.Disconnected || ev.Type == rdmacm.TimeWaitExit {
+			continue
+		}
+		who := fmt.Sprintf("the event %s of %v on %s", ev.Type.Name(), f.owner, f.host.Name)
+		return []cause.Wait{{Who: who, For: "the program to call rdma_get_cm_event", Since: ev.since}}
+	}
+	return nil
 }
 
 func (f *file) setEvents(events []event) {

@@ -169,7 +169,7 @@ func (r *request) join(in *abi.CMJoinArgs) error {
 	const op = "join a group"
 	addr, size := parseAddr(in.Addr[:])
 	if size != int(in.Size) || in.Flags > 1 {
-		return cause.Refuse(op, unix.EINVAL, "the address's size or the flags are wrong")
+		return cause.Refuse(op, unix.EINVAL, "the address's size must be its family's, and the flags 0 or 1")
 	}
 	if err := r.checkRoom(op); err != nil {
 		return err

@@ -35,6 +35,7 @@ type file struct {
 	ids    map[abi.CMID]*endpoint
 	groups map[abi.CMID]*group
 	events []event
+	unlist func() // takes it out of the fabric's waits
 }
 
 // handle is what a program knows an id or a membership by.
@@ -60,14 +61,23 @@ type group struct {
 // Opener opens rdma_cm on a host.
 func (s *Server) Opener(host *rdmacm.Host) stream.Opener {
 	return func(pid int, out stream.Outlet) (stream.Device, error) {
-		return &file{Server: s, host: host, owner: access.Owner{PID: pid}, out: out, ids: map[abi.CMID]*endpoint{}, groups: map[abi.CMID]*group{}}, nil
+		f := &file{
+			Server: s, host: host, owner: access.Owner{PID: pid}, out: out,
+			ids: map[abi.CMID]*endpoint{}, groups: map[abi.CMID]*group{},
+		}
+		f.unlist = host.Net().Causes.AddSource(f.waits)
+		return f, nil
 	}
 }
 
-func (f *file) Read(stream.Caller, ib.Addr, int) (int, error) { return 0, unix.EINVAL }
-func (f *file) Ioctl(stream.Caller, uint32, ib.Addr) error    { return unix.ENOTTY }
+func (f *file) Read(stream.Caller, ib.Addr, int) (int, error) {
+	return 0, cause.Refuse("read rdma_cm", unix.EINVAL, "events are fetched by a command, which is written")
+}
+
+func (f *file) Ioctl(stream.Caller, uint32, ib.Addr) error { return unix.ENOTTY }
 
 func (f *file) Close() {
+	f.unlist()
 	if f.events = nil; len(f.ids) > 0 {
 		f.host.Net().Causes.Misusef("%v on %s leaked %d rdma_cm ids", f.owner, f.host.Name, len(f.ids))
 	}
@@ -163,7 +173,7 @@ func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
 	case headerSize+int(h.In) > size || h.Command > abi.CMJoin:
 		return 0, cause.Refuse(opCommand, unix.EINVAL, "command %d of %d bytes is unknown or cut short", h.Command, size)
 	case run == nil:
-		return 0, unix.ENOSYS
+		return 0, cause.Refuse(opCommand, unix.ENOSYS, "command %d is not implemented", h.Command)
 	}
 	return size, run(&request{f, c, b[headerSize:], int(h.Out)})
 }
@@ -171,7 +181,7 @@ func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
 // respond writes as much of a response as there is room for, which must be all but its last bytes.
 func (r *request) respond(to ib.Addr, response []byte, optional int) error {
 	if r.out < len(response)-optional {
-		return unix.ENOSPC
+		return cause.Refuse(opCommand, unix.ENOSPC, "its response needs %d bytes, and has room for %d", len(response)-optional, r.out)
 	}
 	return r.Out(response[:min(r.out, len(response))], to)
 }

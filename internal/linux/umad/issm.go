@@ -3,25 +3,82 @@
 package umad
 
 import (
+	"fmt"
+	"time"
+
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/stream"
+	"github.com/verbena-ib/verbena/internal/loop"
 	"github.com/verbena-ib/verbena/internal/mad"
 )
 
 // issm is an open issmN, which does nothing but hold the port's seat for a subnet manager.
 type issm struct{ leave func() }
 
-// SeatOpener opens the issmN of a port.
+// SeatOpener opens the issmN of a port. It serves one open, which is tried again while it waits.
 func SeatOpener(port *mad.Port) stream.Opener {
-	return func(int, stream.Outlet) (stream.Device, error) {
+	var waiting *seatWait
+	return func(pid int, _ stream.Outlet) (stream.Device, error) {
 		leave, err := port.TakeSeat()
-		return issm{leave}, err
+		if err == nil {
+			waiting.end()
+			return issm{leave}, nil
+		}
+		if waiting == nil {
+			port.Node.Net.Causes.Addf("pid %d: %v, and only one program may hold its issm device", pid, err)
+			waiting = newSeatWait(port, pid)
+		} else {
+			waiting.tried()
+		}
+		return nil, err
 	}
 }
 
-func (issm) Read(stream.Caller, ib.Addr, int) (int, error)  { return 0, unix.EINVAL }
-func (issm) Write(stream.Caller, ib.Addr, int) (int, error) { return 0, unix.EINVAL }
+// seatWait is an open of an issmN that is taken. Nobody says when its caller gives up, so it
+// counts as waiting from its second try until the tries stop.
+type seatWait struct {
+	log    *cause.Log
+	wait   cause.Wait
+	lapse  *loop.Timer
+	unlist func() // nil unless it is listed
+}
+
+func newSeatWait(port *mad.Port, pid int) *seatWait {
+	w := &seatWait{log: &port.Node.Net.Causes}
+	w.wait = cause.Wait{
+		Who:   fmt.Sprintf("pid %d", pid),
+		For:   fmt.Sprintf("the subnet manager on %v to close its issm device", port),
+		Since: time.Now(),
+	}
+	w.lapse = port.Node.Net.NewTimer(w.end)
+	return w
+}
+
+func (w *seatWait) tried() {
+	const longerThanBetweenTries = time.Second
+	w.lapse.Start(longerThanBetweenTries)
+	if w.unlist == nil {
+		w.unlist = w.log.AddSource(func() []cause.Wait { return []cause.Wait{w.wait} })
+	}
+}
+
+// end does nothing to a wait that is nil or has ended.
+func (w *seatWait) end() {
+	if w != nil && w.unlist != nil {
+		w.lapse.Stop()
+		w.unlist()
+		w.unlist = nil
+	}
+}
+
+func errNoData() error {
+	return cause.Refuse("use issm", unix.EINVAL, "it can only be held open, not read or written")
+}
+
+func (issm) Read(stream.Caller, ib.Addr, int) (int, error)  { return 0, errNoData() }
+func (issm) Write(stream.Caller, ib.Addr, int) (int, error) { return 0, errNoData() }
 func (issm) Ioctl(stream.Caller, uint32, ib.Addr) error     { return unix.ENOTTY }
 func (s issm) Close()                                       { s.leave() }

@@ -7,6 +7,7 @@ package umad
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -36,8 +37,10 @@ type file struct {
 	out        stream.Outlet
 	agents     [maxAgents]*mad.Agent
 	headerSize int
-	used       bool     // an agent has been registered, which fixes the header's size
-	queue      [][]byte // what reads return, after that which has been posted
+	used       bool      // an agent has been registered, which fixes the header's size
+	queue      [][]byte  // what reads return, after that which has been posted
+	since      time.Time // when the queue began, or was last read from
+	unlist     func()    // takes the file out of the fabric's waits
 }
 
 // Opener opens the umadN of a port.
@@ -52,6 +55,7 @@ func Opener(d *access.Device, port *mad.Port) stream.Opener {
 		if err != nil {
 			return nil, err
 		}
+		f.unlist = port.Node.Net.Causes.AddSource(f.waits)
 		if f.pool, err = mad.NewPool(f.ctx, poolSize); err != nil {
 			f.Close()
 			return nil, err
@@ -60,7 +64,22 @@ func Opener(d *access.Device, port *mad.Port) stream.Opener {
 	}
 }
 
-func (f *file) Close() { f.ctx.Close() }
+func (f *file) Close() {
+	for _, w := range f.waits() {
+		f.port.Node.Net.Causes.Abandon(w)
+	}
+	f.unlist()
+	f.ctx.Close()
+}
+
+// waits reports MADs that the program does not read, once there are more than its pipe takes.
+func (f *file) waits() []cause.Wait {
+	if len(f.queue) == 0 {
+		return nil
+	}
+	who := fmt.Sprintf("the receive queue of %v on %v", f.ctx.Owner, f.port)
+	return []cause.Wait{{Who: who, For: "the program to read its MADs", Since: f.since}}
+}
 
 func (f *file) enqueue(h *abi.MADHeader, data []byte) {
 	packet := slices.Concat(abi.Encode(h)[:f.headerSize], data)
@@ -68,8 +87,12 @@ func (f *file) enqueue(h *abi.MADHeader, data []byte) {
 		return
 	}
 	if err := f.pool.HW().Take(len(packet)); err != nil {
-		f.port.Node.Net.Causes.Addf("%v on %v does not read its MADs, and has lost one: %v", f.ctx.Owner, f.port, err)
+		f.port.Node.Net.Causes.Addf("%v on %v does not read its MADs, and has lost one: a file keeps at most %d MiB",
+			f.ctx.Owner, f.port, poolSize>>20)
 		return
+	}
+	if len(f.queue) == 0 {
+		f.since = time.Now()
 	}
 	f.queue = append(f.queue, packet)
 	f.out.SetReadable(true)
@@ -95,6 +118,7 @@ func (f *file) Read(c stream.Caller, to ib.Addr, size int) (int, error) {
 		f.pool.HW().Give(-len(packet)) // there are too few to refuse
 		f.queue = slices.Insert(f.queue, 0, packet)
 	}
+	f.since = time.Now()
 	defer func() { f.out.SetReadable(len(f.queue) > 0 || f.pool.Gone()) }()
 	switch {
 	case size < f.headerSize:
@@ -159,7 +183,6 @@ func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
 		case response != nil:
 			f.received(h.Agent, response)
 		case errors.Is(err, unix.ETIMEDOUT):
-			f.port.Node.Net.Causes.Addf("%v on %v: %v", f.ctx.Owner, f.port, err)
 			h.Status = uint32(unix.ETIMEDOUT)
 			f.enqueue(&h, m.Bytes[:wire.MADHeaderSize])
 		}

@@ -1,0 +1,89 @@
+package mad
+
+// This file says why MADs are retried or dropped, and which are waiting.
+
+import (
+	"fmt"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// PeerName says where a message goes, or where it came from.
+func (m *Message) PeerName() string {
+	if m.MAD().Class() == wire.ClassDirected && m.Peer.DLID == ib.PermissiveLID {
+		return "directed route " + (*wire.SMP)(m.MAD()).DescribeRoute()
+	}
+	return fmt.Sprintf("LID %d", m.Peer.DLID)
+}
+
+// note records an error that has no caller to go to.
+func (p *Port) note(err error) {
+	if err != nil {
+		p.net.Causes.Addf("the MAD layer on %v: %v", p, err)
+	}
+}
+
+// dropf records why a MAD that has arrived goes no further.
+func (p *Port) dropf(m *Message, format string, args ...any) {
+	p.net.Causes.Addf("%v dropped %s from %s: %s", p, m.MAD().Describe(), m.PeerName(), fmt.Sprintf(format, args...))
+}
+
+// whyNoAgent says why agentFor has found none.
+func whyNoAgent(m *wire.MAD) string {
+	switch {
+	case m.Method().IsResponse():
+		return "a response goes to the agent that the upper half of its transaction id names, " +
+			"and that one has been closed or never was"
+	case m.Class().HasOUI():
+		return fmt.Sprintf("no agent is registered for that method, class version %d and OUI %#x", m.ClassVersion(), m.OUI())
+	}
+	return fmt.Sprintf("no agent is registered for that method and class version %d", m.ClassVersion())
+}
+
+// who names the agent in causes and waits.
+func (a *Endpoint) who() string { return fmt.Sprintf("the MAD agent of %v on %v", a.owner, a.Port) }
+
+// awaited says what a message that has been sent is waiting for.
+func (o *outgoing) awaited() string {
+	m := o.message
+	if o.acked < o.segments {
+		return fmt.Sprintf("%s to acknowledge segment %d of %d of %s", m.PeerName(), o.acked+1, o.segments, m.MAD().Describe())
+	}
+	return fmt.Sprintf("%s to answer %s", m.PeerName(), m.MAD().Describe())
+}
+
+func (o *outgoing) wait() cause.Wait {
+	return cause.Wait{Who: o.agent.who(), For: o.awaited(), Since: o.since}
+}
+
+func (in *incoming) wait() cause.Wait {
+	m := &in.message
+	what := fmt.Sprintf("%s to send segment %d of %s", m.PeerName(), in.count+1, m.MAD().Describe())
+	return cause.Wait{Who: in.agent.who(), For: what, Since: in.since}
+}
+
+// arriving reports whether the message has begun and is not complete.
+func (in *incoming) arriving() bool { return in.message.Bytes != nil }
+
+func (a *Endpoint) waits() (all []cause.Wait) {
+	for _, out := range a.outgoing {
+		all = append(all, out.wait())
+	}
+	for _, in := range a.incoming {
+		if in.arriving() {
+			all = append(all, in.wait())
+		}
+	}
+	return all
+}
+
+func (l *Layer) waits() (all []cause.Wait) {
+	for _, p := range l.ports {
+		for _, a := range p.agents {
+			all = append(all, a.waits()...)
+		}
+	}
+	return all
+}
