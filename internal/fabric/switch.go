@@ -118,10 +118,20 @@ func (s *Switch) refuse(in *Port, p *Packet, why string) {
 	in.Dropf(p, "%s", why)
 }
 
+// isIPGroup reports whether a multicast GID has IPoIB's signature for IPv4 or IPv6 (RFC 4391).
+func isIPGroup(gid ib.GID) bool { return (gid[2] == 0x40 || gid[2] == 0x60) && gid[3] == 0x1b }
+
 func (s *Switch) flood(in *Port, p *Packet) {
 	ports, ok := s.multicast[p.DLID]
-	if !ok || s.MulticastTop != 0 && p.DLID > s.MulticastTop {
-		s.refuse(in, p, "the switch has no route to that group")
+	routed := ok && (s.MulticastTop == 0 || p.DLID <= s.MulticastTop)
+	if !routed && isIPGroup(p.DGID) {
+		// IP stacks announce themselves to groups that nobody is in, and opensm gives those no
+		// route. That is no failure; an ARP request that is lost so gets a cause when it is repeated.
+		in.counters[ib.RelayErrors] += uint64(p.Count())
+		return
+	}
+	if !routed {
+		s.refuse(in, p, "the switch has no route to that group, which takes members that have joined through the subnet administrator")
 		return
 	}
 	s.flooding = true

@@ -164,10 +164,17 @@ func (i *Interface) later(f func()) {
 }
 
 func (i *Interface) portEvent(_ hca.EventType, num ib.PortNum) {
-	if num == i.Port.Num {
-		i.backoff = 0
-		i.later(i.refresh)
+	if num != i.Port.Num {
+		return
 	}
+	i.backoff = 0
+	if i.broadcast == nil && !i.removed {
+		// A manager activates ports one by one, and a join is lost until the way to it is active.
+		const restOfSweep = 100 * time.Millisecond
+		i.retry.Start(restOfSweep)
+		return
+	}
+	i.later(i.refresh)
 }
 
 // Changed says that the stack has changed its addresses or groups.

@@ -45,6 +45,10 @@ func whyNoAgent(m *wire.MAD) string {
 // who names the agent in causes and waits.
 func (a *Endpoint) who() string { return fmt.Sprintf("the MAD agent of %v on %v", a.owner, a.Port) }
 
+// unanswerable reports whether the message is a response that was given a timeout, as ibping's
+// are. That it times out is no failure.
+func (o *outgoing) unanswerable() bool { return o.key.response && o.segments == 0 }
+
 // awaited says what a message that has been sent is waiting for.
 func (o *outgoing) awaited() string {
 	m := o.message
@@ -69,7 +73,9 @@ func (in *incoming) arriving() bool { return in.message.Bytes != nil }
 
 func (a *Endpoint) waits() (all []cause.Wait) {
 	for _, out := range a.outgoing {
-		all = append(all, out.wait())
+		if !out.unanswerable() {
+			all = append(all, out.wait())
+		}
 	}
 	for _, in := range a.incoming {
 		if in.arriving() {

@@ -96,12 +96,20 @@ func (o *outgoing) retry() {
 	causes := &o.agent.Port.net.Causes
 	o.retried++
 	if o.retried > o.patience.Retries {
-		causes.Addf("%s gave up waiting for %s: try %d timed out, and it has no more", o.agent.who(), o.awaited(), o.retried)
+		if !o.unanswerable() {
+			causes.Addf("%s gave up waiting for %s: try %d timed out, and it has no more",
+				o.agent.who(), o.awaited(), o.retried)
+		}
 		o.finish(nil, cause.Refuse(opSend, syscall.ETIMEDOUT, "%s did not answer %s in %d tries",
 			o.message.PeerName(), o.message.MAD().Describe(), o.retried))
 		return
 	}
-	causes.Addf("%s timed out waiting for %s, and sent again", o.agent.who(), o.awaited())
+	if o.unanswerable() {
+		causes.Addf("%s sent %s again: it was given a timeout and retries, and nothing answers a response",
+			o.agent.who(), o.message.MAD().Describe())
+	} else {
+		causes.Addf("%s timed out waiting for %s, and sent again", o.agent.who(), o.awaited())
+	}
 	if o.acked == o.segments {
 		o.acked, o.end = 0, 1 // it is the response that was lost, so all goes again
 	}

@@ -109,7 +109,8 @@ func (m *Membership) withdraw() {
 		}
 		c.leaving[&r] = ask(c, "leave a group", query, joinTime, func(_ wire.MemberRecord, err error) {
 			delete(c.leaving, &r)
-			if err != nil && !errors.Is(err, syscall.ECANCELED) {
+			// A port that has lost its link has left its groups.
+			if err != nil && !errors.Is(err, syscall.ECANCELED) && !errors.Is(err, syscall.ENETDOWN) {
 				c.port.Node.Net.Causes.Addf("%v may still be in the group %v: %v", c.port, r.MGID, err)
 			}
 		})

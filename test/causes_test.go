@@ -1,0 +1,95 @@
+//go:build linux
+
+package test
+
+import (
+	"strings"
+	"testing"
+)
+
+// quiet is a command that fails unless the fabric has no cause and no wait.
+const quiet = `
+await '[ -z "$(verbena why 2>/dev/null | grep "waiting now")" ]'
+[ -z "$(verbena why 2>/dev/null)" ]
+`
+
+func TestAHealthyFabricIsQuiet(t *testing.T) {
+	script := pair("ibv_rc_pingpong -n 100", client, server) + byAddress + `
+serve rping -s -C 3; rping -c -C 3 -a $PEER; finish
+ibnetdiscover >/dev/null; saquery >/dev/null; perfquery >/dev/null` + quiet + "verbena why"
+	underBothManagers(t, "", script, func(t *testing.T, output string) {
+		wantAll(t, output, "nothing has failed, and nothing is waiting")
+	})
+	inside(t, "--netns", "ping -c 1 10.56.0.2; ping -c 1 fd56:4200::2"+quiet)
+}
+
+func TestWhyShowsWhatIsWaiting(t *testing.T) {
+	output, _ := inside(t, "", byAddress+`verbena why --follow >followed & follower=$!
+serve rping -s -C 1
+listener=$(verbena objects node2 | awk '/^pid/ { print $2; exit }'); kill -STOP $listener
+rping -c -C 1 -a $PEER & client=$!
+await grep "'has waited .* accept or reject its REQ'" followed
+verbena why; verbena why --json
+kill -CONT $listener; wait $client; finish
+await grep "'no longer waits'" followed; kill $follower`)
+	wantAll(t, output, "waiting now: the connection of node1/hca0/1 with LID", "got an MRA",
+		"the event CONNECT_REQUEST of pid", "to call rdma_get_cm_event", `"waiting": [ { "who": "the`, `"seconds":`)
+	if strings.Contains(output, "nothing has failed") {
+		t.Errorf("while a connection waited:\n%s", output)
+	}
+}
+
+func TestASecondManagerWaitsForTheFirst(t *testing.T) {
+	inside(t, "", `exec 3</dev/infiniband/issm0
+cat /dev/infiniband/issm0 3<&- 2>/dev/null & second=$!
+await 'verbena why | grep "pid $second has waited .* to close its issm device"'
+exec 3<&-; wait $second || :
+await '! verbena why | grep "pid $second has waited"'`)
+}
+
+func TestRunSaysWhatWasWaiting(t *testing.T) {
+	output, _ := outside(t, "verbena run --sm none -- false")
+	wantAll(t, output, "these were waiting:", "for a subnet manager to activate it")
+}
+
+func TestACaptureDoesNotStopTheFabric(t *testing.T) {
+	const iterations = "50 iters in"
+	traffic := " -- sh -ec " + quote(prelude+"exec >&2\n"+pair("ibv_rc_pingpong -n 50", client, server)+"touch ended")
+	const count = `
+tshark -n -r file -Y 'infiniband.bth.opcode == 0' 2>/dev/null | wc -l | sed 's/.*/& messages/'`
+	for name, c := range map[string]struct{ script, want string }{
+		"a FIFO that is opened only at the end": {
+			"mkfifo pipe; (await test -e ended; cat pipe >file) & verbena run --capture pipe" + traffic + "; wait" + count,
+			"100 messages",
+		},
+		"a pipe that is read only at the end": {
+			"verbena run --capture -" + traffic + " | { await test -e ended; cat >file; }" + count,
+			"100 messages",
+		},
+		"a reader that leaves": {
+			"verbena run --capture -" + traffic + " | head -c 1 >/dev/null",
+			"its reader has closed standard output",
+		},
+		"an end that is interrupted": {
+			"mkfifo pipe; verbena run --capture pipe" + traffic + " & await test -e ended\n" +
+				"await '! kill $!'; wait $! || :",
+			"the capture is incomplete: interrupted",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			output, status := outside(t, c.script)
+			wantAll(t, output, iterations, c.want)
+			if status != 0 {
+				t.Errorf("status %#x:\n%s", status, output)
+			}
+		})
+	}
+}
+
+func TestAStalledCaptureCommandShowsAndCanBeEnded(t *testing.T) {
+	output, _ := inside(t, "", `mkfifo pipe; verbena capture pipe 2>log & capture=$!; await grep capturing log
+`+pair("ibv_rc_pingpong -n 50", client, server)+`await 'verbena why | grep "a capture has waited"'
+await '! kill $capture'; cat log
+await '! verbena why | grep "a capture has waited"'`)
+	wantAll(t, output, "50 iters in", "the capture is incomplete")
+}
