@@ -59,7 +59,8 @@ func TestACaptureDoesNotStopTheFabric(t *testing.T) {
 tshark -n -r file -Y 'infiniband.bth.opcode == 0' 2>/dev/null | wc -l | sed 's/.*/& messages/'`
 	for name, c := range map[string]struct{ script, want string }{
 		"a FIFO that is opened only at the end": {
-			"mkfifo pipe; (await test -e ended; cat pipe >file) & verbena run --capture pipe" + traffic + "; wait" + count,
+			"mkfifo pipe; (await test -e ended; cat pipe >file) &\n" +
+				"verbena run --capture pipe" + traffic + "; wait" + count,
 			"100 messages",
 		},
 		"a pipe that is read only at the end": {

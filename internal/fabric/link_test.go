@@ -69,7 +69,8 @@ func TestADelayedLinkHoldsOnlySoMuch(t *testing.T) {
 			net.Do(func() {
 				sent, discarded := a.Counters()[ib.SentPackets], a.Counters()[ib.SendDiscards]
 				if sent != received.packets || discarded == 0 || sent+discarded != uint64(c.packets+1) {
-					t.Errorf("of %d packets, %d were sent, %d discarded and %d received", c.packets+1, sent, discarded, received.packets)
+					t.Errorf("of %d packets, %d were sent, %d discarded and %d received",
+						c.packets+1, sent, discarded, received.packets)
 				}
 				if waits := net.Causes.Waits(); len(waits) != 0 || a.backlog.bytes != 0 {
 					t.Errorf("afterwards the link holds %d bytes, and the waits are %v", a.backlog.bytes, waits)

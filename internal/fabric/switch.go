@@ -131,7 +131,7 @@ func (s *Switch) flood(in *Port, p *Packet) {
 		return
 	}
 	if !routed {
-		s.refuse(in, p, "the switch has no route to that group, which takes members that have joined through the subnet administrator")
+		s.refuse(in, p, "the switch has no route to that group, which gets one only when ports have joined it")
 		return
 	}
 	s.flooding = true

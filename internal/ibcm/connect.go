@@ -108,7 +108,8 @@ func (c *Conn) receiveREP(message *mad.Message, rep *wire.REP) bool {
 		c.manager.answer(message, wire.AttrRTU, &c.ids)
 	case timeWait:
 		back := wire.CommIDs{Local: rep.Remote, Remote: rep.Local}
-		c.manager.answer(message, wire.AttrREJ, &wire.REJ{CommIDs: back, Answers: wire.AnswersREP, Reason: wire.RejectBadID})
+		rej := wire.REJ{CommIDs: back, Answers: wire.AnswersREP, Reason: wire.RejectBadID}
+		c.manager.answer(message, wire.AttrREJ, &rej)
 		return false
 	default:
 		return false

@@ -88,7 +88,8 @@ func (n *neighbour) current() bool { return n.owner.neighbours[n.dst] == n }
 func (n *neighbour) askAgain() {
 	i := n.owner
 	if n.asks >= maxAsks {
-		i.net.Causes.Addf("%v gave up on its %s: nobody in partition %v has the address %v", i, n.question(), i.pkey, n.hop)
+		i.net.Causes.Addf("%v gave up on its %s: nobody in partition %v has the address %v",
+			i, n.question(), i.pkey, n.hop)
 		n.forget()
 		return
 	}

@@ -37,7 +37,8 @@ func whyNoAgent(m *wire.MAD) string {
 		return "a response goes to the agent that the upper half of its transaction id names, " +
 			"and that one has been closed or never was"
 	case m.Class().HasOUI():
-		return fmt.Sprintf("no agent is registered for that method, class version %d and OUI %#x", m.ClassVersion(), m.OUI())
+		return fmt.Sprintf("no agent is registered for that method, class version %d and OUI %#x",
+			m.ClassVersion(), m.OUI())
 	}
 	return fmt.Sprintf("no agent is registered for that method and class version %d", m.ClassVersion())
 }
@@ -53,7 +54,8 @@ func (o *outgoing) unanswerable() bool { return o.key.response && o.segments == 
 func (o *outgoing) awaited() string {
 	m := o.message
 	if o.acked < o.segments {
-		return fmt.Sprintf("%s to acknowledge segment %d of %d of %s", m.PeerName(), o.acked+1, o.segments, m.MAD().Describe())
+		return fmt.Sprintf("%s to acknowledge segment %d of %d of %s",
+			m.PeerName(), o.acked+1, o.segments, m.MAD().Describe())
 	}
 	return fmt.Sprintf("%s to answer %s", m.PeerName(), m.MAD().Describe())
 }

@@ -18,7 +18,8 @@ func TestHealthyTransfersAreQuiet(t *testing.T) {
 		client := f.Agent("a", vendorAgent(nil))
 		echo(f, "b")
 		for _, size := range []int{0, 1000, 40_000} {
-			Must(client.Call(t.Context(), long(make([]byte, size), f.To("b", ib.QP1)), mad.Patience{Timeout: time.Second}))
+			request := long(make([]byte, size), f.To("b", ib.QP1))
+			Must(client.Call(t.Context(), request, mad.Patience{Timeout: time.Second}))
 		}
 		f.WantQuiet()
 		time.Sleep(time.Hour)
@@ -31,7 +32,8 @@ func TestARequestWaitsIsRetriedAndTimesOut(t *testing.T) {
 		f := FromYAML(t, Ring)
 		a := f.Agent("a", mad.Registration{})
 		ask := func() {
-			m := mad.Single(wire.NewMAD(wire.ClassSubnet, wire.MethodGet, wire.AttrNodeInfo, 0), mad.Peer{Path: hca.Path{DLID: 99}})
+			nobody := mad.Peer{Path: hca.Path{DLID: 99}}
+			m := mad.Single(wire.NewMAD(wire.ClassSubnet, wire.MethodGet, wire.AttrNodeInfo, 0), nobody)
 			a.Request(m, mad.Patience{Timeout: 2 * time.Second, Retries: 2}, func(*mad.Message, error) {})
 		}
 		f.Net.Do(ask)
@@ -54,6 +56,7 @@ func TestDroppedMADsNameTheirRule(t *testing.T) {
 	data := func(segment uint32) wire.RMPP {
 		return wire.RMPP{Type: wire.RMPPData, Segment: segment, First: segment == 1}
 	}
+	ack := wire.RMPP{Type: wire.RMPPAck, Segment: 1, Extent: 1}
 	type edit func(m *wire.MAD, server *Agent)
 	segment := func(r wire.RMPP) edit { return func(m *wire.MAD, _ *Agent) { m.SetRMPP(r) } }
 	method := func(method wire.Method) edit { return func(m *wire.MAD, _ *Agent) { m.SetMethod(method) } }
@@ -73,7 +76,7 @@ func TestDroppedMADsNameTheirRule(t *testing.T) {
 		"it repeats an RMPP segment":                        {segment(data(1)), segment(data(1))},
 		"may take 40s, and segment 2 never came":            {segment(data(1))},
 		"segments count from 1":                             {segment(data(0))},
-		"no transfer waits for one":                         {segment(wire.RMPP{Type: wire.RMPPAck, Segment: 1, Extent: 1})},
+		"no transfer waits for one":                         {segment(ack)},
 		"none is being sent":                                {segment(wire.RMPP{Type: wire.RMPPAbort})},
 	} {
 		synctest.Test(t, func(t *testing.T) {

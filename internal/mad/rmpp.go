@@ -184,7 +184,8 @@ func (a *Endpoint) newIncoming(key exchange, from Peer) *incoming {
 	in := &incoming{agent: a, key: key, message: Message{Peer: from}, end: 1}
 	a.incoming[key], in.timer = in, a.Port.net.NewTimer(func() {
 		if in.arriving() {
-			a.Port.dropf(&in.message, "an RMPP transfer may take %v, and segment %d never came", totalTimeout, in.count+1)
+			a.Port.dropf(&in.message, "an RMPP transfer may take %v, and segment %d never came",
+				totalTimeout, in.count+1)
 			a.signal(&in.message, wire.RMPP{Type: wire.RMPPAbort, Status: wire.RMPPTooSlow})
 		}
 		in.forget()

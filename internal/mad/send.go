@@ -55,9 +55,11 @@ func (a *Endpoint) send(m *Message, patience Patience, done Done) (*outgoing, er
 	case len(m.Bytes) < header || len(m.Bytes) > wire.MADSize && !segmented:
 		return nil, cause.Refuse(opSend, syscall.EINVAL, "without RMPP, a MAD of this class has from %d to %d bytes, not %d", header, wire.MADSize, len(m.Bytes))
 	case m.Peer.PKeyIndex >= fabric.PKeyTableSize:
-		return nil, cause.Refuse(opSend, syscall.EINVAL, "a P_Key index must be below %d, and is %d", fabric.PKeyTableSize, m.Peer.PKeyIndex)
+		return nil, cause.Refuse(opSend, syscall.EINVAL, "a P_Key index must be below %d, and is %d",
+			fabric.PKeyTableSize, m.Peer.PKeyIndex)
 	case a.outgoing[out.key] != nil && (a.RMPP || !m.MAD().RMPP().Active):
-		return nil, cause.Refuse(opSend, syscall.EINVAL, "a transaction id may be used once at a time, and %#x is still in progress", uint64(out.key.tid))
+		return nil, cause.Refuse(opSend, syscall.EINVAL,
+			"a transaction id may be used once at a time, and %#x is still in progress", uint64(out.key.tid))
 	case segmented:
 		out.window = newWindow(m)
 	case patience.Timeout == 0 || a.outgoing[out.key] != nil:

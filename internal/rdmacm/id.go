@@ -163,7 +163,8 @@ func (id *ID) need(op string, states ...State) error {
 	for _, s := range states {
 		allowed = append(allowed, s.describe())
 	}
-	return cause.Refuse(op, syscall.EINVAL, "the id is %s, and must be %s", id.state.describe(), strings.Join(allowed, " or "))
+	return cause.Refuse(op, syscall.EINVAL, "the id is %s, and must be %s",
+		id.state.describe(), strings.Join(allowed, " or "))
 }
 
 func (s State) describe() string {

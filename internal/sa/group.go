@@ -203,7 +203,8 @@ func (q *query) found(port *subnet.Port, want *wire.MemberRecord) *group {
 		q.refuse(wire.StatusTooFewComponents,
 			"there is no group %v, and making one needs the components Q_Key, P_Key, SL, FlowLabel and TClass", g.MGID)
 	case !ok:
-		q.refuse(wire.StatusInvalidRequest, "the port cannot have the MTU, rate or lifetime that the new group is to have")
+		q.refuse(wire.StatusInvalidRequest,
+			"the port cannot have the MTU, rate or lifetime that the new group is to have")
 	case port.Key(g.PKey) == 0:
 		q.refuse(wire.StatusInvalidRequest, "to make a group in partition %v, the port must be in it", g.PKey)
 	case g.MGID != ib.GID{} && !g.MGID.IsMulticast():

@@ -233,7 +233,8 @@ func (q *query) respond() {
 			q.causef(q.Message, "had no record for", "%s", q.missing)
 		}
 	case len(q.table) == 0:
-		q.refuse(wire.StatusNoRecords, "%s", cmp.Or(q.missing, "no record that the port may see has the components that it asks for"))
+		q.refuse(wire.StatusNoRecords, "%s", cmp.Or(q.missing,
+			"no record that the port may see has the components that it asks for"))
 	case len(q.table) > q.stride:
 		q.refuse(wire.StatusTooManyRecords, "a Get must match one record, and this matches %d", len(q.table)/q.stride)
 	}

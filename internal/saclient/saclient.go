@@ -76,7 +76,8 @@ func ask[T any, P interface {
 		done(record, err)
 	}
 	if s.State != ib.PortActive {
-		err := cause.Refuse(op, syscall.ENETDOWN, "%v is %v, and only an active port can ask the subnet administrator", c.port, s.State)
+		err := cause.Refuse(op, syscall.ENETDOWN, "%v is %v, and only an active port can ask the subnet administrator",
+			c.port, s.State)
 		c.port.Node.Net.Defer(loop.Func(func() { finish(nil, err) }))
 		return func() {}
 	}

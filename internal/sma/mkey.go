@@ -42,7 +42,8 @@ func (a *Agent) admit(end *fabric.Port, p *fabric.Packet) bool {
 		g.expires = time.Now().Add(time.Duration(g.lease) * time.Second)
 	}
 	increment(&g.violations)
-	end.Dropf(p, "its M_Key is %#x, and a port that has an M_Key takes that request only with its own", uint64(p.SMP.MKey()))
+	end.Dropf(p, "its M_Key is %#x, and a port that has an M_Key takes that request only with its own",
+		uint64(p.SMP.MKey()))
 	a.raise(end, wire.Notice{
 		Type: wire.NoticeSecurity, Trap: wire.TrapBadMKey,
 		LID: p.SLID, Method: m.Method(), Attribute: m.Attribute(), Modifier: m.Modifier(), MKey: p.SMP.MKey(),

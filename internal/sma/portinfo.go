@@ -118,7 +118,8 @@ func linkRefusal(port *fabric.Port, asked *wire.PortInfo) string {
 func addressRefusal(asked *wire.PortInfo) string {
 	switch {
 	case asked.LID > ib.MaxUnicastLID || asked.SMLID > ib.MaxUnicastLID:
-		return fmt.Sprintf("LID %d and MasterSMLID %d must be unicast LIDs, up to %d", asked.LID, asked.SMLID, ib.MaxUnicastLID)
+		return fmt.Sprintf("LID %d and MasterSMLID %d must be unicast LIDs, up to %d",
+			asked.LID, asked.SMLID, ib.MaxUnicastLID)
 	case asked.LID&asked.LMC.Mask() != 0:
 		return fmt.Sprintf("with an LMC of %d, as many low bits of LID %d must be 0", asked.LMC, asked.LID)
 	}

@@ -128,9 +128,11 @@ func (a *Agent) step(at *fabric.Port, p *fabric.Packet) {
 func (a *Agent) leave(at *fabric.Port, num ib.PortNum, p *fabric.Packet) {
 	switch out := a.node.Port(num); {
 	case out == nil || num == 0:
-		at.Dropf(p, "a directed route cannot leave by port %d, as the node's cables are on ports 1 to %d", num, a.node.NumPorts())
+		at.Dropf(p, "a directed route cannot leave by port %d, as the node's cables are on ports 1 to %d",
+			num, a.node.NumPorts())
 	case a.node.Switch == nil && out != at:
-		at.Dropf(p, "a directed route cannot leave by port %d, as an adapter sends an SMP only by the port that it is on", num)
+		at.Dropf(p,
+			"a directed route cannot leave by port %d, as an adapter sends an SMP only by the port that it is on", num)
 	default:
 		out.Transmit(p)
 	}

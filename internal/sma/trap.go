@@ -142,7 +142,8 @@ func (a *Agent) sendTrap(end *fabric.Port, t *trap) {
 func (a *Agent) repress(end *fabric.Port, m *wire.MAD) {
 	// One for a trap that a later one has replaced is in order.
 	if id := uint32(m.TID()); id == 0 || id > uint32(a.lastTID) {
-		a.node.Net.Causes.Addf("%v ignored %s: it must have the transaction id of a trap that the node has sent", end, m.Describe())
+		a.node.Net.Causes.Addf("%v ignored %s: it must have the transaction id of a trap that the node has sent",
+			end, m.Describe())
 	}
 	for key, t := range a.traps {
 		// Linux leaves the upper half of an id to the MAD layer.

@@ -33,7 +33,8 @@ func (e *endpoint) queue(happened rdmacm.Event) {
 		ev.child = f.adopt(happened.Child, 0)
 		e.backlog--
 	case e.cookie == 0:
-		f.host.Net().Causes.Addf("%v lost the event %s: an id gets none until it has been accepted", e.ID, happened.Type.Name())
+		f.host.Net().Causes.Addf("%v lost the event %s: an id gets none until it has been accepted",
+			e.ID, happened.Type.Name())
 		return
 	case happened.Group != nil:
 		for _, g := range f.groups {

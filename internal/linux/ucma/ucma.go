@@ -181,7 +181,8 @@ func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
 // respond writes as much of a response as there is room for, which must be all but its last bytes.
 func (r *request) respond(to ib.Addr, response []byte, optional int) error {
 	if r.out < len(response)-optional {
-		return cause.Refuse(opCommand, unix.ENOSPC, "its response needs %d bytes, and has room for %d", len(response)-optional, r.out)
+		return cause.Refuse(opCommand, unix.ENOSPC, "its response needs %d bytes, and has room for %d",
+			len(response)-optional, r.out)
 	}
 	return r.Out(response[:min(r.out, len(response))], to)
 }
