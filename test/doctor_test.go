@@ -15,14 +15,15 @@ func TestDoctorMovesDataOnThePathThatItReports(t *testing.T) {
 		withoutCompiler = "v=$(command -v verbena); PATH=/none HOME=$PWD $v "
 		libibverbs      = "libibverbs.so.1 ok open it"
 	)
-	for script, says := range map[string][]string{
-		"verbena doctor":                               {"ok start a fabric", libibverbs, "checked, on the direct path"},
-		"verbena run verbena doctor":                   {libibverbs, "checked, on the direct path"},
-		"verbena run --no-direct verbena doctor":       {libibverbs, "checked, on the engine path"},
-		"verbena run --sm none verbena doctor":         {"ok move data"},
-		withoutCompiler + "doctor":                     {"without libibverbs", "checked, on the engine path", "will use the engine"},
-		"verbena run env -u LD_PRELOAD verbena doctor": {"warning move data", "needs the library in LD_PRELOAD"},
+	for _, c := range [][]string{
+		{"verbena doctor", "ok start a fabric", libibverbs, "checked, on the direct path"},
+		{"verbena run verbena doctor", libibverbs, "checked, on the direct path"},
+		{"verbena run --no-direct verbena doctor", libibverbs, "checked, on the engine path"},
+		{"verbena run --sm none verbena doctor", "ok move data"},
+		{withoutCompiler + "doctor", "without libibverbs", "checked, on the engine path", "will use the engine"},
+		{"verbena run env -u LD_PRELOAD verbena doctor", "warning move data", "needs the library in LD_PRELOAD"},
 	} {
+		script, says := c[0], c[1:]
 		output, status := outside(t, script)
 		if status != 0 {
 			t.Errorf("%s: status %#x:\n%s", script, status, output)
@@ -53,11 +54,14 @@ ibv_rc_pingpong -d hca0 2>&1 || :`)
 // forbidding returns the start of a command that runs with a system call failing.
 func forbidding(call int) string {
 	return fmt.Sprintf(`/usr/bin/python3 -c 'import ctypes, os, struct, sys
-code = ctypes.create_string_buffer(struct.pack("HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, %d, 6, 0, 0, 0x50001, 6, 0, 0, 0x7fff0000))
+rules = struct.pack("HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, %d, 6, 0, 0, 0x50001, 6, 0, 0, 0x7fff0000)
+code = ctypes.create_string_buffer(rules)
 prctl = ctypes.CDLL(None).prctl
 prctl(38, 1, 0, 0, 0), prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(code)))
 os.execvp(sys.argv[1], sys.argv[1:])' `, call)
 }
+
+const moveConfig = "s,/etc/libibverbs.d,/not/libibverbs.d,"
 
 // editedLibibverbs returns the start of a command that has a copy of libibverbs, and of its
 // provider, in which a sed script has changed the places that it looks in.
@@ -71,14 +75,15 @@ func TestDoctorNamesWhatIsInTheWay(t *testing.T) {
 	_, namespaces := outside(t, inNamespaces+"true")
 	for _, c := range []struct{ name, script, says string }{
 		{"no provider", editedLibibverbs("s/-rdmav[0-9][0-9]/-rdmav00/g") + "verbena doctor", "has no rxe provider"},
-		{"no driver file", editedLibibverbs("s,/etc/libibverbs.d,/not/libibverbs.d,") + "verbena doctor", "rxe.driver must"},
+		{"no driver file", editedLibibverbs(moveConfig) + "verbena doctor", "rxe.driver must"},
 		{"descriptors", "ulimit -n 20; verbena doctor", "failed descriptors"},
 		{"file size", "ulimit -f 1000; verbena doctor", "failed file size"},
 		{"memory calls", forbidding(unix.SYS_PROCESS_VM_READV) + "verbena doctor", "process_vm_readv fails"},
 		{"inotify", inNamespaces + "'echo 0 >/proc/sys/user/max_inotify_instances; verbena doctor'", "failed inotify"},
 		{"proc", inNamespaces + "'mount -t tmpfs none /proc; verbena doctor'", "/proc is hidden"},
 		{"other proc", "unshare -rpf verbena doctor", "another PID namespace"},
-		{"TMPDIR", inNamespaces + "'mount -t tmpfs -r none /dev/shm; TMPDIR=/none PATH=" + bin + " HOME=$PWD verbena doctor'",
+		{"TMPDIR", inNamespaces + "'mount -t tmpfs -r none /dev/shm; " +
+			"TMPDIR=/none PATH=" + bin + " HOME=$PWD verbena doctor'",
 			"TMPDIR is unusable"},
 		{"dumpable", "cp " + bin + "/verbena unread; chmod 111 unread; ./unread doctor", "is not dumpable"},
 	} {
@@ -96,7 +101,7 @@ func TestDoctorNamesWhatIsInTheWay(t *testing.T) {
 }
 
 func TestAMissingDriverFileIsReported(t *testing.T) {
-	run := editedLibibverbs("s,/etc/libibverbs.d,/not/libibverbs.d,") + "verbena run "
+	run := editedLibibverbs(moveConfig) + "verbena run "
 	output, _ := outside(t, run+"ibv_devices")
 	wantAll(t, output, "does not load its rxe provider", "/not/libibverbs.d/rxe.driver")
 	output, _ = outside(t, run+"env RDMAV_DRIVERS=rxe ibv_devices")

@@ -64,7 +64,8 @@ func TestALoginKeepsItsHost(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("su needs root")
 	}
-	login := "su nobody -s /bin/sh -c " + quote(where+"; "+bin+"/verbena on node3 "+where) + "\nrunuser -u nobody -- " + where
+	login := "su nobody -s /bin/sh -c " + quote(where+"; "+bin+"/verbena on node3 "+where) +
+		"\nrunuser -u nobody -- " + where
 	cmd := command(t, "HOME=$PWD verbena run --hosts 3 verbena on node2 sh -ec "+quote(login))
 	cmd.SysProcAttr.Credential = nil
 	output, err := cmd.CombinedOutput()

@@ -29,7 +29,8 @@ func TestProviders(t *testing.T) {
 		for name, text := range map[string]string{
 			"libibverbs.so.1": "\x00DIR/libibverbs.d\x00lib%s-rdmav34.so\x00", c.file: "", "libibverbs.d/any": c.config,
 		} {
-			if err := os.WriteFile(filepath.Join(dir, name), []byte(strings.ReplaceAll(text, "DIR", dir)), 0o644); err != nil {
+			text = strings.ReplaceAll(text, "DIR", dir)
+			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -31,7 +31,8 @@ const requestPID = -0x5642
 func ask(r request, argument uintptr) (uintptr, error) {
 	pid := requestPID
 	for {
-		value, _, errno := unix.Syscall6(unix.SYS_PRLIMIT64, uintptr(pid), unix.RLIMIT_LOCKS, uintptr(r), argument, 0, 0)
+		value, _, errno := unix.Syscall6(unix.SYS_PRLIMIT64, uintptr(pid), unix.RLIMIT_LOCKS,
+			uintptr(r), argument, 0, 0)
 		if errno == 0 {
 			return value, nil
 		}

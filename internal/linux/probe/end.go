@@ -50,7 +50,8 @@ func (e *end) createQP() error {
 	if err != nil {
 		return err
 	}
-	region := abi.RegMR{Start: addressOf(e.buffer), Length: bufferSize, IOVA: addressOf(e.buffer), PD: pd, Access: rights}
+	start := addressOf(e.buffer)
+	region := abi.RegMR{Start: start, Length: bufferSize, IOVA: start, PD: pd, Access: rights}
 	e.mr, _, err = invoke[abi.RegMRResp](&e.device, abi.CmdRegMR, region)
 	if err != nil {
 		return fmt.Errorf("register memory: %w", err)

@@ -12,7 +12,7 @@ func TestComplaint(t *testing.T) {
 		"":                   "signal: killed",
 		"verbena: no room\n": "no room",
 		"a\nb\nc\nd\ne\n":    "a; b; c; d",
-		"couldn't load driver 'libmlx5'\ncouldn't load driver 'librxe'\nno adapter": "couldn't load driver 'librxe'; no adapter",
+		"couldn't load driver 'mlx5'\ncouldn't load driver 'rxe'\nnone": "couldn't load driver 'rxe'; none",
 	} {
 		if got := Complaint(stderr, errors.New("signal: killed")); got != want {
 			t.Errorf("%q: got %q, want %q", stderr, got, want)

@@ -187,7 +187,8 @@ static void spawning(void)
 	pid_t child;
 	CHECK(posix_spawn_file_actions_init(&actions) == 0);
 	CHECK(posix_spawn_file_actions_addopen(&actions, 0, "/etc/passwd", O_RDONLY, 0) == 0);
-	CHECK(posix_spawn(&child, "/bin/true", &actions, NULL, (char *[]){"true", NULL}, NULL) == 0 && wait_for(child) == 0);
+	CHECK(posix_spawn(&child, "/bin/true", &actions, NULL, (char *[]){"true", NULL}, NULL) == 0);
+	CHECK(wait_for(child) == 0);
 }
 
 static void on_signal(int number __attribute__((unused))) {}

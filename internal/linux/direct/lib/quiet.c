@@ -71,7 +71,8 @@ static bool runs_commands(const char *words, int flags)
 	return !(flags & WRDE_NOCMD) && (strchr(words, '`') || strstr(words, "$("));
 }
 
-QUIET_IF(!runs_commands(words, flags), int, wordexp, (const char *words, wordexp_t *out, int flags), (words, out, flags))
+QUIET_IF(!runs_commands(words, flags), int, wordexp, (const char *words, wordexp_t *out, int flags),
+	 (words, out, flags))
 
 /* Terminals and sessions. Those that fork return in the child too, which so releases its signals. */
 

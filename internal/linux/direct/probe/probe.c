@@ -131,7 +131,8 @@ static void transfer(struct end *e, struct end *peer, enum ibv_wr_opcode opcode,
 	}
 	struct ibv_sge data = span(e, length);
 	struct ibv_send_wr request = {
-		.sg_list = &data, .num_sge = 1, .opcode = opcode, .remote_addr = (uintptr_t)peer->buffer, .rkey = peer->mr->rkey,
+		.sg_list = &data, .num_sge = 1, .opcode = opcode,
+		.remote_addr = (uintptr_t)peer->buffer, .rkey = peer->mr->rkey,
 	};
 	struct ibv_send_wr *bad;
 	done("ibv_post_send", e->context->post_send(e->qp, &request, &bad));
