@@ -16,9 +16,11 @@
 #include <mntent.h>
 #include <netdb.h>
 #include <nl_types.h>
+#include <nss.h>
 #include <pthread.h>
 #include <pty.h>
 #include <pwd.h>
+#include <resolv.h>
 #include <semaphore.h>
 #include <spawn.h>
 #include <sys/ipc.h>
@@ -63,6 +65,50 @@ static void hosts(void)
 	CHECK(strcmp(service, "ssh") == 0 && gethostbyname("localhost"));
 	CHECK(gethostbyaddr(&((struct sockaddr_in *)found->ai_addr)->sin_addr, sizeof(struct in_addr), AF_INET));
 	freeaddrinfo(found);
+}
+
+static struct sockaddr_in name_server;
+
+/* start_name_server starts a process that answers every query with the loopback address. */
+static pid_t start_name_server(void)
+{
+	name_server = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	int server = socket(AF_INET, SOCK_DGRAM, 0);
+	CHECK(bind(server, (void *)&name_server, sizeof name_server) == 0);
+	CHECK(getsockname(server, (void *)&name_server, &(socklen_t){sizeof name_server}) == 0);
+	pid_t child = fork();
+	while (child == 0) {
+		static const unsigned char record[] = {0xc0, 12, 0, T_A, 0, C_IN, 0, 0, 0, 0, 0, 4, 127, 0, 0, 1};
+		union {
+			HEADER header;
+			unsigned char bytes[PACKETSZ + sizeof record];
+		} message;
+		struct sockaddr_in from;
+		ssize_t size = recvfrom(server, &message, PACKETSZ, 0, (void *)&from, &(socklen_t){sizeof from});
+		CHECK(size > 0);
+		message.header.qr = message.header.ra = 1;
+		message.header.ancount = htons(1);
+		memcpy(message.bytes + size, record, sizeof record);
+		sendto(server, &message, (size_t)size + sizeof record, 0, (void *)&from, sizeof from);
+	}
+	return child;
+}
+
+static void remote_hosts(void)
+{
+	if (!(_res.options & RES_INIT)) { /* no query may go elsewhere */
+		sigset_t all, old;
+		sigfillset(&all);
+		sigprocmask(SIG_BLOCK, &all, &old);
+		CHECK(__nss_configure_lookup("hosts", "files dns") == 0 && res_init() == 0);
+		sigprocmask(SIG_SETMASK, &old, NULL);
+	}
+	_res.nscount = 1;
+	_res.nsaddr_list[0] = name_server;
+	_res.options &= ~RES_USE_EDNS0;
+	struct addrinfo *found;
+	struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
+	CHECK(getaddrinfo("far.test.", "ssh", &hints, &found) == 0 && gethostbyname("far.test."));
 }
 
 static void databases(void)
@@ -211,9 +257,10 @@ int main(void)
 {
 	enum { PROCESSES = 10 };
 	void (*const functions[])(void) = {
-		shared_memory, fortified_readlink, hosts, databases, interfaces, walks, listings, files,
-		libraries, unwinder, locales, zones, terminals, facts, spawning,
+		shared_memory, fortified_readlink, hosts, remote_hosts, databases, interfaces, walks, listings,
+		files, libraries, unwinder, locales, zones, terminals, facts, spawning,
 	};
+	pid_t server = start_name_server();
 	int failed = 0;
 	for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
 		for (int j = 0; j < PROCESSES; j++) {
@@ -225,6 +272,7 @@ int main(void)
 			failed += wait_for(child) != 0;
 		}
 	}
+	kill(server, SIGKILL);
 	printf("%d processes failed\n", failed);
 	return failed != 0;
 }
