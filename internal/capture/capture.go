@@ -101,7 +101,8 @@ func (c *Capture) take(frame []byte) {
 	r = binary.BigEndian.AppendUint16(r, uint16(size))
 	r = binary.BigEndian.AppendUint16(r, uint16(min(c.gap, math.MaxUint16)))
 	r = binary.BigEndian.AppendUint16(r, uint16(len(frame))) // the length on the wire
-	c.record = append(r, frame...)
+	r = append(r, frame...)
+	c.record = r
 	c.gap = 0
 	// The lengths agree, and writing to a queue cannot fail.
 	_ = c.writer.WritePacket(gopacket.CaptureInfo{Timestamp: now, CaptureLength: size, Length: size}, c.record)

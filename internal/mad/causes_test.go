@@ -16,9 +16,9 @@ func TestHealthyTransfersAreQuiet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := FromYAML(t, Ring)
 		client := f.Agent("a", vendorAgent(nil))
-		echo(f, "b")
+		echo(f, "c")
 		for _, size := range []int{0, 1000, 40_000} {
-			request := long(make([]byte, size), f.To("b", ib.QP1))
+			request := long(make([]byte, size), f.To("c", ib.QP1))
 			Must(client.Call(t.Context(), request, mad.Patience{Timeout: time.Second}))
 		}
 		f.WantQuiet()
