@@ -15,9 +15,9 @@ import (
 // A caller starts in an interruptible wait, and changes to a killable one only when it next
 // wakes. Before Linux's commit cce436aafc2a it does not if it has been answered by then:
 //
-//  1. A signal wakes the caller, which has yet to run.
+//  1. A signal ends the caller's wait, and it has yet to take the filter's lock again.
 //  2. Its call is received, carried out and answered.
-//  3. It runs, drops the answer, and makes the call again or fails with EINTR.
+//  3. It takes the lock, drops the answer, and makes the call again or fails with EINTR.
 //
 // To be given a descriptor, the caller has to wake while its call is still unanswered. So it is
 // given one under a number that no process can have, which fails and leaves it waiting killably.
