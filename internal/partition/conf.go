@@ -3,6 +3,7 @@ package partition
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -57,7 +58,7 @@ type parser struct {
 	named  map[string]ib.PKey
 	last   ib.PKey // that was given out
 
-	header     string // so far
+	header     []byte // so far
 	headerLine int
 	current    *Definition // once its header has ended
 	usual      Membership
@@ -70,7 +71,7 @@ func (p *parser) failf(format string, args ...any) {
 }
 
 func (p *parser) finish() {
-	if p.header != "" {
+	if len(p.header) > 0 {
 		p.line = p.headerLine
 		p.failf("a definition has the form NAME=PKEY,FLAGS: MEMBERS; and this one has no colon")
 	} else if p.current != nil {
@@ -81,12 +82,22 @@ func (p *parser) finish() {
 // setting is NAME or NAME=VALUE.
 type setting struct{ name, value string }
 
-func settings(text string) (all []setting) {
-	for item := range strings.SplitSeq(text, ",") {
-		name, value, _ := strings.Cut(item, "=")
-		all = append(all, setting{strings.TrimSpace(name), strings.TrimSpace(value)})
+// cutSetting takes the first of a list of settings.
+func cutSetting(text string) (first setting, rest string) {
+	item, rest, _ := strings.Cut(text, ",")
+	name, value, _ := strings.Cut(item, "=")
+	return setting{strings.TrimSpace(name), strings.TrimSpace(value)}, rest
+}
+
+// settings yields those of a list one at a time, since a line may have millions.
+func settings(text string) iter.Seq[setting] {
+	return func(yield func(setting) bool) {
+		for item := range strings.SplitSeq(text, ",") {
+			if s, _ := cutSetting(item); !yield(s) {
+				return
+			}
+		}
 	}
-	return all
 }
 
 // abbreviates reports whether a word is the start of a keyword, in either case.
@@ -97,19 +108,21 @@ func abbreviates(word, keyword string) bool {
 func (p *parser) read(text string) {
 	if p.current == nil {
 		header, rest, ended := strings.Cut(text, ":")
-		if p.header == "" {
+		if len(p.header) == 0 {
 			p.headerLine = p.line
 		}
-		if p.header += strings.TrimSpace(header); !ended {
+		p.header = append(p.header, strings.TrimSpace(header)...)
+		if !ended {
 			return
 		}
-		p.readHeader(settings(p.header))
-		p.header, text = "", rest
+		p.readHeader(string(p.header))
+		p.header, text = nil, rest
 	}
-	items := settings(text)
-	for i, item := range items {
+	for text != "" && p.err == nil {
+		var item setting
+		item, text = cutSetting(text)
 		if strings.EqualFold(item.name, "mgid") { // which has the rest of the line
-			p.readGroup(item.value, items[i+1:])
+			p.readGroup(item.value, text)
 			return
 		}
 		p.readMember(item)
@@ -124,8 +137,9 @@ func (p *parser) number(s setting, least, most uint64) uint64 {
 	return v
 }
 
-func (p *parser) readHeader(items []setting) {
-	name, key := items[0].name, setting{"a P_Key", items[0].value}
+func (p *parser) readHeader(header string) {
+	first, flags := cutSetting(header)
+	name, key := first.name, setting{"a P_Key", first.value}
 	if key.value == "" && name != "" && name[0] >= '0' && name[0] <= '9' {
 		name, key.value = "", name
 	}
@@ -150,8 +164,9 @@ func (p *parser) readHeader(items []setting) {
 	p.used[d.PKey], p.current, p.usual = true, d, Limited
 	group, ipoib := Broadcast(d.PKey), false
 	var scopes []uint8
-	for _, flag := range items[1:] {
+	for flag := range settings(flags) {
 		switch {
+		case flag == setting{}:
 		case p.groupFlag(flag, &group, &scopes):
 		case abbreviates(flag.name, "ipoib"):
 			ipoib = true
@@ -200,7 +215,7 @@ func (p *parser) addGroups(g wire.MemberRecord, scopes []uint8) {
 	}
 }
 
-func (p *parser) readGroup(gid string, flags []setting) {
+func (p *parser) readGroup(gid, flags string) {
 	addr, err := netip.ParseAddr(gid)
 	g := Broadcast(p.current.PKey)
 	if g.MGID = addr.As16(); err != nil || !g.MGID.IsMulticast() {
@@ -215,7 +230,7 @@ func (p *parser) readGroup(gid string, flags []setting) {
 		copy(g.MGID[4:6], own[4:])
 	}
 	var scopes []uint8
-	for _, flag := range flags {
+	for flag := range settings(flags) {
 		if flag.name != "" && !p.groupFlag(flag, &g, &scopes) {
 			p.failf("a group has no flag %q; if that is a member, it needs a line of its own", flag.name)
 		}
