@@ -15,10 +15,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/topology"
 )
 
-// tableGrowth is how many times larger the forwarding tables of a fat tree of
-// three levels are than those of one of two: switches times LIDs.
-const tableGrowth = 1620 * (11664 + 1620) / (54 * (648 + 54))
-
 // hostsOf returns how many hosts a full tree of 36-port switches has.
 func hostsOf(levels int) int { return map[int]int{2: 648, 3: 11664}[levels] }
 

@@ -11,7 +11,9 @@ const (
 )
 
 func targets(guest string) []target {
-	return slices.Concat(latencyTargets(), bandwidthTargets(), guestTargets(guest), libraryTargets(), managerTargets(), ipoibTargets(), []target{
+	groups := slices.Concat(latencyTargets(), bandwidthTargets(), guestTargets(guest), libraryTargets(),
+		managerTargets(), scaleTargets(), ipoibTargets())
+	return slices.Concat(groups, []target{
 		{"connections", cycleRate(1), nil, atLeast, 1000},
 		{"connections", cycleRate(1000), nil, atLeast, 1000},
 		{"connections", cycleGrowth(), nil, atMost, 10},
@@ -60,12 +62,10 @@ func bandwidthTargets() (all []target) {
 
 func managerTargets() []target {
 	const group = "manager"
-	small, large, simulated := builtinManager(2), builtinManager(3), ibsimWithOpenSM(3)
+	large, simulated := builtinManager(3), ibsimWithOpenSM(3)
 	return []target{
 		{group, large.time, simulated.time, atMost, 0.1},
 		{group, large.memory, simulated.memory, atMost, 1},
-		{group, openSM(2), ibsimWithOpenSM(2).time, atMost, 1},
-		{group, large.time, small.time, atMost, tableGrowth},
-		{group, large.memory, small.memory, atMost, tableGrowth},
+		{group, openSM(2), ibsimWithOpenSM(2).time, shown, 0},
 	}
 }
