@@ -230,7 +230,8 @@ func (q *query) respond() {
 	case q.status != wire.StatusOK:
 	case q.method == wire.MethodGetTable:
 		if len(q.table) == 0 && q.missing != "" {
-			q.causef(q.Message, "had no record for", "%s", q.missing)
+			q.agent.Port.Node.Net.Causes.Addf("the subnet administrator gave %s an empty table: %s",
+				q.PeerName(), q.missing)
 		}
 	case len(q.table) == 0:
 		q.refuse(wire.StatusNoRecords, "%s", cmp.Or(q.missing,
