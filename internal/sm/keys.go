@@ -77,8 +77,8 @@ func (s *sweep) enforce(p *subnet.Port) (changed bool) {
 		if wanted {
 			s.writeKeys(p, keys)
 		} else {
-			s.explain("has no switch enforce the partitions of port %v: it is in %d, and a switch's port holds %d P_Keys",
-				p.Peer.GUID, len(keys), room)
+			s.explain("has no switch enforce the partitions of port %v: "+
+				"it is in %d, and a switch's port holds %d P_Keys", p.Peer.GUID, len(keys), room)
 		}
 	}
 	changed = p.Info.EnforceIn != wanted || p.Info.EnforceOut != wanted

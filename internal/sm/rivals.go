@@ -172,7 +172,8 @@ func (m *Manager) settleWith(rivals []rival) (master bool) {
 	if best != nil && waiting {
 		own.Key, own.State = usualSMKey, wire.SMMaster
 		if err := m.set(best.port, wire.AttrSMInfo, wire.SMHandover, &own); err != nil {
-			m.explain("could not hand over to the standby manager on port %v, and will try again: %v", best.port.GUID, err)
+			m.explain("could not hand over to the standby manager on port %v, and will try again: %v",
+				best.port.GUID, err)
 		}
 	}
 	return master

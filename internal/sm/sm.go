@@ -135,7 +135,8 @@ func (m *Manager) receive(request *mad.Message) {
 	case attr == wire.AttrSMInfo:
 		m.answerSMInfo(request)
 	default:
-		m.explainLocked("refused an SMP for attribute %#x: a manager takes only SMInfo, and traps with a Notice", uint16(attr))
+		m.explainLocked("refused an SMP for attribute %#x: a manager takes only SMInfo, and traps with a Notice",
+			uint16(attr))
 		m.smps.Reply(request, wire.StatusBadAttribute)
 	}
 }

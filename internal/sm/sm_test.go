@@ -5,12 +5,14 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/fabric"
 	. "github.com/verbena-ib/verbena/internal/fabrictest"
@@ -160,8 +162,12 @@ func TestItYieldsAndTakesOver(t *testing.T) {
 		if time.Sleep(time.Minute); f.Settings("c").State != ib.PortInit {
 			t.Error("it acted while another was master")
 		}
+		f.WantCause("it configures no port while another manager runs")
 		f.Net.Do(func() { hung = true })
-		time.Sleep(10 * time.Second)
+		time.Sleep(2 * time.Second)
+		wantWait(t, f, "an answer from the manager on port")
+		time.Sleep(8 * time.Second)
+		f.WantCause("a manager must answer for SMInfo, and it missed 3 polls")
 		if wantState(wire.SMMaster); f.Settings("c").State != ib.PortActive {
 			t.Error("it did not take over from a manager that hung")
 		}
@@ -170,5 +176,36 @@ func TestItYieldsAndTakesOver(t *testing.T) {
 		wantState(wire.SMStandby)
 		f.Change(leave)
 		wantState(wire.SMMaster)
+	})
+}
+
+func waitsOf(f *Fabric) (waits []cause.Wait) {
+	f.Net.Do(func() { waits = f.Net.Causes.Waits() })
+	return slices.DeleteFunc(waits, func(w cause.Wait) bool { return w.Who != "the built-in subnet manager" })
+}
+
+func wantWait(t *testing.T, f *Fabric, part string) {
+	t.Helper()
+	waits := waitsOf(f)
+	if !slices.ContainsFunc(waits, func(w cause.Wait) bool { return strings.Contains(w.For, part) }) {
+		t.Errorf("the manager does not wait for %q: %v", part, waits)
+	}
+}
+
+func TestASilentNodeHasACause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := FromYAML(t, Ring)
+		b := f.Port("b")
+		f.Change(func() { b.Impair(fabric.Impairment{Loss: 1, Rand: rand.New(rand.NewPCG(1, 2))}) })
+		f.Change(f.Manager.Sweep)
+		f.WantCause("its link is Active, but it does not answer SMPs")
+		f.Change(b.Retrain)
+		f.WantCause("left a sweep unfinished, and will sweep again: a node must answer each SMP")
+		wantWait(t, f, "a sweep that finishes")
+		f.Change(func() { b.Impair(fabric.Impairment{}) })
+		time.Sleep(time.Minute)
+		if waits := waitsOf(f); len(waits) != 0 || f.Settings("b").State != ib.PortActive {
+			t.Errorf("b is %v, and the manager has the waits %v", f.Settings("b").State, waits)
+		}
 	})
 }

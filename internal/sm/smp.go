@@ -14,7 +14,9 @@ import (
 func patience() mad.Patience { return mad.Patience{Timeout: 50 * time.Millisecond, Retries: 7} }
 
 // call gets an attribute or, given a value, sets it.
-func (m *Manager) call(to subnet.Route, key ib.MKey, attr wire.Attribute, modifier uint32, value wire.Record) (*wire.Block, error) {
+func (m *Manager) call(
+	to subnet.Route, key ib.MKey, attr wire.Attribute, modifier uint32, value wire.Record,
+) (*wire.Block, error) {
 	smp := wire.NewDirectedSMP(wire.MethodGet, attr, modifier, to)
 	if smp.SetMKey(key); value != nil {
 		smp.MAD().SetMethod(wire.MethodSet)
@@ -22,8 +24,8 @@ func (m *Manager) call(to subnet.Route, key ib.MKey, attr wire.Attribute, modifi
 	}
 	response, err := m.smps.Call(m.ctx, mad.Single(smp.MAD(), mad.Directed()), patience())
 	if err != nil {
-		return nil, fmt.Errorf("a node must answer each SMP, but that at directed route %v did not, for attribute %#x: %w",
-			to, uint16(attr), err)
+		return nil, fmt.Errorf("a node must answer each SMP, but that at directed route %v did not, "+
+			"for attribute %#x: %w", to, uint16(attr), err)
 	}
 	if status := response.MAD().Status(); status != wire.StatusOK {
 		return nil, fmt.Errorf("the node at directed route %v %w", to, refusal{attr, status})

@@ -33,7 +33,7 @@ func (u *update) survey() bool {
 			}
 		}
 	}
-	return u.endsAgree()
+	return u.err == nil && u.endsAgree()
 }
 
 // keepsItsAddresses reports whether a switch has been neither reset nor readdressed.

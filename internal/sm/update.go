@@ -34,7 +34,7 @@ func (m *Manager) followLinks(suspects map[ib.LID]bool) (done bool, err error) {
 	u.partitions = m.lastPolicy
 	u.Nodes = make([]*subnet.Node, 0, len(m.last.Nodes))
 	u.Ends = make([]*subnet.Port, 0, len(m.last.Ends))
-	if !u.survey() || u.err != nil {
+	if !u.survey() {
 		return false, nil
 	}
 	if len(u.ports) == 0 {

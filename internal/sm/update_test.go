@@ -249,7 +249,9 @@ func TestTheSMPsOfAChangeGrowAtMostLinearly(t *testing.T) {
 	for _, hosts := range []int{fewer, more} {
 		f := Start(t, Must(topology.FatTree(hosts, 1)), cluster.Options{})
 		for _, c := range changesOf(f) {
-			counts[c.name] = append(counts[c.name], countPackets(f, func() { c.set(true) })+countPackets(f, func() { c.set(false) }))
+			down := countPackets(f, func() { c.set(true) })
+			up := countPackets(f, func() { c.set(false) })
+			counts[c.name] = append(counts[c.name], down+up)
 		}
 		counts["sweep"] = append(counts["sweep"], countPackets(f, f.Manager.Sweep))
 	}
@@ -299,8 +301,8 @@ func TestDetoursAreAboutAsBalancedAsAFullSweep(t *testing.T) {
 		f.Change(f.Manager.Sweep)
 		swept := busiest(f)
 		if mended != whole || detoured > swept*11/10 {
-			t.Errorf("%+v: the busiest cable has %d paths at first, %d with detours, %d once mended and %d after a full sweep",
-				size, whole, detoured, mended, swept)
+			t.Errorf("%+v: the busiest cable has %d paths at first, %d with detours, "+
+				"%d once mended and %d after a full sweep", size, whole, detoured, mended, swept)
 		}
 	}
 }

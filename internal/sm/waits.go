@@ -40,10 +40,12 @@ func (m *Manager) waits() (all []cause.Wait) {
 		switch {
 		case !r.alive():
 		case r.silence > 0:
-			what := fmt.Sprintf("an answer from the manager on port %v; it takes over after %d missed polls", r.port.GUID, maxSilence)
+			what := fmt.Sprintf("an answer from the manager on port %v; it takes over after %d missed polls",
+				r.port.GUID, maxSilence)
 			all = append(all, cause.Wait{Who: who, For: what, Since: r.since})
 		case r.info.State != wire.SMMaster && !m.hasMaster():
-			what := fmt.Sprintf("the manager on port %v to become master; until then, no one activates ports", r.port.GUID)
+			what := fmt.Sprintf("the manager on port %v to become master; until then, no one activates ports",
+				r.port.GUID)
 			all = append(all, cause.Wait{Who: who, For: what, Since: r.since})
 		}
 	}

@@ -132,3 +132,11 @@ func TestFilesPastTheLimits(t *testing.T) {
 		t.Errorf("a huge file gave %v", err)
 	}
 }
+
+func TestAPortListFromAWordProcessor(t *testing.T) {
+	want := must(Parse("f", []byte("CA 4 1 0x11 4x EDR - SW 9 1 0x50 ( 'a' - 'b' )")))
+	got, err := Parse("f", []byte("CA 4 1 0x11 4x EDR – SW 9 1 0x50 ( ‘a’ – ‘b’ )"))
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("read %+v, %v", got, err)
+	}
+}

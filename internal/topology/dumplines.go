@@ -26,10 +26,15 @@ func isDump(text []byte) bool {
 
 func parseDump(text []byte) (*Fabric, *Error) {
 	d := &dump{byID: map[string]*record{}}
+	plainQuotes := strings.NewReplacer("“", `"`, "”", `"`)
+	plainListMarks := strings.NewReplacer("‘", "'", "’", "'", " – ", " - ", " — ", " - ")
 	for line := range strings.Lines(string(text)) {
 		d.line++
 		if !strings.Contains(line, `"`) && strings.Contains(line, "”") { // it has been through a word processor
-			line = strings.NewReplacer("“", `"`, "”", `"`).Replace(line)
+			line = plainQuotes.Replace(line)
+		}
+		if !strings.ContainsAny(line, `"'`) && strings.Contains(line, "’") { // likewise, in a port list
+			line = plainListMarks.Replace(line)
 		}
 		if d.readLine(cursor(strings.TrimRight(line, " \t\n"))); d.err != nil {
 			return nil, d.err
