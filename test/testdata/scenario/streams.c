@@ -109,7 +109,9 @@ SCENARIO(threads_stream_checked_data_into_srqs)
 		for (uint64_t slot = 0; slot < SLOTS; slot++)
 			receive(&to, slot, slot * LONGEST, LONGEST);
 		for (uint32_t i = 0; i < PER_GROUP; i++) {
-			g->streams[i] = (struct stream){.from = add_qp(from, IBV_QPT_RC), .to = add_qp(to, IBV_QPT_RC), .group = g, .number = i};
+			g->streams[i] = (struct stream){
+				.from = add_qp(from, IBV_QPT_RC), .to = add_qp(to, IBV_QPT_RC), .group = g, .number = i,
+			};
 			join(&g->streams[i].from, &g->streams[i].to);
 		}
 	}
