@@ -24,6 +24,9 @@ func (qp *QP) executePull(p *fabric.Packet) *fault {
 	if p.Op == wire.ReadRequest {
 		return qp.answerRead(p, true)
 	}
+	if qp.postponeAtomic(p) {
+		return nil
+	}
 	original, f := qp.runAtomic(p)
 	if f != nil {
 		return f

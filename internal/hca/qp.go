@@ -259,6 +259,9 @@ func (qp *QP) timeout() {
 // complete adds a completion to one of the QP's CQs.
 func (qp *QP) complete(cq *CQ, wc *WC, solicited bool) {
 	wc.QP, wc.Port = qp.num, qp.attr.Port
+	if qp.withhold(cq, wc, solicited) {
+		return
+	}
 	if !cq.push(wc, solicited) {
 		qp.fatal("its CQ overran, so its completions are lost")
 	}

@@ -87,7 +87,11 @@ func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
 	case rejected != nil:
 		qp.adapter.reject(port, p, rejected)
 	case qp.transport == wire.UD:
-		qp.receiveDatagram(port, p, pkeyIndex)
+		// A borrower that has taken an earlier receive must complete it first.
+		qp.recallInbound()
+		if qp.attr.State != Error {
+			qp.receiveDatagram(port, p, pkeyIndex)
+		}
 	case p.Op.Traits().Has(wire.IsResponse):
 		qp.handleResponse(p)
 	default:

@@ -37,6 +37,7 @@ type Manager struct {
 	lastSerial Serial
 	lastTag    rxe.Tag
 	carried    uint64
+	unfinished []*grant // whose recall, since ForgetRecalls, found them busy
 }
 
 // NewManager returns a manager. One that is not enabled grants nothing, but

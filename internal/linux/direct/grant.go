@@ -3,11 +3,6 @@
 package direct
 
 import (
-	"slices"
-	"time"
-
-	"golang.org/x/sys/unix"
-
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -24,78 +19,129 @@ type grant struct {
 	tag     rxe.Tag
 
 	sends, sendCQ, recvs, recvCQ *rxe.Ring
-	cqs                          [2]*CQ // in the order of totals.Events
+	cqs                          [2]*CQ // by side
 
-	stopped bool
-	report  hca.Report
+	stopped  bool
+	stage    stage // at which it stopped
+	report   hca.Report
+	overdue  *overdue
+	watchdog *watchdog
 }
+
+// side is one of a request's two completions, in the order of totals.Events.
+type side int
+
+const (
+	recvSide side = iota
+	sendSide
+)
 
 // Surrender implements hca.Borrower.
 func (g *grant) Surrender() hca.Report {
 	g.stop()
 	own := g.qp.device
-	if g.qp.grant = nil; g.report.InDoubt {
+	if g.overdue != nil {
+		g.checkOverdue()
+	}
+	own.manager.carried += uint64(g.report.Messages)
+	if g.report.Busy {
+		return g.report
+	}
+	g.qp.grant = nil
+	if g.report.InDoubt {
 		g.qp.doubt = g
 	}
 	delete(own.manager.grants, g.tag)
 	delete(own.grants, g)
 	delete(g.peer.grants, g)
-	own.manager.carried += uint64(g.report.Messages)
 	return g.report
 }
 
-// stop takes the grant away, wherever its owner is, and frees the rings that it
-// holds. It calls nothing in the adapters, so it can run in the middle of their work.
+// inSystemCall reports whether the owner may be in a call that stores something.
+func (s state) inSystemCall() bool {
+	at := s.stage()
+	return s.owner() != 0 && at != idle && at != copied && at != recvDone
+}
+
+// stop takes the grant away, wherever its owner is, and frees the rings that it holds. It does
+// not wait, and calls nothing in the adapters, so it can run in the middle of their work.
 func (g *grant) stop() {
 	if g.stopped {
 		return
 	}
 	g.stopped = true
+	if g.watchdog != nil {
+		g.watchdog.timer.Stop()
+	}
 	j := g.journal
 	g.qp.slot.Tag.Store(0)
 	// From here on the owner cannot change the stage. All that it can still do is
 	// the system call of this stage, and compare-and-swaps on the rings.
 	s := state(j.State.And(^uint64(granted)))
-	at := s.stage()
-	if s.owner() != 0 && at != idle && at != copied && at != recvDone {
+	g.stage = s.stage()
+	g.book(j.Totals[s&totalsBit/totalsBit])
+	if s.inSystemCall() {
+		// This stops a call that has not begun. One that has cannot be stopped.
 		j.IOV[0].Len.Or(poison)
 		j.IOV[1].Len.Or(poison)
 		j.Event.Or(poison)
-		g.awaitCall(procmem.Thread(s.owner()))
+		g.checkOwner(procmem.Thread(s.owner()))
 	}
+	g.report.Busy = g.overdue != nil
+	g.freeWorkQueues()
+	g.oweCompletions()
+	if !g.report.Busy {
+		g.readResult()
+	}
+}
 
-	t := j.Totals[s&totalsBit/totalsBit]
+// book starts the report with all that was done before the last request.
+func (g *grant) book(t totals) {
 	g.report = hca.Report{
 		Messages: uint32(t.Messages), PSNs: int(t.PSNs & uint64(ib.MaxPSN)),
 		Out:  fabric.Traffic{Packets: t.OutPackets, Words: t.OutWords},
 		Back: fabric.Traffic{Packets: t.BackPackets, Words: t.BackWords},
 	}
-	var done uint32
-	if at >= copied {
-		done = 1
+	for i, cq := range g.cqs {
+		*cq.raised += uint32(t.Events[i])
 	}
-	g.sends.FreeFrom(g.tag, done*j.Landed.Load())
-	g.recvs.FreeFrom(g.tag, done)
-	if at == copying && j.OnlyOnce != 0 {
-		g.report.Placed, g.report.InDoubt = g.outcome()
+}
+
+func (g *grant) freeWorkQueues() {
+	if g.stage >= copied {
+		g.sends.FreeFrom(g.tag, g.journal.Landed.Load())
+		g.recvs.FreeFrom(g.tag, 1)
+		return
 	}
-	for i, notifying := range [...]stage{notifyingRecv, notifyingSend} {
-		if *g.cqs[i].raised += uint32(t.Events[i]); at != notifying {
-			continue
-		} else if g.cqs[i].delivered(j.Event.Load()) {
-			*g.cqs[i].raised++
-		} else {
-			*[...]*hca.Owed{&g.report.Recv, &g.report.Send}[i] = hca.Owed{Event: true}
-		}
+	g.report.Copying = g.report.Busy
+	g.sends.FreeFrom(g.tag, 0)
+	if g.report.Copying && g.journal.OnlyOnce == 0 { // a send, which may be filling its receive
+		g.report.Reserved = g.recvs.TakeFrom(g.tag)
+	} else {
+		g.recvs.FreeFrom(g.tag, 0)
 	}
-	// The two CQs may be one, so each is asked only in its own stage.
+}
+
+// oweCompletions reports those of the last request that the owner has not seen through. The two
+// CQs may be one, so each is asked only in its own stage.
+func (g *grant) oweCompletions() {
+	j, at := g.journal, g.stage
 	if j.OwesRecv != 0 && (at == copied || at == pushingRecv) {
-		g.report.Recv = owed(g.lease.Recv, j.Recv, at == pushingRecv && !g.recvCQ.FreeFrom(g.tag, 0))
+		g.report.Recv = owed(g.lease.Recv, j.Recv, at == pushingRecv && g.pushed(g.recvCQ, j.Recv))
 		g.report.Recv.Solicited = j.Solicited != 0
 	}
 	if j.OwesSend != 0 && at >= copied && at != notifyingSend {
-		g.report.Send = owed(hca.WC{}, j.Send, at == pushingSend && !g.sendCQ.FreeFrom(g.tag, 0))
+		g.report.Send = owed(hca.WC{}, j.Send, at == pushingSend && g.pushed(g.sendCQ, j.Send))
 	}
+}
+
+// pushed takes a CQ from an owner that was adding a completion, and reports whether that is in.
+func (g *grant) pushed(cq *rxe.Ring, wc rxe.WC) bool {
+	if g.overdue == nil {
+		return !cq.FreeFrom(g.tag, 0)
+	}
+	g.overdue.pinned = cq.Pin(g.tag, wc)
+	return true
 }
 
 // owed takes from a journal's completion only what a sender has a say in.
@@ -104,44 +150,36 @@ func owed(wc hca.WC, from rxe.WC, pushed bool) hca.Owed {
 	return hca.Owed{WC: &wc, Pushed: pushed}
 }
 
+// readResult reports what has come of the owner's last system call, which has ended.
+func (g *grant) readResult() {
+	switch {
+	case g.stage == copying && g.journal.OnlyOnce != 0:
+		g.report.Placed, g.report.InDoubt = g.outcome()
+	case g.stage == notifyingRecv:
+		g.report.Recv = g.owedEvent(g.cqs[recvSide])
+	case g.stage == notifyingSend:
+		g.report.Send = g.owedEvent(g.cqs[sendSide])
+	}
+}
+
+// owedEvent counts the event that the owner was raising, or else leaves it to the adapter.
+func (g *grant) owedEvent(cq *CQ) hca.Owed {
+	if cq.delivered(g.journal.Event.Load()) {
+		*cq.raised++
+		return hca.Owed{}
+	}
+	return hca.Owed{Event: cq.exists()}
+}
+
+func (cq *CQ) exists() bool { return cq.device.manager.cqs[cq.hw] == cq }
+
 // outcome says what became of the requests that were being copied when the grant
 // stopped. A thread that is stopped as its call returns has not said so yet.
 func (g *grant) outcome() (placed int, inDoubt bool) {
 	owner := procmem.Thread(g.journal.state().owner())
-	if placed = int(min(g.journal.Landed.Load(), hca.MaxSGEs)); placed > 0 {
+	placed = int(min(g.journal.Landed.Load(), hca.MaxSGEs))
+	if placed > 0 {
 		return placed, false
 	}
 	return 0, owner != 0 && !owner.Status(g.qp.device.process.PID).Dead()
-}
-
-// longestCall is more CPU time than any one of the library's copies can take.
-// A thread that has run for longer, in a signal handler say, is in none that
-// began before.
-const longestCall = time.Second
-
-// awaitCall returns once a thread is in no copy that began before the poison.
-func (g *grant) awaitCall(t procmem.Thread) {
-	const spin = 20 * time.Microsecond
-	released := func() bool { return g.journal.state().owner() != int(t) }
-	for start := time.Now(); time.Since(start) < spin; {
-		if released() {
-			return
-		}
-	}
-	pid := g.qp.device.process.PID
-	first := t.Status(pid)
-	for now := first; !released() && !outsideCopy(t, now) && now.CPU-first.CPU < longestCall; now = t.Status(pid) {
-		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(spin))), nil) // leaves it the core
-	}
-}
-
-func outsideCopy(t procmem.Thread, s procmem.Status) bool {
-	switch s.State {
-	case 'R':
-		return false
-	case 'T', 't', 'Z', 'X':
-		return true
-	}
-	call, err := t.BlockedIn()
-	return err == nil && !slices.Contains([]int{unix.SYS_SPLICE, unix.SYS_PREADV, unix.SYS_PWRITEV, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV}, call)
 }

@@ -92,6 +92,7 @@ func (qp *QP) Grant() {
 	lease.Accept(g)
 	qp.journal.Totals[0] = totals{}
 	qp.journal.State.Store(uint64(granted))
+	g.startWatchdog()
 }
 
 func (m *Manager) newTag() rxe.Tag {

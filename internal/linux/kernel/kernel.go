@@ -121,6 +121,9 @@ func (k *Kernel) onDevice(call *trap.Call) {
 	case verbs != nil && call.Op == trap.Ioctl:
 		err := verbs.Ioctl(call)
 		answer = func() { call.Return(0, err) }
+		if verbs.Postpone(call, answer) {
+			answer = nil
+		}
 	case other != nil:
 		other.Serve(call)
 	default:

@@ -2,7 +2,10 @@
 
 package uverbs
 
-import "github.com/verbena-ib/verbena/internal/linux/abi"
+import (
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/trap"
+)
 
 // drain runs the send queues whose doorbells have rung, and then offers them to the library.
 //
@@ -24,6 +27,15 @@ func (f *File) drain() {
 		q.woken = false
 		q.direct.Grant()
 	}
+	f.server.Direct.ForgetRecalls()
+}
+
+// Postpone takes over the answer to an ioctl that has just been served, if its command has
+// recalled a grant of the device whose thread may still be copying. The program takes the
+// answer to mean that no byte will land any more. A command starts with a drain, so the
+// recalls since then are its own.
+func (f *File) Postpone(call *trap.Call, answer func()) bool {
+	return uint32(call.Args[1]) == abi.VerbsIoctl && f.direct.AfterRecalls(answer)
 }
 
 // wake adds a QP to those of this pass, once.
