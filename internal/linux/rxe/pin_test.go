@@ -1,0 +1,80 @@
+//go:build linux
+
+package rxe
+
+import (
+	"slices"
+	"testing"
+	"unsafe"
+
+	"github.com/verbena-ib/verbena/internal/hca"
+)
+
+const holder = Held | 1
+
+// pollAll takes what the program can see of a completion queue.
+func pollAll(r *Ring) (ids []hca.WRID) {
+	consumer := r.word32(consumerOffset)
+	for consumer.Load() != r.word32(producerOffset).Load() {
+		ids = append(ids, stored(r, consumer.Load()).ID)
+		consumer.Store((consumer.Load() + 1) & r.Mask)
+	}
+	return ids
+}
+
+func stored(r *Ring, index uint32) *WC {
+	return (*WC)(unsafe.Pointer(&r.mem[HeaderSize+index<<r.Shift]))
+}
+
+// lappedCQ returns a queue that has come round to a pinned entry, and hides completions 5 and 6.
+func lappedCQ(t *testing.T, s *Storage) (hca.CompletionQueue, *Ring) {
+	cq := must(s.NewCompletionQueue(3))
+	r := RingOf(cq)
+	if r.Pin(holder, WC{ID: 1}) {
+		t.Fatal("a free ring was pinned")
+	}
+	r.own().Store(pack(0, holder))
+	if !r.Pin(holder, WC{ID: 1}) {
+		t.Fatal("a held ring was not pinned")
+	}
+	var seen []hca.WRID
+	for id := hca.WRID(2); id <= 6; id++ {
+		if !cq.Push(&hca.WC{ID: id}) {
+			t.Fatalf("completion %d did not fit", id)
+		}
+		seen = append(seen, pollAll(r)...)
+	}
+	if want := []hca.WRID{1, 2, 3, 4}; !slices.Equal(seen, want) {
+		t.Fatalf("the program saw %v, want %v", seen, want)
+	}
+	return cq, r
+}
+
+func TestALateStoreToAPinnedEntryDoesNoHarm(t *testing.T) {
+	_, r := lappedCQ(t, newStorage(t))
+	*stored(r, 0) = WC{ID: 1}
+	if !r.Unpin(holder) {
+		t.Error("no completion was said to be hidden")
+	}
+	if got := pollAll(r); !slices.Equal(got, []hca.WRID{5, 6}) {
+		t.Errorf("after the pin came %v, want 5 and 6", got)
+	}
+	if tag := Tag(r.own().Load() >> 32); tag != r.Free {
+		t.Errorf("the ring's tag is %#x, and not free", tag)
+	}
+}
+
+func TestResizingKeepsWhatAPinHides(t *testing.T) {
+	s := newStorage(t)
+	cq, r := lappedCQ(t, s)
+	old := r.Offset
+	if err := cq.Resize(8); err != nil {
+		t.Fatal(err)
+	}
+	if got := pollAll(r); !slices.Equal(got, []hca.WRID{5, 6}) || !r.Unpin(holder) {
+		t.Errorf("the new ring had %v, want 5 and 6 and their event", got)
+	}
+	if RingOf(must(s.NewCompletionQueue(3))).Offset == old {
+		t.Error("another queue got the pinned pages")
+	}
+}
