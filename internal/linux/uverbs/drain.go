@@ -14,7 +14,7 @@ import (
 // cannot do. If that doorbell were read in the same pass, it would be taken for a duplicate.
 func (f *File) drain() {
 	f.woken = f.woken[:0]
-	if !f.arena.Doorbells(func(h abi.Handle) { f.wake(f.qps.find(h)) }) {
+	if !f.arena.Doorbells(func(h abi.Handle) { f.wake(f.rungQP(h)) }) {
 		for _, q := range f.qps.items {
 			f.wake(q)
 		}

@@ -18,6 +18,8 @@ SCENARIO(bad_handles_give_enoent)
 
 	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RESET};
 	e.qp->handle = e.cq->handle = e.mr->handle = 999;
+	CHECK(post(&e, IBV_WR_SEND, 1, 0, 0) == ENOENT);
+	CHECK(system("until verbena why | grep 'handle 0x3e7 names no QP'; do sleep 0.01; done") == 0);
 	CHECK(ibv_modify_qp(e.qp, &attr, IBV_QP_STATE) == ENOENT);
 	CHECK(ibv_query_qp(e.qp, &attr, IBV_QP_STATE, &init) == ENOENT);
 	CHECK(ibv_destroy_qp(e.qp) == ENOENT);

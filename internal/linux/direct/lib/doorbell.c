@@ -52,7 +52,7 @@ HOOK(ssize_t, write, (int fd, const void *buffer, size_t size))
 	unsigned slot = bell.qp % VB_MAX_QPS;
 	int error = tables->error;
 	if (!error)
-		error = tables->slots[slot].handle == bell.qp ? tables->slots[slot].error : EINVAL;
+		error = tables->slots[slot].handle == bell.qp ? tables->slots[slot].error : ENOENT;
 	enum vb_outcome outcome = error ? VB_DECLINED : vb_drain(device, slot);
 	if (outcome == VB_DRAINED)
 		return (ssize_t)size;
