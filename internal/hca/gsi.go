@@ -37,6 +37,8 @@ func (a *Adapter) answerGSI(port *fabric.Port, p *fabric.Packet) bool {
 	status := wire.StatusBadAttribute
 	if m.Class() == wire.ClassPerformance {
 		status = pma.Serve(port, m)
+	} else {
+		a.net.Causes.Addf("%v refused %s: on QP1, the node has only a performance agent", port, m.Describe())
 	}
 	m.Answer(status)
 	reply := &fabric.Packet{Headers: p.Headers, Payload: mem.Bytes(m[:]), MTU: ib.MTU256}
