@@ -80,6 +80,7 @@ func TestDoctorNamesWhatIsInTheWay(t *testing.T) {
 		{"file size", "ulimit -f 1000; verbena doctor", "failed file size"},
 		{"memory calls", forbidding(unix.SYS_PROCESS_VM_READV) + "verbena doctor", "process_vm_readv fails"},
 		{"inotify", inNamespaces + "'echo 0 >/proc/sys/user/max_inotify_instances; verbena doctor'", "failed inotify"},
+		{"watches", inNamespaces + "'echo 0 >/proc/sys/user/max_inotify_watches; verbena doctor'", "max_user_watches"},
 		{"proc", inNamespaces + "'mount -t tmpfs none /proc; verbena doctor'", "/proc is hidden"},
 		{"other proc", "unshare -rpf verbena doctor", "another PID namespace"},
 		{"TMPDIR", inNamespaces + "'mount -t tmpfs -r none /dev/shm; " +

@@ -3,6 +3,7 @@
 package uverbs
 
 import (
+	"errors"
 	"runtime"
 	"sync"
 
@@ -16,11 +17,11 @@ import (
 // bells hears doorbells. It has an inotify instance to itself, so that a flood of
 // them cannot push out a close.
 type bells struct {
-	net      *fabric.Network
-	fd       int
-	files    map[closings.Watch]*File
-	stopping bool
-	done     sync.WaitGroup
+	net   *fabric.Network
+	fd    int
+	stop  int // an eventfd, which ends the engine's wait
+	files map[closings.Watch]*File
+	done  sync.WaitGroup
 }
 
 func newBells(net *fabric.Network) (*bells, error) {
@@ -28,7 +29,11 @@ func newBells(net *fabric.Network) (*bells, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &bells{net: net, fd: fd, files: map[closings.Watch]*File{}}
+	stop, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	b := &bells{net: net, fd: fd, stop: stop, files: map[closings.Watch]*File{}}
 	b.done.Go(b.answer)
 	return b, nil
 }
@@ -52,8 +57,8 @@ func (b *bells) answer() {
 	var events closings.Events
 	runtime.LockOSThread()
 	hot.Hurry()
-	fds := []unix.PollFd{{Fd: int32(b.fd), Events: unix.POLLIN}}
-	for running := true; running && hot.Wait(fds) == nil; {
+	fds := []unix.PollFd{{Fd: int32(b.fd), Events: unix.POLLIN}, {Fd: int32(b.stop), Events: unix.POLLIN}}
+	for hot.Wait(fds) == nil && fds[1].Revents == 0 {
 		n := hot.Read(b.fd, events[:])
 		b.net.Lock()
 		for at := 0; at < n; at += unix.SizeofInotifyEvent {
@@ -65,18 +70,14 @@ func (b *bells) answer() {
 				f.drain()
 			}
 		}
-		running = !b.stopping
 		b.net.Unlock()
 	}
 }
 
-// close takes the Loop itself.
+// close must be called without the Loop, which the engine may be waiting for.
 func (b *bells) close() {
-	b.net.Do(func() { b.stopping = true })
-	// Removing a watch is an event, which ends the engine's wait.
-	if watch, err := closings.AddWatch(b.fd, "/proc/self", unix.IN_DELETE_SELF); err == nil {
-		_, _ = unix.InotifyRmWatch(b.fd, uint32(watch))
-	}
+	hot.Write(b.stop, []byte{1, 0, 0, 0, 0, 0, 0, 0})
 	b.done.Wait()
 	_ = unix.Close(b.fd)
+	_ = unix.Close(b.stop)
 }
