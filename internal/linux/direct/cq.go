@@ -3,16 +3,11 @@
 package direct
 
 import (
-	"errors"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
 )
 
 // Channel numbers a device's completion channels from 1.
@@ -64,32 +59,21 @@ func (m *Manager) Recall() {
 	m.net.RemoveShortcut(m)
 }
 
-// notice leaves out the channel of a program without the library, which could not tell
-// that it has ended while a sender keeps it open.
-func (cq *CQ) notice() notice {
-	n := notice{CQ: uint32(cq.handle % hca.MaxCQs)}
+// index returns the CQ's place among the signals.
+func (cq *CQ) index() uint32 { return uint32(cq.handle % hca.MaxCQs) }
+
+// describe tells a sender where the CQ's events are raised. It leaves out the channel of a
+// program without the library, which could not tell that it has ended while a sender keeps it open.
+func (cq *CQ) describe(n *notice) {
+	n.CQ = cq.index()
+	n.Channel = 0
 	if cq.device.direct {
 		n.Channel = cq.channel
 	}
-	return n
 }
 
 // delivered reports whether a journal's offset has moved past the CQ's cookie.
 func (cq *CQ) delivered(offset uint64) bool {
 	var s signal
-	return offset&^poison == uint64(signalsOffset)+uint64(uintptr(cq.notice().CQ)*unsafe.Sizeof(s)+unsafe.Offsetof(s.Cookie)+unsafe.Sizeof(s.Cookie))
-}
-
-// giveChannel gives the caller the descriptors that one of the device's events go from and to.
-func (d *Device) giveChannel(call *trap.Call, a *Attachment) error {
-	pipe, err := d.OpenChannel(a.Channel)
-	if err != nil {
-		return cause.Refuse("attach a completion channel", unix.ESRCH, "%v", err)
-	}
-	defer unix.Close(pipe)
-	high := call.Numbers().Devices.HighFirst()
-	from, fromErr := call.GiveIn(d.arena.File(), high, unix.O_CLOEXEC)
-	to, toErr := call.GiveIn(pipe, high, unix.O_CLOEXEC)
-	a.Arena, a.Pipe = int32(from), int32(to)
-	return errors.Join(fromErr, toErr)
+	return offset&^poison == uint64(signalsOffset)+uint64(uintptr(cq.index())*unsafe.Sizeof(s)+unsafe.Offsetof(s.Cookie)+unsafe.Sizeof(s.Cookie))
 }

@@ -7,20 +7,14 @@
 package direct
 
 import (
-	"cmp"
-	"os"
 	"syscall"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
@@ -30,6 +24,7 @@ type Manager struct {
 	enabled bool
 
 	devices    map[Serial]*Device
+	senders    map[*procmem.Process]*sender
 	qps        map[*hca.QP]*QP
 	cqs        map[*hca.CQ]*CQ
 	lent       map[*CQ]struct{}
@@ -45,6 +40,7 @@ type Manager struct {
 func NewManager(net *fabric.Network, enabled bool) *Manager {
 	return &Manager{
 		net: net, enabled: enabled, cqs: map[*hca.CQ]*CQ{}, lent: map[*CQ]struct{}{},
+		senders: map[*procmem.Process]*sender{},
 		devices: map[Serial]*Device{}, qps: map[*hca.QP]*QP{}, grants: map[rxe.Tag]*grant{},
 	}
 }
@@ -70,7 +66,9 @@ type Device struct {
 	serial   Serial
 	arena    *rxe.Arena
 	process  *procmem.Process
+	sender   *sender
 	tables   *tables
+	keys     *keys
 	journals *journals
 	signals  *signals
 	canary   ib.Addr
@@ -80,63 +78,36 @@ type Device struct {
 
 // NewDevice sets up the tables in the arena of a device that a process has opened.
 func (m *Manager) NewDevice(arena *rxe.Arena, process *procmem.Process) (*Device, error) {
-	t, err := arena.Bytes(0, int(unsafe.Sizeof(tables{})))
-	if err != nil {
-		return nil, err
-	}
-	j, err := arena.Bytes(journalsOffset, int(signalsOffset-journalsOffset)+int(unsafe.Sizeof(signals{})))
+	window, err := arena.Bytes(0, int(rxe.QueuesStart))
 	if err != nil {
 		return nil, err
 	}
 	m.lastSerial++
 	d := &Device{
 		manager: m, serial: m.lastSerial, arena: arena, process: process, grants: map[*grant]struct{}{},
-		tables: (*tables)(unsafe.Pointer(&t[0])), journals: (*journals)(unsafe.Pointer(&j[0])),
-		signals: (*signals)(unsafe.Pointer(&j[signalsOffset-journalsOffset])),
+		tables:   (*tables)(unsafe.Pointer(&window[slotsOffset])),
+		keys:     (*keys)(unsafe.Pointer(&window[keysOffset])),
+		signals:  (*signals)(unsafe.Pointer(&window[signalsOffset])),
+		journals: (*journals)(unsafe.Pointer(&window[journalsOffset])),
 	}
+	d.tables.Open.Store(1)
 	m.devices[d.serial] = d
+	m.addToSender(d)
 	return d, nil
 }
 
 // Close forgets the device, whose QPs must have been removed.
-func (d *Device) Close() { delete(d.manager.devices, d.serial) }
+func (d *Device) Close() {
+	d.manager.removeFromSender(d)
+	delete(d.manager.devices, d.serial)
+}
 
 // Fail makes every doorbell give an errno.
 func (d *Device) Fail(errno syscall.Errno) { d.tables.Errno.Store(int32(errno)) }
 
-// Attach serves the library's ioctl.
-func (d *Device) Attach(call *trap.Call, a *Attachment) error {
-	const op = "attach the preloaded library"
-	if a.Version != version {
-		return cause.Refuse(op, unix.EPROTO, "it is of version %d, not %d", a.Version, version)
-	}
-	trusted := d.manager.enabled && d.process.Has(call.Thread) && call.Thread.SharesPIDs()
-	target := d
-	if a.Peer == 0 {
-		if a.PID, a.Direct = int32(os.Getpid()), 0; trusted {
-			d.direct, d.canary, a.Direct = true, cmp.Or(a.Canary, d.canary), 1
-		}
-	} else if target = d.manager.devices[a.Peer]; target == nil || !trusted {
-		return cause.Refuse(op, unix.ESRCH, "the peer is out of reach")
-	} else {
-		a.PID, a.Canary = int32(target.process.PID), target.canary
-	}
-	if a.Channel != 0 && trusted {
-		return target.giveChannel(call, a)
-	}
-	if a.Peer != 0 && a.Memory == -1 {
-		fd, err := call.GiveIn(target.process.File(), call.Numbers().Devices.HighFirst(), unix.O_CLOEXEC)
-		a.Memory = int32(fd)
-		return err
-	}
-	fd, err := call.Give(target.arena.File(), unix.O_CLOEXEC)
-	a.Arena = int32(fd)
-	return err
-}
-
 // Publish lets the library use a region of the device's own process.
 func (d *Device) Publish(mr *hca.MR) {
-	k := &d.tables.Keys[hca.SlotOf(mr.Key())]
+	k := &d.keys[hca.SlotOf(mr.Key())]
 	k.PD, k.Access, k.IOVA, k.Addr, k.Len = mr.PD, mr.Access, mr.IOVA, mr.Addr, mr.Len
 	k.Key.Store(uint32(mr.Key()))
 }
@@ -145,7 +116,7 @@ func (d *Device) Publish(mr *hca.MR) {
 // takes a journal from now on sees that the key is gone, so only grants that
 // are in use need to end.
 func (d *Device) Withdraw(key ib.Key) {
-	if !d.tables.Keys[hca.SlotOf(key)].Key.CompareAndSwap(uint32(key), 0) {
+	if !d.keys[hca.SlotOf(key)].Key.CompareAndSwap(uint32(key), 0) {
 		return
 	}
 	for g := range d.grants {

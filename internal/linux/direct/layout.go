@@ -15,7 +15,7 @@ import (
 // The types here mirror lib/shared.h, and a test holds the two together.
 
 // version changes with every change to what the engine and the library share.
-const version = 2
+const version = 3
 
 // Serial identifies an open device among those of a fabric. It is never 0.
 type Serial uint32
@@ -25,23 +25,28 @@ type Handle uint32
 
 func (h Handle) slot() int { return int(h % hca.MaxQPs) }
 
-// tables is the start of an arena, which the library maps read-only.
+// The first window of an arena holds four tables. The library maps only as much of each as is
+// in use, so that a program that locks its memory pays for no more.
+const (
+	slotsOffset    rxe.Offset = 0       // read-only to the library
+	keysOffset     rxe.Offset = 8 << 20 // likewise
+	signalsOffset  rxe.Offset = 16 << 20
+	journalsOffset rxe.Offset = 32 << 20
+)
+
+// tables is the start of an arena.
 type tables struct {
-	Errno atomic.Int32 // that every doorbell gives, once the adapter is gone
-	_     [63]uint32
+	Errno atomic.Int32  // that every doorbell gives, once the adapter is gone
+	Open  atomic.Uint32 // 0 once the device has been closed
+	_     [62]uint32
 	Slots [hca.MaxQPs]slot
-	Keys  [hca.KeySlots]key
 }
 
-// journalsOffset is where the journals start.
-const journalsOffset = rxe.WindowSize
-
-type journals [hca.MaxQPs]journal
-
-// signalsOffset is where the signals start.
-const signalsOffset = journalsOffset + 16<<20
-
-type signals [hca.MaxCQs]signal
+type (
+	keys     [hca.KeySlots]key
+	signals  [hca.MaxCQs]signal
+	journals [hca.MaxQPs]journal
+)
 
 // signal is how a CQ is armed. Its owner and all its senders can write there.
 type signal struct {
@@ -55,15 +60,21 @@ type signal struct {
 type notice struct {
 	CQ      uint32  // among the signals
 	Channel Channel // 0 leaves them to the engine
+	// The sender's descriptors that an event is spliced from and to, or noDescriptor.
+	Arena, Pipe atomic.Int32
 }
 
-// slot describes a QP. What follows Expected is written only while nobody owns the journal.
+// slot describes a QP. What follows Expected is written only while nobody owns the journal,
+// except that a descriptor may take the place of noDescriptor.
 type slot struct {
 	Handle atomic.Uint32
 	Errno  atomic.Int32  // that its doorbell gives
 	Tag    atomic.Uint32 // the grant's rxe.Tag, or 0
 	// Expected says that a grant is likely to follow the engine's next turn.
 	Expected atomic.Uint32
+
+	// Memory is the sender's descriptor of the peer's /proc/PID/mem, or noDescriptor.
+	Memory atomic.Int32
 
 	Peer               Serial
 	PD, PeerPD, RecvPD hca.PD
@@ -86,6 +97,8 @@ type slot struct {
 	Recv                         rxe.WC
 }
 
+func (s *slot) tag() rxe.Tag { return rxe.Tag(s.Tag.Load()) }
+
 // key describes a memory region. It counts while Key is not 0.
 type key struct {
 	Key        atomic.Uint32
@@ -94,6 +107,7 @@ type key struct {
 	_          uint32
 	IOVA, Addr ib.Addr
 	Len        uint64
+	_          [3]uint64 // to a cache line
 }
 
 // stage says how far the owner of a journal is with a request.
@@ -158,15 +172,34 @@ func (j *journal) state() state { return state(j.State.Load()) }
 // AttachRequest is the number of the library's ioctl, whose argument is an Attachment.
 const AttachRequest = 0xc0001bf0 | uint32(unsafe.Sizeof(Attachment{}))<<16
 
-// Attachment asks for the descriptors that reach a device's arena and process.
+// attachOp is what the library asks for.
+type attachOp uint32
+
+const (
+	// attachOwn announces the library, with its Canary. It gives what attachArena gives,
+	// the fabric's PID, and whether the process may use the Direct path.
+	attachOwn attachOp = iota
+	// attachArena gives the FD of the arena of Peer, or of the device itself, to be mapped
+	// and closed. For a peer it also gives its PID and Canary.
+	attachArena
+	// attachBorrow asks for the descriptor that a Slot has a Need of. If it gives an FD, the
+	// library moves that to a private number, and says which with attachKeep.
+	attachBorrow
+	attachKeep
+	// attachReturn gives the private numbers that are Held, for the library to close.
+	attachReturn
+)
+
+// Attachment is a request of the library, and its answer.
 type Attachment struct {
 	Version uint32
-	Peer    Serial // 0 for the device that the ioctl is made on
-	Arena   int32
-	Memory  int32 // only for a peer, and only if it is -1 in the request
-	PID     int32 // the peer's or, for the device itself, the fabric's
+	Op      attachOp
+	Peer    Serial
+	Slot    uint32
+	Need    need
+	FD      int32
+	PID     int32
 	Direct  uint32
-	Channel Channel // if it is set, Arena and Pipe are for its events, and stay open
-	Pipe    int32
-	Canary  ib.Addr // given by a device's process, and told to its peers
+	Canary  ib.Addr
+	Held    [privateCount]bool
 }

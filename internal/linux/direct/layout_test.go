@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
@@ -40,8 +41,15 @@ func TestGoAndCAgree(t *testing.T) {
 		}
 	}
 	for name, value := range map[string]uint64{
-		"VERSION": version, "MARKER": trap.Marker, "MAX_QPS": hca.MaxQPs, "KEY_SLOTS": hca.KeySlots, "MAX_SGES": hca.MaxSGEs,
+		"VERSION": version, "PASS": trap.PassMarker, "CATCH": trap.CatchMarker, "MAX_QPS": hca.MaxQPs, "KEY_SLOTS": hca.KeySlots, "MAX_SGES": hca.MaxSGEs,
 		"BURST_PACKETS": hca.BurstPackets, "WINDOW_SIZE": uint64(rxe.WindowSize), "WINDOWS": rxe.Windows,
+		"PROBE": trap.Probe, "PROBE_ANSWER": trap.ProbeAnswer, "PROBE_RESERVED": trap.ProbeReserved,
+		"PROBE_REAL_ADAPTER": trap.ProbeRealAdapter, "PRIVATE_FIRST": trap.PrivateFirst, "PRIVATE_END": trap.PrivateEnd,
+		"DEVICE": uint64(trap.KindDevice), "STREAM": uint64(trap.KindStream), "EVENTS": uint64(trap.KindEvents),
+		"NETLINK": uint64(trap.KindNetlink), "KEYS_OFFSET": uint64(keysOffset),
+		"ATTACH_ARENA": uint64(attachArena), "ATTACH_BORROW": uint64(attachBorrow), "ATTACH_KEEP": uint64(attachKeep),
+		"ATTACH_RETURN": uint64(attachReturn), "NEED_RECV_PIPE": uint64(needRecvPipe), "NEED_SEND_ARENA": uint64(needSendArena),
+		"NEED_NOTHING":    uint64(needs),
 		"JOURNALS_OFFSET": uint64(journalsOffset), "ATTACH": uint64(AttachRequest),
 		"STAGE_MASK": uint64(stageMask), "TOTALS_BIT": uint64(totalsBit), "GRANTED": uint64(granted),
 		"COPYING": uint64(copying), "COPIED": uint64(copied), "PUSHING_RECV": uint64(pushingRecv),
@@ -64,7 +72,13 @@ func TestGoAndCAgree(t *testing.T) {
 	if output, err := cc.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)
 	}
-	if end := journalsOffset + rxe.Offset(reflect.TypeFor[journals]().Size()); end > signalsOffset || signalsOffset+rxe.Offset(reflect.TypeFor[signals]().Size()) > rxe.QueuesStart {
-		t.Errorf("the journals end at %#x, and they or the signals overlap what follows", end)
+}
+
+func TestTablesDoNotOverlap(t *testing.T) {
+	starts := []rxe.Offset{slotsOffset, keysOffset, signalsOffset, journalsOffset, rxe.QueuesStart}
+	for i, size := range []uintptr{unsafe.Sizeof(tables{}), unsafe.Sizeof(keys{}), unsafe.Sizeof(signals{}), unsafe.Sizeof(journals{})} {
+		if end := starts[i] + rxe.Offset(size); end > starts[i+1] {
+			t.Errorf("the table at %#x ends at %#x, within the next", starts[i], end)
+		}
 	}
 }

@@ -82,7 +82,9 @@ func (qp *QP) Grant() {
 	s.OutOverhead, s.BackOverhead = uint32(lease.OutOverhead), uint32(lease.BackOverhead)
 	s.Sends, s.SendCQ, s.Recvs, s.RecvCQ = g.sends.Geometry, g.sendCQ.Geometry, g.recvs.Geometry, g.recvCQ.Geometry
 	s.AH, s.ToQPN, s.ToQKey = ah, lease.Destination.QPN, lease.Destination.QKey
-	s.RecvNotice, s.SendNotice = g.cqs[0].notice(), g.cqs[1].notice()
+	g.cqs[0].describe(&s.RecvNotice)
+	g.cqs[1].describe(&s.SendNotice)
+	qp.device.sender.publish(g)
 	s.Recv = rxe.EncodeWC(&lease.Recv)
 	s.Tag.Store(uint32(g.tag))
 	s.Expected.Store(1)

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"fmt"
 	"path"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,22 +14,52 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/trap"
 )
 
-// chdir serves a program that does not have the preloaded library. No process
-// can change another's directory, so the caller gets a descriptor of the real
-// one, and for a moment its own argument names that. It must have room to.
-func chdir(call *trap.Call, given, dir string) {
+// chdirs serves chdir for programs that do not have the preloaded library. No process can
+// change another's directory, so the caller gets a descriptor of the real one, and for a moment
+// its own argument names that. It must have room to.
+//
+// Nor can a process close another's descriptor, so each process keeps one, whose number this holds.
+type chdirs map[int]int
+
+// chdirMark is a flag that tells such a descriptor from one that the program has opened.
+const chdirMark = unix.O_DSYNC
+
+// give gives the caller a descriptor of a directory, in the place of the last.
+func (c chdirs) give(call *trap.Call, dir string) (int, error) {
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC|chdirMark, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(fd)
+	pid, err := call.Thread.PID()
+	if err != nil {
+		return 0, err
+	}
+	const marks = chdirMark | unix.O_DIRECTORY
+	if last, found := c[pid]; found && call.Thread.Flags(last)&marks == marks {
+		return call.Replace(fd, last, unix.O_CLOEXEC)
+	}
+	number, err := call.Give(fd, unix.O_CLOEXEC)
+	if err == nil {
+		c[pid] = number
+	}
+	return number, err
+}
+
+func (c chdirs) serve(call *trap.Call, given, dir string) {
 	if given[0] != '/' && chdirWorks(call, given, dir) {
 		call.Continue()
 		return
 	}
-	number := call.Numbers().Directory
+	// Below, the change of directory tells when the kernel has read the argument.
+	if cwd, _ := call.Thread.Dir(unix.AT_FDCWD); cwd == dir {
+		call.Return(0, nil)
+		return
+	}
+	number, err := c.give(call, dir)
 	alias := fmt.Appendf(nil, "/dev/fd/%d\x00", number)
-	fd, err := openDir(dir)
-	if err == nil {
-		defer unix.Close(fd)
-		if err = unix.EOPNOTSUPP; len(alias) <= len(given)+1 && holdsNothingElse(call, number) {
-			_, err = call.GiveAt(fd, number, unix.O_CLOEXEC)
-		}
+	if err == nil && len(alias) > len(given)+1 {
+		err = unix.EOPNOTSUPP
 	}
 	if err != nil {
 		call.Return(0, err)
@@ -64,10 +93,4 @@ func chdir(call *trap.Call, given, dir string) {
 func chdirWorks(call *trap.Call, given, dir string) bool {
 	cwd, err := call.Thread.Dir(unix.AT_FDCWD)
 	return err == nil && path.Join(cwd, given) == dir
-}
-
-// holdsNothingElse reports whether a number is free, or left from an earlier chdir.
-func holdsNothingElse(call *trap.Call, number int) bool {
-	held, err := call.Thread.Dir(number)
-	return err != nil || strings.Contains(held, "infiniband")
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/linux/closings"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
@@ -44,7 +45,8 @@ type Kernel struct {
 
 	descriptors procmem.Descriptors
 	snapshots   snapshots
-	lifeline    lifeline
+	announced   announced
+	chdirs      chdirs
 	labels      labels
 	trials      []*trial
 	streams     *stream.Server
@@ -53,6 +55,7 @@ type Kernel struct {
 	settings    int  // that are open, under the Loop
 	netlink     int  // the socket that replies come from, or -1
 	warned      bool // of a missing provider
+	realAdapter bool // the machine has one of its own
 }
 
 // New returns a kernel with nothing open, and labels this process with its first host.
@@ -67,8 +70,9 @@ func newUnlabelled(config Config) *Kernel {
 	watcher := closings.New(&net.Loop)
 	k := &Kernel{
 		Config: config, Closings: watcher, backing: sysfs.Backing{Parent: config.Dir}, netlink: -1,
-		Uverbs: uverbs.NewServer(net, watcher, config.Direct), streams: stream.NewServer(net, watcher),
+		Uverbs: uverbs.NewServer(net, watcher, config.Direct), chdirs: chdirs{}, realAdapter: trap.MachineHasAdapter(),
 	}
+	k.streams = stream.NewServer(net, watcher, &k.Uverbs.Lifelines)
 	k.cm.DeviceOf = k.streams.DeviceOf
 	return k
 }
@@ -81,6 +85,7 @@ func (k *Kernel) Close() error {
 	k.Closings.Close()
 	k.descriptors.Close()
 	k.snapshots.close()
+	k.announced.close()
 	if k.netlink >= 0 {
 		_ = unix.Close(k.netlink) // nothing is buffered
 	}
@@ -89,84 +94,37 @@ func (k *Kernel) Close() error {
 
 // Handle answers a call. Calls must come one at a time.
 func (k *Kernel) Handle(call *trap.Call) {
-	switch op := call.Op; {
-	case op == trap.GetLimit || op == trap.SetLimit || op == trap.Prlimit:
+	if call.Op == trap.GetLimit || call.Op == trap.SetLimit || call.Op == trap.Prlimit {
 		k.onLimit(call)
-	case k.servedByTrial(call):
-	case op.HasPath():
-		k.onPath(call)
-	case op == trap.Socket:
-		call.Return(newNetlinkSocket(call))
-	case op == trap.SendTo || op == trap.SendMsg:
+		return
+	}
+	if k.servedByTrial(call) {
+		return
+	}
+	switch call.Op {
+	case trap.Socket:
+		call.Return(k.newNetlinkSocket(call))
+	case trap.SendTo, trap.SendMsg:
 		k.send(call)
-	case op == trap.Dup || op == trap.Fcntl:
-		k.dup(call)
-	default:
+	case trap.RecvFrom, trap.RecvMsg:
+		receive(call)
+	case trap.Dup, trap.Fcntl:
+		dup(call)
+	case trap.Close, trap.CloseRange:
+		k.close(call)
+	case trap.Fstat, trap.Ioctl, trap.Read, trap.Write:
 		k.onDevice(call)
-	}
-}
-
-// onDevice serves a call whose first argument is an open device, and lets others continue.
-func (k *Kernel) onDevice(call *trap.Call) {
-	id := k.descriptors.File(call.Thread, call.Args[0].Int()) // no device has the zero id
-	net, isStat := k.Cluster.Net, call.Op == trap.Fstat || call.Op.HasPath()
-	net.Lock()
-	k.Closings.Reap()
-	var answer func() // once the Loop is free
-	switch verbs, other := k.Uverbs.File(id), k.streams.File(id); {
-	case verbs != nil && isStat:
-		answer = func() { call.Return(0, answerStat(call, deviceStat(verbs.Number()))) }
-	case other != nil && isStat:
-		answer = func() { call.Return(0, answerStat(call, deviceStat(other.Number))) }
-	case verbs != nil && call.Op == trap.Ioctl:
-		err := verbs.Ioctl(call)
-		answer = func() { call.Return(0, err) }
-		if verbs.Postpone(call, answer) {
-			answer = nil
-		}
-	case other != nil:
-		other.Serve(call)
 	default:
-		answer = call.Continue
-	}
-	if net.Unlock(); answer != nil {
-		answer()
+		k.onPath(call)
 	}
 }
 
-// dup keeps the duplicate of a served descriptor in its reserve. Where it may
-// not (some containers forbid pidfd_getfd), the duplicate still takes commands.
-func (k *Kernel) dup(call *trap.Call) {
-	fd, reserve := call.Args[0].Int(), call.Numbers().Devices
-	var served bool
-	if call.Numbers().Sockets.Has(fd) {
-		_, served = netlinkAddress(call.Thread, fd)
-		reserve = call.Numbers().Sockets
-	} else {
-		id, _ := call.Thread.File(fd)
-		k.Cluster.Net.Do(func() {
-			if served = k.Uverbs.File(id) != nil; k.streams.File(id) != nil {
-				served, reserve = true, call.Numbers().Streams
-			}
-		})
-	}
-	flags := 0
-	if call.Op == trap.Fcntl {
-		if call.Args[1].Int() == unix.F_DUPFD_CLOEXEC {
-			flags = unix.O_CLOEXEC
-		}
-		for i := range reserve {
-			reserve[i].First = max(reserve[i].First, call.Args[2].Int())
-		}
-	}
-	if served {
-		if own, err := call.Thread.Borrow(fd); err == nil {
-			number, err := call.GiveIn(own, reserve, flags)
-			if _ = unix.Close(own); err == nil {
-				call.Return(number, nil)
-				return
-			}
-		}
-	}
-	call.Continue()
+// refused records why a thread could not do something, and returns the error for the thread.
+// The Loop must not be held.
+func (k *Kernel) refused(t procmem.Thread, what string, err error) error {
+	err = t.Explain(err)
+	pid, _ := t.PID() // one that has gone is not waiting for a reason
+	net := k.Cluster.Net
+	net.Do(func() { net.Causes.Addf("pid %d %s: %v (%s)", pid, what, err, unix.ErrnoName(cause.Errno(err))) })
+	return err
 }

@@ -4,40 +4,65 @@ package kernel
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/linux/nldev"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
 )
 
-// newNetlinkSocket gives the caller a NETLINK_USERSOCK socket for NETLINK_RDMA.
-// It binds, receives and polls like the real one, so only its sends are caught.
-func newNetlinkSocket(call *trap.Call) (int, error) {
+// newNetlinkSocket gives the caller a NETLINK_USERSOCK socket for NETLINK_RDMA. It binds,
+// receives and polls like the real one, but its sends are caught.
+func (k *Kernel) newNetlinkSocket(call *trap.Call) (int, error) {
+	number, err := giveNetlinkSocket(call)
+	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.EACCES) {
+		err = k.refused(call.Thread, "finds no device", err)
+	}
+	return number, err
+}
+
+func giveNetlinkSocket(call *trap.Call) (int, error) {
+	if call.Thread.OutOfReach() { // its requests could not be read
+		return 0, unix.EACCES
+	}
 	typ := call.Args[1].Int()
 	fd, err := unix.Socket(unix.AF_NETLINK, typ|unix.SOCK_CLOEXEC, unix.NETLINK_USERSOCK)
 	if err != nil {
 		return 0, err
 	}
 	defer unix.Close(fd)
+	if err := trap.Mark(fd, trap.KindNetlink); err != nil {
+		return 0, err
+	}
 	return call.GiveIn(fd, call.Numbers().Sockets, typ) // SOCK_CLOEXEC is O_CLOEXEC
 }
 
-// netlinkAddress returns the address of a bound socket from newNetlinkSocket.
+// netlinkAddress returns the address of a socket from newNetlinkSocket. It binds one that has
+// none, as a send does.
 func netlinkAddress(t procmem.Thread, fd int) (nldev.PortID, bool) {
-	name, _ := t.Dir(fd)
-	var inode uint64
-	if _, err := fmt.Sscanf(name, "socket:[%d]", &inode); err != nil || !t.IsNetlink(fd) {
+	if kindOf(t, fd) != trap.KindNetlink {
 		return 0, false
 	}
+	if own, err := t.Borrow(fd); err == nil {
+		defer unix.Close(own)
+		_ = unix.Bind(own, netlinkPeer(0)) // it fails if the socket is bound
+		name, _ := unix.Getsockname(own)
+		address, ok := name.(*unix.SockaddrNetlink)
+		if !ok {
+			return 0, false
+		}
+		return nldev.PortID(address.Pid), true
+	}
+	// Some containers forbid borrowing.
+	file, _ := t.File(fd)
 	// The table is read in pieces, and loses entries if others come or go meanwhile.
 	for range 20 {
-		if id, found := findSocket(inode); found {
+		if id, found := findSocket(file.Inode); found {
 			return id, true
 		}
 	}
@@ -74,11 +99,8 @@ func (k *Kernel) answerNetlink(call *trap.Call, to nldev.PortID) (int, error) {
 			return 0, err
 		}
 	}
-	if nldev.SeeksProvider(datagram) && !k.warned {
-		if err := checkProviderOf(call.Thread); err != nil {
-			k.warned = true
-			k.Warn(err.Error())
-		}
+	if nldev.SeeksProvider(datagram) {
+		k.checkProvider(call.Thread)
 	}
 	host := k.hostOf(call.Thread)
 	var replies [][]byte
@@ -92,6 +114,47 @@ func (k *Kernel) answerNetlink(call *trap.Call, to nldev.PortID) (int, error) {
 		}
 	}
 	return len(datagram), nil
+}
+
+// checkProvider gives a cause to each process that lacks the provider, and warns of the first.
+func (k *Kernel) checkProvider(t procmem.Thread) {
+	err := checkProviderOf(t)
+	if err == nil {
+		return
+	}
+	_ = k.refused(t, "finds no device", cause.Refuse("load the provider", unix.ENODEV, "%v", err))
+	if !k.warned {
+		k.warned = true
+		k.Warn(err.Error())
+	}
+}
+
+// receive has a reply seem to come from the kernel, whose port id is 0. The kernel stores only
+// as much of the sender's address as there is said to be room for, and then its true length. So
+// this clears the address, and leaves room only for the part before the port id.
+func receive(call *trap.Call) {
+	const (
+		beforePortID = 4
+		lengthOffset = 8 // of msg_namelen
+	)
+	defer call.Continue()
+	if kindOf(call.Thread, call.Args[0].Int()) != trap.KindNetlink {
+		return
+	}
+	address, length := call.Args[1], call.Args[2]
+	if call.Op == trap.RecvMsg {
+		length = call.Args[1] + lengthOffset
+		if get(call, call.Args[1], &address) != nil {
+			return
+		}
+	}
+	var room int32
+	if address == 0 || get(call, length, &room) != nil || room < unix.SizeofSockaddrNetlink {
+		return
+	}
+	if put(call, address, unix.RawSockaddrNetlink{}) == nil {
+		_ = put(call, length, int32(beforePortID)) // else the kernel gives EFAULT too
+	}
 }
 
 func netlinkPeer(id nldev.PortID) *unix.SockaddrNetlink {

@@ -3,6 +3,7 @@
 package kernel
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -14,19 +15,31 @@ import (
 )
 
 func (k *Kernel) open(call *trap.Call, t target) {
-	flags := int32(call.Args[2])
-	if call.Op == trap.OpenHow {
-		if err := get(call, call.Args[2], &flags); err != nil {
-			call.Return(0, err)
-			return
+	flags, err := openFlags(call)
+	switch {
+	case err != nil:
+		call.Return(0, err)
+	case flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL:
+		call.Return(0, unix.EEXIST)
+	case t.device != nil && flags&unix.O_DIRECTORY == 0:
+		k.Cluster.Net.Do(func() { k.openDevice(call, t.host, t.device, flags) })
+	default:
+		number, err := k.openFile(call, t, flags)
+		if errors.Is(err, unix.EMFILE) {
+			err = k.refused(call.Thread, "could not open "+t.path, err)
 		}
+		call.Return(number, err)
 	}
-	if t.device != nil && flags&unix.O_DIRECTORY == 0 {
-		k.lifeline.tie(call)
-		k.Cluster.Net.Do(func() { k.openDevice(call, t.host, t.device, int(flags)) })
-	} else {
-		call.Return(k.openFile(call, t, int(flags)))
+}
+
+// openFlags returns the flags of a trap.Open or a trap.OpenHow.
+func openFlags(call *trap.Call) (int, error) {
+	if call.Op == trap.Open {
+		return call.Args[2].Int(), nil
 	}
+	var flags int32
+	err := get(call, call.Args[2], &flags)
+	return int(flags), err
 }
 
 func (k *Kernel) openDevice(call *trap.Call, host *access.Host, d *sysfs.Device, flags int) {
@@ -35,7 +48,9 @@ func (k *Kernel) openDevice(call *trap.Call, host *access.Host, d *sysfs.Device,
 	case d.Kind == sysfs.Uverbs:
 		number, err := k.Uverbs.Open(call, d.Adapter, flags)
 		if err != nil {
-			k.Cluster.Net.Causes.Addf("thread %d could not open %v: %v", call.Thread, d.Adapter, err)
+			err = call.Thread.Explain(err)
+			pid, _ := call.Thread.PID() // one that has gone is not waiting for a reason
+			k.Cluster.Net.Causes.Addf("pid %d could not open %v: %v", pid, d.Adapter, err)
 		}
 		call.Return(number, err)
 	case d.Kind == sysfs.CM:
@@ -65,6 +80,8 @@ func (k *Kernel) openFile(call *trap.Call, t target, flags int) (number int, err
 		fd, err = k.openSetting(t.line, t.set)
 	case writes:
 		return 0, unix.EACCES
+	case k.announced.has(t):
+		fd, err = k.announced.open(t)
 	default:
 		fd, err = k.snapshots.open(t.line)
 	}

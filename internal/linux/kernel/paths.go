@@ -3,6 +3,7 @@
 package kernel
 
 import (
+	"errors"
 	"path"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 // target is what a served path leads to. At most one of dir, device and control is set.
 type target struct {
 	host    *access.Host
+	path    string
 	dir     string // a real directory
 	device  *sysfs.Device
 	control bool
@@ -25,17 +27,21 @@ type target struct {
 }
 
 func (k *Kernel) onPath(call *trap.Call) {
-	if (call.Op == trap.Stat || call.Op == trap.Statx) && statFlags(call)&unix.AT_EMPTY_PATH != 0 {
+	given, err := call.Thread.ReadString(call.Args[1].Addr())
+	if err != nil {
+		k.onUnreadablePath(call, err)
+		return
+	}
+	if given == "" && (call.Op == trap.Stat || call.Op == trap.Statx) && call.AtFlags()&unix.AT_EMPTY_PATH != 0 {
 		k.onDevice(call)
 		return
 	}
 	k.catchUp()
-	given, err := call.Thread.ReadString(call.Args[1].Addr())
-	if err != nil {
-		call.Continue() // to the same error
-		return
+	name, ours := k.resolve(call, call.Args[0].Int(), given)
+	if !ours && call.Op == trap.Relink {
+		given, _ = call.Thread.ReadString(call.Args[3].Addr()) // no path is not ours either
+		name, ours = k.resolve(call, call.Args[2].Int(), given)
 	}
-	name, ours := k.resolve(call, given)
 	if !ours {
 		call.Continue()
 		return
@@ -45,47 +51,76 @@ func (k *Kernel) onPath(call *trap.Call) {
 		err = unix.ENOTDIR
 	}
 	switch {
+	case errors.Is(err, unix.EMFILE):
+		call.Return(0, k.refused(call.Thread, "could not look up "+name, err))
 	case err != nil:
 		call.Return(0, err)
 	case call.Op == trap.Chdir:
-		chdir(call, given, t.dir)
+		k.chdirs.serve(call, given, t.dir)
 	case call.Op == trap.Open || call.Op == trap.OpenHow:
 		k.open(call, t)
 	default:
-		call.Return(0, serve(call, t))
+		call.Return(0, k.serve(call, t))
 	}
 }
 
-// resolve returns the absolute path that a call means, and whether to serve it.
-// Symbolic links are not followed into served directories.
-func (k *Kernel) resolve(call *trap.Call, name string) (clean string, ours bool) {
+// onUnreadablePath answers a call whose path cannot be read. If the pointer is bad, the kernel
+// gives the same error. But a path that the preloaded library knows to be served must not reach it.
+func (k *Kernel) onUnreadablePath(call *trap.Call, err error) {
+	if call.FromLibrary && errors.Is(err, unix.EPERM) {
+		call.Return(0, k.refused(call.Thread, "finds no device", err))
+	} else {
+		call.Continue()
+	}
+}
+
+// mayBeServed reports whether a path has one of the words that every served path has.
+func mayBeServed(name string) bool {
+	return strings.Contains(name, "infiniband") || strings.Contains(name, "rdma_cm") || strings.Contains(name, "class/net")
+}
+
+// resolve returns the absolute path that a call means, and whether to serve it. Symbolic links
+// are followed into served directories only where they would lead to the machine's own adapter.
+func (k *Kernel) resolve(call *trap.Call, dir int, name string) (clean string, ours bool) {
 	relative := !path.IsAbs(name)
-	if name == "" || !strings.Contains(name, "infiniband") && !strings.Contains(name, "rdma_cm") && !strings.Contains(name, "class/net") && (!relative || !k.backing.InUse()) {
+	worthResolving := k.realAdapter || mayBeServed(name) || relative && k.backing.InUse()
+	if name == "" || !worthResolving {
 		return "", false
 	}
 	if relative {
-		dir, err := call.Thread.Dir(call.Args[0].Int())
-		if err != nil || !path.IsAbs(dir) {
+		start, err := call.Thread.Dir(dir)
+		if err != nil || !path.IsAbs(start) {
 			return "", false
 		}
-		name = dir + "/" + name
+		name = start + "/" + name
 	}
 	name, backed := k.backing.Translate(name)
 	clean = path.Clean(name)
-	return clean, backed || sysfs.Served(clean, k.Namespaces != nil) || sysfs.Served(name, k.Namespaces != nil)
+	if backed || k.served(clean) || k.served(name) {
+		return clean, true
+	}
+	if k.realAdapter {
+		return followLinks(name, followsLastLink(call), linksOf(call.Thread), k.served)
+	}
+	return "", false
 }
+
+func (k *Kernel) served(name string) bool { return sysfs.Served(name, k.Namespaces != nil) }
 
 // find looks a path up. From a served directory, .. leads to the real ones above
 // it and no further, and never to what holds the backing directories.
 func (k *Kernel) find(host *access.Host, name string) (t target, err error) {
-	switch t.host = host; {
+	t = target{host: host, path: name}
+	switch {
 	case name == RegistryPath:
 		k.Cluster.Net.Do(func() { t.line = k.registry(host) })
 		return t, nil
 	case name == ControlPath:
-		return target{control: true}, nil
+		t.control = true
+		return t, nil
 	case slices.Contains([]string{"/", "/dev", "/sys", "/sys/class", "/sys/class/misc"}, name):
-		return target{dir: name}, nil
+		t.dir = name
+		return t, nil
 	}
 	var listing map[string]sysfs.Node
 	k.Cluster.Net.Do(func() {
@@ -109,7 +144,8 @@ func (k *Kernel) find(host *access.Host, name string) (t target, err error) {
 	return t, err
 }
 
-func serve(call *trap.Call, t target) error {
+// serve answers a call on a path that is neither an open nor a chdir.
+func (k *Kernel) serve(call *trap.Call, t target) error {
 	switch call.Op {
 	case trap.Readlink:
 		return unix.EINVAL
@@ -117,6 +153,8 @@ func serve(call *trap.Call, t target) error {
 		return unix.ENODATA
 	case trap.ListXattr:
 		return nil
+	case trap.Change, trap.Relink:
+		return unix.EPERM
 	default:
 	}
 	st, err := t.stat()
@@ -124,6 +162,9 @@ func serve(call *trap.Call, t target) error {
 	case err != nil:
 		return err
 	case call.Op != trap.Access:
+		if st.Mode&unix.S_IFMT == unix.S_IFREG {
+			k.announced.announce(t, &st)
+		}
 		return answerStat(call, st)
 	case uint32(call.Args[2])&^st.Mode&0o7 != 0:
 		return unix.EACCES

@@ -100,5 +100,5 @@ func LabelHost(index int) error {
 // realLimit is a prlimit on this process's RLIMIT_LOCKS that is not caught.
 func realLimit(set, old *unix.Rlimit) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS,
-		uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(old)), 0, trap.Marker)
+		uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(old)), 0, trap.PassMarker)
 }

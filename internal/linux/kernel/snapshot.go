@@ -43,15 +43,24 @@ func (s *snapshots) close() {
 
 // snapshot returns a file that holds a text for good.
 func snapshot(text string) (int, error) {
-	fd, err := unix.MemfdCreate("verbena-sysfs", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	fd, err := newSnapshotFile()
 	if err != nil {
 		return 0, err
 	}
-	if _, err = unix.Pwrite(fd, []byte(text), 0); err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK)
-	}
-	if err != nil {
+	if err := fillSnapshot(fd, text); err != nil {
 		return 0, errors.Join(err, unix.Close(fd))
 	}
 	return fd, nil
+}
+
+func newSnapshotFile() (int, error) {
+	return unix.MemfdCreate("verbena-sysfs", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+}
+
+func fillSnapshot(fd int, text string) error {
+	if _, err := unix.Pwrite(fd, []byte(text), 0); err != nil {
+		return err
+	}
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK)
+	return err
 }

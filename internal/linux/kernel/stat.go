@@ -22,9 +22,9 @@ func get[T any](call *trap.Call, from trap.Arg, into *T) error {
 	return err
 }
 
-// putStat writes a struct stat or a struct statx.
-func putStat[T unix.Stat_t | unix.Statx_t](call *trap.Call, to trap.Arg, st T) error {
-	b, err := binary.Append(nil, binary.NativeEndian, st)
+// put writes a structure of the caller's.
+func put[T any](call *trap.Call, to trap.Arg, value T) error {
+	b, err := binary.Append(nil, binary.NativeEndian, value)
 	if err == nil && call.Thread.Write(b, to.Addr()) != nil {
 		return unix.EFAULT
 	}
@@ -42,25 +42,18 @@ func deviceStat(number abi.DeviceNumber) unix.Stat_t {
 	return st
 }
 
-func statFlags(call *trap.Call) int {
-	if call.Op == trap.Statx {
-		return call.Args[2].Int()
-	}
-	return call.Args[3].Int()
-}
-
 // answerStat answers a trap.Fstat, a trap.Stat or a trap.Statx.
 func answerStat(call *trap.Call, st unix.Stat_t) error {
 	if call.Op == trap.Fstat {
-		return putStat(call, call.Args[1], st)
+		return put(call, call.Args[1], st)
 	}
 	if call.Op == trap.Stat {
-		return putStat(call, call.Args[2], st)
+		return put(call, call.Args[2], st)
 	}
 	at := func(t unix.Timespec) unix.StatxTimestamp {
 		return unix.StatxTimestamp{Sec: t.Sec, Nsec: uint32(t.Nsec)}
 	}
-	return putStat(call, call.Args[4], unix.Statx_t{
+	return put(call, call.Args[4], unix.Statx_t{
 		Mask: unix.STATX_BASIC_STATS, Blksize: uint32(st.Blksize), Nlink: uint32(st.Nlink), Uid: st.Uid, Gid: st.Gid,
 		Mode: uint16(st.Mode), Ino: st.Ino, Size: uint64(st.Size), Blocks: uint64(st.Blocks),
 		Atime: at(st.Atim), Ctime: at(st.Ctim), Mtime: at(st.Mtim),

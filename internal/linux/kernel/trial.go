@@ -153,9 +153,6 @@ func (t *trial) close(then func()) {
 		defer close(t.closed)
 		_ = t.kernel.Close() // at worst, empty directories stay
 		t.kernel.Cluster.Close()
-		if l := t.kernel.lifeline; l.id != (procmem.FileID{}) { // Close leaves that to the process's end
-			_, _ = unix.Close(l.ends[0]), unix.Close(l.ends[1])
-		}
 		then()
 	}()
 }

@@ -73,13 +73,6 @@ func (t Thread) Dir(fd int) (string, error) {
 	return os.Readlink(t.path("fd/" + strconv.Itoa(fd)))
 }
 
-// IsNetlink reports whether one of the thread's descriptors is a netlink socket.
-func (t Thread) IsNetlink(fd int) bool {
-	name := make([]byte, 32)
-	_, err := unix.Getxattr(t.path("fd/"+strconv.Itoa(fd)), "system.sockprotoname", name)
-	return err != nil || bytes.HasPrefix(name, []byte("NETLINK\x00")) // if there is no telling, it may be
-}
-
 // Flags returns the flags of one of the thread's open files, or 0.
 func (t Thread) Flags(fd int) (flags int) {
 	file, err := unix.Open(t.path("fdinfo/"+strconv.Itoa(fd)), unix.O_RDONLY|unix.O_CLOEXEC, 0)

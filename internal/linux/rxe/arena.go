@@ -24,8 +24,8 @@ type Offset uint64
 const (
 	WindowSize Offset = 64 << 20
 	Windows           = 256
-	// QueuesStart leaves the first window and a half to package direct.
-	QueuesStart = WindowSize * 3 / 2
+	// QueuesStart leaves the first window to package direct.
+	QueuesStart = WindowSize
 	// sinkStart is where the program's doorbells are written, far from the queues.
 	sinkStart = WindowSize * Windows
 )

@@ -17,6 +17,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/closings"
+	"github.com/verbena-ib/verbena/internal/linux/lifeline"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
 	"github.com/verbena-ib/verbena/internal/mem"
@@ -41,15 +42,16 @@ type Opener func(pid int, out Outlet) (Device, error)
 
 // Server holds the open files of one fabric.
 type Server struct {
-	net      *fabric.Network
-	closings *closings.Watcher
-	files    map[procmem.FileID]*File
+	net       *fabric.Network
+	closings  *closings.Watcher
+	lifelines *lifeline.Set
+	files     map[procmem.FileID]*File
 	parking
 }
 
 // NewServer returns a server with nothing open.
-func NewServer(net *fabric.Network, watcher *closings.Watcher) *Server {
-	s := &Server{net: net, closings: watcher, files: map[procmem.FileID]*File{}}
+func NewServer(net *fabric.Network, watcher *closings.Watcher, lifelines *lifeline.Set) *Server {
+	s := &Server{net: net, closings: watcher, lifelines: lifelines, files: map[procmem.FileID]*File{}}
 	s.timer = net.NewTimer(s.tick)
 	return s
 }
@@ -61,44 +63,57 @@ type File struct {
 
 	server   *Server
 	pid      int
+	untie    func() // from its lifeline
 	id       procmem.FileID
-	pipe     [2]int
+	pipe     pipe
 	watch    closings.Watch
 	readable bool
 	shown    bool // the token has been put in the pipe
 	posted   int  // packets, since the pipe was last seen empty
-	inlet    *inlet
 	closed   bool
 }
 
 // Open answers an open, at once or when the device can be had.
 func (s *Server) Open(call *trap.Call, number abi.DeviceNumber, flags int, open Opener) {
-	s.try(&attempt{call: call, mayWait: func() bool { return flags&unix.O_NONBLOCK == 0 }, run: func() (fd int, err error) {
-		s.closings.Reap()
-		f := &File{Number: number, server: s}
-		if err = unix.Pipe2(f.pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_DIRECT); err != nil {
-			return 0, err
-		}
-		if fd, err = f.open(call, flags, open); err != nil {
-			f.close()
-		}
-		return fd, f.note(err)
-	}})
+	s.try(&attempt{
+		call:    call,
+		mayWait: func() bool { return flags&unix.O_NONBLOCK == 0 },
+		run: func() (int, error) {
+			s.closings.Reap()
+			f := &File{Number: number, server: s, pid: int(call.Thread), untie: func() {}, pipe: pipe{fd: -1}}
+			fd, err := f.open(call, flags, open)
+			if err != nil {
+				f.close()
+			}
+			return fd, f.note(call.Thread.Explain(err))
+		},
+	})
 }
 
-func (f *File) open(call *trap.Call, flags int, open Opener) (number int, err error) {
-	if f.pid, err = call.Thread.PID(); err != nil {
+func (f *File) open(call *trap.Call, flags int, open Opener) (int, error) {
+	pid, err := call.Thread.PID()
+	if err != nil {
 		return 0, err
 	}
-	if f.id, err = procmem.IDOf(f.pipe[0]); err != nil {
+	f.pid = pid
+	untie, err := f.server.lifelines.Tie(pid)
+	if err != nil {
+		return 0, err
+	}
+	f.untie = untie
+	if err := f.pipe.open(); err != nil {
+		return 0, err
+	}
+	if f.id, err = procmem.IDOf(f.pipe.fd); err != nil {
 		return 0, err
 	}
 	device, err := open(f.pid, (*outlet)(f))
 	if err != nil {
 		return 0, err
 	}
-	f.Device, f.server.files[f.id] = device, f
-	path := procmem.PathOf(f.pipe[0])
+	f.Device = device
+	f.server.files[f.id] = f
+	path := procmem.PathOf(f.pipe.fd)
 	if f.watch, err = f.server.closings.Add(path, f.close); err != nil {
 		return 0, err
 	}
@@ -107,9 +122,6 @@ func (f *File) open(call *trap.Call, flags int, open Opener) (number int, err er
 		return 0, os.NewSyscallError("reopen a pipe", err)
 	}
 	defer unix.Close(fd)
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETSIG, markSignal); err != nil {
-		return 0, err
-	}
 	return call.GiveIn(fd, call.Numbers().Streams, flags)
 }
 
@@ -127,7 +139,6 @@ func (s *Server) DeviceOf(c Caller, fd int) Device {
 // Serve answers a read, a write or an ioctl, at once or when it can be.
 func (f *File) Serve(call *trap.Call) {
 	c, at, size := Caller{call.Thread, call.Thread}, call.Args[1].Addr(), int(min(call.Args[2], 1<<31-1))
-	f.drainInlet()
 	f.server.try(&attempt{
 		call: call, file: f,
 		mayWait: func() bool { return call.Thread.Flags(call.Args[0].Int())&unix.O_NONBLOCK == 0 },
@@ -139,8 +150,6 @@ func (f *File) Serve(call *trap.Call) {
 				n, err = f.Device.Read(c, at, size)
 			case call.Op == trap.Write:
 				n, err = f.Device.Write(c, at, size)
-			case uint32(call.Args[1]) == inletRequest:
-				n, err = f.openInlet(call)
 			default:
 				err = f.Device.Ioctl(c, uint32(call.Args[1]), call.Args[2].Addr())
 			}
@@ -158,14 +167,14 @@ func (f *File) note(err error) error {
 }
 
 func (f *File) close() {
-	f.drainInlet()
-	f.shutInlet()
-	if f.closed = true; f.Device != nil {
+	f.closed = true
+	if f.Device != nil {
 		f.Device.Close()
 	}
 	f.server.closings.Remove(f.watch)
 	delete(f.server.files, f.id)
-	_ = errors.Join(unix.Close(f.pipe[0]), unix.Close(f.pipe[1])) // a pipe's close cannot fail
+	f.pipe.close()
+	f.untie()
 }
 
 // Close frees every device.

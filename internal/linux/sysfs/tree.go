@@ -48,8 +48,11 @@ func (*Device) isNode() {}
 // includes paths that it has nothing at, so real adapters stay out of sight.
 func Served(path string, namespaces bool) bool {
 	under := func(dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }
+	// What the class directories link to lies below each adapter's PCI device.
+	belowDevice := under("/sys/devices") && (strings.Contains(path+"/", "/infiniband/") ||
+		strings.Contains(path, "/infiniband_") || strings.Contains(path, "/misc/rdma_cm"))
 	return strings.HasPrefix(path, "/sys/class/infiniband") || under("/dev/infiniband") || under("/sys/class/misc/rdma_cm") ||
-		namespaces && under("/sys/class/net")
+		belowDevice || namespaces && under("/sys/class/net")
 }
 
 // Lookup returns what a host has at a served path.

@@ -3,7 +3,6 @@
 package trap
 
 import (
-	"errors"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -27,6 +26,9 @@ type Call struct {
 	Op     Op
 	Thread procmem.Thread
 	Args   [6]Arg
+	// FromLibrary says that the call has the CatchMarker. The preloaded library will then have
+	// the calls on a descriptor that it gets caught too, whatever its number.
+	FromLibrary bool
 
 	listener *Listener
 	id       uint64
@@ -71,51 +73,25 @@ func (c *Call) Waiting() bool {
 // Numbers returns the reserves that the filter knows.
 func (c *Call) Numbers() Numbers { return c.listener.Numbers }
 
-// addFD is struct seccomp_notif_addfd.
-type addFD struct {
-	id                       uint64
-	flags, from, to, fdFlags uint32
+// flagsArg returns which argument has the AT_ flags of a call on a path, or 0 if it has none.
+func (op Op) flagsArg() uint32 {
+	switch op {
+	case Stat, Access:
+		return 3
+	case Statx, GetXattr, ListXattr, Change:
+		return 2
+	default:
+		return 0
+	}
 }
 
-// Give installs a duplicate of fd in the caller, under its lowest free number.
-// Of the flags of open, it heeds O_CLOEXEC.
-func (c *Call) Give(fd, flags int) (int, error) { return c.give(addFD{from: uint32(fd)}, flags) }
-
-// GiveAt is Give with a chosen number. What had that number is closed.
-func (c *Call) GiveAt(fd, number, flags int) (int, error) {
-	request := addFD{flags: unix.SECCOMP_ADDFD_FLAG_SETFD, from: uint32(fd), to: uint32(number)}
-	got, err := c.give(request, flags)
-	var limit unix.Rlimit
-	if !errors.Is(err, unix.EBADF) || unix.Prlimit(int(c.Thread), unix.RLIMIT_NOFILE, nil, &limit) != nil || uint64(number) >= limit.Max {
-		return got, err
+// AtFlags returns the flags, such as AT_SYMLINK_NOFOLLOW, of a call on a path other than an open.
+func (c *Call) AtFlags() int {
+	if c.Op == Readlink || c.Op == Relink {
+		return unix.AT_SYMLINK_NOFOLLOW
 	}
-	// The soft limit stands in the way, and matters only when a number is given out.
-	if unix.Prlimit(int(c.Thread), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: uint64(number) + 1, Max: limit.Max}, nil) != nil {
-		return got, err
+	if i := c.Op.flagsArg(); i != 0 {
+		return c.Args[i].Int()
 	}
-	got, err = c.give(request, flags)
-	_ = unix.Prlimit(int(c.Thread), unix.RLIMIT_NOFILE, &limit, nil) // it worked a moment ago
-	return got, err
-}
-
-// GiveIn is Give with a free number from a reserve.
-func (c *Call) GiveIn(fd int, reserve Reserve, flags int) (int, error) {
-	for _, r := range reserve {
-		for number := r.First; number < r.End; number++ {
-			if _, err := c.Thread.File(number); !errors.Is(err, unix.ENOENT) {
-				continue
-			}
-			got, err := c.GiveAt(fd, number, flags)
-			if !errors.Is(err, unix.EBADF) {
-				return got, err
-			}
-			break // the rest of the range is over the limit too
-		}
-	}
-	return 0, unix.EMFILE
-}
-
-func (c *Call) give(request addFD, flags int) (int, error) {
-	request.id, request.fdFlags = c.id, uint32(flags&unix.O_CLOEXEC)
-	return c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))
+	return 0
 }

@@ -9,106 +9,157 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Marker lets a call on a path, or a read, pass without being caught. It goes in the sixth
-// argument, which no such call has. The preloaded library sets it for ordinary paths.
-const Marker = 0x76657262656e6121
+// The preloaded library knows which of its calls concern Verbena, and tells the filter with a
+// marker in the sixth argument, which none of those calls has.
+const (
+	// PassMarker lets a call pass without being caught.
+	PassMarker = 0x76657262656e6121
+	// CatchMarker has a call caught, whatever the number of its descriptor.
+	CatchMarker = 0x76657262656e613f
+
+	markerRegister = 5
+)
+
+// The library asks the filter about a descriptor's number with the fcntl command Probe. That
+// fails with the errno ProbeAnswer, plus the bits that apply.
+const (
+	Probe       = 0x7662
+	ProbeAnswer = 4000
+	// ProbeReserved says that reads and writes, or sends and receives, of the number are caught.
+	ProbeReserved = 1
+	// ProbeRealAdapter says that the machine has an adapter of its own.
+	ProbeRealAdapter = 2
+)
 
 // rdmaIoctlType is the type byte of the ioctls of RDMA devices.
 const rdmaIoctlType = 0x1b
 
-// program is classic BPF. Each piece falls through unless it decides.
-type program []unix.SockFilter
-
-func statement(code uint16, k uint32) program { return program{{Code: code, K: k}} }
-
-// The offsets in struct seccomp_data. Both architectures are little-endian, so
-// an argument's low half comes first.
-const (
-	offsetNr   = 0
-	offsetArch = 4
-	offsetArgs = 16
-)
-
-func load(offset uint32) program { return statement(unix.BPF_LD|unix.BPF_W|unix.BPF_ABS, offset) }
-func loadArg(i uint32) program   { return load(offsetArgs + 8*i) }
-func pass() program              { return statement(unix.BPF_RET, unix.SECCOMP_RET_ALLOW) }
-func catch() program             { return statement(unix.BPF_RET, unix.SECCOMP_RET_USER_NOTIF) }
-
-// when runs body if the loaded value passes a test, and unless if it fails.
-func when(test uint16, k uint32, body ...program) program {
-	then := slices.Concat(body...)
-	return append(program{{Code: unix.BPF_JMP | test, K: k, Jf: uint8(len(then))}}, then...)
+// filterConfig is what a filter depends on.
+type filterConfig struct {
+	Numbers
+	realAdapter bool
 }
 
-func unless(test uint16, k uint32, body ...program) program {
-	p := when(test, k, body...)
-	p[0].Jt, p[0].Jf = p[0].Jf, 0
+// decideIn ends with a verdict if the loaded value is in one of the reserves.
+func decideIn(verdict program, reserves ...Reserve) (p program) {
+	for _, r := range slices.Concat(reserves...) {
+		p = append(p, when(unix.BPF_JGE, uint32(r.First), unless(unix.BPF_JGE, uint32(r.End), verdict))...)
+	}
 	return p
 }
 
-// catchIn catches a call whose first argument is in one of the reserves, and passes others.
-func catchIn(reserves ...Reserve) program {
-	p := loadArg(0)
-	for _, reserve := range reserves {
-		for _, r := range reserve {
-			p = append(p, when(unix.BPF_JGE, uint32(r.First), unless(unix.BPF_JGE, uint32(r.End), catch()))...)
-		}
-	}
-	return append(p, pass()...)
+// catchIn catches a call whose descriptor is in one of the reserves, and passes others.
+func (s spelling) catchIn(reserves ...Reserve) program {
+	return slices.Concat(s.load(0), decideIn(catch(), reserves...), pass())
 }
 
-func (s spelling) rule(n Numbers) program {
-	var p program
+// load loads the low half of one of a Call's arguments.
+func (s spelling) load(i uint32) program {
+	from := s.source(i)
+	if from.register == 0 {
+		return loadConstant(uint32(from.constant))
+	}
+	return loadArg(from.register - 1)
+}
+
+// obeyMarker ends with a verdict if the call has a marker. Both have the same high half.
+func obeyMarker() program {
+	lowHalf := slices.Concat(
+		loadArg(markerRegister),
+		when(unix.BPF_JEQ, PassMarker&0xffffffff, pass()),
+		when(unix.BPF_JEQ, CatchMarker&0xffffffff, catch()),
+	)
+	return slices.Concat(loadHighHalf(markerRegister), when(unix.BPF_JEQ, PassMarker>>32, lowHalf))
+}
+
+func (c filterConfig) answerProbe() program {
+	answer := unix.Errno(ProbeAnswer)
+	if c.realAdapter {
+		answer += ProbeRealAdapter
+	}
+	return slices.Concat(loadArg(0), decideIn(fail(answer+ProbeReserved), c.Streams, c.Sockets), fail(answer))
+}
+
+// pathRule decides on a call that has a path.
+func (c filterConfig) pathRule(s spelling) program {
 	switch s.op {
-	case Fstat:
-		return catchIn(n.Devices, n.Streams)
-	case Read:
-		return slices.Concat(passMarked(), catchIn(n.Streams))
-	case Write:
-		return catchIn(n.Streams)
-	case Dup:
-		return catchIn(n.Devices, n.Streams, n.Sockets)
-	case SendTo, SendMsg:
-		return catchIn(n.Sockets)
-	case Fcntl:
-		isNoDup := unless(unix.BPF_JEQ, unix.F_DUPFD, unless(unix.BPF_JEQ, unix.F_DUPFD_CLOEXEC, pass()))
-		return slices.Concat(loadArg(1), isNoDup, catchIn(n.Devices, n.Streams, n.Sockets))
-	case Socket:
-		isRDMA := slices.Concat(loadArg(2), when(unix.BPF_JEQ, unix.NETLINK_RDMA, catch()))
-		return slices.Concat(loadArg(0), when(unix.BPF_JEQ, unix.AF_NETLINK, isRDMA), pass())
-	case Ioctl:
-		typeByte := statement(unix.BPF_ALU|unix.BPF_AND, 0xff00)
-		return slices.Concat(loadArg(1), typeByte, when(unix.BPF_JEQ, rdmaIoctlType<<8, catch()), pass())
-	case GetLimit, SetLimit:
-		p = slices.Concat(loadArg(0), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, pass()))
-	case Prlimit:
-		p = slices.Concat(loadArg(1), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, pass()))
-	case Open: // no served file can be created
-		flags := uint32(2)
-		if s.atCWD {
-			flags--
+	case Change, Relink:
+		if !c.realAdapter { // there is nothing at a served path that they could change
+			return pass()
 		}
-		p = slices.Concat(loadArg(flags), when(unix.BPF_JSET, unix.O_EXCL|unix.O_TMPFILE&^unix.O_DIRECTORY, pass()))
-	case Stat, Statx: // with AT_EMPTY_PATH, this is how fstat is spelt
-		flags := map[Op]uint32{Stat: 3, Statx: 2}[s.op]
-		if !s.atCWD {
-			p = slices.Concat(loadArg(flags), when(unix.BPF_JSET, unix.AT_EMPTY_PATH, catchIn(n.Devices, n.Streams)))
+	case Open:
+		if !c.realAdapter { // no served file can be created
+			const exclusive = unix.O_CREAT | unix.O_EXCL
+			creates := slices.Concat(s.load(2), and(exclusive), when(unix.BPF_JEQ, exclusive, pass()))
+			return slices.Concat(obeyMarker(), creates, catch())
 		}
+	case Stat, Statx: // with AT_EMPTY_PATH and a descriptor, this is how fstat is spelt
+		cwd := int32(unix.AT_FDCWD)
+		onDescriptor := slices.Concat(s.load(0), unless(unix.BPF_JEQ, uint32(cwd), s.catchIn(c.all())))
+		isFstat := slices.Concat(s.load(s.op.flagsArg()), when(unix.BPF_JSET, unix.AT_EMPTY_PATH, onDescriptor))
+		return slices.Concat(obeyMarker(), isFstat, catch())
 	default:
 	}
-	return slices.Concat(p, passMarked(), catch())
+	return slices.Concat(obeyMarker(), catch())
 }
 
-func passMarked() program {
-	highHalf := slices.Concat(load(offsetArgs+8*5+4), when(unix.BPF_JEQ, Marker>>32, pass()))
-	return slices.Concat(loadArg(5), when(unix.BPF_JEQ, Marker&0xffffffff, highHalf))
+// rule decides on a call. It never falls through.
+func (c filterConfig) rule(s spelling) program {
+	switch s.op {
+	case Fstat, Dup:
+		return slices.Concat(obeyMarker(), s.catchIn(c.all()))
+	case Fcntl:
+		isProbe := when(unix.BPF_JEQ, Probe, c.answerProbe())
+		isNoDup := unless(unix.BPF_JEQ, unix.F_DUPFD, unless(unix.BPF_JEQ, unix.F_DUPFD_CLOEXEC, pass()))
+		return slices.Concat(s.load(1), isProbe, isNoDup, obeyMarker(), s.catchIn(c.all()))
+	case Read, Write:
+		return slices.Concat(obeyMarker(), s.catchIn(c.Streams))
+	case SendMsg, RecvMsg:
+		return slices.Concat(obeyMarker(), s.catchIn(c.Sockets))
+	case SendTo:
+		return s.catchIn(c.Sockets)
+	case RecvFrom: // only for the sender's address, whose length is the sixth argument
+		noAddress := slices.Concat(loadArg(4), when(unix.BPF_JEQ, 0, loadHighHalf(4), when(unix.BPF_JEQ, 0, pass())))
+		return slices.Concat(noAddress, s.catchIn(c.Sockets))
+	case Close:
+		return slices.Concat(obeyMarker(), s.catchIn(Reserve{Private()}))
+	case CloseRange:
+		endsBefore := slices.Concat(s.load(1), unless(unix.BPF_JGE, PrivateFirst, pass()))
+		startsAfter := slices.Concat(s.load(0), when(unix.BPF_JGE, PrivateEnd, pass()))
+		return slices.Concat(obeyMarker(), endsBefore, startsAfter, catch())
+	case Socket:
+		isRDMA := slices.Concat(s.load(2), when(unix.BPF_JEQ, unix.NETLINK_RDMA, catch()))
+		return slices.Concat(s.load(0), when(unix.BPF_JEQ, unix.AF_NETLINK, isRDMA), pass())
+	case Ioctl:
+		return slices.Concat(s.load(1), and(0xff00), when(unix.BPF_JEQ, rdmaIoctlType<<8, catch()), pass())
+	case GetLimit, SetLimit:
+		return slices.Concat(s.load(0), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, pass()), obeyMarker(), catch())
+	case Prlimit:
+		return slices.Concat(s.load(1), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, pass()), obeyMarker(), catch())
+	default:
+		return c.pathRule(s)
+	}
 }
 
-func filter(n Numbers) program {
+func (c filterConfig) compile() program {
 	p := slices.Concat(load(offsetArch), unless(unix.BPF_JEQ, auditArch, pass()), load(offsetNr))
 	all := spellings()
 	for _, nr := range slices.Sorted(maps.Keys(all)) {
-		p = append(p, when(unix.BPF_JEQ, nr, all[nr].rule(n))...)
+		if rule := c.rule(all[nr]); !slices.Equal(rule, pass()) {
+			p = append(p, when(unix.BPF_JEQ, nr, rule)...)
+		}
 	}
 	return append(p, pass()...)
+}
+
+// filter returns the filter for this machine.
+func filter(n Numbers) program { return filterConfig{n, MachineHasAdapter()}.compile() }
+
+// MachineHasAdapter reports whether the machine itself has files where Verbena serves its own.
+func MachineHasAdapter() bool {
+	dirs := []string{
+		"/dev/infiniband", "/sys/class/misc/rdma_cm",
+		"/sys/class/infiniband", "/sys/class/infiniband_verbs", "/sys/class/infiniband_mad",
+	}
+	return slices.ContainsFunc(dirs, func(dir string) bool { return unix.Access(dir, unix.F_OK) == nil })
 }

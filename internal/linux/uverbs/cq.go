@@ -4,9 +4,6 @@ package uverbs
 
 import (
 	"cmp"
-	"encoding/binary"
-	"errors"
-	"maps"
 
 	"golang.org/x/sys/unix"
 
@@ -15,42 +12,11 @@ import (
 	"github.com/verbena-ib/verbena/internal/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
-	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
 
 func mapInfo(r *rxe.Ring) abi.MapInfo {
 	return abi.MapInfo{Offset: uint64(r.Offset), Size: uint32(r.Size())}
-}
-
-func (r *request) createChannel(*abi.Plain) (uint32, error) {
-	if err := r.ctx.Check("create completion channel"); err != nil {
-		return 0, err
-	}
-	// A program destroys a channel by closing it, which shows only when we look.
-	maps.DeleteFunc(r.channels, func(_ procmem.FileID, e *eventFile) bool {
-		if e.abandoned() {
-			e.close()
-		}
-		return e.fd < 0
-	})
-	channel, fd, err := r.newEventFile(binary.Size(abi.Cookie(0)))
-	if err == nil {
-		r.lastChannel++
-		r.channels[channel.id], channel.number = channel, r.lastChannel
-	}
-	return uint32(fd), err
-}
-
-// openChannel opens it for reading too, so that a sender gets no SIGPIPE.
-func (f *File) openChannel(number direct.Channel) (int, error) {
-	for _, e := range f.channels {
-		if e.number == number && e.fd >= 0 {
-			e.lent = true
-			return e.reopen(unix.O_RDWR)
-		}
-	}
-	return 0, errors.New("it has been closed")
 }
 
 type cq struct {

@@ -35,7 +35,7 @@ func (r *request) getContext(*abi.Plain) (resp abi.GetContextResp, err error) {
 	var async *eventFile
 	var fd int
 	if err = ctx.Check("open context"); err == nil {
-		async, fd, err = r.newEventFile(binary.Size(abi.AsyncEvent{}))
+		async, fd, err = r.newAsyncFile()
 	}
 	if err != nil {
 		ctx.Close()
@@ -75,9 +75,7 @@ func (f *File) withdrawEvents() {
 	for s := range f.srqs.all {
 		s.events.finish()
 	}
-	for _, channel := range f.channels {
-		channel.close()
-	}
+	f.closeChannels()
 }
 
 func (r *request) queryDevice(*abi.Plain) (abi.DeviceAttr, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/trap"
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
@@ -32,29 +33,37 @@ type eventFile struct {
 }
 
 const (
-	// eventMark is a signal that is never sent. By it, the preloaded library turns the
-	// pipe's end of file into the EIO that Linux gives once the device has gone.
-	eventMark  = 62
 	maxBacklog = 16 << 20
 	// atomicWrite is PIPE_BUF. A write of no more goes in whole or not at all.
 	atomicWrite = 4096
 )
 
-// newEventFile gives the caller a descriptor, and returns its number there.
-func (r *request) newEventFile(size int) (*eventFile, int, error) {
+// newEventFile also returns the reading end, for the caller to give to the program and close.
+func (r *request) newEventFile(size int) (e *eventFile, reader int, err error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return nil, 0, err
 	}
-	defer unix.Close(ends[0])
-	e := &eventFile{fd: ends[1], size: size}
+	e = &eventFile{fd: ends[1], size: size}
 	e.retry = r.server.net.NewTimer(e.flush)
-	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETSIG, eventMark) // without it, the end is only less clear
-	var err error
-	number := 0
-	if e.id, err = procmem.IDOf(e.fd); errors.Join(err, unix.SetNonblock(e.fd, true)) == nil {
-		number, err = r.caller.Give(ends[0], unix.O_CLOEXEC)
+	e.id, err = procmem.IDOf(e.fd)
+	// By the mark, the preloaded library turns the pipe's end of file into the EIO that Linux
+	// gives once the device has gone.
+	if err := errors.Join(err, unix.SetNonblock(e.fd, true), trap.Mark(e.fd, trap.KindEvents)); err != nil {
+		e.close()
+		return nil, 0, errors.Join(err, unix.Close(ends[0]))
 	}
+	return e, ends[0], nil
+}
+
+// newAsyncFile gives the caller the descriptor of a context's events, and returns its number there.
+func (r *request) newAsyncFile() (*eventFile, int, error) {
+	e, reader, err := r.newEventFile(binary.Size(abi.AsyncEvent{}))
+	if err != nil {
+		return nil, 0, err
+	}
+	defer unix.Close(reader)
+	number, err := r.caller.Give(reader, unix.O_CLOEXEC)
 	if err != nil {
 		e.close()
 		return nil, 0, err
@@ -71,13 +80,6 @@ func (e *eventFile) close() {
 	}
 	e.retry.Stop()
 	e.fd, e.backlog = -1, nil
-}
-
-// abandoned reports whether the program has closed its end.
-func (e *eventFile) abandoned() bool {
-	fds := []unix.PollFd{{Fd: int32(e.fd)}}
-	n, _ := unix.Poll(fds, 0)
-	return n > 0
 }
 
 // post queues an event, and reports whether the program may come to read it.

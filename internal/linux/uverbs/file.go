@@ -15,7 +15,8 @@ import (
 type File struct {
 	server        *Server
 	device        *access.Device
-	process       *procmem.Process // that opened it
+	opener        *opener
+	process       *procmem.Process // the opener's
 	id            procmem.FileID
 	salt          uint32
 	arena         *rxe.Arena
@@ -55,13 +56,11 @@ func (f *File) close() {
 	for m := range f.mrs.all {
 		m.release()
 	}
-	for _, channel := range f.channels {
-		channel.close()
-	}
+	f.closeChannels()
 	f.server.bells.remove(f)
 	f.server.closings.Remove(f.closing)
 	f.direct.Close()
 	f.arena.Close()
-	f.process.Close()
+	f.server.releaseOpener(f.opener)
 	delete(f.server.files, f.id)
 }

@@ -3,6 +3,7 @@
 package uverbs
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -44,11 +45,11 @@ func (f *File) Ioctl(call *trap.Call) error {
 	switch arg := call.Args[2].Addr(); uint32(call.Args[1]) {
 	case abi.VerbsIoctl:
 		f.drain()
-		err = r.run(arg)
+		err = call.Thread.Explain(r.run(arg))
 	case direct.AttachRequest:
 		var a direct.Attachment
 		if err = r.read(arg, &a); err == nil {
-			err = errors.Join(f.direct.Attach(call, &a), r.memory.Write(abi.Encode(a), arg))
+			err = cmp.Or(f.direct.Attach(call, &a), r.memory.Write(abi.Encode(a), arg))
 		}
 	default:
 		return unix.ENOTTY

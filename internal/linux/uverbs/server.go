@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/fabric"
 	"github.com/verbena-ib/verbena/internal/linux/closings"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
+	"github.com/verbena-ib/verbena/internal/linux/lifeline"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
@@ -22,26 +23,32 @@ import (
 // Server holds the open uverbs devices of one fabric.
 type Server struct {
 	Direct *direct.Manager
+	// Lifelines are those of the processes that have devices open.
+	Lifelines lifeline.Set
 
-	net      *fabric.Network
-	commands commandTable
-	files    map[procmem.FileID]*File
-	opened   uint32
-	closings *closings.Watcher
-	bells    *bells // made for the first file
+	net          *fabric.Network
+	commands     commandTable
+	files        map[procmem.FileID]*File
+	openers      map[int]*opener // by process id
+	opened       uint32
+	closings     *closings.Watcher
+	channelWatch channelWatch
+	bells        *bells // made for the first file
 }
 
 // NewServer returns a server with nothing open.
 func NewServer(net *fabric.Network, watcher *closings.Watcher, allowDirect bool) *Server {
 	return &Server{
 		Direct: direct.NewManager(net, allowDirect),
-		net:    net, closings: watcher, commands: newCommandTable(), files: map[procmem.FileID]*File{},
+		net:    net, closings: watcher, commands: newCommandTable(),
+		files: map[procmem.FileID]*File{}, openers: map[int]*opener{},
 	}
 }
 
 // Open opens a device for a caller, and returns its descriptor there.
 func (s *Server) Open(call *trap.Call, device *access.Device, flags int) (int, error) {
 	s.closings.Reap()
+	s.channelWatch.reap()
 	f, err := s.newFile(call.Thread, device)
 	if err != nil {
 		return 0, err
@@ -74,27 +81,29 @@ func (s *Server) handOver(call *trap.Call, f *File, flags int) (number int, err 
 	return call.GiveIn(fd, call.Numbers().Devices, flags)
 }
 
-func (s *Server) newFile(opener procmem.Thread, device *access.Device) (*File, error) {
-	process, err := procmem.Open(opener)
+func (s *Server) newFile(t procmem.Thread, device *access.Device) (*File, error) {
+	opener, err := s.addOpener(t)
 	if err != nil {
 		return nil, err
 	}
 	arena, err := rxe.NewArena()
 	if err != nil {
-		process.Close()
+		s.releaseOpener(opener)
 		return nil, err
 	}
 	s.opened++
-	f := &File{server: s, device: device, process: process, arena: arena, salt: s.opened}
-	var idErr error
-	f.id, idErr = procmem.IDOf(arena.File())
-	f.direct, err = s.Direct.NewDevice(arena, process)
-	if err = errors.Join(idErr, err); err != nil {
-		process.Close()
+	f := &File{server: s, device: device, opener: opener, process: opener.Process, arena: arena, salt: s.opened}
+	f.id, err = procmem.IDOf(arena.File())
+	if err = errors.Join(err, trap.Mark(arena.File(), trap.KindDevice)); err == nil {
+		f.direct, err = s.Direct.NewDevice(arena, f.process)
+	}
+	if err != nil {
+		s.releaseOpener(opener)
 		arena.Close()
 		return nil, fmt.Errorf("open %v: %w", device, err)
 	}
-	s.files[f.id], f.direct.OpenChannel = f, f.openChannel
+	f.direct.OpenChannel = f.openChannel
+	s.files[f.id] = f
 	return f, nil
 }
 
@@ -107,6 +116,7 @@ func (s *Server) Close() {
 		for _, f := range s.files {
 			f.close()
 		}
+		s.channelWatch.close()
 	})
 	if s.bells != nil {
 		s.bells.close()

@@ -89,12 +89,18 @@ static void scribble(int fd, unsigned one_in)
 	char line[512];
 	snprintf(line, sizeof line, "/proc/self/fd/%d", fd);
 	CHECK(stat(line, &st) == 0);
-	FILE *maps = fopen("/proc/self/maps", "r");
-	for (uintptr_t start, end, inode; fgets(line, sizeof line, maps);)
-		if (sscanf(line, "%lx-%lx rw-s %*x %*s %lu", &start, &end, &inode) == 3 && inode == st.st_ino && end - start < 1 << 20)
-			for (uint32_t *word = (uint32_t *)start + 2; word < (uint32_t *)end; word++) /* the provider trusts the first two */
-				if (random() % one_in == 0)
-					*word = (uint32_t)random() >> (one_in == 1 ? 0 : random() % 32);
+	FILE *maps = fopen("/proc/self/smaps", "r");
+	for (uintptr_t start = 0, end = 0, inode = 0; fgets(line, sizeof line, maps);) {
+		uintptr_t first, last, file;
+		if (sscanf(line, "%lx-%lx %*s %*x %*s %lu", &first, &last, &file) == 3)
+			start = first, end = last, inode = file;
+		/* The preloaded library's mappings are left out of core dumps. */
+		if (inode != st.st_ino || strncmp(line, "VmFlags:", 8) || strstr(line, " dd"))
+			continue;
+		for (uint32_t *word = (uint32_t *)start + 2; word < (uint32_t *)end; word++) /* the provider trusts the first two */
+			if (random() % one_in == 0)
+				*word = (uint32_t)random() >> (one_in == 1 ? 0 : random() % 32);
+	}
 	fclose(maps);
 }
 

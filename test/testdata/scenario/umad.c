@@ -38,7 +38,6 @@ SCENARIO(umad_refuses_as_linux_does)
 	struct stat st;
 	CHECK(agent == 0 && fstat(fd, &st) == 0 && S_ISCHR(st.st_mode) && st.st_rdev == makedev(231, 1));
 	CHECK(umad_recv(fd, buffer, &length, 0) == -EAGAIN);
-	/* So many that later ones may go by the library's inlet. */
 	for (uint32_t tid = 1; tid < 100; tid++)
 		ask_the_switch(fd, agent, buffer, tid);
 

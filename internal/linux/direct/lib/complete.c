@@ -102,6 +102,7 @@ struct ending {
 	struct vb_arena *arena;
 	const struct vb_notice *notice;
 	enum vb_stage pushing, notifying, after;
+	enum vb_need need_arena, need_pipe;
 	bool solicited;
 };
 
@@ -109,20 +110,25 @@ struct ending {
  * journal as it delivers, so the engine can always tell whether it has. */
 static bool notify(struct turn *t, const struct ending *e)
 {
-	struct vb_signal *signal = vb_signal(t->device, e->arena, e->notice->cq);
+	struct vb_signal *signal = vb_signal(e->arena, e->notice->cq);
 	if (!signal)
 		return false;
 	for (;;) {
 		vb_arming arming = signal->arming;
 		if ((arming & VB_ARM_MASK) < (e->solicited ? VB_ARM_SOLICITED : VB_ARM_NEXT))
 			return enter(t, e->after);
-		const struct vb_channel *channel = vb_channel(t->device, e->arena, e->notice);
+		int arena = e->notice->arena, pipe = e->notice->pipe;
+		if (arena == VB_NO_DESCRIPTOR || pipe == VB_NO_DESCRIPTOR) {
+			if (e->notice->channel)
+				t->missed = arena == VB_NO_DESCRIPTOR ? e->need_arena : e->need_pipe;
+			return false;
+		}
 		t->journal->event = VB_SIGNALS_OFFSET + e->notice->cq * sizeof *signal + offsetof(struct vb_signal, cookie);
-		if (!channel || !enter(t, e->notifying))
+		if (!enter(t, e->notifying))
 			return false;
 		if (atomic_compare_exchange_strong(&signal->arming, &arming, (arming | VB_ARM_MASK) + 1)) {
 			next_totals(t)->events[e->pushing == VB_PUSHING_SEND]++;
-			return SYSCALL(splice, channel->arena, &t->journal->event, channel->pipe, NULL, sizeof signal->cookie, SPLICE_F_NONBLOCK) > 0 &&
+			return SYSCALL(splice, arena, &t->journal->event, pipe, NULL, sizeof signal->cookie, SPLICE_F_NONBLOCK) > 0 &&
 			       commit(t, e->after);
 		}
 		if (!enter(t, e->pushing))
@@ -133,8 +139,14 @@ static bool notify(struct turn *t, const struct ending *e)
 bool vb_complete(struct turn *t)
 {
 	struct vb_journal *j = t->journal;
-	struct ending recv = {&t->peer->arena, &t->slot->recv_notice, VB_PUSHING_RECV, VB_NOTIFYING_RECV, VB_RECV_DONE, j->solicited};
-	struct ending send = {&t->device->arena, &t->slot->send_notice, VB_PUSHING_SEND, VB_NOTIFYING_SEND, VB_IDLE, false};
+	struct ending recv = {
+		&t->peer->arena, &t->slot->recv_notice, VB_PUSHING_RECV, VB_NOTIFYING_RECV, VB_RECV_DONE,
+		VB_NEED_RECV_ARENA, VB_NEED_RECV_PIPE, j->solicited,
+	};
+	struct ending send = {
+		&t->device->arena, &t->slot->send_notice, VB_PUSHING_SEND, VB_NOTIFYING_SEND, VB_IDLE,
+		VB_NEED_SEND_ARENA, VB_NEED_SEND_PIPE, false,
+	};
 	if (j->owes_recv && !(push(t, &t->recv_cq, recv.pushing, &j->recv) && notify(t, &recv)))
 		return false;
 	return j->owes_send ? push(t, &t->send_cq, send.pushing, &j->send) && notify(t, &send) : enter(t, VB_IDLE);

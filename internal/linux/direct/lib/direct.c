@@ -15,9 +15,9 @@ static bool carry_out(struct turn *t)
 	return done && vb_complete(t);
 }
 
-static bool open_queue(struct turn *t, struct queue *q, struct vb_arena *arena, const struct vb_ring *ring, bool is_cq)
+static bool open_queue(struct queue *q, struct vb_arena *arena, const struct vb_ring *ring, bool is_cq)
 {
-	struct vb_queue *shared = vb_map(t->device, arena, ring->offset);
+	struct vb_queue *shared = vb_queue(arena, ring);
 	if (shared)
 		*q = (struct queue){
 			.ring = ring, .shared = shared,
@@ -28,13 +28,13 @@ static bool open_queue(struct turn *t, struct queue *q, struct vb_arena *arena, 
 }
 
 /* take_turn works until the send queue is empty, or until it has to give up. */
-static bool take_turn(struct turn *t, unsigned slot)
+static bool take_turn(struct turn *t, struct vb_sender *sender)
 {
 	const struct vb_slot *s = t->slot;
 	struct vb_arena *own = &t->device->arena;
-	if (!(t->tag = s->tag) || !(t->peer = vb_peer(t->device, slot)) ||
-	    !open_queue(t, &t->sends, own, &s->sends, false) || !open_queue(t, &t->send_cq, own, &s->send_cq, true) ||
-	    !open_queue(t, &t->recvs, &t->peer->arena, &s->recvs, false) || !open_queue(t, &t->recv_cq, &t->peer->arena, &s->recv_cq, true))
+	if (!(t->tag = s->tag) || !(t->peer = vb_peer(t->device, sender, s->peer)) ||
+	    !open_queue(&t->sends, own, &s->sends, false) || !open_queue(&t->send_cq, own, &s->send_cq, true) ||
+	    !open_queue(&t->recvs, &t->peer->arena, &s->recvs, false) || !open_queue(&t->recv_cq, &t->peer->arena, &s->recv_cq, true))
 		return false;
 	while (t->sends.theirs->index != t->sends.ours->index) {
 		if (!hold(t, &t->sends))
@@ -49,15 +49,17 @@ static bool take_turn(struct turn *t, unsigned slot)
 	return true;
 }
 
-enum vb_outcome vb_drain(struct vb_device *device, unsigned slot)
+enum vb_outcome vb_drain(struct vb_device *device, const struct vb_qp *qp)
 {
 	pid_t thread = vb_thread(device);
-	if (!thread)
+	if (!thread || !qp->journal || !qp->sender)
 		return VB_DECLINED;
 	struct turn t;
 	t.device = device;
-	t.slot = &device->arena.tables->slots[slot];
-	t.journal = &device->journals[slot];
+	t.canary = 0;
+	t.number = qp->number;
+	t.slot = qp->slot;
+	t.journal = qp->journal;
 	for (;;) {
 		vb_state state = t.journal->state;
 		if (state & VB_GRANTED && state >> 32) {
@@ -73,8 +75,11 @@ enum vb_outcome vb_drain(struct vb_device *device, unsigned slot)
 		t.state = state | (vb_state)thread << 32;
 		if (!atomic_compare_exchange_strong(&t.journal->state, &state, t.state))
 			continue;
-		bool emptied = take_turn(&t, slot);
+		t.missed = VB_NEED_NOTHING;
+		bool emptied = take_turn(&t, qp->sender);
 		atomic_fetch_and(&t.journal->state, UINT32_MAX);
+		if (t.missed != VB_NEED_NOTHING)
+			vb_borrow(device, qp->number, t.missed);
 		if (!emptied || t.sends.theirs->index == t.sends.ours->index)
 			return emptied ? VB_DRAINED : VB_DECLINED;
 	}

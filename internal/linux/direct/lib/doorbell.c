@@ -3,6 +3,7 @@
 
 #include "device.h"
 #include "libc.h"
+#include "table.h"
 
 /* struct ib_uverbs_post_send with its header, carrying no requests */
 struct doorbell {
@@ -18,10 +19,10 @@ struct doorbell {
 /* The engine grants a send queue only when it has caught up with it, which it
  * never would with a program that posts without pause. So the program waits for
  * it, unless the last requests were the engine's anyway. */
-static void await_grant(struct vb_device *device, unsigned slot, enum vb_outcome outcome)
+static void await_grant(struct vb_device *device, const struct vb_qp *qp, enum vb_outcome outcome)
 {
 	enum { PATIENCE_US = 5000, SLOWEST = 5, AFTER_DECLINE = 16, AFTER_TIMEOUT = 255 };
-	_Atomic uint8_t *impatience = &device->impatience[slot];
+	_Atomic uint8_t *impatience = &qp->sender->impatience;
 	if (outcome == VB_DECLINED) {
 		*impatience = AFTER_DECLINE;
 		return;
@@ -31,7 +32,7 @@ static void await_grant(struct vb_device *device, unsigned slot, enum vb_outcome
 		return;
 	}
 	int64_t deadline = vb_microseconds() + (PATIENCE_US << device->slowness);
-	while (device->arena.tables->slots[slot].expected && !(device->journals[slot].state & VB_GRANTED)) {
+	while (qp->slot->expected && !(qp->journal->state & VB_GRANTED)) {
 		if (vb_microseconds() > deadline) {
 			*impatience = AFTER_TIMEOUT;
 			device->slowness = device->slowness < SLOWEST ? device->slowness + 1 : SLOWEST;
@@ -41,31 +42,32 @@ static void await_grant(struct vb_device *device, unsigned slot, enum vb_outcome
 	}
 }
 
-HOOK(ssize_t, write, (int fd, const void *buffer, size_t size))
+bool vb_ring_doorbell(int fd, const void *data, size_t size, vb_result *result)
 {
-	struct vb_device *device = size == sizeof(struct doorbell) ? vb_device(fd) : NULL;
+	struct vb_device *device = vb_device(fd);
 	struct doorbell bell;
-	if (!device || (memcpy(&bell, buffer, size), bell.command != POST_SEND))
-		return vb_write(NEXT(write), fd, buffer, size);
+	struct vb_qp qp;
+	if (!device || size != sizeof bell)
+		return false;
+	if (!device->tables->open) { /* a bare system call has closed it */
+		vb_set_kind(fd, VB_UNKNOWN);
+		return false;
+	}
+	memcpy(&bell, data, size);
+	if (bell.command != POST_SEND || !vb_find_qp(device, bell.qp % VB_MAX_QPS, &qp))
+		return false;
 
-	const struct vb_tables *tables = device->arena.tables;
-	unsigned slot = bell.qp % VB_MAX_QPS;
-	int error = tables->error;
+	int error = device->tables->error;
 	if (!error)
-		error = tables->slots[slot].handle == bell.qp ? tables->slots[slot].error : ENOENT;
-	enum vb_outcome outcome = error ? VB_DECLINED : vb_drain(device, slot);
+		error = qp.slot->handle == bell.qp ? qp.slot->error : ENOENT;
+	enum vb_outcome outcome = error ? VB_DECLINED : vb_drain(device, &qp);
+	*result = (vb_result)size;
 	if (outcome == VB_DRAINED)
-		return (ssize_t)size;
+		return true;
 	/* The engine also has to discard a request that is refused. */
-	vb_result written = SYSCALL(write, fd, buffer, size);
-	if (written > 0)
-		await_grant(device, slot, outcome);
-	return vb_return(error ? -error : written);
-}
-
-HOOK(int, close, (int fd))
-{
-	vb_closing(fd);
-	vb_changing(fd, true);
-	return NEXT(close)(fd);
+	vb_result written = SYSCALL(write, fd, data, size, 0, 0, VB_PASS);
+	if (written > 0 && qp.journal && qp.sender)
+		await_grant(device, &qp, outcome);
+	*result = error ? -error : written;
+	return true;
 }

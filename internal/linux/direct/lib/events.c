@@ -5,6 +5,7 @@
 
 #include "device.h"
 #include "libc.h"
+#include "table.h"
 
 /* struct ib_uverbs_ioctl_hdr, as libibverbs fills it in for ibv_req_notify_cq */
 struct notify_call {
@@ -52,14 +53,14 @@ bool vb_arm(int fd, const void *argument)
 	enum { NEAR = 2048 };
 	struct vb_device *device = vb_device(fd);
 	struct notify_call c;
-	if (!device || (uintptr_t)argument - (uintptr_t)__builtin_frame_address(0) > NEAR || !vb_thread(device) || device->arena.tables->error)
+	if (!device || (uintptr_t)argument - (uintptr_t)__builtin_frame_address(0) > NEAR || !vb_thread(device) || device->tables->error)
 		return false;
 	memcpy(&c, argument, sizeof c);
 	if (c.object || c.method || c.count < 2 || c.command.id != ATTR_WRITE_CMD || c.command.data[0] != REQ_NOTIFY_CQ ||
 	    c.input.id != ATTR_CORE_IN || c.input.length != sizeof c.input.data)
 		return false;
 	vb_handle cq = c.input.data[0];
-	struct vb_signal *signal = vb_signal(device, &device->arena, cq % VB_MAX_CQS);
+	struct vb_signal *signal = vb_signal(&device->arena, cq % VB_MAX_CQS);
 	if (!cq || !signal || signal->lent != cq)
 		return false;
 	atomic_fetch_or(&signal->arming, c.input.data[1] ? VB_ARM_SOLICITED : VB_ARM_NEXT);

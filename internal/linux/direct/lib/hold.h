@@ -27,7 +27,7 @@ void vb_release(vb_signals held);
 	HOOK(type, name, parameters) \
 	{ \
 		vb_signals held = (condition) ? vb_hold() : 0; \
-		type result = ORIGINAL(name) arguments; \
+		type result = NEXT(name) arguments; \
 		vb_release(held); \
 		return result; \
 	}
@@ -38,7 +38,7 @@ void vb_release(vb_signals held);
 	HOOK(void, name, parameters) \
 	{ \
 		vb_signals held = vb_hold(); \
-		ORIGINAL(name) arguments; \
+		NEXT(name) arguments; \
 		vb_release(held); \
 	}
 

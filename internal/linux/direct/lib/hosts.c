@@ -137,7 +137,7 @@ static bool again(const struct lookup *l, bool failed)
 		struct lookup l = begin(key); \
 		type result; \
 		do \
-			result = ORIGINAL(name) arguments; \
+			result = NEXT(name) arguments; \
 		while (again(&l, failed)); \
 		return result; \
 	}

@@ -3,11 +3,14 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 #include <time.h>
+
+#include "next.h"
 
 /* HOOK defines libc's function NAME as hook_NAME, which keeps it clear of the
  * headers' declarations. */
@@ -20,14 +23,7 @@
 	__attribute__((visibility("default"), alias(#target))) __typeof__(hook_##target) hook_##name __asm__(#name)
 
 /* NEXT is the function that a hook stands in for. */
-#define NEXT(name) \
-	({ \
-		static void *_Atomic next; \
-		void *found = atomic_load_explicit(&next, memory_order_relaxed); \
-		if (!found) \
-			next = found = dlsym(RTLD_NEXT, #name); \
-		(__typeof__(hook_##name) *)found; \
-	})
+#define NEXT(name) ((__typeof__(hook_##name) *)FIND_NEXT(#name, NULL))
 
 /* A system call's value, or minus its errno. */
 typedef long vb_result;
@@ -56,6 +52,16 @@ static inline vb_result vb_syscall(long nr, long a, long b, long c, long d, long
 /* SYSCALL takes up to six arguments, of any scalar type. */
 #define SYSCALL(name, ...) SYSCALL6(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
 #define SYSCALL6(nr, a, b, c, d, e, f, ...) vb_syscall(nr, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+/* vb_cancellable is vb_syscall for a call that is a cancellation point. */
+static inline vb_result vb_cancellable(long nr, long a, long b, long c, long d, long e, long f)
+{
+	int old;
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &old);
+	vb_result result = vb_syscall(nr, a, b, c, d, e, f);
+	pthread_setcanceltype(old, NULL);
+	return result;
+}
 
 /* vb_return turns a result into libc's convention. */
 static inline long vb_return(vb_result result)

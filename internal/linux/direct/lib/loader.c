@@ -98,9 +98,9 @@ HOOK(void *, dlopen, (const char *name, int flags))
 	vb_find_all();
 	/* libc tells the caller by the return address, which this tail call leaves as it is. */
 	if (!can_stand_in(name, __builtin_return_address(0)))
-		return ORIGINAL(dlopen)(name, flags);
+		return NEXT(dlopen)(name, flags);
 	held_for_loading |= vb_hold();
-	void *handle = ORIGINAL(dlopen)(name, flags);
+	void *handle = NEXT(dlopen)(name, flags);
 	end_loading();
 	return handle;
 }
@@ -123,17 +123,17 @@ __attribute__((noinline)) static void load_unwinder(void)
 HOOK(int, backtrace, (void **frames, int room))
 {
 	load_unwinder();
-	return ORIGINAL(backtrace)(frames, room); /* a tail call, which adds no frame */
+	return NEXT(backtrace)(frames, room); /* a tail call, which adds no frame */
 }
 
 HOOK(int, pthread_cancel, (pthread_t thread))
 {
 	load_unwinder();
-	return ORIGINAL(pthread_cancel)(thread);
+	return NEXT(pthread_cancel)(thread);
 }
 
 HOOK(void, pthread_exit, (void *result))
 {
 	load_unwinder();
-	ORIGINAL(pthread_exit)(result);
+	NEXT(pthread_exit)(result);
 }

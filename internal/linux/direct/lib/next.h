@@ -37,6 +37,3 @@ void vb_find_all(void);
 		void *address_ = atomic_load_explicit(&next_.address, memory_order_relaxed); \
 		address_ ? address_ : vb_find(&next_); \
 	})
-
-/* ORIGINAL is the function that a plain hook stands in for. */
-#define ORIGINAL(name) ((__typeof__(hook_##name) *)FIND_NEXT(#name, NULL))

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,18 +11,23 @@
 
 #include "device.h"
 #include "libc.h"
+#include "table.h"
 
 /* Whether a relative path may start in a served directory. */
 static _Atomic enum { UNKNOWN, OUTSIDE, INSIDE } whereabouts;
 
-/* The engine's copies of served directories have these in their paths too. */
-static bool served(const char *path)
+static bool starts_with(const char *path, const char *start)
 {
-	return strstr(path, "/sys/class/infiniband") || strstr(path, "/dev/infiniband") || strstr(path, "/sys/class/misc/rdma_cm") ||
-	       strstr(path, "/sys/class/net");
+	return strncmp(path, start, strlen(start)) == 0;
 }
 
-/* may_be_served covers every other way to spell a served path. */
+static bool surely_served(const char *path)
+{
+	return starts_with(path, "/sys/class/infiniband") || starts_with(path, "/dev/infiniband/");
+}
+
+/* may_be_served covers every way to spell a served path, or one of the engine's copies of
+ * served directories. */
 static bool may_be_served(const char *path)
 {
 	return strstr(path, "infiniband") || strstr(path, "rdma_cm") || strstr(path, "class/net");
@@ -33,21 +37,65 @@ static bool inside(void)
 {
 	if (whereabouts == UNKNOWN) {
 		char cwd[512];
-		whereabouts = SYSCALL(getcwd, cwd, sizeof cwd) > 0 && served(cwd) ? INSIDE : OUTSIDE;
+		whereabouts = SYSCALL(getcwd, cwd, sizeof cwd) > 0 && may_be_served(cwd) ? INSIDE : OUTSIDE;
 	}
 	return whereabouts == INSIDE;
+}
+
+/* is_string reports whether a path can be read up to its end. The kernel looks at each page
+ * first, by way of a call that reads a signal mask and then finds its command invalid. */
+static bool is_string(const char *path)
+{
+	enum { PAGE = 4096, INVALID = -1 };
+	for (const char *at = path; at && at < path + PATH_MAX;) {
+		uintptr_t page = (uintptr_t)at / PAGE * PAGE;
+		size_t rest = page + PAGE - (uintptr_t)at;
+		if (!page || SYSCALL(rt_sigprocmask, INVALID, page, NULL, sizeof(uint64_t)) == -EFAULT)
+			return false;
+		if (strnlen(at, rest) < rest)
+			return true;
+		at += rest;
+	}
+	return false;
+}
+
+static vb_result stat_uncaught(int dir, const char *path, struct stat *st)
+{
+	return SYSCALL(newfstatat, dir, path, st, *path ? 0 : AT_EMPTY_PATH, 0, VB_PASS);
 }
 
 static bool is_type(int dir, const char *path, mode_t type)
 {
 	struct stat st;
-	return SYSCALL(newfstatat, dir, path, &st, *path ? 0 : AT_EMPTY_PATH, 0, VB_MARKER) == 0 && (st.st_mode & S_IFMT) == type;
+	return stat_uncaught(dir, path, &st) == 0 && (st.st_mode & S_IFMT) == type;
 }
 
 /* Opening these can wait, and then a signal is meant to interrupt it. */
 static bool can_wait(int dir, const char *path)
 {
-	return is_type(dir, path, S_IFIFO) || is_type(dir, path, S_IFCHR);
+	return !surely_served(path) && (is_type(dir, path, S_IFIFO) || is_type(dir, path, S_IFCHR));
+}
+
+/* may_reach_real_adapter reports whether a path may lead, by way of symbolic links, to the
+ * files of the machine's own adapter, or to a new one among them. */
+static bool may_reach_real_adapter(int dir, const char *path, bool creates)
+{
+	static const char *const homes[] = {"/sys/devices", "/sys/class", "/sys/class/infiniband", "/dev", "/dev/infiniband"};
+	enum { HOMES = sizeof homes / sizeof *homes };
+	static _Atomic dev_t devices[HOMES];
+	static _Atomic bool known;
+	struct stat st;
+	if (!vb_machine_has_adapter())
+		return false;
+	for (unsigned i = 0; i < HOMES && !known; i++)
+		devices[i] = stat_uncaught(AT_FDCWD, homes[i], &st) == 0 ? st.st_dev : 0;
+	known = true;
+	if (stat_uncaught(dir, path, &st) != 0)
+		return creates;
+	for (unsigned i = 0; i < HOMES; i++)
+		if (st.st_dev == devices[i])
+			return true;
+	return false;
 }
 
 struct call {
@@ -56,49 +104,60 @@ struct call {
 	long args[5];
 };
 
-static vb_result invoke(const struct call *c, long marker)
+/* dir_of returns where a call's path starts. A call that has a directory has it before the path. */
+static int dir_of(const struct call *c)
 {
-	bool opens = c->nr == SYS_openat;
-	int old;
-	if (opens) /* it is a cancellation point */
-		pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &old);
-	vb_result result = vb_syscall(c->nr, c->args[0], c->args[1], c->args[2], c->args[3], c->args[4], marker);
-	if (opens)
-		pthread_setcanceltype(old, NULL);
-	return result;
+	return c->args[0] == (long)c->path ? AT_FDCWD : (int)c->args[0];
 }
 
-/* worth_asking reports whether the engine may have another answer than the kernel's. */
-static bool worth_asking(const struct call *c, vb_result result)
+/* marker_for decides who answers a call. The kernel must not try first: on a machine with an
+ * adapter of its own, it would open that adapter's file. */
+static vb_marker marker_for(const struct call *c)
 {
-	if (result == -ENOENT || result == -EACCES)
-		return may_be_served(c->path);
-	bool created = c->nr == SYS_openat && c->args[2] & O_CREAT;
-	return result >= 0 && c->path && !created && served(c->path);
+	int dir = dir_of(c);
+	if (!is_string(c->path))
+		return VB_PASS; /* to its error */
+	if (!*c->path) {
+		bool is_fstat = c->nr == SYS_newfstatat || c->nr == SYS_statx;
+		return is_fstat && vb_is_char_device(vb_kind(dir)) ? VB_CATCH : VB_PASS;
+	}
+	if (surely_served(c->path))
+		return VB_CATCH;
+	bool creates = c->nr == SYS_openat && c->args[2] & O_CREAT;
+	bool unsure = may_be_served(c->path) || (*c->path != '/' && inside()) || may_reach_real_adapter(dir, c->path, creates);
+	return unsure ? VB_UNMARKED : VB_PASS;
 }
 
-/* on_path lets the kernel try first, which also finds out whether the path can be read. */
+static vb_result invoke(const struct call *c, vb_marker marker)
+{
+	if (c->nr == SYS_openat)
+		return vb_cancellable(c->nr, c->args[0], c->args[1], c->args[2], c->args[3], c->args[4], marker);
+	return vb_syscall(c->nr, c->args[0], c->args[1], c->args[2], c->args[3], c->args[4], marker);
+}
+
+/* note_opened finds out what the engine has opened. */
+static void note_opened(int fd, const char *path)
+{
+	vb_set_kind(fd, VB_UNKNOWN);
+	if (vb_kind(fd) == VB_DEVICE)
+		vb_opened(fd);
+	else if (may_be_served(path) && is_type(fd, "", S_IFDIR))
+		whereabouts = INSIDE;
+}
+
 static vb_result on_path(const struct call *c)
 {
 	bool opens = c->nr == SYS_openat;
+	vb_marker marker = marker_for(c);
 	vb_result result;
-	if (!inside()) {
-		result = invoke(c, VB_MARKER);
-		if (!worth_asking(c, result))
-			return result;
-		if (opens && result >= 0)
-			SYSCALL(close, result);
-	}
 	do
-		result = invoke(c, 0);
-	while (result == -EINTR && !(opens && can_wait((int)c->args[0], c->path)));
+		result = invoke(c, marker);
+	while (result == -EINTR && marker != VB_PASS && !(opens && can_wait(dir_of(c), c->path)));
 
-	if (opens && result >= 0 && may_be_served(c->path)) {
-		if (strstr(c->path, "/dev/infiniband/uverbs"))
-			vb_opened((int)result);
-		else if (is_type((int)result, "", S_IFDIR))
-			whereabouts = INSIDE;
-	}
+	if (opens && result >= 0 && marker == VB_PASS)
+		vb_set_kind((int)result, VB_ORDINARY);
+	else if (opens && result >= 0)
+		note_opened((int)result, c->path);
 	return result;
 }
 
@@ -168,29 +227,35 @@ HOOK(int, eaccess, (const char *path, int mode))
 	return hook_faccessat(AT_FDCWD, path, mode, AT_EACCESS);
 }
 
+/* libc makes an fstat of its own, which is caught for a high number. */
+HOOK(DIR *, fdopendir, (int fd))
+{
+	DIR *dir;
+	do
+		dir = NEXT(fdopendir)(fd);
+	while (!dir && errno == EINTR);
+	return dir;
+}
+
 HOOK(DIR *, opendir, (const char *path))
 {
 	int fd = hook_open(path, O_RDONLY | O_NONBLOCK | O_DIRECTORY | O_CLOEXEC);
-	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+	DIR *dir = fd < 0 ? NULL : hook_fdopendir(fd);
 	if (fd >= 0 && !dir)
-		SYSCALL(close, fd);
+		close(fd);
 	return dir;
 }
 
 /* The engine can serve an open, but cannot change our directory for us. */
 HOOK(int, chdir, (const char *path))
 {
-	vb_result result;
-	if (!inside()) {
-		result = SYSCALL(chdir, path, 0, 0, 0, 0, VB_MARKER);
-		if (!worth_asking(&(struct call){.nr = SYS_chdir, .path = path}, result))
-			return (int)vb_return(result);
-	}
+	if (marker_for(&(struct call){SYS_chdir, path, {(long)path}}) == VB_PASS)
+		return (int)vb_return(SYSCALL(chdir, path, 0, 0, 0, 0, VB_PASS));
 	int fd = hook_open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0)
 		return -1;
-	result = SYSCALL(fchdir, fd);
-	SYSCALL(close, fd);
+	vb_result result = SYSCALL(fchdir, fd);
+	close(fd);
 	return (int)vb_return(result);
 }
 
@@ -201,6 +266,8 @@ HOOK(FILE *, fopen, (const char *path, const char *mode))
 	do
 		file = NEXT(fopen)(path, mode);
 	while (!file && errno == EINTR && !can_wait(AT_FDCWD, path));
+	if (file)
+		vb_set_kind(fileno(file), VB_UNKNOWN);
 	return file;
 }
 

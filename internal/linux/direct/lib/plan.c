@@ -7,10 +7,10 @@
 #define MIN_BATCH 3
 
 /* resolve checks an access against its key, and finds the memory. */
-static bool resolve(const struct vb_tables *tables, vb_pd pd, enum vb_access need, struct vb_sge sge, struct iovec *out)
+static bool resolve(struct vb_arena *arena, vb_pd pd, enum vb_access need, struct vb_sge sge, struct iovec *out)
 {
-	const struct vb_key *k = &tables->keys[(sge.key >> 8) % VB_KEY_SLOTS];
-	if (!sge.key || k->key != sge.key || k->pd != pd || (k->access & need) != need)
+	const struct vb_key *k = vb_key(arena, (sge.key >> 8) % VB_KEY_SLOTS);
+	if (!k || !sge.key || k->key != sge.key || k->pd != pd || (k->access & need) != need)
 		return false;
 	uint64_t offset = sge.addr - k->iova;
 	*out = (struct iovec){(void *)(k->addr + offset), sge.length};
@@ -19,13 +19,13 @@ static bool resolve(const struct vb_tables *tables, vb_pd pd, enum vb_access nee
 
 /* resolve_list does so for the elements of a work request that are not empty,
  * and returns their length in all, or -1. */
-static int64_t resolve_list(const struct vb_tables *tables, vb_pd pd, enum vb_access need,
+static int64_t resolve_list(struct vb_arena *arena, vb_pd pd, enum vb_access need,
 			    const volatile struct vb_sge *sges, uint32_t count, struct iovec *out, unsigned *used)
 {
 	int64_t length = 0;
 	for (uint32_t i = 0; i < count; i++) {
 		struct vb_sge sge = sges[i];
-		if (sge.length && !resolve(tables, pd, need, sge, &out[(*used)++]))
+		if (sge.length && !resolve(arena, pd, need, sge, &out[(*used)++]))
 			return -1;
 		length += sge.length;
 	}
@@ -44,7 +44,7 @@ static int64_t plan_local(struct turn *t, const volatile struct vb_send_wqe *wqe
 	}
 	if (sges > most)
 		return -1;
-	return resolve_list(t->device->arena.tables, t->slot->pd, stores ? VB_LOCAL_WRITE : VB_LOCAL_READ, wqe->data, sges, r->local, &r->local_count);
+	return resolve_list(&t->device->arena, t->slot->pd, stores ? VB_LOCAL_WRITE : VB_LOCAL_READ, wqe->data, sges, r->local, &r->local_count);
 }
 
 static bool plan_remote(struct turn *t, const volatile struct vb_send_wqe *wqe, struct request *r, uint32_t length)
@@ -53,7 +53,7 @@ static bool plan_remote(struct turn *t, const volatile struct vb_send_wqe *wqe, 
 	struct vb_sge target = {wqe->rdma.addr, length, is_atomic(r) ? wqe->atomic.rkey : wqe->rdma.rkey};
 	if (is_atomic(r) && (length != sizeof(uint64_t) || r->local_count != 1 || target.addr % sizeof(uint64_t)))
 		return false;
-	return t->slot->rights & need && (!length || resolve(t->peer->arena.tables, t->slot->peer_pd, need, target, &r->remote[r->remote_count++]));
+	return t->slot->rights & need && (!length || resolve(&t->peer->arena, t->slot->peer_pd, need, target, &r->remote[r->remote_count++]));
 }
 
 /* plan_datagram takes only those to the one destination of the grant. */
@@ -95,7 +95,7 @@ static bool plan_receive(struct turn *t, struct request *r)
 		return true;
 	uint32_t skipped = t->slot->ah ? GRH_SIZE : 0;
 	return sges <= q->ring->sges &&
-	       resolve_list(t->peer->arena.tables, t->slot->recv_pd, VB_LOCAL_WRITE, wqe->data, sges, r->remote, &r->remote_count) >= r->length + skipped &&
+	       resolve_list(&t->peer->arena, t->slot->recv_pd, VB_LOCAL_WRITE, wqe->data, sges, r->remote, &r->remote_count) >= r->length + skipped &&
 	       (!skipped || skip_grh(r));
 }
 

@@ -14,6 +14,7 @@
 #include <wordexp.h>
 
 #include "hold.h"
+#include "table.h"
 
 struct termios;
 struct winsize;
@@ -41,7 +42,7 @@ QUIET(key_t, ftok, (const char *path, int project), (path, project))
 QUIET(long, pathconf, (const char *path, int name), (path, name))
 QUIET(long, fpathconf, (int fd, int name), (fd, name))
 QUIET(int, lchmod, (const char *path, mode_t mode), (path, mode))
-QUIET_IF(flags != 0, int, fchmodat, (int dir, const char *path, mode_t mode, int flags), (dir, path, mode, flags))
+QUIET_IF(flags != 0 || vb_machine_has_adapter(), int, fchmodat, (int dir, const char *path, mode_t mode, int flags), (dir, path, mode, flags))
 QUIET(int, shm_open, (const char *name, int flags, mode_t mode), (name, flags, mode))
 /* The last two parameters are variadic, which on both architectures are passed like any other. */
 QUIET(sem_t *, sem_open, (const char *name, int flags, mode_t mode, unsigned value), (name, flags, mode, value))
@@ -57,12 +58,12 @@ ALIAS(creat64, creat);
 /* With too little room, libc's own ends the program. */
 HOOK(ssize_t, __readlink_chk, (const char *path, char *out, size_t size, size_t room))
 {
-	return size <= room ? readlink(path, out, size) : ORIGINAL(__readlink_chk)(path, out, size, room);
+	return size <= room ? readlink(path, out, size) : NEXT(__readlink_chk)(path, out, size, room);
 }
 
 HOOK(ssize_t, __readlinkat_chk, (int dir, const char *path, char *out, size_t size, size_t room))
 {
-	return size <= room ? readlinkat(dir, path, out, size) : ORIGINAL(__readlinkat_chk)(dir, path, out, size, room);
+	return size <= room ? readlinkat(dir, path, out, size) : NEXT(__readlinkat_chk)(dir, path, out, size, room);
 }
 
 /* A command that is substituted would inherit the mask, and may run for long. */

@@ -7,8 +7,9 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
-#define VB_VERSION 2
-#define VB_MARKER 0x76657262656e6121
+#include "filter.h"
+
+#define VB_VERSION 3
 #define VB_MAX_QPS (1 << 14)
 #define VB_MAX_CQS (1 << 15)
 #define VB_KEY_SLOTS (1 << 17)
@@ -16,9 +17,11 @@
 #define VB_BURST_PACKETS 256
 #define VB_WINDOW_SIZE (64 << 20)
 #define VB_WINDOWS 256
-#define VB_JOURNALS_OFFSET VB_WINDOW_SIZE
-#define VB_SIGNALS_OFFSET (VB_JOURNALS_OFFSET + (16 << 20))
+#define VB_KEYS_OFFSET (8 << 20)
+#define VB_SIGNALS_OFFSET (16 << 20)
+#define VB_JOURNALS_OFFSET (32 << 20)
 #define VB_ATTACH (0xc0001bf0 | sizeof(struct vb_attachment) << 16)
+#define VB_NO_DESCRIPTOR (-1)
 
 typedef uint32_t vb_serial; /* of an open device */
 typedef uint32_t vb_handle; /* of a QP, a CQ or an address handle */
@@ -123,6 +126,7 @@ struct vb_signal {
 
 struct vb_notice {
 	uint32_t cq, channel;
+	_Atomic int32_t arena, pipe;
 };
 
 struct vb_slot {
@@ -130,6 +134,7 @@ struct vb_slot {
 	_Atomic int32_t error;
 	_Atomic vb_tag tag;
 	_Atomic uint32_t expected;
+	_Atomic int32_t memory;
 	vb_serial peer;
 	vb_pd pd, peer_pd, recv_pd;
 	enum vb_access rights;
@@ -151,13 +156,14 @@ struct vb_key {
 	uint32_t unused;
 	vb_addr iova, addr;
 	uint64_t len;
+	uint64_t padding[3];
 };
 
 struct vb_tables {
 	_Atomic int32_t error;
-	uint32_t unused[63];
+	_Atomic uint32_t open;
+	uint32_t unused[62];
 	struct vb_slot slots[VB_MAX_QPS];
-	struct vb_key keys[VB_KEY_SLOTS];
 };
 
 enum vb_stage { VB_IDLE, VB_COPYING, VB_COPIED, VB_PUSHING_RECV, VB_NOTIFYING_RECV, VB_RECV_DONE, VB_PUSHING_SEND, VB_NOTIFYING_SEND };
@@ -184,11 +190,19 @@ struct vb_journal {
 	uint64_t unused[6];
 };
 
+enum vb_attach_op { VB_ATTACH_OWN, VB_ATTACH_ARENA, VB_ATTACH_BORROW, VB_ATTACH_KEEP, VB_ATTACH_RETURN };
+
+/* One of the descriptors that a grant can use. */
+enum vb_need { VB_NEED_MEMORY, VB_NEED_RECV_ARENA, VB_NEED_RECV_PIPE, VB_NEED_SEND_ARENA, VB_NEED_SEND_PIPE, VB_NEED_NOTHING };
+
 struct vb_attachment {
 	uint32_t version;
+	enum vb_attach_op op;
 	vb_serial peer;
-	int32_t arena, memory, pid;
-	uint32_t direct, channel;
-	int32_t pipe;
+	uint32_t slot;
+	enum vb_need need;
+	int32_t fd, pid;
+	uint32_t direct;
 	vb_addr canary;
+	bool held[VB_PRIVATE_END - VB_PRIVATE_FIRST];
 };

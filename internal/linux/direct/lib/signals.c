@@ -3,11 +3,8 @@
  * A signal that comes before the engine has received a caught call makes it
  * fail with EINTR, unless its handler has SA_RESTART. The call has had no effect
  * then, so it can be made again. */
-#include <fcntl.h>
-#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/socket.h>
 #include <sys/types.h>
 
 #include "device.h"
@@ -15,25 +12,7 @@
 
 #define VERBS_IOCTL 0xc0181b01
 
-/* RETRY makes a call again if EINTR cannot have come from the kernel itself. */
-#define RETRY(type, name, parameters, arguments, spurious) \
-	HOOK(type, name, parameters) \
-	{ \
-		type result; \
-		do \
-			result = NEXT(name) arguments; \
-		while (result < 0 && errno == EINTR && (spurious)); \
-		return result; \
-	}
-
-static bool is_netlink(int fd)
-{
-	int domain = 0;
-	socklen_t size = sizeof domain;
-	return SYSCALL(getsockopt, fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_NETLINK;
-}
-
-/* The last parameter of ioctl and fcntl is variadic, which on both
+/* The last parameter of ioctl is variadic, which on both
  * architectures is passed like any other. */
 HOOK(int, ioctl, (int fd, unsigned long request, void *arg))
 {
@@ -41,39 +20,51 @@ HOOK(int, ioctl, (int fd, unsigned long request, void *arg))
 	int result;
 	if ((uint32_t)request == VERBS_IOCTL && vb_arm(fd, arg))
 		return 0;
-	if (caught)
-		vb_changing(fd, false);
 	do
 		result = NEXT(ioctl)(fd, request, arg);
 	while (result < 0 && errno == EINTR && caught);
 	return result;
 }
 
-RETRY(int, fcntl, (int fd, int command, void *arg), (fd, command, arg), command == F_DUPFD || command == F_DUPFD_CLOEXEC)
-RETRY(int, dup, (int fd), (fd), true)
-RETRY(int, socket, (int domain, int type, int protocol), (domain, type, protocol), true)
-RETRY(ssize_t, sendmsg, (int fd, const void *message, int flags), (fd, message, flags), is_netlink(fd))
-RETRY(ssize_t, send, (int fd, const void *data, size_t size, int flags), (fd, data, size, flags), is_netlink(fd))
-RETRY(ssize_t, sendto, (int fd, const void *data, size_t size, int flags, const void *to, socklen_t to_size),
-      (fd, data, size, flags, to, to_size), is_netlink(fd))
-ALIAS(fcntl64, fcntl);
+/* These are caught only on a machine that has an adapter of its own. None of them waits. */
+#define RETRY(name, parameters, arguments) \
+	HOOK(int, name, parameters) \
+	{ \
+		int result; \
+		do \
+			result = NEXT(name) arguments; \
+		while (result < 0 && errno == EINTR); \
+		return result; \
+	}
 
-HOOK(int, fstat, (int fd, void *st))
-{
-	vb_result result;
-	do
-		result = SYSCALL(fstat, fd, st);
-	while (result == -EINTR);
-	return (int)vb_return(result);
-}
-
-HOOK(int, __fxstat, (int version __attribute__((unused)), int fd, void *st))
-{
-	return hook_fstat(fd, st);
-}
-
-ALIAS(fstat64, fstat);
-ALIAS(__fxstat64, __fxstat);
+RETRY(truncate, (const char *path, off_t size), (path, size))
+RETRY(chmod, (const char *path, mode_t mode), (path, mode))
+RETRY(chown, (const char *path, uid_t user, gid_t group), (path, user, group))
+RETRY(lchown, (const char *path, uid_t user, gid_t group), (path, user, group))
+RETRY(fchownat, (int dir, const char *path, uid_t user, gid_t group, int flags), (dir, path, user, group, flags))
+RETRY(utime, (const char *path, const void *times), (path, times))
+RETRY(utimes, (const char *path, const void *times), (path, times))
+RETRY(utimensat, (int dir, const char *path, const void *times, int flags), (dir, path, times, flags))
+RETRY(futimens, (int fd, const void *times), (fd, times))
+RETRY(setxattr, (const char *path, const char *name, const void *value, size_t size, int flags), (path, name, value, size, flags))
+RETRY(lsetxattr, (const char *path, const char *name, const void *value, size_t size, int flags), (path, name, value, size, flags))
+RETRY(removexattr, (const char *path, const char *name), (path, name))
+RETRY(lremovexattr, (const char *path, const char *name), (path, name))
+RETRY(unlink, (const char *path), (path))
+RETRY(unlinkat, (int dir, const char *path, int flags), (dir, path, flags))
+RETRY(rmdir, (const char *path), (path))
+RETRY(remove, (const char *path), (path))
+RETRY(mkdir, (const char *path, mode_t mode), (path, mode))
+RETRY(mkdirat, (int dir, const char *path, mode_t mode), (dir, path, mode))
+RETRY(mkfifo, (const char *path, mode_t mode), (path, mode))
+RETRY(symlink, (const char *target, const char *path), (target, path))
+RETRY(symlinkat, (const char *target, int dir, const char *path), (target, dir, path))
+RETRY(link, (const char *from, const char *to), (from, to))
+RETRY(linkat, (int from_dir, const char *from, int to_dir, const char *to, int flags), (from_dir, from, to_dir, to, flags))
+RETRY(rename, (const char *from, const char *to), (from, to))
+RETRY(renameat, (int from_dir, const char *from, int to_dir, const char *to), (from_dir, from, to_dir, to))
+RETRY(renameat2, (int from_dir, const char *from, int to_dir, const char *to, unsigned flags), (from_dir, from, to_dir, to, flags))
+ALIAS(truncate64, truncate);
 
 /* AddressSanitizer refuses to start after a preloaded library unless told so. */
 HOOK(const char *, __asan_default_options, (void))

@@ -32,11 +32,14 @@ struct queue {
 struct turn {
 	struct vb_device *device;
 	struct vb_peer *peer;
+	unsigned number; /* of the slot */
 	const struct vb_slot *slot;
 	struct vb_journal *journal;
 	vb_tag tag;
 	vb_state state;
 	struct queue sends, send_cq, recvs, recv_cq;
+	unsigned char canary; /* the byte that goes to, or comes from, the peer's canary */
+	enum vb_need missed; /* a descriptor that would have served */
 };
 
 /* One request, or a batch of plain writes of which only the last may be signalled. */
@@ -133,7 +136,7 @@ static inline bool commit(struct turn *t, enum vb_stage stage)
  * it from there, by an iovec that can be poisoned. */
 static inline vb_offset offset_of(const struct turn *t, const void *part)
 {
-	return VB_JOURNALS_OFFSET + (vb_offset)((const char *)part - (const char *)t->device->journals);
+	return VB_JOURNALS_OFFSET + t->number * sizeof *t->journal + (vb_offset)((const char *)part - (const char *)t->journal);
 }
 
 /* will_write starts to fetch a cache line that another core may have. */

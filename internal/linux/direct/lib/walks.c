@@ -92,7 +92,7 @@ HOOK(int, ftw, (const char *path, ftw_callback *on_entry, int descriptors))
 {
 	struct walk w = {.callback.ftw = on_entry};
 	enter_libc(&w);
-	int result = ORIGINAL(ftw)(path, on_ftw_entry, descriptors);
+	int result = NEXT(ftw)(path, on_ftw_entry, descriptors);
 	vb_release(w.held);
 	return result;
 }
@@ -146,7 +146,7 @@ HOOK(int, scandirat, (int dir, const char *path, struct dirent ***out, entry_fil
 	int count;
 	do {
 		errno = before;
-		count = ORIGINAL(scandirat)(dir, path, out, filter, order);
+		count = NEXT(scandirat)(dir, path, out, filter, order);
 	} while (count < 0 && errno == EINTR);
 	return count;
 }

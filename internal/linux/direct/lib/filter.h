@@ -1,0 +1,28 @@
+/* What the library shares with the seccomp filter (../../trap). */
+#pragma once
+
+/* In a call's sixth argument, a marker overrules the filter. */
+typedef long vb_marker;
+#define VB_UNMARKED ((vb_marker)0)
+#define VB_PASS ((vb_marker)0x76657262656e6121)
+#define VB_CATCH ((vb_marker)0x76657262656e613f)
+
+/* The fcntl command that the filter answers itself, with an errno. */
+#define VB_PROBE 0x7662
+#define VB_PROBE_ANSWER 4000
+#define VB_PROBE_RESERVED 1
+#define VB_PROBE_REAL_ADAPTER 2
+
+/* The numbers of the library's own descriptors. */
+#define VB_PRIVATE_FIRST 1024
+#define VB_PRIVATE_END (VB_PRIVATE_FIRST + 128)
+
+/* What a descriptor is. A served file has its kind as its permission bits. */
+enum vb_kind {
+	VB_UNKNOWN,
+	VB_ORDINARY,
+	VB_DEVICE = 01602,
+	VB_STREAM = 01604,
+	VB_EVENTS = 01606,
+	VB_NETLINK = 01620,
+};

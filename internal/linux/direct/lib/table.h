@@ -1,0 +1,43 @@
+/* What the library knows of each descriptor number. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "filter.h"
+
+struct vb_device;
+
+/* vb_kind_of returns the kind that a file's mode stands for. */
+enum vb_kind vb_kind_of(mode_t mode);
+
+/* vb_examine asks the kernel what a descriptor is. */
+enum vb_kind vb_examine(int fd);
+
+/* vb_kind does so only if the number has changed hands since the last time. */
+enum vb_kind vb_kind(int fd);
+
+/* vb_set_kind says that a number has changed hands. */
+void vb_set_kind(int fd, enum vb_kind kind);
+
+/* vb_forget says that the numbers from first to last are about to be closed. */
+void vb_forget(unsigned first, unsigned last);
+
+/* vb_is_char_device reports whether a kind must show as one to fstat. */
+static inline bool vb_is_char_device(enum vb_kind kind)
+{
+	return kind == VB_DEVICE || kind == VB_STREAM;
+}
+
+/* vb_device returns the uverbs device that the library has attached to at a number, or NULL. */
+struct vb_device *vb_device(int fd);
+
+/* vb_set_device reports whether there was room for it. */
+bool vb_set_device(int fd, struct vb_device *device);
+
+/* vb_is_reserved reports whether the filter catches the reads and writes, or the sends and
+ * receives, of a number unless they are marked. */
+bool vb_is_reserved(int fd);
+
+/* vb_machine_has_adapter reports whether the machine has an adapter of its own. */
+bool vb_machine_has_adapter(void);

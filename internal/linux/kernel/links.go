@@ -1,0 +1,77 @@
+//go:build linux
+
+package kernel
+
+// This file follows symbolic links. On a machine that has an adapter of its own, one that the
+// kernel followed could lead to that adapter's files.
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/trap"
+)
+
+// linkReader returns the target of the symbolic link at an absolute path, if there is one.
+type linkReader func(name string) (target string, isLink bool)
+
+// linksOf reads links as a thread sees them.
+func linksOf(t procmem.Thread) linkReader {
+	return func(name string) (string, bool) {
+		if name == "/proc/self" || name == "/proc/thread-self" {
+			return fmt.Sprint(t), true
+		}
+		view := fmt.Sprintf("/proc/%d/root", t)
+		if strings.HasPrefix(name, "/proc/") { // its processes may have other ids there
+			view = ""
+		}
+		target, err := os.Readlink(view + name)
+		return target, err == nil
+	}
+}
+
+// followsLastLink reports whether a call on a symbolic link is meant for its target.
+func followsLastLink(call *trap.Call) bool {
+	if call.Op == trap.Open || call.Op == trap.OpenHow {
+		flags, _ := openFlags(call) // the kernel refuses them too
+		return flags&unix.O_NOFOLLOW == 0
+	}
+	return call.AtFlags()&unix.AT_SYMLINK_NOFOLLOW == 0
+}
+
+// followLinks walks an absolute path as the kernel would. If the walk enters a served
+// directory, it returns the served path that the rest of it leads to.
+func followLinks(name string, followLast bool, readLink linkReader, served func(string) bool) (string, bool) {
+	const maxLinks = 40
+	at, rest := "/", name
+	for links := 0; rest != "" && links <= maxLinks; {
+		part, after, more := strings.Cut(rest, "/")
+		next := path.Join(at, part)
+		if served(next) {
+			return path.Join(next, after), true
+		}
+		var target string
+		isLink := false
+		if part != "" && (more || followLast) {
+			target, isLink = readLink(next)
+		}
+		if !isLink {
+			at, rest = next, after
+			continue
+		}
+		links++
+		rest = target
+		if more {
+			rest += "/" + after
+		}
+		if path.IsAbs(target) {
+			at = "/"
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,71 @@
+//go:build linux
+
+// Package lifeline has the kernel kill the processes that use Verbena's devices when Verbena
+// dies. One that polls a queue would otherwise do so for ever.
+//
+// A lifeline is a pipe of which Verbena holds both ends, each set to send SIGKILL to the
+// process. Whichever end closes first, the other then sends it. So a lifeline takes none of the
+// process's own descriptors, and the process cannot close it.
+package lifeline
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+// Set holds one lifeline for each process. The zero value is ready, and its user provides the locking.
+type Set struct {
+	lines map[int]*line // by process id
+}
+
+type line struct {
+	ends  [2]int
+	users int
+}
+
+// Tie keeps a process on a lifeline until release has been called for each call of Tie.
+func (s *Set) Tie(pid int) (release func(), err error) {
+	l := s.lines[pid]
+	if l == nil {
+		l = new(line)
+		if err := unix.Pipe2(l.ends[:], unix.O_CLOEXEC); err != nil {
+			return nil, err
+		}
+		if s.lines == nil {
+			s.lines = map[int]*line{}
+		}
+		s.lines[pid] = l
+	}
+	l.users++
+	release = func() {
+		l.users--
+		if l.users == 0 {
+			l.close()
+			delete(s.lines, pid)
+		}
+	}
+	// A line may have outlived an earlier process of this id, whose children held its devices.
+	if err := errors.Join(arm(l.ends[0], pid), arm(l.ends[1], pid)); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+func arm(fd, pid int) error {
+	_, ownerErr := unix.FcntlInt(uintptr(fd), unix.F_SETOWN, pid)
+	_, signalErr := unix.FcntlInt(uintptr(fd), unix.F_SETSIG, int(unix.SIGKILL))
+	_, asyncErr := unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_ASYNC)
+	return errors.Join(ownerErr, signalErr, asyncErr)
+}
+
+// close disarms both ends before it closes either.
+func (l *line) close() {
+	for _, fd := range l.ends {
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, 0) // it is open
+	}
+	for _, fd := range l.ends {
+		_ = unix.Close(fd) // a pipe's close cannot fail
+	}
+}

@@ -1,0 +1,66 @@
+//go:build linux
+
+package uverbs
+
+import (
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/trap"
+)
+
+// opener is an address space that has opened devices. Its files share it, which saves descriptors.
+type opener struct {
+	*procmem.Process
+	files int
+	untie func() // from its lifeline
+}
+
+// addOpener returns a thread's address space, for one more file.
+func (s *Server) addOpener(t procmem.Thread) (*opener, error) {
+	o := s.openerOf(t)
+	if o == nil {
+		process, err := procmem.Open(t)
+		if err != nil {
+			return nil, err
+		}
+		untie, err := s.Lifelines.Tie(process.PID)
+		if err != nil {
+			process.Close()
+			return nil, err
+		}
+		o = &opener{Process: process, untie: untie}
+		s.openers[o.PID] = o
+	}
+	o.files++
+	return o, nil
+}
+
+// openerOf returns a thread's address space if that has a device open, and otherwise nil.
+func (s *Server) openerOf(t procmem.Thread) *opener {
+	if len(s.openers) == 0 {
+		return nil
+	}
+	pid, _ := t.PID() // no process has the id 0
+	if o := s.openers[pid]; o != nil && o.Alive() {
+		return o
+	}
+	return nil
+}
+
+func (s *Server) releaseOpener(o *opener) {
+	o.files--
+	if o.files > 0 {
+		return
+	}
+	if s.openers[o.PID] == o { // else it has called exec, or its id has been reused
+		delete(s.openers, o.PID)
+	}
+	o.untie()
+	o.Close()
+}
+
+// Closing must come before a thread closes descriptors in trap.Private.
+func (s *Server) Closing(t procmem.Thread, closed trap.Range) {
+	if o := s.openerOf(t); o != nil {
+		s.Direct.Closing(o.Process, closed)
+	}
+}

@@ -1,0 +1,62 @@
+//go:build linux
+
+package test
+
+import (
+	"strings"
+	"testing"
+)
+
+// standIns makes, in a mount namespace, files that stand for those of a machine's own adapter.
+// `state` prints all that a change to them would show in.
+const standIns = `mkdir dev; mount --rbind /dev dev
+for dir in /sys/class /sys/devices /dev; do mount -t tmpfs -o mode=755 none $dir; done
+for file in null zero urandom; do touch /dev/$file; mount --bind dev/$file /dev/$file; done; ln -s /proc/self/fd /dev/fd
+real=/sys/devices/pci0000:00/0000:00:01.0/infiniband
+mkdir -p $real/hca0 $real/mlx5_0 /sys/class/infiniband /dev/infiniband /dev/char
+ln -s $real/hca0 $real/mlx5_0 /sys/class/infiniband; ln -s ../infiniband/uverbs9 /dev/char/231:201
+for file in $real/hca0/node_desc $real/mlx5_0/node_desc /dev/infiniband/uverbs0 /dev/infiniband/uverbs9; do echo real >$file; done
+ln -s /sys/class/infiniband/hca0 card; ln -s /dev/infiniband/uverbs9 node; ln -s /dev/infiniband/new dangling
+state() { find /sys/class /sys/devices /dev/infiniband -printf '%p %s %m %C@\n' | sort; }
+state >before
+`
+
+const attempts = `
+for file in /sys/class/infiniband/hca0/node_desc /sys//class/./infiniband/mlx5_0/node_desc card/node_desc node dangling \
+	/dev/char/231:201 /dev/infiniband/uverbs9 /proc/self/root/dev/infiniband/uverbs9 /sys/devices/pci*/*/infiniband/hca0/node_desc; do
+	(echo changed >$file); (set -C; echo changed >$file); grep real $file; touch $file; chmod 0 $file; truncate -s 0 $file
+done 2>/dev/null
+(cd /dev && echo changed >infiniband/uverbs9; cd /sys/class && echo changed >infiniband/mlx5_0/node_desc) 2>/dev/null
+touch own; { rm /dev/infiniband/uverbs0; rm -r /sys/class/infiniband; mv /dev/infiniband /dev/moved; ln /dev/infiniband/uverbs9 /dev/same
+ln -s x /dev/infiniband/link; mkdir /dev/infiniband/dir card/dir; touch /dev/own; mv /dev/own /dev/infiniband/own; } 2>/dev/null
+ls /sys/class/infiniband; cat card/node_desc
+ln -s node other; chmod 600 own; mv own moved; rm other moved; mkdir dir; rmdir dir; echo unhindered`
+
+func TestTheMachinesOwnAdapterIsNotTouched(t *testing.T) {
+	if _, status := outside(t, "unshare -rm true"); status != 0 {
+		t.Skip("this user cannot make a mount namespace")
+	}
+	for _, shell := range []string{"dash", "env -u LD_PRELOAD dash", "busybox sh"} {
+		t.Run(shell, func(t *testing.T) {
+			script := standIns + "verbena run -- " + shell + " -c " + quote(attempts) + `
+verbena run -- /usr/bin/python3 -c 'import ctypes; ctypes.CDLL(None).creat(b"/dev/infiniband/uverbs9", 0)'
+verbena run -- scenario queues_resize_with_their_entries
+state | diff before -`
+			output, status := outside(t, "unshare -rm sh -ec "+quote(script))
+			if status != 0 || strings.Join(strings.Fields(output), " ") != "hca0 hca1 node1 hca0 unhindered" {
+				t.Errorf("status %#x:\n%s", status, output)
+			}
+		})
+	}
+}
+
+func TestServedFilesCanBeCopied(t *testing.T) {
+	for _, cp := range []string{"cp", withoutLibrary + "cp", "busybox cp"} {
+		output, _ := inside(t, "", `card=/sys/class/infiniband/hca1
+`+cp+` $card/node_guid $card/node_desc .; `+cp+` -r $card/ports .; chmod -R u+w ports
+cmp node_guid $card/node_guid; diff -r ports/1/pkeys $card/ports/1/pkeys; cat node_desc ports/1/lid`)
+		if strings.Join(strings.Fields(output), " ") != "node1 hca1 0x3" {
+			t.Errorf("%s: %s", cp, output)
+		}
+	}
+}
