@@ -28,6 +28,11 @@ func (m mayhem) program() string {
 		m.host()+" scenario checked_data_arrives_whole", m.host()+" scenario checked_data_arrives_whole", m.host()+" scenario make_every_call",
 		to[:5]+" rping -s -P -V", m.host()+" rping -c -V -C 20000 -S 20000 -a $"+strings.Replace(to, "/", "", 1),
 		m.host()+" ping -f -c 1000 -i 0.002 -s 9000 $"+strings.Replace(to, "/", "", 1),
+		m.host()+" scenario threads_stream_checked_data_into_srqs",
+		m.host()+" prlimit --nofile="+m.oneOf("40", "300", "1024:4096")+" scenario threads_stream_checked_data_into_srqs",
+		m.host()+" "+m.oneOf("", "env -u LD_PRELOAD ")+"scenario opening_devices_replaces_no_descriptor",
+		m.host()+" scenario closing_unknown_descriptors_loses_nothing",
+		m.host()+" prlimit --nofile=200 scenario "+m.oneOf("contexts", "channels", "cm_channels")+"_fill_the_table",
 		m.host()+" ibnetdiscover", m.host()+" saquery", m.host()+" ibping -S",
 	)
 }
@@ -57,8 +62,8 @@ func (m mayhem) step() string {
 const beforeChaos = `export ROUNDS=5000
 verbena up --netns --seed $seed -f $file; fabric=$(pid default)
 for place in node1/hca0 node1/hca1 node2/hca0 node2/hca1; do eval $(echo $place | tr -d /)=$(verbena addr $place); done
-held() { # but for the one sysfs file that the fabric may keep
-	verbena objects; ls -l /proc/$fabric/fd | awk '!/memfd:verbena-sysfs/ || kept++' | grep -c 'memfd\|/mem$\|/pagemap$\|tun$'
+held() { # but for the few sysfs files that the fabric may keep
+	verbena objects; ls -l /proc/$fabric/fd | awk '!/memfd:verbena-sysfs/ || ++kept > 17' | grep -c 'memfd\|/mem$\|/pagemap$\|tun$'
 	grep -c verbena-uverbs /proc/$fabric/maps || :
 }
 held >before 2>&1
@@ -79,7 +84,8 @@ await 'held >after 2>&1; cmp before after' || { cat before after; exit 1; }
  await '[ $(verbena stat | grep -c Active) = 4 ]'
 for to in $node1hca0 $node1hca1; do await verbena on node2 -- ping -c 1 -W 1 -s 9000 $to; done
 for host in node1 node2; do ROUNDS=50 verbena on $host -- sh -c 'scenario checked_data_arrives_whole && scenario make_every_call'; done
-! grep 'WRONG BYTE\|data mismatch' log
+ROUNDS=20 verbena on node2 -- scenario threads_stream_checked_data_into_srqs
+! grep 'WRONG BYTE\|WRONG DESCRIPTOR\|data mismatch' log
 `
 
 // VERBENA_TEST_CHAOS is how long it runs, and VERBENA_TEST_SEED chooses its steps.

@@ -33,7 +33,9 @@ verbena partition list | cmp before -; verbena ipoib list || :`)
 	}
 }
 
-const ping = "ping() { command ping -q -c 2 -i 0.01 -W 2 \"$@\" | grep ' 0% packet loss'; }\n"
+const ping = `once() { command ping -q -c 1 -W 2 "$@" | grep ' 0% packet loss'; }
+ping() { once "$@" >/dev/null && once "$@"; }
+`
 
 func TestIPoIB(t *testing.T) {
 	size := map[bool]string{false: "1G", true: "16M"}[testing.Short()]

@@ -65,6 +65,10 @@ func (c *Cluster) Ports(place string) ([]*fabric.Port, error) {
 type matcher func(p *fabric.Port, place string) bool
 
 func byName(p *fabric.Port, place string) bool {
+	// Most ports are ruled out without spelling their names.
+	if name := p.Node.Name; !strings.HasPrefix(place, name) && !strings.HasPrefix(name+"/", place) {
+		return false
+	}
 	return strings.HasPrefix(p.String()+"/", strings.TrimSuffix(place, "/")+"/")
 }
 

@@ -79,7 +79,7 @@ func TestFaultsOfAliasesHaveTheirLines(t *testing.T) {
 		"  - guid: 6\n    <<: *card":     ":7: a/x is already named on line 5",
 		"  - *card":                      ":6: a/x is already named on line 5",
 		"- <<: *card":                    `:6: a host has no key "guid"`,
-		"  - <<:\n      title: y":         `:7: an adapter has no key "title"`,
+		"  - <<:\n      title: y":        `:7: an adapter has no key "title"`,
 		"  - <<: {name: y, name: z}":     `:6: an adapter has the key "name" twice`,
 		"  - <<: *card\n    <<: *card":   ":7: a mapping has the merge key << twice",
 		"  - <<: card":                   ":6: the merge key << takes a mapping or a list of mappings",

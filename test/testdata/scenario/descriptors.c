@@ -15,6 +15,15 @@
 
 #include "rig.h"
 
+/* INTACT is CHECK for what must hold whatever faults the fabric has. */
+#define INTACT(condition) \
+	do { \
+		if (!(condition)) { \
+			fprintf(stderr, "%s:%d: WRONG DESCRIPTOR: %s\n", __FILE__, __LINE__, #condition); \
+			exit(1); \
+		} \
+	} while (0)
+
 enum { SELECT_LIMIT = 1024, MANY = 4000 };
 
 static struct rlimit file_limit(void)
@@ -201,9 +210,9 @@ SCENARIO(closing_unknown_descriptors_loses_nothing)
 			send_with_event(&a, &b);
 		close_end(&a);
 		close_end(&b);
-		CHECK(fstat(file, &st) == 0 && st.st_size == 0);
+		INTACT(fstat(file, &st) == 0 && st.st_size == 0);
 		for (int fd = file; fd < end; fd++)
-			CHECK(close(fd) == 0);
+			INTACT(close(fd) == 0);
 	}
 }
 
@@ -219,7 +228,7 @@ static void *churn(void *unused)
 			CHECK((fds[i] = eventfd((unsigned)i + 1, EFD_NONBLOCK)) >= 0);
 		for (int i = 0; i < BURST; i++) {
 			eventfd_t value = 0;
-			CHECK(read(fds[i], &value, sizeof value) == sizeof value && value == (eventfd_t)i + 1 && close(fds[i]) == 0);
+			INTACT(read(fds[i], &value, sizeof value) == sizeof value && value == (eventfd_t)i + 1 && close(fds[i]) == 0);
 		}
 	}
 	return unused;
