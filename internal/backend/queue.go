@@ -16,14 +16,20 @@ type Queue[T any] struct {
 // maxQueued bounds a queue that nobody reads. It is more than Backlog, so that no request is dropped.
 const maxQueued = 4 * Backlog
 
-// Put adds an item, at the cost of the oldest if there are too many.
-func (q *Queue[T]) Put(item T) {
+// Put adds an item. If there are too many, it drops the oldest and reports that.
+func (q *Queue[T]) Put(item T) (dropped bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.err == nil {
-		q.items = append(q.items[max(0, len(q.items)+1-maxQueued):], item)
-		q.wake()
+	if q.err != nil {
+		return false
 	}
+	dropped = len(q.items) == maxQueued
+	if dropped {
+		q.items = q.items[1:]
+	}
+	q.items = append(q.items, item)
+	q.wake()
+	return dropped
 }
 
 func (q *Queue[T]) wake() {

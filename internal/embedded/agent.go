@@ -23,7 +23,12 @@ type agent struct {
 // NewAgent implements backend.Host.
 func (h Host) NewAgent(adapter string, num ib.PortNum, r mad.Registration) (backend.Agent, error) {
 	a := &agent{fabric: h.Fabric}
-	r.Receive = func(m *mad.Message) { a.requests.Put(&mad.Message{Bytes: slices.Clone(m.Bytes), Peer: m.Peer}) }
+	r.Receive = func(m *mad.Message) {
+		if dropped := a.requests.Put(&mad.Message{Bytes: slices.Clone(m.Bytes), Peer: m.Peer}); dropped {
+			h.Fabric.Net.Causes.Addf("a MAD agent on port %d of %s lost its oldest request: "+
+				"it keeps at most %d that have not been read", num, adapter, a.requests.Len())
+		}
+	}
 	return a, h.on(adapter, func(d *access.Device) (err error) {
 		port := d.Adapter.Port(num)
 		if port == nil {

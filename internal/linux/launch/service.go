@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -79,6 +80,15 @@ func (s *Service) Start(argv, env []string, files []uintptr) (ended <-chan unix.
 	defer s.mu.Unlock()
 	if s.running == nil {
 		return nil, nil, errors.New("the fabric is going down")
+	}
+	// The child may duplicate a descriptor to the number after its highest. If that were caught,
+	// it would wait for this process, which cannot collect garbage until the child has called exec.
+	if highest := slices.Max(append([]uintptr{0}, files...)); trap.Private().Has(int(highest) + 1) {
+		if above, err := unix.FcntlInt(highest, unix.F_DUPFD_CLOEXEC, trap.PrivateEnd); err == nil {
+			defer unix.Close(above)
+			files = slices.Clone(files)
+			files[slices.Index(files, highest)] = uintptr(above)
+		}
 	}
 	var pid int
 	attr := syscall.ProcAttr{Env: env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: unix.SIGKILL}}
