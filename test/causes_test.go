@@ -27,6 +27,7 @@ func TestWhyShowsWhatIsWaiting(t *testing.T) {
 	output, _ := inside(t, "", byAddress+`verbena why --follow >followed & follower=$!
 serve rping -s -C 1
 listener=$(verbena objects node2 | awk '/^pid/ { print $2; exit }'); kill -STOP $listener
+await "! cat /proc/$listener/task/*/stat | grep -v ') T '"
 rping -c -C 1 -a $PEER & client=$!
 await grep "'has waited .* accept or reject its REQ'" followed
 verbena why; verbena why --json
@@ -43,7 +44,7 @@ func TestASecondManagerWaitsForTheFirst(t *testing.T) {
 	inside(t, "", `exec 3</dev/infiniband/issm0
 cat /dev/infiniband/issm0 3<&- 2>/dev/null & second=$!
 await 'verbena why | grep "pid $second has waited .* to close its issm device"'
-exec 3<&-; wait $second || :
+exec 3<&-; ! wait $second
 await '! verbena why | grep "pid $second has waited"'`)
 }
 

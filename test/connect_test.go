@@ -54,13 +54,16 @@ func TestRDMACMPrograms(t *testing.T) {
 	underBothManagers(t, "", byAddress+text, check)
 }
 
-// Case 2: one listener accepts on every adapter at once.
+// Case 2: one listener accepts on every adapter at once. The clients connect in turn and are
+// then held, since rping 44 loses a request that comes before it has taken up the last.
 func TestEveryAdapterAcceptsAtOnce(t *testing.T) {
 	onBothPaths(t, "rping", func(t *testing.T, flags string) {
 		output, _ := inside(t, flags+" --hcas 3", byAddress+`serve rping -s -P -V
 for from in 0 1 2; do for to in 0 1 2; do
-	rping -c -V -v -C 50 -I $(verbena addr node1/hca$from) -a $(verbena addr node2/hca$to) >client$from$to & all="$all $!"
-done; done; for p in $all; do wait $p; done; stop; cat client* | grep -c rdma-ping-49`)
+	stdbuf -oL rping -c -V -v -C 500 -I $(verbena addr node1/hca$from) -a $(verbena addr node2/hca$to) >client$from$to & all="$all $!"
+	await grep rdma-ping-0 client$from$to; kill -STOP $! 2>/dev/null || :
+done; done
+kill -CONT $all 2>/dev/null || :; for p in $all; do wait $p; done; stop; cat client* | grep -c rdma-ping-499`)
 		wantAll(t, output, "9")
 	})
 }

@@ -40,7 +40,7 @@ func TestProgramsDoNotOutliveAKilledFabric(t *testing.T) {
 	const programs = `sh -c 'trap "" HUP TERM; ibv_rc_pingpong -e -n 99999999 -p $0 & echo $! >pids
 until grep -q ":$(printf %04X $0) 0*:0000 0A" /proc/net/tcp /proc/net/tcp6; do :; done
 ibv_rc_pingpong -n 99999999 -p $0 localhost & echo $! >>pids; rping -s & echo $! >>pids; ibping -S & echo $! >>pids; wait' $port >/dev/null 2>&1`
-	const ended = `await '[ $(wc -l <pids) = 4 ]'; for pid in $(cat pids); do await "stat -Lc %a /proc/$pid/fd/* | grep ^160"; done; kill -9 $fabric
+	const ended = `await '[ $(wc -l <pids) = 4 ]'; for pid in $(cat pids); do await "stat -Lc %a /proc/$pid/fd/* | grep ^16"; done; kill -9 $fabric
 for pid in $(cat pids); do await "! grep -v ') Z' /proc/$pid/stat"; done; rm pids
 `
 	output := lasting(t, timeout, "port="+strconv.Itoa(freePort())+"; verbena run -- "+programs+" & fabric=$!; "+ended+"rm -rf verbena-*; port="+strconv.Itoa(freePort())+

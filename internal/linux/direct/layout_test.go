@@ -46,7 +46,7 @@ func TestGoAndCAgree(t *testing.T) {
 		"PROBE": trap.Probe, "PROBE_ANSWER": trap.ProbeAnswer, "PROBE_RESERVED": trap.ProbeReserved,
 		"PROBE_REAL_ADAPTER": trap.ProbeRealAdapter, "PRIVATE_FIRST": trap.PrivateFirst, "PRIVATE_END": trap.PrivateEnd,
 		"DEVICE": uint64(trap.KindDevice), "STREAM": uint64(trap.KindStream), "EVENTS": uint64(trap.KindEvents),
-		"NETLINK": uint64(trap.KindNetlink), "KEYS_OFFSET": uint64(keysOffset),
+		"MADS": uint64(trap.KindMADs), "NETLINK": uint64(trap.KindNetlink), "KEYS_OFFSET": uint64(keysOffset),
 		"ATTACH_ARENA": uint64(attachArena), "ATTACH_BORROW": uint64(attachBorrow), "ATTACH_KEEP": uint64(attachKeep),
 		"ATTACH_RETURN": uint64(attachReturn), "NEED_RECV_PIPE": uint64(needRecvPipe), "NEED_SEND_ARENA": uint64(needSendArena),
 		"NEED_NOTHING":    uint64(needs),

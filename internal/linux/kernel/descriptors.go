@@ -65,7 +65,7 @@ func dup(call *trap.Call) {
 	switch kindOf(call.Thread, fd) {
 	case trap.KindDevice:
 		reserve = call.Numbers().Devices
-	case trap.KindStream:
+	case trap.KindStream, trap.KindMADs:
 		reserve = call.Numbers().Streams
 	case trap.KindNetlink:
 		reserve = call.Numbers().Sockets

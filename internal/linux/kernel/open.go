@@ -54,13 +54,13 @@ func (k *Kernel) openDevice(call *trap.Call, host *access.Host, d *sysfs.Device,
 		}
 		call.Return(number, err)
 	case d.Kind == sysfs.CM:
-		k.streams.Open(call, d.Number, flags, k.cm.Opener(k.Cluster.ByAddress(host)))
+		k.streams.Open(call, trap.KindStream, d.Number, flags, k.cm.Opener(k.Cluster.ByAddress(host)))
 	case port == nil: // it has just been removed
 		call.Return(0, unix.ENXIO)
 	case d.Kind == sysfs.Umad:
-		k.streams.Open(call, d.Number, flags, umad.Opener(d.Adapter, port))
+		k.streams.Open(call, trap.KindMADs, d.Number, flags, umad.Opener(d.Adapter, port))
 	default:
-		k.streams.Open(call, d.Number, flags, umad.SeatOpener(port))
+		k.streams.Open(call, trap.KindStream, d.Number, flags, umad.SeatOpener(port))
 	}
 }
 

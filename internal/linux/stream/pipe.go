@@ -25,7 +25,7 @@ type pipe struct {
 	room int // for packets, beside the token
 }
 
-func (p *pipe) open() error {
+func (p *pipe) open(kind trap.Kind) error {
 	reader, err := newReader()
 	if err != nil {
 		return err
@@ -40,7 +40,7 @@ func (p *pipe) open() error {
 	// Each packet takes a page, and a user who has many pipes gets small ones.
 	size, sizeErr := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0)
 	p.room = size/os.Getpagesize() - 1
-	return errors.Join(flagsErr, sizeErr, trap.Mark(fd, trap.KindStream))
+	return errors.Join(flagsErr, sizeErr, trap.Mark(fd, kind))
 }
 
 // newReader returns the reading end of a pipe whose writing end has been closed for good. A

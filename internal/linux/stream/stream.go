@@ -73,15 +73,16 @@ type File struct {
 	closed   bool
 }
 
-// Open answers an open, at once or when the device can be had.
-func (s *Server) Open(call *trap.Call, number abi.DeviceNumber, flags int, open Opener) {
+// Open answers an open, at once or when the device can be had. A device that posts packets
+// is of trap.KindMADs, and any other of trap.KindStream.
+func (s *Server) Open(call *trap.Call, kind trap.Kind, number abi.DeviceNumber, flags int, open Opener) {
 	s.try(&attempt{
 		call:    call,
 		mayWait: func() bool { return flags&unix.O_NONBLOCK == 0 },
 		run: func() (int, error) {
 			s.closings.Reap()
 			f := &File{Number: number, server: s, pid: int(call.Thread), untie: func() {}, pipe: pipe{fd: -1}}
-			fd, err := f.open(call, flags, open)
+			fd, err := f.open(call, kind, flags, open)
 			if err != nil {
 				f.close()
 			}
@@ -90,7 +91,7 @@ func (s *Server) Open(call *trap.Call, number abi.DeviceNumber, flags int, open 
 	})
 }
 
-func (f *File) open(call *trap.Call, flags int, open Opener) (int, error) {
+func (f *File) open(call *trap.Call, kind trap.Kind, flags int, open Opener) (int, error) {
 	pid, err := call.Thread.PID()
 	if err != nil {
 		return 0, err
@@ -101,7 +102,7 @@ func (f *File) open(call *trap.Call, flags int, open Opener) (int, error) {
 		return 0, err
 	}
 	f.untie = untie
-	if err := f.pipe.open(); err != nil {
+	if err := f.pipe.open(kind); err != nil {
 		return 0, err
 	}
 	if f.id, err = procmem.IDOf(f.pipe.fd); err != nil {

@@ -12,7 +12,8 @@ type Kind uint32
 // The kinds.
 const (
 	KindDevice  Kind = 0o1602 // uverbsN
-	KindStream  Kind = 0o1604 // a device that is read and written
+	KindStream  Kind = 0o1604 // a device whose reads and writes are caught
+	KindMADs    Kind = 0o1624 // a stream whose plain reads need not be: umadN
 	KindEvents  Kind = 0o1606 // a completion channel, or asynchronous events
 	KindNetlink Kind = 0o1620
 )

@@ -319,7 +319,8 @@ SCENARIO(a_stream_works_wherever_it_goes)
 		create_id_on(INHERITED);
 		return;
 	}
-	CHECK(fd == 3);
+	char data[1024];
+	CHECK(fd == 3 && read(fd, data, sizeof data) < 0 && errno == EINVAL);
 	create_id_on(dup(fd));
 	create_id_on(pass_to_self(fd));
 	CHECK(dup2(fd, INHERITED) == INHERITED);

@@ -118,6 +118,11 @@ SCENARIO(issm_admits_one_at_a_time)
 	const char *path = "/dev/infiniband/issm1";
 	int status, fd = open(path, O_RDWR);
 	CHECK(fd >= 0 && is_sm() && open(path, O_RDWR | O_NONBLOCK) < 0 && errno == EAGAIN);
+	tick(200);
+	CHECK(open(path, O_RDWR) < 0 && errno == EINTR);
+	for (int i = 0; i < 200; i++) /* it has nothing to wait for */
+		CHECK(close(fd) == 0 && (fd = open(path, O_RDWR)) >= 0 && !(fcntl(fd, F_GETFL) & O_NONBLOCK));
+	tick(0);
 	if (fork() == 0)
 		_exit(close(fd) || open(path, O_RDWR) < 0 || !is_sm());
 	CHECK(close(fd) == 0 && wait(&status) > 0 && status == 0);

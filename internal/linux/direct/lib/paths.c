@@ -145,14 +145,42 @@ static void note_opened(int fd, const char *path)
 		whereabouts = INSIDE;
 }
 
+/* open_issm_again follows an open of issmN that a signal has failed. That was right only if
+ * another subnet manager holds the device, so that the open had to wait. */
+static vb_result open_issm_again(struct call c, vb_marker marker)
+{
+	long flags = c.args[2];
+	vb_result fd;
+	c.args[2] |= O_NONBLOCK;
+	do
+		fd = invoke(&c, marker);
+	while (fd == -EINTR);
+	if (flags & O_NONBLOCK)
+		return fd;
+	if (fd >= 0)
+		SYSCALL(fcntl, fd, F_SETFL, flags);
+	return fd == -EAGAIN ? -EINTR : fd;
+}
+
+/* repeat follows a caught call that a signal has failed. */
+static vb_result repeat(const struct call *c, vb_marker marker)
+{
+	bool opens = c->nr == SYS_openat;
+	vb_result result = -EINTR;
+	if (opens && strstr(c->path, "infiniband/issm"))
+		return open_issm_again(*c, marker);
+	while (result == -EINTR && !(opens && can_wait(dir_of(c), c->path)))
+		result = invoke(c, marker);
+	return result;
+}
+
 static vb_result on_path(const struct call *c)
 {
 	bool opens = c->nr == SYS_openat;
 	vb_marker marker = marker_for(c);
-	vb_result result;
-	do
-		result = invoke(c, marker);
-	while (result == -EINTR && marker != VB_PASS && !(opens && can_wait(dir_of(c), c->path)));
+	vb_result result = invoke(c, marker);
+	if (result == -EINTR && marker != VB_PASS)
+		result = repeat(c, marker);
 
 	if (opens && result >= 0 && marker == VB_PASS)
 		vb_set_kind((int)result, VB_ORDINARY);

@@ -30,15 +30,15 @@ static bool need_not_wait(int fd)
 	return SYSCALL(ppoll, &p, 1, &(struct timespec){0}) > 0 || SYSCALL(fcntl, fd, F_GETFL) & O_NONBLOCK;
 }
 
-/* read_stream takes a plain packet straight from the pipe. For anything else, the engine puts a
+/* read_stream takes a plain MAD straight from the pipe. For anything else, the engine puts a
  * token there, and answers the read itself. */
-static vb_result read_stream(int fd, void *data, size_t size)
+static vb_result read_stream(enum vb_kind kind, int fd, void *data, size_t size)
 {
 	bool took_token = false;
 	vb_result result;
-	if (size >= MAX_PLAIN) {
+	if (kind == VB_MADS && size >= MAX_PLAIN) {
 		result = transfer(SYS_read, fd, data, size, VB_PASS);
-		took_token = result == TOKEN_SIZE && vb_examine(fd) == VB_STREAM;
+		took_token = result == TOKEN_SIZE && vb_examine(fd) == VB_MADS;
 		if (!took_token)
 			return result;
 	}
@@ -57,8 +57,9 @@ static bool is_end(const void *data, ssize_t got)
 
 HOOK(ssize_t, read, (int fd, void *data, size_t size))
 {
-	if (vb_kind(fd) == VB_STREAM)
-		return vb_return(read_stream(fd, data, size));
+	enum vb_kind kind = vb_kind(fd);
+	if (kind == VB_STREAM || kind == VB_MADS)
+		return vb_return(read_stream(kind, fd, data, size));
 	if (size == COMPLETION_EVENT_SIZE)
 		vb_await_event(fd);
 	ssize_t result = vb_is_reserved(fd) ? vb_return(transfer(SYS_read, fd, data, size, VB_PASS)) : NEXT(read)(fd, data, size);
@@ -99,6 +100,7 @@ HOOK(ssize_t, write, (int fd, const void *data, size_t size))
 			return vb_return(result);
 		break;
 	case VB_STREAM:
+	case VB_MADS:
 		return vb_return(write_stream(fd, data, size));
 	case VB_NETLINK:
 		if (vb_examine(fd) == VB_NETLINK)

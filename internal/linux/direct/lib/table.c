@@ -48,7 +48,7 @@ enum vb_kind vb_kind_of(mode_t mode)
 {
 	mode_t bits = mode & ~S_IFMT;
 	if ((S_ISREG(mode) && bits == VB_DEVICE) || (S_ISSOCK(mode) && bits == VB_NETLINK) ||
-	    (S_ISFIFO(mode) && (bits == VB_STREAM || bits == VB_EVENTS)))
+	    (S_ISFIFO(mode) && (bits == VB_STREAM || bits == VB_MADS || bits == VB_EVENTS)))
 		return (enum vb_kind)bits;
 	return VB_ORDINARY;
 }

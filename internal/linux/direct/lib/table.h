@@ -26,7 +26,7 @@ void vb_forget(unsigned first, unsigned last);
 /* vb_is_char_device reports whether a kind must show as one to fstat. */
 static inline bool vb_is_char_device(enum vb_kind kind)
 {
-	return kind == VB_DEVICE || kind == VB_STREAM;
+	return kind == VB_DEVICE || kind == VB_STREAM || kind == VB_MADS;
 }
 
 /* vb_device returns the uverbs device that the library has attached to at a number, or NULL. */
