@@ -17,12 +17,14 @@ mkdir -p $real/hca0 $real/mlx5_0 /sys/class/infiniband /dev/infiniband /dev/char
 ln -s $real/hca0 $real/mlx5_0 /sys/class/infiniband; ln -s ../infiniband/uverbs9 /dev/char/231:201
 for file in $real/hca0/node_desc $real/mlx5_0/node_desc /dev/infiniband/uverbs0 /dev/infiniband/uverbs9; do echo real >$file; done
 ln -s /sys/class/infiniband/hca0 card; ln -s /dev/infiniband/uverbs9 node; ln -s /dev/infiniband/new dangling
+mkdir sys devices; mount --rbind /sys sys; mount --rbind /dev devices
 state() { find /sys/class /sys/devices /dev/infiniband -printf '%p %s %m %C@\n' | sort; }
 state >before
 `
 
 const attempts = `
 for file in /sys/class/infiniband/hca0/node_desc /sys//class/./infiniband/mlx5_0/node_desc card/node_desc node dangling \
+	sys/class/infiniband/hca0/node_desc sys/devices/pci0000:00/0000:00:01.0/infiniband/hca0/node_desc devices/infiniband/uverbs9 \
 	/dev/char/231:201 /dev/infiniband/uverbs9 /proc/self/root/dev/infiniband/uverbs9 /sys/devices/pci*/*/infiniband/hca0/node_desc; do
 	(echo changed >$file); (set -C; echo changed >$file); grep real $file; touch $file; chmod 0 $file; truncate -s 0 $file
 done 2>/dev/null

@@ -50,6 +50,7 @@ os.execvp(sys.argv[1], sys.argv[1:])' `, unix.SYS_SECCOMP)
 		{`printf 'version: 1\nhosts: 3\n' >f; verbena run -f f true`, exited(125), "f:2: hosts must be a list"},
 		{"verbena run -f /dev/zero true", exited(125), "at most 64 MiB"},
 		{"verbena run -f f --hosts 2 true", exited(125), "give either -f"},
+		{"unshare -rpf verbena run true", exited(125), "another PID namespace"},
 		{"verbena run verbena run true", exited(125), "already inside a fabric"},
 		{"setarch --uname-2.6 verbena run true", exited(125), "too old; use Linux 5.19"},
 		{"setarch --uname-2.6 verbena doctor", exited(1), "failed kernel"},

@@ -17,6 +17,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
+	"github.com/verbena-ib/verbena/internal/linux/probe"
 )
 
 // session is a fabric in this process, ready for programs.
@@ -39,7 +40,7 @@ func (f *fabricFlags) check() error {
 	}
 	_, kernelErr := launch.CheckKernel()
 	_, ptraceErr := launch.CheckPtrace()
-	if err := cmp.Or(kernelErr, ptraceErr); err != nil || !f.netns {
+	if err := cmp.Or(kernelErr, ptraceErr, probe.CheckProc()); err != nil || !f.netns {
 		return err
 	}
 	return netns.Acquire()

@@ -2,6 +2,7 @@ package hca
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/fabric"
@@ -152,6 +153,8 @@ func (qp *QP) answerDuplicate(p *fabric.Packet) {
 	} else {
 		qp.port().Dropf(p, "its PSN has been used, so it is a duplicate, which is answered but takes no effect again")
 	}
+	response := &qp.adapter.response
+	response.Remark = ""
 	switch {
 	case p.Op == wire.ReadRequest:
 		if f := qp.answerRead(p, false); f != nil {
@@ -163,6 +166,11 @@ func (qp *QP) answerDuplicate(p *fabric.Packet) {
 		}
 	case p.AckRequest:
 		qp.acknowledgeWith(wire.ACK, r.expected.Add(-1))
+	}
+	// The requester repeats itself because the answers do not reach it, which is the better reason.
+	if response.Remark != "" && !r.isFresh() {
+		p.Remark = fmt.Sprintf("%v carried it out, but sends its answers to QP %v at LID %d: %s",
+			qp, qp.attr.DestQP, qp.attr.Path.DLID, response.Remark)
 	}
 }
 

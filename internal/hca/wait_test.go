@@ -178,6 +178,13 @@ func TestWhatIsDiscardedHasACause(t *testing.T) {
 		elapse(time.Second)
 		r.wantCause("it is a duplicate, which is answered but takes no effect again")
 	})
+	simulate(t, "answers that go astray", func(_ *testing.T, r *rig) {
+		a, b := r.pair(hca.RC, func(_, b *hca.Attr) { b.DestQP = 0x999 })
+		a.post(a.request(hca.OpWrite, b, 8))
+		elapse(time.Second)
+		a.want(hca.RetryExceeded)
+		r.wantCause("carried it out, but sends its answers to QP 0x999")
+	})
 	simulate(t, "a UC message with no receive", func(_ *testing.T, r *rig) {
 		a, b := r.pair(hca.UC)
 		a.post(a.request(hca.OpSend, b, 8))

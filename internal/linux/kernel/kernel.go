@@ -55,7 +55,7 @@ type Kernel struct {
 	settings    int  // that are open, under the Loop
 	netlink     int  // the socket that replies come from, or -1
 	warned      bool // of a missing provider
-	realAdapter bool // the machine has one of its own
+	realDirs    realDirs
 }
 
 // New returns a kernel with nothing open, and labels this process with its first host.
@@ -70,7 +70,7 @@ func newUnlabelled(config Config) *Kernel {
 	watcher := closings.New(&net.Loop)
 	k := &Kernel{
 		Config: config, Closings: watcher, backing: sysfs.Backing{Parent: config.Dir}, netlink: -1,
-		Uverbs: uverbs.NewServer(net, watcher, config.Direct), chdirs: chdirs{}, realAdapter: trap.MachineHasAdapter(),
+		Uverbs: uverbs.NewServer(net, watcher, config.Direct), chdirs: chdirs{}, realDirs: findRealDirs(),
 	}
 	k.streams = stream.NewServer(net, watcher, &k.Uverbs.Lifelines)
 	k.cm.DeviceOf = k.streams.DeviceOf

@@ -20,8 +20,26 @@ import (
 // linkReader returns the target of the symbolic link at an absolute path, if there is one.
 type linkReader func(name string) (target string, isLink bool)
 
-// linksOf reads links as a thread sees them.
-func linksOf(t procmem.Thread) linkReader {
+// realDirs names the machine's directories that hold its adapter's files, by their identity.
+type realDirs map[procmem.FileID]string
+
+// findRealDirs returns nil on a machine that has no adapter of its own.
+func findRealDirs() realDirs {
+	if !trap.MachineHasAdapter() {
+		return nil
+	}
+	dirs := realDirs{}
+	for _, name := range append(trap.AdapterDirs(), "/sys/class", "/sys/devices") {
+		var st unix.Stat_t
+		if unix.Stat(name, &st) == nil {
+			dirs[procmem.FileID{Device: st.Dev, Inode: st.Ino}] = name
+		}
+	}
+	return dirs
+}
+
+// linksOf reads links as a thread sees them. A bind mount of one of the directories counts as a link to it.
+func (dirs realDirs) linksOf(t procmem.Thread) linkReader {
 	return func(name string) (string, bool) {
 		if name == "/proc/self" || name == "/proc/thread-self" {
 			return fmt.Sprint(t), true
@@ -30,8 +48,16 @@ func linksOf(t procmem.Thread) linkReader {
 		if strings.HasPrefix(name, "/proc/") { // its processes may have other ids there
 			view = ""
 		}
-		target, err := os.Readlink(view + name)
-		return target, err == nil
+		var st unix.Stat_t
+		if unix.Lstat(view+name, &st) != nil {
+			return "", false
+		}
+		if st.Mode&unix.S_IFMT == unix.S_IFLNK {
+			target, err := os.Readlink(view + name)
+			return target, err == nil
+		}
+		original, found := dirs[procmem.FileID{Device: st.Dev, Inode: st.Ino}]
+		return original, found && original != name
 	}
 }
 

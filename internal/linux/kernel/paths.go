@@ -83,7 +83,7 @@ func mayBeServed(name string) bool {
 // are followed into served directories only where they would lead to the machine's own adapter.
 func (k *Kernel) resolve(call *trap.Call, dir int, name string) (clean string, ours bool) {
 	relative := !path.IsAbs(name)
-	worthResolving := k.realAdapter || mayBeServed(name) || relative && k.backing.InUse()
+	worthResolving := k.realDirs != nil || mayBeServed(name) || relative && k.backing.InUse()
 	if name == "" || !worthResolving {
 		return "", false
 	}
@@ -99,8 +99,8 @@ func (k *Kernel) resolve(call *trap.Call, dir int, name string) (clean string, o
 	if backed || k.served(clean) || k.served(name) {
 		return clean, true
 	}
-	if k.realAdapter {
-		return followLinks(name, followsLastLink(call), linksOf(call.Thread), k.served)
+	if k.realDirs != nil {
+		return followLinks(name, followsLastLink(call), k.realDirs.linksOf(call.Thread), k.served)
 	}
 	return "", false
 }

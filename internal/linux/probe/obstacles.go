@@ -28,7 +28,7 @@ func Obstacles() (found []Obstacle) {
 		name  string
 		check func() error
 	}{
-		{"/proc", checkProc},
+		{"/proc", CheckProc},
 		{"dumpable", checkDumpable},
 		{"system calls", checkCalls},
 		{"descriptors", checkDescriptors},
@@ -43,7 +43,8 @@ func Obstacles() (found []Obstacle) {
 	return found
 }
 
-func checkProc() error {
+// CheckProc says why /proc does not show this process and its children, if it does not.
+func CheckProc() error {
 	self, err := os.Readlink("/proc/self")
 	if err != nil {
 		return fmt.Errorf("/proc is hidden or not mounted (%w), and Verbena reaches its programs through it", err)
@@ -91,7 +92,7 @@ func checkDescriptors() error {
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
 		return err
 	}
-	open, _ := os.ReadDir("/proc/self/fd") // checkProc says if that cannot be read
+	open, _ := os.ReadDir("/proc/self/fd") // CheckProc says if that cannot be read
 	if limit.Max < uint64(len(open))+needed {
 		return fmt.Errorf("only %d descriptors may be open (ulimit -Hn), and %d are; allow %d more",
 			limit.Max, len(open), needed)

@@ -155,11 +155,15 @@ func (c filterConfig) compile() program {
 // filter returns the filter for this machine.
 func filter(n Numbers) program { return filterConfig{n, MachineHasAdapter()}.compile() }
 
-// MachineHasAdapter reports whether the machine itself has files where Verbena serves its own.
-func MachineHasAdapter() bool {
-	dirs := []string{
+// AdapterDirs returns the directories that Linux has only on a machine with RDMA.
+func AdapterDirs() []string {
+	return []string{
 		"/dev/infiniband", "/sys/class/misc/rdma_cm",
 		"/sys/class/infiniband", "/sys/class/infiniband_verbs", "/sys/class/infiniband_mad",
 	}
-	return slices.ContainsFunc(dirs, func(dir string) bool { return unix.Access(dir, unix.F_OK) == nil })
+}
+
+// MachineHasAdapter reports whether the machine itself has files where Verbena serves its own.
+func MachineHasAdapter() bool {
+	return slices.ContainsFunc(AdapterDirs(), func(dir string) bool { return unix.Access(dir, unix.F_OK) == nil })
 }
