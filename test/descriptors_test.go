@@ -98,15 +98,19 @@ func TestLockingMemoryCostsLittle(t *testing.T) {
 }
 
 func TestFindingNoDeviceHasACause(t *testing.T) {
-	for script, want := range map[string]string{
-		"verbena run -- sh -c 'scenario an_undumpable_process_is_refused; verbena why'":                         "finds no device: serve the process: Verbena may not read its memory, since it is not dumpable",
-		"verbena run -- sh -c '" + withoutLibrary + "scenario an_undumpable_process_is_refused; verbena why'":   "since it is not dumpable",
-		"verbena run -- sh -c '(ulimit -n 20; scenario channels_fill_the_table); verbena why'":                  "as many files open as its limit of 20 allows (ulimit -n)",
-		"verbena run -- sh -c '(ulimit -n 100; " + withoutLibrary + "ibv_devices); verbena why'":                "finds no device: allocate a descriptor: a program without the preloaded library needs a number in",
-		"ulimit -n 200; verbena run -- sh -c 'scenario contexts_fill_the_table; verbena why'":                   "Verbena itself has as many files open as its limit of 200 allows",
-		"cp /usr/lib/*/libibverbs.so.1 .; verbena run -- sh -c 'LD_LIBRARY_PATH=$PWD ibv_devices; verbena why'": "finds no device: load the provider:",
+	why := func(script string) string { return "verbena run -- sh -c " + quote("("+script+"); verbena why") }
+	const undumpable = "scenario an_undumpable_process_is_refused"
+	for _, c := range []struct{ script, want string }{
+		{why(undumpable), "finds no device: serve the process: Verbena may not read its memory, since it is not dumpable"},
+		{why(withoutLibrary + undumpable), "since it is not dumpable"},
+		{why("ulimit -n 20; scenario channels_fill_the_table"), "as many files open as its limit of 20 allows (ulimit -n)"},
+		{why("ulimit -n 100; " + withoutLibrary + "ibv_devices"), "without the preloaded library needs a number in"},
+		{why("echo >/sys/class/infiniband/hca0/node_guid"), "could not write /sys/class/infiniband/hca0/node_guid"},
+		{why("ulimit -f 100000; ibv_devinfo"), "will get SIGXFSZ when it posts a send"},
+		{"ulimit -n 200; " + why("scenario contexts_fill_the_table"), "Verbena itself has as many files open as its limit of 200"},
+		{"cp /usr/lib/*/libibverbs.so.1 .; " + why("LD_LIBRARY_PATH=$PWD ibv_devices"), "finds no device: load the provider:"},
 	} {
-		output, _ := outside(t, script)
-		wantAll(t, output, want)
+		output, _ := outside(t, c.script)
+		wantAll(t, output, c.want)
 	}
 }

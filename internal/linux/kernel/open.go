@@ -9,6 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
 	"github.com/verbena-ib/verbena/internal/linux/umad"
@@ -52,6 +55,7 @@ func (k *Kernel) openDevice(call *trap.Call, host *access.Host, d *sysfs.Device,
 			pid, _ := call.Thread.PID() // one that has gone is not waiting for a reason
 			k.Cluster.Net.Causes.Addf("pid %d could not open %v: %v", pid, d.Adapter, err)
 		}
+		k.checkFileSizeLimit(call.Thread)
 		call.Return(number, err)
 	case d.Kind == sysfs.CM:
 		k.streams.Open(call, trap.KindStream, d.Number, flags, k.cm.Opener(k.Cluster.ByAddress(host)))
@@ -61,6 +65,16 @@ func (k *Kernel) openDevice(call *trap.Call, host *access.Host, d *sysfs.Device,
 		k.streams.Open(call, trap.KindMADs, d.Number, flags, umad.Opener(d.Adapter, port))
 	default:
 		k.streams.Open(call, trap.KindStream, d.Number, flags, umad.SeatOpener(port))
+	}
+}
+
+// checkFileSizeLimit gives a cause to a process that the provider's doorbell, a write far into
+// a sparse file, is about to end. It needs the Loop held.
+func (k *Kernel) checkFileSizeLimit(t procmem.Thread) {
+	var limit unix.Rlimit
+	if unix.Prlimit(int(t), unix.RLIMIT_FSIZE, nil, &limit) == nil && limit.Cur <= uint64(rxe.Windows*rxe.WindowSize) {
+		k.Cluster.Net.Causes.Addf("thread %d will get SIGXFSZ when it posts a send: its files may have only %d bytes "+
+			"(ulimit -f), and queues live in a large sparse one", t, limit.Cur)
 	}
 }
 
@@ -79,7 +93,7 @@ func (k *Kernel) openFile(call *trap.Call, t target, flags int) (number int, err
 	case writes && t.set != nil:
 		fd, err = k.openSetting(t.line, t.set)
 	case writes:
-		return 0, unix.EACCES
+		return 0, k.refused(call.Thread, "could not write "+t.path, cause.Refuse("open", unix.EACCES, "it is read-only"))
 	case k.announced.has(t):
 		fd, err = k.announced.open(t)
 	default:

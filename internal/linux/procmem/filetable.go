@@ -3,10 +3,10 @@
 package procmem
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -17,50 +17,34 @@ import (
 
 // FileTable is which descriptors a process has open, and may open.
 type FileTable struct {
-	Open   []int       // in rising order
+	Count  int
+	IsOpen func(fd int) bool
 	Limit  unix.Rlimit // RLIMIT_NOFILE
 	Shared bool        // the process has several threads
 }
 
-// FileTable reads the thread's table of descriptors.
+// FileTable describes the thread's table of descriptors.
 func (t Thread) FileTable() (FileTable, error) {
-	dir, err := os.Open(t.path("fd"))
-	if err != nil {
-		return FileTable{}, t.Explain(err)
-	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(0)
-	if err != nil {
+	const linksOfOneThread = 3
+	var fds, threads unix.Stat_t
+	if err := cmp.Or(unix.Stat(t.path("fd"), &fds), unix.Stat(t.path("task"), &threads)); err != nil {
 		return FileTable{}, err
 	}
-	table := FileTable{Limit: t.FileLimit()}
-	for _, name := range names {
-		fd, _ := strconv.Atoi(name) // the directory has only numbers
-		table.Open = append(table.Open, fd)
+	if t.OutOfReach() {
+		return FileTable{}, t.Explain(unix.EACCES)
 	}
-	slices.Sort(table.Open)
-
-	const linksOfOneThread = 3
-	var threads unix.Stat_t
-	err = unix.Stat(t.path("task"), &threads)
-	table.Shared = threads.Nlink > linksOfOneThread
+	table := FileTable{Count: int(fds.Size), Limit: t.FileLimit(), Shared: threads.Nlink > linksOfOneThread}
+	table.IsOpen = func(fd int) bool {
+		_, err := t.Dir(fd)
+		return !errors.Is(err, unix.ENOENT)
+	}
+	if table.Count > 0 || !table.Shared {
+		return table, nil
+	}
+	// Before Linux 6.2 the directory's size does not count them. Listing thousands takes milliseconds.
+	entries, err := os.ReadDir(t.path("fd"))
+	table.Count = len(entries)
 	return table, err
-}
-
-// LowestFree returns the number that the next descriptor would get.
-func (f FileTable) LowestFree() int {
-	for i, fd := range f.Open {
-		if fd != i {
-			return i
-		}
-	}
-	return len(f.Open)
-}
-
-// FreeBelow counts the free numbers below a number.
-func (f FileTable) FreeBelow(number int) int {
-	open, _ := slices.BinarySearch(f.Open, number)
-	return number - open
 }
 
 // FileLimit returns the thread's RLIMIT_NOFILE, which is 0 if it has gone.

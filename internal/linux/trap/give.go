@@ -4,7 +4,6 @@ package trap
 
 import (
 	"errors"
-	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -58,14 +57,10 @@ func (c *Call) GiveIn(fd int, reserve Reserve, flags int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if number, found := reserve.safeNumber(table, ampleMargin); found {
-		return c.Replace(fd, number, flags)
-	}
-	if reserve.Has(table.LowestFree()) { // so the kernel can choose, which is atomic
-		return c.Give(fd, flags)
-	}
-	if number, found := reserve.safeNumber(table, leastMargin); found {
-		return c.Replace(fd, number, flags)
+	for _, margin := range []int{ampleMargin, leastMargin} {
+		if number, found := reserve.safeNumber(table, margin); found {
+			return c.Replace(fd, number, flags)
+		}
 	}
 	return 0, cause.Refuse(opGive, unix.EMFILE,
 		"a program without the preloaded library needs a number in %v that is below its hard limit of %d (ulimit -Hn), "+
@@ -77,20 +72,16 @@ func (c *Call) GiveIn(fd int, reserve Reserve, flags int) (int, error) {
 // number, so a number is out of their reach while there is a margin of free ones below it.
 const (
 	ampleMargin = 512
-	leastMargin = 64
+	leastMargin = 32
 )
 
 // safeNumber returns a free number that no other thread is about to get. It prefers one that is
 // below the soft limit.
 func (r Reserve) safeNumber(table procmem.FileTable, margin int) (number int, found bool) {
-	if !table.Shared {
-		margin = 0
-	}
 	for _, limit := range []uint64{table.Limit.Cur, table.Limit.Max} {
 		for _, part := range r {
 			part.End = min(part.End, int(limit))
-			number, found = part.freeNumber(table)
-			if found && table.FreeBelow(number) >= margin {
+			if number, found := part.safeNumber(table, margin); found {
 				return number, true
 			}
 		}
@@ -98,14 +89,18 @@ func (r Reserve) safeNumber(table procmem.FileTable, margin int) (number int, fo
 	return 0, false
 }
 
-// freeNumber returns the range's lowest free number or, to keep away from other threads, its highest.
-func (r Range) freeNumber(table procmem.FileTable) (number int, found bool) {
+// safeNumber returns the range's lowest free number or, to keep away from other threads, its highest.
+func (r Range) safeNumber(table procmem.FileTable, margin int) (number int, found bool) {
 	number, step := r.First, 1
 	if table.Shared {
+		// Of the numbers up to End, at most Count are open. The highest free one has the rest below it.
+		if r.End-table.Count-1 < margin {
+			return 0, false
+		}
 		number, step = r.End-1, -1
 	}
 	for ; r.Has(number); number += step {
-		if _, open := slices.BinarySearch(table.Open, number); !open {
+		if !table.IsOpen(number) {
 			return number, true
 		}
 	}

@@ -11,11 +11,10 @@ import (
 )
 
 func tableWith(open int, soft, hard uint64, shared bool) procmem.FileTable {
-	table := procmem.FileTable{Limit: unix.Rlimit{Cur: soft, Max: hard}, Shared: shared}
-	for fd := range open {
-		table.Open = append(table.Open, fd)
+	return procmem.FileTable{
+		Count: open, IsOpen: func(fd int) bool { return fd < open },
+		Limit: unix.Rlimit{Cur: soft, Max: hard}, Shared: shared,
 	}
-	return table
 }
 
 func TestAChosenNumberIsOutOfOtherThreadsReach(t *testing.T) {

@@ -98,5 +98,5 @@ func (r Reserve) String() string {
 			parts = append(parts, fmt.Sprintf("%d to %d", part.First, part.End-1))
 		}
 	}
-	return strings.Join(parts, " or ")
+	return strings.Join(slices.Compact(parts), " or ")
 }

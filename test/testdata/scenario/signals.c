@@ -115,4 +115,8 @@ SCENARIO(opening_a_fifo_is_still_interrupted)
 	start_timer();
 	CHECK(open("infiniband.fifo", O_RDONLY) < 0 && errno == EINTR);
 	CHECK(!fopen("infiniband.fifo", "r") && errno == EINTR);
+	for (int i = 0; i < 2000; i++) { /* these never wait */
+		FILE *file = fopen("/dev/null", "r");
+		CHECK(file && fclose(file) == 0);
+	}
 }

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 
 #include "rig.h"
 
@@ -56,6 +57,12 @@ SCENARIO(umad_refuses_as_linux_does)
 		CHECK(umad_recv(fd, buffer, &length, 5000) == agent && (uint32_t)be64toh(((struct umad_hdr *)umad_get_mad(buffer))->tid) == tid);
 	}
 	CHECK(poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) == 0);
+
+	struct iovec piece = {buffer, umad_size() + MAD_SIZE};
+	request(buffer, UMAD_CLASS_SUBN_LID_ROUTED, 1, 300);
+	((struct ib_user_mad *)buffer)->timeout_ms = 1000;
+	CHECK(writev(fd, &piece, 1) == (ssize_t)piece.iov_len && readv(fd, &piece, 1) == (ssize_t)piece.iov_len);
+	CHECK(((struct umad_hdr *)umad_get_mad(buffer))->method == UMAD_METHOD_GET_RESP);
 
 	request(buffer, UMAD_CLASS_SUBN_LID_ROUTED, 1, 400);
 	CHECK(umad_unregister(fd, agent) == 0 && umad_send(fd, agent, buffer, MAD_SIZE, 0, 0) < 0 && errno == EIO);

@@ -4,9 +4,6 @@
 
 #include "libc.h"
 
-/* The logarithm of the smallest mapping's size. */
-#define LEAST_SIZE_BITS 16
-
 struct vb_mapping {
 	struct vb_mapping *older;
 	uintptr_t address;
@@ -25,22 +22,23 @@ bool vb_attach(int fd, struct vb_attachment *a)
 
 unsigned char *vb_map_part(struct vb_arena *arena, int file, vb_part *part, vb_offset start, size_t size, int protection)
 {
-	uintptr_t bits = LEAST_SIZE_BITS;
-	while ((size_t)1 << bits < size)
-		bits++;
+	const uintptr_t most = VB_WINDOW_SIZE / VB_PART_UNIT, doubled = 2 * (*part & VB_PART_SIZE_BITS);
+	uintptr_t units = (size + VB_PART_UNIT - 1) / VB_PART_UNIT;
+	if (units < doubled)
+		units = doubled < most ? doubled : most;
 	struct vb_mapping *m = malloc(sizeof *m);
-	vb_result address = m ? SYSCALL(mmap, NULL, (size_t)1 << bits, protection, MAP_SHARED, file, start) : -ENOMEM;
+	vb_result address = m ? SYSCALL(mmap, NULL, units * VB_PART_UNIT, protection, MAP_SHARED, file, start) : -ENOMEM;
 	if (address < 0) {
 		free(m);
 		return NULL;
 	}
-	*m = (struct vb_mapping){arena->mappings, (uintptr_t)address, (size_t)1 << bits};
+	*m = (struct vb_mapping){arena->mappings, (uintptr_t)address, units * VB_PART_UNIT};
 	SYSCALL(madvise, m->address, m->size, MADV_DONTDUMP);
 	while (!atomic_compare_exchange_weak(&arena->mappings, &m->older, m))
 		;
 	/* Another thread may have mapped more meanwhile. */
 	uintptr_t newest = *part;
-	while ((newest & VB_PART_SIZE_BITS) < bits && !atomic_compare_exchange_weak(part, &newest, m->address | bits))
+	while ((newest & VB_PART_SIZE_BITS) < units && !atomic_compare_exchange_weak(part, &newest, m->address | units))
 		;
 	return (unsigned char *)address;
 }

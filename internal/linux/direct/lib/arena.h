@@ -13,9 +13,10 @@
 /* The keys in use are scattered over their table, so each run of so many is a part. */
 #define VB_KEYS_IN_PART 1024
 
-/* A part's newest mapping: its address, with the logarithm of its size in the low bits. */
+/* A part's newest mapping: its address, with its size in units in the bits below a page. */
 typedef _Atomic uintptr_t vb_part;
-#define VB_PART_SIZE_BITS ((uintptr_t)63)
+#define VB_PART_UNIT ((size_t)64 << 10)
+#define VB_PART_SIZE_BITS ((uintptr_t)4095)
 
 /* A device's arena, this process's own or a peer's. */
 struct vb_arena {
@@ -43,7 +44,7 @@ static inline void *vb_reach(struct vb_arena *arena, vb_part *part, vb_offset st
 {
 	uintptr_t newest = atomic_load_explicit(part, memory_order_acquire);
 	unsigned char *base = (unsigned char *)(newest & ~VB_PART_SIZE_BITS);
-	if (offset + size > (size_t)1 << (newest & VB_PART_SIZE_BITS))
+	if (offset + size > (newest & VB_PART_SIZE_BITS) * VB_PART_UNIT)
 		base = vb_extend(arena, part, start, offset + size, protection);
 	return base ? base + offset : NULL;
 }

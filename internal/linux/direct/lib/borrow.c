@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "device.h"
+#include "hold.h"
 
 /* After a refusal, so many needs go by before the next request. */
 #define PAUSE 4096
@@ -33,23 +34,54 @@ static int duplicate_below(int fd, rlim_t end)
 	return number < 0 ? -1 : (int)number;
 }
 
+/* This is held while the soft limit is raised, and by fork, whose child would keep the raised limit. */
+static pthread_mutex_t limit_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_limit(void)
+{
+	pthread_mutex_lock(&limit_lock);
+}
+
+static void unlock_limit(void)
+{
+	pthread_mutex_unlock(&limit_lock);
+}
+
+static void guard_fork(void)
+{
+	pthread_atfork(lock_limit, unlock_limit, unlock_limit);
+}
+
+/* duplicate_above raises the soft limit, which matters only while a number is given out. */
+static int duplicate_above(int fd, rlim_t hard_limit)
+{
+	struct rlimit raised = {VB_PRIVATE_END, hard_limit}, before, during;
+	if (SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &raised, &before) != 0)
+		return -1;
+	int number = duplicate_below(fd, VB_PRIVATE_END);
+	if (SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &before, &during) == 0 &&
+	    (during.rlim_cur != raised.rlim_cur || during.rlim_max != raised.rlim_max))
+		SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &during, NULL); /* another thread has set it meanwhile */
+	return number;
+}
+
 /* duplicate_privately returns a duplicate with a private number, or -1. */
 static int duplicate_privately(int fd)
 {
-	struct rlimit limit, before, during;
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct rlimit limit;
 	if (SYSCALL(prlimit64, 0, RLIMIT_NOFILE, NULL, &limit) != 0)
 		return -1;
 	if (limit.rlim_cur > VB_PRIVATE_FIRST)
 		return duplicate_below(fd, VB_PRIVATE_FIRST + limit.rlim_cur / SHARE);
 
-	/* The soft limit matters only while a number is given out. Above it, one costs nothing. */
-	limit.rlim_cur = VB_PRIVATE_END;
-	if (SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &limit, &before) != 0)
-		return -1;
-	int number = duplicate_below(fd, VB_PRIVATE_END);
-	if (SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &before, &during) == 0 &&
-	    (during.rlim_cur != limit.rlim_cur || during.rlim_max != limit.rlim_max))
-		SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &during, NULL); /* another thread has set it meanwhile */
+	/* Above the soft limit, a descriptor costs the program nothing. */
+	pthread_once(&once, guard_fork);
+	vb_signals held = vb_hold(); /* a handler may fork */
+	lock_limit();
+	int number = duplicate_above(fd, limit.rlim_max);
+	unlock_limit();
+	vb_release(held);
 	return number;
 }
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "device.h"
@@ -70,10 +71,15 @@ static bool is_type(int dir, const char *path, mode_t type)
 	return stat_uncaught(dir, path, &st) == 0 && (st.st_mode & S_IFMT) == type;
 }
 
-/* Opening these can wait, and then a signal is meant to interrupt it. */
+/* Opening a FIFO or a serial line can wait, and then a signal is meant to interrupt it. */
 static bool can_wait(int dir, const char *path)
 {
-	return !surely_served(path) && (is_type(dir, path, S_IFIFO) || is_type(dir, path, S_IFCHR));
+	enum { TTY = 4, ACM = 166, USB_SERIAL = 188, SERIAL = 204 };
+	struct stat st;
+	if (surely_served(path) || stat_uncaught(dir, path, &st) != 0)
+		return false;
+	unsigned driver = S_ISCHR(st.st_mode) ? major(st.st_rdev) : 0;
+	return S_ISFIFO(st.st_mode) || driver == TTY || driver == ACM || driver == USB_SERIAL || driver == SERIAL;
 }
 
 /* may_reach_real_adapter reports whether a path may lead, by way of symbolic links, to the

@@ -97,6 +97,12 @@ QUIET(int, __getlogin_r_chk, (char *out, size_t size, size_t room), (out, size, 
 QUIET(char *, cuserid, (char *out), (out))
 QUIET_VOID(setutent, (void), ())
 QUIET_VOID(setutxent, (void), ())
+QUIET(void *, getutent, (void), ())
+QUIET(void *, getutxent, (void), ())
+QUIET(void *, getutid, (const void *wanted), (wanted))
+QUIET(void *, getutxid, (const void *wanted), (wanted))
+QUIET(void *, getutline, (const void *wanted), (wanted))
+QUIET(void *, getutxline, (const void *wanted), (wanted))
 
 /* Locales */
 

@@ -58,7 +58,7 @@ static bool is_end(const void *data, ssize_t got)
 HOOK(ssize_t, read, (int fd, void *data, size_t size))
 {
 	enum vb_kind kind = vb_kind(fd);
-	if (kind == VB_STREAM || kind == VB_MADS)
+	if (vb_is_stream(kind))
 		return vb_return(read_stream(kind, fd, data, size));
 	if (size == COMPLETION_EVENT_SIZE)
 		vb_await_event(fd);
@@ -110,4 +110,36 @@ HOOK(ssize_t, write, (int fd, const void *data, size_t size))
 		break;
 	}
 	return vb_is_reserved(fd) ? vb_return(transfer(SYS_write, fd, data, size, VB_PASS)) : NEXT(write)(fd, data, size);
+}
+
+/* each_piece serves readv and writev of a stream as Linux does, with a call for each piece. */
+static ssize_t each_piece(bool reads, int fd, const struct iovec *pieces, int count)
+{
+	ssize_t sum = 0;
+	for (int i = 0; i < count; i++) {
+		void *data = pieces[i].iov_base;
+		size_t size = pieces[i].iov_len;
+		ssize_t moved = size == 0 ? 0 : reads ? hook_read(fd, data, size) : hook_write(fd, data, size);
+		if (moved < 0)
+			return sum > 0 ? sum : moved;
+		sum += moved;
+		if ((size_t)moved < size)
+			break;
+	}
+	return sum;
+}
+
+static bool is_stream(int fd)
+{
+	return vb_is_stream(vb_kind(fd)) && vb_is_stream(vb_examine(fd));
+}
+
+HOOK(ssize_t, readv, (int fd, const struct iovec *pieces, int count))
+{
+	return is_stream(fd) ? each_piece(true, fd, pieces, count) : NEXT(readv)(fd, pieces, count);
+}
+
+HOOK(ssize_t, writev, (int fd, const struct iovec *pieces, int count))
+{
+	return is_stream(fd) ? each_piece(false, fd, pieces, count) : NEXT(writev)(fd, pieces, count);
 }

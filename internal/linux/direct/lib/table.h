@@ -23,10 +23,15 @@ void vb_set_kind(int fd, enum vb_kind kind);
 /* vb_forget says that the numbers from first to last are about to be closed. */
 void vb_forget(unsigned first, unsigned last);
 
+static inline bool vb_is_stream(enum vb_kind kind)
+{
+	return kind == VB_STREAM || kind == VB_MADS;
+}
+
 /* vb_is_char_device reports whether a kind must show as one to fstat. */
 static inline bool vb_is_char_device(enum vb_kind kind)
 {
-	return kind == VB_DEVICE || kind == VB_STREAM || kind == VB_MADS;
+	return kind == VB_DEVICE || vb_is_stream(kind);
 }
 
 /* vb_device returns the uverbs device that the library has attached to at a number, or NULL. */
