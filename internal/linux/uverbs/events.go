@@ -27,6 +27,7 @@ type eventFile struct {
 	id      procmem.FileID
 	size    int    // of an event, which starts with its object's cookie
 	backlog []byte // events that the pipe has no room for yet
+	loop    *loop.Loop
 	retry   *loop.Timer
 	number  direct.Channel
 	lent    bool // senders may have it open
@@ -44,7 +45,7 @@ func (r *request) newEventFile(size int) (e *eventFile, reader int, err error) {
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return nil, 0, err
 	}
-	e = &eventFile{fd: ends[1], size: size}
+	e = &eventFile{fd: ends[1], size: size, loop: &r.server.net.Loop}
 	e.retry = r.server.net.NewTimer(e.flush)
 	e.id, err = procmem.IDOf(e.fd)
 	// By the mark, the preloaded library turns the pipe's end of file into the EIO that Linux
@@ -82,15 +83,37 @@ func (e *eventFile) close() {
 	e.fd, e.backlog = -1, nil
 }
 
-// post queues an event, and reports whether the program may come to read it.
-func (e *eventFile) post(event []byte) bool {
+// queue adds an event to the backlog, and reports whether the program may come to read it.
+func (e *eventFile) queue(event []byte) bool {
 	if e.fd < 0 || len(e.backlog) >= maxBacklog {
 		return false
 	}
-	if e.backlog = append(e.backlog, event...); !e.retry.Running() {
+	e.backlog = append(e.backlog, event...)
+	return true
+}
+
+// post is queue for an event that goes into the pipe at once.
+func (e *eventFile) post(event []byte) bool {
+	queued := e.queue(event)
+	e.Run()
+	return queued
+}
+
+// postLater is queue for an event that waits until the work in hand is done. A receiver that was
+// woken at once could answer on the direct path before the sender had its own completion.
+// Hardware is never that quick, and perftest's -e counts on it.
+func (e *eventFile) postLater(event []byte) bool {
+	if len(e.backlog) == 0 {
+		e.loop.Defer(e)
+	}
+	return e.queue(event)
+}
+
+// Run writes the backlog, unless that waits for room in the pipe.
+func (e *eventFile) Run() {
+	if !e.retry.Running() {
 		e.flush()
 	}
-	return true
 }
 
 func (e *eventFile) flush() {
@@ -140,7 +163,7 @@ type source struct {
 func (s *source) completion() {
 	var event [8]byte
 	binary.NativeEndian.PutUint64(event[:], uint64(s.cookie))
-	if s.file != nil && s.file.post(event[:]) {
+	if s.file != nil && s.file.postLater(event[:]) {
 		s.posted++
 	}
 }
