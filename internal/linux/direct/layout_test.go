@@ -43,7 +43,7 @@ func TestGoAndCAgree(t *testing.T) {
 	for name, value := range map[string]uint64{
 		"VERSION": version, "PASS": trap.PassMarker, "CATCH": trap.CatchMarker, "MAX_QPS": hca.MaxQPs, "KEY_SLOTS": hca.KeySlots, "MAX_SGES": hca.MaxSGEs,
 		"BURST_PACKETS": hca.BurstPackets, "WINDOW_SIZE": uint64(rxe.WindowSize), "WINDOWS": rxe.Windows,
-		"PROBE": trap.Probe, "PROBE_ANSWER": trap.ProbeAnswer, "PROBE_RESERVED": trap.ProbeReserved,
+		"PROBE": trap.ProbeMarker, "PROBE_ANSWER": trap.ProbeAnswer, "PROBE_RESERVED": trap.ProbeReserved,
 		"PROBE_REAL_ADAPTER": trap.ProbeRealAdapter, "PRIVATE_FIRST": trap.PrivateFirst, "PRIVATE_END": trap.PrivateEnd,
 		"DEVICE": uint64(trap.KindDevice), "STREAM": uint64(trap.KindStream), "EVENTS": uint64(trap.KindEvents),
 		"MADS": uint64(trap.KindMADs), "NETLINK": uint64(trap.KindNetlink), "KEYS_OFFSET": uint64(keysOffset),

@@ -20,10 +20,10 @@ const (
 	markerRegister = 5
 )
 
-// The library asks the filter about a descriptor's number with the fcntl command Probe. That
+// The library asks the filter about a descriptor's number by an F_GETFD with ProbeMarker. That
 // fails with the errno ProbeAnswer, plus the bits that apply.
 const (
-	Probe       = 0x7662
+	ProbeMarker = 0x76657262656e612e
 	ProbeAnswer = 4000
 	// ProbeReserved says that reads and writes, or sends and receives, of the number are caught.
 	ProbeReserved = 1
@@ -62,14 +62,15 @@ func (s spelling) load(i uint32) program {
 	return loadArg(from.register - 1)
 }
 
-// obeyMarker ends with a verdict if the call has a marker. Both have the same high half.
+// whenMarked runs body if the call has a marker.
+func whenMarked(marker uint64, body program) program {
+	lowHalf := slices.Concat(loadArg(markerRegister), when(unix.BPF_JEQ, uint32(marker), body))
+	return slices.Concat(loadHighHalf(markerRegister), when(unix.BPF_JEQ, uint32(marker>>32), lowHalf))
+}
+
+// obeyMarker ends with a verdict if the call has the PassMarker or the CatchMarker.
 func obeyMarker() program {
-	lowHalf := slices.Concat(
-		loadArg(markerRegister),
-		when(unix.BPF_JEQ, PassMarker&0xffffffff, pass()),
-		when(unix.BPF_JEQ, CatchMarker&0xffffffff, catch()),
-	)
-	return slices.Concat(loadHighHalf(markerRegister), when(unix.BPF_JEQ, PassMarker>>32, lowHalf))
+	return slices.Concat(whenMarked(PassMarker, pass()), whenMarked(CatchMarker, catch()))
 }
 
 func (c filterConfig) answerProbe() program {
@@ -109,7 +110,7 @@ func (c filterConfig) rule(s spelling) program {
 	case Fstat, Dup:
 		return slices.Concat(obeyMarker(), s.catchIn(c.all()))
 	case Fcntl:
-		isProbe := when(unix.BPF_JEQ, Probe, c.answerProbe())
+		isProbe := when(unix.BPF_JEQ, unix.F_GETFD, whenMarked(ProbeMarker, c.answerProbe()), pass())
 		isNoDup := unless(unix.BPF_JEQ, unix.F_DUPFD, unless(unix.BPF_JEQ, unix.F_DUPFD_CLOEXEC, pass()))
 		return slices.Concat(s.load(1), isProbe, isNoDup, obeyMarker(), s.catchIn(c.all()))
 	case Read, Write:

@@ -7,6 +7,7 @@ package uverbs
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -65,6 +66,7 @@ func (s *Server) handOver(call *trap.Call, f *File, flags int) (number int, err 
 		if s.bells, err = newBells(s.net); err != nil {
 			return 0, err
 		}
+		go growFileTable()
 	}
 	if err := s.bells.add(f); err != nil {
 		return 0, err
@@ -79,6 +81,16 @@ func (s *Server) handOver(call *trap.Call, f *File, flags int) (number int, err 
 	defer unix.Close(fd)
 	// This fails if the caller has died, and so if its id has been reused.
 	return call.GiveIn(fd, call.Numbers().Devices, flags)
+}
+
+// growFileTable makes room for thousands of descriptors at once. Linux otherwise doubles the
+// table as it fills, and each time holds up the thread, and so the Loop, for an RCU grace period.
+func growFileTable() {
+	const room = 1 << 14
+	highest := int(min(procmem.Thread(os.Getpid()).FileLimit().Cur, room)) - 1
+	if fd, err := unix.FcntlInt(uintptr(unix.Stderr), unix.F_DUPFD_CLOEXEC, highest); err == nil {
+		_ = unix.Close(fd) // it is a duplicate
+	}
 }
 
 func (s *Server) newFile(t procmem.Thread, device *access.Device) (*File, error) {

@@ -7,8 +7,8 @@ typedef long vb_marker;
 #define VB_PASS ((vb_marker)0x76657262656e6121)
 #define VB_CATCH ((vb_marker)0x76657262656e613f)
 
-/* The fcntl command that the filter answers itself, with an errno. */
-#define VB_PROBE 0x7662
+/* The filter itself answers an F_GETFD that has this marker, with an errno. */
+#define VB_PROBE ((vb_marker)0x76657262656e612e)
 #define VB_PROBE_ANSWER 4000
 #define VB_PROBE_RESERVED 1
 #define VB_PROBE_REAL_ADAPTER 2

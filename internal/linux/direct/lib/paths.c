@@ -43,26 +43,9 @@ static bool inside(void)
 	return whereabouts == INSIDE;
 }
 
-/* is_string reports whether a path can be read up to its end. The kernel looks at each page
- * first, by way of a call that reads a signal mask and then finds its command invalid. */
-static bool is_string(const char *path)
-{
-	enum { PAGE = 4096, INVALID = -1 };
-	for (const char *at = path; at && at < path + PATH_MAX;) {
-		uintptr_t page = (uintptr_t)at / PAGE * PAGE;
-		size_t rest = page + PAGE - (uintptr_t)at;
-		if (!page || SYSCALL(rt_sigprocmask, INVALID, page, NULL, sizeof(uint64_t)) == -EFAULT)
-			return false;
-		if (strnlen(at, rest) < rest)
-			return true;
-		at += rest;
-	}
-	return false;
-}
-
 static vb_result stat_uncaught(int dir, const char *path, struct stat *st)
 {
-	return SYSCALL(newfstatat, dir, path, st, *path ? 0 : AT_EMPTY_PATH, 0, VB_PASS);
+	return SYSCALL(newfstatat, dir, path, st, AT_EMPTY_PATH, 0, VB_PASS);
 }
 
 static bool is_type(int dir, const char *path, mode_t type)
@@ -82,24 +65,19 @@ static bool can_wait(int dir, const char *path)
 	return S_ISFIFO(st.st_mode) || driver == TTY || driver == ACM || driver == USB_SERIAL || driver == SERIAL;
 }
 
-/* may_reach_real_adapter reports whether a path may lead, by way of symbolic links, to the
- * files of the machine's own adapter, or to a new one among them. */
-static bool may_reach_real_adapter(int dir, const char *path, bool creates)
+/* is_beside_real_adapter reports whether a file system is one that holds files of the machine's own adapter. */
+static bool is_beside_real_adapter(dev_t device)
 {
 	static const char *const homes[] = {"/sys/devices", "/sys/class", "/sys/class/infiniband", "/dev", "/dev/infiniband"};
 	enum { HOMES = sizeof homes / sizeof *homes };
 	static _Atomic dev_t devices[HOMES];
 	static _Atomic bool known;
 	struct stat st;
-	if (!vb_machine_has_adapter())
-		return false;
 	for (unsigned i = 0; i < HOMES && !known; i++)
 		devices[i] = stat_uncaught(AT_FDCWD, homes[i], &st) == 0 ? st.st_dev : 0;
 	known = true;
-	if (stat_uncaught(dir, path, &st) != 0)
-		return creates;
 	for (unsigned i = 0; i < HOMES; i++)
-		if (st.st_dev == devices[i])
+		if (device == devices[i])
 			return true;
 	return false;
 }
@@ -117,21 +95,27 @@ static int dir_of(const struct call *c)
 }
 
 /* marker_for decides who answers a call. The kernel must not try first: on a machine with an
- * adapter of its own, it would open that adapter's file. */
+ * adapter of its own, it would open that adapter's file. It only looks the path up, which also
+ * shows whether the path can be read. */
 static vb_marker marker_for(const struct call *c)
 {
-	int dir = dir_of(c);
-	if (!is_string(c->path))
-		return VB_PASS; /* to its error */
-	if (!*c->path) {
+	struct stat st;
+	vb_result found = stat_uncaught(dir_of(c), c->path, &st);
+	if (found == -EFAULT || found == -ENAMETOOLONG)
+		return VB_PASS; /* to the same error */
+	if (!c->path || !*c->path) {
 		bool is_fstat = c->nr == SYS_newfstatat || c->nr == SYS_statx;
-		return is_fstat && vb_is_char_device(vb_kind(dir)) ? VB_CATCH : VB_PASS;
+		return is_fstat && found == 0 && vb_is_char_device(vb_kind_of(st.st_mode)) ? VB_CATCH : VB_PASS;
 	}
 	if (surely_served(c->path))
 		return VB_CATCH;
+	if (may_be_served(c->path) || (*c->path != '/' && inside()))
+		return VB_UNMARKED;
+	if (!vb_machine_has_adapter())
+		return VB_PASS;
+	/* Symbolic links may lead to one of its files, or to a new one among them. */
 	bool creates = c->nr == SYS_openat && c->args[2] & O_CREAT;
-	bool unsure = may_be_served(c->path) || (*c->path != '/' && inside()) || may_reach_real_adapter(dir, c->path, creates);
-	return unsure ? VB_UNMARKED : VB_PASS;
+	return (found == 0 ? is_beside_real_adapter(st.st_dev) : creates) ? VB_UNMARKED : VB_PASS;
 }
 
 static vb_result invoke(const struct call *c, vb_marker marker)

@@ -1,6 +1,7 @@
 /* The table of descriptor numbers. Signal handlers use it too, so it takes no lock and no malloc. */
 #include "table.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -116,7 +117,7 @@ bool vb_set_device(int fd, struct vb_device *device)
 /* probe returns the bits of the filter's answer. There are none without a filter. */
 static long probe(int fd)
 {
-	long bits = -SYSCALL(fcntl, fd, VB_PROBE) - VB_PROBE_ANSWER;
+	long bits = -SYSCALL(fcntl, fd, F_GETFD, 0, 0, 0, VB_PROBE) - VB_PROBE_ANSWER;
 	return bits < 0 ? 0 : bits;
 }
 
