@@ -21,7 +21,7 @@ struct doorbell {
  * it, unless the last requests were the engine's anyway. */
 static void await_grant(struct vb_device *device, const struct vb_qp *qp, enum vb_outcome outcome)
 {
-	enum { PATIENCE_US = 5000, SLOWEST = 5, AFTER_DECLINE = 16, AFTER_TIMEOUT = 255 };
+	enum { PATIENCE_US = 20000, SLOWEST = 3, AFTER_DECLINE = 16, AFTER_TIMEOUT = 255 };
 	_Atomic uint8_t *impatience = &qp->sender->impatience;
 	if (outcome == VB_DECLINED) {
 		*impatience = AFTER_DECLINE;
