@@ -79,6 +79,7 @@ type explorer struct {
 
 	inEngine   bool // this goroutine is running the engine, so senders can be moved
 	eagerness  int  // the percentage of the engine's steps before which some are
+	burst      int  // the most moves before one step
 	current    *tracee
 	fickleness int // the percentage of moves that draw a sender anew
 	trace      hash.Hash64
@@ -133,7 +134,7 @@ func (e *explorer) onEngineStep() {
 	if !e.inEngine || e.IntN(100) >= e.eagerness {
 		return
 	}
-	for range 1 + e.IntN(2) {
+	for range 1 + e.IntN(e.burst) {
 		e.movesInside++
 		e.moveSender()
 	}
@@ -168,7 +169,13 @@ func (e *explorer) round() {
 		t.marked = false
 	}
 	drains, revocations := 10+e.IntN(30), e.IntN(2)*e.IntN(20)
-	e.eagerness = e.IntN(100)
+	e.eagerness, e.burst = e.IntN(100), 2
+	// An engine that comes late and then loses its core finds doorbells whose queues are being
+	// worked on, and more doorbells as it reads on.
+	if e.IntN(2) == 0 {
+		drains, revocations = 5+e.IntN(15), 0
+		e.eagerness, e.burst = 100, 12
+	}
 	e.fickleness = 10 + e.IntN(70)
 	for len(e.unfinished()) > 0 {
 		switch choice := e.IntN(100); {
