@@ -43,6 +43,12 @@ static bool inside(void)
 	return whereabouts == INSIDE;
 }
 
+/* may_lead_inside reports whether a path may be served, by its spelling or by where it starts. */
+static bool may_lead_inside(const char *path)
+{
+	return may_be_served(path) || (*path != '/' && inside());
+}
+
 static vb_result stat_uncaught(int dir, const char *path, struct stat *st)
 {
 	return SYSCALL(newfstatat, dir, path, st, AT_EMPTY_PATH, 0, VB_PASS);
@@ -109,7 +115,7 @@ static vb_marker marker_for(const struct call *c)
 	}
 	if (surely_served(c->path))
 		return VB_CATCH;
-	if (may_be_served(c->path) || (*c->path != '/' && inside()))
+	if (may_lead_inside(c->path))
 		return VB_UNMARKED;
 	if (!vb_machine_has_adapter())
 		return VB_PASS;
@@ -167,6 +173,12 @@ static vb_result repeat(const struct call *c, vb_marker marker)
 static vb_result on_path(const struct call *c)
 {
 	bool opens = c->nr == SYS_openat;
+	/* A call that only looks, where there is nothing to hide, can stand in for that look-up. */
+	if (!opens && c->path && !vb_machine_has_adapter()) {
+		vb_result seen = invoke(c, VB_PASS);
+		if (seen == -EFAULT || seen == -ENAMETOOLONG || (*c->path && !may_lead_inside(c->path)))
+			return seen;
+	}
 	vb_marker marker = marker_for(c);
 	vb_result result = invoke(c, marker);
 	if (result == -EINTR && marker != VB_PASS)
