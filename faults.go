@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/fault"
+	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/verbs"
 )
 

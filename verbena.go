@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/backend"
+	"github.com/verbena-ib/verbena/internal/backend/embedded"
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/embedded"
-	"github.com/verbena-ib/verbena/internal/topology"
+	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/verbs"
 )
 

@@ -19,7 +19,7 @@ import (
 
 	"github.com/verbena-ib/verbena"
 	"github.com/verbena-ib/verbena/cm"
-	. "github.com/verbena-ib/verbena/internal/fabrictest"
+	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
 	"github.com/verbena-ib/verbena/verbs"
 )
 

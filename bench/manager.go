@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/render"
-	"github.com/verbena-ib/verbena/internal/topology"
+	"github.com/verbena-ib/verbena/internal/config/render"
+	"github.com/verbena-ib/verbena/internal/config/topology"
 )
 
 // hostsOf returns how many hosts a full tree of 36-port switches has.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/rdmacm"
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/wire"
 	"github.com/verbena-ib/verbena/verbs"
 )

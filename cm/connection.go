@@ -10,9 +10,9 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/rdmacm"
 	"github.com/verbena-ib/verbena/verbs"
 )
 

@@ -14,9 +14,9 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/hca"
+	inner "github.com/verbena-ib/verbena/internal/core/mad"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
-	inner "github.com/verbena-ib/verbena/internal/mad"
 	"github.com/verbena-ib/verbena/internal/wire"
 	"github.com/verbena-ib/verbena/verbs"
 )

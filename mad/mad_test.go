@@ -3,7 +3,7 @@ package mad
 import (
 	"testing"
 
-	inner "github.com/verbena-ib/verbena/internal/mad"
+	inner "github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 

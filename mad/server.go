@@ -7,8 +7,8 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cause"
+	inner "github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/ib"
-	inner "github.com/verbena-ib/verbena/internal/mad"
 	"github.com/verbena-ib/verbena/internal/wire"
 	"github.com/verbena-ib/verbena/verbs"
 )

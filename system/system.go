@@ -8,7 +8,7 @@ package system
 
 import (
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/native"
+	"github.com/verbena-ib/verbena/internal/backend/native"
 	"github.com/verbena-ib/verbena/verbs"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/topology"
 )
 
 // share puts a file where the programs can read it.

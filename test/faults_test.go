@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/verbena-ib/verbena/internal/fault"
+	"github.com/verbena-ib/verbena/internal/config/fault"
 )
 
 // twoSpines puts each host's adapters on different leaves.

@@ -22,7 +22,7 @@ func goTool(t *testing.T, dir string, args ...string) string {
 }
 
 func TestTheSystemBackEndConforms(t *testing.T) {
-	goTool(t, "..", "test", "-c", "-race="+map[bool]string{false: "false", true: "true"}[raced()], "-o", bin+"/conformance", "./internal/conformance")
+	goTool(t, "..", "test", "-c", "-race="+map[bool]string{false: "false", true: "true"}[raced()], "-o", bin+"/conformance", "./internal/testing/conformance")
 	onBothPaths(t, "conformance", func(t *testing.T, flags string) {
 		output, _ := inside(t, flags, "VERBENA_TEST_SYSTEM=$(verbena addr node1/hca1) conformance -test.v")
 		if wantAll(t, output, "PASS: TestPortsAndAdaptersComeAndGo", "PASS: TestQueries"); strings.Contains(output, "SKIP") {
@@ -47,7 +47,7 @@ func TestExamplesOutsideTheCheckout(t *testing.T) {
 }
 
 func TestTheBinaryIsStaticEvenBesideTheSystemBackEnd(t *testing.T) {
-	if imports := goTool(t, "..", "list", "-deps", ".", "./cm", "./mad", "./cmd/verbena"); strings.Contains(imports, "internal/native") {
+	if imports := goTool(t, "..", "list", "-deps", ".", "./cm", "./mad", "./cmd/verbena"); strings.Contains(imports, "internal/backend/native") {
 		t.Error(imports)
 	}
 }

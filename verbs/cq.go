@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 )
 
 // CQ is a completion queue.

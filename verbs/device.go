@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 

@@ -2,7 +2,7 @@ package verbs
 
 import (
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 

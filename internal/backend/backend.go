@@ -7,8 +7,8 @@ import (
 	"context"
 	"net/netip"
 
+	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/mad"
 )
 
 // Host is a machine. Its methods do their own locking.

@@ -4,9 +4,9 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/rdmacm"
 )
 
 // ID is one of rdma_cm's, for RC. It has no QP of its own. Its methods do their own locking.

@@ -3,7 +3,7 @@ package backend
 import (
 	"sync"
 
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 

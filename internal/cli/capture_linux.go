@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/capture"
 	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/hw/capture"
 )
 
 // createOutput takes "-" for standard output.

@@ -17,9 +17,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-ib/verbena/internal/control"
-	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
+	"github.com/verbena-ib/verbena/internal/linux/preload"
 	"github.com/verbena-ib/verbena/internal/linux/probe"
 )
 
@@ -80,7 +80,7 @@ func (a *app) diagnose(ctx context.Context) diagnosis {
 	provider, err := kernel.Provider()
 	d.add(providerCheck, provider, err, failed)
 
-	library, err := direct.Library()
+	library, err := preload.Library()
 	if d.Fabric == nil && err == nil || d.Fabric != nil && d.Fabric.Direct {
 		d.Path = directPath
 	}

@@ -9,16 +9,16 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
+	"github.com/verbena-ib/verbena/internal/linux/preload"
 )
 
 // prepareEnvironment sets this process's environment up for a fabric's programs,
 // and reports whether they get the preloaded library.
 func prepareEnvironment(namespaces bool) (preloaded bool, err error) {
-	library, err := direct.Library()
+	library, err := preload.Library()
 	if preloaded = err == nil; preloaded {
-		err = preload(library)
+		err = setPreload(library)
 	} else {
 		warn(fmt.Sprintf("running without the preloaded library, as %v; 'verbena doctor' says what that costs", err))
 		err = nil
@@ -38,10 +38,10 @@ func extend(variable, item string) error {
 	return os.Setenv(variable, list+item)
 }
 
-// preload puts the library last, since it goes straight to the kernel and so
+// setPreload puts the library last, since it goes straight to the kernel and so
 // would hide calls from any other. The library says the same to
 // AddressSanitizer itself, but a program's own default options would replace its.
-func preload(library string) error {
+func setPreload(library string) error {
 	return errors.Join(extend("LD_PRELOAD", library), extend("ASAN_OPTIONS", "verify_asan_link_order=0"))
 }
 

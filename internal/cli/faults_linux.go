@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/control"
-	"github.com/verbena-ib/verbena/internal/fault"
 )
 
 // faultCommand sends a fault, whose settings are the flags that are given.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/verbena-ib/verbena/internal/config/render"
+	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/control"
-	"github.com/verbena-ib/verbena/internal/render"
-	"github.com/verbena-ib/verbena/internal/topology"
 )
 
 func checkCommand() *cobra.Command {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/partition"
-	"github.com/verbena-ib/verbena/internal/topology"
+	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/sm/partition"
 )
 
 // fabricFlags are the flags of the commands that start a fabric.

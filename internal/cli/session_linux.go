@@ -9,10 +9,10 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/access"
-	"github.com/verbena-ib/verbena/internal/capture"
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/hw/capture"
 	"github.com/verbena-ib/verbena/internal/linux/hot"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"

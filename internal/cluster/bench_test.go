@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
-	. "github.com/verbena-ib/verbena/internal/fabrictest"
-	"github.com/verbena-ib/verbena/internal/topology"
+	"github.com/verbena-ib/verbena/internal/config/topology"
+	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
 )
 
 func BenchmarkStartOfALargeFatTree(b *testing.B) {

@@ -6,17 +6,17 @@ import (
 	"context"
 	"slices"
 
-	"github.com/verbena-ib/verbena/internal/access"
-	"github.com/verbena-ib/verbena/internal/fabric"
-	"github.com/verbena-ib/verbena/internal/hca"
-	"github.com/verbena-ib/verbena/internal/ibcm"
-	"github.com/verbena-ib/verbena/internal/ipoib"
-	"github.com/verbena-ib/verbena/internal/mad"
-	"github.com/verbena-ib/verbena/internal/partition"
-	"github.com/verbena-ib/verbena/internal/rdmacm"
-	"github.com/verbena-ib/verbena/internal/saclient"
-	"github.com/verbena-ib/verbena/internal/sm"
-	"github.com/verbena-ib/verbena/internal/topology"
+	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/ibcm"
+	"github.com/verbena-ib/verbena/internal/core/ipoib"
+	"github.com/verbena-ib/verbena/internal/core/mad"
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
+	"github.com/verbena-ib/verbena/internal/core/saclient"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/sm/partition"
+	"github.com/verbena-ib/verbena/internal/sm/sm"
 )
 
 // Options are the choices that a description leaves open.

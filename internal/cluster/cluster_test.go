@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	. "github.com/verbena-ib/verbena/internal/fabrictest"
+	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -4,9 +4,9 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/topology"
 )
 
 // Describe returns the fabric as it is now: with the LIDs that its ports have, and

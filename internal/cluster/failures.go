@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/fault"
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/config/fault"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 

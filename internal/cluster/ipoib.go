@@ -7,12 +7,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/ipoib"
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/ipoib"
-	"github.com/verbena-ib/verbena/internal/rdmacm"
 )
 
 // plan names a port's interface after its position. Unless the description says

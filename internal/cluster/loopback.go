@@ -5,11 +5,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/rdmacm"
 )
 
 // position is where an adapter's port is in the fabric's description: its host,

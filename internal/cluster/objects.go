@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/verbena-ib/verbena/internal/access"
-	"github.com/verbena-ib/verbena/internal/hca"
-	"github.com/verbena-ib/verbena/internal/rdmacm"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 )
 
 func programContexts(slots []slot) (all []*access.Context) {

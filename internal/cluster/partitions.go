@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/partition"
+	"github.com/verbena-ib/verbena/internal/sm/partition"
 )
 
 func (c *Cluster) policy() (partition.Policy, error) {

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"io"
 
-	"github.com/verbena-ib/verbena/internal/capture"
-	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/capture"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 )
 
 // capture follows its response with pcapng, until the client sends anything or goes.

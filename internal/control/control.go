@@ -12,15 +12,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/fabric"
-	"github.com/verbena-ib/verbena/internal/fault"
+	"github.com/verbena-ib/verbena/internal/config/fault"
+	"github.com/verbena-ib/verbena/internal/config/render"
+	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/ipoib"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/ipoib"
-	"github.com/verbena-ib/verbena/internal/render"
-	"github.com/verbena-ib/verbena/internal/topology"
 )
 
 // Op is what a request asks for.

@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/ipoib"
 )
 
 // Interface is a line of `verbena ipoib list`.

@@ -7,7 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/seeded"
+	"github.com/verbena-ib/verbena/internal/testing/seeded"
 )
 
 // foreign hides that a Buffer is local.

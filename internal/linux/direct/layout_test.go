@@ -11,7 +11,7 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
 )
@@ -26,7 +26,7 @@ func cName(field string) string {
 
 func TestGoAndCAgree(t *testing.T) {
 	var c strings.Builder
-	c.WriteString("#include <stddef.h>\n#include <rdma/rdma_user_rxe.h>\n#include \"lib/shared.h\"\n")
+	c.WriteString("#include <stddef.h>\n#include <rdma/rdma_user_rxe.h>\n#include \"../preload/lib/shared.h\"\n")
 	equal := func(a, b string) { fmt.Fprintf(&c, "_Static_assert(%s == %s, \"%[1]s\");\n", a, b) }
 	for name, typ := range map[string]reflect.Type{
 		"tables": reflect.TypeFor[tables](), "slot": reflect.TypeFor[slot](), "key": reflect.TypeFor[key](),

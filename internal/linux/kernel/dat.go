@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/core/access"
 )
 
 // RegistryPath is a path that no directory lists, with the caller's host's DAT

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/core/access"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"

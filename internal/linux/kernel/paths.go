@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/core/access"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
 )

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
-	"github.com/verbena-ib/verbena/internal/topology"
 )
 
 // trial is a second fabric, of one host with two adapters, which the children of one process

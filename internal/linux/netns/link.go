@@ -17,7 +17,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/ipoib"
+	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/linux/hot"
 )
 

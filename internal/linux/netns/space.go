@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/ipoib"
+	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/linux/hot"
 )
 

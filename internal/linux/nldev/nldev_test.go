@@ -8,7 +8,7 @@ import (
 	"github.com/mdlayher/netlink"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/topology"
+	"github.com/verbena-ib/verbena/internal/config/topology"
 )
 
 func FuzzAnswer(f *testing.F) {

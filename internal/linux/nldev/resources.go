@@ -9,11 +9,11 @@ import (
 
 	"github.com/mdlayher/netlink"
 
-	"github.com/verbena-ib/verbena/internal/access"
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/ucma"
-	"github.com/verbena-ib/verbena/internal/rdmacm"
 )
 
 // The attributes of resources.

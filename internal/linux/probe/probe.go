@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
+	"github.com/verbena-ib/verbena/internal/linux/preload"
 )
 
 // Steps are what a probe does, in order. It prints a line after each.
@@ -43,7 +43,7 @@ const (
 // Run runs a probe on a trial fabric beside the one that this process is in. That is the one in
 // C, which uses libibverbs, if both are to be had. Otherwise it is builtin, a command that calls Builtin.
 func Run(ctx context.Context, builtin []string) Result {
-	if path, err := direct.Probe(); err == nil {
+	if path, err := preload.Probe(); err == nil {
 		result, status := try(ctx, []string{path})
 		if status != noLibrary {
 			result.Libibverbs = true

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/rdmacm"
 )
 
 // sizeofSockaddrIB is that of struct sockaddr_ib.

@@ -10,11 +10,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	. "github.com/verbena-ib/verbena/internal/fabrictest"
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/stream"
 	"github.com/verbena-ib/verbena/internal/mem"
-	"github.com/verbena-ib/verbena/internal/rdmacm"
+	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
 )
 
 type noOutlet struct{ stream.Outlet }

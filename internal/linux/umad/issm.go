@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/stream"
 	"github.com/verbena-ib/verbena/internal/loop"
-	"github.com/verbena-ib/verbena/internal/mad"
 )
 
 // issm is an open issmN, which does nothing but hold the port's seat for a subnet manager.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/linux/closings"
 	"github.com/verbena-ib/verbena/internal/linux/hot"
 )

@@ -3,7 +3,7 @@
 package uverbs
 
 import (
-	"github.com/verbena-ib/verbena/internal/access"
+	"github.com/verbena-ib/verbena/internal/core/access"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/closings"
 	"github.com/verbena-ib/verbena/internal/linux/direct"

@@ -5,8 +5,8 @@ package uverbs
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/core/access"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
 

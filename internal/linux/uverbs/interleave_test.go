@@ -24,15 +24,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/fabric"
-	"github.com/verbena-ib/verbena/internal/fabrictest"
-	"github.com/verbena-ib/verbena/internal/hca"
-	"github.com/verbena-ib/verbena/internal/linux/direct"
+	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/hot"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
+	"github.com/verbena-ib/verbena/internal/linux/preload"
 	"github.com/verbena-ib/verbena/internal/linux/trap"
 	"github.com/verbena-ib/verbena/internal/linux/uverbs"
-	"github.com/verbena-ib/verbena/internal/topology"
+	"github.com/verbena-ib/verbena/internal/testing/fabrictest"
 )
 
 // These tests run the real library, in testdata/senders.c, against the real engine, and let a
@@ -200,7 +200,7 @@ func (e *explorer) round() {
 type subject struct{ program, library string }
 
 func build(t *testing.T) subject {
-	s := subject{program: filepath.Join(t.TempDir(), "senders"), library: fabrictest.Must(direct.Library())}
+	s := subject{program: filepath.Join(t.TempDir(), "senders"), library: fabrictest.Must(preload.Library())}
 	cc := exec.Command("cc", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-rdynamic",
 		"-Wl,-z,now", "testdata/senders.c", "-libverbs", "-o", s.program)
 	if output, err := cc.CombinedOutput(); err != nil {

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/access"
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/verbena-ib/verbena/internal/hca"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 )
 
 // StepByHand stops the engine's thread from hearing the open devices' doorbells, and returns

@@ -1,0 +1,67 @@
+package embedded
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+
+	"github.com/verbena-ib/verbena/internal/backend"
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/mad"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+type agent struct {
+	*mad.Endpoint
+	fabric   *Fabric
+	ctx      *access.Context
+	requests backend.Queue[*mad.Message]
+}
+
+// NewAgent implements backend.Host.
+func (h Host) NewAgent(adapter string, num ib.PortNum, r mad.Registration) (backend.Agent, error) {
+	a := &agent{fabric: h.Fabric}
+	r.Receive = func(m *mad.Message) {
+		if dropped := a.requests.Put(&mad.Message{Bytes: slices.Clone(m.Bytes), Peer: m.Peer}); dropped {
+			h.Fabric.Net.Causes.Addf("a MAD agent on port %d of %s lost its oldest request: "+
+				"it keeps at most %d that have not been read", num, adapter, a.requests.Len())
+		}
+	}
+	return a, h.on(adapter, func(d *access.Device) (err error) {
+		port := d.Adapter.Port(num)
+		if port == nil {
+			return cause.Refuse("open", syscall.EINVAL, "%v has no port %d", d, num)
+		}
+		if a.ctx, err = d.Open(access.Owner{}, hca.Local{}, func(t hca.EventType, _ ib.PortNum) {
+			if t == hca.EventDeviceFatal {
+				a.requests.End(backend.ErrRemoved)
+			}
+		}); err != nil {
+			return err
+		}
+		if a.Endpoint, err = h.Fabric.MAD.Port(port).RegisterOwn(a.ctx, r); err != nil {
+			a.ctx.Close()
+			return err
+		}
+		h.Fabric.open[a] = struct{}{}
+		return nil
+	})
+}
+
+func (a *agent) String() string { return fmt.Sprintf("a MAD agent on %v", a.Port) }
+
+func (a *agent) Send(m *mad.Message) error {
+	return a.fabric.Do(func() error { return a.Endpoint.Send(m, mad.Patience{}, nil) })
+}
+
+func (a *agent) Requests() *backend.Queue[*mad.Message] { return &a.requests }
+
+func (a *agent) Close() {
+	a.fabric.Net.Do(func() {
+		a.ctx.Close()
+		delete(a.fabric.open, a)
+	})
+	a.requests.Close(backend.ErrClosed)
+}

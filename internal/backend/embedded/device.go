@@ -1,0 +1,99 @@
+package embedded
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/verbena-ib/verbena/internal/backend"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/loop"
+	"github.com/verbena-ib/verbena/internal/mem"
+)
+
+type device struct {
+	*loop.Loop
+	fabric *Fabric
+	ctx    *access.Context
+}
+
+// Open implements backend.Host.
+func (h Host) Open(adapter string, onEvent func(backend.Event)) (backend.Device, error) {
+	d := &device{Loop: &h.Fabric.Net.Loop, fabric: h.Fabric}
+	return d, h.on(adapter, func(on *access.Device) (err error) {
+		if err = on.Host.Check(on, access.Owner{}, "open context"); err == nil {
+			d.ctx, err = on.Open(access.Owner{}, hca.Local{}, func(t hca.EventType, port ib.PortNum) { onEvent(backend.Event{Type: t, Port: port}) })
+		}
+		if err == nil {
+			h.Fabric.open[d] = struct{}{}
+		}
+		return err
+	})
+}
+
+func (d *device) String() string {
+	return fmt.Sprintf("device %v, with %v", d.ctx.Device, d.ctx.Objects())
+}
+
+func (d *device) Close() {
+	d.Do(func() {
+		d.ctx.Close()
+		delete(d.fabric.open, d)
+	})
+}
+
+func (d *device) NewQueueLock() sync.Locker { return d.Loop }
+
+func (d *device) Limits() (backend.Limits, error) {
+	return backend.Limits{
+		Ports: len(d.ctx.Device.Ports()), Depth: hca.MaxWRs, Completions: hca.MaxCQEs, Spans: hca.MaxSGEs, Reads: hca.MaxRdAtomic, Atomics: true, Windows: true,
+	}, d.ctx.Check("query device")
+}
+
+func (d *device) Port(num ib.PortNum) (backend.Port, error) {
+	p := d.ctx.Device.Adapter.Port(num)
+	s := p.Settings()
+	port := backend.Port{State: s.State, LID: s.LID, SMLID: s.SMLID, GID: p.GID(), MTU: s.MTU, Gbps: p.Rate().Gbps()}
+	for i := range uint16(fabric.PKeyTableSize) {
+		port.PKeys = append(port.PKeys, p.PKey(i))
+	}
+	return port, d.ctx.Check("query port")
+}
+
+func (d *device) Failure(num ib.QPN) string {
+	if qp := d.ctx.Device.Adapter.QP(num); qp != nil {
+		return qp.Failure()
+	}
+	return ""
+}
+
+type pd struct {
+	*access.PD
+	ctx *access.Context
+}
+
+func (d *device) NewPD() (backend.PD, error) {
+	made, err := d.ctx.NewPD()
+	return pd{made, d.ctx}, err
+}
+
+func (p pd) Register(memory []byte, rights hca.Access) (backend.Object, backend.Keys, error) {
+	const start = 0x7f00 << 32 // so that an offset does not pass for an address
+	mr, err := p.ctx.NewMR(p.PD, hca.Region{Space: &mem.Buffer{B: memory}, IOVA: start, Len: uint64(len(memory)), Access: rights})
+	if err != nil {
+		return nil, backend.Keys{}, err
+	}
+	return mr, backend.Keys{Start: start, Local: mr.HW().Key(), Remote: mr.HW().Key()}, nil
+}
+
+func (p pd) NewWindow() (backend.Object, ib.Key, error) {
+	mw, err := p.ctx.NewMW(p.PD, hca.WindowType2)
+	if err != nil {
+		return nil, 0, err
+	}
+	return mw, mw.HW().Key(), nil
+}
+
+func (p pd) NewAH(path hca.Path) (backend.Object, error) { return p.ctx.NewAH(p.PD, path) }

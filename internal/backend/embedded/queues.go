@@ -1,0 +1,105 @@
+package embedded
+
+import (
+	"github.com/verbena-ib/verbena/internal/backend"
+	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+type cq struct{ *access.CQ }
+
+func (d *device) NewCQ(depth int, notify func(), onEvent hca.Handler) (backend.CQ, error) {
+	made, err := d.ctx.NewCQ(hca.CQConfig{Depth: depth, OnCompletion: notify, OnEvent: onEvent})
+	return cq{made}, err
+}
+
+func (c cq) Poll(n int) ([]hca.WC, error) { return c.HW().Queue.(*hca.LocalCompletions).Take(n), nil }
+
+func (c cq) Arm() error {
+	hw, err := c.Use("arm CQ")
+	if err == nil {
+		hw.Arm(hca.ArmNext)
+	}
+	return err
+}
+
+func postRecvs(to hca.RecvQueue, requests []hca.RecvWR) (int, error) {
+	for i := range requests {
+		if err := to.(*hca.LocalRecvs).Post(requests[i].ID, requests[i].SGEs...); err != nil {
+			return i, err
+		}
+	}
+	return len(requests), nil
+}
+
+type srq struct{ *access.SRQ }
+
+func (p pd) NewSRQ(depth, spans int, onEvent hca.Handler) (backend.SRQ, error) {
+	made, err := p.ctx.NewSRQ(p.PD, hca.SRQConfig{Depth: depth, SGEs: spans, OnEvent: onEvent})
+	return srq{made}, err
+}
+
+func (s srq) PostRecv(requests []hca.RecvWR) (int, error) { return postRecvs(s.HW().Queue, requests) }
+
+func (s srq) SetLimit(n int) error {
+	hw, err := s.Use("modify SRQ")
+	if err != nil {
+		return err
+	}
+	return hw.Modify(hca.SRQChange{Limit: &n})
+}
+
+type qp struct{ *access.QP }
+
+func (p pd) NewQP(c backend.QPConfig) (backend.QP, ib.QPN, error) {
+	shared, _ := c.SRQ.(srq)
+	made, err := p.ctx.NewQP(
+		access.QPParts{PD: p.PD, SendCQ: c.SendCQ.(cq).CQ, RecvCQ: c.RecvCQ.(cq).CQ, SRQ: shared.SRQ},
+		hca.QPConfig{Type: c.Type, Caps: c.Caps, OnEvent: c.OnEvent})
+	if err != nil {
+		return nil, 0, err
+	}
+	return qp{made}, made.HW().Num(), nil
+}
+
+func (q qp) PostRecv(requests []hca.RecvWR) (int, error) {
+	if q.HW().State() == hca.Error {
+		q.HW().Doorbell()
+	}
+	return postRecvs(q.HW().Recvs, requests)
+}
+
+func (q qp) PostSend(requests []backend.Send) (int, error) {
+	var bytes uint64
+	for i := range requests {
+		wr := &requests[i]
+		bytes += wr.Len()
+		if bytes <= hca.SliceBytes && q.HW().Express(&wr.SendWR) {
+			continue
+		}
+		if q.HW().Doorbell(); wr.AH != nil {
+			wr.To.AH = wr.AH.(*access.AH).HW()
+		}
+		if err := q.HW().Sends.(*hca.LocalSends).Post(&wr.SendWR); err != nil {
+			return i, err
+		}
+	}
+	return len(requests), nil
+}
+
+func (q qp) Modify(attr hca.Attr, mask hca.AttrMask) error {
+	hw, err := q.Use("modify QP")
+	if err != nil {
+		return err
+	}
+	return hw.Modify(attr, mask)
+}
+
+func (q qp) Query() (hca.Attr, error) {
+	hw, err := q.Use("query QP")
+	if err != nil {
+		return hca.Attr{}, err
+	}
+	return hw.Query(), nil
+}

@@ -1,0 +1,116 @@
+//go:build linux
+
+// Release installs Verbena below a directory, or builds a tarball and a Debian package
+// there for each architecture. scripts/install and scripts/package run it.
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra/doc"
+
+	"github.com/verbena-ib/verbena/internal/cli"
+	"github.com/verbena-ib/verbena/internal/linux/preload"
+)
+
+const control = `Package: verbena
+Version: %s
+Architecture: %s
+Maintainer: %s
+Section: net
+Priority: optional
+Depends: libc6 (>= 2.34), ibverbs-providers
+Recommends: ibverbs-utils, infiniband-diags, perftest
+Description: InfiniBand fabric in user space
+ Runs stock RDMA programs on many hosts and adapters, with no hardware,
+ no kernel module and no root.
+`
+
+func main() {
+	log.SetFlags(0)
+	if len(os.Args) != 3 {
+		log.Fatal("usage: release install|package DIRECTORY")
+	}
+	if os.Args[1] == "install" {
+		if err := install(os.Args[2], runtime.GOARCH, "cc"); err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(filepath.Join(os.Args[2], "bin/verbena"))
+		return
+	}
+	for arch, cc := range map[string]string{"amd64": "x86_64-linux-gnu-gcc", "arm64": "aarch64-linux-gnu-gcc"} {
+		if err := release(os.Args[2], arch, cc); err != nil {
+			log.Fatalf("%s: %v", arch, err)
+		}
+	}
+}
+
+func run(argv ...string) error {
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stderr = os.Stderr
+	return cmd.Run()
+}
+
+func write(path string, data []byte) error {
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, data, 0o644))
+}
+
+func install(prefix, arch, cc string) error {
+	if err := os.MkdirAll(prefix+"/bin", 0o755); err != nil {
+		return err
+	}
+	return errors.Join(
+		run("env", "CGO_ENABLED=0", "GOARCH="+arch, "go", "build", "-buildvcs=auto", "-ldflags=-s", "-trimpath", "-o", prefix+"/bin/verbena", "./cmd/verbena"),
+		preload.Install(prefix, arch, cc),
+		addManual(prefix+"/share"),
+	)
+}
+
+func release(out, arch, cc string) error {
+	root, err := os.MkdirTemp("", "release-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(root)
+	prefix := root + "/usr"
+	if err := errors.Join(os.MkdirAll(out, 0o755), install(prefix, arch, cc), run("chmod", "-R", "u=rwX,go=rX", root)); err != nil {
+		return err
+	}
+	info, err := buildinfo.ReadFile(prefix + "/bin/verbena")
+	if err != nil {
+		return err
+	}
+	version := strings.NewReplacer("(devel)", "0~devel", "-", "~").Replace(strings.TrimPrefix(info.Main.Version, "v"))
+	name := fmt.Sprintf("%s/verbena_%s_%s", out, version, arch)
+	fmt.Printf("%s.tar.gz\n%[1]s.deb\n", name)
+	return errors.Join(
+		run("tar", "-czf", name+".tar.gz", "--owner=0", "--group=0", "--transform=s/^usr/verbena/", "-C", root, "usr"),
+		write(root+"/DEBIAN/control", fmt.Appendf(nil, control, version, arch, cmp.Or(os.Getenv("DEBEMAIL"), "Verbena"))),
+		os.Chmod(root+"/DEBIAN", 0o755),
+		run("dpkg-deb", "--root-owner-group", "-Zgzip", "--build", root, name+".deb"),
+	)
+}
+
+// addManual adds the completions, the man pages and the docs.
+func addManual(share string) error {
+	root, man, docs := cli.Command(), share+"/man/man1", share+"/doc/verbena"
+	root.DisableAutoGenTag = true
+	var bash, zsh, fish bytes.Buffer
+	return errors.Join(
+		root.GenBashCompletionV2(&bash, true), write(share+"/bash-completion/completions/verbena", bash.Bytes()),
+		root.GenZshCompletion(&zsh), write(share+"/zsh/vendor-completions/_verbena", zsh.Bytes()),
+		root.GenFishCompletion(&fish, true), write(share+"/fish/vendor_completions.d/verbena.fish", fish.Bytes()),
+		os.MkdirAll(man, 0o755), doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "Verbena"}, man),
+		os.MkdirAll(docs, 0o755), run("cp", "-r", "README.md", "docs", "examples", "LICENSE", docs), run("cp", "LICENSE", docs+"/copyright"),
+	)
+}

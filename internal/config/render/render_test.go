@@ -1,0 +1,84 @@
+package render
+
+import (
+	"bytes"
+	"encoding/xml"
+	"errors"
+	"io"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/verbena-ib/verbena/internal/config/topology"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// texts returns all the text in an SVG, which must be well formed.
+func texts(t *testing.T, svg []byte) (all string) {
+	for decoder := xml.NewDecoder(bytes.NewReader(svg)); ; {
+		switch token, err := decoder.Token(); {
+		case errors.Is(err, io.EOF):
+			return all
+		case err != nil:
+			t.Fatal(err)
+		default:
+			if text, ok := token.(xml.CharData); ok {
+				all += string(text)
+			}
+		}
+	}
+}
+
+// FuzzRoundTrip checks that whatever loads can be written in each format, and loads again the same.
+func FuzzRoundTrip(f *testing.F) {
+	f.Add(must(os.ReadFile("../../../examples/cluster.topo")))
+	f.Add(must(os.ReadFile("../../../examples/two-rails.yaml")))
+	f.Add(must(os.ReadFile("../../../examples/tenants.yaml")))
+	f.Add([]byte("Hca 1 \"null\"\n[1] \"0x10\"[1]\nHca 1 \"0x10\" # \" <b>: \x1b]0;\u202e\""))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		fabric, err := topology.Parse("f", data)
+		if err != nil {
+			return
+		}
+		fabric.Warnings = nil
+		text := must(Fabric(fabric, YAML))
+		if again, err := topology.Parse("YAML", text); err != nil || !reflect.DeepEqual(again, fabric) {
+			t.Errorf("%v:\n%s", err, text)
+		}
+		text = must(Fabric(fabric, IBNetDiscover))
+		if again, err := topology.Parse("dump", text); err != nil || len(again.Cables) != len(fabric.Cables) || len(again.Places()) != len(fabric.Places()) {
+			t.Errorf("%v:\n%s", err, text)
+		}
+		picture := texts(t, must(Fabric(fabric, SVG)))
+		for n := range fabric.Places() {
+			if !strings.Contains(picture, n.Description) {
+				t.Errorf("%q is not text in the picture", n.Description)
+			}
+		}
+	})
+}
+
+func TestDescriptionsStayTextInDOT(t *testing.T) {
+	dot := must(Fabric(must(topology.Parse("f", []byte(`Ca 1 "a" # "x"] \N &lt;"`))), DOT))
+	if want := `label="host1/hca0\nx\"] \\N &amp;lt;"`; !strings.Contains(string(dot), want) {
+		t.Errorf("%s lacks %s", dot, want)
+	}
+}
+
+func TestALargePictureFitsAPage(t *testing.T) {
+	var size struct {
+		Width  int `xml:"width,attr"`
+		Height int `xml:"height,attr"`
+	}
+	must(0, xml.Unmarshal(must(Fabric(must(topology.FatTree(648, 1)), SVG)), &size))
+	if size.Width > 1400 || size.Height > 2000 {
+		t.Errorf("the picture is %+v", size)
+	}
+}

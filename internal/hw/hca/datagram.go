@@ -1,0 +1,92 @@
+package hca
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+func (qp *QP) checkDatagram(w *wqe) (Status, error) {
+	switch ah, mtu := w.To.AH, qp.mtu().Bytes(); {
+	case ah == nil || ah.adapter != qp.adapter:
+		return LocalQPOp, fmt.Errorf(
+			"its address handle is not one of %v; it is missing, destroyed or another adapter's", qp.adapter)
+	case ah.pd != qp.pd:
+		return LocalQPOp, errors.New("its address handle is in another PD, and must be in the QP's")
+	case ah.path.Port != qp.attr.Port:
+		return LocalQPOp, fmt.Errorf("its address handle is for port %d and the QP is on port %d; they must be the same",
+			ah.path.Port, qp.attr.Port)
+	case qp.typ == GSI && w.To.PKeyIndex >= fabric.PKeyTableSize:
+		return LocalQPOp, fmt.Errorf("there is no P_Key at index %d", w.To.PKeyIndex)
+	case w.length > mtu:
+		return LocalLength, fmt.Errorf("%d bytes exceed the MTU of %d, and a datagram must fit one packet",
+			w.length, mtu)
+	}
+	return Success, nil
+}
+
+func (qp *QP) addressDatagram(h *wire.Headers, to *Destination) {
+	to.AH.path.address(h, qp.port())
+	h.DestQP, h.DETH = to.QPN&ib.MulticastQPN, wire.DETH{QKey: to.QKey, SrcQP: qp.num}
+	if to.QKey.Controlled() {
+		h.QKey = qp.attr.QKey
+	}
+}
+
+// keepsToOneDestination reports whether a lease would last long enough to be worth its cost.
+func (qp *QP) keepsToOneDestination() bool {
+	const enough = 8
+	r := &qp.req
+	return qp.typ == UD && r.streak >= enough && r.to.AH.adapter != nil && !r.to.AH.path.Global
+}
+
+// sendDatagram addresses a packet and sends it.
+func (qp *QP) sendDatagram(w *wqe, p *fabric.Packet) {
+	port, to, r := qp.port(), &w.To, &qp.req
+	if qp.addressDatagram(&p.Headers, to); *to != r.to {
+		r.to, r.streak = *to, 0
+	}
+	r.streak++
+	switch {
+	case qp.typ == SMI:
+		p.VL = wire.ManagementVL
+		qp.adapter.agent.Send(port, p)
+		return
+	case qp.typ == GSI:
+		p.PKey = port.PKey(to.PKeyIndex)
+	case p.DLID.IsMulticast() && len(qp.adapter.groups[p.DGID]) > 0 && port.Settings().State == ib.PortActive:
+		qp.adapter.deliverToGroup(port, p) // no switch sends a packet back
+	}
+	port.Send(p)
+}
+
+// receiveDatagram puts a datagram in a receive request, whose first 40 bytes
+// are kept for the GRH.
+func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uint16) {
+	if !qp.takeRecv() {
+		port.Dropf(p, "%v, and a datagram does not wait for one", errNoReceive)
+		return
+	}
+	wc := WC{Len: uint32(wire.GRHSize + p.Payload.Len()), SrcQP: p.SrcQP, PKeyIndex: pkeyIndex}
+	wc.describe(port, p)
+	f := qp.landInRecv(wire.GRHSize, p)
+	if f == nil && p.Global {
+		wc.Flags |= WithGRH
+		grh := fabric.Packet{Payload: mem.Bytes(p.AppendGRH(nil, p.Payload.Len()))}
+		f = qp.landInRecv(0, &grh)
+	}
+	switch {
+	case f == nil:
+		qp.completeRecv(&wc, p.Solicited)
+	case gone(f.why):
+		port.Dropf(p, "%v", f.why)
+	case f.status == LocalLength:
+		qp.discardTooLong(p, f)
+	case f.own:
+		qp.refuse(p, f)
+	}
+}

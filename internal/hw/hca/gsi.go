@@ -1,0 +1,49 @@
+package hca
+
+import (
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/pma"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// screenGSI checks the keys of a packet for QP1, which is in every partition of its port.
+func screenGSI(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *rejection) {
+	pkeyIndex, _ = port.PKeyIndex(h.PKey)
+	return pkeyIndex, checkKeys(h, port.PKey(pkeyIndex), ib.GSIQKey)
+}
+
+// answerGSI serves the requests that never reach QP1: those for the performance
+// agent, and all that come to a node without one. It reports whether it took the packet.
+func (a *Adapter) answerGSI(port *fabric.Port, p *fabric.Packet) bool {
+	if p.Transport != wire.UD || p.Payload.Len() != wire.MADSize {
+		return false
+	}
+	var data [wire.MADSize]byte
+	if p.Unreadable = p.Payload.Read(data[:]); p.Unreadable != nil {
+		return true
+	}
+	m, err := wire.ParseMAD(data[:])
+	if err != nil || m.Method() != wire.MethodGet && m.Method() != wire.MethodSet ||
+		m.Class() != wire.ClassPerformance && a.qps[addressOf(ib.QP1, port.Num)] != nil {
+		return false
+	}
+	pkeyIndex, rejected := screenGSI(port, &p.Headers)
+	if rejected != nil {
+		a.reject(port, p, rejected)
+		return true
+	}
+	status := wire.StatusBadAttribute
+	if m.Class() == wire.ClassPerformance {
+		status = pma.Serve(port, m)
+	} else {
+		a.net.Causes.Addf("%v refused %s: on QP1, the node has only a performance agent", port, m.Describe())
+	}
+	m.Answer(status)
+	reply := &fabric.Packet{Headers: p.Headers, Payload: mem.Bytes(m[:]), MTU: ib.MTU256}
+	reply.SLID, reply.DLID, reply.SGID, reply.DGID = p.DLID, p.SLID, p.DGID, p.SGID
+	reply.Op, reply.DestQP, reply.SrcQP, reply.PKey = wire.SendOnly, p.SrcQP, ib.QP1, port.PKey(pkeyIndex)
+	port.Send(reply)
+	return true
+}

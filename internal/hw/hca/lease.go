@@ -1,0 +1,241 @@
+package hca
+
+import (
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// Lease lends one direction of a healthy, idle connection to a borrower, who
+// then carries out plain requests without the adapters. For a UD QP, that is the way
+// to the one destination that it keeps sending to. The
+// lease is recalled before either adapter touches anything that it covers.
+type Lease struct {
+	From, To *QP
+	Port     ib.PortNum // From's
+	MTU      ib.MTU
+	// Rights are the remote accesses that the two QPs allow. Only one lease on an
+	// adapter has RemoteAtomic, which is what keeps atomics apart.
+	Rights      Access
+	Destination Destination
+	RecvPD      PD
+	// Recv has the fields that are the same in every receive completion.
+	Recv WC
+	// OutOverhead and BackOverhead are the bytes in a packet that has no
+	// payload and no extended header.
+	OutOverhead, BackOverhead int
+
+	borrower  Borrower
+	out, back fabric.Route
+	overdue   *overdue
+}
+
+// Borrower holds a lease.
+type Borrower interface {
+	// Surrender stops the borrower, and must not block. Unless the report is Busy, the borrower
+	// will move no more bytes. Otherwise every later recall calls Surrender again, and the
+	// borrower sees to it that one comes. Only the first report counts traffic.
+	Surrender() Report
+}
+
+// Report is what a borrower did.
+type Report struct {
+	Messages  uint32
+	PSNs      int
+	Out, Back fabric.Traffic
+	// Recv and Send are the completions of the last message that are left to the adapters.
+	Recv, Send Owed
+	// Placed counts the writes and atomics, at the head of the send queue, that have taken
+	// effect. The target may have seen that, so they must not do so again.
+	Placed int
+	// InDoubt means that only the borrower can tell, and is stopped. The send queue waits for Resume.
+	InDoubt bool
+	// Busy means that the borrower may be inside a system call that began before the recall.
+	// Copying adds that this call moves a request's bytes.
+	Busy, Copying bool
+	// Reserved is the receive request that those bytes go to. It is no longer in its queue.
+	Reserved *RecvWR
+}
+
+// Owed is a completion that a borrower did not see through.
+type Owed struct {
+	WC        *WC  // nil if nothing is owed
+	Pushed    bool // it is in the CQ, and only the event is owed
+	Solicited bool
+	// Event is set alone, for a borrower that may have disarmed the CQ and has raised no event.
+	Event bool
+}
+
+// peer returns the QP that a QP's packets would reach unharmed and at
+// once, or nil. It appends their way to route.
+func (qp *QP) peer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route) {
+	if qp.headers(h); qp.transport == wire.UD {
+		qp.addressDatagram(h, &qp.req.to)
+	}
+	route, port := qp.port().Trace(route, h.DLID, qp.mtu(), h.PKey)
+	if port == nil {
+		return nil, nil
+	}
+	far, local := port.Node.Endpoint.(*Adapter)
+	if !local {
+		return nil, nil
+	}
+	peer := far.qps[qpAddress{num: h.DestQP}]
+	if peer == nil {
+		return nil, nil
+	}
+	if _, rejected := peer.screen(port, h); rejected != nil {
+		return nil, nil
+	}
+	return peer, route
+}
+
+// Offer returns a lease on the QP's send queue, or nil if the adapters must
+// see the next message themselves. It holds only once it is accepted.
+func (qp *QP) Offer() *Lease {
+	if l := new(Lease); qp.offer(l) {
+		return l
+	}
+	return nil
+}
+
+// offer fills in a lease that has ended.
+func (qp *QP) offer(l *Lease) bool {
+	r := &qp.req
+	if qp.transport == wire.UD && !qp.keepsToOneDestination() || qp.attr.State != RTS || qp.outbound != nil || qp.attr.Migration == Rearm ||
+		r.started.count > 0 || r.paused || r.placed > 0 || qp.config.SendCQ.overrun || qp.adapter.doom != nil {
+		return false
+	}
+	var h wire.Headers
+	peer, out := qp.peer(l.out[:0], &h)
+	if peer == nil || peer.typ != qp.typ || peer.inbound != nil || peer.attr.MTU != qp.attr.MTU || peer.attr.Migration != qp.attr.Migration ||
+		peer.config.RecvCQ.overrun || peer.resp.holding || qp.typ != UD && !peer.resp.awaits(r.end.psn()) {
+		return false
+	}
+	*l = Lease{
+		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.mtu(), Rights: peer.attr.Access & RemoteWrite, RecvPD: peer.recvPD(),
+		Recv:        WC{QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex},
+		OutOverhead: h.Overhead(wire.SendOnly), out: out, back: l.back[:0],
+	}
+	l.Recv.describe(peer.port(), &fabric.Packet{Headers: h})
+	if qp.typ == UD {
+		l.Destination, l.Recv.SrcQP = r.to, qp.num
+	}
+	if qp.typ == RC {
+		var answered *QP
+		if answered, l.back = peer.peer(l.back, &h); answered != qp {
+			return false
+		}
+		l.BackOverhead = h.Overhead(wire.SendOnly)
+		if qp.attr.RdAtomic > 0 && peer.attr.DestRdAtomic > 0 {
+			if l.Rights |= peer.attr.Access & RemoteRead; r.usesAtomics && peer.adapter.atomics == nil {
+				l.Rights |= peer.attr.Access & RemoteAtomic
+			}
+		}
+	}
+	return true
+}
+
+// awaits reports whether the responder is at rest, with psn next.
+func (r *responder) awaits(psn ib.PSN) bool {
+	return r.established && r.expected == psn && r.kind == 0 && !r.naked
+}
+
+// Accept starts the lease. Nothing may have happened since it was offered.
+func (l *Lease) Accept(b Borrower) {
+	l.borrower, l.From.outbound, l.To.inbound = b, l, l
+	l.From.adapter.net.AddShortcut(l)
+	if l.Rights&RemoteAtomic != 0 {
+		l.To.adapter.atomics = l
+	}
+	if ah := l.Destination.AH; ah != nil {
+		ah.leased = true
+	}
+}
+
+// Recall ends the lease, unless it has ended, and books what was done under it. If the
+// borrower is busy, the lease is overdue instead, and AfterEnd tells when it has ended.
+func (l *Lease) Recall() {
+	from, to := l.From, l.To
+	if from.outbound != l {
+		return
+	}
+	if l.overdue != nil {
+		l.recallAgain()
+		return
+	}
+	report := l.borrower.Surrender()
+	if report.Busy {
+		l.overdue = &overdue{copying: report.Copying, reserved: report.Reserved}
+	} else {
+		l.detach()
+	}
+	if !report.Copying {
+		l.releaseAtomics()
+	}
+	from.req.startAt(from.req.end + sequence(report.PSNs))
+	from.req.placed, from.req.paused = report.Placed, report.InDoubt || report.Copying
+	if to.typ != UD {
+		to.consume(report.PSNs)
+		to.resp.msn += report.Messages
+	}
+	l.out.Count(report.Out)
+	l.back.Count(report.Back)
+	l.settle(report)
+	from.Doorbell()
+}
+
+func (l *Lease) detach() {
+	l.From.outbound, l.To.inbound = nil, nil
+	l.From.adapter.net.RemoveShortcut(l)
+	l.releaseAtomics()
+}
+
+func (l *Lease) releaseAtomics() {
+	if l.To.adapter.atomics == l {
+		l.To.adapter.atomics = nil
+	}
+}
+
+// settle adds the completions, and raises the events, that the borrower has left.
+func (l *Lease) settle(report Report) {
+	l.To.settle(l.To.config.RecvCQ, report.Recv)
+	l.From.settle(l.From.config.SendCQ, report.Send)
+}
+
+func (qp *QP) settle(cq *CQ, owed Owed) {
+	switch {
+	case owed.Event:
+		cq.raiseIf(Unarmed)
+	case owed.WC == nil:
+	case owed.Pushed:
+		cq.notify(owed.Solicited)
+	default:
+		qp.complete(cq, owed.WC, owed.Solicited)
+	}
+}
+
+// Resume settles the requests that were in doubt, unless they have been flushed since.
+func (qp *QP) Resume(placed int) {
+	if qp.req.paused {
+		qp.req.paused, qp.req.placed = false, placed
+		qp.Doorbell()
+	}
+}
+
+func (qp *QP) recallOutbound() {
+	if qp.outbound != nil {
+		qp.outbound.Recall()
+	}
+}
+
+func (qp *QP) recallInbound() {
+	if qp.inbound != nil {
+		qp.inbound.Recall()
+	}
+}
+
+func (qp *QP) recall() {
+	qp.recallOutbound()
+	qp.recallInbound()
+}

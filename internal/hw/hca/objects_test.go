@@ -1,0 +1,171 @@
+package hca_test
+
+import (
+	"errors"
+	"syscall"
+	"testing"
+
+	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+func TestCQEvents(t *testing.T) {
+	simulate(t, "RC", func(t *testing.T, r *rig) {
+		a, b := r.pair(hca.RC)
+		for i, step := range []struct {
+			arm   hca.Arm
+			flags hca.SendFlags
+			size  int
+			total int
+		}{
+			{hca.Unarmed, hca.Solicited, 1, 0},
+			{hca.ArmNext, 0, 1, 1},
+			{hca.Unarmed, 0, 1, 1},
+			{hca.ArmSolicited, 0, 1, 1},
+			{hca.Unarmed, hca.Solicited, 1, 2},
+			{hca.ArmSolicited, 0, 2, 3}, // an error
+		} {
+			r.Net.Do(func() { b.cq.Arm(step.arm) })
+			b.recv(0, b.sge(0, 1))
+			wr := a.request(hca.OpSend, b, step.size)
+			wr.Flags = step.flags
+			if a.post(wr); b.completions != step.total {
+				t.Errorf("after step %d there were %d events, want %d", i, b.completions, step.total)
+			}
+		}
+	})
+}
+
+func TestCQResizesAndOverruns(t *testing.T) {
+	simulate(t, "RC", func(t *testing.T, r *rig) {
+		a, b := r.pair(hca.RC)
+		write := a.request(hca.OpWrite, b, 1)
+		a.post(write, write)
+		if err := r.try(func() error { return a.cq.Resize(1) }); !errors.Is(err, syscall.EINVAL) {
+			t.Errorf("resizing below the contents gave %v", err)
+		}
+		r.do(func() error { return a.cq.Resize(3) })
+		a.post(write)
+		a.wantState(hca.RTS)
+		a.post(write)
+		a.wantState(hca.Error, hca.EventCQError, hca.EventQPFatal)
+		a.want(hca.Success, hca.Success, hca.Success)
+	})
+}
+
+func TestSRQ(t *testing.T) {
+	simulate(t, "two QPs", func(t *testing.T, r *rig) {
+		var srq *hca.SRQ
+		first := r.newEnd(1, hca.RC, func(e *end, c *hca.QPConfig) {
+			var err error
+			srq, err = e.adapter.NewSRQ(hca.Local{}, hca.SRQConfig{PD: e.pd, Depth: 4, SGEs: 1, OnEvent: e.note})
+			r.must(err)
+			c.SRQ = srq
+		})
+		second := r.newEnd(1, hca.RC, func(_ *end, c *hca.QPConfig) { c.SRQ = srq })
+		a, b := r.newEnd(0, hca.RC), r.newEnd(0, hca.RC)
+		connect(a, first)
+		connect(b, second)
+		for id := range hca.WRID(4) {
+			first.recv(id, first.sge(int(id), 1))
+		}
+		r.do(func() error { return srq.Modify(hca.SRQChange{Limit: new(3), Depth: new(8)}) })
+		a.post(a.request(hca.OpSend, first, 1))
+		first.wantState(hca.RTS)
+		b.post(b.request(hca.OpSend, second, 1))
+		first.wantState(hca.RTS, hca.EventSRQLimit)
+		if one, two := first.want(hca.Success)[0], second.want(hca.Success)[0]; one.ID != 0 || two.ID != 1 || srq.Limit() != 0 {
+			t.Errorf("received %+v and %+v, and the limit is %d", one, two, srq.Limit())
+		}
+
+		second.modify(hca.Attr{State: hca.Error}, 0)
+		second.wantState(hca.Error, hca.EventLastWQE)
+		second.want()
+		a.post(a.request(hca.OpSend, first, 1))
+		first.want(hca.Success)
+		first.wantState(hca.RTS)
+	})
+}
+
+// bind binds bytes 100 to 199 of an end's buffer.
+func (e *end) bind(mw *hca.MW, access hca.Access, want hca.Status) ib.Key {
+	e.Helper()
+	key := mw.Key() + 1
+	e.post(hca.SendWR{Op: hca.OpBind, Flags: hca.Signaled, RKey: key, Bind: hca.Binding{Window: mw.Key(), Region: e.key, Addr: 100, Len: 100, Access: access}})
+	e.want(want)
+	return key
+}
+
+func TestWindows(t *testing.T) {
+	write := func(a *end, key ib.Key, at ib.Addr, want hca.Status) {
+		a.Helper()
+		a.buf[0] = 1
+		a.post(hca.SendWR{Op: hca.OpWrite, Flags: hca.Signaled, SGEs: []hca.SGE{a.sge(0, 1)}, RKey: key, RemoteAddr: at})
+		a.want(want)
+	}
+	with := func(name string, typ hca.WindowType, test func(a, b *end, mw *hca.MW)) {
+		simulate(t, name, func(_ *testing.T, r *rig) {
+			a, b := r.pair(hca.RC)
+			var mw *hca.MW
+			r.do(func() (err error) { mw, err = b.adapter.NewWindow(b.pd, typ); return err })
+			test(a, b, mw)
+		})
+	}
+	// sibling connects another QP in b's PD.
+	sibling := func(b *end) *end {
+		other := b.newEnd(0, hca.RC)
+		connect(other, b.newEnd(1, hca.RC, func(_ *end, c *hca.QPConfig) { c.PD = b.pd }))
+		return other
+	}
+	with("unbound", 1, func(a, _ *end, mw *hca.MW) { write(a, mw.Key(), 0, hca.RemoteAccess) })
+	with("bounds", 1, func(a, b *end, mw *hca.MW) {
+		key := b.bind(mw, hca.RemoteWrite, hca.Success)
+		write(sibling(b), key, 199, hca.Success)
+		write(a, key, 200, hca.RemoteAccess)
+	})
+	with("rights", 1, func(a, b *end, mw *hca.MW) { write(a, b.bind(mw, hca.RemoteRead, hca.Success), 100, hca.RemoteAccess) })
+	with("bound again", 1, func(a, b *end, mw *hca.MW) {
+		old := b.bind(mw, hca.RemoteWrite, hca.Success)
+		write(a, b.bind(mw, hca.RemoteWrite, hca.Success), 100, hca.Success)
+		write(a, old, 100, hca.RemoteAccess)
+	})
+	with("a region without the right", 1, func(_, b *end, mw *hca.MW) {
+		b.key = b.keyWith(b.pd, hca.LocalWrite)
+		b.bind(mw, hca.RemoteWrite, hca.BindError)
+	})
+	with("zero-based, for one QP", 2, func(a, b *end, mw *hca.MW) {
+		key := b.bind(mw, hca.RemoteWrite|hca.ZeroBased, hca.Success)
+		if write(a, key, 5, hca.Success); b.buf[105] != 1 {
+			a.Fatalf("the byte went elsewhere")
+		}
+		write(sibling(b), key, 5, hca.RemoteAccess)
+		b.bind(mw, hca.RemoteWrite, hca.BindError)
+	})
+	with("invalidated locally", 2, func(a, b *end, mw *hca.MW) {
+		key := b.bind(mw, hca.RemoteWrite, hca.Success)
+		b.post(hca.SendWR{Op: hca.OpLocalInvalidate, RKey: key})
+		write(a, key, 100, hca.RemoteAccess)
+	})
+	with("invalidated on another QP", 2, func(a, b *end, mw *hca.MW) {
+		key := b.bind(mw, hca.RemoteWrite, hca.Success)
+		invalidate := func(want hca.Status) {
+			other := b.newEnd(1, hca.RC, func(_ *end, c *hca.QPConfig) { c.PD = b.pd })
+			connect(other, b.newEnd(0, hca.RC))
+			other.post(hca.SendWR{Op: hca.OpLocalInvalidate, Flags: hca.Signaled, RKey: key})
+			other.want(want)
+		}
+		invalidate(hca.BindError)
+		write(a, key, 100, hca.Success)
+		b.Net.Do(b.qp.Destroy)
+		invalidate(hca.Success)
+	})
+	with("invalidated by a send", 2, func(a, b *end, mw *hca.MW) {
+		key := b.bind(mw, hca.RemoteWrite, hca.Success)
+		b.recv(0, b.sge(0, 3000))
+		a.post(hca.SendWR{Op: hca.OpSendInvalidate, SGEs: []hca.SGE{a.sge(0, 3000)}, RKey: key})
+		if wc := b.want(hca.Success)[0]; wc.Flags != hca.WithInvalidate || wc.Invalidated != key {
+			a.Fatalf("received %+v", wc)
+		}
+		write(a, key, 100, hca.RemoteAccess)
+	})
+}

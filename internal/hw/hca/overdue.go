@@ -1,0 +1,148 @@
+package hca
+
+import (
+	"slices"
+
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/loop"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// overdue is the state of a lease that has been recalled while its borrower may be inside a
+// copy. Nothing can cut that copy short, and the Loop must not wait for it. So the lease stays
+// attached to its two QPs, and only what the copy could harm waits for its end:
+//
+//   - the send queue, since the request may or may not have taken effect;
+//   - the receive request that the bytes go to, which no other message may get;
+//   - error completions, which would give a program back a buffer that is still in use;
+//   - the target adapter's atomics, if the lease has them.
+type overdue struct {
+	copying  bool
+	reserved *RecvWR
+	returned bool // reserved is back with the responder, and has not been completed
+	ending   bool // the borrower has finished
+	withheld []withheldCompletion
+	waiters  []func()
+}
+
+type withheldCompletion struct {
+	qp        *QP
+	cq        *CQ
+	wc        WC
+	solicited bool
+}
+
+// AfterEnd runs f once the lease has ended, which for an overdue one is later.
+func (l *Lease) AfterEnd(f func()) {
+	if l.overdue == nil {
+		f()
+		return
+	}
+	l.overdue.waiters = append(l.overdue.waiters, f)
+}
+
+// recallAgain asks the borrower of an overdue lease whether it has finished.
+func (l *Lease) recallAgain() {
+	if l.overdue.ending {
+		return
+	}
+	report := l.borrower.Surrender()
+	if report.Busy {
+		return
+	}
+	l.overdue.ending = true
+	l.settle(report)
+	// The caller may be in the middle of a packet, and ending may send some.
+	l.From.adapter.net.Defer(loop.Func(func() { l.endOverdue(report) }))
+}
+
+func (l *Lease) endOverdue(report Report) {
+	o, from := l.overdue, l.From
+	if o.copying && from.req.paused {
+		from.req.placed, from.req.paused = report.Placed, report.InDoubt
+	}
+	if o.reserved != nil {
+		l.returnReceive()
+	}
+	l.detach()
+	l.overdue = nil
+	for _, c := range o.withheld {
+		if !c.qp.destroyed() {
+			c.qp.complete(c.cq, &c.wc, c.solicited)
+		}
+	}
+	from.Doorbell()
+	for _, waiter := range o.waiters {
+		waiter()
+	}
+}
+
+func (qp *QP) destroyed() bool { return qp.Sends == nil }
+
+// returnReceive has the responder hold the reserved receive request for its next message.
+func (l *Lease) returnReceive() {
+	from, to := l.From, l.To
+	if to.destroyed() || to.attr.State == Reset {
+		return
+	}
+	if to.resp.holding { // another sender's datagram took one, and could not be read
+		to.completeRecv(&WC{Status: Flushed}, false)
+	}
+	to.resp.recv, to.resp.holding = *l.overdue.reserved, true
+	l.overdue.returned = true
+	switch {
+	case to.attr.State == Error:
+		to.completeRecv(&WC{Status: Flushed}, false)
+	case to.typ == UD && !from.destroyed() && from.sending():
+		// Other senders have used later receives, whose completions must follow this one's.
+		from.runSends()
+	}
+}
+
+// withhold keeps a completion until an overdue lease of the QP has ended, if that is needed.
+func (qp *QP) withhold(cq *CQ, wc *WC, solicited bool) bool {
+	for _, l := range [...]*Lease{qp.outbound, qp.inbound} {
+		if l == nil || l.overdue == nil || !l.overdue.copying {
+			continue
+		}
+		o := l.overdue
+		followsReserved := qp == l.To && wc.Op >= WCRecv && o.reserved != nil
+		if wc.Status == Success && !followsReserved {
+			continue
+		}
+		at := len(o.withheld)
+		if followsReserved && o.returned {
+			at, o.returned = 0, false
+		}
+		o.withheld = slices.Insert(o.withheld, at, withheldCompletion{qp, cq, *wc, solicited})
+		return true
+	}
+	return false
+}
+
+// postponeAtomic recalls the lease that has the adapter's atomics. If that is overdue, it has
+// the requester send the packet again once the lease has ended, and reports true.
+func (qp *QP) postponeAtomic(p *fabric.Packet) bool {
+	l := qp.adapter.atomics
+	if l == nil || p.Placed {
+		return false
+	}
+	l.Recall()
+	if qp.adapter.atomics == nil {
+		return false
+	}
+	requester, _ := qp.peer(nil, new(wire.Headers))
+	if requester == nil { // it is left to its ACK timeout
+		qp.port().Dropf(p, "atomics on %v wait for one of %v to end", qp.adapter, l.From)
+		return true
+	}
+	requester.rewind()
+	requester.req.paused = true
+	l.AfterEnd(func() {
+		// Without a started request, it has been reset since and is paused for another reason.
+		if requester.req.started.count > 0 {
+			requester.Resume(0)
+		}
+	})
+	return true
+}

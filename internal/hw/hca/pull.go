@@ -1,0 +1,184 @@
+package hca
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// atomicResult is what an atomic request found, kept in case it comes again.
+type atomicResult struct {
+	psn      ib.PSN
+	original uint64
+}
+
+// executePull carries out a read or an atomic, and sends its response.
+func (qp *QP) executePull(p *fabric.Packet) *fault {
+	if qp.attr.DestRdAtomic == 0 {
+		return invalidRequest("the QP's max_dest_rd_atomic is 0, which allows no reads or atomics")
+	}
+	if p.Op == wire.ReadRequest {
+		return qp.answerRead(p, true)
+	}
+	if qp.postponeAtomic(p) {
+		return nil
+	}
+	original, f := qp.runAtomic(p)
+	if f != nil {
+		return f
+	}
+	r := &qp.resp
+	if len(r.atomics) < MaxRdAtomic {
+		r.atomics = append(r.atomics, atomicResult{})
+	}
+	r.atomics[r.atomicsDone%MaxRdAtomic] = atomicResult{p.PSN, original}
+	r.atomicsDone++
+	r.msn++
+	qp.consume(1)
+	qp.answerAtomic(p, original)
+	return nil
+}
+
+// answerRead sends the bytes that a read asks for. A duplicate is read afresh.
+func (qp *QP) answerRead(p *fabric.Packet, isNew bool) *fault {
+	from, f := qp.readSource(p)
+	if f != nil {
+		return f
+	}
+	if isNew {
+		qp.resp.msn++
+		qp.consume(qp.attr.MTU.Packets(from.Len()))
+	}
+	return qp.sendReadResponse(p, from, 0, isNew)
+}
+
+// readSource checks a read, and returns all the bytes that it asks for.
+func (qp *QP) readSource(p *fabric.Packet) (mem.View, *fault) {
+	if p.DMALength > MaxMessage {
+		return mem.View{}, invalidRequest("%d bytes exceed the longest message, %d", p.DMALength, MaxMessage)
+	}
+	if f := qp.needRight(RemoteRead); f != nil {
+		return mem.View{}, f
+	}
+	from, err := qp.remoteView(&qp.adapter.fetch, p.RKey, p.Addr, int(p.DMALength), RemoteRead)
+	if err != nil {
+		return mem.View{}, accessViolation(err)
+	}
+	return from, nil
+}
+
+// sendReadResponse sends one slice of a read's bytes, from start on.
+func (qp *QP) sendReadResponse(p *fabric.Packet, from mem.View, start int, isNew bool) *fault {
+	length, mtu := from.Len(), qp.attr.MTU
+	for offset, psn := start, p.PSN.Add(start/mtu.Bytes()); ; psn = psn.Add(BurstPackets) {
+		if offset-start >= SliceBytes && mtu.Packets(length-offset) >= sendWindow {
+			qp.pauseRead(p, offset, isNew)
+			return nil
+		}
+		n := min(length-offset, BurstPackets*mtu.Bytes())
+		response := qp.newResponse(wire.ReadResponseOnly.Part(offset == 0, offset+n == length), psn)
+		response.Payload = from.Slice(offset, n)
+		qp.port().Send(response)
+		if response.Unreadable != nil {
+			f := accessViolation(response.Unreadable)
+			f.after = offset / mtu.Bytes()
+			return f
+		}
+		if offset += n; offset == length {
+			return nil
+		}
+	}
+}
+
+// runAtomic changes eight bytes. The Loop makes that atomic among the fabric's
+// adapters, but not against the CPU.
+func (qp *QP) runAtomic(p *fabric.Packet) (original uint64, f *fault) {
+	a, right := qp.adapter, RemoteAtomic
+	if p.Placed {
+		return 0, nil
+	} else if a.atomics != nil {
+		a.atomics.Recall()
+	}
+	if p.Op == wire.AtomicWrite {
+		right = RemoteWrite
+		if p.Payload.Len() != atomicSize || p.DMALength != atomicSize {
+			return 0, invalidRequest("an atomic write must have %d bytes", atomicSize)
+		}
+	}
+	if f := qp.needRight(right); f != nil {
+		return 0, f
+	}
+	if p.Addr%atomicSize != 0 {
+		return 0, invalidRequest("address %v is not aligned to %d bytes, as an atomic's must be", p.Addr, atomicSize)
+	}
+	target, err := qp.remoteView(&a.scatter, p.RKey, p.Addr, atomicSize, right)
+	if err == nil && p.Op == wire.AtomicWrite {
+		err = a.store(target, p)
+	} else if err == nil {
+		err = target.Read(a.operand[:])
+		original = binary.NativeEndian.Uint64(a.operand[:])
+		if err == nil && (p.Op == wire.FetchAdd || original == p.Compare) {
+			result := p.SwapAdd
+			if p.Op == wire.FetchAdd {
+				result += original
+			}
+			err = target.Write(binary.NativeEndian.AppendUint64(a.operand[:0], result))
+		}
+	}
+	if err != nil {
+		return 0, accessViolation(err)
+	}
+	return original, nil
+}
+
+func (qp *QP) answerAtomic(p *fabric.Packet, original uint64) {
+	response := qp.newResponse(wire.AtomicAcknowledge, p.PSN)
+	response.Original = original
+	if p.Op == wire.AtomicWrite {
+		response.Op = wire.ReadResponseOnly
+	}
+	qp.port().Send(response)
+}
+
+// answerDuplicate repeats the answer to a request that has been carried out.
+func (qp *QP) answerDuplicate(p *fabric.Packet) {
+	r := &qp.resp
+	if r.isFresh() {
+		qp.dropFirstPacket(p)
+	} else {
+		qp.port().Dropf(p, "its PSN has been used, so it is a duplicate, which is answered but takes no effect again")
+	}
+	response := &qp.adapter.response
+	response.Remark = ""
+	switch {
+	case p.Op == wire.ReadRequest:
+		if f := qp.answerRead(p, false); f != nil {
+			qp.refuseDuplicate(p, f)
+		}
+	case !p.Op.Traits().Has(wire.IsSend | wire.IsWrite):
+		if i := slices.IndexFunc(r.atomics, func(a atomicResult) bool { return a.psn == p.PSN }); i >= 0 {
+			qp.answerAtomic(p, r.atomics[i].original)
+		}
+	case p.AckRequest:
+		qp.acknowledgeWith(wire.ACK, r.expected.Add(-1))
+	}
+	// The requester repeats itself because the answers do not reach it, which is the better reason.
+	if response.Remark != "" && !r.isFresh() {
+		p.Remark = fmt.Sprintf("%v carried it out, but sends its answers to QP %v at LID %d: %s",
+			qp, qp.attr.DestQP, qp.attr.Path.DLID, response.Remark)
+	}
+}
+
+// refuseDuplicate reports a fault in a repeated read. That may be a straggler from before its
+// region went, so the fault is for the requester to judge, and leaves this QP alone.
+func (qp *QP) refuseDuplicate(p *fabric.Packet, f *fault) {
+	qp.causef("%v could not answer a repeated read from LID %d: %v", qp, p.SLID, f.why)
+	if !gone(f.why) {
+		qp.acknowledgeWith(f.nak, p.PSN.Add(f.after))
+	}
+}

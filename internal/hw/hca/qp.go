@@ -1,0 +1,348 @@
+package hca
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/loop"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// QPType is a queue pair's service.
+type QPType uint8
+
+// The types. SMI is a port's QP0, and GSI its QP1.
+const (
+	SMI QPType = iota
+	GSI
+	RC
+	UC
+	UD
+)
+
+// Caps are the sizes of a QP's queues.
+type Caps struct {
+	SendWRs, RecvWRs, SendSGEs, RecvSGEs, Inline int
+}
+
+// QPConfig describes a queue pair.
+type QPConfig struct {
+	Type           QPType
+	PD             PD
+	SendCQ, RecvCQ *CQ
+	SRQ            *SRQ
+	Caps           Caps
+	SignalAll      bool
+	Port           ib.PortNum // for SMI and GSI
+	Owner          string     // names the QP's user in causes
+	Own            bool       // it is the stack's own, and no program's
+	OnEvent        Handler
+}
+
+// QP is a queue pair.
+type QP struct {
+	Sends SendQueue
+	Recvs RecvQueue // the SRQ's, if it has one
+	// OnDestroy may be set at any time.
+	OnDestroy func()
+	// Continue, if set, is called in place of Doorbell when a send queue that has yielded may go on.
+	// It must ring the doorbell, unless the borrower of a lease has taken the work over.
+	Continue func()
+
+	adapter   *Adapter
+	config    QPConfig
+	num       ib.QPN
+	typ       QPType
+	transport wire.Transport
+	pd        PD
+	attr      Attr
+	req       requester
+	resp      responder
+	failure   error    // the first since it was reset
+	groups    []ib.GID // the multicast groups that it is attached to
+
+	outbound, inbound *Lease
+	express           *express // made when first wanted
+
+	timer              *loop.Timer // for an ACK, an RNR wait or late receives
+	silent             bool        // see Storage.Silent
+	pollEvery          time.Duration
+	scheduled, running bool
+	yielded            bool // it will ring its own doorbell
+}
+
+func (c *QPConfig) check(op string) error {
+	if c.Type > UD {
+		return cause.Refuse(op, syscall.EOPNOTSUPP, "the QP types are RC, UC and UD")
+	}
+	if c.SRQ != nil {
+		c.Caps.RecvWRs, c.Caps.RecvSGEs = 0, 0
+	}
+	return cmp.Or(
+		checkRange(op, "max_send_wr", c.Caps.SendWRs, 0, MaxWRs),
+		checkRange(op, "max_recv_wr", c.Caps.RecvWRs, 0, MaxWRs),
+		checkRange(op, "max_send_sge", c.Caps.SendSGEs, 0, MaxSGEs),
+		checkRange(op, "max_recv_sge", c.Caps.RecvSGEs, 0, MaxSGEs),
+		checkRange(op, "max_inline_data", c.Caps.Inline, 0, MaxInline),
+	)
+}
+
+// NewQP makes a queue pair in state Reset.
+func (a *Adapter) NewQP(storage Storage, config QPConfig) (*QP, error) {
+	const op = "create QP"
+	if err := config.check(op); err != nil {
+		return nil, err
+	}
+	qp := &QP{adapter: a, config: config, typ: config.Type, pd: config.PD, transport: wire.UD, silent: storage.Silent()}
+	switch config.Type {
+	case SMI, GSI:
+		qp.num = ib.QPN(config.Type)
+		if err := a.checkPort(op, config.Port); err != nil {
+			return nil, err
+		}
+		if a.qps[qp.address()] != nil {
+			return nil, cause.Refuse(op, syscall.EBUSY, "port %d of %v already has a QP%d", config.Port, a, qp.num)
+		}
+	case RC:
+		qp.transport = wire.RC
+	case UC:
+		qp.transport = wire.UC
+	case UD:
+	}
+	if err := qp.makeQueues(storage); err != nil {
+		return nil, err
+	}
+	if config.Type > GSI {
+		qp.num = ib.QPN(next(&a.numbers.qp, func(n uint32) bool { return a.qps[qpAddress{num: ib.QPN(n)}] != nil }))
+		a.numbers.qps[qp.num] = qp
+	}
+	qp.attr.Port = config.Port
+	qp.timer = a.net.NewTimer(qp.timeout)
+	a.qps[qp.address()] = qp
+	return qp, nil
+}
+
+func (qp *QP) makeQueues(storage Storage) (err error) {
+	caps := &qp.config.Caps
+	// An entry's room holds either SGEs or inline data, so each gets all of it.
+	const sgeSize = 16
+	caps.SendSGEs = max(caps.SendSGEs, 1, (caps.Inline+sgeSize-1)/sgeSize)
+	caps.Inline = caps.SendSGEs * sgeSize
+	if qp.Sends, err = storage.NewSendQueue(caps.SendWRs, caps.SendSGEs, caps.Inline); err != nil {
+		return err
+	}
+	caps.SendWRs = qp.Sends.Cap()
+	if srq := qp.config.SRQ; srq != nil {
+		qp.Recvs = srq.Queue
+		return nil
+	}
+	caps.RecvSGEs = max(caps.RecvSGEs, 1)
+	if qp.Recvs, err = storage.NewRecvQueue(caps.RecvWRs, caps.RecvSGEs); err != nil {
+		qp.Sends.Close()
+		return err
+	}
+	caps.RecvWRs = qp.Recvs.Cap()
+	return nil
+}
+
+func (qp *QP) address() qpAddress { return addressOf(qp.num, qp.config.Port) }
+
+// Destroy ends the QP. Its outstanding requests never complete.
+func (qp *QP) Destroy() {
+	if qp.OnDestroy != nil {
+		qp.OnDestroy()
+	}
+	qp.recall()
+	for _, gid := range qp.Groups() {
+		_ = qp.Detach(gid) // it is attached
+	}
+	qp.noteAbandoned("destroyed")
+	qp.reset()
+	delete(qp.adapter.qps, qp.address())
+	if all := qp.adapter.numbers.qps; all[qp.num] == qp {
+		delete(all, qp.num)
+	}
+	qp.Sends.Close()
+	if qp.config.SRQ == nil {
+		qp.Recvs.Close()
+	}
+	qp.Sends, qp.Recvs = nil, nil
+}
+
+// Num returns the QP's number.
+func (qp *QP) Num() ib.QPN { return qp.num }
+
+// Config returns what the QP was made with, and the sizes that it got.
+func (qp *QP) Config() QPConfig { return qp.config }
+
+// Transport returns the QP's service.
+func (qp *QP) Transport() wire.Transport { return qp.transport }
+
+// State returns the QP's state.
+func (qp *QP) State() State { return qp.attr.State }
+
+// Failure returns the cause of the QP's first error, if it has had one.
+func (qp *QP) Failure() string {
+	if qp.failure == nil {
+		return ""
+	}
+	return qp.failure.Error()
+}
+
+func (qp *QP) String() string {
+	return fmt.Sprintf("QP %v (%v, %s)", qp.num, qp.adapter, qp.config.Owner)
+}
+
+func (qp *QP) port() *fabric.Port { return qp.adapter.Node.Port(qp.attr.Port) }
+
+func (qp *QP) causef(format string, args ...any) { qp.adapter.net.Causes.Addf(format, args...) }
+
+// headers returns the headers that all of a connected QP's packets start from.
+func (qp *QP) headers(h *wire.Headers) {
+	port := qp.port()
+	*h = wire.Headers{BTH: wire.BTH{
+		Transport: qp.transport, DestQP: qp.attr.DestQP, PKey: port.PKey(qp.attr.PKeyIndex),
+		Migrated: qp.attr.Migration == Migrated,
+	}}
+	qp.attr.Path.address(h, port)
+}
+
+// Doorbell has the QP look at its queues before the Loop is released.
+func (qp *QP) Doorbell() {
+	if !qp.scheduled {
+		qp.scheduled = true
+		qp.adapter.slice.doorbells++
+		qp.adapter.net.Defer((*qpTask)(qp))
+	}
+}
+
+type qpTask QP
+
+func (t *qpTask) Run() {
+	qp := (*QP)(t)
+	qp.recallOutbound()
+	qp.scheduled = false
+	if qp.Sends != nil {
+		qp.runQueues()
+	}
+	qp.adapter.slice.doorbellAnswered()
+}
+
+func (qp *QP) runQueues() {
+	switch qp.attr.State {
+	case Reset, Init, RTR:
+		qp.discardEarlySends()
+	case RTS, SQD:
+		qp.runSends()
+	case SQError:
+		qp.flushSends()
+	case Error:
+		qp.flushSends()
+		qp.flushRecvs()
+	}
+}
+
+func (qp *QP) timeout() {
+	if qp.attr.State == Error {
+		qp.flushRecvs()
+	} else {
+		qp.sendTimeout()
+	}
+}
+
+// complete adds a completion to one of the QP's CQs.
+func (qp *QP) complete(cq *CQ, wc *WC, solicited bool) {
+	wc.QP, wc.Port = qp.num, qp.attr.Port
+	if qp.withhold(cq, wc, solicited) {
+		return
+	}
+	if !cq.push(wc, solicited) {
+		qp.fatal("its CQ overran, so its completions are lost")
+	}
+}
+
+func (qp *QP) fatal(why string) {
+	if qp.attr.State != Error {
+		qp.causef("%v failed: %s", qp, why)
+		qp.failure = cmp.Or(qp.failure, errors.New(why))
+		qp.enterError()
+		qp.config.OnEvent.raise(EventQPFatal)
+	}
+}
+
+// enterError stops the QP at once. The flush follows as deferred work, since
+// the QP may be in the middle of sending.
+func (qp *QP) enterError() {
+	if qp.attr.State == Error {
+		return
+	}
+	qp.attr.State = Error
+	qp.recall()
+	qp.timer.Stop()
+	qp.pollEvery = 0
+	qp.Doorbell()
+}
+
+// Receives that are posted silently in the error state are found by polling,
+// quickly at first and then seldom enough to leave an idle fabric idle.
+const (
+	firstPoll   = time.Millisecond
+	slowestPoll = 32 * time.Millisecond
+)
+
+func (qp *QP) flushRecvs() {
+	first := qp.pollEvery == 0
+	qp.pollEvery = min(max(firstPoll, qp.pollEvery+qp.pollEvery/4), slowestPoll)
+	if qp.resp.holding {
+		qp.completeRecv(&WC{Status: Flushed}, false)
+	}
+	if qp.config.SRQ != nil {
+		if first {
+			qp.config.OnEvent.raise(EventLastWQE)
+		}
+		return
+	}
+	for n, _ := qp.Recvs.Len(); n > 0 && qp.takeRecv(); n-- {
+		qp.completeRecv(&WC{Status: Flushed}, false)
+		qp.pollEvery = firstPoll
+	}
+	if qp.silent {
+		// Round the time up, so that one wake-up serves many QPs.
+		wait := qp.pollEvery - time.Duration(time.Now().UnixNano())%qp.pollEvery
+		qp.timer.Start(wait)
+	}
+}
+
+// reset empties the queues and forgets the attributes.
+func (qp *QP) reset() {
+	qp.timer.Stop()
+	qp.discardSends()
+	if qp.config.SRQ == nil {
+		for n, _ := qp.Recvs.Len(); n > 0; n-- {
+			qp.Recvs.Take(&qp.resp.recv)
+		}
+	}
+	qp.attr, qp.req, qp.resp, qp.failure = Attr{Port: qp.config.Port}, requester{}, responder{}, nil
+}
+
+// discardEarlySends discards the send requests of a QP that has not reached RTS.
+func (qp *QP) discardEarlySends() {
+	if qp.discardSends() > 0 {
+		qp.adapter.net.Causes.Blamef(true,
+			"%v discarded a send request that was posted in state %v: a QP takes none before RTS", qp, qp.attr.State)
+	}
+}
+
+func (qp *QP) discardSends() int {
+	n, _ := qp.Sends.Len()
+	for range n {
+		qp.Sends.Pop()
+	}
+	return n
+}

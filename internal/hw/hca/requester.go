@@ -1,0 +1,360 @@
+package hca
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/mem"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+const (
+	// BurstPackets is the length of the longest burst. Each burst of requests
+	// asks for an ACK.
+	BurstPackets = 256
+	// sendWindow is how many packets may be unacknowledged before an RC
+	// requester waits. It bounds what a slow link has to hold.
+	sendWindow = 4 * BurstPackets
+)
+
+// sequence is a PSN that does not wrap.
+type sequence uint64
+
+func (s sequence) psn() ib.PSN { return ib.PSN(s) & ib.MaxPSN }
+
+// wqe is a send request that has been started.
+type wqe struct {
+	SendWR
+	length     int
+	first, end sequence // its PSNs
+	placed     bool     // see fabric.Packet.Placed
+	done       bool     // its outcome is known
+	status     Status
+	inline     mem.Buffer
+}
+
+// requester is the sending half of a QP. Always acked <= sent <= end.
+type requester struct {
+	remark  string    // on the last packet, by whoever dropped or refused it
+	started ring[wqe] // mirrors the head of the send queue
+	cursor  int       // no request before this one has packets left to send
+	acked   sequence  // the oldest packet not acknowledged
+	sent    sequence  // the next packet to send
+	end     sequence  // the first PSN of the next request
+	pulls   int       // the reads and atomics among started that are not done
+
+	retries, rnrRetries uint8 // used since the last progress
+	rnrWait             bool
+	resending           bool // a gap has been answered, and no progress seen since
+	halted              bool // a request has failed, so no later one starts
+	draining            bool
+
+	stalls      *stalls // nil until a request has had to wait
+	flushLogged bool
+
+	// These are for leases.
+	paused      bool
+	placed      int
+	usesAtomics bool
+	to          Destination // of the last datagrams
+	streak      int         // how many those were
+
+	wc WC // saves allocating
+}
+
+func (r *requester) startAt(s sequence) { r.acked, r.sent, r.end = s, s, s }
+
+// runSends sends what was on the queue when it was called, as far as it can.
+func (qp *QP) runSends() {
+	r := &qp.req
+	posted, err := qp.Sends.Len()
+	if err == nil && posted < r.started.count {
+		err = errors.New("its producer index went back")
+	}
+	if err != nil {
+		qp.fatal("the send queue is corrupt: " + err.Error())
+		return
+	}
+	fresh := posted - r.started.count
+	qp.running = true
+	for qp.maySend() {
+		w := r.unsent()
+		if w == nil && fresh == 0 {
+			break
+		}
+		if qp.mustYield(w) {
+			qp.yield()
+			break
+		}
+		if w == nil {
+			if !qp.startNext() {
+				break
+			}
+			fresh--
+		} else {
+			qp.transmit(w)
+		}
+		qp.retire()
+	}
+	qp.running = false
+	qp.afterSending()
+}
+
+func (qp *QP) sending() bool { return qp.attr.State == RTS || qp.attr.State == SQD }
+
+func (qp *QP) maySend() bool {
+	r := &qp.req
+	return qp.sending() && !r.rnrWait && !r.paused && r.sent-r.acked < sendWindow
+}
+
+func (qp *QP) afterSending() {
+	r := &qp.req
+	if !qp.sending() {
+		return
+	}
+	if r.acked < r.sent {
+		r.awaitAnswer()
+		if wait := qp.attr.Timeout.Duration(); wait > 0 && !qp.timer.Running() {
+			qp.timer.Start(wait)
+		}
+	}
+	if r.paused {
+		r.hold(heldByPause)
+	}
+	if r.draining && r.started.count == 0 {
+		r.draining = false
+		if qp.attr.NotifyDrained {
+			qp.config.OnEvent.raise(EventSQDrained)
+		}
+	}
+}
+
+// unsent returns the started request that has the next packet to send, or nil.
+func (r *requester) unsent() *wqe {
+	for ; r.cursor < r.started.count; r.cursor++ {
+		switch w := r.started.at(r.cursor); {
+		case w.status != Success:
+			return nil
+		case r.sent < w.end:
+			return w
+		}
+	}
+	return nil
+}
+
+// startNext takes up the next request, unless it has to wait.
+func (qp *QP) startNext() bool {
+	r := &qp.req
+	if r.halted {
+		return false
+	}
+	if qp.attr.State == SQD {
+		r.hold(heldInSQD)
+		return false
+	}
+	w := r.started.spare()
+	qp.Sends.Read(r.started.count, &w.SendWR)
+	kind := w.Op.facts().kind
+	switch {
+	case r.pulls == 0:
+	case w.Flags&Fence != 0:
+		r.hold(heldByFence)
+		return false
+	case kind == pullOp && r.pulls >= int(qp.attr.RdAtomic):
+		r.hold(heldByReadLimit)
+		return false
+	}
+	r.started.count++
+	w.first, w.end, w.length, w.done, w.status = r.end, r.end, 0, false, Success
+	w.placed, r.placed, r.usesAtomics = r.placed > 0, max(0, r.placed-1), r.usesAtomics || w.Op.isAtomic()
+	switch status, err := qp.checkSend(w); {
+	case err != nil:
+		qp.failSend(w, status, err)
+	case kind == localOp:
+		qp.runLocal(w)
+	default:
+		r.end += sequence(qp.mtu().Packets(w.length))
+		w.end = r.end
+		if kind == pullOp {
+			r.pulls++
+		}
+	}
+	return true
+}
+
+// mtu returns the largest payload of the QP's packets.
+func (qp *QP) mtu() ib.MTU {
+	if qp.transport == wire.UD {
+		return qp.port().Settings().MTU
+	}
+	return qp.attr.MTU
+}
+
+// isInline reports whether the request holds its own data.
+func (w *wqe) isInline() bool {
+	return w.Op == OpAtomicWrite || w.Flags&Inline != 0
+}
+
+// checkSend checks a request against its QP, and works out its length.
+func (qp *QP) checkSend(w *wqe) (Status, error) {
+	facts := w.Op.facts()
+	length := totalLength(w.SGEs)
+	if w.isInline() {
+		length = uint64(len(w.Inline))
+	}
+	if doom := qp.adapter.doom; doom != nil {
+		if status := doom(qp); status != Success {
+			return status, errAskedFor
+		}
+	}
+	switch {
+	case w.Malformed != nil:
+		return LocalQPOp, w.Malformed
+	case facts.kind == unknownOp, facts.kind == localOp && qp.transport == wire.UD,
+		facts.kind != localOp && !qp.transport.Carries(facts.wire):
+		return LocalQPOp, fmt.Errorf("a %v QP cannot do that", qp.transport)
+	case facts.kind == localOp:
+		return Success, nil
+	case facts.kind == pullOp && w.Op != OpAtomicWrite && w.isInline():
+		return LocalQPOp, errors.New("it cannot be inline, since its result is stored in its SGEs")
+	case facts.kind == pullOp && qp.attr.RdAtomic == 0:
+		return LocalQPOp, errors.New("the QP's max_rd_atomic is 0, which allows no reads or atomics")
+	case facts.kind == pullOp && w.Op != OpRead && length != atomicSize:
+		return LocalLength, fmt.Errorf("its length is %d, and an atomic's must be %d", length, atomicSize)
+	case length > MaxMessage:
+		return LocalLength, fmt.Errorf("%d bytes exceed the longest message, %d", length, MaxMessage)
+	}
+	w.length = int(length)
+	if qp.transport == wire.UD {
+		return qp.checkDatagram(w)
+	}
+	return Success, nil
+}
+
+func (qp *QP) runLocal(w *wqe) {
+	var err error
+	if w.Op == OpBind {
+		err = qp.bind(&w.Bind, w.RKey)
+	} else {
+		err = qp.invalidate(w.RKey, false)
+	}
+	if w.done = true; err != nil {
+		qp.failSend(w, BindError, err)
+	}
+}
+
+// source returns the bytes that a request sends.
+func (qp *QP) source(w *wqe) (mem.View, error) {
+	a := qp.adapter
+	if !w.isInline() {
+		return a.localView(&a.gather, qp.pd, w.SGEs, 0)
+	}
+	w.inline.B = w.Inline
+	a.gather = append(a.gather[:0], mem.Span{Space: &w.inline, Len: w.length})
+	return mem.Of(a.gather), nil
+}
+
+// transmit sends the next burst of a request. The keys of its payload are checked each time,
+// since a region may have gone since the last.
+func (qp *QP) transmit(w *wqe) {
+	r, a, mtu := &qp.req, qp.adapter, qp.mtu()
+	facts := w.Op.facts()
+	offset := int(r.sent-w.first) * mtu.Bytes()
+
+	p := &a.request
+	*p = fabric.Packet{MTU: mtu, Placed: w.placed}
+	qp.headers(&p.Headers)
+	p.Op, p.PSN, p.AckRequest = facts.wire, r.sent.psn(), qp.typ == RC
+	p.Addr, p.RKey, p.DMALength, p.Imm = w.RemoteAddr+ib.Addr(offset), w.RKey, uint32(w.length-offset), w.Imm
+
+	var err error
+	if facts.kind == pullOp && w.Op != OpAtomicWrite {
+		// As on hardware, its SGEs are checked only when the response is stored.
+		p.SwapAdd, p.Compare = w.Swap, w.CompareAdd
+		if w.Op == OpFetchAdd {
+			p.SwapAdd, p.Compare = w.CompareAdd, 0
+		}
+		r.sent = w.end
+		a.slice.charge(w.length - offset)
+	} else if p.Payload, err = qp.source(w); err == nil {
+		n := min(w.length-offset, BurstPackets*mtu.Bytes())
+		p.Payload = p.Payload.Slice(offset, n)
+		a.slice.charge(n)
+		r.sent += sequence(p.Count())
+		p.Op = p.Op.Part(offset == 0, r.sent == w.end)
+		p.Solicited = w.Flags&Solicited != 0 && r.sent == w.end && w.Op != OpWrite
+	}
+	if err == nil {
+		if qp.transport == wire.UD {
+			qp.sendDatagram(w, p)
+		} else {
+			r.remark = ""
+			qp.port().Send(p)
+			r.remark = cmp.Or(p.Remark, r.remark)
+		}
+		err = p.Unreadable
+	}
+	if err != nil {
+		qp.failSend(w, LocalProtection, err)
+	} else if qp.typ != RC {
+		r.acked, w.done = r.sent, r.sent == w.end
+	}
+}
+
+// failSend records a request's error, which is reported once all before it are.
+func (qp *QP) failSend(w *wqe, status Status, why error) {
+	if remark := qp.req.remark; remark != "" && status >= RemoteInvalid && status <= RetryExceeded {
+		why = fmt.Errorf("%w: %s", why, remark)
+	}
+	misuse := status < RetryExceeded && !errors.Is(why, errAskedFor) && !qp.config.Own
+	qp.adapter.net.Causes.Blamef(misuse, "%v on %v failed with %v: %v", w.Op, qp, status, why)
+	w.done, w.status, qp.req.halted, qp.failure = true, status, true, cmp.Or(qp.failure, why)
+}
+
+// retire completes the requests that are done, in order.
+func (qp *QP) retire() {
+	r := &qp.req
+	for r.started.count > 0 && r.started.at(0).done && qp.sending() {
+		status := r.started.at(0).status
+		qp.completeSend(status)
+		switch {
+		case status == Success:
+		case qp.typ == RC:
+			qp.enterError()
+		case qp.attr.State != Error:
+			qp.attr.State = SQError
+			qp.Doorbell()
+		}
+	}
+}
+
+// completeSend removes the oldest started request and reports it.
+func (qp *QP) completeSend(status Status) {
+	r := &qp.req
+	w := r.started.at(0)
+	r.started.Pop()
+	r.cursor = max(0, r.cursor-1)
+	qp.Sends.Pop()
+	if status != Success || qp.config.SignalAll || w.Flags&Signaled != 0 {
+		r.wc = WC{ID: w.ID, Status: status, Op: w.Op.facts().completion, Len: uint32(w.length)}
+		qp.complete(qp.config.SendCQ, &r.wc, false)
+	}
+}
+
+func (qp *QP) flushSends() {
+	r := &qp.req
+	for n, _ := qp.Sends.Len(); n > 0; n-- {
+		if r.started.count == 0 {
+			qp.noteLateSend()
+			w := r.started.spare()
+			qp.Sends.Read(0, &w.SendWR)
+			w.length, r.started.count = 0, 1
+		}
+		qp.completeSend(Flushed)
+	}
+	r.started.count = 0
+	*r = requester{started: r.started, acked: r.end, sent: r.end, end: r.end, flushLogged: r.flushLogged}
+}

@@ -1,0 +1,103 @@
+package hca
+
+import (
+	"fmt"
+
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// rejection is why a QP will not look at a packet.
+type rejection struct {
+	why  string
+	trap wire.Trap // if it is a violation
+}
+
+func rejectf(format string, args ...any) *rejection {
+	return &rejection{why: fmt.Sprintf(format, args...)}
+}
+
+func (r *rejection) violating(trap wire.Trap) *rejection {
+	r.trap = trap
+	return r
+}
+
+func (a *Adapter) reject(port *fabric.Port, p *fabric.Packet, r *rejection) {
+	if port.Dropf(p, "%s", r.why); r.trap != 0 {
+		a.Violated(port, p, r.trap)
+	}
+}
+
+// screen makes the checks that come before the transport (IBA 9.6.1), and
+// returns the index of the P_Key that matched. It changes nothing.
+func (qp *QP) screen(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *rejection) {
+	attr := &qp.attr
+	switch {
+	case attr.State == Error && qp.failure != nil:
+		return 0, rejectf("the QP is in state ERR, and takes no packets since it failed (%v)", qp.failure)
+	case attr.State < RTR || attr.State == Error:
+		return 0, rejectf("the QP is in state %v, and takes packets only in RTR, RTS, SQD and SQE", attr.State)
+	case h.Transport != qp.transport:
+		return 0, rejectf("it is %v and the QP is %v; both ends must have the same transport", h.Transport, qp.transport)
+	case port.Num != attr.Port:
+		return 0, rejectf("the QP is on port %d, and takes packets only from its own port", attr.Port)
+	case qp.typ == SMI:
+		return 0, nil
+	case h.Global && h.DGID != port.GID() && !h.DLID.IsMulticast():
+		return 0, rejectf("it is for GID %v and the port has %v; a GRH must name the port's GID", h.DGID, port.GID())
+	case qp.transport != wire.UD && h.SLID != attr.Path.DLID:
+		return 0, rejectf("the QP is connected to LID %d, and takes packets only from that LID", attr.Path.DLID)
+	}
+	if qp.typ == GSI {
+		return screenGSI(port, h)
+	}
+	return attr.PKeyIndex, checkKeys(h, port.PKey(attr.PKeyIndex), attr.QKey)
+}
+
+func checkKeys(h *wire.Headers, pkey ib.PKey, qkey ib.QKey) *rejection {
+	switch {
+	case !pkey.Admits(h.PKey):
+		return rejectf("its P_Key is %v and the QP's is %v; %s", h.PKey, pkey, brokenPKeyRule(h.PKey, pkey)).
+			violating(wire.TrapBadPKey)
+	case h.Transport == wire.UD && h.QKey != qkey:
+		return rejectf("its Q_Key is %v and the QP's is %v; they must be equal", h.QKey, qkey).
+			violating(wire.TrapBadQKey)
+	}
+	return nil
+}
+
+// brokenPKeyRule says why two P_Keys do not match (IBA 10.9.3).
+func brokenPKeyRule(a, b ib.PKey) string {
+	switch {
+	case a.Partition() == 0 || b.Partition() == 0:
+		return "an empty entry of a P_Key table matches nothing"
+	case a.Partition() != b.Partition():
+		return "both must be in the same partition"
+	}
+	return "both are limited members, and at least one must be a full member"
+}
+
+func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
+	if qp.transport != wire.UD && !qp.followMigration(port, p) {
+		return
+	}
+	pkeyIndex, rejected := qp.screen(port, &p.Headers)
+	switch {
+	case rejected != nil:
+		qp.adapter.reject(port, p, rejected)
+	case qp.transport == wire.UD:
+		// A borrower that has taken an earlier receive must complete it first.
+		qp.recallInbound()
+		if qp.attr.State != Error {
+			qp.receiveDatagram(port, p, pkeyIndex)
+		}
+	case p.Op.Traits().Has(wire.IsResponse):
+		qp.handleResponse(p)
+	default:
+		qp.recallInbound()
+		if qp.attr.State != Error { // what was owed may have overrun a CQ
+			qp.handleRequest(p)
+		}
+	}
+}

@@ -1,0 +1,174 @@
+// Package sma is a node's subnet management agent (IBA 14.3), and the interface
+// that steers directed-route SMPs. Everything here needs the fabric's Loop held.
+package sma
+
+import (
+	"fmt"
+
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// Agent is one node's agent.
+type Agent struct {
+	node       *fabric.Node
+	deliver    func(in *fabric.Port, p *fabric.Packet)
+	reregister func(port *fabric.Port)
+
+	tuning   []wire.PortTuning // by port number
+	guards   []guard           // by port number, as far as there are end ports
+	lifetime ib.Timeout        // a switch only stores it
+	traps    map[trapKey]*trap
+	lastTID  wire.TID
+	spare    *transit // saves allocating
+}
+
+// New returns a node's agent. Deliver hands QP0 the SMPs that are for a subnet
+// manager, and reregister says that the manager has lost what clients told it.
+func New(node *fabric.Node, deliver func(in *fabric.Port, p *fabric.Packet), reregister func(*fabric.Port)) *Agent {
+	return &Agent{
+		node: node, deliver: deliver, reregister: reregister,
+		tuning: make([]wire.PortTuning, 1+len(node.Ports())), guards: make([]guard, 1+len(node.EndPorts())),
+	}
+}
+
+// arrive ends an SMP's journey: the agent answers it, or QP0 gets it.
+func (a *Agent) arrive(in *fabric.Port, p *fabric.Packet) {
+	m, end := p.SMP.MAD(), in.End()
+	switch method := m.Method(); {
+	case method == wire.MethodRepress:
+		if a.admit(end, p) {
+			a.repress(end, m)
+		}
+	case method != wire.MethodGet && method != wire.MethodSet:
+		a.deliver(in, p)
+	case !a.admit(end, p):
+	case m.Attribute() == wire.AttrSMInfo && end.Caps()&ib.CapIsSM != 0:
+		a.deliver(in, p)
+	default:
+		m.Answer(a.serve(in, p.SMP))
+		*p = fabric.Packet{Headers: p.Headers, Payload: p.Payload, MTU: p.MTU, SMP: p.SMP}
+		p.SLID, p.DLID = end.LID(0), p.SLID
+		a.send(end, p)
+	}
+}
+
+// request is a Get or a Set. Its handler leaves the attribute's value in data.
+type request struct {
+	*Agent
+	in       *fabric.Port
+	mad      *wire.MAD
+	set      bool
+	key      ib.MKey
+	modifier uint32
+	data     *wire.Block
+}
+
+func (a *Agent) serve(in *fabric.Port, smp *wire.SMP) wire.Status {
+	m := smp.MAD()
+	r := request{a, in, m, m.Method() == wire.MethodSet, smp.MKey(), m.Modifier(), smp.Data()}
+	switch attr, sw := m.Attribute(), a.node.Switch; {
+	case m.ClassVersion() != 1:
+		return r.refuse(wire.StatusBadVersion, "its class version must be 1")
+	case attr == wire.AttrNodeDescription && !r.set:
+		*r.data = wire.Block{}
+		copy(r.data[:], a.node.Description)
+		return wire.StatusOK
+	case attr == wire.AttrNodeInfo && !r.set:
+		return r.nodeInfo()
+	case attr == wire.AttrPortInfo:
+		return r.portInfo()
+	case attr == wire.AttrFDR10Info:
+		return r.fdr10Info()
+	case attr == wire.AttrGUIDInfo:
+		return r.guidInfo()
+	case attr == wire.AttrPKeyTable:
+		return r.pkeyTable()
+	case attr == wire.AttrLaneMap:
+		return r.constant(wire.Block{}, "there is one data VL, so every SL must map to VL 0")
+	case attr == wire.AttrSwitchInfo && sw != nil:
+		return r.switchInfo(sw)
+	case attr == wire.AttrLinearTable && sw != nil:
+		return r.linearTable(sw)
+	case attr == wire.AttrMulticastTable && sw != nil:
+		return r.multicastTable(sw)
+	}
+	return r.refuse(wire.StatusBadAttribute, "%s", whyNotServed(m.Attribute()))
+}
+
+// whyNotServed says why serve has no handler for an attribute.
+func whyNotServed(attr wire.Attribute) string {
+	switch attr {
+	case wire.AttrNodeDescription, wire.AttrNodeInfo:
+		return "that attribute cannot be set"
+	case wire.AttrSwitchInfo, wire.AttrLinearTable, wire.AttrMulticastTable:
+		return "only a switch has that attribute"
+	case wire.AttrSMInfo:
+		return "no subnet manager runs on that port"
+	default:
+		return "its subnet management agent does not implement that attribute"
+	}
+}
+
+// refuse records why the request gets a status, and returns that.
+func (r request) refuse(status wire.Status, format string, args ...any) wire.Status {
+	r.node.Net.Causes.Addf("%v refused %s: %s", r.in.End(), r.mad.Describe(), fmt.Sprintf(format, args...))
+	return status
+}
+
+// badValue refuses a request for a field or for its modifier.
+func (r request) badValue(format string, args ...any) wire.Status {
+	return r.refuse(wire.StatusBadValue, format, args...)
+}
+
+func (r request) noSuchPort(num uint32) wire.Status {
+	return r.badValue("its modifier names port %d, and the node's last is %d", num, r.node.NumPorts())
+}
+
+// port returns the port that a request numbers, or nil. On an adapter, 0 means
+// the port that the request came by.
+func (r request) port(num uint32) *fabric.Port {
+	switch {
+	case num > uint32(r.node.NumPorts()):
+		return nil
+	case num == 0:
+		return r.in.End()
+	}
+	return r.node.Port(ib.PortNum(num))
+}
+
+func (r request) answer(value wire.Record) wire.Status {
+	*r.data = wire.Block{}
+	wire.Pack(r.data[:], value)
+	return wire.StatusOK
+}
+
+// constant serves an attribute that can be set only to the value that it has.
+func (r request) constant(value wire.Block, rule string) wire.Status {
+	asked := *r.data
+	if *r.data = value; r.set && asked != value {
+		return r.badValue("%s", rule)
+	}
+	return wire.StatusOK
+}
+
+func (r request) nodeInfo() wire.Status {
+	node := r.node
+	return r.answer(&wire.NodeInfo{
+		Type: node.Type, Ports: node.NumPorts(), LocalPort: r.in.Num, Model: node.Model,
+		SystemGUID: node.SystemGUID, NodeGUID: node.GUID, PortGUID: r.in.End().GUID, PartitionCap: fabric.PKeyTableSize,
+	})
+}
+
+// guidInfo has room for aliases, as the GID table has, but takes none.
+func (r request) guidInfo() wire.Status {
+	if r.modifier != 0 {
+		return r.badValue("the GUID table has only block 0, not %d", r.modifier)
+	}
+	var table wire.Block
+	guid := r.in.End().GUID.Bytes()
+	copy(table[:], guid[:])
+	copy(r.data[:], guid[:]) // a Set cannot name the first
+	return r.constant(table, "a port takes no alias GUIDs")
+}

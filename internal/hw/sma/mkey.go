@@ -1,0 +1,58 @@
+package sma
+
+import (
+	"math"
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// What a Get without the M_Key meets (IBA 14.2.4.1). A Set always needs the key.
+const (
+	open      = iota // it succeeds
+	keyHidden        // it succeeds, but shows a key of 0
+)
+
+// guard is an end port's M_Key.
+type guard struct {
+	key        ib.MKey
+	protection uint8
+	violations uint16
+	// Unless the key is used within the lease after a violation, its owner is
+	// taken to be dead, and anyone may read it.
+	lease   uint16
+	expires time.Time
+}
+
+// admit checks an SMP's M_Key, and drops the SMP if it must.
+func (a *Agent) admit(end *fabric.Port, p *fabric.Packet) bool {
+	g, m := &a.guards[end.Num], p.SMP.MAD()
+	if !g.expires.IsZero() && !time.Now().Before(g.expires) {
+		g.protection, g.expires = open, time.Time{}
+	}
+	switch {
+	case g.key == 0 || g.key == p.SMP.MKey():
+		g.expires = time.Time{}
+		return true
+	case m.Method() == wire.MethodGet && g.protection <= keyHidden:
+		return true
+	case g.lease != 0 && g.expires.IsZero():
+		g.expires = time.Now().Add(time.Duration(g.lease) * time.Second)
+	}
+	increment(&g.violations)
+	end.Dropf(p, "its M_Key is %#x, and a port that has an M_Key takes that request only with its own",
+		uint64(p.SMP.MKey()))
+	a.raise(end, wire.Notice{
+		Type: wire.NoticeSecurity, Trap: wire.TrapBadMKey,
+		LID: p.SLID, Method: m.Method(), Attribute: m.Attribute(), Modifier: m.Modifier(), MKey: p.SMP.MKey(),
+	})
+	return false
+}
+
+func increment(counter *uint16) {
+	if *counter < math.MaxUint16 {
+		*counter++
+	}
+}

@@ -1,0 +1,154 @@
+package sma
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/loop"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// A trap is repeated until it is repressed, but not for ever: a fabric whose
+// manager has died must come to rest.
+const (
+	trapInterval = time.Second
+	trapTries    = 5
+)
+
+type trapKey struct {
+	port   ib.PortNum
+	number wire.Trap
+}
+
+// trap is the latest notice of its kind from one port.
+type trap struct {
+	notice    wire.Notice
+	tid       wire.TID
+	triesLeft int
+	due       bool // it will be sent before the Loop is released
+	timer     *loop.Timer
+	unlist    func() // takes it out of the fabric's waits; nil unless it waits to be repressed
+}
+
+// settle ends the wait for the trap to be repressed.
+func (t *trap) settle() {
+	t.triesLeft = 0
+	if t.unlist != nil {
+		t.unlist()
+		t.unlist = nil
+	}
+}
+
+// PortChanged raises the traps that a change calls for.
+func (a *Agent) PortChanged(port *fabric.Port, old fabric.Settings) {
+	now, end := port.Settings(), port.End()
+	if a.node.Off() && port == end {
+		a.guards[port.Num] = guard{}
+	}
+	if port != end && (now.State == ib.PortDown) != (old.State == ib.PortDown) {
+		a.raise(end, wire.Notice{Type: wire.NoticeUrgent, Trap: wire.TrapLinkChanged, LID: end.LID(0)})
+	}
+	if now.Services != old.Services {
+		a.raise(end, wire.Notice{Type: wire.NoticeInfo, Trap: wire.TrapCapsChanged, LID: end.LID(0), Caps: end.Caps()})
+	}
+}
+
+// Violated counts a packet that a port has dropped for its key, and raises the trap.
+func (a *Agent) Violated(port *fabric.Port, p *fabric.Packet, number wire.Trap) {
+	n := wire.Notice{
+		Type: wire.NoticeSecurity, Trap: number, Key: uint32(p.PKey), Port: port.Num,
+		LID: p.SLID, DLID: p.DLID, SL: p.SL, SrcQP: p.SrcQP, DestQP: p.DestQP, GID: p.SGID, DGID: p.DGID,
+	}
+	if number == wire.TrapBadQKey {
+		n.Key = uint32(p.QKey)
+		increment(&port.Violations.QKey)
+	} else {
+		increment(&port.End().Violations.PKey)
+	}
+	a.raise(port.End(), n)
+}
+
+func (a *Agent) raise(end *fabric.Port, notice wire.Notice) {
+	key := trapKey{end.Num, notice.Trap}
+	t := a.traps[key]
+	switch {
+	case end.Settings().SMLID == 0:
+		return
+	case t == nil:
+		t = new(trap)
+		t.timer = a.node.Net.NewTimer(func() { a.repeatTrap(end, t) })
+		if a.traps == nil {
+			a.traps = map[trapKey]*trap{}
+		}
+		a.traps[key] = t
+	case notice.Type == wire.NoticeSecurity && t.timer.Running():
+		return // bad packets come in floods
+	}
+	a.lastTID++
+	notice.Generic, notice.Producer, notice.Issuer = true, wire.Producer(a.node.Type), end.LID(0)
+	if t.notice, t.tid, t.triesLeft = notice, a.lastTID, trapTries; !t.due {
+		t.due = true
+		a.node.Net.Defer(loop.Func(func() { a.sendTrap(end, t) }))
+	}
+}
+
+func (a *Agent) repeatTrap(end *fabric.Port, t *trap) {
+	switch causes, manager := &a.node.Net.Causes, end.Settings().SMLID; {
+	case t.unlist == nil || manager == 0:
+		t.settle()
+	case t.triesLeft == 0:
+		causes.Addf("%v gave up on trap %d, which the subnet manager at LID %d did not repress in %d tries",
+			end, t.notice.Trap, manager, trapTries)
+		t.settle()
+	default:
+		causes.Addf("%v sent trap %d again, as the subnet manager at LID %d did not repress it within %v",
+			end, t.notice.Trap, manager, trapInterval)
+		a.sendTrap(end, t)
+	}
+}
+
+// listTrap has the fabric list a trap as waiting.
+func listTrap(end *fabric.Port, t *trap) (unlist func()) {
+	since := time.Now()
+	return end.Node.Net.Causes.AddSource(func() []cause.Wait {
+		what := fmt.Sprintf("the subnet manager at LID %d to repress trap %d", end.Settings().SMLID, t.notice.Trap)
+		return []cause.Wait{{Who: "port " + end.String(), For: what, Since: since}}
+	})
+}
+
+func (a *Agent) sendTrap(end *fabric.Port, t *trap) {
+	s := end.Settings()
+	if t.due = false; t.triesLeft == 0 || s.SMLID == 0 {
+		return
+	}
+	t.triesLeft--
+	if t.unlist == nil {
+		t.unlist = listTrap(end, t)
+	}
+	t.timer.Start(trapInterval)
+	p := new(transit).load(&wire.Headers{
+		LRH: wire.LRH{VL: wire.ManagementVL, SL: s.SMSL, SLID: s.LID, DLID: s.SMLID},
+		BTH: wire.BTH{Transport: wire.UD, Op: wire.SendOnly, PKey: ib.DefaultPKey},
+	})
+	*p.SMP.MAD() = *wire.NewMAD(wire.ClassSubnet, wire.MethodTrap, wire.AttrNotice, 0)
+	p.SMP.MAD().SetTID(t.tid)
+	wire.Pack(p.SMP.Data()[:], &t.notice)
+	end.Send(p)
+}
+
+func (a *Agent) repress(end *fabric.Port, m *wire.MAD) {
+	// One for a trap that a later one has replaced is in order.
+	if id := uint32(m.TID()); id == 0 || id > uint32(a.lastTID) {
+		a.node.Net.Causes.Addf("%v ignored %s: it must have the transaction id of a trap that the node has sent",
+			end, m.Describe())
+	}
+	for key, t := range a.traps {
+		// Linux leaves the upper half of an id to the MAD layer.
+		if key.port == end.Num && uint32(t.tid) == uint32(m.TID()) {
+			t.settle()
+		}
+	}
+}

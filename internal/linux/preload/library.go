@@ -1,0 +1,151 @@
+//go:build linux
+
+// Package preload holds the C sources of the preloaded library and of the probe that
+// `verbena doctor` runs, and finds or builds them.
+package preload
+
+import (
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// The directories of C sources. Each has its compiler's flags in a file called flags. Those of
+// the library leave the names of libc's functions, which it defines again, untouched by the
+// headers and by the optimiser, and link the libraries that had them before glibc 2.34.
+//
+//go:embed lib probe
+var sources embed.FS
+
+// product is a file that is built from one of those directories.
+type product struct {
+	dir     string
+	pattern string // of its name, given the architecture and a hash of the sources
+}
+
+func preloaded() product { return product{"lib", "libverbena-%s-%x.so"} }
+func probe() product     { return product{"probe", "probe-%s-%x"} }
+
+// fileName is that of the file that these sources give.
+func (p product) fileName(arch string) string {
+	files, _ := fs.Glob(sources, p.dir+"/*") // the pattern is valid
+	sum := sha256.New()
+	for _, name := range files {
+		text, _ := sources.ReadFile(name) // it is embedded
+		sum.Write(text)
+	}
+	return fmt.Sprintf(p.pattern, arch, sum.Sum(nil)[:8])
+}
+
+// installed is where a package has the library, below the parent of the binary's directory.
+const installed = "lib/verbena"
+
+// Install builds the library and the probe for a package.
+func Install(prefix, arch, cc string) error {
+	dir := filepath.Join(prefix, installed)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	for _, p := range []product{preloaded(), probe()} {
+		if err := p.build(cc, filepath.Join(dir, p.fileName(arch))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// loads reports whether a library that was built elsewhere suits this machine's libc. One
+// that did not would keep every program from starting.
+func loads(path string) bool {
+	if _, err := os.Stat(path); err != nil || strings.ContainsAny(path, " :") {
+		return false
+	}
+	shell := exec.Command("/bin/sh", "-c", "")
+	shell.Env = []string{"LD_PRELOAD=" + path}
+	complaints, err := shell.CombinedOutput()
+	return err == nil && len(complaints) == 0
+}
+
+// Library returns the path of the preloaded library: the one that was installed with the
+// binary, or else one in the user's cache, which it builds with cc if need be.
+func Library() (string, error) { return preloaded().find(loads) }
+
+// Probe returns the path of the program that tries the machine's libibverbs out for
+// `verbena doctor`. It is installed or built as the library is.
+func Probe() (string, error) {
+	return probe().find(func(path string) bool { return exec.Command(path, "--exit").Run() == nil })
+}
+
+// find returns the installed file if that works here, and else the cached one.
+func (p product) find(works func(path string) bool) (string, error) {
+	name := p.fileName(runtime.GOARCH)
+	self, _ := os.Executable() // without it, there is the cache
+	if path := filepath.Join(self, "../..", installed, name); filepath.IsAbs(path) && works(path) {
+		return path, nil
+	}
+	dir, err := cacheDir()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, name)
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	return path, p.build("cc", path)
+}
+
+// cacheDir returns a directory of the user's own that the loader can load from.
+// Accounts without a home get one among the temporary files.
+func cacheDir() (string, error) {
+	var candidates []string
+	if home, err := os.UserCacheDir(); err == nil {
+		// Root's programs may change users, after which they cannot read its home.
+		if os.Geteuid() == 0 && home == "/root/.cache" {
+			candidates = append(candidates, "/var/cache/verbena")
+		}
+		candidates = append(candidates, filepath.Join(home, "verbena"))
+	}
+	candidates = append(candidates, filepath.Join(os.TempDir(), fmt.Sprintf("verbena-cache-%d", os.Geteuid())))
+	for _, dir := range candidates {
+		var st unix.Stat_t
+		var fsys unix.Statfs_t
+		if filepath.IsAbs(dir) && !strings.ContainsAny(dir, " :") && os.MkdirAll(dir, 0o755) == nil &&
+			unix.Lstat(dir, &st) == nil && int(st.Uid) == os.Geteuid() && st.Mode&0o022 == 0 &&
+			unix.Statfs(dir, &fsys) == nil && fsys.Flags&unix.ST_NOEXEC == 0 {
+			return dir, nil
+		}
+	}
+	return "", fmt.Errorf("there is nowhere to keep it (tried %s); set XDG_CACHE_HOME to a directory of your own", strings.Join(candidates, " and "))
+}
+
+func (p product) build(compiler, path string) error {
+	cc, err := exec.LookPath(compiler)
+	if err != nil {
+		return errors.New("there is no C compiler to build it; install one (on Debian, gcc and libc6-dev)")
+	}
+	work, err := os.MkdirTemp(filepath.Dir(path), "build-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(work)
+	own, _ := fs.Sub(sources, p.dir) // the name is valid
+	if err := os.CopyFS(work, own); err != nil {
+		return err
+	}
+	files, _ := fs.Glob(own, "*.c") // the pattern is valid
+	cmd := exec.Command(cc, append(files, "@flags", "-o", "out")...)
+	cmd.Dir = work
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("cc could not build it: %w\n%s", err, output)
+	}
+	return os.Rename(filepath.Join(work, "out"), path)
+}

@@ -1,0 +1,118 @@
+package sm
+
+import (
+	"slices"
+
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/sm/subnet"
+)
+
+// plan is the cabling that the last full sweep found, the routes that it chose, and which
+// parts of that cabling are up now.
+//
+// The entry for a LID is the planned one while that lies on a shortest path, and otherwise a
+// detour that depends only on what is up. So faults leave no trace once they are mended.
+type plan struct {
+	switches []plannedSwitch
+	byGUID   map[ib.GUID]*plannedSwitch
+}
+
+// plannedSwitch is a switch of a plan.
+type plannedSwitch struct {
+	node  *subnet.Node // nil while it is away
+	index int          // in plan.switches
+	ports []plannedPort
+	table []byte     // the planned linear forwarding table
+	hops  []hopCount // from each switch to this one, by index; stale while it is away
+
+	// For the update that is under way:
+	arrived bool    // node is new, so that no one else reads its table yet
+	edits   []route // what is to change in node's table otherwise
+	listed  bool    // it is in a switchSet
+}
+
+// hopCount is a distance. Switches are at most 63 hops from the manager, so it fits.
+type hopCount uint8
+
+const unreachable hopCount = 255
+
+// plannedPort leads to another switch, to an end port, or nowhere.
+type plannedPort struct {
+	to  *plannedSwitch
+	lid ib.LID // the first of the end port's, or 0
+	lmc ib.LMC
+	up  bool
+}
+
+// route is an entry of a linear forwarding table.
+type route struct {
+	lid  ib.LID
+	port ib.PortNum
+}
+
+// newPlan returns a plan that has a subnet's cabling, and as yet no routes.
+func newPlan(s *subnet.Subnet) *plan {
+	p := &plan{
+		switches: make([]plannedSwitch, len(s.Switches)),
+		byGUID:   make(map[ib.GUID]*plannedSwitch, len(s.Switches)),
+	}
+	for i, n := range s.Switches {
+		p.switches[i] = plannedSwitch{node: n, index: i, hops: slices.Repeat([]hopCount{unreachable}, len(s.Switches))}
+		p.byGUID[n.Info.NodeGUID] = &p.switches[i]
+	}
+	for i, n := range s.Switches {
+		ports := make([]plannedPort, len(n.Ports))
+		for num, port := range n.Ports {
+			ports[num] = p.describe(port)
+		}
+		p.switches[i].ports = ports
+	}
+	return p
+}
+
+// describe returns where a switch's port leads now.
+func (p *plan) describe(port *subnet.Port) plannedPort {
+	switch far := port.Peer; {
+	case port.Num == 0:
+		return plannedPort{lid: port.Info.LID, lmc: port.Info.LMC, up: true}
+	case far == nil:
+		return plannedPort{}
+	case far.Node.Switch == nil:
+		return plannedPort{lid: far.Info.LID, lmc: far.Info.LMC, up: true}
+	default:
+		return plannedPort{to: p.byGUID[far.Node.Info.NodeGUID], up: true}
+	}
+}
+
+// covers reports whether the plan has a switch, and all the links that are up on its ports.
+func (p *plan) covers(n *subnet.Node, ports []*subnet.Port) bool {
+	sw := p.byGUID[n.Info.NodeGUID]
+	if sw == nil || len(sw.ports) != len(ports) {
+		return false
+	}
+	for num, port := range ports {
+		now, planned := p.describe(port), sw.ports[num]
+		planned.up = true
+		if now.up && now != planned {
+			return false
+		}
+	}
+	return true
+}
+
+// isTrunk reports whether the port has a link to a switch.
+func (p plannedPort) isTrunk() bool { return p.up && p.to != nil }
+
+// setRoute has the switch's table send a LID out of a port.
+func (sw *plannedSwitch) setRoute(lid ib.LID, port ib.PortNum) {
+	switch {
+	case sw.arrived:
+		sw.node.Linear[lid] = byte(port)
+	case sw.node.Linear[lid] != byte(port):
+		sw.edits = append(sw.edits, route{lid, port})
+	}
+}
+
+// emptyTable returns a linear forwarding table with no routes.
+func emptyTable(size int) []byte { return slices.Repeat([]byte{byte(fabric.NoRoute)}, size) }

@@ -1,0 +1,57 @@
+package sm
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/core/mad"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/sm/subnet"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// patience outlasts a link that loses a good part of its packets.
+func patience() mad.Patience { return mad.Patience{Timeout: 50 * time.Millisecond, Retries: 7} }
+
+// call gets an attribute or, given a value, sets it.
+func (m *Manager) call(
+	to subnet.Route, key ib.MKey, attr wire.Attribute, modifier uint32, value wire.Record,
+) (*wire.Block, error) {
+	smp := wire.NewDirectedSMP(wire.MethodGet, attr, modifier, to)
+	if smp.SetMKey(key); value != nil {
+		smp.MAD().SetMethod(wire.MethodSet)
+		wire.Pack(smp.Data()[:], value)
+	}
+	response, err := m.smps.Call(m.ctx, mad.Single(smp.MAD(), mad.Directed()), patience())
+	if err != nil {
+		return nil, fmt.Errorf("a node must answer each SMP, but that at directed route %v did not, "+
+			"for attribute %#x: %w", to, uint16(attr), err)
+	}
+	if status := response.MAD().Status(); status != wire.StatusOK {
+		return nil, fmt.Errorf("the node at directed route %v %w", to, refusal{attr, status})
+	}
+	return (*wire.SMP)(response.MAD()).Data(), nil
+}
+
+// set sets an attribute of a port's node, with the M_Key that the node has shown.
+func (m *Manager) set(p *subnet.Port, attr wire.Attribute, modifier uint32, value wire.Record) error {
+	_, err := m.call(p.Route, p.End().Info.MKey, attr, modifier, value)
+	return err
+}
+
+// refusal is a response with a bad status.
+type refusal struct {
+	attr   wire.Attribute
+	status wire.Status
+}
+
+func (r refusal) Error() string {
+	reason := "it does not take the request"
+	switch r.status {
+	case wire.StatusBadValue:
+		reason = "a value is not valid in its state, as when the link has changed since it was read"
+	case wire.StatusBadAttribute:
+		reason = "it has no such attribute"
+	}
+	return fmt.Sprintf("refused attribute %#x with status %#x: %s", uint16(r.attr), uint16(r.status), reason)
+}

@@ -1,0 +1,156 @@
+package conformance
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
+	"github.com/verbena-ib/verbena/verbs"
+)
+
+func TestSendsAndWrites(t *testing.T) {
+	r := newRig(t)
+	for _, transport := range []verbs.Transport{verbs.RC, verbs.UC} {
+		a, b := r.pair(transport)
+		for _, op := range []verbs.Op{verbs.OpSend, verbs.OpSendImm, verbs.OpWriteImm} {
+			for _, n := range []int{0, 20, 9000} {
+				rand.Read(a.memory[:n])
+				sent := bytes.Clone(a.memory[:n])
+				r.ok(b.PostRecv(verbs.Recv{ID: 1, Spans: append(b.span(5, 10), b.span(15, 9000)...)}))
+				r.ok(a.PostSend(verbs.Send{ID: 2, Op: op, Imm: 0x01020304, Inline: n == 20, Remote: b.region.Remote().Add(5), Spans: append(a.span(0, n/2), a.span(n/2, n/2)...)}))
+				if n == 20 {
+					clear(a.memory)
+				}
+				got, done := b.next(), a.next()
+				if got.ID != 1 || !got.Received || got.Op != op || got.Len != n || (got.Imm == 0x01020304) != (op != verbs.OpSend) || got.QP != b.Num() ||
+					done.ID != 2 || done.Received || done.Op != op&^1 || !bytes.Equal(b.memory[5:][:n], sent) {
+					t.Errorf("%v, operation %d of %d bytes: %+v and %+v", transport, op, n, got, done)
+				}
+			}
+		}
+	}
+}
+
+func TestReadsAndAtomics(t *testing.T) {
+	r := newRig(t)
+	a, b := r.pair(verbs.RC)
+	binary.NativeEndian.PutUint64(a.memory, 40)
+	at := b.region.Remote().Add(64)
+	r.ok(a.PostSend(
+		verbs.Send{Op: verbs.OpWrite, Spans: a.span(0, 8), Remote: at, Unsignaled: true},
+		verbs.Send{Op: verbs.OpFetchAdd, Spans: a.span(8, 8), Remote: at, Add: 2},
+		verbs.Send{Op: verbs.OpCompareSwap, Spans: a.span(16, 8), Remote: at, Compare: 42, Swap: 9, Fence: true},
+		verbs.Send{Op: verbs.OpRead, Spans: a.span(24, 70000), Remote: at, Fence: true},
+	))
+	for i, want := range []struct {
+		op    verbs.Op
+		value uint64
+	}{{verbs.OpFetchAdd, 40}, {verbs.OpCompareSwap, 42}, {verbs.OpRead, 9}} {
+		if op, value := a.next().Op, binary.NativeEndian.Uint64(a.memory[8+8*i:]); op != want.op || value != want.value {
+			t.Errorf("operation %d gave %d, not %+v", op, value, want)
+		}
+	}
+}
+
+func TestDatagrams(t *testing.T) {
+	r := newRig(t)
+	a, b := r.pair(verbs.UD)
+	ah := Must(a.pd.NewAH(Must(a.PathTo(Must(b.Endpoint())))))
+	copy(a.memory, "hello")
+	send := verbs.Send{Spans: a.span(0, 5), To: verbs.Destination{AH: ah, QP: b.Num(), QKey: 7}}
+	r.ok(b.PostRecv(verbs.Recv{Spans: b.span(0, 100)}), a.do(send))
+	if c := b.next(); c.Len != 45 || c.FromQP != a.Num() || c.FromLID != Must(a.Endpoint()).LID || string(b.memory[40:45]) != "hello" {
+		t.Errorf("%+v", c)
+	}
+	r.ok(ah.Close())
+	r.want(a.PostSend(send), verbs.ErrClosed, "AH")
+}
+
+func TestWindows(t *testing.T) {
+	r := newRig(t)
+	a, b := r.pair(verbs.RC)
+	w := Must(b.pd.NewWindow())
+	bind := verbs.Send{Op: verbs.OpBind, Window: w, Spans: b.span(100, 8), Rights: verbs.RemoteWrite}
+	copy(a.memory, "windowed")
+	r.ok(b.do(bind), b.do(verbs.Send{Op: verbs.OpInvalidate, Remote: w.Remote()}), b.do(bind), b.PostRecv(verbs.Recv{}))
+	write := verbs.Send{Op: verbs.OpWrite, Spans: a.span(0, 8), Remote: w.Remote()}
+	r.ok(a.do(write), a.do(verbs.Send{Op: verbs.OpSendInvalidate, Remote: w.Remote()}))
+	softRoCE := strings.HasPrefix(b.device.Name(), "rxe") // it sets the kernel's flag for an invalidation, which is not libibverbs'
+	if c := b.next(); c.Invalidated != w.Remote().Key && !softRoCE || string(b.memory[100:108]) != "windowed" {
+		t.Errorf("%+v, and %q", c, b.memory[100:108])
+	}
+	r.want(a.do(write), verbs.RemoteAccessError, "")
+}
+
+func TestSharedReceives(t *testing.T) {
+	r := newRig(t)
+	a, b := r.pair(verbs.UD)
+	srq := Must(b.pd.NewSRQ(verbs.SRQConfig{}))
+	r.ok(srq.PostRecv(verbs.Recv{ID: 0}, verbs.Recv{ID: 1}, verbs.Recv{ID: 2}), srq.SetLimit(2))
+	for id := range uint64(2) {
+		a.QP, b.QP = Must(a.pd.NewQP(verbs.QPConfig{CQ: a.cq})), Must(b.pd.NewQP(verbs.QPConfig{CQ: b.cq, SRQ: srq}))
+		r.join(a.QP, b.QP)
+		r.ok(a.do(verbs.Send{}))
+		if c := b.next(); c.ID != id || c.QP != b.Num() {
+			t.Errorf("%+v", c)
+		}
+	}
+	if e := b.event(verbs.EventSRQLimit); e.SRQ != srq {
+		t.Errorf("%+v", e)
+	}
+}
+
+func TestModifyAndQuery(t *testing.T) {
+	r := newRig(t)
+	a, b := r.pair(verbs.RC)
+	r.ok(a.Modify(verbs.Attr{State: verbs.StateRTS, RNRWait: time.Millisecond}, verbs.AttrState|verbs.AttrRNRWait))
+	got, peer := Must(a.Query()), Must(b.Endpoint())
+	if got.State != verbs.StateRTS || got.PeerQP != peer.QP || got.RecvPSN != peer.PSN || got.MTU != peer.MTU || got.Path.LID != peer.LID ||
+		got.RNRWait != 1280*time.Microsecond || got.Timeout.Milliseconds() != 67 || got.ReadsOut != 16 {
+		t.Errorf("%+v", got)
+	}
+	r.ok(a.PostRecv(verbs.Recv{}), a.Modify(verbs.Attr{State: verbs.StateError}, verbs.AttrState))
+	r.want(second(a.cq.Next(r.ctx)), verbs.Flushed, "")
+}
+
+func TestPostingAndPollingDoNotAllocate(t *testing.T) {
+	r := newRig(t)
+	a, b := r.pair(verbs.RC)
+	if n := testing.AllocsPerRun(200, func() {
+		var c [2]verbs.Completion
+		_ = b.PostRecv(verbs.Recv{Spans: []verbs.Span{b.region.Span(0, 8)}})
+		_ = a.PostSend(verbs.Send{Spans: []verbs.Span{a.region.Span(0, 8)}})
+		for _, cq := range []*verbs.CQ{a.cq, b.cq} {
+			for Must(cq.Poll(c[:])) == 0 {
+				continue
+			}
+		}
+	}); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestGoroutinesShareQueues(t *testing.T) {
+	r := newRig(t)
+	a, b := r.pair(verbs.RC)
+	const workers, each = 4, 100
+	var all sync.WaitGroup
+	for i := range workers {
+		all.Go(func() {
+			for range each {
+				if err := a.do(verbs.Send{Op: verbs.OpFetchAdd, Add: 1, Spans: a.span(8*i, 8), Remote: b.region.Remote()}); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	if all.Wait(); binary.NativeEndian.Uint64(b.memory) != workers*each {
+		t.Errorf("the sum is %d", binary.NativeEndian.Uint64(b.memory))
+	}
+}
