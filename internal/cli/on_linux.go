@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/linux/daemon"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
-	"github.com/verbena-ib/verbena/internal/linux/lasting"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
 )
@@ -28,7 +28,7 @@ func (a *app) dial() (io.ReadWriteCloser, error) {
 	if a.name == "" && insideFabric() {
 		return os.OpenFile(kernel.ControlPath, os.O_RDWR, 0)
 	}
-	return lasting.Open(a.name, lasting.Control)
+	return daemon.Open(a.name, daemon.Control)
 }
 
 func (a *app) onCommand() *cobra.Command {
@@ -86,7 +86,7 @@ func (a *app) runOutside(args []string) error {
 	if _, envErr := prepareEnvironment(response.Status.Namespaces); errors.Join(err, envErr) != nil {
 		return errors.Join(err, envErr)
 	}
-	status, err := lasting.Run(a.name, append([]string{"verbena", "on", "--dir", dir, "--umask", strconv.Itoa(unix.Umask(0)), "--"}, args...))
+	status, err := daemon.Run(a.name, append([]string{"verbena", "on", "--dir", dir, "--umask", strconv.Itoa(unix.Umask(0)), "--"}, args...))
 	if err == nil {
 		launch.ExitLike(status)
 	}

@@ -11,13 +11,13 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/control"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/capture"
-	"github.com/verbena-ib/verbena/internal/linux/hot"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
 	"github.com/verbena-ib/verbena/internal/linux/probe"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
 // session is a fabric in this process, ready for programs.
@@ -96,13 +96,13 @@ func warnWithoutBlocking(message string) {
 }
 
 func (s *session) serve(config kernel.Config) {
-	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + hot.Threads)
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + rawpoll.Threads)
 	config.Control = func(conn *os.File) { go s.control.Serve(conn) }
 	s.kernel = kernel.New(config)
 	s.control = control.Server{
 		Cluster:    s.Cluster,
 		CatchUp:    s.kernel.Closings.Reap,
-		Namespaces: func(h *access.Host) []string { return s.namespaces.Space(h).Paths() },
+		Namespaces: func(h *device.Host) []string { return s.namespaces.Space(h).Paths() },
 		Status: func() control.FabricStatus {
 			return control.FabricStatus{
 				Direct: config.Direct, DirectMessages: s.kernel.Uverbs.Direct.Carried(), PID: os.Getpid(), Namespaces: s.namespaces != nil,

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/config/topology"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/core/mad"
@@ -28,13 +28,13 @@ type Options struct {
 	// Tap, if set, sees the packets from the first on.
 	Tap *fabric.Tap
 	// StackOf, if set, returns a host's IP stack, which then gets IPoIB interfaces.
-	StackOf func(*fabric.Network, *access.Host) (ipoib.Stack, error)
+	StackOf func(*fabric.Network, *device.Host) (ipoib.Stack, error)
 }
 
 // Cluster is a running fabric. Using its parts needs Net's Loop held.
 type Cluster struct {
 	Net               *fabric.Network
-	Hosts             []*access.Host
+	Hosts             []*device.Host
 	Switches, Routers []*fabric.Node
 	MAD               *mad.Layer
 	CM                *ibcm.Layer
@@ -53,14 +53,14 @@ type Cluster struct {
 	failures       []*failure
 	armed          []slot
 	managerPort    *fabric.Port
-	byAddress      map[*access.Host]*rdmacm.Host
-	managed        *access.Host // the switch that the manager runs on, if it runs on one
+	byAddress      map[*device.Host]*rdmacm.Host
+	managed        *device.Host // the switch that the manager runs on, if it runs on one
 }
 
 // Start builds a fabric and has the subnet manager bring it up. Ports that the
 // manager cannot reach wait in the state that their cable gives them.
 func Start(ctx context.Context, description *topology.Fabric, options Options) (*Cluster, error) {
-	c := &Cluster{Net: new(fabric.Network), MAD: new(mad.Layer), positions: map[*fabric.Port]position{}, byAddress: map[*access.Host]*rdmacm.Host{}}
+	c := &Cluster{Net: new(fabric.Network), MAD: new(mad.Layer), positions: map[*fabric.Port]position{}, byAddress: map[*device.Host]*rdmacm.Host{}}
 	c.CM, c.SA = ibcm.New(c.MAD), saclient.New(c.MAD)
 	var err error
 	if c.Net.Do(func() { err = c.build(description, options) }); err == nil {
@@ -92,7 +92,7 @@ func (c *Cluster) Settled(ctx context.Context) error {
 }
 
 // ByAddress returns a host's manager of connections by IP address.
-func (c *Cluster) ByAddress(h *access.Host) *rdmacm.Host {
+func (c *Cluster) ByAddress(h *device.Host) *rdmacm.Host {
 	if c.byAddress[h] == nil {
 		var network rdmacm.Network = loopback{c, h}
 		if c.IPoIB != nil {
@@ -130,13 +130,13 @@ func (c *Cluster) build(description *topology.Fabric, options Options) error {
 		port := nodes[i.Port.Node].Node.Port(i.Port.Port)
 		c.interfaces[port] = append(c.interfaces[port], ipoib.Config{PKey: i.PKey, Connected: i.Connected, Addresses: i.Addresses})
 	}
-	clients := []access.Client{c.MAD, c.CM}
+	clients := []device.Client{c.MAD, c.CM}
 	if options.StackOf != nil {
-		c.IPoIB = &ipoib.Layer{CM: c.CM, SA: c.SA, Plan: c.plan, StackOf: func(h *access.Host) (ipoib.Stack, error) { return options.StackOf(c.Net, h) }}
+		c.IPoIB = &ipoib.Layer{CM: c.CM, SA: c.SA, Plan: c.plan, StackOf: func(h *device.Host) (ipoib.Stack, error) { return options.StackOf(c.Net, h) }}
 		clients = append(clients, c.IPoIB)
 	}
 	for _, h := range description.Hosts {
-		host := access.NewHost(h.Name, clients...)
+		host := device.NewHost(h.Name, clients...)
 		c.Hosts, c.slots = append(c.Hosts, host), append(c.slots, nil)
 		for _, a := range h.Adapters {
 			c.slots[len(c.slots)-1] = append(c.slots[len(c.slots)-1], slot{host, a.Name, nodes[a]})
@@ -165,7 +165,7 @@ func (c *Cluster) startManager(policy partition.Policy) (err error) {
 	d, port := c.firstCabledPort()
 	if len(c.Switches) > 0 {
 		first := c.Switches[0]
-		c.managed, port = access.NewHost(first.Name, c.MAD), first.Port(0)
+		c.managed, port = device.NewHost(first.Name, c.MAD), first.Port(0)
 		if d, err = c.managed.Add(first.Name, first.Endpoint.(*hca.Adapter)); err != nil {
 			return err
 		}
@@ -179,7 +179,7 @@ func (c *Cluster) startManager(policy partition.Policy) (err error) {
 
 // firstCabledPort returns the first adapter port that has a cable or, if none
 // has, the first of all.
-func (c *Cluster) firstCabledPort() (*access.Device, *fabric.Port) {
+func (c *Cluster) firstCabledPort() (*device.Device, *fabric.Port) {
 	for _, h := range c.Hosts {
 		for _, d := range h.Devices() {
 			for _, p := range d.Ports() {
@@ -197,7 +197,7 @@ func (c *Cluster) firstCabledPort() (*access.Device, *fabric.Port) {
 func (c *Cluster) Close() {
 	c.Net.Do(func() {
 		c.Net.Close()
-		for _, h := range slices.DeleteFunc(append([]*access.Host{c.managed}, c.Hosts...), func(h *access.Host) bool { return h == nil }) {
+		for _, h := range slices.DeleteFunc(append([]*device.Host{c.managed}, c.Hosts...), func(h *device.Host) bool { return h == nil }) {
 			for _, d := range h.Devices() {
 				d.Remove()
 			}

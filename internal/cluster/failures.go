@@ -9,7 +9,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/config/fault"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/loop"
 )
@@ -76,8 +76,8 @@ func (c *Cluster) due(concerns func(*failure) bool) (now *failure) {
 }
 
 // refusal also takes the calls that are not yet tied to an adapter, whichever of the host's a failure is set on.
-func (c *Cluster) refusal(h *access.Host) func(*access.Device, access.Owner, string) error {
-	return func(d *access.Device, owner access.Owner, op string) error {
+func (c *Cluster) refusal(h *device.Host) func(*device.Device, device.Owner, string) error {
+	return func(d *device.Device, owner device.Owner, op string) error {
 		f := c.due(func(f *failure) bool {
 			return f.op == op && owner.Client == "" && slices.ContainsFunc(f.slots, func(s slot) bool { return s.host == h && (d == nil || s.adapter == d.Adapter) })
 		})
@@ -100,7 +100,7 @@ func (c *Cluster) doom(qp *hca.QP) hca.Status {
 }
 
 func breakObjects(slots []slot, f fault.Fault) error {
-	kind := map[string]access.Kind{fault.QP: access.KindQP, fault.CQ: access.KindCQ, fault.SRQ: access.KindSRQ}[f.What]
+	kind := map[string]device.Kind{fault.QP: device.KindQP, fault.CQ: device.KindCQ, fault.SRQ: device.KindSRQ}[f.What]
 	var others []string
 	var chosen []interface{ Break() }
 	for _, ctx := range programContexts(slots) {

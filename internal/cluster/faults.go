@@ -6,19 +6,19 @@ import (
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 )
 
 // slot is an adapter's place in its host, whether or not it is present.
 type slot struct {
-	host    *access.Host
+	host    *device.Host
 	name    string
 	adapter *hca.Adapter
 }
 
-func (s slot) device() *access.Device { return s.host.Device(s.name) }
+func (s slot) device() *device.Device { return s.host.Device(s.name) }
 
 // slotsAt returns the adapters at a place, which must have some.
 func (c *Cluster) slotsAt(place string) (found []slot, err error) {

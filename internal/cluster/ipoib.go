@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
@@ -74,7 +74,7 @@ func (c *Cluster) Addresses(p *fabric.Port) (v4, v6 netip.Addr) {
 // overIPoIB is the rdmacm.Network of a host's interfaces.
 type overIPoIB struct {
 	layer *ipoib.Layer
-	host  *access.Host
+	host  *device.Host
 }
 
 func interfaceOf(i *ipoib.Interface) rdmacm.Interface {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -31,7 +31,7 @@ func (c *Cluster) loopbackAddresses(p *fabric.Port) (v4, v6 netip.Addr) {
 }
 
 // portAt undoes loopbackAddresses. It returns nil unless the port's adapter is present.
-func (c *Cluster) portAt(ip netip.Addr) (*access.Device, *fabric.Port) {
+func (c *Cluster) portAt(ip netip.Addr) (*device.Device, *fabric.Port) {
 	b := ip.As16()
 	host := int(b[12])<<8 | int(b[13])
 	if ip = ip.Unmap(); ip.Is4() {
@@ -53,7 +53,7 @@ func (c *Cluster) portAt(ip netip.Addr) (*access.Device, *fabric.Port) {
 // loopback is the rdmacm.Network of those addresses.
 type loopback struct {
 	*Cluster
-	host *access.Host
+	host *device.Host
 }
 
 func (l loopback) Local(a rdmacm.Addr) (rdmacm.Interface, bool) {

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 )
 
-func programContexts(slots []slot) (all []*access.Context) {
+func programContexts(slots []slot) (all []*device.Context) {
 	for _, s := range slots {
 		if d := s.device(); d != nil {
 			for _, ctx := range d.Contexts() {
@@ -41,7 +41,7 @@ type Object struct {
 func (c *Cluster) Holdings(place string) (all []Holding, err error) {
 	type key struct {
 		pid    int
-		device *access.Device
+		device *device.Device
 	}
 	slots, err := c.slotsAt(place)
 	index := map[key]int{}
@@ -62,7 +62,7 @@ func (c *Cluster) Holdings(place string) (all []Holding, err error) {
 	return all, err
 }
 
-func detail(part access.Counterpart) string {
+func detail(part device.Counterpart) string {
 	switch part := part.(type) {
 	case *hca.MR:
 		return fmt.Sprintf("%d bytes at %v, %v", part.Len, part.IOVA, part.Access)

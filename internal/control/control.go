@@ -17,7 +17,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/config/topology"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -147,7 +147,7 @@ type Server struct {
 	// Status fills in what the cluster does not know. It runs under the Loop.
 	Status func() FabricStatus
 	// Namespaces returns the paths of a host's.
-	Namespaces func(*access.Host) []string
+	Namespaces func(*device.Host) []string
 }
 
 // Serve answers one request once it has taken effect, and closes the stream.

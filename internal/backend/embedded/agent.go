@@ -7,7 +7,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -16,7 +16,7 @@ import (
 type agent struct {
 	*mad.Endpoint
 	fabric   *Fabric
-	ctx      *access.Context
+	ctx      *device.Context
 	requests backend.Queue[*mad.Message]
 }
 
@@ -29,12 +29,12 @@ func (h Host) NewAgent(adapter string, num ib.PortNum, r mad.Registration) (back
 				"it keeps at most %d that have not been read", num, adapter, a.requests.Len())
 		}
 	}
-	return a, h.on(adapter, func(d *access.Device) (err error) {
+	return a, h.on(adapter, func(d *device.Device) (err error) {
 		port := d.Adapter.Port(num)
 		if port == nil {
 			return cause.Refuse("open", syscall.EINVAL, "%v has no port %d", d, num)
 		}
-		if a.ctx, err = d.Open(access.Owner{}, hca.Local{}, func(t hca.EventType, _ ib.PortNum) {
+		if a.ctx, err = d.Open(device.Owner{}, hca.Local{}, func(t hca.EventType, _ ib.PortNum) {
 			if t == hca.EventDeviceFatal {
 				a.requests.End(backend.ErrRemoved)
 			}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
@@ -22,11 +22,11 @@ type id struct {
 
 // NewID implements backend.Host.
 func (h Host) NewID() (made backend.ID, err error) {
-	err = h.do(func(host *access.Host) error {
-		if err := host.Check(nil, access.Owner{}, "create id"); err != nil {
+	err = h.do(func(host *device.Host) error {
+		if err := host.Check(nil, device.Owner{}, "create id"); err != nil {
 			return err
 		}
-		made = h.Fabric.adopt(h.Fabric.ByAddress(host).NewID(access.Owner{}, rdmacm.SpaceTCP, wire.RC, nil))
+		made = h.Fabric.adopt(h.Fabric.ByAddress(host).NewID(device.Owner{}, rdmacm.SpaceTCP, wire.RC, nil))
 		return nil
 	})
 	return made, err

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -13,18 +13,18 @@ import (
 	"github.com/verbena-ib/verbena/internal/mem"
 )
 
-type device struct {
+type openDevice struct {
 	*loop.Loop
 	fabric *Fabric
-	ctx    *access.Context
+	ctx    *device.Context
 }
 
 // Open implements backend.Host.
 func (h Host) Open(adapter string, onEvent func(backend.Event)) (backend.Device, error) {
-	d := &device{Loop: &h.Fabric.Net.Loop, fabric: h.Fabric}
-	return d, h.on(adapter, func(on *access.Device) (err error) {
-		if err = on.Host.Check(on, access.Owner{}, "open context"); err == nil {
-			d.ctx, err = on.Open(access.Owner{}, hca.Local{}, func(t hca.EventType, port ib.PortNum) { onEvent(backend.Event{Type: t, Port: port}) })
+	d := &openDevice{Loop: &h.Fabric.Net.Loop, fabric: h.Fabric}
+	return d, h.on(adapter, func(on *device.Device) (err error) {
+		if err = on.Host.Check(on, device.Owner{}, "open context"); err == nil {
+			d.ctx, err = on.Open(device.Owner{}, hca.Local{}, func(t hca.EventType, port ib.PortNum) { onEvent(backend.Event{Type: t, Port: port}) })
 		}
 		if err == nil {
 			h.Fabric.open[d] = struct{}{}
@@ -33,26 +33,26 @@ func (h Host) Open(adapter string, onEvent func(backend.Event)) (backend.Device,
 	})
 }
 
-func (d *device) String() string {
+func (d *openDevice) String() string {
 	return fmt.Sprintf("device %v, with %v", d.ctx.Device, d.ctx.Objects())
 }
 
-func (d *device) Close() {
+func (d *openDevice) Close() {
 	d.Do(func() {
 		d.ctx.Close()
 		delete(d.fabric.open, d)
 	})
 }
 
-func (d *device) NewQueueLock() sync.Locker { return d.Loop }
+func (d *openDevice) NewQueueLock() sync.Locker { return d.Loop }
 
-func (d *device) Limits() (backend.Limits, error) {
+func (d *openDevice) Limits() (backend.Limits, error) {
 	return backend.Limits{
 		Ports: len(d.ctx.Device.Ports()), Depth: hca.MaxWRs, Completions: hca.MaxCQEs, Spans: hca.MaxSGEs, Reads: hca.MaxRdAtomic, Atomics: true, Windows: true,
 	}, d.ctx.Check("query device")
 }
 
-func (d *device) Port(num ib.PortNum) (backend.Port, error) {
+func (d *openDevice) Port(num ib.PortNum) (backend.Port, error) {
 	p := d.ctx.Device.Adapter.Port(num)
 	s := p.Settings()
 	port := backend.Port{State: s.State, LID: s.LID, SMLID: s.SMLID, GID: p.GID(), MTU: s.MTU, Gbps: p.Rate().Gbps()}
@@ -62,7 +62,7 @@ func (d *device) Port(num ib.PortNum) (backend.Port, error) {
 	return port, d.ctx.Check("query port")
 }
 
-func (d *device) Failure(num ib.QPN) string {
+func (d *openDevice) Failure(num ib.QPN) string {
 	if qp := d.ctx.Device.Adapter.QP(num); qp != nil {
 		return qp.Failure()
 	}
@@ -70,11 +70,11 @@ func (d *device) Failure(num ib.QPN) string {
 }
 
 type pd struct {
-	*access.PD
-	ctx *access.Context
+	*device.PD
+	ctx *device.Context
 }
 
-func (d *device) NewPD() (backend.PD, error) {
+func (d *openDevice) NewPD() (backend.PD, error) {
 	made, err := d.ctx.NewPD()
 	return pd{made, d.ctx}, err
 }

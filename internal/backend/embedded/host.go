@@ -12,7 +12,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 )
 
 // Fabric is a cluster, and what a program has open on it.
@@ -78,7 +78,7 @@ type Host struct {
 	Name   string
 }
 
-func (h Host) do(do func(*access.Host) error) error {
+func (h Host) do(do func(*device.Host) error) error {
 	return h.Fabric.Do(func() error {
 		i, err := h.Fabric.HostIndex(h.Name)
 		if err != nil {
@@ -88,8 +88,8 @@ func (h Host) do(do func(*access.Host) error) error {
 	})
 }
 
-func (h Host) on(adapter string, do func(*access.Device) error) error {
-	return h.do(func(host *access.Host) error {
+func (h Host) on(adapter string, do func(*device.Device) error) error {
+	return h.do(func(host *device.Host) error {
 		if d := host.Device(adapter); d != nil {
 			return do(d)
 		}
@@ -97,7 +97,7 @@ func (h Host) on(adapter string, do func(*access.Device) error) error {
 	})
 }
 
-func adaptersOf(h *access.Host) (all []backend.Adapter) {
+func adaptersOf(h *device.Host) (all []backend.Adapter) {
 	for _, d := range h.Devices() {
 		all = append(all, backend.Adapter{Name: d.Name, GUID: d.Adapter.Node.GUID, Arrival: d.ID})
 	}
@@ -106,7 +106,7 @@ func adaptersOf(h *access.Host) (all []backend.Adapter) {
 
 // Adapters implements backend.Host.
 func (h Host) Adapters() (all []backend.Adapter, changed <-chan struct{}, err error) {
-	err = h.do(func(host *access.Host) error {
+	err = h.do(func(host *device.Host) error {
 		all, changed = adaptersOf(host), h.Fabric.changed
 		return nil
 	})

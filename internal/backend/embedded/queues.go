@@ -2,14 +2,14 @@ package embedded
 
 import (
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-type cq struct{ *access.CQ }
+type cq struct{ *device.CQ }
 
-func (d *device) NewCQ(depth int, notify func(), onEvent hca.Handler) (backend.CQ, error) {
+func (d *openDevice) NewCQ(depth int, notify func(), onEvent hca.Handler) (backend.CQ, error) {
 	made, err := d.ctx.NewCQ(hca.CQConfig{Depth: depth, OnCompletion: notify, OnEvent: onEvent})
 	return cq{made}, err
 }
@@ -33,7 +33,7 @@ func postRecvs(to hca.RecvQueue, requests []hca.RecvWR) (int, error) {
 	return len(requests), nil
 }
 
-type srq struct{ *access.SRQ }
+type srq struct{ *device.SRQ }
 
 func (p pd) NewSRQ(depth, spans int, onEvent hca.Handler) (backend.SRQ, error) {
 	made, err := p.ctx.NewSRQ(p.PD, hca.SRQConfig{Depth: depth, SGEs: spans, OnEvent: onEvent})
@@ -50,12 +50,12 @@ func (s srq) SetLimit(n int) error {
 	return hw.Modify(hca.SRQChange{Limit: &n})
 }
 
-type qp struct{ *access.QP }
+type qp struct{ *device.QP }
 
 func (p pd) NewQP(c backend.QPConfig) (backend.QP, ib.QPN, error) {
 	shared, _ := c.SRQ.(srq)
 	made, err := p.ctx.NewQP(
-		access.QPParts{PD: p.PD, SendCQ: c.SendCQ.(cq).CQ, RecvCQ: c.RecvCQ.(cq).CQ, SRQ: shared.SRQ},
+		device.QPParts{PD: p.PD, SendCQ: c.SendCQ.(cq).CQ, RecvCQ: c.RecvCQ.(cq).CQ, SRQ: shared.SRQ},
 		hca.QPConfig{Type: c.Type, Caps: c.Caps, OnEvent: c.OnEvent})
 	if err != nil {
 		return nil, 0, err
@@ -79,7 +79,7 @@ func (q qp) PostSend(requests []backend.Send) (int, error) {
 			continue
 		}
 		if q.HW().Doorbell(); wr.AH != nil {
-			wr.To.AH = wr.AH.(*access.AH).HW()
+			wr.To.AH = wr.AH.(*device.AH).HW()
 		}
 		if err := q.HW().Sends.(*hca.LocalSends).Post(&wr.SendWR); err != nil {
 			return i, err

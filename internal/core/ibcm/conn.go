@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/core/saclient"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
@@ -96,7 +96,7 @@ func (r *Route) peer() mad.Peer {
 type Conn struct {
 	Handler   Handler // nil once the user has closed it
 	Label     string  // says in causes whose it is
-	Device    *access.Device
+	Device    *device.Device
 	Service   ib.ServiceID
 	Transport wire.Transport
 	Primary   Route

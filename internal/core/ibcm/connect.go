@@ -6,7 +6,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -51,7 +51,7 @@ func (r *Route) requested() wire.RequestedPath {
 }
 
 // Connect sends a request from an adapter.
-func (l *Layer) Connect(d *access.Device, r Request, handler Handler) (*Conn, error) {
+func (l *Layer) Connect(d *device.Device, r Request, handler Handler) (*Conn, error) {
 	m := l.managers[d]
 	if m == nil {
 		return nil, cause.Refuse(opConnect, syscall.ENODEV, "%v has been removed", d)

@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
@@ -27,14 +27,14 @@ const (
 )
 
 type serviceKey struct {
-	host    *access.Host
+	host    *device.Host
 	service ib.ServiceID
 }
 
 // Layer is the access.Client that runs on every adapter of a fabric.
 type Layer struct {
 	mad       *mad.Layer
-	managers  map[*access.Device]*manager
+	managers  map[*device.Device]*manager
 	listeners map[serviceKey]func(*Conn) Verdict
 	lastID    wire.CommID
 	listed    bool // among the sources of waits
@@ -42,11 +42,11 @@ type Layer struct {
 
 // New returns a layer.
 func New(m *mad.Layer) *Layer {
-	return &Layer{mad: m, managers: map[*access.Device]*manager{}, listeners: map[serviceKey]func(*Conn) Verdict{}}
+	return &Layer{mad: m, managers: map[*device.Device]*manager{}, listeners: map[serviceKey]func(*Conn) Verdict{}}
 }
 
 // Listen takes the requests for a service on every adapter of a host, present or to come.
-func (l *Layer) Listen(h *access.Host, service ib.ServiceID, listener func(*Conn) Verdict) (stop func(), err error) {
+func (l *Layer) Listen(h *device.Host, service ib.ServiceID, listener func(*Conn) Verdict) (stop func(), err error) {
 	key := serviceKey{h, service}
 	if l.listeners[key] != nil {
 		return nil, cause.Refuse("listen", syscall.EADDRINUSE, "%s already has a listener for service %#x", h.Name, uint64(service))
@@ -72,7 +72,7 @@ type remote struct {
 // manager is the connection manager of one adapter.
 type manager struct {
 	*Layer
-	device *access.Device
+	device *device.Device
 	net    *fabric.Network
 	agents map[ib.PortNum]*mad.Endpoint
 
@@ -81,8 +81,8 @@ type manager struct {
 }
 
 // Attach implements access.Client.
-func (l *Layer) Attach(d *access.Device) (detach func(), err error) {
-	ctx, err := d.Open(access.Owner{Client: "ib_cm"}, hca.Local{}, nil)
+func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
+	ctx, err := d.Open(device.Owner{Client: "ib_cm"}, hca.Local{}, nil)
 	if err != nil {
 		return nil, err
 	}

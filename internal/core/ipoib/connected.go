@@ -7,7 +7,7 @@ import (
 	"encoding/binary"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -20,8 +20,8 @@ type connection struct {
 	owner     *Interface
 	neighbour *neighbour // that it sends to; nil if it receives
 	cm        *ibcm.Conn
-	qp        *access.QP
-	receives  *access.CQ
+	qp        *device.QP
+	receives  *device.CQ
 	landing   *Frame
 	ready     bool
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/saclient"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
@@ -18,7 +18,7 @@ import (
 // Interface is one IPoIB interface. It has a carrier while it is in its partition's broadcast group.
 type Interface struct {
 	Name   string
-	Device *access.Device
+	Device *device.Device
 	Port   *fabric.Port
 	Link   Link
 
@@ -47,13 +47,13 @@ type Interface struct {
 // ConnectedMTU is the MTU in connected mode.
 const ConnectedMTU = 65520
 
-func (l *Layer) add(d *access.Device, port *fabric.Port, name string, c Config) (*Interface, error) {
+func (l *Layer) add(d *device.Device, port *fabric.Port, name string, c Config) (*Interface, error) {
 	i := &Interface{
 		Name: name, Device: d, Port: port, layer: l, config: c, net: port.Node.Net, mtu: ib.MTU2048.Bytes() - headerSize,
 		groups: map[ib.GID]*group{}, neighbours: map[netip.Addr]*neighbour{}, inbound: map[*connection]struct{}{},
 	}
 	if i.retry = i.net.NewTimer(i.refresh); l.hosts == nil {
-		l.hosts = map[*access.Host][]*Interface{}
+		l.hosts = map[*device.Host][]*Interface{}
 	}
 	i.since = time.Now()
 	i.unlist = i.net.Causes.AddSource(i.waits)

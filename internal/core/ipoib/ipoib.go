@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/core/saclient"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
@@ -59,18 +59,18 @@ type Layer struct {
 	CM *ibcm.Layer
 	SA *saclient.Layer
 	// StackOf returns a host's stack.
-	StackOf func(*access.Host) (Stack, error)
+	StackOf func(*device.Host) (Stack, error)
 	// Plan returns the name of a port's own interface, and the interfaces that it starts with, that one first.
 	Plan func(*fabric.Port) (name string, configs []Config)
 
-	hosts map[*access.Host][]*Interface
+	hosts map[*device.Host][]*Interface
 }
 
 // Interfaces returns a host's interfaces, each parent before its children.
-func (l *Layer) Interfaces(h *access.Host) []*Interface { return slices.Clone(l.hosts[h]) }
+func (l *Layer) Interfaces(h *device.Host) []*Interface { return slices.Clone(l.hosts[h]) }
 
 // Find returns a port's own interface or, given a key, a child, or nil.
-func (l *Layer) Find(h *access.Host, port *fabric.Port, key ib.PKey) *Interface {
+func (l *Layer) Find(h *device.Host, port *fabric.Port, key ib.PKey) *Interface {
 	for _, i := range l.hosts[h] {
 		if i.Port == port && i.config.PKey.Partition() == key.Partition() {
 			return i
@@ -80,7 +80,7 @@ func (l *Layer) Find(h *access.Host, port *fabric.Port, key ib.PKey) *Interface 
 }
 
 // Attach implements access.Client.
-func (l *Layer) Attach(d *access.Device) (detach func(), err error) {
+func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
 	detach = func() {
 		for _, i := range slices.Backward(l.Interfaces(d.Host)) {
 			if i.Device == d {

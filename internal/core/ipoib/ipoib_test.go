@@ -12,7 +12,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/topology"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	. "github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
@@ -58,7 +58,7 @@ func newRig(t T, options cluster.Options) *rig { return rigOf(t, twoByTwo, optio
 
 func rigOf(t T, description string, options cluster.Options) *rig {
 	r := new(rig)
-	options.StackOf = func(*fabric.Network, *access.Host) (Stack, error) { return stack{&r.open}, nil }
+	options.StackOf = func(*fabric.Network, *device.Host) (Stack, error) { return stack{&r.open}, nil }
 	r.Fabric = Start(t, Must(topology.Parse("f", []byte(description))), options)
 	return r
 }
@@ -130,8 +130,8 @@ func TestAFailedStartLeavesNothing(t *testing.T) {
 		for step, err := 1, error(syscall.ENOMEM); err != nil; step++ {
 			calls := 0
 			r.Change(func() {
-				var added *access.Device
-				d.Host.Fault = func(on *access.Device, _ access.Owner, _ string) error {
+				var added *device.Device
+				d.Host.Fault = func(on *device.Device, _ device.Owner, _ string) error {
 					if added, calls = on, calls+1; calls == step {
 						return syscall.ENOMEM
 					}

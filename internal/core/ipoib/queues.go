@@ -3,7 +3,7 @@ package ipoib
 import (
 	"cmp"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/mem"
@@ -16,7 +16,7 @@ const maxFrames = 64
 // Frame is a registered buffer for one packet and its header.
 type Frame struct {
 	buffer mem.Buffer
-	mr     *access.MR
+	mr     *device.MR
 	id     hca.WRID
 }
 
@@ -27,10 +27,10 @@ func (f *Frame) sge(length int) hca.SGE { return hca.SGE{Len: uint32(length), LK
 
 // queues is an interface's share of its adapter.
 type queues struct {
-	ctx       *access.Context
-	pd        *access.PD
-	sends     *access.CQ
-	ud        *access.QP
+	ctx       *device.Context
+	pd        *device.PD
+	sends     *device.CQ
+	ud        *device.QP
 	landing   *Frame // of datagrams
 	pkeyIndex uint16
 	qkey      ib.QKey
@@ -47,7 +47,7 @@ func (i *Interface) newFrame(size int) (f *Frame, err error) {
 
 // newCQ hands each completion to take as soon as it is there, inside the engine.
 // So one receive, which take posts again, is all that a QP needs.
-func (i *Interface) newCQ(take func(*hca.WC)) (cq *access.CQ, err error) {
+func (i *Interface) newCQ(take func(*hca.WC)) (cq *device.CQ, err error) {
 	var wc hca.WC
 	cq, err = i.ctx.NewCQ(hca.CQConfig{Depth: 1, OnCompletion: func() {
 		wc, _ = cq.HW().Queue.(*hca.LocalCompletions).Poll()
@@ -60,16 +60,16 @@ func (i *Interface) newCQ(take func(*hca.WC)) (cq *access.CQ, err error) {
 	return cq, err
 }
 
-func (i *Interface) newQP(typ hca.QPType, receives *access.CQ) (*access.QP, error) {
-	return i.ctx.NewQP(access.QPParts{PD: i.pd, SendCQ: i.sends, RecvCQ: receives}, hca.QPConfig{Type: typ, SignalAll: true, Caps: hca.Caps{SendWRs: maxFrames, RecvWRs: 1}})
+func (i *Interface) newQP(typ hca.QPType, receives *device.CQ) (*device.QP, error) {
+	return i.ctx.NewQP(device.QPParts{PD: i.pd, SendCQ: i.sends, RecvCQ: receives}, hca.QPConfig{Type: typ, SignalAll: true, Caps: hca.Caps{SendWRs: maxFrames, RecvWRs: 1}})
 }
 
-func expect(qp *access.QP, f *Frame) error {
+func expect(qp *device.QP, f *Frame) error {
 	return qp.HW().Recvs.(*hca.LocalRecvs).Post(0, f.sge(len(f.buffer.B)))
 }
 
 func (i *Interface) makeQueues() (err error) {
-	if i.ctx, err = i.Device.Open(access.Owner{Client: "ib_ipoib"}, hca.Local{}, i.portEvent); err != nil {
+	if i.ctx, err = i.Device.Open(device.Owner{Client: "ib_ipoib"}, hca.Local{}, i.portEvent); err != nil {
 		return err
 	}
 	if i.pd, err = i.ctx.NewPD(); err != nil {
@@ -139,7 +139,7 @@ func (i *Interface) sent(wc *hca.WC) {
 
 // way is where frames can be sent: a QP and, if that is for datagrams, their destination.
 type way struct {
-	qp *access.QP
+	qp *device.QP
 	to hca.Destination
 }
 
@@ -170,7 +170,7 @@ func (i *Interface) post(w way, data []byte) {
 }
 
 // reclaim takes back the frames of a QP that is about to be destroyed.
-func (i *Interface) reclaim(qp *access.QP) {
+func (i *Interface) reclaim(qp *device.QP) {
 	queue := qp.HW().Sends
 	n, _ := queue.Len()
 	for at := range n {

@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -77,7 +77,7 @@ type Endpoint struct {
 	Port *Port
 
 	id       agentID
-	owner    access.Owner
+	owner    device.Owner
 	pool     *Buffers
 	lastTID  uint32
 	outgoing map[exchange]*outgoing
@@ -86,11 +86,11 @@ type Endpoint struct {
 }
 
 // Agent is an Endpoint as an object.
-type Agent = access.Resource[*Endpoint]
+type Agent = device.Resource[*Endpoint]
 
 // Register makes an agent on a port of the context's adapter.
-func (p *Port) Register(ctx *access.Context, pool *Pool, r Registration) (*Agent, error) {
-	return access.NewResource(ctx, access.KindAgent, func(adapter *hca.Adapter) (*Endpoint, error) {
+func (p *Port) Register(ctx *device.Context, pool *Pool, r Registration) (*Agent, error) {
+	return device.NewResource(ctx, device.KindAgent, func(adapter *hca.Adapter) (*Endpoint, error) {
 		err := r.check()
 		if adapter.Node != p.Node {
 			err = fmt.Errorf("%v is no port of %v", p, adapter)
@@ -109,7 +109,7 @@ func (p *Port) Register(ctx *access.Context, pool *Pool, r Registration) (*Agent
 }
 
 // RegisterOwn makes an agent with a pool to itself, which both last as long as the context.
-func (p *Port) RegisterOwn(ctx *access.Context, r Registration) (*Endpoint, error) {
+func (p *Port) RegisterOwn(ctx *device.Context, r Registration) (*Endpoint, error) {
 	const size = 64 << 20
 	pool, err := NewPool(ctx, size)
 	if err != nil {

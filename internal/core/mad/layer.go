@@ -7,7 +7,7 @@ package mad
 import (
 	"fmt"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 )
@@ -22,8 +22,8 @@ type Layer struct {
 func (l *Layer) Port(p *fabric.Port) *Port { return l.ports[p] }
 
 // Attach implements access.Client.
-func (l *Layer) Attach(d *access.Device) (detach func(), err error) {
-	ctx, err := d.Open(access.Owner{Client: "ib_mad"}, hca.Local{}, nil)
+func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
+	ctx, err := d.Open(device.Owner{Client: "ib_mad"}, hca.Local{}, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
@@ -158,7 +158,7 @@ func TestClosingWithMADObjectsOpen(t *testing.T) {
 		f := FromYAML(t, Ring)
 		a, d := f.Agent("a", vendorAgent(nil)), f.Device("a")
 		pools, agents, ended := []*mad.Pool{a.Pool}, []*mad.Endpoint{a.Endpoint}, []int(nil)
-		var objects []*access.Object
+		var objects []*device.Object
 		f.Net.Do(func() {
 			pd, cq := Must(a.Ctx.NewPD()), Must(a.Ctx.NewCQ(hca.CQConfig{Depth: 1}))
 			for _, step := range rapid.SliceOf(rapid.IntRange(0, 4)).Draw(t, "steps") {
@@ -170,7 +170,7 @@ func TestClosingWithMADObjectsOpen(t *testing.T) {
 				case 2:
 					Must(a.Ctx.NewAH(pd, hca.Path{Port: 1}))
 				case 3:
-					Must(a.Ctx.NewQP(access.QPParts{PD: pd, SendCQ: cq, RecvCQ: cq}, hca.QPConfig{Type: hca.UD}))
+					Must(a.Ctx.NewQP(device.QPParts{PD: pd, SendCQ: cq, RecvCQ: cq}, hca.QPConfig{Type: hca.UD}))
 				default:
 					i := len(ended)
 					ended = append(ended, 0)
@@ -185,7 +185,7 @@ func TestClosingWithMADObjectsOpen(t *testing.T) {
 			a.Ctx.Close()
 			a.Ctx.Close()
 		})
-		if d.Objects() != 0 || slices.ContainsFunc(objects, func(o *access.Object) bool { return !o.Gone() || o.Users() != nil }) ||
+		if d.Objects() != 0 || slices.ContainsFunc(objects, func(o *device.Object) bool { return !o.Gone() || o.Users() != nil }) ||
 			slices.ContainsFunc(pools, func(p *mad.Pool) bool { return p.HW().Used() != 0 }) || slices.ContainsFunc(ended, func(n int) bool { return n != 1 }) {
 			t.Fatalf("%d objects are left, and the sends ended %v times", d.Objects(), ended)
 		}

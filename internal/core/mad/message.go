@@ -4,7 +4,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -38,11 +38,11 @@ func (m *Message) MAD() *wire.MAD { return (*wire.MAD)(m.Bytes[:wire.MADSize]) }
 type Buffers struct{ size, used int }
 
 // Pool is Buffers as an object, which its agents hold.
-type Pool = access.Resource[*Buffers]
+type Pool = device.Resource[*Buffers]
 
 // NewPool makes a pool of a size in bytes.
-func NewPool(ctx *access.Context, size int) (*Pool, error) {
-	return access.NewResource(ctx, access.KindPool, func(*hca.Adapter) (*Buffers, error) { return &Buffers{size: size}, nil })
+func NewPool(ctx *device.Context, size int) (*Pool, error) {
+	return device.NewResource(ctx, device.KindPool, func(*hca.Adapter) (*Buffers, error) { return &Buffers{size: size}, nil })
 }
 
 // Take takes n bytes, if the pool has them.

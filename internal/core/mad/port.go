@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -20,10 +20,10 @@ type Port struct {
 
 	layer *Layer
 	net   *fabric.Network
-	ctx   *access.Context
-	pd    *access.PD
-	cq    *access.CQ
-	qps   [2]*access.QP // QP0 and QP1
+	ctx   *device.Context
+	pd    *device.PD
+	cq    *device.CQ
+	qps   [2]*device.QP // QP0 and QP1
 	// A datagram is taken out as soon as it has landed, before another can
 	// come, so one buffer serves both QPs.
 	buffer mem.Buffer
@@ -50,7 +50,7 @@ func (p *Port) start() (err error) {
 	p.cq.HW().Arm(hca.ArmNext)
 	for _, typ := range []hca.QPType{hca.SMI, hca.GSI} {
 		p.qps[typ], err = p.ctx.NewQP(
-			access.QPParts{PD: p.pd, SendCQ: p.cq, RecvCQ: p.cq},
+			device.QPParts{PD: p.pd, SendCQ: p.cq, RecvCQ: p.cq},
 			hca.QPConfig{Type: typ, Port: p.Num, Caps: hca.Caps{SendWRs: hca.MaxWRs, RecvWRs: 1, Inline: wire.MADSize}},
 		)
 		if err != nil {
@@ -64,7 +64,7 @@ func (p *Port) start() (err error) {
 }
 
 // ready takes a QP from any state to RTS, with its receive posted.
-func (p *Port) ready(object *access.QP) error {
+func (p *Port) ready(object *device.QP) error {
 	qp := object.HW()
 	return cmp.Or(
 		qp.Modify(hca.Attr{State: hca.Reset}, hca.SetState),

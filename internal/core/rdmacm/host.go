@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/core/saclient"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
@@ -18,7 +18,7 @@ import (
 
 // Interface is a port, within a partition.
 type Interface struct {
-	Device *access.Device
+	Device *device.Device
 	Port   *fabric.Port
 	PKey   ib.PKey
 }
@@ -41,7 +41,7 @@ type Network interface {
 
 // Host is one host's ports and listeners.
 type Host struct {
-	*access.Host
+	*device.Host
 	Network Network
 
 	net      *fabric.Network
@@ -53,7 +53,7 @@ type Host struct {
 }
 
 // NewHost returns a host with nothing bound.
-func NewHost(h *access.Host, net *fabric.Network, cm *ibcm.Layer, sa *saclient.Layer, network Network) *Host {
+func NewHost(h *device.Host, net *fabric.Network, cm *ibcm.Layer, sa *saclient.Layer, network Network) *Host {
 	return &Host{Host: h, Network: network, net: net, cm: cm, sa: sa}
 }
 
@@ -61,11 +61,11 @@ func NewHost(h *access.Host, net *fabric.Network, cm *ibcm.Layer, sa *saclient.L
 func (h *Host) Net() *fabric.Network { return h.net }
 
 // FirstActive returns the first port that is active, in the partition of its first key.
-func FirstActive(h *access.Host) (Interface, bool) {
+func FirstActive(h *device.Host) (Interface, bool) {
 	return findPort(h, func(p *fabric.Port) bool { return p.Settings().State == ib.PortActive })
 }
 
-func findPort(h *access.Host, wanted func(*fabric.Port) bool) (Interface, bool) {
+func findPort(h *device.Host, wanted func(*fabric.Port) bool) (Interface, bool) {
 	for _, d := range h.Devices() {
 		if i := slices.IndexFunc(d.Ports(), wanted); i >= 0 {
 			return Interface{d, d.Ports()[i], d.Ports()[i].PKey(0).Full()}, true

@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -101,10 +101,10 @@ type ID struct {
 	Room func() bool
 
 	host    *Host
-	owner   access.Owner
+	owner   device.Owner
 	state   State
-	ctx     *access.Context
-	shown   []*access.Context
+	ctx     *device.Context
+	shown   []*device.Context
 	binding *binding
 	conn    *ibcm.Conn
 	groups  []*Membership
@@ -114,7 +114,7 @@ type ID struct {
 }
 
 // NewID returns an id that is bound to nothing.
-func (h *Host) NewID(owner access.Owner, space Space, transport wire.Transport, handler Handler) *ID {
+func (h *Host) NewID(owner device.Owner, space Space, transport wire.Transport, handler Handler) *ID {
 	const stride = 0x9e3779 // so that successive connections start far apart
 	h.lastPSN = h.lastPSN.Add(stride)
 	return &ID{Handler: handler, Space: space, Transport: transport, host: h, owner: owner, psn: h.lastPSN}
@@ -206,12 +206,12 @@ func (id *ID) attach(i Interface) error {
 	return err
 }
 
-func (id *ID) anchor(d *access.Device, onEvent hca.PortHandler) (*access.Context, error) {
+func (id *ID) anchor(d *device.Device, onEvent hca.PortHandler) (*device.Context, error) {
 	ctx, err := d.Open(id.owner, hca.Local{}, onEvent)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := access.NewResource(ctx, access.KindConnection, func(*hca.Adapter) (Anchor, error) { return Anchor{id}, nil }); err != nil {
+	if _, err := device.NewResource(ctx, device.KindConnection, func(*hca.Adapter) (Anchor, error) { return Anchor{id}, nil }); err != nil {
 		ctx.Close()
 		return nil, err
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -36,7 +36,7 @@ func (id *ID) Listen() (err error) {
 }
 
 // showOn lists a listener that is tied to no adapter among an adapter's objects.
-func (id *ID) showOn(d *access.Device) {
+func (id *ID) showOn(d *device.Device) {
 	if id.ctx != nil {
 		return
 	}

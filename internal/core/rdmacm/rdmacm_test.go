@@ -13,7 +13,7 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	. "github.com/verbena-ib/verbena/internal/core/rdmacm"
@@ -41,7 +41,7 @@ type user struct {
 
 func newUser(f *Fabric, place string) *user {
 	u, host := &user{f: f}, f.Device(place).Host
-	f.Net.Do(func() { u.ID = f.ByAddress(host).NewID(access.Owner{}, SpaceTCP, wire.RC, u.take) })
+	f.Net.Do(func() { u.ID = f.ByAddress(host).NewID(device.Owner{}, SpaceTCP, wire.RC, u.take) })
 	return u
 }
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
@@ -34,12 +34,12 @@ type Client struct {
 }
 
 // On returns the client on a port of a device.
-func (l *Layer) On(d *access.Device, port *fabric.Port) (*Client, error) {
+func (l *Layer) On(d *device.Device, port *fabric.Port) (*Client, error) {
 	if c := l.clients[port]; c != nil {
 		return c, nil
 	}
 	c := &Client{port: port}
-	ctx, err := d.Open(access.Owner{Client: "ib_sa"}, hca.Local{}, func(event hca.EventType, num ib.PortNum) {
+	ctx, err := d.Open(device.Owner{Client: "ib_sa"}, hca.Local{}, func(event hca.EventType, num ib.PortNum) {
 		if event == hca.EventDeviceFatal {
 			delete(l.clients, port)
 		} else if num == port.Num {

@@ -10,13 +10,13 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 const opAttach = "attach the preloaded library"
 
 // Attach serves the library's ioctl.
-func (d *Device) Attach(call *trap.Call, a *Attachment) error {
+func (d *Device) Attach(call *seccomp.Call, a *Attachment) error {
 	if a.Version != version {
 		return cause.Refuse(opAttach, unix.EPROTO, "it is of version %d, not %d", a.Version, version)
 	}
@@ -61,7 +61,7 @@ func (d *Device) mayGoDirect(t procmem.Thread) bool {
 }
 
 // giveArena gives no cause for a full table of descriptors: the engine then does the work.
-func (d *Device) giveArena(call *trap.Call, a *Attachment) error {
+func (d *Device) giveArena(call *seccomp.Call, a *Attachment) error {
 	fd, err := call.Give(d.arena.File(), unix.O_CLOEXEC)
 	if err != nil {
 		return cause.Errno(err)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // cName turns a Go field's name into the C one.
@@ -41,12 +41,12 @@ func TestGoAndCAgree(t *testing.T) {
 		}
 	}
 	for name, value := range map[string]uint64{
-		"VERSION": version, "PASS": trap.PassMarker, "CATCH": trap.CatchMarker, "MAX_QPS": hca.MaxQPs, "KEY_SLOTS": hca.KeySlots, "MAX_SGES": hca.MaxSGEs,
+		"VERSION": version, "PASS": seccomp.PassMarker, "CATCH": seccomp.CatchMarker, "MAX_QPS": hca.MaxQPs, "KEY_SLOTS": hca.KeySlots, "MAX_SGES": hca.MaxSGEs,
 		"BURST_PACKETS": hca.BurstPackets, "WINDOW_SIZE": uint64(rxe.WindowSize), "WINDOWS": rxe.Windows,
-		"PROBE": trap.ProbeMarker, "PROBE_ANSWER": trap.ProbeAnswer, "PROBE_RESERVED": trap.ProbeReserved,
-		"PROBE_REAL_ADAPTER": trap.ProbeRealAdapter, "PRIVATE_FIRST": trap.PrivateFirst, "PRIVATE_END": trap.PrivateEnd,
-		"DEVICE": uint64(trap.KindDevice), "STREAM": uint64(trap.KindStream), "EVENTS": uint64(trap.KindEvents),
-		"MADS": uint64(trap.KindMADs), "NETLINK": uint64(trap.KindNetlink), "KEYS_OFFSET": uint64(keysOffset),
+		"PROBE": seccomp.ProbeMarker, "PROBE_ANSWER": seccomp.ProbeAnswer, "PROBE_RESERVED": seccomp.ProbeReserved,
+		"PROBE_REAL_ADAPTER": seccomp.ProbeRealAdapter, "PRIVATE_FIRST": seccomp.PrivateFirst, "PRIVATE_END": seccomp.PrivateEnd,
+		"DEVICE": uint64(seccomp.KindDevice), "STREAM": uint64(seccomp.KindStream), "EVENTS": uint64(seccomp.KindEvents),
+		"MADS": uint64(seccomp.KindMADs), "NETLINK": uint64(seccomp.KindNetlink), "KEYS_OFFSET": uint64(keysOffset),
 		"ATTACH_ARENA": uint64(attachArena), "ATTACH_BORROW": uint64(attachBorrow), "ATTACH_KEEP": uint64(attachKeep),
 		"ATTACH_RETURN": uint64(attachReturn), "NEED_RECV_PIPE": uint64(needRecvPipe), "NEED_SEND_ARENA": uint64(needSendArena),
 		"NEED_NOTHING":    uint64(needs),

@@ -19,11 +19,11 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 const (
-	privateCount = trap.PrivateEnd - trap.PrivateFirst
+	privateCount = seccomp.PrivateEnd - seccomp.PrivateFirst
 	noDescriptor = -1
 )
 
@@ -75,7 +75,7 @@ func (m *Manager) removeFromSender(d *Device) {
 }
 
 // Closing must come before a process closes descriptors in trap.Private.
-func (m *Manager) Closing(process *procmem.Process, closed trap.Range) {
+func (m *Manager) Closing(process *procmem.Process, closed seccomp.Range) {
 	if s := m.senders[process]; s != nil {
 		s.forget(closed)
 	}
@@ -132,7 +132,7 @@ func (s *sender) hold(t target, number int) {
 }
 
 // forget returns once the library will make no call on some numbers.
-func (s *sender) forget(closed trap.Range) {
+func (s *sender) forget(closed seccomp.Range) {
 	for t, number := range s.numbers {
 		if !closed.Has(number) {
 			continue
@@ -150,9 +150,9 @@ func (s *sender) forget(closed trap.Range) {
 func (s *sender) takeBack(held *[privateCount]bool) {
 	clear(held[:])
 	for _, number := range s.numbers {
-		held[number-trap.PrivateFirst] = true
+		held[number-seccomp.PrivateFirst] = true
 	}
-	s.forget(trap.Private())
+	s.forget(seccomp.Private())
 }
 
 // unused returns a target that the process holds and no grant has a use for.
@@ -189,7 +189,7 @@ func (g *grant) open(n need) (int, error) {
 
 // lend gives the caller a descriptor that a grant needs, in the place of an unused one if there
 // is any. The library does without one that cannot be had, so its errors are bare errnos.
-func (s *sender) lend(call *trap.Call, g *grant, a *Attachment) error {
+func (s *sender) lend(call *seccomp.Call, g *grant, a *Attachment) error {
 	a.FD = noDescriptor
 	if g == nil || a.Need >= needs {
 		return nil
@@ -228,7 +228,7 @@ func (s *sender) keep(t procmem.Thread, number int) error {
 	lent := s.lent
 	s.lent.target = target{}
 	file, err := t.File(number)
-	if err != nil || file != lent.file || lent.target == (target{}) || !trap.Private().Has(number) {
+	if err != nil || file != lent.file || lent.target == (target{}) || !seccomp.Private().Has(number) {
 		return unix.EBADF
 	}
 	s.hold(lent.target, number)

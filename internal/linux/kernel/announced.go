@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
@@ -19,7 +19,7 @@ type announced struct {
 }
 
 type announcedFile struct {
-	host   *access.Host
+	host   *device.Host
 	path   string
 	fd     int
 	filled bool   // it stays empty until it is opened

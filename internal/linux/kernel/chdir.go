@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // chdirs serves chdir for programs that do not have the preloaded library. No process can
@@ -25,7 +25,7 @@ type chdirs map[int]int
 const chdirMark = unix.O_DSYNC
 
 // give gives the caller a descriptor of a directory, in the place of the last.
-func (c chdirs) give(call *trap.Call, dir string) (int, error) {
+func (c chdirs) give(call *seccomp.Call, dir string) (int, error) {
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC|chdirMark, 0)
 	if err != nil {
 		return 0, err
@@ -46,7 +46,7 @@ func (c chdirs) give(call *trap.Call, dir string) (int, error) {
 	return number, err
 }
 
-func (c chdirs) serve(call *trap.Call, given, dir string) {
+func (c chdirs) serve(call *seccomp.Call, given, dir string) {
 	if given[0] != '/' && chdirWorks(call, given, dir) {
 		call.Continue()
 		return
@@ -90,7 +90,7 @@ func (c chdirs) serve(call *trap.Call, given, dir string) {
 }
 
 // chdirWorks reports whether a relative path leads to dir by itself.
-func chdirWorks(call *trap.Call, given, dir string) bool {
+func chdirWorks(call *seccomp.Call, given, dir string) bool {
 	cwd, err := call.Thread.Dir(unix.AT_FDCWD)
 	return err == nil && path.Join(cwd, given) == dir
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 )
 
 // RegistryPath is a path that no directory lists, with the caller's host's DAT
@@ -14,7 +14,7 @@ import (
 const RegistryPath = "/dev/infiniband/.dat.conf"
 
 // registry lists each port under each of uDAPL's three ways to connect.
-func (k *Kernel) registry(h *access.Host) string {
+func (k *Kernel) registry(h *device.Host) string {
 	var b strings.Builder
 	for _, d := range h.Devices() {
 		for _, p := range d.Ports() {

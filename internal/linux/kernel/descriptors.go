@@ -8,13 +8,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // onDevice serves a call whose first argument is an open device, and lets others continue.
-func (k *Kernel) onDevice(call *trap.Call) {
+func (k *Kernel) onDevice(call *seccomp.Call) {
 	id := k.descriptors.File(call.Thread, call.Args[0].Int()) // no device has the zero id
-	isStat := call.Op == trap.Fstat || call.Op.HasPath()
+	isStat := call.Op == seccomp.Fstat || call.Op.HasPath()
 	net := k.Cluster.Net
 	net.Lock()
 	k.Closings.Reap()
@@ -24,7 +24,7 @@ func (k *Kernel) onDevice(call *trap.Call) {
 		answer = func() { call.Return(0, answerStat(call, deviceStat(verbs.Number()))) }
 	case other != nil && isStat:
 		answer = func() { call.Return(0, answerStat(call, deviceStat(other.Number))) }
-	case verbs != nil && call.Op == trap.Ioctl:
+	case verbs != nil && call.Op == seccomp.Ioctl:
 		err := verbs.Ioctl(call)
 		answer = func() { call.Return(0, err) }
 		if verbs.Postpone(call, answer) {
@@ -43,8 +43,8 @@ func (k *Kernel) onDevice(call *trap.Call) {
 
 // onUnknownDescriptor leaves a call to the kernel, unless it is surely meant for a device that
 // Verbena can no longer recognise. A write would then land in the device's pipe.
-func (k *Kernel) onUnknownDescriptor(call *trap.Call) {
-	if (call.FromLibrary || call.Op == trap.Ioctl) && call.Thread.OutOfReach() {
+func (k *Kernel) onUnknownDescriptor(call *seccomp.Call) {
+	if (call.FromLibrary || call.Op == seccomp.Ioctl) && call.Thread.OutOfReach() {
 		call.Return(0, k.refused(call.Thread, "cannot use its device", unix.EACCES))
 	} else {
 		call.Continue()
@@ -52,29 +52,29 @@ func (k *Kernel) onUnknownDescriptor(call *trap.Call) {
 }
 
 // kindOf returns the kind of a thread's descriptor, if it is served.
-func kindOf(t procmem.Thread, fd int) trap.Kind {
+func kindOf(t procmem.Thread, fd int) seccomp.Kind {
 	mode, _ := t.FileMode(fd) // one that is not open is of no kind
-	return trap.KindOf(mode)
+	return seccomp.KindOf(mode)
 }
 
 // dup keeps the duplicate of a served descriptor in its reserve. Where it may
 // not (some containers forbid pidfd_getfd), the duplicate still takes ioctls.
-func dup(call *trap.Call) {
+func dup(call *seccomp.Call) {
 	fd := call.Args[0].Int()
-	var reserve trap.Reserve
+	var reserve seccomp.Reserve
 	switch kindOf(call.Thread, fd) {
-	case trap.KindDevice:
+	case seccomp.KindDevice:
 		reserve = call.Numbers().Devices
-	case trap.KindStream, trap.KindMADs:
+	case seccomp.KindStream, seccomp.KindMADs:
 		reserve = call.Numbers().Streams
-	case trap.KindNetlink:
+	case seccomp.KindNetlink:
 		reserve = call.Numbers().Sockets
 	default:
 		call.Continue()
 		return
 	}
 	flags := 0
-	if call.Op == trap.Fcntl {
+	if call.Op == seccomp.Fcntl {
 		reserve = reserve.From(call.Args[2].Int())
 		if call.Args[1].Int() == unix.F_DUPFD_CLOEXEC {
 			flags = unix.O_CLOEXEC
@@ -95,12 +95,12 @@ func dup(call *trap.Call) {
 }
 
 // close lets a call close descriptors, once the preloaded library has lost those that were its own.
-func (k *Kernel) close(call *trap.Call) {
+func (k *Kernel) close(call *seccomp.Call) {
 	first := uint32(call.Args[0])
 	last := first
-	if call.Op == trap.CloseRange {
+	if call.Op == seccomp.CloseRange {
 		last = min(uint32(call.Args[1]), math.MaxInt32)
 	}
-	k.Cluster.Net.Do(func() { k.Uverbs.Closing(call.Thread, trap.Range{First: int(first), End: int(last) + 1}) })
+	k.Cluster.Net.Do(func() { k.Uverbs.Closing(call.Thread, seccomp.Range{First: int(first), End: int(last) + 1}) })
 	call.Continue()
 }

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
@@ -138,7 +138,7 @@ func (k *Kernel) placeOf(t procmem.Thread) meaning {
 	return first
 }
 
-func (k *Kernel) hostOf(t procmem.Thread) *access.Host {
+func (k *Kernel) hostOf(t procmem.Thread) *device.Host {
 	if len(k.Cluster.Hosts) == 1 { // as in a trial, which has no labels
 		return k.Cluster.Hosts[0]
 	}

@@ -10,12 +10,12 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/linux/closings"
+	"github.com/verbena-ib/verbena/internal/linux/chardev"
+	"github.com/verbena-ib/verbena/internal/linux/closewatch"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/stream"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
 	"github.com/verbena-ib/verbena/internal/linux/ucma"
 	"github.com/verbena-ib/verbena/internal/linux/uverbs"
 )
@@ -41,7 +41,7 @@ type Config struct {
 type Kernel struct {
 	Config
 	Uverbs   *uverbs.Server
-	Closings *closings.Watcher
+	Closings *closewatch.Watcher
 
 	descriptors procmem.Descriptors
 	snapshots   snapshots
@@ -49,7 +49,7 @@ type Kernel struct {
 	chdirs      chdirs
 	labels      labels
 	trials      []*trial
-	streams     *stream.Server
+	streams     *chardev.Server
 	cm          ucma.Server
 	backing     sysfs.Backing
 	settings    int  // that are open, under the Loop
@@ -67,12 +67,12 @@ func New(config Config) *Kernel {
 
 func newUnlabelled(config Config) *Kernel {
 	net := config.Cluster.Net
-	watcher := closings.New(&net.Loop)
+	watcher := closewatch.New(&net.Loop)
 	k := &Kernel{
 		Config: config, Closings: watcher, backing: sysfs.Backing{Parent: config.Dir}, netlink: -1,
 		Uverbs: uverbs.NewServer(net, watcher, config.Direct), chdirs: chdirs{}, realDirs: findRealDirs(),
 	}
-	k.streams = stream.NewServer(net, watcher, &k.Uverbs.Lifelines)
+	k.streams = chardev.NewServer(net, watcher, &k.Uverbs.Lifelines)
 	k.cm.DeviceOf = k.streams.DeviceOf
 	return k
 }
@@ -93,8 +93,8 @@ func (k *Kernel) Close() error {
 }
 
 // Handle answers a call. Calls must come one at a time.
-func (k *Kernel) Handle(call *trap.Call) {
-	if call.Op == trap.GetLimit || call.Op == trap.SetLimit || call.Op == trap.Prlimit {
+func (k *Kernel) Handle(call *seccomp.Call) {
+	if call.Op == seccomp.GetLimit || call.Op == seccomp.SetLimit || call.Op == seccomp.Prlimit {
 		k.onLimit(call)
 		return
 	}
@@ -102,17 +102,17 @@ func (k *Kernel) Handle(call *trap.Call) {
 		return
 	}
 	switch call.Op {
-	case trap.Socket:
+	case seccomp.Socket:
 		call.Return(k.newNetlinkSocket(call))
-	case trap.SendTo, trap.SendMsg:
+	case seccomp.SendTo, seccomp.SendMsg:
 		k.send(call)
-	case trap.RecvFrom, trap.RecvMsg:
+	case seccomp.RecvFrom, seccomp.RecvMsg:
 		receive(call)
-	case trap.Dup, trap.Fcntl:
+	case seccomp.Dup, seccomp.Fcntl:
 		dup(call)
-	case trap.Close, trap.CloseRange:
+	case seccomp.Close, seccomp.CloseRange:
 		k.close(call)
-	case trap.Fstat, trap.Ioctl, trap.Read, trap.Write:
+	case seccomp.Fstat, seccomp.Ioctl, seccomp.Read, seccomp.Write:
 		k.onDevice(call)
 	default:
 		k.onPath(call)

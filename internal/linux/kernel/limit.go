@@ -9,15 +9,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // onLimit serves a call on RLIMIT_LOCKS, whose real value is the caller's label.
-func (k *Kernel) onLimit(call *trap.Call) {
+func (k *Kernel) onLimit(call *seccomp.Call) {
 	switch {
-	case call.Op == trap.GetLimit:
+	case call.Op == seccomp.GetLimit:
 		k.swapLimit(call, call.Thread, 0, call.Args[1])
-	case call.Op == trap.SetLimit:
+	case call.Op == seccomp.SetLimit:
 		k.swapLimit(call, call.Thread, call.Args[1], 0)
 	case call.Args[0].Int() == requestPID:
 		k.onRequest(call)
@@ -29,7 +29,7 @@ func (k *Kernel) onLimit(call *trap.Call) {
 }
 
 // onLimitOfOther serves a prlimit that names a process.
-func (k *Kernel) onLimitOfOther(call *trap.Call) {
+func (k *Kernel) onLimitOfOther(call *seccomp.Call) {
 	target := procmem.Thread(call.Args[0].Int())
 	if !call.Thread.SharesPIDs() {
 		target = call.Thread.Neighbour(call.Args[0].Int())
@@ -46,7 +46,7 @@ func (k *Kernel) onLimitOfOther(call *trap.Call) {
 }
 
 // swapLimit is prlimit, with the addresses of the new limit and of the old one.
-func (k *Kernel) swapLimit(call *trap.Call, target procmem.Thread, newAt, oldAt trap.Arg) {
+func (k *Kernel) swapLimit(call *seccomp.Call, target procmem.Thread, newAt, oldAt seccomp.Arg) {
 	old := k.placeOf(target)
 	var err error
 	if newAt != 0 {
@@ -64,7 +64,7 @@ func (k *Kernel) swapLimit(call *trap.Call, target procmem.Thread, newAt, oldAt 
 
 // setLimit gives the target the label for a new limit on the same host. Where it cannot, the
 // call still succeeds: the limit has no effect, whereas its failure would end a login.
-func (k *Kernel) setLimit(call *trap.Call, target procmem.Thread, old meaning, at trap.Arg) error {
+func (k *Kernel) setLimit(call *seccomp.Call, target procmem.Thread, old meaning, at seccomp.Arg) error {
 	var limit unix.Rlimit
 	err := call.Thread.Read(bytesOfLimit(&limit), at.Addr())
 	switch {

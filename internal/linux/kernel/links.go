@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // linkReader returns the target of the symbolic link at an absolute path, if there is one.
@@ -25,11 +25,11 @@ type realDirs map[procmem.FileID]string
 
 // findRealDirs returns nil on a machine that has no adapter of its own.
 func findRealDirs() realDirs {
-	if !trap.MachineHasAdapter() {
+	if !seccomp.MachineHasAdapter() {
 		return nil
 	}
 	dirs := realDirs{}
-	for _, name := range append(trap.AdapterDirs(), "/sys/class", "/sys/devices") {
+	for _, name := range append(seccomp.AdapterDirs(), "/sys/class", "/sys/devices") {
 		var st unix.Stat_t
 		if unix.Stat(name, &st) == nil {
 			dirs[procmem.FileID{Device: st.Dev, Inode: st.Ino}] = name
@@ -62,8 +62,8 @@ func (dirs realDirs) linksOf(t procmem.Thread) linkReader {
 }
 
 // followsLastLink reports whether a call on a symbolic link is meant for its target.
-func followsLastLink(call *trap.Call) bool {
-	if call.Op == trap.Open || call.Op == trap.OpenHow {
+func followsLastLink(call *seccomp.Call) bool {
+	if call.Op == seccomp.Open || call.Op == seccomp.OpenHow {
 		flags, _ := openFlags(call) // the kernel refuses them too
 		return flags&unix.O_NOFOLLOW == 0
 	}

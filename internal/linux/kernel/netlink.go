@@ -13,12 +13,12 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/linux/nldev"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // newNetlinkSocket gives the caller a NETLINK_USERSOCK socket for NETLINK_RDMA. It binds,
 // receives and polls like the real one, but its sends are caught.
-func (k *Kernel) newNetlinkSocket(call *trap.Call) (int, error) {
+func (k *Kernel) newNetlinkSocket(call *seccomp.Call) (int, error) {
 	number, err := giveNetlinkSocket(call)
 	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.EACCES) {
 		err = k.refused(call.Thread, "finds no device", err)
@@ -26,7 +26,7 @@ func (k *Kernel) newNetlinkSocket(call *trap.Call) (int, error) {
 	return number, err
 }
 
-func giveNetlinkSocket(call *trap.Call) (int, error) {
+func giveNetlinkSocket(call *seccomp.Call) (int, error) {
 	if call.Thread.OutOfReach() { // its requests could not be read
 		return 0, unix.EACCES
 	}
@@ -36,7 +36,7 @@ func giveNetlinkSocket(call *trap.Call) (int, error) {
 		return 0, err
 	}
 	defer unix.Close(fd)
-	if err := trap.Mark(fd, trap.KindNetlink); err != nil {
+	if err := seccomp.Mark(fd, seccomp.KindNetlink); err != nil {
 		return 0, err
 	}
 	return call.GiveIn(fd, call.Numbers().Sockets, typ) // SOCK_CLOEXEC is O_CLOEXEC
@@ -45,7 +45,7 @@ func giveNetlinkSocket(call *trap.Call) (int, error) {
 // netlinkAddress returns the address of a socket from newNetlinkSocket. It binds one that has
 // none, as a send does.
 func netlinkAddress(t procmem.Thread, fd int) (nldev.PortID, bool) {
-	if kindOf(t, fd) != trap.KindNetlink {
+	if kindOf(t, fd) != seccomp.KindNetlink {
 		return 0, false
 	}
 	if own, err := t.Borrow(fd); err == nil {
@@ -81,7 +81,7 @@ func findSocket(inode uint64) (nldev.PortID, bool) {
 	return 0, false
 }
 
-func (k *Kernel) send(call *trap.Call) {
+func (k *Kernel) send(call *seccomp.Call) {
 	if to, ours := netlinkAddress(call.Thread, call.Args[0].Int()); ours {
 		call.Return(k.answerNetlink(call, to))
 	} else {
@@ -89,7 +89,7 @@ func (k *Kernel) send(call *trap.Call) {
 	}
 }
 
-func (k *Kernel) answerNetlink(call *trap.Call, to nldev.PortID) (int, error) {
+func (k *Kernel) answerNetlink(call *seccomp.Call, to nldev.PortID) (int, error) {
 	datagram, err := sentBytes(call)
 	if err != nil {
 		return 0, err
@@ -132,17 +132,17 @@ func (k *Kernel) checkProvider(t procmem.Thread) {
 // receive has a reply seem to come from the kernel, whose port id is 0. The kernel stores only
 // as much of the sender's address as there is said to be room for, and then its true length. So
 // this clears the address, and leaves room only for the part before the port id.
-func receive(call *trap.Call) {
+func receive(call *seccomp.Call) {
 	const (
 		beforePortID = 4
 		lengthOffset = 8 // of msg_namelen
 	)
 	defer call.Continue()
-	if kindOf(call.Thread, call.Args[0].Int()) != trap.KindNetlink {
+	if kindOf(call.Thread, call.Args[0].Int()) != seccomp.KindNetlink {
 		return
 	}
 	address, length := call.Args[1], call.Args[2]
-	if call.Op == trap.RecvMsg {
+	if call.Op == seccomp.RecvMsg {
 		length = call.Args[1] + lengthOffset
 		if get(call, call.Args[1], &address) != nil {
 			return
@@ -177,26 +177,26 @@ func sendSlowly(replies [][]byte, to nldev.PortID) {
 }
 
 // sentBytes gathers the datagram of a sendto or a sendmsg.
-func sentBytes(call *trap.Call) (datagram []byte, err error) {
+func sentBytes(call *seccomp.Call) (datagram []byte, err error) {
 	const maxDatagram, maxPieces = 64 << 10, 1024
-	type iovec struct{ Base, Len trap.Arg }
+	type iovec struct{ Base, Len seccomp.Arg }
 	header := struct {
 		_, _          uint64
-		Pieces, Count trap.Arg
+		Pieces, Count seccomp.Arg
 	}{Count: 1}
 	piece := iovec{call.Args[1], call.Args[2]}
-	if call.Op == trap.SendMsg {
+	if call.Op == seccomp.SendMsg {
 		if err := get(call, call.Args[1], &header); err != nil {
 			return nil, err
 		}
 	}
 	for i := range header.Count {
-		if call.Op == trap.SendMsg {
+		if call.Op == seccomp.SendMsg {
 			if err := get(call, header.Pieces+16*i, &piece); err != nil {
 				return nil, err
 			}
 		}
-		if i == maxPieces || piece.Len > trap.Arg(maxDatagram-len(datagram)) {
+		if i == maxPieces || piece.Len > seccomp.Arg(maxDatagram-len(datagram)) {
 			return nil, unix.EMSGSIZE
 		}
 		b := make([]byte, piece.Len)

@@ -9,15 +9,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
 	"github.com/verbena-ib/verbena/internal/linux/umad"
 )
 
-func (k *Kernel) open(call *trap.Call, t target) {
+func (k *Kernel) open(call *seccomp.Call, t target) {
 	flags, err := openFlags(call)
 	switch {
 	case err != nil:
@@ -36,8 +36,8 @@ func (k *Kernel) open(call *trap.Call, t target) {
 }
 
 // openFlags returns the flags of a trap.Open or a trap.OpenHow.
-func openFlags(call *trap.Call) (int, error) {
-	if call.Op == trap.Open {
+func openFlags(call *seccomp.Call) (int, error) {
+	if call.Op == seccomp.Open {
 		return call.Args[2].Int(), nil
 	}
 	var flags int32
@@ -45,7 +45,7 @@ func openFlags(call *trap.Call) (int, error) {
 	return int(flags), err
 }
 
-func (k *Kernel) openDevice(call *trap.Call, host *access.Host, d *sysfs.Device, flags int) {
+func (k *Kernel) openDevice(call *seccomp.Call, host *device.Host, d *sysfs.Device, flags int) {
 	port := k.Cluster.MAD.Port(d.Port)
 	switch {
 	case d.Kind == sysfs.Uverbs:
@@ -58,13 +58,13 @@ func (k *Kernel) openDevice(call *trap.Call, host *access.Host, d *sysfs.Device,
 		k.checkFileSizeLimit(call.Thread)
 		call.Return(number, err)
 	case d.Kind == sysfs.CM:
-		k.streams.Open(call, trap.KindStream, d.Number, flags, k.cm.Opener(k.Cluster.ByAddress(host)))
+		k.streams.Open(call, seccomp.KindStream, d.Number, flags, k.cm.Opener(k.Cluster.ByAddress(host)))
 	case port == nil: // it has just been removed
 		call.Return(0, unix.ENXIO)
 	case d.Kind == sysfs.Umad:
-		k.streams.Open(call, trap.KindMADs, d.Number, flags, umad.Opener(d.Adapter, port))
+		k.streams.Open(call, seccomp.KindMADs, d.Number, flags, umad.Opener(d.Adapter, port))
 	default:
-		k.streams.Open(call, trap.KindStream, d.Number, flags, umad.SeatOpener(port))
+		k.streams.Open(call, seccomp.KindStream, d.Number, flags, umad.SeatOpener(port))
 	}
 }
 
@@ -78,7 +78,7 @@ func (k *Kernel) checkFileSizeLimit(t procmem.Thread) {
 	}
 }
 
-func (k *Kernel) openFile(call *trap.Call, t target, flags int) (number int, err error) {
+func (k *Kernel) openFile(call *seccomp.Call, t target, flags int) (number int, err error) {
 	writes := flags&unix.O_ACCMODE != unix.O_RDONLY
 	var fd int
 	switch {

@@ -10,14 +10,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
 )
 
 // target is what a served path leads to. At most one of dir, device and control is set.
 type target struct {
-	host    *access.Host
+	host    *device.Host
 	path    string
 	dir     string // a real directory
 	device  *sysfs.Device
@@ -26,19 +26,19 @@ type target struct {
 	set     func(string) error // if that can be written
 }
 
-func (k *Kernel) onPath(call *trap.Call) {
+func (k *Kernel) onPath(call *seccomp.Call) {
 	given, err := call.Thread.ReadString(call.Args[1].Addr())
 	if err != nil {
 		k.onUnreadablePath(call, err)
 		return
 	}
-	if given == "" && (call.Op == trap.Stat || call.Op == trap.Statx) && call.AtFlags()&unix.AT_EMPTY_PATH != 0 {
+	if given == "" && (call.Op == seccomp.Stat || call.Op == seccomp.Statx) && call.AtFlags()&unix.AT_EMPTY_PATH != 0 {
 		k.onDevice(call)
 		return
 	}
 	k.catchUp()
 	name, ours := k.resolve(call, call.Args[0].Int(), given)
-	if !ours && call.Op == trap.Relink {
+	if !ours && call.Op == seccomp.Relink {
 		given, _ = call.Thread.ReadString(call.Args[3].Addr()) // no path is not ours either
 		name, ours = k.resolve(call, call.Args[2].Int(), given)
 	}
@@ -47,7 +47,7 @@ func (k *Kernel) onPath(call *trap.Call) {
 		return
 	}
 	t, err := k.find(k.hostOf(call.Thread), name)
-	if err == nil && t.dir == "" && (call.Op == trap.Chdir || strings.HasSuffix(given, "/")) {
+	if err == nil && t.dir == "" && (call.Op == seccomp.Chdir || strings.HasSuffix(given, "/")) {
 		err = unix.ENOTDIR
 	}
 	switch {
@@ -55,9 +55,9 @@ func (k *Kernel) onPath(call *trap.Call) {
 		call.Return(0, k.refused(call.Thread, "could not look up "+name, err))
 	case err != nil:
 		call.Return(0, err)
-	case call.Op == trap.Chdir:
+	case call.Op == seccomp.Chdir:
 		k.chdirs.serve(call, given, t.dir)
-	case call.Op == trap.Open || call.Op == trap.OpenHow:
+	case call.Op == seccomp.Open || call.Op == seccomp.OpenHow:
 		k.open(call, t)
 	default:
 		call.Return(0, k.serve(call, t))
@@ -66,7 +66,7 @@ func (k *Kernel) onPath(call *trap.Call) {
 
 // onUnreadablePath answers a call whose path cannot be read. If the pointer is bad, the kernel
 // gives the same error. But a path that the preloaded library knows to be served must not reach it.
-func (k *Kernel) onUnreadablePath(call *trap.Call, err error) {
+func (k *Kernel) onUnreadablePath(call *seccomp.Call, err error) {
 	if call.FromLibrary && errors.Is(err, unix.EPERM) {
 		call.Return(0, k.refused(call.Thread, "finds no device", err))
 	} else {
@@ -81,7 +81,7 @@ func mayBeServed(name string) bool {
 
 // resolve returns the absolute path that a call means, and whether to serve it. Symbolic links
 // are followed into served directories only where they would lead to the machine's own adapter.
-func (k *Kernel) resolve(call *trap.Call, dir int, name string) (clean string, ours bool) {
+func (k *Kernel) resolve(call *seccomp.Call, dir int, name string) (clean string, ours bool) {
 	relative := !path.IsAbs(name)
 	worthResolving := k.realDirs != nil || mayBeServed(name) || relative && k.backing.InUse()
 	if name == "" || !worthResolving {
@@ -109,7 +109,7 @@ func (k *Kernel) served(name string) bool { return sysfs.Served(name, k.Namespac
 
 // find looks a path up. From a served directory, .. leads to the real ones above
 // it and no further, and never to what holds the backing directories.
-func (k *Kernel) find(host *access.Host, name string) (t target, err error) {
+func (k *Kernel) find(host *device.Host, name string) (t target, err error) {
 	t = target{host: host, path: name}
 	switch {
 	case name == RegistryPath:
@@ -145,15 +145,15 @@ func (k *Kernel) find(host *access.Host, name string) (t target, err error) {
 }
 
 // serve answers a call on a path that is neither an open nor a chdir.
-func (k *Kernel) serve(call *trap.Call, t target) error {
+func (k *Kernel) serve(call *seccomp.Call, t target) error {
 	switch call.Op {
-	case trap.Readlink:
+	case seccomp.Readlink:
 		return unix.EINVAL
-	case trap.GetXattr:
+	case seccomp.GetXattr:
 		return unix.ENODATA
-	case trap.ListXattr:
+	case seccomp.ListXattr:
 		return nil
-	case trap.Change, trap.Relink:
+	case seccomp.Change, seccomp.Relink:
 		return unix.EPERM
 	default:
 	}
@@ -161,7 +161,7 @@ func (k *Kernel) serve(call *trap.Call, t target) error {
 	switch {
 	case err != nil:
 		return err
-	case call.Op != trap.Access:
+	case call.Op != seccomp.Access:
 		if st.Mode&unix.S_IFMT == unix.S_IFREG {
 			k.announced.announce(t, &st)
 		}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // request is something that a command of Verbena's asks about its own process. Unlike the
@@ -42,7 +42,7 @@ func ask(r request, argument uintptr) (uintptr, error) {
 	}
 }
 
-func (k *Kernel) onRequest(call *trap.Call) {
+func (k *Kernel) onRequest(call *seccomp.Call) {
 	pid, err := call.Thread.PID()
 	if err != nil {
 		call.Return(0, err)
@@ -100,5 +100,5 @@ func LabelHost(index int) error {
 // realLimit is a prlimit on this process's RLIMIT_LOCKS that is not caught.
 func realLimit(set, old *unix.Rlimit) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS,
-		uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(old)), 0, trap.PassMarker)
+		uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(old)), 0, seccomp.PassMarker)
 }

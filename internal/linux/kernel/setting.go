@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/linux/closings"
+	"github.com/verbena-ib/verbena/internal/linux/closewatch"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
@@ -25,7 +25,7 @@ func (k *Kernel) openSetting(line string, set func(string) error) (int, error) {
 		return 0, errors.Join(err, unix.Close(own))
 	}
 	taken, _ := unix.Write(own, []byte(line))
-	var watch closings.Watch
+	var watch closewatch.Watch
 	net.Do(func() {
 		k.settings++
 		watch, err = k.Closings.AddWithWrites(path, func(closed bool) {

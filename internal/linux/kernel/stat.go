@@ -9,11 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/linux/abi"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // get reads a structure of the caller's.
-func get[T any](call *trap.Call, from trap.Arg, into *T) error {
+func get[T any](call *seccomp.Call, from seccomp.Arg, into *T) error {
 	b := make([]byte, binary.Size(into))
 	if call.Thread.Read(b, from.Addr()) != nil {
 		return unix.EFAULT
@@ -23,7 +23,7 @@ func get[T any](call *trap.Call, from trap.Arg, into *T) error {
 }
 
 // put writes a structure of the caller's.
-func put[T any](call *trap.Call, to trap.Arg, value T) error {
+func put[T any](call *seccomp.Call, to seccomp.Arg, value T) error {
 	b, err := binary.Append(nil, binary.NativeEndian, value)
 	if err == nil && call.Thread.Write(b, to.Addr()) != nil {
 		return unix.EFAULT
@@ -43,11 +43,11 @@ func deviceStat(number abi.DeviceNumber) unix.Stat_t {
 }
 
 // answerStat answers a trap.Fstat, a trap.Stat or a trap.Statx.
-func answerStat(call *trap.Call, st unix.Stat_t) error {
-	if call.Op == trap.Fstat {
+func answerStat(call *seccomp.Call, st unix.Stat_t) error {
+	if call.Op == seccomp.Fstat {
 		return put(call, call.Args[1], st)
 	}
-	if call.Op == trap.Stat {
+	if call.Op == seccomp.Stat {
 		return put(call, call.Args[2], st)
 	}
 	at := func(t unix.Timespec) unix.StatxTimestamp {

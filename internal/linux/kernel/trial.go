@@ -16,7 +16,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // trial is a second fabric, of one host with two adapters, which the children of one process
@@ -87,7 +87,7 @@ func (k *Kernel) trialOf(owner int) *trial {
 }
 
 // servedByTrial hands a call to the trial that its process is in, if it is in one.
-func (k *Kernel) servedByTrial(call *trap.Call) bool {
+func (k *Kernel) servedByTrial(call *seccomp.Call) bool {
 	if len(k.trials) == 0 {
 		return false
 	}
@@ -105,7 +105,7 @@ func (k *Kernel) servedByTrial(call *trap.Call) bool {
 	return false
 }
 
-func (k *Kernel) endTrial(call *trap.Call, owner int) {
+func (k *Kernel) endTrial(call *seccomp.Call, owner int) {
 	t := k.trialOf(owner)
 	if t == nil {
 		call.Return(0, unix.ESRCH)

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/linux/hot"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // StartError says that a command could not be started.
@@ -58,7 +58,7 @@ func Exec(argv, env []string) error {
 // Run runs a command and hands its caught calls, and its descendants', to
 // handle. When the command has ended, it ends those that are left. prepare runs
 // on the thread that the command is started from.
-func Run(argv, env []string, prepare func() error, handle func(*trap.Call)) (unix.WaitStatus, error) {
+func Run(argv, env []string, prepare func() error, handle func(*seccomp.Call)) (unix.WaitStatus, error) {
 	if err := becomeSubreaper(); err != nil {
 		return 0, err
 	}
@@ -71,7 +71,7 @@ func Run(argv, env []string, prepare func() error, handle func(*trap.Call)) (uni
 	if thread.do(func() { err = prepare() }); err != nil {
 		return 0, err
 	}
-	var listener *trap.Listener
+	var listener *seccomp.Listener
 	if thread.do(func() { listener, err = install() }); err != nil {
 		return 0, err
 	}
@@ -106,7 +106,7 @@ type ownThread chan func()
 
 func newOwnThread() ownThread {
 	t := make(ownThread)
-	go hot.OnOwnThread(func() error { //nolint:errcheck,unparam // there is none
+	go rawpoll.OnOwnThread(func() error { //nolint:errcheck,unparam // there is none
 		for f := range t {
 			f()
 		}

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // CheckKernel returns the kernel's release, and says so if it is too old.
@@ -42,15 +42,15 @@ func CheckPtrace() (scope string, err error) {
 func CheckSeccomp() (err error) {
 	thread := newOwnThread()
 	defer close(thread)
-	var listener *trap.Listener
+	var listener *seccomp.Listener
 	if thread.do(func() { listener, err = install() }); err != nil {
 		return err
 	}
 	return listener.Close()
 }
 
-func install() (*trap.Listener, error) {
-	listener, err := trap.Install()
+func install() (*seccomp.Listener, error) {
+	listener, err := seccomp.Install()
 	switch {
 	case errors.Is(err, unix.EBUSY):
 		return nil, errors.New("seccomp notification is taken by a supervisor of this process, such as a container runtime " +

@@ -13,14 +13,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // Service starts any number of commands under one trap layer, in place of Run.
 // As their ancestor, it may reach their memory whatever Yama says.
 type Service struct {
 	thread   ownThread
-	listener *trap.Listener
+	listener *seccomp.Listener
 	served   chan error
 	children chan os.Signal
 	reaped   sync.WaitGroup
@@ -30,7 +30,7 @@ type Service struct {
 }
 
 // NewService starts to hand the caught calls of its commands to handle.
-func NewService(handle func(*trap.Call)) (s *Service, err error) {
+func NewService(handle func(*seccomp.Call)) (s *Service, err error) {
 	if err := becomeSubreaper(); err != nil {
 		return nil, err
 	}
@@ -83,8 +83,8 @@ func (s *Service) Start(argv, env []string, files []uintptr) (ended <-chan unix.
 	}
 	// The child may duplicate a descriptor to the number after its highest. If that were caught,
 	// it would wait for this process, which cannot collect garbage until the child has called exec.
-	if highest := slices.Max(append([]uintptr{0}, files...)); trap.Private().Has(int(highest) + 1) {
-		if above, err := unix.FcntlInt(highest, unix.F_DUPFD_CLOEXEC, trap.PrivateEnd); err == nil {
+	if highest := slices.Max(append([]uintptr{0}, files...)); seccomp.Private().Has(int(highest) + 1) {
+		if above, err := unix.FcntlInt(highest, unix.F_DUPFD_CLOEXEC, seccomp.PrivateEnd); err == nil {
 			defer unix.Close(above)
 			files = slices.Clone(files)
 			files[slices.Index(files, highest)] = uintptr(above)

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
-	"github.com/verbena-ib/verbena/internal/linux/hot"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
 const tunPath = "/dev/net/tun"
@@ -55,7 +55,7 @@ func (h *offloadHeader) set(sum ipoib.Checksum) {
 // NewLink implements ipoib.Stack.
 func (s *Space) NewLink(i *ipoib.Interface) (ipoib.Link, error) {
 	l := &link{space: s, owner: i, fd: -1, stale: true}
-	err := hot.OnOwnThread(l.make)
+	err := rawpoll.OnOwnThread(l.make)
 	if err == nil {
 		l.device, err = s.netlink.LinkByName(i.Name)
 	}
@@ -106,7 +106,7 @@ func (l *link) read() {
 		if frame != nil {
 			room = frame.Packet()
 		}
-		n, errno := hot.Vector(unix.SYS_READV, l.fd, l.header[:], room)
+		n, errno := rawpoll.Vector(unix.SYS_READV, l.fd, l.header[:], room)
 		if errno == unix.EBADFD { // someone has deleted the device
 			l.owner.Remove()
 		}
@@ -124,7 +124,7 @@ func (l *link) read() {
 
 func (l *link) Deliver(packet []byte, sum ipoib.Checksum) {
 	l.header.set(sum)
-	switch _, errno := hot.Vector(unix.SYS_WRITEV, l.fd, l.header[:], packet); errno {
+	switch _, errno := rawpoll.Vector(unix.SYS_WRITEV, l.fd, l.header[:], packet); errno {
 	case 0:
 	case unix.EIO:
 		l.owner.Dropf("it came while the interface was set down")

@@ -16,10 +16,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
-	"github.com/verbena-ib/verbena/internal/linux/hot"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
 const kinds = unix.CLONE_NEWNET | unix.CLONE_NEWUTS
@@ -28,7 +28,7 @@ const kinds = unix.CLONE_NEWNET | unix.CLONE_NEWUTS
 // program again in a user namespace, with the same ids and all capabilities there.
 // A Go program has threads and cannot enter one, so that takes util-linux's unshare.
 func Acquire() error {
-	if hot.OnOwnThread(func() error { return unix.Unshare(kinds) }) == nil {
+	if rawpoll.OnOwnThread(func() error { return unix.Unshare(kinds) }) == nil {
 		return checkTUN()
 	}
 	const advice = "--netns needs root, or unprivileged user namespaces and util-linux 2.35's unshare " +
@@ -70,7 +70,7 @@ func Enter(paths []string) error {
 // them, since what one interface sends mostly makes another answer at once.
 type Hosts struct {
 	net     *fabric.Network
-	spaces  map[*access.Host]*Space
+	spaces  map[*device.Host]*Space
 	epoll   int
 	stop    int // an eventfd
 	readers map[int32]func()
@@ -78,10 +78,10 @@ type Hosts struct {
 }
 
 // New returns a set with no namespaces.
-func New() *Hosts { return &Hosts{spaces: map[*access.Host]*Space{}, readers: map[int32]func(){}} }
+func New() *Hosts { return &Hosts{spaces: map[*device.Host]*Space{}, readers: map[int32]func(){}} }
 
 // Space returns a host's namespaces, or nil if there are none. h may be nil.
-func (h *Hosts) Space(host *access.Host) *Space {
+func (h *Hosts) Space(host *device.Host) *Space {
 	if h == nil {
 		return nil
 	}
@@ -89,7 +89,7 @@ func (h *Hosts) Space(host *access.Host) *Space {
 }
 
 // StackOf makes a host's namespaces when they are first wanted.
-func (h *Hosts) StackOf(net *fabric.Network, host *access.Host) (ipoib.Stack, error) {
+func (h *Hosts) StackOf(net *fabric.Network, host *device.Host) (ipoib.Stack, error) {
 	if h.net == nil {
 		if err := h.start(net); err != nil {
 			return nil, err
@@ -97,7 +97,7 @@ func (h *Hosts) StackOf(net *fabric.Network, host *access.Host) (ipoib.Stack, er
 	}
 	if h.spaces[host] == nil {
 		s := &Space{hosts: h}
-		if err := hot.OnOwnThread(func() error { return s.make(host.Name) }); err != nil {
+		if err := rawpoll.OnOwnThread(func() error { return s.make(host.Name) }); err != nil {
 			s.close()
 			return nil, fmt.Errorf("make a network namespace: %w", err)
 		}
@@ -128,8 +128,8 @@ func (h *Hosts) serve() {
 	fds := []unix.PollFd{{Fd: int32(h.epoll), Events: unix.POLLIN}, {Fd: int32(h.stop), Events: unix.POLLIN}}
 	events := make([]unix.EpollEvent, 64)
 	for {
-		n := hot.Ready(h.epoll, events)
-		if n == 0 && (hot.Wait(fds) != nil || fds[1].Revents != 0) {
+		n := rawpoll.Ready(h.epoll, events)
+		if n == 0 && (rawpoll.Wait(fds) != nil || fds[1].Revents != 0) {
 			return
 		}
 		h.net.Lock()
@@ -152,7 +152,7 @@ func (h *Hosts) Close() {
 			s.close()
 		}
 	})
-	hot.Write(h.stop, []byte{1, 7: 0})
+	rawpoll.Write(h.stop, []byte{1, 7: 0})
 	h.done.Wait()
 	_ = errors.Join(unix.Close(h.stop), unix.Close(h.epoll)) // nothing is buffered
 }

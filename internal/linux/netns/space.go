@@ -14,7 +14,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
-	"github.com/verbena-ib/verbena/internal/linux/hot"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
 // Space is one host's namespaces.
@@ -92,11 +92,11 @@ func (s *Space) Paths() (paths []string) {
 // catchUp notes whether any address has changed.
 func (s *Space) catchUp() {
 	var discard [64]byte
-	first := hot.Read(s.changes, discard[:]) // it may fail for an overflow
-	if first == 0 && hot.Read(s.changes, discard[:]) == 0 {
+	first := rawpoll.Read(s.changes, discard[:]) // it may fail for an overflow
+	if first == 0 && rawpoll.Read(s.changes, discard[:]) == 0 {
 		return
 	}
-	for hot.Read(s.changes, discard[:]) > 0 {
+	for rawpoll.Read(s.changes, discard[:]) > 0 {
 		continue
 	}
 	for _, l := range s.links {

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
@@ -60,7 +60,7 @@ type PortID uint32
 
 // Answer returns the datagrams that answer one from a socket on a host. It
 // needs the fabric's Loop held.
-func Answer(h *access.Host, to PortID, datagram []byte) (replies [][]byte) {
+func Answer(h *device.Host, to PortID, datagram []byte) (replies [][]byte) {
 	for len(datagram) >= unix.NLMSG_HDRLEN {
 		length := int(binary.NativeEndian.Uint32(datagram))
 		if length < unix.NLMSG_HDRLEN || length > len(datagram) {
@@ -77,7 +77,7 @@ func SeeksProvider(datagram []byte) bool {
 	return len(datagram) >= unix.NLMSG_HDRLEN && netlink.HeaderType(binary.NativeEndian.Uint16(datagram[4:])) == getChardev
 }
 
-func answer(h *access.Host, to PortID, request []byte) (replies [][]byte) {
+func answer(h *device.Host, to PortID, request []byte) (replies [][]byte) {
 	ne := binary.NativeEndian
 	typ, flags := netlink.HeaderType(ne.Uint16(request[4:])), netlink.HeaderFlags(ne.Uint16(request[6:]))
 	add := func(typ netlink.HeaderType, flags netlink.HeaderFlags, data []byte) {
@@ -116,13 +116,13 @@ type record func(*netlink.AttributeEncoder)
 
 // subject is what a request is about.
 type subject struct {
-	device  *access.Device
+	device  *device.Device
 	port    *fabric.Port
 	chardev string
 	numbers map[uint16]uint32 // of resources, by attribute
 }
 
-func parse(h *access.Host, attrs []byte) (s subject, err error) {
+func parse(h *device.Host, attrs []byte) (s subject, err error) {
 	d, err := netlink.NewAttributeDecoder(attrs)
 	if err != nil {
 		return s, unix.EINVAL
@@ -154,10 +154,10 @@ func parse(h *access.Host, attrs []byte) (s subject, err error) {
 	return s, nil
 }
 
-func serve(h *access.Host, typ netlink.HeaderType, dump bool, attrs []byte) (records []record, err error) {
+func serve(h *device.Host, typ netlink.HeaderType, dump bool, attrs []byte) (records []record, err error) {
 	s, err := parse(h, attrs)
 	listed := slices.IndexFunc(resources(), func(r resource) bool { return r.typ == typ })
-	whole := map[netlink.HeaderType]func(*access.Device) record{getDevice: deviceRecord, getResources: summaryRecord}[typ]
+	whole := map[netlink.HeaderType]func(*device.Device) record{getDevice: deviceRecord, getResources: summaryRecord}[typ]
 	switch {
 	case err != nil:
 		return nil, err
@@ -196,17 +196,17 @@ func systemRecord(e *netlink.AttributeEncoder) {
 	e.Uint8(attrCopyOnFork, 1)
 }
 
-func name(e *netlink.AttributeEncoder, d *access.Device) {
+func name(e *netlink.AttributeEncoder, d *device.Device) {
 	e.Uint32(attrDevice, d.ID)
 	e.String(attrName, d.Name)
 }
 
-func identify(e *netlink.AttributeEncoder, d *access.Device, port ib.PortNum) {
+func identify(e *netlink.AttributeEncoder, d *device.Device, port ib.PortNum) {
 	name(e, d)
 	e.Uint32(attrPort, uint32(port))
 }
 
-func deviceRecord(d *access.Device) record {
+func deviceRecord(d *device.Device) record {
 	return func(e *netlink.AttributeEncoder) {
 		node := d.Adapter.Node
 		identify(e, d, node.NumPorts())
@@ -219,7 +219,7 @@ func deviceRecord(d *access.Device) record {
 	}
 }
 
-func portRecord(d *access.Device, p *fabric.Port) record {
+func portRecord(d *device.Device, p *fabric.Port) record {
 	return func(e *netlink.AttributeEncoder) {
 		s := p.Settings()
 		identify(e, d, p.Num)

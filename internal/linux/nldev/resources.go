@@ -9,7 +9,7 @@ import (
 
 	"github.com/mdlayher/netlink"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
@@ -50,20 +50,20 @@ type resource struct {
 	typ    netlink.HeaderType
 	table  uint16 // the next attribute is its entry
 	number uint16
-	kind   access.Kind
+	kind   device.Kind
 }
 
 const contexts = getResources + 13
 
 func resources() []resource {
 	return []resource{
-		{"pd", getResources + 5, 46, attrPDN, access.KindPD},
-		{"cq", getResources + 3, 35, attrCQN, access.KindCQ},
-		{"qp", getResources + 1, attrQPs, attrQPN, access.KindQP},
-		{"cm_id", getResources + 2, 30, attrIDN, access.KindConnection},
-		{"mr", getResources + 4, 40, attrMRN, access.KindMR},
+		{"pd", getResources + 5, 46, attrPDN, device.KindPD},
+		{"cq", getResources + 3, 35, attrCQN, device.KindCQ},
+		{"qp", getResources + 1, attrQPs, attrQPN, device.KindQP},
+		{"cm_id", getResources + 2, 30, attrIDN, device.KindConnection},
+		{"mr", getResources + 4, 40, attrMRN, device.KindMR},
 		{name: "ctx", typ: contexts, table: 86, number: attrCtxN},
-		{"srq", getResources + 14, 88, attrSRQN, access.KindSRQ},
+		{"srq", getResources + 14, 88, attrSRQN, device.KindSRQ},
 	}
 }
 
@@ -74,7 +74,7 @@ type entry struct {
 	put    record
 }
 
-func (r resource) entries(d *access.Device) (all []entry) {
+func (r resource) entries(d *device.Device) (all []entry) {
 	for _, c := range d.Contexts() {
 		owner := func(e *netlink.AttributeEncoder) {
 			if c.Owner.Client != "" {
@@ -98,7 +98,7 @@ func (r resource) entries(d *access.Device) (all []entry) {
 	return all
 }
 
-func describe(c *access.Context, o *access.Object, owner record) entry {
+func describe(c *device.Context, o *device.Object, owner record) entry {
 	en := entry{number: uint32(o.Serial())}
 	if qp, ok := o.Counterpart().(*hca.QP); ok {
 		en.number, en.port = uint32(qp.Num()), uint32(qp.Query().Port)
@@ -106,7 +106,7 @@ func describe(c *access.Context, o *access.Object, owner record) entry {
 		en.port = uint32(id.Port.Num)
 	}
 	en.put = func(e *netlink.AttributeEncoder) {
-		if owner(e); len(o.Uses()) > 0 && o.Uses()[0].Kind() == access.KindPD {
+		if owner(e); len(o.Uses()) > 0 && o.Uses()[0].Kind() == device.KindPD {
 			e.Uint32(attrPDN, uint32(o.Uses()[0].Serial()))
 		} else if e.Uint64(attrUsers, uint64(len(o.Users()))); c.Verbs {
 			e.Uint32(attrCtxN, uint32(c.Serial))
@@ -137,7 +137,7 @@ func describe(c *access.Context, o *access.Object, owner record) entry {
 }
 
 // listUsers lists the first QPs of an SRQ, as many as leave its message within a page.
-func listUsers(e *netlink.AttributeEncoder, srq *access.Object) {
+func listUsers(e *netlink.AttributeEncoder, srq *device.Object) {
 	const most = 8
 	users := srq.Users()
 	for _, user := range slices.Backward(users[max(0, len(users)-most):]) {
@@ -164,7 +164,7 @@ func nest(e *netlink.AttributeEncoder, attr uint16, put record) {
 	})
 }
 
-func summaryRecord(d *access.Device) record {
+func summaryRecord(d *device.Device) record {
 	return func(e *netlink.AttributeEncoder) {
 		name(e, d)
 		nest(e, attrSummary, func(e *netlink.AttributeEncoder) {

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/linux/closings"
+	"github.com/verbena-ib/verbena/internal/linux/closewatch"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
@@ -115,13 +115,13 @@ func checkFileSize() error {
 func checkInotify() error {
 	const instances = 2
 	for range instances {
-		fd, err := closings.NewInotify(0)
+		fd, err := closewatch.NewInotify(0)
 		if err != nil {
 			return err
 		}
 		defer unix.Close(fd)
 		for _, path := range []string{"/", "/dev"} {
-			if _, err := closings.AddWatch(fd, path, unix.IN_DELETE_SELF); errors.Is(err, unix.ENOSPC) {
+			if _, err := closewatch.AddWatch(fd, path, unix.IN_DELETE_SELF); errors.Is(err, unix.ENOSPC) {
 				return err
 			}
 		}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
@@ -28,7 +28,7 @@ type Device struct {
 	Name    string
 	Number  abi.DeviceNumber
 	ABI     uint64
-	Adapter *access.Device
+	Adapter *device.Device
 	Port    *fabric.Port // unless it is for a whole adapter
 }
 
@@ -38,7 +38,7 @@ func CMDevice() *Device {
 }
 
 // Devices returns those of an adapter, which may be nil.
-func Devices(d *access.Device) []*Device {
+func Devices(d *device.Device) []*Device {
 	if d == nil {
 		return nil
 	}
@@ -52,7 +52,7 @@ func Devices(d *access.Device) []*Device {
 	return all
 }
 
-func devicesOf(adapters []*access.Device) (all []*Device) {
+func devicesOf(adapters []*device.Device) (all []*Device) {
 	for _, d := range adapters {
 		all = append(all, Devices(d)...)
 	}
@@ -60,7 +60,7 @@ func devicesOf(adapters []*access.Device) (all []*Device) {
 }
 
 // classDir adds a directory for each device of some kinds to other entries.
-func classDir(adapters []*access.Device, others entries, kinds ...Kind) Dir {
+func classDir(adapters []*device.Device, others entries, kinds ...Kind) Dir {
 	return func() entries {
 		for _, d := range devicesOf(adapters) {
 			if !slices.Contains(kinds, d.Kind) {

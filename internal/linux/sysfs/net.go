@@ -11,13 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // netDir lists the interfaces of an adapter or, given nil, all.
-func (h Host) netDir(d *access.Device) Dir {
+func (h Host) netDir(d *device.Device) Dir {
 	return func() entries {
 		if h.Space == nil { // then the ports' addresses are those of this interface
 			return entries{"lo": fixed(entries{})}

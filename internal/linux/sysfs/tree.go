@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
@@ -35,7 +35,7 @@ type Setting struct {
 
 // Host is a host, and its namespaces if it has any.
 type Host struct {
-	*access.Host
+	*device.Host
 	Space *netns.Space
 }
 
@@ -108,9 +108,9 @@ func (h Host) root() Node {
 	})
 }
 
-func (h Host) deviceDir(d *access.Device) Dir {
+func (h Host) deviceDir(d *device.Device) Dir {
 	return func() entries {
-		own := []*access.Device{d}
+		own := []*device.Device{d}
 		return entries{
 			"infiniband": fixed(entries{d.Name: fixed(entries{})}), "net": h.netDir(d),
 			"infiniband_verbs": classDir(own, entries{}, Uverbs), "infiniband_mad": classDir(own, entries{}, Umad, ISSM),
@@ -118,7 +118,7 @@ func (h Host) deviceDir(d *access.Device) Dir {
 	}
 }
 
-func (h Host) adapterDir(d *access.Device) Dir {
+func (h Host) adapterDir(d *device.Device) Dir {
 	return func() entries {
 		node, ports := d.Adapter.Node, entries{}
 		for _, p := range node.EndPorts() {

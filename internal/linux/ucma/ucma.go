@@ -11,17 +11,17 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
-	"github.com/verbena-ib/verbena/internal/linux/stream"
+	"github.com/verbena-ib/verbena/internal/linux/chardev"
 )
 
 // Server is what the open files of one fabric share.
 type Server struct {
 	// DeviceOf returns the device that a caller's descriptor is, or nil.
-	DeviceOf func(c stream.Caller, fd int) stream.Device
+	DeviceOf func(c chardev.Caller, fd int) chardev.Device
 
 	last abi.CMID
 }
@@ -30,8 +30,8 @@ type Server struct {
 type file struct {
 	*Server
 	host   *rdmacm.Host
-	owner  access.Owner
-	out    stream.Outlet
+	owner  device.Owner
+	out    chardev.Outlet
 	ids    map[abi.CMID]*endpoint
 	groups map[abi.CMID]*group
 	events []event
@@ -59,10 +59,10 @@ type group struct {
 }
 
 // Opener opens rdma_cm on a host.
-func (s *Server) Opener(host *rdmacm.Host) stream.Opener {
-	return func(pid int, out stream.Outlet) (stream.Device, error) {
+func (s *Server) Opener(host *rdmacm.Host) chardev.Opener {
+	return func(pid int, out chardev.Outlet) (chardev.Device, error) {
 		f := &file{
-			Server: s, host: host, owner: access.Owner{PID: pid}, out: out,
+			Server: s, host: host, owner: device.Owner{PID: pid}, out: out,
 			ids: map[abi.CMID]*endpoint{}, groups: map[abi.CMID]*group{},
 		}
 		f.unlist = host.Net().Causes.AddSource(f.waits)
@@ -70,11 +70,11 @@ func (s *Server) Opener(host *rdmacm.Host) stream.Opener {
 	}
 }
 
-func (f *file) Read(stream.Caller, ib.Addr, int) (int, error) {
+func (f *file) Read(chardev.Caller, ib.Addr, int) (int, error) {
 	return 0, cause.Refuse("read rdma_cm", unix.EINVAL, "events are fetched by a command, which is written")
 }
 
-func (f *file) Ioctl(stream.Caller, uint32, ib.Addr) error { return unix.ENOTTY }
+func (f *file) Ioctl(chardev.Caller, uint32, ib.Addr) error { return unix.ENOTTY }
 
 func (f *file) Close() {
 	f.unlist()
@@ -89,7 +89,7 @@ func (f *file) Close() {
 // request is one command.
 type request struct {
 	*file
-	stream.Caller
+	chardev.Caller
 	in  []byte
 	out int // the room for its response
 }
@@ -162,7 +162,7 @@ func commandOf(c abi.CMCommand) func(*request) error {
 	}
 }
 
-func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
+func (f *file) Write(c chardev.Caller, from ib.Addr, size int) (int, error) {
 	b := make([]byte, min(size, maxCommand))
 	if err := c.In(b, from); err != nil {
 		return 0, err

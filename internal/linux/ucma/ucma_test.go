@@ -12,12 +12,12 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
-	"github.com/verbena-ib/verbena/internal/linux/stream"
+	"github.com/verbena-ib/verbena/internal/linux/chardev"
 	"github.com/verbena-ib/verbena/internal/mem"
 	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
 )
 
-type noOutlet struct{ stream.Outlet }
+type noOutlet struct{ chardev.Outlet }
 
 func (noOutlet) SetReadable(bool) {}
 
@@ -50,12 +50,12 @@ func FuzzCommands(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, script []byte) {
 		c := FromYAML(t, Ring)
-		var device stream.Device
-		s := Server{DeviceOf: func(stream.Caller, int) stream.Device { return device }}
+		var device chardev.Device
+		s := Server{DeviceOf: func(chardev.Caller, int) chardev.Device { return device }}
 		c.Net.Do(func() { device = Must(s.Opener(c.ByAddress(c.Hosts[0]))(1, noOutlet{})) })
 		for b := range slices.Chunk(script, commandSize) {
 			c.Change(func() {
-				_, err := device.Write(stream.Caller{Memory: &mem.Buffer{B: append(slices.Clone(b), make([]byte, 512)...)}}, 0, len(b))
+				_, err := device.Write(chardev.Caller{Memory: &mem.Buffer{B: append(slices.Clone(b), make([]byte, 512)...)}}, 0, len(b))
 				if _, ok := errors.AsType[unix.Errno](err); err != nil && !ok {
 					t.Errorf("%v has no errno", err)
 				}

@@ -13,23 +13,23 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
-	"github.com/verbena-ib/verbena/internal/linux/stream"
+	"github.com/verbena-ib/verbena/internal/linux/chardev"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 const opRegister = "create MAD agent"
 
-func (f *file) Ioctl(c stream.Caller, request uint32, arg ib.Addr) error {
+func (f *file) Ioctl(c chardev.Caller, request uint32, arg ib.Addr) error {
 	switch request {
 	case abi.RegisterAgent:
-		r, err := stream.Get[abi.Registration](c, arg)
+		r, err := chardev.Get[abi.Registration](c, arg)
 		if err != nil {
 			return err
 		}
 		oui := abi.Big32{0, r.OUI[0], r.OUI[1], r.OUI[2]}.Value()
 		return f.register(c, arg, &abi.Registration2{QPN: ib.QPN(r.QPN), Class: r.Class, Version: r.Version, Methods: r.Methods, OUI: oui, RMPP: r.RMPP}, f.headerSize)
 	case abi.RegisterAgent2:
-		r, err := stream.Get[abi.Registration2](c, arg)
+		r, err := chardev.Get[abi.Registration2](c, arg)
 		if err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func (f *file) Ioctl(c stream.Caller, request uint32, arg ib.Addr) error {
 		}
 		return f.register(c, arg, &r, abi.MADHeaderSize)
 	case abi.UnregisterAgent:
-		id, err := stream.Get[abi.AgentID](c, arg)
+		id, err := chardev.Get[abi.AgentID](c, arg)
 		if err != nil {
 			return err
 		}
@@ -53,7 +53,7 @@ func (f *file) Ioctl(c stream.Caller, request uint32, arg ib.Addr) error {
 	return unix.ENOTTY
 }
 
-func (f *file) register(c stream.Caller, arg ib.Addr, r *abi.Registration2, headerSize int) error {
+func (f *file) register(c chardev.Caller, arg ib.Addr, r *abi.Registration2, headerSize int) error {
 	free := slices.Index(f.agents[:], nil)
 	switch {
 	case f.pool.Gone():

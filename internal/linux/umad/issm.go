@@ -11,7 +11,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/linux/stream"
+	"github.com/verbena-ib/verbena/internal/linux/chardev"
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
@@ -19,9 +19,9 @@ import (
 type issm struct{ leave func() }
 
 // SeatOpener opens the issmN of a port. It serves one open, which is tried again while it waits.
-func SeatOpener(port *mad.Port) stream.Opener {
+func SeatOpener(port *mad.Port) chardev.Opener {
 	var waiting *seatWait
-	return func(pid int, _ stream.Outlet) (stream.Device, error) {
+	return func(pid int, _ chardev.Outlet) (chardev.Device, error) {
 		leave, err := port.TakeSeat()
 		if err == nil {
 			waiting.end()
@@ -78,7 +78,7 @@ func errNoData() error {
 	return cause.Refuse("use issm", unix.EINVAL, "it can only be held open, not read or written")
 }
 
-func (issm) Read(stream.Caller, ib.Addr, int) (int, error)  { return 0, errNoData() }
-func (issm) Write(stream.Caller, ib.Addr, int) (int, error) { return 0, errNoData() }
-func (issm) Ioctl(stream.Caller, uint32, ib.Addr) error     { return unix.ENOTTY }
-func (s issm) Close()                                       { s.leave() }
+func (issm) Read(chardev.Caller, ib.Addr, int) (int, error)  { return 0, errNoData() }
+func (issm) Write(chardev.Caller, ib.Addr, int) (int, error) { return 0, errNoData() }
+func (issm) Ioctl(chardev.Caller, uint32, ib.Addr) error     { return unix.ENOTTY }
+func (s issm) Close()                                        { s.leave() }

@@ -14,12 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
-	"github.com/verbena-ib/verbena/internal/linux/stream"
+	"github.com/verbena-ib/verbena/internal/linux/chardev"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
@@ -31,10 +31,10 @@ const (
 
 // file is an open umadN.
 type file struct {
-	ctx        *access.Context
+	ctx        *device.Context
 	port       *mad.Port
 	pool       *mad.Pool
-	out        stream.Outlet
+	out        chardev.Outlet
 	agents     [maxAgents]*mad.Agent
 	headerSize int
 	used       bool      // an agent has been registered, which fixes the header's size
@@ -44,10 +44,10 @@ type file struct {
 }
 
 // Opener opens the umadN of a port.
-func Opener(d *access.Device, port *mad.Port) stream.Opener {
-	return func(pid int, out stream.Outlet) (device stream.Device, err error) {
+func Opener(d *device.Device, port *mad.Port) chardev.Opener {
+	return func(pid int, out chardev.Outlet) (_ chardev.Device, err error) {
 		f := &file{port: port, out: out, headerSize: abi.OldMADHeaderSize}
-		f.ctx, err = d.Open(access.Owner{PID: pid}, hca.Local{}, func(event hca.EventType, _ ib.PortNum) {
+		f.ctx, err = d.Open(device.Owner{PID: pid}, hca.Local{}, func(event hca.EventType, _ ib.PortNum) {
 			if event == hca.EventDeviceFatal {
 				out.Fail()
 			}
@@ -112,7 +112,7 @@ func (f *file) received(id abi.AgentID, m *mad.Message) {
 
 // Read gives the start of a message that does not fit, and keeps it, so that the
 // program can learn its length and read again.
-func (f *file) Read(c stream.Caller, to ib.Addr, size int) (int, error) {
+func (f *file) Read(c chardev.Caller, to ib.Addr, size int) (int, error) {
 	const op = "read MAD"
 	for _, packet := range slices.Backward(f.out.TakeBack()) {
 		f.pool.HW().Give(-len(packet)) // there are too few to refuse
@@ -149,7 +149,7 @@ func (f *file) dequeue() {
 	f.queue[0], f.queue = nil, f.queue[1:]
 }
 
-func (f *file) Write(c stream.Caller, from ib.Addr, size int) (int, error) {
+func (f *file) Write(c chardev.Caller, from ib.Addr, size int) (int, error) {
 	const op = "send MAD"
 	if size < f.headerSize+wire.RMPPEnd {
 		return 0, cause.Refuse(op, unix.EINVAL, "%d bytes are too few for the headers", size)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
-	"github.com/verbena-ib/verbena/internal/linux/hot"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
 // channelWatch finds the completion channels that programs have destroyed, which they do by
@@ -53,7 +53,7 @@ func (w *channelWatch) remove(channel *eventFile) {
 func (w *channelWatch) reap() {
 	var events [64]unix.EpollEvent
 	for n := len(events); n == len(events) && len(w.channels) > 0; {
-		n = hot.Ready(w.epoll, events[:])
+		n = rawpoll.Ready(w.epoll, events[:])
 		for _, event := range events[:n] {
 			c := w.channels[event.Fd]
 			w.remove(c.channel)

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
@@ -20,7 +20,7 @@ func mapInfo(r *rxe.Ring) abi.MapInfo {
 }
 
 type cq struct {
-	*access.CQ
+	*device.CQ
 	direct              *direct.CQ
 	completions, events source
 }

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -28,7 +28,7 @@ func (r *request) getContext(*abi.Plain) (resp abi.GetContextResp, err error) {
 		return resp, cause.Refuse("open context", unix.EINVAL, "this descriptor already has one")
 	}
 	storage := &rxe.Storage{Arena: f.arena, AH: f.findAH, Evict: f.server.Direct.Evict}
-	ctx, err := f.device.Open(access.Owner{PID: f.process.PID}, storage, f.deviceEvent)
+	ctx, err := f.device.Open(device.Owner{PID: f.process.PID}, storage, f.deviceEvent)
 	if err != nil {
 		return resp, err
 	}
@@ -43,10 +43,10 @@ func (r *request) getContext(*abi.Plain) (resp abi.GetContextResp, err error) {
 	}
 	ctx.Verbs = true
 	f.ctx, f.async, f.channels = ctx, async, map[procmem.FileID]*eventFile{}
-	f.pds, f.mrs = newTable[access.PD](access.KindPD, f), newTable[mr](access.KindMR, f)
-	f.mws, f.ahs = newTable[access.MW](access.KindMW, f), newTable[access.AH](access.KindAH, f)
-	f.cqs, f.srqs = newTable[cq](access.KindCQ, f), newTable[srq](access.KindSRQ, f)
-	f.qps = newTable[qp](access.KindQP, f)
+	f.pds, f.mrs = newTable[device.PD](device.KindPD, f), newTable[mr](device.KindMR, f)
+	f.mws, f.ahs = newTable[device.MW](device.KindMW, f), newTable[device.AH](device.KindAH, f)
+	f.cqs, f.srqs = newTable[cq](device.KindCQ, f), newTable[srq](device.KindSRQ, f)
+	f.qps = newTable[qp](device.KindQP, f)
 	return abi.GetContextResp{AsyncFD: uint32(fd), CompVectors: compVectors}, nil
 }
 

@@ -4,7 +4,7 @@ package uverbs
 
 import (
 	"github.com/verbena-ib/verbena/internal/linux/abi"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // drain runs the send queues whose doorbells have rung, and then offers them to the library.
@@ -34,7 +34,7 @@ func (f *File) drain() {
 // recalled a grant of the device whose thread may still be copying. The program takes the
 // answer to mean that no byte will land any more. A command starts with a drain, so the
 // recalls since then are its own.
-func (f *File) Postpone(call *trap.Call, answer func()) bool {
+func (f *File) Postpone(call *seccomp.Call, answer func()) bool {
 	return uint32(call.Args[1]) == abi.VerbsIoctl && f.direct.AfterRecalls(answer)
 }
 

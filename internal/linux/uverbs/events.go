@@ -15,7 +15,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
@@ -50,7 +50,7 @@ func (r *request) newEventFile(size int) (e *eventFile, reader int, err error) {
 	e.id, err = procmem.IDOf(e.fd)
 	// By the mark, the preloaded library turns the pipe's end of file into the EIO that Linux
 	// gives once the device has gone.
-	if err := errors.Join(err, unix.SetNonblock(e.fd, true), trap.Mark(e.fd, trap.KindEvents)); err != nil {
+	if err := errors.Join(err, unix.SetNonblock(e.fd, true), seccomp.Mark(e.fd, seccomp.KindEvents)); err != nil {
 		e.close()
 		return nil, 0, errors.Join(err, unix.Close(ends[0]))
 	}

@@ -3,9 +3,9 @@
 package uverbs
 
 import (
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
-	"github.com/verbena-ib/verbena/internal/linux/closings"
+	"github.com/verbena-ib/verbena/internal/linux/closewatch"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
@@ -14,24 +14,24 @@ import (
 // File is an open uverbs device.
 type File struct {
 	server        *Server
-	device        *access.Device
+	device        *device.Device
 	opener        *opener
 	process       *procmem.Process // the opener's
 	id            procmem.FileID
 	salt          uint32
 	arena         *rxe.Arena
 	direct        *direct.Device
-	bell, closing closings.Watch
+	bell, closing closewatch.Watch
 
-	ctx         *access.Context // nil until get_context
+	ctx         *device.Context // nil until get_context
 	async       *eventFile
 	channels    map[procmem.FileID]*eventFile
 	lastChannel direct.Channel
 
-	pds  table[access.PD]
+	pds  table[device.PD]
 	mrs  table[mr]
-	mws  table[access.MW]
-	ahs  table[access.AH]
+	mws  table[device.MW]
+	ahs  table[device.AH]
 	cqs  table[cq]
 	srqs table[srq]
 	qps  table[qp]

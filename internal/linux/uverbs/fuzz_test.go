@@ -16,7 +16,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
-	"github.com/verbena-ib/verbena/internal/linux/closings"
+	"github.com/verbena-ib/verbena/internal/linux/closewatch"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/mem"
 )
@@ -64,7 +64,7 @@ func (f *File) ioctl(start []byte) (abi.Handle, error) {
 func withFile(t testing.TB, body func(f *File, commands [][]byte)) {
 	c := must(cluster.Start(t.Context(), must(topology.FatTree(1, 1)), cluster.Options{}))
 	defer c.Close()
-	s, device := NewServer(c.Net, closings.New(&c.Net.Loop), true), c.Hosts[0].Devices()[0]
+	s, device := NewServer(c.Net, closewatch.New(&c.Net.Loop), true), c.Hosts[0].Devices()[0]
 	c.Net.Do(func() {
 		f := must(s.newFile(procmem.Thread(os.Getpid()), device))
 		must(f.ioctl(invocation(abi.CmdGetContext, abi.Plain{})))

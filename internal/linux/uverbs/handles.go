@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
 
@@ -20,13 +20,13 @@ const (
 // table holds one kind of a file's objects.
 type table[T any] struct {
 	file  *File
-	kind  access.Kind
+	kind  device.Kind
 	base  abi.Handle
 	items []*T
 	free  []int
 }
 
-func newTable[T any](kind access.Kind, f *File) table[T] {
+func newTable[T any](kind device.Kind, f *File) table[T] {
 	return table[T]{file: f, kind: kind, base: abi.Handle((f.salt<<kindBits | (uint32(kind) + 1)) << indexBits)}
 }
 

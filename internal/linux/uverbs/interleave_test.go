@@ -27,10 +27,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
-	"github.com/verbena-ib/verbena/internal/linux/hot"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/preload"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 	"github.com/verbena-ib/verbena/internal/linux/uverbs"
 	"github.com/verbena-ib/verbena/internal/testing/fabrictest"
 )
@@ -231,10 +231,10 @@ func (s subject) launch(t *testing.T, k *kernel.Kernel, seed int, files []*os.Fi
 	for _, file := range files {
 		attr.Files = append(attr.Files, file.Fd())
 	}
-	var listener *trap.Listener
+	var listener *seccomp.Listener
 	served := make(chan error)
-	check(hot.OnOwnThread(func() (err error) {
-		if listener, err = trap.Install(); err != nil {
+	check(rawpoll.OnOwnThread(func() (err error) {
+		if listener, err = seccomp.Install(); err != nil {
 			return err
 		}
 		go func() { served <- listener.Serve(k.Handle) }()

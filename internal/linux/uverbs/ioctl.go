@@ -15,7 +15,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 	"github.com/verbena-ib/verbena/internal/mem"
 )
 
@@ -39,7 +39,7 @@ type request struct {
 const errFallBack = unix.EPROTONOSUPPORT
 
 // Ioctl serves an ioctl on the device.
-func (f *File) Ioctl(call *trap.Call) error {
+func (f *File) Ioctl(call *seccomp.Call) error {
 	r := &request{File: f, caller: call, thread: call.Thread, memory: call.Thread}
 	var err error
 	switch arg := call.Args[2].Addr(); uint32(call.Args[1]) {

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
@@ -38,7 +38,7 @@ const (
 )
 
 type mr struct {
-	*access.MR
+	*device.MR
 	// foreign is set if a process other than the device's opener registered it.
 	foreign *procmem.Process
 }

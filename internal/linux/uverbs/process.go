@@ -4,7 +4,7 @@ package uverbs
 
 import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // opener is an address space that has opened devices. Its files share it, which saves descriptors.
@@ -59,7 +59,7 @@ func (s *Server) releaseOpener(o *opener) {
 }
 
 // Closing must come before a thread closes descriptors in trap.Private.
-func (s *Server) Closing(t procmem.Thread, closed trap.Range) {
+func (s *Server) Closing(t procmem.Thread, closed seccomp.Range) {
 	if o := s.openerOf(t); o != nil {
 		s.Direct.Closing(o.Process, closed)
 	}

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
@@ -18,7 +18,7 @@ import (
 )
 
 type qp struct {
-	*access.QP
+	*device.QP
 	events source
 	direct *direct.QP
 	woken  bool // it is in its file's list
@@ -31,14 +31,14 @@ type qpReply = reply[abi.CreateQPResp, qpRings]
 
 const opCreateQP = "create QP"
 
-func (r *request) partsOf(in *abi.QPInit) (parts access.QPParts, err error) {
+func (r *request) partsOf(in *abi.QPInit) (parts device.QPParts, err error) {
 	pd, pdErr := r.pds.get(in.PD)
 	sendCQ, sendErr := r.cqs.get(in.SendCQ)
 	recvCQ, recvErr := r.cqs.get(in.RecvCQ)
 	if err := cmp.Or(pdErr, sendErr, recvErr); err != nil {
 		return parts, err
 	}
-	parts = access.QPParts{PD: pd, SendCQ: sendCQ.CQ, RecvCQ: recvCQ.CQ}
+	parts = device.QPParts{PD: pd, SendCQ: sendCQ.CQ, RecvCQ: recvCQ.CQ}
 	if in.HasSRQ != 0 {
 		s, err := r.srqs.get(in.SRQ)
 		if err != nil {

@@ -11,14 +11,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
-	"github.com/verbena-ib/verbena/internal/linux/closings"
+	"github.com/verbena-ib/verbena/internal/linux/closewatch"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/lifeline"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
-	"github.com/verbena-ib/verbena/internal/linux/trap"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // Server holds the open uverbs devices of one fabric.
@@ -32,13 +32,13 @@ type Server struct {
 	files        map[procmem.FileID]*File
 	openers      map[int]*opener // by process id
 	opened       uint32
-	closings     *closings.Watcher
+	closings     *closewatch.Watcher
 	channelWatch channelWatch
 	bells        *bells // made for the first file
 }
 
 // NewServer returns a server with nothing open.
-func NewServer(net *fabric.Network, watcher *closings.Watcher, allowDirect bool) *Server {
+func NewServer(net *fabric.Network, watcher *closewatch.Watcher, allowDirect bool) *Server {
 	return &Server{
 		Direct: direct.NewManager(net, allowDirect),
 		net:    net, closings: watcher, commands: newCommandTable(),
@@ -47,7 +47,7 @@ func NewServer(net *fabric.Network, watcher *closings.Watcher, allowDirect bool)
 }
 
 // Open opens a device for a caller, and returns its descriptor there.
-func (s *Server) Open(call *trap.Call, device *access.Device, flags int) (int, error) {
+func (s *Server) Open(call *seccomp.Call, device *device.Device, flags int) (int, error) {
 	s.closings.Reap()
 	s.channelWatch.reap()
 	f, err := s.newFile(call.Thread, device)
@@ -61,7 +61,7 @@ func (s *Server) Open(call *trap.Call, device *access.Device, flags int) (int, e
 	return number, err
 }
 
-func (s *Server) handOver(call *trap.Call, f *File, flags int) (number int, err error) {
+func (s *Server) handOver(call *seccomp.Call, f *File, flags int) (number int, err error) {
 	if s.bells == nil {
 		if s.bells, err = newBells(s.net); err != nil {
 			return 0, err
@@ -93,7 +93,7 @@ func growFileTable() {
 	}
 }
 
-func (s *Server) newFile(t procmem.Thread, device *access.Device) (*File, error) {
+func (s *Server) newFile(t procmem.Thread, device *device.Device) (*File, error) {
 	opener, err := s.addOpener(t)
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (s *Server) newFile(t procmem.Thread, device *access.Device) (*File, error)
 	s.opened++
 	f := &File{server: s, device: device, opener: opener, process: opener.Process, arena: arena, salt: s.opened}
 	f.id, err = procmem.IDOf(arena.File())
-	if err = errors.Join(err, trap.Mark(arena.File(), trap.KindDevice)); err == nil {
+	if err = errors.Join(err, seccomp.Mark(arena.File(), seccomp.KindDevice)); err == nil {
 		f.direct, err = s.Direct.NewDevice(arena, f.process)
 	}
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
@@ -36,7 +36,7 @@ type Administrator struct {
 }
 
 // New starts an administrator on a port.
-func New(ctx *access.Context, pool *mad.Pool, port *mad.Port, manager Manager) (*Administrator, error) {
+func New(ctx *device.Context, pool *mad.Pool, port *mad.Port, manager Manager) (*Administrator, error) {
 	a := &Administrator{manager: manager}
 	agent, err := port.Register(ctx, pool, mad.Registration{
 		QP: ib.QP1, Class: wire.ClassAdmin, Version: wire.AdminVersion, RMPP: true, Deferential: true, Receive: a.receive,

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
@@ -66,7 +66,7 @@ type Manager struct {
 }
 
 // Start runs a manager on a port of a device, until that is removed.
-func Start(d *access.Device, port *mad.Port, policy partition.Policy) (*Manager, error) {
+func Start(d *device.Device, port *mad.Port, policy partition.Policy) (*Manager, error) {
 	m := &Manager{net: port.Node.Net, port: port, policy: policy, groups: map[ib.LID]bool{}, lids: map[ib.GUID]ib.LID{}}
 	m.suspects = map[ib.LID]bool{}
 	m.net.Causes.AddSource(m.waits)
@@ -75,13 +75,13 @@ func Start(d *access.Device, port *mad.Port, policy partition.Policy) (*Manager,
 }
 
 // Restart runs the manager again, on its adapter that has been removed and has come back.
-func (m *Manager) Restart(d *access.Device, port *mad.Port) error {
+func (m *Manager) Restart(d *device.Device, port *mad.Port) error {
 	if m.idle != nil {
 		return fmt.Errorf("the subnet manager on %v has yet to stop; try again", d)
 	}
 	m.port, m.last, m.rivals, m.state = port, nil, nil, wire.SMDiscovering
 	m.ctx, m.stop = context.WithCancel(context.Background())
-	ctx, err := d.Open(access.Owner{Client: "subnet manager"}, hca.Local{}, m.portEvent)
+	ctx, err := d.Open(device.Owner{Client: "subnet manager"}, hca.Local{}, m.portEvent)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (m *Manager) Restart(d *access.Device, port *mad.Port) error {
 	return nil
 }
 
-func (m *Manager) register(ctx *access.Context) error {
+func (m *Manager) register(ctx *device.Context) error {
 	pool, err := mad.NewPool(ctx, poolSize)
 	if err != nil {
 		return err

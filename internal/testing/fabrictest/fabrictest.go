@@ -8,7 +8,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/topology"
-	"github.com/verbena-ib/verbena/internal/core/access"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
@@ -81,7 +81,7 @@ func (f *Fabric) Settings(place string) (s fabric.Settings) {
 }
 
 // Device returns the adapter at a place.
-func (f *Fabric) Device(place string) (d *access.Device) {
+func (f *Fabric) Device(place string) (d *device.Device) {
 	host, name, _ := strings.Cut(f.Port(place).Node.Name, "/")
 	f.Net.Do(func() { d = f.Hosts[Must(f.HostIndex(host))].Device(name) })
 	return d
@@ -117,7 +117,7 @@ func (f *Fabric) WantCause(part string) {
 type Agent struct {
 	*mad.Endpoint
 	Fabric *Fabric
-	Ctx    *access.Context
+	Ctx    *device.Context
 	Pool   *mad.Pool
 }
 
@@ -125,7 +125,7 @@ type Agent struct {
 func (f *Fabric) Agent(place string, r mad.Registration) *Agent {
 	a, d, port := &Agent{Fabric: f}, f.Device(place), f.Port(place)
 	f.Net.Do(func() {
-		a.Ctx = Must(d.Open(access.Owner{}, hca.Local{}, nil))
+		a.Ctx = Must(d.Open(device.Owner{}, hca.Local{}, nil))
 		a.Pool = Must(mad.NewPool(a.Ctx, 8<<20))
 		a.Endpoint = Must(f.MAD.Port(port).Register(a.Ctx, a.Pool, r)).HW()
 	})

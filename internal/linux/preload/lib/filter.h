@@ -1,4 +1,4 @@
-/* What the library shares with the seccomp filter (../../trap). */
+/* What the library shares with the seccomp filter (../../seccomp). */
 #pragma once
 
 /* In a call's sixth argument, a marker overrules the filter. */

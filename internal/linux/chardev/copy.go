@@ -1,0 +1,33 @@
+//go:build linux
+
+package chardev
+
+import (
+	"encoding/binary"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
+)
+
+func badPointer(err error) error {
+	if err == nil {
+		return nil
+	}
+	return cause.Refuse("reach the program's memory", unix.EFAULT, "%v", err)
+}
+
+// In reads the caller's memory.
+func (c Caller) In(b []byte, from ib.Addr) error { return badPointer(c.Memory.Read(b, from)) }
+
+// Out writes the caller's memory.
+func (c Caller) Out(b []byte, to ib.Addr) error { return badPointer(c.Memory.Write(b, to)) }
+
+// Get reads a structure of the caller's.
+func Get[T any](c Caller, from ib.Addr) (v T, err error) {
+	b := make([]byte, binary.Size(v))
+	err = c.In(b, from)
+	return abi.Decode[T](b), err
+}

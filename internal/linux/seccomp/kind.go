@@ -1,0 +1,25 @@
+//go:build linux
+
+package seccomp
+
+import "golang.org/x/sys/unix"
+
+// Kind is a kind of served descriptor. Each is a pipe, a socket or a memory file whose
+// permission bits are its Kind, so that one fstat tells the preloaded library what it has,
+// however the descriptor came to the process.
+type Kind uint32
+
+// The kinds.
+const (
+	KindDevice  Kind = 0o1602 // uverbsN
+	KindStream  Kind = 0o1604 // a device whose reads and writes are caught
+	KindMADs    Kind = 0o1624 // a stream whose plain reads need not be: umadN
+	KindEvents  Kind = 0o1606 // a completion channel, or asynchronous events
+	KindNetlink Kind = 0o1620
+)
+
+// Mark gives a file its kind.
+func Mark(fd int, kind Kind) error { return unix.Fchmod(fd, uint32(kind)) }
+
+// KindOf returns the kind that a file's mode stands for, if it stands for any.
+func KindOf(mode uint32) Kind { return Kind(mode &^ unix.S_IFMT) }

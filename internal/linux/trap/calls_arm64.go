@@ -1,9 +1,0 @@
-//go:build linux
-
-package trap
-
-import "golang.org/x/sys/unix"
-
-const auditArch = unix.AUDIT_ARCH_AARCH64
-
-func legacySpellings() map[uint32]spelling { return nil }
