@@ -147,5 +147,5 @@ func (c *Client) call(ctx context.Context, to verbs.LID, m *wire.MAD) (*inner.Me
 	}
 	index := slices.IndexFunc(port.PKeys, func(k verbs.PKey) bool { return ib.PKey(k).Full() == ib.DefaultPKey })
 	peer := inner.Peer{Path: hca.Path{DLID: ib.LID(to)}, QPN: qpOf(m.Class()), PKeyIndex: uint16(max(0, index))}
-	return c.agents[peer.QPN].Call(ctx, inner.Single(m, peer), inner.Patience{Timeout: 500 * time.Millisecond, Retries: 3})
+	return c.agents[peer.QPN].Call(ctx, inner.Single(m, peer), inner.RetryPolicy{Timeout: 500 * time.Millisecond, Retries: 3})
 }

@@ -45,7 +45,7 @@ func (r *Ref) Host() Host { return r.host }
 // Agent sends and receives MADs. Its methods do their own locking.
 type Agent interface {
 	// Call gives a request a transaction id, and waits for its response.
-	Call(ctx context.Context, request *mad.Message, p mad.Patience) (*mad.Message, error)
+	Call(ctx context.Context, request *mad.Message, p mad.RetryPolicy) (*mad.Message, error)
 	Send(m *mad.Message) error
 	// Requests ends when the agent does.
 	Requests() *Queue[*mad.Message]

@@ -120,8 +120,8 @@ func (l *Log) Misusef(format string, args ...any) {
 	l.misuses.Addf(format, args...)
 }
 
-// Blamef records a cause that is a misuse too, if that is so.
-func (l *Log) Blamef(misuse bool, format string, args ...any) {
+// Logf records a cause that is a misuse too, if that is so.
+func (l *Log) Logf(misuse bool, format string, args ...any) {
 	l.Addf(format, args...)
 	if misuse {
 		l.Misusef(format, args...)

@@ -28,7 +28,7 @@ func orKeepOn(cmd *cobra.Command, flag, usage string, run func(w io.Writer, args
 
 func (a *app) objectsCommand() *cobra.Command {
 	type holdings struct {
-		Holdings []cluster.Holding `json:"holdings"`
+		Holdings []cluster.ProcessResources `json:"holdings"`
 	}
 	return report(
 		&cobra.Command{Use: "objects [PLACE]", Short: "Show each process's objects, and which holds which", Args: cobra.MaximumNArgs(1)},
@@ -38,7 +38,7 @@ func (a *app) objectsCommand() *cobra.Command {
 				name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", h.PID)) // it may have just ended
 				response.Holdings[i].Command = strings.TrimSpace(string(name))
 			}
-			return holdings{append([]cluster.Holding{}, response.Holdings...)}, err
+			return holdings{append([]cluster.ProcessResources{}, response.Holdings...)}, err
 		},
 		func(w io.Writer, all holdings) {
 			if len(all.Holdings) == 0 {

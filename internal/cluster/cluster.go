@@ -45,7 +45,7 @@ type Cluster struct {
 	// OnPlug, if set, is called when an adapter has come or gone.
 	OnPlug func()
 
-	numbers        hca.Numbers
+	numbers        hca.IDAllocator
 	positions      map[*fabric.Port]position
 	interfaces     map[*fabric.Port][]ipoib.Config
 	slots          [][]slot // by host

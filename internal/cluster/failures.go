@@ -40,14 +40,14 @@ func (c *Cluster) fail(slots []slot, f fault.Fault) error {
 func (c *Cluster) armFailures() {
 	for _, s := range c.armed {
 		s.host.Fault = nil
-		s.adapter.Sabotage(nil)
+		s.adapter.SetSendFault(nil)
 	}
 	c.armed = nil
-	c.Net.RecallShortcuts()
+	c.Net.RevokeGrants()
 	for _, f := range c.failures {
 		for _, s := range f.slots {
 			if c.armed = append(c.armed, s); f.What == fault.Completion {
-				s.adapter.Sabotage(c.doom)
+				s.adapter.SetSendFault(c.doom)
 			} else {
 				s.host.Fault = c.refusal(s.host)
 			}
@@ -106,7 +106,7 @@ func breakObjects(slots []slot, f fault.Fault) error {
 	for _, ctx := range programContexts(slots) {
 		for _, o := range ctx.Objects() {
 			if o.Kind() == kind && (f.Number == 0 || f.Number == o.Number()) {
-				chosen = append(chosen, o.Counterpart().(interface{ Break() }))
+				chosen = append(chosen, o.HWObject().(interface{ Break() }))
 			} else if o.Kind() == kind {
 				others = append(others, o.String())
 			}

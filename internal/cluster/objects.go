@@ -22,8 +22,8 @@ func programContexts(slots []slot) (all []*device.Context) {
 	return all
 }
 
-// Holding is what one process holds on one adapter.
-type Holding struct {
+// ProcessResources is what one process holds on one adapter.
+type ProcessResources struct {
 	PID     int      `json:"pid"`
 	Command string   `json:"command"` // left to whoever can find it out
 	Adapter string   `json:"adapter"`
@@ -37,8 +37,8 @@ type Object struct {
 	Uses   []string `json:"uses"`
 }
 
-// Holdings returns what programs hold at a place.
-func (c *Cluster) Holdings(place string) (all []Holding, err error) {
+// Resources returns what programs hold at a place.
+func (c *Cluster) Resources(place string) (all []ProcessResources, err error) {
 	type key struct {
 		pid    int
 		device *device.Device
@@ -48,10 +48,10 @@ func (c *Cluster) Holdings(place string) (all []Holding, err error) {
 	for _, ctx := range programContexts(slots) {
 		k := key{ctx.Owner.PID, ctx.Device}
 		if _, known := index[k]; !known {
-			index[k], all = len(all), append(all, Holding{PID: k.pid, Adapter: k.device.String(), Objects: []Object{}})
+			index[k], all = len(all), append(all, ProcessResources{PID: k.pid, Adapter: k.device.String(), Objects: []Object{}})
 		}
 		for _, o := range ctx.Objects() {
-			object := Object{o.String(), detail(o.Counterpart()), []string{}}
+			object := Object{o.String(), detail(o.HWObject()), []string{}}
 			for _, used := range o.Uses() {
 				object.Uses = append(object.Uses, used.String())
 			}
@@ -62,7 +62,7 @@ func (c *Cluster) Holdings(place string) (all []Holding, err error) {
 	return all, err
 }
 
-func detail(part device.Counterpart) string {
+func detail(part device.HWObject) string {
 	switch part := part.(type) {
 	case *hca.MR:
 		return fmt.Sprintf("%d bytes at %v, %v", part.Len, part.IOVA, part.Access)

@@ -73,7 +73,7 @@ type Response struct {
 	Namespaces []string // of the host
 	Partitions []cluster.Partition
 	Interfaces []Interface
-	Holdings   []cluster.Holding
+	Holdings   []cluster.ProcessResources
 }
 
 // Port is a line of `verbena stat`.
@@ -217,14 +217,14 @@ func (s *Server) answer(request Request) (r Response, err error) {
 		r.Causes = slices.DeleteFunc(c.Net.Causes.Entries(), func(e cause.Entry) bool { return !e.Time.After(request.Since) })
 		r.Waits = c.Net.Causes.Waits()
 	case Objects:
-		r.Holdings, err = c.Holdings(request.Place)
+		r.Holdings, err = c.Resources(request.Place)
 	case Apply:
 		var f fault.Fault
 		if f, err = fault.Parse(request.Fault); err == nil {
 			err = c.Apply(f)
 		}
 	case Status:
-		c.Net.RecallShortcuts()
+		c.Net.RevokeGrants()
 		r.Status = s.Status()
 		r.Status.Hosts = len(c.Hosts)
 		for _, h := range c.Hosts {

@@ -53,7 +53,7 @@ func (h Host) NewAgent(adapter string, num ib.PortNum, r mad.Registration) (back
 func (a *agent) String() string { return fmt.Sprintf("a MAD agent on %v", a.Port) }
 
 func (a *agent) Send(m *mad.Message) error {
-	return a.fabric.Do(func() error { return a.Endpoint.Send(m, mad.Patience{}, nil) })
+	return a.fabric.Do(func() error { return a.Endpoint.Send(m, mad.RetryPolicy{}, nil) })
 }
 
 func (a *agent) Requests() *backend.Queue[*mad.Message] { return &a.requests }

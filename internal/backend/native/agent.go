@@ -123,7 +123,7 @@ func (a *agent) take() bool {
 }
 
 // write needs the lock.
-func (a *agent) write(m *mad.Message, p mad.Patience) error {
+func (a *agent) write(m *mad.Message, p mad.RetryPolicy) error {
 	if a.err != nil {
 		return a.err
 	}
@@ -139,10 +139,10 @@ func (a *agent) write(m *mad.Message, p mad.Patience) error {
 func (a *agent) Send(m *mad.Message) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.write(m, mad.Patience{})
+	return a.write(m, mad.RetryPolicy{})
 }
 
-func (a *agent) Call(ctx context.Context, request *mad.Message, p mad.Patience) (*mad.Message, error) {
+func (a *agent) Call(ctx context.Context, request *mad.Message, p mad.RetryPolicy) (*mad.Message, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.lastTID++

@@ -30,7 +30,7 @@ func must[T any](v T, err error) T {
 
 // adapters returns adapters of two ports, with no cables.
 func adapters(n int) (all []*hca.Adapter) {
-	net, numbers := new(fabric.Network), new(hca.Numbers)
+	net, numbers := new(fabric.Network), new(hca.IDAllocator)
 	for i := range n {
 		spec := fabric.NodeSpec{Name: fmt.Sprint("hca", i), Identity: ib.Identity{Type: ib.NodeCA}, Ports: make([]fabric.PortSpec, 2)}
 		all = append(all, hca.New(net.NewNode(spec), numbers))

@@ -40,8 +40,8 @@ func (k Kind) Limit() int {
 	return cmp.Or([kinds]int{hca.MaxPDs, hca.MaxMRs, hca.MaxMWs, hca.MaxCQs, hca.MaxSRQs, hca.MaxQPs, hca.MaxAHs}[k], software)
 }
 
-// Counterpart is what an object stands for, in the adapter or in a client.
-type Counterpart interface{ Destroy() }
+// HWObject is what an object stands for, in the adapter or in a client.
+type HWObject interface{ Destroy() }
 
 // Object is what all objects have in common: a place in their context's tree.
 type Object struct {
@@ -52,7 +52,7 @@ type Object struct {
 	uses   []*Object
 	users  map[*Object]struct{}
 	held   func() string // names a user that the tree cannot know of; may be nil
-	part   Counterpart
+	part   HWObject
 	gone   bool
 }
 
@@ -85,8 +85,8 @@ func (o *Object) Uses() []*Object { return slices.Clone(o.uses) }
 // Users returns the objects that hold this one, newest first.
 func (o *Object) Users() []*Object { return slices.SortedFunc(maps.Keys(o.users), newestFirst) }
 
-// Counterpart returns what the object stands for. It is valid until Gone.
-func (o *Object) Counterpart() Counterpart { return o.part }
+// HWObject returns what the object stands for. It is valid until Gone.
+func (o *Object) HWObject() HWObject { return o.part }
 
 // create is the one way in which objects come to be. Everything that can fail
 // comes before build, which must itself leave nothing behind if it fails.

@@ -22,7 +22,7 @@ type (
 )
 
 // NewResource makes an object around what build returns.
-func NewResource[T Counterpart](c *Context, kind Kind, build func(*hca.Adapter) (T, error), uses ...*Object) (*Resource[T], error) {
+func NewResource[T HWObject](c *Context, kind Kind, build func(*hca.Adapter) (T, error), uses ...*Object) (*Resource[T], error) {
 	r := new(Resource[T])
 	err := c.create(&r.Object, kind, func() (err error) {
 		r.hw, err = build(c.Device.Adapter)

@@ -96,7 +96,7 @@ func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
 			ctx.Close()
 			return nil, fmt.Errorf("port %d: %w", port.Num, err)
 		}
-		port.Offer(ib.CapConnections, true)
+		port.SetCapability(ib.CapConnections, true)
 	}
 	l.managers[d] = m
 	if !l.listed {
@@ -126,7 +126,7 @@ func (m *manager) newConn(handler Handler) *Conn {
 
 // post sends a message, which may be lost like any other.
 func (m *manager) post(message *wire.MAD, to mad.Peer) {
-	if err := m.agents[to.Port].Send(mad.Single(message, to), mad.Patience{}, nil); err != nil {
+	if err := m.agents[to.Port].Send(mad.Single(message, to), mad.RetryPolicy{}, nil); err != nil {
 		m.net.Causes.Addf("the connection manager on %v: %v", m.device, err)
 	}
 }

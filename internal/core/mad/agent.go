@@ -34,8 +34,8 @@ type Registration struct {
 	Methods Methods
 	// RMPP has the layer split and join long messages. Without it, the agent sees their segments.
 	RMPP bool
-	// Deferential gives the requests to any other agent that wants them.
-	Deferential bool
+	// Fallback gives the requests to any other agent that wants them.
+	Fallback bool
 	// Receive takes a request, or a segment that ends no request of the agent's.
 	Receive func(*Message)
 }
@@ -95,7 +95,7 @@ func (p *Port) Register(ctx *device.Context, pool *Pool, r Registration) (*Agent
 		if adapter.Node != p.Node {
 			err = fmt.Errorf("%v is no port of %v", p, adapter)
 		}
-		if slices.ContainsFunc(p.agents, func(a *Endpoint) bool { return a.Deferential == r.Deferential && a.overlaps(&r) }) {
+		if slices.ContainsFunc(p.agents, func(a *Endpoint) bool { return a.Fallback == r.Fallback && a.overlaps(&r) }) {
 			err = fmt.Errorf("another agent on %v takes these methods of class %#x", p, uint8(r.Class))
 		}
 		if err != nil {

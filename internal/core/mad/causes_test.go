@@ -19,7 +19,7 @@ func TestHealthyTransfersAreQuiet(t *testing.T) {
 		echo(f, "c")
 		for _, size := range []int{0, 1000, 40_000} {
 			request := long(make([]byte, size), f.To("c", ib.QP1))
-			Must(client.Call(t.Context(), request, mad.Patience{Timeout: time.Second}))
+			Must(client.Call(t.Context(), request, mad.RetryPolicy{Timeout: time.Second}))
 		}
 		f.WantQuiet()
 		time.Sleep(time.Hour)
@@ -34,7 +34,7 @@ func TestARequestWaitsIsRetriedAndTimesOut(t *testing.T) {
 		ask := func() {
 			nobody := mad.Peer{Path: hca.Path{DLID: 99}}
 			m := mad.Single(wire.NewMAD(wire.ClassSubnet, wire.MethodGet, wire.AttrNodeInfo, 0), nobody)
-			a.Request(m, mad.Patience{Timeout: 2 * time.Second, Retries: 2}, func(*mad.Message, error) {})
+			a.Request(m, mad.RetryPolicy{Timeout: 2 * time.Second, Retries: 2}, func(*mad.Message, error) {})
 		}
 		f.Net.Do(ask)
 		time.Sleep(3 * time.Second)
@@ -86,7 +86,7 @@ func TestDroppedMADsNameTheirRule(t *testing.T) {
 				m := wire.NewMAD(vendorClass, wire.MethodSet, 1, 0)
 				m[38], m[39] = oui>>8, oui&0xff
 				change(m, server)
-				f.Net.Do(func() { Must(0, raw.Send(mad.Single(m, to), mad.Patience{}, nil)) })
+				f.Net.Do(func() { Must(0, raw.Send(mad.Single(m, to), mad.RetryPolicy{}, nil)) })
 			}
 			time.Sleep(time.Minute)
 			f.WantCause(cause)

@@ -13,14 +13,14 @@ type seat struct {
 	resident func(displaced bool)
 }
 
-// Reside seats a manager that makes room for any other, and is told when it does.
-func (p *Port) Reside(displaced func(bool)) {
+// OpenStandbyISSM seats a manager that makes room for any other, and is told when it does.
+func (p *Port) OpenStandbyISSM(displaced func(bool)) {
 	p.seat.resident = displaced
-	p.Offer(ib.CapIsSM, true)
+	p.SetCapability(ib.CapIsSM, true)
 }
 
-// TakeSeat says that a subnet manager runs on the port, until leave is called.
-func (p *Port) TakeSeat() (leave func(), err error) {
+// OpenISSM says that a subnet manager runs on the port, until leave is called.
+func (p *Port) OpenISSM() (leave func(), err error) {
 	if p.seat.taken {
 		return nil, cause.Refuse("become a subnet manager", syscall.EAGAIN, "%v already has one", p)
 	}
@@ -34,6 +34,6 @@ func (p *Port) setSeat(taken bool) {
 	case p.seat.resident != nil:
 		p.seat.resident(taken)
 	default:
-		p.Offer(ib.CapIsSM, taken)
+		p.SetCapability(ib.CapIsSM, taken)
 	}
 }

@@ -44,7 +44,7 @@ func long(data []byte, to mad.Peer) *mad.Message {
 func echo(f *Fabric, place string) (a *Agent) {
 	a = f.Agent(place, vendorAgent(func(m *mad.Message) {
 		m.MAD().Answer(wire.StatusOK)
-		_ = a.Send(m, mad.Patience{Retries: 20}, nil) // it may still be under way
+		_ = a.Send(m, mad.RetryPolicy{Retries: 20}, nil) // it may still be under way
 	}, wire.MethodSet))
 	return a
 }
@@ -66,7 +66,7 @@ func TestCalls(t *testing.T) {
 		}
 
 		callNobody := func(ctx context.Context) error {
-			_, err := a.Call(ctx, mad.Single(nodeInfo(), mad.Peer{Path: hca.Path{DLID: 99}}), mad.Patience{Timeout: time.Second, Retries: 2})
+			_, err := a.Call(ctx, mad.Single(nodeInfo(), mad.Peer{Path: hca.Path{DLID: 99}}), mad.RetryPolicy{Timeout: time.Second, Retries: 2})
 			return err
 		}
 		begin := time.Now()
@@ -127,7 +127,7 @@ func TestLongMessagesSurviveBadLinksBothWays(t *testing.T) {
 			for _, p := range []*fabric.Port{f.Port("a"), f.Port("b")} {
 				f.Net.Do(func() { p.Impair(fabric.Impairment{Loss: chance, Duplicate: chance, Reorder: chance, Rand: random}) })
 			}
-			response, err := client.Call(t.Context(), long(data, f.To("b", ib.QP1)), mad.Patience{Timeout: 100 * time.Millisecond, Retries: 200})
+			response, err := client.Call(t.Context(), long(data, f.To("b", ib.QP1)), mad.RetryPolicy{Timeout: 100 * time.Millisecond, Retries: 200})
 			if err != nil || !bytes.Equal(response.Bytes[40:], data) {
 				t.Fatalf("%d bytes did not come back: %v", len(data), err)
 			}
@@ -145,7 +145,7 @@ func TestAReceiverWithoutRoomStopsTheSender(t *testing.T) {
 	f := FromYAML(t, Ring)
 	server := echo(f, "b")
 	f.Net.Do(func() { _ = server.Pool.HW().Take(8<<20 - 4096) })
-	_, err := f.Agent("a", vendorAgent(nil)).Call(t.Context(), long(make([]byte, 10_000), f.To("b", ib.QP1)), mad.Patience{Timeout: time.Minute})
+	_, err := f.Agent("a", vendorAgent(nil)).Call(t.Context(), long(make([]byte, 10_000), f.To("b", ib.QP1)), mad.RetryPolicy{Timeout: time.Minute})
 	if !errors.Is(err, syscall.ECONNABORTED) {
 		t.Errorf("the send gave %v", err)
 	}
@@ -175,7 +175,7 @@ func TestClosingWithMADObjectsOpen(t *testing.T) {
 					i := len(ended)
 					ended = append(ended, 0)
 					m := long(make([]byte, 1000), mad.Peer{Path: hca.Path{DLID: 99}, QPN: ib.QP1})
-					agents[rapid.IntRange(0, len(agents)-1).Draw(t, "agent")].Request(m, mad.Patience{Timeout: time.Hour}, func(*mad.Message, error) { ended[i]++ })
+					agents[rapid.IntRange(0, len(agents)-1).Draw(t, "agent")].Request(m, mad.RetryPolicy{Timeout: time.Hour}, func(*mad.Message, error) { ended[i]++ })
 				}
 			}
 			objects = a.Ctx.Objects()
@@ -208,12 +208,12 @@ func FuzzRMPP(f *testing.F) {
 			victim, raw := echo(f, "b"), f.Agent("a", mad.Registration{QP: ib.QP1})
 			own, toVictim := long(make([]byte, 2000), f.To("a", ib.QP1)), f.To("b", ib.QP1)
 			own.MAD().SetMethod(wire.MethodSend)
-			f.Net.Do(func() { victim.Request(own, mad.Patience{Timeout: time.Second}, func(*mad.Message, error) {}) })
+			f.Net.Do(func() { victim.Request(own, mad.RetryPolicy{Timeout: time.Second}, func(*mad.Message, error) {}) })
 			for step := range slices.Chunk(script, 13) {
 				m := new(*own.MAD())
 				m.SetMethod([]wire.Method{wire.MethodGetResp, wire.MethodSet}[step[0]&1])
 				copy(m[wire.MADHeaderSize:], step[1:])
-				f.Net.Do(func() { _ = raw.Send(mad.Single(m, toVictim), mad.Patience{}, nil) })
+				f.Net.Do(func() { _ = raw.Send(mad.Single(m, toVictim), mad.RetryPolicy{}, nil) })
 			}
 			time.Sleep(5 * time.Minute)
 			f.Net.Do(func() {
@@ -221,7 +221,7 @@ func FuzzRMPP(f *testing.F) {
 					t.Errorf("%d bytes of the pool are still taken", used)
 				}
 			})
-			Must(f.Agent("c", vendorAgent(nil)).Call(t.Context(), long(make([]byte, 999), toVictim), mad.Patience{Timeout: time.Second}))
+			Must(f.Agent("c", vendorAgent(nil)).Call(t.Context(), long(make([]byte, 999), toVictim), mad.RetryPolicy{Timeout: time.Second}))
 		})
 	})
 }

@@ -80,7 +80,7 @@ func (p *Port) stop() {
 	for _, a := range slices.Clone(p.agents) {
 		a.Destroy()
 	}
-	p.Offer(ib.CapIsSM, false)
+	p.SetCapability(ib.CapIsSM, false)
 }
 
 // arrival is a datagram that waits to be dispatched.
@@ -151,7 +151,7 @@ func (p *Port) agentFor(message *Message) (found *Endpoint) {
 			return a
 		}
 		if m.Method().IsResponse() && a.id == agentID(m.TID()>>32) || !m.Method().IsResponse() && a.takes(m) {
-			if found = a; !a.Deferential {
+			if found = a; !a.Fallback {
 				break
 			}
 		}

@@ -14,8 +14,8 @@ import (
 
 const opSend = "send MAD"
 
-// Patience is how long a request waits for its response. The zero value expects none.
-type Patience struct {
+// RetryPolicy is how long a request waits for its response. The zero value expects none.
+type RetryPolicy struct {
 	Timeout time.Duration // for each try
 	Retries int
 }
@@ -28,7 +28,7 @@ type outgoing struct {
 	agent    *Endpoint
 	key      exchange
 	message  *Message
-	patience Patience
+	patience RetryPolicy
 	retried  int
 	since    time.Time // when it was first sent, or last got further
 	timer    *loop.Timer
@@ -41,12 +41,12 @@ type outgoing struct {
 
 // Send sends a message as it is, and holds it until done has been called, which
 // happens only if Send succeeds. done may be nil.
-func (a *Endpoint) Send(m *Message, patience Patience, done Done) error {
+func (a *Endpoint) Send(m *Message, patience RetryPolicy, done Done) error {
 	_, err := a.send(m, patience, done)
 	return err
 }
 
-func (a *Endpoint) send(m *Message, patience Patience, done Done) (*outgoing, error) {
+func (a *Endpoint) send(m *Message, patience RetryPolicy, done Done) (*outgoing, error) {
 	segmented := a.RMPP && m.MAD().RMPP().Active
 	out := &outgoing{agent: a, key: exchangeOf(m, m.MAD().Method().IsResponse(), true), message: m, patience: patience, done: done}
 	switch header := m.MAD().Class().HeaderSize(); {
@@ -144,7 +144,7 @@ func (o *outgoing) Run() { o.done(o.response, o.err) }
 
 // Request sends a request under a new transaction id. done is called once, later,
 // whatever happens; cancel makes that soon.
-func (a *Endpoint) Request(m *Message, patience Patience, done Done) (cancel func()) {
+func (a *Endpoint) Request(m *Message, patience RetryPolicy, done Done) (cancel func()) {
 	m.MAD().SetTID(a.NextTID())
 	out, err := a.send(m, patience, done)
 	if err != nil {
@@ -155,7 +155,7 @@ func (a *Endpoint) Request(m *Message, patience Patience, done Done) (cancel fun
 }
 
 // Call is Request for a caller that can wait. It takes the Loop itself.
-func (a *Endpoint) Call(ctx context.Context, m *Message, patience Patience) (response *Message, err error) {
+func (a *Endpoint) Call(ctx context.Context, m *Message, patience RetryPolicy) (response *Message, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -179,5 +179,5 @@ func (a *Endpoint) Call(ctx context.Context, m *Message, patience Patience) (res
 // Reply answers a request, whose data the caller has changed in place.
 func (a *Endpoint) Reply(request *Message, status wire.Status) {
 	request.MAD().Answer(status)
-	a.Port.note(a.Send(request, Patience{}, nil))
+	a.Port.note(a.Send(request, RetryPolicy{}, nil))
 }

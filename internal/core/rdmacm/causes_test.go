@@ -109,7 +109,7 @@ func TestStrayMessagesHaveCauses(t *testing.T) {
 		loadAlternatePath: "does not implement that message",
 	} {
 		m := wire.NewConnectionMAD(attr, 1, 0, &wire.CommIDs{Local: 5, Remote: 6})
-		f.Net.Do(func() { Must(0, raw.Send(mad.Single(m, to), mad.Patience{}, nil)) })
+		f.Net.Do(func() { Must(0, raw.Send(mad.Single(m, to), mad.RetryPolicy{}, nil)) })
 		f.WantCause(cause)
 	}
 }

@@ -265,7 +265,7 @@ func FuzzConnectionManager(f *testing.F) {
 			for b := range slices.Chunk(script, size) {
 				m := wire.NewConnectionMAD(wire.AttrREQ+wire.Attribute(b[0]), 0, 0, new(wire.Block))
 				copy(m[wire.MADHeaderSize:], b[1:])
-				l.do(func() error { return raw.Send(mad.Single(m, to), mad.Patience{}, nil) })
+				l.do(func() error { return raw.Send(mad.Single(m, to), mad.RetryPolicy{}, nil) })
 			}
 			for len(l.events) > 0 {
 				users = append(users, child())

@@ -82,7 +82,7 @@ func ask[T any, P interface {
 		return func() {}
 	}
 	to := mad.Peer{Path: hca.Path{DLID: s.SMLID, SL: s.SMSL}, QPN: ib.QP1, PKeyIndex: index}
-	return c.agent.Request(mad.Single(m, to), mad.Patience{Timeout: max(within/tries, time.Millisecond), Retries: tries - 1}, finish)
+	return c.agent.Request(mad.Single(m, to), mad.RetryPolicy{Timeout: max(within/tries, time.Millisecond), Retries: tries - 1}, finish)
 }
 
 func meaning(s wire.Status) string {

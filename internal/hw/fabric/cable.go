@@ -65,7 +65,7 @@ func (n *Node) SetOff(off bool) {
 	if n.off == off {
 		return
 	}
-	n.Net.RecallShortcuts()
+	n.Net.RevokeGrants()
 	n.off = off
 	for _, p := range n.ports {
 		if p == nil {

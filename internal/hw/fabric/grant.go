@@ -4,29 +4,29 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// Shortcut moves data between two ports without sending packets. That is right
+// Grant moves data between two ports without sending packets. That is right
 // only while the route that it stands for stays as it was traced, so it is
 // recalled before anything on the fabric changes.
-type Shortcut interface {
-	// Recall ends the shortcut: it counts what it carried and calls RemoveShortcut.
-	Recall()
+type Grant interface {
+	// Revoke ends the shortcut: it counts what it carried and calls RemoveShortcut.
+	Revoke()
 }
 
-// AddShortcut registers a shortcut.
-func (n *Network) AddShortcut(s Shortcut) {
-	if n.shortcuts == nil {
-		n.shortcuts = map[Shortcut]struct{}{}
+// AddGrant registers a shortcut.
+func (n *Network) AddGrant(s Grant) {
+	if n.grants == nil {
+		n.grants = map[Grant]struct{}{}
 	}
-	n.shortcuts[s] = struct{}{}
+	n.grants[s] = struct{}{}
 }
 
-// RemoveShortcut forgets a shortcut.
-func (n *Network) RemoveShortcut(s Shortcut) { delete(n.shortcuts, s) }
+// RemoveGrant forgets a shortcut.
+func (n *Network) RemoveGrant(s Grant) { delete(n.grants, s) }
 
-// RecallShortcuts recalls every shortcut.
-func (n *Network) RecallShortcuts() {
-	for s := range n.shortcuts {
-		s.Recall()
+// RevokeGrants recalls every shortcut.
+func (n *Network) RevokeGrants() {
+	for s := range n.grants {
+		s.Revoke()
 	}
 }
 

@@ -38,7 +38,7 @@ func (p *Port) Impair(faults Impairment) {
 	if p.peer == nil {
 		return
 	}
-	p.Node.Net.RecallShortcuts()
+	p.Node.Net.RevokeGrants()
 	if faults == (Impairment{}) {
 		p.link = (*cable)(p.peer)
 		return
@@ -66,7 +66,7 @@ func (l *faultyLink) Carry(burst *Packet) {
 		}
 		if l.happens(l.Loss) {
 			l.to.Node.Net.Causes.Addf("the faulty link to %v lost a packet, as its impairment asks", l.to)
-			burst.Remark = fmt.Sprintf("the faulty link to %v lost it", l.to)
+			burst.DropReason = fmt.Sprintf("the faulty link to %v lost it", l.to)
 			continue
 		}
 		frame := p.Encode(payload)

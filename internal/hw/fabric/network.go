@@ -20,8 +20,8 @@ type Network struct {
 	Causes cause.Log
 	Copier mem.Copier
 
-	taps      []*Tap
-	shortcuts map[Shortcut]struct{}
+	taps   []*Tap
+	grants map[Grant]struct{}
 }
 
 // Endpoint is what a node's packets are delivered to: an adapter, or the
@@ -108,5 +108,5 @@ func (n *Node) EndPorts() []*Port {
 func (p *Port) Dropf(pkt *Packet, format string, args ...any) {
 	why := fmt.Sprintf(format, args...)
 	p.Node.Net.Causes.Addf("%v dropped a packet from LID %d to LID %d, QP %v: %s", p, pkt.SLID, pkt.DLID, pkt.DestQP, why)
-	pkt.Remark = fmt.Sprintf("%v dropped it: %s", p, why)
+	pkt.DropReason = fmt.Sprintf("%v dropped it: %s", p, why)
 }

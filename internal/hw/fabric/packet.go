@@ -25,9 +25,9 @@ type Packet struct {
 	// SMP is the payload itself, if the agents on its way may change it in place.
 	SMP *wire.SMP
 
-	// Remark travels beside the packet, only within this process and only for causes: why
+	// DropReason travels beside the packet, only within this process and only for causes: why
 	// it was dropped or, with a NAK, why that was sent.
-	Remark string
+	DropReason string
 
 	seen bool // by the taps
 	hops int  // switches passed

@@ -80,7 +80,7 @@ func (p *Port) StateSince() time.Time { return p.changed }
 // Configure changes the port's settings.
 func (p *Port) Configure(s Settings) {
 	if old := p.settings; s != old {
-		p.Node.Net.RecallShortcuts()
+		p.Node.Net.RevokeGrants()
 		p.settings = s
 		if s.State != old.State {
 			p.changed = time.Now()
@@ -98,8 +98,8 @@ func (p *Port) Caps() ib.PortCaps {
 	return caps | ib.CapAutoMigration | ib.CapReregister
 }
 
-// Offer adds a service to the capability mask, or takes it out.
-func (p *Port) Offer(service ib.PortCaps, offered bool) {
+// SetCapability adds a service to the capability mask, or takes it out.
+func (p *Port) SetCapability(service ib.PortCaps, offered bool) {
 	s := p.settings
 	if s.Services &^= service; offered {
 		s.Services |= service
@@ -117,13 +117,13 @@ func (p *Port) End() *Port {
 
 // Counters returns the counters, with all that shortcuts have carried.
 func (p *Port) Counters() ib.Counters {
-	p.Node.Net.RecallShortcuts()
+	p.Node.Net.RevokeGrants()
 	return p.counters
 }
 
 // ResetCounters zeroes some of the counters.
 func (p *Port) ResetCounters(which wire.CounterSet) {
-	p.Node.Net.RecallShortcuts()
+	p.Node.Net.RevokeGrants()
 	for c := range ib.NumCounters {
 		if which.Has(c) {
 			p.counters[c] = 0

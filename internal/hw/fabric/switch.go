@@ -45,7 +45,7 @@ func (s *Switch) Top() ib.LID { return s.top }
 // SetTop sets the highest LID that the switch forwards.
 func (s *Switch) SetTop(top ib.LID) {
 	if top != s.top {
-		s.node.Net.RecallShortcuts()
+		s.node.Net.RevokeGrants()
 	}
 	s.top = top
 	s.linear = slices.Grow(s.linear, max(0, int(top)+wire.LinearBlock-len(s.linear)))
@@ -61,7 +61,7 @@ func (s *Switch) Route(lid ib.LID) ib.PortNum {
 
 // SetRoutes writes the linear table from a LID on.
 func (s *Switch) SetRoutes(first ib.LID, ports []ib.PortNum) {
-	s.node.Net.RecallShortcuts()
+	s.node.Net.RevokeGrants()
 	for len(s.linear) < int(first)+len(ports) {
 		s.linear = append(s.linear, NoRoute)
 	}

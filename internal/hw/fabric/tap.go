@@ -22,7 +22,7 @@ type Tap struct {
 
 // AddTap starts a tap.
 func (n *Network) AddTap(t *Tap) {
-	n.RecallShortcuts()
+	n.RevokeGrants()
 	n.taps = append(n.taps, t)
 	t.Net = n
 	if t.Waits != nil {

@@ -11,10 +11,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Numbers hands out QP numbers, keys and PD numbers. Adapters that share one
+// IDAllocator hands out QP numbers, keys and PD numbers. Adapters that share one
 // give out different values, so using one adapter's on another fails, and a
 // value comes round again only after 2^24 others. The zero value is ready.
-type Numbers struct {
+type IDAllocator struct {
 	qp, key, pd uint32
 
 	// These let causes say whose a number is.
@@ -47,15 +47,15 @@ type Adapter struct {
 	// OnPortEvent may be set at any time.
 	OnPortEvent PortHandler
 
-	net     *fabric.Network
-	numbers *Numbers
-	agent   *sma.Agent
-	qps     map[qpAddress]*QP
-	keys    map[KeySlot]*window
-	doom    func(*QP) Status // may be nil
-	atomics *Lease           // that has them, or nil
-	groups  map[ib.GID][]*QP
-	slice   slice
+	net       *fabric.Network
+	numbers   *IDAllocator
+	agent     *sma.Agent
+	qps       map[qpAddress]*QP
+	keys      map[KeySlot]*window
+	sendFault func(*QP) Status // may be nil
+	atomics   *Grant           // that has them, or nil
+	groups    map[ib.GID][]*QP
+	slice     slice
 
 	// A request may cause a response before it returns, but nothing nests
 	// deeper, so one of each saves allocating.
@@ -78,7 +78,7 @@ func addressOf(num ib.QPN, port ib.PortNum) qpAddress {
 }
 
 // New puts an adapter behind a node's end ports.
-func New(node *fabric.Node, numbers *Numbers) *Adapter {
+func New(node *fabric.Node, numbers *IDAllocator) *Adapter {
 	a := &Adapter{
 		Node: node, net: node.Net, numbers: numbers,
 		qps: map[qpAddress]*QP{}, keys: map[KeySlot]*window{},

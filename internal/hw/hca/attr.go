@@ -119,7 +119,7 @@ func (m AttrMask) String() string {
 
 // Query returns the attributes, with the PSNs that come next.
 func (qp *QP) Query() Attr {
-	qp.recall()
+	qp.revokeGrants()
 	attr := qp.attr
 	attr.CurrentState, attr.Draining = attr.State, qp.req.draining
 	attr.SendPSN, attr.RecvPSN = qp.req.end.psn(), qp.resp.expected

@@ -46,7 +46,7 @@ func (a *Adapter) resize(op string, q interface {
 	Resize(n int) error
 }, depth, most int,
 ) error {
-	a.net.RecallShortcuts()
+	a.net.RevokeGrants()
 	held, err := q.Len()
 	if err != nil {
 		return cause.Refuse(op, syscall.EINVAL, "%v", err)
@@ -88,9 +88,9 @@ func (cq *CQ) push(wc *WC, solicited bool) bool {
 	if !cq.Queue.Push(wc) {
 		net := cq.adapter.net
 		cq.overrun = true
-		net.Causes.Blamef(true, "a CQ of %d entries on %v overran with a completion of QP %v: "+
+		net.Causes.Logf(true, "a CQ of %d entries on %v overran with a completion of QP %v: "+
 			"it must have room for every completion that has not been polled", cq.Queue.Cap(), cq.adapter, wc.QP)
-		net.Defer(loop.Func(net.RecallShortcuts))
+		net.Defer(loop.Func(net.RevokeGrants))
 		cq.config.OnEvent.raise(EventCQError)
 		return false
 	}

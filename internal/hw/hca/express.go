@@ -8,14 +8,14 @@ import (
 
 // express is a Borrower in this process: the direct path of the embedded fabric.
 type express struct {
-	lease  Lease
-	report Report
+	lease  Grant
+	report GrantReport
 }
 
-// Surrender implements Borrower.
-func (e *express) Surrender() Report {
+// Revoke implements Borrower.
+func (e *express) Revoke() GrantReport {
 	report := e.report
-	e.report = Report{}
+	e.report = GrantReport{}
 	return report
 }
 
@@ -64,7 +64,7 @@ func (qp *QP) Express(wr *SendWR) bool {
 }
 
 // target returns the peer's side of a request, and has the peer hold its receive.
-func (l *Lease) target(wr *SendWR, n int) (remote []byte, ok bool) {
+func (l *Grant) target(wr *SendWR, n int) (remote []byte, ok bool) {
 	to := l.To
 	if wr.Op == OpSend || wr.Op == OpSendImm {
 		if ok = to.takeRecv() && len(to.resp.recv.SGEs) <= 1; ok {
@@ -80,7 +80,7 @@ func (l *Lease) target(wr *SendWR, n int) (remote []byte, ok bool) {
 	return remote, ok && l.Rights&need != 0 && (wr.Op != OpWriteImm || to.takeRecv())
 }
 
-func (l *Lease) completeRecv(wr *SendWR, n int) {
+func (l *Grant) completeRecv(wr *SendWR, n int) {
 	wc := l.Recv
 	if wc.Len = uint32(n); wr.Op != OpSend {
 		wc.Flags, wc.Imm = WithImm, wr.Imm
@@ -113,7 +113,7 @@ func (a *Adapter) plain(pd PD, s SGE, need Access) ([]byte, bool) {
 }
 
 // add counts what a message's packets would have added to the PSNs and the ports' counters.
-func (r *Report) add(l *Lease, op Opcode, n int) {
+func (r *GrantReport) add(l *Grant, op Opcode, n int) {
 	const reth, aeth, imm = 16, 4, 4
 	packets := l.MTU.Packets(n)
 	out, outBytes := packets, wire.Padded(n)+[...]int{OpWrite: reth, OpWriteImm: reth + imm, OpSendImm: imm, OpRead: reth}[op]

@@ -62,7 +62,7 @@ func (qp *QP) handleFault(p *fabric.Packet, f *fault) {
 		qp.port().Dropf(p, "%v; UC discards such a message and does not tell its sender", f.why)
 		r.kind = 0
 	case errors.Is(f.why, errNoReceive):
-		r.naked = true
+		r.nakSent = true
 		qp.acknowledgeWith(wire.RNR(qp.attr.RNRTimer), p.PSN)
 	default:
 		qp.refuse(p, f)
@@ -86,7 +86,7 @@ func (qp *QP) discardTooLong(p *fabric.Packet, f *fault) {
 // refuse ends the connection over a request.
 func (qp *QP) refuse(p *fabric.Packet, f *fault) {
 	// After a NAK it is the requester that takes the blame.
-	qp.adapter.net.Causes.Blamef(f.silent, "%v refused a request from LID %d: %v", qp, p.SLID, f.why)
+	qp.adapter.net.Causes.Logf(f.silent, "%v refused a request from LID %d: %v", qp, p.SLID, f.why)
 	qp.failure = cmp.Or(qp.failure, f.why)
 	reported := qp.resp.holding && f.status != Flushed
 	if reported {

@@ -6,11 +6,11 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Lease lends one direction of a healthy, idle connection to a borrower, who
+// Grant lends one direction of a healthy, idle connection to a borrower, who
 // then carries out plain requests without the adapters. For a UD QP, that is the way
 // to the one destination that it keeps sending to. The
 // lease is recalled before either adapter touches anything that it covers.
-type Lease struct {
+type Grant struct {
 	From, To *QP
 	Port     ib.PortNum // From's
 	MTU      ib.MTU
@@ -25,31 +25,31 @@ type Lease struct {
 	// payload and no extended header.
 	OutOverhead, BackOverhead int
 
-	borrower  Borrower
+	borrower  Grantee
 	out, back fabric.Route
 	overdue   *overdue
 }
 
-// Borrower holds a lease.
-type Borrower interface {
-	// Surrender stops the borrower, and must not block. Unless the report is Busy, the borrower
-	// will move no more bytes. Otherwise every later recall calls Surrender again, and the
+// Grantee holds a lease.
+type Grantee interface {
+	// Revoke stops the borrower, and must not block. Unless the report is Busy, the borrower
+	// will move no more bytes. Otherwise every later recall calls Revoke again, and the
 	// borrower sees to it that one comes. Only the first report counts traffic.
-	Surrender() Report
+	Revoke() GrantReport
 }
 
-// Report is what a borrower did.
-type Report struct {
+// GrantReport is what a borrower did.
+type GrantReport struct {
 	Messages  uint32
 	PSNs      int
 	Out, Back fabric.Traffic
 	// Recv and Send are the completions of the last message that are left to the adapters.
-	Recv, Send Owed
-	// Placed counts the writes and atomics, at the head of the send queue, that have taken
+	Recv, Send PendingCompletion
+	// RequestsExecuted counts the writes and atomics, at the head of the send queue, that have taken
 	// effect. The target may have seen that, so they must not do so again.
-	Placed int
-	// InDoubt means that only the borrower can tell, and is stopped. The send queue waits for Resume.
-	InDoubt bool
+	RequestsExecuted int
+	// ExecutionInDoubt means that only the borrower can tell, and is stopped. The send queue waits for Resume.
+	ExecutionInDoubt bool
 	// Busy means that the borrower may be inside a system call that began before the recall.
 	// Copying adds that this call moves a request's bytes.
 	Busy, Copying bool
@@ -57,8 +57,8 @@ type Report struct {
 	Reserved *RecvWR
 }
 
-// Owed is a completion that a borrower did not see through.
-type Owed struct {
+// PendingCompletion is a completion that a borrower did not see through.
+type PendingCompletion struct {
 	WC        *WC  // nil if nothing is owed
 	Pushed    bool // it is in the CQ, and only the event is owed
 	Solicited bool
@@ -84,26 +84,26 @@ func (qp *QP) peer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route) {
 	if peer == nil {
 		return nil, nil
 	}
-	if _, rejected := peer.screen(port, h); rejected != nil {
+	if _, rejected := peer.validate(port, h); rejected != nil {
 		return nil, nil
 	}
 	return peer, route
 }
 
-// Offer returns a lease on the QP's send queue, or nil if the adapters must
+// OfferGrant returns a lease on the QP's send queue, or nil if the adapters must
 // see the next message themselves. It holds only once it is accepted.
-func (qp *QP) Offer() *Lease {
-	if l := new(Lease); qp.offer(l) {
+func (qp *QP) OfferGrant() *Grant {
+	if l := new(Grant); qp.offer(l) {
 		return l
 	}
 	return nil
 }
 
 // offer fills in a lease that has ended.
-func (qp *QP) offer(l *Lease) bool {
+func (qp *QP) offer(l *Grant) bool {
 	r := &qp.req
 	if qp.transport == wire.UD && !qp.keepsToOneDestination() || qp.attr.State != RTS || qp.outbound != nil || qp.attr.Migration == Rearm ||
-		r.started.count > 0 || r.paused || r.placed > 0 || qp.config.SendCQ.overrun || qp.adapter.doom != nil {
+		r.started.count > 0 || r.paused || r.placed > 0 || qp.config.SendCQ.overrun || qp.adapter.sendFault != nil {
 		return false
 	}
 	var h wire.Headers
@@ -112,7 +112,7 @@ func (qp *QP) offer(l *Lease) bool {
 		peer.config.RecvCQ.overrun || peer.resp.holding || qp.typ != UD && !peer.resp.awaits(r.end.psn()) {
 		return false
 	}
-	*l = Lease{
+	*l = Grant{
 		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.mtu(), Rights: peer.attr.Access & RemoteWrite, RecvPD: peer.recvPD(),
 		Recv:        WC{QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex},
 		OutOverhead: h.Overhead(wire.SendOnly), out: out, back: l.back[:0],
@@ -138,13 +138,13 @@ func (qp *QP) offer(l *Lease) bool {
 
 // awaits reports whether the responder is at rest, with psn next.
 func (r *responder) awaits(psn ib.PSN) bool {
-	return r.established && r.expected == psn && r.kind == 0 && !r.naked
+	return r.established && r.expected == psn && r.kind == 0 && !r.nakSent
 }
 
 // Accept starts the lease. Nothing may have happened since it was offered.
-func (l *Lease) Accept(b Borrower) {
+func (l *Grant) Accept(b Grantee) {
 	l.borrower, l.From.outbound, l.To.inbound = b, l, l
-	l.From.adapter.net.AddShortcut(l)
+	l.From.adapter.net.AddGrant(l)
 	if l.Rights&RemoteAtomic != 0 {
 		l.To.adapter.atomics = l
 	}
@@ -153,9 +153,9 @@ func (l *Lease) Accept(b Borrower) {
 	}
 }
 
-// Recall ends the lease, unless it has ended, and books what was done under it. If the
+// Revoke ends the lease, unless it has ended, and books what was done under it. If the
 // borrower is busy, the lease is overdue instead, and AfterEnd tells when it has ended.
-func (l *Lease) Recall() {
+func (l *Grant) Revoke() {
 	from, to := l.From, l.To
 	if from.outbound != l {
 		return
@@ -164,7 +164,7 @@ func (l *Lease) Recall() {
 		l.recallAgain()
 		return
 	}
-	report := l.borrower.Surrender()
+	report := l.borrower.Revoke()
 	if report.Busy {
 		l.overdue = &overdue{copying: report.Copying, reserved: report.Reserved}
 	} else {
@@ -174,7 +174,7 @@ func (l *Lease) Recall() {
 		l.releaseAtomics()
 	}
 	from.req.startAt(from.req.end + sequence(report.PSNs))
-	from.req.placed, from.req.paused = report.Placed, report.InDoubt || report.Copying
+	from.req.placed, from.req.paused = report.RequestsExecuted, report.ExecutionInDoubt || report.Copying
 	if to.typ != UD {
 		to.consume(report.PSNs)
 		to.resp.msn += report.Messages
@@ -185,25 +185,25 @@ func (l *Lease) Recall() {
 	from.Doorbell()
 }
 
-func (l *Lease) detach() {
+func (l *Grant) detach() {
 	l.From.outbound, l.To.inbound = nil, nil
-	l.From.adapter.net.RemoveShortcut(l)
+	l.From.adapter.net.RemoveGrant(l)
 	l.releaseAtomics()
 }
 
-func (l *Lease) releaseAtomics() {
+func (l *Grant) releaseAtomics() {
 	if l.To.adapter.atomics == l {
 		l.To.adapter.atomics = nil
 	}
 }
 
 // settle adds the completions, and raises the events, that the borrower has left.
-func (l *Lease) settle(report Report) {
+func (l *Grant) settle(report GrantReport) {
 	l.To.settle(l.To.config.RecvCQ, report.Recv)
 	l.From.settle(l.From.config.SendCQ, report.Send)
 }
 
-func (qp *QP) settle(cq *CQ, owed Owed) {
+func (qp *QP) settle(cq *CQ, owed PendingCompletion) {
 	switch {
 	case owed.Event:
 		cq.raiseIf(Unarmed)
@@ -223,19 +223,19 @@ func (qp *QP) Resume(placed int) {
 	}
 }
 
-func (qp *QP) recallOutbound() {
+func (qp *QP) revokeOutbound() {
 	if qp.outbound != nil {
-		qp.outbound.Recall()
+		qp.outbound.Revoke()
 	}
 }
 
-func (qp *QP) recallInbound() {
+func (qp *QP) revokeInbound() {
 	if qp.inbound != nil {
-		qp.inbound.Recall()
+		qp.inbound.Revoke()
 	}
 }
 
-func (qp *QP) recall() {
-	qp.recallOutbound()
-	qp.recallInbound()
+func (qp *QP) revokeGrants() {
+	qp.revokeOutbound()
+	qp.revokeInbound()
 }

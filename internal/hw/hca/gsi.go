@@ -8,8 +8,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// screenGSI checks the keys of a packet for QP1, which is in every partition of its port.
-func screenGSI(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *rejection) {
+// validateGSI checks the keys of a packet for QP1, which is in every partition of its port.
+func validateGSI(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *rejection) {
 	pkeyIndex, _ = port.PKeyIndex(h.PKey)
 	return pkeyIndex, checkKeys(h, port.PKey(pkeyIndex), ib.GSIQKey)
 }
@@ -29,7 +29,7 @@ func (a *Adapter) answerGSI(port *fabric.Port, p *fabric.Packet) bool {
 		m.Class() != wire.ClassPerformance && a.qps[addressOf(ib.QP1, port.Num)] != nil {
 		return false
 	}
-	pkeyIndex, rejected := screenGSI(port, &p.Headers)
+	pkeyIndex, rejected := validateGSI(port, &p.Headers)
 	if rejected != nil {
 		a.reject(port, p, rejected)
 		return true

@@ -23,10 +23,10 @@ func Failures() map[string]Status {
 
 var errAskedFor = errors.New("a fault was set for it")
 
-// Sabotage has doom decide the status of each send request, or stops that if it is nil.
-func (a *Adapter) Sabotage(doom func(*QP) Status) {
-	a.net.RecallShortcuts()
-	a.doom = doom
+// SetSendFault has doom decide the status of each send request, or stops that if it is nil.
+func (a *Adapter) SetSendFault(doom func(*QP) Status) {
+	a.net.RevokeGrants()
+	a.sendFault = doom
 }
 
 // Break gives the QP a fatal error.
@@ -42,7 +42,7 @@ func (a *Adapter) breakUsers(uses func(*QPConfig) bool, why string) {
 
 // Break gives the CQ a fatal error, and with it its QPs.
 func (cq *CQ) Break() {
-	cq.adapter.net.RecallShortcuts()
+	cq.adapter.net.RevokeGrants()
 	cq.overrun = true
 	cq.config.OnEvent.raise(EventCQError)
 	cq.adapter.breakUsers(func(c *QPConfig) bool { return c.SendCQ == cq || c.RecvCQ == cq }, "a fault was set for its CQ")

@@ -4,7 +4,7 @@ import "github.com/verbena-ib/verbena/internal/hw/fabric"
 
 // migrate makes the alternate path the primary one.
 func (qp *QP) migrate() {
-	qp.recall()
+	qp.revokeGrants()
 	a := &qp.attr
 	a.Path, a.Port, a.PKeyIndex, a.Timeout = a.Alt.Path, a.Alt.Port, a.Alt.PKeyIndex, a.Alt.Timeout
 	a.Alt, a.Migration = AltPath{}, Migrated

@@ -141,7 +141,7 @@ func (qp *QP) checkPathOn(port ib.PortNum, path *Path) error {
 
 // Modify applies all of a change or none of it.
 func (qp *QP) Modify(change Attr, set AttrMask) error {
-	qp.recall()
+	qp.revokeGrants()
 	old, attr := qp.attr, qp.attr.merge(&change, set)
 	if err := checkMove(qp.typ, old.State, attr.State, set); err != nil {
 		return err

@@ -6,10 +6,10 @@ import "github.com/verbena-ib/verbena/internal/wire"
 type opKind uint8
 
 const (
-	unknownOp opKind = iota
-	pushOp           // data flows to the responder, and an ACK may come back
-	pullOp           // only a response of its own completes it
-	localOp          // nothing is sent
+	unknownOp      opKind = iota
+	pushOp                // data flows to the responder, and an ACK may come back
+	readOrAtomicOp        // only a response of its own completes it
+	localOp               // nothing is sent
 )
 
 type opFacts struct {
@@ -25,10 +25,10 @@ var opTable = [...]opFacts{
 	OpSend:            {"send", pushOp, wire.SendOnly, WCSend},
 	OpSendImm:         {"send with immediate", pushOp, wire.SendOnlyImm, WCSend},
 	OpSendInvalidate:  {"send with invalidate", pushOp, wire.SendOnlyInv, WCSend},
-	OpRead:            {"RDMA read", pullOp, wire.ReadRequest, WCRead},
-	OpCompareSwap:     {"compare and swap", pullOp, wire.CompareSwap, WCCompareSwap},
-	OpFetchAdd:        {"fetch and add", pullOp, wire.FetchAdd, WCFetchAdd},
-	OpAtomicWrite:     {"atomic write", pullOp, wire.AtomicWrite, WCAtomicWrite},
+	OpRead:            {"RDMA read", readOrAtomicOp, wire.ReadRequest, WCRead},
+	OpCompareSwap:     {"compare and swap", readOrAtomicOp, wire.CompareSwap, WCCompareSwap},
+	OpFetchAdd:        {"fetch and add", readOrAtomicOp, wire.FetchAdd, WCFetchAdd},
+	OpAtomicWrite:     {"atomic write", readOrAtomicOp, wire.AtomicWrite, WCAtomicWrite},
 	OpLocalInvalidate: {name: "local invalidate", kind: localOp, completion: WCLocalInvalidate},
 	OpBind:            {name: "bind", kind: localOp, completion: WCBind},
 	OpAtomicWrite + 1: {}, // stands for every higher opcode

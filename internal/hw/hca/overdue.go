@@ -33,7 +33,7 @@ type withheldCompletion struct {
 }
 
 // AfterEnd runs f once the lease has ended, which for an overdue one is later.
-func (l *Lease) AfterEnd(f func()) {
+func (l *Grant) AfterEnd(f func()) {
 	if l.overdue == nil {
 		f()
 		return
@@ -42,11 +42,11 @@ func (l *Lease) AfterEnd(f func()) {
 }
 
 // recallAgain asks the borrower of an overdue lease whether it has finished.
-func (l *Lease) recallAgain() {
+func (l *Grant) recallAgain() {
 	if l.overdue.ending {
 		return
 	}
-	report := l.borrower.Surrender()
+	report := l.borrower.Revoke()
 	if report.Busy {
 		return
 	}
@@ -56,10 +56,10 @@ func (l *Lease) recallAgain() {
 	l.From.adapter.net.Defer(loop.Func(func() { l.endOverdue(report) }))
 }
 
-func (l *Lease) endOverdue(report Report) {
+func (l *Grant) endOverdue(report GrantReport) {
 	o, from := l.overdue, l.From
 	if o.copying && from.req.paused {
-		from.req.placed, from.req.paused = report.Placed, report.InDoubt
+		from.req.placed, from.req.paused = report.RequestsExecuted, report.ExecutionInDoubt
 	}
 	if o.reserved != nil {
 		l.returnReceive()
@@ -80,7 +80,7 @@ func (l *Lease) endOverdue(report Report) {
 func (qp *QP) destroyed() bool { return qp.Sends == nil }
 
 // returnReceive has the responder hold the reserved receive request for its next message.
-func (l *Lease) returnReceive() {
+func (l *Grant) returnReceive() {
 	from, to := l.From, l.To
 	if to.destroyed() || to.attr.State == Reset {
 		return
@@ -101,7 +101,7 @@ func (l *Lease) returnReceive() {
 
 // withhold keeps a completion until an overdue lease of the QP has ended, if that is needed.
 func (qp *QP) withhold(cq *CQ, wc *WC, solicited bool) bool {
-	for _, l := range [...]*Lease{qp.outbound, qp.inbound} {
+	for _, l := range [...]*Grant{qp.outbound, qp.inbound} {
 		if l == nil || l.overdue == nil || !l.overdue.copying {
 			continue
 		}
@@ -127,7 +127,7 @@ func (qp *QP) postponeAtomic(p *fabric.Packet) bool {
 	if l == nil || p.Placed {
 		return false
 	}
-	l.Recall()
+	l.Revoke()
 	if qp.adapter.atomics == nil {
 		return false
 	}

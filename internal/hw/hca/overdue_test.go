@@ -12,22 +12,22 @@ import (
 // slowBorrower is inside a copy until finish is called.
 type slowBorrower struct {
 	from     *end
-	lease    *hca.Lease
+	lease    *hca.Grant
 	reserved *hca.RecvWR
 	finished bool
 }
 
-func (b *slowBorrower) Surrender() hca.Report {
+func (b *slowBorrower) Revoke() hca.GrantReport {
 	if b.finished {
-		return hca.Report{}
+		return hca.GrantReport{}
 	}
-	return hca.Report{Busy: true, Copying: true, Reserved: b.reserved}
+	return hca.GrantReport{Busy: true, Copying: true, Reserved: b.reserved}
 }
 
 // lendSlowly lends the end's send queue. With takesReceive, the copy goes to the peer's next receive.
 func (e *end) lendSlowly(takesReceive bool) *slowBorrower {
 	b := &slowBorrower{from: e}
-	e.Net.Do(func() { b.lease = e.qp.Offer() })
+	e.Net.Do(func() { b.lease = e.qp.OfferGrant() })
 	if b.lease == nil {
 		e.Fatalf("%v offers no lease", e.qp)
 	}
@@ -43,7 +43,7 @@ func (e *end) lendSlowly(takesReceive bool) *slowBorrower {
 
 func (b *slowBorrower) finish() {
 	b.finished = true
-	b.from.Net.Do(b.lease.Recall)
+	b.from.Net.Do(b.lease.Revoke)
 }
 
 func (e *end) wantReceives(status hca.Status, ids ...hca.WRID) {

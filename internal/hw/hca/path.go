@@ -85,7 +85,7 @@ func (a *Adapter) NewAH(pd PD, path Path) (*AH, error) {
 // Destroy makes requests that still name the handle fail.
 func (ah *AH) Destroy() {
 	if ah.leased {
-		ah.adapter.net.RecallShortcuts()
+		ah.adapter.net.RevokeGrants()
 	}
 	ah.adapter = nil
 }

@@ -67,7 +67,7 @@ type QP struct {
 	failure   error    // the first since it was reset
 	groups    []ib.GID // the multicast groups that it is attached to
 
-	outbound, inbound *Lease
+	outbound, inbound *Grant
 	express           *express // made when first wanted
 
 	timer              *loop.Timer // for an ACK, an RNR wait or late receives
@@ -158,7 +158,7 @@ func (qp *QP) Destroy() {
 	if qp.OnDestroy != nil {
 		qp.OnDestroy()
 	}
-	qp.recall()
+	qp.revokeGrants()
 	for _, gid := range qp.Groups() {
 		_ = qp.Detach(gid) // it is attached
 	}
@@ -226,7 +226,7 @@ type qpTask QP
 
 func (t *qpTask) Run() {
 	qp := (*QP)(t)
-	qp.recallOutbound()
+	qp.revokeOutbound()
 	qp.scheduled = false
 	if qp.Sends != nil {
 		qp.runQueues()
@@ -283,7 +283,7 @@ func (qp *QP) enterError() {
 		return
 	}
 	qp.attr.State = Error
-	qp.recall()
+	qp.revokeGrants()
 	qp.timer.Stop()
 	qp.pollEvery = 0
 	qp.Doorbell()
@@ -334,7 +334,7 @@ func (qp *QP) reset() {
 // discardEarlySends discards the send requests of a QP that has not reached RTS.
 func (qp *QP) discardEarlySends() {
 	if qp.discardSends() > 0 {
-		qp.adapter.net.Causes.Blamef(true,
+		qp.adapter.net.Causes.Logf(true,
 			"%v discarded a send request that was posted in state %v: a QP takes none before RTS", qp, qp.attr.State)
 	}
 }

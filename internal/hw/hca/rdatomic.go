@@ -102,7 +102,7 @@ func (qp *QP) runAtomic(p *fabric.Packet) (original uint64, f *fault) {
 	if p.Placed {
 		return 0, nil
 	} else if a.atomics != nil {
-		a.atomics.Recall()
+		a.atomics.Revoke()
 	}
 	if p.Op == wire.AtomicWrite {
 		right = RemoteWrite
@@ -154,7 +154,7 @@ func (qp *QP) answerDuplicate(p *fabric.Packet) {
 		qp.port().Dropf(p, "its PSN has been used, so it is a duplicate, which is answered but takes no effect again")
 	}
 	response := &qp.adapter.response
-	response.Remark = ""
+	response.DropReason = ""
 	switch {
 	case p.Op == wire.ReadRequest:
 		if f := qp.answerRead(p, false); f != nil {
@@ -168,9 +168,9 @@ func (qp *QP) answerDuplicate(p *fabric.Packet) {
 		qp.acknowledgeWith(wire.ACK, r.expected.Add(-1))
 	}
 	// The requester repeats itself because the answers do not reach it, which is the better reason.
-	if response.Remark != "" && !r.isFresh() {
-		p.Remark = fmt.Sprintf("%v carried it out, but sends its answers to QP %v at LID %d: %s",
-			qp, qp.attr.DestQP, qp.attr.Path.DLID, response.Remark)
+	if response.DropReason != "" && !r.isFresh() {
+		p.DropReason = fmt.Sprintf("%v carried it out, but sends its answers to QP %v at LID %d: %s",
+			qp, qp.attr.DestQP, qp.attr.Path.DLID, response.DropReason)
 	}
 }
 

@@ -163,7 +163,7 @@ func (qp *QP) startNext() bool {
 	case w.Flags&Fence != 0:
 		r.hold(heldByFence)
 		return false
-	case kind == pullOp && r.pulls >= int(qp.attr.RdAtomic):
+	case kind == readOrAtomicOp && r.pulls >= int(qp.attr.RdAtomic):
 		r.hold(heldByReadLimit)
 		return false
 	}
@@ -178,7 +178,7 @@ func (qp *QP) startNext() bool {
 	default:
 		r.end += sequence(qp.mtu().Packets(w.length))
 		w.end = r.end
-		if kind == pullOp {
+		if kind == readOrAtomicOp {
 			r.pulls++
 		}
 	}
@@ -205,7 +205,7 @@ func (qp *QP) checkSend(w *wqe) (Status, error) {
 	if w.isInline() {
 		length = uint64(len(w.Inline))
 	}
-	if doom := qp.adapter.doom; doom != nil {
+	if doom := qp.adapter.sendFault; doom != nil {
 		if status := doom(qp); status != Success {
 			return status, errAskedFor
 		}
@@ -218,11 +218,11 @@ func (qp *QP) checkSend(w *wqe) (Status, error) {
 		return LocalQPOp, fmt.Errorf("a %v QP cannot do that", qp.transport)
 	case facts.kind == localOp:
 		return Success, nil
-	case facts.kind == pullOp && w.Op != OpAtomicWrite && w.isInline():
+	case facts.kind == readOrAtomicOp && w.Op != OpAtomicWrite && w.isInline():
 		return LocalQPOp, errors.New("it cannot be inline, since its result is stored in its SGEs")
-	case facts.kind == pullOp && qp.attr.RdAtomic == 0:
+	case facts.kind == readOrAtomicOp && qp.attr.RdAtomic == 0:
 		return LocalQPOp, errors.New("the QP's max_rd_atomic is 0, which allows no reads or atomics")
-	case facts.kind == pullOp && w.Op != OpRead && length != atomicSize:
+	case facts.kind == readOrAtomicOp && w.Op != OpRead && length != atomicSize:
 		return LocalLength, fmt.Errorf("its length is %d, and an atomic's must be %d", length, atomicSize)
 	case length > MaxMessage:
 		return LocalLength, fmt.Errorf("%d bytes exceed the longest message, %d", length, MaxMessage)
@@ -271,7 +271,7 @@ func (qp *QP) transmit(w *wqe) {
 	p.Addr, p.RKey, p.DMALength, p.Imm = w.RemoteAddr+ib.Addr(offset), w.RKey, uint32(w.length-offset), w.Imm
 
 	var err error
-	if facts.kind == pullOp && w.Op != OpAtomicWrite {
+	if facts.kind == readOrAtomicOp && w.Op != OpAtomicWrite {
 		// As on hardware, its SGEs are checked only when the response is stored.
 		p.SwapAdd, p.Compare = w.Swap, w.CompareAdd
 		if w.Op == OpFetchAdd {
@@ -293,7 +293,7 @@ func (qp *QP) transmit(w *wqe) {
 		} else {
 			r.remark = ""
 			qp.port().Send(p)
-			r.remark = cmp.Or(p.Remark, r.remark)
+			r.remark = cmp.Or(p.DropReason, r.remark)
 		}
 		err = p.Unreadable
 	}
@@ -310,7 +310,7 @@ func (qp *QP) failSend(w *wqe, status Status, why error) {
 		why = fmt.Errorf("%w: %s", why, remark)
 	}
 	misuse := status < RetryExceeded && !errors.Is(why, errAskedFor) && !qp.config.Own
-	qp.adapter.net.Causes.Blamef(misuse, "%v on %v failed with %v: %v", w.Op, qp, status, why)
+	qp.adapter.net.Causes.Logf(misuse, "%v on %v failed with %v: %v", w.Op, qp, status, why)
 	w.done, w.status, qp.req.halted, qp.failure = true, status, true, cmp.Or(qp.failure, why)
 }
 

@@ -13,7 +13,7 @@ type responder struct {
 	remark      string // for the NAK that ends the connection
 	expected    ib.PSN
 	msn         uint32
-	naked       bool // a NAK for the expected PSN is out, so later ones get none
+	nakSent     bool // a NAK for the expected PSN is out, so later ones get none
 	established bool
 
 	// The message under way.
@@ -80,13 +80,13 @@ func (qp *QP) inSequence(p *fabric.Packet) bool {
 	case qp.typ == UC:
 		qp.port().Dropf(p, "an earlier packet of its message was lost or discarded, and UC does not resend")
 		r.kind = 0
-	case ahead > 0 && !r.naked:
+	case ahead > 0 && !r.nakSent:
 		if r.isFresh() {
 			qp.dropFirstPacket(p)
 		} else {
 			qp.port().Dropf(p, "an earlier packet has not come, and RC takes packets only in the order of their PSNs")
 		}
-		r.naked = true
+		r.nakSent = true
 		qp.acknowledgeWith(wire.NAKSequence, r.expected)
 	case ahead > 0: // the NAK that is out has the cause
 	case ahead+p.Count() > 0: // a burst of which only the start is old
@@ -149,7 +149,7 @@ func (qp *QP) execute(p *fabric.Packet) *fault {
 
 // consume moves past the PSNs of a request that has been carried out.
 func (qp *QP) consume(psns int) {
-	qp.resp.expected, qp.resp.naked = qp.resp.expected.Add(psns), false
+	qp.resp.expected, qp.resp.nakSent = qp.resp.expected.Add(psns), false
 }
 
 func (qp *QP) landSend(p *fabric.Packet) *fault {
@@ -299,6 +299,6 @@ func (qp *QP) newResponse(op wire.Operation, psn ib.PSN) *fabric.Packet {
 
 func (qp *QP) acknowledgeWith(s wire.Syndrome, psn ib.PSN) {
 	p := qp.newResponse(wire.Acknowledge, psn)
-	p.Syndrome, p.Remark = s, qp.resp.remark
+	p.Syndrome, p.DropReason = s, qp.resp.remark
 	qp.port().Send(p)
 }

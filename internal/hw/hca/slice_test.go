@@ -187,7 +187,7 @@ func TestAQueueCanBeLeasedBetweenSlices(t *testing.T) {
 		a, b := r.longPair()
 		var offered []bool
 		a.qp.Continue = func() {
-			offered = append(offered, a.qp.Offer() != nil)
+			offered = append(offered, a.qp.OfferGrant() != nil)
 			a.qp.Doorbell()
 		}
 		a.post(slices.Repeat([]hca.SendWR{a.request(hca.OpWrite, b, hca.SliceBytes*3/4)}, 5)...)

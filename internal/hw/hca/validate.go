@@ -29,9 +29,9 @@ func (a *Adapter) reject(port *fabric.Port, p *fabric.Packet, r *rejection) {
 	}
 }
 
-// screen makes the checks that come before the transport (IBA 9.6.1), and
+// validate makes the checks that come before the transport (IBA 9.6.1), and
 // returns the index of the P_Key that matched. It changes nothing.
-func (qp *QP) screen(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *rejection) {
+func (qp *QP) validate(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *rejection) {
 	attr := &qp.attr
 	switch {
 	case attr.State == Error && qp.failure != nil:
@@ -50,7 +50,7 @@ func (qp *QP) screen(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *r
 		return 0, rejectf("the QP is connected to LID %d, and takes packets only from that LID", attr.Path.DLID)
 	}
 	if qp.typ == GSI {
-		return screenGSI(port, h)
+		return validateGSI(port, h)
 	}
 	return attr.PKeyIndex, checkKeys(h, port.PKey(attr.PKeyIndex), attr.QKey)
 }
@@ -82,20 +82,20 @@ func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
 	if qp.transport != wire.UD && !qp.followMigration(port, p) {
 		return
 	}
-	pkeyIndex, rejected := qp.screen(port, &p.Headers)
+	pkeyIndex, rejected := qp.validate(port, &p.Headers)
 	switch {
 	case rejected != nil:
 		qp.adapter.reject(port, p, rejected)
 	case qp.transport == wire.UD:
 		// A borrower that has taken an earlier receive must complete it first.
-		qp.recallInbound()
+		qp.revokeInbound()
 		if qp.attr.State != Error {
 			qp.receiveDatagram(port, p, pkeyIndex)
 		}
 	case p.Op.Traits().Has(wire.IsResponse):
 		qp.handleResponse(p)
 	default:
-		qp.recallInbound()
+		qp.revokeInbound()
 		if qp.attr.State != Error { // what was owed may have overrun a CQ
 			qp.handleRequest(p)
 		}

@@ -131,7 +131,7 @@ func TestOtherWaits(t *testing.T) {
 	simulate(t, "a stopped sender", func(_ *testing.T, r *rig) {
 		a, b := r.pair(hca.RC)
 		a.post(a.request(hca.OpWrite, b, 8))
-		r.Net.Do(func() { a.qp.Offer().Accept(stoppedSender{}) })
+		r.Net.Do(func() { a.qp.OfferGrant().Accept(stoppedSender{}) })
 		a.post(a.request(hca.OpWrite, b, 8))
 		elapse(time.Second)
 		r.wantWaits("1 s for its sending thread to run again")
@@ -142,7 +142,7 @@ func TestOtherWaits(t *testing.T) {
 
 type stoppedSender struct{}
 
-func (stoppedSender) Surrender() hca.Report { return hca.Report{InDoubt: true} }
+func (stoppedSender) Revoke() hca.GrantReport { return hca.GrantReport{ExecutionInDoubt: true} }
 
 func TestHealthyTrafficHasNoCauseAndNoWait(t *testing.T) {
 	simulate(t, "RC", func(t *testing.T, r *rig) {

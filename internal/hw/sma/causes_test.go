@@ -52,7 +52,7 @@ func TestATrapWaitsToBeRepressed(t *testing.T) {
 			s := port.Settings()
 			s.SMLID = 99
 			port.Configure(s)
-			port.Offer(ib.CapIsSM, true)
+			port.SetCapability(ib.CapIsSM, true)
 		})
 		time.Sleep(2500 * time.Millisecond)
 		f.WantWait("port b/x/1 has waited 2 s for the subnet manager at LID 99 to repress trap 144")

@@ -69,14 +69,14 @@ func TestPortsAreDisabledEnabledAndSlowed(t *testing.T) {
 	f := FromYAML(t, Ring)
 	a := f.Agent("a", mad.Registration{})
 	Must(0, change(a, "s/4", func(p *wire.PortInfo) { p.Phys = ib.PhysDisabled }))
-	if info := Must(portInfo(a, "s/4", 0, nil)); info.Phys != ib.PhysDisabled || len(f.Way("a", "b")) != 4 {
-		t.Errorf("the port is %v, and the way to b %v", info.Phys, f.Way("a", "b"))
+	if info := Must(portInfo(a, "s/4", 0, nil)); info.Phys != ib.PhysDisabled || len(f.Path("a", "b")) != 4 {
+		t.Errorf("the port is %v, and the way to b %v", info.Phys, f.Path("a", "b"))
 	}
 	Must(0, change(a, "s/4", func(p *wire.PortInfo) {
 		p.Phys, p.WidthsEnabled, p.SpeedsEnabled = ib.PhysPolling, 1, wire.SpeedFields{Base: 3, Extended: 0x1e}
 	}))
-	if info := Must(portInfo(a, "u/4", 0, nil)); info.Rate().String() != "1xDDR" || len(f.Way("a", "b")) != 3 || f.Port("u/4").Counters()[ib.LinkDowned] != 1 {
-		t.Errorf("the link came back at %v, and the way to b is %v", info.Rate(), f.Way("a", "b"))
+	if info := Must(portInfo(a, "u/4", 0, nil)); info.Rate().String() != "1xDDR" || len(f.Path("a", "b")) != 3 || f.Port("u/4").Counters()[ib.LinkDowned] != 1 {
+		t.Errorf("the link came back at %v, and the way to b is %v", info.Rate(), f.Path("a", "b"))
 	}
 	for name, edit := range map[string]func(*wire.PortInfo){
 		"a multicast LID":      func(p *wire.PortInfo) { p.LID = 0xc001 },
@@ -116,7 +116,7 @@ func FuzzManagement(f *testing.F) {
 			c.Change(func() { from.Send(&p) })
 			c.Change(c.Manager.Sweep)
 			own := wire.NewDirectedSMP(wire.MethodGet, wire.AttrNodeInfo, 0, nil)
-			Must(c.Agent("b", mad.Registration{}).Call(t.Context(), mad.Single(own.MAD(), mad.Directed()), mad.Patience{Timeout: time.Second}))
+			Must(c.Agent("b", mad.Registration{}).Call(t.Context(), mad.Single(own.MAD(), mad.Directed()), mad.RetryPolicy{Timeout: time.Second}))
 		})
 	})
 }

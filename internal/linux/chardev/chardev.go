@@ -123,7 +123,7 @@ func (f *File) open(call *seccomp.Call, kind seccomp.Kind, flags int, open Opene
 		return 0, os.NewSyscallError("reopen a pipe", err)
 	}
 	defer unix.Close(fd)
-	return call.GiveIn(fd, call.Numbers().Streams, flags)
+	return call.GiveIn(fd, call.FDRanges().Streams, flags)
 }
 
 // File returns the open device of an id, or nil.

@@ -41,22 +41,22 @@ func (cq *CQ) Remove() {
 	delete(cq.device.manager.cqs, cq.hw)
 }
 
-// Lend lets the library arm the CQ, until anything on the fabric changes.
-func (cq *CQ) Lend() {
+// GrantArming lets the library arm the CQ, until anything on the fabric changes.
+func (cq *CQ) GrantArming() {
 	if m := cq.device.manager; cq.device.direct {
 		cq.signal.Lent.Store(uint32(cq.handle))
 		m.lent[cq] = struct{}{}
-		m.net.AddShortcut(m)
+		m.net.AddGrant(m)
 	}
 }
 
-// Recall implements fabric.Shortcut for the CQs that are lent.
-func (m *Manager) Recall() {
+// Revoke implements fabric.Shortcut for the CQs that are lent.
+func (m *Manager) Revoke() {
 	for cq := range m.lent {
 		cq.signal.Lent.Store(0)
 	}
 	clear(m.lent)
-	m.net.RemoveShortcut(m)
+	m.net.RemoveGrant(m)
 }
 
 // index returns the CQ's place among the signals.

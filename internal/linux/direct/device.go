@@ -53,7 +53,7 @@ func (m *Manager) Carried() uint64 { return m.carried }
 func (m *Manager) Evict(holder rxe.Tag) {
 	if g := m.grants[holder]; g != nil {
 		g.stop()
-		m.net.Defer(loop.Func(g.lease.Recall))
+		m.net.Defer(loop.Func(g.lease.Revoke))
 	}
 }
 
@@ -121,7 +121,7 @@ func (d *Device) Withdraw(key ib.Key) {
 	}
 	for g := range d.grants {
 		if g.journal.state().owner() != 0 {
-			g.lease.Recall()
+			g.lease.Revoke()
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 type grant struct {
 	qp      *QP
 	peer    *Device
-	lease   *hca.Lease
+	lease   *hca.Grant
 	journal *journal
 	tag     rxe.Tag
 
@@ -23,7 +23,7 @@ type grant struct {
 
 	stopped  bool
 	stage    stage // at which it stopped
-	report   hca.Report
+	report   hca.GrantReport
 	overdue  *overdue
 	watchdog *watchdog
 }
@@ -36,8 +36,8 @@ const (
 	sendSide
 )
 
-// Surrender implements hca.Borrower.
-func (g *grant) Surrender() hca.Report {
+// Revoke implements hca.Borrower.
+func (g *grant) Revoke() hca.GrantReport {
 	g.stop()
 	own := g.qp.device
 	if g.overdue != nil {
@@ -48,7 +48,7 @@ func (g *grant) Surrender() hca.Report {
 		return g.report
 	}
 	g.qp.grant = nil
-	if g.report.InDoubt {
+	if g.report.ExecutionInDoubt {
 		g.qp.doubt = g
 	}
 	delete(own.manager.grants, g.tag)
@@ -97,7 +97,7 @@ func (g *grant) stop() {
 
 // book starts the report with all that was done before the last request.
 func (g *grant) book(t totals) {
-	g.report = hca.Report{
+	g.report = hca.GrantReport{
 		Messages: uint32(t.Messages), PSNs: int(t.PSNs & uint64(ib.MaxPSN)),
 		Out:  fabric.Traffic{Packets: t.OutPackets, Words: t.OutWords},
 		Back: fabric.Traffic{Packets: t.BackPackets, Words: t.BackWords},
@@ -145,16 +145,16 @@ func (g *grant) pushed(cq *rxe.Ring, wc rxe.WC) bool {
 }
 
 // owed takes from a journal's completion only what a sender has a say in.
-func owed(wc hca.WC, from rxe.WC, pushed bool) hca.Owed {
+func owed(wc hca.WC, from rxe.WC, pushed bool) hca.PendingCompletion {
 	wc.ID, wc.Op, wc.Len, wc.Imm, wc.Flags = from.ID, from.Op, from.Len, from.Imm, from.Flags&hca.WithImm
-	return hca.Owed{WC: &wc, Pushed: pushed}
+	return hca.PendingCompletion{WC: &wc, Pushed: pushed}
 }
 
 // readResult reports what has come of the owner's last system call, which has ended.
 func (g *grant) readResult() {
 	switch {
 	case g.stage == copying && g.journal.OnlyOnce != 0:
-		g.report.Placed, g.report.InDoubt = g.outcome()
+		g.report.RequestsExecuted, g.report.ExecutionInDoubt = g.outcome()
 	case g.stage == notifyingRecv:
 		g.report.Recv = g.owedEvent(g.cqs[recvSide])
 	case g.stage == notifyingSend:
@@ -163,12 +163,12 @@ func (g *grant) readResult() {
 }
 
 // owedEvent counts the event that the owner was raising, or else leaves it to the adapter.
-func (g *grant) owedEvent(cq *CQ) hca.Owed {
+func (g *grant) owedEvent(cq *CQ) hca.PendingCompletion {
 	if cq.delivered(g.journal.Event.Load()) {
 		*cq.raised++
-		return hca.Owed{}
+		return hca.PendingCompletion{}
 	}
-	return hca.Owed{Event: cq.exists()}
+	return hca.PendingCompletion{Event: cq.exists()}
 }
 
 func (cq *CQ) exists() bool { return cq.device.manager.cqs[cq.hw] == cq }

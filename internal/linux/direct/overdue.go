@@ -65,7 +65,7 @@ func (g *grant) checkOwner(t procmem.Thread) {
 	o.timer = net.NewTimer(func() {
 		o.interval = min(2*o.interval, slowestLook)
 		o.timer.Start(o.interval)
-		g.lease.Recall()
+		g.lease.Revoke()
 	})
 	o.timer.Start(o.interval)
 	g.overdue, g.journal = o, new(journal)
@@ -110,7 +110,7 @@ func (g *grant) copyJournal() {
 func (g *grant) checkOverdue() {
 	o, m := g.overdue, g.qp.device.manager
 	if o.reported {
-		g.report = hca.Report{Busy: !g.callHasEnded()}
+		g.report = hca.GrantReport{Busy: !g.callHasEnded()}
 	}
 	o.reported = true
 	if g.report.Busy {
@@ -145,19 +145,19 @@ func (g *grant) callHasEnded() bool {
 }
 
 // unpin frees a CQ. If it has hidden completions, their event is owed.
-func (g *grant) unpin(cq *CQ, ring *rxe.Ring) hca.Owed {
+func (g *grant) unpin(cq *CQ, ring *rxe.Ring) hca.PendingCompletion {
 	if !cq.exists() || !ring.Unpin(g.tag) {
-		return hca.Owed{}
+		return hca.PendingCompletion{}
 	}
-	return hca.Owed{WC: new(hca.WC), Pushed: true, Solicited: true}
+	return hca.PendingCompletion{WC: new(hca.WC), Pushed: true, Solicited: true}
 }
 
-// ForgetRecalls starts afresh the recalls that AfterRecalls waits for.
-func (m *Manager) ForgetRecalls() { m.unfinished = nil }
+// ForgetRevocations starts afresh the recalls that AfterRecalls waits for.
+func (m *Manager) ForgetRevocations() { m.unfinished = nil }
 
-// AfterRecalls reports whether any recall of a grant from or to the device has been left
+// AfterRevocations reports whether any recall of a grant from or to the device has been left
 // unfinished since ForgetRecalls. If so, it has done run when all of those grants have ended.
-func (d *Device) AfterRecalls(done func()) bool {
+func (d *Device) AfterRevocations(done func()) bool {
 	left := 0
 	for _, g := range d.manager.unfinished {
 		if g.qp.device != d && g.peer != d {

@@ -57,12 +57,12 @@ func (qp *QP) Grant() {
 	if !qp.device.direct || qp.grant != nil {
 		return
 	}
-	var lease *hca.Lease
+	var lease *hca.Grant
 	// A thread that was stopped in an earlier grant may still write to the journal.
 	if qp.doubt == nil && old.owner() == 0 {
-		lease = qp.hw.Offer()
+		lease = qp.hw.OfferGrant()
 	}
-	ah, named := qp.hw.Sends.(*rxe.SendQueue).NumberOf(cmp.Or(lease, new(hca.Lease)).Destination.AH)
+	ah, named := qp.hw.Sends.(*rxe.SendQueue).NumberOf(cmp.Or(lease, new(hca.Grant)).Destination.AH)
 	if lease == nil || m.qps[lease.To] == nil || !named {
 		qp.slot.Expected.Store(0)
 		return

@@ -140,7 +140,7 @@ func (s *sender) forget(closed seccomp.Range) {
 		delete(s.numbers, t)
 		for g := range s.grants {
 			if targets := g.targets(); slices.Contains(targets[:], t) {
-				g.lease.Recall()
+				g.lease.Revoke()
 			}
 		}
 	}

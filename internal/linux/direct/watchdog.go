@@ -47,7 +47,7 @@ func (g *grant) look() {
 		w.state, w.messages, w.quiet = s, messages, 0
 	}
 	if w.quiet >= idleLooks || w.quiet > 0 && s.stage() != idle {
-		g.lease.Recall()
+		g.lease.Revoke()
 		return
 	}
 	w.start()

@@ -64,11 +64,11 @@ func dup(call *seccomp.Call) {
 	var reserve seccomp.Reserve
 	switch kindOf(call.Thread, fd) {
 	case seccomp.KindDevice:
-		reserve = call.Numbers().Devices
+		reserve = call.FDRanges().Devices
 	case seccomp.KindStream, seccomp.KindMADs:
-		reserve = call.Numbers().Streams
+		reserve = call.FDRanges().Streams
 	case seccomp.KindNetlink:
-		reserve = call.Numbers().Sockets
+		reserve = call.FDRanges().Sockets
 	default:
 		call.Continue()
 		return

@@ -39,7 +39,7 @@ func giveNetlinkSocket(call *seccomp.Call) (int, error) {
 	if err := seccomp.Mark(fd, seccomp.KindNetlink); err != nil {
 		return 0, err
 	}
-	return call.GiveIn(fd, call.Numbers().Sockets, typ) // SOCK_CLOEXEC is O_CLOEXEC
+	return call.GiveIn(fd, call.FDRanges().Sockets, typ) // SOCK_CLOEXEC is O_CLOEXEC
 }
 
 // netlinkAddress returns the address of a socket from newNetlinkSocket. It binds one that has

@@ -64,7 +64,7 @@ func (k *Kernel) openDevice(call *seccomp.Call, host *device.Host, d *sysfs.Devi
 	case d.Kind == sysfs.Umad:
 		k.streams.Open(call, seccomp.KindMADs, d.Number, flags, umad.Opener(d.Adapter, port))
 	default:
-		k.streams.Open(call, seccomp.KindStream, d.Number, flags, umad.SeatOpener(port))
+		k.streams.Open(call, seccomp.KindStream, d.Number, flags, umad.ISSMOpener(port))
 	}
 }
 

@@ -100,9 +100,9 @@ func (r resource) entries(d *device.Device) (all []entry) {
 
 func describe(c *device.Context, o *device.Object, owner record) entry {
 	en := entry{number: uint32(o.Serial())}
-	if qp, ok := o.Counterpart().(*hca.QP); ok {
+	if qp, ok := o.HWObject().(*hca.QP); ok {
 		en.number, en.port = uint32(qp.Num()), uint32(qp.Query().Port)
-	} else if id, ok := o.Counterpart().(rdmacm.Anchor); ok && id.Port != nil {
+	} else if id, ok := o.HWObject().(rdmacm.Anchor); ok && id.Port != nil {
 		en.port = uint32(id.Port.Num)
 	}
 	en.put = func(e *netlink.AttributeEncoder) {
@@ -111,7 +111,7 @@ func describe(c *device.Context, o *device.Object, owner record) entry {
 		} else if e.Uint64(attrUsers, uint64(len(o.Users()))); c.Verbs {
 			e.Uint32(attrCtxN, uint32(c.Serial))
 		}
-		switch part := o.Counterpart().(type) {
+		switch part := o.HWObject().(type) {
 		case *hca.CQ:
 			e.Uint32(attrDepth, uint32(part.Queue.Cap()))
 		case *hca.MR:
@@ -141,7 +141,7 @@ func listUsers(e *netlink.AttributeEncoder, srq *device.Object) {
 	const most = 8
 	users := srq.Users()
 	for _, user := range slices.Backward(users[max(0, len(users)-most):]) {
-		nest(e, attrQPs+1, func(e *netlink.AttributeEncoder) { e.Uint32(attrQPN, uint32(user.Counterpart().(*hca.QP).Num())) })
+		nest(e, attrQPs+1, func(e *netlink.AttributeEncoder) { e.Uint32(attrQPN, uint32(user.HWObject().(*hca.QP).Num())) })
 	}
 }
 

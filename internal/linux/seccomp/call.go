@@ -70,8 +70,8 @@ func (c *Call) Waiting() bool {
 	return err == nil
 }
 
-// Numbers returns the reserves that the filter knows.
-func (c *Call) Numbers() Numbers { return c.listener.Numbers }
+// FDRanges returns the reserves that the filter knows.
+func (c *Call) FDRanges() FDRanges { return c.listener.FDRanges }
 
 // flagsArg returns which argument has the AT_ flags of a call on a path, or 0 if it has none.
 func (op Op) flagsArg() uint32 {

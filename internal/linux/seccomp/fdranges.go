@@ -46,8 +46,8 @@ func (r Reserve) From(least int) Reserve {
 	return rest
 }
 
-// Numbers are all the reserves.
-type Numbers struct {
+// FDRanges are all the reserves.
+type FDRanges struct {
 	Devices Reserve // uverbsN
 	Streams Reserve // reads and writes are caught
 	Sockets Reserve // sends and receives are caught
@@ -55,7 +55,7 @@ type Numbers struct {
 	first int // no reserve starts before it; from there on, fstat and dup are caught
 }
 
-func (n Numbers) all() Reserve { return Reserve{{n.first, math.MaxInt32}} }
+func (n FDRanges) all() Reserve { return Reserve{{n.first, math.MaxInt32}} }
 
 const (
 	// selectLimit is FD_SETSIZE.
@@ -65,8 +65,8 @@ const (
 	highestChosen = 1 << 16
 )
 
-// ChooseNumbers returns the reserves that suit this process's hard limit on open files.
-func ChooseNumbers() Numbers {
+// ChooseFDRanges returns the reserves that suit this process's hard limit on open files.
+func ChooseFDRanges() FDRanges {
 	limit := unix.Rlimit{Max: selectLimit}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // else the usual limit will do
 	return numbersBelow(int(min(limit.Max, highestChosen)))
@@ -74,11 +74,11 @@ func ChooseNumbers() Numbers {
 
 // numbersBelow gives streams and sockets a few numbers that select can take, and many at the
 // limit, which ordinary descriptors seldom reach.
-func numbersBelow(limit int) Numbers {
+func numbersBelow(limit int) FDRanges {
 	low := min(limit, selectLimit)
 	few := max(low/64, 1)
 	many := limit / 64
-	n := Numbers{
+	n := FDRanges{
 		first:   low / 4,
 		Devices: Reserve{{PrivateEnd, limit - 9*many}, {low / 4, low - 2*few}, {low - 2*few, limit}},
 		Streams: Reserve{{low - 2*few, low - few}, {limit - 9*many, limit - many}},

@@ -36,7 +36,7 @@ const rdmaIoctlType = 0x1b
 
 // filterConfig is what a filter depends on.
 type filterConfig struct {
-	Numbers
+	FDRanges
 	realAdapter bool
 }
 
@@ -154,7 +154,7 @@ func (c filterConfig) compile() program {
 }
 
 // filter returns the filter for this machine.
-func filter(n Numbers) program { return filterConfig{n, MachineHasAdapter()}.compile() }
+func filter(n FDRanges) program { return filterConfig{n, MachineHasAdapter()}.compile() }
 
 // AdapterDirs returns the directories that Linux has only on a machine with RDMA.
 func AdapterDirs() []string {

@@ -18,9 +18,9 @@ import (
 
 // Listener receives the caught calls of a process tree.
 type Listener struct {
-	Numbers Numbers
-	fd      int
-	stop    int // an eventfd
+	FDRanges FDRanges
+	fd       int
+	stop     int // an eventfd
 	// losesReplies is set where a signal can discard a reply; see Call.awaitKillable.
 	losesReplies bool
 	// Calls that wait are answered from any goroutine, perhaps while fd is being closed.
@@ -31,8 +31,8 @@ type Listener struct {
 // the thread starts. The goroutine must stay locked to the thread until it
 // ends, and make no call that is caught.
 func Install() (*Listener, error) {
-	l := &Listener{Numbers: ChooseNumbers(), losesReplies: mayLoseReplies(kernelRelease())}
-	code := filter(l.Numbers)
+	l := &Listener{FDRanges: ChooseFDRanges(), losesReplies: mayLoseReplies(kernelRelease())}
+	code := filter(l.FDRanges)
 	prog := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
 	// A call that has been received waits killably, so no signal makes a command
 	// run twice. SPEC_ALLOW keeps the filter from switching on slow mitigations.

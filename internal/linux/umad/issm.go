@@ -18,11 +18,11 @@ import (
 // issm is an open issmN, which does nothing but hold the port's seat for a subnet manager.
 type issm struct{ leave func() }
 
-// SeatOpener opens the issmN of a port. It serves one open, which is tried again while it waits.
-func SeatOpener(port *mad.Port) chardev.Opener {
+// ISSMOpener opens the issmN of a port. It serves one open, which is tried again while it waits.
+func ISSMOpener(port *mad.Port) chardev.Opener {
 	var waiting *seatWait
 	return func(pid int, _ chardev.Outlet) (chardev.Device, error) {
-		leave, err := port.TakeSeat()
+		leave, err := port.OpenISSM()
 		if err == nil {
 			waiting.end()
 			return issm{leave}, nil

@@ -176,7 +176,7 @@ func (f *file) Write(c chardev.Caller, from ib.Addr, size int) (int, error) {
 	if !m.MAD().Method().IsResponse() {
 		m.MAD().SetTID(agent.TID(uint32(m.MAD().TID())))
 	}
-	patience := mad.Patience{Timeout: time.Duration(max(0, int32(h.Timeout))) * time.Millisecond, Retries: int(int32(h.Retries))}
+	patience := mad.RetryPolicy{Timeout: time.Duration(max(0, int32(h.Timeout))) * time.Millisecond, Retries: int(int32(h.Retries))}
 	return size, agent.Send(m, patience, func(response *mad.Message, err error) {
 		switch {
 		case object.Gone():

@@ -72,7 +72,7 @@ func (r *request) notifyCQ(in *abi.NotifyCQ) error {
 		return err
 	}
 	if r.device.Host.Fault == nil {
-		c.direct.Lend()
+		c.direct.GrantArming()
 	}
 	if in.SolicitedOnly != 0 {
 		hw.Arm(hca.ArmSolicited)

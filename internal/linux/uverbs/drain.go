@@ -27,7 +27,7 @@ func (f *File) drain() {
 		q.woken = false
 		q.direct.Grant()
 	}
-	f.server.Direct.ForgetRecalls()
+	f.server.Direct.ForgetRevocations()
 }
 
 // Postpone takes over the answer to an ioctl that has just been served, if its command has
@@ -35,7 +35,7 @@ func (f *File) drain() {
 // answer to mean that no byte will land any more. A command starts with a drain, so the
 // recalls since then are its own.
 func (f *File) Postpone(call *seccomp.Call, answer func()) bool {
-	return uint32(call.Args[1]) == abi.VerbsIoctl && f.direct.AfterRecalls(answer)
+	return uint32(call.Args[1]) == abi.VerbsIoctl && f.direct.AfterRevocations(answer)
 }
 
 // wake adds a QP to those of this pass, once.

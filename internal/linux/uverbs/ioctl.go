@@ -56,7 +56,7 @@ func (f *File) Ioctl(call *seccomp.Call) error {
 	}
 	// Bare errnos are answers that libibverbs asks for, and no faults.
 	if _, bare := err.(unix.Errno); err != nil && !bare { //nolint:errorlint // a wrapped errno has a cause
-		f.server.net.Causes.Blamef(isMisuse(err), "pid %d on %v: %v (%s)",
+		f.server.net.Causes.Logf(isMisuse(err), "pid %d on %v: %v (%s)",
 			f.process.PID, f.device, err, unix.ErrnoName(cause.Errno(err)))
 	}
 	return err

@@ -80,7 +80,7 @@ func (s *Server) handOver(call *seccomp.Call, f *File, flags int) (number int, e
 	}
 	defer unix.Close(fd)
 	// This fails if the caller has died, and so if its id has been reused.
-	return call.GiveIn(fd, call.Numbers().Devices, flags)
+	return call.GiveIn(fd, call.FDRanges().Devices, flags)
 }
 
 // growFileTable makes room for thousands of descriptors at once. Linux otherwise doubles the

@@ -20,7 +20,9 @@ type group struct {
 	permanent         bool
 }
 
-func (g *group) way() subnet.Way { return subnet.Way{MTU: g.MTU.Value, Gbps: g.Rate.Value.Gbps()} }
+func (g *group) way() subnet.PathLimits {
+	return subnet.PathLimits{MTU: g.MTU.Value, Gbps: g.Rate.Value.Gbps()}
+}
 
 const linkLocalScope = 2
 
@@ -170,7 +172,7 @@ func (q *query) changeMembership() {
 		}
 	case port.Key(g.PKey) == 0:
 		q.refuse(wire.StatusInvalidRequest, "to join %v, the port must be in partition %v", g.MGID, g.PKey)
-	case port.Way().MTU < g.MTU.Value:
+	case port.Limits().MTU < g.MTU.Value:
 		q.refuse(wire.StatusInvalidRequest, "to join %v, the port needs an MTU of %d", g.MGID, g.MTU.Value.Bytes())
 	case !q.suits(g, &want):
 		q.refuse(wire.StatusInvalidRequest, "a join must agree with the group in the components that it gives, "+
@@ -189,7 +191,7 @@ func (q *query) changeMembership() {
 // found makes the group that a port asks to join, or refuses the query and returns nil.
 func (q *query) found(port *subnet.Port, want *wire.MemberRecord) *group {
 	got, ok := q.fit(selectors{wire.MemberMTUSelector, wire.MemberRateSelector, wire.MemberLifetimeSelector},
-		limits{want.MTU, want.Rate, want.Lifetime}, subnet.Way{MTU: port.Way().MTU, Gbps: max(port.Way().Gbps, want.Rate.Value.Gbps())})
+		limits{want.MTU, want.Rate, want.Lifetime}, subnet.PathLimits{MTU: port.Limits().MTU, Gbps: max(port.Limits().Gbps, want.Rate.Value.Gbps())})
 	g := &group{MemberRecord: wire.MemberRecord{
 		QKey: want.QKey, PKey: want.PKey.Full(), SL: want.SL, FlowLabel: want.FlowLabel, TrafficClass: want.TrafficClass,
 		MTU: got.mtu, Rate: got.rate, Lifetime: got.lifetime,

@@ -42,7 +42,7 @@ type selectors struct{ mtu, rate, lifetime wire.Components }
 func compareRates(a, b ib.RateCode) int { return cmp.Compare(a.Gbps(), b.Gbps()) }
 
 // fit returns the best that a way can do of what is wanted.
-func (q *query) fit(s selectors, want limits, way subnet.Way) (limits, bool) {
+func (q *query) fit(s selectors, want limits, way subnet.PathLimits) (limits, bool) {
 	const codes = 64
 	mtu, mtuOK := bound(q, s.mtu, want.mtu, way.MTU, ib.MTU4096+1, cmp.Compare)
 	rate, rateOK := bound(q, s.rate, want.rate, ib.RateCodeOf(way.Gbps), codes, compareRates)
@@ -156,7 +156,7 @@ func (q *query) pathsBetween(from, to *subnet.Port, want *wire.PathRecord) {
 	}
 }
 
-func (q *query) finishPath(r, want *wire.PathRecord, way subnet.Way) bool {
+func (q *query) finishPath(r, want *wire.PathRecord, way subnet.PathLimits) bool {
 	got, ok := q.fit(selectors{wire.PathMTUSelector, wire.PathRateSelector, wire.PathLifetimeSelector}, limits{want.MTU, want.Rate, want.Lifetime}, way)
 	if !ok {
 		return false

@@ -39,7 +39,7 @@ type Administrator struct {
 func New(ctx *device.Context, pool *mad.Pool, port *mad.Port, manager Manager) (*Administrator, error) {
 	a := &Administrator{manager: manager}
 	agent, err := port.Register(ctx, pool, mad.Registration{
-		QP: ib.QP1, Class: wire.ClassAdmin, Version: wire.AdminVersion, RMPP: true, Deferential: true, Receive: a.receive,
+		QP: ib.QP1, Class: wire.ClassAdmin, Version: wire.AdminVersion, RMPP: true, Fallback: true, Receive: a.receive,
 		Methods: mad.MethodsOf(wire.MethodGet, wire.MethodSet, wire.MethodGetTable, wire.MethodGetTrace, wire.MethodGetMulti, wire.MethodDelete),
 	})
 	if err != nil {
@@ -251,10 +251,10 @@ func (q *query) respond() {
 		m.SetRMPP(wire.RMPP{Type: wire.RMPPData})
 	}
 	// It fails if the same response is still under way, or if memory is short. Either way the port asks again.
-	if err := q.agent.Send(response, mad.Patience{Retries: 3}, nil); err != nil {
+	if err := q.agent.Send(response, mad.RetryPolicy{Retries: 3}, nil); err != nil {
 		q.causef(q.Message, "could not answer", "%v", err)
 	}
 }
 
 // reportPatience is for the reports that the administrator sends.
-func reportPatience() mad.Patience { return mad.Patience{Timeout: time.Second, Retries: 3} }
+func reportPatience() mad.RetryPolicy { return mad.RetryPolicy{Timeout: time.Second, Retries: 3} }

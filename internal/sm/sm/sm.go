@@ -89,7 +89,7 @@ func (m *Manager) Restart(d *device.Device, port *mad.Port) error {
 		ctx.Close()
 		return err
 	}
-	port.Reside(m.displace)
+	port.OpenStandbyISSM(m.displace)
 	m.Sweep()
 	return nil
 }
@@ -103,7 +103,7 @@ func (m *Manager) register(ctx *device.Context) error {
 		var agent *mad.Agent
 		agent, err = m.port.Register(ctx, pool, mad.Registration{
 			Class: class, Version: 1, Methods: mad.MethodsOf(wire.MethodGet, wire.MethodSet, wire.MethodTrap),
-			Deferential: true, Receive: m.receive,
+			Fallback: true, Receive: m.receive,
 		})
 		if err != nil {
 			return err

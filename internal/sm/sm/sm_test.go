@@ -98,7 +98,7 @@ func TestTrapsRerouteAndLIDsStay(t *testing.T) {
 		{func() { trunk.Peer().Node.SetOff(false) }, 3},
 	} {
 		f.Change(step.change)
-		if way := f.Way("a", "b"); len(way) != step.cables || len(f.Way("b", "a")) != step.cables || way != nil && f.Settings("b").LID != lid {
+		if way := f.Path("a", "b"); len(way) != step.cables || len(f.Path("b", "a")) != step.cables || way != nil && f.Settings("b").LID != lid {
 			t.Fatalf("the way to b is %v, want %d cables; its LID went from %d to %d", way, step.cables, lid, f.Settings("b").LID)
 		}
 	}
@@ -126,7 +126,7 @@ func TestSweepsSurviveLostSMPs(t *testing.T) {
 				b.Impair(fabric.Impairment{Loss: 0.6, Rand: random})
 				b.Retrain()
 			})
-			if time.Sleep(time.Minute); len(f.Way("a", "b")) != 3 {
+			if time.Sleep(time.Minute); len(f.Path("a", "b")) != 3 {
 				t.Fatalf("b is %v", f.Settings("b").State)
 			}
 		}
@@ -154,7 +154,7 @@ func TestItYieldsAndTakesOver(t *testing.T) {
 			}
 		}})
 		var leave func()
-		f.Change(func() { leave = Must(rival.Port.TakeSeat()) })
+		f.Change(func() { leave = Must(rival.Port.OpenISSM()) })
 		if wantState(wire.SMStandby); info.State != wire.SMMaster {
 			t.Error("a standby was not handed the subnet")
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 // patience outlasts a link that loses a good part of its packets.
-func patience() mad.Patience { return mad.Patience{Timeout: 50 * time.Millisecond, Retries: 7} }
+func patience() mad.RetryPolicy { return mad.RetryPolicy{Timeout: 50 * time.Millisecond, Retries: 7} }
 
 // call gets an attribute or, given a value, sets it.
 func (m *Manager) call(

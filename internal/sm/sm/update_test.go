@@ -226,7 +226,7 @@ func TestAChangeWhoseTrapsWereLostIsFoundWithTheNext(t *testing.T) {
 			t.Fatalf("b is %v, though no trap can have arrived", state)
 		}
 		f.Change(c.Retrain)
-		if len(f.Way("c", "b")) != 3 {
+		if len(f.Path("c", "b")) != 3 {
 			t.Errorf("b is still %v", f.Settings("b").State)
 		}
 	})

@@ -123,22 +123,24 @@ func (s *Subnet) Find(gid ib.GID) *Port {
 	return nil
 }
 
-// Way is the least MTU and rate along a route.
-type Way struct {
+// PathLimits is the least MTU and rate along a route.
+type PathLimits struct {
 	MTU  ib.MTU
 	Gbps float64
 }
 
 // Meet returns what two ways allow together.
-func (w Way) Meet(other Way) Way { return Way{min(w.MTU, other.MTU), min(w.Gbps, other.Gbps)} }
+func (w PathLimits) Meet(other PathLimits) PathLimits {
+	return PathLimits{min(w.MTU, other.MTU), min(w.Gbps, other.Gbps)}
+}
 
-// Way returns what the port's link allows.
-func (p *Port) Way() Way { return Way{p.Info.NeighborMTU, p.Info.Rate().Gbps()} }
+// Limits returns what the port's link allows.
+func (p *Port) Limits() PathLimits { return PathLimits{p.Info.NeighborMTU, p.Info.Rate().Gbps()} }
 
 // Trace follows the forwarding tables from an end port to a LID.
-func (s *Subnet) Trace(from *Port, lid ib.LID) (way Way, reached bool) {
+func (s *Subnet) Trace(from *Port, lid ib.LID) (way PathLimits, reached bool) {
 	at, to := from, s.At(lid)
-	way = from.Way()
+	way = from.Limits()
 	for range wire.MaxHops + 2 {
 		if at.End() == to {
 			return way, true
@@ -152,9 +154,9 @@ func (s *Subnet) Trace(from *Port, lid ib.LID) (way Way, reached bool) {
 			break
 		}
 		if at = at.Peer; from.Node.Switch != nil && at.Peer.Node == from.Node {
-			way = at.Way() // port 0 has no link to slow it
+			way = at.Limits() // port 0 has no link to slow it
 		}
-		way = way.Meet(at.Way())
+		way = way.Meet(at.Limits())
 	}
 	return way, false
 }

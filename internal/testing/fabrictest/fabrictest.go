@@ -87,8 +87,8 @@ func (f *Fabric) Device(place string) (d *device.Device) {
 	return d
 }
 
-// Way returns the ports that packets leave by from one place to another, or nil if they do not arrive.
-func (f *Fabric) Way(from, to string) (route fabric.Route) {
+// Path returns the ports that packets leave by from one place to another, or nil if they do not arrive.
+func (f *Fabric) Path(from, to string) (route fabric.Route) {
 	a, b := f.Port(from), f.Port(to)
 	f.Net.Do(func() {
 		var reached *fabric.Port
@@ -139,5 +139,5 @@ func (f *Fabric) To(place string, qp ib.QPN) mad.Peer {
 
 // Ask sends a request to a place, and waits a second for the response.
 func (a *Agent) Ask(place string, m *wire.MAD) (*mad.Message, error) {
-	return a.Call(a.Fabric.T.Context(), mad.Single(m, a.Fabric.To(place, a.QP)), mad.Patience{Timeout: time.Second})
+	return a.Call(a.Fabric.T.Context(), mad.Single(m, a.Fabric.To(place, a.QP)), mad.RetryPolicy{Timeout: time.Second})
 }
