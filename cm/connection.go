@@ -94,9 +94,9 @@ func agreed(own, peer backend.Offer) backend.Offer {
 
 // ready takes the QP from Init to RTS.
 func (c *Connection) ready(o backend.Offer) error {
-	init, initErr := c.id.Attr(hca.Init)
-	recv, recvErr := c.id.Attr(hca.RTR)
-	send, sendErr := c.id.Attr(hca.RTS)
+	init, initErr := c.id.Attr(hca.StateInit)
+	recv, recvErr := c.id.Attr(hca.StateRTR)
+	send, sendErr := c.id.Attr(hca.StateRTS)
 	if err := cmp.Or(initErr, recvErr, sendErr); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ const (
 	StateError
 )
 
-func (s State) String() string { return hca.State(s).String() }
+func (s State) String() string { return hca.QPState(s).String() }
 
 // Migration is the state of automatic path migration.
 type Migration uint8
@@ -117,17 +117,17 @@ func (qp *QP) modify(a Attr, mask AttrMask) error {
 	mtu, known := a.MTU.code()
 	if mask&AttrMTU != 0 && !known {
 		return invalid("an MTU is a power of two from 256 to 4096, not %d", a.MTU)
-	} else if unknown := mask&^(AttrPeerQP|(AttrMigration<<1-1)) | mask&AttrMask(hca.SetCurrentState); unknown != 0 {
+	} else if unknown := mask&^(AttrPeerQP|(AttrMigration<<1-1)) | mask&AttrMask(hca.AttrCurrentState); unknown != 0 {
 		return invalid("the attributes %#x are unknown", uint32(unknown))
 	}
 	alt := &a.Alternate
-	err := qp.back.Modify(hca.Attr{
-		State: hca.State(a.State), NotifyDrained: a.NotifyDrained, Access: hca.Access(a.Rights), Port: ib.PortNum(a.Port), PKeyIndex: a.PKeyIndex,
+	err := qp.back.Modify(hca.QPAttr{
+		State: hca.QPState(a.State), NotifyDrained: a.NotifyDrained, Access: hca.Access(a.Rights), Port: ib.PortNum(a.Port), PKeyIndex: a.PKeyIndex,
 		QKey: ib.QKey(a.QKey), Path: a.Path.internal(), MTU: mtu, DestQP: ib.QPN(a.PeerQP), RecvPSN: ib.PSN(a.RecvPSN), SendPSN: ib.PSN(a.SendPSN),
 		DestRdAtomic: a.ReadsIn, RdAtomic: a.ReadsOut, Timeout: ackTimeout(a.Timeout), RNRTimer: rnrTimer(a.RNRWait),
-		Retries: a.Retries, RNRRetries: a.RNRRetries, Migration: hca.Migration(a.Migration),
+		Retries: a.Retries, RNRRetries: a.RNRRetries, Migration: hca.MigrationState(a.Migration),
 		Alt: hca.AltPath{Path: alt.Path.internal(), PKeyIndex: alt.PKeyIndex, Port: ib.PortNum(alt.Path.Port), Timeout: ackTimeout(alt.Timeout)},
-	}, hca.AttrMask(mask))
+	}, hca.QPAttrMask(mask))
 	if err == nil && mask&AttrState != 0 {
 		if qp.state = a.State; a.State == StateReset {
 			qp.unsignaled = 0

@@ -95,11 +95,11 @@ func (c *Completion) set(wc *hca.WC) {
 	}
 	c.Len, c.FromLID, c.FromQP = int(wc.Len), LID(wc.SLID), QPN(wc.SrcQP)
 	switch {
-	case wc.Flags&hca.WithInvalidate != 0:
+	case wc.Flags&hca.WCWithInvalidate != 0:
 		c.Op, c.Invalidated = OpSendInvalidate, RKey(wc.Invalidated)
 	case wc.Op == hca.WCRecvWriteImm:
 		c.Op, c.Imm = OpWriteImm, binary.BigEndian.Uint32(wc.Imm[:])
-	case wc.Flags&hca.WithImm != 0:
+	case wc.Flags&hca.WCWithImm != 0:
 		c.Op, c.Imm = OpSendImm, binary.BigEndian.Uint32(wc.Imm[:])
 	}
 }
@@ -121,7 +121,7 @@ func (cq *CQ) poll(into []Completion, arm bool) (int, error) {
 		polled, err = cq.back.Poll(len(into))
 	}
 	for i := range polled {
-		if into[i].set(&polled[i]); polled[i].Status != hca.Success {
+		if into[i].set(&polled[i]); polled[i].Status != hca.WCSuccess {
 			into[i].cause = cq.o.device.back.Failure(polled[i].QP)
 		}
 	}

@@ -168,7 +168,7 @@ func (d *Device) onEvent(e backend.Event) {
 }
 
 // handler returns what queues the events of one object.
-func (d *Device) handler(e Event) hca.Handler {
+func (d *Device) handler(e Event) hca.EventHandler {
 	return func(t hca.EventType) {
 		e.Type = EventType(t)
 		d.events.Put(e)

@@ -63,7 +63,7 @@ const (
 
 // Error returns the name that libibverbs has for the status.
 func (s Status) Error() string {
-	if status := hca.Status(s); status <= hca.GeneralError && status.String() != "" {
+	if status := hca.WCStatus(s); status <= hca.WCGeneralErr && status.String() != "" {
 		return status.String()
 	}
 	return fmt.Sprintf("status %d", uint32(s))

@@ -161,11 +161,11 @@ func (qp *QP) prepare(wr *backend.Send, s *Send) (err error) {
 		return refuse(syscall.ENOMEM, "the queue is full of unsignalled requests, which only a signalled one frees")
 	}
 	wr.ID, wr.RemoteAddr, wr.RKey = hca.WRID(s.ID), ib.Addr(s.Remote.Addr), ib.Key(s.Remote.Key)
-	wr.Op = [...]hca.Opcode{
+	wr.Op = [...]hca.WROpcode{
 		hca.OpSend, hca.OpSendImm, hca.OpWrite, hca.OpWriteImm, hca.OpRead, hca.OpCompareSwap, hca.OpFetchAdd,
 		hca.OpBind, hca.OpLocalInvalidate, hca.OpSendInvalidate,
 	}[s.Op]
-	wr.Flags = flag(!s.Unsignaled, hca.Signaled) | flag(s.Inline, hca.Inline) | flag(s.Fence, hca.Fence) | flag(s.Solicited, hca.Solicited)
+	wr.Flags = flag(!s.Unsignaled, hca.SendSignaled) | flag(s.Inline, hca.SendInline) | flag(s.Fence, hca.SendFence) | flag(s.Solicited, hca.SendSolicited)
 	binary.BigEndian.PutUint32(wr.Imm[:], s.Imm)
 	if wr.CompareAdd, wr.Swap, wr.Inline = s.Compare, s.Swap, wr.Inline[:0]; s.Op == OpFetchAdd {
 		wr.CompareAdd = s.Add
@@ -212,7 +212,7 @@ func bind(wr *backend.Send, s *Send, d *Device) error {
 	}
 	old, at := ib.Key(w.key.Load()), wr.SGEs[0]
 	wr.RKey, wr.SGEs, wr.Window, wr.Region = old&^0xff|(old+1)&0xff, wr.SGEs[:0], w.o.back, s.Spans[0].Region.o.back
-	wr.Bind = hca.Binding{Window: old, Region: at.LKey, Addr: at.Addr, Len: uint64(at.Len), Access: hca.Access(s.Rights)}
+	wr.Bind = hca.WindowBinding{Window: old, Region: at.LKey, Addr: at.Addr, Len: uint64(at.Len), Access: hca.Access(s.Rights)}
 	w.key.Store(uint32(wr.RKey))
 	w.addr.Store(uint64(at.Addr))
 	return nil

@@ -84,7 +84,7 @@ func (pd *PD) NewQP(c QPConfig) (*QP, error) {
 	qp, uses := &QP{config: c, lock: d.back.NewQueueLock()}, []*object{&pd.o, &c.CQ.o, &c.RecvCQ.o}
 	config := backend.QPConfig{
 		Type: hca.RC + hca.QPType(c.Transport), SendCQ: c.CQ.back, RecvCQ: c.RecvCQ.back, OnEvent: d.handler(Event{QP: qp}),
-		Caps: hca.Caps{SendWRs: c.SendDepth, RecvWRs: c.RecvDepth, SendSGEs: c.Spans, RecvSGEs: c.Spans, Inline: c.Inline},
+		Caps: hca.QPCaps{SendWRs: c.SendDepth, RecvWRs: c.RecvDepth, SendSGEs: c.Spans, RecvSGEs: c.Spans, Inline: c.Inline},
 	}
 	if c.SRQ != nil {
 		config.SRQ, uses = c.SRQ.back, append(uses, &c.SRQ.o)

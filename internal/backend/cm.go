@@ -21,7 +21,7 @@ type ID interface {
 	Reject(data []byte) error
 	Disconnect() error
 	// Attr returns what takes a QP to a state.
-	Attr(to hca.State) (hca.Attr, error)
+	Attr(to hca.QPState) (hca.QPAttr, error)
 	Route() Route
 	// Events ends when the id does.
 	Events() *Queue[CMEvent]

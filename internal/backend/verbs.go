@@ -17,7 +17,7 @@ type Device interface {
 	Port(ib.PortNum) (Port, error)
 	NewPD() (PD, error)
 	// NewCQ calls notify with the device locked.
-	NewCQ(depth int, notify func(), onEvent hca.Handler) (CQ, error)
+	NewCQ(depth int, notify func(), onEvent hca.EventHandler) (CQ, error)
 	// Failure returns the cause of a QP's first error, if that is known.
 	Failure(ib.QPN) string
 	// Close takes the lock itself.
@@ -57,7 +57,7 @@ type PD interface {
 	Register(memory []byte, rights hca.Access) (Object, Keys, error)
 	NewWindow() (Object, ib.Key, error)
 	NewAH(hca.Path) (Object, error)
-	NewSRQ(depth, spans int, onEvent hca.Handler) (SRQ, error)
+	NewSRQ(depth, spans int, onEvent hca.EventHandler) (SRQ, error)
 	NewQP(QPConfig) (QP, ib.QPN, error)
 }
 
@@ -93,8 +93,8 @@ type QPConfig struct {
 	Type           hca.QPType
 	SendCQ, RecvCQ CQ
 	SRQ            SRQ
-	Caps           hca.Caps
-	OnEvent        hca.Handler
+	Caps           hca.QPCaps
+	OnEvent        hca.EventHandler
 }
 
 // QP is a queue pair.
@@ -102,8 +102,8 @@ type QP interface {
 	Receiver
 	// PostSend returns how many were posted.
 	PostSend([]Send) (int, error)
-	Modify(hca.Attr, hca.AttrMask) error
-	Query() (hca.Attr, error)
+	Modify(hca.QPAttr, hca.QPAttrMask) error
+	Query() (hca.QPAttr, error)
 }
 
 // Send is a send request, and the objects that it names. An inline one has both its SGEs and its data.

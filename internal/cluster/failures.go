@@ -88,13 +88,13 @@ func (c *Cluster) refusal(h *device.Host) func(*device.Device, device.Owner, str
 	}
 }
 
-func (c *Cluster) doom(qp *hca.QP) hca.Status {
+func (c *Cluster) doom(qp *hca.QP) hca.WCStatus {
 	f := c.due(func(f *failure) bool {
 		return f.What == fault.Completion && !qp.Config().Own && (f.Number == 0 || f.Number == uint64(qp.Num())) &&
 			slices.ContainsFunc(f.slots, func(s slot) bool { return s.adapter.QP(qp.Num()) == qp })
 	})
 	if f == nil {
-		return hca.Success
+		return hca.WCSuccess
 	}
 	return f.Status
 }

@@ -92,7 +92,7 @@ func (i *id) Reject(data []byte) error {
 
 func (i *id) Disconnect() error { return i.fabric.Do(i.id.Disconnect) }
 
-func (i *id) Attr(to hca.State) (attr hca.Attr, err error) {
+func (i *id) Attr(to hca.QPState) (attr hca.QPAttr, err error) {
 	err = i.fabric.Do(func() (err error) {
 		attr, _, err = i.id.Attr(to)
 		return err

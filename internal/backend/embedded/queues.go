@@ -9,7 +9,7 @@ import (
 
 type cq struct{ *device.CQ }
 
-func (d *openDevice) NewCQ(depth int, notify func(), onEvent hca.Handler) (backend.CQ, error) {
+func (d *openDevice) NewCQ(depth int, notify func(), onEvent hca.EventHandler) (backend.CQ, error) {
 	made, err := d.ctx.NewCQ(hca.CQConfig{Depth: depth, OnCompletion: notify, OnEvent: onEvent})
 	return cq{made}, err
 }
@@ -35,7 +35,7 @@ func postRecvs(to hca.RecvQueue, requests []hca.RecvWR) (int, error) {
 
 type srq struct{ *device.SRQ }
 
-func (p pd) NewSRQ(depth, spans int, onEvent hca.Handler) (backend.SRQ, error) {
+func (p pd) NewSRQ(depth, spans int, onEvent hca.EventHandler) (backend.SRQ, error) {
 	made, err := p.ctx.NewSRQ(p.PD, hca.SRQConfig{Depth: depth, SGEs: spans, OnEvent: onEvent})
 	return srq{made}, err
 }
@@ -64,7 +64,7 @@ func (p pd) NewQP(c backend.QPConfig) (backend.QP, ib.QPN, error) {
 }
 
 func (q qp) PostRecv(requests []hca.RecvWR) (int, error) {
-	if q.HW().State() == hca.Error {
+	if q.HW().State() == hca.StateError {
 		q.HW().Doorbell()
 	}
 	return postRecvs(q.HW().Recvs, requests)
@@ -88,7 +88,7 @@ func (q qp) PostSend(requests []backend.Send) (int, error) {
 	return len(requests), nil
 }
 
-func (q qp) Modify(attr hca.Attr, mask hca.AttrMask) error {
+func (q qp) Modify(attr hca.QPAttr, mask hca.QPAttrMask) error {
 	hw, err := q.Use("modify QP")
 	if err != nil {
 		return err
@@ -96,10 +96,10 @@ func (q qp) Modify(attr hca.Attr, mask hca.AttrMask) error {
 	return hw.Modify(attr, mask)
 }
 
-func (q qp) Query() (hca.Attr, error) {
+func (q qp) Query() (hca.QPAttr, error) {
 	hw, err := q.Use("query QP")
 	if err != nil {
-		return hca.Attr{}, err
+		return hca.QPAttr{}, err
 	}
 	return hw.Query(), nil
 }

@@ -99,9 +99,9 @@ func (i *id) Reject(data []byte) error {
 	return i.call(&i.m.reject, ptr(unsafe.SliceData(data)), num(len(data)))
 }
 
-func (i *id) Attr(to hca.State) (hca.Attr, error) {
+func (i *id) Attr(to hca.QPState) (hca.QPAttr, error) {
 	a := &ibvQPAttr{state: uint32(to)}
-	err := i.call(&i.m.attr, ptr(a), ptr(new(hca.AttrMask)))
+	err := i.call(&i.m.attr, ptr(a), ptr(new(hca.QPAttrMask)))
 	return a.attr(), err
 }
 

@@ -139,7 +139,7 @@ type ibvQPAttr struct {
 	_                        uint32
 }
 
-func qpAttrOf(a hca.Attr) *ibvQPAttr {
+func qpAttrOf(a hca.QPAttr) *ibvQPAttr {
 	return &ibvQPAttr{
 		state: uint32(a.State), mtu: uint32(a.MTU), migration: uint32(a.Migration), qkey: a.QKey, recvPSN: a.RecvPSN, sendPSN: a.SendPSN,
 		destQP: a.DestQP, access: a.Access, path: ahAttrOf(a.Path), altPath: ahAttrOf(a.Alt.Path), pkeyIndex: a.PKeyIndex, altPKeyIndex: a.Alt.PKeyIndex,
@@ -148,12 +148,12 @@ func qpAttrOf(a hca.Attr) *ibvQPAttr {
 	}
 }
 
-func (a *ibvQPAttr) attr() hca.Attr {
-	return hca.Attr{
-		State: hca.State(a.state), NotifyDrained: a.notifyDrained, Access: a.access, PKeyIndex: a.pkeyIndex, Port: a.port, QKey: a.qkey,
+func (a *ibvQPAttr) attr() hca.QPAttr {
+	return hca.QPAttr{
+		State: hca.QPState(a.state), NotifyDrained: a.notifyDrained, Access: a.access, PKeyIndex: a.pkeyIndex, Port: a.port, QKey: a.qkey,
 		Path: a.path.path(), MTU: ib.MTU(a.mtu), Timeout: a.timeout, Retries: a.retries, RNRRetries: a.rnrRetries,
 		RecvPSN: a.recvPSN, SendPSN: a.sendPSN, RdAtomic: a.readsOut, DestRdAtomic: a.readsIn, RNRTimer: a.rnrTimer, DestQP: a.destQP,
-		Migration: hca.Migration(a.migration), Alt: hca.AltPath{Path: a.altPath.path(), PKeyIndex: a.altPKeyIndex, Port: a.altPort, Timeout: a.altTimeout},
+		Migration: hca.MigrationState(a.migration), Alt: hca.AltPath{Path: a.altPath.path(), PKeyIndex: a.altPKeyIndex, Port: a.altPort, Timeout: a.altTimeout},
 	}
 }
 
@@ -162,7 +162,7 @@ type ibvRecvWR struct {
 	id         hca.WRID
 	next, sges uintptr
 	count      int32
-	op         hca.Opcode // padding in a receive
+	op         hca.WROpcode // padding in a receive
 }
 
 type ibvSendWR struct {
@@ -181,7 +181,7 @@ type ibvSendWR struct {
 
 type ibvWC struct {
 	id           hca.WRID
-	status       hca.Status
+	status       hca.WCStatus
 	op           hca.WCOpcode
 	_, length    uint32
 	imm          ib.Immediate

@@ -18,7 +18,7 @@ type handle struct {
 	c       *opaque
 	destroy function
 	pinner  runtime.Pinner // of a region's memory
-	onEvent hca.Handler
+	onEvent hca.EventHandler
 	notify  func()
 }
 

@@ -21,7 +21,7 @@ type cq struct {
 	polled []hca.WC
 }
 
-func (d *device) NewCQ(depth int, notify func(), onEvent hca.Handler) (backend.CQ, error) {
+func (d *device) NewCQ(depth int, notify func(), onEvent hca.EventHandler) (backend.CQ, error) {
 	h, err := d.create(d.lib.newCQ, d.lib.destroyCQ, ptr(d.ctx), num(depth), num(0), ptr(d.channel), num(0))
 	h.notify, h.onEvent = notify, onEvent
 	return &cq{handle: h}, err
@@ -84,7 +84,7 @@ func (r *receiver) PostRecv(requests []hca.RecvWR) (int, error) {
 	return r.recvs.post(r.postRecv, r.handle)
 }
 
-func (p pd) NewSRQ(depth, spans int, onEvent hca.Handler) (backend.SRQ, error) {
+func (p pd) NewSRQ(depth, spans int, onEvent hca.EventHandler) (backend.SRQ, error) {
 	h, err := p.create(p.lib.newSRQ, p.lib.destroySRQ, ptr(p.c), ptr(&ibvSRQInitAttr{ibvSRQAttr: ibvSRQAttr{uint32(depth), uint32(spans), 0}}))
 	h.onEvent = onEvent
 	return &receiver{handle: h, postRecv: p.ctx.postSRQRecv}, err
@@ -142,12 +142,12 @@ func (q *qp) PostSend(requests []backend.Send) (int, error) {
 	return n, err
 }
 
-func (q *qp) Modify(a hca.Attr, mask hca.AttrMask) error {
+func (q *qp) Modify(a hca.QPAttr, mask hca.QPAttrMask) error {
 	return q.lib.modifyQP.call(ptr(q.c), ptr(qpAttrOf(a)), num(mask))
 }
 
-func (q *qp) Query() (hca.Attr, error) {
+func (q *qp) Query() (hca.QPAttr, error) {
 	var a ibvQPAttr
-	err := q.lib.queryQP.call(ptr(q.c), ptr(&a), num(hca.SetDestQP<<1-1), ptr(new(ibvQPInitAttr)))
+	err := q.lib.queryQP.call(ptr(q.c), ptr(&a), num(hca.AttrDestQP<<1-1), ptr(new(ibvQPInitAttr)))
 	return a.attr(), err
 }

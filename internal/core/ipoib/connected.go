@@ -97,7 +97,7 @@ func (c *connection) open(request *ibcm.Conn) (err error) {
 }
 
 func (c *connection) received(wc *hca.WC) {
-	if wc.Status != hca.Success {
+	if wc.Status != hca.WCSuccess {
 		c.owner.later(c.close)
 		return
 	}

@@ -166,7 +166,7 @@ func FuzzDatagrams(f *testing.F) {
 				from.Send(&p)
 				i.Send(copy(i.Frame().Packet(), data[min(4, len(data)):]), Checksum{})
 			})
-			if time.Sleep(time.Minute); !r.carries(r.find("a/y", 0), r.find("b/y", 0), 9) || i.Device.Adapter.QP(i.Address().QPN).State() != hca.RTS {
+			if time.Sleep(time.Minute); !r.carries(r.find("a/y", 0), r.find("b/y", 0), 9) || i.Device.Adapter.QP(i.Address().QPN).State() != hca.StateRTS {
 				t.Error("the interfaces no longer work")
 			}
 		})

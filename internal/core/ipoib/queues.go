@@ -41,7 +41,7 @@ type queues struct {
 
 func (i *Interface) newFrame(size int) (f *Frame, err error) {
 	f = &Frame{buffer: mem.Buffer{B: make([]byte, size)}}
-	f.mr, err = i.ctx.NewMR(i.pd, hca.Region{Space: &f.buffer, Len: uint64(size), Access: hca.LocalWrite})
+	f.mr, err = i.ctx.NewMR(i.pd, hca.Region{Space: &f.buffer, Len: uint64(size), Access: hca.AccessLocalWrite})
 	return f, err
 }
 
@@ -61,7 +61,7 @@ func (i *Interface) newCQ(take func(*hca.WC)) (cq *device.CQ, err error) {
 }
 
 func (i *Interface) newQP(typ hca.QPType, receives *device.CQ) (*device.QP, error) {
-	return i.ctx.NewQP(device.QPParts{PD: i.pd, SendCQ: i.sends, RecvCQ: receives}, hca.QPConfig{Type: typ, SignalAll: true, Caps: hca.Caps{SendWRs: maxFrames, RecvWRs: 1}})
+	return i.ctx.NewQP(device.QPParts{PD: i.pd, SendCQ: i.sends, RecvCQ: receives}, hca.QPConfig{Type: typ, SignalAll: true, Caps: hca.QPCaps{SendWRs: maxFrames, RecvWRs: 1}})
 }
 
 func expect(qp *device.QP, f *Frame) error {
@@ -93,17 +93,17 @@ func (i *Interface) readyDatagrams(group *wire.MemberRecord) error {
 	qp := i.ud.HW()
 	i.qkey = group.QKey
 	return cmp.Or(
-		qp.Modify(hca.Attr{State: hca.Reset}, hca.SetState),
-		qp.Modify(hca.Attr{State: hca.Init, Port: i.Port.Num, PKeyIndex: i.pkeyIndex, QKey: i.qkey}, hca.SetState|hca.SetPort|hca.SetPKeyIndex|hca.SetQKey),
+		qp.Modify(hca.QPAttr{State: hca.StateReset}, hca.AttrState),
+		qp.Modify(hca.QPAttr{State: hca.StateInit, Port: i.Port.Num, PKeyIndex: i.pkeyIndex, QKey: i.qkey}, hca.AttrState|hca.AttrPort|hca.AttrPKeyIndex|hca.AttrQKey),
 		expect(i.ud, i.landing),
-		qp.Modify(hca.Attr{State: hca.RTR}, hca.SetState),
-		qp.Modify(hca.Attr{State: hca.RTS}, hca.SetState|hca.SetSendPSN),
+		qp.Modify(hca.QPAttr{State: hca.StateRTR}, hca.AttrState),
+		qp.Modify(hca.QPAttr{State: hca.StateRTS}, hca.AttrState|hca.AttrSendPSN),
 		qp.Attach(group.MGID, group.MLID),
 	)
 }
 
 func (i *Interface) receivedDatagram(wc *hca.WC) {
-	if wc.Status != hca.Success {
+	if wc.Status != hca.WCSuccess {
 		return // the buffer takes any datagram, so this is a flush
 	}
 	_ = expect(i.ud, i.landing) // its place has just come free
@@ -131,7 +131,7 @@ func (i *Interface) Frame() *Frame {
 }
 
 func (i *Interface) sent(wc *hca.WC) {
-	if i.free = append(i.free, i.frames[wc.ID]); wc.Status != hca.Success {
+	if i.free = append(i.free, i.frames[wc.ID]); wc.Status != hca.WCSuccess {
 		qp := wc.QP
 		i.later(func() { i.connectionFailed(qp) })
 	}

@@ -39,7 +39,7 @@ func (p *Port) start() (err error) {
 		return err
 	}
 	p.buffer.B = make([]byte, wire.GRHSize+wire.MADSize)
-	mr, err := p.ctx.NewMR(p.pd, hca.Region{Space: &p.buffer, Len: uint64(len(p.buffer.B)), Access: hca.LocalWrite})
+	mr, err := p.ctx.NewMR(p.pd, hca.Region{Space: &p.buffer, Len: uint64(len(p.buffer.B)), Access: hca.AccessLocalWrite})
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (p *Port) start() (err error) {
 	for _, typ := range []hca.QPType{hca.SMI, hca.GSI} {
 		p.qps[typ], err = p.ctx.NewQP(
 			device.QPParts{PD: p.pd, SendCQ: p.cq, RecvCQ: p.cq},
-			hca.QPConfig{Type: typ, Port: p.Num, Caps: hca.Caps{SendWRs: hca.MaxWRs, RecvWRs: 1, Inline: wire.MADSize}},
+			hca.QPConfig{Type: typ, Port: p.Num, Caps: hca.QPCaps{SendWRs: hca.MaxWRs, RecvWRs: 1, Inline: wire.MADSize}},
 		)
 		if err != nil {
 			return err
@@ -67,11 +67,11 @@ func (p *Port) start() (err error) {
 func (p *Port) ready(object *device.QP) error {
 	qp := object.HW()
 	return cmp.Or(
-		qp.Modify(hca.Attr{State: hca.Reset}, hca.SetState),
-		qp.Modify(hca.Attr{State: hca.Init, QKey: ib.GSIQKey}, hca.SetState|hca.SetPKeyIndex|hca.SetQKey),
+		qp.Modify(hca.QPAttr{State: hca.StateReset}, hca.AttrState),
+		qp.Modify(hca.QPAttr{State: hca.StateInit, QKey: ib.GSIQKey}, hca.AttrState|hca.AttrPKeyIndex|hca.AttrQKey),
 		qp.Recvs.(*hca.LocalRecvs).Post(0, p.sge),
-		qp.Modify(hca.Attr{State: hca.RTR}, hca.SetState),
-		qp.Modify(hca.Attr{State: hca.RTS}, hca.SetState|hca.SetSendPSN),
+		qp.Modify(hca.QPAttr{State: hca.StateRTR}, hca.AttrState),
+		qp.Modify(hca.QPAttr{State: hca.StateRTS}, hca.AttrState|hca.AttrSendPSN),
 	)
 }
 
@@ -97,9 +97,9 @@ func (p *Port) completed() {
 	wc, _ := cq.Queue.(*hca.LocalCompletions).Poll()
 	cq.Arm(hca.ArmNext)
 	qp := p.qps[wc.QP]
-	if wc.Status != hca.Success {
+	if wc.Status != hca.WCSuccess {
 		// Anyone can stop a QP with a datagram that is too long.
-		if wc.Status != hca.Flushed {
+		if wc.Status != hca.WCFlushErr {
 			p.note(fmt.Errorf("QP%d had a completion with %v, and starts again", wc.QP, wc.Status))
 		}
 		p.net.Defer(loop.Func(func() {
@@ -170,7 +170,7 @@ func (p *Port) post(from ib.QPN, m *wire.MAD, to *Peer) error {
 	qp := p.qps[from].HW()
 	defer qp.Doorbell()
 	return qp.Sends.(*hca.LocalSends).Post(&hca.SendWR{
-		Op: hca.OpSend, Flags: hca.Inline, Inline: m[:],
+		Op: hca.OpSend, Flags: hca.SendInline, Inline: m[:],
 		To: hca.Destination{AH: ah, QPN: to.QPN, QKey: ib.GSIQKey, PKeyIndex: to.PKeyIndex},
 	})
 }

@@ -112,7 +112,7 @@ func (id *ID) QKey() ib.QKey {
 }
 
 // Attr returns what takes the id's QP to a state.
-func (id *ID) Attr(to hca.State) (attr hca.Attr, mask hca.AttrMask, err error) {
+func (id *ID) Attr(to hca.QPState) (attr hca.QPAttr, mask hca.QPAttrMask, err error) {
 	const op = "get an id's QP attributes"
 	if id.ctx == nil {
 		return attr, 0, id.need(op)
@@ -128,10 +128,10 @@ func (id *ID) Attr(to hca.State) (attr hca.Attr, mask hca.AttrMask, err error) {
 	if !found {
 		return attr, 0, cause.Refuse(op, syscall.ENOENT, "%v is not in partition %v", id.Port, id.PKey)
 	}
-	attr, mask = hca.Attr{State: to, PKeyIndex: index, Port: id.Port.Num}, hca.SetState|hca.SetPKeyIndex|hca.SetPort
+	attr, mask = hca.QPAttr{State: to, PKeyIndex: index, Port: id.Port.Num}, hca.AttrState|hca.AttrPKeyIndex|hca.AttrPort
 	if id.Transport != wire.UD {
-		return attr, mask | hca.SetAccess, nil
+		return attr, mask | hca.AttrAccess, nil
 	}
 	attr.QKey = id.QKey()
-	return attr, mask | hca.SetQKey, nil
+	return attr, mask | hca.AttrQKey, nil
 }

@@ -206,12 +206,12 @@ func TestQPsMigrateToTheAlternatePath(t *testing.T) {
 		newQP := func(u *user) (qp *hca.QP) {
 			f.Net.Do(func() {
 				cq := Must(u.Device.Adapter.NewCQ(hca.Local{}, hca.CQConfig{Depth: 4}))
-				qp = Must(u.Device.Adapter.NewQP(hca.Local{}, hca.QPConfig{Type: hca.RC, SendCQ: cq, RecvCQ: cq, SignalAll: true, Caps: hca.Caps{SendWRs: 4}}))
+				qp = Must(u.Device.Adapter.NewQP(hca.Local{}, hca.QPConfig{Type: hca.RC, SendCQ: cq, RecvCQ: cq, SignalAll: true, Caps: hca.QPCaps{SendWRs: 4}}))
 			})
 			return qp
 		}
 		ready := func(u *user, qp *hca.QP) {
-			for _, to := range []hca.State{hca.Init, hca.RTR, hca.RTS} {
+			for _, to := range []hca.QPState{hca.StateInit, hca.StateRTR, hca.StateRTS} {
 				u.do(func() error { attr, mask, err := u.Attr(to); return errors.Join(err, qp.Modify(attr, mask)) })
 			}
 		}
@@ -219,7 +219,7 @@ func TestQPsMigrateToTheAlternatePath(t *testing.T) {
 			near.do(func() error { qp.Doorbell(); return qp.Sends.(*hca.LocalSends).Post(&hca.SendWR{Op: hca.OpWrite}) })
 			time.Sleep(time.Minute)
 			f.Net.Do(func() {
-				if wc, ok := qp.Config().SendCQ.Queue.(*hca.LocalCompletions).Poll(); !ok || wc.Status != hca.Success {
+				if wc, ok := qp.Config().SendCQ.Queue.(*hca.LocalCompletions).Poll(); !ok || wc.Status != hca.WCSuccess {
 					t.Errorf("a write gave %+v", wc)
 				}
 			})

@@ -52,8 +52,8 @@ type Adapter struct {
 	agent     *sma.Agent
 	qps       map[qpAddress]*QP
 	keys      map[KeySlot]*window
-	sendFault func(*QP) Status // may be nil
-	atomics   *Grant           // that has them, or nil
+	sendFault func(*QP) WCStatus // may be nil
+	atomics   *Grant             // that has them, or nil
 	groups    map[ib.GID][]*QP
 	slice     slice
 

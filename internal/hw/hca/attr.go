@@ -8,33 +8,33 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// State is a queue pair's state (IBA 10.3.1).
-type State uint8
+// QPState is a queue pair's state (IBA 10.3.1).
+type QPState uint8
 
 // The states.
 const (
-	Reset State = iota
-	Init
-	RTR
-	RTS
-	SQD
-	SQError
-	Error
+	StateReset QPState = iota
+	StateInit
+	StateRTR
+	StateRTS
+	StateSQD
+	StateSQE
+	StateError
 )
 
-func (s State) String() string {
-	if s > Error {
+func (s QPState) String() string {
+	if s > StateError {
 		return fmt.Sprintf("state %d", uint8(s))
 	}
 	return [...]string{"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"}[s]
 }
 
-// Migration is the state of automatic path migration (IBA 17.2.8).
-type Migration uint8
+// MigrationState is the state of automatic path migration (IBA 17.2.8).
+type MigrationState uint8
 
 // The states.
 const (
-	Migrated Migration = iota
+	Migrated MigrationState = iota
 	Rearm
 	Armed
 )
@@ -53,9 +53,9 @@ func (t AckTimeout) Duration() time.Duration {
 // RetryForever is the RNR retry count that never runs out.
 const RetryForever = 7
 
-// Attr is the attributes of a queue pair.
-type Attr struct {
-	State, CurrentState State
+// QPAttr is the attributes of a queue pair.
+type QPAttr struct {
+	State, CurrentState QPState
 	NotifyDrained       bool
 	Draining            bool // only in queries
 	Access              Access
@@ -71,7 +71,7 @@ type Attr struct {
 	DestRdAtomic        uint8 // outstanding as responder
 	RNRTimer            wire.RNRTimer
 	DestQP              ib.QPN
-	Migration           Migration
+	Migration           MigrationState
 	Alt                 AltPath
 }
 
@@ -83,42 +83,42 @@ type AltPath struct {
 	Timeout   AckTimeout
 }
 
-// AttrMask chooses among the fields of an Attr.
-type AttrMask uint32
+// QPAttrMask chooses among the fields of an Attr.
+type QPAttrMask uint32
 
 // The fields.
 const (
-	SetState AttrMask = 1 << iota
-	SetCurrentState
-	SetNotifyDrained
-	SetAccess
-	SetPKeyIndex
-	SetPort
-	SetQKey
-	SetPath
-	SetMTU
-	SetTimeout
-	SetRetries
-	SetRNRRetries
-	SetRecvPSN
-	SetRdAtomic
-	SetAltPath
-	SetRNRTimer
-	SetSendPSN
-	SetDestRdAtomic
-	SetMigration
+	AttrState QPAttrMask = 1 << iota
+	AttrCurrentState
+	AttrNotifyDrained
+	AttrAccess
+	AttrPKeyIndex
+	AttrPort
+	AttrQKey
+	AttrPath
+	AttrMTU
+	AttrTimeout
+	AttrRetries
+	AttrRNRRetries
+	AttrRecvPSN
+	AttrRdAtomic
+	AttrAltPath
+	AttrRNRTimer
+	AttrSendPSN
+	AttrDestRdAtomic
+	AttrMigration
 	_ // the queues' sizes, which cannot be changed
-	SetDestQP
+	AttrDestQP
 )
 
-func (m AttrMask) String() string {
+func (m QPAttrMask) String() string {
 	return flagNames(m, "IBV_QP_", `STATE CUR_STATE EN_SQD_ASYNC_NOTIFY ACCESS_FLAGS PKEY_INDEX PORT QKEY AV
 		PATH_MTU TIMEOUT RETRY_CNT RNR_RETRY RQ_PSN MAX_QP_RD_ATOMIC ALT_PATH MIN_RNR_TIMER SQ_PSN
 		MAX_DEST_RD_ATOMIC PATH_MIG_STATE CAP DEST_QPN`)
 }
 
 // Query returns the attributes, with the PSNs that come next.
-func (qp *QP) Query() Attr {
+func (qp *QP) Query() QPAttr {
 	qp.revokeGrants()
 	attr := qp.attr
 	attr.CurrentState, attr.Draining = attr.State, qp.req.draining

@@ -44,16 +44,16 @@ func (qp *QP) handleResponse(p *fabric.Packet) {
 	}
 }
 
-func statusOfNAK(s wire.Syndrome) Status {
+func statusOfNAK(s wire.Syndrome) WCStatus {
 	switch s {
 	case wire.NAKInvalidRequest:
-		return RemoteInvalid
+		return WCRemoteInvalidErr
 	case wire.NAKRemoteAccess:
-		return RemoteAccess
+		return WCRemoteAccessErr
 	case wire.NAKRemoteOp:
-		return RemoteOp
+		return WCRemoteOpErr
 	default:
-		return BadResponse
+		return WCBadResponseErr
 	}
 }
 
@@ -92,7 +92,7 @@ func (qp *QP) takeResponse(w *wqe, p *fabric.Packet) {
 	offset, n := int(r.acked-w.first)*mtu.Bytes(), p.Payload.Len()
 	fits := false
 	switch {
-	case w.Op.isAtomic():
+	case w.Op.IsAtomic():
 		fits = p.Op == wire.AtomicAcknowledge
 	case w.Op == OpAtomicWrite:
 		fits = p.Op == wire.ReadResponseOnly && n == 0
@@ -100,16 +100,16 @@ func (qp *QP) takeResponse(w *wqe, p *fabric.Packet) {
 		fits = cutByMTU(p, mtu) && offset+n <= w.length && p.Op.Traits().Has(wire.Ends) == (offset+n == w.length)
 	}
 	if !fits {
-		qp.failSend(w, BadResponse, errors.New("the response does not fit it; the two QPs' MTUs may differ"))
+		qp.failSend(w, WCBadResponseErr, errors.New("the response does not fit it; the two QPs' MTUs may differ"))
 		return
 	}
 	if w.Op != OpAtomicWrite && !w.placed {
-		into, err := a.localView(&a.scatter, qp.pd, w.SGEs, LocalWrite)
+		into, err := a.localView(&a.scatter, qp.pd, w.SGEs, AccessLocalWrite)
 		if err == nil {
 			err = a.store(into.Slice(offset, w.length-offset), p)
 		}
 		if err != nil {
-			qp.failSend(w, LocalProtection, err)
+			qp.failSend(w, WCLocalProtectionErr, err)
 			return
 		}
 	}
@@ -145,7 +145,7 @@ func (qp *QP) resend(why string) {
 	if r.retries++; r.retries > qp.attr.Retries {
 		if qp.attr.Migration != Armed {
 			err := fmt.Errorf("its retry_cnt of %d ran out: %s", qp.attr.Retries, why)
-			qp.failSend(r.started.at(0), RetryExceeded, err)
+			qp.failSend(r.started.at(0), WCRetryExceededErr, err)
 			return
 		}
 		qp.causef("%v migrated to its alternate path, since its retry_cnt ran out: %s", qp, r.withRemark(why))
@@ -166,7 +166,7 @@ func (qp *QP) waitForReceiver(wait wire.RNRTimer) {
 		if r.rnrRetries++; r.rnrRetries > qp.attr.RNRRetries {
 			why := fmt.Errorf("its rnr_retry of %d ran out: %s has no receive posted",
 				qp.attr.RNRRetries, qp.receiverName())
-			qp.failSend(r.started.at(0), RNRRetryExceeded, why)
+			qp.failSend(r.started.at(0), WCRNRRetryExceededErr, why)
 			return
 		}
 	}

@@ -21,7 +21,7 @@ const (
 type CQConfig struct {
 	Depth        int
 	OnCompletion func() // under Handler's rule; may be nil
-	OnEvent      Handler
+	OnEvent      EventHandler
 }
 
 // CQ is a completion queue.
@@ -91,10 +91,10 @@ func (cq *CQ) push(wc *WC, solicited bool) bool {
 		net.Causes.Logf(true, "a CQ of %d entries on %v overran with a completion of QP %v: "+
 			"it must have room for every completion that has not been polled", cq.Queue.Cap(), cq.adapter, wc.QP)
 		net.Defer(loop.Func(net.RevokeGrants))
-		cq.config.OnEvent.raise(EventCQError)
+		cq.config.OnEvent.Raise(EventCQError)
 		return false
 	}
-	cq.notify(solicited || wc.Status != Success)
+	cq.notify(solicited || wc.Status != WCSuccess)
 	return true
 }
 

@@ -10,23 +10,23 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-func (qp *QP) checkDatagram(w *wqe) (Status, error) {
+func (qp *QP) checkDatagram(w *wqe) (WCStatus, error) {
 	switch ah, mtu := w.To.AH, qp.mtu().Bytes(); {
 	case ah == nil || ah.adapter != qp.adapter:
-		return LocalQPOp, fmt.Errorf(
+		return WCLocalQPOpErr, fmt.Errorf(
 			"its address handle is not one of %v; it is missing, destroyed or another adapter's", qp.adapter)
 	case ah.pd != qp.pd:
-		return LocalQPOp, errors.New("its address handle is in another PD, and must be in the QP's")
+		return WCLocalQPOpErr, errors.New("its address handle is in another PD, and must be in the QP's")
 	case ah.path.Port != qp.attr.Port:
-		return LocalQPOp, fmt.Errorf("its address handle is for port %d and the QP is on port %d; they must be the same",
+		return WCLocalQPOpErr, fmt.Errorf("its address handle is for port %d and the QP is on port %d; they must be the same",
 			ah.path.Port, qp.attr.Port)
 	case qp.typ == GSI && w.To.PKeyIndex >= fabric.PKeyTableSize:
-		return LocalQPOp, fmt.Errorf("there is no P_Key at index %d", w.To.PKeyIndex)
+		return WCLocalQPOpErr, fmt.Errorf("there is no P_Key at index %d", w.To.PKeyIndex)
 	case w.length > mtu:
-		return LocalLength, fmt.Errorf("%d bytes exceed the MTU of %d, and a datagram must fit one packet",
+		return WCLocalLengthErr, fmt.Errorf("%d bytes exceed the MTU of %d, and a datagram must fit one packet",
 			w.length, mtu)
 	}
-	return Success, nil
+	return WCSuccess, nil
 }
 
 func (qp *QP) addressDatagram(h *wire.Headers, to *Destination) {
@@ -75,7 +75,7 @@ func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uin
 	wc.describe(port, p)
 	f := qp.landInRecv(wire.GRHSize, p)
 	if f == nil && p.Global {
-		wc.Flags |= WithGRH
+		wc.Flags |= WCWithGRH
 		grh := fabric.Packet{Payload: mem.Bytes(p.AppendGRH(nil, p.Payload.Len()))}
 		f = qp.landInRecv(0, &grh)
 	}
@@ -84,7 +84,7 @@ func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uin
 		qp.completeRecv(&wc, p.Solicited)
 	case gone(f.why):
 		port.Dropf(p, "%v", f.why)
-	case f.status == LocalLength:
+	case f.status == WCLocalLengthErr:
 		qp.discardTooLong(p, f)
 	case f.own:
 		qp.refuse(p, f)

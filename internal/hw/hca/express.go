@@ -37,8 +37,8 @@ func (qp *QP) Express(wr *SendWR) bool {
 	}
 	l := qp.outbound
 	local, ok := wr.Inline, wr.Op != OpRead
-	if wr.Flags&Inline == 0 {
-		local, ok = qp.adapter.plainSGEs(qp.pd, wr.SGEs, [...]Access{OpRead: LocalWrite}[wr.Op])
+	if wr.Flags&SendInline == 0 {
+		local, ok = qp.adapter.plainSGEs(qp.pd, wr.SGEs, [...]Access{OpRead: AccessLocalWrite}[wr.Op])
 	}
 	if !ok || len(local) > MaxMessage {
 		return false
@@ -56,7 +56,7 @@ func (qp *QP) Express(wr *SendWR) bool {
 	if wr.Op != OpWrite && wr.Op != OpRead {
 		l.completeRecv(wr, len(local))
 	}
-	if qp.config.SignalAll || wr.Flags&Signaled != 0 {
+	if qp.config.SignalAll || wr.Flags&SendSignaled != 0 {
 		qp.req.wc = WC{ID: wr.ID, Op: wr.Op.facts().completion, Len: uint32(len(local))}
 		qp.complete(qp.config.SendCQ, &qp.req.wc, false)
 	}
@@ -68,13 +68,13 @@ func (l *Grant) target(wr *SendWR, n int) (remote []byte, ok bool) {
 	to := l.To
 	if wr.Op == OpSend || wr.Op == OpSendImm {
 		if ok = to.takeRecv() && len(to.resp.recv.SGEs) <= 1; ok {
-			remote, ok = to.adapter.plainSGEs(l.RecvPD, to.resp.recv.SGEs, LocalWrite)
+			remote, ok = to.adapter.plainSGEs(l.RecvPD, to.resp.recv.SGEs, AccessLocalWrite)
 		}
 		return remote, ok && len(remote) >= n
 	}
-	need := RemoteWrite
+	need := AccessRemoteWrite
 	if wr.Op == OpRead {
-		need = RemoteRead
+		need = AccessRemoteRead
 	}
 	remote, ok = to.adapter.plain(to.pd, SGE{wr.RemoteAddr, uint32(n), wr.RKey}, need)
 	return remote, ok && l.Rights&need != 0 && (wr.Op != OpWriteImm || to.takeRecv())
@@ -83,12 +83,12 @@ func (l *Grant) target(wr *SendWR, n int) (remote []byte, ok bool) {
 func (l *Grant) completeRecv(wr *SendWR, n int) {
 	wc := l.Recv
 	if wc.Len = uint32(n); wr.Op != OpSend {
-		wc.Flags, wc.Imm = WithImm, wr.Imm
+		wc.Flags, wc.Imm = WCWithImm, wr.Imm
 	}
 	if wr.Op == OpWriteImm {
 		wc.Op = WCRecvWriteImm
 	}
-	l.To.completeRecv(&wc, wr.Flags&Solicited != 0)
+	l.To.completeRecv(&wc, wr.Flags&SendSolicited != 0)
 }
 
 func (a *Adapter) plainSGEs(pd PD, sges []SGE, need Access) ([]byte, bool) {
@@ -113,7 +113,7 @@ func (a *Adapter) plain(pd PD, s SGE, need Access) ([]byte, bool) {
 }
 
 // add counts what a message's packets would have added to the PSNs and the ports' counters.
-func (r *GrantReport) add(l *Grant, op Opcode, n int) {
+func (r *GrantReport) add(l *Grant, op WROpcode, n int) {
 	const reth, aeth, imm = 16, 4, 4
 	packets := l.MTU.Packets(n)
 	out, outBytes := packets, wire.Padded(n)+[...]int{OpWrite: reth, OpWriteImm: reth + imm, OpSendImm: imm, OpRead: reth}[op]

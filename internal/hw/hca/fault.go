@@ -15,8 +15,8 @@ import (
 // fault is why a request is not carried out, and who is told (IBA 9.9.3.1).
 type fault struct {
 	nak    wire.Syndrome
-	silent bool   // no NAK is sent (class J)
-	status Status // for the receive request, if one is held
+	silent bool     // no NAK is sent (class J)
+	status WCStatus // for the receive request, if one is held
 	event  EventType
 	own    bool // it lies in the receive request, so it ends a UC QP too
 	after  int  // the packets of the response that went out before it
@@ -25,11 +25,11 @@ type fault struct {
 
 func invalidRequest(format string, args ...any) *fault {
 	why := fmt.Errorf(format, args...)
-	return &fault{nak: wire.NAKInvalidRequest, status: RemoteInvalid, event: EventQPRequestError, why: why}
+	return &fault{nak: wire.NAKInvalidRequest, status: WCRemoteInvalidErr, event: EventQPRequestError, why: why}
 }
 
 func accessViolation(why error) *fault {
-	return &fault{nak: wire.NAKRemoteAccess, status: Flushed, event: EventQPAccessError, why: why}
+	return &fault{nak: wire.NAKRemoteAccess, status: WCFlushErr, event: EventQPAccessError, why: why}
 }
 
 // writeViolation also fails the receive that a write with immediate data would have taken. Only a
@@ -37,7 +37,7 @@ func accessViolation(why error) *fault {
 func (qp *QP) writeViolation(p *fabric.Packet, why error) *fault {
 	f := accessViolation(why)
 	if qp.typ == RC && p.Op.Traits().Has(wire.HasImm) && p.Count() == 1 && qp.takeRecv() {
-		f.status = LocalAccess
+		f.status = WCLocalAccessErr
 	}
 	return f
 }
@@ -56,7 +56,7 @@ func (qp *QP) handleFault(p *fabric.Packet, f *fault) {
 	case gone(f.why):
 		qp.port().Dropf(p, "%v", f.why)
 		r.kind = 0
-	case qp.typ != RC && f.status == LocalLength:
+	case qp.typ != RC && f.status == WCLocalLengthErr:
 		qp.discardTooLong(p, f)
 	case qp.typ == UC && !f.own:
 		qp.port().Dropf(p, "%v; UC discards such a message and does not tell its sender", f.why)
@@ -79,7 +79,7 @@ func (qp *QP) discardTooLong(p *fabric.Packet, f *fault) {
 	}
 	qp.resp.kind = 0
 	if qp.config.SRQ != nil {
-		qp.completeRecv(&WC{Status: LocalLength}, false)
+		qp.completeRecv(&WC{Status: WCLocalLengthErr}, false)
 	}
 }
 
@@ -88,7 +88,7 @@ func (qp *QP) refuse(p *fabric.Packet, f *fault) {
 	// After a NAK it is the requester that takes the blame.
 	qp.adapter.net.Causes.Logf(f.silent, "%v refused a request from LID %d: %v", qp, p.SLID, f.why)
 	qp.failure = cmp.Or(qp.failure, f.why)
-	reported := qp.resp.holding && f.status != Flushed
+	reported := qp.resp.holding && f.status != WCFlushErr
 	if reported {
 		qp.completeRecv(&WC{Status: f.status}, false)
 	}
@@ -100,6 +100,6 @@ func (qp *QP) refuse(p *fabric.Packet, f *fault) {
 	}
 	qp.enterError()
 	if !reported {
-		qp.config.OnEvent.raise(f.event)
+		qp.config.OnEvent.Raise(f.event)
 	}
 }

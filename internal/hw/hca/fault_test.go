@@ -9,19 +9,19 @@ import (
 )
 
 func TestTheRemoteKeyIsCheckedBeforeTheLocalOne(t *testing.T) {
-	for _, op := range []hca.Opcode{hca.OpRead, hca.OpCompareSwap, hca.OpFetchAdd} {
+	for _, op := range []hca.WROpcode{hca.OpRead, hca.OpCompareSwap, hca.OpFetchAdd} {
 		simulate(t, op.String(), func(_ *testing.T, r *rig) {
 			a, b := r.pair(hca.RC)
 			wr := a.request(op, b, 8)
 			wr.RKey, wr.SGEs[0].LKey = 0, 0
 			a.post(wr)
-			a.want(hca.RemoteAccess)
+			a.want(hca.WCRemoteAccessErr)
 		})
 	}
 }
 
 func TestAWriteWithImmediateAndABadKey(t *testing.T) {
-	for size, status := range map[int]hca.Status{1024: hca.LocalAccess, 1025: hca.Flushed} {
+	for size, status := range map[int]hca.WCStatus{1024: hca.WCLocalAccessErr, 1025: hca.WCFlushErr} {
 		simulate(t, fmt.Sprint(size, " bytes"), func(_ *testing.T, r *rig) {
 			a, b := r.pair(hca.RC)
 			b.recv(0)
@@ -29,8 +29,8 @@ func TestAWriteWithImmediateAndABadKey(t *testing.T) {
 			wr := a.request(hca.OpWriteImm, b, size)
 			wr.RKey = 0
 			a.post(wr)
-			a.want(hca.RemoteAccess)
-			b.want(status, hca.Flushed)
+			a.want(hca.WCRemoteAccessErr)
+			b.want(status, hca.WCFlushErr)
 		})
 	}
 }
@@ -40,11 +40,11 @@ func TestAFailedInvalidationGetsNoNAK(t *testing.T) {
 		a, b := r.pair(hca.RC)
 		b.recv(0, b.sge(0, 8))
 		a.post(a.request(hca.OpSendInvalidate, b, 8)) // the key is a region's
-		b.want(hca.RemoteInvalid)
-		b.wantState(hca.Error)
+		b.want(hca.WCRemoteInvalidErr)
+		b.wantState(hca.StateError)
 		a.want()
 		elapse(time.Second)
-		a.want(hca.RetryExceeded)
+		a.want(hca.WCRetryExceededErr)
 		r.wantCause("takes no packets since it failed (its key cannot be invalidated")
 		r.Net.Do(func() {
 			if misuses := r.Net.Causes.Misuses(); len(misuses) != 1 {
@@ -70,14 +70,14 @@ func TestAnUnreliableMessageThatIsTooLongLeavesTheQPWorking(t *testing.T) {
 				a.post(a.request(hca.OpSend, b, 2001))
 				var next hca.WRID
 				if shared {
-					b.want(hca.LocalLength)
+					b.want(hca.WCLocalLengthErr)
 					next = 1
 				}
 				a.post(a.request(hca.OpSend, b, 8))
-				if wc := b.want(hca.Success)[0]; wc.ID != next {
+				if wc := b.want(hca.WCSuccess)[0]; wc.ID != next {
 					t.Errorf("the next message took receive %d", wc.ID)
 				}
-				b.wantState(hca.RTS)
+				b.wantState(hca.StateRTS)
 				r.wantCause("do not fit a receive of 2000")
 			})
 		}

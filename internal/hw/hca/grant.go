@@ -102,7 +102,7 @@ func (qp *QP) OfferGrant() *Grant {
 // offer fills in a lease that has ended.
 func (qp *QP) offer(l *Grant) bool {
 	r := &qp.req
-	if qp.transport == wire.UD && !qp.keepsToOneDestination() || qp.attr.State != RTS || qp.outbound != nil || qp.attr.Migration == Rearm ||
+	if qp.transport == wire.UD && !qp.keepsToOneDestination() || qp.attr.State != StateRTS || qp.outbound != nil || qp.attr.Migration == Rearm ||
 		r.started.count > 0 || r.paused || r.placed > 0 || qp.config.SendCQ.overrun || qp.adapter.sendFault != nil {
 		return false
 	}
@@ -113,7 +113,7 @@ func (qp *QP) offer(l *Grant) bool {
 		return false
 	}
 	*l = Grant{
-		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.mtu(), Rights: peer.attr.Access & RemoteWrite, RecvPD: peer.recvPD(),
+		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.mtu(), Rights: peer.attr.Access & AccessRemoteWrite, RecvPD: peer.recvPD(),
 		Recv:        WC{QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex},
 		OutOverhead: h.Overhead(wire.SendOnly), out: out, back: l.back[:0],
 	}
@@ -128,8 +128,8 @@ func (qp *QP) offer(l *Grant) bool {
 		}
 		l.BackOverhead = h.Overhead(wire.SendOnly)
 		if qp.attr.RdAtomic > 0 && peer.attr.DestRdAtomic > 0 {
-			if l.Rights |= peer.attr.Access & RemoteRead; r.usesAtomics && peer.adapter.atomics == nil {
-				l.Rights |= peer.attr.Access & RemoteAtomic
+			if l.Rights |= peer.attr.Access & AccessRemoteRead; r.usesAtomics && peer.adapter.atomics == nil {
+				l.Rights |= peer.attr.Access & AccessRemoteAtomic
 			}
 		}
 	}
@@ -145,7 +145,7 @@ func (r *responder) awaits(psn ib.PSN) bool {
 func (l *Grant) Accept(b Grantee) {
 	l.borrower, l.From.outbound, l.To.inbound = b, l, l
 	l.From.adapter.net.AddGrant(l)
-	if l.Rights&RemoteAtomic != 0 {
+	if l.Rights&AccessRemoteAtomic != 0 {
 		l.To.adapter.atomics = l
 	}
 	if ah := l.Destination.AH; ah != nil {

@@ -10,10 +10,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// Failures returns the statuses of errors, by name.
-func Failures() map[string]Status {
-	all := map[string]Status{}
-	for s := Success + 1; s <= GeneralError; s++ {
+// ErrorStatuses returns the statuses of errors, by name.
+func ErrorStatuses() map[string]WCStatus {
+	all := map[string]WCStatus{}
+	for s := WCSuccess + 1; s <= WCGeneralErr; s++ {
 		if s.String() != "" {
 			all[s.String()] = s
 		}
@@ -24,7 +24,7 @@ func Failures() map[string]Status {
 var errAskedFor = errors.New("a fault was set for it")
 
 // SetSendFault has doom decide the status of each send request, or stops that if it is nil.
-func (a *Adapter) SetSendFault(doom func(*QP) Status) {
+func (a *Adapter) SetSendFault(doom func(*QP) WCStatus) {
 	a.net.RevokeGrants()
 	a.sendFault = doom
 }
@@ -44,12 +44,12 @@ func (a *Adapter) breakUsers(uses func(*QPConfig) bool, why string) {
 func (cq *CQ) Break() {
 	cq.adapter.net.RevokeGrants()
 	cq.overrun = true
-	cq.config.OnEvent.raise(EventCQError)
+	cq.config.OnEvent.Raise(EventCQError)
 	cq.adapter.breakUsers(func(c *QPConfig) bool { return c.SendCQ == cq || c.RecvCQ == cq }, "a fault was set for its CQ")
 }
 
 // Break gives the SRQ a fatal error, and with it its QPs.
 func (s *SRQ) Break() {
-	s.config.OnEvent.raise(EventSRQError)
+	s.config.OnEvent.Raise(EventSRQError)
 	s.adapter.breakUsers(func(c *QPConfig) bool { return c.SRQ == s }, "a fault was set for its SRQ")
 }

@@ -15,16 +15,16 @@ import (
 // Access is a set of rights to memory.
 type Access uint32
 
-// The rights, and ZeroBased, which makes a window's addresses start at 0.
+// The rights, and AccessZeroBased, which makes a window's addresses start at 0.
 const (
-	LocalWrite Access = 1 << iota
-	RemoteWrite
-	RemoteRead
-	RemoteAtomic
-	WindowBind
-	ZeroBased
+	AccessLocalWrite Access = 1 << iota
+	AccessRemoteWrite
+	AccessRemoteRead
+	AccessRemoteAtomic
+	AccessWindowBind
+	AccessZeroBased
 
-	remoteRights = RemoteWrite | RemoteRead | RemoteAtomic
+	AccessRemote = AccessRemoteWrite | AccessRemoteRead | AccessRemoteAtomic
 )
 
 func (a Access) String() string {
@@ -45,8 +45,8 @@ func flagNames[T ~uint32](set T, prefix, names string) string {
 	return strings.Join(parts, "|")
 }
 
-// needsLocalWrite reports whether the rights let a peer change the memory.
-func (a Access) needsLocalWrite() bool { return a&(RemoteWrite|RemoteAtomic) != 0 }
+// NeedsLocalWrite reports whether the rights let a peer change the memory.
+func (a Access) NeedsLocalWrite() bool { return a&(AccessRemoteWrite|AccessRemoteAtomic) != 0 }
 
 // KeySlots is the size of an adapter's key table.
 const KeySlots = 1 << 17
@@ -182,15 +182,15 @@ type MR struct {
 // Register makes a region.
 func (a *Adapter) Register(r Region) (*MR, error) {
 	const op = "register MR"
-	switch unknown := r.Access &^ (LocalWrite | remoteRights | WindowBind | ZeroBased); {
+	switch unknown := r.Access &^ (AccessLocalWrite | AccessRemote | AccessWindowBind | AccessZeroBased); {
 	case unknown != 0:
 		return nil, cause.Refuse(op, syscall.EINVAL, "access flags %v are unknown", unknown)
-	case r.Access.needsLocalWrite() && r.Access&LocalWrite == 0:
-		return nil, cause.Refuse(op, syscall.EINVAL, "%v needs %v", r.Access&remoteRights, LocalWrite)
+	case r.Access.NeedsLocalWrite() && r.Access&AccessLocalWrite == 0:
+		return nil, cause.Refuse(op, syscall.EINVAL, "%v needs %v", r.Access&AccessRemote, AccessLocalWrite)
 	case r.Len > math.MaxUint64-uint64(max(r.Addr, r.IOVA)):
 		return nil, cause.Refuse(op, syscall.EINVAL, "the range wraps around the end of memory")
 	}
-	if r.Access&ZeroBased != 0 {
+	if r.Access&AccessZeroBased != 0 {
 		r.IOVA = 0
 	}
 	mr := &MR{window: window{Region: r}, adapter: a}

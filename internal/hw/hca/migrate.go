@@ -8,20 +8,20 @@ func (qp *QP) migrate() {
 	a := &qp.attr
 	a.Path, a.Port, a.PKeyIndex, a.Timeout = a.Alt.Path, a.Alt.Port, a.Alt.PKeyIndex, a.Alt.Timeout
 	a.Alt, a.Migration = AltPath{}, Migrated
-	qp.config.OnEvent.raise(EventPathMigrated)
+	qp.config.OnEvent.Raise(EventPathMigrated)
 }
 
 // followMigration acts on a packet's migration bit (IBA 17.2.8.1), and reports
 // whether the packet may go on.
 func (qp *QP) followMigration(port *fabric.Port, p *fabric.Packet) bool {
 	switch a := &qp.attr; {
-	case a.State == Error:
+	case a.State == StateError:
 	case a.Migration == Rearm && !p.Migrated:
 		a.Migration = Armed
 	case a.Migration == Armed && p.Migrated:
 		if port.Num != a.Alt.Port || p.SLID != a.Alt.Path.DLID {
 			port.Dropf(p, "it asks to migrate but did not come by the alternate path, as such a packet must")
-			qp.config.OnEvent.raise(EventPathMigrationError)
+			qp.config.OnEvent.Raise(EventPathMigrationError)
 			return false
 		}
 		qp.migrate()

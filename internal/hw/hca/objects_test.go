@@ -18,11 +18,11 @@ func TestCQEvents(t *testing.T) {
 			size  int
 			total int
 		}{
-			{hca.Unarmed, hca.Solicited, 1, 0},
+			{hca.Unarmed, hca.SendSolicited, 1, 0},
 			{hca.ArmNext, 0, 1, 1},
 			{hca.Unarmed, 0, 1, 1},
 			{hca.ArmSolicited, 0, 1, 1},
-			{hca.Unarmed, hca.Solicited, 1, 2},
+			{hca.Unarmed, hca.SendSolicited, 1, 2},
 			{hca.ArmSolicited, 0, 2, 3}, // an error
 		} {
 			r.Net.Do(func() { b.cq.Arm(step.arm) })
@@ -46,10 +46,10 @@ func TestCQResizesAndOverruns(t *testing.T) {
 		}
 		r.do(func() error { return a.cq.Resize(3) })
 		a.post(write)
-		a.wantState(hca.RTS)
+		a.wantState(hca.StateRTS)
 		a.post(write)
-		a.wantState(hca.Error, hca.EventCQError, hca.EventQPFatal)
-		a.want(hca.Success, hca.Success, hca.Success)
+		a.wantState(hca.StateError, hca.EventCQError, hca.EventQPFatal)
+		a.want(hca.WCSuccess, hca.WCSuccess, hca.WCSuccess)
 	})
 }
 
@@ -71,36 +71,36 @@ func TestSRQ(t *testing.T) {
 		}
 		r.do(func() error { return srq.Modify(hca.SRQChange{Limit: new(3), Depth: new(8)}) })
 		a.post(a.request(hca.OpSend, first, 1))
-		first.wantState(hca.RTS)
+		first.wantState(hca.StateRTS)
 		b.post(b.request(hca.OpSend, second, 1))
-		first.wantState(hca.RTS, hca.EventSRQLimit)
-		if one, two := first.want(hca.Success)[0], second.want(hca.Success)[0]; one.ID != 0 || two.ID != 1 || srq.Limit() != 0 {
+		first.wantState(hca.StateRTS, hca.EventSRQLimit)
+		if one, two := first.want(hca.WCSuccess)[0], second.want(hca.WCSuccess)[0]; one.ID != 0 || two.ID != 1 || srq.Limit() != 0 {
 			t.Errorf("received %+v and %+v, and the limit is %d", one, two, srq.Limit())
 		}
 
-		second.modify(hca.Attr{State: hca.Error}, 0)
-		second.wantState(hca.Error, hca.EventLastWQE)
+		second.modify(hca.QPAttr{State: hca.StateError}, 0)
+		second.wantState(hca.StateError, hca.EventLastWQE)
 		second.want()
 		a.post(a.request(hca.OpSend, first, 1))
-		first.want(hca.Success)
-		first.wantState(hca.RTS)
+		first.want(hca.WCSuccess)
+		first.wantState(hca.StateRTS)
 	})
 }
 
 // bind binds bytes 100 to 199 of an end's buffer.
-func (e *end) bind(mw *hca.MW, access hca.Access, want hca.Status) ib.Key {
+func (e *end) bind(mw *hca.MW, access hca.Access, want hca.WCStatus) ib.Key {
 	e.Helper()
 	key := mw.Key() + 1
-	e.post(hca.SendWR{Op: hca.OpBind, Flags: hca.Signaled, RKey: key, Bind: hca.Binding{Window: mw.Key(), Region: e.key, Addr: 100, Len: 100, Access: access}})
+	e.post(hca.SendWR{Op: hca.OpBind, Flags: hca.SendSignaled, RKey: key, Bind: hca.WindowBinding{Window: mw.Key(), Region: e.key, Addr: 100, Len: 100, Access: access}})
 	e.want(want)
 	return key
 }
 
 func TestWindows(t *testing.T) {
-	write := func(a *end, key ib.Key, at ib.Addr, want hca.Status) {
+	write := func(a *end, key ib.Key, at ib.Addr, want hca.WCStatus) {
 		a.Helper()
 		a.buf[0] = 1
-		a.post(hca.SendWR{Op: hca.OpWrite, Flags: hca.Signaled, SGEs: []hca.SGE{a.sge(0, 1)}, RKey: key, RemoteAddr: at})
+		a.post(hca.SendWR{Op: hca.OpWrite, Flags: hca.SendSignaled, SGEs: []hca.SGE{a.sge(0, 1)}, RKey: key, RemoteAddr: at})
 		a.want(want)
 	}
 	with := func(name string, typ hca.WindowType, test func(a, b *end, mw *hca.MW)) {
@@ -117,55 +117,57 @@ func TestWindows(t *testing.T) {
 		connect(other, b.newEnd(1, hca.RC, func(_ *end, c *hca.QPConfig) { c.PD = b.pd }))
 		return other
 	}
-	with("unbound", 1, func(a, _ *end, mw *hca.MW) { write(a, mw.Key(), 0, hca.RemoteAccess) })
+	with("unbound", 1, func(a, _ *end, mw *hca.MW) { write(a, mw.Key(), 0, hca.WCRemoteAccessErr) })
 	with("bounds", 1, func(a, b *end, mw *hca.MW) {
-		key := b.bind(mw, hca.RemoteWrite, hca.Success)
-		write(sibling(b), key, 199, hca.Success)
-		write(a, key, 200, hca.RemoteAccess)
+		key := b.bind(mw, hca.AccessRemoteWrite, hca.WCSuccess)
+		write(sibling(b), key, 199, hca.WCSuccess)
+		write(a, key, 200, hca.WCRemoteAccessErr)
 	})
-	with("rights", 1, func(a, b *end, mw *hca.MW) { write(a, b.bind(mw, hca.RemoteRead, hca.Success), 100, hca.RemoteAccess) })
+	with("rights", 1, func(a, b *end, mw *hca.MW) {
+		write(a, b.bind(mw, hca.AccessRemoteRead, hca.WCSuccess), 100, hca.WCRemoteAccessErr)
+	})
 	with("bound again", 1, func(a, b *end, mw *hca.MW) {
-		old := b.bind(mw, hca.RemoteWrite, hca.Success)
-		write(a, b.bind(mw, hca.RemoteWrite, hca.Success), 100, hca.Success)
-		write(a, old, 100, hca.RemoteAccess)
+		old := b.bind(mw, hca.AccessRemoteWrite, hca.WCSuccess)
+		write(a, b.bind(mw, hca.AccessRemoteWrite, hca.WCSuccess), 100, hca.WCSuccess)
+		write(a, old, 100, hca.WCRemoteAccessErr)
 	})
 	with("a region without the right", 1, func(_, b *end, mw *hca.MW) {
-		b.key = b.keyWith(b.pd, hca.LocalWrite)
-		b.bind(mw, hca.RemoteWrite, hca.BindError)
+		b.key = b.keyWith(b.pd, hca.AccessLocalWrite)
+		b.bind(mw, hca.AccessRemoteWrite, hca.WCBindErr)
 	})
 	with("zero-based, for one QP", 2, func(a, b *end, mw *hca.MW) {
-		key := b.bind(mw, hca.RemoteWrite|hca.ZeroBased, hca.Success)
-		if write(a, key, 5, hca.Success); b.buf[105] != 1 {
+		key := b.bind(mw, hca.AccessRemoteWrite|hca.AccessZeroBased, hca.WCSuccess)
+		if write(a, key, 5, hca.WCSuccess); b.buf[105] != 1 {
 			a.Fatalf("the byte went elsewhere")
 		}
-		write(sibling(b), key, 5, hca.RemoteAccess)
-		b.bind(mw, hca.RemoteWrite, hca.BindError)
+		write(sibling(b), key, 5, hca.WCRemoteAccessErr)
+		b.bind(mw, hca.AccessRemoteWrite, hca.WCBindErr)
 	})
 	with("invalidated locally", 2, func(a, b *end, mw *hca.MW) {
-		key := b.bind(mw, hca.RemoteWrite, hca.Success)
+		key := b.bind(mw, hca.AccessRemoteWrite, hca.WCSuccess)
 		b.post(hca.SendWR{Op: hca.OpLocalInvalidate, RKey: key})
-		write(a, key, 100, hca.RemoteAccess)
+		write(a, key, 100, hca.WCRemoteAccessErr)
 	})
 	with("invalidated on another QP", 2, func(a, b *end, mw *hca.MW) {
-		key := b.bind(mw, hca.RemoteWrite, hca.Success)
-		invalidate := func(want hca.Status) {
+		key := b.bind(mw, hca.AccessRemoteWrite, hca.WCSuccess)
+		invalidate := func(want hca.WCStatus) {
 			other := b.newEnd(1, hca.RC, func(_ *end, c *hca.QPConfig) { c.PD = b.pd })
 			connect(other, b.newEnd(0, hca.RC))
-			other.post(hca.SendWR{Op: hca.OpLocalInvalidate, Flags: hca.Signaled, RKey: key})
+			other.post(hca.SendWR{Op: hca.OpLocalInvalidate, Flags: hca.SendSignaled, RKey: key})
 			other.want(want)
 		}
-		invalidate(hca.BindError)
-		write(a, key, 100, hca.Success)
+		invalidate(hca.WCBindErr)
+		write(a, key, 100, hca.WCSuccess)
 		b.Net.Do(b.qp.Destroy)
-		invalidate(hca.Success)
+		invalidate(hca.WCSuccess)
 	})
 	with("invalidated by a send", 2, func(a, b *end, mw *hca.MW) {
-		key := b.bind(mw, hca.RemoteWrite, hca.Success)
+		key := b.bind(mw, hca.AccessRemoteWrite, hca.WCSuccess)
 		b.recv(0, b.sge(0, 3000))
 		a.post(hca.SendWR{Op: hca.OpSendInvalidate, SGEs: []hca.SGE{a.sge(0, 3000)}, RKey: key})
-		if wc := b.want(hca.Success)[0]; wc.Flags != hca.WithInvalidate || wc.Invalidated != key {
+		if wc := b.want(hca.WCSuccess)[0]; wc.Flags != hca.WCWithInvalidate || wc.Invalidated != key {
 			a.Fatalf("received %+v", wc)
 		}
-		write(a, key, 100, hca.RemoteAccess)
+		write(a, key, 100, hca.WCRemoteAccessErr)
 	})
 }

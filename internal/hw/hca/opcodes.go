@@ -34,9 +34,9 @@ var opTable = [...]opFacts{
 	OpAtomicWrite + 1: {}, // stands for every higher opcode
 }
 
-func (op Opcode) facts() *opFacts { return &opTable[min(op, OpAtomicWrite+1)] }
+func (op WROpcode) facts() *opFacts { return &opTable[min(op, OpAtomicWrite+1)] }
 
-func (op Opcode) isAtomic() bool { return op == OpCompareSwap || op == OpFetchAdd }
+func (op WROpcode) IsAtomic() bool { return op == OpCompareSwap || op == OpFetchAdd }
 
 // atomicSize is the size, and the alignment, of an atomic operand.
 const atomicSize = 8

@@ -82,17 +82,17 @@ func (qp *QP) destroyed() bool { return qp.Sends == nil }
 // returnReceive has the responder hold the reserved receive request for its next message.
 func (l *Grant) returnReceive() {
 	from, to := l.From, l.To
-	if to.destroyed() || to.attr.State == Reset {
+	if to.destroyed() || to.attr.State == StateReset {
 		return
 	}
 	if to.resp.holding { // another sender's datagram took one, and could not be read
-		to.completeRecv(&WC{Status: Flushed}, false)
+		to.completeRecv(&WC{Status: WCFlushErr}, false)
 	}
 	to.resp.recv, to.resp.holding = *l.overdue.reserved, true
 	l.overdue.returned = true
 	switch {
-	case to.attr.State == Error:
-		to.completeRecv(&WC{Status: Flushed}, false)
+	case to.attr.State == StateError:
+		to.completeRecv(&WC{Status: WCFlushErr}, false)
 	case to.typ == UD && !from.destroyed() && from.sending():
 		// Other senders have used later receives, whose completions must follow this one's.
 		from.runSends()
@@ -107,7 +107,7 @@ func (qp *QP) withhold(cq *CQ, wc *WC, solicited bool) bool {
 		}
 		o := l.overdue
 		followsReserved := qp == l.To && wc.Op >= WCRecv && o.reserved != nil
-		if wc.Status == Success && !followsReserved {
+		if wc.Status == WCSuccess && !followsReserved {
 			continue
 		}
 		at := len(o.withheld)

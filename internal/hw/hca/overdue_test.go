@@ -46,9 +46,9 @@ func (b *slowBorrower) finish() {
 	b.from.Net.Do(b.lease.Revoke)
 }
 
-func (e *end) wantReceives(status hca.Status, ids ...hca.WRID) {
+func (e *end) wantReceives(status hca.WCStatus, ids ...hca.WRID) {
 	e.Helper()
-	for i, wc := range e.want(slices.Repeat([]hca.Status{status}, len(ids))...) {
+	for i, wc := range e.want(slices.Repeat([]hca.WCStatus{status}, len(ids))...) {
 		if wc.ID != ids[i] {
 			e.Fatalf("receive %d completed in the place of %d", wc.ID, ids[i])
 		}
@@ -59,33 +59,33 @@ func TestAnOverdueLease(t *testing.T) {
 	simulate(t, "keeps flushed buffers from their owners", func(_ *testing.T, r *rig) {
 		a, b := r.pair(hca.RC)
 		a.post(a.request(hca.OpWrite, b, 8))
-		a.want(hca.Success)
+		a.want(hca.WCSuccess)
 		b.recv(1, b.sge(0, 8))
 		b.recv(2, b.sge(8, 8))
 		borrower := a.lendSlowly(true)
 		a.post(a.request(hca.OpSend, b, 8))
-		a.modify(hca.Attr{State: hca.Error}, 0)
-		b.modify(hca.Attr{State: hca.Error}, 0)
+		a.modify(hca.QPAttr{State: hca.StateError}, 0)
+		b.modify(hca.QPAttr{State: hca.StateError}, 0)
 		a.want()
 		b.want()
 		borrower.finish()
-		a.want(hca.Flushed)
-		b.wantReceives(hca.Flushed, 1, 2)
+		a.want(hca.WCFlushErr)
+		b.wantReceives(hca.WCFlushErr, 1, 2)
 	})
 	simulate(t, "holds up the adapter's atomics without a retry", func(t *testing.T, r *rig) {
 		a, b := r.pair(hca.RC)
-		c, d := r.pair(hca.RC, func(from, _ *hca.Attr) { from.Retries, from.RNRRetries = 0, 0 })
+		c, d := r.pair(hca.RC, func(from, _ *hca.QPAttr) { from.Retries, from.RNRRetries = 0, 0 })
 		a.post(a.request(hca.OpFetchAdd, b, 8))
-		a.want(hca.Success)
+		a.want(hca.WCSuccess)
 		borrower := a.lendSlowly(false)
 		add := c.request(hca.OpFetchAdd, d, 8)
 		add.CompareAdd = 1
 		c.post(c.request(hca.OpRead, d, 8), add)
 		elapse(100 * ackTimeout.Duration())
-		c.want(hca.Success)
+		c.want(hca.WCSuccess)
 		before := binary.NativeEndian.Uint64(d.buf)
 		borrower.finish()
-		c.want(hca.Success)
+		c.want(hca.WCSuccess)
 		if after := binary.NativeEndian.Uint64(d.buf); before != 0 || after != 1 {
 			t.Errorf("the target was %d during the lease and %d after it, want 0 and 1", before, after)
 		}
@@ -98,17 +98,17 @@ func TestAnOverdueLease(t *testing.T) {
 		for range streak {
 			b.recv(0, b.sge(0, wire.GRHSize+8))
 			a.post(datagram)
-			b.want(hca.Success)
+			b.want(hca.WCSuccess)
 		}
 		for id := hca.WRID(1); id <= 3; id++ {
 			b.recv(id, b.sge(0, wire.GRHSize+8))
 		}
 		borrower := a.lendSlowly(true)
 		other.post(other.request(hca.OpSend, b, 8))
-		other.want(hca.Success)
+		other.want(hca.WCSuccess)
 		a.post(datagram, datagram)
 		b.want()
 		borrower.finish()
-		b.wantReceives(hca.Success, 1, 2, 3)
+		b.wantReceives(hca.WCSuccess, 1, 2, 3)
 	})
 }

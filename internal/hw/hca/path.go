@@ -58,7 +58,7 @@ func (p *Path) address(h *wire.Headers, from *fabric.Port) {
 
 // PathBack returns the way to a datagram's sender, given its completion and its buffer.
 func PathBack(wc *WC, buffer []byte) Path {
-	p := Path{Port: wc.Port, DLID: wc.SLID, SL: wc.SL, PathBits: wc.PathBits, Global: wc.Flags&WithGRH != 0}
+	p := Path{Port: wc.Port, DLID: wc.SLID, SL: wc.SL, PathBits: wc.PathBits, Global: wc.Flags&WCWithGRH != 0}
 	if p.Global {
 		grh := wire.ParseGRH(buffer)
 		p.DGID, p.HopLimit, p.TrafficClass, p.FlowLabel = grh.SGID, 0xff, grh.TrafficClass, grh.FlowLabel

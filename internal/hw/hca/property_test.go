@@ -32,7 +32,7 @@ func TestRCDeliversOnceAndInOrderOverFaultyLinks(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			mtu := ib.MTU(rapid.IntRange(1, 5).Draw(t, "MTU"))
-			a, b := newRig(t).pair(hca.RC, func(a, b *hca.Attr) { a.MTU, b.MTU = mtu, mtu })
+			a, b := newRig(t).pair(hca.RC, func(a, b *hca.QPAttr) { a.MTU, b.MTU = mtu, mtu })
 			random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 			a.impair(drawFaults(t, random))
 			b.impair(drawFaults(t, random))
@@ -40,12 +40,12 @@ func TestRCDeliversOnceAndInOrderOverFaultyLinks(t *testing.T) {
 			fill(b.buf[:counter], 2)
 			wantA, wantB := bytes.Clone(a.buf), bytes.Clone(b.buf)
 
-			ops := rapid.SliceOfN(rapid.SampledFrom([]hca.Opcode{hca.OpSend, hca.OpSendImm, hca.OpWrite, hca.OpWriteImm, hca.OpRead, hca.OpFetchAdd}), 1, 60).Draw(t, "ops")
+			ops := rapid.SliceOfN(rapid.SampledFrom([]hca.WROpcode{hca.OpSend, hca.OpSendImm, hca.OpWrite, hca.OpWriteImm, hca.OpRead, hca.OpFetchAdd}), 1, 60).Draw(t, "ops")
 			var added uint64
 			var receives []hca.WC
 			for i, op := range ops {
 				at, n := i*slot, rapid.IntRange(0, slot).Draw(t, "size")
-				wr := hca.SendWR{ID: hca.WRID(i), Op: op, Flags: hca.Signaled, RKey: b.key, RemoteAddr: ib.Addr(at), CompareAdd: 1}
+				wr := hca.SendWR{ID: hca.WRID(i), Op: op, Flags: hca.SendSignaled, RKey: b.key, RemoteAddr: ib.Addr(at), CompareAdd: 1}
 				switch op {
 				case hca.OpFetchAdd:
 					n, wr.RemoteAddr = 8, counter
@@ -68,12 +68,12 @@ func TestRCDeliversOnceAndInOrderOverFaultyLinks(t *testing.T) {
 			b.recv(999, b.sge(0, slot)) // for a duplicate to take
 			elapse(time.Minute)
 
-			for i, wc := range a.want(make([]hca.Status, len(ops))...) {
+			for i, wc := range a.want(make([]hca.WCStatus, len(ops))...) {
 				if wc.ID != hca.WRID(i) {
 					t.Fatalf("completion %d is %+v", i, wc)
 				}
 			}
-			for i, wc := range b.want(make([]hca.Status, len(receives))...) {
+			for i, wc := range b.want(make([]hca.WCStatus, len(receives))...) {
 				if wc.ID != receives[i].ID || wc.Len != receives[i].Len {
 					t.Fatalf("receive %d is %+v, want %+v", i, wc, receives[i])
 				}
@@ -92,7 +92,7 @@ func TestASeedReplaysTheSameFaults(t *testing.T) {
 			a.impair(fabric.Impairment{Loss: 0.05, Corrupt: 0.05, Duplicate: 0.05, Reorder: 0.05, Rand: rand.New(rand.NewPCG(7, 7))})
 			a.post(a.request(hca.OpWrite, b, bufferSize))
 			elapse(time.Minute)
-			a.want(hca.Success)
+			a.want(hca.WCSuccess)
 			c = b.counters()
 		})
 		return c

@@ -26,8 +26,8 @@ const (
 	UD
 )
 
-// Caps are the sizes of a QP's queues.
-type Caps struct {
+// QPCaps are the sizes of a QP's queues.
+type QPCaps struct {
 	SendWRs, RecvWRs, SendSGEs, RecvSGEs, Inline int
 }
 
@@ -37,12 +37,12 @@ type QPConfig struct {
 	PD             PD
 	SendCQ, RecvCQ *CQ
 	SRQ            *SRQ
-	Caps           Caps
+	Caps           QPCaps
 	SignalAll      bool
 	Port           ib.PortNum // for SMI and GSI
 	Owner          string     // names the QP's user in causes
 	Own            bool       // it is the stack's own, and no program's
-	OnEvent        Handler
+	OnEvent        EventHandler
 }
 
 // QP is a queue pair.
@@ -61,7 +61,7 @@ type QP struct {
 	typ       QPType
 	transport wire.Transport
 	pd        PD
-	attr      Attr
+	attr      QPAttr
 	req       requester
 	resp      responder
 	failure   error    // the first since it was reset
@@ -185,7 +185,7 @@ func (qp *QP) Config() QPConfig { return qp.config }
 func (qp *QP) Transport() wire.Transport { return qp.transport }
 
 // State returns the QP's state.
-func (qp *QP) State() State { return qp.attr.State }
+func (qp *QP) State() QPState { return qp.attr.State }
 
 // Failure returns the cause of the QP's first error, if it has had one.
 func (qp *QP) Failure() string {
@@ -236,20 +236,20 @@ func (t *qpTask) Run() {
 
 func (qp *QP) runQueues() {
 	switch qp.attr.State {
-	case Reset, Init, RTR:
+	case StateReset, StateInit, StateRTR:
 		qp.discardEarlySends()
-	case RTS, SQD:
+	case StateRTS, StateSQD:
 		qp.runSends()
-	case SQError:
+	case StateSQE:
 		qp.flushSends()
-	case Error:
+	case StateError:
 		qp.flushSends()
 		qp.flushRecvs()
 	}
 }
 
 func (qp *QP) timeout() {
-	if qp.attr.State == Error {
+	if qp.attr.State == StateError {
 		qp.flushRecvs()
 	} else {
 		qp.sendTimeout()
@@ -268,21 +268,21 @@ func (qp *QP) complete(cq *CQ, wc *WC, solicited bool) {
 }
 
 func (qp *QP) fatal(why string) {
-	if qp.attr.State != Error {
+	if qp.attr.State != StateError {
 		qp.causef("%v failed: %s", qp, why)
 		qp.failure = cmp.Or(qp.failure, errors.New(why))
 		qp.enterError()
-		qp.config.OnEvent.raise(EventQPFatal)
+		qp.config.OnEvent.Raise(EventQPFatal)
 	}
 }
 
 // enterError stops the QP at once. The flush follows as deferred work, since
 // the QP may be in the middle of sending.
 func (qp *QP) enterError() {
-	if qp.attr.State == Error {
+	if qp.attr.State == StateError {
 		return
 	}
-	qp.attr.State = Error
+	qp.attr.State = StateError
 	qp.revokeGrants()
 	qp.timer.Stop()
 	qp.pollEvery = 0
@@ -300,16 +300,16 @@ func (qp *QP) flushRecvs() {
 	first := qp.pollEvery == 0
 	qp.pollEvery = min(max(firstPoll, qp.pollEvery+qp.pollEvery/4), slowestPoll)
 	if qp.resp.holding {
-		qp.completeRecv(&WC{Status: Flushed}, false)
+		qp.completeRecv(&WC{Status: WCFlushErr}, false)
 	}
 	if qp.config.SRQ != nil {
 		if first {
-			qp.config.OnEvent.raise(EventLastWQE)
+			qp.config.OnEvent.Raise(EventLastWQE)
 		}
 		return
 	}
 	for n, _ := qp.Recvs.Len(); n > 0 && qp.takeRecv(); n-- {
-		qp.completeRecv(&WC{Status: Flushed}, false)
+		qp.completeRecv(&WC{Status: WCFlushErr}, false)
 		qp.pollEvery = firstPoll
 	}
 	if qp.silent {
@@ -328,7 +328,7 @@ func (qp *QP) reset() {
 			qp.Recvs.Take(&qp.resp.recv)
 		}
 	}
-	qp.attr, qp.req, qp.resp, qp.failure = Attr{Port: qp.config.Port}, requester{}, responder{}, nil
+	qp.attr, qp.req, qp.resp, qp.failure = QPAttr{Port: qp.config.Port}, requester{}, responder{}, nil
 }
 
 // discardEarlySends discards the send requests of a QP that has not reached RTS.

@@ -103,11 +103,11 @@ const (
 	EventLinkUp EventType = 1 << 16
 )
 
-// Handler takes an object's events. It runs in the middle of the engine's work,
+// EventHandler takes an object's events. It runs in the middle of the engine's work,
 // so it must defer any use of the adapter.
-type Handler func(EventType)
+type EventHandler func(EventType)
 
-func (h Handler) raise(e EventType) {
+func (h EventHandler) Raise(e EventType) {
 	if h != nil {
 		h(e)
 	}

@@ -32,7 +32,7 @@ type wqe struct {
 	first, end sequence // its PSNs
 	placed     bool     // see fabric.Packet.Placed
 	done       bool     // its outcome is known
-	status     Status
+	status     WCStatus
 	inline     mem.Buffer
 }
 
@@ -103,7 +103,7 @@ func (qp *QP) runSends() {
 	qp.afterSending()
 }
 
-func (qp *QP) sending() bool { return qp.attr.State == RTS || qp.attr.State == SQD }
+func (qp *QP) sending() bool { return qp.attr.State == StateRTS || qp.attr.State == StateSQD }
 
 func (qp *QP) maySend() bool {
 	r := &qp.req
@@ -127,7 +127,7 @@ func (qp *QP) afterSending() {
 	if r.draining && r.started.count == 0 {
 		r.draining = false
 		if qp.attr.NotifyDrained {
-			qp.config.OnEvent.raise(EventSQDrained)
+			qp.config.OnEvent.Raise(EventSQDrained)
 		}
 	}
 }
@@ -136,7 +136,7 @@ func (qp *QP) afterSending() {
 func (r *requester) unsent() *wqe {
 	for ; r.cursor < r.started.count; r.cursor++ {
 		switch w := r.started.at(r.cursor); {
-		case w.status != Success:
+		case w.status != WCSuccess:
 			return nil
 		case r.sent < w.end:
 			return w
@@ -151,7 +151,7 @@ func (qp *QP) startNext() bool {
 	if r.halted {
 		return false
 	}
-	if qp.attr.State == SQD {
+	if qp.attr.State == StateSQD {
 		r.hold(heldInSQD)
 		return false
 	}
@@ -160,7 +160,7 @@ func (qp *QP) startNext() bool {
 	kind := w.Op.facts().kind
 	switch {
 	case r.pulls == 0:
-	case w.Flags&Fence != 0:
+	case w.Flags&SendFence != 0:
 		r.hold(heldByFence)
 		return false
 	case kind == readOrAtomicOp && r.pulls >= int(qp.attr.RdAtomic):
@@ -168,8 +168,8 @@ func (qp *QP) startNext() bool {
 		return false
 	}
 	r.started.count++
-	w.first, w.end, w.length, w.done, w.status = r.end, r.end, 0, false, Success
-	w.placed, r.placed, r.usesAtomics = r.placed > 0, max(0, r.placed-1), r.usesAtomics || w.Op.isAtomic()
+	w.first, w.end, w.length, w.done, w.status = r.end, r.end, 0, false, WCSuccess
+	w.placed, r.placed, r.usesAtomics = r.placed > 0, max(0, r.placed-1), r.usesAtomics || w.Op.IsAtomic()
 	switch status, err := qp.checkSend(w); {
 	case err != nil:
 		qp.failSend(w, status, err)
@@ -195,43 +195,43 @@ func (qp *QP) mtu() ib.MTU {
 
 // isInline reports whether the request holds its own data.
 func (w *wqe) isInline() bool {
-	return w.Op == OpAtomicWrite || w.Flags&Inline != 0
+	return w.Op == OpAtomicWrite || w.Flags&SendInline != 0
 }
 
 // checkSend checks a request against its QP, and works out its length.
-func (qp *QP) checkSend(w *wqe) (Status, error) {
+func (qp *QP) checkSend(w *wqe) (WCStatus, error) {
 	facts := w.Op.facts()
-	length := totalLength(w.SGEs)
+	length := TotalLength(w.SGEs)
 	if w.isInline() {
 		length = uint64(len(w.Inline))
 	}
 	if doom := qp.adapter.sendFault; doom != nil {
-		if status := doom(qp); status != Success {
+		if status := doom(qp); status != WCSuccess {
 			return status, errAskedFor
 		}
 	}
 	switch {
 	case w.Malformed != nil:
-		return LocalQPOp, w.Malformed
+		return WCLocalQPOpErr, w.Malformed
 	case facts.kind == unknownOp, facts.kind == localOp && qp.transport == wire.UD,
 		facts.kind != localOp && !qp.transport.Carries(facts.wire):
-		return LocalQPOp, fmt.Errorf("a %v QP cannot do that", qp.transport)
+		return WCLocalQPOpErr, fmt.Errorf("a %v QP cannot do that", qp.transport)
 	case facts.kind == localOp:
-		return Success, nil
+		return WCSuccess, nil
 	case facts.kind == readOrAtomicOp && w.Op != OpAtomicWrite && w.isInline():
-		return LocalQPOp, errors.New("it cannot be inline, since its result is stored in its SGEs")
+		return WCLocalQPOpErr, errors.New("it cannot be inline, since its result is stored in its SGEs")
 	case facts.kind == readOrAtomicOp && qp.attr.RdAtomic == 0:
-		return LocalQPOp, errors.New("the QP's max_rd_atomic is 0, which allows no reads or atomics")
+		return WCLocalQPOpErr, errors.New("the QP's max_rd_atomic is 0, which allows no reads or atomics")
 	case facts.kind == readOrAtomicOp && w.Op != OpRead && length != atomicSize:
-		return LocalLength, fmt.Errorf("its length is %d, and an atomic's must be %d", length, atomicSize)
+		return WCLocalLengthErr, fmt.Errorf("its length is %d, and an atomic's must be %d", length, atomicSize)
 	case length > MaxMessage:
-		return LocalLength, fmt.Errorf("%d bytes exceed the longest message, %d", length, MaxMessage)
+		return WCLocalLengthErr, fmt.Errorf("%d bytes exceed the longest message, %d", length, MaxMessage)
 	}
 	w.length = int(length)
 	if qp.transport == wire.UD {
 		return qp.checkDatagram(w)
 	}
-	return Success, nil
+	return WCSuccess, nil
 }
 
 func (qp *QP) runLocal(w *wqe) {
@@ -242,7 +242,7 @@ func (qp *QP) runLocal(w *wqe) {
 		err = qp.invalidate(w.RKey, false)
 	}
 	if w.done = true; err != nil {
-		qp.failSend(w, BindError, err)
+		qp.failSend(w, WCBindErr, err)
 	}
 }
 
@@ -285,7 +285,7 @@ func (qp *QP) transmit(w *wqe) {
 		a.slice.charge(n)
 		r.sent += sequence(p.Count())
 		p.Op = p.Op.Part(offset == 0, r.sent == w.end)
-		p.Solicited = w.Flags&Solicited != 0 && r.sent == w.end && w.Op != OpWrite
+		p.Solicited = w.Flags&SendSolicited != 0 && r.sent == w.end && w.Op != OpWrite
 	}
 	if err == nil {
 		if qp.transport == wire.UD {
@@ -298,18 +298,18 @@ func (qp *QP) transmit(w *wqe) {
 		err = p.Unreadable
 	}
 	if err != nil {
-		qp.failSend(w, LocalProtection, err)
+		qp.failSend(w, WCLocalProtectionErr, err)
 	} else if qp.typ != RC {
 		r.acked, w.done = r.sent, r.sent == w.end
 	}
 }
 
 // failSend records a request's error, which is reported once all before it are.
-func (qp *QP) failSend(w *wqe, status Status, why error) {
-	if remark := qp.req.remark; remark != "" && status >= RemoteInvalid && status <= RetryExceeded {
+func (qp *QP) failSend(w *wqe, status WCStatus, why error) {
+	if remark := qp.req.remark; remark != "" && status >= WCRemoteInvalidErr && status <= WCRetryExceededErr {
 		why = fmt.Errorf("%w: %s", why, remark)
 	}
-	misuse := status < RetryExceeded && !errors.Is(why, errAskedFor) && !qp.config.Own
+	misuse := status < WCRetryExceededErr && !errors.Is(why, errAskedFor) && !qp.config.Own
 	qp.adapter.net.Causes.Logf(misuse, "%v on %v failed with %v: %v", w.Op, qp, status, why)
 	w.done, w.status, qp.req.halted, qp.failure = true, status, true, cmp.Or(qp.failure, why)
 }
@@ -321,24 +321,24 @@ func (qp *QP) retire() {
 		status := r.started.at(0).status
 		qp.completeSend(status)
 		switch {
-		case status == Success:
+		case status == WCSuccess:
 		case qp.typ == RC:
 			qp.enterError()
-		case qp.attr.State != Error:
-			qp.attr.State = SQError
+		case qp.attr.State != StateError:
+			qp.attr.State = StateSQE
 			qp.Doorbell()
 		}
 	}
 }
 
 // completeSend removes the oldest started request and reports it.
-func (qp *QP) completeSend(status Status) {
+func (qp *QP) completeSend(status WCStatus) {
 	r := &qp.req
 	w := r.started.at(0)
 	r.started.Pop()
 	r.cursor = max(0, r.cursor-1)
 	qp.Sends.Pop()
-	if status != Success || qp.config.SignalAll || w.Flags&Signaled != 0 {
+	if status != WCSuccess || qp.config.SignalAll || w.Flags&SendSignaled != 0 {
 		r.wc = WC{ID: w.ID, Status: status, Op: w.Op.facts().completion, Len: uint32(w.length)}
 		qp.complete(qp.config.SendCQ, &r.wc, false)
 	}
@@ -353,7 +353,7 @@ func (qp *QP) flushSends() {
 			qp.Sends.Read(0, &w.SendWR)
 			w.length, r.started.count = 0, 1
 		}
-		qp.completeSend(Flushed)
+		qp.completeSend(WCFlushErr)
 	}
 	r.started.count = 0
 	*r = requester{started: r.started, acked: r.end, sent: r.end, end: r.end, flushLogged: r.flushLogged}

@@ -52,8 +52,8 @@ func (qp *QP) handleRequest(p *fabric.Packet) {
 	r := &qp.resp
 	if !r.established {
 		r.established = true
-		if qp.attr.State == RTR {
-			qp.config.OnEvent.raise(EventEstablished)
+		if qp.attr.State == StateRTR {
+			qp.config.OnEvent.Raise(EventEstablished)
 		}
 	}
 	if !qp.inSequence(p) {
@@ -91,7 +91,7 @@ func (qp *QP) inSequence(p *fabric.Packet) bool {
 	case ahead > 0: // the NAK that is out has the cause
 	case ahead+p.Count() > 0: // a burst of which only the start is old
 		for one := range p.Singles() {
-			if qp.attr.State != Error {
+			if qp.attr.State != StateError {
 				qp.handleRequest(one)
 			}
 		}
@@ -141,7 +141,7 @@ func (qp *QP) execute(p *fabric.Packet) *fault {
 		}
 	}
 	qp.consume(p.Count())
-	if qp.typ == RC && p.AckRequest && qp.attr.State != Error {
+	if qp.typ == RC && p.AckRequest && qp.attr.State != StateError {
 		qp.acknowledgeWith(wire.ACK, r.expected.Add(-1))
 	}
 	return nil
@@ -163,22 +163,22 @@ func (qp *QP) landSend(p *fabric.Packet) *fault {
 func (qp *QP) landInRecv(offset int, p *fabric.Packet) *fault {
 	r, a := &qp.resp, qp.adapter
 	if r.recv.Malformed != nil {
-		return &fault{nak: wire.NAKRemoteOp, status: LocalQPOp, own: true, why: r.recv.Malformed}
+		return &fault{nak: wire.NAKRemoteOp, status: WCLocalQPOpErr, own: true, why: r.recv.Malformed}
 	}
-	if room, need := totalLength(r.recv.SGEs), offset+p.Payload.Len(); uint64(need) > min(room, MaxMessage) {
+	if room, need := TotalLength(r.recv.SGEs), offset+p.Payload.Len(); uint64(need) > min(room, MaxMessage) {
 		why := fmt.Errorf("%d bytes do not fit a receive of %d, and a message takes only one", need, room)
 		if qp.transport == wire.UD {
 			why = fmt.Errorf("%w, whose first %d bytes are kept for the GRH", why, wire.GRHSize)
 		}
-		return &fault{nak: wire.NAKInvalidRequest, status: LocalLength, own: true, why: why}
+		return &fault{nak: wire.NAKInvalidRequest, status: WCLocalLengthErr, own: true, why: why}
 	}
-	into, err := a.localView(&a.scatter, qp.recvPD(), r.recv.SGEs, LocalWrite)
+	into, err := a.localView(&a.scatter, qp.recvPD(), r.recv.SGEs, AccessLocalWrite)
 	if err == nil {
 		err = a.store(into.Slice(offset, p.Payload.Len()), p)
 	}
 	switch {
 	case err != nil:
-		return &fault{nak: wire.NAKRemoteOp, status: LocalProtection, own: true, why: err}
+		return &fault{nak: wire.NAKRemoteOp, status: WCLocalProtectionErr, own: true, why: err}
 	case p.Unreadable != nil:
 		return &fault{why: errUnreadable}
 	}
@@ -195,11 +195,11 @@ func (qp *QP) landWrite(p *fabric.Packet) *fault {
 	if n > left || traits.Has(wire.Ends) != (n == left) {
 		return invalidRequest("its payload is not the %d bytes that it announced", w.length)
 	}
-	if f := qp.needRight(RemoteWrite); f != nil {
+	if f := qp.needRight(AccessRemoteWrite); f != nil {
 		return f
 	}
 	// Checking all that is left keeps a write that will fail from starting.
-	into, err := qp.remoteView(&a.scatter, w.key, w.addr+ib.Addr(r.received), left, RemoteWrite)
+	into, err := qp.remoteView(&a.scatter, w.key, w.addr+ib.Addr(r.received), left, AccessRemoteWrite)
 	switch {
 	case err != nil && !p.Placed:
 		return qp.writeViolation(p, err)
@@ -232,9 +232,9 @@ func (qp *QP) endMessage(p *fabric.Packet) *fault {
 	if traits.Has(wire.HasIETH) {
 		if err := qp.invalidate(p.RKey, true); err != nil {
 			why := fmt.Errorf("its key cannot be invalidated: %w", err)
-			return &fault{silent: true, status: RemoteInvalid, why: why}
+			return &fault{silent: true, status: WCRemoteInvalidErr, why: why}
 		}
-		wc.Flags, wc.Invalidated = WithInvalidate, p.RKey
+		wc.Flags, wc.Invalidated = WCWithInvalidate, p.RKey
 	}
 	r.kind = 0
 	r.msn++
@@ -251,7 +251,7 @@ func (qp *QP) endMessage(p *fabric.Packet) *fault {
 func (wc *WC) describe(port *fabric.Port, p *fabric.Packet) {
 	wc.SLID, wc.SL, wc.PathBits = p.SLID, p.SL, uint8(p.DLID&port.Settings().LMC.Mask())
 	if p.Op.Traits().Has(wire.HasImm) {
-		wc.Flags, wc.Imm = wc.Flags|WithImm, p.Imm
+		wc.Flags, wc.Imm = wc.Flags|WCWithImm, p.Imm
 	}
 }
 

@@ -29,7 +29,7 @@ type tester interface {
 }
 
 const (
-	allRights  = hca.LocalWrite | hca.RemoteWrite | hca.RemoteRead | hca.RemoteAtomic | hca.WindowBind
+	allRights  = hca.AccessLocalWrite | hca.AccessRemoteWrite | hca.AccessRemoteRead | hca.AccessRemoteAtomic | hca.AccessWindowBind
 	bufferSize = 1 << 19
 	testQKey   = 0x1234
 	ackTimeout = hca.AckTimeout(14)
@@ -121,7 +121,7 @@ func (r *rig) newEnd(host int, typ hca.QPType, adjust ...func(*end, *hca.QPConfi
 		e.cq = e.newCQ(1024)
 		config := hca.QPConfig{
 			Type: typ, PD: e.pd, SendCQ: e.cq, RecvCQ: e.cq, OnEvent: e.note, Owner: "test",
-			Caps: hca.Caps{SendWRs: 256, RecvWRs: 256, SendSGEs: 4, RecvSGEs: 4, Inline: 64},
+			Caps: hca.QPCaps{SendWRs: 256, RecvWRs: 256, SendSGEs: 4, RecvSGEs: 4, Inline: 64},
 		}
 		for _, f := range adjust {
 			f(e, &config)
@@ -154,30 +154,30 @@ func (e *end) keyWith(pd hca.PD, access hca.Access) (key ib.Key) {
 
 func (e *end) pathTo(peer *end) hca.Path { return hca.Path{Port: 1, DLID: peer.port.LID(0)} }
 
-func (e *end) modify(attr hca.Attr, set hca.AttrMask) {
+func (e *end) modify(attr hca.QPAttr, set hca.QPAttrMask) {
 	e.Helper()
-	e.do(func() error { return e.qp.Modify(attr, set|hca.SetState) })
+	e.do(func() error { return e.qp.Modify(attr, set|hca.AttrState) })
 }
 
 // steps returns the attributes that a QP needs for Init, RTR and RTS.
-func steps(typ hca.QPType) [3]hca.AttrMask {
+func steps(typ hca.QPType) [3]hca.QPAttrMask {
 	const (
-		init = hca.SetPKeyIndex | hca.SetPort
-		rtr  = hca.SetPath | hca.SetMTU | hca.SetDestQP | hca.SetRecvPSN
+		init = hca.AttrPKeyIndex | hca.AttrPort
+		rtr  = hca.AttrPath | hca.AttrMTU | hca.AttrDestQP | hca.AttrRecvPSN
 	)
-	return map[hca.QPType][3]hca.AttrMask{
-		hca.UD: {init | hca.SetQKey, 0, hca.SetSendPSN},
-		hca.UC: {init | hca.SetAccess, rtr, hca.SetSendPSN},
+	return map[hca.QPType][3]hca.QPAttrMask{
+		hca.UD: {init | hca.AttrQKey, 0, hca.AttrSendPSN},
+		hca.UC: {init | hca.AttrAccess, rtr, hca.AttrSendPSN},
 		hca.RC: {
-			init | hca.SetAccess, rtr | hca.SetDestRdAtomic | hca.SetRNRTimer,
-			hca.SetSendPSN | hca.SetTimeout | hca.SetRetries | hca.SetRNRRetries | hca.SetRdAtomic,
+			init | hca.AttrAccess, rtr | hca.AttrDestRdAtomic | hca.AttrRNRTimer,
+			hca.AttrSendPSN | hca.AttrTimeout | hca.AttrRetries | hca.AttrRNRRetries | hca.AttrRdAtomic,
 		},
 	}[typ]
 }
 
 // attrTo returns ordinary attributes. The PSNs start just short of wrapping.
-func (e *end) attrTo(peer *end) hca.Attr {
-	return hca.Attr{
+func (e *end) attrTo(peer *end) hca.QPAttr {
+	return hca.QPAttr{
 		Port: 1, Access: allRights, QKey: testQKey, Path: e.pathTo(peer), MTU: ib.MTU1024, DestQP: peer.qp.Num(),
 		RecvPSN: ib.MaxPSN - 2, SendPSN: ib.MaxPSN - 2, RdAtomic: 4, DestRdAtomic: 4,
 		Timeout: ackTimeout, Retries: 7, RNRRetries: hca.RetryForever, RNRTimer: 12,
@@ -185,23 +185,23 @@ func (e *end) attrTo(peer *end) hca.Attr {
 }
 
 // raise takes a QP from Reset up to a state.
-func (e *end) raise(attr hca.Attr, to hca.State) {
+func (e *end) raise(attr hca.QPAttr, to hca.QPState) {
 	e.Helper()
-	for attr.State = hca.Init; attr.State <= to; attr.State++ {
-		e.modify(attr, steps(e.qp.Config().Type)[attr.State-hca.Init])
+	for attr.State = hca.StateInit; attr.State <= to; attr.State++ {
+		e.modify(attr, steps(e.qp.Config().Type)[attr.State-hca.StateInit])
 	}
 }
 
 // tweak changes the attributes of two ends before they connect.
-type tweak func(a, b *hca.Attr)
+type tweak func(a, b *hca.QPAttr)
 
 func connect(a, b *end, tweaks ...tweak) {
 	attrA, attrB := a.attrTo(b), b.attrTo(a)
 	for _, f := range tweaks {
 		f(&attrA, &attrB)
 	}
-	a.raise(attrA, hca.RTS)
-	b.raise(attrB, hca.RTS)
+	a.raise(attrA, hca.StateRTS)
+	b.raise(attrB, hca.StateRTS)
 }
 
 func (r *rig) pair(typ hca.QPType, tweaks ...tweak) (a, b *end) {
@@ -213,8 +213,8 @@ func (r *rig) pair(typ hca.QPType, tweaks ...tweak) (a, b *end) {
 func (e *end) sge(at, n int) hca.SGE { return hca.SGE{Addr: ib.Addr(at), Len: uint32(n), LKey: e.key} }
 
 // request returns a signalled request for n bytes at the start of both buffers.
-func (e *end) request(op hca.Opcode, peer *end, n int) hca.SendWR {
-	wr := hca.SendWR{Op: op, Flags: hca.Signaled, SGEs: []hca.SGE{e.sge(0, n)}, RKey: peer.key}
+func (e *end) request(op hca.WROpcode, peer *end, n int) hca.SendWR {
+	wr := hca.SendWR{Op: op, Flags: hca.SendSignaled, SGEs: []hca.SGE{e.sge(0, n)}, RKey: peer.key}
 	if e.qp.Config().Type == hca.UD {
 		wr.To = hca.Destination{AH: e.newAH(e.pathTo(peer)), QPN: peer.qp.Num(), QKey: testQKey}
 	}
@@ -255,7 +255,7 @@ func (e *end) poll() (all []hca.WC) {
 }
 
 // want checks that exactly so many completions are there, with these statuses.
-func (e *end) want(statuses ...hca.Status) []hca.WC {
+func (e *end) want(statuses ...hca.WCStatus) []hca.WC {
 	e.Helper()
 	got := e.poll()
 	for i := range max(len(got), len(statuses)) {
@@ -266,9 +266,9 @@ func (e *end) want(statuses ...hca.Status) []hca.WC {
 	return got
 }
 
-func (e *end) wantState(want hca.State, events ...hca.EventType) {
+func (e *end) wantState(want hca.QPState, events ...hca.EventType) {
 	e.Helper()
-	var state hca.State
+	var state hca.QPState
 	var got []hca.EventType
 	e.Net.Do(func() { state, got, e.events = e.qp.State(), e.events, nil })
 	if state != want || !slices.Equal(got, events) {

@@ -86,7 +86,7 @@ func (qp *QP) pauseRead(request *fabric.Packet, offset int, isNew bool) {
 
 // resumeRead checks the key again, since the region may have gone meanwhile.
 func (qp *QP) resumeRead(read *pausedRead) {
-	if qp.attr.State == Error {
+	if qp.attr.State == StateError {
 		return
 	}
 	request := &read.request

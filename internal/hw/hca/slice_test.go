@@ -65,7 +65,7 @@ func TestLongWorkYields(t *testing.T) {
 	for _, c := range []struct {
 		name        string
 		typ         hca.QPType
-		op          hca.Opcode
+		op          hca.WROpcode
 		size, count int
 	}{
 		{"RC send", hca.RC, hca.OpSend, hca.MaxMessage, 1},
@@ -85,7 +85,7 @@ func TestLongWorkYields(t *testing.T) {
 			b.recv(0, b.sge(0, c.size))
 			wrs := slices.Repeat([]hca.SendWR{a.request(c.op, b, c.size)}, c.count)
 			longest := r.longestTurn(memory, func() { a.postLocked(wrs...) })
-			a.want(make([]hca.Status, c.count)...)
+			a.want(make([]hca.WCStatus, c.count)...)
 			if longest > most || memory.written != c.size*c.count {
 				t.Errorf("%d bytes landed, %d of them in one turn", memory.written, longest)
 			}
@@ -113,7 +113,7 @@ func TestQPsThatRingTogetherShareASlice(t *testing.T) {
 		r.Net.Unlock()
 		synctest.Wait()
 		for _, p := range pairs {
-			p[0].want(hca.Success)
+			p[0].want(hca.WCSuccess)
 		}
 		if first != hca.SliceBytes {
 			t.Errorf("%d bytes landed before the Loop was released", first)
@@ -142,11 +142,11 @@ func (e *end) interrupt(between func(), wrs ...hca.SendWR) {
 }
 
 func TestWhatHappensBetweenSlices(t *testing.T) {
-	for _, op := range []hca.Opcode{hca.OpWrite, hca.OpRead} {
+	for _, op := range []hca.WROpcode{hca.OpWrite, hca.OpRead} {
 		simulate(t, op.String()+" and another message", func(t *testing.T, r *rig) {
 			a, b := r.longPair()
 			c, d := r.pair(hca.RC)
-			fill(map[hca.Opcode]*end{hca.OpWrite: a, hca.OpRead: b}[op].buf, 1)
+			fill(map[hca.WROpcode]*end{hca.OpWrite: a, hca.OpRead: b}[op].buf, 1)
 			var short, long int
 			a.interrupt(func() {
 				d.postLocked(d.request(hca.OpWrite, c, 8))
@@ -154,7 +154,7 @@ func TestWhatHappensBetweenSlices(t *testing.T) {
 				short, _ = d.cq.Queue.Len()
 				long, _ = a.cq.Queue.Len()
 			}, a.request(op, b, len(a.buf)), a.request(hca.OpWrite, b, 0))
-			a.want(hca.Success, hca.Success)
+			a.want(hca.WCSuccess, hca.WCSuccess)
 			if short != 1 || long != 0 || !bytes.Equal(a.buf, b.buf) {
 				t.Errorf("%d short and %d long requests completed first, or the bytes are wrong", short, long)
 			}
@@ -162,14 +162,14 @@ func TestWhatHappensBetweenSlices(t *testing.T) {
 		simulate(t, op.String()+" and deregistration", func(_ *testing.T, r *rig) {
 			a, b := r.longPair()
 			a.interrupt(b.mr.Destroy, a.request(op, b, len(a.buf)))
-			a.want(hca.RemoteAccess)
-			b.wantState(hca.Error, hca.EventQPAccessError)
+			a.want(hca.WCRemoteAccessErr)
+			b.wantState(hca.StateError, hca.EventQPAccessError)
 		})
 		simulate(t, op.String()+" and the end of the responder", func(_ *testing.T, r *rig) {
 			a, b := r.longPair()
 			a.interrupt(b.qp.Destroy, a.request(op, b, len(a.buf)))
 			elapse(time.Second)
-			a.want(hca.RetryExceeded)
+			a.want(hca.WCRetryExceededErr)
 		})
 		simulate(t, op.String()+" and the end of the requester", func(t *testing.T, r *rig) {
 			a, b := r.longPair()
@@ -192,7 +192,7 @@ func TestAQueueCanBeLeasedBetweenSlices(t *testing.T) {
 		}
 		a.post(slices.Repeat([]hca.SendWR{a.request(hca.OpWrite, b, hca.SliceBytes*3/4)}, 5)...)
 		synctest.Wait()
-		a.want(make([]hca.Status, 5)...)
+		a.want(make([]hca.WCStatus, 5)...)
 		if want := []bool{true, true}; !slices.Equal(offered, want) {
 			t.Errorf("between slices a lease was offered: %v, want %v", offered, want)
 		}
@@ -201,22 +201,22 @@ func TestAQueueCanBeLeasedBetweenSlices(t *testing.T) {
 
 func TestAPausedReadDoesNotTimeOut(t *testing.T) {
 	simulate(t, "RC", func(_ *testing.T, r *rig) {
-		a, b := r.longPair(func(a, _ *hca.Attr) { a.Retries = 0 })
+		a, b := r.longPair(func(a, _ *hca.QPAttr) { a.Retries = 0 })
 		a.interrupt(a.qp.ExpireTimer, a.request(hca.OpRead, b, len(a.buf)))
-		a.want(hca.Success)
+		a.want(hca.WCSuccess)
 	})
 }
 
 func TestALongReadSurvivesLoss(t *testing.T) {
 	simulate(t, "RC", func(t *testing.T, r *rig) {
-		a, b := r.longPair(func(a, b *hca.Attr) { a.MTU, b.MTU = ib.MTU4096, ib.MTU4096 })
+		a, b := r.longPair(func(a, b *hca.QPAttr) { a.MTU, b.MTU = ib.MTU4096, ib.MTU4096 })
 		fill(b.buf, 1)
 		a.interrupt(func() {
 			b.port.Impair(fabric.Impairment{Delay: time.Hour})
 			r.Net.Yield(loop.Func(func() { b.port.Impair(fabric.Impairment{}) }))
 		}, a.request(hca.OpRead, b, len(a.buf)), a.request(hca.OpFetchAdd, b, 8))
 		elapse(time.Second)
-		a.want(hca.Success, hca.Success)
+		a.want(hca.WCSuccess, hca.WCSuccess)
 		r.wantCause("RDMA read on QP")
 		if !bytes.Equal(a.buf, b.buf) {
 			t.Error("the bytes are wrong")

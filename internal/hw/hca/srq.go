@@ -6,7 +6,7 @@ import "cmp"
 type SRQConfig struct {
 	PD          PD
 	Depth, SGEs int
-	OnEvent     Handler
+	OnEvent     EventHandler
 }
 
 // SRQ is a shared receive queue.
@@ -78,6 +78,6 @@ func (s *SRQ) checkLimit() {
 	}
 	if left, err := s.Queue.Len(); err == nil && left < s.limit {
 		s.setLimit(0)
-		s.config.OnEvent.raise(EventSRQLimit)
+		s.config.OnEvent.Raise(EventSRQLimit)
 	}
 }

@@ -20,7 +20,7 @@ func TestEveryTransferAtEverySize(t *testing.T) {
 		sent, received hca.WC
 		counters       ib.Counters
 	}
-	transfer := func(r *rig, typ hca.QPType, op hca.Opcode, n int, singles bool) (o outcome) {
+	transfer := func(r *rig, typ hca.QPType, op hca.WROpcode, n int, singles bool) (o outcome) {
 		a, b := r.pair(typ)
 		if singles {
 			a.impair(fabric.Impairment{Delay: time.Microsecond})
@@ -39,14 +39,14 @@ func TestEveryTransferAtEverySize(t *testing.T) {
 		if !bytes.Equal(to.buf[:n], from.buf[:n]) || to.buf[n] != 0 {
 			r.Fatalf("the bytes differ")
 		}
-		o.sent, o.counters = a.want(hca.Success)[0], a.counters()
+		o.sent, o.counters = a.want(hca.WCSuccess)[0], a.counters()
 		if op == hca.OpWrite || op == hca.OpRead {
 			b.want()
 			return o
 		}
-		o.received = b.want(hca.Success)[0]
+		o.received = b.want(hca.WCSuccess)[0]
 		hasImm := op != hca.OpSend
-		if wc := o.received; wc.ID != 7 || int(wc.Len) != n || (wc.Imm == wr.Imm) != hasImm || (wc.Flags == hca.WithImm) != hasImm ||
+		if wc := o.received; wc.ID != 7 || int(wc.Len) != n || (wc.Imm == wr.Imm) != hasImm || (wc.Flags == hca.WCWithImm) != hasImm ||
 			(wc.Op == hca.WCRecvWriteImm) != (op == hca.OpWriteImm) {
 			r.Fatalf("received %+v", wc)
 		}
@@ -86,11 +86,11 @@ func TestCountersCountPacketsAndWords(t *testing.T) {
 func TestInlineAndUnsignalled(t *testing.T) {
 	simulate(t, "RC", func(t *testing.T, r *rig) {
 		a, b := r.pair(hca.RC)
-		quiet := hca.SendWR{ID: 1, Op: hca.OpWrite, Flags: hca.Inline, Inline: []byte("inline"), RKey: b.key, RemoteAddr: 100}
+		quiet := hca.SendWR{ID: 1, Op: hca.OpWrite, Flags: hca.SendInline, Inline: []byte("inline"), RKey: b.key, RemoteAddr: 100}
 		loud := a.request(hca.OpWrite, b, 1)
 		loud.ID = 2
 		a.post(quiet, loud)
-		if wc := a.want(hca.Success)[0]; wc.ID != 2 || string(b.buf[100:106]) != "inline" {
+		if wc := a.want(hca.WCSuccess)[0]; wc.ID != 2 || string(b.buf[100:106]) != "inline" {
 			t.Errorf("completed %+v and wrote %q", wc, b.buf[100:106])
 		}
 	})
@@ -110,9 +110,9 @@ func TestAtomics(t *testing.T) {
 			{hca.SendWR{Op: hca.OpAtomicWrite, Inline: ne.AppendUint64(nil, 1<<60)}, 5, 1 << 60},
 		} {
 			wr := step.wr
-			wr.Flags, wr.RKey, wr.RemoteAddr, wr.SGEs = hca.Signaled, b.key, 16, []hca.SGE{a.sge(0, 8)}
+			wr.Flags, wr.RKey, wr.RemoteAddr, wr.SGEs = hca.SendSignaled, b.key, 16, []hca.SGE{a.sge(0, 8)}
 			a.post(wr)
-			if a.want(hca.Success); ne.Uint64(a.buf) != step.found || ne.Uint64(b.buf[16:]) != step.after {
+			if a.want(hca.WCSuccess); ne.Uint64(a.buf) != step.found || ne.Uint64(b.buf[16:]) != step.after {
 				t.Errorf("%v found %d and left %d, want %d and %d", wr.Op, ne.Uint64(a.buf), ne.Uint64(b.buf[16:]), step.found, step.after)
 			}
 		}
@@ -120,16 +120,16 @@ func TestAtomics(t *testing.T) {
 }
 
 func TestFenceWaitsForEarlierReads(t *testing.T) {
-	for flags, want := range map[hca.SendFlags]byte{0: 0, hca.Fence: 42} {
+	for flags, want := range map[hca.SendFlags]byte{0: 0, hca.SendFence: 42} {
 		simulate(t, fmt.Sprint(flags), func(t *testing.T, r *rig) {
 			a, b := r.pair(hca.RC)
 			b.impair(fabric.Impairment{Delay: time.Millisecond})
 			b.buf[0] = 42
 			echo := a.request(hca.OpWrite, b, 1)
-			echo.Flags, echo.RemoteAddr = hca.Signaled|flags, 1
+			echo.Flags, echo.RemoteAddr = hca.SendSignaled|flags, 1
 			a.post(a.request(hca.OpRead, b, 1), echo)
 			elapse(time.Second)
-			if a.want(hca.Success, hca.Success); b.buf[1] != want {
+			if a.want(hca.WCSuccess, hca.WCSuccess); b.buf[1] != want {
 				t.Errorf("wrote back %d, want %d", b.buf[1], want)
 			}
 		})
@@ -138,14 +138,14 @@ func TestFenceWaitsForEarlierReads(t *testing.T) {
 
 func TestReadsWaitForMaxRdAtomic(t *testing.T) {
 	simulate(t, "RC", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC, func(a, _ *hca.Attr) { a.RdAtomic = 2 })
+		a, b := r.pair(hca.RC, func(a, _ *hca.QPAttr) { a.RdAtomic = 2 })
 		b.impair(fabric.Impairment{Delay: time.Millisecond})
 		read := a.request(hca.OpRead, b, 1)
 		a.post(read, read, read)
 		elapse(time.Millisecond)
-		a.want(hca.Success, hca.Success)
+		a.want(hca.WCSuccess, hca.WCSuccess)
 		elapse(time.Millisecond)
-		a.want(hca.Success)
+		a.want(hca.WCSuccess)
 	})
 }
 
@@ -159,9 +159,9 @@ func TestUCLosesWholeMessages(t *testing.T) {
 		for i := range messages {
 			fill(a.buf[:size], byte(i))
 			a.post(a.request(hca.OpSend, b, size))
-			a.want(hca.Success)
+			a.want(hca.WCSuccess)
 			for _, wc := range b.poll() {
-				if arrived++; wc.Status != hca.Success || wc.Len != size || !bytes.Equal(a.buf[:size], b.buf[:size]) {
+				if arrived++; wc.Status != hca.WCSuccess || wc.Len != size || !bytes.Equal(a.buf[:size], b.buf[:size]) {
 					t.Fatalf("message %d arrived damaged: %+v", i, wc)
 				}
 				b.recv(0, b.sge(0, size))
@@ -184,9 +184,9 @@ func TestDatagrams(t *testing.T) {
 		a.post(wr)
 		want := hca.WC{
 			ID: 1, Op: hca.WCRecv, Len: wire.GRHSize + 5, Imm: wr.Imm, QP: b.qp.Num(), SrcQP: a.qp.Num(),
-			Flags: hca.WithGRH | hca.WithImm, SLID: a.port.LID(0), SL: 3, Port: 1,
+			Flags: hca.WCWithGRH | hca.WCWithImm, SLID: a.port.LID(0), SL: 3, Port: 1,
 		}
-		if got := b.want(hca.Success)[0]; got != want || ib.GID(b.buf[8:]) != a.port.GID() || string(b.buf[40:45]) != "hello" {
+		if got := b.want(hca.WCSuccess)[0]; got != want || ib.GID(b.buf[8:]) != a.port.GID() || string(b.buf[40:45]) != "hello" {
 			t.Errorf("received %+v and %q, want %+v", got, b.buf[:45], want)
 		}
 	})
@@ -196,7 +196,7 @@ func TestDatagrams(t *testing.T) {
 		wr := a.request(hca.OpSend, b, 5)
 		wr.To.QKey++
 		a.post(wr)
-		a.want(hca.Success)
+		a.want(hca.WCSuccess)
 		b.want()
 		if r.wantCause("its Q_Key is 0x1235"); b.port.Violations.QKey != 1 {
 			t.Errorf("counted %+v", b.port.Violations)
@@ -209,7 +209,7 @@ func TestDatagrams(t *testing.T) {
 		b.want()
 		r.wantCause("45 bytes do not fit a receive of 44")
 		a.post(a.request(hca.OpSend, b, 4))
-		b.want(hca.Success)
+		b.want(hca.WCSuccess)
 	})
 }
 
@@ -230,9 +230,9 @@ func TestMulticast(t *testing.T) {
 		wr := a.request(hca.OpSend, b, 5)
 		wr.To.AH, wr.To.QPN = a.newAH(hca.Path{Port: 1, DLID: lid, Global: true, DGID: group}), ib.MulticastQPN
 		a.post(wr)
-		a.want(hca.Success, hca.Success) // its own copy, and the send
-		b.want(hca.Success)
-		second.want(hca.Success)
+		a.want(hca.WCSuccess, hca.WCSuccess) // its own copy, and the send
+		b.want(hca.WCSuccess)
+		second.want(hca.WCSuccess)
 		outsider.want()
 		if err := r.try(func() error { return a.qp.Attach(a.port.GID(), lid) }); err == nil {
 			t.Error("attached to a unicast GID")
@@ -243,12 +243,12 @@ func TestMulticast(t *testing.T) {
 func TestLoopback(t *testing.T) {
 	simulate(t, "a QP connected to itself", func(t *testing.T, r *rig) {
 		a := r.newEnd(0, hca.RC)
-		a.raise(a.attrTo(a), hca.RTS)
+		a.raise(a.attrTo(a), hca.StateRTS)
 		before := a.counters()
 		a.buf[0] = 5
 		a.recv(0, a.sge(10, 1))
 		a.post(a.request(hca.OpSend, a, 1))
-		if a.want(hca.Success, hca.Success); a.buf[10] != 5 || a.counters() != before {
+		if a.want(hca.WCSuccess, hca.WCSuccess); a.buf[10] != 5 || a.counters() != before {
 			t.Errorf("received %d, and the port counted %+v", a.buf[10], a.counters())
 		}
 	})

@@ -34,9 +34,9 @@ func (a *Adapter) reject(port *fabric.Port, p *fabric.Packet, r *rejection) {
 func (qp *QP) validate(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *rejection) {
 	attr := &qp.attr
 	switch {
-	case attr.State == Error && qp.failure != nil:
+	case attr.State == StateError && qp.failure != nil:
 		return 0, rejectf("the QP is in state ERR, and takes no packets since it failed (%v)", qp.failure)
-	case attr.State < RTR || attr.State == Error:
+	case attr.State < StateRTR || attr.State == StateError:
 		return 0, rejectf("the QP is in state %v, and takes packets only in RTR, RTS, SQD and SQE", attr.State)
 	case h.Transport != qp.transport:
 		return 0, rejectf("it is %v and the QP is %v; both ends must have the same transport", h.Transport, qp.transport)
@@ -89,14 +89,14 @@ func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
 	case qp.transport == wire.UD:
 		// A borrower that has taken an earlier receive must complete it first.
 		qp.revokeInbound()
-		if qp.attr.State != Error {
+		if qp.attr.State != StateError {
 			qp.receiveDatagram(port, p, pkeyIndex)
 		}
 	case p.Op.Traits().Has(wire.IsResponse):
 		qp.handleResponse(p)
 	default:
 		qp.revokeInbound()
-		if qp.attr.State != Error { // what was owed may have overrun a CQ
+		if qp.attr.State != StateError { // what was owed may have overrun a CQ
 			qp.handleRequest(p)
 		}
 	}

@@ -204,7 +204,7 @@ func (qp *QP) awaitedRelease() string {
 	switch r := &qp.req; {
 	case r.stalls.heldBy == heldByPause && r.paused:
 		return qp.awaitedResume()
-	case r.stalls.heldBy == heldInSQD && qp.attr.State == SQD:
+	case r.stalls.heldBy == heldInSQD && qp.attr.State == StateSQD:
 		return "a move back to RTS: no send request starts in SQD"
 	case r.stalls.heldBy == heldByFence && r.pulls > 0:
 		return "its reads and atomics to complete: the next request has IBV_SEND_FENCE"
@@ -245,11 +245,11 @@ func (qp *QP) lastWait() string {
 // noteFlush records that a move to Error will flush send requests. That it flushes receives is
 // how every connection ends, and needs no cause.
 func (qp *QP) noteFlush() {
-	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Own || qp.attr.State == Error {
+	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Own || qp.attr.State == StateError {
 		return
 	}
 	qp.req.flushLogged = true
-	qp.causef("%v was moved to ERR with send requests outstanding, which complete with %v%s", qp, Flushed, qp.lastWait())
+	qp.causef("%v was moved to ERR with send requests outstanding, which complete with %v%s", qp, WCFlushErr, qp.lastWait())
 }
 
 // noteLateSend records, once, that a request is flushed without having started.
@@ -263,5 +263,5 @@ func (qp *QP) noteLateSend() {
 		how = "has failed and is in"
 	}
 	qp.causef("%v completes send requests with %v: it %s state %v, where none is carried out",
-		qp, Flushed, how, qp.attr.State)
+		qp, WCFlushErr, how, qp.attr.State)
 }

@@ -63,7 +63,7 @@ func TestAWaitForAReceive(t *testing.T) {
 		r.wantWaits(fmt.Sprintf("a receive on the SRQ of %v", b.qp))
 	})
 	simulate(t, "ends with its receiver", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC, func(a, _ *hca.Attr) { a.Timeout = 0 })
+		a, b := r.pair(hca.RC, func(a, _ *hca.QPAttr) { a.Timeout = 0 })
 		a.post(a.request(hca.OpSend, b, 8))
 		elapse(2 * time.Second)
 		r.Net.Do(b.qp.Destroy)
@@ -83,8 +83,8 @@ func TestAWaitForAReceive(t *testing.T) {
 func TestOtherWaits(t *testing.T) {
 	// unanswered returns a connection on which nothing is ever answered.
 	unanswered := func(r *rig) (a, b *end) {
-		a, b = r.pair(hca.RC, func(a, _ *hca.Attr) { a.Timeout, a.RdAtomic = 0, 1 })
-		b.modify(hca.Attr{State: hca.Error}, 0)
+		a, b = r.pair(hca.RC, func(a, _ *hca.QPAttr) { a.Timeout, a.RdAtomic = 0, 1 })
+		b.modify(hca.QPAttr{State: hca.StateError}, 0)
 		return a, b
 	}
 	simulate(t, "an ACK", func(_ *testing.T, r *rig) {
@@ -93,12 +93,12 @@ func TestOtherWaits(t *testing.T) {
 		elapse(time.Minute)
 		r.wantWaits(fmt.Sprintf("60 s for an ACK of its RDMA write from %v, and never retries since its timeout is 0: "+
 			"node2/hca1/1 dropped it: the QP is in state ERR", b.qp))
-		a.modify(hca.Attr{State: hca.Error}, 0)
+		a.modify(hca.QPAttr{State: hca.StateError}, 0)
 		r.wantWaits()
 		r.wantCause("which complete with WR_FLUSH_ERR; it had waited 60 s")
 	})
 	simulate(t, "retries do not restart the clock", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC, func(a, _ *hca.Attr) { a.Path.DLID = 99 })
+		a, b := r.pair(hca.RC, func(a, _ *hca.QPAttr) { a.Path.DLID = 99 })
 		a.post(a.request(hca.OpWrite, b, 8))
 		elapse(300 * time.Millisecond)
 		r.wantWaits("300 ms for an ACK")
@@ -108,7 +108,7 @@ func TestOtherWaits(t *testing.T) {
 		a, b := unanswered(r)
 		a.post(a.request(hca.OpRead, b, 8))
 		elapse(time.Second)
-		a.post(hca.SendWR{Op: hca.OpSend, Flags: hca.Fence})
+		a.post(hca.SendWR{Op: hca.OpSend, Flags: hca.SendFence})
 		elapse(time.Second)
 		r.wantWaits("2 s for the response to its RDMA read", "1 s for its reads and atomics to complete")
 	})
@@ -119,13 +119,13 @@ func TestOtherWaits(t *testing.T) {
 	})
 	simulate(t, "SQD", func(_ *testing.T, r *rig) {
 		a, b := r.pair(hca.UC)
-		a.modify(hca.Attr{State: hca.SQD}, 0)
+		a.modify(hca.QPAttr{State: hca.StateSQD}, 0)
 		elapse(time.Second)
 		r.wantWaits()
 		a.post(a.request(hca.OpWrite, b, 8))
 		elapse(time.Second)
 		r.wantWaits("1 s for a move back to RTS")
-		a.modify(hca.Attr{State: hca.RTS}, 0)
+		a.modify(hca.QPAttr{State: hca.StateRTS}, 0)
 		r.wantWaits()
 	})
 	simulate(t, "a stopped sender", func(_ *testing.T, r *rig) {
@@ -152,9 +152,9 @@ func TestHealthyTrafficHasNoCauseAndNoWait(t *testing.T) {
 		b.recv(1)
 		a.post(a.request(hca.OpSend, b, bufferSize), a.request(hca.OpRead, b, bufferSize))
 		elapse(time.Second)
-		a.want(hca.Success, hca.Success)
+		a.want(hca.WCSuccess, hca.WCSuccess)
 		r.wantWaits()
-		b.modify(hca.Attr{State: hca.Error}, 0)
+		b.modify(hca.QPAttr{State: hca.StateError}, 0)
 		r.Net.Do(a.qp.Destroy)
 		if log := r.causes(); len(log) > 0 {
 			t.Errorf("the log is %v", log)
@@ -164,10 +164,10 @@ func TestHealthyTrafficHasNoCauseAndNoWait(t *testing.T) {
 
 func TestWhatIsDiscardedHasACause(t *testing.T) {
 	simulate(t, "a PSN that is behind", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC, func(a, b *hca.Attr) { a.SendPSN, b.RecvPSN = 10, 500 })
+		a, b := r.pair(hca.RC, func(a, b *hca.QPAttr) { a.SendPSN, b.RecvPSN = 10, 500 })
 		a.post(a.request(hca.OpWrite, b, 8))
 		elapse(time.Second)
-		a.want(hca.RetryExceeded)
+		a.want(hca.WCRetryExceededErr)
 		r.wantCause("its PSN is 10 and the QP expects 500; the sender's sq_psn must equal the receiver's rq_psn")
 		r.wantCause("it answers no request that is outstanding")
 	})
@@ -179,10 +179,10 @@ func TestWhatIsDiscardedHasACause(t *testing.T) {
 		r.wantCause("it is a duplicate, which is answered but takes no effect again")
 	})
 	simulate(t, "answers that go astray", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC, func(_, b *hca.Attr) { b.DestQP = 0x999 })
+		a, b := r.pair(hca.RC, func(_, b *hca.QPAttr) { b.DestQP = 0x999 })
 		a.post(a.request(hca.OpWrite, b, 8))
 		elapse(time.Second)
-		a.want(hca.RetryExceeded)
+		a.want(hca.WCRetryExceededErr)
 		r.wantCause("carried it out, but sends its answers to QP 0x999")
 	})
 	simulate(t, "a UC message with no receive", func(_ *testing.T, r *rig) {
@@ -198,20 +198,20 @@ func TestWhatIsDiscardedHasACause(t *testing.T) {
 		b.recv(0, b.sge(0, 4096))
 		r.Net.Do(func() { a.port.Send(&first) })
 		a.post(a.request(hca.OpSend, b, 8))
-		b.want(hca.Success)
+		b.want(hca.WCSuccess)
 		r.wantCause("discarded a message whose last packet never came")
 	})
 	simulate(t, "a send after an error", func(_ *testing.T, r *rig) {
 		a, b := r.pair(hca.RC)
-		a.modify(hca.Attr{State: hca.Error}, 0)
+		a.modify(hca.QPAttr{State: hca.StateError}, 0)
 		a.post(a.request(hca.OpSend, b, 8))
 		r.wantCause("completes send requests with WR_FLUSH_ERR: it was moved to state ERR")
 	})
 	simulate(t, "a send before RTS with no doorbell", func(_ *testing.T, r *rig) {
 		a := r.newEnd(0, hca.UD)
-		a.raise(a.attrTo(a), hca.RTR)
+		a.raise(a.attrTo(a), hca.StateRTR)
 		a.do(func() error { return a.qp.Sends.(*hca.LocalSends).Post(new(hca.SendWR)) })
-		a.modify(hca.Attr{State: hca.RTS}, hca.SetSendPSN)
+		a.modify(hca.QPAttr{State: hca.StateRTS}, hca.AttrSendPSN)
 		r.wantCause("posted in state RTR: a QP takes none before RTS")
 	})
 }

@@ -55,7 +55,7 @@ func (mw *MW) unbind() {
 }
 
 // bind carries out an OpBind. A length of zero unbinds a window of type 1.
-func (qp *QP) bind(b *Binding, newKey ib.Key) error {
+func (qp *QP) bind(b *WindowBinding, newKey ib.Key) error {
 	w := qp.adapter.keys[SlotOf(b.Window)]
 	if w == nil || w.mw == nil || w.key.Index() != b.Window.Index() {
 		return fmt.Errorf("%v has no MW %v", qp.adapter, b.Window)
@@ -68,7 +68,7 @@ func (qp *QP) bind(b *Binding, newKey ib.Key) error {
 		return fmt.Errorf("%v is of type 2 and still bound; it must be invalidated first", mw)
 	case mw.typ == WindowType2 && b.Len == 0:
 		return fmt.Errorf("%v is of type 2 and cannot be bound to no bytes", mw)
-	case mw.typ == WindowType1 && b.Access&ZeroBased != 0:
+	case mw.typ == WindowType1 && b.Access&AccessZeroBased != 0:
 		return fmt.Errorf("%v is of type 1 and cannot be zero-based", mw)
 	}
 	if b.Len == 0 {
@@ -80,25 +80,25 @@ func (qp *QP) bind(b *Binding, newKey ib.Key) error {
 	return nil
 }
 
-func (mw *MW) open(b *Binding) error {
+func (mw *MW) open(b *WindowBinding) error {
 	w, err := mw.adapter.lookup(b.Region, mw.PD)
 	switch {
 	case err != nil:
 		return err
 	case w.mr == nil:
 		return fmt.Errorf("%v is no region, and a window can be bound only to one", w)
-	case w.Access&WindowBind == 0:
-		return fmt.Errorf("%v lacks %v, which binding a window needs", w, WindowBind)
-	case b.Access.needsLocalWrite() && w.Access&LocalWrite == 0:
-		return fmt.Errorf("%v lacks %v, which a window for remote writes or atomics needs", w, LocalWrite)
+	case w.Access&AccessWindowBind == 0:
+		return fmt.Errorf("%v lacks %v, which binding a window needs", w, AccessWindowBind)
+	case b.Access.NeedsLocalWrite() && w.Access&AccessLocalWrite == 0:
+		return fmt.Errorf("%v lacks %v, which a window for remote writes or atomics needs", w, AccessLocalWrite)
 	}
 	span, err := w.span(b.Addr, b.Len)
 	if err != nil {
 		return err
 	}
 	mw.unbind()
-	mw.Region = Region{PD: mw.PD, Space: w.Space, Addr: span.Addr, IOVA: b.Addr, Len: b.Len, Access: b.Access & remoteRights}
-	if b.Access&ZeroBased != 0 {
+	mw.Region = Region{PD: mw.PD, Space: w.Space, Addr: span.Addr, IOVA: b.Addr, Len: b.Len, Access: b.Access & AccessRemote}
+	if b.Access&AccessZeroBased != 0 {
 		mw.IOVA = 0
 	}
 	if mw.bound = w.mr; w.mr.windows == nil {

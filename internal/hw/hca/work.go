@@ -6,13 +6,13 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// Opcode says what a send request does. Like the other enumerations here, it
+// WROpcode says what a send request does. Like the other enumerations here, it
 // has the values that Linux's verbs give it.
-type Opcode uint32
+type WROpcode uint32
 
 // The opcodes.
 const (
-	OpWrite Opcode = iota
+	OpWrite WROpcode = iota
 	OpWriteImm
 	OpSend
 	OpSendImm
@@ -22,10 +22,10 @@ const (
 	OpLocalInvalidate
 	OpBind
 	OpSendInvalidate
-	OpAtomicWrite Opcode = 15
+	OpAtomicWrite WROpcode = 15
 )
 
-func (op Opcode) String() string {
+func (op WROpcode) String() string {
 	if facts := op.facts(); facts.name != "" {
 		return facts.name
 	}
@@ -37,10 +37,10 @@ type SendFlags uint32
 
 // The flags.
 const (
-	Fence SendFlags = 1 << iota
-	Signaled
-	Solicited
-	Inline
+	SendFence SendFlags = 1 << iota
+	SendSignaled
+	SendSolicited
+	SendInline
 )
 
 // SGE is one scatter/gather element.
@@ -56,7 +56,7 @@ type WRID uint64
 // SendWR is a request on a send queue.
 type SendWR struct {
 	ID     WRID
-	Op     Opcode
+	Op     WROpcode
 	Flags  SendFlags
 	SGEs   []SGE
 	Inline []byte // the data, in place of SGEs, with the Inline flag or OpAtomicWrite
@@ -67,8 +67,8 @@ type SendWR struct {
 	CompareAdd uint64
 	Swap       uint64
 
-	To   Destination // for a datagram
-	Bind Binding     // for OpBind
+	To   Destination   // for a datagram
+	Bind WindowBinding // for OpBind
 
 	// Malformed says why the queue's entry could not be decoded, if it could not.
 	Malformed error
@@ -82,8 +82,8 @@ type Destination struct {
 	PKeyIndex uint16 // used on QP1 only
 }
 
-// Binding is the part of a region that a window is to open.
-type Binding struct {
+// WindowBinding is the part of a region that a window is to open.
+type WindowBinding struct {
 	Window ib.Key // any key that the window has had
 	Region ib.Key
 	Addr   ib.Addr
@@ -99,45 +99,45 @@ type RecvWR struct {
 }
 
 // Len returns the number of bytes that the request's SGEs and inline data hold.
-func (wr *SendWR) Len() uint64 { return totalLength(wr.SGEs) + uint64(len(wr.Inline)) }
+func (wr *SendWR) Len() uint64 { return TotalLength(wr.SGEs) + uint64(len(wr.Inline)) }
 
-func totalLength(sges []SGE) (n uint64) {
+func TotalLength(sges []SGE) (n uint64) {
 	for _, s := range sges {
 		n += uint64(s.Len)
 	}
 	return n
 }
 
-// Status is the outcome of a work request.
-type Status uint32
+// WCStatus is the outcome of a work request.
+type WCStatus uint32
 
 // The statuses.
 const (
-	Success          Status = 0
-	LocalLength      Status = 1
-	LocalQPOp        Status = 2
-	LocalProtection  Status = 4
-	Flushed          Status = 5
-	BindError        Status = 6
-	BadResponse      Status = 7
-	LocalAccess      Status = 8
-	RemoteInvalid    Status = 9
-	RemoteAccess     Status = 10
-	RemoteOp         Status = 11
-	RetryExceeded    Status = 12
-	RNRRetryExceeded Status = 13
-	Fatal            Status = 19
-	ResponseTimeout  Status = 20
-	GeneralError     Status = 21
+	WCSuccess             WCStatus = 0
+	WCLocalLengthErr      WCStatus = 1
+	WCLocalQPOpErr        WCStatus = 2
+	WCLocalProtectionErr  WCStatus = 4
+	WCFlushErr            WCStatus = 5
+	WCBindErr             WCStatus = 6
+	WCBadResponseErr      WCStatus = 7
+	WCLocalAccessErr      WCStatus = 8
+	WCRemoteInvalidErr    WCStatus = 9
+	WCRemoteAccessErr     WCStatus = 10
+	WCRemoteOpErr         WCStatus = 11
+	WCRetryExceededErr    WCStatus = 12
+	WCRNRRetryExceededErr WCStatus = 13
+	WCFatalErr            WCStatus = 19
+	WCResponseTimeoutErr  WCStatus = 20
+	WCGeneralErr          WCStatus = 21
 )
 
-func (s Status) String() string {
+func (s WCStatus) String() string {
 	return [...]string{
-		Success: "SUCCESS", LocalLength: "LOC_LEN_ERR", LocalQPOp: "LOC_QP_OP_ERR", LocalProtection: "LOC_PROT_ERR",
-		Flushed: "WR_FLUSH_ERR", BindError: "MW_BIND_ERR", BadResponse: "BAD_RESP_ERR",
-		RemoteInvalid: "REM_INV_REQ_ERR", RemoteAccess: "REM_ACCESS_ERR", RemoteOp: "REM_OP_ERR",
-		RetryExceeded: "RETRY_EXC_ERR", RNRRetryExceeded: "RNR_RETRY_EXC_ERR",
-		LocalAccess: "LOC_ACCESS_ERR", Fatal: "FATAL_ERR", ResponseTimeout: "RESP_TIMEOUT_ERR", GeneralError: "GENERAL_ERR",
+		WCSuccess: "SUCCESS", WCLocalLengthErr: "LOC_LEN_ERR", WCLocalQPOpErr: "LOC_QP_OP_ERR", WCLocalProtectionErr: "LOC_PROT_ERR",
+		WCFlushErr: "WR_FLUSH_ERR", WCBindErr: "MW_BIND_ERR", WCBadResponseErr: "BAD_RESP_ERR",
+		WCRemoteInvalidErr: "REM_INV_REQ_ERR", WCRemoteAccessErr: "REM_ACCESS_ERR", WCRemoteOpErr: "REM_OP_ERR",
+		WCRetryExceededErr: "RETRY_EXC_ERR", WCRNRRetryExceededErr: "RNR_RETRY_EXC_ERR",
+		WCLocalAccessErr: "LOC_ACCESS_ERR", WCFatalErr: "FATAL_ERR", WCResponseTimeoutErr: "RESP_TIMEOUT_ERR", WCGeneralErr: "GENERAL_ERR",
 	}[s]
 }
 
@@ -163,15 +163,15 @@ type WCFlags uint32
 
 // The flags.
 const (
-	WithGRH        WCFlags = 1
-	WithImm        WCFlags = 2
-	WithInvalidate WCFlags = 8
+	WCWithGRH        WCFlags = 1
+	WCWithImm        WCFlags = 2
+	WCWithInvalidate WCFlags = 8
 )
 
 // WC is a work completion.
 type WC struct {
 	ID          WRID
-	Status      Status
+	Status      WCStatus
 	Op          WCOpcode
 	Len         uint32
 	Imm         ib.Immediate

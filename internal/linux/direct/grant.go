@@ -146,7 +146,7 @@ func (g *grant) pushed(cq *rxe.Ring, wc rxe.WC) bool {
 
 // owed takes from a journal's completion only what a sender has a say in.
 func owed(wc hca.WC, from rxe.WC, pushed bool) hca.PendingCompletion {
-	wc.ID, wc.Op, wc.Len, wc.Imm, wc.Flags = from.ID, from.Op, from.Len, from.Imm, from.Flags&hca.WithImm
+	wc.ID, wc.Op, wc.Len, wc.Imm, wc.Flags = from.ID, from.Op, from.Len, from.Imm, from.Flags&hca.WCWithImm
 	return hca.PendingCompletion{WC: &wc, Pushed: pushed}
 }
 

@@ -40,12 +40,12 @@ func (qp *QP) Remove() {
 // Refresh publishes what its doorbell will meet, after the QP has been modified.
 func (qp *QP) Refresh() {
 	var errno unix.Errno
-	if qp.hw.State() < hca.RTS {
+	if qp.hw.State() < hca.StateRTS {
 		errno = unix.EINVAL
 	}
 	qp.slot.Errno.Store(int32(errno))
 	var expected uint32
-	if qp.device.direct && qp.hw.State() == hca.RTS && qp.hw.Config().Type != hca.UD {
+	if qp.device.direct && qp.hw.State() == hca.StateRTS && qp.hw.Config().Type != hca.UD {
 		expected = 1
 	}
 	qp.slot.Expected.Store(expected)

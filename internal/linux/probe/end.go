@@ -21,7 +21,7 @@ import (
 const (
 	port       = 1
 	bufferSize = 64 << 10
-	rights     = uint32(hca.LocalWrite | hca.RemoteWrite)
+	rights     = uint32(hca.AccessLocalWrite | hca.AccessRemoteWrite)
 )
 
 // end is one end of the built-in probe's connection.
@@ -85,14 +85,14 @@ func (e *end) connect(peer *end) error {
 		QPAttr: abi.QPAttr{Port: port, Access: rights, MTU: ib.MTU1024, DestQP: peer.qp.QPN, Timeout: 14, Retries: 7},
 	}
 	for _, move := range []struct {
-		to   hca.State
-		mask hca.AttrMask
+		to   hca.QPState
+		mask hca.QPAttrMask
 	}{
-		{hca.Init, hca.SetPKeyIndex | hca.SetPort | hca.SetAccess},
-		{hca.RTR, hca.SetPath | hca.SetMTU | hca.SetDestQP | hca.SetRecvPSN | hca.SetDestRdAtomic | hca.SetRNRTimer},
-		{hca.RTS, hca.SetSendPSN | hca.SetTimeout | hca.SetRetries | hca.SetRNRRetries | hca.SetRdAtomic},
+		{hca.StateInit, hca.AttrPKeyIndex | hca.AttrPort | hca.AttrAccess},
+		{hca.StateRTR, hca.AttrPath | hca.AttrMTU | hca.AttrDestQP | hca.AttrRecvPSN | hca.AttrDestRdAtomic | hca.AttrRNRTimer},
+		{hca.StateRTS, hca.AttrSendPSN | hca.AttrTimeout | hca.AttrRetries | hca.AttrRNRRetries | hca.AttrRdAtomic},
 	} {
-		command.State, command.Mask = uint8(move.to), uint32(hca.SetState|move.mask)
+		command.State, command.Mask = uint8(move.to), uint32(hca.AttrState|move.mask)
 		if _, _, err := invoke[struct{}](&e.device, abi.CmdModifyQP, command); err != nil {
 			return fmt.Errorf("move a QP to %v: %w", move.to, err)
 		}
@@ -151,7 +151,7 @@ func (e *end) write(peer *end) error {
 		}
 		time.Sleep(100 * time.Microsecond)
 	}
-	if wc := abi.Decode[rxe.WC](e.completions[rxe.HeaderSize:]); wc.Status != hca.Success {
+	if wc := abi.Decode[rxe.WC](e.completions[rxe.HeaderSize:]); wc.Status != hca.WCSuccess {
 		return fmt.Errorf("a request has completed with %q", wc.Status)
 	}
 	return nil

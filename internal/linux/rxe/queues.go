@@ -132,7 +132,7 @@ func (q *CompletionQueue) Disarm(least hca.Arm) bool {
 // WC is struct ib_uverbs_wc.
 type WC struct {
 	ID        hca.WRID
-	Status    hca.Status
+	Status    hca.WCStatus
 	Op        hca.WCOpcode
 	_         uint32
 	Len       uint32
@@ -153,7 +153,7 @@ func EncodeWC(wc *hca.WC) WC {
 		ID: wc.ID, Status: wc.Status, Op: wc.Op, Len: wc.Len, Imm: wc.Imm, QP: wc.QP, SrcQP: wc.SrcQP,
 		Flags: wc.Flags, PKeyIndex: wc.PKeyIndex, SLID: wc.SLID, SL: wc.SL, PathBits: wc.PathBits, Port: wc.Port,
 	}
-	if wc.Flags&hca.WithInvalidate != 0 {
+	if wc.Flags&hca.WCWithInvalidate != 0 {
 		binary.NativeEndian.PutUint32(out.Imm[:], uint32(wc.Invalidated))
 	}
 	return out

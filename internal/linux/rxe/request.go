@@ -48,7 +48,7 @@ func decodeRecv(e entry, maxSGEs uint32, wr *hca.RecvWR) {
 
 func decodeSend(e entry, maxSGEs uint32, wr *hca.SendWR, findAH func(AHNumber) *hca.AH) {
 	*wr = hca.SendWR{
-		ID: hca.WRID(e.u64(0)), Op: hca.Opcode(e.u32(sendOpcode)), Flags: hca.SendFlags(e.u32(sendFlags)),
+		ID: hca.WRID(e.u64(0)), Op: hca.WROpcode(e.u32(sendOpcode)), Flags: hca.SendFlags(e.u32(sendFlags)),
 		SGEs: wr.SGEs[:0], Inline: wr.Inline[:0], Imm: ib.Immediate(e[sendImm:]),
 	}
 	union := e[sendUnion:]
@@ -63,7 +63,7 @@ func decodeSend(e entry, maxSGEs uint32, wr *hca.SendWR, findAH func(AHNumber) *
 		wr.RemoteAddr, wr.CompareAdd, wr.Swap, wr.RKey = ib.Addr(union.u64(0)), union.u64(8), union.u64(16), ib.Key(union.u32(24))
 	case hca.OpBind:
 		wr.RKey = ib.Key(union.u32(24))
-		wr.Bind = hca.Binding{
+		wr.Bind = hca.WindowBinding{
 			Addr: ib.Addr(union.u64(0)), Len: union.u64(8),
 			Region: ib.Key(union.u32(16)), Window: ib.Key(union.u32(20)), Access: hca.Access(union.u32(28)),
 		}
@@ -75,11 +75,11 @@ func decodeSend(e entry, maxSGEs uint32, wr *hca.SendWR, findAH func(AHNumber) *
 	// miscomputes it in rdma-core 44. ibv_wr_set_inline_data sets no flag, and
 	// shows as a length with no SGEs.
 	length, sges := e.u32(sendLength), e.u32(sendSGEs)
-	if wr.Flags&hca.Inline == 0 && wr.Op != hca.OpAtomicWrite && (sges > 0 || length == 0) {
+	if wr.Flags&hca.SendInline == 0 && wr.Op != hca.OpAtomicWrite && (sges > 0 || length == 0) {
 		wr.SGEs, wr.Malformed = e.sges(wr.SGEs, sendData, sges, maxSGEs)
 		return
 	}
-	wr.Flags |= hca.Inline
+	wr.Flags |= hca.SendInline
 	if room := maxSGEs * sgeSize; length > room {
 		wr.Malformed = fmt.Errorf("it has %d inline bytes and the queue takes %d", length, room)
 		return

@@ -94,10 +94,10 @@ func (r *request) queryPaths(to ib.Addr, e *endpoint) error {
 
 func (r *request) initQPAttr(in *abi.CMAsk) error {
 	return r.on(in.ID, func(e *endpoint) error {
-		if in.Arg > uint32(hca.Error) {
+		if in.Arg > uint32(hca.StateError) {
 			return cause.Refuse(opCommand, unix.EINVAL, "there is no QP state %d", in.Arg)
 		}
-		a, mask, err := e.Attr(hca.State(in.Arg))
+		a, mask, err := e.Attr(hca.QPState(in.Arg))
 		if err != nil {
 			return err
 		}

@@ -70,7 +70,7 @@ func (r *request) checkRegion(in *abi.RegMR) error {
 	}
 	// Linux rounds the range out to pages, so an empty one that starts inside a page pins that page.
 	end = max(end, in.Start+1)
-	write := hca.Access(in.Access)&(hca.LocalWrite|hca.RemoteWrite|hca.RemoteAtomic|hca.WindowBind) != 0
+	write := hca.Access(in.Access)&(hca.AccessLocalWrite|hca.AccessRemoteWrite|hca.AccessRemoteAtomic|hca.AccessWindowBind) != 0
 	if err := r.thread.CheckMapped(in.Start, end, write); err != nil {
 		return cause.Refuse(opRegister, unix.EFAULT,
 			"%v; a region's pages must be mapped, and writable if its access flags let the adapter write", err)
@@ -141,7 +141,7 @@ func (r *request) adviseMR() error {
 	}
 	var need hca.Access
 	if advice == prefetchWrite {
-		need = hca.LocalWrite
+		need = hca.AccessLocalWrite
 	}
 	sges := make([]hca.SGE, len(list)/binary.Size(hca.SGE{}))
 	if _, err = binary.Decode(list, binary.NativeEndian, sges); err == nil {
