@@ -63,7 +63,7 @@ func (qp *QP) acknowledge(upTo sequence) bool {
 	r := &qp.req
 	for r.acked < upTo && r.started.count > 0 && qp.sending() {
 		w := r.started.at(0)
-		if w.Op.facts().kind == readOrAtomicOp {
+		if factsOf(w.Op).kind == readOrAtomicOp {
 			return false
 		}
 		qp.progress(w, min(upTo, w.end))
@@ -80,7 +80,7 @@ func (qp *QP) progress(w *wqe, upTo sequence) {
 	qp.timer.Stop()
 	if upTo == w.end {
 		w.done = true
-		if w.Op.facts().kind == readOrAtomicOp {
+		if factsOf(w.Op).kind == readOrAtomicOp {
 			r.pulls--
 		}
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func (qp *QP) checkDatagram(w *wqe) (WCStatus, error) {
-	switch ah, mtu := w.To.AH, qp.mtu().Bytes(); {
+	switch ah, mtu := handleOf(&w.To), qp.mtu().Bytes(); {
 	case ah == nil || ah.adapter != qp.adapter:
 		return WCLocalQPOpErr, fmt.Errorf(
 			"its address handle is not one of %v; it is missing, destroyed or another adapter's", qp.adapter)
@@ -30,7 +30,7 @@ func (qp *QP) checkDatagram(w *wqe) (WCStatus, error) {
 }
 
 func (qp *QP) addressDatagram(h *wire.Headers, to *Destination) {
-	to.AH.path.address(h, qp.port())
+	setRouteHeaders(h, &handleOf(to).path, qp.port())
 	h.DestQP, h.DETH = to.QPN&ib.MulticastQPN, wire.DETH{QKey: to.QKey, SrcQP: qp.num}
 	if to.QKey.Controlled() {
 		h.QKey = qp.attr.QKey
@@ -40,8 +40,11 @@ func (qp *QP) addressDatagram(h *wire.Headers, to *Destination) {
 // keepsToOneDestination reports whether a lease would last long enough to be worth its cost.
 func (qp *QP) keepsToOneDestination() bool {
 	const enough = 8
-	r := &qp.req
-	return qp.typ == UD && r.streak >= enough && r.to.AH.adapter != nil && !r.to.AH.path.Global
+	if qp.typ != UD || qp.req.streak < enough {
+		return false
+	}
+	ah := handleOf(&qp.req.to)
+	return ah.adapter != nil && !ah.path.Global
 }
 
 // sendDatagram addresses a packet and sends it.
@@ -72,7 +75,7 @@ func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uin
 		return
 	}
 	wc := WC{Len: uint32(wire.GRHSize + p.Payload.Len()), SrcQP: p.SrcQP, PKeyIndex: pkeyIndex}
-	wc.describe(port, p)
+	setSource(&wc, port, p)
 	f := qp.landInRecv(wire.GRHSize, p)
 	if f == nil && p.Global {
 		wc.Flags |= WCWithGRH

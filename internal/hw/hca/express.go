@@ -57,7 +57,7 @@ func (qp *QP) Express(wr *SendWR) bool {
 		l.completeRecv(wr, len(local))
 	}
 	if qp.config.SignalAll || wr.Flags&SendSignaled != 0 {
-		qp.req.wc = WC{ID: wr.ID, Op: wr.Op.facts().completion, Len: uint32(len(local))}
+		qp.req.wc = WC{ID: wr.ID, Op: factsOf(wr.Op).completion, Len: uint32(len(local))}
 		qp.complete(qp.config.SendCQ, &qp.req.wc, false)
 	}
 	return true

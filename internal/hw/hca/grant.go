@@ -117,7 +117,7 @@ func (qp *QP) offer(l *Grant) bool {
 		Recv:        WC{QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex},
 		OutOverhead: h.Overhead(wire.SendOnly), out: out, back: l.back[:0],
 	}
-	l.Recv.describe(peer.port(), &fabric.Packet{Headers: h})
+	setSource(&l.Recv, peer.port(), &fabric.Packet{Headers: h})
 	if qp.typ == UD {
 		l.Destination, l.Recv.SrcQP = r.to, qp.num
 	}
@@ -148,7 +148,7 @@ func (l *Grant) Accept(b Grantee) {
 	if l.Rights&AccessRemoteAtomic != 0 {
 		l.To.adapter.atomics = l
 	}
-	if ah := l.Destination.AH; ah != nil {
+	if ah := handleOf(&l.Destination); ah != nil {
 		ah.leased = true
 	}
 }

@@ -64,7 +64,7 @@ func (r *ring[T]) add() *T {
 	return slot
 }
 
-func (wr *SendWR) copyFrom(from *SendWR) {
+func copySendWR(wr, from *SendWR) {
 	sges, inline := wr.SGEs[:0], wr.Inline[:0]
 	*wr = *from
 	sges, inline = append(sges, from.SGEs...), append(inline, from.Inline...)
@@ -87,12 +87,12 @@ func (q *LocalSends) Post(wr *SendWR) error {
 	if slot == nil {
 		return cause.Refuse(op, syscall.ENOMEM, "the queue is full")
 	}
-	slot.copyFrom(wr)
+	copySendWR(slot, wr)
 	return nil
 }
 
 // Read implements SendQueue.
-func (q *LocalSends) Read(i int, wr *SendWR) { wr.copyFrom(q.at(i)) }
+func (q *LocalSends) Read(i int, wr *SendWR) { copySendWR(wr, q.at(i)) }
 
 // LocalRecvs is a receive queue in this process.
 type LocalRecvs struct {

@@ -69,7 +69,7 @@ func checkMove(t QPType, from, to QPState, set QPAttrMask) error {
 }
 
 // merge returns the attributes after a change.
-func (a QPAttr) merge(change *QPAttr, set QPAttrMask) QPAttr {
+func mergeAttr(a QPAttr, change *QPAttr, set QPAttrMask) QPAttr {
 	pick(set&AttrState, &a.State, change.State)
 	pick(set&AttrAccess, &a.Access, change.Access)
 	pick(set&AttrPKeyIndex, &a.PKeyIndex, change.PKeyIndex)
@@ -142,7 +142,7 @@ func (qp *QP) checkPathOn(port ib.PortNum, path *Path) error {
 // Modify applies all of a change or none of it.
 func (qp *QP) Modify(change QPAttr, set QPAttrMask) error {
 	qp.revokeGrants()
-	old, attr := qp.attr, qp.attr.merge(&change, set)
+	old, attr := qp.attr, mergeAttr(qp.attr, &change, set)
 	if err := checkMove(qp.typ, old.State, attr.State, set); err != nil {
 		return err
 	}

@@ -13,30 +13,27 @@ const (
 )
 
 type opFacts struct {
-	name       string
 	kind       opKind
 	wire       wire.Operation // if the message fits one packet
 	completion WCOpcode
 }
 
 var opTable = [...]opFacts{
-	OpWrite:           {"RDMA write", pushOp, wire.WriteOnly, WCWrite},
-	OpWriteImm:        {"RDMA write with immediate", pushOp, wire.WriteOnlyImm, WCWrite},
-	OpSend:            {"send", pushOp, wire.SendOnly, WCSend},
-	OpSendImm:         {"send with immediate", pushOp, wire.SendOnlyImm, WCSend},
-	OpSendInvalidate:  {"send with invalidate", pushOp, wire.SendOnlyInv, WCSend},
-	OpRead:            {"RDMA read", readOrAtomicOp, wire.ReadRequest, WCRead},
-	OpCompareSwap:     {"compare and swap", readOrAtomicOp, wire.CompareSwap, WCCompareSwap},
-	OpFetchAdd:        {"fetch and add", readOrAtomicOp, wire.FetchAdd, WCFetchAdd},
-	OpAtomicWrite:     {"atomic write", readOrAtomicOp, wire.AtomicWrite, WCAtomicWrite},
-	OpLocalInvalidate: {name: "local invalidate", kind: localOp, completion: WCLocalInvalidate},
-	OpBind:            {name: "bind", kind: localOp, completion: WCBind},
+	OpWrite:           {pushOp, wire.WriteOnly, WCWrite},
+	OpWriteImm:        {pushOp, wire.WriteOnlyImm, WCWrite},
+	OpSend:            {pushOp, wire.SendOnly, WCSend},
+	OpSendImm:         {pushOp, wire.SendOnlyImm, WCSend},
+	OpSendInvalidate:  {pushOp, wire.SendOnlyInv, WCSend},
+	OpRead:            {readOrAtomicOp, wire.ReadRequest, WCRead},
+	OpCompareSwap:     {readOrAtomicOp, wire.CompareSwap, WCCompareSwap},
+	OpFetchAdd:        {readOrAtomicOp, wire.FetchAdd, WCFetchAdd},
+	OpAtomicWrite:     {readOrAtomicOp, wire.AtomicWrite, WCAtomicWrite},
+	OpLocalInvalidate: {kind: localOp, completion: WCLocalInvalidate},
+	OpBind:            {kind: localOp, completion: WCBind},
 	OpAtomicWrite + 1: {}, // stands for every higher opcode
 }
 
-func (op WROpcode) facts() *opFacts { return &opTable[min(op, OpAtomicWrite+1)] }
-
-func (op WROpcode) IsAtomic() bool { return op == OpCompareSwap || op == OpFetchAdd }
+func factsOf(op WROpcode) *opFacts { return &opTable[min(op, OpAtomicWrite+1)] }
 
 // atomicSize is the size, and the alignment, of an atomic operand.
 const atomicSize = 8

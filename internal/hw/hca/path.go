@@ -48,8 +48,8 @@ func (a *Adapter) checkPath(op string, p *Path) error {
 	return cause.Refuse(op, syscall.ENODATA, "sgid_index %d names an empty entry: a port has only GID 0", p.SGIDIndex)
 }
 
-// address fills in the headers that the path decides.
-func (p *Path) address(h *wire.Headers, from *fabric.Port) {
+// setRouteHeaders fills in the headers that the path decides.
+func setRouteHeaders(h *wire.Headers, p *Path, from *fabric.Port) {
 	h.LRH = wire.LRH{SL: p.SL, DLID: p.DLID, SLID: from.LID(p.PathBits)}
 	if h.Global = p.Global; p.Global {
 		h.GRH = wire.GRH{TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel, SGID: from.GID(), DGID: p.DGID}
@@ -80,6 +80,15 @@ func (a *Adapter) NewAH(pd PD, path Path) (*AH, error) {
 		return nil, err
 	}
 	return &AH{adapter: a, pd: pd, path: path}, nil
+}
+
+// Path implements ib.AddressHandle.
+func (ah *AH) Path() Path { return ah.path }
+
+// handleOf returns a destination's address handle, or nil if it has none.
+func handleOf(to *Destination) *AH {
+	ah, _ := to.AH.(*AH)
+	return ah
 }
 
 // Destroy makes requests that still name the handle fail.

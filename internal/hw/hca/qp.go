@@ -210,7 +210,7 @@ func (qp *QP) headers(h *wire.Headers) {
 		Transport: qp.transport, DestQP: qp.attr.DestQP, PKey: port.PKey(qp.attr.PKeyIndex),
 		Migrated: qp.attr.Migration == Migrated,
 	}}
-	qp.attr.Path.address(h, port)
+	setRouteHeaders(h, &qp.attr.Path, port)
 }
 
 // Doorbell has the QP look at its queues before the Loop is released.

@@ -107,6 +107,7 @@ const (
 // so it must defer any use of the adapter.
 type EventHandler func(EventType)
 
+// Raise calls the handler, if there is one.
 func (h EventHandler) Raise(e EventType) {
 	if h != nil {
 		h(e)

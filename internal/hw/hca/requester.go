@@ -157,7 +157,7 @@ func (qp *QP) startNext() bool {
 	}
 	w := r.started.spare()
 	qp.Sends.Read(r.started.count, &w.SendWR)
-	kind := w.Op.facts().kind
+	kind := factsOf(w.Op).kind
 	switch {
 	case r.pulls == 0:
 	case w.Flags&SendFence != 0:
@@ -200,7 +200,7 @@ func (w *wqe) isInline() bool {
 
 // checkSend checks a request against its QP, and works out its length.
 func (qp *QP) checkSend(w *wqe) (WCStatus, error) {
-	facts := w.Op.facts()
+	facts := factsOf(w.Op)
 	length := TotalLength(w.SGEs)
 	if w.isInline() {
 		length = uint64(len(w.Inline))
@@ -261,7 +261,7 @@ func (qp *QP) source(w *wqe) (mem.View, error) {
 // since a region may have gone since the last.
 func (qp *QP) transmit(w *wqe) {
 	r, a, mtu := &qp.req, qp.adapter, qp.mtu()
-	facts := w.Op.facts()
+	facts := factsOf(w.Op)
 	offset := int(r.sent-w.first) * mtu.Bytes()
 
 	p := &a.request
@@ -339,7 +339,7 @@ func (qp *QP) completeSend(status WCStatus) {
 	r.cursor = max(0, r.cursor-1)
 	qp.Sends.Pop()
 	if status != WCSuccess || qp.config.SignalAll || w.Flags&SendSignaled != 0 {
-		r.wc = WC{ID: w.ID, Status: status, Op: w.Op.facts().completion, Len: uint32(w.length)}
+		r.wc = WC{ID: w.ID, Status: status, Op: factsOf(w.Op).completion, Len: uint32(w.length)}
 		qp.complete(qp.config.SendCQ, &r.wc, false)
 	}
 }

@@ -228,7 +228,7 @@ func (qp *QP) needRight(right Access) *fault {
 func (qp *QP) endMessage(p *fabric.Packet) *fault {
 	r, traits := &qp.resp, p.Op.Traits()
 	wc := WC{Len: uint32(r.received), SrcQP: qp.attr.DestQP, PKeyIndex: qp.attr.PKeyIndex}
-	wc.describe(qp.port(), p)
+	setSource(&wc, qp.port(), p)
 	if traits.Has(wire.HasIETH) {
 		if err := qp.invalidate(p.RKey, true); err != nil {
 			why := fmt.Errorf("its key cannot be invalidated: %w", err)
@@ -247,8 +247,8 @@ func (qp *QP) endMessage(p *fabric.Packet) *fault {
 	return nil
 }
 
-// describe fills in what a receive's completion says of the last packet.
-func (wc *WC) describe(port *fabric.Port, p *fabric.Packet) {
+// setSource fills in what a receive's completion says of the last packet.
+func setSource(wc *WC, port *fabric.Port, p *fabric.Packet) {
 	wc.SLID, wc.SL, wc.PathBits = p.SLID, p.SL, uint8(p.DLID&port.Settings().LMC.Mask())
 	if p.Op.Traits().Has(wire.HasImm) {
 		wc.Flags, wc.Imm = wc.Flags|WCWithImm, p.Imm

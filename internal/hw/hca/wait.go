@@ -189,7 +189,7 @@ func (qp *QP) waits() []cause.Wait {
 func (qp *QP) awaitedAnswer() string {
 	r := &qp.req
 	op, answer := r.started.at(0).Op, "an ACK of"
-	if op.facts().kind == readOrAtomicOp {
+	if factsOf(op).kind == readOrAtomicOp {
 		answer = "the response to"
 	}
 	what := fmt.Sprintf("%s its %v from %s", answer, op, qp.destinationName())

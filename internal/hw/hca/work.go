@@ -26,11 +26,35 @@ const (
 )
 
 func (op WROpcode) String() string {
-	if facts := op.facts(); facts.name != "" {
-		return facts.name
+	switch op {
+	case OpWrite:
+		return "RDMA write"
+	case OpWriteImm:
+		return "RDMA write with immediate"
+	case OpSend:
+		return "send"
+	case OpSendImm:
+		return "send with immediate"
+	case OpSendInvalidate:
+		return "send with invalidate"
+	case OpRead:
+		return "RDMA read"
+	case OpCompareSwap:
+		return "compare and swap"
+	case OpFetchAdd:
+		return "fetch and add"
+	case OpAtomicWrite:
+		return "atomic write"
+	case OpLocalInvalidate:
+		return "local invalidate"
+	case OpBind:
+		return "bind"
 	}
 	return fmt.Sprintf("opcode %d", uint32(op))
 }
+
+// IsAtomic reports whether the opcode is one of the two atomics that return a value.
+func (op WROpcode) IsAtomic() bool { return op == OpCompareSwap || op == OpFetchAdd }
 
 // SendFlags modify a send request.
 type SendFlags uint32
@@ -74,9 +98,15 @@ type SendWR struct {
 	Malformed error
 }
 
+// AddressHandle is a path that an adapter has checked. Only that adapter can send by it.
+type AddressHandle interface {
+	// Path returns what the handle was made from.
+	Path() Path
+}
+
 // Destination addresses a datagram.
 type Destination struct {
-	AH        *AH
+	AH        AddressHandle
 	QPN       ib.QPN
 	QKey      ib.QKey
 	PKeyIndex uint16 // used on QP1 only
@@ -101,6 +131,7 @@ type RecvWR struct {
 // Len returns the number of bytes that the request's SGEs and inline data hold.
 func (wr *SendWR) Len() uint64 { return TotalLength(wr.SGEs) + uint64(len(wr.Inline)) }
 
+// TotalLength returns the number of bytes in a scatter/gather list.
 func TotalLength(sges []SGE) (n uint64) {
 	for _, s := range sges {
 		n += uint64(s.Len)

@@ -51,7 +51,7 @@ func (q *SendQueue) Read(i int, wr *hca.SendWR) {
 }
 
 // NumberOf returns what the last request called an address handle, or 0 for none.
-func (q *SendQueue) NumberOf(ah *hca.AH) (number AHNumber, ok bool) {
+func (q *SendQueue) NumberOf(ah hca.AddressHandle) (number AHNumber, ok bool) {
 	if ah == nil {
 		return 0, true
 	}
