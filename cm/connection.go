@@ -11,7 +11,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/verbs"
 )
@@ -94,9 +93,9 @@ func agreed(own, peer backend.Offer) backend.Offer {
 
 // ready takes the QP from Init to RTS.
 func (c *Connection) ready(o backend.Offer) error {
-	init, initErr := c.id.Attr(hca.StateInit)
-	recv, recvErr := c.id.Attr(hca.StateRTR)
-	send, sendErr := c.id.Attr(hca.StateRTS)
+	init, initErr := c.id.Attr(ib.StateInit)
+	recv, recvErr := c.id.Attr(ib.StateRTR)
+	send, sendErr := c.id.Attr(ib.StateRTS)
 	if err := cmp.Or(initErr, recvErr, sendErr); err != nil {
 		return err
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cause"
 	inner "github.com/verbena-ib/verbena/internal/core/mad"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 	"github.com/verbena-ib/verbena/verbs"
@@ -146,6 +145,6 @@ func (c *Client) call(ctx context.Context, to verbs.LID, m *wire.MAD) (*inner.Me
 		return nil, err
 	}
 	index := slices.IndexFunc(port.PKeys, func(k verbs.PKey) bool { return ib.PKey(k).Full() == ib.DefaultPKey })
-	peer := inner.Peer{Path: hca.Path{DLID: ib.LID(to)}, QPN: qpOf(m.Class()), PKeyIndex: uint16(max(0, index))}
+	peer := inner.Peer{Path: ib.Path{DLID: ib.LID(to)}, QPN: qpOf(m.Class()), PKeyIndex: uint16(max(0, index))}
 	return c.agents[peer.QPN].Call(ctx, inner.Single(m, peer), inner.RetryPolicy{Timeout: 500 * time.Millisecond, Retries: 3})
 }

@@ -3,9 +3,7 @@ package verbs
 import (
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 // State is a QP's.
@@ -22,7 +20,7 @@ const (
 	StateError
 )
 
-func (s State) String() string { return hca.QPState(s).String() }
+func (s State) String() string { return ib.QPState(s).String() }
 
 // Migration is the state of automatic path migration.
 type Migration uint8
@@ -91,7 +89,7 @@ const (
 
 const longestCode = 31
 
-func ackTimeout(d time.Duration) (t hca.AckTimeout) {
+func ackTimeout(d time.Duration) (t ib.AckTimeout) {
 	for t < longestCode && t.Duration() < d {
 		t++
 	}
@@ -99,8 +97,8 @@ func ackTimeout(d time.Duration) (t hca.AckTimeout) {
 }
 
 // rnrTimer ends at code 0, which is the longest time.
-func rnrTimer(d time.Duration) wire.RNRTimer {
-	for t := wire.RNRTimer(1); t <= longestCode; t++ {
+func rnrTimer(d time.Duration) ib.RNRTimer {
+	for t := ib.RNRTimer(1); t <= longestCode; t++ {
 		if t.Duration() >= d {
 			return t
 		}
@@ -117,17 +115,17 @@ func (qp *QP) modify(a Attr, mask AttrMask) error {
 	mtu, known := a.MTU.code()
 	if mask&AttrMTU != 0 && !known {
 		return invalid("an MTU is a power of two from 256 to 4096, not %d", a.MTU)
-	} else if unknown := mask&^(AttrPeerQP|(AttrMigration<<1-1)) | mask&AttrMask(hca.AttrCurrentState); unknown != 0 {
+	} else if unknown := mask&^(AttrPeerQP|(AttrMigration<<1-1)) | mask&AttrMask(ib.AttrCurrentState); unknown != 0 {
 		return invalid("the attributes %#x are unknown", uint32(unknown))
 	}
 	alt := &a.Alternate
-	err := qp.back.Modify(hca.QPAttr{
-		State: hca.QPState(a.State), NotifyDrained: a.NotifyDrained, Access: hca.Access(a.Rights), Port: ib.PortNum(a.Port), PKeyIndex: a.PKeyIndex,
+	err := qp.back.Modify(ib.QPAttr{
+		State: ib.QPState(a.State), NotifyDrained: a.NotifyDrained, Access: ib.Access(a.Rights), Port: ib.PortNum(a.Port), PKeyIndex: a.PKeyIndex,
 		QKey: ib.QKey(a.QKey), Path: a.Path.internal(), MTU: mtu, DestQP: ib.QPN(a.PeerQP), RecvPSN: ib.PSN(a.RecvPSN), SendPSN: ib.PSN(a.SendPSN),
 		DestRdAtomic: a.ReadsIn, RdAtomic: a.ReadsOut, Timeout: ackTimeout(a.Timeout), RNRTimer: rnrTimer(a.RNRWait),
-		Retries: a.Retries, RNRRetries: a.RNRRetries, Migration: hca.MigrationState(a.Migration),
-		Alt: hca.AltPath{Path: alt.Path.internal(), PKeyIndex: alt.PKeyIndex, Port: ib.PortNum(alt.Path.Port), Timeout: ackTimeout(alt.Timeout)},
-	}, hca.QPAttrMask(mask))
+		Retries: a.Retries, RNRRetries: a.RNRRetries, Migration: ib.MigrationState(a.Migration),
+		Alt: ib.AltPath{Path: alt.Path.internal(), PKeyIndex: alt.PKeyIndex, Port: ib.PortNum(alt.Path.Port), Timeout: ackTimeout(alt.Timeout)},
+	}, ib.QPAttrMask(mask))
 	if err == nil && mask&AttrState != 0 {
 		if qp.state = a.State; a.State == StateReset {
 			qp.unsignaled = 0

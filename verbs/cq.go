@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // CQ is a completion queue.
@@ -32,7 +32,7 @@ func (d *Device) NewCQ(depth int) (*CQ, error) {
 		if depth < 0 || depth > d.limits.Completions {
 			return nil, invalid("the depth must be from 1 to %d, not %d", d.limits.Completions, depth)
 		}
-		cq.back, err = d.back.NewCQ(cmp.Or(depth, 256), cq.notify, func(t hca.EventType) {
+		cq.back, err = d.back.NewCQ(cmp.Or(depth, 256), cq.notify, func(t ib.EventType) {
 			cq.err = refuse(syscall.EOVERFLOW, "%s has overrun or failed", cq.o.name)
 			report(t)
 			cq.notify()
@@ -84,22 +84,22 @@ func (c *Completion) Err() error {
 	return &Error{Op: fmt.Sprintf("request %d on QP %v", c.ID, c.QP), Cause: why, Err: c.Status}
 }
 
-func (c *Completion) set(wc *hca.WC) {
-	*c = Completion{ID: uint64(wc.ID), QP: QPN(wc.QP), Status: Status(wc.Status), Received: wc.Op >= hca.WCRecv}
+func (c *Completion) set(wc *ib.WC) {
+	*c = Completion{ID: uint64(wc.ID), QP: QPN(wc.QP), Status: Status(wc.Status), Received: wc.Op >= ib.WCRecv}
 	if !c.Received {
 		c.Op = [16]Op{
-			hca.WCWrite: OpWrite, hca.WCRead: OpRead, hca.WCCompareSwap: OpCompareSwap, hca.WCFetchAdd: OpFetchAdd,
-			hca.WCBind: OpBind, hca.WCLocalInvalidate: OpInvalidate,
+			ib.WCWrite: OpWrite, ib.WCRead: OpRead, ib.WCCompareSwap: OpCompareSwap, ib.WCFetchAdd: OpFetchAdd,
+			ib.WCBind: OpBind, ib.WCLocalInvalidate: OpInvalidate,
 		}[wc.Op%16]
 		return
 	}
 	c.Len, c.FromLID, c.FromQP = int(wc.Len), LID(wc.SLID), QPN(wc.SrcQP)
 	switch {
-	case wc.Flags&hca.WCWithInvalidate != 0:
+	case wc.Flags&ib.WCWithInvalidate != 0:
 		c.Op, c.Invalidated = OpSendInvalidate, RKey(wc.Invalidated)
-	case wc.Op == hca.WCRecvWriteImm:
+	case wc.Op == ib.WCRecvWriteImm:
 		c.Op, c.Imm = OpWriteImm, binary.BigEndian.Uint32(wc.Imm[:])
-	case wc.Flags&hca.WCWithImm != 0:
+	case wc.Flags&ib.WCWithImm != 0:
 		c.Op, c.Imm = OpSendImm, binary.BigEndian.Uint32(wc.Imm[:])
 	}
 }
@@ -112,7 +112,7 @@ func (cq *CQ) Poll(into []Completion) (int, error) { return cq.poll(into, false)
 func (cq *CQ) poll(into []Completion, arm bool) (int, error) {
 	cq.lock.Lock()
 	defer cq.lock.Unlock()
-	var polled []hca.WC
+	var polled []ib.WC
 	err := cq.o.usable()
 	if err == nil && arm {
 		err = cq.back.Arm()
@@ -121,7 +121,7 @@ func (cq *CQ) poll(into []Completion, arm bool) (int, error) {
 		polled, err = cq.back.Poll(len(into))
 	}
 	for i := range polled {
-		if into[i].set(&polled[i]); polled[i].Status != hca.WCSuccess {
+		if into[i].set(&polled[i]); polled[i].Status != ib.WCSuccess {
 			into[i].cause = cq.o.device.back.Failure(polled[i].QP)
 		}
 	}

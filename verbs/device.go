@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -152,10 +151,10 @@ func (d *Device) NextEvent(ctx context.Context) (Event, error) {
 }
 
 func (d *Device) onEvent(e backend.Event) {
-	if e.Type > hca.EventGIDChange || d.err != nil {
+	if e.Type > ib.EventGIDChange || d.err != nil {
 		return
 	}
-	if d.events.Put(Event{Type: EventType(e.Type), Port: PortNum(e.Port)}); e.Type != hca.EventDeviceFatal {
+	if d.events.Put(Event{Type: EventType(e.Type), Port: PortNum(e.Port)}); e.Type != ib.EventDeviceFatal {
 		return
 	}
 	d.err = ErrRemoved
@@ -168,8 +167,8 @@ func (d *Device) onEvent(e backend.Event) {
 }
 
 // handler returns what queues the events of one object.
-func (d *Device) handler(e Event) hca.EventHandler {
-	return func(t hca.EventType) {
+func (d *Device) handler(e Event) ib.EventHandler {
+	return func(t ib.EventType) {
 		e.Type = EventType(t)
 		d.events.Put(e)
 	}

@@ -5,7 +5,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 var (
@@ -63,7 +63,7 @@ const (
 
 // Error returns the name that libibverbs has for the status.
 func (s Status) Error() string {
-	if status := hca.WCStatus(s); status <= hca.WCGeneralErr && status.String() != "" {
+	if status := ib.WCStatus(s); status <= ib.WCGeneralErr && status.String() != "" {
 		return status.String()
 	}
 	return fmt.Sprintf("status %d", uint32(s))

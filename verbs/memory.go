@@ -4,7 +4,6 @@ import (
 	"sync/atomic"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -51,7 +50,7 @@ func (pd *PD) Register(memory []byte, rights Access) (*Region, error) {
 		case rights&^(LocalWrite|remoteRights|BindWindows) != 0:
 			return nil, invalid("the rights %#x are unknown", uint32(rights))
 		}
-		back, r.keys, err = pd.back.Register(memory, hca.Access(rights))
+		back, r.keys, err = pd.back.Register(memory, ib.Access(rights))
 		return back, err
 	}, &pd.o))
 }
@@ -72,19 +71,19 @@ type Span struct {
 func (r *Region) Span(offset, length int) Span { return Span{r, offset, length} }
 
 // element checks a span, and returns it as a device wants it.
-func (s *Span) element(d *Device) (hca.SGE, error) {
+func (s *Span) element(d *Device) (ib.SGE, error) {
 	const longest = 1<<31 - 1
 	r := s.Region
 	if r == nil {
-		return hca.SGE{}, invalid("a span has no region")
+		return ib.SGE{}, invalid("a span has no region")
 	}
 	if r.o.device != d || r.o.closed {
-		return hca.SGE{}, r.o.usableOn(d)
+		return ib.SGE{}, r.o.usableOn(d)
 	}
 	if s.Offset < 0 || s.Len < 0 || s.Len > min(longest, len(r.memory)-s.Offset) {
-		return hca.SGE{}, invalid("%d bytes at offset %d do not lie within %s, which has %d", s.Len, s.Offset, r.o.name, len(r.memory))
+		return ib.SGE{}, invalid("%d bytes at offset %d do not lie within %s, which has %d", s.Len, s.Offset, r.o.name, len(r.memory))
 	}
-	return hca.SGE{Addr: r.keys.Start + ib.Addr(s.Offset), Len: uint32(s.Len), LKey: r.keys.Local}, nil
+	return ib.SGE{Addr: r.keys.Start + ib.Addr(s.Offset), Len: uint32(s.Len), LKey: r.keys.Local}, nil
 }
 
 // Remote is a place in a peer's memory, as that peer has told it.

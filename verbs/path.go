@@ -2,7 +2,6 @@ package verbs
 
 import (
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -23,14 +22,14 @@ type Path struct {
 	FlowLabel    uint32
 }
 
-func (p Path) internal() hca.Path {
-	return hca.Path{
+func (p Path) internal() ib.Path {
+	return ib.Path{
 		Port: ib.PortNum(p.Port), DLID: ib.LID(p.LID), SL: ib.SL(p.SL), PathBits: p.PathBits, StaticRate: p.StaticRate,
 		Global: p.Global, DGID: ib.GID(p.GID), SGIDIndex: p.GIDIndex, HopLimit: p.HopLimit, TrafficClass: p.TrafficClass, FlowLabel: p.FlowLabel,
 	}
 }
 
-func pathOf(p hca.Path) Path {
+func pathOf(p ib.Path) Path {
 	return Path{PortNum(p.Port), LID(p.DLID), SL(p.SL), p.PathBits, p.StaticRate, p.Global, GID(p.DGID), p.SGIDIndex, p.HopLimit, p.TrafficClass, p.FlowLabel}
 }
 

@@ -8,7 +8,6 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -63,7 +62,7 @@ type Recv struct {
 }
 
 // elements appends checked spans. Empty ones are left out, as some adapters take them for 2 GiB.
-func elements(to []hca.SGE, spans []Span, d *Device, most int) ([]hca.SGE, error) {
+func elements(to []ib.SGE, spans []Span, d *Device, most int) ([]ib.SGE, error) {
 	if len(spans) > most {
 		return to, invalid("it has %d spans, and the queue takes %d", len(spans), most)
 	}
@@ -82,7 +81,7 @@ type receiver struct {
 	lock    sync.Locker
 	back    backend.Receiver
 	spans   int
-	scratch []hca.RecvWR
+	scratch []ib.RecvWR
 }
 
 func (r *receiver) post(o *object, requests []Recv) error {
@@ -92,7 +91,7 @@ func (r *receiver) post(o *object, requests []Recv) error {
 	n, err := 0, o.usable()
 	for err == nil && n < len(requests) {
 		wr := &r.scratch[n]
-		wr.ID = hca.WRID(requests[n].ID)
+		wr.ID = ib.WRID(requests[n].ID)
 		if wr.SGEs, err = elements(wr.SGEs[:0], requests[n].Spans, o.device, r.spans); err == nil {
 			n++
 		}
@@ -145,7 +144,7 @@ func unsignaledAfter(run int, requests []Send) int {
 	return run
 }
 
-func flag(set bool, f hca.SendFlags) hca.SendFlags {
+func flag(set bool, f ib.SendFlags) ib.SendFlags {
 	if set {
 		return f
 	}
@@ -160,12 +159,12 @@ func (qp *QP) prepare(wr *backend.Send, s *Send) (err error) {
 	if qp.unsignaled >= qp.config.SendDepth { // software adapters would let it pass, and hardware would not
 		return refuse(syscall.ENOMEM, "the queue is full of unsignalled requests, which only a signalled one frees")
 	}
-	wr.ID, wr.RemoteAddr, wr.RKey = hca.WRID(s.ID), ib.Addr(s.Remote.Addr), ib.Key(s.Remote.Key)
-	wr.Op = [...]hca.WROpcode{
-		hca.OpSend, hca.OpSendImm, hca.OpWrite, hca.OpWriteImm, hca.OpRead, hca.OpCompareSwap, hca.OpFetchAdd,
-		hca.OpBind, hca.OpLocalInvalidate, hca.OpSendInvalidate,
+	wr.ID, wr.RemoteAddr, wr.RKey = ib.WRID(s.ID), ib.Addr(s.Remote.Addr), ib.Key(s.Remote.Key)
+	wr.Op = [...]ib.WROpcode{
+		ib.OpSend, ib.OpSendImm, ib.OpWrite, ib.OpWriteImm, ib.OpRead, ib.OpCompareSwap, ib.OpFetchAdd,
+		ib.OpBind, ib.OpLocalInvalidate, ib.OpSendInvalidate,
 	}[s.Op]
-	wr.Flags = flag(!s.Unsignaled, hca.SendSignaled) | flag(s.Inline, hca.SendInline) | flag(s.Fence, hca.SendFence) | flag(s.Solicited, hca.SendSolicited)
+	wr.Flags = flag(!s.Unsignaled, ib.SendSignaled) | flag(s.Inline, ib.SendInline) | flag(s.Fence, ib.SendFence) | flag(s.Solicited, ib.SendSolicited)
 	binary.BigEndian.PutUint32(wr.Imm[:], s.Imm)
 	if wr.CompareAdd, wr.Swap, wr.Inline = s.Compare, s.Swap, wr.Inline[:0]; s.Op == OpFetchAdd {
 		wr.CompareAdd = s.Add
@@ -212,7 +211,7 @@ func bind(wr *backend.Send, s *Send, d *Device) error {
 	}
 	old, at := ib.Key(w.key.Load()), wr.SGEs[0]
 	wr.RKey, wr.SGEs, wr.Window, wr.Region = old&^0xff|(old+1)&0xff, wr.SGEs[:0], w.o.back, s.Spans[0].Region.o.back
-	wr.Bind = hca.WindowBinding{Window: old, Region: at.LKey, Addr: at.Addr, Len: uint64(at.Len), Access: hca.Access(s.Rights)}
+	wr.Bind = ib.WindowBinding{Window: old, Region: at.LKey, Addr: at.Addr, Len: uint64(at.Len), Access: ib.Access(s.Rights)}
 	w.key.Store(uint32(wr.RKey))
 	w.addr.Store(uint64(at.Addr))
 	return nil

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -83,8 +82,8 @@ func (pd *PD) NewQP(c QPConfig) (*QP, error) {
 	d := pd.o.device
 	qp, uses := &QP{config: c, lock: d.back.NewQueueLock()}, []*object{&pd.o, &c.CQ.o, &c.RecvCQ.o}
 	config := backend.QPConfig{
-		Type: hca.RC + hca.QPType(c.Transport), SendCQ: c.CQ.back, RecvCQ: c.RecvCQ.back, OnEvent: d.handler(Event{QP: qp}),
-		Caps: hca.QPCaps{SendWRs: c.SendDepth, RecvWRs: c.RecvDepth, SendSGEs: c.Spans, RecvSGEs: c.Spans, Inline: c.Inline},
+		Type: ib.RC + ib.QPType(c.Transport), SendCQ: c.CQ.back, RecvCQ: c.RecvCQ.back, OnEvent: d.handler(Event{QP: qp}),
+		Caps: ib.QPCaps{SendWRs: c.SendDepth, RecvWRs: c.RecvDepth, SendSGEs: c.Spans, RecvSGEs: c.Spans, Inline: c.Inline},
 	}
 	if c.SRQ != nil {
 		config.SRQ, uses = c.SRQ.back, append(uses, &c.SRQ.o)
@@ -217,7 +216,7 @@ func (qp *QP) Connect(peer Endpoint) error {
 		a := Attr{
 			Path: qp.pathTo(peer, &port), MTU: min(port.MTU, cmp.Or(peer.MTU, port.MTU)), PeerQP: peer.QP, RecvPSN: peer.PSN, SendPSN: qp.firstPSN(),
 			ReadsIn: reads, ReadsOut: reads, RNRWait: shortWait,
-			Timeout: cmp.Or(qp.config.Timeout, hca.AckTimeout(14).Duration()), Retries: backend.Retries, RNRRetries: backend.Retries,
+			Timeout: cmp.Or(qp.config.Timeout, ib.AckTimeout(14).Duration()), Retries: backend.Retries, RNRRetries: backend.Retries,
 		}
 		const connected = AttrPath | AttrMTU | AttrPeerQP | AttrRecvPSN
 		if qp.config.Transport == UC {

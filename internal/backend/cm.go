@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -21,7 +20,7 @@ type ID interface {
 	Reject(data []byte) error
 	Disconnect() error
 	// Attr returns what takes a QP to a state.
-	Attr(to hca.QPState) (hca.QPAttr, error)
+	Attr(to ib.QPState) (ib.QPAttr, error)
 	Route() Route
 	// Events ends when the id does.
 	Events() *Queue[CMEvent]

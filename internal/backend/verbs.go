@@ -3,7 +3,6 @@ package backend
 import (
 	"sync"
 
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -17,7 +16,7 @@ type Device interface {
 	Port(ib.PortNum) (Port, error)
 	NewPD() (PD, error)
 	// NewCQ calls notify with the device locked.
-	NewCQ(depth int, notify func(), onEvent hca.EventHandler) (CQ, error)
+	NewCQ(depth int, notify func(), onEvent ib.EventHandler) (CQ, error)
 	// Failure returns the cause of a QP's first error, if that is known.
 	Failure(ib.QPN) string
 	// Close takes the lock itself.
@@ -26,7 +25,7 @@ type Device interface {
 
 // Event is one of a port or a device.
 type Event struct {
-	Type hca.EventType
+	Type ib.EventType
 	Port ib.PortNum
 }
 
@@ -54,10 +53,10 @@ type Object interface{ Destroy() error }
 // PD is a protection domain.
 type PD interface {
 	Object
-	Register(memory []byte, rights hca.Access) (Object, Keys, error)
+	Register(memory []byte, rights ib.Access) (Object, Keys, error)
 	NewWindow() (Object, ib.Key, error)
-	NewAH(hca.Path) (Object, error)
-	NewSRQ(depth, spans int, onEvent hca.EventHandler) (SRQ, error)
+	NewAH(ib.Path) (Object, error)
+	NewSRQ(depth, spans int, onEvent ib.EventHandler) (SRQ, error)
 	NewQP(QPConfig) (QP, ib.QPN, error)
 }
 
@@ -71,7 +70,7 @@ type Keys struct {
 type CQ interface {
 	Object
 	// Poll returns at most n completions, which are valid until the next call.
-	Poll(n int) ([]hca.WC, error)
+	Poll(n int) ([]ib.WC, error)
 	Arm() error
 }
 
@@ -79,7 +78,7 @@ type CQ interface {
 type Receiver interface {
 	Object
 	// PostRecv returns how many were posted.
-	PostRecv([]hca.RecvWR) (int, error)
+	PostRecv([]ib.RecvWR) (int, error)
 }
 
 // SRQ is a shared receive queue.
@@ -90,11 +89,11 @@ type SRQ interface {
 
 // QPConfig describes a queue pair.
 type QPConfig struct {
-	Type           hca.QPType
+	Type           ib.QPType
 	SendCQ, RecvCQ CQ
 	SRQ            SRQ
-	Caps           hca.QPCaps
-	OnEvent        hca.EventHandler
+	Caps           ib.QPCaps
+	OnEvent        ib.EventHandler
 }
 
 // QP is a queue pair.
@@ -102,12 +101,12 @@ type QP interface {
 	Receiver
 	// PostSend returns how many were posted.
 	PostSend([]Send) (int, error)
-	Modify(hca.QPAttr, hca.QPAttrMask) error
-	Query() (hca.QPAttr, error)
+	Modify(ib.QPAttr, ib.QPAttrMask) error
+	Query() (ib.QPAttr, error)
 }
 
 // Send is a send request, and the objects that it names. An inline one has both its SGEs and its data.
 type Send struct {
-	hca.SendWR
+	ib.SendWR
 	AH, Window, Region Object
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
@@ -88,13 +89,13 @@ func (c *Cluster) refusal(h *device.Host) func(*device.Device, device.Owner, str
 	}
 }
 
-func (c *Cluster) doom(qp *hca.QP) hca.WCStatus {
+func (c *Cluster) doom(qp *hca.QP) ib.WCStatus {
 	f := c.due(func(f *failure) bool {
 		return f.What == fault.Completion && !qp.Config().Own && (f.Number == 0 || f.Number == uint64(qp.Num())) &&
 			slices.ContainsFunc(f.slots, func(s slot) bool { return s.adapter.QP(qp.Num()) == qp })
 	})
 	if f == nil {
-		return hca.WCSuccess
+		return ib.WCSuccess
 	}
 	return f.Status
 }

@@ -2,8 +2,6 @@
 package wire
 
 import (
-	"time"
-
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -69,33 +67,14 @@ const (
 )
 
 // RNR returns the syndrome that asks the requester to wait for t.
-func RNR(t RNRTimer) Syndrome { return rnrNAK | Syndrome(t&MaxRNRTimer) }
+func RNR(t ib.RNRTimer) Syndrome { return rnrNAK | Syndrome(t&ib.MaxRNRTimer) }
 
 // IsACK reports whether the syndrome is a positive acknowledgement.
 func (s Syndrome) IsACK() bool { return s>>5 == 0 }
 
 // RNRTimer returns the wait that an RNR NAK asks for.
-func (s Syndrome) RNRTimer() (t RNRTimer, isRNR bool) {
-	return RNRTimer(s) & MaxRNRTimer, s>>5 == rnrNAK>>5
-}
-
-// RNRTimer is the five-bit encoding of a receiver-not-ready wait.
-type RNRTimer uint8
-
-// MaxRNRTimer is the highest encoding.
-const MaxRNRTimer RNRTimer = 31
-
-// Duration decodes the wait (IBA table 45): 10 µs, then 20, 30, 40, 60, 80 and
-// so on, doubling every second step. Zero stands for the step after 31.
-func (t RNRTimer) Duration() time.Duration {
-	const unit = 10 * time.Microsecond
-	switch t {
-	case 0:
-		t = MaxRNRTimer + 1
-	case 1:
-		return unit
-	}
-	return time.Duration(2+t%2) * unit << (t/2 - 1)
+func (s Syndrome) RNRTimer() (t ib.RNRTimer, isRNR bool) {
+	return ib.RNRTimer(s) & ib.MaxRNRTimer, s>>5 == rnrNAK>>5
 }
 
 // Headers are all the headers of one packet, decoded. Which of the extended

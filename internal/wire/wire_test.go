@@ -52,7 +52,7 @@ func TestICRCIgnoresTheVirtualLane(t *testing.T) {
 }
 
 func TestRNRWaits(t *testing.T) {
-	for code, µs := range map[RNRTimer]int{0: 655360, 1: 10, 2: 20, 3: 30, 5: 60, 12: 640, 13: 960, 31: 491520} {
+	for code, µs := range map[ib.RNRTimer]int{0: 655360, 1: 10, 2: 20, 3: 30, 5: 60, 12: 640, 13: 960, 31: 491520} {
 		if got, want := code.Duration(), time.Duration(µs)*time.Microsecond; got != want {
 			t.Errorf("code %d waits %v, want %v", code, got, want)
 		}

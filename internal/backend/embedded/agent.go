@@ -34,8 +34,8 @@ func (h Host) NewAgent(adapter string, num ib.PortNum, r mad.Registration) (back
 		if port == nil {
 			return cause.Refuse("open", syscall.EINVAL, "%v has no port %d", d, num)
 		}
-		if a.ctx, err = d.Open(device.Owner{}, hca.Local{}, func(t hca.EventType, _ ib.PortNum) {
-			if t == hca.EventDeviceFatal {
+		if a.ctx, err = d.Open(device.Owner{}, hca.Local{}, func(t ib.EventType, _ ib.PortNum) {
+			if t == ib.EventDeviceFatal {
 				a.requests.End(backend.ErrRemoved)
 			}
 		}); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
@@ -92,7 +92,7 @@ func (i *id) Reject(data []byte) error {
 
 func (i *id) Disconnect() error { return i.fabric.Do(i.id.Disconnect) }
 
-func (i *id) Attr(to hca.QPState) (attr hca.QPAttr, err error) {
+func (i *id) Attr(to ib.QPState) (attr ib.QPAttr, err error) {
 	err = i.fabric.Do(func() (err error) {
 		attr, _, err = i.id.Attr(to)
 		return err

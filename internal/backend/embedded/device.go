@@ -24,7 +24,7 @@ func (h Host) Open(adapter string, onEvent func(backend.Event)) (backend.Device,
 	d := &openDevice{Loop: &h.Fabric.Net.Loop, fabric: h.Fabric}
 	return d, h.on(adapter, func(on *device.Device) (err error) {
 		if err = on.Host.Check(on, device.Owner{}, "open context"); err == nil {
-			d.ctx, err = on.Open(device.Owner{}, hca.Local{}, func(t hca.EventType, port ib.PortNum) { onEvent(backend.Event{Type: t, Port: port}) })
+			d.ctx, err = on.Open(device.Owner{}, hca.Local{}, func(t ib.EventType, port ib.PortNum) { onEvent(backend.Event{Type: t, Port: port}) })
 		}
 		if err == nil {
 			h.Fabric.open[d] = struct{}{}
@@ -79,7 +79,7 @@ func (d *openDevice) NewPD() (backend.PD, error) {
 	return pd{made, d.ctx}, err
 }
 
-func (p pd) Register(memory []byte, rights hca.Access) (backend.Object, backend.Keys, error) {
+func (p pd) Register(memory []byte, rights ib.Access) (backend.Object, backend.Keys, error) {
 	const start = 0x7f00 << 32 // so that an offset does not pass for an address
 	mr, err := p.ctx.NewMR(p.PD, hca.Region{Space: &mem.Buffer{B: memory}, IOVA: start, Len: uint64(len(memory)), Access: rights})
 	if err != nil {
@@ -89,11 +89,11 @@ func (p pd) Register(memory []byte, rights hca.Access) (backend.Object, backend.
 }
 
 func (p pd) NewWindow() (backend.Object, ib.Key, error) {
-	mw, err := p.ctx.NewMW(p.PD, hca.WindowType2)
+	mw, err := p.ctx.NewMW(p.PD, ib.WindowType2)
 	if err != nil {
 		return nil, 0, err
 	}
 	return mw, mw.HW().Key(), nil
 }
 
-func (p pd) NewAH(path hca.Path) (backend.Object, error) { return p.ctx.NewAH(p.PD, path) }
+func (p pd) NewAH(path ib.Path) (backend.Object, error) { return p.ctx.NewAH(p.PD, path) }

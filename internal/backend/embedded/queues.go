@@ -9,12 +9,12 @@ import (
 
 type cq struct{ *device.CQ }
 
-func (d *openDevice) NewCQ(depth int, notify func(), onEvent hca.EventHandler) (backend.CQ, error) {
+func (d *openDevice) NewCQ(depth int, notify func(), onEvent ib.EventHandler) (backend.CQ, error) {
 	made, err := d.ctx.NewCQ(hca.CQConfig{Depth: depth, OnCompletion: notify, OnEvent: onEvent})
 	return cq{made}, err
 }
 
-func (c cq) Poll(n int) ([]hca.WC, error) { return c.HW().Queue.(*hca.LocalCompletions).Take(n), nil }
+func (c cq) Poll(n int) ([]ib.WC, error) { return c.HW().Queue.(*hca.LocalCompletions).Take(n), nil }
 
 func (c cq) Arm() error {
 	hw, err := c.Use("arm CQ")
@@ -24,7 +24,7 @@ func (c cq) Arm() error {
 	return err
 }
 
-func postRecvs(to hca.RecvQueue, requests []hca.RecvWR) (int, error) {
+func postRecvs(to hca.RecvQueue, requests []ib.RecvWR) (int, error) {
 	for i := range requests {
 		if err := to.(*hca.LocalRecvs).Post(requests[i].ID, requests[i].SGEs...); err != nil {
 			return i, err
@@ -35,12 +35,12 @@ func postRecvs(to hca.RecvQueue, requests []hca.RecvWR) (int, error) {
 
 type srq struct{ *device.SRQ }
 
-func (p pd) NewSRQ(depth, spans int, onEvent hca.EventHandler) (backend.SRQ, error) {
+func (p pd) NewSRQ(depth, spans int, onEvent ib.EventHandler) (backend.SRQ, error) {
 	made, err := p.ctx.NewSRQ(p.PD, hca.SRQConfig{Depth: depth, SGEs: spans, OnEvent: onEvent})
 	return srq{made}, err
 }
 
-func (s srq) PostRecv(requests []hca.RecvWR) (int, error) { return postRecvs(s.HW().Queue, requests) }
+func (s srq) PostRecv(requests []ib.RecvWR) (int, error) { return postRecvs(s.HW().Queue, requests) }
 
 func (s srq) SetLimit(n int) error {
 	hw, err := s.Use("modify SRQ")
@@ -63,8 +63,8 @@ func (p pd) NewQP(c backend.QPConfig) (backend.QP, ib.QPN, error) {
 	return qp{made}, made.HW().Num(), nil
 }
 
-func (q qp) PostRecv(requests []hca.RecvWR) (int, error) {
-	if q.HW().State() == hca.StateError {
+func (q qp) PostRecv(requests []ib.RecvWR) (int, error) {
+	if q.HW().State() == ib.StateError {
 		q.HW().Doorbell()
 	}
 	return postRecvs(q.HW().Recvs, requests)
@@ -88,7 +88,7 @@ func (q qp) PostSend(requests []backend.Send) (int, error) {
 	return len(requests), nil
 }
 
-func (q qp) Modify(attr hca.QPAttr, mask hca.QPAttrMask) error {
+func (q qp) Modify(attr ib.QPAttr, mask ib.QPAttrMask) error {
 	hw, err := q.Use("modify QP")
 	if err != nil {
 		return err
@@ -96,10 +96,10 @@ func (q qp) Modify(attr hca.QPAttr, mask hca.QPAttrMask) error {
 	return hw.Modify(attr, mask)
 }
 
-func (q qp) Query() (hca.QPAttr, error) {
+func (q qp) Query() (ib.QPAttr, error) {
 	hw, err := q.Use("query QP")
 	if err != nil {
-		return hca.QPAttr{}, err
+		return ib.QPAttr{}, err
 	}
 	return hw.Query(), nil
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/core/mad"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
@@ -106,7 +105,7 @@ func (a *agent) take() bool {
 		}
 		return passing(err)
 	}
-	path := hca.Path{DLID: ib.LID(binary.BigEndian.Uint16(h.lid[:])), SL: h.sl, PathBits: h.pathBits}
+	path := ib.Path{DLID: ib.LID(binary.BigEndian.Uint16(h.lid[:])), SL: h.sl, PathBits: h.pathBits}
 	m := &mad.Message{Bytes: b, Peer: mad.Peer{Path: path, QPN: ib.QPN(binary.BigEndian.Uint32(h.qp[:])), PKeyIndex: h.pkeyIndex}}
 	a.mu.Lock()
 	defer a.mu.Unlock()

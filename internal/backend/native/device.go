@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -65,15 +64,15 @@ func (d *device) takeEvent() bool {
 	var e ibvAsyncEvent
 	if err := d.lib.getEvent.call(ptr(d.ctx), ptr(&e)); err != nil {
 		if !passing(err) {
-			d.onEvent(backend.Event{Type: hca.EventDeviceFatal})
+			d.onEvent(backend.Event{Type: ib.EventDeviceFatal})
 		}
 		return passing(err)
 	}
 	d.lib.ackEvent.do(ptr(&e))
 	switch e.kind {
-	case hca.EventDeviceFatal:
+	case ib.EventDeviceFatal:
 		d.onEvent(backend.Event{Type: e.kind})
-	case hca.EventPortActive, hca.EventPortError, hca.EventLIDChange, hca.EventPKeyChange, hca.EventSMChange, hca.EventReregister, hca.EventGIDChange:
+	case ib.EventPortActive, ib.EventPortError, ib.EventLIDChange, ib.EventPKeyChange, ib.EventSMChange, ib.EventReregister, ib.EventGIDChange:
 		d.onEvent(backend.Event{Type: e.kind, Port: ib.PortNum(e.element)})
 	default:
 		if h := d.objects[e.element]; h != nil && h.onEvent != nil {

@@ -12,7 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // sockaddr is struct sockaddr_storage.
@@ -99,9 +99,9 @@ func (i *id) Reject(data []byte) error {
 	return i.call(&i.m.reject, ptr(unsafe.SliceData(data)), num(len(data)))
 }
 
-func (i *id) Attr(to hca.QPState) (hca.QPAttr, error) {
+func (i *id) Attr(to ib.QPState) (ib.QPAttr, error) {
 	a := &ibvQPAttr{state: uint32(to)}
-	err := i.call(&i.m.attr, ptr(a), ptr(new(hca.QPAttrMask)))
+	err := i.call(&i.m.attr, ptr(a), ptr(new(ib.QPAttrMask)))
 	return a.attr(), err
 }
 

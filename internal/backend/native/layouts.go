@@ -6,9 +6,7 @@ package native
 // the last field that is used.
 
 import (
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 // opaque is an object that is only handed back.
@@ -105,15 +103,15 @@ type ibvAHAttr struct {
 	port                          ib.PortNum
 }
 
-func ahAttrOf(p hca.Path) ibvAHAttr {
+func ahAttrOf(p ib.Path) ibvAHAttr {
 	return ibvAHAttr{
 		dgid: p.DGID, flowLabel: p.FlowLabel, sgidIndex: p.SGIDIndex, hopLimit: p.HopLimit, class: p.TrafficClass,
 		dlid: p.DLID, sl: p.SL, pathBits: p.PathBits, staticRate: p.StaticRate, global: p.Global, port: p.Port,
 	}
 }
 
-func (a *ibvAHAttr) path() hca.Path {
-	return hca.Path{
+func (a *ibvAHAttr) path() ib.Path {
+	return ib.Path{
 		Port: a.port, DLID: a.dlid, SL: a.sl, PathBits: a.pathBits, StaticRate: a.staticRate,
 		Global: a.global, DGID: a.dgid, SGIDIndex: a.sgidIndex, HopLimit: a.hopLimit, TrafficClass: a.class, FlowLabel: a.flowLabel,
 	}
@@ -124,22 +122,22 @@ type ibvQPAttr struct {
 	qkey                     ib.QKey
 	recvPSN, sendPSN         ib.PSN
 	destQP                   ib.QPN
-	access                   hca.Access
+	access                   ib.Access
 	_                        [5]uint32
 	path, altPath            ibvAHAttr
 	pkeyIndex, altPKeyIndex  uint16
 	notifyDrained, _         bool
 	readsOut, readsIn        uint8
-	rnrTimer                 wire.RNRTimer
+	rnrTimer                 ib.RNRTimer
 	port                     ib.PortNum
-	timeout                  hca.AckTimeout
+	timeout                  ib.AckTimeout
 	retries, rnrRetries      uint8
 	altPort                  ib.PortNum
-	altTimeout               hca.AckTimeout
+	altTimeout               ib.AckTimeout
 	_                        uint32
 }
 
-func qpAttrOf(a hca.QPAttr) *ibvQPAttr {
+func qpAttrOf(a ib.QPAttr) *ibvQPAttr {
 	return &ibvQPAttr{
 		state: uint32(a.State), mtu: uint32(a.MTU), migration: uint32(a.Migration), qkey: a.QKey, recvPSN: a.RecvPSN, sendPSN: a.SendPSN,
 		destQP: a.DestQP, access: a.Access, path: ahAttrOf(a.Path), altPath: ahAttrOf(a.Alt.Path), pkeyIndex: a.PKeyIndex, altPKeyIndex: a.Alt.PKeyIndex,
@@ -148,26 +146,26 @@ func qpAttrOf(a hca.QPAttr) *ibvQPAttr {
 	}
 }
 
-func (a *ibvQPAttr) attr() hca.QPAttr {
-	return hca.QPAttr{
-		State: hca.QPState(a.state), NotifyDrained: a.notifyDrained, Access: a.access, PKeyIndex: a.pkeyIndex, Port: a.port, QKey: a.qkey,
+func (a *ibvQPAttr) attr() ib.QPAttr {
+	return ib.QPAttr{
+		State: ib.QPState(a.state), NotifyDrained: a.notifyDrained, Access: a.access, PKeyIndex: a.pkeyIndex, Port: a.port, QKey: a.qkey,
 		Path: a.path.path(), MTU: ib.MTU(a.mtu), Timeout: a.timeout, Retries: a.retries, RNRRetries: a.rnrRetries,
 		RecvPSN: a.recvPSN, SendPSN: a.sendPSN, RdAtomic: a.readsOut, DestRdAtomic: a.readsIn, RNRTimer: a.rnrTimer, DestQP: a.destQP,
-		Migration: hca.MigrationState(a.migration), Alt: hca.AltPath{Path: a.altPath.path(), PKeyIndex: a.altPKeyIndex, Port: a.altPort, Timeout: a.altTimeout},
+		Migration: ib.MigrationState(a.migration), Alt: ib.AltPath{Path: a.altPath.path(), PKeyIndex: a.altPKeyIndex, Port: a.altPort, Timeout: a.altTimeout},
 	}
 }
 
 // ibvRecvWR is also how a send request starts. An hca.SGE is an ibv_sge.
 type ibvRecvWR struct {
-	id         hca.WRID
+	id         ib.WRID
 	next, sges uintptr
 	count      int32
-	op         hca.WROpcode // padding in a receive
+	op         ib.WROpcode // padding in a receive
 }
 
 type ibvSendWR struct {
 	ibvRecvWR
-	flags  hca.SendFlags
+	flags  ib.SendFlags
 	imm    ib.Immediate // or the key to invalidate
 	union  [4]uint64    // for RDMA, an atomic or a datagram
 	_      uint64
@@ -176,17 +174,17 @@ type ibvSendWR struct {
 	region uintptr
 	addr   ib.Addr
 	length uint64
-	rights hca.Access
+	rights ib.Access
 }
 
 type ibvWC struct {
-	id           hca.WRID
-	status       hca.WCStatus
-	op           hca.WCOpcode
+	id           ib.WRID
+	status       ib.WCStatus
+	op           ib.WCOpcode
 	_, length    uint32
 	imm          ib.Immediate
 	qp, sourceQP ib.QPN
-	flags        hca.WCFlags
+	flags        ib.WCFlags
 	_            uint16
 	slid         ib.LID
 	_            uint32
@@ -194,5 +192,5 @@ type ibvWC struct {
 
 type ibvAsyncEvent struct {
 	element uintptr // or, in its lower half, a port
-	kind    hca.EventType
+	kind    ib.EventType
 }

@@ -8,7 +8,6 @@ import (
 	"unsafe"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -18,7 +17,7 @@ type handle struct {
 	c       *opaque
 	destroy function
 	pinner  runtime.Pinner // of a region's memory
-	onEvent hca.EventHandler
+	onEvent ib.EventHandler
 	notify  func()
 }
 
@@ -51,7 +50,7 @@ func (d *device) NewPD() (backend.PD, error) {
 	return pd{h}, err
 }
 
-func (p pd) Register(memory []byte, rights hca.Access) (backend.Object, backend.Keys, error) {
+func (p pd) Register(memory []byte, rights ib.Access) (backend.Object, backend.Keys, error) {
 	h, err := p.create(p.lib.regMR, p.lib.deregMR, ptr(p.c), ptr(&memory[0]), num(len(memory)), num(rights))
 	if err != nil {
 		return nil, backend.Keys{}, err
@@ -64,13 +63,13 @@ func (p pd) NewWindow() (backend.Object, ib.Key, error) {
 	if p.ctx.allocMW.address == 0 {
 		return nil, 0, syscall.EOPNOTSUPP
 	}
-	h, err := p.create(p.ctx.allocMW, p.ctx.deallocMW, ptr(p.c), num(hca.WindowType2))
+	h, err := p.create(p.ctx.allocMW, p.ctx.deallocMW, ptr(p.c), num(ib.WindowType2))
 	if err != nil {
 		return nil, 0, err
 	}
 	return h, view[ibvMW](h).rkey, nil
 }
 
-func (p pd) NewAH(path hca.Path) (backend.Object, error) {
+func (p pd) NewAH(path ib.Path) (backend.Object, error) {
 	return p.create(p.lib.newAH, p.lib.destroyAH, ptr(p.c), ptr(new(ahAttrOf(path))))
 }

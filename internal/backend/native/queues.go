@@ -9,7 +9,6 @@ import (
 	"unsafe"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -18,16 +17,16 @@ func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 type cq struct {
 	*handle
 	raw    []ibvWC
-	polled []hca.WC
+	polled []ib.WC
 }
 
-func (d *device) NewCQ(depth int, notify func(), onEvent hca.EventHandler) (backend.CQ, error) {
+func (d *device) NewCQ(depth int, notify func(), onEvent ib.EventHandler) (backend.CQ, error) {
 	h, err := d.create(d.lib.newCQ, d.lib.destroyCQ, ptr(d.ctx), num(depth), num(0), ptr(d.channel), num(0))
 	h.notify, h.onEvent = notify, onEvent
 	return &cq{handle: h}, err
 }
 
-func (c *cq) Poll(most int) ([]hca.WC, error) {
+func (c *cq) Poll(most int) ([]ib.WC, error) {
 	c.raw = resized(c.raw, most)
 	n := c.ctx.pollCQ.fast(addressOf(c.c), uintptr(most), addressOf(unsafe.SliceData(c.raw)))
 	if n < 0 {
@@ -36,7 +35,7 @@ func (c *cq) Poll(most int) ([]hca.WC, error) {
 	c.polled = resized(c.polled, n)
 	for i := range c.polled {
 		wc := &c.raw[i]
-		c.polled[i] = hca.WC{
+		c.polled[i] = ib.WC{
 			ID: wc.id, Status: wc.status, Op: wc.op, Len: wc.length, Imm: wc.imm, Invalidated: ib.Key(binary.NativeEndian.Uint32(wc.imm[:])),
 			QP: wc.qp, SrcQP: wc.sourceQP, Flags: wc.flags, SLID: wc.slid,
 		}
@@ -52,7 +51,7 @@ type list[WR ibvRecvWR | ibvSendWR] struct {
 	bad      uintptr
 }
 
-func (l *list[WR]) header(i int, id hca.WRID, sges []hca.SGE) ibvRecvWR {
+func (l *list[WR]) header(i int, id ib.WRID, sges []ib.SGE) ibvRecvWR {
 	h := ibvRecvWR{id: id, sges: addressOf(unsafe.SliceData(sges)), count: int32(len(sges))}
 	if i+1 < len(l.requests) {
 		h.next = addressOf(&l.requests[i+1])
@@ -76,7 +75,7 @@ type receiver struct {
 	recvs    list[ibvRecvWR]
 }
 
-func (r *receiver) PostRecv(requests []hca.RecvWR) (int, error) {
+func (r *receiver) PostRecv(requests []ib.RecvWR) (int, error) {
 	r.recvs.requests = resized(r.recvs.requests, len(requests))
 	for i := range requests {
 		r.recvs.requests[i] = r.recvs.header(i, requests[i].ID, requests[i].SGEs)
@@ -84,7 +83,7 @@ func (r *receiver) PostRecv(requests []hca.RecvWR) (int, error) {
 	return r.recvs.post(r.postRecv, r.handle)
 }
 
-func (p pd) NewSRQ(depth, spans int, onEvent hca.EventHandler) (backend.SRQ, error) {
+func (p pd) NewSRQ(depth, spans int, onEvent ib.EventHandler) (backend.SRQ, error) {
 	h, err := p.create(p.lib.newSRQ, p.lib.destroySRQ, ptr(p.c), ptr(&ibvSRQInitAttr{ibvSRQAttr: ibvSRQAttr{uint32(depth), uint32(spans), 0}}))
 	h.onEvent = onEvent
 	return &receiver{handle: h, postRecv: p.ctx.postSRQRecv}, err
@@ -125,29 +124,29 @@ func (q *qp) PostSend(requests []backend.Send) (int, error) {
 		switch wr.op = s.Op; {
 		case s.AH != nil:
 			wr.union = [4]uint64{uint64(addressIn(s.AH)), uint64(s.To.QKey)<<32 | uint64(s.To.QPN)}
-		case s.Op == hca.OpCompareSwap || s.Op == hca.OpFetchAdd:
+		case s.Op == ib.OpCompareSwap || s.Op == ib.OpFetchAdd:
 			wr.union = [4]uint64{uint64(s.RemoteAddr), s.CompareAdd, s.Swap, uint64(s.RKey)}
-		case s.Op == hca.OpLocalInvalidate || s.Op == hca.OpSendInvalidate:
+		case s.Op == ib.OpLocalInvalidate || s.Op == ib.OpSendInvalidate:
 			binary.NativeEndian.PutUint32(wr.imm[:], uint32(s.RKey))
-		case s.Op == hca.OpBind:
+		case s.Op == ib.OpBind:
 			wr.window, wr.key, wr.region, wr.addr, wr.length, wr.rights = addressIn(s.Window), s.RKey, addressIn(s.Region), s.Bind.Addr, s.Bind.Len, s.Bind.Access
 		}
 	}
 	n, err := q.sends.post(q.ctx.postSend, q.handle)
 	for i := range n {
-		if s := &requests[i]; s.Op == hca.OpBind { // the provider names a window by its last key
+		if s := &requests[i]; s.Op == ib.OpBind { // the provider names a window by its last key
 			view[ibvMW](s.Window.(*handle)).rkey = s.RKey
 		}
 	}
 	return n, err
 }
 
-func (q *qp) Modify(a hca.QPAttr, mask hca.QPAttrMask) error {
+func (q *qp) Modify(a ib.QPAttr, mask ib.QPAttrMask) error {
 	return q.lib.modifyQP.call(ptr(q.c), ptr(qpAttrOf(a)), num(mask))
 }
 
-func (q *qp) Query() (hca.QPAttr, error) {
+func (q *qp) Query() (ib.QPAttr, error) {
 	var a ibvQPAttr
-	err := q.lib.queryQP.call(ptr(q.c), ptr(&a), num(hca.AttrDestQP<<1-1), ptr(new(ibvQPInitAttr)))
+	err := q.lib.queryQP.call(ptr(q.c), ptr(&a), num(ib.AttrDestQP<<1-1), ptr(new(ibvQPInitAttr)))
 	return a.attr(), err
 }

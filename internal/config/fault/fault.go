@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // Action is what a fault does.
@@ -53,7 +53,7 @@ type Fault struct {
 	What   string // that fails: a call, or one of the constants
 	Nth    int    // from now on; 0 is every one
 	Errno  syscall.Errno
-	Status hca.WCStatus
+	Status ib.WCStatus
 	Number uint64 // of the QP or other object; 0 is any
 
 	// Settings is how it was written.
@@ -142,7 +142,7 @@ func (f *Fault) chooseWhat(what string) (string, error) {
 		all[call] = "what nth errno"
 	}
 	f.What = strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(what), "ibv_"), "rdma_")
-	f.Nth, f.Errno, f.Status = 1, syscall.ENOMEM, hca.WCRetryExceededErr
+	f.Nth, f.Errno, f.Status = 1, syscall.ENOMEM, ib.WCRetryExceededErr
 	return choose("call or object", f.What, all)
 }
 
@@ -170,7 +170,7 @@ func (f *Fault) set(key, value string) (err error) {
 	case "errno":
 		f.Errno, err = choose("errno", value, errnos())
 	case "status":
-		f.Status, err = choose("status", strings.TrimPrefix(strings.ToUpper(value), "IBV_WC_"), hca.ErrorStatuses())
+		f.Status, err = choose("status", strings.TrimPrefix(strings.ToUpper(value), "IBV_WC_"), ib.ErrorStatuses())
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 func settings(text string) Settings {
@@ -29,7 +29,7 @@ func TestParse(t *testing.T) {
 	if f, err := Parse(settings("do=fail,what=ibv_reg_mr,nth=all,errno=eio")); err != nil || f.What != "reg_mr" || f.Nth != 0 || f.Errno != syscall.EIO {
 		t.Error(f, err)
 	}
-	if f, err := Parse(settings("do=fail,what=completion,status=IBV_WC_REM_OP_ERR,number=0x12")); err != nil || f.Status != hca.WCRemoteOpErr || f.Number != 18 {
+	if f, err := Parse(settings("do=fail,what=completion,status=IBV_WC_REM_OP_ERR,number=0x12")); err != nil || f.Status != ib.WCRemoteOpErr || f.Number != 18 {
 		t.Error(f, err)
 	}
 	for text, want := range map[string]string{

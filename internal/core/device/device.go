@@ -118,7 +118,7 @@ func (d *Device) Remove() {
 	for _, c := range slices.Backward(slices.Clone(d.contexts)) {
 		c.Close()
 		if c.onEvent != nil {
-			c.onEvent(hca.EventDeviceFatal, 0)
+			c.onEvent(ib.EventDeviceFatal, 0)
 		}
 	}
 	d.Adapter.OnPortEvent = nil
@@ -132,7 +132,7 @@ func (d *Device) Objects() (n int) {
 	return n
 }
 
-func (d *Device) broadcast(event hca.EventType, port ib.PortNum) {
+func (d *Device) broadcast(event ib.EventType, port ib.PortNum) {
 	for _, c := range d.contexts {
 		if c.onEvent != nil {
 			c.onEvent(event, port)

@@ -96,14 +96,14 @@ func populate(c *device.Context) (made []object, err error) {
 			return parts.SendCQ, err
 		},
 		func() (object, error) { return c.NewMR(parts.PD, hca.Region{Space: &mem.Buffer{}}) },
-		func() (object, error) { return c.NewMW(parts.PD, hca.WindowType1) },
-		func() (object, error) { return c.NewAH(parts.PD, hca.Path{Port: 2}) },
-		func() (object, error) { return c.NewQP(parts, hca.QPConfig{Type: hca.RC}) },
+		func() (object, error) { return c.NewMW(parts.PD, ib.WindowType1) },
+		func() (object, error) { return c.NewAH(parts.PD, ib.Path{Port: 2}) },
+		func() (object, error) { return c.NewQP(parts, hca.QPConfig{Type: ib.RC}) },
 		func() (o object, err error) {
 			parts.SRQ, err = c.NewSRQ(parts.PD, hca.SRQConfig{Depth: 1})
 			return parts.SRQ, err
 		},
-		func() (object, error) { return c.NewQP(parts, hca.QPConfig{Type: hca.UD}) },
+		func() (object, error) { return c.NewQP(parts, hca.QPConfig{Type: ib.UD}) },
 	} {
 		o, err := create()
 		if err != nil {
@@ -128,7 +128,7 @@ func TestAdaptersStartInAnyOrder(t *testing.T) {
 			cq := must(c.NewCQ(hca.CQConfig{Depth: 1}))
 			parts := device.QPParts{PD: must(c.NewPD()), SendCQ: cq, RecvCQ: cq}
 			for _, port := range a.Node.EndPorts() {
-				for _, typ := range []hca.QPType{hca.SMI, hca.GSI} {
+				for _, typ := range []ib.QPType{ib.SMI, ib.GSI} {
 					if _, err := c.NewQP(parts, hca.QPConfig{Type: typ, Port: port.Num}); !errors.Is(err, syscall.EBUSY) || layer.Port(port) == nil {
 						t.Fatalf("%v: a second QP%d gave %v", port, typ, err)
 					}
@@ -260,7 +260,7 @@ func TestRemovalWaitsForNobody(t *testing.T) {
 	other := open(host, all[1], hca.Local{}, nil)
 	kept := must(populate(other))
 	log = nil
-	c := open(host, all[0], hca.Local{}, func(e hca.EventType, _ ib.PortNum) { log = append(log, fmt.Sprint(e == hca.EventDeviceFatal)) })
+	c := open(host, all[0], hca.Local{}, func(e ib.EventType, _ ib.PortNum) { log = append(log, fmt.Sprint(e == ib.EventDeviceFatal)) })
 	made := must(populate(c))
 	c.Device.Remove()
 	if want := []string{"+a", "+b", "-b", "-a", "true"}; !slices.Equal(log, want) {

@@ -2,6 +2,7 @@ package device
 
 import (
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 type (
@@ -58,12 +59,12 @@ func (c *Context) NewMR(pd *PD, region hca.Region) (*MR, error) {
 }
 
 // NewMW makes a memory window.
-func (c *Context) NewMW(pd *PD, typ hca.WindowType) (*MW, error) {
+func (c *Context) NewMW(pd *PD, typ ib.WindowType) (*MW, error) {
 	return NewResource(c, KindMW, func(a *hca.Adapter) (*hca.MW, error) { return a.NewWindow(pd.hw, typ) }, &pd.Object)
 }
 
 // NewAH makes an address handle.
-func (c *Context) NewAH(pd *PD, path hca.Path) (*AH, error) {
+func (c *Context) NewAH(pd *PD, path ib.Path) (*AH, error) {
 	return NewResource(c, KindAH, func(a *hca.Adapter) (*hca.AH, error) { return a.NewAH(pd.hw, path) }, &pd.Object)
 }
 

@@ -5,39 +5,40 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 // Attr returns what takes a connection's QP to Init, RTR or RTS. The PSN that
 // this end offers is the one that it expects.
-func (c *Conn) Attr(to hca.QPState) (hca.QPAttr, hca.QPAttrMask, error) {
+func (c *Conn) Attr(to ib.QPState) (ib.QPAttr, ib.QPAttrMask, error) {
 	const op = "get a connection's QP attributes"
-	attr, mask := hca.QPAttr{State: to}, hca.AttrState
-	reliable := func(m hca.QPAttrMask) hca.QPAttrMask {
+	attr, mask := ib.QPAttr{State: to}, ib.AttrState
+	reliable := func(m ib.QPAttrMask) ib.QPAttrMask {
 		if c.Transport == wire.RC {
 			return m
 		}
 		return 0
 	}
 	switch {
-	case c.state > established || c.state == requesting && to != hca.StateInit:
+	case c.state > established || c.state == requesting && to != ib.StateInit:
 		return attr, 0, c.refuse(op)
-	case to == hca.StateInit:
-		mask |= hca.AttrAccess | hca.AttrPKeyIndex | hca.AttrPort
-		if attr.Access, attr.PKeyIndex, attr.Port = hca.AccessRemoteWrite, c.Primary.index, c.Primary.Port.Num; c.Local.Resources > 0 {
-			attr.Access |= hca.AccessRemoteRead | hca.AccessRemoteAtomic
+	case to == ib.StateInit:
+		mask |= ib.AttrAccess | ib.AttrPKeyIndex | ib.AttrPort
+		if attr.Access, attr.PKeyIndex, attr.Port = ib.AccessRemoteWrite, c.Primary.index, c.Primary.Port.Num; c.Local.Resources > 0 {
+			attr.Access |= ib.AccessRemoteRead | ib.AccessRemoteAtomic
 		}
-	case to == hca.StateRTR:
-		mask |= hca.AttrPath | hca.AttrMTU | hca.AttrDestQP | hca.AttrRecvPSN | reliable(hca.AttrDestRdAtomic|hca.AttrRNRTimer)
+	case to == ib.StateRTR:
+		mask |= ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN | reliable(ib.AttrDestRdAtomic|ib.AttrRNRTimer)
 		attr.Path, attr.MTU, attr.DestQP, attr.RecvPSN, attr.DestRdAtomic = c.Primary.peer().Path, c.Primary.MTU.Value, c.Remote.QPN, c.Local.PSN, c.Local.Resources
 		if alt := c.Alternate; alt != nil {
-			mask, attr.Alt = mask|hca.AttrAltPath, hca.AltPath{Path: alt.peer().Path, PKeyIndex: alt.index, Port: alt.Port.Num, Timeout: hca.AckTimeout(alt.timeout)}
+			mask, attr.Alt = mask|ib.AttrAltPath, ib.AltPath{Path: alt.peer().Path, PKeyIndex: alt.index, Port: alt.Port.Num, Timeout: ib.AckTimeout(alt.timeout)}
 		}
-	case to == hca.StateRTS:
-		mask |= hca.AttrSendPSN | reliable(hca.AttrTimeout|hca.AttrRetries|hca.AttrRNRRetries|hca.AttrRdAtomic)
-		attr.SendPSN, attr.Timeout, attr.Retries = c.Remote.PSN, hca.AckTimeout(c.Primary.timeout), c.Local.Retries
+	case to == ib.StateRTS:
+		mask |= ib.AttrSendPSN | reliable(ib.AttrTimeout|ib.AttrRetries|ib.AttrRNRRetries|ib.AttrRdAtomic)
+		attr.SendPSN, attr.Timeout, attr.Retries = c.Remote.PSN, ib.AckTimeout(c.Primary.timeout), c.Local.Retries
 		if attr.RNRRetries, attr.RdAtomic = c.Remote.RNRRetries, c.Local.Depth; c.Alternate != nil {
-			mask, attr.Migration = mask|hca.AttrMigration, hca.Rearm
+			mask, attr.Migration = mask|ib.AttrMigration, ib.Rearm
 		}
 	default:
 		return attr, 0, cause.Refuse(op, syscall.EINVAL, "there are none for %v", to)
@@ -47,7 +48,7 @@ func (c *Conn) Attr(to hca.QPState) (hca.QPAttr, hca.QPAttrMask, error) {
 
 // Ready takes a QP from Reset or Init to RTS.
 func (c *Conn) Ready(qp *hca.QP) error {
-	for _, to := range []hca.QPState{hca.StateInit, hca.StateRTR, hca.StateRTS} {
+	for _, to := range []ib.QPState{ib.StateInit, ib.StateRTR, ib.StateRTS} {
 		attr, mask, err := c.Attr(to)
 		if attr.RNRTimer = 1; err == nil { // 10 µs, where rdma_cm's programs get 655 ms
 			err = qp.Modify(attr, mask)

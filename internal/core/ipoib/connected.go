@@ -9,7 +9,6 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
@@ -39,7 +38,7 @@ func (n *neighbour) connect() {
 	c := &connection{owner: i, neighbour: n}
 	n.since = time.Now()
 	var err error
-	if c.qp, err = i.newQP(hca.RC, i.sends); err == nil {
+	if c.qp, err = i.newQP(ib.RC, i.sends); err == nil {
 		c.cm, err = i.layer.CM.Connect(i.Device, ibcm.Request{
 			Service: serviceOf(n.link.QPN), Transport: wire.RC, Primary: *n.path, Params: c.params(), Label: i.Name,
 		}, c.event)
@@ -87,7 +86,7 @@ func (c *connection) open(request *ibcm.Conn) (err error) {
 	if c.receives, err = i.newCQ(c.received); err != nil {
 		return err
 	}
-	if c.qp, err = i.newQP(hca.RC, c.receives); err != nil {
+	if c.qp, err = i.newQP(ib.RC, c.receives); err != nil {
 		return err
 	}
 	if err = cmp.Or(request.Ready(c.qp.HW()), expect(c.qp, c.landing)); err != nil {
@@ -96,8 +95,8 @@ func (c *connection) open(request *ibcm.Conn) (err error) {
 	return request.Accept(c.params())
 }
 
-func (c *connection) received(wc *hca.WC) {
-	if wc.Status != hca.WCSuccess {
+func (c *connection) received(wc *ib.WC) {
+	if wc.Status != ib.WCSuccess {
 		c.owner.later(c.close)
 		return
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/saclient"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -163,7 +162,7 @@ func (i *Interface) later(f func()) {
 	}))
 }
 
-func (i *Interface) portEvent(_ hca.EventType, num ib.PortNum) {
+func (i *Interface) portEvent(_ ib.EventType, num ib.PortNum) {
 	if num != i.Port.Num {
 		return
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/device"
 	. "github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/mem"
 	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
@@ -166,7 +165,7 @@ func FuzzDatagrams(f *testing.F) {
 				from.Send(&p)
 				i.Send(copy(i.Frame().Packet(), data[min(4, len(data)):]), Checksum{})
 			})
-			if time.Sleep(time.Minute); !r.carries(r.find("a/y", 0), r.find("b/y", 0), 9) || i.Device.Adapter.QP(i.Address().QPN).State() != hca.StateRTS {
+			if time.Sleep(time.Minute); !r.carries(r.find("a/y", 0), r.find("b/y", 0), 9) || i.Device.Adapter.QP(i.Address().QPN).State() != ib.StateRTS {
 				t.Error("the interfaces no longer work")
 			}
 		})

@@ -17,13 +17,13 @@ const maxFrames = 64
 type Frame struct {
 	buffer mem.Buffer
 	mr     *device.MR
-	id     hca.WRID
+	id     ib.WRID
 }
 
 // Packet returns the room for an IP packet.
 func (f *Frame) Packet() []byte { return f.buffer.B[headerSize:] }
 
-func (f *Frame) sge(length int) hca.SGE { return hca.SGE{Len: uint32(length), LKey: f.mr.HW().Key()} }
+func (f *Frame) sge(length int) ib.SGE { return ib.SGE{Len: uint32(length), LKey: f.mr.HW().Key()} }
 
 // queues is an interface's share of its adapter.
 type queues struct {
@@ -36,19 +36,19 @@ type queues struct {
 	qkey      ib.QKey
 	frames    []*Frame // for sending, by id
 	free      []*Frame
-	wr        hca.SendWR // saves allocating
+	wr        ib.SendWR // saves allocating
 }
 
 func (i *Interface) newFrame(size int) (f *Frame, err error) {
 	f = &Frame{buffer: mem.Buffer{B: make([]byte, size)}}
-	f.mr, err = i.ctx.NewMR(i.pd, hca.Region{Space: &f.buffer, Len: uint64(size), Access: hca.AccessLocalWrite})
+	f.mr, err = i.ctx.NewMR(i.pd, hca.Region{Space: &f.buffer, Len: uint64(size), Access: ib.AccessLocalWrite})
 	return f, err
 }
 
 // newCQ hands each completion to take as soon as it is there, inside the engine.
 // So one receive, which take posts again, is all that a QP needs.
-func (i *Interface) newCQ(take func(*hca.WC)) (cq *device.CQ, err error) {
-	var wc hca.WC
+func (i *Interface) newCQ(take func(*ib.WC)) (cq *device.CQ, err error) {
+	var wc ib.WC
 	cq, err = i.ctx.NewCQ(hca.CQConfig{Depth: 1, OnCompletion: func() {
 		wc, _ = cq.HW().Queue.(*hca.LocalCompletions).Poll()
 		cq.HW().Arm(hca.ArmNext)
@@ -60,8 +60,8 @@ func (i *Interface) newCQ(take func(*hca.WC)) (cq *device.CQ, err error) {
 	return cq, err
 }
 
-func (i *Interface) newQP(typ hca.QPType, receives *device.CQ) (*device.QP, error) {
-	return i.ctx.NewQP(device.QPParts{PD: i.pd, SendCQ: i.sends, RecvCQ: receives}, hca.QPConfig{Type: typ, SignalAll: true, Caps: hca.QPCaps{SendWRs: maxFrames, RecvWRs: 1}})
+func (i *Interface) newQP(typ ib.QPType, receives *device.CQ) (*device.QP, error) {
+	return i.ctx.NewQP(device.QPParts{PD: i.pd, SendCQ: i.sends, RecvCQ: receives}, hca.QPConfig{Type: typ, SignalAll: true, Caps: ib.QPCaps{SendWRs: maxFrames, RecvWRs: 1}})
 }
 
 func expect(qp *device.QP, f *Frame) error {
@@ -83,7 +83,7 @@ func (i *Interface) makeQueues() (err error) {
 	}
 	receives, err := i.newCQ(i.receivedDatagram)
 	if err == nil {
-		i.ud, err = i.newQP(hca.UD, receives)
+		i.ud, err = i.newQP(ib.UD, receives)
 	}
 	return err
 }
@@ -93,17 +93,17 @@ func (i *Interface) readyDatagrams(group *wire.MemberRecord) error {
 	qp := i.ud.HW()
 	i.qkey = group.QKey
 	return cmp.Or(
-		qp.Modify(hca.QPAttr{State: hca.StateReset}, hca.AttrState),
-		qp.Modify(hca.QPAttr{State: hca.StateInit, Port: i.Port.Num, PKeyIndex: i.pkeyIndex, QKey: i.qkey}, hca.AttrState|hca.AttrPort|hca.AttrPKeyIndex|hca.AttrQKey),
+		qp.Modify(ib.QPAttr{State: ib.StateReset}, ib.AttrState),
+		qp.Modify(ib.QPAttr{State: ib.StateInit, Port: i.Port.Num, PKeyIndex: i.pkeyIndex, QKey: i.qkey}, ib.AttrState|ib.AttrPort|ib.AttrPKeyIndex|ib.AttrQKey),
 		expect(i.ud, i.landing),
-		qp.Modify(hca.QPAttr{State: hca.StateRTR}, hca.AttrState),
-		qp.Modify(hca.QPAttr{State: hca.StateRTS}, hca.AttrState|hca.AttrSendPSN),
+		qp.Modify(ib.QPAttr{State: ib.StateRTR}, ib.AttrState),
+		qp.Modify(ib.QPAttr{State: ib.StateRTS}, ib.AttrState|ib.AttrSendPSN),
 		qp.Attach(group.MGID, group.MLID),
 	)
 }
 
-func (i *Interface) receivedDatagram(wc *hca.WC) {
-	if wc.Status != hca.WCSuccess {
+func (i *Interface) receivedDatagram(wc *ib.WC) {
+	if wc.Status != ib.WCSuccess {
 		return // the buffer takes any datagram, so this is a flush
 	}
 	_ = expect(i.ud, i.landing) // its place has just come free
@@ -121,7 +121,7 @@ func (i *Interface) receivedDatagram(wc *hca.WC) {
 func (i *Interface) Frame() *Frame {
 	if len(i.free) == 0 && len(i.frames) < maxFrames {
 		if f, err := i.newFrame(headerSize + 1<<16); err == nil {
-			f.id, i.frames, i.free = hca.WRID(len(i.frames)), append(i.frames, f), append(i.free, f)
+			f.id, i.frames, i.free = ib.WRID(len(i.frames)), append(i.frames, f), append(i.free, f)
 		}
 	}
 	if len(i.free) == 0 {
@@ -130,8 +130,8 @@ func (i *Interface) Frame() *Frame {
 	return i.free[len(i.free)-1]
 }
 
-func (i *Interface) sent(wc *hca.WC) {
-	if i.free = append(i.free, i.frames[wc.ID]); wc.Status != hca.WCSuccess {
+func (i *Interface) sent(wc *ib.WC) {
+	if i.free = append(i.free, i.frames[wc.ID]); wc.Status != ib.WCSuccess {
 		qp := wc.QP
 		i.later(func() { i.connectionFailed(qp) })
 	}
@@ -140,11 +140,11 @@ func (i *Interface) sent(wc *hca.WC) {
 // way is where frames can be sent: a QP and, if that is for datagrams, their destination.
 type way struct {
 	qp *device.QP
-	to hca.Destination
+	to ib.Destination
 }
 
-func (i *Interface) datagramWay(path hca.Path, qp ib.QPN) (w way, err error) {
-	w = way{i.ud, hca.Destination{QPN: qp, QKey: i.qkey}}
+func (i *Interface) datagramWay(path ib.Path, qp ib.QPN) (w way, err error) {
+	w = way{i.ud, ib.Destination{QPN: qp, QKey: i.qkey}}
 	w.to.AH, err = i.Device.Adapter.NewAH(i.pd.HW(), path)
 	return w, err
 }
@@ -159,7 +159,7 @@ func (i *Interface) post(w way, data []byte) {
 	if &data[0] != &f.buffer.B[0] {
 		copy(f.buffer.B, data)
 	}
-	i.wr = hca.SendWR{ID: f.id, Op: hca.OpSend, SGEs: append(i.wr.SGEs[:0], f.sge(len(data))), To: w.to}
+	i.wr = ib.SendWR{ID: f.id, Op: ib.OpSend, SGEs: append(i.wr.SGEs[:0], f.sge(len(data))), To: w.to}
 	qp := w.qp.HW()
 	if err := qp.Sends.(*hca.LocalSends).Post(&i.wr); err != nil {
 		i.Dropf("%v", err)

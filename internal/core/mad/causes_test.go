@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/core/mad"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -32,7 +31,7 @@ func TestARequestWaitsIsRetriedAndTimesOut(t *testing.T) {
 		f := FromYAML(t, Ring)
 		a := f.Agent("a", mad.Registration{})
 		ask := func() {
-			nobody := mad.Peer{Path: hca.Path{DLID: 99}}
+			nobody := mad.Peer{Path: ib.Path{DLID: 99}}
 			m := mad.Single(wire.NewMAD(wire.ClassSubnet, wire.MethodGet, wire.AttrNodeInfo, 0), nobody)
 			a.Request(m, mad.RetryPolicy{Timeout: 2 * time.Second, Retries: 2}, func(*mad.Message, error) {})
 		}

@@ -66,7 +66,7 @@ func TestCalls(t *testing.T) {
 		}
 
 		callNobody := func(ctx context.Context) error {
-			_, err := a.Call(ctx, mad.Single(nodeInfo(), mad.Peer{Path: hca.Path{DLID: 99}}), mad.RetryPolicy{Timeout: time.Second, Retries: 2})
+			_, err := a.Call(ctx, mad.Single(nodeInfo(), mad.Peer{Path: ib.Path{DLID: 99}}), mad.RetryPolicy{Timeout: time.Second, Retries: 2})
 			return err
 		}
 		begin := time.Now()
@@ -168,13 +168,13 @@ func TestClosingWithMADObjectsOpen(t *testing.T) {
 				case 1:
 					agents = append(agents, Must(a.Port.Register(a.Ctx, rapid.SampledFrom(pools).Draw(t, "pool"), vendorAgent(nil))).HW())
 				case 2:
-					Must(a.Ctx.NewAH(pd, hca.Path{Port: 1}))
+					Must(a.Ctx.NewAH(pd, ib.Path{Port: 1}))
 				case 3:
-					Must(a.Ctx.NewQP(device.QPParts{PD: pd, SendCQ: cq, RecvCQ: cq}, hca.QPConfig{Type: hca.UD}))
+					Must(a.Ctx.NewQP(device.QPParts{PD: pd, SendCQ: cq, RecvCQ: cq}, hca.QPConfig{Type: ib.UD}))
 				default:
 					i := len(ended)
 					ended = append(ended, 0)
-					m := long(make([]byte, 1000), mad.Peer{Path: hca.Path{DLID: 99}, QPN: ib.QP1})
+					m := long(make([]byte, 1000), mad.Peer{Path: ib.Path{DLID: 99}, QPN: ib.QP1})
 					agents[rapid.IntRange(0, len(agents)-1).Draw(t, "agent")].Request(m, mad.RetryPolicy{Timeout: time.Hour}, func(*mad.Message, error) { ended[i]++ })
 				}
 			}

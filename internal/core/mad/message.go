@@ -12,13 +12,13 @@ import (
 
 // Peer is where a message goes, or the way back to where it came from.
 type Peer struct {
-	hca.Path  // its Port is that of the agent
+	ib.Path   // its Port is that of the agent
 	QPN       ib.QPN
 	PKeyIndex uint16
 }
 
 // Directed returns the peer of an SMP that follows a directed route.
-func Directed() Peer { return Peer{Path: hca.Path{DLID: ib.PermissiveLID}} }
+func Directed() Peer { return Peer{Path: ib.Path{DLID: ib.PermissiveLID}} }
 
 // Message is a MAD or, by RMPP, one set of headers and any amount of data.
 type Message struct {

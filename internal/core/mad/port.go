@@ -27,7 +27,7 @@ type Port struct {
 	// A datagram is taken out as soon as it has landed, before another can
 	// come, so one buffer serves both QPs.
 	buffer mem.Buffer
-	sge    hca.SGE
+	sge    ib.SGE
 
 	agents  []*Endpoint
 	seat    seat
@@ -39,19 +39,19 @@ func (p *Port) start() (err error) {
 		return err
 	}
 	p.buffer.B = make([]byte, wire.GRHSize+wire.MADSize)
-	mr, err := p.ctx.NewMR(p.pd, hca.Region{Space: &p.buffer, Len: uint64(len(p.buffer.B)), Access: hca.AccessLocalWrite})
+	mr, err := p.ctx.NewMR(p.pd, hca.Region{Space: &p.buffer, Len: uint64(len(p.buffer.B)), Access: ib.AccessLocalWrite})
 	if err != nil {
 		return err
 	}
-	p.sge = hca.SGE{Len: uint32(len(p.buffer.B)), LKey: mr.HW().Key()}
+	p.sge = ib.SGE{Len: uint32(len(p.buffer.B)), LKey: mr.HW().Key()}
 	if p.cq, err = p.ctx.NewCQ(hca.CQConfig{Depth: 1, OnCompletion: p.completed}); err != nil {
 		return err
 	}
 	p.cq.HW().Arm(hca.ArmNext)
-	for _, typ := range []hca.QPType{hca.SMI, hca.GSI} {
+	for _, typ := range []ib.QPType{ib.SMI, ib.GSI} {
 		p.qps[typ], err = p.ctx.NewQP(
 			device.QPParts{PD: p.pd, SendCQ: p.cq, RecvCQ: p.cq},
-			hca.QPConfig{Type: typ, Port: p.Num, Caps: hca.QPCaps{SendWRs: hca.MaxWRs, RecvWRs: 1, Inline: wire.MADSize}},
+			hca.QPConfig{Type: typ, Port: p.Num, Caps: ib.QPCaps{SendWRs: hca.MaxWRs, RecvWRs: 1, Inline: wire.MADSize}},
 		)
 		if err != nil {
 			return err
@@ -67,11 +67,11 @@ func (p *Port) start() (err error) {
 func (p *Port) ready(object *device.QP) error {
 	qp := object.HW()
 	return cmp.Or(
-		qp.Modify(hca.QPAttr{State: hca.StateReset}, hca.AttrState),
-		qp.Modify(hca.QPAttr{State: hca.StateInit, QKey: ib.GSIQKey}, hca.AttrState|hca.AttrPKeyIndex|hca.AttrQKey),
+		qp.Modify(ib.QPAttr{State: ib.StateReset}, ib.AttrState),
+		qp.Modify(ib.QPAttr{State: ib.StateInit, QKey: ib.GSIQKey}, ib.AttrState|ib.AttrPKeyIndex|ib.AttrQKey),
 		qp.Recvs.(*hca.LocalRecvs).Post(0, p.sge),
-		qp.Modify(hca.QPAttr{State: hca.StateRTR}, hca.AttrState),
-		qp.Modify(hca.QPAttr{State: hca.StateRTS}, hca.AttrState|hca.AttrSendPSN),
+		qp.Modify(ib.QPAttr{State: ib.StateRTR}, ib.AttrState),
+		qp.Modify(ib.QPAttr{State: ib.StateRTS}, ib.AttrState|ib.AttrSendPSN),
 	)
 }
 
@@ -97,9 +97,9 @@ func (p *Port) completed() {
 	wc, _ := cq.Queue.(*hca.LocalCompletions).Poll()
 	cq.Arm(hca.ArmNext)
 	qp := p.qps[wc.QP]
-	if wc.Status != hca.WCSuccess {
+	if wc.Status != ib.WCSuccess {
 		// Anyone can stop a QP with a datagram that is too long.
-		if wc.Status != hca.WCFlushErr {
+		if wc.Status != ib.WCFlushErr {
 			p.note(fmt.Errorf("QP%d had a completion with %v, and starts again", wc.QP, wc.Status))
 		}
 		p.net.Defer(loop.Func(func() {
@@ -116,7 +116,7 @@ func (p *Port) completed() {
 		return
 	}
 	a := &arrival{mad: *m, port: p, qp: wc.QP}
-	a.Message = Message{a.mad[:], Peer{hca.PathBack(&wc, p.buffer.B), wc.SrcQP, wc.PKeyIndex}}
+	a.Message = Message{a.mad[:], Peer{wire.PathBack(&wc, p.buffer.B), wc.SrcQP, wc.PKeyIndex}}
 	p.net.Defer(a)
 }
 
@@ -169,8 +169,8 @@ func (p *Port) post(from ib.QPN, m *wire.MAD, to *Peer) error {
 	}
 	qp := p.qps[from].HW()
 	defer qp.Doorbell()
-	return qp.Sends.(*hca.LocalSends).Post(&hca.SendWR{
-		Op: hca.OpSend, Flags: hca.SendInline, Inline: m[:],
-		To: hca.Destination{AH: ah, QPN: to.QPN, QKey: ib.GSIQKey, PKeyIndex: to.PKeyIndex},
+	return qp.Sends.(*hca.LocalSends).Post(&ib.SendWR{
+		Op: ib.OpSend, Flags: ib.SendInline, Inline: m[:],
+		To: ib.Destination{AH: ah, QPN: to.QPN, QKey: ib.GSIQKey, PKeyIndex: to.PKeyIndex},
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/core/saclient"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
@@ -112,7 +111,7 @@ func (id *ID) QKey() ib.QKey {
 }
 
 // Attr returns what takes the id's QP to a state.
-func (id *ID) Attr(to hca.QPState) (attr hca.QPAttr, mask hca.QPAttrMask, err error) {
+func (id *ID) Attr(to ib.QPState) (attr ib.QPAttr, mask ib.QPAttrMask, err error) {
 	const op = "get an id's QP attributes"
 	if id.ctx == nil {
 		return attr, 0, id.need(op)
@@ -128,10 +127,10 @@ func (id *ID) Attr(to hca.QPState) (attr hca.QPAttr, mask hca.QPAttrMask, err er
 	if !found {
 		return attr, 0, cause.Refuse(op, syscall.ENOENT, "%v is not in partition %v", id.Port, id.PKey)
 	}
-	attr, mask = hca.QPAttr{State: to, PKeyIndex: index, Port: id.Port.Num}, hca.AttrState|hca.AttrPKeyIndex|hca.AttrPort
+	attr, mask = ib.QPAttr{State: to, PKeyIndex: index, Port: id.Port.Num}, ib.AttrState|ib.AttrPKeyIndex|ib.AttrPort
 	if id.Transport != wire.UD {
-		return attr, mask | hca.AttrAccess, nil
+		return attr, mask | ib.AttrAccess, nil
 	}
 	attr.QKey = id.QKey()
-	return attr, mask | hca.AttrQKey, nil
+	return attr, mask | ib.AttrQKey, nil
 }

@@ -54,7 +54,7 @@ type Event struct {
 	Status int
 	// Params is what the peer has said, with its resources and depth turned into this end's.
 	Params ibcm.Params
-	Path   hca.Path    // to a datagram service or a group
+	Path   ib.Path     // to a datagram service or a group
 	Child  *ID         // of a ConnectRequest
 	Group  *Membership // of a multicast event
 }
@@ -84,7 +84,7 @@ type Options struct {
 	ReuseAddr  bool
 	FamilyOnly *bool // whether a wildcard hears only its own family; by default, only IPv4's
 	TOS        uint8 // it is kept, but there is only one class of service
-	AckTimeout *hca.AckTimeout
+	AckTimeout *ib.AckTimeout
 }
 
 // ID is an end point: it is bound, and then listens or connects.
@@ -194,8 +194,8 @@ func (id *ID) attach(i Interface) error {
 	if id.ctx != nil {
 		return nil
 	}
-	ctx, err := id.anchor(i.Device, func(event hca.EventType, _ ib.PortNum) {
-		if event == hca.EventDeviceFatal {
+	ctx, err := id.anchor(i.Device, func(event ib.EventType, _ ib.PortNum) {
+		if event == ib.EventDeviceFatal {
 			id.release(removed)
 			id.raise(Event{Type: DeviceRemoval})
 		}

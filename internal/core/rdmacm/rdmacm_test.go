@@ -206,20 +206,20 @@ func TestQPsMigrateToTheAlternatePath(t *testing.T) {
 		newQP := func(u *user) (qp *hca.QP) {
 			f.Net.Do(func() {
 				cq := Must(u.Device.Adapter.NewCQ(hca.Local{}, hca.CQConfig{Depth: 4}))
-				qp = Must(u.Device.Adapter.NewQP(hca.Local{}, hca.QPConfig{Type: hca.RC, SendCQ: cq, RecvCQ: cq, SignalAll: true, Caps: hca.QPCaps{SendWRs: 4}}))
+				qp = Must(u.Device.Adapter.NewQP(hca.Local{}, hca.QPConfig{Type: ib.RC, SendCQ: cq, RecvCQ: cq, SignalAll: true, Caps: ib.QPCaps{SendWRs: 4}}))
 			})
 			return qp
 		}
 		ready := func(u *user, qp *hca.QP) {
-			for _, to := range []hca.QPState{hca.StateInit, hca.StateRTR, hca.StateRTS} {
+			for _, to := range []ib.QPState{ib.StateInit, ib.StateRTR, ib.StateRTS} {
 				u.do(func() error { attr, mask, err := u.Attr(to); return errors.Join(err, qp.Modify(attr, mask)) })
 			}
 		}
 		write := func(qp *hca.QP) {
-			near.do(func() error { qp.Doorbell(); return qp.Sends.(*hca.LocalSends).Post(&hca.SendWR{Op: hca.OpWrite}) })
+			near.do(func() error { qp.Doorbell(); return qp.Sends.(*hca.LocalSends).Post(&ib.SendWR{Op: ib.OpWrite}) })
 			time.Sleep(time.Minute)
 			f.Net.Do(func() {
-				if wc, ok := qp.Config().SendCQ.Queue.(*hca.LocalCompletions).Poll(); !ok || wc.Status != hca.WCSuccess {
+				if wc, ok := qp.Config().SendCQ.Queue.(*hca.LocalCompletions).Poll(); !ok || wc.Status != ib.WCSuccess {
 					t.Errorf("a write gave %+v", wc)
 				}
 			})

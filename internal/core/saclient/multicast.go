@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -68,9 +67,9 @@ func (c *Client) Join(want wire.MemberRecord, chosen wire.Components, changed fu
 }
 
 // Address returns the way to the group.
-func (m *Membership) Address() hca.Path {
+func (m *Membership) Address() ib.Path {
 	r := &m.Record
-	return hca.Path{
+	return ib.Path{
 		Port: m.client.port.Num, DLID: r.MLID, SL: r.SL, StaticRate: uint8(r.Rate.Value),
 		Global: true, DGID: r.MGID, HopLimit: r.HopLimit, TrafficClass: r.TrafficClass, FlowLabel: r.FlowLabel,
 	}
@@ -117,10 +116,10 @@ func (m *Membership) withdraw() {
 	}
 }
 
-func (c *Client) portEvent(event hca.EventType) {
+func (c *Client) portEvent(event ib.EventType) {
 	for _, m := range c.members {
 		_, inPartition := c.port.PKeyIndex(m.Record.PKey)
-		if event == hca.EventPortError || event == hca.EventLIDChange || event == hca.EventReregister || event == hca.EventPKeyChange && !inPartition {
+		if event == ib.EventPortError || event == ib.EventLIDChange || event == ib.EventReregister || event == ib.EventPKeyChange && !inPartition {
 			c.port.Node.Net.Defer(loop.Func(func() {
 				m.end(cause.Refuse("stay in group "+m.Record.MGID.String(), syscall.ENETRESET, "%v has lost its link, its manager or the partition", c.port))
 			}))

@@ -39,8 +39,8 @@ func (l *Layer) On(d *device.Device, port *fabric.Port) (*Client, error) {
 		return c, nil
 	}
 	c := &Client{port: port}
-	ctx, err := d.Open(device.Owner{Client: "ib_sa"}, hca.Local{}, func(event hca.EventType, num ib.PortNum) {
-		if event == hca.EventDeviceFatal {
+	ctx, err := d.Open(device.Owner{Client: "ib_sa"}, hca.Local{}, func(event ib.EventType, num ib.PortNum) {
+		if event == ib.EventDeviceFatal {
 			delete(l.clients, port)
 		} else if num == port.Num {
 			c.portEvent(event)
@@ -81,7 +81,7 @@ func ask[T any, P interface {
 		c.port.Node.Net.Defer(loop.Func(func() { finish(nil, err) }))
 		return func() {}
 	}
-	to := mad.Peer{Path: hca.Path{DLID: s.SMLID, SL: s.SMSL}, QPN: ib.QP1, PKeyIndex: index}
+	to := mad.Peer{Path: ib.Path{DLID: s.SMLID, SL: s.SMSL}, QPN: ib.QP1, PKeyIndex: index}
 	return c.agent.Request(mad.Single(m, to), mad.RetryPolicy{Timeout: max(within/tries, time.Millisecond), Retries: tries - 1}, finish)
 }
 
@@ -104,8 +104,8 @@ func (c *Client) Path(to ib.GID, partition ib.PKey, service ib.ServiceID, within
 }
 
 // AddressOf returns the address vector of a path from a port.
-func AddressOf(r *wire.PathRecord, from *fabric.Port) hca.Path {
-	p := hca.Path{Port: from.Num, DLID: r.DLID, SL: r.SL, PathBits: uint8(r.SLID & from.Settings().LMC.Mask()), StaticRate: uint8(r.Rate.Value)}
+func AddressOf(r *wire.PathRecord, from *fabric.Port) ib.Path {
+	p := ib.Path{Port: from.Num, DLID: r.DLID, SL: r.SL, PathBits: uint8(r.SLID & from.Settings().LMC.Mask()), StaticRate: uint8(r.Rate.Value)}
 	if p.Global = r.HopLimit > 1; p.Global {
 		p.DGID, p.HopLimit, p.TrafficClass, p.FlowLabel = r.DGID, r.HopLimit, r.TrafficClass, r.FlowLabel
 	}

@@ -52,8 +52,8 @@ type Adapter struct {
 	agent     *sma.Agent
 	qps       map[qpAddress]*QP
 	keys      map[KeySlot]*window
-	sendFault func(*QP) WCStatus // may be nil
-	atomics   *Grant             // that has them, or nil
+	sendFault func(*QP) ib.WCStatus // may be nil
+	atomics   *Grant                // that has them, or nil
 	groups    map[ib.GID][]*QP
 	slice     slice
 
@@ -83,7 +83,7 @@ func New(node *fabric.Node, numbers *IDAllocator) *Adapter {
 		Node: node, net: node.Net, numbers: numbers,
 		qps: map[qpAddress]*QP{}, keys: map[KeySlot]*window{},
 	}
-	a.agent = sma.New(node, a.deliver, func(port *fabric.Port) { a.raise(EventReregister, port) })
+	a.agent = sma.New(node, a.deliver, func(port *fabric.Port) { a.raise(ib.EventReregister, port) })
 	node.Endpoint, numbers.adapters = a, append(numbers.adapters, a)
 	if numbers.qps == nil {
 		numbers.qps = map[ib.QPN]*QP{}
@@ -127,15 +127,15 @@ func (a *Adapter) PortChanged(port *fabric.Port, old fabric.Settings) {
 	now := port.Settings()
 	for _, change := range []struct {
 		happened bool
-		event    EventType
+		event    ib.EventType
 	}{
-		{now.LID != old.LID || now.LMC != old.LMC, EventLIDChange},
-		{now.SMLID != old.SMLID, EventSMChange},
-		{now.Prefix != old.Prefix, EventGIDChange},
-		{now.PKeys != old.PKeys, EventPKeyChange},
-		{now.State == ib.PortActive && old.State != ib.PortActive, EventPortActive},
-		{now.State != ib.PortActive && old.State == ib.PortActive, EventPortError},
-		{now.State == ib.PortInit && old.State == ib.PortDown, EventLinkUp},
+		{now.LID != old.LID || now.LMC != old.LMC, ib.EventLIDChange},
+		{now.SMLID != old.SMLID, ib.EventSMChange},
+		{now.Prefix != old.Prefix, ib.EventGIDChange},
+		{now.PKeys != old.PKeys, ib.EventPKeyChange},
+		{now.State == ib.PortActive && old.State != ib.PortActive, ib.EventPortActive},
+		{now.State != ib.PortActive && old.State == ib.PortActive, ib.EventPortError},
+		{now.State == ib.PortInit && old.State == ib.PortDown, ib.EventLinkUp},
 	} {
 		if change.happened {
 			a.raise(change.event, port)
@@ -143,7 +143,7 @@ func (a *Adapter) PortChanged(port *fabric.Port, old fabric.Settings) {
 	}
 }
 
-func (a *Adapter) raise(event EventType, port *fabric.Port) {
+func (a *Adapter) raise(event ib.EventType, port *fabric.Port) {
 	if a.OnPortEvent != nil && a.Port(port.Num) != nil {
 		a.OnPortEvent(event, port.Num)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/mem"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
@@ -44,16 +45,16 @@ func (qp *QP) handleResponse(p *fabric.Packet) {
 	}
 }
 
-func statusOfNAK(s wire.Syndrome) WCStatus {
+func statusOfNAK(s wire.Syndrome) ib.WCStatus {
 	switch s {
 	case wire.NAKInvalidRequest:
-		return WCRemoteInvalidErr
+		return ib.WCRemoteInvalidErr
 	case wire.NAKRemoteAccess:
-		return WCRemoteAccessErr
+		return ib.WCRemoteAccessErr
 	case wire.NAKRemoteOp:
-		return WCRemoteOpErr
+		return ib.WCRemoteOpErr
 	default:
-		return WCBadResponseErr
+		return ib.WCBadResponseErr
 	}
 }
 
@@ -94,22 +95,22 @@ func (qp *QP) takeResponse(w *wqe, p *fabric.Packet) {
 	switch {
 	case w.Op.IsAtomic():
 		fits = p.Op == wire.AtomicAcknowledge
-	case w.Op == OpAtomicWrite:
+	case w.Op == ib.OpAtomicWrite:
 		fits = p.Op == wire.ReadResponseOnly && n == 0
-	case w.Op == OpRead && p.Op != wire.AtomicAcknowledge:
+	case w.Op == ib.OpRead && p.Op != wire.AtomicAcknowledge:
 		fits = cutByMTU(p, mtu) && offset+n <= w.length && p.Op.Traits().Has(wire.Ends) == (offset+n == w.length)
 	}
 	if !fits {
-		qp.failSend(w, WCBadResponseErr, errors.New("the response does not fit it; the two QPs' MTUs may differ"))
+		qp.failSend(w, ib.WCBadResponseErr, errors.New("the response does not fit it; the two QPs' MTUs may differ"))
 		return
 	}
-	if w.Op != OpAtomicWrite && !w.placed {
-		into, err := a.localView(&a.scatter, qp.pd, w.SGEs, AccessLocalWrite)
+	if w.Op != ib.OpAtomicWrite && !w.placed {
+		into, err := a.localView(&a.scatter, qp.pd, w.SGEs, ib.AccessLocalWrite)
 		if err == nil {
 			err = a.store(into.Slice(offset, w.length-offset), p)
 		}
 		if err != nil {
-			qp.failSend(w, WCLocalProtectionErr, err)
+			qp.failSend(w, ib.WCLocalProtectionErr, err)
 			return
 		}
 	}
@@ -143,9 +144,9 @@ func (qp *QP) resend(why string) {
 		return
 	}
 	if r.retries++; r.retries > qp.attr.Retries {
-		if qp.attr.Migration != Armed {
+		if qp.attr.Migration != ib.Armed {
 			err := fmt.Errorf("its retry_cnt of %d ran out: %s", qp.attr.Retries, why)
-			qp.failSend(r.started.at(0), WCRetryExceededErr, err)
+			qp.failSend(r.started.at(0), ib.WCRetryExceededErr, err)
 			return
 		}
 		qp.causef("%v migrated to its alternate path, since its retry_cnt ran out: %s", qp, r.withRemark(why))
@@ -157,16 +158,16 @@ func (qp *QP) resend(why string) {
 	qp.rewind()
 }
 
-func (qp *QP) waitForReceiver(wait wire.RNRTimer) {
+func (qp *QP) waitForReceiver(wait ib.RNRTimer) {
 	r := &qp.req
 	if r.rnrWait {
 		return
 	}
-	if qp.attr.RNRRetries != RetryForever {
+	if qp.attr.RNRRetries != ib.RetryForever {
 		if r.rnrRetries++; r.rnrRetries > qp.attr.RNRRetries {
 			why := fmt.Errorf("its rnr_retry of %d ran out: %s has no receive posted",
 				qp.attr.RNRRetries, qp.receiverName())
-			qp.failSend(r.started.at(0), WCRNRRetryExceededErr, why)
+			qp.failSend(r.started.at(0), ib.WCRNRRetryExceededErr, why)
 			return
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
@@ -21,7 +22,7 @@ const (
 type CQConfig struct {
 	Depth        int
 	OnCompletion func() // under Handler's rule; may be nil
-	OnEvent      EventHandler
+	OnEvent      ib.EventHandler
 }
 
 // CQ is a completion queue.
@@ -81,7 +82,7 @@ func (cq *CQ) Resize(depth int) error {
 func (cq *CQ) Arm(arm Arm) { cq.Queue.Arm(arm) }
 
 // push adds a completion. Once one has not fitted, none does again.
-func (cq *CQ) push(wc *WC, solicited bool) bool {
+func (cq *CQ) push(wc *ib.WC, solicited bool) bool {
 	if cq.overrun {
 		return false
 	}
@@ -91,10 +92,10 @@ func (cq *CQ) push(wc *WC, solicited bool) bool {
 		net.Causes.Logf(true, "a CQ of %d entries on %v overran with a completion of QP %v: "+
 			"it must have room for every completion that has not been polled", cq.Queue.Cap(), cq.adapter, wc.QP)
 		net.Defer(loop.Func(net.RevokeGrants))
-		cq.config.OnEvent.Raise(EventCQError)
+		cq.config.OnEvent.Raise(ib.EventCQError)
 		return false
 	}
-	cq.notify(solicited || wc.Status != WCSuccess)
+	cq.notify(solicited || wc.Status != ib.WCSuccess)
 	return true
 }
 

@@ -10,26 +10,26 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-func (qp *QP) checkDatagram(w *wqe) (WCStatus, error) {
+func (qp *QP) checkDatagram(w *wqe) (ib.WCStatus, error) {
 	switch ah, mtu := handleOf(&w.To), qp.mtu().Bytes(); {
 	case ah == nil || ah.adapter != qp.adapter:
-		return WCLocalQPOpErr, fmt.Errorf(
+		return ib.WCLocalQPOpErr, fmt.Errorf(
 			"its address handle is not one of %v; it is missing, destroyed or another adapter's", qp.adapter)
 	case ah.pd != qp.pd:
-		return WCLocalQPOpErr, errors.New("its address handle is in another PD, and must be in the QP's")
+		return ib.WCLocalQPOpErr, errors.New("its address handle is in another PD, and must be in the QP's")
 	case ah.path.Port != qp.attr.Port:
-		return WCLocalQPOpErr, fmt.Errorf("its address handle is for port %d and the QP is on port %d; they must be the same",
+		return ib.WCLocalQPOpErr, fmt.Errorf("its address handle is for port %d and the QP is on port %d; they must be the same",
 			ah.path.Port, qp.attr.Port)
-	case qp.typ == GSI && w.To.PKeyIndex >= fabric.PKeyTableSize:
-		return WCLocalQPOpErr, fmt.Errorf("there is no P_Key at index %d", w.To.PKeyIndex)
+	case qp.typ == ib.GSI && w.To.PKeyIndex >= fabric.PKeyTableSize:
+		return ib.WCLocalQPOpErr, fmt.Errorf("there is no P_Key at index %d", w.To.PKeyIndex)
 	case w.length > mtu:
-		return WCLocalLengthErr, fmt.Errorf("%d bytes exceed the MTU of %d, and a datagram must fit one packet",
+		return ib.WCLocalLengthErr, fmt.Errorf("%d bytes exceed the MTU of %d, and a datagram must fit one packet",
 			w.length, mtu)
 	}
-	return WCSuccess, nil
+	return ib.WCSuccess, nil
 }
 
-func (qp *QP) addressDatagram(h *wire.Headers, to *Destination) {
+func (qp *QP) addressDatagram(h *wire.Headers, to *ib.Destination) {
 	setRouteHeaders(h, &handleOf(to).path, qp.port())
 	h.DestQP, h.DETH = to.QPN&ib.MulticastQPN, wire.DETH{QKey: to.QKey, SrcQP: qp.num}
 	if to.QKey.Controlled() {
@@ -40,7 +40,7 @@ func (qp *QP) addressDatagram(h *wire.Headers, to *Destination) {
 // keepsToOneDestination reports whether a lease would last long enough to be worth its cost.
 func (qp *QP) keepsToOneDestination() bool {
 	const enough = 8
-	if qp.typ != UD || qp.req.streak < enough {
+	if qp.typ != ib.UD || qp.req.streak < enough {
 		return false
 	}
 	ah := handleOf(&qp.req.to)
@@ -55,11 +55,11 @@ func (qp *QP) sendDatagram(w *wqe, p *fabric.Packet) {
 	}
 	r.streak++
 	switch {
-	case qp.typ == SMI:
+	case qp.typ == ib.SMI:
 		p.VL = wire.ManagementVL
 		qp.adapter.agent.Send(port, p)
 		return
-	case qp.typ == GSI:
+	case qp.typ == ib.GSI:
 		p.PKey = port.PKey(to.PKeyIndex)
 	case p.DLID.IsMulticast() && len(qp.adapter.groups[p.DGID]) > 0 && port.Settings().State == ib.PortActive:
 		qp.adapter.deliverToGroup(port, p) // no switch sends a packet back
@@ -74,11 +74,11 @@ func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uin
 		port.Dropf(p, "%v, and a datagram does not wait for one", errNoReceive)
 		return
 	}
-	wc := WC{Len: uint32(wire.GRHSize + p.Payload.Len()), SrcQP: p.SrcQP, PKeyIndex: pkeyIndex}
+	wc := ib.WC{Len: uint32(wire.GRHSize + p.Payload.Len()), SrcQP: p.SrcQP, PKeyIndex: pkeyIndex}
 	setSource(&wc, port, p)
 	f := qp.landInRecv(wire.GRHSize, p)
 	if f == nil && p.Global {
-		wc.Flags |= WCWithGRH
+		wc.Flags |= ib.WCWithGRH
 		grh := fabric.Packet{Payload: mem.Bytes(p.AppendGRH(nil, p.Payload.Len()))}
 		f = qp.landInRecv(0, &grh)
 	}
@@ -87,7 +87,7 @@ func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uin
 		qp.completeRecv(&wc, p.Solicited)
 	case gone(f.why):
 		port.Dropf(p, "%v", f.why)
-	case f.status == WCLocalLengthErr:
+	case f.status == ib.WCLocalLengthErr:
 		qp.discardTooLong(p, f)
 	case f.own:
 		qp.refuse(p, f)

@@ -22,8 +22,8 @@ func (e *express) Revoke() GrantReport {
 // Express carries out a send, write or read of one span at once, without packets, if it
 // is plainly right. Otherwise it reports false, and the request must be posted. It never yields,
 // so the caller must keep the lengths of a run of requests within SliceBytes.
-func (qp *QP) Express(wr *SendWR) bool {
-	if n, _ := qp.Sends.Len(); n > 0 || qp.typ == UD || wr.Op > OpRead || len(wr.SGEs) > 1 {
+func (qp *QP) Express(wr *ib.SendWR) bool {
+	if n, _ := qp.Sends.Len(); n > 0 || qp.typ == ib.UD || wr.Op > ib.OpRead || len(wr.SGEs) > 1 {
 		return false
 	}
 	if qp.outbound == nil {
@@ -36,9 +36,9 @@ func (qp *QP) Express(wr *SendWR) bool {
 		qp.express.lease.Accept(qp.express)
 	}
 	l := qp.outbound
-	local, ok := wr.Inline, wr.Op != OpRead
-	if wr.Flags&SendInline == 0 {
-		local, ok = qp.adapter.plainSGEs(qp.pd, wr.SGEs, [...]Access{OpRead: AccessLocalWrite}[wr.Op])
+	local, ok := wr.Inline, wr.Op != ib.OpRead
+	if wr.Flags&ib.SendInline == 0 {
+		local, ok = qp.adapter.plainSGEs(qp.pd, wr.SGEs, [...]ib.Access{ib.OpRead: ib.AccessLocalWrite}[wr.Op])
 	}
 	if !ok || len(local) > MaxMessage {
 		return false
@@ -47,51 +47,51 @@ func (qp *QP) Express(wr *SendWR) bool {
 	if !ok {
 		return false
 	}
-	if wr.Op == OpRead {
+	if wr.Op == ib.OpRead {
 		copy(local, remote)
 	} else {
 		copy(remote, local)
 	}
 	qp.express.report.add(l, wr.Op, len(local))
-	if wr.Op != OpWrite && wr.Op != OpRead {
+	if wr.Op != ib.OpWrite && wr.Op != ib.OpRead {
 		l.completeRecv(wr, len(local))
 	}
-	if qp.config.SignalAll || wr.Flags&SendSignaled != 0 {
-		qp.req.wc = WC{ID: wr.ID, Op: factsOf(wr.Op).completion, Len: uint32(len(local))}
+	if qp.config.SignalAll || wr.Flags&ib.SendSignaled != 0 {
+		qp.req.wc = ib.WC{ID: wr.ID, Op: factsOf(wr.Op).completion, Len: uint32(len(local))}
 		qp.complete(qp.config.SendCQ, &qp.req.wc, false)
 	}
 	return true
 }
 
 // target returns the peer's side of a request, and has the peer hold its receive.
-func (l *Grant) target(wr *SendWR, n int) (remote []byte, ok bool) {
+func (l *Grant) target(wr *ib.SendWR, n int) (remote []byte, ok bool) {
 	to := l.To
-	if wr.Op == OpSend || wr.Op == OpSendImm {
+	if wr.Op == ib.OpSend || wr.Op == ib.OpSendImm {
 		if ok = to.takeRecv() && len(to.resp.recv.SGEs) <= 1; ok {
-			remote, ok = to.adapter.plainSGEs(l.RecvPD, to.resp.recv.SGEs, AccessLocalWrite)
+			remote, ok = to.adapter.plainSGEs(l.RecvPD, to.resp.recv.SGEs, ib.AccessLocalWrite)
 		}
 		return remote, ok && len(remote) >= n
 	}
-	need := AccessRemoteWrite
-	if wr.Op == OpRead {
-		need = AccessRemoteRead
+	need := ib.AccessRemoteWrite
+	if wr.Op == ib.OpRead {
+		need = ib.AccessRemoteRead
 	}
-	remote, ok = to.adapter.plain(to.pd, SGE{wr.RemoteAddr, uint32(n), wr.RKey}, need)
-	return remote, ok && l.Rights&need != 0 && (wr.Op != OpWriteImm || to.takeRecv())
+	remote, ok = to.adapter.plain(to.pd, ib.SGE{Addr: wr.RemoteAddr, Len: uint32(n), LKey: wr.RKey}, need)
+	return remote, ok && l.Rights&need != 0 && (wr.Op != ib.OpWriteImm || to.takeRecv())
 }
 
-func (l *Grant) completeRecv(wr *SendWR, n int) {
+func (l *Grant) completeRecv(wr *ib.SendWR, n int) {
 	wc := l.Recv
-	if wc.Len = uint32(n); wr.Op != OpSend {
-		wc.Flags, wc.Imm = WCWithImm, wr.Imm
+	if wc.Len = uint32(n); wr.Op != ib.OpSend {
+		wc.Flags, wc.Imm = ib.WCWithImm, wr.Imm
 	}
-	if wr.Op == OpWriteImm {
-		wc.Op = WCRecvWriteImm
+	if wr.Op == ib.OpWriteImm {
+		wc.Op = ib.WCRecvWriteImm
 	}
-	l.To.completeRecv(&wc, wr.Flags&SendSolicited != 0)
+	l.To.completeRecv(&wc, wr.Flags&ib.SendSolicited != 0)
 }
 
-func (a *Adapter) plainSGEs(pd PD, sges []SGE, need Access) ([]byte, bool) {
+func (a *Adapter) plainSGEs(pd PD, sges []ib.SGE, need ib.Access) ([]byte, bool) {
 	if len(sges) == 0 {
 		return nil, true
 	}
@@ -99,7 +99,7 @@ func (a *Adapter) plainSGEs(pd PD, sges []SGE, need Access) ([]byte, bool) {
 }
 
 // plain returns the bytes of an access that is allowed, to a region in this process.
-func (a *Adapter) plain(pd PD, s SGE, need Access) ([]byte, bool) {
+func (a *Adapter) plain(pd PD, s ib.SGE, need ib.Access) ([]byte, bool) {
 	w := a.keys[SlotOf(s.LKey)]
 	if w == nil || w.key != s.LKey || w.mw != nil || w.PD != pd || w.Access&need != need {
 		return nil, s.Len == 0
@@ -113,14 +113,14 @@ func (a *Adapter) plain(pd PD, s SGE, need Access) ([]byte, bool) {
 }
 
 // add counts what a message's packets would have added to the PSNs and the ports' counters.
-func (r *GrantReport) add(l *Grant, op WROpcode, n int) {
+func (r *GrantReport) add(l *Grant, op ib.WROpcode, n int) {
 	const reth, aeth, imm = 16, 4, 4
 	packets := l.MTU.Packets(n)
-	out, outBytes := packets, wire.Padded(n)+[...]int{OpWrite: reth, OpWriteImm: reth + imm, OpSendImm: imm, OpRead: reth}[op]
+	out, outBytes := packets, wire.Padded(n)+[...]int{ib.OpWrite: reth, ib.OpWriteImm: reth + imm, ib.OpSendImm: imm, ib.OpRead: reth}[op]
 	var back, backBytes int
-	if op == OpRead {
+	if op == ib.OpRead {
 		out, outBytes, back, backBytes = 1, reth, packets, wire.Padded(n)+min(packets, 2)*aeth
-	} else if l.From.typ == RC {
+	} else if l.From.typ == ib.RC {
 		back = (packets-1)/BurstPackets + 1
 		backBytes = back * aeth
 	}

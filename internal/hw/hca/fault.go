@@ -9,15 +9,16 @@ import (
 	"strings"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 // fault is why a request is not carried out, and who is told (IBA 9.9.3.1).
 type fault struct {
 	nak    wire.Syndrome
-	silent bool     // no NAK is sent (class J)
-	status WCStatus // for the receive request, if one is held
-	event  EventType
+	silent bool        // no NAK is sent (class J)
+	status ib.WCStatus // for the receive request, if one is held
+	event  ib.EventType
 	own    bool // it lies in the receive request, so it ends a UC QP too
 	after  int  // the packets of the response that went out before it
 	why    error
@@ -25,19 +26,19 @@ type fault struct {
 
 func invalidRequest(format string, args ...any) *fault {
 	why := fmt.Errorf(format, args...)
-	return &fault{nak: wire.NAKInvalidRequest, status: WCRemoteInvalidErr, event: EventQPRequestError, why: why}
+	return &fault{nak: wire.NAKInvalidRequest, status: ib.WCRemoteInvalidErr, event: ib.EventQPRequestError, why: why}
 }
 
 func accessViolation(why error) *fault {
-	return &fault{nak: wire.NAKRemoteAccess, status: WCFlushErr, event: EventQPAccessError, why: why}
+	return &fault{nak: wire.NAKRemoteAccess, status: ib.WCFlushErr, event: ib.EventQPAccessError, why: why}
 }
 
 // writeViolation also fails the receive that a write with immediate data would have taken. Only a
 // write's last packet shows that it has such data, and an earlier one would have failed first.
 func (qp *QP) writeViolation(p *fabric.Packet, why error) *fault {
 	f := accessViolation(why)
-	if qp.typ == RC && p.Op.Traits().Has(wire.HasImm) && p.Count() == 1 && qp.takeRecv() {
-		f.status = WCLocalAccessErr
+	if qp.typ == ib.RC && p.Op.Traits().Has(wire.HasImm) && p.Count() == 1 && qp.takeRecv() {
+		f.status = ib.WCLocalAccessErr
 	}
 	return f
 }
@@ -56,9 +57,9 @@ func (qp *QP) handleFault(p *fabric.Packet, f *fault) {
 	case gone(f.why):
 		qp.port().Dropf(p, "%v", f.why)
 		r.kind = 0
-	case qp.typ != RC && f.status == WCLocalLengthErr:
+	case qp.typ != ib.RC && f.status == ib.WCLocalLengthErr:
 		qp.discardTooLong(p, f)
-	case qp.typ == UC && !f.own:
+	case qp.typ == ib.UC && !f.own:
 		qp.port().Dropf(p, "%v; UC discards such a message and does not tell its sender", f.why)
 		r.kind = 0
 	case errors.Is(f.why, errNoReceive):
@@ -79,7 +80,7 @@ func (qp *QP) discardTooLong(p *fabric.Packet, f *fault) {
 	}
 	qp.resp.kind = 0
 	if qp.config.SRQ != nil {
-		qp.completeRecv(&WC{Status: WCLocalLengthErr}, false)
+		qp.completeRecv(&ib.WC{Status: ib.WCLocalLengthErr}, false)
 	}
 }
 
@@ -88,11 +89,11 @@ func (qp *QP) refuse(p *fabric.Packet, f *fault) {
 	// After a NAK it is the requester that takes the blame.
 	qp.adapter.net.Causes.Logf(f.silent, "%v refused a request from LID %d: %v", qp, p.SLID, f.why)
 	qp.failure = cmp.Or(qp.failure, f.why)
-	reported := qp.resp.holding && f.status != WCFlushErr
+	reported := qp.resp.holding && f.status != ib.WCFlushErr
 	if reported {
-		qp.completeRecv(&WC{Status: f.status}, false)
+		qp.completeRecv(&ib.WC{Status: f.status}, false)
 	}
-	if qp.typ == RC && !f.silent {
+	if qp.typ == ib.RC && !f.silent {
 		if qp.resp.remark = f.why.Error(); !strings.Contains(qp.resp.remark, qp.adapter.String()) {
 			qp.resp.remark += " on " + qp.adapter.String()
 		}

@@ -6,45 +6,46 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 func TestTheRemoteKeyIsCheckedBeforeTheLocalOne(t *testing.T) {
-	for _, op := range []hca.WROpcode{hca.OpRead, hca.OpCompareSwap, hca.OpFetchAdd} {
+	for _, op := range []ib.WROpcode{ib.OpRead, ib.OpCompareSwap, ib.OpFetchAdd} {
 		simulate(t, op.String(), func(_ *testing.T, r *rig) {
-			a, b := r.pair(hca.RC)
+			a, b := r.pair(ib.RC)
 			wr := a.request(op, b, 8)
 			wr.RKey, wr.SGEs[0].LKey = 0, 0
 			a.post(wr)
-			a.want(hca.WCRemoteAccessErr)
+			a.want(ib.WCRemoteAccessErr)
 		})
 	}
 }
 
 func TestAWriteWithImmediateAndABadKey(t *testing.T) {
-	for size, status := range map[int]hca.WCStatus{1024: hca.WCLocalAccessErr, 1025: hca.WCFlushErr} {
+	for size, status := range map[int]ib.WCStatus{1024: ib.WCLocalAccessErr, 1025: ib.WCFlushErr} {
 		simulate(t, fmt.Sprint(size, " bytes"), func(_ *testing.T, r *rig) {
-			a, b := r.pair(hca.RC)
+			a, b := r.pair(ib.RC)
 			b.recv(0)
 			b.recv(1)
-			wr := a.request(hca.OpWriteImm, b, size)
+			wr := a.request(ib.OpWriteImm, b, size)
 			wr.RKey = 0
 			a.post(wr)
-			a.want(hca.WCRemoteAccessErr)
-			b.want(status, hca.WCFlushErr)
+			a.want(ib.WCRemoteAccessErr)
+			b.want(status, ib.WCFlushErr)
 		})
 	}
 }
 
 func TestAFailedInvalidationGetsNoNAK(t *testing.T) {
 	simulate(t, "RC", func(t *testing.T, r *rig) {
-		a, b := r.pair(hca.RC)
+		a, b := r.pair(ib.RC)
 		b.recv(0, b.sge(0, 8))
-		a.post(a.request(hca.OpSendInvalidate, b, 8)) // the key is a region's
-		b.want(hca.WCRemoteInvalidErr)
-		b.wantState(hca.StateError)
+		a.post(a.request(ib.OpSendInvalidate, b, 8)) // the key is a region's
+		b.want(ib.WCRemoteInvalidErr)
+		b.wantState(ib.StateError)
 		a.want()
 		elapse(time.Second)
-		a.want(hca.WCRetryExceededErr)
+		a.want(ib.WCRetryExceededErr)
 		r.wantCause("takes no packets since it failed (its key cannot be invalidated")
 		r.Net.Do(func() {
 			if misuses := r.Net.Causes.Misuses(); len(misuses) != 1 {
@@ -55,7 +56,7 @@ func TestAFailedInvalidationGetsNoNAK(t *testing.T) {
 }
 
 func TestAnUnreliableMessageThatIsTooLongLeavesTheQPWorking(t *testing.T) {
-	for _, typ := range []hca.QPType{hca.UC, hca.UD} {
+	for _, typ := range []ib.QPType{ib.UC, ib.UD} {
 		for _, shared := range []bool{false, true} {
 			simulate(t, fmt.Sprint(typ, " with an SRQ: ", shared), func(t *testing.T, r *rig) {
 				a := r.newEnd(0, typ)
@@ -67,17 +68,17 @@ func TestAnUnreliableMessageThatIsTooLongLeavesTheQPWorking(t *testing.T) {
 				connect(a, b)
 				b.recv(0, b.sge(0, 2000))
 				b.recv(1, b.sge(0, 2000))
-				a.post(a.request(hca.OpSend, b, 2001))
-				var next hca.WRID
+				a.post(a.request(ib.OpSend, b, 2001))
+				var next ib.WRID
 				if shared {
-					b.want(hca.WCLocalLengthErr)
+					b.want(ib.WCLocalLengthErr)
 					next = 1
 				}
-				a.post(a.request(hca.OpSend, b, 8))
-				if wc := b.want(hca.WCSuccess)[0]; wc.ID != next {
+				a.post(a.request(ib.OpSend, b, 8))
+				if wc := b.want(ib.WCSuccess)[0]; wc.ID != next {
 					t.Errorf("the next message took receive %d", wc.ID)
 				}
-				b.wantState(hca.StateRTS)
+				b.wantState(ib.StateRTS)
 				r.wantCause("do not fit a receive of 2000")
 			})
 		}

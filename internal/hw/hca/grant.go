@@ -16,11 +16,11 @@ type Grant struct {
 	MTU      ib.MTU
 	// Rights are the remote accesses that the two QPs allow. Only one lease on an
 	// adapter has RemoteAtomic, which is what keeps atomics apart.
-	Rights      Access
-	Destination Destination
+	Rights      ib.Access
+	Destination ib.Destination
 	RecvPD      PD
 	// Recv has the fields that are the same in every receive completion.
-	Recv WC
+	Recv ib.WC
 	// OutOverhead and BackOverhead are the bytes in a packet that has no
 	// payload and no extended header.
 	OutOverhead, BackOverhead int
@@ -54,13 +54,13 @@ type GrantReport struct {
 	// Copying adds that this call moves a request's bytes.
 	Busy, Copying bool
 	// Reserved is the receive request that those bytes go to. It is no longer in its queue.
-	Reserved *RecvWR
+	Reserved *ib.RecvWR
 }
 
 // PendingCompletion is a completion that a borrower did not see through.
 type PendingCompletion struct {
-	WC        *WC  // nil if nothing is owed
-	Pushed    bool // it is in the CQ, and only the event is owed
+	WC        *ib.WC // nil if nothing is owed
+	Pushed    bool   // it is in the CQ, and only the event is owed
 	Solicited bool
 	// Event is set alone, for a borrower that may have disarmed the CQ and has raised no event.
 	Event bool
@@ -102,34 +102,34 @@ func (qp *QP) OfferGrant() *Grant {
 // offer fills in a lease that has ended.
 func (qp *QP) offer(l *Grant) bool {
 	r := &qp.req
-	if qp.transport == wire.UD && !qp.keepsToOneDestination() || qp.attr.State != StateRTS || qp.outbound != nil || qp.attr.Migration == Rearm ||
+	if qp.transport == wire.UD && !qp.keepsToOneDestination() || qp.attr.State != ib.StateRTS || qp.outbound != nil || qp.attr.Migration == ib.Rearm ||
 		r.started.count > 0 || r.paused || r.placed > 0 || qp.config.SendCQ.overrun || qp.adapter.sendFault != nil {
 		return false
 	}
 	var h wire.Headers
 	peer, out := qp.peer(l.out[:0], &h)
 	if peer == nil || peer.typ != qp.typ || peer.inbound != nil || peer.attr.MTU != qp.attr.MTU || peer.attr.Migration != qp.attr.Migration ||
-		peer.config.RecvCQ.overrun || peer.resp.holding || qp.typ != UD && !peer.resp.awaits(r.end.psn()) {
+		peer.config.RecvCQ.overrun || peer.resp.holding || qp.typ != ib.UD && !peer.resp.awaits(r.end.psn()) {
 		return false
 	}
 	*l = Grant{
-		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.mtu(), Rights: peer.attr.Access & AccessRemoteWrite, RecvPD: peer.recvPD(),
-		Recv:        WC{QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex},
+		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.mtu(), Rights: peer.attr.Access & ib.AccessRemoteWrite, RecvPD: peer.recvPD(),
+		Recv:        ib.WC{QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex},
 		OutOverhead: h.Overhead(wire.SendOnly), out: out, back: l.back[:0],
 	}
 	setSource(&l.Recv, peer.port(), &fabric.Packet{Headers: h})
-	if qp.typ == UD {
+	if qp.typ == ib.UD {
 		l.Destination, l.Recv.SrcQP = r.to, qp.num
 	}
-	if qp.typ == RC {
+	if qp.typ == ib.RC {
 		var answered *QP
 		if answered, l.back = peer.peer(l.back, &h); answered != qp {
 			return false
 		}
 		l.BackOverhead = h.Overhead(wire.SendOnly)
 		if qp.attr.RdAtomic > 0 && peer.attr.DestRdAtomic > 0 {
-			if l.Rights |= peer.attr.Access & AccessRemoteRead; r.usesAtomics && peer.adapter.atomics == nil {
-				l.Rights |= peer.attr.Access & AccessRemoteAtomic
+			if l.Rights |= peer.attr.Access & ib.AccessRemoteRead; r.usesAtomics && peer.adapter.atomics == nil {
+				l.Rights |= peer.attr.Access & ib.AccessRemoteAtomic
 			}
 		}
 	}
@@ -145,7 +145,7 @@ func (r *responder) awaits(psn ib.PSN) bool {
 func (l *Grant) Accept(b Grantee) {
 	l.borrower, l.From.outbound, l.To.inbound = b, l, l
 	l.From.adapter.net.AddGrant(l)
-	if l.Rights&AccessRemoteAtomic != 0 {
+	if l.Rights&ib.AccessRemoteAtomic != 0 {
 		l.To.adapter.atomics = l
 	}
 	if ah := handleOf(&l.Destination); ah != nil {
@@ -175,7 +175,7 @@ func (l *Grant) Revoke() {
 	}
 	from.req.startAt(from.req.end + sequence(report.PSNs))
 	from.req.placed, from.req.paused = report.RequestsExecuted, report.ExecutionInDoubt || report.Copying
-	if to.typ != UD {
+	if to.typ != ib.UD {
 		to.consume(report.PSNs)
 		to.resp.msn += report.Messages
 	}

@@ -10,21 +10,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// ErrorStatuses returns the statuses of errors, by name.
-func ErrorStatuses() map[string]WCStatus {
-	all := map[string]WCStatus{}
-	for s := WCSuccess + 1; s <= WCGeneralErr; s++ {
-		if s.String() != "" {
-			all[s.String()] = s
-		}
-	}
-	return all
-}
-
 var errAskedFor = errors.New("a fault was set for it")
 
 // SetSendFault has doom decide the status of each send request, or stops that if it is nil.
-func (a *Adapter) SetSendFault(doom func(*QP) WCStatus) {
+func (a *Adapter) SetSendFault(doom func(*QP) ib.WCStatus) {
 	a.net.RevokeGrants()
 	a.sendFault = doom
 }
@@ -44,12 +33,12 @@ func (a *Adapter) breakUsers(uses func(*QPConfig) bool, why string) {
 func (cq *CQ) Break() {
 	cq.adapter.net.RevokeGrants()
 	cq.overrun = true
-	cq.config.OnEvent.Raise(EventCQError)
+	cq.config.OnEvent.Raise(ib.EventCQError)
 	cq.adapter.breakUsers(func(c *QPConfig) bool { return c.SendCQ == cq || c.RecvCQ == cq }, "a fault was set for its CQ")
 }
 
 // Break gives the SRQ a fatal error, and with it its QPs.
 func (s *SRQ) Break() {
-	s.config.OnEvent.Raise(EventSRQError)
+	s.config.OnEvent.Raise(ib.EventSRQError)
 	s.adapter.breakUsers(func(c *QPConfig) bool { return c.SRQ == s }, "a fault was set for its SRQ")
 }

@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // Local is the Storage for users in this process. Its queues are of the types
@@ -13,17 +14,17 @@ type Local struct{}
 
 // NewSendQueue implements Storage.
 func (Local) NewSendQueue(depth, sges, inline int) (SendQueue, error) {
-	return &LocalSends{ring[SendWR]{limit: depth}, sges, inline}, nil
+	return &LocalSends{ring[ib.SendWR]{limit: depth}, sges, inline}, nil
 }
 
 // NewRecvQueue implements Storage.
 func (Local) NewRecvQueue(depth, sges int) (RecvQueue, error) {
-	return &LocalRecvs{ring[RecvWR]{limit: depth}, sges}, nil
+	return &LocalRecvs{ring[ib.RecvWR]{limit: depth}, sges}, nil
 }
 
 // NewCompletionQueue implements Storage.
 func (Local) NewCompletionQueue(depth int) (CompletionQueue, error) {
-	return &LocalCompletions{ring: ring[WC]{limit: depth}}, nil
+	return &LocalCompletions{ring: ring[ib.WC]{limit: depth}}, nil
 }
 
 // Silent implements Storage.
@@ -64,7 +65,7 @@ func (r *ring[T]) add() *T {
 	return slot
 }
 
-func copySendWR(wr, from *SendWR) {
+func copySendWR(wr, from *ib.SendWR) {
 	sges, inline := wr.SGEs[:0], wr.Inline[:0]
 	*wr = *from
 	sges, inline = append(sges, from.SGEs...), append(inline, from.Inline...)
@@ -73,12 +74,12 @@ func copySendWR(wr, from *SendWR) {
 
 // LocalSends is a send queue in this process.
 type LocalSends struct {
-	ring[SendWR]
+	ring[ib.SendWR]
 	sges, inline int
 }
 
 // Post copies a request to the queue. The QP's Doorbell starts it.
-func (q *LocalSends) Post(wr *SendWR) error {
+func (q *LocalSends) Post(wr *ib.SendWR) error {
 	const op = "post send"
 	if len(wr.SGEs) > q.sges || len(wr.Inline) > max(q.inline, atomicSize) {
 		return cause.Refuse(op, syscall.EINVAL, "the queue takes at most %d SGEs or %d inline bytes", q.sges, q.inline)
@@ -92,16 +93,16 @@ func (q *LocalSends) Post(wr *SendWR) error {
 }
 
 // Read implements SendQueue.
-func (q *LocalSends) Read(i int, wr *SendWR) { copySendWR(wr, q.at(i)) }
+func (q *LocalSends) Read(i int, wr *ib.SendWR) { copySendWR(wr, q.at(i)) }
 
 // LocalRecvs is a receive queue in this process.
 type LocalRecvs struct {
-	ring[RecvWR]
+	ring[ib.RecvWR]
 	sges int
 }
 
 // Post copies a request to the queue.
-func (q *LocalRecvs) Post(id WRID, sges ...SGE) error {
+func (q *LocalRecvs) Post(id ib.WRID, sges ...ib.SGE) error {
 	const op = "post receive"
 	if len(sges) > q.sges {
 		return cause.Refuse(op, syscall.EINVAL, "the queue takes at most %d SGEs", q.sges)
@@ -115,7 +116,7 @@ func (q *LocalRecvs) Post(id WRID, sges ...SGE) error {
 }
 
 // Take implements RecvQueue.
-func (q *LocalRecvs) Take(wr *RecvWR) bool {
+func (q *LocalRecvs) Take(wr *ib.RecvWR) bool {
 	if q.count == 0 {
 		return false
 	}
@@ -129,12 +130,12 @@ func (*LocalRecvs) SetLimit(int) {}
 
 // LocalCompletions is a completion queue in this process.
 type LocalCompletions struct {
-	ring[WC]
+	ring[ib.WC]
 	arm Arm
 }
 
 // Push implements CompletionQueue.
-func (q *LocalCompletions) Push(wc *WC) bool {
+func (q *LocalCompletions) Push(wc *ib.WC) bool {
 	slot := q.add()
 	if slot != nil {
 		*slot = *wc
@@ -155,7 +156,7 @@ func (q *LocalCompletions) Disarm(least Arm) bool {
 }
 
 // Take removes at most n completions. They are valid until the next Push.
-func (q *LocalCompletions) Take(n int) []WC {
+func (q *LocalCompletions) Take(n int) []ib.WC {
 	if n = min(n, q.count); q.head+n > len(q.slots) { // at most once a lap
 		slices.Reverse(q.slots[:q.head])
 		slices.Reverse(q.slots[q.head:])
@@ -168,7 +169,7 @@ func (q *LocalCompletions) Take(n int) []WC {
 }
 
 // Poll removes the oldest completion, if there is one.
-func (q *LocalCompletions) Poll() (wc WC, ok bool) {
+func (q *LocalCompletions) Poll() (wc ib.WC, ok bool) {
 	if ok = q.count > 0; ok {
 		wc = *q.at(0)
 		q.Pop()

@@ -4,49 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/mem"
 )
-
-// Access is a set of rights to memory.
-type Access uint32
-
-// The rights, and AccessZeroBased, which makes a window's addresses start at 0.
-const (
-	AccessLocalWrite Access = 1 << iota
-	AccessRemoteWrite
-	AccessRemoteRead
-	AccessRemoteAtomic
-	AccessWindowBind
-	AccessZeroBased
-
-	AccessRemote = AccessRemoteWrite | AccessRemoteRead | AccessRemoteAtomic
-)
-
-func (a Access) String() string {
-	return flagNames(a, "IBV_ACCESS_", "LOCAL_WRITE REMOTE_WRITE REMOTE_READ REMOTE_ATOMIC MW_BIND ZERO_BASED")
-}
-
-// flagNames spells a set of flags as C does, given the bits' names in order.
-func flagNames[T ~uint32](set T, prefix, names string) string {
-	var parts []string
-	for i, name := range strings.Fields(names) {
-		if set&(1<<i) != 0 {
-			parts, set = append(parts, prefix+name), set&^(1<<i)
-		}
-	}
-	if set != 0 || parts == nil {
-		parts = append(parts, fmt.Sprintf("%#x", uint32(set)))
-	}
-	return strings.Join(parts, "|")
-}
-
-// NeedsLocalWrite reports whether the rights let a peer change the memory.
-func (a Access) NeedsLocalWrite() bool { return a&(AccessRemoteWrite|AccessRemoteAtomic) != 0 }
 
 // KeySlots is the size of an adapter's key table.
 const KeySlots = 1 << 17
@@ -64,7 +27,7 @@ type Region struct {
 	Addr   ib.Addr // where it starts in Space
 	IOVA   ib.Addr // what work requests call its start
 	Len    uint64
-	Access Access
+	Access ib.Access
 }
 
 // window is what a key opens: a whole region, or the part that an MW is bound to.
@@ -126,7 +89,7 @@ func (a *Adapter) unknownKey(key ib.Key) error {
 }
 
 // localView checks scatter/gather elements, and keeps their spans in *scratch.
-func (a *Adapter) localView(scratch *[]mem.Span, pd PD, sges []SGE, need Access) (mem.View, error) {
+func (a *Adapter) localView(scratch *[]mem.Span, pd PD, sges []ib.SGE, need ib.Access) (mem.View, error) {
 	*scratch = (*scratch)[:0]
 	for _, sge := range sges {
 		if sge.Len == 0 {
@@ -152,7 +115,7 @@ func (a *Adapter) localView(scratch *[]mem.Span, pd PD, sges []SGE, need Access)
 
 // remoteView checks a peer's access, and keeps its span in *scratch. An access
 // to no bytes needs no key.
-func (qp *QP) remoteView(scratch *[]mem.Span, key ib.Key, addr ib.Addr, n int, need Access) (mem.View, error) {
+func (qp *QP) remoteView(scratch *[]mem.Span, key ib.Key, addr ib.Addr, n int, need ib.Access) (mem.View, error) {
 	if n == 0 {
 		return mem.View{}, nil
 	}
@@ -162,7 +125,7 @@ func (qp *QP) remoteView(scratch *[]mem.Span, key ib.Key, addr ib.Addr, n int, n
 		return mem.View{}, err
 	case w.mw != nil && w.mw.bound == nil:
 		return mem.View{}, fmt.Errorf("%v is not bound, or has been invalidated, and so opens nothing", w)
-	case w.mw != nil && w.mw.typ == WindowType2 && w.mw.qp != qp.num:
+	case w.mw != nil && w.mw.typ == ib.WindowType2 && w.mw.qp != qp.num:
 		return mem.View{}, fmt.Errorf("%v was bound on QP %v, and a window of type 2 serves only that QP", w, w.mw.qp)
 	case w.Access&need != need:
 		return mem.View{}, fmt.Errorf("%v lacks %v, which this access needs", w, need)
@@ -182,15 +145,15 @@ type MR struct {
 // Register makes a region.
 func (a *Adapter) Register(r Region) (*MR, error) {
 	const op = "register MR"
-	switch unknown := r.Access &^ (AccessLocalWrite | AccessRemote | AccessWindowBind | AccessZeroBased); {
+	switch unknown := r.Access &^ (ib.AccessLocalWrite | ib.AccessRemote | ib.AccessWindowBind | ib.AccessZeroBased); {
 	case unknown != 0:
 		return nil, cause.Refuse(op, syscall.EINVAL, "access flags %v are unknown", unknown)
-	case r.Access.NeedsLocalWrite() && r.Access&AccessLocalWrite == 0:
-		return nil, cause.Refuse(op, syscall.EINVAL, "%v needs %v", r.Access&AccessRemote, AccessLocalWrite)
+	case r.Access.NeedsLocalWrite() && r.Access&ib.AccessLocalWrite == 0:
+		return nil, cause.Refuse(op, syscall.EINVAL, "%v needs %v", r.Access&ib.AccessRemote, ib.AccessLocalWrite)
 	case r.Len > math.MaxUint64-uint64(max(r.Addr, r.IOVA)):
 		return nil, cause.Refuse(op, syscall.EINVAL, "the range wraps around the end of memory")
 	}
-	if r.Access&AccessZeroBased != 0 {
+	if r.Access&ib.AccessZeroBased != 0 {
 		r.IOVA = 0
 	}
 	mr := &MR{window: window{Region: r}, adapter: a}
@@ -223,7 +186,7 @@ func (mr *MR) Destroy() {
 func gone(err error) bool { return errors.Is(err, mem.ErrGone) }
 
 // CheckSGEs says why a PD's QPs could not use the elements, if they could not.
-func (a *Adapter) CheckSGEs(pd PD, sges []SGE, need Access) error {
+func (a *Adapter) CheckSGEs(pd PD, sges []ib.SGE, need ib.Access) error {
 	_, err := a.localView(new([]mem.Span), pd, sges, need)
 	return err
 }

@@ -7,57 +7,56 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 const opModify = "modify QP"
 
 // move is a change of state and the attributes that go with it.
-type move struct{ need, may QPAttrMask }
+type move struct{ need, may ib.QPAttrMask }
 
 // moves is the state table for all transports together (IBA 11.2.5.2). Each
 // type of QP takes from it only the attributes that it has: see attrsOf. Every
 // state may also go to Reset, and all but Reset to Error, with no attributes.
-var moves = map[[2]QPState]move{
-	{StateReset, StateInit}: {need: AttrPKeyIndex | AttrPort | AttrAccess | AttrQKey},
-	{StateInit, StateInit}:  {may: AttrPKeyIndex | AttrPort | AttrAccess | AttrQKey},
-	{StateInit, StateRTR}: {
-		need: AttrPath | AttrMTU | AttrDestQP | AttrRecvPSN | AttrDestRdAtomic | AttrRNRTimer,
-		may:  AttrAltPath | AttrAccess | AttrPKeyIndex | AttrQKey,
+var moves = map[[2]ib.QPState]move{
+	{ib.StateReset, ib.StateInit}: {need: ib.AttrPKeyIndex | ib.AttrPort | ib.AttrAccess | ib.AttrQKey},
+	{ib.StateInit, ib.StateInit}:  {may: ib.AttrPKeyIndex | ib.AttrPort | ib.AttrAccess | ib.AttrQKey},
+	{ib.StateInit, ib.StateRTR}: {
+		need: ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN | ib.AttrDestRdAtomic | ib.AttrRNRTimer,
+		may:  ib.AttrAltPath | ib.AttrAccess | ib.AttrPKeyIndex | ib.AttrQKey,
 	},
-	{StateRTR, StateRTS}: {need: AttrSendPSN | AttrTimeout | AttrRetries | AttrRNRRetries | AttrRdAtomic, may: whileSending},
-	{StateRTS, StateRTS}: {may: whileSending},
-	{StateRTS, StateSQD}: {may: AttrNotifyDrained},
-	{StateSQD, StateRTS}: {may: whileSending},
-	{StateSQD, StateSQD}: {
-		may: whileSending&^AttrCurrentState | AttrPKeyIndex | AttrPort | AttrPath |
-			AttrTimeout | AttrRetries | AttrRNRRetries | AttrRdAtomic | AttrDestRdAtomic,
+	{ib.StateRTR, ib.StateRTS}: {need: ib.AttrSendPSN | ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic, may: whileSending},
+	{ib.StateRTS, ib.StateRTS}: {may: whileSending},
+	{ib.StateRTS, ib.StateSQD}: {may: ib.AttrNotifyDrained},
+	{ib.StateSQD, ib.StateRTS}: {may: whileSending},
+	{ib.StateSQD, ib.StateSQD}: {
+		may: whileSending&^ib.AttrCurrentState | ib.AttrPKeyIndex | ib.AttrPort | ib.AttrPath |
+			ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic | ib.AttrDestRdAtomic,
 	},
-	{StateSQE, StateRTS}: {may: AttrCurrentState | AttrAccess | AttrQKey},
+	{ib.StateSQE, ib.StateRTS}: {may: ib.AttrCurrentState | ib.AttrAccess | ib.AttrQKey},
 }
 
-const whileSending = AttrCurrentState | AttrAccess | AttrQKey | AttrAltPath | AttrMigration | AttrRNRTimer
+const whileSending = ib.AttrCurrentState | ib.AttrAccess | ib.AttrQKey | ib.AttrAltPath | ib.AttrMigration | ib.AttrRNRTimer
 
 // attrsOf returns the attributes that a type of QP has in a state.
-func attrsOf(t QPType, from QPState) QPAttrMask {
+func attrsOf(t ib.QPType, from ib.QPState) ib.QPAttrMask {
 	const (
-		common    = AttrState | AttrCurrentState | AttrNotifyDrained | AttrPKeyIndex | AttrSendPSN
-		connected = AttrAccess | AttrPath | AttrMTU | AttrDestQP | AttrRecvPSN | AttrAltPath | AttrMigration
-		reliable  = AttrTimeout | AttrRetries | AttrRNRRetries | AttrRdAtomic | AttrDestRdAtomic | AttrRNRTimer
+		common    = ib.AttrState | ib.AttrCurrentState | ib.AttrNotifyDrained | ib.AttrPKeyIndex | ib.AttrSendPSN
+		connected = ib.AttrAccess | ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN | ib.AttrAltPath | ib.AttrMigration
+		reliable  = ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic | ib.AttrDestRdAtomic | ib.AttrRNRTimer
 	)
-	attrs := [...]QPAttrMask{SMI: AttrQKey, GSI: AttrQKey, UD: AttrQKey, UC: connected, RC: connected | reliable}[t] | common
-	if t == RC || t > GSI && from <= StateInit {
-		attrs |= AttrPort
+	attrs := [...]ib.QPAttrMask{ib.SMI: ib.AttrQKey, ib.GSI: ib.AttrQKey, ib.UD: ib.AttrQKey, ib.UC: connected, ib.RC: connected | reliable}[t] | common
+	if t == ib.RC || t > ib.GSI && from <= ib.StateInit {
+		attrs |= ib.AttrPort
 	}
 	return attrs
 }
 
-func checkMove(t QPType, from, to QPState, set QPAttrMask) error {
-	m, ok := moves[[2]QPState{from, to}]
+func checkMove(t ib.QPType, from, to ib.QPState, set ib.QPAttrMask) error {
+	m, ok := moves[[2]ib.QPState{from, to}]
 	has := attrsOf(t, from)
-	missing, extra := m.need&has&^set, set&^((m.need|m.may|AttrState)&has)
+	missing, extra := m.need&has&^set, set&^((m.need|m.may|ib.AttrState)&has)
 	switch {
-	case !ok && to != StateReset && (to != StateError || from == StateReset):
+	case !ok && to != ib.StateReset && (to != ib.StateError || from == ib.StateReset):
 		return cause.Refuse(opModify, syscall.EINVAL,
 			"there is no move from %v to %v; a QP goes from RESET through INIT and RTR to RTS", from, to)
 	case missing != 0:
@@ -69,35 +68,35 @@ func checkMove(t QPType, from, to QPState, set QPAttrMask) error {
 }
 
 // merge returns the attributes after a change.
-func mergeAttr(a QPAttr, change *QPAttr, set QPAttrMask) QPAttr {
-	pick(set&AttrState, &a.State, change.State)
-	pick(set&AttrAccess, &a.Access, change.Access)
-	pick(set&AttrPKeyIndex, &a.PKeyIndex, change.PKeyIndex)
-	pick(set&AttrPort, &a.Port, change.Port)
-	pick(set&AttrQKey, &a.QKey, change.QKey)
-	pick(set&AttrPath, &a.Path, change.Path)
-	pick(set&AttrMTU, &a.MTU, change.MTU)
-	pick(set&AttrTimeout, &a.Timeout, change.Timeout)
-	pick(set&AttrRetries, &a.Retries, change.Retries)
-	pick(set&AttrRNRRetries, &a.RNRRetries, change.RNRRetries)
-	pick(set&AttrRdAtomic, &a.RdAtomic, change.RdAtomic)
-	pick(set&AttrDestRdAtomic, &a.DestRdAtomic, change.DestRdAtomic)
-	pick(set&AttrAltPath, &a.Alt, change.Alt)
-	pick(set&AttrRNRTimer, &a.RNRTimer, change.RNRTimer)
-	pick(set&AttrMigration, &a.Migration, change.Migration)
-	pick(set&AttrDestQP, &a.DestQP, change.DestQP)
-	pick(set&AttrNotifyDrained, &a.NotifyDrained, change.NotifyDrained)
+func mergeAttr(a ib.QPAttr, change *ib.QPAttr, set ib.QPAttrMask) ib.QPAttr {
+	pick(set&ib.AttrState, &a.State, change.State)
+	pick(set&ib.AttrAccess, &a.Access, change.Access)
+	pick(set&ib.AttrPKeyIndex, &a.PKeyIndex, change.PKeyIndex)
+	pick(set&ib.AttrPort, &a.Port, change.Port)
+	pick(set&ib.AttrQKey, &a.QKey, change.QKey)
+	pick(set&ib.AttrPath, &a.Path, change.Path)
+	pick(set&ib.AttrMTU, &a.MTU, change.MTU)
+	pick(set&ib.AttrTimeout, &a.Timeout, change.Timeout)
+	pick(set&ib.AttrRetries, &a.Retries, change.Retries)
+	pick(set&ib.AttrRNRRetries, &a.RNRRetries, change.RNRRetries)
+	pick(set&ib.AttrRdAtomic, &a.RdAtomic, change.RdAtomic)
+	pick(set&ib.AttrDestRdAtomic, &a.DestRdAtomic, change.DestRdAtomic)
+	pick(set&ib.AttrAltPath, &a.Alt, change.Alt)
+	pick(set&ib.AttrRNRTimer, &a.RNRTimer, change.RNRTimer)
+	pick(set&ib.AttrMigration, &a.Migration, change.Migration)
+	pick(set&ib.AttrDestQP, &a.DestQP, change.DestQP)
+	pick(set&ib.AttrNotifyDrained, &a.NotifyDrained, change.NotifyDrained)
 	return a
 }
 
-func pick[T any](chosen QPAttrMask, field *T, value T) {
+func pick[T any](chosen ib.QPAttrMask, field *T, value T) {
 	if chosen != 0 {
 		*field = value
 	}
 }
 
 // checkValues checks the attributes that the QP would have after a change.
-func (qp *QP) checkValues(a *QPAttr, set QPAttrMask) error {
+func (qp *QP) checkValues(a *ib.QPAttr, set ib.QPAttrMask) error {
 	const maxTimeout, maxRetries = 31, 7
 	within := func(what string, n, most int) error { return checkRange(opModify, what, n, 0, most) }
 	err := cmp.Or(
@@ -107,31 +106,31 @@ func (qp *QP) checkValues(a *QPAttr, set QPAttrMask) error {
 		within("alt_timeout", int(a.Alt.Timeout), maxTimeout),
 		within("retry_cnt", int(a.Retries), maxRetries),
 		within("rnr_retry", int(a.RNRRetries), maxRetries),
-		within("min_rnr_timer", int(a.RNRTimer), int(wire.MaxRNRTimer)),
+		within("min_rnr_timer", int(a.RNRTimer), int(ib.MaxRNRTimer)),
 		within("max_rd_atomic", int(a.RdAtomic), MaxRdAtomic),
 		within("max_dest_rd_atomic", int(a.DestRdAtomic), MaxRdAtomic),
 		within("dest_qp_num", int(a.DestQP), int(ib.MulticastQPN)),
-		within("path_mig_state", int(a.Migration), int(Armed)),
+		within("path_mig_state", int(a.Migration), int(ib.Armed)),
 	)
-	if set&AttrMTU != 0 {
+	if set&ib.AttrMTU != 0 {
 		err = cmp.Or(err, checkRange(opModify, "path_mtu", int(a.MTU), int(ib.MTU256), int(fabric.MTUCap)))
 	}
-	if set&AttrPort != 0 {
+	if set&ib.AttrPort != 0 {
 		err = cmp.Or(err, qp.adapter.checkPort(opModify, a.Port))
 	}
-	if set&AttrPath != 0 {
+	if set&ib.AttrPath != 0 {
 		err = cmp.Or(err, qp.checkPathOn(a.Port, &a.Path))
 	}
-	if set&AttrAltPath != 0 {
+	if set&ib.AttrAltPath != 0 {
 		err = cmp.Or(err, qp.checkPathOn(a.Alt.Port, &a.Alt.Path))
 	}
-	if err == nil && a.Migration != Migrated && a.Alt.Port == 0 {
-		return cause.Refuse(opModify, syscall.EINVAL, "migration cannot be armed without %v", AttrAltPath)
+	if err == nil && a.Migration != ib.Migrated && a.Alt.Port == 0 {
+		return cause.Refuse(opModify, syscall.EINVAL, "migration cannot be armed without %v", ib.AttrAltPath)
 	}
 	return err
 }
 
-func (qp *QP) checkPathOn(port ib.PortNum, path *Path) error {
+func (qp *QP) checkPathOn(port ib.PortNum, path *ib.Path) error {
 	if path.Port != port {
 		return cause.Refuse(opModify, syscall.EINVAL,
 			"a path must start at the QP's port: the address vector is for port %d, not port %d", path.Port, port)
@@ -140,17 +139,17 @@ func (qp *QP) checkPathOn(port ib.PortNum, path *Path) error {
 }
 
 // Modify applies all of a change or none of it.
-func (qp *QP) Modify(change QPAttr, set QPAttrMask) error {
+func (qp *QP) Modify(change ib.QPAttr, set ib.QPAttrMask) error {
 	qp.revokeGrants()
 	old, attr := qp.attr, mergeAttr(qp.attr, &change, set)
 	if err := checkMove(qp.typ, old.State, attr.State, set); err != nil {
 		return err
 	}
-	if set&AttrCurrentState != 0 && change.CurrentState != old.State {
+	if set&ib.AttrCurrentState != 0 && change.CurrentState != old.State {
 		return cause.Refuse(opModify, syscall.EINVAL,
 			"cur_qp_state must be right: the QP is in state %v, not %v", old.State, change.CurrentState)
 	}
-	if qp.req.draining && attr.State != StateReset && attr.State != StateError {
+	if qp.req.draining && attr.State != ib.StateReset && attr.State != ib.StateError {
 		return cause.Refuse(opModify, syscall.EINVAL,
 			"the send queue is still draining, and until it has drained the QP may only move to RESET or ERR")
 	}
@@ -159,36 +158,45 @@ func (qp *QP) Modify(change QPAttr, set QPAttrMask) error {
 	}
 
 	switch {
-	case attr.State == StateReset:
+	case attr.State == ib.StateReset:
 		qp.noteAbandoned("reset")
 		qp.reset()
 		return nil
-	case attr.State == StateError:
+	case attr.State == ib.StateError:
 		qp.noteFlush()
 		qp.enterError()
 		return nil
-	case old.State == StateSQE:
+	case old.State == ib.StateSQE:
 		qp.flushSends()
-	case old.State == StateRTS && attr.State == StateSQD:
+	case old.State == ib.StateRTS && attr.State == ib.StateSQD:
 		qp.req.draining = true
 		qp.req.forgetHold()
-		attr.NotifyDrained = set&AttrNotifyDrained != 0 && change.NotifyDrained
-	case old.State < StateRTS:
+		attr.NotifyDrained = set&ib.AttrNotifyDrained != 0 && change.NotifyDrained
+	case old.State < ib.StateRTS:
 		qp.discardEarlySends()
 	}
-	if qp.attr.State == StateError { // the flush overran a CQ
+	if qp.attr.State == ib.StateError { // the flush overran a CQ
 		return nil
 	}
 	qp.attr = attr
-	if set&AttrRecvPSN != 0 {
+	if set&ib.AttrRecvPSN != 0 {
 		qp.resp.expected = change.RecvPSN & ib.MaxPSN
 	}
-	if set&AttrSendPSN != 0 {
+	if set&ib.AttrSendPSN != 0 {
 		qp.req.startAt(sequence(change.SendPSN & ib.MaxPSN))
 	}
-	if old.Migration == Armed && attr.Migration == Migrated {
+	if old.Migration == ib.Armed && attr.Migration == ib.Migrated {
 		qp.migrate()
 	}
 	qp.Doorbell()
 	return nil
+}
+
+// Query returns the attributes, with the PSNs that come next.
+func (qp *QP) Query() ib.QPAttr {
+	qp.revokeGrants()
+	attr := qp.attr
+	attr.CurrentState, attr.Draining = attr.State, qp.req.draining
+	attr.SendPSN, attr.RecvPSN = qp.req.end.psn(), qp.resp.expected
+	return attr
 }

@@ -15,7 +15,7 @@ func (qp *QP) Attach(gid ib.GID, lid ib.LID) error {
 	const op = "attach to a multicast group"
 	a := qp.adapter
 	switch members := a.groups[gid]; {
-	case qp.typ != UD:
+	case qp.typ != ib.UD:
 		return cause.Refuse(op, syscall.EINVAL, "only a UD QP can")
 	case !gid.IsMulticast() || !lid.IsMulticast():
 		return cause.Refuse(op, syscall.EINVAL,

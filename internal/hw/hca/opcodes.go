@@ -1,6 +1,9 @@
 package hca
 
-import "github.com/verbena-ib/verbena/internal/wire"
+import (
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
 
 // opKind groups the opcodes by how the requester treats them.
 type opKind uint8
@@ -15,25 +18,25 @@ const (
 type opFacts struct {
 	kind       opKind
 	wire       wire.Operation // if the message fits one packet
-	completion WCOpcode
+	completion ib.WCOpcode
 }
 
 var opTable = [...]opFacts{
-	OpWrite:           {pushOp, wire.WriteOnly, WCWrite},
-	OpWriteImm:        {pushOp, wire.WriteOnlyImm, WCWrite},
-	OpSend:            {pushOp, wire.SendOnly, WCSend},
-	OpSendImm:         {pushOp, wire.SendOnlyImm, WCSend},
-	OpSendInvalidate:  {pushOp, wire.SendOnlyInv, WCSend},
-	OpRead:            {readOrAtomicOp, wire.ReadRequest, WCRead},
-	OpCompareSwap:     {readOrAtomicOp, wire.CompareSwap, WCCompareSwap},
-	OpFetchAdd:        {readOrAtomicOp, wire.FetchAdd, WCFetchAdd},
-	OpAtomicWrite:     {readOrAtomicOp, wire.AtomicWrite, WCAtomicWrite},
-	OpLocalInvalidate: {kind: localOp, completion: WCLocalInvalidate},
-	OpBind:            {kind: localOp, completion: WCBind},
-	OpAtomicWrite + 1: {}, // stands for every higher opcode
+	ib.OpWrite:           {pushOp, wire.WriteOnly, ib.WCWrite},
+	ib.OpWriteImm:        {pushOp, wire.WriteOnlyImm, ib.WCWrite},
+	ib.OpSend:            {pushOp, wire.SendOnly, ib.WCSend},
+	ib.OpSendImm:         {pushOp, wire.SendOnlyImm, ib.WCSend},
+	ib.OpSendInvalidate:  {pushOp, wire.SendOnlyInv, ib.WCSend},
+	ib.OpRead:            {readOrAtomicOp, wire.ReadRequest, ib.WCRead},
+	ib.OpCompareSwap:     {readOrAtomicOp, wire.CompareSwap, ib.WCCompareSwap},
+	ib.OpFetchAdd:        {readOrAtomicOp, wire.FetchAdd, ib.WCFetchAdd},
+	ib.OpAtomicWrite:     {readOrAtomicOp, wire.AtomicWrite, ib.WCAtomicWrite},
+	ib.OpLocalInvalidate: {kind: localOp, completion: ib.WCLocalInvalidate},
+	ib.OpBind:            {kind: localOp, completion: ib.WCBind},
+	ib.OpAtomicWrite + 1: {}, // stands for every higher opcode
 }
 
-func factsOf(op WROpcode) *opFacts { return &opTable[min(op, OpAtomicWrite+1)] }
+func factsOf(op ib.WROpcode) *opFacts { return &opTable[min(op, ib.OpAtomicWrite+1)] }
 
 // atomicSize is the size, and the alignment, of an atomic operand.
 const atomicSize = 8

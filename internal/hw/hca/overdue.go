@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
@@ -18,7 +19,7 @@ import (
 //   - the target adapter's atomics, if the lease has them.
 type overdue struct {
 	copying  bool
-	reserved *RecvWR
+	reserved *ib.RecvWR
 	returned bool // reserved is back with the responder, and has not been completed
 	ending   bool // the borrower has finished
 	withheld []withheldCompletion
@@ -28,7 +29,7 @@ type overdue struct {
 type withheldCompletion struct {
 	qp        *QP
 	cq        *CQ
-	wc        WC
+	wc        ib.WC
 	solicited bool
 }
 
@@ -82,32 +83,32 @@ func (qp *QP) destroyed() bool { return qp.Sends == nil }
 // returnReceive has the responder hold the reserved receive request for its next message.
 func (l *Grant) returnReceive() {
 	from, to := l.From, l.To
-	if to.destroyed() || to.attr.State == StateReset {
+	if to.destroyed() || to.attr.State == ib.StateReset {
 		return
 	}
 	if to.resp.holding { // another sender's datagram took one, and could not be read
-		to.completeRecv(&WC{Status: WCFlushErr}, false)
+		to.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
 	}
 	to.resp.recv, to.resp.holding = *l.overdue.reserved, true
 	l.overdue.returned = true
 	switch {
-	case to.attr.State == StateError:
-		to.completeRecv(&WC{Status: WCFlushErr}, false)
-	case to.typ == UD && !from.destroyed() && from.sending():
+	case to.attr.State == ib.StateError:
+		to.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
+	case to.typ == ib.UD && !from.destroyed() && from.sending():
 		// Other senders have used later receives, whose completions must follow this one's.
 		from.runSends()
 	}
 }
 
 // withhold keeps a completion until an overdue lease of the QP has ended, if that is needed.
-func (qp *QP) withhold(cq *CQ, wc *WC, solicited bool) bool {
+func (qp *QP) withhold(cq *CQ, wc *ib.WC, solicited bool) bool {
 	for _, l := range [...]*Grant{qp.outbound, qp.inbound} {
 		if l == nil || l.overdue == nil || !l.overdue.copying {
 			continue
 		}
 		o := l.overdue
-		followsReserved := qp == l.To && wc.Op >= WCRecv && o.reserved != nil
-		if wc.Status == WCSuccess && !followsReserved {
+		followsReserved := qp == l.To && wc.Op >= ib.WCRecv && o.reserved != nil
+		if wc.Status == ib.WCSuccess && !followsReserved {
 			continue
 		}
 		at := len(o.withheld)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
@@ -13,7 +14,7 @@ import (
 type slowBorrower struct {
 	from     *end
 	lease    *hca.Grant
-	reserved *hca.RecvWR
+	reserved *ib.RecvWR
 	finished bool
 }
 
@@ -34,7 +35,7 @@ func (e *end) lendSlowly(takesReceive bool) *slowBorrower {
 	e.Net.Do(func() {
 		b.lease.Accept(b)
 		if takesReceive {
-			b.reserved = new(hca.RecvWR)
+			b.reserved = new(ib.RecvWR)
 			b.lease.To.Recvs.Take(b.reserved)
 		}
 	})
@@ -46,9 +47,9 @@ func (b *slowBorrower) finish() {
 	b.from.Net.Do(b.lease.Revoke)
 }
 
-func (e *end) wantReceives(status hca.WCStatus, ids ...hca.WRID) {
+func (e *end) wantReceives(status ib.WCStatus, ids ...ib.WRID) {
 	e.Helper()
-	for i, wc := range e.want(slices.Repeat([]hca.WCStatus{status}, len(ids))...) {
+	for i, wc := range e.want(slices.Repeat([]ib.WCStatus{status}, len(ids))...) {
 		if wc.ID != ids[i] {
 			e.Fatalf("receive %d completed in the place of %d", wc.ID, ids[i])
 		}
@@ -57,58 +58,58 @@ func (e *end) wantReceives(status hca.WCStatus, ids ...hca.WRID) {
 
 func TestAnOverdueLease(t *testing.T) {
 	simulate(t, "keeps flushed buffers from their owners", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC)
-		a.post(a.request(hca.OpWrite, b, 8))
-		a.want(hca.WCSuccess)
+		a, b := r.pair(ib.RC)
+		a.post(a.request(ib.OpWrite, b, 8))
+		a.want(ib.WCSuccess)
 		b.recv(1, b.sge(0, 8))
 		b.recv(2, b.sge(8, 8))
 		borrower := a.lendSlowly(true)
-		a.post(a.request(hca.OpSend, b, 8))
-		a.modify(hca.QPAttr{State: hca.StateError}, 0)
-		b.modify(hca.QPAttr{State: hca.StateError}, 0)
+		a.post(a.request(ib.OpSend, b, 8))
+		a.modify(ib.QPAttr{State: ib.StateError}, 0)
+		b.modify(ib.QPAttr{State: ib.StateError}, 0)
 		a.want()
 		b.want()
 		borrower.finish()
-		a.want(hca.WCFlushErr)
-		b.wantReceives(hca.WCFlushErr, 1, 2)
+		a.want(ib.WCFlushErr)
+		b.wantReceives(ib.WCFlushErr, 1, 2)
 	})
 	simulate(t, "holds up the adapter's atomics without a retry", func(t *testing.T, r *rig) {
-		a, b := r.pair(hca.RC)
-		c, d := r.pair(hca.RC, func(from, _ *hca.QPAttr) { from.Retries, from.RNRRetries = 0, 0 })
-		a.post(a.request(hca.OpFetchAdd, b, 8))
-		a.want(hca.WCSuccess)
+		a, b := r.pair(ib.RC)
+		c, d := r.pair(ib.RC, func(from, _ *ib.QPAttr) { from.Retries, from.RNRRetries = 0, 0 })
+		a.post(a.request(ib.OpFetchAdd, b, 8))
+		a.want(ib.WCSuccess)
 		borrower := a.lendSlowly(false)
-		add := c.request(hca.OpFetchAdd, d, 8)
+		add := c.request(ib.OpFetchAdd, d, 8)
 		add.CompareAdd = 1
-		c.post(c.request(hca.OpRead, d, 8), add)
+		c.post(c.request(ib.OpRead, d, 8), add)
 		elapse(100 * ackTimeout.Duration())
-		c.want(hca.WCSuccess)
+		c.want(ib.WCSuccess)
 		before := binary.NativeEndian.Uint64(d.buf)
 		borrower.finish()
-		c.want(hca.WCSuccess)
+		c.want(ib.WCSuccess)
 		if after := binary.NativeEndian.Uint64(d.buf); before != 0 || after != 1 {
 			t.Errorf("the target was %d during the lease and %d after it, want 0 and 1", before, after)
 		}
 	})
 	simulate(t, "keeps the order of receives that other senders take", func(_ *testing.T, r *rig) {
 		const streak = 8
-		a, b := r.pair(hca.UD)
-		other, _ := r.pair(hca.UD)
-		datagram := a.request(hca.OpSend, b, 8)
+		a, b := r.pair(ib.UD)
+		other, _ := r.pair(ib.UD)
+		datagram := a.request(ib.OpSend, b, 8)
 		for range streak {
 			b.recv(0, b.sge(0, wire.GRHSize+8))
 			a.post(datagram)
-			b.want(hca.WCSuccess)
+			b.want(ib.WCSuccess)
 		}
-		for id := hca.WRID(1); id <= 3; id++ {
+		for id := ib.WRID(1); id <= 3; id++ {
 			b.recv(id, b.sge(0, wire.GRHSize+8))
 		}
 		borrower := a.lendSlowly(true)
-		other.post(other.request(hca.OpSend, b, 8))
-		other.want(hca.WCSuccess)
+		other.post(other.request(ib.OpSend, b, 8))
+		other.want(ib.WCSuccess)
 		a.post(datagram, datagram)
 		b.want()
 		borrower.finish()
-		b.wantReceives(hca.WCSuccess, 1, 2, 3)
+		b.wantReceives(ib.WCSuccess, 1, 2, 3)
 	})
 }

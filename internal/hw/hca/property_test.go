@@ -32,7 +32,7 @@ func TestRCDeliversOnceAndInOrderOverFaultyLinks(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			mtu := ib.MTU(rapid.IntRange(1, 5).Draw(t, "MTU"))
-			a, b := newRig(t).pair(hca.RC, func(a, b *hca.QPAttr) { a.MTU, b.MTU = mtu, mtu })
+			a, b := newRig(t).pair(ib.RC, func(a, b *ib.QPAttr) { a.MTU, b.MTU = mtu, mtu })
 			random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 			a.impair(drawFaults(t, random))
 			b.impair(drawFaults(t, random))
@@ -40,25 +40,25 @@ func TestRCDeliversOnceAndInOrderOverFaultyLinks(t *testing.T) {
 			fill(b.buf[:counter], 2)
 			wantA, wantB := bytes.Clone(a.buf), bytes.Clone(b.buf)
 
-			ops := rapid.SliceOfN(rapid.SampledFrom([]hca.WROpcode{hca.OpSend, hca.OpSendImm, hca.OpWrite, hca.OpWriteImm, hca.OpRead, hca.OpFetchAdd}), 1, 60).Draw(t, "ops")
+			ops := rapid.SliceOfN(rapid.SampledFrom([]ib.WROpcode{ib.OpSend, ib.OpSendImm, ib.OpWrite, ib.OpWriteImm, ib.OpRead, ib.OpFetchAdd}), 1, 60).Draw(t, "ops")
 			var added uint64
-			var receives []hca.WC
+			var receives []ib.WC
 			for i, op := range ops {
 				at, n := i*slot, rapid.IntRange(0, slot).Draw(t, "size")
-				wr := hca.SendWR{ID: hca.WRID(i), Op: op, Flags: hca.SendSignaled, RKey: b.key, RemoteAddr: ib.Addr(at), CompareAdd: 1}
+				wr := ib.SendWR{ID: ib.WRID(i), Op: op, Flags: ib.SendSignaled, RKey: b.key, RemoteAddr: ib.Addr(at), CompareAdd: 1}
 				switch op {
-				case hca.OpFetchAdd:
+				case ib.OpFetchAdd:
 					n, wr.RemoteAddr = 8, counter
 					binary.NativeEndian.PutUint64(wantA[at:], added)
 					added++
-				case hca.OpRead:
+				case ib.OpRead:
 					copy(wantA[at:at+n], wantB[at:])
 				default:
-					if copy(wantB[at:at+n], wantA[at:]); op != hca.OpWrite {
-						receives = append(receives, hca.WC{ID: wr.ID, Len: uint32(n)})
+					if copy(wantB[at:at+n], wantA[at:]); op != ib.OpWrite {
+						receives = append(receives, ib.WC{ID: wr.ID, Len: uint32(n)})
 					}
 				}
-				wr.SGEs = []hca.SGE{a.sge(at, n)}
+				wr.SGEs = []ib.SGE{a.sge(at, n)}
 				a.post(wr)
 			}
 			for _, wc := range receives {
@@ -68,12 +68,12 @@ func TestRCDeliversOnceAndInOrderOverFaultyLinks(t *testing.T) {
 			b.recv(999, b.sge(0, slot)) // for a duplicate to take
 			elapse(time.Minute)
 
-			for i, wc := range a.want(make([]hca.WCStatus, len(ops))...) {
-				if wc.ID != hca.WRID(i) {
+			for i, wc := range a.want(make([]ib.WCStatus, len(ops))...) {
+				if wc.ID != ib.WRID(i) {
 					t.Fatalf("completion %d is %+v", i, wc)
 				}
 			}
-			for i, wc := range b.want(make([]hca.WCStatus, len(receives))...) {
+			for i, wc := range b.want(make([]ib.WCStatus, len(receives))...) {
 				if wc.ID != receives[i].ID || wc.Len != receives[i].Len {
 					t.Fatalf("receive %d is %+v, want %+v", i, wc, receives[i])
 				}
@@ -88,11 +88,11 @@ func TestRCDeliversOnceAndInOrderOverFaultyLinks(t *testing.T) {
 func TestASeedReplaysTheSameFaults(t *testing.T) {
 	run := func() (c ib.Counters) {
 		synctest.Test(t, func(t *testing.T) {
-			a, b := newRig(t).pair(hca.RC)
+			a, b := newRig(t).pair(ib.RC)
 			a.impair(fabric.Impairment{Loss: 0.05, Corrupt: 0.05, Duplicate: 0.05, Reorder: 0.05, Rand: rand.New(rand.NewPCG(7, 7))})
-			a.post(a.request(hca.OpWrite, b, bufferSize))
+			a.post(a.request(ib.OpWrite, b, bufferSize))
 			elapse(time.Minute)
-			a.want(hca.WCSuccess)
+			a.want(ib.WCSuccess)
 			c = b.counters()
 		})
 		return c
@@ -106,11 +106,11 @@ func TestASeedReplaysTheSameFaults(t *testing.T) {
 // They may break the connection, but may not write outside what is open to them.
 func FuzzTransport(f *testing.F) {
 	for op := range uint8(24) {
-		f.Add(uint8(hca.RC), []byte{op, 0, 8, 0, 8, 0, op + 1, 1, 200, 0, 0, 0x60})
+		f.Add(uint8(ib.RC), []byte{op, 0, 8, 0, 8, 0, op + 1, 1, 200, 0, 0, 0x60})
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, script []byte) {
 		synctest.Test(t, func(t *testing.T) {
-			typ := hca.RC + hca.QPType(kind%3)
+			typ := ib.RC + ib.QPType(kind%3)
 			a, b := newRig(t).pair(typ)
 			const open = 4096
 			var window ib.Key
@@ -121,7 +121,7 @@ func FuzzTransport(f *testing.F) {
 				return err
 			})
 			b.recv(0, b.sge(0, open))
-			b.post(b.request(hca.OpSend, a, 3000), b.request(hca.OpRead, a, 3000), b.request(hca.OpFetchAdd, a, 8))
+			b.post(b.request(ib.OpSend, a, 3000), b.request(ib.OpRead, a, 3000), b.request(ib.OpFetchAdd, a, 8))
 			for ; len(script) >= 6; script = script[6:] {
 				p := fabric.Packet{MTU: ib.MTU1024, Payload: mem.Bytes(bytes.Repeat([]byte{1}, int(script[2])*32))}
 				p.LRH = wire.LRH{SLID: a.port.LID(0), DLID: b.port.LID(0)}

@@ -14,35 +14,18 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// QPType is a queue pair's service.
-type QPType uint8
-
-// The types. SMI is a port's QP0, and GSI its QP1.
-const (
-	SMI QPType = iota
-	GSI
-	RC
-	UC
-	UD
-)
-
-// QPCaps are the sizes of a QP's queues.
-type QPCaps struct {
-	SendWRs, RecvWRs, SendSGEs, RecvSGEs, Inline int
-}
-
 // QPConfig describes a queue pair.
 type QPConfig struct {
-	Type           QPType
+	Type           ib.QPType
 	PD             PD
 	SendCQ, RecvCQ *CQ
 	SRQ            *SRQ
-	Caps           QPCaps
+	Caps           ib.QPCaps
 	SignalAll      bool
 	Port           ib.PortNum // for SMI and GSI
 	Owner          string     // names the QP's user in causes
 	Own            bool       // it is the stack's own, and no program's
-	OnEvent        EventHandler
+	OnEvent        ib.EventHandler
 }
 
 // QP is a queue pair.
@@ -58,10 +41,10 @@ type QP struct {
 	adapter   *Adapter
 	config    QPConfig
 	num       ib.QPN
-	typ       QPType
+	typ       ib.QPType
 	transport wire.Transport
 	pd        PD
-	attr      QPAttr
+	attr      ib.QPAttr
 	req       requester
 	resp      responder
 	failure   error    // the first since it was reset
@@ -78,7 +61,7 @@ type QP struct {
 }
 
 func (c *QPConfig) check(op string) error {
-	if c.Type > UD {
+	if c.Type > ib.UD {
 		return cause.Refuse(op, syscall.EOPNOTSUPP, "the QP types are RC, UC and UD")
 	}
 	if c.SRQ != nil {
@@ -101,7 +84,7 @@ func (a *Adapter) NewQP(storage Storage, config QPConfig) (*QP, error) {
 	}
 	qp := &QP{adapter: a, config: config, typ: config.Type, pd: config.PD, transport: wire.UD, silent: storage.Silent()}
 	switch config.Type {
-	case SMI, GSI:
+	case ib.SMI, ib.GSI:
 		qp.num = ib.QPN(config.Type)
 		if err := a.checkPort(op, config.Port); err != nil {
 			return nil, err
@@ -109,16 +92,16 @@ func (a *Adapter) NewQP(storage Storage, config QPConfig) (*QP, error) {
 		if a.qps[qp.address()] != nil {
 			return nil, cause.Refuse(op, syscall.EBUSY, "port %d of %v already has a QP%d", config.Port, a, qp.num)
 		}
-	case RC:
+	case ib.RC:
 		qp.transport = wire.RC
-	case UC:
+	case ib.UC:
 		qp.transport = wire.UC
-	case UD:
+	case ib.UD:
 	}
 	if err := qp.makeQueues(storage); err != nil {
 		return nil, err
 	}
-	if config.Type > GSI {
+	if config.Type > ib.GSI {
 		qp.num = ib.QPN(next(&a.numbers.qp, func(n uint32) bool { return a.qps[qpAddress{num: ib.QPN(n)}] != nil }))
 		a.numbers.qps[qp.num] = qp
 	}
@@ -185,7 +168,7 @@ func (qp *QP) Config() QPConfig { return qp.config }
 func (qp *QP) Transport() wire.Transport { return qp.transport }
 
 // State returns the QP's state.
-func (qp *QP) State() QPState { return qp.attr.State }
+func (qp *QP) State() ib.QPState { return qp.attr.State }
 
 // Failure returns the cause of the QP's first error, if it has had one.
 func (qp *QP) Failure() string {
@@ -208,7 +191,7 @@ func (qp *QP) headers(h *wire.Headers) {
 	port := qp.port()
 	*h = wire.Headers{BTH: wire.BTH{
 		Transport: qp.transport, DestQP: qp.attr.DestQP, PKey: port.PKey(qp.attr.PKeyIndex),
-		Migrated: qp.attr.Migration == Migrated,
+		Migrated: qp.attr.Migration == ib.Migrated,
 	}}
 	setRouteHeaders(h, &qp.attr.Path, port)
 }
@@ -236,20 +219,20 @@ func (t *qpTask) Run() {
 
 func (qp *QP) runQueues() {
 	switch qp.attr.State {
-	case StateReset, StateInit, StateRTR:
+	case ib.StateReset, ib.StateInit, ib.StateRTR:
 		qp.discardEarlySends()
-	case StateRTS, StateSQD:
+	case ib.StateRTS, ib.StateSQD:
 		qp.runSends()
-	case StateSQE:
+	case ib.StateSQE:
 		qp.flushSends()
-	case StateError:
+	case ib.StateError:
 		qp.flushSends()
 		qp.flushRecvs()
 	}
 }
 
 func (qp *QP) timeout() {
-	if qp.attr.State == StateError {
+	if qp.attr.State == ib.StateError {
 		qp.flushRecvs()
 	} else {
 		qp.sendTimeout()
@@ -257,7 +240,7 @@ func (qp *QP) timeout() {
 }
 
 // complete adds a completion to one of the QP's CQs.
-func (qp *QP) complete(cq *CQ, wc *WC, solicited bool) {
+func (qp *QP) complete(cq *CQ, wc *ib.WC, solicited bool) {
 	wc.QP, wc.Port = qp.num, qp.attr.Port
 	if qp.withhold(cq, wc, solicited) {
 		return
@@ -268,21 +251,21 @@ func (qp *QP) complete(cq *CQ, wc *WC, solicited bool) {
 }
 
 func (qp *QP) fatal(why string) {
-	if qp.attr.State != StateError {
+	if qp.attr.State != ib.StateError {
 		qp.causef("%v failed: %s", qp, why)
 		qp.failure = cmp.Or(qp.failure, errors.New(why))
 		qp.enterError()
-		qp.config.OnEvent.Raise(EventQPFatal)
+		qp.config.OnEvent.Raise(ib.EventQPFatal)
 	}
 }
 
 // enterError stops the QP at once. The flush follows as deferred work, since
 // the QP may be in the middle of sending.
 func (qp *QP) enterError() {
-	if qp.attr.State == StateError {
+	if qp.attr.State == ib.StateError {
 		return
 	}
-	qp.attr.State = StateError
+	qp.attr.State = ib.StateError
 	qp.revokeGrants()
 	qp.timer.Stop()
 	qp.pollEvery = 0
@@ -300,16 +283,16 @@ func (qp *QP) flushRecvs() {
 	first := qp.pollEvery == 0
 	qp.pollEvery = min(max(firstPoll, qp.pollEvery+qp.pollEvery/4), slowestPoll)
 	if qp.resp.holding {
-		qp.completeRecv(&WC{Status: WCFlushErr}, false)
+		qp.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
 	}
 	if qp.config.SRQ != nil {
 		if first {
-			qp.config.OnEvent.Raise(EventLastWQE)
+			qp.config.OnEvent.Raise(ib.EventLastWQE)
 		}
 		return
 	}
 	for n, _ := qp.Recvs.Len(); n > 0 && qp.takeRecv(); n-- {
-		qp.completeRecv(&WC{Status: WCFlushErr}, false)
+		qp.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
 		qp.pollEvery = firstPoll
 	}
 	if qp.silent {
@@ -328,7 +311,7 @@ func (qp *QP) reset() {
 			qp.Recvs.Take(&qp.resp.recv)
 		}
 	}
-	qp.attr, qp.req, qp.resp, qp.failure = QPAttr{Port: qp.config.Port}, requester{}, responder{}, nil
+	qp.attr, qp.req, qp.resp, qp.failure = ib.QPAttr{Port: qp.config.Port}, requester{}, responder{}, nil
 }
 
 // discardEarlySends discards the send requests of a QP that has not reached RTS.

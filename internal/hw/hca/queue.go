@@ -18,7 +18,7 @@ type Queue interface {
 type SendQueue interface {
 	Queue
 	// Read decodes the i'th oldest request, reusing wr's slices.
-	Read(i int, wr *SendWR)
+	Read(i int, wr *ib.SendWR)
 	// Pop removes the oldest request.
 	Pop()
 }
@@ -27,7 +27,7 @@ type SendQueue interface {
 type RecvQueue interface {
 	Queue
 	// Take removes the oldest request, if there is one, reusing wr's slice.
-	Take(wr *RecvWR) bool
+	Take(wr *ib.RecvWR) bool
 	// Resize makes room for at least n entries, keeping those there.
 	Resize(n int) error
 	// SetLimit tells the queue the limit that its SRQ is armed with, or 0.
@@ -38,7 +38,7 @@ type RecvQueue interface {
 type CompletionQueue interface {
 	Queue
 	// Push adds a completion unless the queue is full.
-	Push(wc *WC) bool
+	Push(wc *ib.WC) bool
 	// Resize makes room for at least n entries, keeping those there.
 	Resize(n int) error
 	// Arm never weakens an earlier request.
@@ -75,44 +75,5 @@ const (
 	MaxGroupMembers = 256
 )
 
-// EventType is the kind of an asynchronous event.
-type EventType uint32
-
-// The events.
-const (
-	EventCQError EventType = iota
-	EventQPFatal
-	EventQPRequestError
-	EventQPAccessError
-	EventEstablished
-	EventSQDrained
-	EventPathMigrated
-	EventPathMigrationError
-	EventDeviceFatal
-	EventPortActive
-	EventPortError
-	EventLIDChange
-	EventPKeyChange
-	EventSMChange
-	EventSRQError
-	EventSRQLimit
-	EventLastWQE
-	EventReregister
-	EventGIDChange
-	// EventLinkUp says that a port has come to Initializing. Verbs has no such event.
-	EventLinkUp EventType = 1 << 16
-)
-
-// EventHandler takes an object's events. It runs in the middle of the engine's work,
-// so it must defer any use of the adapter.
-type EventHandler func(EventType)
-
-// Raise calls the handler, if there is one.
-func (h EventHandler) Raise(e EventType) {
-	if h != nil {
-		h(e)
-	}
-}
-
 // PortHandler takes the events of an adapter's ports, under Handler's rule.
-type PortHandler func(EventType, ib.PortNum)
+type PortHandler func(ib.EventType, ib.PortNum)

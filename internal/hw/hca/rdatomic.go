@@ -62,10 +62,10 @@ func (qp *QP) readSource(p *fabric.Packet) (mem.View, *fault) {
 	if p.DMALength > MaxMessage {
 		return mem.View{}, invalidRequest("%d bytes exceed the longest message, %d", p.DMALength, MaxMessage)
 	}
-	if f := qp.needRight(AccessRemoteRead); f != nil {
+	if f := qp.needRight(ib.AccessRemoteRead); f != nil {
 		return mem.View{}, f
 	}
-	from, err := qp.remoteView(&qp.adapter.fetch, p.RKey, p.Addr, int(p.DMALength), AccessRemoteRead)
+	from, err := qp.remoteView(&qp.adapter.fetch, p.RKey, p.Addr, int(p.DMALength), ib.AccessRemoteRead)
 	if err != nil {
 		return mem.View{}, accessViolation(err)
 	}
@@ -98,14 +98,14 @@ func (qp *QP) sendReadResponse(p *fabric.Packet, from mem.View, start int, isNew
 // runAtomic changes eight bytes. The Loop makes that atomic among the fabric's
 // adapters, but not against the CPU.
 func (qp *QP) runAtomic(p *fabric.Packet) (original uint64, f *fault) {
-	a, right := qp.adapter, AccessRemoteAtomic
+	a, right := qp.adapter, ib.AccessRemoteAtomic
 	if p.Placed {
 		return 0, nil
 	} else if a.atomics != nil {
 		a.atomics.Revoke()
 	}
 	if p.Op == wire.AtomicWrite {
-		right = AccessRemoteWrite
+		right = ib.AccessRemoteWrite
 		if p.Payload.Len() != atomicSize || p.DMALength != atomicSize {
 			return 0, invalidRequest("an atomic write must have %d bytes", atomicSize)
 		}

@@ -27,12 +27,12 @@ func (s sequence) psn() ib.PSN { return ib.PSN(s) & ib.MaxPSN }
 
 // wqe is a send request that has been started.
 type wqe struct {
-	SendWR
+	ib.SendWR
 	length     int
 	first, end sequence // its PSNs
 	placed     bool     // see fabric.Packet.Placed
 	done       bool     // its outcome is known
-	status     WCStatus
+	status     ib.WCStatus
 	inline     mem.Buffer
 }
 
@@ -59,10 +59,10 @@ type requester struct {
 	paused      bool
 	placed      int
 	usesAtomics bool
-	to          Destination // of the last datagrams
-	streak      int         // how many those were
+	to          ib.Destination // of the last datagrams
+	streak      int            // how many those were
 
-	wc WC // saves allocating
+	wc ib.WC // saves allocating
 }
 
 func (r *requester) startAt(s sequence) { r.acked, r.sent, r.end = s, s, s }
@@ -103,7 +103,7 @@ func (qp *QP) runSends() {
 	qp.afterSending()
 }
 
-func (qp *QP) sending() bool { return qp.attr.State == StateRTS || qp.attr.State == StateSQD }
+func (qp *QP) sending() bool { return qp.attr.State == ib.StateRTS || qp.attr.State == ib.StateSQD }
 
 func (qp *QP) maySend() bool {
 	r := &qp.req
@@ -127,7 +127,7 @@ func (qp *QP) afterSending() {
 	if r.draining && r.started.count == 0 {
 		r.draining = false
 		if qp.attr.NotifyDrained {
-			qp.config.OnEvent.Raise(EventSQDrained)
+			qp.config.OnEvent.Raise(ib.EventSQDrained)
 		}
 	}
 }
@@ -136,7 +136,7 @@ func (qp *QP) afterSending() {
 func (r *requester) unsent() *wqe {
 	for ; r.cursor < r.started.count; r.cursor++ {
 		switch w := r.started.at(r.cursor); {
-		case w.status != WCSuccess:
+		case w.status != ib.WCSuccess:
 			return nil
 		case r.sent < w.end:
 			return w
@@ -151,7 +151,7 @@ func (qp *QP) startNext() bool {
 	if r.halted {
 		return false
 	}
-	if qp.attr.State == StateSQD {
+	if qp.attr.State == ib.StateSQD {
 		r.hold(heldInSQD)
 		return false
 	}
@@ -160,7 +160,7 @@ func (qp *QP) startNext() bool {
 	kind := factsOf(w.Op).kind
 	switch {
 	case r.pulls == 0:
-	case w.Flags&SendFence != 0:
+	case w.Flags&ib.SendFence != 0:
 		r.hold(heldByFence)
 		return false
 	case kind == readOrAtomicOp && r.pulls >= int(qp.attr.RdAtomic):
@@ -168,7 +168,7 @@ func (qp *QP) startNext() bool {
 		return false
 	}
 	r.started.count++
-	w.first, w.end, w.length, w.done, w.status = r.end, r.end, 0, false, WCSuccess
+	w.first, w.end, w.length, w.done, w.status = r.end, r.end, 0, false, ib.WCSuccess
 	w.placed, r.placed, r.usesAtomics = r.placed > 0, max(0, r.placed-1), r.usesAtomics || w.Op.IsAtomic()
 	switch status, err := qp.checkSend(w); {
 	case err != nil:
@@ -195,54 +195,54 @@ func (qp *QP) mtu() ib.MTU {
 
 // isInline reports whether the request holds its own data.
 func (w *wqe) isInline() bool {
-	return w.Op == OpAtomicWrite || w.Flags&SendInline != 0
+	return w.Op == ib.OpAtomicWrite || w.Flags&ib.SendInline != 0
 }
 
 // checkSend checks a request against its QP, and works out its length.
-func (qp *QP) checkSend(w *wqe) (WCStatus, error) {
+func (qp *QP) checkSend(w *wqe) (ib.WCStatus, error) {
 	facts := factsOf(w.Op)
-	length := TotalLength(w.SGEs)
+	length := ib.TotalLength(w.SGEs)
 	if w.isInline() {
 		length = uint64(len(w.Inline))
 	}
 	if doom := qp.adapter.sendFault; doom != nil {
-		if status := doom(qp); status != WCSuccess {
+		if status := doom(qp); status != ib.WCSuccess {
 			return status, errAskedFor
 		}
 	}
 	switch {
 	case w.Malformed != nil:
-		return WCLocalQPOpErr, w.Malformed
+		return ib.WCLocalQPOpErr, w.Malformed
 	case facts.kind == unknownOp, facts.kind == localOp && qp.transport == wire.UD,
 		facts.kind != localOp && !qp.transport.Carries(facts.wire):
-		return WCLocalQPOpErr, fmt.Errorf("a %v QP cannot do that", qp.transport)
+		return ib.WCLocalQPOpErr, fmt.Errorf("a %v QP cannot do that", qp.transport)
 	case facts.kind == localOp:
-		return WCSuccess, nil
-	case facts.kind == readOrAtomicOp && w.Op != OpAtomicWrite && w.isInline():
-		return WCLocalQPOpErr, errors.New("it cannot be inline, since its result is stored in its SGEs")
+		return ib.WCSuccess, nil
+	case facts.kind == readOrAtomicOp && w.Op != ib.OpAtomicWrite && w.isInline():
+		return ib.WCLocalQPOpErr, errors.New("it cannot be inline, since its result is stored in its SGEs")
 	case facts.kind == readOrAtomicOp && qp.attr.RdAtomic == 0:
-		return WCLocalQPOpErr, errors.New("the QP's max_rd_atomic is 0, which allows no reads or atomics")
-	case facts.kind == readOrAtomicOp && w.Op != OpRead && length != atomicSize:
-		return WCLocalLengthErr, fmt.Errorf("its length is %d, and an atomic's must be %d", length, atomicSize)
+		return ib.WCLocalQPOpErr, errors.New("the QP's max_rd_atomic is 0, which allows no reads or atomics")
+	case facts.kind == readOrAtomicOp && w.Op != ib.OpRead && length != atomicSize:
+		return ib.WCLocalLengthErr, fmt.Errorf("its length is %d, and an atomic's must be %d", length, atomicSize)
 	case length > MaxMessage:
-		return WCLocalLengthErr, fmt.Errorf("%d bytes exceed the longest message, %d", length, MaxMessage)
+		return ib.WCLocalLengthErr, fmt.Errorf("%d bytes exceed the longest message, %d", length, MaxMessage)
 	}
 	w.length = int(length)
 	if qp.transport == wire.UD {
 		return qp.checkDatagram(w)
 	}
-	return WCSuccess, nil
+	return ib.WCSuccess, nil
 }
 
 func (qp *QP) runLocal(w *wqe) {
 	var err error
-	if w.Op == OpBind {
+	if w.Op == ib.OpBind {
 		err = qp.bind(&w.Bind, w.RKey)
 	} else {
 		err = qp.invalidate(w.RKey, false)
 	}
 	if w.done = true; err != nil {
-		qp.failSend(w, WCBindErr, err)
+		qp.failSend(w, ib.WCBindErr, err)
 	}
 }
 
@@ -267,14 +267,14 @@ func (qp *QP) transmit(w *wqe) {
 	p := &a.request
 	*p = fabric.Packet{MTU: mtu, Placed: w.placed}
 	qp.headers(&p.Headers)
-	p.Op, p.PSN, p.AckRequest = facts.wire, r.sent.psn(), qp.typ == RC
+	p.Op, p.PSN, p.AckRequest = facts.wire, r.sent.psn(), qp.typ == ib.RC
 	p.Addr, p.RKey, p.DMALength, p.Imm = w.RemoteAddr+ib.Addr(offset), w.RKey, uint32(w.length-offset), w.Imm
 
 	var err error
-	if facts.kind == readOrAtomicOp && w.Op != OpAtomicWrite {
+	if facts.kind == readOrAtomicOp && w.Op != ib.OpAtomicWrite {
 		// As on hardware, its SGEs are checked only when the response is stored.
 		p.SwapAdd, p.Compare = w.Swap, w.CompareAdd
-		if w.Op == OpFetchAdd {
+		if w.Op == ib.OpFetchAdd {
 			p.SwapAdd, p.Compare = w.CompareAdd, 0
 		}
 		r.sent = w.end
@@ -285,7 +285,7 @@ func (qp *QP) transmit(w *wqe) {
 		a.slice.charge(n)
 		r.sent += sequence(p.Count())
 		p.Op = p.Op.Part(offset == 0, r.sent == w.end)
-		p.Solicited = w.Flags&SendSolicited != 0 && r.sent == w.end && w.Op != OpWrite
+		p.Solicited = w.Flags&ib.SendSolicited != 0 && r.sent == w.end && w.Op != ib.OpWrite
 	}
 	if err == nil {
 		if qp.transport == wire.UD {
@@ -298,18 +298,18 @@ func (qp *QP) transmit(w *wqe) {
 		err = p.Unreadable
 	}
 	if err != nil {
-		qp.failSend(w, WCLocalProtectionErr, err)
-	} else if qp.typ != RC {
+		qp.failSend(w, ib.WCLocalProtectionErr, err)
+	} else if qp.typ != ib.RC {
 		r.acked, w.done = r.sent, r.sent == w.end
 	}
 }
 
 // failSend records a request's error, which is reported once all before it are.
-func (qp *QP) failSend(w *wqe, status WCStatus, why error) {
-	if remark := qp.req.remark; remark != "" && status >= WCRemoteInvalidErr && status <= WCRetryExceededErr {
+func (qp *QP) failSend(w *wqe, status ib.WCStatus, why error) {
+	if remark := qp.req.remark; remark != "" && status >= ib.WCRemoteInvalidErr && status <= ib.WCRetryExceededErr {
 		why = fmt.Errorf("%w: %s", why, remark)
 	}
-	misuse := status < WCRetryExceededErr && !errors.Is(why, errAskedFor) && !qp.config.Own
+	misuse := status < ib.WCRetryExceededErr && !errors.Is(why, errAskedFor) && !qp.config.Own
 	qp.adapter.net.Causes.Logf(misuse, "%v on %v failed with %v: %v", w.Op, qp, status, why)
 	w.done, w.status, qp.req.halted, qp.failure = true, status, true, cmp.Or(qp.failure, why)
 }
@@ -321,25 +321,25 @@ func (qp *QP) retire() {
 		status := r.started.at(0).status
 		qp.completeSend(status)
 		switch {
-		case status == WCSuccess:
-		case qp.typ == RC:
+		case status == ib.WCSuccess:
+		case qp.typ == ib.RC:
 			qp.enterError()
-		case qp.attr.State != StateError:
-			qp.attr.State = StateSQE
+		case qp.attr.State != ib.StateError:
+			qp.attr.State = ib.StateSQE
 			qp.Doorbell()
 		}
 	}
 }
 
 // completeSend removes the oldest started request and reports it.
-func (qp *QP) completeSend(status WCStatus) {
+func (qp *QP) completeSend(status ib.WCStatus) {
 	r := &qp.req
 	w := r.started.at(0)
 	r.started.Pop()
 	r.cursor = max(0, r.cursor-1)
 	qp.Sends.Pop()
-	if status != WCSuccess || qp.config.SignalAll || w.Flags&SendSignaled != 0 {
-		r.wc = WC{ID: w.ID, Status: status, Op: factsOf(w.Op).completion, Len: uint32(w.length)}
+	if status != ib.WCSuccess || qp.config.SignalAll || w.Flags&ib.SendSignaled != 0 {
+		r.wc = ib.WC{ID: w.ID, Status: status, Op: factsOf(w.Op).completion, Len: uint32(w.length)}
 		qp.complete(qp.config.SendCQ, &r.wc, false)
 	}
 }
@@ -353,7 +353,7 @@ func (qp *QP) flushSends() {
 			qp.Sends.Read(0, &w.SendWR)
 			w.length, r.started.count = 0, 1
 		}
-		qp.completeSend(WCFlushErr)
+		qp.completeSend(ib.WCFlushErr)
 	}
 	r.started.count = 0
 	*r = requester{started: r.started, acked: r.end, sent: r.end, end: r.end, flushLogged: r.flushLogged}

@@ -25,14 +25,14 @@ type responder struct {
 		length int
 	}
 
-	recv    RecvWR
+	recv    ib.RecvWR
 	holding bool // recv has been taken from the queue and not completed
 
 	atomics     []atomicResult // the latest, to answer duplicates
 	atomicsDone int
 	paused      *pausedRead
 
-	wc WC // saves allocating
+	wc ib.WC // saves allocating
 }
 
 // cutByMTU reports whether the packets have the lengths that an MTU gives.
@@ -52,8 +52,8 @@ func (qp *QP) handleRequest(p *fabric.Packet) {
 	r := &qp.resp
 	if !r.established {
 		r.established = true
-		if qp.attr.State == StateRTR {
-			qp.config.OnEvent.Raise(EventEstablished)
+		if qp.attr.State == ib.StateRTR {
+			qp.config.OnEvent.Raise(ib.EventEstablished)
 		}
 	}
 	if !qp.inSequence(p) {
@@ -69,7 +69,7 @@ func (qp *QP) inSequence(p *fabric.Packet) bool {
 	r := &qp.resp
 	ahead := p.PSN.Sub(r.expected)
 	switch {
-	case qp.typ == UC && p.Op.Traits().Has(wire.Starts):
+	case qp.typ == ib.UC && p.Op.Traits().Has(wire.Starts):
 		if r.kind != 0 {
 			qp.causef("%v discarded a message whose last packet never came: UC does not resend", qp)
 		}
@@ -77,7 +77,7 @@ func (qp *QP) inSequence(p *fabric.Packet) bool {
 		return true
 	case ahead == 0:
 		return true
-	case qp.typ == UC:
+	case qp.typ == ib.UC:
 		qp.port().Dropf(p, "an earlier packet of its message was lost or discarded, and UC does not resend")
 		r.kind = 0
 	case ahead > 0 && !r.nakSent:
@@ -91,7 +91,7 @@ func (qp *QP) inSequence(p *fabric.Packet) bool {
 	case ahead > 0: // the NAK that is out has the cause
 	case ahead+p.Count() > 0: // a burst of which only the start is old
 		for one := range p.Singles() {
-			if qp.attr.State != StateError {
+			if qp.attr.State != ib.StateError {
 				qp.handleRequest(one)
 			}
 		}
@@ -141,7 +141,7 @@ func (qp *QP) execute(p *fabric.Packet) *fault {
 		}
 	}
 	qp.consume(p.Count())
-	if qp.typ == RC && p.AckRequest && qp.attr.State != StateError {
+	if qp.typ == ib.RC && p.AckRequest && qp.attr.State != ib.StateError {
 		qp.acknowledgeWith(wire.ACK, r.expected.Add(-1))
 	}
 	return nil
@@ -163,22 +163,22 @@ func (qp *QP) landSend(p *fabric.Packet) *fault {
 func (qp *QP) landInRecv(offset int, p *fabric.Packet) *fault {
 	r, a := &qp.resp, qp.adapter
 	if r.recv.Malformed != nil {
-		return &fault{nak: wire.NAKRemoteOp, status: WCLocalQPOpErr, own: true, why: r.recv.Malformed}
+		return &fault{nak: wire.NAKRemoteOp, status: ib.WCLocalQPOpErr, own: true, why: r.recv.Malformed}
 	}
-	if room, need := TotalLength(r.recv.SGEs), offset+p.Payload.Len(); uint64(need) > min(room, MaxMessage) {
+	if room, need := ib.TotalLength(r.recv.SGEs), offset+p.Payload.Len(); uint64(need) > min(room, MaxMessage) {
 		why := fmt.Errorf("%d bytes do not fit a receive of %d, and a message takes only one", need, room)
 		if qp.transport == wire.UD {
 			why = fmt.Errorf("%w, whose first %d bytes are kept for the GRH", why, wire.GRHSize)
 		}
-		return &fault{nak: wire.NAKInvalidRequest, status: WCLocalLengthErr, own: true, why: why}
+		return &fault{nak: wire.NAKInvalidRequest, status: ib.WCLocalLengthErr, own: true, why: why}
 	}
-	into, err := a.localView(&a.scatter, qp.recvPD(), r.recv.SGEs, AccessLocalWrite)
+	into, err := a.localView(&a.scatter, qp.recvPD(), r.recv.SGEs, ib.AccessLocalWrite)
 	if err == nil {
 		err = a.store(into.Slice(offset, p.Payload.Len()), p)
 	}
 	switch {
 	case err != nil:
-		return &fault{nak: wire.NAKRemoteOp, status: WCLocalProtectionErr, own: true, why: err}
+		return &fault{nak: wire.NAKRemoteOp, status: ib.WCLocalProtectionErr, own: true, why: err}
 	case p.Unreadable != nil:
 		return &fault{why: errUnreadable}
 	}
@@ -195,11 +195,11 @@ func (qp *QP) landWrite(p *fabric.Packet) *fault {
 	if n > left || traits.Has(wire.Ends) != (n == left) {
 		return invalidRequest("its payload is not the %d bytes that it announced", w.length)
 	}
-	if f := qp.needRight(AccessRemoteWrite); f != nil {
+	if f := qp.needRight(ib.AccessRemoteWrite); f != nil {
 		return f
 	}
 	// Checking all that is left keeps a write that will fail from starting.
-	into, err := qp.remoteView(&a.scatter, w.key, w.addr+ib.Addr(r.received), left, AccessRemoteWrite)
+	into, err := qp.remoteView(&a.scatter, w.key, w.addr+ib.Addr(r.received), left, ib.AccessRemoteWrite)
 	switch {
 	case err != nil && !p.Placed:
 		return qp.writeViolation(p, err)
@@ -217,7 +217,7 @@ func (qp *QP) landWrite(p *fabric.Packet) *fault {
 	return nil
 }
 
-func (qp *QP) needRight(right Access) *fault {
+func (qp *QP) needRight(right ib.Access) *fault {
 	if qp.attr.Access&right == 0 {
 		return invalidRequest("the QP's access flags lack %v, which the QP must grant as well as the region", right)
 	}
@@ -227,19 +227,19 @@ func (qp *QP) needRight(right Access) *fault {
 // endMessage completes the receive request of a send or a write, if it has one.
 func (qp *QP) endMessage(p *fabric.Packet) *fault {
 	r, traits := &qp.resp, p.Op.Traits()
-	wc := WC{Len: uint32(r.received), SrcQP: qp.attr.DestQP, PKeyIndex: qp.attr.PKeyIndex}
+	wc := ib.WC{Len: uint32(r.received), SrcQP: qp.attr.DestQP, PKeyIndex: qp.attr.PKeyIndex}
 	setSource(&wc, qp.port(), p)
 	if traits.Has(wire.HasIETH) {
 		if err := qp.invalidate(p.RKey, true); err != nil {
 			why := fmt.Errorf("its key cannot be invalidated: %w", err)
-			return &fault{silent: true, status: WCRemoteInvalidErr, why: why}
+			return &fault{silent: true, status: ib.WCRemoteInvalidErr, why: why}
 		}
-		wc.Flags, wc.Invalidated = WCWithInvalidate, p.RKey
+		wc.Flags, wc.Invalidated = ib.WCWithInvalidate, p.RKey
 	}
 	r.kind = 0
 	r.msn++
 	if traits.Has(wire.IsWrite) {
-		wc.Op = WCRecvWriteImm
+		wc.Op = ib.WCRecvWriteImm
 	}
 	if traits.Has(wire.IsSend | wire.HasImm) {
 		qp.completeRecv(&wc, p.Solicited)
@@ -248,10 +248,10 @@ func (qp *QP) endMessage(p *fabric.Packet) *fault {
 }
 
 // setSource fills in what a receive's completion says of the last packet.
-func setSource(wc *WC, port *fabric.Port, p *fabric.Packet) {
+func setSource(wc *ib.WC, port *fabric.Port, p *fabric.Packet) {
 	wc.SLID, wc.SL, wc.PathBits = p.SLID, p.SL, uint8(p.DLID&port.Settings().LMC.Mask())
 	if p.Op.Traits().Has(wire.HasImm) {
-		wc.Flags, wc.Imm = wc.Flags|WCWithImm, p.Imm
+		wc.Flags, wc.Imm = wc.Flags|ib.WCWithImm, p.Imm
 	}
 }
 
@@ -281,10 +281,10 @@ func (qp *QP) takeRecv() bool {
 }
 
 // completeRecv completes the held receive request.
-func (qp *QP) completeRecv(wc *WC, solicited bool) {
+func (qp *QP) completeRecv(wc *ib.WC, solicited bool) {
 	r := &qp.resp
 	r.wc, r.holding = *wc, false
-	r.wc.ID, r.wc.Op = r.recv.ID, max(wc.Op, WCRecv)
+	r.wc.ID, r.wc.Op = r.recv.ID, max(wc.Op, ib.WCRecv)
 	qp.complete(qp.config.RecvCQ, &r.wc, solicited)
 }
 

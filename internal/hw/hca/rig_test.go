@@ -29,10 +29,10 @@ type tester interface {
 }
 
 const (
-	allRights  = hca.AccessLocalWrite | hca.AccessRemoteWrite | hca.AccessRemoteRead | hca.AccessRemoteAtomic | hca.AccessWindowBind
+	allRights  = ib.AccessLocalWrite | ib.AccessRemoteWrite | ib.AccessRemoteRead | ib.AccessRemoteAtomic | ib.AccessWindowBind
 	bufferSize = 1 << 19
 	testQKey   = 0x1234
-	ackTimeout = hca.AckTimeout(14)
+	ackTimeout = ib.AckTimeout(14)
 )
 
 // rig is two hosts with two adapters each, on one switch.
@@ -105,12 +105,12 @@ type end struct {
 	cq      *hca.CQ
 	qp      *hca.QP
 
-	events      []hca.EventType
+	events      []ib.EventType
 	completions int // events
 }
 
 // newEnd makes an end on a host's second adapter.
-func (r *rig) newEnd(host int, typ hca.QPType, adjust ...func(*end, *hca.QPConfig)) *end {
+func (r *rig) newEnd(host int, typ ib.QPType, adjust ...func(*end, *hca.QPConfig)) *end {
 	e := &end{rig: r, buf: make([]byte, bufferSize)}
 	r.do(func() (err error) {
 		devices := r.Hosts[host].Devices()
@@ -121,7 +121,7 @@ func (r *rig) newEnd(host int, typ hca.QPType, adjust ...func(*end, *hca.QPConfi
 		e.cq = e.newCQ(1024)
 		config := hca.QPConfig{
 			Type: typ, PD: e.pd, SendCQ: e.cq, RecvCQ: e.cq, OnEvent: e.note, Owner: "test",
-			Caps: hca.QPCaps{SendWRs: 256, RecvWRs: 256, SendSGEs: 4, RecvSGEs: 4, Inline: 64},
+			Caps: ib.QPCaps{SendWRs: 256, RecvWRs: 256, SendSGEs: 4, RecvSGEs: 4, Inline: 64},
 		}
 		for _, f := range adjust {
 			f(e, &config)
@@ -132,7 +132,7 @@ func (r *rig) newEnd(host int, typ hca.QPType, adjust ...func(*end, *hca.QPConfi
 	return e
 }
 
-func (e *end) note(event hca.EventType) { e.events = append(e.events, event) }
+func (e *end) note(event ib.EventType) { e.events = append(e.events, event) }
 
 func (e *end) newCQ(depth int) *hca.CQ {
 	cq, err := e.adapter.NewCQ(hca.Local{}, hca.CQConfig{Depth: depth, OnEvent: e.note, OnCompletion: func() { e.completions++ }})
@@ -141,93 +141,93 @@ func (e *end) newCQ(depth int) *hca.CQ {
 }
 
 // register registers the buffer again. It needs the Loop held.
-func (e *end) register(pd hca.PD, access hca.Access) *hca.MR {
+func (e *end) register(pd hca.PD, access ib.Access) *hca.MR {
 	mr, err := e.adapter.Register(hca.Region{PD: pd, Space: &mem.Buffer{B: e.buf}, Len: bufferSize, Access: access})
 	e.must(err)
 	return mr
 }
 
-func (e *end) keyWith(pd hca.PD, access hca.Access) (key ib.Key) {
+func (e *end) keyWith(pd hca.PD, access ib.Access) (key ib.Key) {
 	e.Net.Do(func() { key = e.register(pd, access).Key() })
 	return key
 }
 
-func (e *end) pathTo(peer *end) hca.Path { return hca.Path{Port: 1, DLID: peer.port.LID(0)} }
+func (e *end) pathTo(peer *end) ib.Path { return ib.Path{Port: 1, DLID: peer.port.LID(0)} }
 
-func (e *end) modify(attr hca.QPAttr, set hca.QPAttrMask) {
+func (e *end) modify(attr ib.QPAttr, set ib.QPAttrMask) {
 	e.Helper()
-	e.do(func() error { return e.qp.Modify(attr, set|hca.AttrState) })
+	e.do(func() error { return e.qp.Modify(attr, set|ib.AttrState) })
 }
 
 // steps returns the attributes that a QP needs for Init, RTR and RTS.
-func steps(typ hca.QPType) [3]hca.QPAttrMask {
+func steps(typ ib.QPType) [3]ib.QPAttrMask {
 	const (
-		init = hca.AttrPKeyIndex | hca.AttrPort
-		rtr  = hca.AttrPath | hca.AttrMTU | hca.AttrDestQP | hca.AttrRecvPSN
+		init = ib.AttrPKeyIndex | ib.AttrPort
+		rtr  = ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN
 	)
-	return map[hca.QPType][3]hca.QPAttrMask{
-		hca.UD: {init | hca.AttrQKey, 0, hca.AttrSendPSN},
-		hca.UC: {init | hca.AttrAccess, rtr, hca.AttrSendPSN},
-		hca.RC: {
-			init | hca.AttrAccess, rtr | hca.AttrDestRdAtomic | hca.AttrRNRTimer,
-			hca.AttrSendPSN | hca.AttrTimeout | hca.AttrRetries | hca.AttrRNRRetries | hca.AttrRdAtomic,
+	return map[ib.QPType][3]ib.QPAttrMask{
+		ib.UD: {init | ib.AttrQKey, 0, ib.AttrSendPSN},
+		ib.UC: {init | ib.AttrAccess, rtr, ib.AttrSendPSN},
+		ib.RC: {
+			init | ib.AttrAccess, rtr | ib.AttrDestRdAtomic | ib.AttrRNRTimer,
+			ib.AttrSendPSN | ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic,
 		},
 	}[typ]
 }
 
 // attrTo returns ordinary attributes. The PSNs start just short of wrapping.
-func (e *end) attrTo(peer *end) hca.QPAttr {
-	return hca.QPAttr{
+func (e *end) attrTo(peer *end) ib.QPAttr {
+	return ib.QPAttr{
 		Port: 1, Access: allRights, QKey: testQKey, Path: e.pathTo(peer), MTU: ib.MTU1024, DestQP: peer.qp.Num(),
 		RecvPSN: ib.MaxPSN - 2, SendPSN: ib.MaxPSN - 2, RdAtomic: 4, DestRdAtomic: 4,
-		Timeout: ackTimeout, Retries: 7, RNRRetries: hca.RetryForever, RNRTimer: 12,
+		Timeout: ackTimeout, Retries: 7, RNRRetries: ib.RetryForever, RNRTimer: 12,
 	}
 }
 
 // raise takes a QP from Reset up to a state.
-func (e *end) raise(attr hca.QPAttr, to hca.QPState) {
+func (e *end) raise(attr ib.QPAttr, to ib.QPState) {
 	e.Helper()
-	for attr.State = hca.StateInit; attr.State <= to; attr.State++ {
-		e.modify(attr, steps(e.qp.Config().Type)[attr.State-hca.StateInit])
+	for attr.State = ib.StateInit; attr.State <= to; attr.State++ {
+		e.modify(attr, steps(e.qp.Config().Type)[attr.State-ib.StateInit])
 	}
 }
 
 // tweak changes the attributes of two ends before they connect.
-type tweak func(a, b *hca.QPAttr)
+type tweak func(a, b *ib.QPAttr)
 
 func connect(a, b *end, tweaks ...tweak) {
 	attrA, attrB := a.attrTo(b), b.attrTo(a)
 	for _, f := range tweaks {
 		f(&attrA, &attrB)
 	}
-	a.raise(attrA, hca.StateRTS)
-	b.raise(attrB, hca.StateRTS)
+	a.raise(attrA, ib.StateRTS)
+	b.raise(attrB, ib.StateRTS)
 }
 
-func (r *rig) pair(typ hca.QPType, tweaks ...tweak) (a, b *end) {
+func (r *rig) pair(typ ib.QPType, tweaks ...tweak) (a, b *end) {
 	a, b = r.newEnd(0, typ), r.newEnd(1, typ)
 	connect(a, b, tweaks...)
 	return a, b
 }
 
-func (e *end) sge(at, n int) hca.SGE { return hca.SGE{Addr: ib.Addr(at), Len: uint32(n), LKey: e.key} }
+func (e *end) sge(at, n int) ib.SGE { return ib.SGE{Addr: ib.Addr(at), Len: uint32(n), LKey: e.key} }
 
 // request returns a signalled request for n bytes at the start of both buffers.
-func (e *end) request(op hca.WROpcode, peer *end, n int) hca.SendWR {
-	wr := hca.SendWR{Op: op, Flags: hca.SendSignaled, SGEs: []hca.SGE{e.sge(0, n)}, RKey: peer.key}
-	if e.qp.Config().Type == hca.UD {
-		wr.To = hca.Destination{AH: e.newAH(e.pathTo(peer)), QPN: peer.qp.Num(), QKey: testQKey}
+func (e *end) request(op ib.WROpcode, peer *end, n int) ib.SendWR {
+	wr := ib.SendWR{Op: op, Flags: ib.SendSignaled, SGEs: []ib.SGE{e.sge(0, n)}, RKey: peer.key}
+	if e.qp.Config().Type == ib.UD {
+		wr.To = ib.Destination{AH: e.newAH(e.pathTo(peer)), QPN: peer.qp.Num(), QKey: testQKey}
 	}
 	return wr
 }
 
-func (e *end) newAH(path hca.Path) (ah *hca.AH) {
+func (e *end) newAH(path ib.Path) (ah *hca.AH) {
 	e.do(func() (err error) { ah, err = e.adapter.NewAH(e.pd, path); return err })
 	return ah
 }
 
 // post posts requests with one doorbell.
-func (e *end) post(wrs ...hca.SendWR) {
+func (e *end) post(wrs ...ib.SendWR) {
 	e.Helper()
 	e.do(func() error {
 		defer e.qp.Doorbell()
@@ -240,12 +240,12 @@ func (e *end) post(wrs ...hca.SendWR) {
 	})
 }
 
-func (e *end) recv(id hca.WRID, sges ...hca.SGE) {
+func (e *end) recv(id ib.WRID, sges ...ib.SGE) {
 	e.Helper()
 	e.do(func() error { e.qp.Doorbell(); return e.qp.Recvs.(*hca.LocalRecvs).Post(id, sges...) })
 }
 
-func (e *end) poll() (all []hca.WC) {
+func (e *end) poll() (all []ib.WC) {
 	e.Net.Do(func() {
 		for wc, ok := e.cq.Queue.(*hca.LocalCompletions).Poll(); ok; wc, ok = e.cq.Queue.(*hca.LocalCompletions).Poll() {
 			all = append(all, wc)
@@ -255,7 +255,7 @@ func (e *end) poll() (all []hca.WC) {
 }
 
 // want checks that exactly so many completions are there, with these statuses.
-func (e *end) want(statuses ...hca.WCStatus) []hca.WC {
+func (e *end) want(statuses ...ib.WCStatus) []ib.WC {
 	e.Helper()
 	got := e.poll()
 	for i := range max(len(got), len(statuses)) {
@@ -266,10 +266,10 @@ func (e *end) want(statuses ...hca.WCStatus) []hca.WC {
 	return got
 }
 
-func (e *end) wantState(want hca.QPState, events ...hca.EventType) {
+func (e *end) wantState(want ib.QPState, events ...ib.EventType) {
 	e.Helper()
-	var state hca.QPState
-	var got []hca.EventType
+	var state ib.QPState
+	var got []ib.EventType
 	e.Net.Do(func() { state, got, e.events = e.qp.State(), e.events, nil })
 	if state != want || !slices.Equal(got, events) {
 		e.Fatalf("%v is in %v with events %v, want %v with %v", e.qp, state, got, want, events)

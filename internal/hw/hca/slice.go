@@ -4,6 +4,7 @@ package hca
 
 import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
@@ -86,7 +87,7 @@ func (qp *QP) pauseRead(request *fabric.Packet, offset int, isNew bool) {
 
 // resumeRead checks the key again, since the region may have gone meanwhile.
 func (qp *QP) resumeRead(read *pausedRead) {
-	if qp.attr.State == StateError {
+	if qp.attr.State == ib.StateError {
 		return
 	}
 	request := &read.request

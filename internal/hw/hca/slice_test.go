@@ -34,7 +34,7 @@ func (e *end) useSpace(space mem.Space, size int) {
 }
 
 // postLocked posts requests for a caller that holds the Loop.
-func (e *end) postLocked(wrs ...hca.SendWR) {
+func (e *end) postLocked(wrs ...ib.SendWR) {
 	for _, wr := range wrs {
 		e.must(e.qp.Sends.(*hca.LocalSends).Post(&wr))
 	}
@@ -64,18 +64,18 @@ func TestLongWorkYields(t *testing.T) {
 	const most = 3 * hca.SliceBytes
 	for _, c := range []struct {
 		name        string
-		typ         hca.QPType
-		op          hca.WROpcode
+		typ         ib.QPType
+		op          ib.WROpcode
 		size, count int
 	}{
-		{"RC send", hca.RC, hca.OpSend, hca.MaxMessage, 1},
-		{"RC write", hca.RC, hca.OpWrite, hca.MaxMessage, 1},
-		{"RC read", hca.RC, hca.OpRead, hca.MaxMessage, 1},
-		{"UC send", hca.UC, hca.OpSend, hca.MaxMessage, 1},
-		{"UC write", hca.UC, hca.OpWrite, hca.MaxMessage, 1},
-		{"many writes", hca.RC, hca.OpWrite, 1 << 20, 200},
-		{"many reads", hca.RC, hca.OpRead, 1 << 20, 200},
-		{"long reads", hca.RC, hca.OpRead, 3*hca.SliceBytes + 1, 5},
+		{"RC send", ib.RC, ib.OpSend, hca.MaxMessage, 1},
+		{"RC write", ib.RC, ib.OpWrite, hca.MaxMessage, 1},
+		{"RC read", ib.RC, ib.OpRead, hca.MaxMessage, 1},
+		{"UC send", ib.UC, ib.OpSend, hca.MaxMessage, 1},
+		{"UC write", ib.UC, ib.OpWrite, hca.MaxMessage, 1},
+		{"many writes", ib.RC, ib.OpWrite, 1 << 20, 200},
+		{"many reads", ib.RC, ib.OpRead, 1 << 20, 200},
+		{"long reads", ib.RC, ib.OpRead, 3*hca.SliceBytes + 1, 5},
 	} {
 		simulate(t, c.name, func(t *testing.T, r *rig) {
 			a, b := r.pair(c.typ)
@@ -83,9 +83,9 @@ func TestLongWorkYields(t *testing.T) {
 			a.useSpace(memory, c.size)
 			b.useSpace(memory, c.size)
 			b.recv(0, b.sge(0, c.size))
-			wrs := slices.Repeat([]hca.SendWR{a.request(c.op, b, c.size)}, c.count)
+			wrs := slices.Repeat([]ib.SendWR{a.request(c.op, b, c.size)}, c.count)
 			longest := r.longestTurn(memory, func() { a.postLocked(wrs...) })
-			a.want(make([]hca.WCStatus, c.count)...)
+			a.want(make([]ib.WCStatus, c.count)...)
 			if longest > most || memory.written != c.size*c.count {
 				t.Errorf("%d bytes landed, %d of them in one turn", memory.written, longest)
 			}
@@ -99,21 +99,21 @@ func TestQPsThatRingTogetherShareASlice(t *testing.T) {
 		memory := new(sink)
 		var pairs [8][2]*end
 		for i := range pairs {
-			a, b := r.pair(hca.RC)
+			a, b := r.pair(ib.RC)
 			a.useSpace(memory, size)
 			b.useSpace(memory, size)
 			pairs[i] = [2]*end{a, b}
 		}
 		r.Net.Lock()
 		for _, p := range pairs {
-			p[0].postLocked(p[0].request(hca.OpWrite, p[1], size))
+			p[0].postLocked(p[0].request(ib.OpWrite, p[1], size))
 		}
 		r.Net.Settle()
 		first := memory.written
 		r.Net.Unlock()
 		synctest.Wait()
 		for _, p := range pairs {
-			p[0].want(hca.WCSuccess)
+			p[0].want(ib.WCSuccess)
 		}
 		if first != hca.SliceBytes {
 			t.Errorf("%d bytes landed before the Loop was released", first)
@@ -124,7 +124,7 @@ func TestQPsThatRingTogetherShareASlice(t *testing.T) {
 // longPair is connected ends whose buffers take several slices.
 func (r *rig) longPair(tweaks ...tweak) (a, b *end) {
 	const size = 3*hca.SliceBytes + 5
-	a, b = r.pair(hca.RC, tweaks...)
+	a, b = r.pair(ib.RC, tweaks...)
 	for _, e := range []*end{a, b} {
 		e.buf = make([]byte, size)
 		e.useSpace(&mem.Buffer{B: e.buf}, size)
@@ -133,7 +133,7 @@ func (r *rig) longPair(tweaks ...tweak) (a, b *end) {
 }
 
 // interrupt posts requests, and runs between once their first slice has gone.
-func (e *end) interrupt(between func(), wrs ...hca.SendWR) {
+func (e *end) interrupt(between func(), wrs ...ib.SendWR) {
 	e.Net.Do(func() {
 		e.Net.Yield(loop.Func(between))
 		e.postLocked(wrs...)
@@ -142,19 +142,19 @@ func (e *end) interrupt(between func(), wrs ...hca.SendWR) {
 }
 
 func TestWhatHappensBetweenSlices(t *testing.T) {
-	for _, op := range []hca.WROpcode{hca.OpWrite, hca.OpRead} {
+	for _, op := range []ib.WROpcode{ib.OpWrite, ib.OpRead} {
 		simulate(t, op.String()+" and another message", func(t *testing.T, r *rig) {
 			a, b := r.longPair()
-			c, d := r.pair(hca.RC)
-			fill(map[hca.WROpcode]*end{hca.OpWrite: a, hca.OpRead: b}[op].buf, 1)
+			c, d := r.pair(ib.RC)
+			fill(map[ib.WROpcode]*end{ib.OpWrite: a, ib.OpRead: b}[op].buf, 1)
 			var short, long int
 			a.interrupt(func() {
-				d.postLocked(d.request(hca.OpWrite, c, 8))
+				d.postLocked(d.request(ib.OpWrite, c, 8))
 				r.Net.Settle()
 				short, _ = d.cq.Queue.Len()
 				long, _ = a.cq.Queue.Len()
-			}, a.request(op, b, len(a.buf)), a.request(hca.OpWrite, b, 0))
-			a.want(hca.WCSuccess, hca.WCSuccess)
+			}, a.request(op, b, len(a.buf)), a.request(ib.OpWrite, b, 0))
+			a.want(ib.WCSuccess, ib.WCSuccess)
 			if short != 1 || long != 0 || !bytes.Equal(a.buf, b.buf) {
 				t.Errorf("%d short and %d long requests completed first, or the bytes are wrong", short, long)
 			}
@@ -162,14 +162,14 @@ func TestWhatHappensBetweenSlices(t *testing.T) {
 		simulate(t, op.String()+" and deregistration", func(_ *testing.T, r *rig) {
 			a, b := r.longPair()
 			a.interrupt(b.mr.Destroy, a.request(op, b, len(a.buf)))
-			a.want(hca.WCRemoteAccessErr)
-			b.wantState(hca.StateError, hca.EventQPAccessError)
+			a.want(ib.WCRemoteAccessErr)
+			b.wantState(ib.StateError, ib.EventQPAccessError)
 		})
 		simulate(t, op.String()+" and the end of the responder", func(_ *testing.T, r *rig) {
 			a, b := r.longPair()
 			a.interrupt(b.qp.Destroy, a.request(op, b, len(a.buf)))
 			elapse(time.Second)
-			a.want(hca.WCRetryExceededErr)
+			a.want(ib.WCRetryExceededErr)
 		})
 		simulate(t, op.String()+" and the end of the requester", func(t *testing.T, r *rig) {
 			a, b := r.longPair()
@@ -190,9 +190,9 @@ func TestAQueueCanBeLeasedBetweenSlices(t *testing.T) {
 			offered = append(offered, a.qp.OfferGrant() != nil)
 			a.qp.Doorbell()
 		}
-		a.post(slices.Repeat([]hca.SendWR{a.request(hca.OpWrite, b, hca.SliceBytes*3/4)}, 5)...)
+		a.post(slices.Repeat([]ib.SendWR{a.request(ib.OpWrite, b, hca.SliceBytes*3/4)}, 5)...)
 		synctest.Wait()
-		a.want(make([]hca.WCStatus, 5)...)
+		a.want(make([]ib.WCStatus, 5)...)
 		if want := []bool{true, true}; !slices.Equal(offered, want) {
 			t.Errorf("between slices a lease was offered: %v, want %v", offered, want)
 		}
@@ -201,22 +201,22 @@ func TestAQueueCanBeLeasedBetweenSlices(t *testing.T) {
 
 func TestAPausedReadDoesNotTimeOut(t *testing.T) {
 	simulate(t, "RC", func(_ *testing.T, r *rig) {
-		a, b := r.longPair(func(a, _ *hca.QPAttr) { a.Retries = 0 })
-		a.interrupt(a.qp.ExpireTimer, a.request(hca.OpRead, b, len(a.buf)))
-		a.want(hca.WCSuccess)
+		a, b := r.longPair(func(a, _ *ib.QPAttr) { a.Retries = 0 })
+		a.interrupt(a.qp.ExpireTimer, a.request(ib.OpRead, b, len(a.buf)))
+		a.want(ib.WCSuccess)
 	})
 }
 
 func TestALongReadSurvivesLoss(t *testing.T) {
 	simulate(t, "RC", func(t *testing.T, r *rig) {
-		a, b := r.longPair(func(a, b *hca.QPAttr) { a.MTU, b.MTU = ib.MTU4096, ib.MTU4096 })
+		a, b := r.longPair(func(a, b *ib.QPAttr) { a.MTU, b.MTU = ib.MTU4096, ib.MTU4096 })
 		fill(b.buf, 1)
 		a.interrupt(func() {
 			b.port.Impair(fabric.Impairment{Delay: time.Hour})
 			r.Net.Yield(loop.Func(func() { b.port.Impair(fabric.Impairment{}) }))
-		}, a.request(hca.OpRead, b, len(a.buf)), a.request(hca.OpFetchAdd, b, 8))
+		}, a.request(ib.OpRead, b, len(a.buf)), a.request(ib.OpFetchAdd, b, 8))
 		elapse(time.Second)
-		a.want(hca.WCSuccess, hca.WCSuccess)
+		a.want(ib.WCSuccess, ib.WCSuccess)
 		r.wantCause("RDMA read on QP")
 		if !bytes.Equal(a.buf, b.buf) {
 			t.Error("the bytes are wrong")

@@ -1,12 +1,16 @@
 package hca
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+)
 
 // SRQConfig describes a shared receive queue.
 type SRQConfig struct {
 	PD          PD
 	Depth, SGEs int
-	OnEvent     EventHandler
+	OnEvent     ib.EventHandler
 }
 
 // SRQ is a shared receive queue.
@@ -78,6 +82,6 @@ func (s *SRQ) checkLimit() {
 	}
 	if left, err := s.Queue.Len(); err == nil && left < s.limit {
 		s.setLimit(0)
-		s.config.OnEvent.Raise(EventSRQLimit)
+		s.config.OnEvent.Raise(ib.EventSRQLimit)
 	}
 }

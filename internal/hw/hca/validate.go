@@ -34,22 +34,22 @@ func (a *Adapter) reject(port *fabric.Port, p *fabric.Packet, r *rejection) {
 func (qp *QP) validate(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *rejection) {
 	attr := &qp.attr
 	switch {
-	case attr.State == StateError && qp.failure != nil:
+	case attr.State == ib.StateError && qp.failure != nil:
 		return 0, rejectf("the QP is in state ERR, and takes no packets since it failed (%v)", qp.failure)
-	case attr.State < StateRTR || attr.State == StateError:
+	case attr.State < ib.StateRTR || attr.State == ib.StateError:
 		return 0, rejectf("the QP is in state %v, and takes packets only in RTR, RTS, SQD and SQE", attr.State)
 	case h.Transport != qp.transport:
 		return 0, rejectf("it is %v and the QP is %v; both ends must have the same transport", h.Transport, qp.transport)
 	case port.Num != attr.Port:
 		return 0, rejectf("the QP is on port %d, and takes packets only from its own port", attr.Port)
-	case qp.typ == SMI:
+	case qp.typ == ib.SMI:
 		return 0, nil
 	case h.Global && h.DGID != port.GID() && !h.DLID.IsMulticast():
 		return 0, rejectf("it is for GID %v and the port has %v; a GRH must name the port's GID", h.DGID, port.GID())
 	case qp.transport != wire.UD && h.SLID != attr.Path.DLID:
 		return 0, rejectf("the QP is connected to LID %d, and takes packets only from that LID", attr.Path.DLID)
 	}
-	if qp.typ == GSI {
+	if qp.typ == ib.GSI {
 		return validateGSI(port, h)
 	}
 	return attr.PKeyIndex, checkKeys(h, port.PKey(attr.PKeyIndex), attr.QKey)
@@ -89,14 +89,14 @@ func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
 	case qp.transport == wire.UD:
 		// A borrower that has taken an earlier receive must complete it first.
 		qp.revokeInbound()
-		if qp.attr.State != StateError {
+		if qp.attr.State != ib.StateError {
 			qp.receiveDatagram(port, p, pkeyIndex)
 		}
 	case p.Op.Traits().Has(wire.IsResponse):
 		qp.handleResponse(p)
 	default:
 		qp.revokeInbound()
-		if qp.attr.State != StateError { // what was owed may have overrun a CQ
+		if qp.attr.State != ib.StateError { // what was owed may have overrun a CQ
 			qp.handleRequest(p)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // mark is when a send queue came to a stop. It holds only while the queue is at the same PSN, so
@@ -105,7 +106,7 @@ func (qp *QP) noteNotReady() {
 		return
 	}
 	limit := "for ever"
-	if qp.attr.RNRRetries != RetryForever {
+	if qp.attr.RNRRetries != ib.RetryForever {
 		limit = fmt.Sprintf("at most %d times", qp.attr.RNRRetries)
 	}
 	qp.causef("%v on %v got an RNR NAK: it needs a receive, and none is posted on %s; it is retried %s (rnr_retry %d)",
@@ -204,7 +205,7 @@ func (qp *QP) awaitedRelease() string {
 	switch r := &qp.req; {
 	case r.stalls.heldBy == heldByPause && r.paused:
 		return qp.awaitedResume()
-	case r.stalls.heldBy == heldInSQD && qp.attr.State == StateSQD:
+	case r.stalls.heldBy == heldInSQD && qp.attr.State == ib.StateSQD:
 		return "a move back to RTS: no send request starts in SQD"
 	case r.stalls.heldBy == heldByFence && r.pulls > 0:
 		return "its reads and atomics to complete: the next request has IBV_SEND_FENCE"
@@ -245,11 +246,11 @@ func (qp *QP) lastWait() string {
 // noteFlush records that a move to Error will flush send requests. That it flushes receives is
 // how every connection ends, and needs no cause.
 func (qp *QP) noteFlush() {
-	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Own || qp.attr.State == StateError {
+	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Own || qp.attr.State == ib.StateError {
 		return
 	}
 	qp.req.flushLogged = true
-	qp.causef("%v was moved to ERR with send requests outstanding, which complete with %v%s", qp, WCFlushErr, qp.lastWait())
+	qp.causef("%v was moved to ERR with send requests outstanding, which complete with %v%s", qp, ib.WCFlushErr, qp.lastWait())
 }
 
 // noteLateSend records, once, that a request is flushed without having started.
@@ -263,5 +264,5 @@ func (qp *QP) noteLateSend() {
 		how = "has failed and is in"
 	}
 	qp.causef("%v completes send requests with %v: it %s state %v, where none is carried out",
-		qp, WCFlushErr, how, qp.attr.State)
+		qp, ib.WCFlushErr, how, qp.attr.State)
 }

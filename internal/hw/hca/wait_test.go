@@ -38,8 +38,8 @@ func (r *rig) causes() (entries []cause.Entry) {
 
 func TestAWaitForAReceive(t *testing.T) {
 	simulate(t, "is listed while it lasts, and has one cause", func(t *testing.T, r *rig) {
-		a, b := r.pair(hca.RC)
-		a.post(a.request(hca.OpSend, b, 8), a.request(hca.OpSend, b, 8))
+		a, b := r.pair(ib.RC)
+		a.post(a.request(ib.OpSend, b, 8), a.request(ib.OpSend, b, 8))
 		elapse(23 * time.Second)
 		r.wantWaits(fmt.Sprintf("%v has waited 23 s for a receive on %v", a.qp, b.qp))
 		r.wantCause("retried for ever (rnr_retry 7)")
@@ -54,25 +54,25 @@ func TestAWaitForAReceive(t *testing.T) {
 		r.wantWaits()
 	})
 	simulate(t, "names an SRQ", func(_ *testing.T, r *rig) {
-		a := r.newEnd(0, hca.RC)
-		b := r.newEnd(1, hca.RC, func(e *end, config *hca.QPConfig) {
+		a := r.newEnd(0, ib.RC)
+		b := r.newEnd(1, ib.RC, func(e *end, config *hca.QPConfig) {
 			config.SRQ, _ = e.adapter.NewSRQ(hca.Local{}, hca.SRQConfig{PD: e.pd, Depth: 1})
 		})
 		connect(a, b)
-		a.post(a.request(hca.OpWriteImm, b, 8))
+		a.post(a.request(ib.OpWriteImm, b, 8))
 		r.wantWaits(fmt.Sprintf("a receive on the SRQ of %v", b.qp))
 	})
 	simulate(t, "ends with its receiver", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC, func(a, _ *hca.QPAttr) { a.Timeout = 0 })
-		a.post(a.request(hca.OpSend, b, 8))
+		a, b := r.pair(ib.RC, func(a, _ *ib.QPAttr) { a.Timeout = 0 })
+		a.post(a.request(ib.OpSend, b, 8))
 		elapse(2 * time.Second)
 		r.Net.Do(b.qp.Destroy)
 		elapse(time.Second)
 		r.wantWaits("3 s for an ACK of its send from QP")
 	})
 	simulate(t, "is remembered when its QP goes", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC)
-		a.post(a.request(hca.OpSend, b, 8))
+		a, b := r.pair(ib.RC)
+		a.post(a.request(ib.OpSend, b, 8))
 		elapse(2 * time.Second)
 		r.Net.Do(a.qp.Destroy)
 		r.wantWaits()
@@ -83,56 +83,56 @@ func TestAWaitForAReceive(t *testing.T) {
 func TestOtherWaits(t *testing.T) {
 	// unanswered returns a connection on which nothing is ever answered.
 	unanswered := func(r *rig) (a, b *end) {
-		a, b = r.pair(hca.RC, func(a, _ *hca.QPAttr) { a.Timeout, a.RdAtomic = 0, 1 })
-		b.modify(hca.QPAttr{State: hca.StateError}, 0)
+		a, b = r.pair(ib.RC, func(a, _ *ib.QPAttr) { a.Timeout, a.RdAtomic = 0, 1 })
+		b.modify(ib.QPAttr{State: ib.StateError}, 0)
 		return a, b
 	}
 	simulate(t, "an ACK", func(_ *testing.T, r *rig) {
 		a, b := unanswered(r)
-		a.post(a.request(hca.OpWrite, b, 8))
+		a.post(a.request(ib.OpWrite, b, 8))
 		elapse(time.Minute)
 		r.wantWaits(fmt.Sprintf("60 s for an ACK of its RDMA write from %v, and never retries since its timeout is 0: "+
 			"node2/hca1/1 dropped it: the QP is in state ERR", b.qp))
-		a.modify(hca.QPAttr{State: hca.StateError}, 0)
+		a.modify(ib.QPAttr{State: ib.StateError}, 0)
 		r.wantWaits()
 		r.wantCause("which complete with WR_FLUSH_ERR; it had waited 60 s")
 	})
 	simulate(t, "retries do not restart the clock", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC, func(a, _ *hca.QPAttr) { a.Path.DLID = 99 })
-		a.post(a.request(hca.OpWrite, b, 8))
+		a, b := r.pair(ib.RC, func(a, _ *ib.QPAttr) { a.Path.DLID = 99 })
+		a.post(a.request(ib.OpWrite, b, 8))
 		elapse(300 * time.Millisecond)
 		r.wantWaits("300 ms for an ACK")
 		r.wantCause("is retried, at most 7 times (retry_cnt): no answer came")
 	})
 	simulate(t, "a fence", func(_ *testing.T, r *rig) {
 		a, b := unanswered(r)
-		a.post(a.request(hca.OpRead, b, 8))
+		a.post(a.request(ib.OpRead, b, 8))
 		elapse(time.Second)
-		a.post(hca.SendWR{Op: hca.OpSend, Flags: hca.SendFence})
+		a.post(ib.SendWR{Op: ib.OpSend, Flags: ib.SendFence})
 		elapse(time.Second)
 		r.wantWaits("2 s for the response to its RDMA read", "1 s for its reads and atomics to complete")
 	})
 	simulate(t, "the limit of reads", func(_ *testing.T, r *rig) {
 		a, b := unanswered(r)
-		a.post(a.request(hca.OpFetchAdd, b, 8), a.request(hca.OpRead, b, 8))
+		a.post(a.request(ib.OpFetchAdd, b, 8), a.request(ib.OpRead, b, 8))
 		r.wantWaits("the response to its fetch and add", "max_rd_atomic allows only 1")
 	})
 	simulate(t, "SQD", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.UC)
-		a.modify(hca.QPAttr{State: hca.StateSQD}, 0)
+		a, b := r.pair(ib.UC)
+		a.modify(ib.QPAttr{State: ib.StateSQD}, 0)
 		elapse(time.Second)
 		r.wantWaits()
-		a.post(a.request(hca.OpWrite, b, 8))
+		a.post(a.request(ib.OpWrite, b, 8))
 		elapse(time.Second)
 		r.wantWaits("1 s for a move back to RTS")
-		a.modify(hca.QPAttr{State: hca.StateRTS}, 0)
+		a.modify(ib.QPAttr{State: ib.StateRTS}, 0)
 		r.wantWaits()
 	})
 	simulate(t, "a stopped sender", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC)
-		a.post(a.request(hca.OpWrite, b, 8))
+		a, b := r.pair(ib.RC)
+		a.post(a.request(ib.OpWrite, b, 8))
 		r.Net.Do(func() { a.qp.OfferGrant().Accept(stoppedSender{}) })
-		a.post(a.request(hca.OpWrite, b, 8))
+		a.post(a.request(ib.OpWrite, b, 8))
 		elapse(time.Second)
 		r.wantWaits("1 s for its sending thread to run again")
 		r.Net.Do(func() { a.qp.Resume(0) })
@@ -146,15 +146,15 @@ func (stoppedSender) Revoke() hca.GrantReport { return hca.GrantReport{Execution
 
 func TestHealthyTrafficHasNoCauseAndNoWait(t *testing.T) {
 	simulate(t, "RC", func(t *testing.T, r *rig) {
-		a, b := r.pair(hca.RC)
+		a, b := r.pair(ib.RC)
 		a.impair(fabric.Impairment{Delay: time.Millisecond})
 		b.recv(0, b.sge(0, bufferSize))
 		b.recv(1)
-		a.post(a.request(hca.OpSend, b, bufferSize), a.request(hca.OpRead, b, bufferSize))
+		a.post(a.request(ib.OpSend, b, bufferSize), a.request(ib.OpRead, b, bufferSize))
 		elapse(time.Second)
-		a.want(hca.WCSuccess, hca.WCSuccess)
+		a.want(ib.WCSuccess, ib.WCSuccess)
 		r.wantWaits()
-		b.modify(hca.QPAttr{State: hca.StateError}, 0)
+		b.modify(ib.QPAttr{State: ib.StateError}, 0)
 		r.Net.Do(a.qp.Destroy)
 		if log := r.causes(); len(log) > 0 {
 			t.Errorf("the log is %v", log)
@@ -164,54 +164,54 @@ func TestHealthyTrafficHasNoCauseAndNoWait(t *testing.T) {
 
 func TestWhatIsDiscardedHasACause(t *testing.T) {
 	simulate(t, "a PSN that is behind", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC, func(a, b *hca.QPAttr) { a.SendPSN, b.RecvPSN = 10, 500 })
-		a.post(a.request(hca.OpWrite, b, 8))
+		a, b := r.pair(ib.RC, func(a, b *ib.QPAttr) { a.SendPSN, b.RecvPSN = 10, 500 })
+		a.post(a.request(ib.OpWrite, b, 8))
 		elapse(time.Second)
-		a.want(hca.WCRetryExceededErr)
+		a.want(ib.WCRetryExceededErr)
 		r.wantCause("its PSN is 10 and the QP expects 500; the sender's sq_psn must equal the receiver's rq_psn")
 		r.wantCause("it answers no request that is outstanding")
 	})
 	simulate(t, "a duplicate", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC)
+		a, b := r.pair(ib.RC)
 		b.impair(fabric.Impairment{Delay: 100 * time.Millisecond})
-		a.post(a.request(hca.OpWrite, b, 8))
+		a.post(a.request(ib.OpWrite, b, 8))
 		elapse(time.Second)
 		r.wantCause("it is a duplicate, which is answered but takes no effect again")
 	})
 	simulate(t, "answers that go astray", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC, func(_, b *hca.QPAttr) { b.DestQP = 0x999 })
-		a.post(a.request(hca.OpWrite, b, 8))
+		a, b := r.pair(ib.RC, func(_, b *ib.QPAttr) { b.DestQP = 0x999 })
+		a.post(a.request(ib.OpWrite, b, 8))
 		elapse(time.Second)
-		a.want(hca.WCRetryExceededErr)
+		a.want(ib.WCRetryExceededErr)
 		r.wantCause("carried it out, but sends its answers to QP 0x999")
 	})
 	simulate(t, "a UC message with no receive", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.UC)
-		a.post(a.request(hca.OpSend, b, 8))
+		a, b := r.pair(ib.UC)
+		a.post(a.request(ib.OpSend, b, 8))
 		r.wantCause("no receive is posted; UC discards")
 	})
 	simulate(t, "a UC message with no end", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.UC)
+		a, b := r.pair(ib.UC)
 		first := fabric.Packet{MTU: ib.MTU1024, Payload: mem.Bytes(make([]byte, 1024))}
 		first.LRH = wire.LRH{SLID: a.port.LID(0), DLID: b.port.LID(0)}
 		first.BTH = wire.BTH{Transport: wire.UC, Op: wire.SendFirst, PKey: ib.DefaultPKey, DestQP: b.qp.Num()}
 		b.recv(0, b.sge(0, 4096))
 		r.Net.Do(func() { a.port.Send(&first) })
-		a.post(a.request(hca.OpSend, b, 8))
-		b.want(hca.WCSuccess)
+		a.post(a.request(ib.OpSend, b, 8))
+		b.want(ib.WCSuccess)
 		r.wantCause("discarded a message whose last packet never came")
 	})
 	simulate(t, "a send after an error", func(_ *testing.T, r *rig) {
-		a, b := r.pair(hca.RC)
-		a.modify(hca.QPAttr{State: hca.StateError}, 0)
-		a.post(a.request(hca.OpSend, b, 8))
+		a, b := r.pair(ib.RC)
+		a.modify(ib.QPAttr{State: ib.StateError}, 0)
+		a.post(a.request(ib.OpSend, b, 8))
 		r.wantCause("completes send requests with WR_FLUSH_ERR: it was moved to state ERR")
 	})
 	simulate(t, "a send before RTS with no doorbell", func(_ *testing.T, r *rig) {
-		a := r.newEnd(0, hca.UD)
-		a.raise(a.attrTo(a), hca.StateRTR)
-		a.do(func() error { return a.qp.Sends.(*hca.LocalSends).Post(new(hca.SendWR)) })
-		a.modify(hca.QPAttr{State: hca.StateRTS}, hca.AttrSendPSN)
+		a := r.newEnd(0, ib.UD)
+		a.raise(a.attrTo(a), ib.StateRTR)
+		a.do(func() error { return a.qp.Sends.(*hca.LocalSends).Post(new(ib.SendWR)) })
+		a.modify(ib.QPAttr{State: ib.StateRTS}, ib.AttrSendPSN)
 		r.wantCause("posted in state RTR: a QP takes none before RTS")
 	})
 }

@@ -8,28 +8,18 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// WindowType says how a memory window is bound and unbound (IBA 10.6.7.2).
-type WindowType uint8
-
-// A window of type 1 serves its whole PD and may be bound again at will. One of
-// type 2 (2B) serves the QP that bound it, until it is invalidated.
-const (
-	WindowType1 WindowType = 1
-	WindowType2 WindowType = 2
-)
-
 // MW is a memory window.
 type MW struct {
 	window
 	adapter *Adapter
-	typ     WindowType
+	typ     ib.WindowType
 	bound   *MR
 	qp      ib.QPN // that bound it
 }
 
 // NewWindow makes a window that is not bound.
-func (a *Adapter) NewWindow(pd PD, typ WindowType) (*MW, error) {
-	if typ != WindowType1 && typ != WindowType2 {
+func (a *Adapter) NewWindow(pd PD, typ ib.WindowType) (*MW, error) {
+	if typ != ib.WindowType1 && typ != ib.WindowType2 {
 		return nil, cause.Refuse("allocate MW", syscall.EINVAL, "the types are 1 and 2, not %d", typ)
 	}
 	mw := &MW{window: window{Region: Region{PD: pd}}, adapter: a, typ: typ}
@@ -55,7 +45,7 @@ func (mw *MW) unbind() {
 }
 
 // bind carries out an OpBind. A length of zero unbinds a window of type 1.
-func (qp *QP) bind(b *WindowBinding, newKey ib.Key) error {
+func (qp *QP) bind(b *ib.WindowBinding, newKey ib.Key) error {
 	w := qp.adapter.keys[SlotOf(b.Window)]
 	if w == nil || w.mw == nil || w.key.Index() != b.Window.Index() {
 		return fmt.Errorf("%v has no MW %v", qp.adapter, b.Window)
@@ -64,11 +54,11 @@ func (qp *QP) bind(b *WindowBinding, newKey ib.Key) error {
 	switch {
 	case mw.PD != qp.pd:
 		return fmt.Errorf("%v is in another PD, and only a QP of its own may bind it", mw)
-	case mw.typ == WindowType2 && mw.bound != nil:
+	case mw.typ == ib.WindowType2 && mw.bound != nil:
 		return fmt.Errorf("%v is of type 2 and still bound; it must be invalidated first", mw)
-	case mw.typ == WindowType2 && b.Len == 0:
+	case mw.typ == ib.WindowType2 && b.Len == 0:
 		return fmt.Errorf("%v is of type 2 and cannot be bound to no bytes", mw)
-	case mw.typ == WindowType1 && b.Access&AccessZeroBased != 0:
+	case mw.typ == ib.WindowType1 && b.Access&ib.AccessZeroBased != 0:
 		return fmt.Errorf("%v is of type 1 and cannot be zero-based", mw)
 	}
 	if b.Len == 0 {
@@ -80,25 +70,25 @@ func (qp *QP) bind(b *WindowBinding, newKey ib.Key) error {
 	return nil
 }
 
-func (mw *MW) open(b *WindowBinding) error {
+func (mw *MW) open(b *ib.WindowBinding) error {
 	w, err := mw.adapter.lookup(b.Region, mw.PD)
 	switch {
 	case err != nil:
 		return err
 	case w.mr == nil:
 		return fmt.Errorf("%v is no region, and a window can be bound only to one", w)
-	case w.Access&AccessWindowBind == 0:
-		return fmt.Errorf("%v lacks %v, which binding a window needs", w, AccessWindowBind)
-	case b.Access.NeedsLocalWrite() && w.Access&AccessLocalWrite == 0:
-		return fmt.Errorf("%v lacks %v, which a window for remote writes or atomics needs", w, AccessLocalWrite)
+	case w.Access&ib.AccessWindowBind == 0:
+		return fmt.Errorf("%v lacks %v, which binding a window needs", w, ib.AccessWindowBind)
+	case b.Access.NeedsLocalWrite() && w.Access&ib.AccessLocalWrite == 0:
+		return fmt.Errorf("%v lacks %v, which a window for remote writes or atomics needs", w, ib.AccessLocalWrite)
 	}
 	span, err := w.span(b.Addr, b.Len)
 	if err != nil {
 		return err
 	}
 	mw.unbind()
-	mw.Region = Region{PD: mw.PD, Space: w.Space, Addr: span.Addr, IOVA: b.Addr, Len: b.Len, Access: b.Access & AccessRemote}
-	if b.Access&AccessZeroBased != 0 {
+	mw.Region = Region{PD: mw.PD, Space: w.Space, Addr: span.Addr, IOVA: b.Addr, Len: b.Len, Access: b.Access & ib.AccessRemote}
+	if b.Access&ib.AccessZeroBased != 0 {
 		mw.IOVA = 0
 	}
 	if mw.bound = w.mr; w.mr.windows == nil {
@@ -114,7 +104,7 @@ func (qp *QP) invalidate(key ib.Key, forPeer bool) error {
 	switch {
 	case err != nil:
 		return err
-	case w.mw == nil || w.mw.typ != WindowType2:
+	case w.mw == nil || w.mw.typ != ib.WindowType2:
 		return fmt.Errorf("%v is no window of type 2, and nothing else can be invalidated", w)
 	case forPeer && w.mw.bound != nil && w.mw.qp != qp.num:
 		return fmt.Errorf("%v was bound on QP %v, and only that QP's peer may invalidate it", w, w.mw.qp)

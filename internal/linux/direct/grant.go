@@ -131,7 +131,7 @@ func (g *grant) oweCompletions() {
 		g.report.Recv.Solicited = j.Solicited != 0
 	}
 	if j.OwesSend != 0 && at >= copied && at != notifyingSend {
-		g.report.Send = owed(hca.WC{}, j.Send, at == pushingSend && g.pushed(g.sendCQ, j.Send))
+		g.report.Send = owed(ib.WC{}, j.Send, at == pushingSend && g.pushed(g.sendCQ, j.Send))
 	}
 }
 
@@ -145,8 +145,8 @@ func (g *grant) pushed(cq *rxe.Ring, wc rxe.WC) bool {
 }
 
 // owed takes from a journal's completion only what a sender has a say in.
-func owed(wc hca.WC, from rxe.WC, pushed bool) hca.PendingCompletion {
-	wc.ID, wc.Op, wc.Len, wc.Imm, wc.Flags = from.ID, from.Op, from.Len, from.Imm, from.Flags&hca.WCWithImm
+func owed(wc ib.WC, from rxe.WC, pushed bool) hca.PendingCompletion {
+	wc.ID, wc.Op, wc.Len, wc.Imm, wc.Flags = from.ID, from.Op, from.Len, from.Imm, from.Flags&ib.WCWithImm
 	return hca.PendingCompletion{WC: &wc, Pushed: pushed}
 }
 

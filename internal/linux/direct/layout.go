@@ -78,7 +78,7 @@ type slot struct {
 
 	Peer               Serial
 	PD, PeerPD, RecvPD hca.PD
-	Rights             hca.Access
+	Rights             ib.Access
 	QPN                ib.QPN
 	Port               ib.PortNum
 	MTUShift           uint8
@@ -103,7 +103,7 @@ func (s *slot) tag() rxe.Tag { return rxe.Tag(s.Tag.Load()) }
 type key struct {
 	Key        atomic.Uint32
 	PD         hca.PD
-	Access     hca.Access
+	Access     ib.Access
 	_          uint32
 	IOVA, Addr ib.Addr
 	Len        uint64

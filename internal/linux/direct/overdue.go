@@ -11,6 +11,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/loop"
@@ -149,7 +150,7 @@ func (g *grant) unpin(cq *CQ, ring *rxe.Ring) hca.PendingCompletion {
 	if !cq.exists() || !ring.Unpin(g.tag) {
 		return hca.PendingCompletion{}
 	}
-	return hca.PendingCompletion{WC: new(hca.WC), Pushed: true, Solicited: true}
+	return hca.PendingCompletion{WC: new(ib.WC), Pushed: true, Solicited: true}
 }
 
 // ForgetRevocations starts afresh the recalls that AfterRecalls waits for.

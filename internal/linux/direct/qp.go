@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
 
@@ -40,12 +41,12 @@ func (qp *QP) Remove() {
 // Refresh publishes what its doorbell will meet, after the QP has been modified.
 func (qp *QP) Refresh() {
 	var errno unix.Errno
-	if qp.hw.State() < hca.StateRTS {
+	if qp.hw.State() < ib.StateRTS {
 		errno = unix.EINVAL
 	}
 	qp.slot.Errno.Store(int32(errno))
 	var expected uint32
-	if qp.device.direct && qp.hw.State() == hca.StateRTS && qp.hw.Config().Type != hca.UD {
+	if qp.device.direct && qp.hw.State() == ib.StateRTS && qp.hw.Config().Type != ib.UD {
 		expected = 1
 	}
 	qp.slot.Expected.Store(expected)
@@ -77,7 +78,7 @@ func (qp *QP) Grant() {
 
 	s := qp.slot
 	s.Peer, s.PD, s.PeerPD, s.RecvPD, s.Rights = peer.serial, own.PD, far.PD, lease.RecvPD, lease.Rights
-	s.QPN, s.Port, s.Reliable, s.SignalAll = qp.hw.Num(), lease.Port, own.Type == hca.RC, own.SignalAll
+	s.QPN, s.Port, s.Reliable, s.SignalAll = qp.hw.Num(), lease.Port, own.Type == ib.RC, own.SignalAll
 	s.MTUShift = uint8(bits.TrailingZeros(uint(lease.MTU.Bytes())))
 	s.OutOverhead, s.BackOverhead = uint32(lease.OutOverhead), uint32(lease.BackOverhead)
 	s.Sends, s.SendCQ, s.Recvs, s.RecvCQ = g.sends.Geometry, g.sendCQ.Geometry, g.recvs.Geometry, g.recvCQ.Geometry

@@ -12,6 +12,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/ucma"
 )
@@ -147,7 +148,7 @@ func listUsers(e *netlink.AttributeEncoder, srq *device.Object) {
 
 func describeQP(e *netlink.AttributeEncoder, qp *hca.QP) {
 	attr, typ := qp.Query(), qp.Config().Type
-	if typ == hca.RC || typ == hca.UC {
+	if typ == ib.RC || typ == ib.UC {
 		e.Uint32(attrDestQPN, uint32(attr.DestQP))
 		e.Uint32(attrRecvPSN, uint32(attr.RecvPSN))
 		e.Uint8(attrMigrate, uint8(attr.Migration))

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
@@ -21,7 +20,7 @@ import (
 const (
 	port       = 1
 	bufferSize = 64 << 10
-	rights     = uint32(hca.AccessLocalWrite | hca.AccessRemoteWrite)
+	rights     = uint32(ib.AccessLocalWrite | ib.AccessRemoteWrite)
 )
 
 // end is one end of the built-in probe's connection.
@@ -62,7 +61,7 @@ func (e *end) createQP() error {
 		return fmt.Errorf("create a CQ: %w", err)
 	}
 	pair := abi.CreateQP{QPInit: abi.QPInit{
-		PD: pd, SendCQ: cq.Handle, RecvCQ: cq.Handle, Type: uint8(hca.RC), SignalAll: 1,
+		PD: pd, SendCQ: cq.Handle, RecvCQ: cq.Handle, Type: uint8(ib.RC), SignalAll: 1,
 		Caps: abi.Caps{SendWRs: 1, RecvWRs: 1, SendSGEs: 1, RecvSGEs: 1},
 	}}
 	var qpRings rings
@@ -85,14 +84,14 @@ func (e *end) connect(peer *end) error {
 		QPAttr: abi.QPAttr{Port: port, Access: rights, MTU: ib.MTU1024, DestQP: peer.qp.QPN, Timeout: 14, Retries: 7},
 	}
 	for _, move := range []struct {
-		to   hca.QPState
-		mask hca.QPAttrMask
+		to   ib.QPState
+		mask ib.QPAttrMask
 	}{
-		{hca.StateInit, hca.AttrPKeyIndex | hca.AttrPort | hca.AttrAccess},
-		{hca.StateRTR, hca.AttrPath | hca.AttrMTU | hca.AttrDestQP | hca.AttrRecvPSN | hca.AttrDestRdAtomic | hca.AttrRNRTimer},
-		{hca.StateRTS, hca.AttrSendPSN | hca.AttrTimeout | hca.AttrRetries | hca.AttrRNRRetries | hca.AttrRdAtomic},
+		{ib.StateInit, ib.AttrPKeyIndex | ib.AttrPort | ib.AttrAccess},
+		{ib.StateRTR, ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN | ib.AttrDestRdAtomic | ib.AttrRNRTimer},
+		{ib.StateRTS, ib.AttrSendPSN | ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic},
 	} {
-		command.State, command.Mask = uint8(move.to), uint32(hca.AttrState|move.mask)
+		command.State, command.Mask = uint8(move.to), uint32(ib.AttrState|move.mask)
 		if _, _, err := invoke[struct{}](&e.device, abi.CmdModifyQP, command); err != nil {
 			return fmt.Errorf("move a QP to %v: %w", move.to, err)
 		}
@@ -135,7 +134,7 @@ func producer(ring []byte) *atomic.Uint32 {
 // write writes the buffer to the peer's, as the QP's first request, and waits for its completion.
 func (e *end) write(peer *end) error {
 	copy(e.sends[rxe.HeaderSize:], abi.Encode(writeRequest{
-		Opcode: uint32(hca.OpWrite), RemoteAddr: addressOf(peer.buffer), RKey: peer.mr.RKey, Length: bufferSize,
+		Opcode: uint32(ib.OpWrite), RemoteAddr: addressOf(peer.buffer), RKey: peer.mr.RKey, Length: bufferSize,
 		SGEs: 1, Addr: addressOf(e.buffer), SGELength: bufferSize, LKey: e.mr.LKey,
 	}))
 	producer(e.sends).Store(1)
@@ -151,7 +150,7 @@ func (e *end) write(peer *end) error {
 		}
 		time.Sleep(100 * time.Microsecond)
 	}
-	if wc := abi.Decode[rxe.WC](e.completions[rxe.HeaderSize:]); wc.Status != hca.WCSuccess {
+	if wc := abi.Decode[rxe.WC](e.completions[rxe.HeaderSize:]); wc.Status != ib.WCSuccess {
 		return fmt.Errorf("a request has completed with %q", wc.Status)
 	}
 	return nil

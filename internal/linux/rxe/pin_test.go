@@ -8,12 +8,13 @@ import (
 	"unsafe"
 
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 const holder = Held | 1
 
 // pollAll takes what the program can see of a completion queue.
-func pollAll(r *Ring) (ids []hca.WRID) {
+func pollAll(r *Ring) (ids []ib.WRID) {
 	consumer := r.word32(consumerOffset)
 	for consumer.Load() != r.word32(producerOffset).Load() {
 		ids = append(ids, stored(r, consumer.Load()).ID)
@@ -37,14 +38,14 @@ func lappedCQ(t *testing.T, s *Storage) (hca.CompletionQueue, *Ring) {
 	if !r.Pin(holder, WC{ID: 1}) {
 		t.Fatal("a held ring was not pinned")
 	}
-	var seen []hca.WRID
-	for id := hca.WRID(2); id <= 6; id++ {
-		if !cq.Push(&hca.WC{ID: id}) {
+	var seen []ib.WRID
+	for id := ib.WRID(2); id <= 6; id++ {
+		if !cq.Push(&ib.WC{ID: id}) {
 			t.Fatalf("completion %d did not fit", id)
 		}
 		seen = append(seen, pollAll(r)...)
 	}
-	if want := []hca.WRID{1, 2, 3, 4}; !slices.Equal(seen, want) {
+	if want := []ib.WRID{1, 2, 3, 4}; !slices.Equal(seen, want) {
 		t.Fatalf("the program saw %v, want %v", seen, want)
 	}
 	return cq, r
@@ -56,7 +57,7 @@ func TestALateStoreToAPinnedEntryDoesNoHarm(t *testing.T) {
 	if !r.Unpin(holder) {
 		t.Error("no completion was said to be hidden")
 	}
-	if got := pollAll(r); !slices.Equal(got, []hca.WRID{5, 6}) {
+	if got := pollAll(r); !slices.Equal(got, []ib.WRID{5, 6}) {
 		t.Errorf("after the pin came %v, want 5 and 6", got)
 	}
 	if tag := Tag(r.own().Load() >> 32); tag != r.Free {
@@ -71,7 +72,7 @@ func TestResizingKeepsWhatAPinHides(t *testing.T) {
 	if err := cq.Resize(8); err != nil {
 		t.Fatal(err)
 	}
-	if got := pollAll(r); !slices.Equal(got, []hca.WRID{5, 6}) || !r.Unpin(holder) {
+	if got := pollAll(r); !slices.Equal(got, []ib.WRID{5, 6}) || !r.Unpin(holder) {
 		t.Errorf("the new ring had %v, want 5 and 6 and their event", got)
 	}
 	if RingOf(must(s.NewCompletionQueue(3))).Offset == old {

@@ -43,7 +43,7 @@ func (s *Storage) NewSendQueue(depth, sges, inline int) (hca.SendQueue, error) {
 }
 
 // Read implements hca.SendQueue.
-func (q *SendQueue) Read(i int, wr *hca.SendWR) {
+func (q *SendQueue) Read(i int, wr *ib.SendWR) {
 	decodeSend(q.entry(q.word32(consumerOffset).Load()+uint32(i)), q.SGEs, wr, func(number AHNumber) *hca.AH {
 		q.lastAH = number
 		return q.storage.AH(number)
@@ -51,7 +51,7 @@ func (q *SendQueue) Read(i int, wr *hca.SendWR) {
 }
 
 // NumberOf returns what the last request called an address handle, or 0 for none.
-func (q *SendQueue) NumberOf(ah hca.AddressHandle) (number AHNumber, ok bool) {
+func (q *SendQueue) NumberOf(ah ib.AddressHandle) (number AHNumber, ok bool) {
 	if ah == nil {
 		return 0, true
 	}
@@ -72,7 +72,7 @@ func (s *Storage) NewRecvQueue(depth, sges int) (hca.RecvQueue, error) {
 }
 
 // Take implements hca.RecvQueue.
-func (q *RecvQueue) Take(wr *hca.RecvWR) bool {
+func (q *RecvQueue) Take(wr *ib.RecvWR) bool {
 	index := q.hold()
 	found := index != q.word32(producerOffset).Load()
 	if found {
@@ -101,7 +101,7 @@ func (s *Storage) NewCompletionQueue(depth int) (hca.CompletionQueue, error) {
 }
 
 // Push implements hca.CompletionQueue.
-func (q *CompletionQueue) Push(wc *hca.WC) bool {
+func (q *CompletionQueue) Push(wc *ib.WC) bool {
 	index := q.hold()
 	consumer := q.word32(consumerOffset).Load()
 	fits := consumer <= q.Mask && (index+1)&q.Mask != consumer
@@ -131,14 +131,14 @@ func (q *CompletionQueue) Disarm(least hca.Arm) bool {
 
 // WC is struct ib_uverbs_wc.
 type WC struct {
-	ID        hca.WRID
-	Status    hca.WCStatus
-	Op        hca.WCOpcode
+	ID        ib.WRID
+	Status    ib.WCStatus
+	Op        ib.WCOpcode
 	_         uint32
 	Len       uint32
 	Imm       ib.Immediate // or the invalidated key
 	QP, SrcQP ib.QPN
-	Flags     hca.WCFlags
+	Flags     ib.WCFlags
 	PKeyIndex uint16
 	SLID      ib.LID
 	SL        ib.SL
@@ -148,12 +148,12 @@ type WC struct {
 }
 
 // EncodeWC returns a completion as programs see it.
-func EncodeWC(wc *hca.WC) WC {
+func EncodeWC(wc *ib.WC) WC {
 	out := WC{
 		ID: wc.ID, Status: wc.Status, Op: wc.Op, Len: wc.Len, Imm: wc.Imm, QP: wc.QP, SrcQP: wc.SrcQP,
 		Flags: wc.Flags, PKeyIndex: wc.PKeyIndex, SLID: wc.SLID, SL: wc.SL, PathBits: wc.PathBits, Port: wc.Port,
 	}
-	if wc.Flags&hca.WCWithInvalidate != 0 {
+	if wc.Flags&ib.WCWithInvalidate != 0 {
 		binary.NativeEndian.PutUint32(out.Imm[:], uint32(wc.Invalidated))
 	}
 	return out

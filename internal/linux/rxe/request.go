@@ -30,42 +30,42 @@ type entry []byte
 func (e entry) u32(offset int) uint32 { return binary.NativeEndian.Uint32(e[offset:]) }
 func (e entry) u64(offset int) uint64 { return binary.NativeEndian.Uint64(e[offset:]) }
 
-func (e entry) sges(into []hca.SGE, offset int, n, most uint32) ([]hca.SGE, error) {
+func (e entry) sges(into []ib.SGE, offset int, n, most uint32) ([]ib.SGE, error) {
 	if n > most {
 		return into, fmt.Errorf("it has %d SGEs and the queue takes %d", n, most)
 	}
 	for range n {
-		into = append(into, hca.SGE{Addr: ib.Addr(e.u64(offset)), Len: e.u32(offset + 8), LKey: ib.Key(e.u32(offset + 12))})
+		into = append(into, ib.SGE{Addr: ib.Addr(e.u64(offset)), Len: e.u32(offset + 8), LKey: ib.Key(e.u32(offset + 12))})
 		offset += sgeSize
 	}
 	return into, nil
 }
 
-func decodeRecv(e entry, maxSGEs uint32, wr *hca.RecvWR) {
-	wr.ID = hca.WRID(e.u64(0))
+func decodeRecv(e entry, maxSGEs uint32, wr *ib.RecvWR) {
+	wr.ID = ib.WRID(e.u64(0))
 	wr.SGEs, wr.Malformed = e.sges(wr.SGEs[:0], recvData, e.u32(recvSGEs), maxSGEs)
 }
 
-func decodeSend(e entry, maxSGEs uint32, wr *hca.SendWR, findAH func(AHNumber) *hca.AH) {
-	*wr = hca.SendWR{
-		ID: hca.WRID(e.u64(0)), Op: hca.WROpcode(e.u32(sendOpcode)), Flags: hca.SendFlags(e.u32(sendFlags)),
+func decodeSend(e entry, maxSGEs uint32, wr *ib.SendWR, findAH func(AHNumber) *hca.AH) {
+	*wr = ib.SendWR{
+		ID: ib.WRID(e.u64(0)), Op: ib.WROpcode(e.u32(sendOpcode)), Flags: ib.SendFlags(e.u32(sendFlags)),
 		SGEs: wr.SGEs[:0], Inline: wr.Inline[:0], Imm: ib.Immediate(e[sendImm:]),
 	}
 	union := e[sendUnion:]
 	switch wr.Op {
-	case hca.OpSend, hca.OpSendImm:
+	case ib.OpSend, ib.OpSendImm:
 		if number := AHNumber(union.u32(12)); number != 0 {
-			wr.To = hca.Destination{AH: findAH(number), QPN: ib.QPN(union.u32(0)), QKey: ib.QKey(union.u32(4))}
+			wr.To = ib.Destination{AH: findAH(number), QPN: ib.QPN(union.u32(0)), QKey: ib.QKey(union.u32(4))}
 		}
-	case hca.OpSendInvalidate, hca.OpLocalInvalidate:
+	case ib.OpSendInvalidate, ib.OpLocalInvalidate:
 		wr.RKey = ib.Key(e.u32(sendImm))
-	case hca.OpCompareSwap, hca.OpFetchAdd:
+	case ib.OpCompareSwap, ib.OpFetchAdd:
 		wr.RemoteAddr, wr.CompareAdd, wr.Swap, wr.RKey = ib.Addr(union.u64(0)), union.u64(8), union.u64(16), ib.Key(union.u32(24))
-	case hca.OpBind:
+	case ib.OpBind:
 		wr.RKey = ib.Key(union.u32(24))
-		wr.Bind = hca.WindowBinding{
+		wr.Bind = ib.WindowBinding{
 			Addr: ib.Addr(union.u64(0)), Len: union.u64(8),
-			Region: ib.Key(union.u32(16)), Window: ib.Key(union.u32(20)), Access: hca.Access(union.u32(28)),
+			Region: ib.Key(union.u32(16)), Window: ib.Key(union.u32(20)), Access: ib.Access(union.u32(28)),
 		}
 	default:
 		wr.RemoteAddr, wr.RKey = ib.Addr(union.u64(0)), ib.Key(union.u32(8))
@@ -75,11 +75,11 @@ func decodeSend(e entry, maxSGEs uint32, wr *hca.SendWR, findAH func(AHNumber) *
 	// miscomputes it in rdma-core 44. ibv_wr_set_inline_data sets no flag, and
 	// shows as a length with no SGEs.
 	length, sges := e.u32(sendLength), e.u32(sendSGEs)
-	if wr.Flags&hca.SendInline == 0 && wr.Op != hca.OpAtomicWrite && (sges > 0 || length == 0) {
+	if wr.Flags&ib.SendInline == 0 && wr.Op != ib.OpAtomicWrite && (sges > 0 || length == 0) {
 		wr.SGEs, wr.Malformed = e.sges(wr.SGEs, sendData, sges, maxSGEs)
 		return
 	}
-	wr.Flags |= hca.SendInline
+	wr.Flags |= ib.SendInline
 	if room := maxSGEs * sgeSize; length > room {
 		wr.Malformed = fmt.Errorf("it has %d inline bytes and the queue takes %d", length, room)
 		return

@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // The layout of struct rxe_queue_buf.
@@ -164,12 +165,12 @@ func (r *Ring) FreeFrom(holder Tag, n uint32) bool {
 
 // TakeFrom frees a receive queue if holder has it, and removes the request that holder was
 // using. It returns that request, or nil.
-func (r *Ring) TakeFrom(holder Tag) *hca.RecvWR {
+func (r *Ring) TakeFrom(holder Tag) *ib.RecvWR {
 	index, ok := r.seize(holder)
 	if !ok {
 		return nil
 	}
-	wr := new(hca.RecvWR)
+	wr := new(ib.RecvWR)
 	decodeRecv(r.entry(index), r.SGEs, wr)
 	r.commit(index + 1)
 	return wr

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
 
@@ -71,12 +72,12 @@ func FuzzWorkRequests(f *testing.F) {
 			}
 		}
 		for i := range depth {
-			var send hca.SendWR
-			var recv hca.RecvWR
+			var send ib.SendWR
+			var recv ib.RecvWR
 			sends.Read(i, &send)
 			sends.Pop()
 			recvs.Take(&recv)
-			cq.Push(new(hca.WC))
+			cq.Push(new(ib.WC))
 			if len(send.SGEs) > sges || len(send.Inline) > sges*sgeSize || len(recv.SGEs) > sges {
 				t.Fatalf("decoded %+v and %+v", send, recv)
 			}

@@ -13,7 +13,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -123,7 +122,7 @@ func (r *request) reject(in *abi.CMRejectArgs) error {
 func (r *request) disconnect(in *abi.CMTell) error { return r.on(in.ID, (*endpoint).Disconnect) }
 
 func (r *request) notify(in *abi.CMTell) error {
-	if hca.EventType(in.Arg) != hca.EventEstablished {
+	if ib.EventType(in.Arg) != ib.EventEstablished {
 		return cause.Refuse("notify", unix.EINVAL, "only IBV_EVENT_COMM_EST concerns an id")
 	}
 	return r.on(in.ID, (*endpoint).Establish)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
@@ -37,7 +37,7 @@ func (r *request) create(in *abi.CMCreate) error {
 	case rdmacm.SpaceUDP, rdmacm.SpaceIPoIB:
 		transport = wire.UD
 	case rdmacm.SpaceIB: // librdmacm leaves the type at 0, for RC
-		transport, known = map[hca.QPType]wire.Transport{0: wire.RC, hca.RC: wire.RC, hca.UC: wire.UC, hca.UD: wire.UD}[hca.QPType(in.QPType)]
+		transport, known = map[ib.QPType]wire.Transport{0: wire.RC, ib.RC: wire.RC, ib.UC: wire.UC, ib.UD: wire.UD}[ib.QPType(in.QPType)]
 	default:
 		known = false
 	}
@@ -133,7 +133,7 @@ func (r *request) setOption(in *abi.CMOptionArgs) error {
 		case 2:
 			o.FamilyOnly = &set
 		default:
-			o.AckTimeout = new(hca.AckTimeout(value[0]))
+			o.AckTimeout = new(ib.AckTimeout(value[0]))
 		}
 		return e.SetOptions(o)
 	})

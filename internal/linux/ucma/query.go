@@ -9,7 +9,6 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -27,7 +26,7 @@ func userPath(p *wire.PathRecord) abi.CMPath {
 	}
 }
 
-func ahAttr(p hca.Path) abi.AHAttr {
+func ahAttr(p ib.Path) abi.AHAttr {
 	return abi.AHAttr{
 		DLID: p.DLID, DGID: p.DGID, HopLimit: p.HopLimit, TrafficClass: p.TrafficClass, FlowLabel: p.FlowLabel,
 		Local: abi.Local{Port: p.Port, SL: p.SL, PathBits: p.PathBits, StaticRate: p.StaticRate, Global: abi.Flag(p.Global)},
@@ -94,10 +93,10 @@ func (r *request) queryPaths(to ib.Addr, e *endpoint) error {
 
 func (r *request) initQPAttr(in *abi.CMAsk) error {
 	return r.on(in.ID, func(e *endpoint) error {
-		if in.Arg > uint32(hca.StateError) {
+		if in.Arg > uint32(ib.StateError) {
 			return cause.Refuse(opCommand, unix.EINVAL, "there is no QP state %d", in.Arg)
 		}
-		a, mask, err := e.Attr(hca.QPState(in.Arg))
+		a, mask, err := e.Attr(ib.QPState(in.Arg))
 		if err != nil {
 			return err
 		}

@@ -47,8 +47,8 @@ type file struct {
 func Opener(d *device.Device, port *mad.Port) chardev.Opener {
 	return func(pid int, out chardev.Outlet) (_ chardev.Device, err error) {
 		f := &file{port: port, out: out, headerSize: abi.OldMADHeaderSize}
-		f.ctx, err = d.Open(device.Owner{PID: pid}, hca.Local{}, func(event hca.EventType, _ ib.PortNum) {
-			if event == hca.EventDeviceFatal {
+		f.ctx, err = d.Open(device.Owner{PID: pid}, hca.Local{}, func(event ib.EventType, _ ib.PortNum) {
+			if event == ib.EventDeviceFatal {
 				out.Fail()
 			}
 		})

@@ -4,19 +4,20 @@ package uverbs
 
 import (
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
 
-func toPath(d abi.Dest) hca.Path {
-	p := hca.Path{Port: d.Port, DLID: d.DLID, SL: d.SL, PathBits: d.PathBits, StaticRate: d.StaticRate}
+func toPath(d abi.Dest) ib.Path {
+	p := ib.Path{Port: d.Port, DLID: d.DLID, SL: d.SL, PathBits: d.PathBits, StaticRate: d.StaticRate}
 	if p.Global = d.Global != 0; p.Global {
 		p.DGID, p.SGIDIndex, p.HopLimit, p.TrafficClass, p.FlowLabel = d.DGID, d.SGIDIndex, d.HopLimit, d.TrafficClass, d.FlowLabel
 	}
 	return p
 }
 
-func fromPath(p hca.Path) abi.Dest {
+func fromPath(p ib.Path) abi.Dest {
 	return abi.Dest{
 		DLID: p.DLID, DGID: p.DGID, SGIDIndex: p.SGIDIndex, HopLimit: p.HopLimit, TrafficClass: p.TrafficClass, FlowLabel: p.FlowLabel,
 		Local: abi.Local{Port: p.Port, SL: p.SL, PathBits: p.PathBits, StaticRate: p.StaticRate, Global: abi.Flag(p.Global)},

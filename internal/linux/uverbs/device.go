@@ -50,11 +50,11 @@ func (r *request) getContext(*abi.Plain) (resp abi.GetContextResp, err error) {
 	return abi.GetContextResp{AsyncFD: uint32(fd), CompVectors: compVectors}, nil
 }
 
-func (f *File) deviceEvent(event hca.EventType, port ib.PortNum) {
+func (f *File) deviceEvent(event ib.EventType, port ib.PortNum) {
 	switch event {
-	case hca.EventLinkUp:
+	case ib.EventLinkUp:
 		return
-	case hca.EventDeviceFatal:
+	case ib.EventDeviceFatal:
 		f.direct.Fail(unix.EIO)
 		f.withdrawEvents()
 		defer f.async.close()

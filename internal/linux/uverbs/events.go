@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
@@ -168,7 +168,7 @@ func (s *source) completion() {
 	}
 }
 
-func (s *source) async(t hca.EventType) {
+func (s *source) async(t ib.EventType) {
 	if s.file.post(abi.Encode(abi.AsyncEvent{Element: s.cookie, Type: uint32(t)})) {
 		s.posted++
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/topology"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/closewatch"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
@@ -72,7 +72,7 @@ func withFile(t testing.TB, body func(f *File, commands [][]byte)) {
 		newCQ := invocation(abi.CmdCreateCQ, abi.CreateCQ{CQInit: abi.CQInit{Depth: 1, Channel: -1}})
 		cq := must(f.ioctl(newCQ))
 		commands := [][]byte{
-			invocation(abi.CmdCreateQP, abi.CreateQP{QPInit: abi.QPInit{PD: pd, SendCQ: cq, RecvCQ: cq, Type: uint8(hca.UD)}}),
+			invocation(abi.CmdCreateQP, abi.CreateQP{QPInit: abi.QPInit{PD: pd, SendCQ: cq, RecvCQ: cq, Type: uint8(ib.UD)}}),
 			invocation(abi.CmdCreateSRQ, abi.CreateSRQ{SRQInit: abi.SRQInit{PD: pd, Depth: 1}}),
 			invocation(abi.CmdRegMR, abi.RegMR{PD: pd, Length: 1, Access: accessOnDemand}),
 			invocation(abi.CmdAllocMW, abi.AllocMW{PD: pd, Type: 1}),

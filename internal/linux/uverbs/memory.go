@@ -70,7 +70,7 @@ func (r *request) checkRegion(in *abi.RegMR) error {
 	}
 	// Linux rounds the range out to pages, so an empty one that starts inside a page pins that page.
 	end = max(end, in.Start+1)
-	write := hca.Access(in.Access)&(hca.AccessLocalWrite|hca.AccessRemoteWrite|hca.AccessRemoteAtomic|hca.AccessWindowBind) != 0
+	write := ib.Access(in.Access)&(ib.AccessLocalWrite|ib.AccessRemoteWrite|ib.AccessRemoteAtomic|ib.AccessWindowBind) != 0
 	if err := r.thread.CheckMapped(in.Start, end, write); err != nil {
 		return cause.Refuse(opRegister, unix.EFAULT,
 			"%v; a region's pages must be mapped, and writable if its access flags let the adapter write", err)
@@ -95,7 +95,7 @@ func (r *request) regMR(in *abi.RegMR) (resp abi.RegMRResp, err error) {
 	}
 	region := hca.Region{
 		Space: process, Addr: in.Start, IOVA: in.IOVA, Len: in.Length,
-		Access: hca.Access(in.Access &^ (accessOnDemand | accessHuge | accessOptional)),
+		Access: ib.Access(in.Access &^ (accessOnDemand | accessHuge | accessOptional)),
 	}
 	onDemand := in.Access&accessOnDemand != 0
 	if onDemand {
@@ -139,11 +139,11 @@ func (r *request) adviseMR() error {
 	if advice > lastAdvice || uint32(r.attr(abi.AttrAdviseFlags).Data)&^flush != 0 {
 		return cause.Refuse(op, unix.EOPNOTSUPP, "the advice or its flags are unknown")
 	}
-	var need hca.Access
+	var need ib.Access
 	if advice == prefetchWrite {
-		need = hca.AccessLocalWrite
+		need = ib.AccessLocalWrite
 	}
-	sges := make([]hca.SGE, len(list)/binary.Size(hca.SGE{}))
+	sges := make([]ib.SGE, len(list)/binary.Size(ib.SGE{}))
 	if _, err = binary.Decode(list, binary.NativeEndian, sges); err == nil {
 		err = r.device.Adapter.CheckSGEs(pd.HW(), sges, need)
 	}
@@ -158,7 +158,7 @@ func (r *request) allocMW(in *abi.AllocMW) (resp abi.AllocMWResp, err error) {
 	if err != nil {
 		return resp, err
 	}
-	mw, err := r.ctx.NewMW(pd, hca.WindowType(in.Type))
+	mw, err := r.ctx.NewMW(pd, ib.WindowType(in.Type))
 	if err != nil {
 		return resp, err
 	}

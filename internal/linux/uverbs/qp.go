@@ -10,11 +10,11 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/loop"
-	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 type qp struct {
@@ -49,7 +49,7 @@ func (r *request) partsOf(in *abi.QPInit) (parts device.QPParts, err error) {
 	return parts, nil
 }
 
-func fromCaps(c hca.QPCaps) abi.Caps {
+func fromCaps(c ib.QPCaps) abi.Caps {
 	return abi.Caps{
 		SendWRs: uint32(c.SendWRs), RecvWRs: uint32(c.RecvWRs),
 		SendSGEs: uint32(c.SendSGEs), RecvSGEs: uint32(c.RecvSGEs), Inline: uint32(c.Inline),
@@ -57,8 +57,8 @@ func fromCaps(c hca.QPCaps) abi.Caps {
 }
 
 func (r *request) createQP(in *abi.CreateQP) (out qpReply, err error) {
-	typ, c := hca.QPType(in.Type), in.Caps
-	if typ < hca.RC {
+	typ, c := ib.QPType(in.Type), in.Caps
+	if typ < ib.RC {
 		return out, cause.Refuse(opCreateQP, unix.EINVAL, "QP0 and QP1 are not for programs")
 	}
 	parts, err := r.partsOf(&in.QPInit)
@@ -68,7 +68,7 @@ func (r *request) createQP(in *abi.CreateQP) (out qpReply, err error) {
 	q := &qp{events: source{file: r.async, cookie: in.Cookie}}
 	q.QP, err = r.ctx.NewQP(parts, hca.QPConfig{
 		Type: typ, SignalAll: in.SignalAll != 0, OnEvent: q.events.async,
-		Caps: hca.QPCaps{
+		Caps: ib.QPCaps{
 			SendWRs: int(c.SendWRs), RecvWRs: int(c.RecvWRs),
 			SendSGEs: int(c.SendSGEs), RecvSGEs: int(c.RecvSGEs), Inline: int(c.Inline),
 		},
@@ -113,14 +113,14 @@ func (r *request) modifyQP(in *abi.ModifyQP) error {
 		return err
 	}
 	defer q.direct.Refresh()
-	return hw.Modify(hca.QPAttr{
-		State: hca.QPState(in.State), CurrentState: hca.QPState(in.CurrentState), NotifyDrained: in.Drain != 0,
-		Access: hca.Access(in.Access), PKeyIndex: in.PKeyIndex, Port: in.Port, QKey: in.QKey,
+	return hw.Modify(ib.QPAttr{
+		State: ib.QPState(in.State), CurrentState: ib.QPState(in.CurrentState), NotifyDrained: in.Drain != 0,
+		Access: ib.Access(in.Access), PKeyIndex: in.PKeyIndex, Port: in.Port, QKey: in.QKey,
 		Path: toPath(in.Dest), MTU: in.MTU, DestQP: in.DestQP, RecvPSN: in.RecvPSN, SendPSN: in.SendPSN,
-		Timeout: hca.AckTimeout(in.Timeout), Retries: in.Retries, RNRRetries: in.RNRRetries, RNRTimer: wire.RNRTimer(in.RNRTimer),
-		RdAtomic: in.RdAtomic, DestRdAtomic: in.DestRdAtomic, Migration: hca.MigrationState(in.Migration),
-		Alt: hca.AltPath{Path: toPath(in.AltDest), PKeyIndex: in.AltPKeyIndex, Port: in.AltPort, Timeout: hca.AckTimeout(in.AltTimeout)},
-	}, hca.QPAttrMask(in.Mask))
+		Timeout: ib.AckTimeout(in.Timeout), Retries: in.Retries, RNRRetries: in.RNRRetries, RNRTimer: ib.RNRTimer(in.RNRTimer),
+		RdAtomic: in.RdAtomic, DestRdAtomic: in.DestRdAtomic, Migration: ib.MigrationState(in.Migration),
+		Alt: ib.AltPath{Path: toPath(in.AltDest), PKeyIndex: in.AltPKeyIndex, Port: in.AltPort, Timeout: ib.AckTimeout(in.AltTimeout)},
+	}, ib.QPAttrMask(in.Mask))
 }
 
 func (r *request) queryQP(in *abi.OnHandle) (abi.QueryQPResp, error) {

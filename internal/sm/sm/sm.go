@@ -114,13 +114,13 @@ func (m *Manager) register(ctx *device.Context) error {
 	return err
 }
 
-func (m *Manager) portEvent(event hca.EventType, num ib.PortNum) {
+func (m *Manager) portEvent(event ib.EventType, num ib.PortNum) {
 	switch {
-	case event == hca.EventDeviceFatal:
+	case event == ib.EventDeviceFatal:
 		m.stop()
 		m.again.Stop()
 		m.poll.Stop()
-	case num == m.port.Num && (event == hca.EventLinkUp || event == hca.EventPortError):
+	case num == m.port.Num && (event == ib.EventLinkUp || event == ib.EventPortError):
 		m.Sweep()
 	}
 }

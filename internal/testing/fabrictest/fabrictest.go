@@ -134,7 +134,7 @@ func (f *Fabric) Agent(place string, r mad.Registration) *Agent {
 
 // To returns the way to a QP at a place.
 func (f *Fabric) To(place string, qp ib.QPN) mad.Peer {
-	return mad.Peer{Path: hca.Path{DLID: f.Settings(place).LID}, QPN: qp}
+	return mad.Peer{Path: ib.Path{DLID: f.Settings(place).LID}, QPN: qp}
 }
 
 // Ask sends a request to a place, and waits a second for the response.

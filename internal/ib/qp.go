@@ -1,12 +1,26 @@
-package hca
+package ib
 
 import (
 	"fmt"
 	"time"
-
-	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/wire"
 )
+
+// QPType is a queue pair's service.
+type QPType uint8
+
+// The types. SMI is a port's QP0, and GSI its QP1.
+const (
+	SMI QPType = iota
+	GSI
+	RC
+	UC
+	UD
+)
+
+// QPCaps are the sizes of a QP's queues.
+type QPCaps struct {
+	SendWRs, RecvWRs, SendSGEs, RecvSGEs, Inline int
+}
 
 // QPState is a queue pair's state (IBA 10.3.1).
 type QPState uint8
@@ -60,17 +74,17 @@ type QPAttr struct {
 	Draining            bool // only in queries
 	Access              Access
 	PKeyIndex           uint16
-	Port                ib.PortNum
-	QKey                ib.QKey
+	Port                PortNum
+	QKey                QKey
 	Path                Path
-	MTU                 ib.MTU
+	MTU                 MTU
 	Timeout             AckTimeout
 	Retries, RNRRetries uint8
-	RecvPSN, SendPSN    ib.PSN
+	RecvPSN, SendPSN    PSN
 	RdAtomic            uint8 // outstanding as requester
 	DestRdAtomic        uint8 // outstanding as responder
-	RNRTimer            wire.RNRTimer
-	DestQP              ib.QPN
+	RNRTimer            RNRTimer
+	DestQP              QPN
 	Migration           MigrationState
 	Alt                 AltPath
 }
@@ -79,7 +93,7 @@ type QPAttr struct {
 type AltPath struct {
 	Path      Path
 	PKeyIndex uint16
-	Port      ib.PortNum
+	Port      PortNum
 	Timeout   AckTimeout
 }
 
@@ -117,11 +131,21 @@ func (m QPAttrMask) String() string {
 		MAX_DEST_RD_ATOMIC PATH_MIG_STATE CAP DEST_QPN`)
 }
 
-// Query returns the attributes, with the PSNs that come next.
-func (qp *QP) Query() QPAttr {
-	qp.revokeGrants()
-	attr := qp.attr
-	attr.CurrentState, attr.Draining = attr.State, qp.req.draining
-	attr.SendPSN, attr.RecvPSN = qp.req.end.psn(), qp.resp.expected
-	return attr
+// RNRTimer is the five-bit encoding of a receiver-not-ready wait.
+type RNRTimer uint8
+
+// MaxRNRTimer is the highest encoding.
+const MaxRNRTimer RNRTimer = 31
+
+// Duration decodes the wait (IBA table 45): 10 µs, then 20, 30, 40, 60, 80 and
+// so on, doubling every second step. Zero stands for the step after 31.
+func (t RNRTimer) Duration() time.Duration {
+	const unit = 10 * time.Microsecond
+	switch t {
+	case 0:
+		t = MaxRNRTimer + 1
+	case 1:
+		return unit
+	}
+	return time.Duration(2+t%2) * unit << (t/2 - 1)
 }

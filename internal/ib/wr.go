@@ -1,10 +1,6 @@
-package hca
+package ib
 
-import (
-	"fmt"
-
-	"github.com/verbena-ib/verbena/internal/ib"
-)
+import "fmt"
 
 // WROpcode says what a send request does. Like the other enumerations here, it
 // has the values that Linux's verbs give it.
@@ -69,9 +65,9 @@ const (
 
 // SGE is one scatter/gather element.
 type SGE struct {
-	Addr ib.Addr
+	Addr Addr
 	Len  uint32
-	LKey ib.Key
+	LKey Key
 }
 
 // WRID is the caller's name for a work request.
@@ -84,10 +80,10 @@ type SendWR struct {
 	Flags  SendFlags
 	SGEs   []SGE
 	Inline []byte // the data, in place of SGEs, with the Inline flag or OpAtomicWrite
-	Imm    ib.Immediate
+	Imm    Immediate
 
-	RemoteAddr ib.Addr
-	RKey       ib.Key // also the key to invalidate, and a window's new key
+	RemoteAddr Addr
+	RKey       Key // also the key to invalidate, and a window's new key
 	CompareAdd uint64
 	Swap       uint64
 
@@ -107,16 +103,16 @@ type AddressHandle interface {
 // Destination addresses a datagram.
 type Destination struct {
 	AH        AddressHandle
-	QPN       ib.QPN
-	QKey      ib.QKey
+	QPN       QPN
+	QKey      QKey
 	PKeyIndex uint16 // used on QP1 only
 }
 
 // WindowBinding is the part of a region that a window is to open.
 type WindowBinding struct {
-	Window ib.Key // any key that the window has had
-	Region ib.Key
-	Addr   ib.Addr
+	Window Key // any key that the window has had
+	Region Key
+	Addr   Addr
 	Len    uint64
 	Access Access
 }
@@ -137,81 +133,4 @@ func TotalLength(sges []SGE) (n uint64) {
 		n += uint64(s.Len)
 	}
 	return n
-}
-
-// WCStatus is the outcome of a work request.
-type WCStatus uint32
-
-// The statuses.
-const (
-	WCSuccess             WCStatus = 0
-	WCLocalLengthErr      WCStatus = 1
-	WCLocalQPOpErr        WCStatus = 2
-	WCLocalProtectionErr  WCStatus = 4
-	WCFlushErr            WCStatus = 5
-	WCBindErr             WCStatus = 6
-	WCBadResponseErr      WCStatus = 7
-	WCLocalAccessErr      WCStatus = 8
-	WCRemoteInvalidErr    WCStatus = 9
-	WCRemoteAccessErr     WCStatus = 10
-	WCRemoteOpErr         WCStatus = 11
-	WCRetryExceededErr    WCStatus = 12
-	WCRNRRetryExceededErr WCStatus = 13
-	WCFatalErr            WCStatus = 19
-	WCResponseTimeoutErr  WCStatus = 20
-	WCGeneralErr          WCStatus = 21
-)
-
-func (s WCStatus) String() string {
-	return [...]string{
-		WCSuccess: "SUCCESS", WCLocalLengthErr: "LOC_LEN_ERR", WCLocalQPOpErr: "LOC_QP_OP_ERR", WCLocalProtectionErr: "LOC_PROT_ERR",
-		WCFlushErr: "WR_FLUSH_ERR", WCBindErr: "MW_BIND_ERR", WCBadResponseErr: "BAD_RESP_ERR",
-		WCRemoteInvalidErr: "REM_INV_REQ_ERR", WCRemoteAccessErr: "REM_ACCESS_ERR", WCRemoteOpErr: "REM_OP_ERR",
-		WCRetryExceededErr: "RETRY_EXC_ERR", WCRNRRetryExceededErr: "RNR_RETRY_EXC_ERR",
-		WCLocalAccessErr: "LOC_ACCESS_ERR", WCFatalErr: "FATAL_ERR", WCResponseTimeoutErr: "RESP_TIMEOUT_ERR", WCGeneralErr: "GENERAL_ERR",
-	}[s]
-}
-
-// WCOpcode says what kind of request completed.
-type WCOpcode uint32
-
-// The kinds of completion.
-const (
-	WCSend WCOpcode = iota
-	WCWrite
-	WCRead
-	WCCompareSwap
-	WCFetchAdd
-	WCBind
-	WCLocalInvalidate
-	WCAtomicWrite  WCOpcode = 9
-	WCRecv         WCOpcode = 128
-	WCRecvWriteImm WCOpcode = 129
-)
-
-// WCFlags say which optional parts a completion has.
-type WCFlags uint32
-
-// The flags.
-const (
-	WCWithGRH        WCFlags = 1
-	WCWithImm        WCFlags = 2
-	WCWithInvalidate WCFlags = 8
-)
-
-// WC is a work completion.
-type WC struct {
-	ID          WRID
-	Status      WCStatus
-	Op          WCOpcode
-	Len         uint32
-	Imm         ib.Immediate
-	Invalidated ib.Key
-	QP, SrcQP   ib.QPN
-	Flags       WCFlags
-	PKeyIndex   uint16
-	SLID        ib.LID
-	SL          ib.SL
-	PathBits    uint8
-	Port        ib.PortNum
 }
