@@ -31,6 +31,9 @@ func (e Entry) String() string {
 // A flood must not hide what started it. So a cause that repeats is one entry, and a full log makes
 // room at the cost of the commonest kind, where causes of one kind differ only in their numbers.
 type Log struct {
+	// OnAdd, if set, is called with each cause as it is recorded. Count is the number of times so far.
+	OnAdd func(Entry)
+
 	byText  map[string]*record
 	kinds   map[string]*list.List // of *record, oldest first
 	serial  uint64
@@ -48,7 +51,13 @@ type record struct {
 
 // Addf records a cause.
 func (l *Log) Addf(format string, args ...any) {
-	l.add(Entry{Time: time.Now(), Text: fmt.Sprintf(format, args...), Count: 1}, logSize)
+	e := Entry{Time: time.Now(), Text: fmt.Sprintf(format, args...), Count: 1}
+	if r := l.byText[e.Text]; r != nil && l.OnAdd != nil {
+		l.OnAdd(Entry{Time: e.Time, Text: e.Text, Count: r.Count + 1})
+	} else if l.OnAdd != nil {
+		l.OnAdd(e)
+	}
+	l.add(e, logSize)
 }
 
 func (l *Log) add(e Entry, size int) {

@@ -76,6 +76,12 @@ func (c *Context) count(kind Kind, change int) {
 	}
 }
 
+func (c *Context) announce(o *Object) {
+	if onObject := c.Device.Host.OnObject; onObject != nil && !c.Owner.isStack() {
+		onObject(c, o)
+	}
+}
+
 // Abandon is Close for a program that has left objects behind, which is recorded as a misuse.
 func (c *Context) Abandon() {
 	const most = 8

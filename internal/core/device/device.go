@@ -28,6 +28,8 @@ type Host struct {
 	// Fault, if set, is asked before each call and can make it fail. The device is
 	// nil for a call that is tied to none.
 	Fault func(d *Device, owner Owner, op string) error
+	// OnObject, if set, is called when a program's object has been created, and when it is gone.
+	OnObject func(*Context, *Object)
 
 	clients []Client
 	devices []*Device

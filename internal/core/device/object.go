@@ -122,6 +122,7 @@ func (c *Context) create(o *Object, kind Kind, build func() error, uses ...*Obje
 	}
 	c.objects[o] = struct{}{}
 	c.count(kind, 1)
+	c.announce(o)
 	return nil
 }
 
@@ -164,6 +165,7 @@ func (o *Object) release() {
 	}
 	delete(o.ctx.objects, o)
 	o.ctx.count(o.kind, -1)
+	o.ctx.announce(o)
 }
 
 // Gone reports whether the object has been destroyed, by whomever.

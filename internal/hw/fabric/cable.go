@@ -80,6 +80,7 @@ func (n *Node) SetOff(off bool) {
 	}
 	if off && n.Switch != nil {
 		*n.Switch = Switch{node: n}
+		n.Switch.notifyObserver()
 	}
 }
 
@@ -94,6 +95,7 @@ func (p *Port) Retrain() {
 
 // train brings the link into the state that its cable and its ends allow.
 func (p *Port) train() {
+	p.notifyObserver()
 	far := p.peer
 	if far == nil {
 		return

@@ -10,6 +10,8 @@ import (
 type Grant interface {
 	// Revoke ends the shortcut: it counts what it carried and calls RemoveShortcut.
 	Revoke()
+	// CountTraffic adds to the ports' counters what has been carried since it last did.
+	CountTraffic()
 }
 
 // AddGrant registers a shortcut.
@@ -27,6 +29,13 @@ func (n *Network) RemoveGrant(s Grant) { delete(n.grants, s) }
 func (n *Network) RevokeGrants() {
 	for s := range n.grants {
 		s.Revoke()
+	}
+}
+
+// CountGrants brings the ports' counters up to date, and leaves the grants in force.
+func (n *Network) CountGrants() {
+	for g := range n.grants {
+		g.CountTraffic()
 	}
 }
 

@@ -39,6 +39,7 @@ func (p *Port) Impair(faults Impairment) {
 		return
 	}
 	p.Node.Net.RevokeGrants()
+	p.notifyObserver()
 	if faults == (Impairment{}) {
 		p.link = (*cable)(p.peer)
 		return
@@ -121,4 +122,10 @@ func (l *faultyLink) deliver(frame []byte, p *Packet) {
 	}
 	p.Headers, p.Payload = headers, mem.Bytes(payload)
 	l.to.arrive(p)
+}
+
+// Impaired reports whether the packets that leave by the port's cable are subject to faults.
+func (p *Port) Impaired() bool {
+	_, faulty := p.link.(*faultyLink)
+	return faulty
 }

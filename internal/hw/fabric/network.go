@@ -19,6 +19,8 @@ type Network struct {
 	loop.Loop
 	Causes cause.Log
 	Copier mem.Copier
+	// Observer, if set, is told of changes to ports and forwarding tables.
+	Observer Observer
 
 	taps   []*Tap
 	grants map[Grant]struct{}

@@ -62,6 +62,16 @@ type Traffic struct {
 	Words   uint64 // four bytes each, from the LRH to the ICRC
 }
 
+// Beyond returns by how much the traffic exceeds an earlier amount, which is never less than nothing.
+func (t Traffic) Beyond(earlier Traffic) Traffic {
+	return Traffic{t.Packets - min(t.Packets, earlier.Packets), t.Words - min(t.Words, earlier.Words)}
+}
+
+// Plus returns the sum of two amounts.
+func (t Traffic) Plus(more Traffic) Traffic {
+	return Traffic{t.Packets + more.Packets, t.Words + more.Words}
+}
+
 func (p *Packet) traffic() Traffic {
 	n, size := p.Count(), wire.Padded(p.Payload.Len())
 	if n == 1 {

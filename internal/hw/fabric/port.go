@@ -85,6 +85,7 @@ func (p *Port) Configure(s Settings) {
 		if s.State != old.State {
 			p.changed = time.Now()
 		}
+		p.notifyObserver()
 		p.Node.Endpoint.PortChanged(p, old)
 	}
 }
@@ -115,15 +116,19 @@ func (p *Port) End() *Port {
 	return p
 }
 
-// Counters returns the counters, with all that shortcuts have carried.
+// Counters returns the counters, which include the traffic that has gone under grants.
 func (p *Port) Counters() ib.Counters {
-	p.Node.Net.RevokeGrants()
+	p.Node.Net.CountGrants()
 	return p.counters
 }
 
+// CountedSoFar returns the counters as of the network's last CountGrants. It is for reading
+// many ports at once.
+func (p *Port) CountedSoFar() ib.Counters { return p.counters }
+
 // ResetCounters zeroes some of the counters.
 func (p *Port) ResetCounters(which wire.CounterSet) {
-	p.Node.Net.RevokeGrants()
+	p.Node.Net.CountGrants()
 	for c := range ib.NumCounters {
 		if which.Has(c) {
 			p.counters[c] = 0

@@ -46,6 +46,7 @@ func (s *Switch) Top() ib.LID { return s.top }
 func (s *Switch) SetTop(top ib.LID) {
 	if top != s.top {
 		s.node.Net.RevokeGrants()
+		s.notifyObserver()
 	}
 	s.top = top
 	s.linear = slices.Grow(s.linear, max(0, int(top)+wire.LinearBlock-len(s.linear)))
@@ -65,6 +66,9 @@ func (s *Switch) SetRoutes(first ib.LID, ports []ib.PortNum) {
 	for len(s.linear) < int(first)+len(ports) {
 		s.linear = append(s.linear, NoRoute)
 	}
+	if !slices.Equal(s.linear[first:][:len(ports)], ports) {
+		s.notifyObserver()
+	}
 	copy(s.linear[first:], ports)
 }
 
@@ -73,6 +77,9 @@ func (s *Switch) Group(lid ib.LID) PortSet { return s.multicast[lid] }
 
 // SetGroup sets the ports that a multicast LID goes out by.
 func (s *Switch) SetGroup(lid ib.LID, ports PortSet) {
+	if ports != s.multicast[lid] {
+		s.notifyObserver()
+	}
 	if ports == (PortSet{}) {
 		delete(s.multicast, lid)
 		return

@@ -1,6 +1,7 @@
 package hca
 
 import (
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/mem"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -18,6 +19,9 @@ func (e *express) Revoke() GrantReport {
 	e.report = GrantReport{}
 	return report
 }
+
+// Traffic implements Grantee.
+func (e *express) Traffic() (out, back fabric.Traffic) { return e.report.Out, e.report.Back }
 
 // Express carries out a send, write or read of one span at once, without packets, if it
 // is plainly right. Otherwise it reports false, and the request must be posted. It never yields,

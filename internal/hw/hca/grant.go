@@ -28,6 +28,8 @@ type Grant struct {
 	borrower  Grantee
 	out, back fabric.Route
 	overdue   *overdue
+	// countedOut and countedBack are the traffic that the ports' counters already have.
+	countedOut, countedBack fabric.Traffic
 }
 
 // Grantee holds a lease.
@@ -36,6 +38,9 @@ type Grantee interface {
 	// will move no more bytes. Otherwise every later recall calls Revoke again, and the
 	// borrower sees to it that one comes. Only the first report counts traffic.
 	Revoke() GrantReport
+	// Traffic returns what the grantee has carried since the grant was accepted, to the peer and
+	// back, and leaves it running. It may lag, but is never more than Revoke will report.
+	Traffic() (out, back fabric.Traffic)
 }
 
 // GrantReport is what a borrower did.
@@ -179,10 +184,24 @@ func (l *Grant) Revoke() {
 		to.consume(report.PSNs)
 		to.resp.msn += report.Messages
 	}
-	l.out.Count(report.Out)
-	l.back.Count(report.Back)
+	l.countUpTo(report.Out, report.Back)
 	l.settle(report)
 	from.Doorbell()
+}
+
+// CountTraffic implements fabric.Grant.
+func (l *Grant) CountTraffic() {
+	if l.overdue == nil {
+		l.countUpTo(l.borrower.Traffic())
+	}
+}
+
+// countUpTo adds to the ports' counters the part of the grant's traffic that they lack.
+func (l *Grant) countUpTo(out, back fabric.Traffic) {
+	out, back = out.Beyond(l.countedOut), back.Beyond(l.countedBack)
+	l.out.Count(out)
+	l.back.Count(back)
+	l.countedOut, l.countedBack = l.countedOut.Plus(out), l.countedBack.Plus(back)
 }
 
 func (l *Grant) detach() {

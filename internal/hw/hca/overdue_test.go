@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -113,3 +114,5 @@ func TestAnOverdueLease(t *testing.T) {
 		b.wantReceives(ib.WCSuccess, 1, 2, 3)
 	})
 }
+
+func (*slowBorrower) Traffic() (out, back fabric.Traffic) { return out, back }

@@ -215,3 +215,5 @@ func TestWhatIsDiscardedHasACause(t *testing.T) {
 		r.wantCause("posted in state RTR: a QP takes none before RTS")
 	})
 }
+
+func (stoppedSender) Traffic() (out, back fabric.Traffic) { return out, back }

@@ -59,6 +59,9 @@ func (m *Manager) Revoke() {
 	m.net.RemoveGrant(m)
 }
 
+// CountTraffic implements fabric.Grant. Arming a CQ carries no traffic.
+func (m *Manager) CountTraffic() {}
+
 // index returns the CQ's place among the signals.
 func (cq *CQ) index() uint32 { return uint32(cq.handle % hca.MaxCQs) }
 

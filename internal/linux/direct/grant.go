@@ -57,6 +57,15 @@ func (g *grant) Revoke() hca.GrantReport {
 	return g.report
 }
 
+// Traffic implements hca.Grantee.
+func (g *grant) Traffic() (out, back fabric.Traffic) {
+	if g.stopped {
+		return g.report.Out, g.report.Back
+	}
+	t := g.journal.Totals[g.journal.state()&totalsBit/totalsBit]
+	return fabric.Traffic{Packets: t.OutPackets, Words: t.OutWords}, fabric.Traffic{Packets: t.BackPackets, Words: t.BackWords}
+}
+
 // inSystemCall reports whether the owner may be in a call that stores something.
 func (s state) inSystemCall() bool {
 	at := s.stage()
