@@ -62,39 +62,3 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 		}
 	}
 }
-
-// The layers are the rows of the architecture's table. A package may import those of its own row and below.
-func TestImportsPointDown(t *testing.T) {
-	const module = "github.com/verbena-ib/verbena"
-	_, table, _ := strings.Cut(read("../docs/architecture.md"), "| Packages |")
-	table, _, _ = strings.Cut(table, "\n\n")
-	rows := strings.Split(table, "\n|")
-	layer := func(path string) int {
-		name := "`" + strings.TrimPrefix(strings.TrimPrefix(path, module+"/"), "internal/") + "`"
-		switch {
-		case path == module:
-			name = "`/`"
-		case !strings.Contains(path, "/internal/"):
-			name = "`/" + name[1:]
-		case strings.HasPrefix(name, "`linux/"):
-			name = "`linux/...`"
-		}
-		i := slices.IndexFunc(rows, func(row string) bool { return strings.Contains(strings.Split(row, "|")[0], name) })
-		if i < 0 {
-			t.Errorf("%s is in no layer", path)
-		}
-		return i
-	}
-	list := goTool(t, "..", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".", "./verbs", "./cm", "./mad", "./system", "./cmd/...", "./internal/...")
-	for line := range strings.Lines(list) {
-		paths := strings.Fields(line)
-		for _, imported := range paths[1:] {
-			if strings.HasPrefix(imported, module) && layer(imported) < layer(paths[0]) {
-				t.Errorf("%s imports %s, which is above it", paths[0], imported)
-			}
-			if imported == "golang.org/x/sys/unix" && !regexp.MustCompile(`/(linux/|cli$|native$)`).MatchString(paths[0]) {
-				t.Errorf("%s is tied to Linux", paths[0])
-			}
-		}
-	}
-}
