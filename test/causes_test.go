@@ -7,24 +7,24 @@ import (
 	"testing"
 )
 
-// quiet is a command that fails unless the fabric has no cause and no wait.
-const quiet = `
+// checkNothingToExplain is a command that fails unless the fabric has no cause and no wait.
+const checkNothingToExplain = `
 await '[ -z "$(verbena why 2>/dev/null | grep "waiting now")" ]'
 [ -z "$(verbena why 2>/dev/null)" ]
 `
 
 func TestAHealthyFabricIsQuiet(t *testing.T) {
-	script := pair("ibv_rc_pingpong -n 100", client, server) + byAddress + `
+	script := serverAndClient("ibv_rc_pingpong -n 100", client, server) + serverFunctions + `
 serve rping -s -C 3; rping -c -C 3 -a $PEER; finish
-ibnetdiscover >/dev/null; saquery >/dev/null; perfquery >/dev/null` + quiet + "verbena why"
+ibnetdiscover >/dev/null; saquery >/dev/null; perfquery >/dev/null` + checkNothingToExplain + "verbena why"
 	underBothManagers(t, "", script, func(t *testing.T, output string) {
 		wantAll(t, output, "nothing has failed, and nothing is waiting")
 	})
-	inside(t, "--netns", "ping -c 1 10.56.0.2; ping -c 1 fd56:4200::2"+quiet)
+	runOnFabric(t, "--netns", "ping -c 1 10.56.0.2; ping -c 1 fd56:4200::2"+checkNothingToExplain)
 }
 
 func TestWhyShowsWhatIsWaiting(t *testing.T) {
-	output, _ := inside(t, "", byAddress+`verbena why --follow >followed & follower=$!
+	output, _ := runOnFabric(t, "", serverFunctions+`verbena why --follow >followed & follower=$!
 serve rping -s -C 1
 listener=$(verbena objects node2 | awk '/^pid/ { print $2; exit }'); kill -STOP $listener
 await "! cat /proc/$listener/task/*/stat | grep -v ') T '"
@@ -41,7 +41,7 @@ await grep "'no longer waits'" followed; kill $follower`)
 }
 
 func TestASecondManagerWaitsForTheFirst(t *testing.T) {
-	inside(t, "", `exec 3</dev/infiniband/issm0
+	runOnFabric(t, "", `exec 3</dev/infiniband/issm0
 cat /dev/infiniband/issm0 3<&- 2>/dev/null & second=$!
 await 'verbena why | grep "pid $second has waited .* to close its issm device"'
 exec 3<&-; ! wait $second
@@ -49,13 +49,13 @@ await '! verbena why | grep "pid $second has waited"'`)
 }
 
 func TestRunSaysWhatWasWaiting(t *testing.T) {
-	output, _ := outside(t, "verbena run --sm none -- false")
+	output, _ := runScript(t, "verbena run --sm none -- false")
 	wantAll(t, output, "these were waiting:", "for a subnet manager to activate it")
 }
 
 func TestACaptureDoesNotStopTheFabric(t *testing.T) {
 	const iterations = "50 iters in"
-	traffic := " -- sh -ec " + quote(prelude+"exec >&2\n"+pair("ibv_rc_pingpong -n 50", client, server)+"touch ended")
+	traffic := " -- sh -ec " + quote(prelude+"exec >&2\n"+serverAndClient("ibv_rc_pingpong -n 50", client, server)+"touch ended")
 	const count = `
 tshark -n -r file -Y 'infiniband.bth.opcode == 0' 2>/dev/null | wc -l | sed 's/.*/& messages/'`
 	for name, c := range map[string]struct{ script, want string }{
@@ -79,7 +79,7 @@ tshark -n -r file -Y 'infiniband.bth.opcode == 0' 2>/dev/null | wc -l | sed 's/.
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			output, status := outside(t, c.script)
+			output, status := runScript(t, c.script)
 			wantAll(t, output, iterations, c.want)
 			if status != 0 {
 				t.Errorf("status %#x:\n%s", status, output)
@@ -89,8 +89,8 @@ tshark -n -r file -Y 'infiniband.bth.opcode == 0' 2>/dev/null | wc -l | sed 's/.
 }
 
 func TestAStalledCaptureCommandShowsAndCanBeEnded(t *testing.T) {
-	output, _ := inside(t, "", `mkfifo pipe; verbena capture pipe 2>log & capture=$!; await grep capturing log
-`+pair("ibv_rc_pingpong -n 50", client, server)+`await 'verbena why | grep "a capture has waited"'
+	output, _ := runOnFabric(t, "", `mkfifo pipe; verbena capture pipe 2>log & capture=$!; await grep capturing log
+`+serverAndClient("ibv_rc_pingpong -n 50", client, server)+`await 'verbena why | grep "a capture has waited"'
 await '! kill $capture'; cat log
 await '! verbena why | grep "a capture has waited"'`)
 	wantAll(t, output, "50 iters in", "the capture is incomplete")

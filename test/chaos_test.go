@@ -13,16 +13,16 @@ import (
 	"time"
 )
 
-// mayhem writes the commands of a chaos run.
-type mayhem struct{ *rand.Rand }
+// chaosGenerator writes the commands of a chaos run.
+type chaosGenerator struct{ *rand.Rand }
 
-func (m mayhem) oneOf(choices ...string) string { return choices[m.IntN(len(choices))] }
+func (m chaosGenerator) oneOf(choices ...string) string { return choices[m.IntN(len(choices))] }
 
-func (m mayhem) host() string { return m.oneOf("node1", "node2") }
+func (m chaosGenerator) host() string { return m.oneOf("node1", "node2") }
 
-func (m mayhem) adapter() string { return m.host() + "/" + m.oneOf("hca0", "hca1") }
+func (m chaosGenerator) adapter() string { return m.host() + "/" + m.oneOf("hca0", "hca1") }
 
-func (m mayhem) program() string {
+func (m chaosGenerator) program() string {
 	to := m.adapter()
 	return m.oneOf(
 		m.host()+" scenario checked_data_arrives_whole", m.host()+" scenario checked_data_arrives_whole", m.host()+" scenario make_every_call",
@@ -38,7 +38,7 @@ func (m mayhem) program() string {
 }
 
 // fault mends three times as often as it breaks, so that there is traffic to disturb.
-func (m mayhem) fault() string {
+func (m chaosGenerator) fault() string {
 	way := func(breaks, mends string) string { return m.oneOf(breaks, mends, mends, mends) }
 	return m.oneOf(
 		way("hca disable "+m.adapter(), "hca enable "+m.host()),
@@ -51,7 +51,7 @@ func (m mayhem) fault() string {
 }
 
 // step acts on one of a few slots, each of which has at most one program.
-func (m mayhem) step() string {
+func (m chaosGenerator) step() string {
 	slot := m.IntN(5)
 	start := fmt.Sprintf("end $p%d; start %s; p%[1]d=$!", slot, m.program())
 	signal := fmt.Sprintf("signal %s $p%d", m.oneOf("TSTP", "CONT", "CONT", "CONT", "TERM"), slot)
@@ -92,11 +92,11 @@ ROUNDS=20 verbena on node2 -- scenario threads_stream_checked_data_into_srqs
 func TestChaos(t *testing.T) {
 	duration := must(time.ParseDuration(cmp.Or(os.Getenv("VERBENA_TEST_CHAOS"), "10s")))
 	seed := must(strconv.ParseUint(cmp.Or(os.Getenv("VERBENA_TEST_SEED"), "1"), 10, 64))
-	m := mayhem{rand.New(rand.NewPCG(seed, 0))}
+	m := chaosGenerator{rand.New(rand.NewPCG(seed, 0))}
 	var steps strings.Builder
 	for range duration / (20 * time.Millisecond) { // more than there is time for
 		steps.WriteString(m.step() + "[ $(date +%s) -lt $until ] || return 0\n")
 	}
-	lasting(t, duration+timeout, fmt.Sprintf("seed=%d file=%s\n%suntil=$(($(date +%%s) + %.0f)); . %s\n%s",
-		seed, share(t, "spines.yaml", twoSpines), beforeChaos, duration.Seconds(), share(t, "steps", steps.String()), afterChaos))
+	runWithLastingFabrics(t, duration+timeout, fmt.Sprintf("seed=%d file=%s\n%suntil=$(($(date +%%s) + %.0f)); . %s\n%s",
+		seed, writeSharedFile(t, "spines.yaml", twoSpines), beforeChaos, duration.Seconds(), writeSharedFile(t, "steps", steps.String()), afterChaos))
 }

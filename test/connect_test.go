@@ -9,9 +9,9 @@ import (
 	"testing"
 )
 
-// byAddress has the addresses of both ends, and `serve COMMAND`, which starts a
+// serverFunctions has the addresses of both ends, and `serve COMMAND`, which starts a
 // server on node2 and waits until it listens. `finish` waits for it to end.
-const byAddress = `export PEER=$(verbena addr node2/hca1) OWN=$(verbena addr node1/hca1)
+const serverFunctions = `export PEER=$(verbena addr node2/hca1) OWN=$(verbena addr node1/hca1)
 start() { verbena on node2 -- "$@" >server.log 2>&1 & server=$!; }
 serve() { start "$@"; await 'verbena on node2 -- rdma res show cm_id | grep LISTEN'; }
 finish() { wait $server || { cat server.log; exit 1; }; cat server.log; }
@@ -21,8 +21,8 @@ stop() { kill -9 $server; wait $server 2>/dev/null || :; }
 // step is a script, and what it prints.
 type step struct{ script, want string }
 
-// script joins steps, and returns a function that checks their output.
-func script(steps []step) (string, func(*testing.T, string)) {
+// joinSteps joins steps, and returns a function that checks their output.
+func joinSteps(steps []step) (string, func(*testing.T, string)) {
 	var all strings.Builder
 	for _, s := range steps {
 		all.WriteString(s.script + "\necho @@\n")
@@ -35,7 +35,7 @@ func script(steps []step) (string, func(*testing.T, string)) {
 }
 
 func TestRDMACMPrograms(t *testing.T) {
-	text, check := script([]step{
+	text, check := joinSteps([]step{
 		{"serve rping -s -V -C 3; rping -c -V -v -C 3 -a $PEER; finish", "rdma-ping-2"},
 		{"serve rping -s -V -C 3 -a ::; rping -c -V -v -C 3 -a $(verbena addr -6 node2); finish", "rdma-ping-2"},
 		{"rping -s -V -C 3 -a 127.0.0.1 & await 'rdma res show cm_id | grep LISTEN'; rping -c -V -v -C 3 -a localhost; wait $!", "rdma-ping-2"},
@@ -51,14 +51,14 @@ func TestRDMACMPrograms(t *testing.T) {
 		{fmt.Sprintf("start qperf -lp %d; listening %[1]d; qperf $PEER -lp %[1]d -cm1 -t 1 rc_bw quit; finish", freePort()), "rc_bw: bw ="},
 		{`job="fio --name=x --ioengine=rdma --port=8998 --bs=64k --size=8m"; serve $job --rw=read; $job --rw=write --hostname=$PEER --verb=write; finish`, "io=8192KiB"},
 	})
-	underBothManagers(t, "", byAddress+text, check)
+	underBothManagers(t, "", serverFunctions+text, check)
 }
 
 // Case 2: one listener accepts on every adapter at once. The clients connect in turn and are
 // then held, since rping 44 loses a request that comes before it has taken up the last.
 func TestEveryAdapterAcceptsAtOnce(t *testing.T) {
 	onBothPaths(t, "rping", func(t *testing.T, flags string) {
-		output, _ := inside(t, flags+" --hcas 3", byAddress+`serve rping -s -P -V
+		output, _ := runOnFabric(t, flags+" --hcas 3", serverFunctions+`serve rping -s -P -V
 for from in 0 1 2; do for to in 0 1 2; do
 	stdbuf -oL rping -c -V -v -C 500 -I $(verbena addr node1/hca$from) -a $(verbena addr node2/hca$to) >client$from$to & all="$all $!"
 	await grep rdma-ping-0 client$from$to; kill -STOP $! 2>/dev/null || :
@@ -69,7 +69,7 @@ kill -CONT $all 2>/dev/null || :; for p in $all; do wait $p; done; stop; cat cli
 }
 
 func TestConnectionScenarios(t *testing.T) {
-	text, check := script([]step{
+	text, check := joinSteps([]step{
 		{"scenario cm_fails_as_linux_does; verbena why", "was rejected: nobody listens there"},
 		{"scenario cm_destroying_a_connected_qp_ends_its_connection_once; scenario cm_a_killed_peer_disconnects", ""},
 		{"scenario cm_event_reads_yield_restart_and_cancel", ""},
@@ -77,7 +77,7 @@ func TestConnectionScenarios(t *testing.T) {
 for delay in 1 2 3 4 5 6 7 8 9; do COUNT=99999 AT_ONCE=3 timeout -s KILL 0.0${delay}5 scenario cm_cycle || :; done
 await 'verbena on node2 -- rdma res show hca1 | grep "qp 2 cm_id 1"'; stop; footprint | cmp before -`, "cycles a second"},
 	})
-	output, _ := inside(t, "", byAddress+footprint+text)
+	output, _ := runOnFabric(t, "", serverFunctions+footprintFunction+text)
 	check(t, output)
 }
 
@@ -101,8 +101,8 @@ func TestUDAPL(t *testing.T) {
 		add("dtestsrq -P THERE", "Accepting", "dtestsrq -P HERE -h PEER_ | grep 'Test Complete'", "finish", "Test Complete")
 		add("dapltest -T S -D THERE", "Point Ready", "dapltest -T T -s PEER_ -D HERE -i 100 -V client SR 256 server RW 4096 server SR 256", "stop", "Total RDMA Write : 0.40 MB")
 	}
-	text, check := script(steps)
-	output, _ := inside(t, "", byAddress+text)
+	text, check := joinSteps(steps)
+	output, _ := runOnFabric(t, "", serverFunctions+text)
 	if check(t, output); strings.Contains(output, "ERR") || strings.Contains(output, "FAILED") {
 		t.Error(output)
 	}
@@ -115,24 +115,24 @@ func TestUCX(t *testing.T) {
 		steps = append(steps, step{fmt.Sprintf(`export UCX_TLS=%s; start ucx_perftest -p %d; listening %[2]d
 ucx_perftest $PEER -p %[2]d -t tag_bw -s 65536 -n 200 -w 10; finish`, transports, freePort()), "Final: 200"})
 	}
-	text, check := script(steps)
-	output, _ := inside(t, "", byAddress+text)
+	text, check := joinSteps(steps)
+	output, _ := runOnFabric(t, "", serverFunctions+text)
 	check(t, output)
 }
 
 func TestMPI(t *testing.T) {
-	if output, err := exec.Command("mpicc", "-Wall", "-Werror", "testdata/mpi.c", "-o", bin+"/mpi").CombinedOutput(); err != nil {
+	if output, err := exec.Command("mpicc", "-Wall", "-Werror", "testdata/mpi.c", "-o", binDir+"/mpi").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	output, _ := inside(t, "--hosts 4 --hcas 1", `export OMPI_MCA_oob_tcp_if_include=lo
-`+recipe(t, "connecting.md", "mpirun")+`
+	output, _ := runOnFabric(t, "--hosts 4 --hcas 1", `export OMPI_MCA_oob_tcp_if_include=lo
+`+commandsFromManual(t, "connecting.md", "mpirun")+`
 for host in 1 2 3 4; do [ $(verbena on node$host -- cat /sys/class/infiniband/hca0/ports/1/counters/port_xmit_data) -gt 750000 ]; done`)
 	wantAll(t, output, "rank 0 of 4 is right", "rank 1 of 4 is right", "rank 2 of 4 is right", "rank 3 of 4 is right")
 }
 
 func TestRecipes(t *testing.T) {
 	for word, want := range map[string]string{"rping": "rdma-ping-2", "dtest": "PASSED", "ucx_perftest": "Final:"} {
-		output, _ := inside(t, "", recipe(t, "connecting.md", word))
+		output, _ := runOnFabric(t, "", commandsFromManual(t, "connecting.md", word))
 		wantAll(t, output, want)
 	}
 }

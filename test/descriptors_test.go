@@ -12,8 +12,8 @@ import (
 
 const withoutLibrary = "env -u LD_PRELOAD "
 
-// needFiles skips a test that opens thousands of files where the hard limit forbids that.
-func needFiles(t *testing.T) {
+// skipUnlessManyFilesAllowed skips a test that opens thousands of files where the hard limit forbids that.
+func skipUnlessManyFilesAllowed(t *testing.T) {
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil || limit.Max < 4096 {
 		t.Skip("the hard limit on open files is below 4096")
@@ -22,7 +22,7 @@ func needFiles(t *testing.T) {
 
 func numberFrom(t *testing.T, script string) int {
 	t.Helper()
-	output, _ := inside(t, "", script)
+	output, _ := runOnFabric(t, "", script)
 	number, err := strconv.Atoi(strings.TrimSpace(output))
 	if err != nil {
 		t.Fatal(output)
@@ -31,7 +31,7 @@ func numberFrom(t *testing.T, script string) int {
 }
 
 func TestDescriptors(t *testing.T) {
-	needFiles(t)
+	skipUnlessManyFilesAllowed(t)
 	for _, script := range []string{
 		"ulimit -n 300; scenario contexts_fill_the_table",
 		"ulimit -n 1024; " + withoutLibrary + "scenario contexts_fill_the_table",
@@ -50,7 +50,7 @@ func TestDescriptors(t *testing.T) {
 		"scenario netlink_replies_come_from_the_kernel",
 		withoutLibrary + "scenario netlink_replies_come_from_the_kernel",
 	} {
-		t.Run(script, func(t *testing.T) { inside(t, "", script) })
+		t.Run(script, func(t *testing.T) { runOnFabric(t, "", script) })
 	}
 }
 
@@ -58,7 +58,7 @@ func TestDescriptors(t *testing.T) {
 func TestAFabricUnderALowLimit(t *testing.T) {
 	for _, name := range []string{"contexts", "channels", "cm_channels"} {
 		script := "ulimit -n 1024; verbena run -- sh -c 'ulimit -n 980; scenario " + name + "_fill_the_table'"
-		if output, status := outside(t, script); status != 0 {
+		if output, status := runScript(t, script); status != 0 {
 			t.Errorf("%s: %s", name, output)
 		}
 	}
@@ -67,20 +67,20 @@ func TestAFabricUnderALowLimit(t *testing.T) {
 // Under a low hard limit the library holds no descriptor of a peer's memory.
 func TestTheDirectPathWithoutDescriptors(t *testing.T) {
 	const counters = "; grep . /sys/class/infiniband/*/ports/1/counters/*"
-	byID, carried := inside(t, "", "ulimit -n 500; scenario print_a_mixed_workload"+counters)
-	if engine, _ := inside(t, "--no-direct", "scenario print_a_mixed_workload"+counters); byID != engine || carried < 2800 {
+	byID, carried := runOnFabric(t, "", "ulimit -n 500; scenario print_a_mixed_workload"+counters)
+	if engine, _ := runOnFabric(t, "--no-direct", "scenario print_a_mixed_workload"+counters); byID != engine || carried < 2800 {
 		t.Errorf("%d messages went direct, and the two paths differ: %v", carried, byID != engine)
 	}
 	for _, name := range []string{
 		"atomics_of_several_processes_add_up", "nothing_lands_after_exec", "nothing_lands_after_deregistration",
 		"a_sender_may_stop_at_any_instruction", "a_sender_may_stop_in_a_batch_an_atomic_or_an_event",
 	} {
-		t.Run(name, func(t *testing.T) { inside(t, "", "ulimit -n 500; STRIDE=23 scenario "+name) })
+		t.Run(name, func(t *testing.T) { runOnFabric(t, "", "ulimit -n 500; STRIDE=23 scenario "+name) })
 	}
 }
 
 func TestAServersSocketsAreNotCaught(t *testing.T) {
-	needFiles(t)
+	skipUnlessManyFilesAllowed(t)
 	if caught := numberFrom(t, "scenario count_the_sockets_that_are_caught"); caught != 0 {
 		t.Errorf("calls on %d sockets were caught", caught)
 	}
@@ -110,7 +110,7 @@ func TestFindingNoDeviceHasACause(t *testing.T) {
 		{"ulimit -n 200; " + why("scenario contexts_fill_the_table"), "Verbena itself has as many files open as its limit of 200"},
 		{"cp /usr/lib/*/libibverbs.so.1 .; " + why("LD_LIBRARY_PATH=$PWD ibv_devices"), "finds no device: load the provider:"},
 	} {
-		output, _ := outside(t, c.script)
+		output, _ := runScript(t, c.script)
 		wantAll(t, output, c.want)
 	}
 }

@@ -24,7 +24,7 @@ func TestDoctorMovesDataOnThePathThatItReports(t *testing.T) {
 		{"verbena run env -u LD_PRELOAD verbena doctor", "warning move data", "needs the library in LD_PRELOAD"},
 	} {
 		script, says := c[0], c[1:]
-		output, status := outside(t, script)
+		output, status := runScript(t, script)
 		if status != 0 {
 			t.Errorf("%s: status %#x:\n%s", script, status, output)
 		}
@@ -33,7 +33,7 @@ func TestDoctorMovesDataOnThePathThatItReports(t *testing.T) {
 }
 
 func TestDoctorAndAFabricDoNotDisturbEachOther(t *testing.T) {
-	output, direct := inside(t, "--strict", `state() {
+	output, direct := runOnFabric(t, "--strict", `state() {
 	grep . /sys/class/infiniband/*/ports/1/counters/*; verbena why; verbena objects
 	ls -l /proc/$PPID/fd | grep -c 'memfd:verbena-uverbs\|pipe:\|inotify\|/mem$' || :
 }
@@ -51,8 +51,8 @@ ibv_rc_pingpong -d hca0 2>&1 || :`)
 	}
 }
 
-// forbidding returns the start of a command that runs with a system call failing.
-func forbidding(call int) string {
+// withFailingSyscall returns the start of a command that runs with a system call failing.
+func withFailingSyscall(call int) string {
 	return fmt.Sprintf(`/usr/bin/python3 -c 'import ctypes, os, struct, sys
 rules = struct.pack("HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, %d, 6, 0, 0, 0x50001, 6, 0, 0, 0x7fff0000)
 code = ctypes.create_string_buffer(rules)
@@ -72,27 +72,27 @@ func editedLibibverbs(script string) string {
 
 func TestDoctorNamesWhatIsInTheWay(t *testing.T) {
 	const inNamespaces = "unshare -rm sh -ec "
-	_, namespaces := outside(t, inNamespaces+"true")
+	_, namespaces := runScript(t, inNamespaces+"true")
 	for _, c := range []struct{ name, script, says string }{
 		{"no provider", editedLibibverbs("s/-rdmav[0-9][0-9]/-rdmav00/g") + "verbena doctor", "has no rxe provider"},
 		{"no driver file", editedLibibverbs(moveConfig) + "verbena doctor", "rxe.driver must"},
 		{"descriptors", "ulimit -n 20; verbena doctor", "failed descriptors"},
 		{"file size", "ulimit -f 1000; verbena doctor", "failed file size"},
-		{"memory calls", forbidding(unix.SYS_PROCESS_VM_READV) + "verbena doctor", "process_vm_readv fails"},
+		{"memory calls", withFailingSyscall(unix.SYS_PROCESS_VM_READV) + "verbena doctor", "process_vm_readv fails"},
 		{"inotify", inNamespaces + "'echo 0 >/proc/sys/user/max_inotify_instances; verbena doctor'", "failed inotify"},
 		{"watches", inNamespaces + "'echo 0 >/proc/sys/user/max_inotify_watches; verbena doctor'", "max_user_watches"},
 		{"proc", inNamespaces + "'mount -t tmpfs none /proc; verbena doctor'", "/proc is hidden"},
 		{"other proc", "unshare -rpf verbena doctor", "another PID namespace"},
 		{"TMPDIR", inNamespaces + "'mount -t tmpfs -r none /dev/shm; " +
-			"TMPDIR=/none PATH=" + bin + " HOME=$PWD verbena doctor'",
+			"TMPDIR=/none PATH=" + binDir + " HOME=$PWD verbena doctor'",
 			"TMPDIR is unusable"},
-		{"dumpable", "cp " + bin + "/verbena unread; chmod 111 unread; ./unread doctor", "is not dumpable"},
+		{"dumpable", "cp " + binDir + "/verbena unread; chmod 111 unread; ./unread doctor", "is not dumpable"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if strings.Contains(c.script, "unshare") && namespaces != 0 {
 				t.Skip("user namespaces are not available")
 			}
-			output, status := outside(t, c.script)
+			output, status := runScript(t, c.script)
 			if status.ExitStatus() != 1 || strings.Contains(output, "ok  move data") {
 				t.Errorf("status %#x:\n%s", status, output)
 			}
@@ -103,9 +103,9 @@ func TestDoctorNamesWhatIsInTheWay(t *testing.T) {
 
 func TestAMissingDriverFileIsReported(t *testing.T) {
 	run := editedLibibverbs(moveConfig) + "verbena run "
-	output, _ := outside(t, run+"ibv_devices")
+	output, _ := runScript(t, run+"ibv_devices")
 	wantAll(t, output, "does not load its rxe provider", "/not/libibverbs.d/rxe.driver")
-	output, _ = outside(t, run+"env RDMAV_DRIVERS=rxe ibv_devices")
+	output, _ = runScript(t, run+"env RDMAV_DRIVERS=rxe ibv_devices")
 	if !strings.Contains(output, "hca1") || strings.Contains(output, "verbena:") {
 		t.Errorf("with RDMAV_DRIVERS:\n%s", output)
 	}

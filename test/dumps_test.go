@@ -14,18 +14,18 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// share puts a file where the programs can read it.
-func share(t *testing.T, name, text string) string {
+// writeSharedFile puts a file where the programs can read it.
+func writeSharedFile(t *testing.T, name, text string) string {
 	t.Helper()
-	path := bin + "/" + name
+	path := binDir + "/" + name
 	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	return path
 }
 
-// facts has a line for each node and for each link, with those LIDs that a dump gave.
-func facts(f, dump *topology.Fabric) (lines []string) {
+// describeFabric has a line for each node and for each link, with those LIDs that a dump gave.
+func describeFabric(f, dump *topology.Fabric) (lines []string) {
 	lids := map[ib.GUID]ib.LID{}
 	for end := range dump.Peers() {
 		lids[end.Addressed().GUID] = end.Addressed().LID
@@ -58,8 +58,8 @@ func TestIbnetdiscoverGivesADumpBack(t *testing.T) {
 	}
 	for path, want := range counts {
 		t.Run(path[strings.LastIndex(path, "/")+1:], func(t *testing.T) {
-			file, given := share(t, "dump", string(must(os.ReadFile(path)))), must(topology.Load(path))
-			output, _ := inside(t, "-f "+file, "echo @@; verbena check --json "+file+"; echo @@; ibnetdiscover; echo @@; verbena topology; echo @@; verbena topology --format dot | nop")
+			file, given := writeSharedFile(t, "dump", string(must(os.ReadFile(path)))), must(topology.Load(path))
+			output, _ := runOnFabric(t, "-f "+file, "echo @@; verbena check --json "+file+"; echo @@; ibnetdiscover; echo @@; verbena topology; echo @@; verbena topology --format dot | nop")
 			parts := strings.Split(output, "@@")[1:]
 			var got struct{ Switches, HCAs, Routers, Links int }
 			if must(0, json.Unmarshal([]byte(parts[0]), &got)); fmt.Sprint(got) != "{"+want+"}" {
@@ -67,7 +67,7 @@ func TestIbnetdiscoverGivesADumpBack(t *testing.T) {
 			}
 			for _, text := range parts[1:3] {
 				found := must(topology.Parse("inside", []byte(text)))
-				if got, want := facts(found, given), facts(given, given); !slices.Equal(got, want) {
+				if got, want := describeFabric(found, given), describeFabric(given, given); !slices.Equal(got, want) {
 					t.Errorf("of %d facts, %d came back, and these differ: %q", len(want), len(got),
 						slices.DeleteFunc(got, func(line string) bool { return slices.Contains(want, line) }))
 				}

@@ -15,9 +15,9 @@ func TestAnAnswerDoesNotOvertakeTheSendsCompletion(t *testing.T) {
 	for _, limit := range []string{"", "ulimit -n 500\n"} {
 		script := limit
 		for range runs {
-			script += pair("timeout 20 ib_send_lat -F -e -s 2 -n 500", client, server) + "\n"
+			script += serverAndClient("timeout 20 ib_send_lat -F -e -s 2 -n 500", client, server) + "\n"
 		}
-		if output, _ := inside(t, "", script); strings.Count(output, "t_typical") < runs {
+		if output, _ := runOnFabric(t, "", script); strings.Count(output, "t_typical") < runs {
 			t.Error(output)
 		}
 	}

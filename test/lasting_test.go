@@ -9,12 +9,12 @@ import (
 	"time"
 )
 
-// lasting runs a script whose lasting fabrics are in its directory, and ends those that it leaves.
-func lasting(t *testing.T, limit time.Duration, script string) string {
+// runWithLastingFabrics runs a script whose lasting fabrics are in its directory, and ends those that it leaves.
+func runWithLastingFabrics(t *testing.T, limit time.Duration, script string) string {
 	t.Helper()
-	cmd := commandWithin(t, limit, `export XDG_RUNTIME_DIR=$PWD; pid() { verbena ls | awk -v name=$1 '$1 == name { print $2 }'; }`+"\n"+script)
+	cmd := scriptCommandWithin(t, limit, `export XDG_RUNTIME_DIR=$PWD; pid() { verbena ls | awk -v name=$1 '$1 == name { print $2 }'; }`+"\n"+script)
 	output, err := cmd.CombinedOutput()
-	outside(t, "export XDG_RUNTIME_DIR="+cmd.Dir+`; for name in $(verbena ls | awk 'NR > 1 { print $1 }'); do verbena down --name $name; done`)
+	runScript(t, "export XDG_RUNTIME_DIR="+cmd.Dir+`; for name in $(verbena ls | awk 'NR > 1 { print $1 }'); do verbena down --name $name; done`)
 	if err != nil {
 		t.Fatalf("%v:\n%s", err, output)
 	}
@@ -22,18 +22,18 @@ func lasting(t *testing.T, limit time.Duration, script string) string {
 }
 
 func TestALastingFabric(t *testing.T) {
-	text, check := script([]step{
+	text, check := joinSteps([]step{
 		{"verbena stat || :", "there is no fabric here"},
 		{"verbena up --hosts 0 || verbena up --hosts 3; verbena up || verbena ls", "already up"},
 		{"stat -c %a verbena", "700"},
-		{pair("ibv_rc_pingpong -c", client, place{"node3", "-d hca1"}) + `verbena on node1 -- verbena doctor --json | grep 'direct_messages": [1-9]'`, "1000 iters in"},
+		{serverAndClient("ibv_rc_pingpong -c", client, endpoint{"node3", "-d hca1"}) + `verbena on node1 -- verbena doctor --json | grep 'direct_messages": [1-9]'`, "1000 iters in"},
 		{`mkdir d; cd d; echo in | (umask 027; X=1 verbena on node2 -- sh -c 'cat; basename $PWD; umask; echo $X; exit 7') || echo $?; cd ..`, "in d 0027 1 7"},
 		{"verbena link down node3; verbena on node3 -- ibstat hca0", "State: Down"},
 		{"verbena up --name other --netns; verbena stat || verbena on --name other node2 -- hostname", "choose one of default, other with --name node2"},
 		{"verbena on --name other node1 -- sh -c 'echo $$ >pid; exec sleep 600' & await test -s pid; verbena down --name other; wait $! || echo $?; [ ! -e /proc/$(cat pid) ]", "143"},
 		{"verbena down; verbena ls --json; ls verbena; echo .", `"fabrics": [] } .`},
 	})
-	check(t, lasting(t, timeout, text))
+	check(t, runWithLastingFabrics(t, timeout, text))
 }
 
 func TestProgramsDoNotOutliveAKilledFabric(t *testing.T) {
@@ -43,7 +43,7 @@ ibv_rc_pingpong -n 99999999 -p $0 localhost & echo $! >>pids; rping -s & echo $!
 	const ended = `await '[ $(wc -l <pids) = 4 ]'; for pid in $(cat pids); do await "stat -Lc %a /proc/$pid/fd/* | grep ^16"; done; kill -9 $fabric
 for pid in $(cat pids); do await "! grep -v ') Z' /proc/$pid/stat"; done; rm pids
 `
-	output := lasting(t, timeout, "port="+strconv.Itoa(freePort())+"; verbena run -- "+programs+" & fabric=$!; "+ended+"rm -rf verbena-*; port="+strconv.Itoa(freePort())+
+	output := runWithLastingFabrics(t, timeout, "port="+strconv.Itoa(freePort())+"; verbena run -- "+programs+" & fabric=$!; "+ended+"rm -rf verbena-*; port="+strconv.Itoa(freePort())+
 		"; verbena up; fabric=$(pid default); verbena on node1 -- "+programs+" & "+ended+"verbena up; verbena on node1 -- ibstat -l")
 	wantAll(t, output, "hca0 hca1")
 }
@@ -54,7 +54,7 @@ func TestAThousandRemovalsLeaveNothing(t *testing.T) {
 		if testing.Short() {
 			cycles /= 10
 		}
-		output := lasting(t, timeout, fmt.Sprintf(`verbena up %s; fabric=$(pid default)
+		output := runWithLastingFabrics(t, timeout, fmt.Sprintf(`verbena up %s; fabric=$(pid default)
 cycle() { for i in $(seq $1); do verbena hca disable node1/hca$((i %% 2)); verbena hca enable node1; done; }
 held() { echo $(ls /proc/$fabric/fd | wc -l) $(awk '/^RssAnon/ { print $2 }' /proc/$fabric/status); }
 cycle 50; held >before; cycle %d; held | paste before - | awk '{ print; print($3 <= $1 + 1 && $4 < $2 + 4096 ? "flat" : "grew") }'

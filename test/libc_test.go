@@ -12,7 +12,7 @@ import (
 // library in plugins, and the function `build NAME [FLAG...]`.
 func buildLibcPrograms(t *testing.T) string {
 	t.Helper()
-	dir := filepath.Join(must(os.MkdirTemp(bin, "libc-")), "src")
+	dir := filepath.Join(must(os.MkdirTemp(binDir, "libc-")), "src")
 	if err := os.CopyFS(dir, os.DirFS("testdata/libc")); err != nil {
 		t.Fatal(err)
 	}
@@ -28,12 +28,12 @@ mkdir plugins; build plugin -shared -fPIC -o plugins/libplugin.so
 }
 
 func TestLibcUnderAnIntervalTimer(t *testing.T) {
-	output, _ := inside(t, "", buildLibcPrograms(t)+"build interrupted; ./interrupted")
+	output, _ := runOnFabric(t, "", buildLibcPrograms(t)+"build interrupted; ./interrupted")
 	wantAll(t, "."+output, ".0 processes failed")
 }
 
 func TestHooksLeaveLibcUnchanged(t *testing.T) {
-	output, status := outside(t, buildLibcPrograms(t)+`for tags in enable disable; do
+	output, status := runScript(t, buildLibcPrograms(t)+`for tags in enable disable; do
 	build unchanged -Wl,--$tags-new-dtags,-rpath,'$ORIGIN/plugins'
 	./unchanged
 	verbena run ./unchanged

@@ -22,9 +22,9 @@ func goTool(t *testing.T, dir string, args ...string) string {
 }
 
 func TestTheSystemBackEndConforms(t *testing.T) {
-	goTool(t, "..", "test", "-c", "-race="+map[bool]string{false: "false", true: "true"}[raced()], "-o", bin+"/conformance", "./internal/testing/conformance")
+	goTool(t, "..", "test", "-c", "-race="+map[bool]string{false: "false", true: "true"}[raceEnabled()], "-o", binDir+"/conformance", "./internal/testing/conformance")
 	onBothPaths(t, "conformance", func(t *testing.T, flags string) {
-		output, _ := inside(t, flags, "VERBENA_TEST_SYSTEM=$(verbena addr node1/hca1) conformance -test.v")
+		output, _ := runOnFabric(t, flags, "VERBENA_TEST_SYSTEM=$(verbena addr node1/hca1) conformance -test.v")
 		if wantAll(t, output, "PASS: TestPortsAndAdaptersComeAndGo", "PASS: TestQueries"); strings.Contains(output, "SKIP") {
 			t.Error(output)
 		}
@@ -40,9 +40,9 @@ func TestExamplesOutsideTheCheckout(t *testing.T) {
 	}
 	goTool(t, dir, "mod", "init", "example.com/user")
 	goTool(t, dir, "mod", "edit", "-require", module+"@v0.0.0", "-replace", module+"="+must(filepath.Abs("..")))
-	goTool(t, dir, "build", "-mod=mod", "-o", bin, "./pingpong", "./kv", "./http")
+	goTool(t, dir, "build", "-mod=mod", "-o", binDir, "./pingpong", "./kv", "./http")
 	goTool(t, dir, "test", "./unplug")
-	output, _ := inside(t, "", "kv; http\n"+pair("pingpong -n 100", client, server)+strings.Replace(pair("ibv_rc_pingpong", client, server), "ibv_rc_pingpong", "pingpong", 1))
+	output, _ := runOnFabric(t, "", "kv; http\n"+serverAndClient("pingpong -n 100", client, server)+strings.Replace(serverAndClient("ibv_rc_pingpong", client, server), "ibv_rc_pingpong", "pingpong", 1))
 	wantAll(t, output, `HDR: "200 Gb/s"`, "over RDMA", "100 round trips", "1000 iters in", "1000 round trips")
 }
 

@@ -29,8 +29,8 @@ const (
 	nobody  = 65534
 )
 
-// bin holds verbena, the test programs and the cache.
-var bin string
+// binDir holds verbena, the test programs and the cache.
+var binDir string
 
 func TestMain(m *testing.M) {
 	status, err := setUpAndRun(m)
@@ -41,21 +41,21 @@ func TestMain(m *testing.M) {
 }
 
 func setUpAndRun(m *testing.M) (status int, err error) {
-	if bin, err = os.MkdirTemp("", "e2e-"); err != nil {
+	if binDir, err = os.MkdirTemp("", "e2e-"); err != nil {
 		return 1, err
 	}
-	defer os.RemoveAll(bin)
+	defer os.RemoveAll(binDir)
 	build := []string{"env", "CGO_ENABLED=0", "go", "build"}
-	if raced() {
+	if raceEnabled() {
 		build = []string{"go", "build", "-race"}
 	}
 	sources, _ := filepath.Glob("testdata/scenario/*.c")
 	cc := append([]string{"cc", "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-Wl,-z,now"}, sources...)
 	for _, argv := range [][]string{
-		append(build, "-o", bin+"/verbena", "../cmd/verbena"),
-		slices.Concat(cc, []string{"-libverbs", "-libumad", "-lrdmacm", "-o", bin + "/scenario"}),
-		slices.Concat(cc, []string{"-libverbs", "-libumad", "-lrdmacm", "-fsanitize=address", "-o", bin + "/scenario-asan"}),
-		{"chmod", "-R", "a+rwX", bin},
+		append(build, "-o", binDir+"/verbena", "../cmd/verbena"),
+		slices.Concat(cc, []string{"-libverbs", "-libumad", "-lrdmacm", "-o", binDir + "/scenario"}),
+		slices.Concat(cc, []string{"-libverbs", "-libumad", "-lrdmacm", "-fsanitize=address", "-o", binDir + "/scenario-asan"}),
+		{"chmod", "-R", "a+rwX", binDir},
 	} {
 		if output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
 			return 1, fmt.Errorf("%s: %w (scripts/test installs what the tests need)\n%s", argv, err, output)
@@ -64,14 +64,14 @@ func setUpAndRun(m *testing.M) (status int, err error) {
 	return m.Run(), nil
 }
 
-// raced reports whether the tests, and so verbena, have the race detector.
-func raced() bool {
+// raceEnabled reports whether the tests, and so verbena, have the race detector.
+func raceEnabled() bool {
 	info, _ := debug.ReadBuildInfo()
 	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-// long reports whether the slowest variants are wanted too.
-func long() bool { return os.Getenv("VERBENA_TEST_LONG") != "" }
+// longTestsWanted reports whether the slowest variants are wanted too.
+func longTestsWanted() bool { return os.Getenv("VERBENA_TEST_LONG") != "" }
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -90,13 +90,15 @@ await() {
 }
 `
 
-// command returns a script for sh, with a directory of its own that is also its
+// scriptCommand returns a script for sh, with a directory of its own that is also its
 // TMPDIR, and in which Verbena must leave nothing.
-func command(t *testing.T, script string) *exec.Cmd { return commandWithin(t, timeout, script) }
+func scriptCommand(t *testing.T, script string) *exec.Cmd {
+	return scriptCommandWithin(t, timeout, script)
+}
 
-func commandWithin(t *testing.T, limit time.Duration, script string) *exec.Cmd {
+func scriptCommandWithin(t *testing.T, limit time.Duration, script string) *exec.Cmd {
 	t.Helper()
-	dir := must(os.MkdirTemp(bin, "dir-"))
+	dir := must(os.MkdirTemp(binDir, "dir-"))
 	if err := os.Chmod(dir, 0o777); err != nil {
 		t.Fatal(err)
 	}
@@ -109,7 +111,7 @@ func commandWithin(t *testing.T, limit time.Duration, script string) *exec.Cmd {
 	})
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", prelude+script)
 	cmd.Dir, cmd.WaitDelay = dir, 5*time.Second
-	cmd.Env = []string{"PATH=" + bin + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + bin, "TMPDIR=" + dir, "GORACE=halt_on_error=1 atexit_sleep_ms=0"}
+	cmd.Env = []string{"PATH=" + binDir + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + binDir, "TMPDIR=" + dir, "GORACE=halt_on_error=1 atexit_sleep_ms=0"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
@@ -120,10 +122,10 @@ func commandWithin(t *testing.T, limit time.Duration, script string) *exec.Cmd {
 
 func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
-// outside runs a script, and returns all that it prints and how it ends.
-func outside(t *testing.T, script string) (string, syscall.WaitStatus) {
+// runScript runs a script, and returns all that it prints and how it ends.
+func runScript(t *testing.T, script string) (string, syscall.WaitStatus) {
 	t.Helper()
-	cmd := command(t, script)
+	cmd := scriptCommand(t, script)
 	output, err := cmd.CombinedOutput()
 	if cmd.ProcessState == nil {
 		t.Fatal(err)
@@ -131,13 +133,13 @@ func outside(t *testing.T, script string) (string, syscall.WaitStatus) {
 	return string(output), cmd.ProcessState.Sys().(syscall.WaitStatus)
 }
 
-// inside runs a script on a fabric. It must succeed, and its programs must leave
+// runOnFabric runs a script on a fabric. It must succeed, and its programs must leave
 // no object behind. It returns the output and the number of direct messages.
-func inside(t *testing.T, flags, script string) (string, uint64) {
+func runOnFabric(t *testing.T, flags, script string) (string, uint64) {
 	t.Helper()
 	const mark = "\n-- doctor --\n"
 	script = prelude + "trap '[ $? = 0 ] || verbena why | tail' EXIT\n" + script + "\necho " + quote(mark) + "; verbena doctor --json"
-	all, status := outside(t, "exec verbena run "+flags+" -- sh -c "+quote(script))
+	all, status := runScript(t, "exec verbena run "+flags+" -- sh -c "+quote(script))
 	output, report, _ := strings.Cut(all, mark)
 	var doctor struct{ Fabric control.FabricStatus }
 	if err := json.NewDecoder(bytes.NewBufferString(report)).Decode(&doctor); err != nil || status != 0 {

@@ -10,9 +10,9 @@ import (
 	"testing"
 )
 
-// openSM defines `start_opensm NAME HOST ADAPTER [OPTION...]`, which leaves its
+// openSMFunctions defines `start_opensm NAME HOST ADAPTER [OPTION...]`, which leaves its
 // process id in $sm and its log in NAME/log, and `up NAME`, which waits for it.
-const openSM = `start_opensm() {
+const openSMFunctions = `start_opensm() {
 	name=$1 host=$2 adapter=$3; shift 3; mkdir "$name"
 	printf 'sminfo_polling_timeout 100\npolling_retry_number 2\n' >"$name/conf"
 	guid=$(verbena on "$host" -- ibstat -p "$adapter" | head -1)
@@ -26,11 +26,11 @@ lid() { verbena stat "$1" | awk 'NR == 2 { print $4 }'; }
 // underBothManagers runs a script on a fabric that is up.
 func underBothManagers(t *testing.T, flags, script string, check func(t *testing.T, output string)) {
 	t.Run("built-in", func(t *testing.T) {
-		output, _ := inside(t, flags, openSM+script)
+		output, _ := runOnFabric(t, flags, openSMFunctions+script)
 		check(t, output)
 	})
 	t.Run("opensm", func(t *testing.T) {
-		output, _ := inside(t, flags+" --sm none", openSM+"start_opensm sm node1 hca0; up sm; manager=$sm\n"+script+"\nend_opensm $manager")
+		output, _ := runOnFabric(t, flags+" --sm none", openSMFunctions+"start_opensm sm node1 hca0; up sm; manager=$sm\n"+script+"\nend_opensm $manager")
 		check(t, output)
 	})
 }
@@ -38,11 +38,11 @@ func underBothManagers(t *testing.T, flags, script string, check func(t *testing
 func TestOpenSMBringsTheFabricUpAndTrafficFollowsItsTables(t *testing.T) {
 	for i, engine := range []string{"minhop", "updn", "ftree"} {
 		t.Run(engine, func(t *testing.T) {
-			output, _ := inside(t, "--hosts 36 --sm none", openSM+fmt.Sprintf(`ibstat hca0 | grep State
+			output, _ := runOnFabric(t, "--hosts 36 --sm none", openSMFunctions+fmt.Sprintf(`ibstat hca0 | grep State
 ibswitches | awk '/switch[56]"/ { print $3 }' >roots
 start_opensm sm node1 hca%d -R %s -a roots; up sm; grep tables sm/log
 ibtracert $(lid node1/hca0) $(lid node36/hca1) | sed -n 's/.*switch port.*\[\([0-9]*\)\] lid \([0-9]*\)-.*/\2 \1/p' >way
-`, i%2, engine)+pair("ibv_rc_pingpong -s 65536 -n 100", client, place{"node36", "-d hca1"})+`
+`, i%2, engine)+serverAndClient("ibv_rc_pingpong -s 65536 -n 100", client, endpoint{"node36", "-d hca1"})+`
 while read lid port; do perfquery -x $lid $port | awk -F'[.]+' '/PortRcvData/ && $2 > 65536 * 100 / 4 { printf "carried " }'; done <way
 echo .; end_opensm $sm`)
 			wantAll(t, output, "State: Initializing", engine+" tables configured on all switches", "100 iters in", "carried carried carried .")
@@ -55,16 +55,16 @@ func TestManagersFailOver(t *testing.T) {
 start_opensm second node2 hca0 -p 1; await "sminfo $(lid node2/hca0) | grep STANDBY"
 sminfo; end_opensm $first; up second; sminfo
 `
-	output, _ := inside(t, "--sm none", openSM+steps+pair("ibv_rc_pingpong -n 10", client, server)+"end_opensm $sm")
+	output, _ := runOnFabric(t, "--sm none", openSMFunctions+steps+serverAndClient("ibv_rc_pingpong -n 10", client, server)+"end_opensm $sm")
 	wantAll(t, output, "guid 0x256420000000021", "priority 9 state 3 SMINFO_MASTER", "priority 1 state 3 SMINFO_MASTER", "10 iters in")
 
-	output, _ = inside(t, "", openSM+steps+`end_opensm $sm; await "sminfo | grep 'sm lid 1 .*MASTER'"; saquery -g; ! grep ERR first/log`+"\n"+pair("ibv_rc_pingpong -n 10", client, server))
+	output, _ = runOnFabric(t, "", openSMFunctions+steps+`end_opensm $sm; await "sminfo | grep 'sm lid 1 .*MASTER'"; saquery -g; ! grep ERR first/log`+"\n"+serverAndClient("ibv_rc_pingpong -n 10", client, server))
 	wantAll(t, output, "priority 9 state 3 SMINFO_MASTER", "priority 1 state 3 SMINFO_MASTER", "ff12:401b:ffff::ffff:ffff", "10 iters in")
 }
 
 func TestOpenSMOnThePortOfTheBuiltInManager(t *testing.T) {
-	file := share(t, "direct.yaml", "{version: 1, hosts: [{name: a, adapters: [{name: x}]}, {name: b, adapters: [{name: x}]}], cables: [[a/x, b/x]]}")
-	output, _ := inside(t, "-f "+file, openSM+`start_opensm sm a x -p 7; up sm; sminfo; end_opensm $sm; await "sminfo | grep 'priority 0 .*MASTER'"; saquery | grep -c NodeRecord`)
+	file := writeSharedFile(t, "direct.yaml", "{version: 1, hosts: [{name: a, adapters: [{name: x}]}, {name: b, adapters: [{name: x}]}], cables: [[a/x, b/x]]}")
+	output, _ := runOnFabric(t, "-f "+file, openSMFunctions+`start_opensm sm a x -p 7; up sm; sminfo; end_opensm $sm; await "sminfo | grep 'priority 0 .*MASTER'"; saquery | grep -c NodeRecord`)
 	wantAll(t, output, "priority 7 state 3 SMINFO_MASTER 2")
 }
 
@@ -102,7 +102,7 @@ func TestDiagnostics(t *testing.T) {
 		},
 	}
 	prefixes := map[string]string{"Debian": "/usr"}
-	if newer := os.Getenv("VERBENA_TEST_RDMA_CORE"); newer != "" && long() {
+	if newer := os.Getenv("VERBENA_TEST_RDMA_CORE"); newer != "" && longTestsWanted() {
 		prefixes["newer"] = newer
 	}
 	for name, prefix := range prefixes {
@@ -123,14 +123,14 @@ func TestDiagnostics(t *testing.T) {
 }
 
 func TestNodeExporter(t *testing.T) {
-	output, _ := inside(t, "", pair("ibv_rc_pingpong -s 4096 -n 1000", client, server)+fmt.Sprintf(`
+	output, _ := runOnFabric(t, "", serverAndClient("ibv_rc_pingpong -s 4096 -n 1000", client, server)+fmt.Sprintf(`
 prometheus-node-exporter --collector.disable-defaults --collector.infiniband --web.listen-address 127.0.0.1:%d 2>/dev/null & listening %[1]d
 busybox wget -qO- http://127.0.0.1:%[1]d/metrics | grep ^node_infiniband; kill $!`, freePort()))
 	wantAll(t, output, `node_infiniband_rate_bytes_per_second{device="hca1",port="1"} 1.25e+10`, `node_infiniband_port_data_received_bytes_total{device="hca0",port="1"} 4.2`)
 }
 
 func TestResources(t *testing.T) {
-	output, _ := inside(t, "", fmt.Sprintf(`ibv_srq_pingpong -d hca1 -q 200 -r 200 -p %d >/dev/null & listening %[1]d
+	output, _ := runOnFabric(t, "", fmt.Sprintf(`ibv_srq_pingpong -d hca1 -q 200 -r 200 -p %d >/dev/null & listening %[1]d
 rdma dev; rdma res; rdma res show qp link hca1 | grep -c "type RC state INIT .* pid $! comm ibv_srq"; rdma res show mr dev hca1; rdma res show srq; rdma res show ctx; kill $!; wait`, freePort()))
 	wantAll(t, output, "1: hca1: node_type ca", "1: hca1: pd 2 cq 2 qp 202 cm_id 0 mr 2 ctx 1 srq 1 200", "mrlen 4096", "type BASIC")
 }

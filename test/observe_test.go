@@ -9,7 +9,7 @@ import (
 )
 
 func TestFailuresHaveCauses(t *testing.T) {
-	output, _ := inside(t, "", `verbena why --follow >followed & scenario wrong_lids_exceed_the_retries; scenario make_every_mistake
+	output, _ := runOnFabric(t, "", `verbena why --follow >followed & scenario wrong_lids_exceed_the_retries; scenario make_every_mistake
 await grep overran followed; kill $!; verbena why`)
 	for mistake, cause := range map[string]string{
 		"mask": "RESET to INIT needs IBV_QP_ACCESS_FLAGS", "key": "node1/hca1 has no key 0x[0-9a-f]+\n", "another adapter's key": "that is one of node1/hca0",
@@ -34,22 +34,22 @@ func TestRunSaysWhatWentWrong(t *testing.T) {
 		"--strict -- scenario print_a_mixed_workload >/dev/null":  "on node1/hca1 leaked PD",
 		"--strict -- scenario parents_in_use_are_busy >/dev/null": "still uses PD",
 	} {
-		if output, status := outside(t, "verbena run "+script); status.ExitStatus() != 1 || !strings.Contains(output, want) {
+		if output, status := runScript(t, "verbena run "+script); status.ExitStatus() != 1 || !strings.Contains(output, want) {
 			t.Errorf("%s gave status %#x and:\n%s", script, status, output)
 		}
 	}
-	inside(t, "--strict", pair("ibv_rc_pingpong", client, server))
+	runOnFabric(t, "--strict", serverAndClient("ibv_rc_pingpong", client, server))
 }
 
 func TestObjectsAreListed(t *testing.T) {
-	output, _ := inside(t, "", byAddress+`serve rping -s; rping -c -a $PEER 2>/dev/null & await 'verbena objects node2 | grep RTS'
+	output, _ := runOnFabric(t, "", serverFunctions+`serve rping -s; rping -c -a $PEER 2>/dev/null & await 'verbena objects node2 | grep RTS'
 verbena objects node2; verbena objects --json | grep -c '"command": "rping"'
 verbena stat --watch --json node2/hca1 | head -1; kill -9 $!; stop; wait`)
 	wantAll(t, output, `"rping" on node2/hca1`, "MR 0x", "RC, RTS, to QP", "; holds CQ", "CM ID", " 3 ", "node2/hca1/1")
 }
 
 func TestWiresharkReadsCaptures(t *testing.T) {
-	output, status := outside(t, `verbena run --netns --capture all.pcapng -- sh -ec `+quote(prelude+byAddress+`
+	output, status := runScript(t, `verbena run --netns --capture all.pcapng -- sh -ec `+quote(prelude+serverFunctions+`
 verbena capture - node2/hca0 >one.pcapng 2>log & capture=$!; await grep capturing log
 serve rping -s -C 3 -S 9000; rping -c -C 3 -S 9000 -a $PEER; finish; saquery >/dev/null; perfquery >/dev/null
 start udaddy; await 'verbena on node2 -- rdma res show cm_id | grep LISTEN'; udaddy -s $PEER; finish

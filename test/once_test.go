@@ -5,6 +5,6 @@ package test
 import "testing"
 
 func TestCommandsRunOnceUnderSignals(t *testing.T) {
-	output, _ := inside(t, "--strict", "scenario commands_run_once_under_signals")
+	output, _ := runOnFabric(t, "--strict", "scenario commands_run_once_under_signals")
 	wantWords(t, output, "0 of 2000 failed")
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestDashWithBackgroundJobsEnding(t *testing.T) {
-	output, _ := inside(t, "", `dash -c '
+	output, _ := runOnFabric(t, "", `dash -c '
 failed=0 i=0
 while [ $((i += 1)) -le 30000 ]; do
 	[ $((i % 20)) = 0 ] && { : & }
@@ -21,7 +21,7 @@ echo "$failed of $((i - 1)) failed"'`)
 }
 
 func TestPythonUnderAnIntervalTimer(t *testing.T) {
-	output, _ := inside(t, "", `/usr/bin/python3 -c '
+	output, _ := runOnFabric(t, "", `/usr/bin/python3 -c '
 import glob, os, pwd, signal
 signal.signal(signal.SIGALRM, lambda *_: None)
 signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
@@ -52,7 +52,7 @@ ls ../../../../../../../../../../node1 2>/dev/null || echo contained`
 		`100 Gb/sec (4X EDR) 4: ACTIVE ../../../.. contained`
 	for _, shell := range []string{"dash", "bash", "env -i /bin/dash", "busybox sh"} {
 		t.Run(shell, func(t *testing.T) {
-			if output, _ := inside(t, "", shell+" -c "+quote(script)); strings.Join(strings.Fields(output), " ") != want {
+			if output, _ := runOnFabric(t, "", shell+" -c "+quote(script)); strings.Join(strings.Fields(output), " ") != want {
 				t.Error(output)
 			}
 		})
@@ -70,7 +70,7 @@ for path in map("/".join, itertools.product(parts, repeat=3)):
     found = c.realpath(path.encode(), out); errno = 0 if found else ctypes.get_errno()
     print(path, found, errno, out.value if errno == 2 else "", found == c.realpath(path.encode(), None))'
 /usr/bin/python3 -c "$program" >outside; verbena run -- /usr/bin/python3 -c "$program" | diff outside - | head -20; wc -l <outside; chmod 700 shut`
-	if output, _ := outside(t, script); output != "4096\n" {
+	if output, _ := runScript(t, script); output != "4096\n" {
 		t.Error(output)
 	}
 }

@@ -11,16 +11,16 @@ import (
 	"testing"
 )
 
-// place is a host, and the arguments that choose one of its ports.
-type place struct{ host, args string }
+// endpoint is a host, and the arguments that choose one of its ports.
+type endpoint struct{ host, args string }
 
 var (
-	client = place{"node1", "-d hca0"}
-	server = place{"node2", "-d hca1"}
+	client = endpoint{"node1", "-d hca0"}
+	server = endpoint{"node2", "-d hca1"}
 )
 
-// pair runs a program as a server and as its client.
-func pair(program string, from, to place) string {
+// serverAndClient runs a program as a server and as its client.
+func serverAndClient(program string, from, to endpoint) string {
 	return fmt.Sprintf(`verbena on %[2]s -- %[1]s -p %[6]d %[3]s >server.log 2>&1 & listening %[6]d
 verbena on %[4]s -- %[1]s -p %[6]d %[5]s localhost || { cat server.log; exit 1; }
 wait $! || { cat server.log; exit 1; }
@@ -29,7 +29,7 @@ cat server.log
 }
 
 func TestQueries(t *testing.T) {
-	output, _ := inside(t, "--host node2", "ibv_devices; ibv_devinfo -v; ibstat; rdma link; verbena stat; env -i /usr/sbin/ibstatus hca1")
+	output, _ := runOnFabric(t, "--host node2", "ibv_devices; ibv_devinfo -v; ibstat; rdma link; verbena stat; env -i /usr/sbin/ibstatus hca1")
 	wantAll(t, output,
 		"hca0 0256420000000030 hca1 0256420000000040",
 		"max_qp: 16384 max_qp_wr: 32767", "atomic_cap: ATOMIC_HCA", "state: PORT_ACTIVE (4) max_mtu: 4096",
@@ -40,11 +40,11 @@ func TestQueries(t *testing.T) {
 	)
 }
 
-func pingpongs(t *testing.T, dir string) {
+func testPingpongs(t *testing.T, dir string) {
 	for _, kind := range []string{"rc", "uc", "ud", "srq"} {
 		for _, option := range []string{"-c", "-e"} {
 			onBothPaths(t, kind+option, func(t *testing.T, flags string) {
-				output, direct := inside(t, flags, pair(dir+"ibv_"+kind+"_pingpong -n 500 "+option, client, server))
+				output, direct := runOnFabric(t, flags, serverAndClient(dir+"ibv_"+kind+"_pingpong -n 500 "+option, client, server))
 				if strings.Count(output, "500 iters in") != 2 || strings.Contains(output, "invalid data") || flags == "" && direct == 0 {
 					t.Errorf("with %d direct messages:\n%s", direct, output)
 				}
@@ -53,39 +53,39 @@ func pingpongs(t *testing.T, dir string) {
 	}
 }
 
-func TestPingpongs(t *testing.T) { pingpongs(t, "") }
+func TestPingpongs(t *testing.T) { testPingpongs(t, "") }
 
 func TestPingpongsOfANewerRDMACore(t *testing.T) {
 	prefix := os.Getenv("VERBENA_TEST_RDMA_CORE")
 	if prefix == "" && os.Getenv("CI") == "" {
 		t.Skip("set VERBENA_TEST_RDMA_CORE to the prefix of another rdma-core, such as conda-forge's")
 	}
-	pingpongs(t, prefix+"/bin/")
+	testPingpongs(t, prefix+"/bin/")
 }
 
 func TestEveryPairOfAdapters(t *testing.T) {
-	var places []place
+	var places []endpoint
 	for _, host := range []string{"node1", "node2"} {
-		places = append(places, place{host, "-d hca0"}, place{host, "-d hca1"})
+		places = append(places, endpoint{host, "-d hca0"}, endpoint{host, "-d hca1"})
 	}
 	var script strings.Builder
 	for _, from := range places {
 		for _, to := range places {
-			script.WriteString(pair("ibv_rc_pingpong -c -n 10", from, to))
+			script.WriteString(serverAndClient("ibv_rc_pingpong -c -n 10", from, to))
 		}
 	}
 	onBothPaths(t, "rc", func(t *testing.T, flags string) {
-		if output, _ := inside(t, flags, script.String()); strings.Count(output, "10 iters in") != 32 {
+		if output, _ := runOnFabric(t, flags, script.String()); strings.Count(output, "10 iters in") != 32 {
 			t.Error(output)
 		}
 	})
 }
 
 func TestOtherFabrics(t *testing.T) {
-	file := share(t, "fabric.yaml", string(must(os.ReadFile("../examples/two-rails.yaml"))))
-	output, _ := inside(t, "-f "+file, "ibstat mlx5_0 2\n"+pair("ibv_rc_pingpong -c", place{"compute1", "-d mlx5_0 -i 2"}, place{"storage1", "-d mlx5_0"}))
+	file := writeSharedFile(t, "fabric.yaml", string(must(os.ReadFile("../examples/two-rails.yaml"))))
+	output, _ := runOnFabric(t, "-f "+file, "ibstat mlx5_0 2\n"+serverAndClient("ibv_rc_pingpong -c", endpoint{"compute1", "-d mlx5_0 -i 2"}, endpoint{"storage1", "-d mlx5_0"}))
 	wantAll(t, output, "Rate: 56", "1000 iters in")
-	output, _ = inside(t, "--hosts 700 --hcas 3", pair("ibv_rc_pingpong -c", client, place{"node700", "-d hca2"}))
+	output, _ = runOnFabric(t, "--hosts 700 --hcas 3", serverAndClient("ibv_rc_pingpong -c", client, endpoint{"node700", "-d hca2"}))
 	wantAll(t, output, "1000 iters in")
 }
 
@@ -96,10 +96,10 @@ func TestPerftest(t *testing.T) {
 	for _, op := range []string{"send", "write", "read", "atomic"} {
 		for _, kind := range []string{"lat", "bw"} {
 			options := []string{"-n 200"}
-			if long() || op == "write" && !testing.Short() {
+			if longTestsWanted() || op == "write" && !testing.Short() {
 				options = append(options, "-D 2 -f 0")
 			}
-			if op != "atomic" && (long() || kind == "bw" && !testing.Short()) {
+			if op != "atomic" && (longTestsWanted() || kind == "bw" && !testing.Short()) {
 				options = append(options, "-a -n 5")
 			}
 			if kind == "bw" {
@@ -115,7 +115,7 @@ func TestPerftest(t *testing.T) {
 					if strings.Contains(option, "-a") {
 						rows = 23
 					}
-					output, direct := inside(t, flags, pair(program, client, server))
+					output, direct := runOnFabric(t, flags, serverAndClient(program, client, server))
 					if len(resultRow.FindAllString(output, -1)) < rows || flags == "" && direct == 0 {
 						t.Errorf("with %d direct messages:\n%s", direct, output)
 					}
@@ -134,7 +134,7 @@ func TestQperf(t *testing.T) {
 	}
 	onBothPaths(t, "all", func(t *testing.T, flags string) {
 		t.Parallel()
-		output, _ := inside(t, flags, fmt.Sprintf(`verbena on node2 -- qperf -lp %d & listening %[1]d
+		output, _ := runOnFabric(t, flags, fmt.Sprintf(`verbena on node2 -- qperf -lp %d & listening %[1]d
 qperf localhost -lp %[1]d -li hca0 -ri hca1 -t 1 %s quit; wait`, freePort(), strings.Join(tests, " ")))
 		for _, test := range tests {
 			if !regexp.MustCompile(`(?m)^` + test + `:\n +\w+ += +[1-9]`).MatchString(output) {
@@ -150,7 +150,7 @@ func TestPyverbs(t *testing.T) {
 	// The outcomes on Linux's Soft-RoCE, where they are at hand.
 	reference, _ := os.ReadFile("../../shared/data/pyverbs-rxe.tsv")
 	onBothPaths(t, "suite", func(t *testing.T, flags string) {
-		output, _ := inside(t, flags+" --netns", `cp -r /usr/share/doc/rdma-core/tests .; cd tests; gunzip -f ./*.gz
+		output, _ := runOnFabric(t, flags+" --netns", `cp -r /usr/share/doc/rdma-core/tests .; cd tests; gunzip -f ./*.gz
 /usr/bin/python3 run_tests.py -v --dev hca1`)
 		var passed []string
 		for _, m := range regexp.MustCompile(`(?m)^\w+ \(([\w.]+)\)(?:\n.*?)? \.\.\. ok$`).FindAllStringSubmatch(output, -1) {

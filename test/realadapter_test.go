@@ -7,9 +7,9 @@ import (
 	"testing"
 )
 
-// standIns makes, in a mount namespace, files that stand for those of a machine's own adapter.
+// makeFakeAdapterFiles makes, in a mount namespace, files that stand for those of a machine's own adapter.
 // `state` prints all that a change to them would show in.
-const standIns = `mkdir dev; mount --rbind /dev dev
+const makeFakeAdapterFiles = `mkdir dev; mount --rbind /dev dev
 for dir in /sys/class /sys/devices /dev; do mount -t tmpfs -o mode=755 none $dir; done
 for file in null zero urandom; do touch /dev/$file; mount --bind dev/$file /dev/$file; done; ln -s /proc/self/fd /dev/fd
 real=/sys/devices/pci0000:00/0000:00:01.0/infiniband
@@ -22,7 +22,7 @@ state() { find /sys/class /sys/devices /dev/infiniband -printf '%p %s %m %C@\n' 
 state >before
 `
 
-const attempts = `
+const tryToChangeAdapterFiles = `
 for file in /sys/class/infiniband/hca0/node_desc /sys//class/./infiniband/mlx5_0/node_desc card/node_desc node dangling \
 	sys/class/infiniband/hca0/node_desc sys/devices/pci0000:00/0000:00:01.0/infiniband/hca0/node_desc devices/infiniband/uverbs9 \
 	/dev/char/231:201 /dev/infiniband/uverbs9 /proc/self/root/dev/infiniband/uverbs9 /sys/devices/pci*/*/infiniband/hca0/node_desc; do
@@ -35,16 +35,16 @@ ls /sys/class/infiniband; cat card/node_desc
 ln -s node other; chmod 600 own; mv own moved; rm other moved; mkdir dir; rmdir dir; echo unhindered`
 
 func TestTheMachinesOwnAdapterIsNotTouched(t *testing.T) {
-	if _, status := outside(t, "unshare -rm true"); status != 0 {
+	if _, status := runScript(t, "unshare -rm true"); status != 0 {
 		t.Skip("this user cannot make a mount namespace")
 	}
 	for _, shell := range []string{"dash", "env -u LD_PRELOAD dash", "busybox sh"} {
 		t.Run(shell, func(t *testing.T) {
-			script := standIns + "verbena run -- " + shell + " -c " + quote(attempts) + `
+			script := makeFakeAdapterFiles + "verbena run -- " + shell + " -c " + quote(tryToChangeAdapterFiles) + `
 verbena run -- /usr/bin/python3 -c 'import ctypes; ctypes.CDLL(None).creat(b"/dev/infiniband/uverbs9", 0)'
 verbena run -- scenario queues_resize_with_their_entries
 state | diff before -`
-			output, status := outside(t, "unshare -rm sh -ec "+quote(script))
+			output, status := runScript(t, "unshare -rm sh -ec "+quote(script))
 			if status != 0 || strings.Join(strings.Fields(output), " ") != "hca0 hca1 node1 hca0 unhindered" {
 				t.Errorf("status %#x:\n%s", status, output)
 			}
@@ -54,7 +54,7 @@ state | diff before -`
 
 func TestServedFilesCanBeCopied(t *testing.T) {
 	for _, cp := range []string{"cp", withoutLibrary + "cp", "busybox cp"} {
-		output, _ := inside(t, "", `card=/sys/class/infiniband/hca1
+		output, _ := runOnFabric(t, "", `card=/sys/class/infiniband/hca1
 `+cp+` $card/node_guid $card/node_desc .; `+cp+` -r $card/ports .; chmod -R u+w ports
 cmp node_guid $card/node_guid; diff -r ports/1/pkeys $card/ports/1/pkeys; cat node_desc ports/1/lid`)
 		if strings.Join(strings.Fields(output), " ") != "node1 hca1 0x3" {

@@ -65,7 +65,7 @@ os.execvp(sys.argv[1], sys.argv[1:])' `, unix.SYS_SECCOMP)
 		{"verbena run sh -c 'ulimit -Sn 100; ibv_devinfo'", 0, "PORT_ACTIVE"},
 		{"verbena version", 0, "linux/"},
 	} {
-		if output, status := outside(t, c.script); status != c.status {
+		if output, status := runScript(t, c.script); status != c.status {
 			t.Errorf("%s: status %#x, want %#x:\n%s", c.script, status, c.status, output)
 		} else {
 			wantAll(t, output, c.says)
@@ -74,7 +74,7 @@ os.execvp(sys.argv[1], sys.argv[1:])' `, unix.SYS_SECCOMP)
 }
 
 func TestStatAsJSON(t *testing.T) {
-	output, _ := inside(t, "", "verbena stat --json node1/hca1")
+	output, _ := runOnFabric(t, "", "verbena stat --json node1/hca1")
 	var got struct{ Ports []json.RawMessage }
 	if err := json.Unmarshal([]byte(output), &got); err != nil || len(got.Ports) != 1 {
 		t.Fatal(err, output)
@@ -85,7 +85,7 @@ func TestStatAsJSON(t *testing.T) {
 }
 
 func TestNoProcessIsLeftBehind(t *testing.T) {
-	output, status := outside(t, `verbena run -- sh -c '
+	output, status := runScript(t, `verbena run -- sh -c '
 setsid sh -c "trap \"\" TERM; sleep 1000 & echo \$\$ \$! >pids; wait" >/dev/null 2>&1 &
 until [ -s pids ]; do sleep 0.01; done'
 for pid in $(cat pids); do [ -e /proc/$pid ] || echo gone; done`)
@@ -109,7 +109,7 @@ func onTerminal(t *testing.T, script string) (terminal, *os.Process) {
 	}
 	slave := must(os.OpenFile(fmt.Sprint("/dev/pts/", must(unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN))), os.O_RDWR|unix.O_NOCTTY, 0))
 	defer slave.Close()
-	cmd := command(t, "stty -echo\n"+script)
+	cmd := scriptCommand(t, "stty -echo\n"+script)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Setctty = slave, slave, slave, true
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

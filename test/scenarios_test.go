@@ -10,10 +10,10 @@ import (
 	"testing"
 )
 
-// footprint prints the fabric's descriptors and queue mappings. `doctor` first
+// footprintFunction prints the fabric's descriptors and queue mappings. `doctor` first
 // has it catch up with processes that have ended. The first device that is opened
 // makes a pipe that stays.
-const footprint = `ibv_devinfo >/dev/null
+const footprintFunction = `ibv_devinfo >/dev/null
 footprint() {
 	verbena doctor >/dev/null
 	ls -l /proc/$PPID/fd | grep -c 'memfd:verbena-uverbs\|pipe:\|/mem$\|/pagemap$'
@@ -36,10 +36,10 @@ func TestScenarios(t *testing.T) {
 		unplugging_gives_fatal_and_then_eio cutting_the_only_link_fails_and_then_flushes objects_get_fatal_events
 		a_sender_may_stop_in_a_batch_an_atomic_or_an_event atomics_of_several_processes_add_up a_channel_that_a_sender_holds_ends_with_its_adapter`) {
 		onBothPaths(t, name, func(t *testing.T, flags string) {
-			output, _ := inside(t, flags, footprint+`footprint >before
+			output, _ := runOnFabric(t, flags, footprintFunction+`footprint >before
 STRIDE=`+cmp.Or(os.Getenv("VERBENA_TEST_STRIDE"), "11")+` scenario `+name+`
 until footprint >after; cmp -s before after; do sleep 0.01; done
-`+pair("ibv_rc_pingpong -c -n 10", client, server))
+`+serverAndClient("ibv_rc_pingpong -c -n 10", client, server))
 			wantAll(t, output, "10 iters in")
 		})
 	}
@@ -47,8 +47,8 @@ until footprint >after; cmp -s before after; do sleep 0.01; done
 
 func TestBothPathsGiveTheSameCompletionsAndCounters(t *testing.T) {
 	const script = "scenario print_a_mixed_workload; grep . /sys/class/infiniband/*/ports/1/counters/*"
-	direct, carried := inside(t, "", script)
-	engine, _ := inside(t, "--no-direct", script)
+	direct, carried := runOnFabric(t, "", script)
+	engine, _ := runOnFabric(t, "--no-direct", script)
 	if carried < 2800 {
 		t.Errorf("only %d of some 3,400 messages went direct", carried)
 	}
@@ -63,7 +63,7 @@ func TestBothPathsGiveTheSameCompletionsAndCounters(t *testing.T) {
 
 func TestKillsLeaveNothing(t *testing.T) {
 	onBothPaths(t, "perftest", func(t *testing.T, flags string) {
-		output, _ := inside(t, flags, footprint+fmt.Sprintf(`footprint >before
+		output, _ := runOnFabric(t, flags, footprintFunction+fmt.Sprintf(`footprint >before
 for delay in 0 1 2 3 5 8 13 21 34 55 89; do
 	verbena on node2 -- ib_send_bw -d hca1 -b -q 4 -D 60 -p %d >/dev/null 2>&1 & server=$!
 	listening %[1]d
@@ -73,20 +73,20 @@ for delay in 0 1 2 3 5 8 13 21 34 55 89; do
 	wait
 done
 footprint | cmp before -
-`, freePort())+pair("ibv_rc_pingpong -c", client, server))
+`, freePort())+serverAndClient("ibv_rc_pingpong -c", client, server))
 		wantAll(t, output, "1000 iters in")
 	})
 }
 
 func TestProgramsRunWithoutTheLibrary(t *testing.T) {
-	output, direct := inside(t, "", pair("env -i /usr/bin/ibv_rc_pingpong -c", client, server))
+	output, direct := runOnFabric(t, "", serverAndClient("env -i /usr/bin/ibv_rc_pingpong -c", client, server))
 	if wantAll(t, output, "1000 iters in"); direct != 0 {
 		t.Errorf("%d messages went direct", direct)
 	}
 }
 
 func TestAddressSanitizer(t *testing.T) {
-	if _, direct := inside(t, "", "ASAN_OPTIONS=detect_leaks=0 scenario-asan queues_resize_with_their_entries"); direct == 0 {
+	if _, direct := runOnFabric(t, "", "ASAN_OPTIONS=detect_leaks=0 scenario-asan queues_resize_with_their_entries"); direct == 0 {
 		t.Error("no message went direct")
 	}
 }

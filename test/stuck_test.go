@@ -16,7 +16,7 @@ import (
 
 func TestThreadsStreamIntoSRQs(t *testing.T) {
 	onBothPaths(t, "scenario", func(t *testing.T, flags string) {
-		if _, direct := inside(t, flags, "scenario threads_stream_checked_data_into_srqs"); flags == "" && direct == 0 {
+		if _, direct := runOnFabric(t, flags, "scenario threads_stream_checked_data_into_srqs"); flags == "" && direct == 0 {
 			t.Error("no message went direct")
 		}
 	})
@@ -24,13 +24,13 @@ func TestThreadsStreamIntoSRQs(t *testing.T) {
 
 func TestASenderThatCannotGoOnStopsNobody(t *testing.T) {
 	for _, name := range []string{"a_starved_sender_stops_nobody", "a_stopped_sender_keeps_no_event_back"} {
-		t.Run(name, func(t *testing.T) { inside(t, "", "scenario "+name) })
+		t.Run(name, func(t *testing.T) { runOnFabric(t, "", "scenario "+name) })
 	}
 }
 
 func runScenario(t *testing.T, name string, adjust func(*exec.Cmd)) {
 	t.Helper()
-	cmd := command(t, "exec verbena run -- scenario "+name)
+	cmd := scriptCommand(t, "exec verbena run -- scenario "+name)
 	adjust(cmd)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("%v:\n%s", err, output)
@@ -38,7 +38,7 @@ func runScenario(t *testing.T, name string, adjust func(*exec.Cmd)) {
 }
 
 func TestASenderInAPageFault(t *testing.T) {
-	probe := command(t, "true")
+	probe := scriptCommand(t, "true")
 	allow := func(cmd *exec.Cmd) { cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SYS_PTRACE} }
 	allow(probe)
 	faults, _, errno := unix.Syscall(unix.SYS_USERFAULTFD, unix.O_CLOEXEC, 0, 0)
