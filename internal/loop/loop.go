@@ -24,20 +24,20 @@ func (f Func) Run() { f() }
 // Loop is a fabric's lock, its deferred work and its timers. The zero value is
 // ready. Methods other than Lock and Do need it held.
 type Loop struct {
-	mu     sync.Mutex
-	tasks  []Task
-	timers timerHeap
-	serial uint64      // orders timers that fall due together
-	alarm  *time.Timer // wakes the loop for the earliest timer
-	wakeAt time.Time   // when alarm rings; zero while it is idle
-	turns  turns
-	closed bool
+	mu      sync.Mutex
+	tasks   []Task
+	timers  timerHeap
+	serial  uint64      // orders timers that fall due together
+	alarm   *time.Timer // wakes the loop for the earliest timer
+	wakeAt  time.Time   // when alarm rings; zero while it is idle
+	yielded yieldQueue
+	closed  bool
 }
 
 // Lock takes the loop.
 func (l *Loop) Lock() {
 	if !l.mu.TryLock() {
-		l.queueUp()
+		l.lockWithTicket()
 	}
 }
 
@@ -74,7 +74,7 @@ func (l *Loop) Settle() {
 // Close stops every timer for good, and discards the work that has yielded.
 func (l *Loop) Close() {
 	l.closed = true
-	l.turns.tasks = nil
+	l.yielded.tasks = nil
 	for len(l.timers) > 0 {
 		l.timers[0].Stop()
 	}

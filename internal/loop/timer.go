@@ -52,13 +52,13 @@ func (l *Loop) setAlarm() {
 	}
 	l.wakeAt = due
 	if l.alarm == nil {
-		l.alarm = time.AfterFunc(time.Until(due), l.ring)
+		l.alarm = time.AfterFunc(time.Until(due), l.fireTimers)
 	} else {
 		l.alarm.Reset(time.Until(due))
 	}
 }
 
-func (l *Loop) ring() {
+func (l *Loop) fireTimers() {
 	l.Lock()
 	defer l.Unlock()
 	for now := time.Now(); len(l.timers) > 0 && !l.timers[0].due.After(now); {

@@ -6,20 +6,20 @@ import (
 	"sync/atomic"
 )
 
-// turns lets long work go in slices, with a turn for everyone else between two of them.
+// yieldQueue lets long work go in slices, with a turn for everyone else between two of them.
 //
 // Releasing a sync.Mutex and taking it again is not enough: the goroutine that is running wins
 // against those that have to be woken. So a goroutine that finds the loop taken draws a ticket,
 // and the next slice waits until every ticket that was drawn before it has been served.
-type turns struct {
+type yieldQueue struct {
 	drawn atomic.Uint64 // the last ticket; all else is guarded by the loop
 
-	served  uint64     // how many tickets have had the loop
-	last    uint64     // the last ticket that goes before the next slice
-	ahead   uint64     // how many tickets up to last have not been served
-	clear   *sync.Cond // signalled when ahead falls to 0
-	tasks   []Task
-	running bool // a goroutine is in runYielded
+	served    uint64     // how many tickets have had the loop
+	last      uint64     // the last ticket that goes before the next slice
+	ahead     uint64     // how many tickets up to last have not been served
+	noneAhead *sync.Cond // signalled when ahead falls to 0
+	tasks     []Task
+	running   bool // a goroutine is in runYielded
 }
 
 // Yield queues t to run once the loop has been released and every goroutine that was waiting for
@@ -29,16 +29,16 @@ func (l *Loop) Yield(t Task) {
 	if l.closed {
 		return
 	}
-	l.turns.tasks = append(l.turns.tasks, t)
-	if !l.turns.running {
-		l.turns.running = true
+	l.yielded.tasks = append(l.yielded.tasks, t)
+	if !l.yielded.running {
+		l.yielded.running = true
 		go l.runYielded()
 	}
 }
 
-// queueUp takes the loop, which someone else holds.
-func (l *Loop) queueUp() {
-	t := &l.turns
+// lockWithTicket takes the loop, which someone else holds.
+func (l *Loop) lockWithTicket() {
+	t := &l.yielded
 	ticket := t.drawn.Add(1)
 	l.mu.Lock()
 	t.served++
@@ -47,18 +47,18 @@ func (l *Loop) queueUp() {
 	}
 	t.ahead--
 	if t.ahead == 0 {
-		t.clear.Signal()
+		t.noneAhead.Signal()
 	}
 }
 
 // runYielded runs one task a turn, so that nobody waits for more than one slice.
 func (l *Loop) runYielded() {
-	t := &l.turns
+	t := &l.yielded
 	for {
 		// Goroutines that are ready to run may need this processor to get as far as the lock.
 		runtime.Gosched()
 		l.Lock()
-		l.letOthersPass()
+		l.waitForEarlierTickets()
 		if len(t.tasks) == 0 {
 			t.running = false
 			l.Unlock()
@@ -72,15 +72,15 @@ func (l *Loop) runYielded() {
 	}
 }
 
-// letOthersPass releases the loop until those who wait for it now have had it.
-func (l *Loop) letOthersPass() {
-	t := &l.turns
-	if t.clear == nil {
-		t.clear = sync.NewCond(&l.mu)
+// waitForEarlierTickets releases the loop until those who wait for it now have had it.
+func (l *Loop) waitForEarlierTickets() {
+	t := &l.yielded
+	if t.noneAhead == nil {
+		t.noneAhead = sync.NewCond(&l.mu)
 	}
 	t.last = t.drawn.Load()
 	t.ahead = t.last - t.served
 	for t.ahead > 0 {
-		t.clear.Wait()
+		t.noneAhead.Wait()
 	}
 }

@@ -24,12 +24,12 @@ func TestEveryWaiterGoesBeforeTheNextSlice(t *testing.T) {
 			close(done)
 			return
 		}
-		want := l.turns.drawn.Load() + waiters
+		want := l.yielded.drawn.Load() + waiters
 		for range waiters {
 			started++
 			group.Go(func() { l.Do(func() { passed++ }) })
 		}
-		for l.turns.drawn.Load() < want {
+		for l.yielded.drawn.Load() < want {
 			runtime.Gosched()
 		}
 		l.Yield(slice)

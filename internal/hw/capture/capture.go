@@ -57,12 +57,12 @@ type Capture struct {
 
 // New starts a capture of some ports or, given none, of a whole fabric. It takes the output over.
 func New(output *Output, ports []*fabric.Port) *Capture {
-	return newWithin(limits{memory: 32 << 20, spool: 2 << 30}, output, ports)
+	return newWithLimits(limits{memory: 32 << 20, spool: 2 << 30}, output, ports)
 }
 
-func newWithin(most limits, output *Output, ports []*fabric.Port) *Capture {
+func newWithLimits(most limits, output *Output, ports []*fabric.Port) *Capture {
 	c := &Capture{output: output, queue: newQueue(most.memory), done: make(chan struct{})}
-	c.Tap = fabric.Tap{Take: c.take, Waits: c.waits}
+	c.Tap = fabric.Tap{Take: c.writeFrame, Waits: c.waits}
 	if ports != nil {
 		c.Ports = map[*fabric.Port]bool{}
 	}
@@ -77,7 +77,7 @@ func newWithin(most limits, output *Output, ports []*fabric.Port) *Capture {
 
 	var file io.WriteCloser = output
 	if !output.regular {
-		file = newSpool(output, most.spool, c.queue.setHeldUp)
+		file = newSpool(output, most.spool, c.queue.setReaderBehind)
 	}
 	go func() {
 		defer close(c.done)
@@ -86,7 +86,7 @@ func newWithin(most limits, output *Output, ports []*fabric.Port) *Capture {
 	return c
 }
 
-func (c *Capture) take(frame []byte) {
+func (c *Capture) writeFrame(frame []byte) {
 	if err := c.queue.admit(); err != nil {
 		c.lost++
 		c.gap++

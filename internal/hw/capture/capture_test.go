@@ -20,21 +20,21 @@ import (
 
 const frameSize = 1000
 
-// rig is a capture with room for about 100 frames in memory and 2,000 on disk.
-type rig struct {
+// testCapture is a capture with room for about 100 frames in memory and 2,000 on disk.
+type testCapture struct {
 	*Capture
 	net  fabric.Network
 	sent int
 }
 
-func newRig(output *Output) *rig {
-	r := &rig{Capture: newWithin(limits{memory: 100 * frameSize, spool: 2000 * frameSize}, output, nil)}
+func newTestCapture(output *Output) *testCapture {
+	r := &testCapture{Capture: newWithLimits(limits{memory: 100 * frameSize, spool: 2000 * frameSize}, output, nil)}
 	r.net.AddTap(&r.Tap)
 	return r
 }
 
 // send gives the capture some numbered frames, and returns how long that took.
-func (r *rig) send(n int) time.Duration {
+func (r *testCapture) send(n int) time.Duration {
 	begin := time.Now()
 	for range n {
 		frame := make([]byte, frameSize)
@@ -46,7 +46,7 @@ func (r *rig) send(n int) time.Duration {
 }
 
 // check requires each frame to be there, or counted as lost by the next one. It returns how many are there.
-func (r *rig) check(t *testing.T, file []byte) (found int) {
+func (r *testCapture) check(t *testing.T, file []byte) (found int) {
 	t.Helper()
 	reader, err := pcapgo.NewNgReader(bytes.NewReader(file), pcapgo.DefaultNgReaderOptions)
 	if err != nil {
@@ -87,7 +87,7 @@ func TestARegularFileLosesNothing(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		r := newRig(output)
+		r := newTestCapture(output)
 		r.send(5000)
 		if err := r.Close(nil); err != nil {
 			t.Fatal(err)
@@ -102,7 +102,7 @@ func TestARegularFileLosesNothing(t *testing.T) {
 func TestASlowReaderLosesNothingAndDelaysNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		r := newRig(NewOutput("the pipe", writer))
+		r := newTestCapture(NewOutput("the pipe", writer))
 		file := readAll(reader, stallTime/2)
 		if took := r.send(1500); took >= diskTimeout {
 			t.Errorf("the fabric waited %v", took)
@@ -119,7 +119,7 @@ func TestASlowReaderLosesNothingAndDelaysNothing(t *testing.T) {
 func TestAStalledReaderLosesPacketsWithACause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		r := newRig(NewOutput("the pipe", writer))
+		r := newTestCapture(NewOutput("the pipe", writer))
 		if took := r.send(5000); took >= diskTimeout {
 			t.Errorf("the fabric waited %v", took)
 		}
@@ -148,7 +148,7 @@ func TestTheEndDoesNotWaitForEver(t *testing.T) {
 		var took []time.Duration
 		for _, stalledBefore := range []time.Duration{0, time.Minute} {
 			reader, writer := io.Pipe()
-			r := newRig(NewOutput("the pipe", writer))
+			r := newTestCapture(NewOutput("the pipe", writer))
 			time.Sleep(stalledBefore)
 			begin := time.Now()
 			if err := r.Close(nil); !errors.Is(err, ErrIncomplete) {
@@ -167,7 +167,7 @@ func TestTheEndDoesNotWaitForEver(t *testing.T) {
 func TestAHungFileHoldsTheFabricUpOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		r := newRig(&Output{name: "the file", regular: true, writer: writer})
+		r := newTestCapture(&Output{name: "the file", regular: true, writer: writer})
 		if took := r.send(5000); took > diskTimeout {
 			t.Errorf("the fabric waited %v", took)
 		}
@@ -183,7 +183,7 @@ func TestWithoutATemporaryDirectoryTheReaderIsFedFromMemory(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		r := newRig(NewOutput("the pipe", writer))
+		r := newTestCapture(NewOutput("the pipe", writer))
 		r.send(50)
 		file := readAll(reader, time.Second)
 		if err := r.Close(nil); err != nil {

@@ -22,13 +22,13 @@ type queue struct {
 	more  chan struct{} // wakes drain
 	room  chan struct{} // wakes admit
 
-	mu     sync.Mutex
-	blocks [][]byte
-	held   int // bytes, with those that are being written
-	ended  bool
-	heldUp bool  // drain waits for the capture's reader
-	hung   bool  // admit has waited in vain, and nothing has been written since
-	err    error // of the file
+	mu           sync.Mutex
+	blocks       [][]byte
+	size         int // bytes, with those that are being written
+	ended        bool
+	readerBehind bool  // drain waits for the capture's reader
+	hung         bool  // admit has waited in vain, and nothing has been written since
+	err          error // of the file
 }
 
 func newQueue(limit int) *queue {
@@ -49,14 +49,14 @@ func wake(c chan<- struct{}) {
 func (q *queue) admit() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for q.held >= q.limit && q.err == nil {
-		if q.heldUp {
+	for q.size >= q.limit && q.err == nil {
+		if q.readerBehind {
 			return errors.New("its reader is too far behind")
 		}
 		if q.hung {
 			return fmt.Errorf("its file has taken nothing for %v", diskTimeout)
 		}
-		held := q.held
+		held := q.size
 		q.mu.Unlock()
 		timedOut := false
 		select {
@@ -65,7 +65,7 @@ func (q *queue) admit() error {
 			timedOut = true
 		}
 		q.mu.Lock()
-		q.hung = timedOut && q.held == held
+		q.hung = timedOut && q.size == held
 	}
 	return q.err
 }
@@ -80,14 +80,14 @@ func (q *queue) Write(b []byte) (int, error) {
 	}
 	last := &q.blocks[len(q.blocks)-1]
 	*last = append(*last, b...)
-	q.held += len(b)
+	q.size += len(b)
 	return len(b), nil
 }
 
-func (q *queue) setHeldUp(heldUp bool) {
+func (q *queue) setReaderBehind(heldUp bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.heldUp = heldUp
+	q.readerBehind = heldUp
 	wake(q.room)
 }
 
@@ -133,7 +133,7 @@ func (q *queue) next() (block []byte, ended bool) {
 func (q *queue) wrote(n int, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.held -= n
+	q.size -= n
 	q.hung = false
 	q.err = err
 	if err != nil {

@@ -10,11 +10,11 @@ import (
 // spool keeps in a temporary file what a reader has not taken yet. The file has no name, and is
 // emptied whenever the reader has caught up. One goroutine may use a spool.
 type spool struct {
-	output *Output
-	limit  int64
-	heldUp func(bool) // is told while Write waits for the reader
-	file   *os.File   // nil if there is nowhere to make one
-	feeder sync.WaitGroup
+	output          *Output
+	limit           int64
+	setReaderBehind func(bool) // is told while Write waits for the reader
+	file            *os.File   // nil if there is nowhere to make one
+	feeder          sync.WaitGroup
 
 	mu         sync.Mutex
 	changed    sync.Cond
@@ -24,7 +24,7 @@ type spool struct {
 }
 
 func newSpool(output *Output, limit int64, heldUp func(bool)) *spool {
-	s := &spool{output: output, limit: limit, heldUp: heldUp}
+	s := &spool{output: output, limit: limit, setReaderBehind: heldUp}
 	s.changed.L = &s.mu
 	if file, err := os.CreateTemp("", "verbena-capture-"); err == nil {
 		_ = os.Remove(file.Name()) // it has just been made
@@ -39,8 +39,8 @@ func (s *spool) Write(b []byte) (int, error) {
 	if s.store(b) {
 		return len(b), nil
 	}
-	s.heldUp(true)
-	defer s.heldUp(false)
+	s.setReaderBehind(true)
+	defer s.setReaderBehind(false)
 	s.mu.Lock()
 	for s.start < s.end && s.err == nil {
 		s.changed.Wait()

@@ -7,33 +7,33 @@ type Command uint32
 
 // The commands that are served.
 const (
-	CmdGetContext    Command = 0
-	CmdQueryDevice   Command = 1
-	CmdQueryPort     Command = 2
-	CmdAllocPD       Command = 3
-	CmdDeallocPD     Command = 4
-	CmdCreateAH      Command = 5
-	CmdDestroyAH     Command = 8
-	CmdRegMR         Command = 9
-	CmdDeregMR       Command = 13
-	CmdAllocMW       Command = 14
-	CmdDeallocMW     Command = 16
-	CmdCreateChannel Command = 17
-	CmdCreateCQ      Command = 18
-	CmdResizeCQ      Command = 19
-	CmdDestroyCQ     Command = 20
-	CmdNotifyCQ      Command = 23
-	CmdCreateQP      Command = 24
-	CmdQueryQP       Command = 25
-	CmdModifyQP      Command = 26
-	CmdDestroyQP     Command = 27
-	CmdAttachMcast   Command = 30
-	CmdDetachMcast   Command = 31
-	CmdCreateSRQ     Command = 32
-	CmdModifySRQ     Command = 33
-	CmdQuerySRQ      Command = 34
-	CmdDestroySRQ    Command = 35
-	CmdCreateXSRQ    Command = 39
+	CmdGetContext        Command = 0
+	CmdQueryDevice       Command = 1
+	CmdQueryPort         Command = 2
+	CmdAllocPD           Command = 3
+	CmdDeallocPD         Command = 4
+	CmdCreateAH          Command = 5
+	CmdDestroyAH         Command = 8
+	CmdRegMR             Command = 9
+	CmdDeregMR           Command = 13
+	CmdAllocMW           Command = 14
+	CmdDeallocMW         Command = 16
+	CmdCreateCompChannel Command = 17
+	CmdCreateCQ          Command = 18
+	CmdResizeCQ          Command = 19
+	CmdDestroyCQ         Command = 20
+	CmdNotifyCQ          Command = 23
+	CmdCreateQP          Command = 24
+	CmdQueryQP           Command = 25
+	CmdModifyQP          Command = 26
+	CmdDestroyQP         Command = 27
+	CmdAttachMcast       Command = 30
+	CmdDetachMcast       Command = 31
+	CmdCreateSRQ         Command = 32
+	CmdModifySRQ         Command = 33
+	CmdQuerySRQ          Command = 34
+	CmdDestroySRQ        Command = 35
+	CmdCreateXSRQ        Command = 39
 
 	// Extended marks the later form of a command, whose response may be cut short.
 	Extended Command = 1 << 31
@@ -52,11 +52,11 @@ type response = uint64
 // Extension ends the first version of each extended response.
 type Extension struct{ CompMask, Length uint32 }
 
-// Plain is a command with no arguments, such as struct ib_uverbs_alloc_pd.
-type Plain struct{ _ response }
+// NoArgs is a command with no arguments, such as struct ib_uverbs_alloc_pd.
+type NoArgs struct{ _ response }
 
-// OnHandle is a command on one object, such as struct ib_uverbs_destroy_qp.
-type OnHandle struct {
+// HandleArgs is a command on one object, such as struct ib_uverbs_destroy_qp.
+type HandleArgs struct {
 	_      response
 	Handle Handle
 	Arg    uint32 // resize_cq's depth; otherwise unused
@@ -180,14 +180,14 @@ type NotifyCQ struct {
 // DestroyCQResp is struct ib_uverbs_destroy_cq_resp.
 type DestroyCQResp struct{ CompletionEvents, AsyncEvents uint32 }
 
-// Caps is struct ib_uverbs_qp_cap.
-type Caps struct{ SendWRs, RecvWRs, SendSGEs, RecvSGEs, Inline uint32 }
+// QPCaps is struct ib_uverbs_qp_cap.
+type QPCaps struct{ SendWRs, RecvWRs, SendSGEs, RecvSGEs, Inline uint32 }
 
 // QPInit is what the two forms of create_qp share.
 type QPInit struct {
 	Cookie                     Cookie
 	PD, SendCQ, RecvCQ, SRQ    Handle
-	Caps                       Caps
+	Caps                       QPCaps
 	SignalAll, Type, HasSRQ, _ uint8
 }
 
@@ -207,24 +207,24 @@ type CreateQPEx struct {
 type CreateQPResp struct {
 	Handle Handle
 	QPN    ib.QPN
-	Caps   Caps
+	Caps   QPCaps
 	_      uint32
 }
 
-// Local is how both forms of an address vector end.
-type Local struct {
+// LocalRoute is how both forms of an address vector end.
+type LocalRoute struct {
 	SL                           ib.SL
 	PathBits, StaticRate, Global uint8
 	Port                         ib.PortNum
 }
 
-// Dest is struct ib_uverbs_qp_dest.
-type Dest struct {
+// QPDest is struct ib_uverbs_qp_dest.
+type QPDest struct {
 	DGID                              ib.GID
 	FlowLabel                         uint32
 	DLID, _                           ib.LID
 	SGIDIndex, HopLimit, TrafficClass uint8
-	Local
+	LocalRoute
 }
 
 // CreateAH is struct ib_uverbs_create_ah.
@@ -236,7 +236,7 @@ type CreateAH struct {
 	FlowLabel                            uint32
 	SGIDIndex, HopLimit, TrafficClass, _ uint8
 	DLID                                 ib.LID
-	Local
+	LocalRoute
 	_ uint8
 }
 
@@ -260,7 +260,7 @@ type QPAttr struct {
 
 // ModifyQP is struct ib_uverbs_modify_qp.
 type ModifyQP struct {
-	Dest, AltDest Dest
+	Dest, AltDest QPDest
 	Handle        Handle
 	Mask          uint32
 	QPAttr
@@ -269,8 +269,8 @@ type ModifyQP struct {
 
 // QueryQPResp is struct ib_uverbs_query_qp_resp.
 type QueryQPResp struct {
-	Dest, AltDest Dest
-	Caps          Caps
+	Dest, AltDest QPDest
+	Caps          QPCaps
 	QPAttr
 	SignalAll bool
 	_         [5]uint8

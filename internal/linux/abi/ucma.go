@@ -56,8 +56,8 @@ type (
 		Command CMCommand
 		In, Out uint16
 	}
-	// CMCreate is create_id.
-	CMCreate struct {
+	// CMCreateIDArgs is create_id.
+	CMCreateIDArgs struct {
 		Cookie   Cookie
 		Response ib.Addr
 		Space    uint16
@@ -101,16 +101,16 @@ type (
 		Reserved         uint32
 		Src, Dst         SockAddr
 	}
-	// CMParams is conn_param.
-	CMParams struct {
+	// CMConnParam is conn_param.
+	CMConnParam struct {
 		QPN                                     ib.QPN
 		QKey                                    ib.QKey
 		Private                                 [256]byte
 		PrivateLen, SRQ, Resources, Depth       uint8
 		FlowControl, Retries, RNRRetries, Valid uint8
 	}
-	// CMDatagramParams is ud_param.
-	CMDatagramParams struct {
+	// CMUDParam is ud_param.
+	CMUDParam struct {
 		QPN        ib.QPN
 		QKey       ib.QKey
 		Path       AHAttr
@@ -118,14 +118,14 @@ type (
 		PrivateLen uint8
 		_          [7]byte
 	}
-	// CMOptions is ece.
-	CMOptions struct{ Vendor, Options uint32 }
+	// CMECE is ece.
+	CMECE struct{ Vendor, Options uint32 }
 	// CMConnectArgs is connect.
 	CMConnectArgs struct {
-		Params CMParams
+		Params CMConnParam
 		ID     CMID
 		_      uint32
-		CMOptions
+		CMECE
 	}
 	// CMAcceptArgs is accept.
 	CMAcceptArgs struct {
@@ -160,20 +160,20 @@ type (
 		ID               CMID
 		Level, Name, Len uint32
 	}
-	// CMEvent is event_resp. Params holds a CMParams or a CMDatagramParams.
-	CMEvent struct {
+	// CMEventResp is event_resp. Params holds a CMParams or a CMDatagramParams.
+	CMEventResp struct {
 		Cookie Cookie
 		ID     CMID
 		Type   uint32
 		Status int32
 		Params [304]byte
 		_      uint32
-		CMOptions
+		CMECE
 	}
-	// CMRoute is query_route_resp.
-	CMRoute struct {
+	// CMQueryRouteResp is query_route_resp.
+	CMQueryRouteResp struct {
 		Node     [8]byte
-		Paths    [2]CMPath
+		Paths    [2]UserPathRec
 		Src, Dst SockAddrIP
 		NumPaths uint32
 		Port     ib.PortNum
@@ -181,8 +181,8 @@ type (
 		Device   uint32
 		_        uint32
 	}
-	// CMAddresses is query_addr_resp.
-	CMAddresses struct {
+	// CMQueryAddrResp is query_addr_resp.
+	CMQueryAddrResp struct {
 		Node             [8]byte
 		Port             ib.PortNum
 		_                uint8
@@ -194,8 +194,8 @@ type (
 	}
 )
 
-// CMPath is struct ib_user_path_rec.
-type CMPath struct {
+// UserPathRec is struct ib_user_path_rec.
+type UserPathRec struct {
 	DGID, SGID                             ib.GID
 	DLID, SLID                             Big16
 	_                                      uint32
@@ -207,8 +207,8 @@ type CMPath struct {
 	LifetimeSelector, Lifetime, Preference uint8
 }
 
-// CMPathData is struct ib_path_rec_data.
-type CMPathData struct {
+// PathRecData is struct ib_path_rec_data.
+type PathRecData struct {
 	Flags  uint32
 	_      uint32
 	Record [64]byte
@@ -226,7 +226,7 @@ type AHAttr struct {
 	FlowLabel                            uint32
 	SGIDIndex, HopLimit, TrafficClass, _ uint8
 	DLID                                 ib.LID
-	Local
+	LocalRoute
 	_ uint8
 }
 
@@ -238,7 +238,7 @@ type FullQPAttr struct {
 	DestQP                                    ib.QPN
 	Access                                    uint32
 	Path, AltPath                             AHAttr
-	_                                         Caps
+	_                                         QPCaps
 	PKeyIndex, AltPKeyIndex                   uint16
 	_                                         [2]uint8
 	RdAtomic, DestRdAtomic, RNRTimer          uint8

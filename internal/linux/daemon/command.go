@@ -54,10 +54,10 @@ func Greet(conn *net.UnixConn) (purpose Purpose, fds []int) {
 	return Purpose(b[0]), fds
 }
 
-// command is in bytes, since JSON's strings must be UTF-8 and arguments need not be.
-type command struct{ Argv, Env [][]byte }
+// startRequest is in bytes, since JSON's strings must be UTF-8 and arguments need not be.
+type startRequest struct{ Argv, Env [][]byte }
 
-type outcome struct {
+type exitReply struct {
 	Status unix.WaitStatus
 	Error  string
 }
@@ -80,7 +80,7 @@ func Run(name string, argv []string) (unix.WaitStatus, error) {
 	}
 	defer conn.Close()
 	encoder := json.NewEncoder(conn)
-	if err := encoder.Encode(command{convert[[]byte](argv), convert[[]byte](os.Environ())}); err != nil {
+	if err := encoder.Encode(startRequest{convert[[]byte](argv), convert[[]byte](os.Environ())}); err != nil {
 		return 0, err
 	}
 	go func() {
@@ -92,7 +92,7 @@ func Run(name string, argv []string) (unix.WaitStatus, error) {
 			}
 		}
 	}()
-	var o outcome
+	var o exitReply
 	if err := json.NewDecoder(conn).Decode(&o); err != nil {
 		return 0, fmt.Errorf("the fabric has gone, and the command with it: %w", err)
 	} else if o.Error != "" {
@@ -103,7 +103,7 @@ func Run(name string, argv []string) (unix.WaitStatus, error) {
 
 // ServeCommand is the fabric's side of Run. If the client is killed, so is the command.
 func ServeCommand(conn *net.UnixConn, fds []int, service *launch.Service) {
-	var c command
+	var c startRequest
 	var files []uintptr
 	for _, fd := range fds {
 		files = append(files, uintptr(fd))
@@ -119,7 +119,7 @@ func ServeCommand(conn *net.UnixConn, fds []int, service *launch.Service) {
 		_ = unix.Close(fd) // the command has its own
 	}
 	if err != nil {
-		_ = json.NewEncoder(conn).Encode(outcome{Error: err.Error()}) // there is no one else to tell
+		_ = json.NewEncoder(conn).Encode(exitReply{Error: err.Error()}) // there is no one else to tell
 		return
 	}
 	go func() {
@@ -128,5 +128,5 @@ func ServeCommand(conn *net.UnixConn, fds []int, service *launch.Service) {
 		}
 		signal(unix.SIGKILL)
 	}()
-	_ = json.NewEncoder(conn).Encode(outcome{Status: <-ended})
+	_ = json.NewEncoder(conn).Encode(exitReply{Status: <-ended})
 }

@@ -25,8 +25,8 @@ const DefaultName = "default"
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,31}$`)
 
-// home returns the directory of the user's fabrics, and a lock that keeps others from changing it.
-func home(create bool) (dir string, lock *os.File, err error) {
+// lockRuntimeDir returns the directory of the user's fabrics, and a lock that keeps others from changing it.
+func lockRuntimeDir(create bool) (dir string, lock *os.File, err error) {
 	if dir = filepath.Join(os.Getenv("XDG_RUNTIME_DIR"), "verbena"); !filepath.IsAbs(dir) {
 		dir = filepath.Join(os.TempDir(), fmt.Sprint("verbena.", os.Geteuid()))
 	}
@@ -49,8 +49,8 @@ func home(create bool) (dir string, lock *os.File, err error) {
 	return dir, lock, nil
 }
 
-// running lists the fabrics in a directory that is locked, and removes what those that have crashed left.
-func running(dir string) (names []string, err error) {
+// listRunning lists the fabrics in a directory that is locked, and removes what those that have crashed left.
+func listRunning(dir string) (names []string, err error) {
 	entries, err := os.ReadDir(dir)
 	for _, e := range entries {
 		own, openErr := os.Open(filepath.Join(dir, e.Name()))
@@ -69,18 +69,18 @@ func running(dir string) (names []string, err error) {
 
 // Names returns those of the user's fabrics.
 func Names() ([]string, error) {
-	dir, lock, err := home(false)
+	dir, lock, err := lockRuntimeDir(false)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
-	return running(dir)
+	return listRunning(dir)
 }
 
-// socketIn names a directory's socket by a path that is short, whatever the directory's is.
-func socketIn(dir *os.File) *net.UnixAddr {
+// socketAddr names a directory's socket by a path that is short, whatever the directory's is.
+func socketAddr(dir *os.File) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: procmem.PathOf(int(dir.Fd())) + "/socket"}
 }
 
@@ -99,7 +99,7 @@ func Dial(name string) (*net.UnixConn, error) {
 	case !slices.Contains(names, name):
 		return nil, fmt.Errorf("there is no fabric %q; those that are up are %s", name, strings.Join(names, ", "))
 	}
-	dir, lock, err := home(false)
+	dir, lock, err := lockRuntimeDir(false)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func Dial(name string) (*net.UnixConn, error) {
 		return nil, err
 	}
 	defer own.Close()
-	return net.DialUnix("unix", nil, socketIn(own))
+	return net.DialUnix("unix", nil, socketAddr(own))
 }
 
 // Listener is a fabric's claim to its name.
@@ -125,12 +125,12 @@ func Listen(name string) (*Listener, error) {
 	if !validName.MatchString(name) {
 		return nil, fmt.Errorf("%q cannot name a fabric: use at most 32 letters, digits and the marks _ . -", name)
 	}
-	dir, lock, err := home(true)
+	dir, lock, err := lockRuntimeDir(true)
 	if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
-	if names, _ := running(dir); slices.Contains(names, name) {
+	if names, _ := listRunning(dir); slices.Contains(names, name) {
 		return nil, fmt.Errorf("the fabric %q is already up; end it with 'verbena down', or choose another --name", name)
 	}
 	l := &Listener{Dir: filepath.Join(dir, name)}
@@ -141,7 +141,7 @@ func Listen(name string) (*Listener, error) {
 		err = unix.Flock(int(l.lock.Fd()), unix.LOCK_EX)
 	}
 	if err == nil {
-		l.socket, err = net.ListenUnix("unix", socketIn(l.lock))
+		l.socket, err = net.ListenUnix("unix", socketAddr(l.lock))
 	}
 	return l, err
 }

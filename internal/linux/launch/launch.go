@@ -33,8 +33,8 @@ func (e *StartError) Status() int {
 	return 126
 }
 
-// execute does what execvp does, given the function that does what execv does.
-func execute(argv []string, execv func(path string, argv []string) error) error {
+// execvp does what execvp does, given the function that does what execv does.
+func execvp(argv []string, execv func(path string, argv []string) error) error {
 	path, err := exec.LookPath(argv[0])
 	if err == nil || errors.Is(err, exec.ErrDot) {
 		if err = execv(path, argv); errors.Is(err, unix.ENOEXEC) {
@@ -52,7 +52,7 @@ func execute(argv []string, execv func(path string, argv []string) error) error 
 
 // Exec replaces this process with a command. It returns only if it fails.
 func Exec(argv, env []string) error {
-	return execute(argv, func(path string, argv []string) error { return syscall.Exec(path, argv, env) })
+	return execvp(argv, func(path string, argv []string) error { return syscall.Exec(path, argv, env) })
 }
 
 // Run runs a command and hands its caught calls, and its descendants', to
@@ -66,19 +66,19 @@ func Run(argv, env []string, prepare func() error, handle func(*seccomp.Call)) (
 	if err != nil {
 		return 0, err
 	}
-	thread := newOwnThread()
+	thread := newDedicatedThread()
 	defer close(thread)
 	if thread.do(func() { err = prepare() }); err != nil {
 		return 0, err
 	}
 	var listener *seccomp.Listener
-	if thread.do(func() { listener, err = install() }); err != nil {
+	if thread.do(func() { listener, err = installFilter() }); err != nil {
 		return 0, err
 	}
 	defer listener.Close()
 	var child int
 	attr := syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL}}
-	err = execute(argv, func(path string, argv []string) (err error) {
+	err = execvp(argv, func(path string, argv []string) (err error) {
 		thread.do(func() { child, err = syscall.ForkExec(path, argv, &attr) })
 		return err
 	})
@@ -99,13 +99,13 @@ func Run(argv, env []string, prepare func() error, handle func(*seccomp.Call)) (
 	return status, <-served
 }
 
-// ownThread runs functions on a thread that nothing else uses, since a filter
+// dedicatedThread runs functions on a thread that nothing else uses, since a filter
 // cannot be taken off again. Closing it ends the thread, and so sends its
 // children their death signal.
-type ownThread chan func()
+type dedicatedThread chan func()
 
-func newOwnThread() ownThread {
-	t := make(ownThread)
+func newDedicatedThread() dedicatedThread {
+	t := make(dedicatedThread)
 	go rawpoll.OnOwnThread(func() error { //nolint:errcheck,unparam // there is none
 		for f := range t {
 			f()
@@ -115,7 +115,7 @@ func newOwnThread() ownThread {
 	return t
 }
 
-func (t ownThread) do(f func()) {
+func (t dedicatedThread) do(f func()) {
 	done := make(chan struct{})
 	t <- func() { f(); close(done) }
 	<-done

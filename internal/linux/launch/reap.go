@@ -13,8 +13,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-// grace is how long a process that is left behind has to end by itself.
-const grace = time.Second
+// gracePeriod is how long a process that is left behind has to end by itself.
+const gracePeriod = time.Second
 
 // endDescendants ends every process below this one. It signals only children,
 // whose ids cannot be reused before it has reaped them; their own children
@@ -25,7 +25,7 @@ func endDescendants() {
 		reachable := false
 		for _, pid := range children() {
 			var err error
-			if time.Since(start) > grace {
+			if time.Since(start) > gracePeriod {
 				err = unix.Kill(pid, unix.SIGKILL)
 			} else if !asked[pid] {
 				asked[pid] = true
@@ -33,7 +33,7 @@ func endDescendants() {
 			}
 			reachable = reachable || err == nil
 		}
-		if !reachable && time.Since(start) > 2*grace {
+		if !reachable && time.Since(start) > 2*gracePeriod {
 			return
 		}
 	}

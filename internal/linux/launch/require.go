@@ -40,16 +40,16 @@ func CheckPtrace() (scope string, err error) {
 
 // CheckSeccomp says why calls cannot be caught here, if they cannot.
 func CheckSeccomp() (err error) {
-	thread := newOwnThread()
+	thread := newDedicatedThread()
 	defer close(thread)
 	var listener *seccomp.Listener
-	if thread.do(func() { listener, err = install() }); err != nil {
+	if thread.do(func() { listener, err = installFilter() }); err != nil {
 		return err
 	}
 	return listener.Close()
 }
 
-func install() (*seccomp.Listener, error) {
+func installFilter() (*seccomp.Listener, error) {
 	listener, err := seccomp.Install()
 	switch {
 	case errors.Is(err, unix.EBUSY):

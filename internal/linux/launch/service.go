@@ -19,10 +19,10 @@ import (
 // Service starts any number of commands under one trap layer, in place of Run.
 // As their ancestor, it may reach their memory whatever Yama says.
 type Service struct {
-	thread   ownThread
+	thread   dedicatedThread
 	listener *seccomp.Listener
 	served   chan error
-	children chan os.Signal
+	sigchld  chan os.Signal
 	reaped   sync.WaitGroup
 
 	mu      sync.Mutex
@@ -34,15 +34,15 @@ func NewService(handle func(*seccomp.Call)) (s *Service, err error) {
 	if err := becomeSubreaper(); err != nil {
 		return nil, err
 	}
-	s = &Service{thread: newOwnThread(), served: make(chan error, 1), children: make(chan os.Signal, 1), running: map[int]chan unix.WaitStatus{}}
-	if s.thread.do(func() { s.listener, err = install() }); err != nil {
+	s = &Service{thread: newDedicatedThread(), served: make(chan error, 1), sigchld: make(chan os.Signal, 1), running: map[int]chan unix.WaitStatus{}}
+	if s.thread.do(func() { s.listener, err = installFilter() }); err != nil {
 		close(s.thread)
 		return nil, err
 	}
 	go func() { s.served <- s.listener.Serve(handle) }()
-	signal.Notify(s.children, unix.SIGCHLD)
+	signal.Notify(s.sigchld, unix.SIGCHLD)
 	s.reaped.Go(func() {
-		for range s.children {
+		for range s.sigchld {
 			s.reap()
 		}
 	})
@@ -108,8 +108,8 @@ func (s *Service) Start(argv, env []string, files []uintptr) (ended <-chan unix.
 
 // Close ends every process that the service has started, and theirs.
 func (s *Service) Close() error {
-	signal.Stop(s.children)
-	close(s.children)
+	signal.Stop(s.sigchld)
+	close(s.sigchld)
 	s.reaped.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -60,7 +60,7 @@ func catch(sig unix.Signal) {
 	swapAction(sig, &action)
 }
 
-func fromTerminal() []unix.Signal {
+func terminalSignals() []unix.Signal {
 	return []unix.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGWINCH, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU}
 }
 
@@ -77,7 +77,7 @@ func catchSignals() (*relay, error) {
 	}
 	r := &relay{pipe: os.NewFile(uintptr(ends[0]), "signals")}
 	signalPipe = ends[1]
-	signals := append(fromTerminal(), unix.SIGHUP, unix.SIGTERM, unix.SIGABRT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGCONT)
+	signals := append(terminalSignals(), unix.SIGHUP, unix.SIGTERM, unix.SIGABRT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGCONT)
 	for sig := unix.Signal(firstFreeRealTime); sig <= lastRealTime; sig++ {
 		signals = append(signals, sig)
 	}
@@ -103,7 +103,7 @@ func (r *relay) relayUntilExit(command int) (status unix.WaitStatus) {
 		var info siginfo
 		for binary.Read(r.pipe, binary.NativeEndian, &info) == nil {
 			sig := unix.Signal(info.Signal)
-			hasIt := info.Code == siKernel && slices.Contains(fromTerminal(), sig) || info.Code != siKernel && int(info.Sender) == command
+			hasIt := info.Code == siKernel && slices.Contains(terminalSignals(), sig) || info.Code != siKernel && int(info.Sender) == command
 			if !hasIt {
 				_ = process.Signal(sig) // it may have ended
 			}

@@ -25,27 +25,27 @@ const tunPath = "/dev/net/tun"
 
 // link is a TUN device.
 type link struct {
-	space     *Space
-	owner     *ipoib.Interface
-	fd        int
-	device    netlink.Link
-	addresses []netip.Prefix
-	stale     bool
-	header    offloadHeader
+	space          *Space
+	owner          *ipoib.Interface
+	fd             int
+	device         netlink.Link
+	addresses      []netip.Prefix
+	addressesStale bool
+	header         virtioNetHeader
 }
 
-// offloadHeader is struct virtio_net_hdr, which goes before each packet.
-type offloadHeader [10]byte
+// virtioNetHeader is struct virtio_net_hdr, which goes before each packet.
+type virtioNetHeader [10]byte
 
-func (h *offloadHeader) checksum() ipoib.Checksum {
+func (h *virtioNetHeader) checksum() ipoib.Checksum {
 	if h[0]&unix.VIRTIO_NET_HDR_F_NEEDS_CSUM == 0 {
 		return ipoib.Checksum{}
 	}
 	return ipoib.Checksum{Start: binary.NativeEndian.Uint16(h[6:]), Offset: binary.NativeEndian.Uint16(h[8:])}
 }
 
-func (h *offloadHeader) set(sum ipoib.Checksum) {
-	if *h = (offloadHeader{}); sum != (ipoib.Checksum{}) {
+func (h *virtioNetHeader) set(sum ipoib.Checksum) {
+	if *h = (virtioNetHeader{}); sum != (ipoib.Checksum{}) {
 		h[0] = unix.VIRTIO_NET_HDR_F_NEEDS_CSUM
 		binary.NativeEndian.PutUint16(h[6:], sum.Start)
 		binary.NativeEndian.PutUint16(h[8:], sum.Offset)
@@ -54,27 +54,27 @@ func (h *offloadHeader) set(sum ipoib.Checksum) {
 
 // NewLink implements ipoib.Stack.
 func (s *Space) NewLink(i *ipoib.Interface) (ipoib.Link, error) {
-	l := &link{space: s, owner: i, fd: -1, stale: true}
-	err := rawpoll.OnOwnThread(l.make)
+	l := &link{space: s, owner: i, fd: -1, addressesStale: true}
+	err := rawpoll.OnOwnThread(l.createTUN)
 	if err == nil {
 		l.device, err = s.netlink.LinkByName(i.Name)
 	}
 	if err == nil {
 		s.links[l.device.Attrs().Index] = l
-		err = s.hosts.watch(l.fd, l.read)
+		err = s.hosts.watch(l.fd, l.transmit)
 	}
 	if err != nil {
 		l.Close()
 		return nil, fmt.Errorf("make the interface %s: %w", i.Name, err)
 	}
 	l.SetCarrier(false)
-	_ = l.add(netip.PrefixFrom(i.LinkLocal(), 64)) // the kernel may lack IPv6
+	_ = l.addAddress(netip.PrefixFrom(i.LinkLocal(), 64)) // the kernel may lack IPv6
 	return l, nil
 }
 
-// make runs on a thread of its own. Only a TUN device that says it is Ethernet has
+// createTUN runs on a thread of its own. Only a TUN device that says it is Ethernet has
 // a link address, which some programs insist on.
-func (l *link) make() error {
+func (l *link) createTUN() error {
 	request, err := unix.NewIfreq(l.owner.Name)
 	if err = errors.Join(err, unix.Setns(int(l.space.namespaces[0].Fd()), 0)); err != nil {
 		return err
@@ -98,8 +98,8 @@ func (l *link) Close() {
 	_ = unix.Close(l.fd) // which removes the device
 }
 
-// read sends a batch of what the stack has queued. With no frame free, it drops a packet.
-func (l *link) read() {
+// transmit sends a batch of what the stack has queued. With no frame free, it drops a packet.
+func (l *link) transmit() {
 	const batch = 16
 	for range batch {
 		frame, room := l.owner.Frame(), l.header[:1]
@@ -141,14 +141,14 @@ func (l *link) SetCarrier(on bool) {
 
 func (l *link) SetMTU(mtu int) { _ = l.space.netlink.LinkSetMTU(l.device, mtu) }
 
-func (l *link) add(p netip.Prefix) error {
+func (l *link) addAddress(p netip.Prefix) error {
 	return l.space.netlink.AddrAdd(l.device, &netlink.Addr{IPNet: &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}, Flags: unix.IFA_F_NODAD})
 }
 
 func (l *link) Up(addresses []netip.Prefix) error {
 	err := l.space.netlink.LinkSetUp(l.device)
 	for _, p := range addresses {
-		if addErr := l.add(p); addErr != nil && !errors.Is(addErr, unix.EOPNOTSUPP) { // as for IPv6, where that is off
+		if addErr := l.addAddress(p); addErr != nil && !errors.Is(addErr, unix.EOPNOTSUPP) { // as for IPv6, where that is off
 			err = errors.Join(err, fmt.Errorf("give %s the address %v: %w", l.owner.Name, p, addErr))
 		}
 	}
@@ -156,9 +156,9 @@ func (l *link) Up(addresses []netip.Prefix) error {
 }
 
 func (l *link) Addresses() []netip.Prefix {
-	if l.space.catchUp(); l.stale {
+	if l.space.checkAddressChanges(); l.addressesStale {
 		list, err := l.space.netlink.AddrList(l.device, netlink.FAMILY_ALL)
-		l.addresses, l.stale = nil, err != nil
+		l.addresses, l.addressesStale = nil, err != nil
 		for _, a := range list {
 			bits, _ := a.Mask.Size()
 			l.addresses = append(l.addresses, netip.PrefixFrom(addrOf(a.IP), bits))
@@ -168,7 +168,7 @@ func (l *link) Addresses() []netip.Prefix {
 }
 
 func (l *link) Groups() (groups []netip.Addr) {
-	for _, file := range l.space.groups {
+	for _, file := range l.space.igmpFiles {
 		text, _ := io.ReadAll(io.NewSectionReader(file, 0, 1<<20)) // what it lacks is found next time
 		groups = append(groups, parseGroups(string(text), l.device.Attrs().Index)...)
 	}

@@ -22,13 +22,13 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
-const kinds = unix.CLONE_NEWNET | unix.CLONE_NEWUTS
+const namespaceFlags = unix.CLONE_NEWNET | unix.CLONE_NEWUTS
 
 // Acquire returns if this process may make namespaces. Otherwise it starts the
 // program again in a user namespace, with the same ids and all capabilities there.
 // A Go program has threads and cannot enter one, so that takes util-linux's unshare.
 func Acquire() error {
-	if rawpoll.OnOwnThread(func() error { return unix.Unshare(kinds) }) == nil {
+	if rawpoll.OnOwnThread(func() error { return unix.Unshare(namespaceFlags) }) == nil {
 		return checkTUN()
 	}
 	const advice = "--netns needs root, or unprivileged user namespaces and util-linux 2.35's unshare " +
@@ -97,7 +97,7 @@ func (h *Hosts) StackOf(net *fabric.Network, host *device.Host) (ipoib.Stack, er
 	}
 	if h.spaces[host] == nil {
 		s := &Space{hosts: h}
-		if err := rawpoll.OnOwnThread(func() error { return s.make(host.Name) }); err != nil {
+		if err := rawpoll.OnOwnThread(func() error { return s.create(host.Name) }); err != nil {
 			s.close()
 			return nil, fmt.Errorf("make a network namespace: %w", err)
 		}

@@ -19,17 +19,17 @@ import (
 
 // Space is one host's namespaces.
 type Space struct {
-	hosts      *Hosts
-	namespaces []*os.File
-	groups     []*os.File // /proc's lists of IPv4's and IPv6's
-	netlink    *netlink.Handle
-	changes    int // a socket that hears of addresses
-	links      map[int]*link
+	hosts         *Hosts
+	namespaces    []*os.File
+	igmpFiles     []*os.File // /proc's lists of IPv4's and IPv6's
+	netlink       *netlink.Handle
+	addressEvents int // a socket that hears of addresses
+	links         map[int]*link
 }
 
-// make runs on a thread of its own.
-func (s *Space) make(name string) (err error) {
-	if err := errors.Join(unix.Unshare(kinds), unix.Sethostname([]byte(name))); err != nil {
+// create runs on a thread of its own.
+func (s *Space) create(name string) (err error) {
+	if err := errors.Join(unix.Unshare(namespaceFlags), unix.Sethostname([]byte(name))); err != nil {
 		return err
 	}
 	for _, path := range []string{"ns/net", "ns/uts"} {
@@ -41,7 +41,7 @@ func (s *Space) make(name string) (err error) {
 	}
 	for _, path := range []string{"net/igmp", "net/igmp6"} {
 		if file, err := os.Open("/proc/thread-self/" + path); err == nil { // the kernel may lack either
-			s.groups = append(s.groups, file)
+			s.igmpFiles = append(s.igmpFiles, file)
 		}
 	}
 	// These only make things tidier, and a container may not allow them.
@@ -54,27 +54,27 @@ func (s *Space) make(name string) (err error) {
 	if s.netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
 		return err
 	}
-	if s.changes, err = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE); err != nil {
+	if s.addressEvents, err = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE); err != nil {
 		return err
 	}
 	s.links = map[int]*link{}
 	return errors.Join(
-		unix.Bind(s.changes, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR}),
-		s.hosts.watch(s.changes, s.catchUp),
+		unix.Bind(s.addressEvents, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR}),
+		s.hosts.watch(s.addressEvents, s.checkAddressChanges),
 		s.netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}),
 	)
 }
 
 func (s *Space) close() {
-	for _, file := range append(s.namespaces, s.groups...) {
+	for _, file := range append(s.namespaces, s.igmpFiles...) {
 		_ = file.Close() // it was only read
 	}
 	if s.netlink != nil {
 		s.netlink.Close()
 	}
-	if s.changes > 0 {
-		delete(s.hosts.readers, int32(s.changes))
-		_ = unix.Close(s.changes)
+	if s.addressEvents > 0 {
+		delete(s.hosts.readers, int32(s.addressEvents))
+		_ = unix.Close(s.addressEvents)
 	}
 }
 
@@ -89,18 +89,18 @@ func (s *Space) Paths() (paths []string) {
 	return paths
 }
 
-// catchUp notes whether any address has changed.
-func (s *Space) catchUp() {
+// checkAddressChanges notes whether any address has changed.
+func (s *Space) checkAddressChanges() {
 	var discard [64]byte
-	first := rawpoll.Read(s.changes, discard[:]) // it may fail for an overflow
-	if first == 0 && rawpoll.Read(s.changes, discard[:]) == 0 {
+	first := rawpoll.Read(s.addressEvents, discard[:]) // it may fail for an overflow
+	if first == 0 && rawpoll.Read(s.addressEvents, discard[:]) == 0 {
 		return
 	}
-	for rawpoll.Read(s.changes, discard[:]) > 0 {
+	for rawpoll.Read(s.addressEvents, discard[:]) > 0 {
 		continue
 	}
 	for _, l := range s.links {
-		l.stale = true
+		l.addressesStale = true
 		l.owner.Changed()
 	}
 }

@@ -89,7 +89,7 @@ func answer(h *device.Host, to PortID, request []byte) (replies [][]byte) {
 	if flags&netlink.Dump != 0 && typ != getSystem && typ != getChardev {
 		multi = netlink.Multi
 	}
-	var records []record
+	var records []attrWriter
 	var err error
 	if flags&netlink.Request != 0 {
 		records, err = serve(h, typ, multi != 0, request[unix.NLMSG_HDRLEN:])
@@ -111,18 +111,18 @@ func answer(h *device.Host, to PortID, request []byte) (replies [][]byte) {
 	return replies
 }
 
-// record writes the attributes of one reply.
-type record func(*netlink.AttributeEncoder)
+// attrWriter writes the attributes of one reply.
+type attrWriter func(*netlink.AttributeEncoder)
 
-// subject is what a request is about.
-type subject struct {
+// target is what a request is about.
+type target struct {
 	device  *device.Device
 	port    *fabric.Port
 	chardev string
 	numbers map[uint16]uint32 // of resources, by attribute
 }
 
-func parse(h *device.Host, attrs []byte) (s subject, err error) {
+func parse(h *device.Host, attrs []byte) (s target, err error) {
 	d, err := netlink.NewAttributeDecoder(attrs)
 	if err != nil {
 		return s, unix.EINVAL
@@ -154,15 +154,15 @@ func parse(h *device.Host, attrs []byte) (s subject, err error) {
 	return s, nil
 }
 
-func serve(h *device.Host, typ netlink.HeaderType, dump bool, attrs []byte) (records []record, err error) {
+func serve(h *device.Host, typ netlink.HeaderType, dump bool, attrs []byte) (records []attrWriter, err error) {
 	s, err := parse(h, attrs)
-	listed := slices.IndexFunc(resources(), func(r resource) bool { return r.typ == typ })
-	whole := map[netlink.HeaderType]func(*device.Device) record{getDevice: deviceRecord, getResources: summaryRecord}[typ]
+	listed := slices.IndexFunc(resourceTypes(), func(r resourceType) bool { return r.typ == typ })
+	whole := map[netlink.HeaderType]func(*device.Device) attrWriter{getDevice: deviceRecord, getResources: summaryRecord}[typ]
 	switch {
 	case err != nil:
 		return nil, err
 	case typ == getSystem:
-		return []record{systemRecord}, nil
+		return []attrWriter{systemRecord}, nil
 	case whole != nil && dump:
 		for _, d := range h.Devices() {
 			records = append(records, whole(d))
@@ -175,9 +175,9 @@ func serve(h *device.Host, typ netlink.HeaderType, dump bool, attrs []byte) (rec
 	case s.device == nil || typ == getPort && !dump && s.port == nil:
 		return nil, unix.EINVAL
 	case whole != nil:
-		return []record{whole(s.device)}, nil
+		return []attrWriter{whole(s.device)}, nil
 	case listed >= 0:
-		if records = resources()[listed].list(s, dump); records == nil && !dump {
+		if records = resourceTypes()[listed].list(s, dump); records == nil && !dump {
 			err = unix.ENOENT
 		}
 		return records, err
@@ -196,20 +196,20 @@ func systemRecord(e *netlink.AttributeEncoder) {
 	e.Uint8(attrCopyOnFork, 1)
 }
 
-func name(e *netlink.AttributeEncoder, d *device.Device) {
+func putDeviceName(e *netlink.AttributeEncoder, d *device.Device) {
 	e.Uint32(attrDevice, d.ID)
 	e.String(attrName, d.Name)
 }
 
-func identify(e *netlink.AttributeEncoder, d *device.Device, port ib.PortNum) {
-	name(e, d)
+func putDeviceAndPort(e *netlink.AttributeEncoder, d *device.Device, port ib.PortNum) {
+	putDeviceName(e, d)
 	e.Uint32(attrPort, uint32(port))
 }
 
-func deviceRecord(d *device.Device) record {
+func deviceRecord(d *device.Device) attrWriter {
 	return func(e *netlink.AttributeEncoder) {
 		node := d.Adapter.Node
-		identify(e, d, node.NumPorts())
+		putDeviceAndPort(e, d, node.NumPorts())
 		e.Uint64(attrCaps, abi.DeviceCaps)
 		e.String(attrFirmware, abi.Firmware)
 		e.Uint64(attrNodeGUID, uint64(node.GUID))
@@ -219,10 +219,10 @@ func deviceRecord(d *device.Device) record {
 	}
 }
 
-func portRecord(d *device.Device, p *fabric.Port) record {
+func portRecord(d *device.Device, p *fabric.Port) attrWriter {
 	return func(e *netlink.AttributeEncoder) {
 		s := p.Settings()
-		identify(e, d, p.Num)
+		putDeviceAndPort(e, d, p.Num)
 		e.Uint64(attrCaps, uint64(p.Caps()))
 		e.Uint64(attrPrefix, uint64(s.Prefix))
 		e.Uint32(attrLID, uint32(s.LID))
@@ -233,13 +233,13 @@ func portRecord(d *device.Device, p *fabric.Port) record {
 	}
 }
 
-func findChardev(s subject) ([]record, error) {
+func findChardev(s target) ([]attrWriter, error) {
 	for _, d := range append(sysfs.Devices(s.device), sysfs.CMDevice()) {
 		if string(d.Kind) != s.chardev {
 			continue
 		}
 		if d.Port == nil || d.Port == s.port {
-			return []record{func(e *netlink.AttributeEncoder) {
+			return []attrWriter{func(e *netlink.AttributeEncoder) {
 				e.Uint64(attrChardev, d.Number.Encode())
 				e.Uint64(attrChardevABI, d.ABI)
 				if e.String(attrChardevName, d.Name); d.Kind == sysfs.Uverbs {

@@ -45,8 +45,8 @@ const (
 	attrSRQN    = 90
 )
 
-// resource is a kind of thing that can be listed.
-type resource struct {
+// resourceType is a kind of thing that can be listed.
+type resourceType struct {
 	name   string
 	typ    netlink.HeaderType
 	table  uint16 // the next attribute is its entry
@@ -56,8 +56,8 @@ type resource struct {
 
 const contexts = getResources + 13
 
-func resources() []resource {
-	return []resource{
+func resourceTypes() []resourceType {
+	return []resourceType{
 		{"pd", getResources + 5, 46, attrPDN, device.KindPD},
 		{"cq", getResources + 3, 35, attrCQN, device.KindCQ},
 		{"qp", getResources + 1, attrQPs, attrQPN, device.KindQP},
@@ -68,14 +68,14 @@ func resources() []resource {
 	}
 }
 
-// entry is one resource.
-type entry struct {
+// resource is one resource.
+type resource struct {
 	number uint32
 	port   uint32 // 0 if it has none
-	put    record
+	put    attrWriter
 }
 
-func (r resource) entries(d *device.Device) (all []entry) {
+func (r resourceType) entries(d *device.Device) (all []resource) {
 	for _, c := range d.Contexts() {
 		owner := func(e *netlink.AttributeEncoder) {
 			if c.Owner.Client != "" {
@@ -86,7 +86,7 @@ func (r resource) entries(d *device.Device) (all []entry) {
 		}
 		if r.typ == contexts {
 			if c.Verbs {
-				all = append(all, entry{number: uint32(c.Serial), put: owner})
+				all = append(all, resource{number: uint32(c.Serial), put: owner})
 			}
 			continue
 		}
@@ -99,8 +99,8 @@ func (r resource) entries(d *device.Device) (all []entry) {
 	return all
 }
 
-func describe(c *device.Context, o *device.Object, owner record) entry {
-	en := entry{number: uint32(o.Serial())}
+func describe(c *device.Context, o *device.Object, owner attrWriter) resource {
+	en := resource{number: uint32(o.Serial())}
 	if qp, ok := o.HWObject().(*hca.QP); ok {
 		en.number, en.port = uint32(qp.Num()), uint32(qp.Query().Port)
 	} else if id, ok := o.HWObject().(rdmacm.Anchor); ok && id.Port != nil {
@@ -158,18 +158,18 @@ func describeQP(e *netlink.AttributeEncoder, qp *hca.QP) {
 	e.Uint8(attrQPState, uint8(attr.State))
 }
 
-func nest(e *netlink.AttributeEncoder, attr uint16, put record) {
+func nest(e *netlink.AttributeEncoder, attr uint16, put attrWriter) {
 	e.Nested(attr, func(e *netlink.AttributeEncoder) error {
 		put(e)
 		return nil
 	})
 }
 
-func summaryRecord(d *device.Device) record {
+func summaryRecord(d *device.Device) attrWriter {
 	return func(e *netlink.AttributeEncoder) {
-		name(e, d)
+		putDeviceName(e, d)
 		nest(e, attrSummary, func(e *netlink.AttributeEncoder) {
-			for _, r := range resources() {
+			for _, r := range resourceTypes() {
 				nest(e, attrSummary+1, func(e *netlink.AttributeEncoder) {
 					e.String(attrSummary+2, r.name)
 					e.Uint64(attrSummary+3, uint64(len(r.entries(d))))
@@ -181,14 +181,14 @@ func summaryRecord(d *device.Device) record {
 
 // list returns the resources that a request chooses: all, as many to a message as
 // fit a page, or else the one of a number.
-func (r resource) list(s subject, dump bool) (records []record) {
+func (r resourceType) list(s target, dump bool) (records []attrWriter) {
 	const perMessage = 10
-	chosen := slices.DeleteFunc(r.entries(s.device), func(en entry) bool {
+	chosen := slices.DeleteFunc(r.entries(s.device), func(en resource) bool {
 		return s.port != nil && en.port != uint32(s.port.Num) || !dump && en.number != s.numbers[r.number]
 	})
 	for some := range slices.Chunk(chosen, perMessage) {
 		records = append(records, func(e *netlink.AttributeEncoder) {
-			if name(e, s.device); !dump {
+			if putDeviceName(e, s.device); !dump {
 				r.put(e, some[0])
 				return
 			}
@@ -202,7 +202,7 @@ func (r resource) list(s subject, dump bool) (records []record) {
 	return records
 }
 
-func (r resource) put(e *netlink.AttributeEncoder, en entry) {
+func (r resourceType) put(e *netlink.AttributeEncoder, en resource) {
 	if e.Uint32(r.number, en.number); en.port != 0 {
 		e.Uint32(attrPort, en.port)
 	}

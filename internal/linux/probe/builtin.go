@@ -21,7 +21,7 @@ func Builtin(w io.Writer) error {
 	}
 	fmt.Fprintf(w, "%s and %s, without libibverbs\n", paths[0], paths[1])
 
-	var a, b end
+	var a, b endpoint
 	if err := errors.Join(a.open(paths[0]), b.open(paths[1])); err != nil {
 		return err
 	}

@@ -25,14 +25,14 @@ type rings struct{ First, Second abi.MapInfo }
 
 const partSize = 256
 
-func anonymous(size int) ([]byte, error) {
+func mapAnonymous(size int) ([]byte, error) {
 	return unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 }
 
 func addressOf(b []byte) ib.Addr { return ib.Addr(uintptr(unsafe.Pointer(&b[0]))) }
 
 func (d *device) open(path string) (err error) {
-	d.scratch, err = anonymous(4 * partSize)
+	d.scratch, err = mapAnonymous(4 * partSize)
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (d *device) open(path string) (err error) {
 	if err != nil {
 		return fmt.Errorf("open %s: %w", path, err)
 	}
-	if _, _, err := invoke[abi.GetContextResp](d, abi.CmdGetContext, abi.Plain{}); err != nil {
+	if _, _, err := invoke[abi.GetContextResp](d, abi.CmdGetContext, abi.NoArgs{}); err != nil {
 		return fmt.Errorf("get a context on %s: %w", path, err)
 	}
 	return nil

@@ -18,13 +18,13 @@ import (
 )
 
 const (
-	port       = 1
-	bufferSize = 64 << 10
-	rights     = uint32(ib.AccessLocalWrite | ib.AccessRemoteWrite)
+	port        = 1
+	bufferSize  = 64 << 10
+	accessFlags = uint32(ib.AccessLocalWrite | ib.AccessRemoteWrite)
 )
 
-// end is one end of the built-in probe's connection.
-type end struct {
+// endpoint is one end of the built-in probe's connection.
+type endpoint struct {
 	device
 	lid         ib.LID
 	buffer      []byte
@@ -35,22 +35,22 @@ type end struct {
 }
 
 // createQP makes an RC QP and what it needs.
-func (e *end) createQP() error {
+func (e *endpoint) createQP() error {
 	portAttr, _, err := invoke[abi.PortAttr](&e.device, abi.CmdQueryPort, abi.QueryPort{Port: port})
 	if err != nil {
 		return fmt.Errorf("query the port: %w", err)
 	}
 	e.lid = portAttr.LID
-	pd, _, err := invoke[abi.Handle](&e.device, abi.CmdAllocPD, abi.Plain{})
+	pd, _, err := invoke[abi.Handle](&e.device, abi.CmdAllocPD, abi.NoArgs{})
 	if err != nil {
 		return fmt.Errorf("allocate a PD: %w", err)
 	}
-	e.buffer, err = anonymous(bufferSize)
+	e.buffer, err = mapAnonymous(bufferSize)
 	if err != nil {
 		return err
 	}
 	start := addressOf(e.buffer)
-	region := abi.RegMR{Start: start, Length: bufferSize, IOVA: start, PD: pd, Access: rights}
+	region := abi.RegMR{Start: start, Length: bufferSize, IOVA: start, PD: pd, Access: accessFlags}
 	e.mr, _, err = invoke[abi.RegMRResp](&e.device, abi.CmdRegMR, region)
 	if err != nil {
 		return fmt.Errorf("register memory: %w", err)
@@ -62,7 +62,7 @@ func (e *end) createQP() error {
 	}
 	pair := abi.CreateQP{QPInit: abi.QPInit{
 		PD: pd, SendCQ: cq.Handle, RecvCQ: cq.Handle, Type: uint8(ib.RC), SignalAll: 1,
-		Caps: abi.Caps{SendWRs: 1, RecvWRs: 1, SendSGEs: 1, RecvSGEs: 1},
+		Caps: abi.QPCaps{SendWRs: 1, RecvWRs: 1, SendSGEs: 1, RecvSGEs: 1},
 	}}
 	var qpRings rings
 	e.qp, qpRings, err = invoke[abi.CreateQPResp](&e.device, abi.CmdCreateQP, pair)
@@ -77,11 +77,11 @@ func (e *end) createQP() error {
 	return err
 }
 
-func (e *end) connect(peer *end) error {
+func (e *endpoint) connect(peer *endpoint) error {
 	command := abi.ModifyQP{
 		Handle: e.qp.Handle,
-		Dest:   abi.Dest{DLID: peer.lid, Local: abi.Local{Port: port}},
-		QPAttr: abi.QPAttr{Port: port, Access: rights, MTU: ib.MTU1024, DestQP: peer.qp.QPN, Timeout: 14, Retries: 7},
+		Dest:   abi.QPDest{DLID: peer.lid, LocalRoute: abi.LocalRoute{Port: port}},
+		QPAttr: abi.QPAttr{Port: port, Access: accessFlags, MTU: ib.MTU1024, DestQP: peer.qp.QPN, Timeout: 14, Retries: 7},
 	}
 	for _, move := range []struct {
 		to   ib.QPState
@@ -99,8 +99,8 @@ func (e *end) connect(peer *end) error {
 	return nil
 }
 
-// writeRequest is struct rxe_send_wqe, for an RDMA write of one SGE.
-type writeRequest struct {
+// writeWQE is struct rxe_send_wqe, for an RDMA write of one SGE.
+type writeWQE struct {
 	_          [12]byte
 	Opcode     uint32
 	_          [8]byte
@@ -125,26 +125,26 @@ type doorbell struct {
 	_                 [3]uint32
 }
 
-// producer returns the index of a ring's producer.
-func producer(ring []byte) *atomic.Uint32 {
+// producerIndex returns the index of a ring's producer.
+func producerIndex(ring []byte) *atomic.Uint32 {
 	const offset = 128 // in struct rxe_queue_buf
 	return (*atomic.Uint32)(unsafe.Pointer(&ring[offset]))
 }
 
 // write writes the buffer to the peer's, as the QP's first request, and waits for its completion.
-func (e *end) write(peer *end) error {
-	copy(e.sends[rxe.HeaderSize:], abi.Encode(writeRequest{
+func (e *endpoint) write(peer *endpoint) error {
+	copy(e.sends[rxe.HeaderSize:], abi.Encode(writeWQE{
 		Opcode: uint32(ib.OpWrite), RemoteAddr: addressOf(peer.buffer), RKey: peer.mr.RKey, Length: bufferSize,
 		SGEs: 1, Addr: addressOf(e.buffer), SGELength: bufferSize, LKey: e.mr.LKey,
 	}))
-	producer(e.sends).Store(1)
+	producerIndex(e.sends).Store(1)
 	const postSend = 28
 	bell := doorbell{Command: postSend, InWords: uint16(binary.Size(doorbell{}) / 4), OutWords: 1, QP: e.qp.Handle}
 	if _, err := unix.Write(e.fd, abi.Encode(bell)); err != nil {
 		return fmt.Errorf("ring the doorbell: %w", err)
 	}
 	deadline := time.Now().Add(10 * time.Second)
-	for producer(e.completions).Load() == 0 {
+	for producerIndex(e.completions).Load() == 0 {
 		if time.Now().After(deadline) {
 			return errors.New("a request has not completed in 10 s")
 		}

@@ -44,17 +44,17 @@ const (
 // C, which uses libibverbs, if both are to be had. Otherwise it is builtin, a command that calls Builtin.
 func Run(ctx context.Context, builtin []string) Result {
 	if path, err := preload.Probe(); err == nil {
-		result, status := try(ctx, []string{path})
+		result, status := runTrial(ctx, []string{path})
 		if status != noLibrary {
 			result.Libibverbs = true
 			return result
 		}
 	}
-	result, _ := try(ctx, builtin)
+	result, _ := runTrial(ctx, builtin)
 	return result
 }
 
-func try(ctx context.Context, argv []string) (result Result, status int) {
+func runTrial(ctx context.Context, argv []string) (result Result, status int) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var passed, complaints bytes.Buffer

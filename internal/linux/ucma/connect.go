@@ -27,7 +27,7 @@ func (r *request) bindIP(in *abi.CMBindIPArgs) error {
 	if size == 0 {
 		return errAddress()
 	}
-	return r.on(in.ID, func(e *endpoint) error { return e.Bind(addr) })
+	return r.withContext(in.ID, func(e *context) error { return e.Bind(addr) })
 }
 
 func (r *request) bind(in *abi.CMBindArgs) error {
@@ -35,7 +35,7 @@ func (r *request) bind(in *abi.CMBindArgs) error {
 	if size == 0 || size != int(in.Size) || in.Reserved != 0 {
 		return errAddress()
 	}
-	return r.on(in.ID, func(e *endpoint) error { return e.Bind(addr) })
+	return r.withContext(in.ID, func(e *context) error { return e.Bind(addr) })
 }
 
 func milliseconds(n uint32) time.Duration { return time.Duration(n) * time.Millisecond }
@@ -46,7 +46,7 @@ func (r *request) resolveIP(in *abi.CMResolveIPArgs) error {
 	if size == 0 {
 		return errAddress()
 	}
-	return r.on(in.ID, func(e *endpoint) error { return e.ResolveAddr(src, dst, milliseconds(in.Timeout)) })
+	return r.withContext(in.ID, func(e *context) error { return e.ResolveAddr(src, dst, milliseconds(in.Timeout)) })
 }
 
 func (r *request) resolveAddr(in *abi.CMResolveAddrArgs) error {
@@ -55,16 +55,16 @@ func (r *request) resolveAddr(in *abi.CMResolveAddrArgs) error {
 	if size == 0 || size != int(in.DstSize) || in.SrcSize != 0 && srcSize != int(in.SrcSize) || in.Reserved != 0 {
 		return errAddress()
 	}
-	return r.on(in.ID, func(e *endpoint) error { return e.ResolveAddr(src, dst, milliseconds(in.Timeout)) })
+	return r.withContext(in.ID, func(e *context) error { return e.ResolveAddr(src, dst, milliseconds(in.Timeout)) })
 }
 
 func (r *request) resolveRoute(in *abi.CMTell) error {
-	return r.on(in.ID, func(e *endpoint) error { return e.ResolveRoute(milliseconds(in.Arg)) })
+	return r.withContext(in.ID, func(e *context) error { return e.ResolveRoute(milliseconds(in.Arg)) })
 }
 
 func (r *request) listen(in *abi.CMTell) error {
 	const maxBacklog = 1024
-	return r.on(in.ID, func(e *endpoint) error {
+	return r.withContext(in.ID, func(e *context) error {
 		err := e.Listen()
 		if err == nil {
 			e.backlog = min(cmp.Or(in.Arg, maxBacklog), maxBacklog)
@@ -74,7 +74,7 @@ func (r *request) listen(in *abi.CMTell) error {
 }
 
 // params returns nil unless the program has given any.
-func (e *endpoint) params(in *abi.CMConnectArgs) *ibcm.Params {
+func (e *context) params(in *abi.CMConnectArgs) *ibcm.Params {
 	p := &in.Params
 	if p.Valid == 0 {
 		return nil
@@ -92,7 +92,7 @@ func (e *endpoint) params(in *abi.CMConnectArgs) *ibcm.Params {
 }
 
 func (r *request) connect(in *abi.CMConnectArgs) error {
-	return r.on(in.ID, func(e *endpoint) error {
+	return r.withContext(in.ID, func(e *context) error {
 		if p := e.params(in); p != nil {
 			return e.Connect(*p)
 		}
@@ -101,7 +101,7 @@ func (r *request) connect(in *abi.CMConnectArgs) error {
 }
 
 func (r *request) accept(in *abi.CMAcceptArgs) error {
-	return r.on(in.ID, func(e *endpoint) error {
+	return r.withContext(in.ID, func(e *context) error {
 		p := e.params(&in.CMConnectArgs)
 		err := e.Accept(p)
 		if err == nil && p != nil {
@@ -116,14 +116,16 @@ func (r *request) reject(in *abi.CMRejectArgs) error {
 	if reason != wire.RejectByConsumer && reason != wire.RejectVendorOptions {
 		return cause.Refuse("reject", unix.EINVAL, "a program cannot give %v", reason)
 	}
-	return r.on(in.ID, func(e *endpoint) error { return e.Reject(reason, in.Private[:in.PrivateLen]) })
+	return r.withContext(in.ID, func(e *context) error { return e.Reject(reason, in.Private[:in.PrivateLen]) })
 }
 
-func (r *request) disconnect(in *abi.CMTell) error { return r.on(in.ID, (*endpoint).Disconnect) }
+func (r *request) disconnect(in *abi.CMTell) error {
+	return r.withContext(in.ID, (*context).Disconnect)
+}
 
 func (r *request) notify(in *abi.CMTell) error {
 	if ib.EventType(in.Arg) != ib.EventEstablished {
 		return cause.Refuse("notify", unix.EINVAL, "only IBV_EVENT_COMM_EST concerns an id")
 	}
-	return r.on(in.ID, (*endpoint).Establish)
+	return r.withContext(in.ID, (*context).Establish)
 }

@@ -19,27 +19,27 @@ import (
 // event is one that the program has not read.
 type event struct {
 	rdmacm.Event
-	of    *endpoint
-	child *endpoint
-	group *group
-	since time.Time
+	ctx       *context
+	child     *context
+	multicast *multicast
+	since     time.Time
 }
 
-// queue takes an id's event. One that has not been accepted has no cookie to be named by, and gets none.
-func (e *endpoint) queue(happened rdmacm.Event) {
-	f, ev := e.file, event{Event: happened, of: e, since: time.Now()}
+// queueEvent takes an id's event. One that has not been accepted has no cookie to be named by, and gets none.
+func (e *context) queueEvent(happened rdmacm.Event) {
+	f, ev := e.file, event{Event: happened, ctx: e, since: time.Now()}
 	switch {
 	case happened.Child != nil:
-		ev.child = f.adopt(happened.Child, 0)
+		ev.child = f.newContext(happened.Child, 0)
 		e.backlog--
 	case e.cookie == 0:
 		f.host.Net().Causes.Addf("%v lost the event %s: an id gets none until it has been accepted",
 			e.ID, happened.Type.Name())
 		return
 	case happened.Group != nil:
-		for _, g := range f.groups {
+		for _, g := range f.multicasts {
 			if g.Membership == happened.Group {
-				ev.group = g
+				ev.multicast = g
 			}
 		}
 	}
@@ -76,24 +76,24 @@ func (f *file) withdraw(which func(event) bool) (taken []event) {
 }
 
 func (ev *event) encode() []byte {
-	p, about := &ev.Params, &ev.of.handle
-	if ev.group != nil {
-		about = &ev.group.handle
+	p, about := &ev.Params, &ev.ctx.userHandle
+	if ev.multicast != nil {
+		about = &ev.multicast.userHandle
 	}
-	out := abi.CMEvent{Cookie: about.cookie, ID: about.number, Type: uint32(ev.Type), Status: int32(ev.Status), CMOptions: abi.CMOptions{Vendor: p.Vendor, Options: p.Options}}
+	out := abi.CMEventResp{Cookie: about.cookie, ID: about.number, Type: uint32(ev.Type), Status: int32(ev.Status), CMECE: abi.CMECE{Vendor: p.Vendor, Options: p.Options}}
 	if ev.Err != nil {
 		out.Status = -int32(cause.Errno(ev.Err))
 	}
-	transport := ev.of.Transport
+	transport := ev.ctx.Transport
 	if ev.child != nil {
 		out.ID = ev.child.number
 	}
 	var private [256]byte
 	size := uint8(copy(private[:], p.Private))
 	if transport == wire.UD {
-		copy(out.Params[:], abi.Encode(abi.CMDatagramParams{QPN: p.QPN, QKey: p.QKey, Path: ahAttr(ev.Path), Private: private, PrivateLen: size}))
+		copy(out.Params[:], abi.Encode(abi.CMUDParam{QPN: p.QPN, QKey: p.QKey, Path: ahAttr(ev.Path), Private: private, PrivateLen: size}))
 	} else {
-		copy(out.Params[:], abi.Encode(abi.CMParams{
+		copy(out.Params[:], abi.Encode(abi.CMConnParam{
 			QPN: p.QPN, Private: private, PrivateLen: size, Resources: p.Resources, Depth: p.Depth,
 			SRQ: abi.Flag(p.SRQ), FlowControl: abi.Flag(p.FlowControl), Retries: p.Retries, RNRRetries: p.RNRRetries,
 		}))
@@ -110,10 +110,10 @@ func (r *request) getEvent(response *ib.Addr) error {
 	if err := r.respond(*response, ev.encode(), optional); err != nil {
 		return err
 	}
-	if ev.of.reported++; ev.group != nil {
-		ev.group.reported++
+	if ev.ctx.reported++; ev.multicast != nil {
+		ev.multicast.reported++
 	} else if ev.child != nil {
-		ev.of.backlog++
+		ev.ctx.backlog++
 	}
 	r.events[0] = event{}
 	r.setEvents(r.events[1:])

@@ -23,13 +23,13 @@ import (
 const maxIDs = 1 << 17
 
 func (f *file) checkRoom(op string) error {
-	if len(f.ids)+len(f.groups) >= maxIDs {
+	if len(f.contexts)+len(f.multicasts) >= maxIDs {
 		return cause.Refuse(op, unix.ENOMEM, "a channel has at most %d ids and groups", maxIDs)
 	}
 	return nil
 }
 
-func (r *request) create(in *abi.CMCreate) error {
+func (r *request) createID(in *abi.CMCreateIDArgs) error {
 	const op = "create id"
 	space, transport, known := rdmacm.Space(in.Space), wire.RC, true
 	switch space {
@@ -47,60 +47,60 @@ func (r *request) create(in *abi.CMCreate) error {
 	if err := cmp.Or(r.checkRoom(op), r.host.Check(nil, r.owner, op)); err != nil {
 		return err
 	}
-	e := r.adopt(r.host.NewID(r.owner, space, transport, nil), in.Cookie)
+	e := r.newContext(r.host.NewID(r.owner, space, transport, nil), in.Cookie)
 	err := r.respond(in.Response, abi.Encode(e.number), 0)
 	if err != nil {
-		e.end()
+		e.destroy()
 	}
 	return err
 }
 
-// end destroys an id, and with it the requests that the program has not heard of.
-func (e *endpoint) end() {
+// destroy destroys an id, and with it the requests that the program has not heard of.
+func (e *context) destroy() {
 	f := e.file
 	e.Destroy()
-	delete(f.ids, e.number)
-	maps.DeleteFunc(f.groups, func(_ abi.CMID, g *group) bool { return g.of == e })
-	for _, ev := range f.withdraw(func(ev event) bool { return ev.of == e || ev.child == e }) {
+	delete(f.contexts, e.number)
+	maps.DeleteFunc(f.multicasts, func(_ abi.CMID, g *multicast) bool { return g.ctx == e })
+	for _, ev := range f.withdraw(func(ev event) bool { return ev.ctx == e || ev.child == e }) {
 		if ev.child != nil && ev.child != e {
-			ev.child.end()
+			ev.child.destroy()
 		}
 	}
 }
 
-func (r *request) destroy(in *abi.CMAsk) error {
-	return r.on(in.ID, func(e *endpoint) error {
-		e.end()
+func (r *request) destroyID(in *abi.CMAsk) error {
+	return r.withContext(in.ID, func(e *context) error {
+		e.destroy()
 		return r.respond(in.Response, abi.Encode(e.reported), 0)
 	})
 }
 
-// migrate moves an id here from another channel, with its unread events.
-func (r *request) migrate(in *abi.CMAsk) error {
+// migrateID moves an id here from another channel, with its unread events.
+func (r *request) migrateID(in *abi.CMAsk) error {
 	from, ok := r.DeviceOf(r.Caller, int(int32(in.Arg))).(*file)
 	if !ok {
 		return cause.Refuse("migrate id", unix.EINVAL, "descriptor %d is no event channel", int32(in.Arg))
 	}
-	return from.on(in.ID, func(e *endpoint) error {
-		moved := []*endpoint{e}
-		events := from.withdraw(func(ev event) bool { return ev.of == e })
+	return from.withContext(in.ID, func(e *context) error {
+		moved := []*context{e}
+		events := from.withdraw(func(ev event) bool { return ev.ctx == e })
 		for _, ev := range events {
 			if ev.child != nil {
 				moved = append(moved, ev.child)
 			}
 		}
 		for _, m := range moved {
-			delete(from.ids, m.number)
-			r.ids[m.number], m.file = m, r.file
+			delete(from.contexts, m.number)
+			r.contexts[m.number], m.file = m, r.file
 		}
-		for _, g := range slices.Collect(maps.Values(from.groups)) {
-			if g.of == e {
-				delete(from.groups, g.number)
-				r.groups[g.number] = g
+		for _, g := range slices.Collect(maps.Values(from.multicasts)) {
+			if g.ctx == e {
+				delete(from.multicasts, g.number)
+				r.multicasts[g.number] = g
 			}
 		}
 		r.setEvents(append(r.events, events...))
-		r.out = max(r.out, 4) // Linux does not look at the room here
+		r.outSize = max(r.outSize, 4) // Linux does not look at the room here
 		return r.respond(in.Response, abi.Encode(e.reported), 0)
 	})
 }
@@ -114,7 +114,7 @@ func (r *request) setOption(in *abi.CMOptionArgs) error {
 	if err := r.In(value, in.Value); err != nil {
 		return err
 	}
-	return r.on(in.ID, func(e *endpoint) error {
+	return r.withContext(in.ID, func(e *context) error {
 		sizes := []int{1, 4, 4, 1}
 		switch {
 		case in.Level == levelIB && in.Name == optionPaths:
@@ -140,11 +140,11 @@ func (r *request) setOption(in *abi.CMOptionArgs) error {
 }
 
 // setPaths takes the primary path and, unlike Linux, also an alternate one.
-func (e *endpoint) setPaths(value []byte) error {
+func (e *context) setPaths(value []byte) error {
 	var primary, alternate []wire.PathRecord
-	size := binary.Size(abi.CMPathData{})
+	size := binary.Size(abi.PathRecData{})
 	for b := range slices.Chunk(value, size) {
-		data := abi.Decode[abi.CMPathData](b)
+		data := abi.Decode[abi.PathRecData](b)
 		if path := wire.Unpack[wire.PathRecord](data.Record[:]); data.Flags == abi.PathPrimary {
 			primary = append(primary, path)
 		} else if data.Flags&abi.PathAlternate != 0 {
@@ -174,25 +174,25 @@ func (r *request) join(in *abi.CMJoinArgs) error {
 	if err := r.checkRoom(op); err != nil {
 		return err
 	}
-	return r.on(in.ID, func(e *endpoint) (err error) {
-		g := &group{handle: r.newHandle(in.Cookie), of: e}
+	return r.withContext(in.ID, func(e *context) (err error) {
+		g := &multicast{userHandle: r.newHandle(in.Cookie), ctx: e}
 		if err = r.respond(in.Response, abi.Encode(g.number), 0); err == nil {
 			g.Membership, err = e.Join(addr, []wire.JoinState{wire.FullMember, wire.SendOnlyFullMember}[in.Flags])
 		}
 		if err == nil {
-			r.groups[g.number] = g
+			r.multicasts[g.number] = g
 		}
 		return err
 	})
 }
 
 func (r *request) leave(in *abi.CMAsk) error {
-	g := r.groups[in.ID]
+	g := r.multicasts[in.ID]
 	if g == nil {
 		return cause.Refuse("leave a group", unix.ENOENT, "membership %d is not of this channel", in.ID)
 	}
 	g.Leave()
-	delete(r.groups, in.ID)
-	r.withdraw(func(ev event) bool { return ev.group == g })
+	delete(r.multicasts, in.ID)
+	r.withdraw(func(ev event) bool { return ev.multicast == g })
 	return r.respond(in.Response, abi.Encode(g.reported), 0)
 }

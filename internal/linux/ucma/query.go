@@ -17,8 +17,8 @@ import (
 // deviceIndexSize is the end of a response that older programs have no room for.
 const deviceIndexSize = 8
 
-func userPath(p *wire.PathRecord) abi.CMPath {
-	return abi.CMPath{
+func userPath(p *wire.PathRecord) abi.UserPathRec {
+	return abi.UserPathRec{
 		DGID: p.DGID, SGID: p.SGID, DLID: abi.ToBig16(p.DLID), SLID: abi.ToBig16(p.SLID), FlowLabel: abi.ToBig32(p.FlowLabel),
 		Reversible: uint32(abi.Flag(p.Reversible)), PKey: abi.ToBig16(p.PKey), HopLimit: p.HopLimit, TrafficClass: p.TrafficClass,
 		Paths: p.Paths, SL: uint8(p.SL), Preference: p.Preference, MTUSelector: uint8(p.MTU.Selector), MTU: uint32(p.MTU.Value),
@@ -29,17 +29,17 @@ func userPath(p *wire.PathRecord) abi.CMPath {
 func ahAttr(p ib.Path) abi.AHAttr {
 	return abi.AHAttr{
 		DLID: p.DLID, DGID: p.DGID, HopLimit: p.HopLimit, TrafficClass: p.TrafficClass, FlowLabel: p.FlowLabel,
-		Local: abi.Local{Port: p.Port, SL: p.SL, PathBits: p.PathBits, StaticRate: p.StaticRate, Global: abi.Flag(p.Global)},
+		LocalRoute: abi.LocalRoute{Port: p.Port, SL: p.SL, PathBits: p.PathBits, StaticRate: p.StaticRate, Global: abi.Flag(p.Global)},
 	}
 }
 
 func (r *request) queryRoute(in *abi.CMAsk) error {
-	return r.on(in.ID, func(e *endpoint) error {
-		out := abi.CMRoute{NumPaths: uint32(len(e.Paths))}
+	return r.withContext(in.ID, func(e *context) error {
+		out := abi.CMQueryRouteResp{NumPaths: uint32(len(e.Paths))}
 		copy(out.Src[:], AddrBytes(e.Src))
 		if copy(out.Dst[:], AddrBytes(e.Dst)); e.Device != nil {
 			out.Node, out.Device, out.Port = e.Port.Node.GUID.Bytes(), e.Device.ID, e.Port.Num
-			out.Paths[0] = abi.CMPath{SGID: e.Port.GID(), DGID: e.PeerGID, PKey: abi.ToBig16(e.PKey)}
+			out.Paths[0] = abi.UserPathRec{SGID: e.Port.GID(), DGID: e.PeerGID, PKey: abi.ToBig16(e.PKey)}
 		}
 		for i := range e.Paths {
 			out.Paths[i] = userPath(&e.Paths[i])
@@ -50,8 +50,8 @@ func (r *request) queryRoute(in *abi.CMAsk) error {
 
 func (r *request) query(in *abi.CMAsk) error {
 	const addresses, paths, gids = 0, 1, 2
-	return r.on(in.ID, func(e *endpoint) error {
-		var out abi.CMAddresses
+	return r.withContext(in.ID, func(e *context) error {
+		var out abi.CMQueryAddrResp
 		var own ib.GID
 		if e.Device != nil {
 			out.Node, out.Device, out.Port, out.PKey = e.Port.Node.GUID.Bytes(), e.Device.ID, e.Port.Num, abi.ToBig16(e.PKey)
@@ -72,19 +72,19 @@ func (r *request) query(in *abi.CMAsk) error {
 	})
 }
 
-func (e *endpoint) asIB(a rdmacm.Addr, gid ib.GID) rdmacm.Addr {
+func (e *context) asIB(a rdmacm.Addr, gid ib.GID) rdmacm.Addr {
 	if a.Family == rdmacm.IB {
 		return a
 	}
 	return rdmacm.Addr{Family: rdmacm.IB, IP: netip.AddrFrom16(gid), PKey: e.PKey, Service: e.ServiceOf(a)}
 }
 
-func (r *request) queryPaths(to ib.Addr, e *endpoint) error {
+func (r *request) queryPaths(to ib.Addr, e *context) error {
 	out := abi.Encode([2]uint32{uint32(len(e.Paths))})
 	for i := range e.Paths {
-		data := abi.CMPathData{Flags: abi.PathPrimary}
+		data := abi.PathRecData{Flags: abi.PathPrimary}
 		wire.Pack(data.Record[:], &e.Paths[i])
-		if b := abi.Encode(data); len(out)+len(b) <= r.out {
+		if b := abi.Encode(data); len(out)+len(b) <= r.outSize {
 			out = append(out, b...)
 		}
 	}
@@ -92,7 +92,7 @@ func (r *request) queryPaths(to ib.Addr, e *endpoint) error {
 }
 
 func (r *request) initQPAttr(in *abi.CMAsk) error {
-	return r.on(in.ID, func(e *endpoint) error {
+	return r.withContext(in.ID, func(e *context) error {
 		if in.Arg > uint32(ib.StateError) {
 			return cause.Refuse(opCommand, unix.EINVAL, "there is no QP state %d", in.Arg)
 		}

@@ -29,33 +29,33 @@ type Server struct {
 // file is an open rdma_cm: an event channel.
 type file struct {
 	*Server
-	host   *rdmacm.Host
-	owner  device.Owner
-	out    chardev.Outlet
-	ids    map[abi.CMID]*endpoint
-	groups map[abi.CMID]*group
-	events []event
-	unlist func() // takes it out of the fabric's waits
+	host             *rdmacm.Host
+	owner            device.Owner
+	out              chardev.Outlet
+	contexts         map[abi.CMID]*context
+	multicasts       map[abi.CMID]*multicast
+	events           []event
+	removeWaitSource func() // takes it out of the fabric's waits
 }
 
-// handle is what a program knows an id or a membership by.
-type handle struct {
+// userHandle is what a program knows an id or a membership by.
+type userHandle struct {
 	number   abi.CMID
 	cookie   abi.Cookie
 	reported uint32 // events, which librdmacm waits to have acknowledged
 }
 
-type endpoint struct {
-	handle
+type context struct {
+	userHandle
 	*rdmacm.ID
 	file    *file
 	backlog uint32 // the room that a listener has left
 }
 
-type group struct {
-	handle
+type multicast struct {
+	userHandle
 	*rdmacm.Membership
-	of *endpoint
+	ctx *context
 }
 
 // Opener opens rdma_cm on a host.
@@ -63,9 +63,9 @@ func (s *Server) Opener(host *rdmacm.Host) chardev.Opener {
 	return func(pid int, out chardev.Outlet) (chardev.Device, error) {
 		f := &file{
 			Server: s, host: host, owner: device.Owner{PID: pid}, out: out,
-			ids: map[abi.CMID]*endpoint{}, groups: map[abi.CMID]*group{},
+			contexts: map[abi.CMID]*context{}, multicasts: map[abi.CMID]*multicast{},
 		}
-		f.unlist = host.Net().Causes.AddSource(f.waits)
+		f.removeWaitSource = host.Net().Causes.AddSource(f.waits)
 		return f, nil
 	}
 }
@@ -77,12 +77,12 @@ func (f *file) Read(chardev.Caller, ib.Addr, int) (int, error) {
 func (f *file) Ioctl(chardev.Caller, uint32, ib.Addr) error { return unix.ENOTTY }
 
 func (f *file) Close() {
-	f.unlist()
-	if f.events = nil; len(f.ids) > 0 {
-		f.host.Net().Causes.Misusef("%v on %s leaked %d rdma_cm ids", f.owner, f.host.Name, len(f.ids))
+	f.removeWaitSource()
+	if f.events = nil; len(f.contexts) > 0 {
+		f.host.Net().Causes.Misusef("%v on %s leaked %d rdma_cm ids", f.owner, f.host.Name, len(f.contexts))
 	}
-	for _, number := range slices.Sorted(maps.Keys(f.ids)) {
-		f.ids[number].Destroy()
+	for _, number := range slices.Sorted(maps.Keys(f.contexts)) {
+		f.contexts[number].Destroy()
 	}
 }
 
@@ -90,8 +90,8 @@ func (f *file) Close() {
 type request struct {
 	*file
 	chardev.Caller
-	in  []byte
-	out int // the room for its response
+	in      []byte
+	outSize int // the room for its response
 }
 
 const (
@@ -100,8 +100,8 @@ const (
 	maxCommand = 1024
 )
 
-// with makes a command of a function. Older programs leave out its last bytes.
-func with[In any](optional int, run func(*request, *In) error) func(*request) error {
+// handlerFor makes a command of a function. Older programs leave out its last bytes.
+func handlerFor[In any](optional int, run func(*request, *In) error) func(*request) error {
 	return func(r *request) error {
 		if least := binary.Size(new(In)) - optional; len(r.in) < least {
 			return cause.Refuse(opCommand, unix.EINVAL, "it has %d bytes, and needs %d", len(r.in), least)
@@ -110,53 +110,53 @@ func with[In any](optional int, run func(*request, *In) error) func(*request) er
 	}
 }
 
-func commandOf(c abi.CMCommand) func(*request) error {
+func lookUpCommand(c abi.CMCommand) func(*request) error {
 	const options = 8
 	switch c {
 	case abi.CMCreateID:
-		return with(0, (*request).create)
+		return handlerFor(0, (*request).createID)
 	case abi.CMDestroyID:
-		return with(0, (*request).destroy)
+		return handlerFor(0, (*request).destroyID)
 	case abi.CMBindIP:
-		return with(0, (*request).bindIP)
+		return handlerFor(0, (*request).bindIP)
 	case abi.CMBind:
-		return with(0, (*request).bind)
+		return handlerFor(0, (*request).bind)
 	case abi.CMResolveIP:
-		return with(0, (*request).resolveIP)
+		return handlerFor(0, (*request).resolveIP)
 	case abi.CMResolveAddr:
-		return with(0, (*request).resolveAddr)
+		return handlerFor(0, (*request).resolveAddr)
 	case abi.CMResolveRoute:
-		return with(0, (*request).resolveRoute)
+		return handlerFor(0, (*request).resolveRoute)
 	case abi.CMQueryRoute:
-		return with(0, (*request).queryRoute)
+		return handlerFor(0, (*request).queryRoute)
 	case abi.CMQuery:
-		return with(0, (*request).query)
+		return handlerFor(0, (*request).query)
 	case abi.CMConnect:
-		return with(options, (*request).connect)
+		return handlerFor(options, (*request).connect)
 	case abi.CMListen:
-		return with(0, (*request).listen)
+		return handlerFor(0, (*request).listen)
 	case abi.CMAccept:
-		return with(options, (*request).accept)
+		return handlerFor(options, (*request).accept)
 	case abi.CMReject:
-		return with(0, (*request).reject)
+		return handlerFor(0, (*request).reject)
 	case abi.CMDisconnect:
-		return with(4, (*request).disconnect)
+		return handlerFor(4, (*request).disconnect)
 	case abi.CMInitQPAttr:
-		return with(0, (*request).initQPAttr)
+		return handlerFor(0, (*request).initQPAttr)
 	case abi.CMGetEvent:
-		return with(0, (*request).getEvent)
+		return handlerFor(0, (*request).getEvent)
 	case abi.CMSetOption:
-		return with(0, (*request).setOption)
+		return handlerFor(0, (*request).setOption)
 	case abi.CMNotify:
-		return with(0, (*request).notify)
+		return handlerFor(0, (*request).notify)
 	case abi.CMJoinIP:
-		return with(0, (*request).joinIP)
+		return handlerFor(0, (*request).joinIP)
 	case abi.CMJoin:
-		return with(0, (*request).join)
+		return handlerFor(0, (*request).join)
 	case abi.CMLeave:
-		return with(0, (*request).leave)
+		return handlerFor(0, (*request).leave)
 	case abi.CMMigrateID:
-		return with(0, (*request).migrate)
+		return handlerFor(0, (*request).migrateID)
 	default:
 		return nil
 	}
@@ -168,7 +168,7 @@ func (f *file) Write(c chardev.Caller, from ib.Addr, size int) (int, error) {
 		return 0, err
 	}
 	h := abi.Decode[abi.CMHeader](b)
-	run := commandOf(h.Command)
+	run := lookUpCommand(h.Command)
 	switch {
 	case headerSize+int(h.In) > size || h.Command > abi.CMJoin:
 		return 0, cause.Refuse(opCommand, unix.EINVAL, "command %d of %d bytes is unknown or cut short", h.Command, size)
@@ -180,28 +180,28 @@ func (f *file) Write(c chardev.Caller, from ib.Addr, size int) (int, error) {
 
 // respond writes as much of a response as there is room for, which must be all but its last bytes.
 func (r *request) respond(to ib.Addr, response []byte, optional int) error {
-	if r.out < len(response)-optional {
+	if r.outSize < len(response)-optional {
 		return cause.Refuse(opCommand, unix.ENOSPC, "its response needs %d bytes, and has room for %d",
-			len(response)-optional, r.out)
+			len(response)-optional, r.outSize)
 	}
-	return r.Out(response[:min(r.out, len(response))], to)
+	return r.Out(response[:min(r.outSize, len(response))], to)
 }
 
-// on runs a function on one of the file's ids.
-func (f *file) on(number abi.CMID, run func(*endpoint) error) error {
-	if e := f.ids[number]; e != nil {
+// withContext runs a function on one of the file's ids.
+func (f *file) withContext(number abi.CMID, run func(*context) error) error {
+	if e := f.contexts[number]; e != nil {
 		return run(e)
 	}
 	return cause.Refuse(opCommand, unix.ENOENT, "id %d is not of this channel", number)
 }
 
-func (s *Server) newHandle(cookie abi.Cookie) handle {
+func (s *Server) newHandle(cookie abi.Cookie) userHandle {
 	s.last++
-	return handle{number: s.last, cookie: cookie}
+	return userHandle{number: s.last, cookie: cookie}
 }
 
-func (f *file) adopt(id *rdmacm.ID, cookie abi.Cookie) *endpoint {
-	e := &endpoint{handle: f.newHandle(cookie), ID: id, file: f}
-	f.ids[e.number], id.Handler, id.Room = e, e.queue, func() bool { return e.backlog > 0 }
+func (f *file) newContext(id *rdmacm.ID, cookie abi.Cookie) *context {
+	e := &context{userHandle: f.newHandle(cookie), ID: id, file: f}
+	f.contexts[e.number], id.Handler, id.Room = e, e.queueEvent, func() bool { return e.backlog > 0 }
 	return e
 }

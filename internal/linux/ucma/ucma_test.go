@@ -34,7 +34,7 @@ func FuzzCommands(f *testing.F) {
 	copy(addr[:], AddrBytes(rdmacm.AddrOf(netip.MustParseAddrPort("127.1.1.1:7"))))
 	copy(group[:], AddrBytes(rdmacm.AddrOf(netip.MustParseAddrPort("239.1.1.1:0"))))
 	for _, space := range []rdmacm.Space{rdmacm.SpaceTCP, rdmacm.SpaceUDP} {
-		create, valid := command(abi.CMCreateID, abi.CMCreate{Cookie: 1, Space: uint16(space)}), abi.CMParams{Valid: 1}
+		create, valid := command(abi.CMCreateID, abi.CMCreateIDArgs{Cookie: 1, Space: uint16(space)}), abi.CMConnParam{Valid: 1}
 		steps := [][]byte{
 			create, create, command(abi.CMBindIP, abi.CMBindIPArgs{ID: 1, Addr: addr}), command(abi.CMListen, abi.CMTell{ID: 1}),
 			command(abi.CMResolveIP, abi.CMResolveIPArgs{ID: 2, Dst: addr}), command(abi.CMResolveRoute, abi.CMTell{ID: 2, Arg: 9}),

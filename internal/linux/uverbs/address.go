@@ -9,7 +9,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
 
-func toPath(d abi.Dest) ib.Path {
+func toPath(d abi.QPDest) ib.Path {
 	p := ib.Path{Port: d.Port, DLID: d.DLID, SL: d.SL, PathBits: d.PathBits, StaticRate: d.StaticRate}
 	if p.Global = d.Global != 0; p.Global {
 		p.DGID, p.SGIDIndex, p.HopLimit, p.TrafficClass, p.FlowLabel = d.DGID, d.SGIDIndex, d.HopLimit, d.TrafficClass, d.FlowLabel
@@ -17,21 +17,21 @@ func toPath(d abi.Dest) ib.Path {
 	return p
 }
 
-func fromPath(p ib.Path) abi.Dest {
-	return abi.Dest{
+func fromPath(p ib.Path) abi.QPDest {
+	return abi.QPDest{
 		DLID: p.DLID, DGID: p.DGID, SGIDIndex: p.SGIDIndex, HopLimit: p.HopLimit, TrafficClass: p.TrafficClass, FlowLabel: p.FlowLabel,
-		Local: abi.Local{Port: p.Port, SL: p.SL, PathBits: p.PathBits, StaticRate: p.StaticRate, Global: abi.Flag(p.Global)},
+		LocalRoute: abi.LocalRoute{Port: p.Port, SL: p.SL, PathBits: p.PathBits, StaticRate: p.StaticRate, Global: abi.Flag(p.Global)},
 	}
 }
 
 // createAH gives send requests the handle itself as the number to name it by.
-func (r *request) createAH(in *abi.CreateAH) (out reply[abi.Handle, rxe.AHNumber], err error) {
+func (r *request) createAH(in *abi.CreateAH) (out response[abi.Handle, rxe.AHNumber], err error) {
 	pd, err := r.pds.get(in.PD)
 	if err != nil {
 		return out, err
 	}
-	ah, err := r.ctx.NewAH(pd, toPath(abi.Dest{
-		Local: in.Local, DLID: in.DLID,
+	ah, err := r.ctx.NewAH(pd, toPath(abi.QPDest{
+		LocalRoute: in.LocalRoute, DLID: in.DLID,
 		DGID: in.DGID, FlowLabel: in.FlowLabel, SGIDIndex: in.SGIDIndex, HopLimit: in.HopLimit, TrafficClass: in.TrafficClass,
 	}))
 	if err != nil {

@@ -13,35 +13,35 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
-// channelWatch finds the completion channels that programs have destroyed, which they do by
+// channelWatcher finds the completion channels that programs have destroyed, which they do by
 // closing them. It costs nothing for those that are still open. The zero value is ready.
-type channelWatch struct {
+type channelWatcher struct {
 	epoll    int
-	channels map[int32]channelOf // by the writing end; nil until the first is added
+	channels map[int32]watchedChannel // by the writing end; nil until the first is added
 }
 
-type channelOf struct {
+type watchedChannel struct {
 	file    *File
 	channel *eventFile
 }
 
-func (w *channelWatch) add(f *File, channel *eventFile) (err error) {
+func (w *channelWatcher) add(f *File, channel *eventFile) (err error) {
 	if w.channels == nil {
 		if w.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 			return err
 		}
-		w.channels = map[int32]channelOf{}
+		w.channels = map[int32]watchedChannel{}
 	}
 	// A pipe without a reader reports EPOLLERR, which need not be asked for.
 	if err := unix.EpollCtl(w.epoll, unix.EPOLL_CTL_ADD, channel.fd, &unix.EpollEvent{Fd: int32(channel.fd)}); err != nil {
 		return err
 	}
-	w.channels[int32(channel.fd)] = channelOf{f, channel}
+	w.channels[int32(channel.fd)] = watchedChannel{f, channel}
 	return nil
 }
 
 // remove closes a channel, unless it is closed.
-func (w *channelWatch) remove(channel *eventFile) {
+func (w *channelWatcher) remove(channel *eventFile) {
 	if _, watched := w.channels[int32(channel.fd)]; watched {
 		_ = unix.EpollCtl(w.epoll, unix.EPOLL_CTL_DEL, channel.fd, nil) // it has been added
 		delete(w.channels, int32(channel.fd))
@@ -50,7 +50,7 @@ func (w *channelWatch) remove(channel *eventFile) {
 }
 
 // reap frees the channels that have been destroyed.
-func (w *channelWatch) reap() {
+func (w *channelWatcher) reap() {
 	var events [64]unix.EpollEvent
 	for n := len(events); n == len(events) && len(w.channels) > 0; {
 		n = rawpoll.Ready(w.epoll, events[:])
@@ -62,17 +62,17 @@ func (w *channelWatch) reap() {
 	}
 }
 
-func (w *channelWatch) close() {
+func (w *channelWatcher) close() {
 	if w.channels != nil {
 		_ = unix.Close(w.epoll) // nothing is buffered
 	}
 }
 
-func (r *request) createChannel(*abi.Plain) (uint32, error) {
+func (r *request) createCompChannel(*abi.NoArgs) (uint32, error) {
 	if err := r.ctx.Check("create completion channel"); err != nil {
 		return 0, err
 	}
-	watch := &r.server.channelWatch
+	watch := &r.server.channelWatcher
 	watch.reap()
 	channel, reader, err := r.newEventFile(binary.Size(abi.Cookie(0)))
 	if err != nil {
@@ -96,7 +96,7 @@ func (r *request) createChannel(*abi.Plain) (uint32, error) {
 // closeChannels ends the file's completion channels.
 func (f *File) closeChannels() {
 	for _, channel := range f.channels {
-		f.server.channelWatch.remove(channel)
+		f.server.channelWatcher.remove(channel)
 	}
 }
 
@@ -104,7 +104,7 @@ func (f *File) closeChannels() {
 func (f *File) openChannel(number direct.Channel) (int, error) {
 	for _, e := range f.channels {
 		if e.number == number && e.fd >= 0 {
-			e.lent = true
+			e.shared = true
 			return e.reopen(unix.O_RDWR)
 		}
 	}

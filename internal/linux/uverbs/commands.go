@@ -15,8 +15,8 @@ import (
 // none is a response, or a part of one, that a command does not have.
 type none struct{}
 
-// reply is a command's response: the part that all drivers give, and rxe's own.
-type reply[Core, Driver any] struct {
+// response is a command's response: the part that all drivers give, and rxe's own.
+type response[Core, Driver any] struct {
 	core   Core
 	driver Driver
 }
@@ -29,9 +29,9 @@ type command struct {
 
 type commandTable map[abi.Command]command
 
-// withDriver makes a command of a function whose response has a driver's part.
-func withDriver[In, Core, Driver any](f func(*request, *In) (reply[Core, Driver], error)) command {
-	var sizes reply[Core, Driver]
+// withDriverResponse makes a command of a function whose response has a driver's part.
+func withDriverResponse[In, Core, Driver any](f func(*request, *In) (response[Core, Driver], error)) command {
+	var sizes response[Core, Driver]
 	return command{
 		in: binary.Size(new(In)), core: binary.Size(sizes.core), driver: binary.Size(sizes.driver),
 		run: func(r *request, b []byte) (core, driver []byte, err error) {
@@ -41,17 +41,17 @@ func withDriver[In, Core, Driver any](f func(*request, *In) (reply[Core, Driver]
 	}
 }
 
-// plain makes a command of a function whose response has no driver's part.
-func plain[In, Core any](f func(*request, *In) (Core, error)) command {
-	return withDriver(func(r *request, in *In) (reply[Core, none], error) {
+// withResponse makes a command of a function whose response has no driver's part.
+func withResponse[In, Core any](f func(*request, *In) (Core, error)) command {
+	return withDriverResponse(func(r *request, in *In) (response[Core, none], error) {
 		core, err := f(r, in)
-		return reply[Core, none]{core: core}, err
+		return response[Core, none]{core: core}, err
 	})
 }
 
-// silent makes a command of a function with no response.
-func silent[In any](f func(*request, *In) error) command {
-	return plain(func(r *request, in *In) (none, error) { return none{}, f(r, in) })
+// withoutResponse makes a command of a function with no response.
+func withoutResponse[In any](f func(*request, *In) error) command {
+	return withResponse(func(r *request, in *In) (none, error) { return none{}, f(r, in) })
 }
 
 // extended is the later form of a response.
@@ -60,51 +60,51 @@ type extended[Base any] struct {
 	abi.Extension
 }
 
-func extend[Core, Driver any](r reply[Core, Driver], err error) (reply[extended[Core], Driver], error) {
+func extend[Core, Driver any](r response[Core, Driver], err error) (response[extended[Core], Driver], error) {
 	core := extended[Core]{Base: r.core}
 	core.Length = uint32(binary.Size(core))
-	return reply[extended[Core], Driver]{core, r.driver}, err
+	return response[extended[Core], Driver]{core, r.driver}, err
 }
 
 func newCommandTable() commandTable {
-	queryDeviceEx := plain((*request).queryDeviceEx)
+	queryDeviceEx := withResponse((*request).queryDeviceEx)
 	queryDeviceEx.core = binary.Size(extended[abi.DeviceAttr]{})
 	return commandTable{
-		abi.CmdGetContext:                 plain((*request).getContext),
-		abi.CmdQueryDevice:                plain((*request).queryDevice),
+		abi.CmdGetContext:                 withResponse((*request).getContext),
+		abi.CmdQueryDevice:                withResponse((*request).queryDevice),
 		abi.CmdQueryDevice | abi.Extended: queryDeviceEx,
-		abi.CmdQueryPort:                  plain((*request).queryPort),
-		abi.CmdAllocPD:                    plain((*request).allocPD),
-		abi.CmdDeallocPD:                  silent((*request).deallocPD),
-		abi.CmdRegMR:                      plain((*request).regMR),
-		abi.CmdDeregMR:                    silent((*request).deregMR),
-		abi.CmdAllocMW:                    plain((*request).allocMW),
-		abi.CmdDeallocMW:                  silent((*request).deallocMW),
-		abi.CmdCreateAH:                   withDriver((*request).createAH),
-		abi.CmdDestroyAH:                  silent((*request).destroyAH),
-		abi.CmdCreateChannel:              plain((*request).createChannel),
-		abi.CmdCreateCQ:                   withDriver((*request).createCQ),
-		abi.CmdCreateCQ | abi.Extended:    withDriver((*request).createCQEx),
-		abi.CmdResizeCQ:                   withDriver((*request).resizeCQ),
-		abi.CmdNotifyCQ:                   silent((*request).notifyCQ),
-		abi.CmdDestroyCQ:                  plain((*request).destroyCQ),
-		abi.CmdCreateQP:                   withDriver((*request).createQP),
-		abi.CmdCreateQP | abi.Extended:    withDriver((*request).createQPEx),
-		abi.CmdQueryQP:                    plain((*request).queryQP),
-		abi.CmdModifyQP:                   silent((*request).modifyQP),
-		abi.CmdDestroyQP:                  plain((*request).destroyQP),
-		abi.CmdAttachMcast:                silent((*request).attachMcast),
-		abi.CmdDetachMcast:                silent((*request).detachMcast),
-		abi.CmdCreateSRQ:                  withDriver((*request).createSRQ),
-		abi.CmdCreateXSRQ:                 withDriver((*request).createXSRQ),
-		abi.CmdModifySRQ:                  silent((*request).modifySRQ),
-		abi.CmdQuerySRQ:                   plain((*request).querySRQ),
-		abi.CmdDestroySRQ:                 plain((*request).destroySRQ),
+		abi.CmdQueryPort:                  withResponse((*request).queryPort),
+		abi.CmdAllocPD:                    withResponse((*request).allocPD),
+		abi.CmdDeallocPD:                  withoutResponse((*request).deallocPD),
+		abi.CmdRegMR:                      withResponse((*request).regMR),
+		abi.CmdDeregMR:                    withoutResponse((*request).deregMR),
+		abi.CmdAllocMW:                    withResponse((*request).allocMW),
+		abi.CmdDeallocMW:                  withoutResponse((*request).deallocMW),
+		abi.CmdCreateAH:                   withDriverResponse((*request).createAH),
+		abi.CmdDestroyAH:                  withoutResponse((*request).destroyAH),
+		abi.CmdCreateCompChannel:          withResponse((*request).createCompChannel),
+		abi.CmdCreateCQ:                   withDriverResponse((*request).createCQ),
+		abi.CmdCreateCQ | abi.Extended:    withDriverResponse((*request).createCQEx),
+		abi.CmdResizeCQ:                   withDriverResponse((*request).resizeCQ),
+		abi.CmdNotifyCQ:                   withoutResponse((*request).notifyCQ),
+		abi.CmdDestroyCQ:                  withResponse((*request).destroyCQ),
+		abi.CmdCreateQP:                   withDriverResponse((*request).createQP),
+		abi.CmdCreateQP | abi.Extended:    withDriverResponse((*request).createQPEx),
+		abi.CmdQueryQP:                    withResponse((*request).queryQP),
+		abi.CmdModifyQP:                   withoutResponse((*request).modifyQP),
+		abi.CmdDestroyQP:                  withResponse((*request).destroyQP),
+		abi.CmdAttachMcast:                withoutResponse((*request).attachMcast),
+		abi.CmdDetachMcast:                withoutResponse((*request).detachMcast),
+		abi.CmdCreateSRQ:                  withDriverResponse((*request).createSRQ),
+		abi.CmdCreateXSRQ:                 withDriverResponse((*request).createXSRQ),
+		abi.CmdModifySRQ:                  withoutResponse((*request).modifySRQ),
+		abi.CmdQuerySRQ:                   withResponse((*request).querySRQ),
+		abi.CmdDestroySRQ:                 withResponse((*request).destroySRQ),
 	}
 }
 
-// invoke serves INVOKE_WRITE.
-func (r *request) invoke() error {
+// invokeWrite serves INVOKE_WRITE.
+func (r *request) invokeWrite() error {
 	number := r.attr(abi.AttrWriteCommand).Data
 	c, ok := r.server.commands[abi.Command(number)]
 	switch {

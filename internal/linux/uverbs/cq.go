@@ -22,15 +22,15 @@ func mapInfo(r *rxe.Ring) abi.MapInfo {
 type cq struct {
 	*device.CQ
 	direct              *direct.CQ
-	completions, events source
+	completions, events eventSource
 }
 
-type cqReply = reply[abi.CreateCQResp, abi.MapInfo]
+type createCQResponse = response[abi.CreateCQResp, abi.MapInfo]
 
 const opCreateCQ = "create CQ"
 
-func (r *request) createCQ(in *abi.CreateCQ) (out cqReply, err error) {
-	c := &cq{completions: source{cookie: in.Cookie}, events: source{file: r.async, cookie: in.Cookie}}
+func (r *request) createCQ(in *abi.CreateCQ) (out createCQResponse, err error) {
+	c := &cq{completions: eventSource{cookie: in.Cookie}, events: eventSource{file: r.async, cookie: in.Cookie}}
 	if in.Vector >= compVectors {
 		return out, cause.Refuse(opCreateCQ, unix.EINVAL, "comp_vector must be below %d", compVectors)
 	}
@@ -40,23 +40,23 @@ func (r *request) createCQ(in *abi.CreateCQ) (out cqReply, err error) {
 			return out, cause.Refuse(opCreateCQ, unix.EBADF, "descriptor %d is no completion channel of this context", in.Channel)
 		}
 	}
-	c.CQ, err = r.ctx.NewCQ(hca.CQConfig{Depth: int(in.Depth), OnCompletion: c.completions.completion, OnEvent: c.events.async})
+	c.CQ, err = r.ctx.NewCQ(hca.CQConfig{Depth: int(in.Depth), OnCompletion: c.completions.postCompletion, OnEvent: c.events.postAsync})
 	if err != nil {
 		return out, err
 	}
 	ring, handle, channel := rxe.RingOf(c.HW().Queue), r.cqs.add(c), cmp.Or(c.completions.file, new(eventFile)).number
 	c.direct = r.direct.AddCQ(direct.Handle(handle), c.HW(), in.Cookie, channel, &c.completions.posted)
-	return cqReply{abi.CreateCQResp{Handle: handle, Depth: uint32(ring.Cap())}, mapInfo(ring)}, nil
+	return createCQResponse{abi.CreateCQResp{Handle: handle, Depth: uint32(ring.Cap())}, mapInfo(ring)}, nil
 }
 
-func (r *request) createCQEx(in *abi.CreateCQEx) (reply[extended[abi.CreateCQResp], abi.MapInfo], error) {
+func (r *request) createCQEx(in *abi.CreateCQEx) (response[extended[abi.CreateCQResp], abi.MapInfo], error) {
 	if in.CompMask != 0 || in.Flags != 0 {
-		return extend(cqReply{}, cause.Refuse(opCreateCQ, unix.EOPNOTSUPP, "timestamps and ignoring overruns are not supported"))
+		return extend(createCQResponse{}, cause.Refuse(opCreateCQ, unix.EOPNOTSUPP, "timestamps and ignoring overruns are not supported"))
 	}
 	return extend(r.createCQ(&abi.CreateCQ{CQInit: in.CQInit}))
 }
 
-func (r *request) resizeCQ(in *abi.OnHandle) (out reply[uint64, abi.MapInfo], err error) {
+func (r *request) resizeCQ(in *abi.HandleArgs) (out response[uint64, abi.MapInfo], err error) {
 	_, hw, err := use[*hca.CQ](&r.cqs, in.Handle, "resize CQ")
 	if err != nil {
 		return out, err
@@ -82,11 +82,11 @@ func (r *request) notifyCQ(in *abi.NotifyCQ) error {
 	return nil
 }
 
-func (r *request) destroyCQ(in *abi.OnHandle) (abi.DestroyCQResp, error) {
+func (r *request) destroyCQ(in *abi.HandleArgs) (abi.DestroyCQResp, error) {
 	c, err := destroy(&r.cqs, in.Handle)
 	if err != nil {
 		return abi.DestroyCQResp{}, err
 	}
 	c.direct.Remove()
-	return abi.DestroyCQResp{CompletionEvents: c.completions.finish(), AsyncEvents: c.events.finish()}, nil
+	return abi.DestroyCQResp{CompletionEvents: c.completions.withdraw(), AsyncEvents: c.events.withdraw()}, nil
 }

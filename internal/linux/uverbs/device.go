@@ -22,7 +22,7 @@ import (
 // compVectors is as many as programs expect of a card. All are alike.
 const compVectors = 16
 
-func (r *request) getContext(*abi.Plain) (resp abi.GetContextResp, err error) {
+func (r *request) getContext(*abi.NoArgs) (resp abi.GetContextResp, err error) {
 	f := r.File
 	if f.ctx != nil {
 		return resp, cause.Refuse("open context", unix.EINVAL, "this descriptor already has one")
@@ -43,10 +43,10 @@ func (r *request) getContext(*abi.Plain) (resp abi.GetContextResp, err error) {
 	}
 	ctx.Verbs = true
 	f.ctx, f.async, f.channels = ctx, async, map[procmem.FileID]*eventFile{}
-	f.pds, f.mrs = newTable[device.PD](device.KindPD, f), newTable[mr](device.KindMR, f)
-	f.mws, f.ahs = newTable[device.MW](device.KindMW, f), newTable[device.AH](device.KindAH, f)
-	f.cqs, f.srqs = newTable[cq](device.KindCQ, f), newTable[srq](device.KindSRQ, f)
-	f.qps = newTable[qp](device.KindQP, f)
+	f.pds, f.mrs = newHandleTable[device.PD](device.KindPD, f), newHandleTable[mr](device.KindMR, f)
+	f.mws, f.ahs = newHandleTable[device.MW](device.KindMW, f), newHandleTable[device.AH](device.KindAH, f)
+	f.cqs, f.srqs = newHandleTable[cq](device.KindCQ, f), newHandleTable[srq](device.KindSRQ, f)
+	f.qps = newHandleTable[qp](device.KindQP, f)
 	return abi.GetContextResp{AsyncFD: uint32(fd), CompVectors: compVectors}, nil
 }
 
@@ -66,19 +66,19 @@ func (f *File) deviceEvent(event ib.EventType, port ib.PortNum) {
 // withdrawEvents ends the events of the objects, and wakes whoever waits for one.
 func (f *File) withdrawEvents() {
 	for c := range f.cqs.all {
-		c.completions.finish()
-		c.events.finish()
+		c.completions.withdraw()
+		c.events.withdraw()
 	}
 	for q := range f.qps.all {
-		q.events.finish()
+		q.events.withdraw()
 	}
 	for s := range f.srqs.all {
-		s.events.finish()
+		s.events.withdraw()
 	}
 	f.closeChannels()
 }
 
-func (r *request) queryDevice(*abi.Plain) (abi.DeviceAttr, error) {
+func (r *request) queryDevice(*abi.NoArgs) (abi.DeviceAttr, error) {
 	const atomicHCA, ackDelay = 1, 15
 	node := r.device.Adapter.Node
 	return abi.DeviceAttr{

@@ -14,9 +14,9 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
-// bells hears doorbells. It has an inotify instance to itself, so that a flood of
+// doorbellWatcher hears doorbells. It has an inotify instance to itself, so that a flood of
 // them cannot push out a close.
-type bells struct {
+type doorbellWatcher struct {
 	net   *fabric.Network
 	fd    int
 	stop  int // an eventfd, which ends the engine's wait
@@ -24,7 +24,7 @@ type bells struct {
 	done  sync.WaitGroup
 }
 
-func newBells(net *fabric.Network) (*bells, error) {
+func newDoorbellWatcher(net *fabric.Network) (*doorbellWatcher, error) {
 	fd, err := closewatch.NewInotify(0)
 	if err != nil {
 		return nil, err
@@ -33,27 +33,27 @@ func newBells(net *fabric.Network) (*bells, error) {
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
-	b := &bells{net: net, fd: fd, stop: stop, files: map[closewatch.Watch]*File{}}
-	b.done.Go(b.answer)
+	b := &doorbellWatcher{net: net, fd: fd, stop: stop, files: map[closewatch.Watch]*File{}}
+	b.done.Go(b.serve)
 	return b, nil
 }
 
-func (b *bells) add(f *File) (err error) {
-	if f.bell, err = closewatch.AddWatch(b.fd, f.arena.Path(), unix.IN_MODIFY); err == nil {
-		b.files[f.bell] = f
+func (b *doorbellWatcher) add(f *File) (err error) {
+	if f.doorbellWatch, err = closewatch.AddWatch(b.fd, f.arena.Path(), unix.IN_MODIFY); err == nil {
+		b.files[f.doorbellWatch] = f
 	}
 	return err
 }
 
-func (b *bells) remove(f *File) {
-	if b != nil && b.files[f.bell] == f {
-		delete(b.files, f.bell)
-		_, _ = unix.InotifyRmWatch(b.fd, uint32(f.bell)) // it exists
+func (b *doorbellWatcher) remove(f *File) {
+	if b != nil && b.files[f.doorbellWatch] == f {
+		delete(b.files, f.doorbellWatch)
+		_, _ = unix.InotifyRmWatch(b.fd, uint32(f.doorbellWatch)) // it exists
 	}
 }
 
-// answer is the engine's thread.
-func (b *bells) answer() {
+// serve is the engine's thread.
+func (b *doorbellWatcher) serve() {
 	var events closewatch.Events
 	runtime.LockOSThread()
 	rawpoll.Hurry()
@@ -75,7 +75,7 @@ func (b *bells) answer() {
 }
 
 // close must be called without the Loop, which the engine may be waiting for.
-func (b *bells) close() {
+func (b *doorbellWatcher) close() {
 	rawpoll.Write(b.stop, []byte{1, 0, 0, 0, 0, 0, 0, 0})
 	b.done.Wait()
 	_ = unix.Close(b.fd)

@@ -13,18 +13,18 @@ import (
 // look. A look may leave a queue to the thread that owns it, which rings again for what it
 // cannot do. If that doorbell were read in the same pass, it would be taken for a duplicate.
 func (f *File) drain() {
-	f.woken = f.woken[:0]
-	if !f.arena.Doorbells(func(h abi.Handle) { f.wake(f.rungQP(h)) }) {
+	f.rung = f.rung[:0]
+	if !f.arena.Doorbells(func(h abi.Handle) { f.markRung(f.doorbellQP(h)) }) {
 		for _, q := range f.qps.items {
-			f.wake(q)
+			f.markRung(q)
 		}
 	}
-	for _, q := range f.woken {
+	for _, q := range f.rung {
 		q.direct.Ring()
 	}
 	f.server.net.Settle()
-	for _, q := range f.woken {
-		q.woken = false
+	for _, q := range f.rung {
+		q.rung = false
 		q.direct.Grant()
 	}
 	f.server.Direct.ForgetRevocations()
@@ -38,10 +38,10 @@ func (f *File) Postpone(call *seccomp.Call, answer func()) bool {
 	return uint32(call.Args[1]) == abi.VerbsIoctl && f.direct.AfterRevocations(answer)
 }
 
-// wake adds a QP to those of this pass, once.
-func (f *File) wake(q *qp) {
-	if q != nil && !q.woken && !q.Gone() {
-		q.woken = true
-		f.woken = append(f.woken, q)
+// markRung adds a QP to those of this pass, once.
+func (f *File) markRung(q *qp) {
+	if q != nil && !q.rung && !q.Gone() {
+		q.rung = true
+		f.rung = append(f.rung, q)
 	}
 }

@@ -23,20 +23,20 @@ import (
 // program has the reading end of a pipe, so blocking, signals, cancellation and
 // poll are all the kernel's own.
 type eventFile struct {
-	fd      int // the writing end, or -1
-	id      procmem.FileID
-	size    int    // of an event, which starts with its object's cookie
-	backlog []byte // events that the pipe has no room for yet
-	loop    *loop.Loop
-	retry   *loop.Timer
-	number  direct.Channel
-	lent    bool // senders may have it open
+	fd        int // the writing end, or -1
+	id        procmem.FileID
+	eventSize int    // of an event, which starts with its object's cookie
+	backlog   []byte // events that the pipe has no room for yet
+	loop      *loop.Loop
+	retry     *loop.Timer
+	number    direct.Channel
+	shared    bool // senders may have it open
 }
 
 const (
 	maxBacklog = 16 << 20
-	// atomicWrite is PIPE_BUF. A write of no more goes in whole or not at all.
-	atomicWrite = 4096
+	// pipeBuf is PIPE_BUF. A write of no more goes in whole or not at all.
+	pipeBuf = 4096
 )
 
 // newEventFile also returns the reading end, for the caller to give to the program and close.
@@ -45,7 +45,7 @@ func (r *request) newEventFile(size int) (e *eventFile, reader int, err error) {
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return nil, 0, err
 	}
-	e = &eventFile{fd: ends[1], size: size, loop: &r.server.net.Loop}
+	e = &eventFile{fd: ends[1], eventSize: size, loop: &r.server.net.Loop}
 	e.retry = r.server.net.NewTimer(e.flush)
 	e.id, err = procmem.IDOf(e.fd)
 	// By the mark, the preloaded library turns the pipe's end of file into the EIO that Linux
@@ -73,8 +73,8 @@ func (r *request) newAsyncFile() (*eventFile, int, error) {
 }
 
 func (e *eventFile) close() {
-	if e.fd >= 0 && e.lent { // there may be no end of file, so the library takes these for one
-		_, _ = unix.Write(e.fd, bytes.Repeat([]byte{0xff}, atomicWrite))
+	if e.fd >= 0 && e.shared { // there may be no end of file, so the library takes these for one
+		_, _ = unix.Write(e.fd, bytes.Repeat([]byte{0xff}, pipeBuf))
 	}
 	if e.fd >= 0 {
 		_ = unix.Close(e.fd) // a pipe's close cannot fail
@@ -118,7 +118,7 @@ func (e *eventFile) Run() {
 
 func (e *eventFile) flush() {
 	for len(e.backlog) > 0 {
-		n, err := unix.Write(e.fd, e.backlog[:min(len(e.backlog), atomicWrite)])
+		n, err := unix.Write(e.fd, e.backlog[:min(len(e.backlog), pipeBuf)])
 		if errors.Is(err, unix.EAGAIN) {
 			e.retry.Start(10 * time.Millisecond)
 		}
@@ -137,8 +137,8 @@ func (e *eventFile) reopen(mode int) (int, error) {
 	return unix.Open(procmem.PathOf(e.fd), mode|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 }
 
-// takeBack moves the events that the program has not read into the backlog.
-func (e *eventFile) takeBack() {
+// reclaimUnread moves the events that the program has not read into the backlog.
+func (e *eventFile) reclaimUnread() {
 	unread, _ := unix.IoctlGetUint32(e.fd, unix.TIOCINQ)
 	if unread == 0 {
 		return
@@ -150,17 +150,17 @@ func (e *eventFile) takeBack() {
 	defer unix.Close(reader)
 	events := make([]byte, unread)
 	n, _ := unix.Read(reader, events)
-	e.backlog = append(events[max(n, 0)%e.size:max(n, 0)], e.backlog...)
+	e.backlog = append(events[max(n, 0)%e.eventSize:max(n, 0)], e.backlog...)
 }
 
-// source is an object's share of an event file.
-type source struct {
+// eventSource is an object's share of an event file.
+type eventSource struct {
 	file   *eventFile // may be nil
 	cookie abi.Cookie
 	posted uint32
 }
 
-func (s *source) completion() {
+func (s *eventSource) postCompletion() {
 	var event [8]byte
 	binary.NativeEndian.PutUint64(event[:], uint64(s.cookie))
 	if s.file != nil && s.file.postLater(event[:]) {
@@ -168,22 +168,22 @@ func (s *source) completion() {
 	}
 }
 
-func (s *source) async(t ib.EventType) {
+func (s *eventSource) postAsync(t ib.EventType) {
 	if s.file.post(abi.Encode(abi.AsyncEvent{Element: s.cookie, Type: uint32(t)})) {
 		s.posted++
 	}
 }
 
-// finish withdraws the object's unread events, and returns how many were read.
+// withdraw withdraws the object's unread events, and returns how many were read.
 // libibverbs waits until the program has acknowledged exactly so many.
-func (s *source) finish() uint32 {
+func (s *eventSource) withdraw() uint32 {
 	if s.posted == 0 {
 		return 0
 	}
 	e := s.file
-	e.takeBack()
+	e.reclaimUnread()
 	var kept []byte
-	for event := range slices.Chunk(e.backlog, e.size) {
+	for event := range slices.Chunk(e.backlog, e.eventSize) {
 		if abi.Cookie(binary.NativeEndian.Uint64(event)) == s.cookie {
 			s.posted--
 		} else {

@@ -13,30 +13,30 @@ import (
 
 // File is an open uverbs device.
 type File struct {
-	server        *Server
-	device        *device.Device
-	opener        *opener
-	process       *procmem.Process // the opener's
-	id            procmem.FileID
-	salt          uint32
-	arena         *rxe.Arena
-	direct        *direct.Device
-	bell, closing closewatch.Watch
+	server                    *Server
+	device                    *device.Device
+	opener                    *opener
+	process                   *procmem.Process // the opener's
+	id                        procmem.FileID
+	salt                      uint32
+	arena                     *rxe.Arena
+	direct                    *direct.Device
+	doorbellWatch, closeWatch closewatch.Watch
 
 	ctx         *device.Context // nil until get_context
 	async       *eventFile
 	channels    map[procmem.FileID]*eventFile
 	lastChannel direct.Channel
 
-	pds  table[device.PD]
-	mrs  table[mr]
-	mws  table[device.MW]
-	ahs  table[device.AH]
-	cqs  table[cq]
-	srqs table[srq]
-	qps  table[qp]
+	pds  handleTable[device.PD]
+	mrs  handleTable[mr]
+	mws  handleTable[device.MW]
+	ahs  handleTable[device.AH]
+	cqs  handleTable[cq]
+	srqs handleTable[srq]
+	qps  handleTable[qp]
 
-	woken []*qp // saves allocating
+	rung []*qp // saves allocating
 }
 
 // Number returns the device's major and minor number.
@@ -58,7 +58,7 @@ func (f *File) close() {
 	}
 	f.closeChannels()
 	f.server.bells.remove(f)
-	f.server.closings.Remove(f.closing)
+	f.server.closeWatcher.Remove(f.closeWatch)
 	f.direct.Close()
 	f.arena.Close()
 	f.server.releaseOpener(f.opener)

@@ -28,10 +28,10 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// nobody takes descriptors and drops them.
-type nobody struct{}
+// discardFDs takes descriptors and drops them.
+type discardFDs struct{}
 
-func (nobody) Give(int, int) (int, error) { return 0, nil }
+func (discardFDs) Give(int, int) (int, error) { return 0, nil }
 
 // The caller's memory is the ioctl, then its input, and then room for its responses.
 const inputAt, coreAt, driverAt, memorySize = 256, 1024, 2048, 4096
@@ -54,7 +54,7 @@ func invocation[In any](c abi.Command, in In) []byte {
 func (f *File) ioctl(start []byte) (abi.Handle, error) {
 	memory := &mem.Buffer{B: make([]byte, memorySize)}
 	copy(memory.B, start)
-	r := &request{File: f, caller: nobody{}, thread: procmem.Thread(os.Getpid()), memory: memory}
+	r := &request{File: f, caller: discardFDs{}, thread: procmem.Thread(os.Getpid()), memory: memory}
 	err := r.run(0)
 	return abi.Handle(binary.NativeEndian.Uint32(memory.B[coreAt:])), err
 }
@@ -67,8 +67,8 @@ func withFile(t testing.TB, body func(f *File, commands [][]byte)) {
 	s, device := NewServer(c.Net, closewatch.New(&c.Net.Loop), true), c.Hosts[0].Devices()[0]
 	c.Net.Do(func() {
 		f := must(s.newFile(procmem.Thread(os.Getpid()), device))
-		must(f.ioctl(invocation(abi.CmdGetContext, abi.Plain{})))
-		pd := must(f.ioctl(invocation(abi.CmdAllocPD, abi.Plain{})))
+		must(f.ioctl(invocation(abi.CmdGetContext, abi.NoArgs{})))
+		pd := must(f.ioctl(invocation(abi.CmdAllocPD, abi.NoArgs{})))
 		newCQ := invocation(abi.CmdCreateCQ, abi.CreateCQ{CQInit: abi.CQInit{Depth: 1, Channel: -1}})
 		cq := must(f.ioctl(newCQ))
 		commands := [][]byte{
@@ -76,13 +76,13 @@ func withFile(t testing.TB, body func(f *File, commands [][]byte)) {
 			invocation(abi.CmdCreateSRQ, abi.CreateSRQ{SRQInit: abi.SRQInit{PD: pd, Depth: 1}}),
 			invocation(abi.CmdRegMR, abi.RegMR{PD: pd, Length: 1, Access: accessOnDemand}),
 			invocation(abi.CmdAllocMW, abi.AllocMW{PD: pd, Type: 1}),
-			invocation(abi.CmdCreateAH, abi.CreateAH{PD: pd, Local: abi.Local{Port: 1}}),
+			invocation(abi.CmdCreateAH, abi.CreateAH{PD: pd, LocalRoute: abi.LocalRoute{Port: 1}}),
 			newCQ,
 		}
 		for _, create := range commands {
 			h := must(f.ioctl(create))
 			for _, c := range slices.Sorted(maps.Keys(s.commands)) {
-				commands = append(commands, invocation(c, abi.OnHandle{Handle: h, Arg: 5}), invocation(c, [4]abi.Handle{h, 3, 4, 1}))
+				commands = append(commands, invocation(c, abi.HandleArgs{Handle: h, Arg: 5}), invocation(c, [4]abi.Handle{h, 3, 4, 1}))
 			}
 			commands = append(commands, invocation(abi.CmdModifyQP, abi.ModifyQP{Handle: h, Mask: 0x71, QPAttr: abi.QPAttr{State: 1, Port: 1}}))
 		}
@@ -120,7 +120,7 @@ func TestARemovedAdapterGivesEIOAndLetsGo(t *testing.T) {
 				t.Errorf("a create gave %v", err)
 			}
 		}
-		must(f.ioctl(invocation(abi.CmdDestroyQP, abi.OnHandle{Handle: f.qps.base})))
+		must(f.ioctl(invocation(abi.CmdDestroyQP, abi.HandleArgs{Handle: f.qps.base})))
 		must(f.ioctl(invocation(abi.CmdDeregMR, f.mrs.base)))
 	})
 }

@@ -17,8 +17,8 @@ const (
 	kindBits  = 3
 )
 
-// table holds one kind of a file's objects.
-type table[T any] struct {
+// handleTable holds one kind of a file's objects.
+type handleTable[T any] struct {
 	file  *File
 	kind  device.Kind
 	base  abi.Handle
@@ -26,17 +26,17 @@ type table[T any] struct {
 	free  []int
 }
 
-func newTable[T any](kind device.Kind, f *File) table[T] {
-	return table[T]{file: f, kind: kind, base: abi.Handle((f.salt<<kindBits | (uint32(kind) + 1)) << indexBits)}
+func newHandleTable[T any](kind device.Kind, f *File) handleTable[T] {
+	return handleTable[T]{file: f, kind: kind, base: abi.Handle((f.salt<<kindBits | (uint32(kind) + 1)) << indexBits)}
 }
 
-// gave reports whether a handle has the file's base.
-func (f *File) gave(h abi.Handle) bool {
+// issued reports whether a handle has the file's base.
+func (f *File) issued(h abi.Handle) bool {
 	const shift = kindBits + indexBits
 	return uint32(h)>>shift == f.salt<<shift>>shift
 }
 
-func (t *table[T]) add(item *T) abi.Handle {
+func (t *handleTable[T]) add(item *T) abi.Handle {
 	i := len(t.items)
 	if last := len(t.free) - 1; last >= 0 {
 		i, t.free = t.free[last], t.free[:last]
@@ -47,7 +47,7 @@ func (t *table[T]) add(item *T) abi.Handle {
 	return t.base + abi.Handle(i)
 }
 
-func (t *table[T]) all(yield func(*T) bool) {
+func (t *handleTable[T]) all(yield func(*T) bool) {
 	for _, item := range t.items {
 		if item != nil && !yield(item) {
 			return
@@ -56,14 +56,14 @@ func (t *table[T]) all(yield func(*T) bool) {
 }
 
 // find returns an object, or nil.
-func (t *table[T]) find(h abi.Handle) *T {
+func (t *handleTable[T]) find(h abi.Handle) *T {
 	if i := h - t.base; i < abi.Handle(len(t.items)) {
 		return t.items[i]
 	}
 	return nil
 }
 
-func (t *table[T]) get(h abi.Handle) (*T, error) {
+func (t *handleTable[T]) get(h abi.Handle) (*T, error) {
 	if item := t.find(h); item != nil {
 		return item, nil
 	}
@@ -72,13 +72,13 @@ func (t *table[T]) get(h abi.Handle) (*T, error) {
 
 // refuse says why a handle is not in the table. As on Linux, one that names nothing is ENOENT and
 // one of another kind is EINVAL. There another context's handle can be either, so the caller chooses.
-func (t *table[T]) refuse(h abi.Handle, ifForeign unix.Errno) error {
+func (t *handleTable[T]) refuse(h abi.Handle, ifForeign unix.Errno) error {
 	op := "look up " + t.kind.String()
-	if t.file.gave(h) && h>>indexBits != t.base>>indexBits {
+	if t.file.issued(h) && h>>indexBits != t.base>>indexBits {
 		return cause.Refuse(op, unix.EINVAL, "handle %#x is that of another kind of object", uint32(h))
 	}
 	for _, other := range t.file.server.files {
-		if other != t.file && other.gave(h) {
+		if other != t.file && other.issued(h) {
 			return cause.Refuse(op, ifForeign,
 				"handle %#x belongs to another context, on %v, and an object serves only its own",
 				uint32(h), other.device)
@@ -87,8 +87,8 @@ func (t *table[T]) refuse(h abi.Handle, ifForeign unix.Errno) error {
 	return cause.Refuse(op, unix.ENOENT, "handle %#x is not of this context; the %v may be destroyed", uint32(h), t.kind)
 }
 
-// rungQP returns the QP that a doorbell names, or nil.
-func (f *File) rungQP(h abi.Handle) *qp {
+// doorbellQP returns the QP that a doorbell names, or nil.
+func (f *File) doorbellQP(h abi.Handle) *qp {
 	q := f.qps.find(h)
 	if q == nil {
 		f.server.net.Causes.Addf("pid %d on %v: a posted send was ignored: handle %#x names no QP of this context",
@@ -101,7 +101,7 @@ func (f *File) rungQP(h abi.Handle) *qp {
 func destroy[T any, P interface {
 	*T
 	Destroy() error
-}](t *table[T], h abi.Handle) (*T, error) {
+}](t *handleTable[T], h abi.Handle) (*T, error) {
 	item := t.find(h)
 	if item == nil {
 		return nil, t.refuse(h, unix.ENOENT)
@@ -117,7 +117,7 @@ func destroy[T any, P interface {
 func use[H, T any, P interface {
 	*T
 	Use(op string) (H, error)
-}](t *table[T], h abi.Handle, op string) (item *T, hw H, err error) {
+}](t *handleTable[T], h abi.Handle, op string) (item *T, hw H, err error) {
 	if item, err = t.get(h); err == nil {
 		hw, err = P(item).Use(op)
 	}

@@ -21,15 +21,15 @@ import (
 
 const opIoctl = "uverbs ioctl"
 
-// giver installs descriptors in the calling process.
-type giver interface {
+// fdInstaller installs descriptors in the calling process.
+type fdInstaller interface {
 	Give(fd, flags int) (int, error)
 }
 
 // request is one ioctl.
 type request struct {
 	*File
-	caller giver
+	caller fdInstaller
 	thread procmem.Thread
 	memory mem.Space
 	attrs  []abi.Attr
@@ -109,7 +109,7 @@ func (r *request) run(arg ib.Addr) error {
 	known := []abi.AttrID{0, 1, 2, 3}
 	switch h.Method {
 	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodInvokeWrite}:
-		serve, known = r.invoke, append(known[:3], abi.AttrDriverIn, abi.AttrDriverOut)
+		serve, known = r.invokeWrite, append(known[:3], abi.AttrDriverIn, abi.AttrDriverOut)
 	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodQueryGIDEntry}:
 		serve = r.queryGID
 	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodQueryGIDTable}:

@@ -16,7 +16,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-func (r *request) allocPD(*abi.Plain) (abi.Handle, error) {
+func (r *request) allocPD(*abi.NoArgs) (abi.Handle, error) {
 	pd, err := r.ctx.NewPD()
 	if err != nil {
 		return 0, err

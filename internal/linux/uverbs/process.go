@@ -10,8 +10,8 @@ import (
 // opener is an address space that has opened devices. Its files share it, which saves descriptors.
 type opener struct {
 	*procmem.Process
-	files int
-	untie func() // from its lifeline
+	files           int
+	releaseLifeline func() // from its lifeline
 }
 
 // addOpener returns a thread's address space, for one more file.
@@ -27,7 +27,7 @@ func (s *Server) addOpener(t procmem.Thread) (*opener, error) {
 			process.Close()
 			return nil, err
 		}
-		o = &opener{Process: process, untie: untie}
+		o = &opener{Process: process, releaseLifeline: untie}
 		s.openers[o.PID] = o
 	}
 	o.files++
@@ -54,7 +54,7 @@ func (s *Server) releaseOpener(o *opener) {
 	if s.openers[o.PID] == o { // else it has called exec, or its id has been reused
 		delete(s.openers, o.PID)
 	}
-	o.untie()
+	o.releaseLifeline()
 	o.Close()
 }
 

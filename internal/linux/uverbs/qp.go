@@ -19,19 +19,19 @@ import (
 
 type qp struct {
 	*device.QP
-	events source
+	events eventSource
 	direct *direct.QP
-	woken  bool // it is in its file's list
+	rung   bool // it is in its file's list
 }
 
 // qpRings is struct rxe_create_qp_resp.
 type qpRings struct{ Recvs, Sends abi.MapInfo }
 
-type qpReply = reply[abi.CreateQPResp, qpRings]
+type createQPResponse = response[abi.CreateQPResp, qpRings]
 
 const opCreateQP = "create QP"
 
-func (r *request) partsOf(in *abi.QPInit) (parts device.QPParts, err error) {
+func (r *request) lookUpQPParts(in *abi.QPInit) (parts device.QPParts, err error) {
 	pd, pdErr := r.pds.get(in.PD)
 	sendCQ, sendErr := r.cqs.get(in.SendCQ)
 	recvCQ, recvErr := r.cqs.get(in.RecvCQ)
@@ -49,25 +49,25 @@ func (r *request) partsOf(in *abi.QPInit) (parts device.QPParts, err error) {
 	return parts, nil
 }
 
-func fromCaps(c ib.QPCaps) abi.Caps {
-	return abi.Caps{
+func fromCaps(c ib.QPCaps) abi.QPCaps {
+	return abi.QPCaps{
 		SendWRs: uint32(c.SendWRs), RecvWRs: uint32(c.RecvWRs),
 		SendSGEs: uint32(c.SendSGEs), RecvSGEs: uint32(c.RecvSGEs), Inline: uint32(c.Inline),
 	}
 }
 
-func (r *request) createQP(in *abi.CreateQP) (out qpReply, err error) {
+func (r *request) createQP(in *abi.CreateQP) (out createQPResponse, err error) {
 	typ, c := ib.QPType(in.Type), in.Caps
 	if typ < ib.RC {
 		return out, cause.Refuse(opCreateQP, unix.EINVAL, "QP0 and QP1 are not for programs")
 	}
-	parts, err := r.partsOf(&in.QPInit)
+	parts, err := r.lookUpQPParts(&in.QPInit)
 	if err != nil {
 		return out, err
 	}
-	q := &qp{events: source{file: r.async, cookie: in.Cookie}}
+	q := &qp{events: eventSource{file: r.async, cookie: in.Cookie}}
 	q.QP, err = r.ctx.NewQP(parts, hca.QPConfig{
-		Type: typ, SignalAll: in.SignalAll != 0, OnEvent: q.events.async,
+		Type: typ, SignalAll: in.SignalAll != 0, OnEvent: q.events.postAsync,
 		Caps: ib.QPCaps{
 			SendWRs: int(c.SendWRs), RecvWRs: int(c.RecvWRs),
 			SendSGEs: int(c.SendSGEs), RecvSGEs: int(c.RecvSGEs), Inline: int(c.Inline),
@@ -100,9 +100,9 @@ func (q *qp) nextSlice(l *loop.Loop) {
 	}))
 }
 
-func (r *request) createQPEx(in *abi.CreateQPEx) (reply[extended[abi.CreateQPResp], qpRings], error) {
+func (r *request) createQPEx(in *abi.CreateQPEx) (response[extended[abi.CreateQPResp], qpRings], error) {
 	if in.CompMask != 0 || in.Flags != 0 {
-		return extend(qpReply{}, cause.Refuse(opCreateQP, unix.EOPNOTSUPP, "creation flags and indirection tables are not supported"))
+		return extend(createQPResponse{}, cause.Refuse(opCreateQP, unix.EOPNOTSUPP, "creation flags and indirection tables are not supported"))
 	}
 	return extend(r.createQP(&abi.CreateQP{QPInit: in.QPInit}))
 }
@@ -123,7 +123,7 @@ func (r *request) modifyQP(in *abi.ModifyQP) error {
 	}, ib.QPAttrMask(in.Mask))
 }
 
-func (r *request) queryQP(in *abi.OnHandle) (abi.QueryQPResp, error) {
+func (r *request) queryQP(in *abi.HandleArgs) (abi.QueryQPResp, error) {
 	_, hw, err := use[*hca.QP](&r.qps, in.Handle, "query QP")
 	if err != nil {
 		return abi.QueryQPResp{}, err
@@ -142,13 +142,13 @@ func (r *request) queryQP(in *abi.OnHandle) (abi.QueryQPResp, error) {
 	}, nil
 }
 
-func (r *request) destroyQP(in *abi.OnHandle) (uint32, error) {
+func (r *request) destroyQP(in *abi.HandleArgs) (uint32, error) {
 	q, err := destroy(&r.qps, in.Handle)
 	if err != nil {
 		return 0, err
 	}
 	q.direct.Remove()
-	return q.events.finish(), nil
+	return q.events.withdraw(), nil
 }
 
 func (r *request) attachMcast(in *abi.Mcast) error {

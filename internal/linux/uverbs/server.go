@@ -27,43 +27,43 @@ type Server struct {
 	// Lifelines are those of the processes that have devices open.
 	Lifelines lifeline.Set
 
-	net          *fabric.Network
-	commands     commandTable
-	files        map[procmem.FileID]*File
-	openers      map[int]*opener // by process id
-	opened       uint32
-	closings     *closewatch.Watcher
-	channelWatch channelWatch
-	bells        *bells // made for the first file
+	net            *fabric.Network
+	commands       commandTable
+	files          map[procmem.FileID]*File
+	openers        map[int]*opener // by process id
+	opened         uint32
+	closeWatcher   *closewatch.Watcher
+	channelWatcher channelWatcher
+	bells          *doorbellWatcher // made for the first file
 }
 
 // NewServer returns a server with nothing open.
 func NewServer(net *fabric.Network, watcher *closewatch.Watcher, allowDirect bool) *Server {
 	return &Server{
 		Direct: direct.NewManager(net, allowDirect),
-		net:    net, closings: watcher, commands: newCommandTable(),
+		net:    net, closeWatcher: watcher, commands: newCommandTable(),
 		files: map[procmem.FileID]*File{}, openers: map[int]*opener{},
 	}
 }
 
 // Open opens a device for a caller, and returns its descriptor there.
 func (s *Server) Open(call *seccomp.Call, device *device.Device, flags int) (int, error) {
-	s.closings.Reap()
-	s.channelWatch.reap()
+	s.closeWatcher.Reap()
+	s.channelWatcher.reap()
 	f, err := s.newFile(call.Thread, device)
 	if err != nil {
 		return 0, err
 	}
-	number, err := s.handOver(call, f, flags)
+	number, err := s.install(call, f, flags)
 	if err != nil {
 		f.close()
 	}
 	return number, err
 }
 
-func (s *Server) handOver(call *seccomp.Call, f *File, flags int) (number int, err error) {
+func (s *Server) install(call *seccomp.Call, f *File, flags int) (number int, err error) {
 	if s.bells == nil {
-		if s.bells, err = newBells(s.net); err != nil {
+		if s.bells, err = newDoorbellWatcher(s.net); err != nil {
 			return 0, err
 		}
 		go growFileTable()
@@ -71,7 +71,7 @@ func (s *Server) handOver(call *seccomp.Call, f *File, flags int) (number int, e
 	if err := s.bells.add(f); err != nil {
 		return 0, err
 	}
-	if f.closing, err = s.closings.Add(f.arena.Path(), f.close); err != nil {
+	if f.closeWatch, err = s.closeWatcher.Add(f.arena.Path(), f.close); err != nil {
 		return 0, err
 	}
 	fd, err := f.arena.Reopen()
@@ -128,7 +128,7 @@ func (s *Server) Close() {
 		for _, f := range s.files {
 			f.close()
 		}
-		s.channelWatch.close()
+		s.channelWatcher.close()
 	})
 	if s.bells != nil {
 		s.bells.close()

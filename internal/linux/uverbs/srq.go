@@ -17,28 +17,28 @@ import (
 
 type srq struct {
 	*device.SRQ
-	events source
+	events eventSource
 }
 
-type srqReply = reply[abi.CreateSRQResp, abi.MapInfo]
+type createSRQResponse = response[abi.CreateSRQResp, abi.MapInfo]
 
 // createSRQ ignores the limit, which only modifySRQ arms.
-func (r *request) createSRQ(in *abi.CreateSRQ) (out srqReply, err error) {
+func (r *request) createSRQ(in *abi.CreateSRQ) (out createSRQResponse, err error) {
 	pd, err := r.pds.get(in.PD)
 	if err != nil {
 		return out, err
 	}
-	s := &srq{events: source{file: r.async, cookie: in.Cookie}}
-	if s.SRQ, err = r.ctx.NewSRQ(pd, hca.SRQConfig{Depth: int(in.Depth), SGEs: int(in.SGEs), OnEvent: s.events.async}); err != nil {
+	s := &srq{events: eventSource{file: r.async, cookie: in.Cookie}}
+	if s.SRQ, err = r.ctx.NewSRQ(pd, hca.SRQConfig{Depth: int(in.Depth), SGEs: int(in.SGEs), OnEvent: s.events.postAsync}); err != nil {
 		return out, err
 	}
 	ring := rxe.RingOf(s.HW().Queue)
-	return srqReply{abi.CreateSRQResp{Handle: r.srqs.add(s), Depth: uint32(ring.Cap()), SGEs: ring.SGEs}, mapInfo(ring)}, nil
+	return createSRQResponse{abi.CreateSRQResp{Handle: r.srqs.add(s), Depth: uint32(ring.Cap()), SGEs: ring.SGEs}, mapInfo(ring)}, nil
 }
 
-func (r *request) createXSRQ(in *abi.CreateXSRQ) (srqReply, error) {
+func (r *request) createXSRQ(in *abi.CreateXSRQ) (createSRQResponse, error) {
 	if in.Type != 0 {
-		return srqReply{}, cause.Refuse("create SRQ", unix.EOPNOTSUPP, "XRC and tag matching are not supported")
+		return createSRQResponse{}, cause.Refuse("create SRQ", unix.EOPNOTSUPP, "XRC and tag matching are not supported")
 	}
 	return r.createSRQ(&abi.CreateSRQ{Cookie: in.Cookie, SRQInit: in.SRQInit})
 }
@@ -78,7 +78,7 @@ func (r *request) modifySRQ(in *abi.ModifySRQ) error {
 	return tell()
 }
 
-func (r *request) querySRQ(in *abi.OnHandle) (abi.QuerySRQResp, error) {
+func (r *request) querySRQ(in *abi.HandleArgs) (abi.QuerySRQResp, error) {
 	_, hw, err := use[*hca.SRQ](&r.srqs, in.Handle, "query SRQ")
 	if err != nil {
 		return abi.QuerySRQResp{}, err
@@ -86,10 +86,10 @@ func (r *request) querySRQ(in *abi.OnHandle) (abi.QuerySRQResp, error) {
 	return abi.QuerySRQResp{Depth: uint32(hw.Queue.Cap()), SGEs: uint32(hw.SGEs()), Limit: uint32(hw.Limit())}, nil
 }
 
-func (r *request) destroySRQ(in *abi.OnHandle) (uint32, error) {
+func (r *request) destroySRQ(in *abi.HandleArgs) (uint32, error) {
 	s, err := destroy(&r.srqs, in.Handle)
 	if err != nil {
 		return 0, err
 	}
-	return s.events.finish(), nil
+	return s.events.withdraw(), nil
 }
