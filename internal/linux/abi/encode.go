@@ -47,3 +47,21 @@ func Flag(set bool) uint8 {
 	}
 	return 0
 }
+
+// Big16 is a __be16.
+type Big16 [2]byte
+
+// Big32 is a __be32.
+type Big32 [4]byte
+
+// ToBig16 encodes a number.
+func ToBig16[T ~uint16](v T) Big16 { return Big16{byte(v >> 8), byte(v)} }
+
+// ToBig32 encodes a number.
+func ToBig32[T ~uint32](v T) Big32 { return Big32{byte(v >> 24), byte(v >> 16), byte(v >> 8), byte(v)} }
+
+// Value decodes the number.
+func (b Big16) Value() uint16 { return binary.BigEndian.Uint16(b[:]) }
+
+// Value decodes the number.
+func (b Big32) Value() uint32 { return binary.BigEndian.Uint32(b[:]) }

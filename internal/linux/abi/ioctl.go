@@ -7,24 +7,6 @@ import "github.com/verbena-ib/verbena/internal/ib"
 // VerbsIoctl is RDMA_VERBS_IOCTL.
 const VerbsIoctl = 0xc0181b01
 
-// What a device says of its driver, so that rdma-core loads the rxe provider.
-const (
-	DriverRXE   = 14
-	ProviderABI = 2
-	VerbsABI    = 6
-)
-
-// DeviceNumber is the major and minor number of a character device.
-type DeviceNumber struct{ Major, Minor uint32 }
-
-// Encode returns the number as stat and netlink give it.
-func (n DeviceNumber) Encode() uint64 {
-	return uint64(n.Minor&0xff | n.Major<<8 | (n.Minor&^0xff)<<12)
-}
-
-// UverbsNumber returns the number of /dev/infiniband/uverbsN.
-func UverbsNumber(index int) DeviceNumber { return DeviceNumber{231, 192 + uint32(index)} }
-
 // Method is an object id and a method id.
 type Method struct{ Object, ID uint16 }
 

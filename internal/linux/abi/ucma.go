@@ -5,9 +5,6 @@ import "github.com/verbena-ib/verbena/internal/ib"
 // CMABI is the version of the interface of rdma_cm (rdma/rdma_user_cm.h).
 const CMABI = 4
 
-// CMNumber returns the number of /dev/infiniband/rdma_cm, a miscellaneous device.
-func CMNumber() DeviceNumber { return DeviceNumber{10, 122} }
-
 // CMCommand is a command that is written to rdma_cm.
 type CMCommand uint32
 

@@ -1,28 +1,11 @@
 package abi
 
 import (
-	"encoding/binary"
-
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // MADABI is the version of the interface of umadN (rdma/ib_user_mad.h).
 const MADABI = 5
-
-// UmadNumber returns the number of /dev/infiniband/umadN.
-func UmadNumber(index int) DeviceNumber { return madNumber(index, 0) }
-
-// ISSMNumber returns the number of /dev/infiniband/issmN.
-func ISSMNumber(index int) DeviceNumber { return madNumber(index, 1) }
-
-// madNumber goes on under another major number where the fixed ones end, as Linux does.
-func madNumber(index, kind int) DeviceNumber {
-	const fixed, dynamic = 64, 1024
-	if index < fixed {
-		return DeviceNumber{231, uint32(kind*fixed + index)}
-	}
-	return DeviceNumber{511, uint32(kind*dynamic + index - fixed)}
-}
 
 // The ioctls of umadN.
 const (
@@ -31,24 +14,6 @@ const (
 	EnablePKey      = 0x1b03
 	RegisterAgent2  = 0xc0281b04
 )
-
-// Big16 is a __be16.
-type Big16 [2]byte
-
-// Big32 is a __be32.
-type Big32 [4]byte
-
-// ToBig16 encodes a number.
-func ToBig16[T ~uint16](v T) Big16 { return Big16{byte(v >> 8), byte(v)} }
-
-// ToBig32 encodes a number.
-func ToBig32[T ~uint32](v T) Big32 { return Big32{byte(v >> 24), byte(v >> 16), byte(v >> 8), byte(v)} }
-
-// Value decodes the number.
-func (b Big16) Value() uint16 { return binary.BigEndian.Uint16(b[:]) }
-
-// Value decodes the number.
-func (b Big32) Value() uint32 { return binary.BigEndian.Uint32(b[:]) }
 
 // AgentID numbers the agents of one open file.
 type AgentID uint32

@@ -4,6 +4,7 @@ package launch
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"time"
@@ -57,4 +58,12 @@ func children() (pids []int) {
 		}
 	}
 	return pids
+}
+
+func becomeSubreaper() error {
+	// Orphans come to us, which lets us find them, and under Yama reach them.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("become a subreaper: %w", err)
+	}
+	return nil
 }

@@ -4,7 +4,6 @@ package launch
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"slices"
@@ -47,14 +46,6 @@ func NewService(handle func(*seccomp.Call)) (s *Service, err error) {
 		}
 	})
 	return s, nil
-}
-
-func becomeSubreaper() error {
-	// Orphans come to us, which lets us find them, and under Yama reach them.
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("become a subreaper: %w", err)
-	}
-	return nil
 }
 
 func (s *Service) reap() {

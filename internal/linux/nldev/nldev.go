@@ -15,44 +15,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/linux/abi"
-	"github.com/verbena-ib/verbena/internal/linux/sysfs"
-)
-
-// The message types.
-const (
-	family       netlink.HeaderType = 5 << 10
-	getDevice                       = family + 1
-	getPort                         = family + 5
-	getSystem                       = family + 6
-	getResources                    = family + 9
-	getChardev                      = family + 15
-)
-
-// The attributes.
-const (
-	attrDevice = iota + 1
-	attrName
-	attrPort
-	attrCaps
-	attrFirmware
-	attrNodeGUID
-	attrSystemGUID
-	attrPrefix
-	attrLID
-	attrSMLID
-	attrLMC
-	attrState
-	attrPhys
-	attrNodeType
-	attrNetnsShared = 66
-	attrProtocol    = 67
-	attrChardevType = 69
-	attrChardevName = 70
-	attrChardevABI  = 71
-	attrChardev     = 72
-	attrDriver      = 73
-	attrCopyOnFork  = 93
 )
 
 // PortID is a netlink socket's address.
@@ -188,65 +150,4 @@ func serve(h *device.Host, typ netlink.HeaderType, dump bool, attrs []byte) (rec
 		}
 	}
 	return records, nil
-}
-
-// systemRecord says that fork needs no care, which is so as nothing is pinned.
-func systemRecord(e *netlink.AttributeEncoder) {
-	e.Uint8(attrNetnsShared, 1)
-	e.Uint8(attrCopyOnFork, 1)
-}
-
-func putDeviceName(e *netlink.AttributeEncoder, d *device.Device) {
-	e.Uint32(attrDevice, d.ID)
-	e.String(attrName, d.Name)
-}
-
-func putDeviceAndPort(e *netlink.AttributeEncoder, d *device.Device, port ib.PortNum) {
-	putDeviceName(e, d)
-	e.Uint32(attrPort, uint32(port))
-}
-
-func deviceRecord(d *device.Device) attrWriter {
-	return func(e *netlink.AttributeEncoder) {
-		node := d.Adapter.Node
-		putDeviceAndPort(e, d, node.NumPorts())
-		e.Uint64(attrCaps, abi.DeviceCaps)
-		e.String(attrFirmware, abi.Firmware)
-		e.Uint64(attrNodeGUID, uint64(node.GUID))
-		e.Uint64(attrSystemGUID, uint64(node.SystemGUID))
-		e.Uint8(attrNodeType, uint8(node.Type))
-		e.String(attrProtocol, "ib")
-	}
-}
-
-func portRecord(d *device.Device, p *fabric.Port) attrWriter {
-	return func(e *netlink.AttributeEncoder) {
-		s := p.Settings()
-		putDeviceAndPort(e, d, p.Num)
-		e.Uint64(attrCaps, uint64(p.Caps()))
-		e.Uint64(attrPrefix, uint64(s.Prefix))
-		e.Uint32(attrLID, uint32(s.LID))
-		e.Uint32(attrSMLID, uint32(s.SMLID))
-		e.Uint8(attrLMC, uint8(s.LMC))
-		e.Uint8(attrState, uint8(s.State))
-		e.Uint8(attrPhys, uint8(p.Phys()))
-	}
-}
-
-func findChardev(s target) ([]attrWriter, error) {
-	for _, d := range append(sysfs.Devices(s.device), sysfs.CMDevice()) {
-		if string(d.Kind) != s.chardev {
-			continue
-		}
-		if d.Port == nil || d.Port == s.port {
-			return []attrWriter{func(e *netlink.AttributeEncoder) {
-				e.Uint64(attrChardev, d.Number.Encode())
-				e.Uint64(attrChardevABI, d.ABI)
-				if e.String(attrChardevName, d.Name); d.Kind == sysfs.Uverbs {
-					e.Uint32(attrDriver, abi.DriverRXE)
-				}
-			}}, nil
-		}
-	}
-	return nil, unix.ENOENT
 }

@@ -17,34 +17,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/ucma"
 )
 
-// The attributes of resources.
-const (
-	attrSummary = 15 // then its entry, name and count
-	attrQPs     = 19
-	attrQPN     = 21
-	attrDestQPN = 22
-	attrRecvPSN = 23
-	attrSendPSN = 24
-	attrMigrate = 25
-	attrType    = 26
-	attrQPState = 27
-	attrPID     = 28
-	attrClient  = 29
-	attrSpace   = 32
-	attrSource  = 33 // then the destination
-	attrDepth   = 37
-	attrUsers   = 38
-	attrRKey    = 42
-	attrLKey    = 43
-	attrLength  = 45
-	attrPDN     = 60
-	attrCQN     = 61
-	attrMRN     = 62
-	attrIDN     = 63
-	attrCtxN    = 64
-	attrSRQN    = 90
-)
-
 // resourceType is a kind of thing that can be listed.
 type resourceType struct {
 	name   string

@@ -45,3 +45,13 @@ func (f *File) markRung(q *qp) {
 		f.rung = append(f.rung, q)
 	}
 }
+
+// doorbellQP returns the QP that a doorbell names, or nil.
+func (f *File) doorbellQP(h abi.Handle) *qp {
+	q := f.qps.find(h)
+	if q == nil {
+		f.server.net.Causes.Addf("pid %d on %v: a posted send was ignored: handle %#x names no QP of this context",
+			f.process.PID, f.device, uint32(h))
+	}
+	return q
+}

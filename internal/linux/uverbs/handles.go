@@ -87,16 +87,6 @@ func (t *handleTable[T]) refuse(h abi.Handle, ifForeign unix.Errno) error {
 	return cause.Refuse(op, unix.ENOENT, "handle %#x is not of this context; the %v may be destroyed", uint32(h), t.kind)
 }
 
-// doorbellQP returns the QP that a doorbell names, or nil.
-func (f *File) doorbellQP(h abi.Handle) *qp {
-	q := f.qps.find(h)
-	if q == nil {
-		f.server.net.Causes.Addf("pid %d on %v: a posted send was ignored: handle %#x names no QP of this context",
-			f.process.PID, f.device, uint32(h))
-	}
-	return q
-}
-
 // destroy destroys an object and frees its handle.
 func destroy[T any, P interface {
 	*T

@@ -159,11 +159,3 @@ func (r *request) output(id abi.AttrID, b []byte) error {
 	copy(padded, b)
 	return badPointer(r.memory.Write(padded, ib.Addr(a.Data)))
 }
-
-// checkContext refuses a call before get_context, or once the adapter is gone.
-func (r *request) checkContext(op string) error {
-	if r.ctx == nil {
-		return cause.Refuse(op, unix.EINVAL, "the device has no context yet")
-	}
-	return r.ctx.Check(op)
-}

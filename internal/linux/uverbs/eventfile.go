@@ -6,12 +6,10 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
@@ -151,46 +149,4 @@ func (e *eventFile) reclaimUnread() {
 	events := make([]byte, unread)
 	n, _ := unix.Read(reader, events)
 	e.backlog = append(events[max(n, 0)%e.eventSize:max(n, 0)], e.backlog...)
-}
-
-// eventSource is an object's share of an event file.
-type eventSource struct {
-	file   *eventFile // may be nil
-	cookie abi.Cookie
-	posted uint32
-}
-
-func (s *eventSource) postCompletion() {
-	var event [8]byte
-	binary.NativeEndian.PutUint64(event[:], uint64(s.cookie))
-	if s.file != nil && s.file.postLater(event[:]) {
-		s.posted++
-	}
-}
-
-func (s *eventSource) postAsync(t ib.EventType) {
-	if s.file.post(abi.Encode(abi.AsyncEvent{Element: s.cookie, Type: uint32(t)})) {
-		s.posted++
-	}
-}
-
-// withdraw withdraws the object's unread events, and returns how many were read.
-// libibverbs waits until the program has acknowledged exactly so many.
-func (s *eventSource) withdraw() uint32 {
-	if s.posted == 0 {
-		return 0
-	}
-	e := s.file
-	e.reclaimUnread()
-	var kept []byte
-	for event := range slices.Chunk(e.backlog, e.eventSize) {
-		if abi.Cookie(binary.NativeEndian.Uint64(event)) == s.cookie {
-			s.posted--
-		} else {
-			kept = append(kept, event...)
-		}
-	}
-	e.backlog = kept
-	e.flush()
-	return s.posted
 }

@@ -16,19 +16,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-func (r *request) allocPD(*abi.NoArgs) (abi.Handle, error) {
-	pd, err := r.ctx.NewPD()
-	if err != nil {
-		return 0, err
-	}
-	return r.pds.add(pd), nil
-}
-
-func (r *request) deallocPD(h *abi.Handle) error {
-	_, err := destroy(&r.pds, *h)
-	return err
-}
-
 // The access flags that are Linux's business, and not the adapter's.
 const (
 	accessOnDemand = 1 << 6
@@ -151,21 +138,4 @@ func (r *request) adviseMR() error {
 		return cause.Refuse(op, unix.EFAULT, "%v", err)
 	}
 	return nil
-}
-
-func (r *request) allocMW(in *abi.AllocMW) (resp abi.AllocMWResp, err error) {
-	pd, err := r.pds.get(in.PD)
-	if err != nil {
-		return resp, err
-	}
-	mw, err := r.ctx.NewMW(pd, ib.WindowType(in.Type))
-	if err != nil {
-		return resp, err
-	}
-	return abi.AllocMWResp{Handle: r.mws.add(mw), RKey: mw.HW().Key()}, nil
-}
-
-func (r *request) deallocMW(h *abi.Handle) error {
-	_, err := destroy(&r.mws, *h)
-	return err
 }

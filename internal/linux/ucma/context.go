@@ -6,7 +6,6 @@ package ucma
 
 import (
 	"cmp"
-	"encoding/binary"
 	"maps"
 	"slices"
 
@@ -105,94 +104,23 @@ func (r *request) migrateID(in *abi.CMAsk) error {
 	})
 }
 
-func (r *request) setOption(in *abi.CMOptionArgs) error {
-	const op, levelID, levelIB, optionPaths = "set an option", 0, 1, 1
-	if in.Len > maxCommand {
-		return cause.Refuse(op, unix.EINVAL, "no option has %d bytes", in.Len)
-	}
-	value := make([]byte, in.Len)
-	if err := r.In(value, in.Value); err != nil {
-		return err
-	}
-	return r.withContext(in.ID, func(e *context) error {
-		sizes := []int{1, 4, 4, 1}
-		switch {
-		case in.Level == levelIB && in.Name == optionPaths:
-			return e.setPaths(value)
-		case in.Level != levelID || int(in.Name) >= len(sizes):
-			return cause.Refuse(op, unix.ENOSYS, "there is no option %d at level %d", in.Name, in.Level)
-		case len(value) != sizes[in.Name]:
-			return cause.Refuse(op, unix.EINVAL, "option %d has %d bytes, not %d", in.Name, sizes[in.Name], len(value))
-		}
-		o, set := e.Options, slices.Max(value) != 0
-		switch in.Name {
-		case 0:
-			o.TOS = value[0]
-		case 1:
-			o.ReuseAddr = set
-		case 2:
-			o.FamilyOnly = &set
-		default:
-			o.AckTimeout = new(ib.AckTimeout(value[0]))
-		}
-		return e.SetOptions(o)
-	})
+type context struct {
+	userHandle
+	*rdmacm.ID
+	file    *file
+	backlog uint32 // the room that a listener has left
 }
 
-// setPaths takes the primary path and, unlike Linux, also an alternate one.
-func (e *context) setPaths(value []byte) error {
-	var primary, alternate []wire.PathRecord
-	size := binary.Size(abi.PathRecData{})
-	for b := range slices.Chunk(value, size) {
-		data := abi.Decode[abi.PathRecData](b)
-		if path := wire.Unpack[wire.PathRecord](data.Record[:]); data.Flags == abi.PathPrimary {
-			primary = append(primary, path)
-		} else if data.Flags&abi.PathAlternate != 0 {
-			alternate = append(alternate, path)
-		}
-	}
-	if len(value)%size != 0 || primary == nil {
-		return cause.Refuse("set a path", unix.EINVAL, "there is no primary path for both ways")
-	}
-	return e.SetPaths(append(primary[:1], alternate[:min(1, len(alternate))]...))
+func (f *file) newContext(id *rdmacm.ID, cookie abi.Cookie) *context {
+	e := &context{userHandle: f.newHandle(cookie), ID: id, file: f}
+	f.contexts[e.number], id.Handler, id.Room = e, e.queueEvent, func() bool { return e.backlog > 0 }
+	return e
 }
 
-func (r *request) joinIP(in *abi.CMJoinIPArgs) error {
-	args := abi.CMJoinArgs{Response: in.Response, Cookie: in.Cookie, ID: in.ID}
-	_, size := parseAddr(in.Addr[:])
-	copy(args.Addr[:], in.Addr[:])
-	args.Size = uint16(size)
-	return r.join(&args)
-}
-
-func (r *request) join(in *abi.CMJoinArgs) error {
-	const op = "join a group"
-	addr, size := parseAddr(in.Addr[:])
-	if size != int(in.Size) || in.Flags > 1 {
-		return cause.Refuse(op, unix.EINVAL, "the address's size must be its family's, and the flags 0 or 1")
+// withContext runs a function on one of the file's ids.
+func (f *file) withContext(number abi.CMID, run func(*context) error) error {
+	if e := f.contexts[number]; e != nil {
+		return run(e)
 	}
-	if err := r.checkRoom(op); err != nil {
-		return err
-	}
-	return r.withContext(in.ID, func(e *context) (err error) {
-		g := &multicast{userHandle: r.newHandle(in.Cookie), ctx: e}
-		if err = r.respond(in.Response, abi.Encode(g.number), 0); err == nil {
-			g.Membership, err = e.Join(addr, []wire.JoinState{wire.FullMember, wire.SendOnlyFullMember}[in.Flags])
-		}
-		if err == nil {
-			r.multicasts[g.number] = g
-		}
-		return err
-	})
-}
-
-func (r *request) leave(in *abi.CMAsk) error {
-	g := r.multicasts[in.ID]
-	if g == nil {
-		return cause.Refuse("leave a group", unix.ENOENT, "membership %d is not of this channel", in.ID)
-	}
-	g.Leave()
-	delete(r.multicasts, in.ID)
-	r.withdraw(func(ev event) bool { return ev.multicast == g })
-	return r.respond(in.Response, abi.Encode(g.reported), 0)
+	return cause.Refuse(opCommand, unix.ENOENT, "id %d is not of this channel", number)
 }

@@ -1,0 +1,108 @@
+//go:build linux
+
+package netns
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/core/device"
+	"github.com/verbena-ib/verbena/internal/core/ipoib"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
+)
+
+// Hosts is the namespaces of one fabric. One thread moves the packets of all of
+// them, since what one interface sends mostly makes another answer at once.
+type Hosts struct {
+	net     *fabric.Network
+	spaces  map[*device.Host]*Space
+	epoll   int
+	stop    int // an eventfd
+	readers map[int32]func()
+	done    sync.WaitGroup
+}
+
+// New returns a set with no namespaces.
+func New() *Hosts { return &Hosts{spaces: map[*device.Host]*Space{}, readers: map[int32]func(){}} }
+
+// Space returns a host's namespaces, or nil if there are none. h may be nil.
+func (h *Hosts) Space(host *device.Host) *Space {
+	if h == nil {
+		return nil
+	}
+	return h.spaces[host]
+}
+
+// StackOf makes a host's namespaces when they are first wanted.
+func (h *Hosts) StackOf(net *fabric.Network, host *device.Host) (ipoib.Stack, error) {
+	if h.net == nil {
+		if err := h.start(net); err != nil {
+			return nil, err
+		}
+	}
+	if h.spaces[host] == nil {
+		s := &Space{hosts: h}
+		if err := rawpoll.OnOwnThread(func() error { return s.create(host.Name) }); err != nil {
+			s.close()
+			return nil, fmt.Errorf("make a network namespace: %w", err)
+		}
+		h.spaces[host] = s
+	}
+	return h.spaces[host], nil
+}
+
+func (h *Hosts) start(net *fabric.Network) (err error) {
+	if h.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		return err
+	}
+	if h.stop, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
+		return errors.Join(err, unix.Close(h.epoll))
+	}
+	h.net = net
+	h.done.Go(h.serve)
+	return nil
+}
+
+func (h *Hosts) watch(fd int, read func()) error {
+	h.readers[int32(fd)] = read
+	return unix.EpollCtl(h.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)})
+}
+
+func (h *Hosts) serve() {
+	runtime.LockOSThread()
+	fds := []unix.PollFd{{Fd: int32(h.epoll), Events: unix.POLLIN}, {Fd: int32(h.stop), Events: unix.POLLIN}}
+	events := make([]unix.EpollEvent, 64)
+	for {
+		n := rawpoll.Ready(h.epoll, events)
+		if n == 0 && (rawpoll.Wait(fds) != nil || fds[1].Revents != 0) {
+			return
+		}
+		h.net.Lock()
+		for _, e := range events[:n] {
+			if read := h.readers[e.Fd]; read != nil {
+				read()
+			}
+		}
+		h.net.Unlock()
+	}
+}
+
+// Close frees the namespaces, once their interfaces have gone. It takes the Loop itself.
+func (h *Hosts) Close() {
+	if h == nil || h.net == nil {
+		return
+	}
+	h.net.Do(func() {
+		for _, s := range h.spaces {
+			s.close()
+		}
+	})
+	rawpoll.Write(h.stop, []byte{1, 7: 0})
+	h.done.Wait()
+	_ = errors.Join(unix.Close(h.stop), unix.Close(h.epoll)) // nothing is buffered
+}
