@@ -76,7 +76,7 @@ func (c *Context) count(kind Kind, change int) {
 	}
 }
 
-func (c *Context) announce(o *Object) {
+func (c *Context) notify(o *Object) {
 	if onObject := c.Device.Host.OnObject; onObject != nil && !c.Owner.isStack() {
 		onObject(c, o)
 	}

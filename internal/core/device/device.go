@@ -64,7 +64,7 @@ type Device struct {
 
 	detach   []func()
 	contexts []*Context
-	counts   [kinds]int // but for the stack's own objects
+	counts   [numKinds]int // but for the stack's own objects
 	serial   uint64
 	removed  bool
 }

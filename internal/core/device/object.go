@@ -27,17 +27,17 @@ const (
 	KindPool  // of MAD buffers
 	KindAgent // of the MAD layer
 	KindConnection
-	kinds
+	numKinds
 )
 
 func (k Kind) String() string {
-	return [kinds]string{"PD", "MR", "MW", "CQ", "SRQ", "QP", "AH", "MAD pool", "MAD agent", "CM ID"}[k]
+	return [numKinds]string{"PD", "MR", "MW", "CQ", "SRQ", "QP", "AH", "MAD pool", "MAD agent", "CM ID"}[k]
 }
 
 // Limit returns how many objects of the kind an adapter can have.
 func (k Kind) Limit() int {
 	const software = 1 << 16
-	return cmp.Or([kinds]int{hca.MaxPDs, hca.MaxMRs, hca.MaxMWs, hca.MaxCQs, hca.MaxSRQs, hca.MaxQPs, hca.MaxAHs}[k], software)
+	return cmp.Or([numKinds]int{hca.MaxPDs, hca.MaxMRs, hca.MaxMWs, hca.MaxCQs, hca.MaxSRQs, hca.MaxQPs, hca.MaxAHs}[k], software)
 }
 
 // HWObject is what an object stands for, in the adapter or in a client.
@@ -45,15 +45,15 @@ type HWObject interface{ Destroy() }
 
 // Object is what all objects have in common: a place in their context's tree.
 type Object struct {
-	ctx    *Context
-	kind   Kind
-	serial uint64
-	id     fmt.Stringer // its QP number or key, if it has one
-	uses   []*Object
-	users  map[*Object]struct{}
-	held   func() string // names a user that the tree cannot know of; may be nil
-	part   HWObject
-	gone   bool
+	ctx          *Context
+	kind         Kind
+	serial       uint64
+	id           fmt.Stringer // its QP number or key, if it has one
+	uses         []*Object
+	users        map[*Object]struct{}
+	externalUser func() string // names a user that the tree cannot know of; may be nil
+	hwObject     HWObject
+	gone         bool
 }
 
 func newestFirst(a, b *Object) int { return cmp.Compare(b.serial, a.serial) }
@@ -86,7 +86,7 @@ func (o *Object) Uses() []*Object { return slices.Clone(o.uses) }
 func (o *Object) Users() []*Object { return slices.SortedFunc(maps.Keys(o.users), newestFirst) }
 
 // HWObject returns what the object stands for. It is valid until Gone.
-func (o *Object) HWObject() HWObject { return o.part }
+func (o *Object) HWObject() HWObject { return o.hwObject }
 
 // create is the one way in which objects come to be. Everything that can fail
 // comes before build, which must itself leave nothing behind if it fails.
@@ -122,7 +122,7 @@ func (c *Context) create(o *Object, kind Kind, build func() error, uses ...*Obje
 	}
 	c.objects[o] = struct{}{}
 	c.count(kind, 1)
-	c.announce(o)
+	c.notify(o)
 	return nil
 }
 
@@ -139,8 +139,8 @@ func (o *Object) Destroy() error {
 	user := ""
 	if len(o.users) > 0 {
 		user = o.Users()[0].String()
-	} else if o.held != nil {
-		user = o.held()
+	} else if o.externalUser != nil {
+		user = o.externalUser()
 	}
 	if user != "" {
 		return cause.Refuse(op, syscall.EBUSY, "%s still uses %v", user, o)
@@ -159,13 +159,13 @@ func (o *Object) Discard() {
 
 func (o *Object) release() {
 	o.gone = true
-	o.part.Destroy()
+	o.hwObject.Destroy()
 	for _, used := range o.uses {
 		delete(used.users, o)
 	}
 	delete(o.ctx.objects, o)
 	o.ctx.count(o.kind, -1)
-	o.ctx.announce(o)
+	o.ctx.notify(o)
 }
 
 // Gone reports whether the object has been destroyed, by whomever.

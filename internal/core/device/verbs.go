@@ -32,7 +32,7 @@ func NewResource[T HWObject](c *Context, kind Kind, build func(*hca.Adapter) (T,
 	if err != nil {
 		return nil, err
 	}
-	r.part = r.hw
+	r.hwObject = r.hw
 	return r, nil
 }
 
@@ -49,7 +49,7 @@ func (c *Context) NewMR(pd *PD, region hca.Region) (*MR, error) {
 		return nil, err
 	}
 	mr.id = mr.hw.Key()
-	mr.held = func() string {
+	mr.externalUser = func() string {
 		if mw := mr.hw.BoundWindow(); mw != nil {
 			return mw.String()
 		}
@@ -99,7 +99,7 @@ func (c *Context) NewQP(parts QPParts, config hca.QPConfig) (*QP, error) {
 		return nil, err
 	}
 	qp.id = qp.hw.Num()
-	qp.held = func() string {
+	qp.externalUser = func() string {
 		if groups := qp.hw.Groups(); len(groups) > 0 {
 			return "multicast group " + groups[0].String()
 		}

@@ -21,22 +21,22 @@ func (c *Conn) Attr(to ib.QPState) (ib.QPAttr, ib.QPAttrMask, error) {
 		return 0
 	}
 	switch {
-	case c.state > established || c.state == requesting && to != ib.StateInit:
+	case c.state > established || c.state == reqSent && to != ib.StateInit:
 		return attr, 0, c.refuse(op)
 	case to == ib.StateInit:
 		mask |= ib.AttrAccess | ib.AttrPKeyIndex | ib.AttrPort
-		if attr.Access, attr.PKeyIndex, attr.Port = ib.AccessRemoteWrite, c.Primary.index, c.Primary.Port.Num; c.Local.Resources > 0 {
+		if attr.Access, attr.PKeyIndex, attr.Port = ib.AccessRemoteWrite, c.Primary.pkeyIndex, c.Primary.Port.Num; c.Local.Resources > 0 {
 			attr.Access |= ib.AccessRemoteRead | ib.AccessRemoteAtomic
 		}
 	case to == ib.StateRTR:
 		mask |= ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN | reliable(ib.AttrDestRdAtomic|ib.AttrRNRTimer)
 		attr.Path, attr.MTU, attr.DestQP, attr.RecvPSN, attr.DestRdAtomic = c.Primary.peer().Path, c.Primary.MTU.Value, c.Remote.QPN, c.Local.PSN, c.Local.Resources
 		if alt := c.Alternate; alt != nil {
-			mask, attr.Alt = mask|ib.AttrAltPath, ib.AltPath{Path: alt.peer().Path, PKeyIndex: alt.index, Port: alt.Port.Num, Timeout: ib.AckTimeout(alt.timeout)}
+			mask, attr.Alt = mask|ib.AttrAltPath, ib.AltPath{Path: alt.peer().Path, PKeyIndex: alt.pkeyIndex, Port: alt.Port.Num, Timeout: ib.AckTimeout(alt.ackTimeout)}
 		}
 	case to == ib.StateRTS:
 		mask |= ib.AttrSendPSN | reliable(ib.AttrTimeout|ib.AttrRetries|ib.AttrRNRRetries|ib.AttrRdAtomic)
-		attr.SendPSN, attr.Timeout, attr.Retries = c.Remote.PSN, ib.AckTimeout(c.Primary.timeout), c.Local.Retries
+		attr.SendPSN, attr.Timeout, attr.Retries = c.Remote.PSN, ib.AckTimeout(c.Primary.ackTimeout), c.Local.Retries
 		if attr.RNRRetries, attr.RdAtomic = c.Remote.RNRRetries, c.Local.Depth; c.Alternate != nil {
 			mask, attr.Migration = mask|ib.AttrMigration, ib.Rearm
 		}

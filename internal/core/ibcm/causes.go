@@ -37,29 +37,29 @@ func (m *manager) ignore(message *mad.Message, c *Conn) {
 func (c *Conn) await(next state) {
 	c.state = next
 	c.since = time.Now()
-	c.putOff = false
+	c.mraRcvd = false
 }
 
 // awaited says what the connection waits for, or nothing.
 func (c *Conn) awaited() string {
 	switch c.state {
-	case requesting:
-		if c.putOff {
+	case reqSent:
+		if c.mraRcvd {
 			return "the listener's program to accept or reject its REQ"
 		}
 		return "an answer to its REQ"
-	case requested, lookedUp:
+	case reqRcvd, sidrReqRcvd:
 		return "its program to accept or reject it"
-	case replying:
-		if c.putOff {
+	case repSent:
+		if c.mraRcvd {
 			return "the peer's program to take its REP and confirm it with an RTU"
 		}
 		return "an RTU that confirms its REP"
-	case replied:
+	case repRcvd:
 		return "its program to take the peer's REP and confirm or reject it"
-	case disconnecting:
+	case dreqSent:
 		return "a DREP, which the peer sends once its program disconnects too"
-	case lookingUp:
+	case sidrReqSent:
 		return "an answer to its SIDR_REQ"
 	default:
 		return ""

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// responseTime is about a second. A peer whose program takes longer asks for
+	// responseTimeout is about a second. A peer whose program takes longer asks for
 	// serviceTime, about a minute.
-	responseTime ib.Timeout = 18
-	serviceTime  ib.Timeout = 24
-	maxRetries              = 15
+	responseTimeout ib.Timeout = 18
+	serviceTimeout  ib.Timeout = 24
+	maxCMRetries               = 15
 	// ackDelay is what adapters say of themselves.
 	ackDelay ib.Timeout = 15
 )
@@ -27,17 +27,17 @@ const (
 type state uint8
 
 const (
-	requesting state = iota // REQ sent
-	requested               // REQ received
-	replying                // REP sent
-	replied                 // REP received
+	reqSent state = iota // REQ sent
+	reqRcvd              // REQ received
+	repSent              // REP sent
+	repRcvd              // REP received
 	established
-	disconnecting // DREQ sent
-	askedToEnd    // DREQ received
-	timeWait      // its packets may still be on their way
-	lookingUp     // SIDR REQ sent
-	lookedUp      // SIDR REQ received
-	closed
+	dreqSent    // DREQ sent
+	dreqRcvd    // DREQ received
+	timeWait    // its packets may still be on their way
+	sidrReqSent // SIDR REQ sent
+	sidrReqRcvd // SIDR REQ received
+	idle
 )
 
 func (s state) String() string {
@@ -84,12 +84,12 @@ type Handler func(Event)
 type Route struct {
 	Port *fabric.Port
 	wire.PathRecord
-	timeout ib.Timeout // for an ACK
-	index   uint16     // of its P_Key
+	ackTimeout ib.Timeout // for an ACK
+	pkeyIndex  uint16     // of its P_Key
 }
 
 func (r *Route) peer() mad.Peer {
-	return mad.Peer{Path: saclient.AddressOf(&r.PathRecord, r.Port), QPN: ib.QP1, PKeyIndex: r.index}
+	return mad.Peer{Path: saclient.AddressOf(&r.PathRecord, r.Port), QPN: ib.QP1, PKeyIndex: r.pkeyIndex}
 }
 
 // Conn is one end of a connection, or of the look-up of a datagram service.
@@ -104,20 +104,20 @@ type Conn struct {
 	// Remote is what the peer has said, and Local what this end has.
 	Local, Remote Params
 
-	manager *manager
-	ids     wire.CommIDs
-	state   state
-	tid     wire.TID
-	peer    mad.Peer
-	last    *wire.MAD // the message that is sent again
-	retries uint8     // that are left
-	wait    time.Duration
-	timer   *loop.Timer
-	unhook  func() // from its QP
+	manager   *manager
+	ids       wire.CommIDs
+	state     state
+	tid       wire.TID
+	peer      mad.Peer
+	last      *wire.MAD // the message that is sent again
+	retries   uint8     // that are left
+	wait      time.Duration
+	timer     *loop.Timer
+	unwatchQP func() // from its QP
 
-	since  time.Time // when it began to wait
-	putOff bool      // the peer has asked for more time, by an MRA
-	hasty  bool      // it was established before its RTU, which has yet to come
+	since      time.Time // when it began to wait
+	mraRcvd    bool      // the peer has asked for more time, by an MRA
+	rtuPending bool      // it was established before its RTU, which has yet to come
 }
 
 func (c *Conn) raise(e Event) {
@@ -130,8 +130,8 @@ func (c *Conn) refuse(op string) error {
 	return cause.Refuse(op, syscall.EINVAL, "%v is %v, which is not a state for that", c, c.state)
 }
 
-// fill copies private data into a message.
-func fill(op string, room, private []byte) error {
+// copyPrivate copies private data into a message.
+func copyPrivate(op string, room, private []byte) error {
 	if copy(room, private) < len(private) {
 		return cause.Refuse(op, syscall.EINVAL, "there is room for %d bytes of private data, not %d", len(room), len(private))
 	}
@@ -149,42 +149,42 @@ func (c *Conn) send(attr wire.Attribute, message wire.Record) {
 	c.manager.post(c.last, c.peer)
 }
 
-// insist sends a message until the peer answers.
-func (c *Conn) insist(next state, attr wire.Attribute, message wire.Record) {
+// sendWithRetries sends a message until the peer answers.
+func (c *Conn) sendWithRetries(next state, attr wire.Attribute, message wire.Record) {
 	c.send(attr, message)
 	c.await(next)
-	c.retries, c.wait = maxRetries, responseTime.Duration()
+	c.retries, c.wait = maxCMRetries, responseTimeout.Duration()
 	c.timer.Start(c.wait)
 }
 
 func (c *Conn) timeout() {
 	switch {
 	case c.state == timeWait:
-		c.forget()
+		c.release()
 		c.raise(Event{Type: Expired})
 	case c.retries > 0:
 		to := c.peer
-		if c.retries--; c.state == disconnecting && c.Alternate != nil && c.retries%2 == 0 {
+		if c.retries--; c.state == dreqSent && c.Alternate != nil && c.retries%2 == 0 {
 			to = c.Alternate.peer() // the QPs may have migrated
 		}
 		c.causef("sent its %s again, as it timed out waiting for %s", c.last.Describe(), c.awaited())
 		c.manager.post(c.last, to)
 		c.timer.Start(c.wait)
 	default:
-		c.causef("gave up waiting for %s, as all its %d retries timed out", c.awaited(), maxRetries)
-		if c.state == disconnecting {
+		c.causef("gave up waiting for %s, as all its %d retries timed out", c.awaited(), maxCMRetries)
+		if c.state == dreqSent {
 			c.end(Event{Type: Disconnected, TimedOut: true})
 			return
 		}
-		c.forget()
+		c.release()
 		c.raise(Event{Type: Unreachable, TimedOut: true})
 	}
 }
 
-// hook has the connection end when the QP that it is for is destroyed.
-func (c *Conn) hook() {
+// watchQP has the connection end when the QP that it is for is destroyed.
+func (c *Conn) watchQP() {
 	if qp := c.Device.Adapter.QP(c.Local.QPN); qp != nil && qp.Transport() == c.Transport {
-		qp.OnDestroy, c.unhook = func() {
+		qp.OnDestroy, c.unwatchQP = func() {
 			if c.state == established {
 				c.Disconnect()
 			}
@@ -192,47 +192,47 @@ func (c *Conn) hook() {
 	}
 }
 
-// rest enters the time-wait, in which the peer's repeats are still answered.
-func (c *Conn) rest() {
-	if c.unhook != nil {
-		c.unhook()
+// enterTimeWait enters the time-wait, in which the peer's repeats are still answered.
+func (c *Conn) enterTimeWait() {
+	if c.unwatchQP != nil {
+		c.unwatchQP()
 	}
-	c.state, c.unhook = timeWait, nil
-	c.timer.Start(max(c.Primary.timeout, ackDelay).Duration())
+	c.state, c.unwatchQP = timeWait, nil
+	c.timer.Start(max(c.Primary.ackTimeout, ackDelay).Duration())
 }
 
 func (c *Conn) end(e Event) {
-	c.rest()
+	c.enterTimeWait()
 	c.raise(e)
 }
 
-func (c *Conn) remoteID() remote { return remote{c.Remote.Adapter, uint32(c.ids.Remote)} }
-func (c *Conn) remoteQP() remote { return remote{c.Remote.Adapter, uint32(c.Remote.QPN)} }
+func (c *Conn) remoteID() remoteKey { return remoteKey{c.Remote.Adapter, uint32(c.ids.Remote)} }
+func (c *Conn) remoteQP() remoteKey { return remoteKey{c.Remote.Adapter, uint32(c.Remote.QPN)} }
 
-func (c *Conn) forget() {
-	c.rest()
+func (c *Conn) release() {
+	c.enterTimeWait()
 	c.timer.Stop()
 	m := c.manager
 	if m.byRemoteID[c.remoteID()] == c {
 		delete(m.byRemoteID, c.remoteID())
 	}
-	if m.byPeer[c.remoteQP()] == c {
-		delete(m.byPeer, c.remoteQP())
+	if m.byRemoteQP[c.remoteQP()] == c {
+		delete(m.byRemoteQP, c.remoteQP())
 	}
 	delete(m.conns, c.ids.Local)
-	c.state = closed
+	c.state = idle
 }
 
-// claimPeer records the peer's QP, unless that is in another connection. That one
+// insertRemote records the peer's QP, unless that is in another connection. That one
 // is then stale, and is ended.
-func (c *Conn) claimPeer() bool {
+func (c *Conn) insertRemote() bool {
 	m := c.manager
-	if old := m.byPeer[c.remoteQP()]; old != nil {
+	if old := m.byRemoteQP[c.remoteQP()]; old != nil {
 		old.causef("is stale and is ended, as its peer's QP %v is now in another, and may be in only one", c.Remote.QPN)
 		old.Disconnect()
 		return false
 	}
-	m.byPeer[c.remoteQP()], m.byRemoteID[c.remoteID()] = c, c
+	m.byRemoteQP[c.remoteQP()], m.byRemoteID[c.remoteID()] = c, c
 	return true
 }
 
@@ -241,27 +241,27 @@ func (c *Conn) Reject(reason wire.Reason, private []byte) error {
 	const op = "reject"
 	rej := wire.REJ{CommIDs: c.ids, Reason: reason, Answers: wire.AnswersOther, Adapter: c.Device.Adapter.Node.GUID}
 	switch c.state {
-	case lookedUp:
-		return c.answerLookUp(wire.SIDRRejected, Params{Private: private})
-	case requested:
+	case sidrReqRcvd:
+		return c.sendSIDRREP(wire.SIDRRejected, Params{Private: private})
+	case reqRcvd:
 		rej.Answers = wire.AnswersREQ
-	case replied:
+	case repRcvd:
 		rej.Answers = wire.AnswersREP
-	case requesting, replying:
+	case reqSent, repSent:
 	default:
 		return c.refuse(op)
 	}
-	if err := fill(op, rej.Private[:], private); err != nil {
+	if err := copyPrivate(op, rej.Private[:], private); err != nil {
 		return err
 	}
 	c.send(wire.AttrREJ, &rej)
-	c.rest()
+	c.enterTimeWait()
 	return nil
 }
 
 // receiveREJ reports whether the message was expected.
 func (c *Conn) receiveREJ(rej *wire.REJ) bool {
-	if c.state > disconnecting {
+	if c.state > dreqSent {
 		return false
 	}
 	c.causef("was rejected: %v", rej.Reason)
@@ -271,13 +271,13 @@ func (c *Conn) receiveREJ(rej *wire.REJ) bool {
 
 // receiveMRA reports whether the message was expected.
 func (c *Conn) receiveMRA(mra wire.MRA) bool {
-	ofREQ := c.state == requesting && mra.Answers == wire.AnswersREQ
-	ofREP := c.state == replying && mra.Answers == wire.AnswersREP
+	ofREQ := c.state == reqSent && mra.Answers == wire.AnswersREQ
+	ofREP := c.state == repSent && mra.Answers == wire.AnswersREP
 	if !ofREQ && !ofREP {
 		return false
 	}
-	c.putOff = true
-	c.wait = min(mra.Time, serviceTime).Duration()
+	c.mraRcvd = true
+	c.wait = min(mra.Time, serviceTimeout).Duration()
 	c.timer.Start(c.wait)
 	c.causef("got an MRA, and waits %s more for %s", cause.Span(c.wait), c.awaited())
 	return true
@@ -289,10 +289,10 @@ func (c *Conn) Disconnect() {
 	switch c.state {
 	case established:
 		c.tid = c.manager.agents[c.peer.Port].NextTID()
-		c.insist(disconnecting, wire.AttrDREQ, &wire.DREQ{CommIDs: c.ids, QPN: c.Remote.QPN})
-	case askedToEnd:
+		c.sendWithRetries(dreqSent, wire.AttrDREQ, &wire.DREQ{CommIDs: c.ids, QPN: c.Remote.QPN})
+	case dreqRcvd:
 		c.send(wire.AttrDREP, &c.ids)
-		c.rest()
+		c.enterTimeWait()
 	default:
 	}
 }
@@ -302,14 +302,14 @@ func (c *Conn) receiveDREQ(message *mad.Message, dreq *wire.DREQ) bool {
 	switch {
 	case dreq.QPN != c.Local.QPN:
 		c.causef("ignored a DREQ, which must name its QP %v and names %v", c.Local.QPN, dreq.QPN)
-	case c.state == disconnecting: // the two have crossed
+	case c.state == dreqSent: // the two have crossed
 		c.end(Event{Type: Disconnected})
-	case c.state == established || c.state == replying || c.state == replied:
+	case c.state == established || c.state == repSent || c.state == repRcvd:
 		c.timer.Stop()
-		c.state, c.tid, c.peer = askedToEnd, message.MAD().TID(), message.Peer
+		c.state, c.tid, c.peer = dreqRcvd, message.MAD().TID(), message.Peer
 		c.raise(Event{Type: Disconnected})
 		return true
-	case c.state == askedToEnd:
+	case c.state == dreqRcvd:
 		c.causef("left a repeated DREQ unanswered, as its program has yet to disconnect or close it")
 		return true
 	default:
@@ -321,16 +321,16 @@ func (c *Conn) receiveDREQ(message *mad.Message, dreq *wire.DREQ) bool {
 // Close gives the connection up. The manager tells the peer, and raises no more events.
 func (c *Conn) Close() {
 	c.Handler = nil
-	if c.awaited() != "" && c.state != disconnecting { // which goes on without its user
+	if c.awaited() != "" && c.state != dreqSent { // which goes on without its user
 		c.manager.net.Causes.Abandon(c.waiting())
 	}
 	switch c.state {
-	case requesting:
+	case reqSent:
 		_ = c.Reject(wire.RejectTimeout, nil) // it is in a state for that
-	case requested, replying, replied, lookedUp:
+	case reqRcvd, repSent, repRcvd, sidrReqRcvd:
 		_ = c.Reject(wire.RejectByConsumer, nil)
-	case lookingUp:
-		c.forget()
+	case sidrReqSent:
+		c.release()
 	default:
 		c.Disconnect()
 	}

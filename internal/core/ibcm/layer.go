@@ -63,8 +63,8 @@ func (l *Layer) Connections() (n int) {
 	return n
 }
 
-// remote names something of a peer's: a connection or a QP.
-type remote struct {
+// remoteKey names something of a peer's: a connection or a QP.
+type remoteKey struct {
 	adapter ib.GUID // for a datagram service's request, a LID in its place
 	number  uint32
 }
@@ -76,8 +76,8 @@ type manager struct {
 	net    *fabric.Network
 	agents map[ib.PortNum]*mad.Endpoint
 
-	conns              map[wire.CommID]*Conn
-	byRemoteID, byPeer map[remote]*Conn
+	conns                  map[wire.CommID]*Conn
+	byRemoteID, byRemoteQP map[remoteKey]*Conn
 }
 
 // Attach implements access.Client.
@@ -105,7 +105,7 @@ func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
 	}
 	return func() {
 		for _, c := range m.conns {
-			c.forget()
+			c.release()
 		}
 		ctx.Close()
 		delete(l.managers, d)
@@ -114,7 +114,7 @@ func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
 
 func (m *manager) newConn(handler Handler) *Conn {
 	if m.conns == nil {
-		m.conns, m.byRemoteID, m.byPeer = map[wire.CommID]*Conn{}, map[remote]*Conn{}, map[remote]*Conn{}
+		m.conns, m.byRemoteID, m.byRemoteQP = map[wire.CommID]*Conn{}, map[remoteKey]*Conn{}, map[remoteKey]*Conn{}
 	}
 	for m.lastID++; m.lastID == 0 || m.conns[m.lastID] != nil; {
 		m.lastID++
@@ -160,7 +160,7 @@ func (m *manager) receive(port *fabric.Port, message *mad.Message) {
 	case attr == wire.AttrREJ:
 		rej := wire.Unpack[wire.REJ](data)
 		if rej.Reason == wire.RejectTimeout && c == nil { // its sender never learnt our name
-			c = m.byRemoteID[remote{rej.Adapter, uint32(ids.Local)}]
+			c = m.byRemoteID[remoteKey{rej.Adapter, uint32(ids.Local)}]
 		}
 		expected = c != nil && c.receiveREJ(&rej)
 	case attr == wire.AttrDREQ:
@@ -179,7 +179,7 @@ func (m *manager) receive(port *fabric.Port, message *mad.Message) {
 		expected = c.receiveMRA(wire.Unpack[wire.MRA](data))
 	case attr == wire.AttrRTU:
 		expected = c.receiveRTU()
-	case c.state == disconnecting: // only a DREP is left
+	case c.state == dreqSent: // only a DREP is left
 		c.end(Event{Type: Disconnected})
 	default:
 		expected = c.state == timeWait // as when two DREQs have crossed

@@ -35,8 +35,8 @@ func (i *Interface) carrierNeeds() string {
 func (n *neighbour) awaited() string {
 	switch {
 	case n.link == (LinkAddress{}):
-		return fmt.Sprintf("an answer to its %s for %v", n.question(), n.hop)
-	case n.way.qp == nil:
+		return fmt.Sprintf("an answer to its %s for %v", n.solicitationName(), n.hop)
+	case n.target.qp == nil:
 		return fmt.Sprintf("the subnet administrator to give a path to %v", n.hop)
 	case n.conn != nil && !n.conn.ready:
 		return fmt.Sprintf("a connection to %v", n.hop)
@@ -44,8 +44,8 @@ func (n *neighbour) awaited() string {
 	return ""
 }
 
-// question names the message that asks for a neighbour.
-func (n *neighbour) question() string {
+// solicitationName names the message that asks for a neighbour.
+func (n *neighbour) solicitationName() string {
 	if n.hop.Is4() {
 		return "ARP request"
 	}
@@ -57,7 +57,7 @@ func (i *Interface) waits() (all []cause.Wait) {
 		all = append(all, cause.Wait{Who: i.String(), For: i.carrierNeeds(), Since: i.since})
 	}
 	for _, g := range i.groups {
-		if g.way.qp == nil {
+		if g.target.qp == nil {
 			what := fmt.Sprintf("the subnet administrator to let it join the group %v", g.gid)
 			all = append(all, cause.Wait{Who: i.String(), For: what, Since: g.since})
 		}

@@ -20,8 +20,8 @@ type connection struct {
 	neighbour *neighbour // that it sends to; nil if it receives
 	cm        *ibcm.Conn
 	qp        *device.QP
-	receives  *device.CQ
-	landing   *Frame
+	recvCQ    *device.CQ
+	recvFrame *Frame
 	ready     bool
 }
 
@@ -38,7 +38,7 @@ func (n *neighbour) connect() {
 	c := &connection{owner: i, neighbour: n}
 	n.since = time.Now()
 	var err error
-	if c.qp, err = i.newQP(ib.RC, i.sends); err == nil {
+	if c.qp, err = i.newQP(ib.RC, i.sendCQ); err == nil {
 		c.cm, err = i.layer.CM.Connect(i.Device, ibcm.Request{
 			Service: serviceOf(n.link.QPN), Transport: wire.RC, Primary: *n.path, Params: c.params(), Label: i.Name,
 		}, c.event)
@@ -49,8 +49,8 @@ func (n *neighbour) connect() {
 	}
 }
 
-// refusal says why the interface cannot take a request for a connection, or nothing.
-func (i *Interface) refusal(request *ibcm.Conn) string {
+// whyRefuse says why the interface cannot take a request for a connection, or nothing.
+func (i *Interface) whyRefuse(request *ibcm.Conn) string {
 	switch {
 	case !i.carrier:
 		return "it has no carrier"
@@ -64,7 +64,7 @@ func (i *Interface) refusal(request *ibcm.Conn) string {
 
 func (i *Interface) accept(request *ibcm.Conn) ibcm.Verdict {
 	request.Label = i.Name
-	if why := i.refusal(request); why != "" {
+	if why := i.whyRefuse(request); why != "" {
 		i.net.Causes.Addf("%v cannot take a connection: %s", i, why)
 		return ibcm.NotHeard
 	}
@@ -80,16 +80,16 @@ func (i *Interface) accept(request *ibcm.Conn) ibcm.Verdict {
 
 func (c *connection) open(request *ibcm.Conn) (err error) {
 	i := c.owner
-	if c.landing, err = i.newFrame(headerSize + 1<<16); err != nil {
+	if c.recvFrame, err = i.newFrame(headerSize + 1<<16); err != nil {
 		return err
 	}
-	if c.receives, err = i.newCQ(c.received); err != nil {
+	if c.recvCQ, err = i.newCQ(c.received); err != nil {
 		return err
 	}
-	if c.qp, err = i.newQP(ib.RC, c.receives); err != nil {
+	if c.qp, err = i.newQP(ib.RC, c.recvCQ); err != nil {
 		return err
 	}
-	if err = cmp.Or(request.Ready(c.qp.HW()), expect(c.qp, c.landing)); err != nil {
+	if err = cmp.Or(request.Ready(c.qp.HW()), postRecv(c.qp, c.recvFrame)); err != nil {
 		return err
 	}
 	return request.Accept(c.params())
@@ -100,8 +100,8 @@ func (c *connection) received(wc *ib.WC) {
 		c.owner.later(c.close)
 		return
 	}
-	_ = expect(c.qp, c.landing) // its place has just come free
-	c.owner.receive(c.landing.buffer.B[:wc.Len])
+	_ = postRecv(c.qp, c.recvFrame) // its place has just come free
+	c.owner.receive(c.recvFrame.buffer.B[:wc.Len])
 }
 
 func (c *connection) event(e ibcm.Event) {
@@ -112,13 +112,13 @@ func (c *connection) event(e ibcm.Event) {
 	if e.Type == ibcm.Replied {
 		err := c.confirm()
 		if err == nil {
-			n.waiting.flush(n.send)
+			n.queue.flush(n.send)
 			return
 		}
 		c.owner.net.Causes.Addf("%v cannot connect to %v: %v", c.owner, n.hop, err)
 	}
 	if n != nil {
-		n.forget()
+		n.remove()
 	} else {
 		c.close()
 	}
@@ -136,7 +136,7 @@ func (c *connection) confirm() error {
 func (i *Interface) connectionFailed(qp ib.QPN) {
 	for _, n := range i.neighbours {
 		if n.conn != nil && n.conn.qp.HW().Num() == qp {
-			n.forget()
+			n.remove()
 		}
 	}
 }
@@ -153,11 +153,11 @@ func (c *connection) close() {
 		c.owner.reclaim(c.qp)
 		c.qp.Discard()
 	}
-	if c.receives != nil {
-		c.receives.Discard()
+	if c.recvCQ != nil {
+		c.recvCQ.Discard()
 	}
-	if c.landing != nil && c.landing.mr != nil {
-		c.landing.mr.Discard()
+	if c.recvFrame != nil && c.recvFrame.mr != nil {
+		c.recvFrame.mr.Discard()
 	}
 	if delete(c.owner.inbound, c); c.neighbour != nil && c.neighbour.conn == c {
 		c.neighbour.conn = nil

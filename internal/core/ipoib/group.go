@@ -9,8 +9,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// idleGroup is how long a group that is only sent to is kept after its last packet.
-const idleGroup = time.Minute
+// sendOnlyIdleTime is how long a group that is only sent to is kept after its last packet.
+const sendOnlyIdleTime = time.Minute
 
 // group is a multicast group other than the broadcast one.
 type group struct {
@@ -18,8 +18,8 @@ type group struct {
 	gid        ib.GID
 	receives   bool
 	membership *saclient.Membership
-	way        way // zero until it is joined
-	waiting    backlog
+	target     target // zero until it is joined
+	queue      packetQueue
 	used       time.Time
 	since      time.Time // when it began to join
 }
@@ -31,7 +31,7 @@ func (i *Interface) join(gid ib.GID, receives bool) *group {
 	}
 	old := i.groups[gid]
 	if i.groups[gid], g.membership = g, i.sa.Join(want, saclient.ToMatch, g.joined); old != nil {
-		g.waiting = old.waiting
+		g.queue = old.queue
 		old.membership.Leave()
 	}
 	return g
@@ -43,7 +43,7 @@ func (g *group) joined(err error) {
 		err = i.ud.HW().Attach(g.gid, g.membership.Record.MLID)
 	}
 	if err == nil {
-		g.way, err = i.datagramWay(g.membership.Address(), ib.MulticastQPN)
+		g.target, err = i.datagramTarget(g.membership.Address(), ib.MulticastQPN)
 	}
 	if err != nil {
 		i.net.Causes.Addf("%v: %v", i, err)
@@ -52,11 +52,11 @@ func (g *group) joined(err error) {
 		}
 		return
 	}
-	g.waiting.flush(func(data []byte) { i.post(g.way, data) })
+	g.queue.flush(func(data []byte) { i.post(g.target, data) })
 }
 
 func (g *group) leave() {
-	g.waiting.discard(g.owner, "it has not been able to join the packet's group")
+	g.queue.discard(g.owner, "it has not been able to join the packet's group")
 	_ = g.owner.ud.HW().Detach(g.gid) // if it is attached
 	g.membership.Leave()
 	delete(g.owner.groups, g.gid)
@@ -78,7 +78,7 @@ func (i *Interface) syncGroups() {
 		}
 	}
 	for gid, g := range i.groups {
-		if !wanted[gid] && (g.receives || time.Since(g.used) > idleGroup) {
+		if !wanted[gid] && (g.receives || time.Since(g.used) > sendOnlyIdleTime) {
 			g.leave()
 		}
 	}
@@ -91,7 +91,7 @@ func (i *Interface) sendToGroup(a netip.Addr, data []byte) {
 		return
 	}
 	if !a.IsValid() {
-		w, err := i.datagramWay(i.broadcast.Address(), ib.MulticastQPN)
+		w, err := i.datagramTarget(i.broadcast.Address(), ib.MulticastQPN)
 		if err != nil {
 			i.Dropf("there is no way to the broadcast group: %v", err)
 			return
@@ -104,9 +104,9 @@ func (i *Interface) sendToGroup(a netip.Addr, data []byte) {
 	if g == nil {
 		g = i.join(gid, false)
 	}
-	if g.used = time.Now(); g.way.qp == nil {
-		g.waiting.add(i, data)
+	if g.used = time.Now(); g.target.qp == nil {
+		g.queue.add(i, data)
 	} else {
-		i.post(g.way, data)
+		i.post(g.target, data)
 	}
 }

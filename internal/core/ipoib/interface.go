@@ -131,7 +131,7 @@ func (i *Interface) SetConnected(connected bool) {
 		return
 	}
 	i.config.Connected = connected
-	i.forgetNeighbours()
+	i.flushNeighbours()
 	i.setMTU()
 	i.announce()
 }
@@ -234,12 +234,12 @@ func (i *Interface) reset() {
 		i.broadcast.Leave()
 	}
 	i.broadcast, i.carrier = nil, false
-	i.forgetNeighbours()
+	i.flushNeighbours()
 }
 
-func (i *Interface) forgetNeighbours() {
+func (i *Interface) flushNeighbours() {
 	for _, n := range i.neighbours {
-		n.forget()
+		n.remove()
 	}
 	for c := range i.inbound {
 		c.close()

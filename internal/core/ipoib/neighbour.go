@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	askInterval = 250 * time.Millisecond
-	maxAsks     = 8
-	// trusted is how long an answer holds. After that, a packet has it asked for again.
-	trusted       = 30 * time.Second
+	retransmitTime = 250 * time.Millisecond
+	maxProbes      = 8
+	// reachableTime is how long an answer holds. After that, a packet has it asked for again.
+	reachableTime = 30 * time.Second
 	maxNeighbours = 1 << 14
 )
 
@@ -27,16 +27,16 @@ type neighbour struct {
 	dst         netip.Addr
 	source, hop netip.Addr // who asks, and for whom
 
-	link    LinkAddress // zero until it has answered
-	heard   time.Time
-	path    *wire.PathRecord
-	way     way // for datagrams; zero until there is a path
-	conn    *connection
-	waiting backlog
-	askers  []func(ib.GID, error)
-	asks    int
-	timer   *loop.Timer
-	since   time.Time // when packets for it began to wait
+	link      LinkAddress // zero until it has answered
+	confirmed time.Time
+	path      *wire.PathRecord
+	target    target // for datagrams; zero until there is a path
+	conn      *connection
+	queue     packetQueue
+	resolvers []func(ib.GID, error)
+	probes    int
+	timer     *loop.Timer
+	since     time.Time // when packets for it began to wait
 }
 
 // Has reports whether the interface has an address.
@@ -50,10 +50,10 @@ func (i *Interface) newNeighbour(source, dst netip.Addr) *neighbour {
 			break
 		}
 		i.net.Causes.Addf("%v forgot a neighbour, as it keeps at most %d", i, maxNeighbours)
-		other.forget()
+		other.remove()
 	}
 	n := &neighbour{owner: i, dst: dst, source: source, hop: dst, since: time.Now()}
-	i.neighbours[dst], n.timer = n, i.net.NewTimer(n.askAgain)
+	i.neighbours[dst], n.timer = n, i.net.NewTimer(n.solicitAgain)
 	return n
 }
 
@@ -68,7 +68,7 @@ func (i *Interface) neighbour(source, dst netip.Addr) *neighbour {
 			n.source = r.Source
 		}
 	}
-	i.later(n.ask) // by then the packet in hand has left its frame
+	i.later(n.solicit) // by then the packet in hand has left its frame
 	return n
 }
 
@@ -79,41 +79,41 @@ func (i *Interface) Resolve(source, dst netip.Addr, done func(ib.GID, error)) {
 	} else if n := i.neighbour(source, dst); n.link != (LinkAddress{}) {
 		done(n.link.GID, nil)
 	} else {
-		n.askers = append(n.askers, done)
+		n.resolvers = append(n.resolvers, done)
 	}
 }
 
 func (n *neighbour) current() bool { return n.owner.neighbours[n.dst] == n }
 
-func (n *neighbour) askAgain() {
+func (n *neighbour) solicitAgain() {
 	i := n.owner
-	if n.asks >= maxAsks {
+	if n.probes >= maxProbes {
 		i.net.Causes.Addf("%v gave up on its %s: nobody in partition %v has the address %v",
-			i, n.question(), i.pkey, n.hop)
-		n.forget()
+			i, n.solicitationName(), i.pkey, n.hop)
+		n.remove()
 		return
 	}
-	i.net.Causes.Addf("%v repeated its %s for %v, which had no answer within %v", i, n.question(), n.hop, askInterval)
-	n.ask()
+	i.net.Causes.Addf("%v repeated its %s for %v, which had no answer within %v", i, n.solicitationName(), n.hop, retransmitTime)
+	n.solicit()
 }
 
-func (n *neighbour) ask() {
+func (n *neighbour) solicit() {
 	i := n.owner
-	n.asks++
+	n.probes++
 	if !n.current() {
 		return
 	}
 	if n.source.BitLen() != n.hop.BitLen() {
 		i.net.Causes.Addf("%v cannot ask for %v from %v, as the two must be of one family", i, n.hop, n.source)
-		n.forget()
+		n.remove()
 		return
 	}
 	var group netip.Addr
 	if n.hop.Is6() {
 		group = solicitedNode(n.hop)
 	}
-	n.timer.Start(askInterval)
-	i.sendToGroup(group, solicitation{sender: n.source, other: n.hop, link: i.Address()}.encode(LinkAddress{}))
+	n.timer.Start(retransmitTime)
+	i.sendToGroup(group, discovery{sender: n.source, other: n.hop, link: i.Address()}.encode(LinkAddress{}))
 }
 
 // announce tells those who know an earlier link address of the interface's.
@@ -122,14 +122,14 @@ func (i *Interface) announce() {
 		switch a, all := own.Addr(), netip.IPv6LinkLocalAllNodes(); {
 		case !i.carrier:
 		case a.Is4():
-			i.sendToGroup(netip.Addr{}, solicitation{sender: a, other: a, link: i.Address()}.encode(LinkAddress{}))
+			i.sendToGroup(netip.Addr{}, discovery{sender: a, other: a, link: i.Address()}.encode(LinkAddress{}))
 		default:
-			i.sendToGroup(all, solicitation{answer: true, sender: a, other: all, link: i.Address()}.encode(LinkAddress{}))
+			i.sendToGroup(all, discovery{answer: true, sender: a, other: all, link: i.Address()}.encode(LinkAddress{}))
 		}
 	}
 }
 
-func (i *Interface) heard(s solicitation) {
+func (i *Interface) receiveDiscovery(s discovery) {
 	asked := i.carrier && !s.answer && s.sender != s.other && i.Has(s.other)
 	if asked && i.neighbours[s.sender] == nil {
 		i.newNeighbour(s.other, s.sender)
@@ -140,16 +140,16 @@ func (i *Interface) heard(s solicitation) {
 		}
 	}
 	if n := i.neighbours[s.sender]; asked && n != nil {
-		n.send(solicitation{answer: true, sender: s.other, other: s.sender, link: i.Address()}.encode(s.link))
+		n.send(discovery{answer: true, sender: s.other, other: s.sender, link: i.Address()}.encode(s.link))
 	}
 }
 
 func (n *neighbour) learn(link LinkAddress) {
 	i := n.owner
 	n.timer.Stop()
-	if n.heard, n.asks = time.Now(), 0; link != n.link {
+	if n.confirmed, n.probes = time.Now(), 0; link != n.link {
 		n.conn.close()
-		n.link, n.way, n.since = link, way{}, n.heard
+		n.link, n.target, n.since = link, target{}, n.confirmed
 	}
 	// The path is asked for again even if the address is the same, since its LID may not be.
 	i.sa.Path(link.GID, i.pkey, 0, 2*time.Second, func(path wire.PathRecord, err error) {
@@ -157,52 +157,52 @@ func (n *neighbour) learn(link LinkAddress) {
 			return
 		}
 		if err == nil {
-			n.way, err = i.datagramWay(saclient.AddressOf(&path, i.Port), link.QPN)
+			n.target, err = i.datagramTarget(saclient.AddressOf(&path, i.Port), link.QPN)
 		}
 		if n.path = &path; err != nil {
 			i.net.Causes.Addf("%v cannot reach %v: %v", i, n.hop, err)
-			n.forget()
+			n.remove()
 			return
 		}
-		n.waiting.flush(n.send)
+		n.queue.flush(n.send)
 	})
-	n.tell(nil)
+	n.notifyResolvers(nil)
 }
 
-func (n *neighbour) tell(err error) {
-	askers := n.askers
-	n.askers = nil
+func (n *neighbour) notifyResolvers(err error) {
+	askers := n.resolvers
+	n.resolvers = nil
 	for _, done := range askers {
 		done(n.link.GID, err)
 	}
 }
 
-func (n *neighbour) forget() {
-	n.waiting.discard(n.owner, "it has found no way to "+n.hop.String())
+func (n *neighbour) remove() {
+	n.queue.discard(n.owner, "it has found no way to "+n.hop.String())
 	n.timer.Stop()
 	n.conn.close()
 	delete(n.owner.neighbours, n.dst)
-	n.tell(cause.Refuse("resolve "+n.dst.String(), syscall.ETIMEDOUT, "nobody has answered %v", n.owner))
+	n.notifyResolvers(cause.Refuse("resolve "+n.dst.String(), syscall.ETIMEDOUT, "nobody has answered %v", n.owner))
 }
 
 func (n *neighbour) send(data []byte) {
 	i := n.owner
-	if n.way.qp != nil && n.asks == 0 && time.Since(n.heard) > trusted {
-		n.asks++
-		i.later(n.ask)
+	if n.target.qp != nil && n.probes == 0 && time.Since(n.confirmed) > reachableTime {
+		n.probes++
+		i.later(n.solicit)
 	}
-	_, solicits := parseSolicitation(etherType(data[0])<<8|etherType(data[1]), data[headerSize:])
+	_, solicits := parseDiscovery(etherType(data[0])<<8|etherType(data[1]), data[headerSize:])
 	reliably := i.config.Connected && n.link.Connected && !solicits
-	if reliably && n.way.qp != nil && n.conn == nil {
+	if reliably && n.target.qp != nil && n.conn == nil {
 		n.connect()
 	}
 	switch {
-	case n.way.qp == nil, reliably && n.conn != nil && !n.conn.ready:
-		n.waiting.add(i, data)
+	case n.target.qp == nil, reliably && n.conn != nil && !n.conn.ready:
+		n.queue.add(i, data)
 	case reliably && n.conn != nil:
-		i.post(way{qp: n.conn.qp}, data)
+		i.post(target{qp: n.conn.qp}, data)
 	case len(data)-headerSize <= i.mtu:
-		i.post(n.way, data)
+		i.post(n.target, data)
 	default:
 		i.Dropf("it has %d bytes, and only %d fit the datagrams that go to %v", len(data)-headerSize, i.mtu, n.hop)
 		h, _ := parseIP(data[headerSize:])

@@ -128,8 +128,8 @@ func parseLinkAddress(b []byte) LinkAddress {
 	return LinkAddress{b[0]&0x80 != 0, ib.QPN(binary.BigEndian.Uint32(b)) & ib.MulticastQPN, ib.GID(b[4:])}
 }
 
-// solicitation is an ARP message, or one of IPv6's neighbour discovery.
-type solicitation struct {
+// discovery is an ARP message, or one of IPv6's neighbour discovery.
+type discovery struct {
 	answer bool
 	// Sender has the link address. Other is who is asked for or, in an answer, who asked.
 	sender, other netip.Addr
@@ -137,11 +137,11 @@ type solicitation struct {
 }
 
 const (
-	arpPrefix     = "\x00\x20\x08\x00\x14\x04\x00"
-	arpSize       = 8 + 2*(linkAddressSize+4)
-	solicit       = 135
-	advertise     = 136
-	discoverySize = 24 + 24 // with the option that has a link address
+	arpPrefix         = "\x00\x20\x08\x00\x14\x04\x00"
+	arpSize           = 8 + 2*(linkAddressSize+4)
+	icmpSolicitation  = 135
+	icmpAdvertisement = 136
+	discoverySize     = 24 + 24 // with the option that has a link address
 )
 
 // solicitedNode returns the group on which an IPv6 address is asked for.
@@ -151,33 +151,33 @@ func solicitedNode(a netip.Addr) netip.Addr {
 }
 
 // encode returns the message with IPoIB's header.
-func (s solicitation) encode(to LinkAddress) []byte {
+func (s discovery) encode(to LinkAddress) []byte {
 	op := map[bool]byte{false: 1, true: 2}[s.answer]
 	if s.sender.Is4() {
 		return withHeader(typeARP, slices.Concat([]byte(arpPrefix), []byte{op}, s.link.bytes(), s.sender.AsSlice(), to.bytes(), s.other.AsSlice()))
 	}
-	start, target, dst := []byte{solicit, 7: 0}, s.other, solicitedNode(s.other)
+	start, target, dst := []byte{icmpSolicitation, 7: 0}, s.other, solicitedNode(s.other)
 	if s.answer {
 		const solicited, override = 0x40, 0x20
-		if start, target, dst = []byte{advertise, 4: override, 7: 0}, s.sender, s.other; !dst.IsMulticast() {
+		if start, target, dst = []byte{icmpAdvertisement, 4: override, 7: 0}, s.sender, s.other; !dst.IsMulticast() {
 			start[4] |= solicited
 		}
 	}
 	return withHeader(typeIPv6, icmp(s.sender, dst, slices.Concat(start, target.AsSlice(), []byte{op, 3, 0, 0}, s.link.bytes())))
 }
 
-func parseSolicitation(t etherType, b []byte) (s solicitation, ok bool) {
+func parseDiscovery(t etherType, b []byte) (s discovery, ok bool) {
 	if t == typeARP && len(b) >= arpSize && string(b[:len(arpPrefix)]) == arpPrefix {
-		return solicitation{b[7] == 2, netip.AddrFrom4([4]byte(b[28:])), netip.AddrFrom4([4]byte(b[52:])), parseLinkAddress(b[8:])}, true
+		return discovery{b[7] == 2, netip.AddrFrom4([4]byte(b[28:])), netip.AddrFrom4([4]byte(b[52:])), parseLinkAddress(b[8:])}, true
 	}
 	h, _ := parseIP(b)
-	if t != typeIPv6 || h.protocol != protocolICMPv6 || len(b) < ipv6Size+discoverySize || b[ipv6Size] != solicit && b[ipv6Size] != advertise {
+	if t != typeIPv6 || h.protocol != protocolICMPv6 || len(b) < ipv6Size+discoverySize || b[ipv6Size] != icmpSolicitation && b[ipv6Size] != icmpAdvertisement {
 		return s, false
 	}
 	b = b[ipv6Size:]
 	target, link := netip.AddrFrom16([16]byte(b[8:])), parseLinkAddress(b[28:])
-	if b[0] == advertise {
-		return solicitation{true, target, h.dst, link}, true
+	if b[0] == icmpAdvertisement {
+		return discovery{true, target, h.dst, link}, true
 	}
-	return solicitation{false, h.src, target, link}, true
+	return discovery{false, h.src, target, link}, true
 }

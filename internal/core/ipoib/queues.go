@@ -29,9 +29,9 @@ func (f *Frame) sge(length int) ib.SGE { return ib.SGE{Len: uint32(length), LKey
 type queues struct {
 	ctx       *device.Context
 	pd        *device.PD
-	sends     *device.CQ
+	sendCQ    *device.CQ
 	ud        *device.QP
-	landing   *Frame // of datagrams
+	recvFrame *Frame // of datagrams
 	pkeyIndex uint16
 	qkey      ib.QKey
 	frames    []*Frame // for sending, by id
@@ -61,10 +61,10 @@ func (i *Interface) newCQ(take func(*ib.WC)) (cq *device.CQ, err error) {
 }
 
 func (i *Interface) newQP(typ ib.QPType, receives *device.CQ) (*device.QP, error) {
-	return i.ctx.NewQP(device.QPParts{PD: i.pd, SendCQ: i.sends, RecvCQ: receives}, hca.QPConfig{Type: typ, SignalAll: true, Caps: ib.QPCaps{SendWRs: maxFrames, RecvWRs: 1}})
+	return i.ctx.NewQP(device.QPParts{PD: i.pd, SendCQ: i.sendCQ, RecvCQ: receives}, hca.QPConfig{Type: typ, SignalAll: true, Caps: ib.QPCaps{SendWRs: maxFrames, RecvWRs: 1}})
 }
 
-func expect(qp *device.QP, f *Frame) error {
+func postRecv(qp *device.QP, f *Frame) error {
 	return qp.HW().Recvs.(*hca.LocalRecvs).Post(0, f.sge(len(f.buffer.B)))
 }
 
@@ -75,10 +75,10 @@ func (i *Interface) makeQueues() (err error) {
 	if i.pd, err = i.ctx.NewPD(); err != nil {
 		return err
 	}
-	if i.landing, err = i.newFrame(wire.GRHSize + ib.MTU4096.Bytes()); err != nil {
+	if i.recvFrame, err = i.newFrame(wire.GRHSize + ib.MTU4096.Bytes()); err != nil {
 		return err
 	}
-	if i.sends, err = i.newCQ(i.sent); err != nil {
+	if i.sendCQ, err = i.newCQ(i.sent); err != nil {
 		return err
 	}
 	receives, err := i.newCQ(i.receivedDatagram)
@@ -95,7 +95,7 @@ func (i *Interface) readyDatagrams(group *wire.MemberRecord) error {
 	return cmp.Or(
 		qp.Modify(ib.QPAttr{State: ib.StateReset}, ib.AttrState),
 		qp.Modify(ib.QPAttr{State: ib.StateInit, Port: i.Port.Num, PKeyIndex: i.pkeyIndex, QKey: i.qkey}, ib.AttrState|ib.AttrPort|ib.AttrPKeyIndex|ib.AttrQKey),
-		expect(i.ud, i.landing),
+		postRecv(i.ud, i.recvFrame),
 		qp.Modify(ib.QPAttr{State: ib.StateRTR}, ib.AttrState),
 		qp.Modify(ib.QPAttr{State: ib.StateRTS}, ib.AttrState|ib.AttrSendPSN),
 		qp.Attach(group.MGID, group.MLID),
@@ -106,13 +106,13 @@ func (i *Interface) receivedDatagram(wc *ib.WC) {
 	if wc.Status != ib.WCSuccess {
 		return // the buffer takes any datagram, so this is a flush
 	}
-	_ = expect(i.ud, i.landing) // its place has just come free
+	_ = postRecv(i.ud, i.recvFrame) // its place has just come free
 	switch {
 	case wc.SrcQP == wc.QP && i.Port.Owns(wc.SLID): // the adapter has looped its own multicast back
 	case !i.carrier:
 		i.Dropf("it came while the interface had no carrier")
 	default:
-		i.receive(i.landing.buffer.B[wire.GRHSize:wc.Len])
+		i.receive(i.recvFrame.buffer.B[wire.GRHSize:wc.Len])
 	}
 }
 
@@ -137,20 +137,20 @@ func (i *Interface) sent(wc *ib.WC) {
 	}
 }
 
-// way is where frames can be sent: a QP and, if that is for datagrams, their destination.
-type way struct {
+// target is where frames can be sent: a QP and, if that is for datagrams, their destination.
+type target struct {
 	qp *device.QP
 	to ib.Destination
 }
 
-func (i *Interface) datagramWay(path ib.Path, qp ib.QPN) (w way, err error) {
-	w = way{i.ud, ib.Destination{QPN: qp, QKey: i.qkey}}
+func (i *Interface) datagramTarget(path ib.Path, qp ib.QPN) (w target, err error) {
+	w = target{i.ud, ib.Destination{QPN: qp, QKey: i.qkey}}
 	w.to.AH, err = i.Device.Adapter.NewAH(i.pd.HW(), path)
 	return w, err
 }
 
 // post sends a header and its packet, which it copies unless they are in the current frame.
-func (i *Interface) post(w way, data []byte) {
+func (i *Interface) post(w target, data []byte) {
 	f := i.Frame()
 	if f == nil {
 		i.DropForLackOfFrames()

@@ -55,8 +55,8 @@ func (i *Interface) receive(data []byte) {
 		return
 	}
 	t, packet := etherType(binary.BigEndian.Uint16(data)), data[headerSize:]
-	if s, ok := parseSolicitation(t, packet); ok {
-		i.later(func() { i.heard(s) })
+	if s, ok := parseDiscovery(t, packet); ok {
+		i.later(func() { i.receiveDiscovery(s) })
 	} else if h, ok := parseIP(packet); ok && h.typ == t {
 		i.Link.Deliver(packet, Checksum{uint16(data[2]), uint16(data[3])})
 	} else {
@@ -64,10 +64,10 @@ func (i *Interface) receive(data []byte) {
 	}
 }
 
-// backlog holds packets until there is a way for them.
-type backlog [][]byte
+// packetQueue holds packets until there is a way for them.
+type packetQueue [][]byte
 
-func (b *backlog) add(i *Interface, data []byte) {
+func (b *packetQueue) add(i *Interface, data []byte) {
 	if len(*b) == maxFrames {
 		i.Dropf("at most %d may wait for the way to one address", maxFrames)
 		return
@@ -75,11 +75,11 @@ func (b *backlog) add(i *Interface, data []byte) {
 	*b = append(*b, slices.Clone(data))
 }
 
-func (b *backlog) discard(i *Interface, why string) {
+func (b *packetQueue) discard(i *Interface, why string) {
 	b.flush(func([]byte) { i.Dropf("%s", why) })
 }
 
-func (b *backlog) flush(send func([]byte)) {
+func (b *packetQueue) flush(send func([]byte)) {
 	all := *b
 	*b = nil
 	for _, data := range all {

@@ -64,7 +64,7 @@ func (r *Registration) overlaps(other *Registration) bool {
 		r.Methods[0]&other.Methods[0]|r.Methods[1]&other.Methods[1] != 0
 }
 
-func (r *Registration) takes(m *wire.MAD) bool {
+func (r *Registration) accepts(m *wire.MAD) bool {
 	return r.overlaps(&Registration{Class: m.Class(), Version: m.ClassVersion(), OUI: m.OUI(), Methods: MethodsOf(m.Method())})
 }
 
@@ -80,8 +80,8 @@ type Endpoint struct {
 	owner    device.Owner
 	pool     *Buffers
 	lastTID  uint32
-	outgoing map[exchange]*outgoing
-	incoming map[exchange]*incoming
+	outgoing map[transactionKey]*outgoing
+	incoming map[transactionKey]*incoming
 	gone     bool
 }
 
@@ -133,7 +133,7 @@ func (a *Endpoint) Destroy() {
 		a.Port.net.Causes.Abandon(w)
 	}
 	for _, in := range a.incoming {
-		in.forget()
+		in.release()
 	}
 	for _, out := range a.outgoing {
 		out.finish(nil, a.errGone())
@@ -153,9 +153,9 @@ func (a *Endpoint) NextTID() wire.TID {
 	return a.TID(a.lastTID)
 }
 
-// exchange names one direction of a transaction. An agent's own requests need no
+// transactionKey names one direction of a transaction. An agent's own requests need no
 // peer, as their ids are unique.
-type exchange struct {
+type transactionKey struct {
 	tid      wire.TID
 	class    wire.Class
 	response bool
@@ -163,8 +163,8 @@ type exchange struct {
 	qp       ib.QPN
 }
 
-func exchangeOf(m *Message, response, own bool) exchange {
-	e := exchange{tid: m.MAD().TID(), class: m.MAD().Class(), response: response}
+func keyOf(m *Message, response, own bool) transactionKey {
+	e := transactionKey{tid: m.MAD().TID(), class: m.MAD().Class(), response: response}
 	if response || !own {
 		e.lid, e.qp = m.Peer.DLID, m.Peer.QPN
 	}
@@ -179,7 +179,7 @@ func (a *Endpoint) receive(m *Message) {
 		}
 	}
 	response := m.MAD().Method().IsResponse()
-	switch request := a.outgoing[exchangeOf(m, false, true)]; {
+	switch request := a.outgoing[keyOf(m, false, true)]; {
 	case response && request != nil:
 		request.finish(m, nil)
 	case a.Receive != nil && (!response || header.Active && !a.RMPP):

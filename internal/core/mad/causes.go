@@ -18,8 +18,8 @@ func (m *Message) PeerName() string {
 	return fmt.Sprintf("LID %d", m.Peer.DLID)
 }
 
-// note records an error that has no caller to go to.
-func (p *Port) note(err error) {
+// logError records an error that has no caller to go to.
+func (p *Port) logError(err error) {
 	if err != nil {
 		p.net.Causes.Addf("the MAD layer on %v: %v", p, err)
 	}

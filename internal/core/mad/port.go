@@ -30,7 +30,7 @@ type Port struct {
 	sge    ib.SGE
 
 	agents  []*Endpoint
-	seat    seat
+	issm    issm
 	stopped bool
 }
 
@@ -100,16 +100,16 @@ func (p *Port) completed() {
 	if wc.Status != ib.WCSuccess {
 		// Anyone can stop a QP with a datagram that is too long.
 		if wc.Status != ib.WCFlushErr {
-			p.note(fmt.Errorf("QP%d had a completion with %v, and starts again", wc.QP, wc.Status))
+			p.logError(fmt.Errorf("QP%d had a completion with %v, and starts again", wc.QP, wc.Status))
 		}
 		p.net.Defer(loop.Func(func() {
 			if !p.stopped {
-				p.note(p.ready(qp))
+				p.logError(p.ready(qp))
 			}
 		}))
 		return
 	}
-	p.note(qp.HW().Recvs.(*hca.LocalRecvs).Post(0, p.sge))
+	p.logError(qp.HW().Recvs.(*hca.LocalRecvs).Post(0, p.sge))
 	m, err := wire.ParseMAD(p.buffer.B[wire.GRHSize:wc.Len])
 	if err != nil {
 		p.net.Causes.Addf("%v dropped a datagram from LID %d for QP%d: %v", p, wc.SLID, wc.QP, err)
@@ -136,7 +136,7 @@ func (a *arrival) Run() {
 	case m.Method() == wire.MethodGet || m.Method() == wire.MethodSet:
 		p.net.Causes.Addf("%v refused %s from %s: %s", p, m.Describe(), a.PeerName(), whyNoAgent(m))
 		m.Answer(wire.StatusBadAttribute)
-		p.note(p.post(a.qp, m, &a.Peer))
+		p.logError(p.post(a.qp, m, &a.Peer))
 	default:
 		p.dropf(&a.Message, "%s", whyNoAgent(m))
 	}
@@ -147,10 +147,10 @@ func (p *Port) agentFor(message *Message) (found *Endpoint) {
 	rmpp := m.RMPP()
 	for _, a := range p.agents {
 		// The acknowledgements of a response have a method that its sender may not take.
-		if rmpp.Active && rmpp.Type != wire.RMPPData && !m.Method().IsResponse() && a.outgoing[exchangeOf(message, true, true)] != nil {
+		if rmpp.Active && rmpp.Type != wire.RMPPData && !m.Method().IsResponse() && a.outgoing[keyOf(message, true, true)] != nil {
 			return a
 		}
-		if m.Method().IsResponse() && a.id == agentID(m.TID()>>32) || !m.Method().IsResponse() && a.takes(m) {
+		if m.Method().IsResponse() && a.id == agentID(m.TID()>>32) || !m.Method().IsResponse() && a.accepts(m) {
 			if found = a; !a.Fallback {
 				break
 			}

@@ -17,8 +17,8 @@ const (
 	ackTimeout    = 2 * time.Second
 	// totalTimeout is how long a message may take to arrive.
 	totalTimeout = 40 * time.Second
-	// afterglow is how long the last segment is acknowledged again.
-	afterglow = 10 * time.Second
+	// cleanupTimeout is how long the last segment is acknowledged again.
+	cleanupTimeout = 10 * time.Second
 	// payloadSize is what a full segment counts for in lengths.
 	payloadSize = wire.MADSize - wire.RMPPEnd
 )
@@ -39,7 +39,7 @@ func (o *outgoing) sendSegments() error {
 	whole, header := o.message.Bytes, o.message.MAD().Class().HeaderSize()
 	room := wire.MADSize - header
 	padding := o.segments*uint32(room) - uint32(len(whole)-header)
-	o.timer.Start(min(cmp.Or(o.patience.Timeout, ackTimeout), ackTimeout))
+	o.timer.Start(min(cmp.Or(o.policy.Timeout, ackTimeout), ackTimeout))
 	for ; o.sent < min(o.end, o.segments, o.acked+receiveWindow); o.sent++ {
 		var m wire.MAD
 		copy(m[:], whole[:header])
@@ -56,25 +56,25 @@ func (o *outgoing) sendSegments() error {
 	return nil
 }
 
-// signal answers a segment with one that has no data.
-func (a *Endpoint) signal(to *Message, r wire.RMPP) {
+// sendControl answers a segment with one that has no data.
+func (a *Endpoint) sendControl(to *Message, r wire.RMPP) {
 	var m wire.MAD
 	copy(m[:], to.Bytes[:to.MAD().Class().HeaderSize()])
 	m.SetMethod(m.Method() ^ wire.ResponseBit)
 	m.SetRMPP(r)
-	a.Port.note(a.Port.post(a.QP, &m, &to.Peer))
+	a.Port.logError(a.Port.post(a.QP, &m, &to.Peer))
 }
 
 // receiveSegment returns the message that a segment completes, or nil.
 func (a *Endpoint) receiveSegment(m *Message, r wire.RMPP) *Message {
 	// What is not data concerns a message that goes the other way.
-	out := a.outgoing[exchangeOf(m, !m.MAD().Method().IsResponse(), true)]
+	out := a.outgoing[keyOf(m, !m.MAD().Method().IsResponse(), true)]
 	var fault wire.RMPPStatus
 	switch {
 	case r.Version != 1:
 		fault = wire.RMPPBadVersion
 	case r.Type == wire.RMPPStop || r.Type == wire.RMPPAbort:
-		if !out.abandon(r.Status) {
+		if !out.abort(r.Status) {
 			a.Port.dropf(m, "it ends an RMPP transfer, and none is being sent: %s", r.Status.Describe())
 		}
 	case r.Status != 0:
@@ -94,14 +94,14 @@ func (a *Endpoint) receiveSegment(m *Message, r wire.RMPP) *Message {
 	}
 	if fault != 0 {
 		a.Port.dropf(m, "%s", fault.Describe())
-		a.signal(m, wire.RMPP{Type: wire.RMPPAbort, Status: fault})
-		out.abandon(fault)
+		a.sendControl(m, wire.RMPP{Type: wire.RMPPAbort, Status: fault})
+		out.abort(fault)
 	}
 	return nil
 }
 
-// abandon ends a transfer, and reports whether there was one. o may be nil.
-func (o *outgoing) abandon(why wire.RMPPStatus) bool {
+// abort ends a transfer, and reports whether there was one. o may be nil.
+func (o *outgoing) abort(why wire.RMPPStatus) bool {
 	if o == nil || o.acked == o.segments {
 		return false
 	}
@@ -132,11 +132,11 @@ func (o *outgoing) acknowledge(m *Message, r wire.RMPP) (fault wire.RMPPStatus) 
 		if err := o.sendSegments(); err != nil {
 			o.fail(err)
 		}
-	case o.patience.Timeout == 0 || o.key.response:
+	case o.policy.Timeout == 0 || o.key.response:
 		o.finish(nil, nil)
 	default: // the transfer turns round
-		o.agent.signal(m, wire.RMPP{Type: wire.RMPPAck, Extent: 1})
-		o.timer.Start(o.patience.Timeout)
+		o.agent.sendControl(m, wire.RMPP{Type: wire.RMPPAck, Extent: 1})
+		o.timer.Start(o.policy.Timeout)
 	}
 	return 0
 }
@@ -144,7 +144,7 @@ func (o *outgoing) acknowledge(m *Message, r wire.RMPP) (fault wire.RMPPStatus) 
 // incoming is a message that is arriving, or has just arrived.
 type incoming struct {
 	agent      *Endpoint
-	key        exchange
+	key        transactionKey
 	message    Message   // without bytes once it is complete
 	count, end uint32    // segments: those that have come, and the last that may
 	taken      int       // from the pool
@@ -153,49 +153,49 @@ type incoming struct {
 }
 
 func (a *Endpoint) receiveData(m *Message, r wire.RMPP) *Message {
-	key := exchangeOf(m, m.MAD().Method().IsResponse(), false)
+	key := keyOf(m, m.MAD().Method().IsResponse(), false)
 	in := a.incoming[key]
 	switch {
 	case in == nil && !r.First:
 		a.Port.dropf(m, "an RMPP transfer must begin with its first segment, and this is a later one")
 		return nil
-	case in == nil || r.First && in.message.Bytes == nil && a.outgoing[exchangeOf(m, false, true)] != nil:
+	case in == nil || r.First && in.message.Bytes == nil && a.outgoing[keyOf(m, false, true)] != nil:
 		// Programs use an id again as soon as its transaction has ended.
 		in = a.newIncoming(key, m.Peer)
 	case r.Segment != in.count+1 || in.message.Bytes == nil:
-		in.refuse(m, r)
+		in.dropOutOfOrder(m, r)
 		return nil
 	}
 	if err := a.pool.Take(wire.MADSize); err != nil {
 		a.Port.dropf(m, "%s has no room for it: %v", a.who(), err)
-		a.signal(m, wire.RMPP{Type: wire.RMPPStop, Status: wire.RMPPNoResources})
-		in.forget()
+		a.sendControl(m, wire.RMPP{Type: wire.RMPPStop, Status: wire.RMPPNoResources})
+		in.release()
 		return nil
 	}
 	return in.add(m, r)
 }
 
-func (a *Endpoint) newIncoming(key exchange, from Peer) *incoming {
+func (a *Endpoint) newIncoming(key transactionKey, from Peer) *incoming {
 	if old := a.incoming[key]; old != nil {
-		old.forget()
+		old.release()
 	} else if a.incoming == nil {
-		a.incoming = map[exchange]*incoming{}
+		a.incoming = map[transactionKey]*incoming{}
 	}
 	in := &incoming{agent: a, key: key, message: Message{Peer: from}, end: 1}
 	a.incoming[key], in.timer = in, a.Port.net.NewTimer(func() {
 		if in.arriving() {
 			a.Port.dropf(&in.message, "an RMPP transfer may take %v, and segment %d never came",
 				totalTimeout, in.count+1)
-			a.signal(&in.message, wire.RMPP{Type: wire.RMPPAbort, Status: wire.RMPPTooSlow})
+			a.sendControl(&in.message, wire.RMPP{Type: wire.RMPPAbort, Status: wire.RMPPTooSlow})
 		}
-		in.forget()
+		in.release()
 	})
 	in.timer.Start(totalTimeout)
 	return in
 }
 
-// refuse drops a segment that is not the next.
-func (in *incoming) refuse(m *Message, r wire.RMPP) {
+// dropOutOfOrder drops a segment that is not the next.
+func (in *incoming) dropOutOfOrder(m *Message, r wire.RMPP) {
 	switch port := in.agent.Port; {
 	case r.Segment <= in.count:
 		port.dropf(m, "it repeats an RMPP segment, which is acknowledged again")
@@ -229,15 +229,15 @@ func (in *incoming) add(m *Message, r wire.RMPP) (complete *Message) {
 	}
 	in.agent.pool.Give(in.taken)
 	in.message.Bytes, in.taken = nil, 0
-	in.timer.Start(afterglow)
+	in.timer.Start(cleanupTimeout)
 	return &whole
 }
 
 func (in *incoming) acknowledge(m *Message) {
-	in.agent.signal(m, wire.RMPP{Type: wire.RMPPAck, Segment: in.count, Extent: in.end})
+	in.agent.sendControl(m, wire.RMPP{Type: wire.RMPPAck, Segment: in.count, Extent: in.end})
 }
 
-func (in *incoming) forget() {
+func (in *incoming) release() {
 	in.timer.Stop()
 	in.agent.pool.Give(in.taken)
 	delete(in.agent.incoming, in.key)

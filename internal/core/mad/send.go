@@ -25,15 +25,15 @@ type Done func(response *Message, err error)
 
 // outgoing is a message that waits for its response, or for RMPP's acknowledgements.
 type outgoing struct {
-	agent    *Endpoint
-	key      exchange
-	message  *Message
-	patience RetryPolicy
-	retried  int
-	since    time.Time // when it was first sent, or last got further
-	timer    *loop.Timer
-	done     Done // may be nil
-	window        // of RMPP
+	agent   *Endpoint
+	key     transactionKey
+	message *Message
+	policy  RetryPolicy
+	retried int
+	since   time.Time // when it was first sent, or last got further
+	timer   *loop.Timer
+	done    Done // may be nil
+	window       // of RMPP
 
 	response *Message
 	err      error
@@ -48,7 +48,7 @@ func (a *Endpoint) Send(m *Message, patience RetryPolicy, done Done) error {
 
 func (a *Endpoint) send(m *Message, patience RetryPolicy, done Done) (*outgoing, error) {
 	segmented := a.RMPP && m.MAD().RMPP().Active
-	out := &outgoing{agent: a, key: exchangeOf(m, m.MAD().Method().IsResponse(), true), message: m, patience: patience, done: done}
+	out := &outgoing{agent: a, key: keyOf(m, m.MAD().Method().IsResponse(), true), message: m, policy: patience, done: done}
 	switch header := m.MAD().Class().HeaderSize(); {
 	case a.gone:
 		return nil, a.errGone()
@@ -73,7 +73,7 @@ func (a *Endpoint) send(m *Message, patience RetryPolicy, done Done) (*outgoing,
 		return nil, err
 	}
 	if a.outgoing == nil {
-		a.outgoing = map[exchange]*outgoing{}
+		a.outgoing = map[transactionKey]*outgoing{}
 	}
 	a.outgoing[out.key], out.timer = out, a.Port.net.NewTimer(out.retry)
 	out.since = time.Now()
@@ -90,14 +90,14 @@ func (o *outgoing) transmit() error {
 		o.sent = o.acked
 		return o.sendSegments()
 	}
-	o.timer.Start(o.patience.Timeout)
+	o.timer.Start(o.policy.Timeout)
 	return o.agent.Port.post(o.agent.QP, o.message.MAD(), &o.message.Peer)
 }
 
 func (o *outgoing) retry() {
 	causes := &o.agent.Port.net.Causes
 	o.retried++
-	if o.retried > o.patience.Retries {
+	if o.retried > o.policy.Retries {
 		if !o.unanswerable() {
 			causes.Addf("%s gave up waiting for %s: try %d timed out, and it has no more",
 				o.agent.who(), o.awaited(), o.retried)
@@ -179,5 +179,5 @@ func (a *Endpoint) Call(ctx context.Context, m *Message, patience RetryPolicy) (
 // Reply answers a request, whose data the caller has changed in place.
 func (a *Endpoint) Reply(request *Message, status wire.Status) {
 	request.MAD().Answer(status)
-	a.Port.note(a.Send(request, RetryPolicy{}, nil))
+	a.Port.logError(a.Send(request, RetryPolicy{}, nil))
 }

@@ -13,7 +13,7 @@ import (
 
 // Connect asks for a connection or, for datagrams, for the peer's QP.
 func (id *ID) Connect(p ibcm.Params) (err error) {
-	if err := id.need("connect", routeResolved); err != nil {
+	if err := id.checkState("connect", routeResolved); err != nil {
 		return err
 	}
 	if p.PSN = id.psn; id.Src.Family != IB {
@@ -41,7 +41,7 @@ func (id *ID) connEvent(e ibcm.Event) {
 	case e.Type == ibcm.Expired || id.state != connected:
 		return
 	case e.Type == ibcm.Replied:
-		out.Type, out.Params = ConnectResponse, mirrored(id.conn.Remote)
+		out.Type, out.Params = ConnectResponse, swapResources(id.conn.Remote)
 	case e.Type == ibcm.Established && datagrams:
 		id.qkey = id.conn.Remote.QKey
 		out.Type, out.Params, out.Path = Established, id.conn.Remote, saclient.AddressOf(&id.Paths[0], id.Port)
@@ -59,7 +59,7 @@ func (id *ID) connEvent(e ibcm.Event) {
 
 // Accept accepts a request or, given nil, confirms the peer's response. If it fails, it rejects.
 func (id *ID) Accept(p *ibcm.Params) (err error) {
-	if err := id.need("accept", connected); err != nil {
+	if err := id.checkState("accept", connected); err != nil {
 		return err
 	}
 	if p == nil && id.Transport != wire.UD {
@@ -79,7 +79,7 @@ func (id *ID) Accept(p *ibcm.Params) (err error) {
 
 // Reject refuses a request or a response.
 func (id *ID) Reject(reason wire.Reason, private []byte) error {
-	if err := id.need("reject", connected); err != nil {
+	if err := id.checkState("reject", connected); err != nil {
 		return err
 	}
 	return id.conn.Reject(reason, private)
@@ -87,7 +87,7 @@ func (id *ID) Reject(reason wire.Reason, private []byte) error {
 
 // Establish says that data has come before the peer's confirmation.
 func (id *ID) Establish() error {
-	if err := id.need("establish a connection", connected); err != nil {
+	if err := id.checkState("establish a connection", connected); err != nil {
 		return err
 	}
 	return id.conn.Establish()
@@ -95,7 +95,7 @@ func (id *ID) Establish() error {
 
 // Disconnect ends the connection, or agrees that it has ended.
 func (id *ID) Disconnect() error {
-	err := id.need("disconnect", connected, disconnected)
+	err := id.checkState("disconnect", connected, disconnected)
 	if err == nil {
 		id.conn.Disconnect()
 	}
@@ -114,7 +114,7 @@ func (id *ID) QKey() ib.QKey {
 func (id *ID) Attr(to ib.QPState) (attr ib.QPAttr, mask ib.QPAttrMask, err error) {
 	const op = "get an id's QP attributes"
 	if id.ctx == nil {
-		return attr, 0, id.need(op)
+		return attr, 0, id.checkState(op)
 	}
 	if id.conn != nil && id.Transport != wire.UD {
 		if attr, mask, err = id.conn.Attr(to); id.AckTimeout != nil {

@@ -100,17 +100,17 @@ type ID struct {
 	// Room, if set, says whether a listener can take another request now.
 	Room func() bool
 
-	host    *Host
-	owner   device.Owner
-	state   State
-	ctx     *device.Context
-	shown   []*device.Context
-	binding *binding
-	conn    *ibcm.Conn
-	groups  []*Membership
-	qkey    ib.QKey
-	psn     ib.PSN
-	pending pending // while it resolves an address or a route
+	host           *Host
+	owner          device.Owner
+	state          State
+	ctx            *device.Context
+	listenContexts []*device.Context
+	binding        *binding
+	conn           *ibcm.Conn
+	groups         []*Membership
+	qkey           ib.QKey
+	psn            ib.PSN
+	pending        waitEntry // while it resolves an address or a route
 }
 
 // NewID returns an id that is bound to nothing.
@@ -148,8 +148,8 @@ func (id *ID) raise(e Event) {
 	id.Handler(e)
 }
 
-// need refuses a call unless the id is in one of some states.
-func (id *ID) need(op string, states ...State) error {
+// checkState refuses a call unless the id is in one of some states.
+func (id *ID) checkState(op string, states ...State) error {
 	switch {
 	case slices.Contains(states, id.state):
 		return id.host.Check(id.Device, id.owner, op)
@@ -194,7 +194,7 @@ func (id *ID) attach(i Interface) error {
 	if id.ctx != nil {
 		return nil
 	}
-	ctx, err := id.anchor(i.Device, func(event ib.EventType, _ ib.PortNum) {
+	ctx, err := id.openContext(i.Device, func(event ib.EventType, _ ib.PortNum) {
 		if event == ib.EventDeviceFatal {
 			id.release(removed)
 			id.raise(Event{Type: DeviceRemoval})
@@ -206,7 +206,7 @@ func (id *ID) attach(i Interface) error {
 	return err
 }
 
-func (id *ID) anchor(d *device.Device, onEvent hca.PortHandler) (*device.Context, error) {
+func (id *ID) openContext(d *device.Device, onEvent hca.PortHandler) (*device.Context, error) {
 	ctx, err := d.Open(id.owner, hca.Local{}, onEvent)
 	if err != nil {
 		return nil, err
@@ -222,10 +222,10 @@ func (id *ID) detach() {
 	if id.ctx != nil {
 		id.ctx.Close()
 	}
-	for _, ctx := range id.shown {
+	for _, ctx := range id.listenContexts {
 		ctx.Close()
 	}
-	id.ctx, id.shown = nil, nil
+	id.ctx, id.listenContexts = nil, nil
 }
 
 // Destroy ends the id, and with it its connection and its memberships.
@@ -251,7 +251,7 @@ func (id *ID) Bind(a Addr) error {
 	if a.Family == Unspecified {
 		return cause.Refuse(opBind, syscall.EAFNOSUPPORT, "the address is not of IPv4, IPv6 or InfiniBand")
 	}
-	if err := id.need(opBind, idle); err != nil {
+	if err := id.checkState(opBind, idle); err != nil {
 		return err
 	}
 	space, err := id.spaceOf(&a)
@@ -300,9 +300,9 @@ func (id *ID) SetOptions(o Options) error {
 	var err error
 	switch {
 	case o.ReuseAddr && !id.ReuseAddr && id.state == listening, !o.ReuseAddr && id.ReuseAddr:
-		err = id.need(op, idle)
+		err = id.checkState(op, idle)
 	case o.FamilyOnly != id.FamilyOnly:
-		err = id.need(op, idle, bound)
+		err = id.checkState(op, idle, bound)
 	case o.AckTimeout != id.AckTimeout && id.Transport != wire.RC:
 		err = cause.Refuse(op, syscall.EINVAL, "only a reliable connection has an ACK timeout")
 	}

@@ -17,43 +17,43 @@ func (id *ID) Listen() (err error) {
 		err = id.Bind(anyOf(IPv4))
 	}
 	if err == nil {
-		err = id.need("listen", bound)
+		err = id.checkState("listen", bound)
 	}
 	if err != nil {
 		return err
 	}
 	b := id.binding
 	if err = b.check(id, false); err == nil && b.stop == nil {
-		b.stop, err = id.host.cm.Listen(id.host.Host, b.key.space.service(b.key.port), b.hear)
+		b.stop, err = id.host.cm.Listen(id.host.Host, b.key.space.service(b.key.port), b.handleRequest)
 	}
 	if err == nil {
 		id.state, id.ReuseAddr = listening, false
 		for _, d := range id.host.Devices() {
-			id.showOn(d)
+			id.listOnDevice(d)
 		}
 	}
 	return err
 }
 
-// showOn lists a listener that is tied to no adapter among an adapter's objects.
-func (id *ID) showOn(d *device.Device) {
+// listOnDevice lists a listener that is tied to no adapter among an adapter's objects.
+func (id *ID) listOnDevice(d *device.Device) {
 	if id.ctx != nil {
 		return
 	}
-	if ctx, err := id.anchor(d, nil); err == nil { // it hears without
-		id.shown = append(id.shown, ctx)
+	if ctx, err := id.openContext(d, nil); err == nil { // it hears without
+		id.listenContexts = append(id.listenContexts, ctx)
 	}
 }
 
-func (b *binding) hear(conn *ibcm.Conn) ibcm.Verdict {
+func (b *binding) handleRequest(conn *ibcm.Conn) ibcm.Verdict {
 	deaf := map[*ID]error{}
 	for _, id := range b.ids {
 		if id.state != listening {
 			continue
 		}
-		src, dst, err := id.hears(conn)
+		src, dst, err := id.matchRequest(conn)
 		if err == nil {
-			return id.spawn(conn, src, dst)
+			return id.newChild(conn, src, dst)
 		}
 		deaf[id] = err
 	}
@@ -65,8 +65,8 @@ func (b *binding) hear(conn *ibcm.Conn) ibcm.Verdict {
 	return ibcm.NotHeard
 }
 
-// hears returns the addresses of the end that a request makes, or why it is not for this listener.
-func (id *ID) hears(conn *ibcm.Conn) (src, dst Addr, err error) {
+// matchRequest returns the addresses of the end that a request makes, or why it is not for this listener.
+func (id *ID) matchRequest(conn *ibcm.Conn) (src, dst Addr, err error) {
 	path := &conn.Primary
 	switch {
 	case (id.Transport == wire.UD) != (conn.Transport == wire.UD) && id.Space != SpaceIB:
@@ -96,7 +96,7 @@ func (id *ID) covers(a Addr) bool {
 	return a.IP == id.Src.IP || id.Src.IsLocalhost() || a.IsLocalhost() || a.isAny()
 }
 
-func (id *ID) spawn(conn *ibcm.Conn, src, dst Addr) ibcm.Verdict {
+func (id *ID) newChild(conn *ibcm.Conn, src, dst Addr) ibcm.Verdict {
 	if id.Room != nil && !id.Room() {
 		id.host.net.Causes.Addf("%v left a request for %v to be repeated: its backlog is full of requests "+
 			"that the program has not read", id, src)
@@ -115,7 +115,7 @@ func (id *ID) spawn(conn *ibcm.Conn, src, dst Addr) ibcm.Verdict {
 		child.Paths = append(child.Paths, conn.Alternate.PathRecord)
 	}
 	conn.Label = id.label(src)
-	params := mirrored(conn.Remote)
+	params := swapResources(conn.Remote)
 	if src.Family != IB {
 		params.Private = params.Private[headerSize:]
 	}
@@ -123,7 +123,7 @@ func (id *ID) spawn(conn *ibcm.Conn, src, dst Addr) ibcm.Verdict {
 	return ibcm.Taken
 }
 
-func mirrored(p ibcm.Params) ibcm.Params {
+func swapResources(p ibcm.Params) ibcm.Params {
 	p.Resources, p.Depth = p.Depth, p.Resources
 	return p
 }

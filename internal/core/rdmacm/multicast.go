@@ -16,7 +16,7 @@ type Membership struct {
 	id      *ID
 	joined  *saclient.Membership
 	left    bool
-	pending pending // while it is being joined
+	pending waitEntry // while it is being joined
 }
 
 // groupOf returns the GID of a group's address. A wildcard has the administrator choose one.
@@ -37,7 +37,7 @@ func (id *ID) groupOf(a Addr) ib.GID {
 // Join joins a group, which is made like the partition's broadcast group if it does not exist.
 func (id *ID) Join(a Addr, state wire.JoinState) (*Membership, error) {
 	const op = "join a group"
-	if err := id.need(op, bound, addrResolved); err != nil {
+	if err := id.checkState(op, bound, addrResolved); err != nil {
 		return nil, err
 	}
 	if id.ctx == nil || id.Transport != wire.UD || a.Family == Unspecified {

@@ -7,14 +7,14 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 )
 
-// pending is a step of an id's that the fabric lists as waiting, from begin until end or abandon.
-type pending struct {
+// waitEntry is a step of an id's that the fabric lists as waiting, from begin until end or abandon.
+type waitEntry struct {
 	log    *cause.Log
 	wait   func() cause.Wait
 	unlist func() // nil unless it is listed
 }
 
-func (p *pending) begin(id *ID, format string, args ...any) {
+func (p *waitEntry) begin(id *ID, format string, args ...any) {
 	since := time.Now()
 	p.log = &id.host.net.Causes
 	p.wait = func() cause.Wait {
@@ -23,15 +23,15 @@ func (p *pending) begin(id *ID, format string, args ...any) {
 	p.unlist = p.log.AddSource(func() []cause.Wait { return []cause.Wait{p.wait()} })
 }
 
-func (p *pending) end() {
+func (p *waitEntry) end() {
 	if p.unlist != nil {
 		p.unlist()
 	}
-	*p = pending{}
+	*p = waitEntry{}
 }
 
 // abandon is end for a step whose outcome nobody will hear.
-func (p *pending) abandon() {
+func (p *waitEntry) abandon() {
 	if p.unlist != nil {
 		p.log.Abandon(p.wait())
 	}

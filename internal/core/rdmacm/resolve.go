@@ -26,7 +26,7 @@ func (id *ID) ResolveAddr(src, dst Addr, within time.Duration) error {
 			return err
 		}
 	}
-	if err := id.need(opResolveAddr, bound); err != nil {
+	if err := id.checkState(opResolveAddr, bound); err != nil {
 		return err
 	}
 	if id.Src.Family != dst.Family {
@@ -83,7 +83,7 @@ func (id *ID) ResolveRoute(within time.Duration) error {
 	if within <= 0 {
 		return cause.Refuse(opResolveRoute, syscall.EINVAL, "it needs a timeout")
 	}
-	if err := id.need(opResolveRoute, addrResolved); err != nil {
+	if err := id.checkState(opResolveRoute, addrResolved); err != nil {
 		return err
 	}
 	client, err := id.host.sa.On(id.Device, id.Port)
@@ -109,7 +109,7 @@ func (id *ID) ResolveRoute(within time.Duration) error {
 
 // SetPaths takes the place of ResolveRoute. A second path is the alternate.
 func (id *ID) SetPaths(paths []wire.PathRecord) error {
-	if err := id.need("set a path", addrResolved); err != nil {
+	if err := id.checkState("set a path", addrResolved); err != nil {
 		return err
 	}
 	id.state, id.Paths = routeResolved, paths

@@ -12,7 +12,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-const joinTime = 3 * time.Second
+const multicastTimeout = 3 * time.Second
 
 // The components of a join: those that it always has, those that let it make
 // the group, and those that have the group's packets fit the broadcast group's.
@@ -24,7 +24,7 @@ const (
 
 // Group looks a group up, without joining it.
 func (c *Client) Group(gid ib.GID, done func(wire.MemberRecord, error)) (cancel func()) {
-	return ask(c, "find group "+gid.String(), wire.NewQuery(wire.MethodGet, wire.AttrMemberRecord, &wire.MemberRecord{MGID: gid}, wire.MemberMGID), joinTime, done)
+	return query(c, "find group "+gid.String(), wire.NewQuery(wire.MethodGet, wire.AttrMemberRecord, &wire.MemberRecord{MGID: gid}, wire.MemberMGID), multicastTimeout, done)
 }
 
 // Membership is one user's place in a group. The port stays in the group until all have left.
@@ -50,13 +50,13 @@ func (c *Client) Join(want wire.MemberRecord, chosen wire.Components, changed fu
 			cancel() // or a retry of it would undo this
 		}
 	}
-	ask(c, "join group "+want.MGID.String(), wire.NewQuery(wire.MethodSet, wire.AttrMemberRecord, &want, chosen), joinTime, func(got wire.MemberRecord, err error) {
+	query(c, "join group "+want.MGID.String(), wire.NewQuery(wire.MethodSet, wire.AttrMemberRecord, &want, chosen), multicastTimeout, func(got wire.MemberRecord, err error) {
 		if m.joined = err == nil; m.joined {
 			m.Record = got
 		}
 		switch {
 		case m.left:
-			m.withdraw()
+			m.sendLeave()
 		case err != nil:
 			m.end(err)
 		default:
@@ -79,7 +79,7 @@ func (m *Membership) Address() ib.Path {
 func (m *Membership) Leave() {
 	if !m.left {
 		m.left, m.client.members = true, slices.DeleteFunc(m.client.members, func(other *Membership) bool { return other == m })
-		m.withdraw()
+		m.sendLeave()
 	}
 }
 
@@ -91,8 +91,8 @@ func (m *Membership) end(why error) {
 	}
 }
 
-// withdraw tells the administrator, unless others on the port are in the group in the same way.
-func (m *Membership) withdraw() {
+// sendLeave tells the administrator, unless others on the port are in the group in the same way.
+func (m *Membership) sendLeave() {
 	r := m.Record
 	r.State = m.state
 	for _, other := range m.client.members {
@@ -101,12 +101,12 @@ func (m *Membership) withdraw() {
 		}
 	}
 	if m.joined && r.State != 0 {
-		query := wire.NewQuery(wire.MethodDelete, wire.AttrMemberRecord, &r, wire.MemberMGID|wire.MemberPortGID|wire.MemberState)
+		request := wire.NewQuery(wire.MethodDelete, wire.AttrMemberRecord, &r, wire.MemberMGID|wire.MemberPortGID|wire.MemberState)
 		c := m.client
 		if c.leaving == nil {
 			c.leaving = map[*wire.MemberRecord]func(){}
 		}
-		c.leaving[&r] = ask(c, "leave a group", query, joinTime, func(_ wire.MemberRecord, err error) {
+		c.leaving[&r] = query(c, "leave a group", request, multicastTimeout, func(_ wire.MemberRecord, err error) {
 			delete(c.leaving, &r)
 			// A port that has lost its link has left its groups.
 			if err != nil && !errors.Is(err, syscall.ECANCELED) && !errors.Is(err, syscall.ENETDOWN) {

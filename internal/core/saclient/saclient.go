@@ -57,9 +57,9 @@ func (l *Layer) On(d *device.Device, port *fabric.Port) (*Client, error) {
 	return c, nil
 }
 
-// ask sends a request, of which the response has one record. It tries several
+// query sends a request, of which the response has one record. It tries several
 // times within the time that it is given.
-func ask[T any, P interface {
+func query[T any, P interface {
 	*T
 	wire.Record
 }](c *Client, op string, m *wire.MAD, within time.Duration, done func(T, error)) (cancel func()) {
@@ -69,7 +69,7 @@ func ask[T any, P interface {
 	finish := func(response *mad.Message, err error) {
 		var record T
 		if err == nil && response.MAD().Status() != wire.StatusOK {
-			err = cause.Refuse(op, syscall.EINVAL, "the subnet administrator answered with status %#x%s", uint16(response.MAD().Status()), meaning(response.MAD().Status()))
+			err = cause.Refuse(op, syscall.EINVAL, "the subnet administrator answered with status %#x%s", uint16(response.MAD().Status()), explainStatus(response.MAD().Status()))
 		} else if err == nil {
 			record = wire.Unpack[T, P](response.MAD()[wire.AdminHeaderSize:])
 		}
@@ -85,7 +85,7 @@ func ask[T any, P interface {
 	return c.agent.Request(mad.Single(m, to), mad.RetryPolicy{Timeout: max(within/tries, time.Millisecond), Retries: tries - 1}, finish)
 }
 
-func meaning(s wire.Status) string {
+func explainStatus(s wire.Status) string {
 	return map[wire.Status]string{
 		wire.StatusNoRecords:        " (there is none; the ports may share no partition)",
 		wire.StatusInvalidRequest:   " (the request is invalid; the port may not be in the partition)",
@@ -100,7 +100,7 @@ func meaning(s wire.Status) string {
 func (c *Client) Path(to ib.GID, partition ib.PKey, service ib.ServiceID, within time.Duration, done func(wire.PathRecord, error)) (cancel func()) {
 	want := wire.PathRecord{Service: service, SGID: c.port.GID(), DGID: to, PKey: partition, Paths: 1, Reversible: true}
 	const chosen = wire.PathService | wire.PathSGID | wire.PathDGID | wire.PathPKey | wire.PathPaths | wire.PathReversible
-	return ask(c, "find a path to "+to.String(), wire.NewQuery(wire.MethodGet, wire.AttrPathRecord, &want, chosen), within, done)
+	return query(c, "find a path to "+to.String(), wire.NewQuery(wire.MethodGet, wire.AttrPathRecord, &want, chosen), within, done)
 }
 
 // AddressOf returns the address vector of a path from a port.

@@ -17,24 +17,24 @@ func (m *manager) reverse(req *wire.REQ, p *wire.RequestedPath) (Route, error) {
 		FlowLabel: p.FlowLabel, HopLimit: p.HopLimit, TrafficClass: p.TrafficClass, SL: p.SL,
 		MTU: wire.Exact(req.MTU), Rate: wire.Exact(p.Rate), Lifetime: wire.Exact(max(p.AckTimeout, 1) - 1),
 	})
-	route.timeout = p.AckTimeout
+	route.ackTimeout = p.AckTimeout
 	return route, err
 }
 
 func (m *manager) receiveREQ(message *mad.Message, req *wire.REQ) {
-	if old := m.byRemoteID[remote{req.Adapter, uint32(req.ID)}]; old != nil {
+	if old := m.byRemoteID[remoteKey{req.Adapter, uint32(req.ID)}]; old != nil {
 		old.repeatAnswer(message)
 		return
 	}
 	c := m.newConn(nil)
-	c.await(requested)
+	c.await(reqRcvd)
 	c.ids.Remote, c.tid, c.peer = req.ID, message.MAD().TID(), message.Peer
 	c.Service, c.Transport, c.Remote = req.Service, req.Transport, Params{req.Offer, req.Retries, message.MAD().Modifier(), req.Private[:]}
 	c.Local.Resources, c.Local.Depth, c.Local.Retries = req.Depth, req.Resources, req.Retries
 	if reason := c.admit(req); reason != 0 {
 		c.causef("rejected a REQ: %v", reason)
 		_ = c.Reject(reason, nil) // it is in a state for that
-		c.forget()
+		c.release()
 	}
 }
 
@@ -57,21 +57,21 @@ func (c *Conn) admit(req *wire.REQ) wire.Reason {
 	case altErr != nil:
 		c.causef("cannot use a REQ's alternate path: %v", altErr)
 		return wire.RejectBadAltGID
-	case !c.claimPeer():
+	case !c.insertRemote():
 		return wire.RejectStale
-	case c.offer() == NotHeard:
+	case c.callListener() == NotHeard:
 		return wire.RejectNoListener
 	}
 	return 0
 }
 
-func (c *Conn) offer() Verdict {
+func (c *Conn) callListener() Verdict {
 	verdict := NotHeard
 	if listener := c.manager.listeners[serviceKey{c.Device.Host, c.Service}]; listener != nil {
 		verdict = listener(c)
 	}
 	if verdict == Busy {
-		c.forget()
+		c.release()
 	}
 	return verdict
 }
@@ -79,9 +79,9 @@ func (c *Conn) offer() Verdict {
 // repeatAnswer answers a request that has come again.
 func (c *Conn) repeatAnswer(request *mad.Message) {
 	switch {
-	case c.state == requested:
+	case c.state == reqRcvd:
 		c.causef("answered a repeated REQ with an MRA, as its program has yet to accept or reject it")
-		c.manager.answer(request, wire.AttrMRA, &wire.MRA{CommIDs: c.ids, Answers: wire.AnswersREQ, Time: serviceTime})
+		c.manager.answer(request, wire.AttrMRA, &wire.MRA{CommIDs: c.ids, Answers: wire.AnswersREQ, Time: serviceTimeout})
 	case c.last != nil && c.last.TID() == request.MAD().TID():
 		c.causef("sent its %s again, as the peer repeated its request", c.last.Describe())
 		c.manager.post(c.last, request.Peer)
@@ -93,19 +93,19 @@ func (c *Conn) repeatAnswer(request *mad.Message) {
 // Accept accepts a request.
 func (c *Conn) Accept(p Params) error {
 	const op = "accept"
-	if c.state == lookedUp {
-		return c.answerLookUp(wire.SIDRFound, p)
-	} else if c.state != requested {
+	if c.state == sidrReqRcvd {
+		return c.sendSIDRREP(wire.SIDRFound, p)
+	} else if c.state != reqRcvd {
 		return c.refuse(op)
 	}
 	p.Adapter, p.Retries, p.RNRRetries = c.Device.Adapter.Node.GUID, c.Remote.Retries, min(p.RNRRetries, 7)
 	rep := wire.REP{CommIDs: c.ids, Offer: p.Offer, AckDelay: ackDelay}
-	if err := fill(op, rep.Private[:], p.Private); err != nil {
+	if err := copyPrivate(op, rep.Private[:], p.Private); err != nil {
 		return err
 	}
 	c.Local, c.Local.Private = p, nil
-	c.hook()
-	c.insist(replying, wire.AttrREP, &rep)
+	c.watchQP()
+	c.sendWithRetries(repSent, wire.AttrREP, &rep)
 	return nil
 }
 
@@ -115,8 +115,8 @@ func (c *Conn) Establish() error {
 	switch c.state {
 	case established:
 		return cause.Refuse(op, syscall.EISCONN, "%v already is", c)
-	case replying:
-		c.hasty = true
+	case repSent:
+		c.rtuPending = true
 		c.establish()
 		return nil
 	default:
@@ -132,11 +132,11 @@ func (c *Conn) establish() {
 
 // receiveRTU reports whether the message was expected.
 func (c *Conn) receiveRTU() bool {
-	if c.state == replying {
+	if c.state == repSent {
 		c.establish()
 		return true
 	}
-	expected := c.hasty
-	c.hasty = false
+	expected := c.rtuPending
+	c.rtuPending = false
 	return expected
 }

@@ -9,21 +9,21 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-func (c *Conn) lookUp(private []byte) error {
+func (c *Conn) sendSIDRREQ(private []byte) error {
 	req := wire.SIDRREQ{ID: c.ids.Local, PKey: c.Primary.PKey, Service: c.Service}
-	if err := fill(opConnect, req.Private[:], private); err != nil {
+	if err := copyPrivate(opConnect, req.Private[:], private); err != nil {
 		return err
 	}
-	c.insist(lookingUp, wire.AttrSIDRREQ, &req)
+	c.sendWithRetries(sidrReqSent, wire.AttrSIDRREQ, &req)
 	return nil
 }
 
 // receiveSIDRREP reports whether the message was expected.
 func (c *Conn) receiveSIDRREP(rep *wire.SIDRREP) bool {
-	if c.state != lookingUp {
+	if c.state != sidrReqSent {
 		return false
 	}
-	c.forget()
+	c.release()
 	c.Remote.QPN, c.Remote.QKey, c.Remote.Private = rep.QPN, rep.QKey, rep.Private[:]
 	switch rep.Status {
 	case wire.SIDRFound:
@@ -41,29 +41,29 @@ func (c *Conn) receiveSIDRREP(rep *wire.SIDRREP) bool {
 }
 
 func (m *manager) receiveSIDRREQ(port *fabric.Port, message *mad.Message, req *wire.SIDRREQ) {
-	from := remote{ib.GUID(message.Peer.DLID), uint32(req.ID)}
+	from := remoteKey{ib.GUID(message.Peer.DLID), uint32(req.ID)}
 	if old := m.byRemoteID[from]; old != nil {
 		old.repeatAnswer(message)
 		return
 	}
 	c := m.newConn(nil)
-	c.await(lookedUp)
+	c.await(sidrReqRcvd)
 	c.ids.Remote, c.tid, c.peer = req.ID, message.MAD().TID(), message.Peer
 	c.Service, c.Transport, c.Remote.Adapter, c.Remote.Private = req.Service, wire.UD, from.adapter, req.Private[:]
 	c.Primary = Route{Port: port, PathRecord: wire.PathRecord{SGID: port.GID(), DGID: message.Peer.DGID, DLID: message.Peer.DLID, PKey: req.PKey}}
-	if m.byRemoteID[from] = c; c.offer() == NotHeard {
-		_ = c.answerLookUp(wire.SIDRUnsupported, Params{}) // there is no private data to be too long
+	if m.byRemoteID[from] = c; c.callListener() == NotHeard {
+		_ = c.sendSIDRREP(wire.SIDRUnsupported, Params{}) // there is no private data to be too long
 	}
 }
 
-func (c *Conn) answerLookUp(status wire.SIDRStatus, p Params) error {
+func (c *Conn) sendSIDRREP(status wire.SIDRStatus, p Params) error {
 	rep := wire.SIDRREP{ID: c.ids.Remote, Status: status, QPN: p.QPN, QKey: p.QKey, Service: c.Service}
-	if err := fill("answer for a datagram service", rep.Private[:], p.Private); err != nil {
+	if err := copyPrivate("answer for a datagram service", rep.Private[:], p.Private); err != nil {
 		return err
 	}
 	c.send(wire.AttrSIDRREP, &rep)
-	c.rest()
-	c.timer.Start(2 * responseTime.Duration()) // to outlast the peer's next try
+	c.enterTimeWait()
+	c.timer.Start(2 * responseTimeout.Duration()) // to outlast the peer's next try
 	c.Handler = nil
 	return nil
 }

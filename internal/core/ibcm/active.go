@@ -46,7 +46,7 @@ func (r *Route) requested() wire.RequestedPath {
 	}
 	return wire.RequestedPath{
 		SLID: r.SLID, DLID: r.DLID, SGID: r.SGID, DGID: r.DGID, FlowLabel: r.FlowLabel, Rate: r.Rate.Value,
-		TrafficClass: r.TrafficClass, HopLimit: r.HopLimit, SL: r.SL, AckTimeout: r.timeout,
+		TrafficClass: r.TrafficClass, HopLimit: r.HopLimit, SL: r.SL, AckTimeout: r.ackTimeout,
 	}
 }
 
@@ -59,7 +59,7 @@ func (l *Layer) Connect(d *device.Device, r Request, handler Handler) (*Conn, er
 	c := m.newConn(handler)
 	c.Label = r.Label
 	if err := c.request(&r); err != nil {
-		c.forget()
+		c.release()
 		return nil, err
 	}
 	return c, nil
@@ -73,7 +73,7 @@ func (c *Conn) request(r *Request) (err error) {
 	c.Service, c.Transport, c.Local, c.peer = r.Service, r.Transport, r.Params, c.Primary.peer()
 	c.Local.Adapter, c.Local.Private, c.tid = m.device.Adapter.Node.GUID, nil, m.agents[c.peer.Port].NextTID()
 	if r.Transport == wire.UD {
-		return c.lookUp(r.Private)
+		return c.sendSIDRREQ(r.Private)
 	}
 	if r.Alternate != nil {
 		c.Alternate = new(Route)
@@ -84,25 +84,25 @@ func (c *Conn) request(r *Request) (err error) {
 	c.Local.Retries, c.Local.RNRRetries = min(r.Retries, 7), min(r.RNRRetries, 7)
 	req := wire.REQ{
 		ID: c.ids.Local, Service: r.Service, Offer: c.Local.Offer, Transport: r.Transport, Retries: c.Local.Retries,
-		RemoteResponse: responseTime, LocalResponse: responseTime, CMRetries: maxRetries,
+		RemoteResponse: responseTimeout, LocalResponse: responseTimeout, CMRetries: maxCMRetries,
 		PKey: r.Primary.PKey, MTU: r.Primary.MTU.Value, Primary: c.Primary.requested(), Alternate: c.Alternate.requested(),
 	}
-	if err := fill(opConnect, req.Private[:], r.Private); err != nil {
+	if err := copyPrivate(opConnect, req.Private[:], r.Private); err != nil {
 		return err
 	}
-	c.hook()
-	c.insist(requesting, wire.AttrREQ, &req)
+	c.watchQP()
+	c.sendWithRetries(reqSent, wire.AttrREQ, &req)
 	return nil
 }
 
 // receiveREP reports whether the message was expected.
 func (c *Conn) receiveREP(message *mad.Message, rep *wire.REP) bool {
 	switch c.state {
-	case requesting:
+	case reqSent:
 		c.takeREP(message, rep)
-	case replied:
+	case repRcvd:
 		c.causef("answered a repeated REP with an MRA, as its program has yet to confirm or reject it")
-		c.manager.answer(message, wire.AttrMRA, &wire.MRA{CommIDs: c.ids, Answers: wire.AnswersREP, Time: serviceTime})
+		c.manager.answer(message, wire.AttrMRA, &wire.MRA{CommIDs: c.ids, Answers: wire.AnswersREP, Time: serviceTimeout})
 	case established:
 		c.causef("sent its RTU again, as the peer repeated its REP")
 		c.manager.answer(message, wire.AttrRTU, &c.ids)
@@ -119,14 +119,14 @@ func (c *Conn) receiveREP(message *mad.Message, rep *wire.REP) bool {
 
 func (c *Conn) takeREP(message *mad.Message, rep *wire.REP) {
 	c.timer.Stop()
-	c.await(replied)
+	c.await(repRcvd)
 	c.ids.Remote = rep.Local
 	c.Remote = Params{rep.Offer, c.Local.Retries, message.MAD().Modifier(), rep.Private[:]}
 	// What the peer has granted is what holds.
 	if c.Local.Resources, c.Local.Depth = rep.Depth, rep.Resources; rep.Failover != 0 {
 		c.Alternate = nil
 	}
-	if !c.claimPeer() {
+	if !c.insertRemote() {
 		c.causef("rejected a REP: %v", wire.RejectStale)
 		_ = c.Reject(wire.RejectStale, nil) // it is in a state for that
 		c.raise(Event{Type: Rejected, Reason: wire.RejectStale})
@@ -137,7 +137,7 @@ func (c *Conn) takeREP(message *mad.Message, rep *wire.REP) {
 
 // Confirm tells the peer that this end's QP is ready.
 func (c *Conn) Confirm() error {
-	if c.state != replied {
+	if c.state != repRcvd {
 		return c.refuse("confirm a connection")
 	}
 	c.send(wire.AttrRTU, &c.ids)
