@@ -1,6 +1,6 @@
 package ibcm
 
-// This file is the end that connects.
+// This file is the active side of the handshake, which sends the REQ and the RTU.
 
 import (
 	"syscall"
@@ -14,78 +14,71 @@ import (
 
 const opConnect = "connect"
 
-// Request describes a connection that is wanted or, with wire.UD, a datagram service.
+// Request describes an outgoing REQ or, if Transport is wire.UD, a SIDR_REQ.
 type Request struct {
 	Service   ib.ServiceID
 	Transport wire.Transport
 	Primary   wire.PathRecord
-	Alternate *wire.PathRecord
-	Label     string // of the Conn
+	Alternate *wire.PathRecord // optional
+	Label     string           // becomes the Conn's Label
 	Params
 }
 
-// routeOf finds the port that a path starts at.
-func (m *manager) routeOf(path wire.PathRecord) (Route, error) {
-	for _, port := range m.device.Ports() {
-		if port.GID() != path.SGID {
-			continue
-		}
-		index, found := port.PKeyIndex(path.PKey)
-		if !found {
-			return Route{}, cause.Refuse(opConnect, syscall.ENOENT, "%v is not in partition %v", port, path.PKey)
-		}
-		// An ACK takes the way there and back, and the peer's own time.
-		return Route{port, path, min(max(path.Lifetime.Value+1, ackDelay)+1, 31), index}, nil
-	}
-	return Route{}, cause.Refuse(opConnect, syscall.EINVAL, "%v has no port with GID %v", m.device, path.SGID)
-}
-
-func (r *Route) requested() wire.RequestedPath {
-	if r == nil {
-		return wire.RequestedPath{}
-	}
-	return wire.RequestedPath{
-		SLID: r.SLID, DLID: r.DLID, SGID: r.SGID, DGID: r.DGID, FlowLabel: r.FlowLabel, Rate: r.Rate.Value,
-		TrafficClass: r.TrafficClass, HopLimit: r.HopLimit, SL: r.SL, AckTimeout: r.ackTimeout,
-	}
-}
-
-// Connect sends a request from an adapter.
+// Connect sends a request from an adapter. The outcome comes to handler as an event.
 func (l *Layer) Connect(d *device.Device, r Request, handler Handler) (*Conn, error) {
 	m := l.managers[d]
 	if m == nil {
 		return nil, cause.Refuse(opConnect, syscall.ENODEV, "%v has been removed", d)
 	}
+	primary, err := m.routeOf(r.Primary)
+	if err != nil {
+		return nil, err
+	}
 	c := m.newConn(handler)
 	c.Label = r.Label
-	if err := c.request(&r); err != nil {
+	c.Service = r.Service
+	c.Transport = r.Transport
+	c.Primary = primary
+	c.Local = r.Params
+	c.Local.Adapter = d.Adapter.Node.GUID
+	c.Local.Private = nil // the caller keeps its buffer
+	c.peer = primary.peer()
+	c.tid = m.agents[c.peer.Port].NextTID()
+	if r.Transport == wire.UD {
+		err = c.sendSIDRREQ(r.Private)
+	} else {
+		err = c.sendREQ(&r)
+	}
+	if err != nil {
 		c.release()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *Conn) request(r *Request) (err error) {
-	m := c.manager
-	if c.Primary, err = m.routeOf(r.Primary); err != nil {
-		return err
-	}
-	c.Service, c.Transport, c.Local, c.peer = r.Service, r.Transport, r.Params, c.Primary.peer()
-	c.Local.Adapter, c.Local.Private, c.tid = m.device.Adapter.Node.GUID, nil, m.agents[c.peer.Port].NextTID()
-	if r.Transport == wire.UD {
-		return c.sendSIDRREQ(r.Private)
-	}
+func (c *Conn) sendREQ(r *Request) error {
 	if r.Alternate != nil {
-		c.Alternate = new(Route)
-		if *c.Alternate, err = m.routeOf(*r.Alternate); err != nil {
+		alternate, err := c.manager.routeOf(*r.Alternate)
+		if err != nil {
 			return err
 		}
+		c.Alternate = &alternate
 	}
-	c.Local.Retries, c.Local.RNRRetries = min(r.Retries, 7), min(r.RNRRetries, 7)
+	c.Local.Retries = min(r.Retries, maxRetryCount)
+	c.Local.RNRRetries = min(r.RNRRetries, maxRetryCount)
 	req := wire.REQ{
-		ID: c.ids.Local, Service: r.Service, Offer: c.Local.Offer, Transport: r.Transport, Retries: c.Local.Retries,
-		RemoteResponse: responseTimeout, LocalResponse: responseTimeout, CMRetries: maxCMRetries,
-		PKey: r.Primary.PKey, MTU: r.Primary.MTU.Value, Primary: c.Primary.requested(), Alternate: c.Alternate.requested(),
+		ID:             c.ids.Local,
+		Service:        r.Service,
+		Offer:          c.Local.Offer,
+		Transport:      r.Transport,
+		Retries:        c.Local.Retries,
+		RemoteResponse: responseTimeout,
+		LocalResponse:  responseTimeout,
+		CMRetries:      maxCMRetries,
+		PKey:           r.Primary.PKey,
+		MTU:            r.Primary.MTU.Value,
+		Primary:        c.Primary.requestedPath(),
+		Alternate:      c.Alternate.requestedPath(),
 	}
 	if err := copyPrivate(opConnect, req.Private[:], r.Private); err != nil {
 		return err
@@ -95,50 +88,58 @@ func (c *Conn) request(r *Request) (err error) {
 	return nil
 }
 
-// receiveREP reports whether the message was expected.
+// receiveREP reports whether the REP was expected.
 func (c *Conn) receiveREP(message *mad.Message, rep *wire.REP) bool {
 	switch c.state {
 	case reqSent:
-		c.takeREP(message, rep)
+		c.receiveFirstREP(message, rep)
+		return true
 	case repRcvd:
-		c.causef("answered a repeated REP with an MRA, as its program has yet to confirm or reject it")
-		c.manager.answer(message, wire.AttrMRA, &wire.MRA{CommIDs: c.ids, Answers: wire.AnswersREP, Time: serviceTimeout})
+		c.causef("answered a repeated REP with an MRA, " +
+			"as its program has yet to confirm or reject it")
+		c.sendMRA(message, wire.AnswersREP)
+		return true
 	case established:
 		c.causef("sent its RTU again, as the peer repeated its REP")
 		c.manager.answer(message, wire.AttrRTU, &c.ids)
+		return true
 	case timeWait:
-		back := wire.CommIDs{Local: rep.Remote, Remote: rep.Local}
-		rej := wire.REJ{CommIDs: back, Answers: wire.AnswersREP, Reason: wire.RejectBadID}
-		c.manager.answer(message, wire.AttrREJ, &rej)
+		c.manager.rejectUnknownREP(message, rep.CommIDs)
 		return false
 	default:
 		return false
 	}
-	return true
 }
 
-func (c *Conn) takeREP(message *mad.Message, rep *wire.REP) {
+func (c *Conn) receiveFirstREP(message *mad.Message, rep *wire.REP) {
 	c.timer.Stop()
 	c.await(repRcvd)
 	c.ids.Remote = rep.Local
-	c.Remote = Params{rep.Offer, c.Local.Retries, message.MAD().Modifier(), rep.Private[:]}
-	// What the peer has granted is what holds.
-	if c.Local.Resources, c.Local.Depth = rep.Depth, rep.Resources; rep.Failover != 0 {
+	c.Remote = Params{
+		Offer:   rep.Offer,
+		Retries: c.Local.Retries,
+		Options: message.MAD().Modifier(),
+		Private: rep.Private[:],
+	}
+	// The REP has the last word: its initiator depth is our responder resources, and vice versa.
+	c.Local.Resources = rep.Depth
+	c.Local.Depth = rep.Resources
+	if rep.Failover != 0 { // the peer does not accept the alternate path
 		c.Alternate = nil
 	}
 	if !c.insertRemote() {
 		c.causef("rejected a REP: %v", wire.RejectStale)
-		_ = c.Reject(wire.RejectStale, nil) // it is in a state for that
+		_ = c.Reject(wire.RejectStale, nil) // cannot fail in this state
 		c.raise(Event{Type: Rejected, Reason: wire.RejectStale})
 		return
 	}
 	c.raise(Event{Type: Replied})
 }
 
-// Confirm tells the peer that this end's QP is ready.
+// Confirm sends the RTU, which tells the passive side that this end's QP is ready to use.
 func (c *Conn) Confirm() error {
 	if c.state != repRcvd {
-		return c.refuse("confirm a connection")
+		return c.errState("confirm a connection")
 	}
 	c.send(wire.AttrRTU, &c.ids)
 	c.state = established

@@ -1,5 +1,7 @@
 package ibcm
 
+// This file turns what the two ends have agreed on into QP attributes.
+
 import (
 	"syscall"
 
@@ -9,51 +11,96 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Attr returns what takes a connection's QP to Init, RTR or RTS. The PSN that
-// this end offers is the one that it expects.
+// Attr returns the attributes that move the connection's QP to Init, RTR or RTS, as Linux's
+// ib_cm_init_qp_attr does. Each end receives from the starting PSN that it has offered, and sends
+// from its peer's.
 func (c *Conn) Attr(to ib.QPState) (ib.QPAttr, ib.QPAttrMask, error) {
 	const op = "get a connection's QP attributes"
-	attr, mask := ib.QPAttr{State: to}, ib.AttrState
-	reliable := func(m ib.QPAttrMask) ib.QPAttrMask {
-		if c.Transport == wire.RC {
-			return m
-		}
-		return 0
+	attr := ib.QPAttr{State: to}
+	if !c.hasAttrFor(to) {
+		return attr, 0, c.errState(op)
 	}
-	switch {
-	case c.state > established || c.state == reqSent && to != ib.StateInit:
-		return attr, 0, c.refuse(op)
-	case to == ib.StateInit:
-		mask |= ib.AttrAccess | ib.AttrPKeyIndex | ib.AttrPort
-		if attr.Access, attr.PKeyIndex, attr.Port = ib.AccessRemoteWrite, c.Primary.pkeyIndex, c.Primary.Port.Num; c.Local.Resources > 0 {
-			attr.Access |= ib.AccessRemoteRead | ib.AccessRemoteAtomic
-		}
-	case to == ib.StateRTR:
-		mask |= ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN | reliable(ib.AttrDestRdAtomic|ib.AttrRNRTimer)
-		attr.Path, attr.MTU, attr.DestQP, attr.RecvPSN, attr.DestRdAtomic = c.Primary.peer().Path, c.Primary.MTU.Value, c.Remote.QPN, c.Local.PSN, c.Local.Resources
-		if alt := c.Alternate; alt != nil {
-			mask, attr.Alt = mask|ib.AttrAltPath, ib.AltPath{Path: alt.peer().Path, PKeyIndex: alt.pkeyIndex, Port: alt.Port.Num, Timeout: ib.AckTimeout(alt.ackTimeout)}
-		}
-	case to == ib.StateRTS:
-		mask |= ib.AttrSendPSN | reliable(ib.AttrTimeout|ib.AttrRetries|ib.AttrRNRRetries|ib.AttrRdAtomic)
-		attr.SendPSN, attr.Timeout, attr.Retries = c.Remote.PSN, ib.AckTimeout(c.Primary.ackTimeout), c.Local.Retries
-		if attr.RNRRetries, attr.RdAtomic = c.Remote.RNRRetries, c.Local.Depth; c.Alternate != nil {
-			mask, attr.Migration = mask|ib.AttrMigration, ib.Rearm
-		}
+	var mask ib.QPAttrMask
+	switch to {
+	case ib.StateInit:
+		mask = c.fillInit(&attr)
+	case ib.StateRTR:
+		mask = c.fillRTR(&attr)
+	case ib.StateRTS:
+		mask = c.fillRTS(&attr)
 	default:
 		return attr, 0, cause.Refuse(op, syscall.EINVAL, "there are none for %v", to)
 	}
-	return attr, mask, nil
+	return attr, mask | ib.AttrState, nil
 }
 
-// Ready takes a QP from Reset or Init to RTS.
+func (c *Conn) hasAttrFor(to ib.QPState) bool {
+	if c.state == reqSent { // nothing is known of the peer's QP yet
+		return to == ib.StateInit
+	}
+	return c.state.inHandshake() || c.state == established
+}
+
+func (c *Conn) fillInit(attr *ib.QPAttr) ib.QPAttrMask {
+	attr.Port = c.Primary.Port.Num
+	attr.PKeyIndex = c.Primary.pkeyIndex
+	attr.Access = ib.AccessRemoteWrite
+	if c.Local.Resources > 0 {
+		attr.Access |= ib.AccessRemoteRead | ib.AccessRemoteAtomic
+	}
+	return ib.AttrPort | ib.AttrPKeyIndex | ib.AttrAccess
+}
+
+func (c *Conn) fillRTR(attr *ib.QPAttr) ib.QPAttrMask {
+	attr.Path = c.Primary.address()
+	attr.MTU = c.Primary.MTU.Value
+	attr.DestQP = c.Remote.QPN
+	attr.RecvPSN = c.Local.PSN
+	attr.DestRdAtomic = c.Local.Resources
+	mask := ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN
+	if c.Transport == wire.RC {
+		mask |= ib.AttrDestRdAtomic | ib.AttrRNRTimer
+	}
+	if alt := c.Alternate; alt != nil {
+		attr.Alt = ib.AltPath{
+			Path:      alt.address(),
+			PKeyIndex: alt.pkeyIndex,
+			Port:      alt.Port.Num,
+			Timeout:   ib.AckTimeout(alt.ackTimeout),
+		}
+		mask |= ib.AttrAltPath
+	}
+	return mask
+}
+
+func (c *Conn) fillRTS(attr *ib.QPAttr) ib.QPAttrMask {
+	attr.SendPSN = c.Remote.PSN
+	attr.Timeout = ib.AckTimeout(c.Primary.ackTimeout)
+	attr.Retries = c.Local.Retries
+	attr.RNRRetries = c.Remote.RNRRetries
+	attr.RdAtomic = c.Local.Depth
+	mask := ib.AttrSendPSN
+	if c.Transport == wire.RC {
+		mask |= ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic
+	}
+	if c.Alternate != nil {
+		attr.Migration = ib.Rearm
+		mask |= ib.AttrMigration
+	}
+	return mask
+}
+
+// Ready moves a QP from Reset or Init through RTR to RTS, with the connection's attributes.
 func (c *Conn) Ready(qp *hca.QP) error {
+	// This RNR NAK timer is 10 µs. rdma_cm's programs keep Attr's 0, which is 655 ms.
+	const shortestRNRTimer = 1
 	for _, to := range []ib.QPState{ib.StateInit, ib.StateRTR, ib.StateRTS} {
 		attr, mask, err := c.Attr(to)
-		if attr.RNRTimer = 1; err == nil { // 10 µs, where rdma_cm's programs get 655 ms
-			err = qp.Modify(attr, mask)
-		}
 		if err != nil {
+			return err
+		}
+		attr.RNRTimer = shortestRNRTimer
+		if err := qp.Modify(attr, mask); err != nil {
 			return err
 		}
 	}

@@ -4,12 +4,12 @@ package ibcm
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 )
 
+// String names the connection in causes and waits.
 func (c *Conn) String() string {
 	label := c.Label
 	if label == "" {
@@ -19,6 +19,7 @@ func (c *Conn) String() string {
 		c.Device.Adapter.Node, c.peer.Port, c.peer.DLID, label)
 }
 
+// causef records a cause whose subject is the connection.
 func (c *Conn) causef(format string, args ...any) {
 	c.manager.net.Causes.Addf("%v %s", c, fmt.Sprintf(format, args...))
 }
@@ -26,21 +27,16 @@ func (c *Conn) causef(format string, args ...any) {
 // ignore records that a message does not fit the state of its connection, which may be nil.
 func (m *manager) ignore(message *mad.Message, c *Conn) {
 	if c != nil {
-		c.causef("ignored a %s, which it does not expect while it is %v", message.MAD().Describe(), c.state)
+		c.causef("ignored a %s, which it does not expect while it is %v",
+			message.MAD().Describe(), c.state)
 		return
 	}
-	m.net.Causes.Addf("%v ignored a %s from %s: no connection has its communication IDs, so it has ended or never was",
+	m.net.Causes.Addf("%v ignored a %s from %s: "+
+		"no connection has its communication IDs, so it has ended or never was",
 		m.device, message.MAD().Describe(), message.PeerName())
 }
 
-// await enters a state in which the connection waits for its peer or for its user.
-func (c *Conn) await(next state) {
-	c.state = next
-	c.since = time.Now()
-	c.mraRcvd = false
-}
-
-// awaited says what the connection waits for, or nothing.
+// awaited says what the connection waits for, or returns "" if it is not waiting.
 func (c *Conn) awaited() string {
 	switch c.state {
 	case reqSent:
@@ -70,6 +66,7 @@ func (c *Conn) waiting() cause.Wait {
 	return cause.Wait{Who: c.String(), For: c.awaited(), Since: c.since}
 }
 
+// waits is the layer's cause.Source.
 func (l *Layer) waits() (all []cause.Wait) {
 	for _, m := range l.managers {
 		for _, c := range m.conns {

@@ -1,6 +1,6 @@
 package ibcm
 
-// This file is the end that accepts.
+// This file is the passive side of the handshake, which receives the REQ and sends the REP.
 
 import (
 	"syscall"
@@ -10,106 +10,125 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// reverse returns the route that answers one of a request's paths.
-func (m *manager) reverse(req *wire.REQ, p *wire.RequestedPath) (Route, error) {
-	route, err := m.routeOf(wire.PathRecord{
-		Service: req.Service, SGID: p.DGID, DGID: p.SGID, SLID: p.DLID, DLID: p.SLID, Reversible: true, PKey: req.PKey,
-		FlowLabel: p.FlowLabel, HopLimit: p.HopLimit, TrafficClass: p.TrafficClass, SL: p.SL,
-		MTU: wire.Exact(req.MTU), Rate: wire.Exact(p.Rate), Lifetime: wire.Exact(max(p.AckTimeout, 1) - 1),
-	})
-	route.ackTimeout = p.AckTimeout
-	return route, err
+// newPassiveConn returns a connection for a REQ or SIDR_REQ that has the given communication ID.
+func (m *manager) newPassiveConn(s state, request *mad.Message, remoteID wire.CommID) *Conn {
+	c := m.newConn(nil)
+	c.await(s)
+	c.ids.Remote = remoteID
+	c.tid = request.MAD().TID()
+	c.peer = request.Peer
+	return c
 }
 
 func (m *manager) receiveREQ(message *mad.Message, req *wire.REQ) {
-	if old := m.byRemoteID[remoteKey{req.Adapter, uint32(req.ID)}]; old != nil {
-		old.repeatAnswer(message)
+	if c := m.byRemoteID[remoteKey{adapter: req.Adapter, number: uint32(req.ID)}]; c != nil {
+		c.receiveDuplicateRequest(message)
 		return
 	}
-	c := m.newConn(nil)
-	c.await(reqRcvd)
-	c.ids.Remote, c.tid, c.peer = req.ID, message.MAD().TID(), message.Peer
-	c.Service, c.Transport, c.Remote = req.Service, req.Transport, Params{req.Offer, req.Retries, message.MAD().Modifier(), req.Private[:]}
-	c.Local.Resources, c.Local.Depth, c.Local.Retries = req.Depth, req.Resources, req.Retries
+	c := m.newPassiveConn(reqRcvd, message, req.ID)
+	c.Service = req.Service
+	c.Transport = req.Transport
+	c.Remote = Params{
+		Offer:   req.Offer,
+		Retries: req.Retries,
+		Options: message.MAD().Modifier(),
+		Private: req.Private[:],
+	}
+	// Until Accept says otherwise, this end grants what the REQ asks for.
+	c.Local.Resources = req.Depth
+	c.Local.Depth = req.Resources
+	c.Local.Retries = req.Retries
 	if reason := c.admit(req); reason != 0 {
 		c.causef("rejected a REQ: %v", reason)
-		_ = c.Reject(reason, nil) // it is in a state for that
+		_ = c.Reject(reason, nil) // cannot fail in this state
 		c.release()
 	}
 }
 
-// admit hands a request to its listener, or returns why not.
+// admit checks a REQ and hands it to its listener. It returns the reason for a REJ, or 0.
 func (c *Conn) admit(req *wire.REQ) wire.Reason {
-	m := c.manager
-	var err, altErr error
-	if c.Primary, err = m.reverse(req, &req.Primary); req.Alternate.SLID != 0 {
-		c.Alternate = new(Route)
-		*c.Alternate, altErr = m.reverse(req, &req.Alternate)
-	}
-	switch {
-	case req.Transport != wire.RC && req.Transport != wire.UC:
+	if req.Transport != wire.RC && req.Transport != wire.UC {
 		return wire.RejectBadTransport
-	case !req.MTU.Valid():
+	}
+	if !req.MTU.Valid() {
 		return wire.RejectBadMTU
-	case err != nil:
+	}
+	primary, err := c.manager.reverseRoute(req, &req.Primary)
+	if err != nil {
 		c.causef("cannot use a REQ's primary path: %v", err)
 		return wire.RejectBadGID
-	case altErr != nil:
-		c.causef("cannot use a REQ's alternate path: %v", altErr)
-		return wire.RejectBadAltGID
-	case !c.insertRemote():
+	}
+	c.Primary = primary
+	if req.Alternate.SLID != 0 {
+		alternate, err := c.manager.reverseRoute(req, &req.Alternate)
+		if err != nil {
+			c.causef("cannot use a REQ's alternate path: %v", err)
+			return wire.RejectBadAltGID
+		}
+		c.Alternate = &alternate
+	}
+	if !c.insertRemote() {
 		return wire.RejectStale
-	case c.callListener() == NotHeard:
+	}
+	if c.callListener() == NotHeard {
 		return wire.RejectNoListener
 	}
 	return 0
 }
 
+// callListener offers a new request to the listener for its service ID, if there is one.
 func (c *Conn) callListener() Verdict {
-	verdict := NotHeard
-	if listener := c.manager.listeners[serviceKey{c.Device.Host, c.Service}]; listener != nil {
-		verdict = listener(c)
+	listener := c.manager.listeners[serviceKey{host: c.Device.Host, service: c.Service}]
+	if listener == nil {
+		return NotHeard
 	}
+	verdict := listener(c)
 	if verdict == Busy {
-		c.release()
+		c.release() // so that the peer's retry counts as a new request
 	}
 	return verdict
 }
 
-// repeatAnswer answers a request that has come again.
-func (c *Conn) repeatAnswer(request *mad.Message) {
+// receiveDuplicateRequest answers a REQ or SIDR_REQ that has come before.
+func (c *Conn) receiveDuplicateRequest(request *mad.Message) {
 	switch {
 	case c.state == reqRcvd:
-		c.causef("answered a repeated REQ with an MRA, as its program has yet to accept or reject it")
-		c.manager.answer(request, wire.AttrMRA, &wire.MRA{CommIDs: c.ids, Answers: wire.AnswersREQ, Time: serviceTimeout})
-	case c.last != nil && c.last.TID() == request.MAD().TID():
-		c.causef("sent its %s again, as the peer repeated its request", c.last.Describe())
-		c.manager.post(c.last, request.Peer)
+		c.causef("answered a repeated REQ with an MRA, " +
+			"as its program has yet to accept or reject it")
+		c.sendMRA(request, wire.AnswersREQ)
+	case c.lastSent != nil && c.lastSent.TID() == request.MAD().TID():
+		c.causef("sent its %s again, as the peer repeated its request", c.lastSent.Describe())
+		c.manager.post(c.lastSent, request.Peer)
 	default:
 		c.manager.ignore(request, c)
 	}
 }
 
-// Accept accepts a request.
+// Accept answers a REQ with a REP, or a SIDR_REQ with the QPN and Q_Key of the service.
 func (c *Conn) Accept(p Params) error {
 	const op = "accept"
 	if c.state == sidrReqRcvd {
 		return c.sendSIDRREP(wire.SIDRFound, p)
-	} else if c.state != reqRcvd {
-		return c.refuse(op)
 	}
-	p.Adapter, p.Retries, p.RNRRetries = c.Device.Adapter.Node.GUID, c.Remote.Retries, min(p.RNRRetries, 7)
+	if c.state != reqRcvd {
+		return c.errState(op)
+	}
+	p.Adapter = c.Device.Adapter.Node.GUID
+	p.Retries = c.Remote.Retries
+	p.RNRRetries = min(p.RNRRetries, maxRetryCount)
 	rep := wire.REP{CommIDs: c.ids, Offer: p.Offer, AckDelay: ackDelay}
 	if err := copyPrivate(op, rep.Private[:], p.Private); err != nil {
 		return err
 	}
-	c.Local, c.Local.Private = p, nil
+	c.Local = p
+	c.Local.Private = nil // the caller keeps its buffer
 	c.watchQP()
 	c.sendWithRetries(repSent, wire.AttrREP, &rep)
 	return nil
 }
 
-// Establish ends the wait for the peer's confirmation, as when its first data has overtaken that.
+// Establish stops waiting for the RTU, because the peer's first data has overtaken it. This is
+// what ib_cm_notify does with the event "communication established".
 func (c *Conn) Establish() error {
 	const op = "establish a connection"
 	switch c.state {
@@ -117,23 +136,23 @@ func (c *Conn) Establish() error {
 		return cause.Refuse(op, syscall.EISCONN, "%v already is", c)
 	case repSent:
 		c.rtuPending = true
-		c.establish()
+		c.enterEstablished()
 		return nil
 	default:
-		return c.refuse(op)
+		return c.errState(op)
 	}
 }
 
-func (c *Conn) establish() {
+func (c *Conn) enterEstablished() {
 	c.timer.Stop()
 	c.state = established
 	c.raise(Event{Type: Established})
 }
 
-// receiveRTU reports whether the message was expected.
+// receiveRTU reports whether the RTU was expected.
 func (c *Conn) receiveRTU() bool {
 	if c.state == repSent {
-		c.establish()
+		c.enterEstablished()
 		return true
 	}
 	expected := c.rtuPending

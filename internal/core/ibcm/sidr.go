@@ -1,6 +1,6 @@
 package ibcm
 
-// This file is Service ID Resolution (IBA 12.11), which finds a datagram service's QP.
+// This file is Service ID Resolution (IBA 12.11), which finds the QP of a datagram service.
 
 import (
 	"github.com/verbena-ib/verbena/internal/core/mad"
@@ -18,13 +18,58 @@ func (c *Conn) sendSIDRREQ(private []byte) error {
 	return nil
 }
 
-// receiveSIDRREP reports whether the message was expected.
+func (m *manager) receiveSIDRREQ(port *fabric.Port, message *mad.Message, req *wire.SIDRREQ) {
+	from := remoteKey{adapter: ib.GUID(message.Peer.DLID), number: uint32(req.ID)}
+	if c := m.byRemoteID[from]; c != nil {
+		c.receiveDuplicateRequest(message)
+		return
+	}
+	c := m.newPassiveConn(sidrReqRcvd, message, req.ID)
+	c.Service = req.Service
+	c.Transport = wire.UD
+	c.Remote.Adapter = from.adapter
+	c.Remote.Private = req.Private[:]
+	c.Primary = Route{Port: port, PathRecord: wire.PathRecord{
+		SGID: port.GID(),
+		DGID: message.Peer.DGID,
+		DLID: message.Peer.DLID,
+		PKey: req.PKey,
+	}}
+	m.byRemoteID[from] = c
+	if c.callListener() == NotHeard {
+		_ = c.sendSIDRREP(wire.SIDRUnsupported, Params{}) // cannot fail without private data
+	}
+}
+
+// sendSIDRREP ends the exchange for the user. The connection stays in timewait for longer than
+// the peer's next retry takes to come, so that a lost SIDR_REP is sent again.
+func (c *Conn) sendSIDRREP(status wire.SIDRStatus, p Params) error {
+	rep := wire.SIDRREP{
+		ID:      c.ids.Remote,
+		Status:  status,
+		QPN:     p.QPN,
+		QKey:    p.QKey,
+		Service: c.Service,
+	}
+	if err := copyPrivate("answer for a datagram service", rep.Private[:], p.Private); err != nil {
+		return err
+	}
+	c.send(wire.AttrSIDRREP, &rep)
+	c.Handler = nil
+	c.state = timeWait
+	c.timer.Start(2 * responseTimeout.Duration())
+	return nil
+}
+
+// receiveSIDRREP reports whether the SIDR_REP was expected.
 func (c *Conn) receiveSIDRREP(rep *wire.SIDRREP) bool {
 	if c.state != sidrReqSent {
 		return false
 	}
 	c.release()
-	c.Remote.QPN, c.Remote.QKey, c.Remote.Private = rep.QPN, rep.QKey, rep.Private[:]
+	c.Remote.QPN = rep.QPN
+	c.Remote.QKey = rep.QKey
+	c.Remote.Private = rep.Private[:]
 	switch rep.Status {
 	case wire.SIDRFound:
 		c.raise(Event{Type: Established})
@@ -38,32 +83,4 @@ func (c *Conn) receiveSIDRREP(rep *wire.SIDRREP) bool {
 	}
 	c.raise(Event{Type: Rejected, Status: rep.Status, Private: rep.Private[:]})
 	return true
-}
-
-func (m *manager) receiveSIDRREQ(port *fabric.Port, message *mad.Message, req *wire.SIDRREQ) {
-	from := remoteKey{ib.GUID(message.Peer.DLID), uint32(req.ID)}
-	if old := m.byRemoteID[from]; old != nil {
-		old.repeatAnswer(message)
-		return
-	}
-	c := m.newConn(nil)
-	c.await(sidrReqRcvd)
-	c.ids.Remote, c.tid, c.peer = req.ID, message.MAD().TID(), message.Peer
-	c.Service, c.Transport, c.Remote.Adapter, c.Remote.Private = req.Service, wire.UD, from.adapter, req.Private[:]
-	c.Primary = Route{Port: port, PathRecord: wire.PathRecord{SGID: port.GID(), DGID: message.Peer.DGID, DLID: message.Peer.DLID, PKey: req.PKey}}
-	if m.byRemoteID[from] = c; c.callListener() == NotHeard {
-		_ = c.sendSIDRREP(wire.SIDRUnsupported, Params{}) // there is no private data to be too long
-	}
-}
-
-func (c *Conn) sendSIDRREP(status wire.SIDRStatus, p Params) error {
-	rep := wire.SIDRREP{ID: c.ids.Remote, Status: status, QPN: p.QPN, QKey: p.QKey, Service: c.Service}
-	if err := copyPrivate("answer for a datagram service", rep.Private[:], p.Private); err != nil {
-		return err
-	}
-	c.send(wire.AttrSIDRREP, &rep)
-	c.enterTimeWait()
-	c.timer.Start(2 * responseTimeout.Duration()) // to outlast the peer's next try
-	c.Handler = nil
-	return nil
 }

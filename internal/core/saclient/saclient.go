@@ -1,5 +1,9 @@
-// Package saclient asks the subnet administrator, whichever manager's that is,
-// for paths and multicast groups. Everything here needs the fabric's Loop held.
+// Package saclient queries the subnet administrator (SA, IBA chapter 15) for path records, and
+// joins multicast groups through it. It corresponds to sa_query.c and multicast.c in Linux, and
+// works with any subnet manager's SA.
+//
+// Start with Client.Path for a query, and Client.Join for a group. Everything here needs the
+// fabric's Loop held. Callbacks have it, and never run before the call that took them returns.
 package saclient
 
 import (
@@ -16,40 +20,46 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Layer makes a client on a port when that is first wanted.
+// Layer holds the SA clients of a fabric, one for each port that has needed one.
 type Layer struct {
 	mad     *mad.Layer
 	clients map[*fabric.Port]*Client
 }
 
-// New returns a layer.
-func New(m *mad.Layer) *Layer { return &Layer{m, map[*fabric.Port]*Client{}} }
+// New returns a layer that sends and receives through the given MAD layer.
+func New(m *mad.Layer) *Layer {
+	return &Layer{mad: m, clients: map[*fabric.Port]*Client{}}
+}
 
-// Client is the client on one port.
+// Client is the SA client of one port, which all users of the port share.
 type Client struct {
 	port    *fabric.Port
 	agent   *mad.Endpoint
 	members []*Membership
-	leaving map[*wire.MemberRecord]func() // the requests to leave that are under way, and what cancels each
+	// leaving has the leave requests that are in flight, each with the function that cancels it.
+	leaving map[*wire.MemberRecord]func()
 }
 
-// On returns the client on a port of a device.
+// On returns the client of a device's port, creating it on first use. It lasts until the device
+// is removed.
 func (l *Layer) On(d *device.Device, port *fabric.Port) (*Client, error) {
 	if c := l.clients[port]; c != nil {
 		return c, nil
 	}
 	c := &Client{port: port}
-	ctx, err := d.Open(device.Owner{Client: "ib_sa"}, hca.Local{}, func(event ib.EventType, num ib.PortNum) {
+	onEvent := func(event ib.EventType, num ib.PortNum) {
 		if event == ib.EventDeviceFatal {
 			delete(l.clients, port)
 		} else if num == port.Num {
 			c.portEvent(event)
 		}
-	})
+	}
+	ctx, err := d.Open(device.Owner{Client: "ib_sa"}, hca.Local{}, onEvent)
 	if err != nil {
 		return nil, err
 	}
-	if c.agent, err = l.mad.Port(port).RegisterOwn(ctx, mad.Registration{QP: ib.QP1, RMPP: true}); err != nil {
+	c.agent, err = l.mad.Port(port).RegisterOwn(ctx, mad.Registration{QP: ib.QP1, RMPP: true})
+	if err != nil {
 		ctx.Close()
 		return nil, err
 	}
@@ -57,57 +67,105 @@ func (l *Layer) On(d *device.Device, port *fabric.Port) (*Client, error) {
 	return c, nil
 }
 
-// query sends a request, of which the response has one record. It tries several
-// times within the time that it is given.
-func query[T any, P interface {
+// recordPointer is a pointer to an SA record of type T.
+type recordPointer[T any] interface {
 	*T
 	wire.Record
-}](c *Client, op string, m *wire.MAD, within time.Duration, done func(T, error)) (cancel func()) {
-	const tries = 4
-	s := c.port.Settings()
-	index, _ := c.port.PKeyIndex(ib.DefaultPKey)
-	finish := func(response *mad.Message, err error) {
-		var record T
-		if err == nil && response.MAD().Status() != wire.StatusOK {
-			err = cause.Refuse(op, syscall.EINVAL, "the subnet administrator answered with status %#x%s", uint16(response.MAD().Status()), explainStatus(response.MAD().Status()))
-		} else if err == nil {
-			record = wire.Unpack[T, P](response.MAD()[wire.AdminHeaderSize:])
-		}
-		done(record, err)
-	}
-	if s.State != ib.PortActive {
-		err := cause.Refuse(op, syscall.ENETDOWN, "%v is %v, and only an active port can ask the subnet administrator",
-			c.port, s.State)
-		c.port.Node.Net.Defer(loop.Func(func() { finish(nil, err) }))
+}
+
+// query sends a request whose response has one record. The timeout covers all of its tries.
+func query[T any, P recordPointer[T]](
+	c *Client, op string, request *wire.MAD, timeout time.Duration, done func(T, error),
+) (cancel func()) {
+	var none T
+	settings := c.port.Settings()
+	if settings.State != ib.PortActive {
+		err := cause.Refuse(op, syscall.ENETDOWN,
+			"%v is %v, and only an active port can ask the subnet administrator",
+			c.port, settings.State)
+		c.port.Node.Net.Defer(loop.Func(func() { done(none, err) }))
 		return func() {}
 	}
-	to := mad.Peer{Path: ib.Path{DLID: s.SMLID, SL: s.SMSL}, QPN: ib.QP1, PKeyIndex: index}
-	return c.agent.Request(mad.Single(m, to), mad.RetryPolicy{Timeout: max(within/tries, time.Millisecond), Retries: tries - 1}, finish)
+
+	pkeyIndex, _ := c.port.PKeyIndex(ib.DefaultPKey)
+	sa := mad.Peer{
+		Path:      ib.Path{DLID: settings.SMLID, SL: settings.SMSL},
+		QPN:       ib.QP1,
+		PKeyIndex: pkeyIndex,
+	}
+	const tries = 4
+	policy := mad.RetryPolicy{Timeout: max(timeout/tries, time.Millisecond), Retries: tries - 1}
+	return c.agent.Request(mad.Single(request, sa), policy, func(response *mad.Message, err error) {
+		if err != nil {
+			done(none, err)
+			return
+		}
+		if status := response.MAD().Status(); status != wire.StatusOK {
+			done(none, cause.Refuse(op, syscall.EINVAL,
+				"the subnet administrator answered with status %#x%s",
+				uint16(status), explainStatus(status)))
+			return
+		}
+		done(wire.Unpack[T, P](response.MAD()[wire.AdminHeaderSize:]), nil)
+	})
 }
 
+// explainStatus returns the likely cause of an SA status, ready to append to a sentence, or "".
 func explainStatus(s wire.Status) string {
-	return map[wire.Status]string{
-		wire.StatusNoRecords:        " (there is none; the ports may share no partition)",
-		wire.StatusInvalidRequest:   " (the request is invalid; the port may not be in the partition)",
-		wire.StatusTooFewComponents: " (there is no such group)",
-		wire.StatusNoResources:      " (it has no room for more)",
-		wire.StatusInvalidGID:       " (it does not know the GID)",
-		wire.StatusDenied:           " (the port is not allowed to ask that)",
-	}[s]
+	switch s {
+	case wire.StatusNoRecords:
+		return " (there is none; the ports may share no partition)"
+	case wire.StatusInvalidRequest:
+		return " (the request is invalid; the port may not be in the partition)"
+	case wire.StatusTooFewComponents:
+		return " (there is no such group)"
+	case wire.StatusNoResources:
+		return " (it has no room for more)"
+	case wire.StatusInvalidGID:
+		return " (it does not know the GID)"
+	case wire.StatusDenied:
+		return " (the port is not allowed to ask that)"
+	default:
+		return ""
+	}
 }
 
-// Path finds a way to a GID within a partition.
-func (c *Client) Path(to ib.GID, partition ib.PKey, service ib.ServiceID, within time.Duration, done func(wire.PathRecord, error)) (cancel func()) {
-	want := wire.PathRecord{Service: service, SGID: c.port.GID(), DGID: to, PKey: partition, Paths: 1, Reversible: true}
-	const chosen = wire.PathService | wire.PathSGID | wire.PathDGID | wire.PathPKey | wire.PathPaths | wire.PathReversible
-	return query(c, "find a path to "+to.String(), wire.NewQuery(wire.MethodGet, wire.AttrPathRecord, &want, chosen), within, done)
+// Path queries for one reversible PathRecord from the client's port to a GID in a partition.
+// done is called exactly once; after cancel, that is with ECANCELED.
+func (c *Client) Path(
+	to ib.GID, partition ib.PKey, service ib.ServiceID, timeout time.Duration,
+	done func(wire.PathRecord, error),
+) (cancel func()) {
+	const components = wire.PathService | wire.PathSGID | wire.PathDGID | wire.PathPKey |
+		wire.PathPaths | wire.PathReversible
+	want := wire.PathRecord{
+		Service:    service,
+		SGID:       c.port.GID(),
+		DGID:       to,
+		PKey:       partition,
+		Paths:      1,
+		Reversible: true,
+	}
+	request := wire.NewQuery(wire.MethodGet, wire.AttrPathRecord, &want, components)
+	return query(c, "find a path to "+to.String(), request, timeout, done)
 }
 
-// AddressOf returns the address vector of a path from a port.
+// AddressOf returns the address vector for a path that starts at the given port, as Linux's
+// ib_init_ah_attr_from_path does. It has a GRH only if the path may leave the subnet.
 func AddressOf(r *wire.PathRecord, from *fabric.Port) ib.Path {
-	p := ib.Path{Port: from.Num, DLID: r.DLID, SL: r.SL, PathBits: uint8(r.SLID & from.Settings().LMC.Mask()), StaticRate: uint8(r.Rate.Value)}
-	if p.Global = r.HopLimit > 1; p.Global {
-		p.DGID, p.HopLimit, p.TrafficClass, p.FlowLabel = r.DGID, r.HopLimit, r.TrafficClass, r.FlowLabel
+	p := ib.Path{
+		Port:       from.Num,
+		DLID:       r.DLID,
+		SL:         r.SL,
+		PathBits:   uint8(r.SLID & from.Settings().LMC.Mask()),
+		StaticRate: uint8(r.Rate.Value),
+	}
+	if r.HopLimit > 1 {
+		p.Global = true
+		p.DGID = r.DGID
+		p.HopLimit = r.HopLimit
+		p.TrafficClass = r.TrafficClass
+		p.FlowLabel = r.FlowLabel
 	}
 	return p
 }
