@@ -42,16 +42,16 @@ type Opener func(pid int, out Outlet) (Device, error)
 
 // Server holds the open files of one fabric.
 type Server struct {
-	net       *fabric.Network
-	closings  *closewatch.Watcher
-	lifelines *lifeline.Set
-	files     map[procmem.FileID]*File
-	parking
+	net          *fabric.Network
+	closeWatcher *closewatch.Watcher
+	lifelines    *lifeline.Set
+	files        map[procmem.FileID]*File
+	waitQueue
 }
 
 // NewServer returns a server with nothing open.
 func NewServer(net *fabric.Network, watcher *closewatch.Watcher, lifelines *lifeline.Set) *Server {
-	s := &Server{net: net, closings: watcher, lifelines: lifelines, files: map[procmem.FileID]*File{}}
+	s := &Server{net: net, closeWatcher: watcher, lifelines: lifelines, files: map[procmem.FileID]*File{}}
 	s.timer = net.NewTimer(s.tick)
 	return s
 }
@@ -76,17 +76,17 @@ type File struct {
 // Open answers an open, at once or when the device can be had. A device that posts packets
 // is of trap.KindMADs, and any other of trap.KindStream.
 func (s *Server) Open(call *seccomp.Call, kind seccomp.Kind, number abi.DeviceNumber, flags int, open Opener) {
-	s.try(&attempt{
+	s.try(&blockingCall{
 		call:    call,
 		mayWait: func() bool { return flags&unix.O_NONBLOCK == 0 },
 		run: func() (int, error) {
-			s.closings.Reap()
+			s.closeWatcher.Reap()
 			f := &File{Number: number, server: s, pid: int(call.Thread), untie: func() {}, pipe: pipe{fd: -1}}
 			fd, err := f.open(call, kind, flags, open)
 			if err != nil {
 				f.close()
 			}
-			return fd, f.note(call.Thread.Explain(err))
+			return fd, f.logRefusal(call.Thread.Explain(err))
 		},
 	})
 }
@@ -108,14 +108,14 @@ func (f *File) open(call *seccomp.Call, kind seccomp.Kind, flags int, open Opene
 	if f.id, err = procmem.IDOf(f.pipe.fd); err != nil {
 		return 0, err
 	}
-	device, err := open(f.pid, (*outlet)(f))
+	device, err := open(f.pid, (*readQueue)(f))
 	if err != nil {
 		return 0, err
 	}
 	f.Device = device
 	f.server.files[f.id] = f
 	path := procmem.PathOf(f.pipe.fd)
-	if f.watch, err = f.server.closings.Add(path, f.close); err != nil {
+	if f.watch, err = f.server.closeWatcher.Add(path, f.close); err != nil {
 		return 0, err
 	}
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC|flags&unix.O_NONBLOCK, 0)
@@ -123,7 +123,7 @@ func (f *File) open(call *seccomp.Call, kind seccomp.Kind, flags int, open Opene
 		return 0, os.NewSyscallError("reopen a pipe", err)
 	}
 	defer unix.Close(fd)
-	return call.GiveIn(fd, call.FDRanges().Streams, flags)
+	return call.GiveIn(fd, call.FDRanges().CharDevs, flags)
 }
 
 // File returns the open device of an id, or nil.
@@ -140,7 +140,7 @@ func (s *Server) DeviceOf(c Caller, fd int) Device {
 // Serve answers a read, a write or an ioctl, at once or when it can be.
 func (f *File) Serve(call *seccomp.Call) {
 	c, at, size := Caller{call.Thread, call.Thread}, call.Args[1].Addr(), int(min(call.Args[2], 1<<31-1))
-	f.server.try(&attempt{
+	f.server.try(&blockingCall{
 		call: call, file: f,
 		mayWait: func() bool { return call.Thread.Flags(call.Args[0].Int())&unix.O_NONBLOCK == 0 },
 		run: func() (n int, err error) {
@@ -154,13 +154,13 @@ func (f *File) Serve(call *seccomp.Call) {
 			default:
 				err = f.Device.Ioctl(c, uint32(call.Args[1]), call.Args[2].Addr())
 			}
-			return n, f.note(err)
+			return n, f.logRefusal(err)
 		},
 	})
 }
 
-// note keeps the cause of a refusal. Bare errnos are ordinary answers.
-func (f *File) note(err error) error {
+// logRefusal keeps the cause of a refusal. Bare errnos are ordinary answers.
+func (f *File) logRefusal(err error) error {
 	if _, bare := err.(unix.Errno); err != nil && !bare && !errors.Is(err, unix.EAGAIN) { //nolint:errorlint // a wrapped errno has a cause
 		f.server.net.Causes.Addf("pid %d: %v (%s)", f.pid, err, unix.ErrnoName(cause.Errno(err)))
 	}
@@ -172,7 +172,7 @@ func (f *File) close() {
 	if f.Device != nil {
 		f.Device.Close()
 	}
-	f.server.closings.Remove(f.watch)
+	f.server.closeWatcher.Remove(f.watch)
 	delete(f.server.files, f.id)
 	f.pipe.close()
 	f.untie()

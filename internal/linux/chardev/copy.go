@@ -25,8 +25,8 @@ func (c Caller) In(b []byte, from ib.Addr) error { return badPointer(c.Memory.Re
 // Out writes the caller's memory.
 func (c Caller) Out(b []byte, to ib.Addr) error { return badPointer(c.Memory.Write(b, to)) }
 
-// Get reads a structure of the caller's.
-func Get[T any](c Caller, from ib.Addr) (v T, err error) {
+// CopyInValue reads a structure of the caller's.
+func CopyInValue[T any](c Caller, from ib.Addr) (v T, err error) {
 	b := make([]byte, binary.Size(v))
 	err = c.In(b, from)
 	return abi.Decode[T](b), err

@@ -14,8 +14,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
-// MaxPlain is the size of the largest plain packet, and of the least read that takes them.
-const MaxPlain = 320
+// MaxPosted is the size of the largest plain packet, and of the least read that takes them.
+const MaxPosted = 320
 
 // pipe is a file's pipe, which is in packet mode. It holds what reads would return, as far as
 // that is plain, and then a token of one byte if there is more. The preloaded library takes the
@@ -77,29 +77,29 @@ type Outlet interface {
 	Fail()
 }
 
-type outlet File
+type readQueue File
 
-func (o *outlet) Post(packet []byte) bool {
+func (o *readQueue) Post(packet []byte) bool {
 	if o.posted == o.pipe.room && !o.closed {
 		if unread, _ := unix.IoctlGetUint32(o.pipe.fd, unix.TIOCINQ); unread == 0 {
 			o.posted = 0
 		}
 	}
-	if o.closed || o.readable || o.shown || o.posted == o.pipe.room || len(packet) > MaxPlain || o.server.awaits((*File)(o)) {
+	if o.closed || o.readable || o.shown || o.posted == o.pipe.room || len(packet) > MaxPosted || o.server.awaits((*File)(o)) {
 		return false
 	}
 	o.posted++
 	return rawpoll.Write(o.pipe.fd, packet) > 0
 }
 
-func (o *outlet) Fail() {
+func (o *readQueue) Fail() {
 	o.TakeBack()
 	o.SetReadable(true)
 }
 
-func (o *outlet) TakeBack() (packets [][]byte) {
+func (o *readQueue) TakeBack() (packets [][]byte) {
 	for !o.closed && (o.shown || o.posted > 0) {
-		b := make([]byte, MaxPlain)
+		b := make([]byte, MaxPosted)
 		if n := rawpoll.Read(o.pipe.fd, b); n > 1 {
 			packets = append(packets, b[:n])
 		} else {
@@ -109,13 +109,13 @@ func (o *outlet) TakeBack() (packets [][]byte) {
 	return packets
 }
 
-func (o *outlet) SetReadable(readable bool) {
+func (o *readQueue) SetReadable(readable bool) {
 	if o.readable = readable; readable == o.shown {
 		return
 	}
 	// A thread that waits takes its turn first, and mostly leaves nothing to poll for.
 	o.server.net.Defer(loop.Func(func() {
-		o.server.retry(func(a *attempt) bool { return a.file == (*File)(o) && o.readable })
+		o.server.retry(func(a *blockingCall) bool { return a.file == (*File)(o) && o.readable })
 		switch {
 		case o.closed || o.shown == o.readable:
 		case o.readable:

@@ -52,7 +52,7 @@ func (c chdirs) serve(call *seccomp.Call, given, dir string) {
 		return
 	}
 	// Below, the change of directory tells when the kernel has read the argument.
-	if cwd, _ := call.Thread.Dir(unix.AT_FDCWD); cwd == dir {
+	if cwd, _ := call.Thread.FDPath(unix.AT_FDCWD); cwd == dir {
 		call.Return(0, nil)
 		return
 	}
@@ -80,7 +80,7 @@ func (c chdirs) serve(call *seccomp.Call, given, dir string) {
 	call.Continue()
 
 	for start := time.Now(); time.Since(start) < time.Second; time.Sleep(10 * time.Microsecond) {
-		if cwd, err := call.Thread.Dir(unix.AT_FDCWD); err != nil || cwd == dir {
+		if cwd, err := call.Thread.FDPath(unix.AT_FDCWD); err != nil || cwd == dir {
 			break
 		}
 	}
@@ -91,6 +91,6 @@ func (c chdirs) serve(call *seccomp.Call, given, dir string) {
 
 // chdirWorks reports whether a relative path leads to dir by itself.
 func chdirWorks(call *seccomp.Call, given, dir string) bool {
-	cwd, err := call.Thread.Dir(unix.AT_FDCWD)
+	cwd, err := call.Thread.FDPath(unix.AT_FDCWD)
 	return err == nil && path.Join(cwd, given) == dir
 }

@@ -13,13 +13,13 @@ import (
 
 // onDevice serves a call whose first argument is an open device, and lets others continue.
 func (k *Kernel) onDevice(call *seccomp.Call) {
-	id := k.descriptors.File(call.Thread, call.Args[0].Int()) // no device has the zero id
+	id := k.fdCache.File(call.Thread, call.Args[0].Int()) // no device has the zero id
 	isStat := call.Op == seccomp.Fstat || call.Op.HasPath()
 	net := k.Cluster.Net
 	net.Lock()
 	k.Closings.Reap()
 	var answer func() // once the Loop is free
-	switch verbs, other := k.Uverbs.File(id), k.streams.File(id); {
+	switch verbs, other := k.Uverbs.File(id), k.charDevs.File(id); {
 	case verbs != nil && isStat:
 		answer = func() { call.Return(0, answerStat(call, deviceStat(verbs.Number()))) }
 	case other != nil && isStat:
@@ -44,7 +44,7 @@ func (k *Kernel) onDevice(call *seccomp.Call) {
 // onUnknownDescriptor leaves a call to the kernel, unless it is surely meant for a device that
 // Verbena can no longer recognise. A write would then land in the device's pipe.
 func (k *Kernel) onUnknownDescriptor(call *seccomp.Call) {
-	if (call.FromLibrary || call.Op == seccomp.Ioctl) && call.Thread.OutOfReach() {
+	if (call.FromLibrary || call.Op == seccomp.Ioctl) && call.Thread.AccessDenied() {
 		call.Return(0, k.refused(call.Thread, "cannot use its device", unix.EACCES))
 	} else {
 		call.Continue()
@@ -61,12 +61,12 @@ func kindOf(t procmem.Thread, fd int) seccomp.Kind {
 // not (some containers forbid pidfd_getfd), the duplicate still takes ioctls.
 func dup(call *seccomp.Call) {
 	fd := call.Args[0].Int()
-	var reserve seccomp.Reserve
+	var reserve seccomp.RangeList
 	switch kindOf(call.Thread, fd) {
 	case seccomp.KindDevice:
 		reserve = call.FDRanges().Devices
 	case seccomp.KindStream, seccomp.KindMADs:
-		reserve = call.FDRanges().Streams
+		reserve = call.FDRanges().CharDevs
 	case seccomp.KindNetlink:
 		reserve = call.FDRanges().Sockets
 	default:
@@ -80,7 +80,7 @@ func dup(call *seccomp.Call) {
 			flags = unix.O_CLOEXEC
 		}
 	}
-	own, err := call.Thread.Borrow(fd)
+	own, err := call.Thread.GetFD(fd)
 	if err != nil {
 		call.Continue()
 		return

@@ -43,19 +43,19 @@ type Kernel struct {
 	Uverbs   *uverbs.Server
 	Closings *closewatch.Watcher
 
-	descriptors procmem.Descriptors
-	snapshots   snapshots
-	announced   announced
-	chdirs      chdirs
-	labels      labels
-	trials      []*trial
-	streams     *chardev.Server
-	cm          ucma.Server
-	backing     sysfs.Backing
-	settings    int  // that are open, under the Loop
-	netlink     int  // the socket that replies come from, or -1
-	warned      bool // of a missing provider
-	realDirs    realDirs
+	fdCache            procmem.FDCache
+	snapshots          snapshots
+	inodes             pinnedInodes
+	chdirs             chdirs
+	labels             labels
+	trials             []*trialFabric
+	charDevs           *chardev.Server
+	cm                 ucma.Server
+	backing            sysfs.Backing
+	writableAttributes int  // that are open, under the Loop
+	netlink            int  // the socket that replies come from, or -1
+	warned             bool // of a missing provider
+	realDirs           realDirs
 }
 
 // New returns a kernel with nothing open, and labels this process with its first host.
@@ -72,20 +72,20 @@ func newUnlabelled(config Config) *Kernel {
 		Config: config, Closings: watcher, backing: sysfs.Backing{Parent: config.Dir}, netlink: -1,
 		Uverbs: uverbs.NewServer(net, watcher, config.Direct), chdirs: chdirs{}, realDirs: findRealDirs(),
 	}
-	k.streams = chardev.NewServer(net, watcher, &k.Uverbs.Lifelines)
-	k.cm.DeviceOf = k.streams.DeviceOf
+	k.charDevs = chardev.NewServer(net, watcher, &k.Uverbs.Lifelines)
+	k.cm.DeviceOf = k.charDevs.DeviceOf
 	return k
 }
 
 // Close frees all that programs have left. Handle must not be running.
 func (k *Kernel) Close() error {
 	k.endTrials()
-	k.Cluster.Net.Do(k.streams.Close)
+	k.Cluster.Net.Do(k.charDevs.Close)
 	k.Uverbs.Close()
 	k.Closings.Close()
-	k.descriptors.Close()
+	k.fdCache.Close()
 	k.snapshots.close()
-	k.announced.close()
+	k.inodes.close()
 	if k.netlink >= 0 {
 		_ = unix.Close(k.netlink) // nothing is buffered
 	}

@@ -32,13 +32,13 @@ func (k *Kernel) onLimit(call *seccomp.Call) {
 func (k *Kernel) onLimitOfOther(call *seccomp.Call) {
 	target := procmem.Thread(call.Args[0].Int())
 	if !call.Thread.SharesPIDs() {
-		target = call.Thread.Neighbour(call.Args[0].Int())
+		target = call.Thread.FindInPIDNamespace(call.Args[0].Int())
 	}
 	if _, labelled := k.labels.carriedBy(target); target <= 0 || !labelled {
 		call.Continue()
 		return
 	}
-	if !call.Thread.MayLimit(target) {
+	if !call.Thread.MayPrlimit(target) {
 		call.Return(0, unix.EPERM)
 		return
 	}
@@ -47,7 +47,7 @@ func (k *Kernel) onLimitOfOther(call *seccomp.Call) {
 
 // swapLimit is prlimit, with the addresses of the new limit and of the old one.
 func (k *Kernel) swapLimit(call *seccomp.Call, target procmem.Thread, newAt, oldAt seccomp.Arg) {
-	old := k.placeOf(target)
+	old := k.labelValueOf(target)
 	var err error
 	if newAt != 0 {
 		err = k.setLimit(call, target, old, newAt)
@@ -64,7 +64,7 @@ func (k *Kernel) swapLimit(call *seccomp.Call, target procmem.Thread, newAt, old
 
 // setLimit gives the target the label for a new limit on the same host. Where it cannot, the
 // call still succeeds: the limit has no effect, whereas its failure would end a login.
-func (k *Kernel) setLimit(call *seccomp.Call, target procmem.Thread, old meaning, at seccomp.Arg) error {
+func (k *Kernel) setLimit(call *seccomp.Call, target procmem.Thread, old labelValue, at seccomp.Arg) error {
 	var limit unix.Rlimit
 	err := call.Thread.Read(bytesOfLimit(&limit), at.Addr())
 	switch {
@@ -77,8 +77,8 @@ func (k *Kernel) setLimit(call *seccomp.Call, target procmem.Thread, old meaning
 	case limit.Max > old.limit.Max && !call.Thread.MayRaiseLimits():
 		return unix.EPERM
 	}
-	if next, ok := k.labels.labelFor(meaning{old.host, limit}); ok {
-		actual := unix.Rlimit{Cur: uint64(next), Max: k.labels.meanings[0].limit.Max}
+	if next, ok := k.labels.labelFor(labelValue{old.host, limit}); ok {
+		actual := unix.Rlimit{Cur: uint64(next), Max: k.labels.values[0].limit.Max}
 		_ = unix.Prlimit(int(target), unix.RLIMIT_LOCKS, &actual, nil)
 	}
 	return nil

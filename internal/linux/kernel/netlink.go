@@ -27,7 +27,7 @@ func (k *Kernel) newNetlinkSocket(call *seccomp.Call) (int, error) {
 }
 
 func giveNetlinkSocket(call *seccomp.Call) (int, error) {
-	if call.Thread.OutOfReach() { // its requests could not be read
+	if call.Thread.AccessDenied() { // its requests could not be read
 		return 0, unix.EACCES
 	}
 	typ := call.Args[1].Int()
@@ -48,7 +48,7 @@ func netlinkAddress(t procmem.Thread, fd int) (nldev.PortID, bool) {
 	if kindOf(t, fd) != seccomp.KindNetlink {
 		return 0, false
 	}
-	if own, err := t.Borrow(fd); err == nil {
+	if own, err := t.GetFD(fd); err == nil {
 		defer unix.Close(own)
 		_ = unix.Bind(own, netlinkPeer(0)) // it fails if the socket is bound
 		name, _ := unix.Getsockname(own)
@@ -144,16 +144,16 @@ func receive(call *seccomp.Call) {
 	address, length := call.Args[1], call.Args[2]
 	if call.Op == seccomp.RecvMsg {
 		length = call.Args[1] + lengthOffset
-		if get(call, call.Args[1], &address) != nil {
+		if copyIn(call, call.Args[1], &address) != nil {
 			return
 		}
 	}
 	var room int32
-	if address == 0 || get(call, length, &room) != nil || room < unix.SizeofSockaddrNetlink {
+	if address == 0 || copyIn(call, length, &room) != nil || room < unix.SizeofSockaddrNetlink {
 		return
 	}
-	if put(call, address, unix.RawSockaddrNetlink{}) == nil {
-		_ = put(call, length, int32(beforePortID)) // else the kernel gives EFAULT too
+	if copyOut(call, address, unix.RawSockaddrNetlink{}) == nil {
+		_ = copyOut(call, length, int32(beforePortID)) // else the kernel gives EFAULT too
 	}
 }
 
@@ -186,13 +186,13 @@ func sentBytes(call *seccomp.Call) (datagram []byte, err error) {
 	}{Count: 1}
 	piece := iovec{call.Args[1], call.Args[2]}
 	if call.Op == seccomp.SendMsg {
-		if err := get(call, call.Args[1], &header); err != nil {
+		if err := copyIn(call, call.Args[1], &header); err != nil {
 			return nil, err
 		}
 	}
 	for i := range header.Count {
 		if call.Op == seccomp.SendMsg {
-			if err := get(call, header.Pieces+16*i, &piece); err != nil {
+			if err := copyIn(call, header.Pieces+16*i, &piece); err != nil {
 				return nil, err
 			}
 		}

@@ -41,7 +41,7 @@ func openFlags(call *seccomp.Call) (int, error) {
 		return call.Args[2].Int(), nil
 	}
 	var flags int32
-	err := get(call, call.Args[2], &flags)
+	err := copyIn(call, call.Args[2], &flags)
 	return int(flags), err
 }
 
@@ -58,13 +58,13 @@ func (k *Kernel) openDevice(call *seccomp.Call, host *device.Host, d *sysfs.Devi
 		k.checkFileSizeLimit(call.Thread)
 		call.Return(number, err)
 	case d.Kind == sysfs.CM:
-		k.streams.Open(call, seccomp.KindStream, d.Number, flags, k.cm.Opener(k.Cluster.ByAddress(host)))
+		k.charDevs.Open(call, seccomp.KindStream, d.Number, flags, k.cm.Opener(k.Cluster.ByAddress(host)))
 	case port == nil: // it has just been removed
 		call.Return(0, unix.ENXIO)
 	case d.Kind == sysfs.Umad:
-		k.streams.Open(call, seccomp.KindMADs, d.Number, flags, umad.Opener(d.Adapter, port))
+		k.charDevs.Open(call, seccomp.KindMADs, d.Number, flags, umad.Opener(d.Adapter, port))
 	default:
-		k.streams.Open(call, seccomp.KindStream, d.Number, flags, umad.ISSMOpener(port))
+		k.charDevs.Open(call, seccomp.KindStream, d.Number, flags, umad.ISSMOpener(port))
 	}
 }
 
@@ -91,11 +91,11 @@ func (k *Kernel) openFile(call *seccomp.Call, t target, flags int) (number int, 
 	case t.control:
 		fd, err = k.openControl()
 	case writes && t.set != nil:
-		fd, err = k.openSetting(t.line, t.set)
+		fd, err = k.openWritableAttribute(t.line, t.set)
 	case writes:
 		return 0, k.refused(call.Thread, "could not write "+t.path, cause.Refuse("open", unix.EACCES, "it is read-only"))
-	case k.announced.has(t):
-		fd, err = k.announced.open(t)
+	case k.inodes.has(t):
+		fd, err = k.inodes.open(t)
 	default:
 		fd, err = k.snapshots.open(t.line)
 	}

@@ -36,7 +36,7 @@ func (k *Kernel) onPath(call *seccomp.Call) {
 		k.onDevice(call)
 		return
 	}
-	k.catchUp()
+	k.applyAttributeWrites()
 	name, ours := k.resolve(call, call.Args[0].Int(), given)
 	if !ours && call.Op == seccomp.Relink {
 		given, _ = call.Thread.ReadString(call.Args[3].Addr()) // no path is not ours either
@@ -88,7 +88,7 @@ func (k *Kernel) resolve(call *seccomp.Call, dir int, name string) (clean string
 		return "", false
 	}
 	if relative {
-		start, err := call.Thread.Dir(dir)
+		start, err := call.Thread.FDPath(dir)
 		if err != nil || !path.IsAbs(start) {
 			return "", false
 		}
@@ -128,7 +128,7 @@ func (k *Kernel) find(host *device.Host, name string) (t target, err error) {
 		switch node, err = (sysfs.Host{Host: host, Space: k.Namespaces.Space(host)}).Lookup(name); node := node.(type) {
 		case sysfs.Dir:
 			listing = node()
-		case sysfs.Setting:
+		case sysfs.WritableFile:
 			if t.set = node.Set; node.File != nil {
 				t.line = node.File() + "\n"
 			}
@@ -163,7 +163,7 @@ func (k *Kernel) serve(call *seccomp.Call, t target) error {
 		return err
 	case call.Op != seccomp.Access:
 		if st.Mode&unix.S_IFMT == unix.S_IFREG {
-			k.announced.announce(t, &st)
+			k.inodes.pin(t, &st)
 		}
 		return answerStat(call, st)
 	case uint32(call.Args[2])&^st.Mode&0o7 != 0:

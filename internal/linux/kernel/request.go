@@ -67,9 +67,9 @@ func (k *Kernel) move(process procmem.Thread, host int) (int, error) {
 	}
 	old, found := k.labels.find(process)
 	if !found {
-		old = k.labels.meanings[0]
+		old = k.labels.values[0]
 	}
-	to, ok := k.labels.labelFor(meaning{host, old.limit})
+	to, ok := k.labels.labelFor(labelValue{host, old.limit})
 	if !ok {
 		return 0, unix.ENOSPC
 	}

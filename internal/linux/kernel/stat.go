@@ -12,8 +12,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
-// get reads a structure of the caller's.
-func get[T any](call *seccomp.Call, from seccomp.Arg, into *T) error {
+// copyIn reads a structure of the caller's.
+func copyIn[T any](call *seccomp.Call, from seccomp.Arg, into *T) error {
 	b := make([]byte, binary.Size(into))
 	if call.Thread.Read(b, from.Addr()) != nil {
 		return unix.EFAULT
@@ -22,8 +22,8 @@ func get[T any](call *seccomp.Call, from seccomp.Arg, into *T) error {
 	return err
 }
 
-// put writes a structure of the caller's.
-func put[T any](call *seccomp.Call, to seccomp.Arg, value T) error {
+// copyOut writes a structure of the caller's.
+func copyOut[T any](call *seccomp.Call, to seccomp.Arg, value T) error {
 	b, err := binary.Append(nil, binary.NativeEndian, value)
 	if err == nil && call.Thread.Write(b, to.Addr()) != nil {
 		return unix.EFAULT
@@ -45,15 +45,15 @@ func deviceStat(number abi.DeviceNumber) unix.Stat_t {
 // answerStat answers a trap.Fstat, a trap.Stat or a trap.Statx.
 func answerStat(call *seccomp.Call, st unix.Stat_t) error {
 	if call.Op == seccomp.Fstat {
-		return put(call, call.Args[1], st)
+		return copyOut(call, call.Args[1], st)
 	}
 	if call.Op == seccomp.Stat {
-		return put(call, call.Args[2], st)
+		return copyOut(call, call.Args[2], st)
 	}
 	at := func(t unix.Timespec) unix.StatxTimestamp {
 		return unix.StatxTimestamp{Sec: t.Sec, Nsec: uint32(t.Nsec)}
 	}
-	return put(call, call.Args[4], unix.Statx_t{
+	return copyOut(call, call.Args[4], unix.Statx_t{
 		Mask: unix.STATX_BASIC_STATS, Blksize: uint32(st.Blksize), Nlink: uint32(st.Nlink), Uid: st.Uid, Gid: st.Gid,
 		Mode: uint16(st.Mode), Ino: st.Ino, Size: uint64(st.Size), Blocks: uint64(st.Blocks),
 		Atime: at(st.Atim), Ctime: at(st.Ctim), Mtime: at(st.Mtim),

@@ -19,10 +19,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
-// trial is a second fabric, of one host with two adapters, which the children of one process
+// trialFabric is a second fabric, of one host with two adapters, which the children of one process
 // get in place of the first. It shares the filter, the engine's process and the data path with
 // the first, and so what can keep programs from working, but none of its traffic or faults.
-type trial struct {
+type trialFabric struct {
 	owner  int
 	kernel *Kernel
 	// closed is nil while the trial runs. Closing takes Linux tens of milliseconds, which other
@@ -74,12 +74,12 @@ func (k *Kernel) beginTrial(owner int) error {
 		Control: func(conn *os.File) { _ = conn.Close() },
 		Warn:    func(string) {}, // the owner reports what is wrong
 	})
-	k.trials = append(k.trials, &trial{owner: owner, kernel: second})
+	k.trials = append(k.trials, &trialFabric{owner: owner, kernel: second})
 	return nil
 }
 
-func (k *Kernel) trialOf(owner int) *trial {
-	i := slices.IndexFunc(k.trials, func(t *trial) bool { return t.owner == owner && t.closed == nil })
+func (k *Kernel) trialOf(owner int) *trialFabric {
+	i := slices.IndexFunc(k.trials, func(t *trialFabric) bool { return t.owner == owner && t.closed == nil })
 	if i < 0 {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (k *Kernel) servedByTrial(call *seccomp.Call) bool {
 			t.close(func() {})
 		}
 	}
-	k.trials = slices.DeleteFunc(k.trials, (*trial).isClosed)
+	k.trials = slices.DeleteFunc(k.trials, (*trialFabric).isClosed)
 	return false
 }
 
@@ -132,7 +132,7 @@ func (k *Kernel) endTrials() {
 	k.trials = nil
 }
 
-func (t *trial) report() (r TrialReport) {
+func (t *trialFabric) report() (r TrialReport) {
 	const last = 3
 	net := t.kernel.Cluster.Net
 	net.Do(func() {
@@ -147,7 +147,7 @@ func (t *trial) report() (r TrialReport) {
 }
 
 // close starts to free all that the trial has, and calls then when it has.
-func (t *trial) close(then func()) {
+func (t *trialFabric) close(then func()) {
 	t.closed = make(chan struct{})
 	go func() {
 		defer close(t.closed)
@@ -157,7 +157,7 @@ func (t *trial) close(then func()) {
 	}()
 }
 
-func (t *trial) isClosed() bool {
+func (t *trialFabric) isClosed() bool {
 	select {
 	case <-t.closed:
 		return true

@@ -30,12 +30,12 @@ func (t Thread) FileTable() (FileTable, error) {
 	if err := cmp.Or(unix.Stat(t.path("fd"), &fds), unix.Stat(t.path("task"), &threads)); err != nil {
 		return FileTable{}, err
 	}
-	if t.OutOfReach() {
+	if t.AccessDenied() {
 		return FileTable{}, t.Explain(unix.EACCES)
 	}
 	table := FileTable{Count: int(fds.Size), Limit: t.FileLimit(), Shared: threads.Nlink > linksOfOneThread}
 	table.IsOpen = func(fd int) bool {
-		_, err := t.Dir(fd)
+		_, err := t.FDPath(fd)
 		return !errors.Is(err, unix.ENOENT)
 	}
 	if table.Count > 0 || !table.Shared {
@@ -57,8 +57,8 @@ func (t Thread) FileLimit() (limit unix.Rlimit) {
 	return limit
 }
 
-// WithRoomFor runs f, if it can, while the thread's soft limit on open files allows a number.
-func (t Thread) WithRoomFor(number int, f func()) {
+// WithFileLimitAbove runs f, if it can, while the thread's soft limit on open files allows a number.
+func (t Thread) WithFileLimitAbove(number int, f func()) {
 	raised := t.FileLimit()
 	raised.Cur = uint64(number) + 1
 	var before, during unix.Rlimit
@@ -89,15 +89,15 @@ func (t Thread) Explain(err error) error {
 	case errors.Is(err, unix.EMFILE):
 		return cause.Refuse(op, unix.ENFILE, "Verbena itself has as many files open as its limit of %d allows; "+
 			"start it under a higher hard limit (ulimit -Hn)", Thread(os.Getpid()).FileLimit().Cur)
-	case (errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM)) && t.OutOfReach():
+	case (errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM)) && t.AccessDenied():
 		return cause.Refuse(op, unix.EACCES, "Verbena may not read its memory, since it is not dumpable: "+
 			"it has called prctl(PR_SET_DUMPABLE, 0) or changed its user, or its program file cannot be read")
 	}
 	return err
 }
 
-// OutOfReach reports whether the kernel keeps this process from the thread's memory and descriptors.
-func (t Thread) OutOfReach() bool {
+// AccessDenied reports whether the kernel keeps this process from the thread's memory and descriptors.
+func (t Thread) AccessDenied() bool {
 	_, err := os.Readlink(t.path("cwd"))
 	return errors.Is(err, unix.EACCES)
 }

@@ -38,9 +38,9 @@ func (t Thread) MayRaiseLimits() bool {
 	return effective&(1<<unix.CAP_SYS_RESOURCE) != 0
 }
 
-// MayLimit reports whether Linux lets the thread call prlimit on another: whether
+// MayPrlimit reports whether Linux lets the thread call prlimit on another: whether
 // the other's real, effective and saved ids are all the thread's real ones.
-func (t Thread) MayLimit(other Thread) bool {
+func (t Thread) MayPrlimit(other Thread) bool {
 	sameIDs := func(row string) bool {
 		own, theirs := t.statusRow(row), other.statusRow(row)
 		return len(own) > 0 && len(theirs) >= 3 && slices.Equal(theirs[:3], slices.Repeat(own[:1], 3))
@@ -48,8 +48,8 @@ func (t Thread) MayLimit(other Thread) bool {
 	return t == other || sameIDs("Uid") && sameIDs("Gid") || t.MayRaiseLimits()
 }
 
-// Neighbour returns the process that has an id in the thread's PID namespace, or 0.
-func (t Thread) Neighbour(id int) Thread {
+// FindInPIDNamespace returns the process that has an id in the thread's PID namespace, or 0.
+func (t Thread) FindInPIDNamespace(id int) Thread {
 	namespace, err := os.Readlink(t.path("ns/pid"))
 	if err != nil {
 		return 0

@@ -43,8 +43,8 @@ func (t Thread) move(call uintptr, p []byte, addr ib.Addr) error {
 	return nil
 }
 
-// bulk is the size from which process_vm_writev beats pwrite.
-const bulk = 16 << 10
+// bulkSize is the size from which process_vm_writev beats pwrite.
+const bulkSize = 16 << 10
 
 // Process is one address space: that which a process had when it was opened.
 // Once the process has exited or called exec, accesses give mem.ErrGone.
@@ -104,7 +104,7 @@ func (p *Process) Has(t Thread) bool {
 
 // Read implements mem.Space.
 func (p *Process) Read(b []byte, from ib.Addr) error {
-	if len(b) >= bulk && (*Strict)(p).Read(b, from) == nil {
+	if len(b) >= bulkSize && (*Strict)(p).Read(b, from) == nil {
 		return nil
 	}
 	return p.viaFile(unix.SYS_PREAD64, b, from)
@@ -112,7 +112,7 @@ func (p *Process) Read(b []byte, from ib.Addr) error {
 
 // Write implements mem.Space.
 func (p *Process) Write(b []byte, to ib.Addr) error {
-	if len(b) >= bulk && (*Strict)(p).Write(b, to) == nil {
+	if len(b) >= bulkSize && (*Strict)(p).Write(b, to) == nil {
 		return nil
 	}
 	return p.viaFile(unix.SYS_PWRITE64, b, to)

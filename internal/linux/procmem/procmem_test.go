@@ -88,7 +88,7 @@ func TestAnAddressSpaceEndsWithExecAndWithExit(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, p := range spaces {
-		if err := p.Write(make([]byte, bulk), 0); !errors.Is(err, mem.ErrGone) || p.Alive() {
+		if err := p.Write(make([]byte, bulkSize), 0); !errors.Is(err, mem.ErrGone) || p.Alive() {
 			t.Errorf("after the exit a write gives %v, and the space is alive: %v", err, p.Alive())
 		}
 	}

@@ -65,8 +65,8 @@ func (t Thread) File(fd int) (FileID, error) {
 	return FileID{st.Dev, st.Ino}, err
 }
 
-// Dir returns the path of a descriptor or, for AT_FDCWD, of the working directory.
-func (t Thread) Dir(fd int) (string, error) {
+// FDPath returns the path of a descriptor or, for AT_FDCWD, of the working directory.
+func (t Thread) FDPath(fd int) (string, error) {
 	if fd == unix.AT_FDCWD {
 		return os.Readlink(t.path("cwd"))
 	}
@@ -143,8 +143,8 @@ func (t Thread) Frozen() bool {
 	return name == "do_freezer_trap" || name == "get_signal" || name == "__refrigerator"
 }
 
-// Borrow duplicates one of the thread's descriptors into this process.
-func (t Thread) Borrow(fd int) (int, error) {
+// GetFD duplicates one of the thread's descriptors into this process.
+func (t Thread) GetFD(fd int) (int, error) {
 	pid, err := t.PID()
 	if err != nil {
 		return 0, err

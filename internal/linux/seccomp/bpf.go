@@ -28,8 +28,8 @@ func loadHighHalf(i uint32) program { return load(offsetArgs + 8*i + 4) }
 func loadConstant(k uint32) program { return statement(unix.BPF_LD|unix.BPF_IMM, k) }
 func and(mask uint32) program       { return statement(unix.BPF_ALU|unix.BPF_AND, mask) }
 
-func pass() program  { return statement(unix.BPF_RET, unix.SECCOMP_RET_ALLOW) }
-func catch() program { return statement(unix.BPF_RET, unix.SECCOMP_RET_USER_NOTIF) }
+func allow() program  { return statement(unix.BPF_RET, unix.SECCOMP_RET_ALLOW) }
+func notify() program { return statement(unix.BPF_RET, unix.SECCOMP_RET_USER_NOTIF) }
 
 func fail(errno unix.Errno) program {
 	return statement(unix.BPF_RET, unix.SECCOMP_RET_ERRNO|uint32(errno))

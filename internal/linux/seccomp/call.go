@@ -46,7 +46,7 @@ type response struct {
 func (c *Call) send(r response) {
 	r.id = c.id
 	if r.flags == 0 {
-		c.awaitKillable()
+		c.makeWaitKillable()
 	}
 	_, _ = c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r))
 }

@@ -61,21 +61,21 @@ func arg(i uint32) source { return source{register: i + 1} }
 
 func constant(value int) source { return source{constant: value} }
 
-// spelling is one system call.
-type spelling struct {
+// signature is one system call.
+type signature struct {
 	op   Op
 	args []source // nil if the system call has them in the Op's order
 }
 
-func spelt(op Op, args ...source) spelling { return spelling{op, args} }
+func is(op Op, args ...source) signature { return signature{op, args} }
 
 // atCWD is a call whose first argument is a path, with no directory before it.
-func atCWD(op Op, rest ...source) spelling {
-	return spelling{op, append([]source{constant(unix.AT_FDCWD), arg(0)}, rest...)}
+func atCWD(op Op, rest ...source) signature {
+	return signature{op, append([]source{constant(unix.AT_FDCWD), arg(0)}, rest...)}
 }
 
 // source returns where one of the Call's arguments comes from.
-func (s spelling) source(i uint32) source {
+func (s signature) source(i uint32) source {
 	switch {
 	case s.args == nil:
 		return arg(i)
@@ -86,7 +86,7 @@ func (s spelling) source(i uint32) source {
 }
 
 // decode fills in what a call does, and its arguments.
-func (s spelling) decode(c *Call, registers [6]uint64) {
+func (s signature) decode(c *Call, registers [6]uint64) {
 	c.Op = s.op
 	c.FromLibrary = registers[markerRegister] == CatchMarker
 	for i := range uint32(len(c.Args)) {
@@ -98,16 +98,16 @@ func (s spelling) decode(c *Call, registers [6]uint64) {
 	}
 }
 
-func spellings() map[uint32]spelling {
+func signatures() map[uint32]signature {
 	noFollow := constant(unix.AT_SYMLINK_NOFOLLOW)
-	all := map[uint32]spelling{
-		unix.SYS_OPENAT:     spelt(Open),
-		unix.SYS_OPENAT2:    spelt(OpenHow),
-		unix.SYS_NEWFSTATAT: spelt(Stat),
-		unix.SYS_STATX:      spelt(Statx),
-		unix.SYS_FACCESSAT:  spelt(Access, arg(0), arg(1), arg(2)),
-		unix.SYS_FACCESSAT2: spelt(Access),
-		unix.SYS_READLINKAT: spelt(Readlink),
+	all := map[uint32]signature{
+		unix.SYS_OPENAT:     is(Open),
+		unix.SYS_OPENAT2:    is(OpenHow),
+		unix.SYS_NEWFSTATAT: is(Stat),
+		unix.SYS_STATX:      is(Statx),
+		unix.SYS_FACCESSAT:  is(Access, arg(0), arg(1), arg(2)),
+		unix.SYS_FACCESSAT2: is(Access),
+		unix.SYS_READLINKAT: is(Readlink),
 		unix.SYS_CHDIR:      atCWD(Chdir),
 		unix.SYS_GETXATTR:   atCWD(GetXattr),
 		unix.SYS_LGETXATTR:  atCWD(GetXattr, noFollow),
@@ -119,39 +119,39 @@ func spellings() map[uint32]spelling {
 		unix.SYS_LSETXATTR:     atCWD(Change, noFollow),
 		unix.SYS_REMOVEXATTR:   atCWD(Change),
 		unix.SYS_LREMOVEXATTR:  atCWD(Change, noFollow),
-		unix.SYS_SETXATTRAT:    spelt(Change),
-		unix.SYS_REMOVEXATTRAT: spelt(Change),
-		unix.SYS_FCHMODAT:      spelt(Change, arg(0), arg(1)),
-		unix.SYS_FCHMODAT2:     spelt(Change, arg(0), arg(1), arg(3)),
-		unix.SYS_FCHOWNAT:      spelt(Change, arg(0), arg(1), arg(4)),
-		unix.SYS_UTIMENSAT:     spelt(Change, arg(0), arg(1), arg(3)),
-		unix.SYS_UNLINKAT:      spelt(Change, arg(0), arg(1), noFollow),
-		unix.SYS_MKDIRAT:       spelt(Change, arg(0), arg(1), noFollow),
-		unix.SYS_MKNODAT:       spelt(Change, arg(0), arg(1), noFollow),
-		unix.SYS_SYMLINKAT:     spelt(Change, arg(1), arg(2), noFollow),
-		unix.SYS_LINKAT:        spelt(Relink),
-		unix.SYS_RENAMEAT:      spelt(Relink),
-		unix.SYS_RENAMEAT2:     spelt(Relink),
+		unix.SYS_SETXATTRAT:    is(Change),
+		unix.SYS_REMOVEXATTRAT: is(Change),
+		unix.SYS_FCHMODAT:      is(Change, arg(0), arg(1)),
+		unix.SYS_FCHMODAT2:     is(Change, arg(0), arg(1), arg(3)),
+		unix.SYS_FCHOWNAT:      is(Change, arg(0), arg(1), arg(4)),
+		unix.SYS_UTIMENSAT:     is(Change, arg(0), arg(1), arg(3)),
+		unix.SYS_UNLINKAT:      is(Change, arg(0), arg(1), noFollow),
+		unix.SYS_MKDIRAT:       is(Change, arg(0), arg(1), noFollow),
+		unix.SYS_MKNODAT:       is(Change, arg(0), arg(1), noFollow),
+		unix.SYS_SYMLINKAT:     is(Change, arg(1), arg(2), noFollow),
+		unix.SYS_LINKAT:        is(Relink),
+		unix.SYS_RENAMEAT:      is(Relink),
+		unix.SYS_RENAMEAT2:     is(Relink),
 
-		unix.SYS_FSTAT:       spelt(Fstat),
-		unix.SYS_DUP:         spelt(Dup),
-		unix.SYS_FCNTL:       spelt(Fcntl),
-		unix.SYS_CLOSE:       spelt(Close),
-		unix.SYS_DUP3:        spelt(Close, arg(1)),
-		unix.SYS_CLOSE_RANGE: spelt(CloseRange),
-		unix.SYS_SOCKET:      spelt(Socket),
-		unix.SYS_SENDTO:      spelt(SendTo),
-		unix.SYS_SENDMSG:     spelt(SendMsg),
-		unix.SYS_RECVFROM:    spelt(RecvFrom, arg(0), arg(4), arg(5)),
-		unix.SYS_RECVMSG:     spelt(RecvMsg),
-		unix.SYS_IOCTL:       spelt(Ioctl),
-		unix.SYS_READ:        spelt(Read),
-		unix.SYS_WRITE:       spelt(Write),
+		unix.SYS_FSTAT:       is(Fstat),
+		unix.SYS_DUP:         is(Dup),
+		unix.SYS_FCNTL:       is(Fcntl),
+		unix.SYS_CLOSE:       is(Close),
+		unix.SYS_DUP3:        is(Close, arg(1)),
+		unix.SYS_CLOSE_RANGE: is(CloseRange),
+		unix.SYS_SOCKET:      is(Socket),
+		unix.SYS_SENDTO:      is(SendTo),
+		unix.SYS_SENDMSG:     is(SendMsg),
+		unix.SYS_RECVFROM:    is(RecvFrom, arg(0), arg(4), arg(5)),
+		unix.SYS_RECVMSG:     is(RecvMsg),
+		unix.SYS_IOCTL:       is(Ioctl),
+		unix.SYS_READ:        is(Read),
+		unix.SYS_WRITE:       is(Write),
 
-		unix.SYS_GETRLIMIT: spelt(GetLimit),
-		unix.SYS_SETRLIMIT: spelt(SetLimit),
-		unix.SYS_PRLIMIT64: spelt(Prlimit),
+		unix.SYS_GETRLIMIT: is(GetLimit),
+		unix.SYS_SETRLIMIT: is(SetLimit),
+		unix.SYS_PRLIMIT64: is(Prlimit),
 	}
-	maps.Copy(all, legacySpellings())
+	maps.Copy(all, legacySignatures())
 	return all
 }

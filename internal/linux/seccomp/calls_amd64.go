@@ -6,10 +6,10 @@ import "golang.org/x/sys/unix"
 
 const auditArch = unix.AUDIT_ARCH_X86_64
 
-func legacySpellings() map[uint32]spelling {
+func legacySignatures() map[uint32]signature {
 	cwd := constant(unix.AT_FDCWD)
 	noFollow := constant(unix.AT_SYMLINK_NOFOLLOW)
-	return map[uint32]spelling{
+	return map[uint32]signature{
 		unix.SYS_OPEN:     atCWD(Open, arg(1)),
 		unix.SYS_CREAT:    atCWD(Open, constant(unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)),
 		unix.SYS_STAT:     atCWD(Stat, arg(1)),
@@ -22,15 +22,15 @@ func legacySpellings() map[uint32]spelling {
 		unix.SYS_LCHOWN:    atCWD(Change, noFollow),
 		unix.SYS_UTIME:     atCWD(Change),
 		unix.SYS_UTIMES:    atCWD(Change),
-		unix.SYS_FUTIMESAT: spelt(Change, arg(0), arg(1)),
+		unix.SYS_FUTIMESAT: is(Change, arg(0), arg(1)),
 		unix.SYS_UNLINK:    atCWD(Change, noFollow),
 		unix.SYS_RMDIR:     atCWD(Change, noFollow),
 		unix.SYS_MKDIR:     atCWD(Change, noFollow),
 		unix.SYS_MKNOD:     atCWD(Change, noFollow),
-		unix.SYS_SYMLINK:   spelt(Change, cwd, arg(1), noFollow),
+		unix.SYS_SYMLINK:   is(Change, cwd, arg(1), noFollow),
 		unix.SYS_LINK:      atCWD(Relink, cwd, arg(1)),
 		unix.SYS_RENAME:    atCWD(Relink, cwd, arg(1)),
 
-		unix.SYS_DUP2: spelt(Close, arg(1)),
+		unix.SYS_DUP2: is(Close, arg(1)),
 	}
 }

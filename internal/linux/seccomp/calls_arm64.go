@@ -6,4 +6,4 @@ import "golang.org/x/sys/unix"
 
 const auditArch = unix.AUDIT_ARCH_AARCH64
 
-func legacySpellings() map[uint32]spelling { return nil }
+func legacySignatures() map[uint32]signature { return nil }

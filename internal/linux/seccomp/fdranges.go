@@ -27,18 +27,18 @@ const (
 // Private returns the range of the library's own descriptors.
 func Private() Range { return Range{PrivateFirst, PrivateEnd} }
 
-// Reserve is the numbers at which the calls on one kind of descriptor are caught, in order of
+// RangeList is the numbers at which the calls on one kind of descriptor are caught, in order of
 // preference. The filter sees only numbers, so a program without the preloaded library gets
 // its served descriptors there.
-type Reserve []Range
+type RangeList []Range
 
 // Has reports whether a number is in the reserve.
-func (r Reserve) Has(fd int) bool {
+func (r RangeList) Has(fd int) bool {
 	return slices.ContainsFunc(r, func(part Range) bool { return part.Has(fd) })
 }
 
 // From returns the part of the reserve that starts at a number.
-func (r Reserve) From(least int) Reserve {
+func (r RangeList) From(least int) RangeList {
 	rest := slices.Clone(r)
 	for i := range rest {
 		rest[i].First = max(rest[i].First, least)
@@ -48,14 +48,14 @@ func (r Reserve) From(least int) Reserve {
 
 // FDRanges are all the reserves.
 type FDRanges struct {
-	Devices Reserve // uverbsN
-	Streams Reserve // reads and writes are caught
-	Sockets Reserve // sends and receives are caught
+	Devices  RangeList // uverbsN
+	CharDevs RangeList // reads and writes are caught
+	Sockets  RangeList // sends and receives are caught
 
 	first int // no reserve starts before it; from there on, fstat and dup are caught
 }
 
-func (n FDRanges) all() Reserve { return Reserve{{n.first, math.MaxInt32}} }
+func (n FDRanges) all() RangeList { return RangeList{{n.first, math.MaxInt32}} }
 
 const (
 	// selectLimit is FD_SETSIZE.
@@ -69,20 +69,20 @@ const (
 func ChooseFDRanges() FDRanges {
 	limit := unix.Rlimit{Max: selectLimit}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // else the usual limit will do
-	return numbersBelow(int(min(limit.Max, highestChosen)))
+	return fdRangesBelow(int(min(limit.Max, highestChosen)))
 }
 
-// numbersBelow gives streams and sockets a few numbers that select can take, and many at the
+// fdRangesBelow gives streams and sockets a few numbers that select can take, and many at the
 // limit, which ordinary descriptors seldom reach.
-func numbersBelow(limit int) FDRanges {
+func fdRangesBelow(limit int) FDRanges {
 	low := min(limit, selectLimit)
 	few := max(low/64, 1)
 	many := limit / 64
 	n := FDRanges{
-		first:   low / 4,
-		Devices: Reserve{{PrivateEnd, limit - 9*many}, {low / 4, low - 2*few}, {low - 2*few, limit}},
-		Streams: Reserve{{low - 2*few, low - few}, {limit - 9*many, limit - many}},
-		Sockets: Reserve{{low - few, low}, {limit - many, limit}},
+		first:    low / 4,
+		Devices:  RangeList{{PrivateEnd, limit - 9*many}, {low / 4, low - 2*few}, {low - 2*few, limit}},
+		CharDevs: RangeList{{low - 2*few, low - few}, {limit - 9*many, limit - many}},
+		Sockets:  RangeList{{low - few, low}, {limit - many, limit}},
 	}
 	// Without a socket there are no devices, so a program that lowers its limit still finds one.
 	for end := 2 * selectLimit; end < limit; end *= 2 {
@@ -91,7 +91,7 @@ func numbersBelow(limit int) FDRanges {
 	return n
 }
 
-func (r Reserve) String() string {
+func (r RangeList) String() string {
 	var parts []string
 	for _, part := range r {
 		if part.First < part.End {

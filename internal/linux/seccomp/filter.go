@@ -41,20 +41,20 @@ type filterConfig struct {
 }
 
 // decideIn ends with a verdict if the loaded value is in one of the reserves.
-func decideIn(verdict program, reserves ...Reserve) (p program) {
+func decideIn(verdict program, reserves ...RangeList) (p program) {
 	for _, r := range slices.Concat(reserves...) {
 		p = append(p, when(unix.BPF_JGE, uint32(r.First), unless(unix.BPF_JGE, uint32(r.End), verdict))...)
 	}
 	return p
 }
 
-// catchIn catches a call whose descriptor is in one of the reserves, and passes others.
-func (s spelling) catchIn(reserves ...Reserve) program {
-	return slices.Concat(s.load(0), decideIn(catch(), reserves...), pass())
+// notifyIn catches a call whose descriptor is in one of the reserves, and passes others.
+func (s signature) notifyIn(reserves ...RangeList) program {
+	return slices.Concat(s.load(0), decideIn(notify(), reserves...), allow())
 }
 
 // load loads the low half of one of a Call's arguments.
-func (s spelling) load(i uint32) program {
+func (s signature) load(i uint32) program {
 	from := s.source(i)
 	if from.register == 0 {
 		return loadConstant(uint32(from.constant))
@@ -70,7 +70,7 @@ func whenMarked(marker uint64, body program) program {
 
 // obeyMarker ends with a verdict if the call has the PassMarker or the CatchMarker.
 func obeyMarker() program {
-	return slices.Concat(whenMarked(PassMarker, pass()), whenMarked(CatchMarker, catch()))
+	return slices.Concat(whenMarked(PassMarker, allow()), whenMarked(CatchMarker, notify()))
 }
 
 func (c filterConfig) answerProbe() program {
@@ -78,79 +78,79 @@ func (c filterConfig) answerProbe() program {
 	if c.realAdapter {
 		answer += ProbeRealAdapter
 	}
-	return slices.Concat(loadArg(0), decideIn(fail(answer+ProbeReserved), c.Streams, c.Sockets), fail(answer))
+	return slices.Concat(loadArg(0), decideIn(fail(answer+ProbeReserved), c.CharDevs, c.Sockets), fail(answer))
 }
 
 // pathRule decides on a call that has a path.
-func (c filterConfig) pathRule(s spelling) program {
+func (c filterConfig) pathRule(s signature) program {
 	switch s.op {
 	case Change, Relink:
 		if !c.realAdapter { // there is nothing at a served path that they could change
-			return pass()
+			return allow()
 		}
 	case Open:
 		if !c.realAdapter { // no served file can be created
 			const exclusive = unix.O_CREAT | unix.O_EXCL
-			creates := slices.Concat(s.load(2), and(exclusive), when(unix.BPF_JEQ, exclusive, pass()))
-			return slices.Concat(obeyMarker(), creates, catch())
+			creates := slices.Concat(s.load(2), and(exclusive), when(unix.BPF_JEQ, exclusive, allow()))
+			return slices.Concat(obeyMarker(), creates, notify())
 		}
 	case Stat, Statx: // with AT_EMPTY_PATH and a descriptor, this is how fstat is spelt
 		cwd := int32(unix.AT_FDCWD)
-		onDescriptor := slices.Concat(s.load(0), unless(unix.BPF_JEQ, uint32(cwd), s.catchIn(c.all())))
+		onDescriptor := slices.Concat(s.load(0), unless(unix.BPF_JEQ, uint32(cwd), s.notifyIn(c.all())))
 		isFstat := slices.Concat(s.load(s.op.flagsArg()), when(unix.BPF_JSET, unix.AT_EMPTY_PATH, onDescriptor))
-		return slices.Concat(obeyMarker(), isFstat, catch())
+		return slices.Concat(obeyMarker(), isFstat, notify())
 	default:
 	}
-	return slices.Concat(obeyMarker(), catch())
+	return slices.Concat(obeyMarker(), notify())
 }
 
 // rule decides on a call. It never falls through.
-func (c filterConfig) rule(s spelling) program {
+func (c filterConfig) rule(s signature) program {
 	switch s.op {
 	case Fstat, Dup:
-		return slices.Concat(obeyMarker(), s.catchIn(c.all()))
+		return slices.Concat(obeyMarker(), s.notifyIn(c.all()))
 	case Fcntl:
-		isProbe := when(unix.BPF_JEQ, unix.F_GETFD, whenMarked(ProbeMarker, c.answerProbe()), pass())
-		isNoDup := unless(unix.BPF_JEQ, unix.F_DUPFD, unless(unix.BPF_JEQ, unix.F_DUPFD_CLOEXEC, pass()))
-		return slices.Concat(s.load(1), isProbe, isNoDup, obeyMarker(), s.catchIn(c.all()))
+		isProbe := when(unix.BPF_JEQ, unix.F_GETFD, whenMarked(ProbeMarker, c.answerProbe()), allow())
+		isNoDup := unless(unix.BPF_JEQ, unix.F_DUPFD, unless(unix.BPF_JEQ, unix.F_DUPFD_CLOEXEC, allow()))
+		return slices.Concat(s.load(1), isProbe, isNoDup, obeyMarker(), s.notifyIn(c.all()))
 	case Read, Write:
-		return slices.Concat(obeyMarker(), s.catchIn(c.Streams))
+		return slices.Concat(obeyMarker(), s.notifyIn(c.CharDevs))
 	case SendMsg, RecvMsg:
-		return slices.Concat(obeyMarker(), s.catchIn(c.Sockets))
+		return slices.Concat(obeyMarker(), s.notifyIn(c.Sockets))
 	case SendTo:
-		return s.catchIn(c.Sockets)
+		return s.notifyIn(c.Sockets)
 	case RecvFrom: // only for the sender's address, whose length is the sixth argument
-		noAddress := slices.Concat(loadArg(4), when(unix.BPF_JEQ, 0, loadHighHalf(4), when(unix.BPF_JEQ, 0, pass())))
-		return slices.Concat(noAddress, s.catchIn(c.Sockets))
+		noAddress := slices.Concat(loadArg(4), when(unix.BPF_JEQ, 0, loadHighHalf(4), when(unix.BPF_JEQ, 0, allow())))
+		return slices.Concat(noAddress, s.notifyIn(c.Sockets))
 	case Close:
-		return slices.Concat(obeyMarker(), s.catchIn(Reserve{Private()}))
+		return slices.Concat(obeyMarker(), s.notifyIn(RangeList{Private()}))
 	case CloseRange:
-		endsBefore := slices.Concat(s.load(1), unless(unix.BPF_JGE, PrivateFirst, pass()))
-		startsAfter := slices.Concat(s.load(0), when(unix.BPF_JGE, PrivateEnd, pass()))
-		return slices.Concat(obeyMarker(), endsBefore, startsAfter, catch())
+		endsBefore := slices.Concat(s.load(1), unless(unix.BPF_JGE, PrivateFirst, allow()))
+		startsAfter := slices.Concat(s.load(0), when(unix.BPF_JGE, PrivateEnd, allow()))
+		return slices.Concat(obeyMarker(), endsBefore, startsAfter, notify())
 	case Socket:
-		isRDMA := slices.Concat(s.load(2), when(unix.BPF_JEQ, unix.NETLINK_RDMA, catch()))
-		return slices.Concat(s.load(0), when(unix.BPF_JEQ, unix.AF_NETLINK, isRDMA), pass())
+		isRDMA := slices.Concat(s.load(2), when(unix.BPF_JEQ, unix.NETLINK_RDMA, notify()))
+		return slices.Concat(s.load(0), when(unix.BPF_JEQ, unix.AF_NETLINK, isRDMA), allow())
 	case Ioctl:
-		return slices.Concat(s.load(1), and(0xff00), when(unix.BPF_JEQ, rdmaIoctlType<<8, catch()), pass())
+		return slices.Concat(s.load(1), and(0xff00), when(unix.BPF_JEQ, rdmaIoctlType<<8, notify()), allow())
 	case GetLimit, SetLimit:
-		return slices.Concat(s.load(0), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, pass()), obeyMarker(), catch())
+		return slices.Concat(s.load(0), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, allow()), obeyMarker(), notify())
 	case Prlimit:
-		return slices.Concat(s.load(1), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, pass()), obeyMarker(), catch())
+		return slices.Concat(s.load(1), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, allow()), obeyMarker(), notify())
 	default:
 		return c.pathRule(s)
 	}
 }
 
 func (c filterConfig) compile() program {
-	p := slices.Concat(load(offsetArch), unless(unix.BPF_JEQ, auditArch, pass()), load(offsetNr))
-	all := spellings()
+	p := slices.Concat(load(offsetArch), unless(unix.BPF_JEQ, auditArch, allow()), load(offsetNr))
+	all := signatures()
 	for _, nr := range slices.Sorted(maps.Keys(all)) {
-		if rule := c.rule(all[nr]); !slices.Equal(rule, pass()) {
+		if rule := c.rule(all[nr]); !slices.Equal(rule, allow()) {
 			p = append(p, when(unix.BPF_JEQ, nr, rule)...)
 		}
 	}
-	return append(p, pass()...)
+	return append(p, allow()...)
 }
 
 // filter returns the filter for this machine.

@@ -85,7 +85,7 @@ func (l *Listener) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
 // Serve hands each call to handle, which must answer it, until Stop is called
 // or no process is left under the filter.
 func (l *Listener) Serve(handle func(*Call)) error {
-	known := spellings()
+	known := signatures()
 	fds := []unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}, {Fd: int32(l.stop), Events: unix.POLLIN}}
 	for {
 		switch err := rawpoll.Wait(fds); {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// awaitKillable keeps a signal from discarding the reply that is about to be sent.
+// makeWaitKillable keeps a signal from discarding the reply that is about to be sent.
 //
 // A caller starts in an interruptible wait, and changes to a killable one only when it next
 // wakes. Before Linux's commit cce436aafc2a it does not if it has been answered by then:
@@ -21,12 +21,12 @@ import (
 //
 // To be given a descriptor, the caller has to wake while its call is still unanswered. So it is
 // given one under a number that no process can have, which fails and leaves it waiting killably.
-func (c *Call) awaitKillable() {
+func (c *Call) makeWaitKillable() {
 	// A call on a path has either had a descriptor already, or has changed nothing.
 	if !c.listener.losesReplies || c.Op.HasPath() || c.Op == Fstat {
 		return
 	}
-	request := addFD{
+	request := addFDRequest{
 		id: c.id, flags: unix.SECCOMP_ADDFD_FLAG_SETFD, from: uint32(c.listener.stop), to: math.MaxInt32,
 	}
 	_, _ = c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))

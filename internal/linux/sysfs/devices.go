@@ -67,7 +67,7 @@ func classDir(adapters []*device.Device, others entries, kinds ...Kind) Dir {
 				continue
 			}
 			files := entries{"ibdev": text("%s", d.Adapter.Name), "dev": text("%d:%d", d.Number.Major, d.Number.Minor)}
-			if others[d.Name] = fixed(files); d.Port != nil {
+			if others[d.Name] = staticDir(files); d.Port != nil {
 				files["port"] = text("%d", d.Port.Num)
 			} else {
 				files["abi_version"] = text("%d", d.ABI)

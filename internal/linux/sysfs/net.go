@@ -20,7 +20,7 @@ import (
 func (h Host) netDir(d *device.Device) Dir {
 	return func() entries {
 		if h.Space == nil { // then the ports' addresses are those of this interface
-			return entries{"lo": fixed(entries{})}
+			return entries{"lo": staticDir(entries{})}
 		}
 		all := entries{}
 		for attrs, i := range h.Space.Links() {
@@ -50,7 +50,7 @@ func (h Host) interfaceDir(a *netlink.LinkAttrs, i *ipoib.Interface) Dir {
 			"carrier": text("%d", carrier), "operstate": text("%s", state), "address": text("%v", address), "addr_len": text("%d", len(address)),
 		}
 		if s := a.Statistics; s != nil {
-			files["statistics"] = fixed(entries{
+			files["statistics"] = staticDir(entries{
 				"rx_bytes": text("%d", s.RxBytes), "rx_packets": text("%d", s.RxPackets), "rx_dropped": text("%d", s.RxDropped), "rx_errors": text("%d", s.RxErrors),
 				"tx_bytes": text("%d", s.TxBytes), "tx_packets": text("%d", s.TxPackets), "tx_dropped": text("%d", s.TxDropped), "tx_errors": text("%d", s.TxErrors),
 			})
@@ -68,7 +68,7 @@ func (h Host) addIPoIB(files entries, i *ipoib.Interface) {
 	files["address"], files["broadcast"], files["pkey"] = text("%v", i.Address()), text("%v", broadcast), text("%v", i.PKey())
 	files["dev_port"], files["dev_id"], files["speed"] = text("%d", i.Port.Num-1), text("%#x", uint8(i.Port.Num-1)), text("%.0f", 1000*i.Port.Rate().Gbps())
 	files["device"] = h.deviceDir(i.Device)
-	files["mode"] = Setting{text("%s", i.Mode()), func(value string) error {
+	files["mode"] = WritableFile{text("%s", i.Mode()), func(value string) error {
 		if mode := strings.TrimSpace(value); mode == "connected" || mode == "datagram" {
 			i.SetConnected(mode == "connected")
 			return nil
@@ -80,8 +80,8 @@ func (h Host) addIPoIB(files entries, i *ipoib.Interface) {
 		files["parent"] = text("%s", parent)
 		return
 	}
-	withKey := func(change func(ib.PKey) error) Setting {
-		return Setting{Set: func(value string) error {
+	withKey := func(change func(ib.PKey) error) WritableFile {
+		return WritableFile{Set: func(value string) error {
 			key, err := ib.ParsePKey(value)
 			if err != nil {
 				return err

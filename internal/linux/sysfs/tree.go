@@ -27,8 +27,8 @@ type Dir func() map[string]Node
 // File returns a file's line.
 type File func() string
 
-// Setting is a file that can be written, and read if it has a File.
-type Setting struct {
+// WritableFile is a file that can be written, and read if it has a File.
+type WritableFile struct {
 	File
 	Set func(value string) error
 }
@@ -79,7 +79,7 @@ func (h Host) Lookup(path string) (Node, error) {
 
 type entries = map[string]Node
 
-func fixed(e entries) Dir { return func() entries { return e } }
+func staticDir(e entries) Dir { return func() entries { return e } }
 
 func text(format string, args ...any) File {
 	return func() string { return fmt.Sprintf(format, args...) }
@@ -90,15 +90,15 @@ func (h Host) root() Node {
 	for _, d := range h.Devices() {
 		adapters[d.Name] = h.adapterDir(d)
 	}
-	return fixed(entries{
-		"sys": fixed(entries{"class": fixed(entries{
-			"infiniband":       fixed(adapters),
-			"misc":             fixed(entries{"rdma_cm": fixed(entries{"abi_version": text("%d", abi.CMABI), "dev": text("%d:%d", abi.CMNumber().Major, abi.CMNumber().Minor)})}),
+	return staticDir(entries{
+		"sys": staticDir(entries{"class": staticDir(entries{
+			"infiniband":       staticDir(adapters),
+			"misc":             staticDir(entries{"rdma_cm": staticDir(entries{"abi_version": text("%d", abi.CMABI), "dev": text("%d:%d", abi.CMNumber().Major, abi.CMNumber().Minor)})}),
 			"net":              h.netDir(nil),
 			"infiniband_verbs": classDir(h.Devices(), entries{"abi_version": text("%d", abi.VerbsABI)}, Uverbs),
 			"infiniband_mad":   classDir(h.Devices(), entries{"abi_version": text("%d", abi.MADABI)}, Umad, ISSM),
 		})}),
-		"dev": fixed(entries{"infiniband": Dir(func() entries {
+		"dev": staticDir(entries{"infiniband": Dir(func() entries {
 			files := entries{string(CM): CMDevice()}
 			for _, d := range devicesOf(h.Devices()) {
 				files[d.Name] = d
@@ -112,7 +112,7 @@ func (h Host) deviceDir(d *device.Device) Dir {
 	return func() entries {
 		own := []*device.Device{d}
 		return entries{
-			"infiniband": fixed(entries{d.Name: fixed(entries{})}), "net": h.netDir(d),
+			"infiniband": staticDir(entries{d.Name: staticDir(entries{})}), "net": h.netDir(d),
 			"infiniband_verbs": classDir(own, entries{}, Uverbs), "infiniband_mad": classDir(own, entries{}, Umad, ISSM),
 		}
 	}
@@ -128,7 +128,7 @@ func (h Host) adapterDir(d *device.Device) Dir {
 			"node_type": text("%d: CA", ib.NodeCA), "node_desc": text("%s", node.Description),
 			"node_guid": text("%s", node.GUID.Colons()), "sys_image_guid": text("%s", node.SystemGUID.Colons()),
 			"fw_ver": text(abi.Firmware), "hw_rev": text("0x0"), "hca_type": text("Verbena"), "board_id": text("Verbena"),
-			"ports": fixed(ports), "device": h.deviceDir(d),
+			"ports": staticDir(ports), "device": h.deviceDir(d),
 		}
 	}
 }

@@ -22,14 +22,14 @@ const opRegister = "create MAD agent"
 func (f *file) Ioctl(c chardev.Caller, request uint32, arg ib.Addr) error {
 	switch request {
 	case abi.RegisterAgent:
-		r, err := chardev.Get[abi.Registration](c, arg)
+		r, err := chardev.CopyInValue[abi.Registration](c, arg)
 		if err != nil {
 			return err
 		}
 		oui := abi.Big32{0, r.OUI[0], r.OUI[1], r.OUI[2]}.Value()
 		return f.register(c, arg, &abi.Registration2{QPN: ib.QPN(r.QPN), Class: r.Class, Version: r.Version, Methods: r.Methods, OUI: oui, RMPP: r.RMPP}, f.headerSize)
 	case abi.RegisterAgent2:
-		r, err := chardev.Get[abi.Registration2](c, arg)
+		r, err := chardev.CopyInValue[abi.Registration2](c, arg)
 		if err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func (f *file) Ioctl(c chardev.Caller, request uint32, arg ib.Addr) error {
 		}
 		return f.register(c, arg, &r, abi.MADHeaderSize)
 	case abi.UnregisterAgent:
-		id, err := chardev.Get[abi.AgentID](c, arg)
+		id, err := chardev.CopyInValue[abi.AgentID](c, arg)
 		if err != nil {
 			return err
 		}

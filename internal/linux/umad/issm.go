@@ -20,7 +20,7 @@ type issm struct{ leave func() }
 
 // ISSMOpener opens the issmN of a port. It serves one open, which is tried again while it waits.
 func ISSMOpener(port *mad.Port) chardev.Opener {
-	var waiting *seatWait
+	var waiting *issmWait
 	return func(pid int, _ chardev.Outlet) (chardev.Device, error) {
 		leave, err := port.OpenISSM()
 		if err == nil {
@@ -29,7 +29,7 @@ func ISSMOpener(port *mad.Port) chardev.Opener {
 		}
 		if waiting == nil {
 			port.Node.Net.Causes.Addf("pid %d: %v, and only one program may hold its issm device", pid, err)
-			waiting = newSeatWait(port, pid)
+			waiting = newISSMWait(port, pid)
 		} else {
 			waiting.tried()
 		}
@@ -37,17 +37,17 @@ func ISSMOpener(port *mad.Port) chardev.Opener {
 	}
 }
 
-// seatWait is an open of an issmN that is taken. Nobody says when its caller gives up, so it
+// issmWait is an open of an issmN that is taken. Nobody says when its caller gives up, so it
 // counts as waiting from its second try until the tries stop.
-type seatWait struct {
+type issmWait struct {
 	log    *cause.Log
 	wait   cause.Wait
 	lapse  *loop.Timer
 	unlist func() // nil unless it is listed
 }
 
-func newSeatWait(port *mad.Port, pid int) *seatWait {
-	w := &seatWait{log: &port.Node.Net.Causes}
+func newISSMWait(port *mad.Port, pid int) *issmWait {
+	w := &issmWait{log: &port.Node.Net.Causes}
 	w.wait = cause.Wait{
 		Who:   fmt.Sprintf("pid %d", pid),
 		For:   fmt.Sprintf("the subnet manager on %v to close its issm device", port),
@@ -57,7 +57,7 @@ func newSeatWait(port *mad.Port, pid int) *seatWait {
 	return w
 }
 
-func (w *seatWait) tried() {
+func (w *issmWait) tried() {
 	const longerThanBetweenTries = time.Second
 	w.lapse.Start(longerThanBetweenTries)
 	if w.unlist == nil {
@@ -66,7 +66,7 @@ func (w *seatWait) tried() {
 }
 
 // end does nothing to a wait that is nil or has ended.
-func (w *seatWait) end() {
+func (w *issmWait) end() {
 	if w != nil && w.unlist != nil {
 		w.lapse.Stop()
 		w.unlist()

@@ -11,10 +11,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-// openSetting returns a file whose writes go to set. A shell writes through a copy
+// openWritableAttribute returns a file whose writes go to set. A shell writes through a copy
 // of the descriptor that no filter can know, so writes are not caught but noticed,
 // before the program's next call that is. A refusal shows only among the causes.
-func (k *Kernel) openSetting(line string, set func(string) error) (int, error) {
+func (k *Kernel) openWritableAttribute(line string, set func(string) error) (int, error) {
 	own, err := unix.MemfdCreate("verbena-sysfs", unix.MFD_CLOEXEC)
 	if err != nil {
 		return 0, err
@@ -27,7 +27,7 @@ func (k *Kernel) openSetting(line string, set func(string) error) (int, error) {
 	taken, _ := unix.Write(own, []byte(line))
 	var watch closewatch.Watch
 	net.Do(func() {
-		k.settings++
+		k.writableAttributes++
 		watch, err = k.Closings.AddWithWrites(path, func(closed bool) {
 			value := make([]byte, 4096)
 			if n, _ := unix.Pread(own, value, int64(taken)); n > 0 {
@@ -37,7 +37,7 @@ func (k *Kernel) openSetting(line string, set func(string) error) (int, error) {
 				}
 			}
 			if closed {
-				k.settings--
+				k.writableAttributes--
 				k.Closings.Remove(watch)
 				_ = unix.Close(own) // it is only memory
 			}
@@ -49,13 +49,13 @@ func (k *Kernel) openSetting(line string, set func(string) error) (int, error) {
 	return fd, nil
 }
 
-// catchUp applies what has been written to settings.
-func (k *Kernel) catchUp() {
+// applyAttributeWrites applies what has been written to settings.
+func (k *Kernel) applyAttributeWrites() {
 	if k.Namespaces == nil {
 		return
 	}
 	k.Cluster.Net.Do(func() {
-		if k.settings > 0 {
+		if k.writableAttributes > 0 {
 			k.Closings.Reap()
 		}
 	})

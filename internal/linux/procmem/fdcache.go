@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Descriptors is Thread.File for calls that come one after another from a few threads. It
+// FDCache is Thread.File for calls that come one after another from a few threads. It
 // keeps their directories in /proc open, which halves its cost. The zero value is ready.
-type Descriptors struct {
+type FDCache struct {
 	recent [4]struct {
 		thread Thread
 		dir    int
@@ -19,7 +19,7 @@ type Descriptors struct {
 }
 
 // File identifies one of a thread's descriptors, or returns the zero id.
-func (d *Descriptors) File(t Thread, fd int) FileID {
+func (d *FDCache) File(t Thread, fd int) FileID {
 	var st unix.Stat_t
 	place := &d.recent[d.next]
 	for i := range d.recent {
@@ -41,7 +41,7 @@ func (d *Descriptors) File(t Thread, fd int) FileID {
 }
 
 // Close closes the directories.
-func (d *Descriptors) Close() {
+func (d *FDCache) Close() {
 	for _, r := range d.recent {
 		if r.thread != 0 {
 			_ = unix.Close(r.dir) // it is only a path

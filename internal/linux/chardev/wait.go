@@ -13,18 +13,18 @@ import (
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
-// attempt is a call that may have to wait.
-type attempt struct {
+// blockingCall is a call that may have to wait.
+type blockingCall struct {
 	call    *seccomp.Call
 	file    *File // nil for an open, which is tried again at each tick
 	run     func() (int, error)
 	mayWait func() bool
 }
 
-// parking holds the calls that wait. The kernel does not say when a signal comes
+// waitQueue holds the calls that wait. The kernel does not say when a signal comes
 // for one of their threads, so it has to look.
-type parking struct {
-	waiting []*attempt
+type waitQueue struct {
+	waiting []*blockingCall
 	timer   *loop.Timer
 }
 
@@ -32,7 +32,7 @@ type parking struct {
 // call again or has it fail with EINTR, as it does for its own devices.
 const restart = unix.Errno(512)
 
-func (s *Server) try(a *attempt) {
+func (s *Server) try(a *blockingCall) {
 	value, err := a.run()
 	if errors.Is(err, unix.EAGAIN) && a.mayWait() {
 		s.waiting = append(s.waiting, a)
@@ -44,20 +44,20 @@ func (s *Server) try(a *attempt) {
 }
 
 // awaits reports whether a call waits on a file.
-func (p *parking) awaits(f *File) bool {
-	return slices.ContainsFunc(p.waiting, func(a *attempt) bool { return a.file == f })
+func (p *waitQueue) awaits(f *File) bool {
+	return slices.ContainsFunc(p.waiting, func(a *blockingCall) bool { return a.file == f })
 }
 
 // startTimer keeps the cost of looking to a fraction of a percent of a core.
-func (p *parking) startTimer() {
+func (p *waitQueue) startTimer() {
 	if len(p.waiting) > 0 && !p.timer.Running() {
 		p.timer.Start(min(20*time.Millisecond+time.Duration(len(p.waiting))*5*time.Millisecond, 250*time.Millisecond))
 	}
 }
 
 // retry tries some of the calls again, oldest first.
-func (p *parking) retry(which func(*attempt) bool) {
-	p.waiting = slices.DeleteFunc(p.waiting, func(a *attempt) bool {
+func (p *waitQueue) retry(which func(*blockingCall) bool) {
+	p.waiting = slices.DeleteFunc(p.waiting, func(a *blockingCall) bool {
 		if !which(a) {
 			return false
 		}
@@ -73,9 +73,9 @@ func (p *parking) retry(which func(*attempt) bool) {
 	})
 }
 
-func (p *parking) tick() {
-	p.retry(func(a *attempt) bool { return a.file == nil })
-	p.waiting = slices.DeleteFunc(p.waiting, func(a *attempt) bool {
+func (p *waitQueue) tick() {
+	p.retry(func(a *blockingCall) bool { return a.file == nil })
+	p.waiting = slices.DeleteFunc(p.waiting, func(a *blockingCall) bool {
 		// A signal turns the thread's sleep into one that only death can end.
 		if t := a.call.Thread; t.Status(int(t)).State == 'D' {
 			a.call.Return(0, restart)

@@ -17,8 +17,8 @@ import (
 // meaning. So su, pam_limits and ulimit change only what they read back.
 type label uint64
 
-// meaning is what a label stands for.
-type meaning struct {
+// labelValue is what a label stands for.
+type labelValue struct {
 	host  int
 	limit unix.Rlimit // RLIMIT_LOCKS as the process has set it
 }
@@ -29,9 +29,9 @@ const maxLabels = 1 << 20
 // labels are those of one fabric. They count down from the first, so that they
 // fit under whatever hard limit Verbena was started with.
 type labels struct {
-	first    label
-	meanings []meaning
-	known    map[meaning]label
+	first  label
+	values []labelValue
+	known  map[labelValue]label
 	// moved has the processes that `verbena on` has started. A process outside the fabric can
 	// still overwrite a label, and then these and the labels of its ancestors tell the host.
 	moved  map[procmem.Thread]move
@@ -51,47 +51,47 @@ func newLabels(host int) labels {
 	_ = unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) // the resource exists
 	// The process id keeps the labels of two fabrics apart.
 	first := min(0x56<<48+uint64(os.Getpid())*maxLabels, limit.Max)
-	l := labels{first: label(first), known: map[meaning]label{}, moved: map[procmem.Thread]move{}}
-	l.labelFor(meaning{host, limit})
+	l := labels{first: label(first), known: map[labelValue]label{}, moved: map[procmem.Thread]move{}}
+	l.labelFor(labelValue{host, limit})
 	_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: first, Max: limit.Max}) // it is within the hard limit
 	return l
 }
 
 // labelFor returns the label with a meaning, unless labels have run out.
-func (l *labels) labelFor(m meaning) (label, bool) {
+func (l *labels) labelFor(m labelValue) (label, bool) {
 	if known, ok := l.known[m]; ok {
 		return known, true
 	}
-	count := label(len(l.meanings))
+	count := label(len(l.values))
 	if count > l.first || count == maxLabels {
 		return 0, false
 	}
-	l.meanings = append(l.meanings, m)
+	l.values = append(l.values, m)
 	l.known[m] = l.first - count
 	return l.first - count, true
 }
 
-func (l *labels) meaningOf(value label) (meaning, bool) {
+func (l *labels) valueOf(value label) (labelValue, bool) {
 	index := uint64(l.first - value)
-	if index >= uint64(len(l.meanings)) {
-		return meaning{}, false
+	if index >= uint64(len(l.values)) {
+		return labelValue{}, false
 	}
-	return l.meanings[index], true
+	return l.values[index], true
 }
 
 // carriedBy returns the meaning of a thread's own label, if it has one.
-func (l *labels) carriedBy(t procmem.Thread) (meaning, bool) {
-	return l.meaningOf(label(t.LocksLimit()))
+func (l *labels) carriedBy(t procmem.Thread) (labelValue, bool) {
+	return l.valueOf(label(t.LocksLimit()))
 }
 
 // find returns the meaning of a thread's label or, if that was overwritten, of the one it had.
-func (l *labels) find(t procmem.Thread) (meaning, bool) {
+func (l *labels) find(t procmem.Thread) (labelValue, bool) {
 	if m, ok := l.carriedBy(t); ok {
 		return m, true
 	}
 	pid, err := t.PID()
 	if err != nil {
-		return meaning{}, false
+		return labelValue{}, false
 	}
 	// Orphans become children of Verbena, whose own label says nothing about them.
 	for pid > 1 && pid != os.Getpid() {
@@ -100,11 +100,11 @@ func (l *labels) find(t procmem.Thread) (meaning, bool) {
 			return m, true
 		}
 		if moved, ok := l.moved[process]; ok && moved.start == process.StartTime() {
-			return l.meaningOf(moved.label)
+			return l.valueOf(moved.label)
 		}
 		pid = process.Status(pid).Parent
 	}
-	return meaning{}, false
+	return labelValue{}, false
 }
 
 // noteMove remembers a process's label, and now and then forgets the processes that have ended.
@@ -121,12 +121,12 @@ func (l *labels) noteMove(process procmem.Thread, to label) {
 	l.moved[process] = move{to, process.StartTime()}
 }
 
-// placeOf returns a thread's host and limit. One that has lost them gets the first, and a cause.
-func (k *Kernel) placeOf(t procmem.Thread) meaning {
+// labelValueOf returns a thread's host and limit. One that has lost them gets the first, and a cause.
+func (k *Kernel) labelValueOf(t procmem.Thread) labelValue {
 	if m, ok := k.labels.find(t); ok {
 		return m
 	}
-	first := k.labels.meanings[0]
+	first := k.labels.values[0]
 	// Until a process has been moved, all are on that host anyway.
 	if len(k.labels.moved) > 0 && k.labels.lost != t && !t.Status(int(t)).Dead() {
 		k.labels.lost = t
@@ -142,5 +142,5 @@ func (k *Kernel) hostOf(t procmem.Thread) *device.Host {
 	if len(k.Cluster.Hosts) == 1 { // as in a trial, which has no labels
 		return k.Cluster.Hosts[0]
 	}
-	return k.Cluster.Hosts[k.placeOf(t).host]
+	return k.Cluster.Hosts[k.labelValueOf(t).host]
 }

@@ -11,14 +11,14 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-// announced makes a stat of a served file agree with an fstat after the next open, which
+// pinnedInodes makes a stat of a served file agree with an fstat after the next open, which
 // programs such as cp insist on. An fstat is not caught, so the stat makes the file that the open
 // will give, and reports its inode. The zero value is ready.
-type announced struct {
-	files []announcedFile // oldest first
+type pinnedInodes struct {
+	files []pinnedInode // oldest first
 }
 
-type announcedFile struct {
+type pinnedInode struct {
 	host   *device.Host
 	path   string
 	fd     int
@@ -26,11 +26,11 @@ type announcedFile struct {
 	text   string // once it is filled
 }
 
-// maxAnnounced is how many programs can be between their stat and their open at once.
-const maxAnnounced = 16
+// maxPinned is how many programs can be between their stat and their open at once.
+const maxPinned = 16
 
 // find returns the file that an open of a target would give, or nil.
-func (a *announced) find(t target) *announcedFile {
+func (a *pinnedInodes) find(t target) *pinnedInode {
 	for i, f := range a.files {
 		if f.host == t.host && f.path == t.path && (!f.filled || f.text == t.line) {
 			return &a.files[i]
@@ -39,28 +39,28 @@ func (a *announced) find(t target) *announcedFile {
 	return nil
 }
 
-func (a *announced) has(t target) bool { return a.find(t) != nil }
+func (a *pinnedInodes) has(t target) bool { return a.find(t) != nil }
 
-// announce puts the device and the inode of a target's next opening into its status.
-func (a *announced) announce(t target, st *unix.Stat_t) {
+// pin puts the device and the inode of a target's next opening into its status.
+func (a *pinnedInodes) pin(t target, st *unix.Stat_t) {
 	if !a.has(t) {
 		fd, err := newSnapshotFile()
 		if err != nil {
 			return // the open will say why
 		}
 		_ = unix.Fchmod(fd, st.Mode&^unix.S_IFMT) // it is ours
-		if len(a.files) == maxAnnounced {
+		if len(a.files) == maxPinned {
 			_ = unix.Close(a.files[0].fd) // it is only memory
 			a.files = slices.Delete(a.files, 0, 1)
 		}
-		a.files = append(a.files, announcedFile{host: t.host, path: t.path, fd: fd})
+		a.files = append(a.files, pinnedInode{host: t.host, path: t.path, fd: fd})
 	}
 	id, _ := procmem.IDOf(a.find(t).fd) // it is open
 	st.Dev, st.Ino = id.Device, id.Inode
 }
 
 // open returns a new descriptor of a target that has been announced.
-func (a *announced) open(t target) (int, error) {
+func (a *pinnedInodes) open(t target) (int, error) {
 	f := a.find(t)
 	if !f.filled {
 		if err := fillSnapshot(f.fd, t.line); err != nil {
@@ -71,7 +71,7 @@ func (a *announced) open(t target) (int, error) {
 	return unix.Open(procmem.PathOf(f.fd), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 }
 
-func (a *announced) close() {
+func (a *pinnedInodes) close() {
 	for _, f := range a.files {
 		_ = unix.Close(f.fd) // it is only memory
 	}

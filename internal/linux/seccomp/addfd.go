@@ -14,13 +14,13 @@ import (
 
 const opGive = "allocate a descriptor"
 
-// addFD is struct seccomp_notif_addfd.
-type addFD struct {
+// addFDRequest is struct seccomp_notif_addfd.
+type addFDRequest struct {
 	id                       uint64
 	flags, from, to, fdFlags uint32
 }
 
-func (c *Call) addFD(request addFD, flags int) (int, error) {
+func (c *Call) addFD(request addFDRequest, flags int) (int, error) {
 	request.id = c.id
 	request.fdFlags = uint32(flags & unix.O_CLOEXEC)
 	return c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))
@@ -29,7 +29,7 @@ func (c *Call) addFD(request addFD, flags int) (int, error) {
 // Give installs a duplicate of fd in the caller, under its lowest free number.
 // Of the flags of open, it heeds O_CLOEXEC.
 func (c *Call) Give(fd, flags int) (int, error) {
-	number, err := c.addFD(addFD{from: uint32(fd)}, flags)
+	number, err := c.addFD(addFDRequest{from: uint32(fd)}, flags)
 	if errors.Is(err, unix.EMFILE) {
 		return 0, cause.Refuse(opGive, unix.EMFILE,
 			"the process has as many files open as its limit of %d allows (ulimit -n)", c.Thread.FileLimit().Cur)
@@ -39,17 +39,17 @@ func (c *Call) Give(fd, flags int) (int, error) {
 
 // Replace is Give with a chosen number. What had that number is closed, so it must be Verbena's own.
 func (c *Call) Replace(fd, number, flags int) (int, error) {
-	request := addFD{flags: unix.SECCOMP_ADDFD_FLAG_SETFD, from: uint32(fd), to: uint32(number)}
+	request := addFDRequest{flags: unix.SECCOMP_ADDFD_FLAG_SETFD, from: uint32(fd), to: uint32(number)}
 	got, err := c.addFD(request, flags)
 	if errors.Is(err, unix.EBADF) { // the soft limit stands in the way
-		c.Thread.WithRoomFor(number, func() { got, err = c.addFD(request, flags) })
+		c.Thread.WithFileLimitAbove(number, func() { got, err = c.addFD(request, flags) })
 	}
 	return got, err
 }
 
 // GiveIn is Give for a descriptor whose calls must be caught. Unless the call is from the
 // preloaded library, the number is in the reserve.
-func (c *Call) GiveIn(fd int, reserve Reserve, flags int) (int, error) {
+func (c *Call) GiveIn(fd int, reserve RangeList, flags int) (int, error) {
 	if c.FromLibrary {
 		return c.Give(fd, flags)
 	}
@@ -77,7 +77,7 @@ const (
 
 // safeNumber returns a free number that no other thread is about to get. It prefers one that is
 // below the soft limit.
-func (r Reserve) safeNumber(table procmem.FileTable, margin int) (number int, found bool) {
+func (r RangeList) safeNumber(table procmem.FileTable, margin int) (number int, found bool) {
 	for _, limit := range []uint64{table.Limit.Cur, table.Limit.Max} {
 		for _, part := range r {
 			part.End = min(part.End, int(limit))

@@ -19,7 +19,7 @@ func tableWith(open int, soft, hard uint64, shared bool) procmem.FileTable {
 
 func TestAChosenNumberIsOutOfOtherThreadsReach(t *testing.T) {
 	const none = -1
-	streams := numbersBelow(4096).Streams
+	streams := fdRangesBelow(4096).CharDevs
 	for name, c := range map[string]struct {
 		table procmem.FileTable
 		want  int
@@ -44,9 +44,9 @@ func TestAChosenNumberIsOutOfOtherThreadsReach(t *testing.T) {
 
 func TestReservesFitTheirLimitAndTheFilter(t *testing.T) {
 	for _, limit := range []int{64, 200, 1024, 1100, 4096, 20000, highestChosen} {
-		n := numbersBelow(limit)
+		n := fdRangesBelow(limit)
 		for fd := range limit + 1 {
-			isStream, isSocket := n.Streams.Has(fd), n.Sockets.Has(fd)
+			isStream, isSocket := n.CharDevs.Has(fd), n.Sockets.Has(fd)
 			if (isStream || isSocket || n.Devices.Has(fd)) && (!n.all().Has(fd) || fd == limit) {
 				t.Fatalf("under a limit of %d, %d is reserved", limit, fd)
 			}
