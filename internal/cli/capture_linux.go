@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/control"
 	"github.com/verbena-ib/verbena/internal/hw/capture"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 // createOutput takes "-" for standard output.
@@ -74,7 +74,7 @@ func (a *app) capture(path, place string) error {
 		return err
 	}
 	defer conn.Close()
-	packets, err := control.Stream(conn, control.Request{Op: control.Capture, Place: place})
+	packets, err := service.Stream(conn, service.Request{Op: service.Capture, Place: place})
 	if err != nil {
 		return err
 	}

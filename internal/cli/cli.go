@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 // runsCommand annotates the commands whose exit status is another program's.
@@ -24,13 +24,13 @@ type app struct {
 	name string // of a lasting fabric
 }
 
-func (a *app) ask(request control.Request) (control.Response, error) {
+func (a *app) ask(request service.Request) (service.Response, error) {
 	conn, err := a.dial()
 	if err != nil {
-		return control.Response{}, err
+		return service.Response{}, err
 	}
 	defer conn.Close()
-	return control.Ask(conn, request)
+	return service.Ask(conn, request)
 }
 
 // Command returns the tree of commands.

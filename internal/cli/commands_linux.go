@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 // group returns a command that only has others below it.
@@ -25,7 +25,7 @@ func group(name, short string, below ...*cobra.Command) *cobra.Command {
 }
 
 // change makes a command send a request that has no answer but success.
-func (a *app) change(cmd *cobra.Command, request func(args []string) (control.Request, error)) *cobra.Command {
+func (a *app) change(cmd *cobra.Command, request func(args []string) (service.Request, error)) *cobra.Command {
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		r, err := request(args)
 		if err == nil {

@@ -17,9 +17,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/control"
 	"github.com/verbena-ib/verbena/internal/linux/daemon"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 // readyFD is where a fabric's process says that it is up.
@@ -86,7 +86,7 @@ func last(ctx context.Context, flags *fabricFlags, name string) (err error) {
 	if err != nil {
 		return err
 	}
-	service, err := launch.NewService(s.kernel.Handle)
+	supervisor, err := launch.NewService(s.kernel.Handle)
 	if err != nil {
 		return errors.Join(err, s.close())
 	}
@@ -97,7 +97,7 @@ func last(ctx context.Context, flags *fabricFlags, name string) (err error) {
 				s.control.Serve(conn)
 			case daemon.Command:
 				clients.Add(1)
-				daemon.ServeCommand(conn, fds, service)
+				daemon.ServeCommand(conn, fds, supervisor)
 				clients.Done()
 			case daemon.Down:
 				stop()
@@ -106,7 +106,7 @@ func last(ctx context.Context, flags *fabricFlags, name string) (err error) {
 		})
 		<-ctx.Done()
 	}
-	return errors.Join(err, service.Close(), s.close())
+	return errors.Join(err, supervisor.Close(), s.close())
 }
 
 // letGo leaves the terminal and the working directory, and says that the fabric is up.
@@ -156,7 +156,7 @@ func (a *app) downCommand() *cobra.Command {
 func lsCommand() *cobra.Command {
 	type entry struct {
 		Name string `json:"name"`
-		control.FabricStatus
+		service.FabricStatus
 	}
 	type fabrics struct {
 		Fabrics []entry `json:"fabrics"`
@@ -167,7 +167,7 @@ func lsCommand() *cobra.Command {
 			all := fabrics{[]entry{}}
 			names, err := daemon.Names()
 			for _, name := range names {
-				if response, err := (&app{name: name}).ask(control.Request{Op: control.Status}); err == nil { // else it has just gone
+				if response, err := (&app{name: name}).ask(service.Request{Op: service.Status}); err == nil { // else it has just gone
 					all.Fabrics = append(all.Fabrics, entry{name, response.Status})
 				}
 			}

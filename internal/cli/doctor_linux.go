@@ -16,11 +16,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/verbena-ib/verbena/internal/control"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/preload"
 	"github.com/verbena-ib/verbena/internal/linux/probe"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 // verdict is the outcome of one check.
@@ -50,7 +50,7 @@ type diagnosis struct {
 	Checks []check `json:"checks"`
 	// Path is the one that this fabric uses, or a new one would.
 	Path   dataPath              `json:"path"`
-	Fabric *control.FabricStatus `json:"fabric,omitempty"`
+	Fabric *service.FabricStatus `json:"fabric,omitempty"`
 }
 
 func (d *diagnosis) add(name, detail string, err error, otherwise verdict) {
@@ -68,7 +68,7 @@ func (a *app) diagnose(ctx context.Context) diagnosis {
 	release, err := launch.CheckKernel()
 	d.add("kernel", "Linux "+release, err, failed)
 	if insideFabric() {
-		response, err := a.ask(control.Request{Op: control.Status})
+		response, err := a.ask(service.Request{Op: service.Status})
 		d.Fabric = &response.Status
 		d.add("seccomp", "in use: this is inside a fabric, where 'verbena run' cannot be nested", err, failed)
 	} else {

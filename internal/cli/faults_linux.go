@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
-	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 // faultCommand sends a fault, whose settings are the flags that are given.
 func (a *app) faultCommand(cmd *cobra.Command, action fault.Action, argument string) *cobra.Command {
-	return a.change(cmd, func(args []string) (control.Request, error) {
+	return a.change(cmd, func(args []string) (service.Request, error) {
 		s := fault.Settings{"do": string(action)}
 		if len(args) > 0 {
 			s[argument] = args[0]
@@ -27,12 +27,12 @@ func (a *app) faultCommand(cmd *cobra.Command, action fault.Action, argument str
 		})
 		switch clears, _ := cmd.Flags().GetBool("clear"); {
 		case action == fault.Impair && clears != (len(s) == 2):
-			return control.Request{}, errors.New("give either --clear, or some of --loss, --delay, --corrupt, --duplicate, --reorder and --rate")
+			return service.Request{}, errors.New("give either --clear, or some of --loss, --delay, --corrupt, --duplicate, --reorder and --rate")
 		case action == fault.Fail && clears && len(args) == 0:
 			s[argument] = fault.Nothing
 		}
 		_, err := fault.Parse(s)
-		return control.Request{Op: control.Apply, Fault: s}, err
+		return service.Request{Op: service.Apply, Fault: s}, err
 	})
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/config/topology"
-	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 func checkCommand() *cobra.Command {
@@ -59,7 +59,7 @@ func (a *app) topologyCommand() *cobra.Command {
 
 func (a *app) printed(shape *shapeFlags, format render.Format) ([]byte, error) {
 	if !shape.given() {
-		response, err := a.ask(control.Request{Op: control.Topology, Format: format})
+		response, err := a.ask(service.Request{Op: service.Topology, Format: format})
 		return response.Text, err
 	}
 	f, err := shape.description()

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/control"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 func some(places []string) string {
@@ -36,18 +36,18 @@ func (a *app) partitionCommand() *cobra.Command {
 		Partitions []cluster.Partition `json:"partitions"`
 	}
 	return group("partition", "Change and show this fabric's partitions",
-		a.change(add, func(args []string) (r control.Request, err error) {
+		a.change(add, func(args []string) (r service.Request, err error) {
 			p.Name = args[0]
 			p.PKey, err = ib.ParsePKey(args[1])
-			return control.Request{Op: control.AddPartition, Partition: p}, err
+			return service.Request{Op: service.AddPartition, Partition: p}, err
 		}),
 		a.change(&cobra.Command{Use: "remove NAME [PLACE...]", Short: "End a partition, or some of its memberships", Args: cobra.MinimumNArgs(1)},
-			func(args []string) (control.Request, error) {
-				return control.Request{Op: control.RemovePartition, Partition: cluster.Partition{Name: args[0]}, Places: append([]string(nil), args[1:]...)}, nil
+			func(args []string) (service.Request, error) {
+				return service.Request{Op: service.RemovePartition, Partition: cluster.Partition{Name: args[0]}, Places: append([]string(nil), args[1:]...)}, nil
 			}),
 		report(&cobra.Command{Use: "list", Short: "Show the partitions", Args: cobra.NoArgs},
 			func([]string) (partitions, error) {
-				response, err := a.ask(control.Request{Op: control.ListPartitions})
+				response, err := a.ask(service.Request{Op: service.ListPartitions})
 				return partitions{response.Partitions}, err
 			},
 			func(w io.Writer, all partitions) {
@@ -65,8 +65,8 @@ func (a *app) ipoibCommand() *cobra.Command {
 	}
 	addresses := add.Flags().StringSlice("address", nil, "give it `ADDRESS/LENGTH,...`")
 	connected := add.Flags().Bool("connected", false, "use connected mode")
-	child := func(op control.Op) func([]string) (control.Request, error) {
-		return func(args []string) (r control.Request, err error) {
+	child := func(op service.Op) func([]string) (service.Request, error) {
+		return func(args []string) (r service.Request, err error) {
 			r.Op, r.Place, r.Interface.Connected = op, args[0], *connected
 			for _, text := range *addresses {
 				prefix, err := netip.ParsePrefix(text)
@@ -79,18 +79,18 @@ func (a *app) ipoibCommand() *cobra.Command {
 		}
 	}
 	type interfaces struct {
-		Interfaces []control.Interface `json:"interfaces"`
+		Interfaces []service.Interface `json:"interfaces"`
 	}
 	return group("ipoib", "Change and show this fabric's IPoIB interfaces",
-		a.change(add, child(control.AddInterface)),
-		a.change(&cobra.Command{Use: "remove PLACE PKEY", Short: "Remove a child interface", Args: cobra.ExactArgs(2)}, child(control.RemoveInterface)),
+		a.change(add, child(service.AddInterface)),
+		a.change(&cobra.Command{Use: "remove PLACE PKEY", Short: "Remove a child interface", Args: cobra.ExactArgs(2)}, child(service.RemoveInterface)),
 		report(&cobra.Command{Use: "list [PLACE]", Short: "Show the interfaces", Args: cobra.MaximumNArgs(1)},
 			func(args []string) (interfaces, error) {
-				response, err := a.ask(control.Request{Op: control.ListInterfaces, Place: append(args, "")[0]})
+				response, err := a.ask(service.Request{Op: service.ListInterfaces, Place: append(args, "")[0]})
 				return interfaces{response.Interfaces}, err
 			},
 			func(w io.Writer, all interfaces) {
-				table(w, "PORT\tNAME\tPKEY\tMODE\tCARRIER\tADDRESSES", all.Interfaces, func(i control.Interface) string {
+				table(w, "PORT\tNAME\tPKEY\tMODE\tCARRIER\tADDRESSES", all.Interfaces, func(i service.Interface) string {
 					return fmt.Sprintf("%s\t%s\t%v\t%s\t%v\t%s", i.Place, i.Name, i.PKey, i.Mode, i.Carrier, strings.Trim(fmt.Sprint(i.Addresses), "[]"))
 				})
 			}),

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 // orKeepOn gives a report a flag that has it go on until it is interrupted.
@@ -33,7 +33,7 @@ func (a *app) objectsCommand() *cobra.Command {
 	return report(
 		&cobra.Command{Use: "objects [PLACE]", Short: "Show each process's objects, and which holds which", Args: cobra.MaximumNArgs(1)},
 		func(args []string) (holdings, error) {
-			response, err := a.ask(control.Request{Op: control.Objects, Place: append(args, "")[0]})
+			response, err := a.ask(service.Request{Op: service.Objects, Place: append(args, "")[0]})
 			for i, h := range response.Holdings {
 				name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", h.PID)) // it may have just ended
 				response.Holdings[i].Command = strings.TrimSpace(string(name))

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/control"
 	"github.com/verbena-ib/verbena/internal/linux/daemon"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 func insideFabric() bool {
@@ -63,7 +63,7 @@ func (a *app) onCommand() *cobra.Command {
 }
 
 func (a *app) runInside(host string, argv []string) error {
-	response, err := a.ask(control.Request{Op: control.FindHost, Place: host})
+	response, err := a.ask(service.Request{Op: service.FindHost, Place: host})
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (a *app) runInside(host string, argv []string) error {
 }
 
 func (a *app) runOutside(args []string) error {
-	response, err := a.ask(control.Request{Op: control.Status})
+	response, err := a.ask(service.Request{Op: service.Status})
 	if err != nil {
 		return err
 	}

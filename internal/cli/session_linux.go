@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/control"
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/capture"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
@@ -18,13 +17,14 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/netns"
 	"github.com/verbena-ib/verbena/internal/linux/probe"
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 // session is a fabric in this process, ready for programs.
 type session struct {
 	*cluster.Cluster
 	kernel     *kernel.Kernel
-	control    control.Server
+	control    service.Server
 	namespaces *netns.Hosts
 	capture    *capture.Capture
 }
@@ -99,12 +99,12 @@ func (s *session) serve(config kernel.Config) {
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + rawpoll.Threads)
 	config.Control = func(conn *os.File) { go s.control.Serve(conn) }
 	s.kernel = kernel.New(config)
-	s.control = control.Server{
+	s.control = service.Server{
 		Cluster:    s.Cluster,
 		CatchUp:    s.kernel.Closings.Reap,
 		Namespaces: func(h *device.Host) []string { return s.namespaces.Space(h).Paths() },
-		Status: func() control.FabricStatus {
-			return control.FabricStatus{
+		Status: func() service.FabricStatus {
+			return service.FabricStatus{
 				Direct: config.Direct, DirectMessages: s.kernel.Uverbs.Direct.Carried(), PID: os.Getpid(), Namespaces: s.namespaces != nil,
 			}
 		},

@@ -12,16 +12,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/verbena-ib/verbena/internal/control"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 type ports struct {
-	Ports []control.Port `json:"ports"`
+	Ports []service.Port `json:"ports"`
 }
 
 func (a *app) ports(args []string) (ports, error) {
-	response, err := a.ask(control.Request{Op: control.Stat, Place: append(args, "")[0]})
+	response, err := a.ask(service.Request{Op: service.Stat, Place: append(args, "")[0]})
 	return ports{response.Ports}, err
 }
 
@@ -36,7 +36,7 @@ HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT or a GUID.`,
 		},
 		a.ports,
 		func(w io.Writer, all ports) {
-			table(w, "PORT\tNODE GUID\tPORT GUID\tLID\tSTATE\tRATE\tCABLE TO", all.Ports, func(p control.Port) string {
+			table(w, "PORT\tNODE GUID\tPORT GUID\tLID\tSTATE\tRATE\tCABLE TO", all.Ports, func(p service.Port) string {
 				return fmt.Sprintf("%s\t%v\t%v\t%d\t%s\t%g Gb/s (%s)\t%s", p.Place, p.NodeGUID, p.PortGUID, p.LID, stateOf(p), p.Gbps, p.Rate, cmp.Or(p.Peer, "-"))
 			})
 		},
@@ -44,7 +44,7 @@ HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT or a GUID.`,
 	return orKeepOn(cmd, "watch", "show the traffic of each second; with --json, an object a line", a.watch)
 }
 
-func stateOf(p control.Port) string {
+func stateOf(p service.Port) string {
 	if !p.Present {
 		return "Removed"
 	}
@@ -52,7 +52,7 @@ func stateOf(p control.Port) string {
 }
 
 func (a *app) watch(w io.Writer, args []string, asJSON bool) error {
-	before := map[string]control.Port{}
+	before := map[string]service.Port{}
 	for last := time.Now(); ; time.Sleep(time.Second) {
 		all, err := a.ports(args)
 		if err == nil && asJSON {
@@ -68,7 +68,7 @@ func (a *app) watch(w io.Writer, args []string, asJSON bool) error {
 		}
 		seconds := time.Since(last).Seconds()
 		last = time.Now()
-		table(w, "PORT\tSTATE\tSENDING\tRECEIVING", all.Ports, func(p control.Port) string {
+		table(w, "PORT\tSTATE\tSENDING\tRECEIVING", all.Ports, func(p service.Port) string {
 			old := cmp.Or(before[p.Place], p)
 			before[p.Place] = p
 			gbps := func(now, then uint64) float64 { return float64(now-min(now, then)) * 8 / 1e9 / seconds } // counters can be reset
@@ -91,11 +91,11 @@ func (a *app) addrCommand() *cobra.Command {
 	}
 	six := cmd.Flags().BoolP("ipv6", "6", false, "print the IPv6 address")
 	return report(cmd, func(args []string) (address, error) {
-		response, err := a.ask(control.Request{Op: control.Stat, Place: args[0]})
+		response, err := a.ask(service.Request{Op: service.Stat, Place: args[0]})
 		if err != nil {
 			return address{}, err
 		}
-		p := response.Ports[max(0, slices.IndexFunc(response.Ports, func(p control.Port) bool { return p.State == ib.PortActive.String() }))]
+		p := response.Ports[max(0, slices.IndexFunc(response.Ports, func(p service.Port) bool { return p.State == ib.PortActive.String() }))]
 		found := address{p.Place, map[bool]netip.Addr{false: p.IPv4, true: p.IPv6}[*six]}
 		if !found.Address.IsValid() {
 			err = fmt.Errorf("%s has no such address; only adapters' ports have any", p.Place)

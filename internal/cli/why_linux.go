@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 const clock = "15:04:05.000"
@@ -74,7 +74,7 @@ func (a *app) whyCommand() *cobra.Command {
 			Args:  cobra.NoArgs,
 		},
 		func([]string) (whyReport, error) {
-			response, err := a.ask(control.Request{Op: control.Why})
+			response, err := a.ask(service.Request{Op: service.Why})
 			return newWhyReport(response.Causes, response.Waits), err
 		},
 		func(w io.Writer, r whyReport) { r.print(w) },
@@ -97,7 +97,7 @@ type follower struct {
 }
 
 // update returns what is new in an answer.
-func (f *follower) update(now time.Time, response control.Response) (all []news) {
+func (f *follower) update(now time.Time, response service.Response) (all []news) {
 	// A healthy fabric has many short waits.
 	const worthShowing = time.Second
 	for _, e := range response.Causes {
@@ -135,7 +135,7 @@ func (f *follower) update(now time.Time, response control.Response) (all []news)
 func (a *app) follow(w io.Writer, _ []string, asJSON bool) error {
 	var f follower
 	for {
-		response, err := a.ask(control.Request{Op: control.Why, Since: f.last})
+		response, err := a.ask(service.Request{Op: service.Why, Since: f.last})
 		if err != nil {
 			return err
 		}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/control"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 func TestFollowSaysOnceThatALongWaitBeganAndEnded(t *testing.T) {
@@ -17,7 +17,7 @@ func TestFollowSaysOnceThatALongWaitBeganAndEnded(t *testing.T) {
 	var got []string
 	for second, waits := range [][]cause.Wait{{long, short}, {long}, {long}, {}, {}} {
 		now := begin.Add(time.Duration(second) * time.Second)
-		for _, n := range f.update(now, control.Response{Waits: waits}) {
+		for _, n := range f.update(now, service.Response{Waits: waits}) {
 			got = append(got, n.Text)
 		}
 	}

@@ -1,6 +1,6 @@
-// Package control is how Verbena's commands talk to a running fabric: one
+// Package service is how Verbena's commands talk to a running fabric: one
 // request and one response, in JSON, on a private stream.
-package control
+package service
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package control
+package service
 
 // This file has the requests about partitions and IPoIB.
 
