@@ -3,6 +3,7 @@ package embedded
 import (
 	"fmt"
 	"sync"
+	"unsafe"
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/core/device"
@@ -79,9 +80,17 @@ func (d *openDevice) NewPD() (backend.PD, error) {
 	return pd{made, d.ctx}, err
 }
 
+// Register gives the region its memory's own virtual address, as ibv_reg_mr does. So regions
+// overlap where their memory does, and an address is aligned exactly if the memory is.
+// The memory is on the heap, since the region refers to it, and Go's heap does not move.
 func (p pd) Register(memory []byte, rights ib.Access) (backend.Object, backend.Keys, error) {
-	const start = 0x7f00 << 32 // so that an offset does not pass for an address
-	mr, err := p.ctx.NewMR(p.PD, hca.Region{Space: &mem.Buffer{B: memory}, IOVA: start, Len: uint64(len(memory)), Access: rights})
+	start := ib.Addr(uintptr(unsafe.Pointer(&memory[0])))
+	mr, err := p.ctx.NewMR(p.PD, hca.Region{
+		Space:  &mem.Buffer{B: memory},
+		IOVA:   start,
+		Len:    uint64(len(memory)),
+		Access: rights,
+	})
 	if err != nil {
 		return nil, backend.Keys{}, err
 	}
