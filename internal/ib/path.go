@@ -15,3 +15,33 @@ type Path struct {
 	TrafficClass uint8
 	FlowLabel    uint32
 }
+
+// ServiceID names a service on a port.
+type ServiceID uint64
+
+// MTU is a path MTU, in its three-bit encoding.
+type MTU uint8
+
+// The path MTUs.
+const (
+	MTU256 MTU = iota + 1
+	MTU512
+	MTU1024
+	MTU2048
+	MTU4096
+)
+
+// Valid reports whether m encodes an MTU.
+func (m MTU) Valid() bool { return m >= MTU256 && m <= MTU4096 }
+
+// Bytes returns the largest payload of one packet.
+func (m MTU) Bytes() int { return 128 << m }
+
+// Packets returns how many packets carry a message of n bytes.
+func (m MTU) Packets(n int) int { return max(1, (n+m.Bytes()-1)>>(7+m)) }
+
+// AddressHandle is a path that an adapter has checked. Only that adapter can send by it.
+type AddressHandle interface {
+	// Path returns what the handle was made from.
+	Path() Path
+}

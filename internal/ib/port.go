@@ -2,16 +2,6 @@ package ib
 
 import "fmt"
 
-// NodeType tells adapters from switches.
-type NodeType uint8
-
-// The node types.
-const (
-	NodeCA NodeType = iota + 1
-	NodeSwitch
-	NodeRouter
-)
-
 // PortState is a port's logical state.
 type PortState uint8
 
@@ -78,23 +68,5 @@ type PortCaps2 uint16
 // AllRates says that a port knows of the width 2X, and of HDR, NDR and XDR.
 const AllRates PortCaps2 = 1<<4 | 1<<5 | 1<<10 | 1<<11 | 1<<12
 
-// Identity is what a node says of itself.
-type Identity struct {
-	Type             NodeType
-	GUID, SystemGUID GUID
-	Model            Model
-	Description      string
-	BasePort0        bool // a switch has no processor behind its port 0
-}
-
-// Model is what a node says of its make.
-type Model struct {
-	Vendor uint32
-	Device uint16
-}
-
-// What a node says of its make, unless it is told otherwise.
-const (
-	VendorID uint32 = 0x025642 // a locally administered OUI, which no maker has
-	DeviceID uint16 = 1
-)
+// PortNum numbers a node's ports from 1. Port 0 is a switch's management port.
+type PortNum uint8

@@ -2,7 +2,6 @@ package ib
 
 import (
 	"fmt"
-	"time"
 )
 
 // QPType is a queue pair's service.
@@ -52,17 +51,6 @@ const (
 	Rearm
 	Armed
 )
-
-// AckTimeout is the five-bit encoding of how long a requester waits for an ACK.
-type AckTimeout uint8
-
-// Duration decodes the timeout. Zero means for ever.
-func (t AckTimeout) Duration() time.Duration {
-	if t == 0 {
-		return 0
-	}
-	return 4096 * time.Nanosecond << t
-}
 
 // RetryForever is the RNR retry count that never runs out.
 const RetryForever = 7
@@ -131,21 +119,14 @@ func (m QPAttrMask) String() string {
 		MAX_DEST_RD_ATOMIC PATH_MIG_STATE CAP DEST_QPN`)
 }
 
-// RNRTimer is the five-bit encoding of a receiver-not-ready wait.
-type RNRTimer uint8
+// QPN is a 24-bit queue pair number.
+type QPN uint32
 
-// MaxRNRTimer is the highest encoding.
-const MaxRNRTimer RNRTimer = 31
+// The queue pair numbers with fixed meanings.
+const (
+	QP0          QPN = 0
+	QP1          QPN = 1
+	MulticastQPN QPN = 0xffffff
+)
 
-// Duration decodes the wait (IBA table 45): 10 µs, then 20, 30, 40, 60, 80 and
-// so on, doubling every second step. Zero stands for the step after 31.
-func (t RNRTimer) Duration() time.Duration {
-	const unit = 10 * time.Microsecond
-	switch t {
-	case 0:
-		t = MaxRNRTimer + 1
-	case 1:
-		return unit
-	}
-	return time.Duration(2+t%2) * unit << (t/2 - 1)
-}
+func (n QPN) String() string { return fmt.Sprintf("%#x", uint32(n)) }

@@ -94,12 +94,6 @@ type SendWR struct {
 	Malformed error
 }
 
-// AddressHandle is a path that an adapter has checked. Only that adapter can send by it.
-type AddressHandle interface {
-	// Path returns what the handle was made from.
-	Path() Path
-}
-
 // Destination addresses a datagram.
 type Destination struct {
 	AH        AddressHandle
@@ -134,3 +128,6 @@ func TotalLength(sges []SGE) (n uint64) {
 	}
 	return n
 }
+
+// Immediate is the four bytes of immediate data, in the order sent.
+type Immediate [4]byte

@@ -46,15 +46,15 @@ func vcrc(b []byte) uint16 {
 	return ^crc
 }
 
-// seal appends both CRCs.
-func seal(b []byte, global bool) []byte {
+// appendCRCs appends both CRCs.
+func appendCRCs(b []byte, global bool) []byte {
 	b = binary.LittleEndian.AppendUint32(b, icrc(b, global))
 	return binary.LittleEndian.AppendUint16(b, vcrc(b))
 }
 
-// sealed reports whether both CRCs are right.
-func sealed(b []byte, global bool) bool {
-	v := len(b) - vcrcLen
-	i := v - icrcLen
+// crcsMatch reports whether both CRCs are right.
+func crcsMatch(b []byte, global bool) bool {
+	v := len(b) - vcrcSize
+	i := v - icrcSize
 	return binary.LittleEndian.Uint16(b[v:]) == vcrc(b[:v]) && binary.LittleEndian.Uint32(b[i:]) == icrc(b[:i], global)
 }

@@ -10,8 +10,8 @@ const (
 	lrhSize = 8
 	GRHSize = 40
 	bthSize = 12
-	icrcLen = 4
-	vcrcLen = 2
+	icrcSize = 4
+	vcrcSize = 2
 )
 
 // VL is a virtual lane.
@@ -117,7 +117,7 @@ func extendedSize(t Transport, op Operation) (n int) {
 // Overhead returns the bytes that a packet has beside its payload, padding and
 // VCRC, if its operation is op.
 func (h *Headers) Overhead(op Operation) int {
-	n := lrhSize + bthSize + extendedSize(h.Transport, op) + icrcLen
+	n := lrhSize + bthSize + extendedSize(h.Transport, op) + icrcSize
 	if h.Global {
 		n += GRHSize
 	}

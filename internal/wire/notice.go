@@ -66,7 +66,7 @@ type Notice struct {
 }
 
 func (n *Notice) layout(c *coder) {
-	end := c.at + 8*len(Block{})
+	end := c.offset + 8*len(Block{})
 	c.flag(&n.Generic)
 	field(c, &n.Type, 7)
 	field(c, &n.Producer, 24)
@@ -97,7 +97,7 @@ func (n *Notice) layout(c *coder) {
 		n.badPacket(c)
 	default:
 	}
-	c.bytes(make([]byte, (end-c.at)/8))
+	c.bytes(make([]byte, (end-c.offset)/8))
 }
 
 func (n *Notice) badPacket(c *coder) {

@@ -36,7 +36,7 @@ func ParseGRH(b []byte) GRH {
 func (h *Headers) AppendGRH(b []byte, payload int) []byte {
 	be := binary.BigEndian
 	b = be.AppendUint32(b, grhVersion<<28|uint32(h.TrafficClass)<<20|h.FlowLabel&0xfffff)
-	b = be.AppendUint16(b, uint16(bthSize+extendedSize(h.Transport, h.Op)+Padded(payload)+icrcLen))
+	b = be.AppendUint16(b, uint16(bthSize+extendedSize(h.Transport, h.Op)+Padded(payload)+icrcSize))
 	b = append(b, grhNextIsBTH, h.HopLimit)
 	return append(append(b, h.SGID[:]...), h.DGID[:]...)
 }
@@ -47,7 +47,7 @@ func (h *Headers) Encode(payload []byte) []byte {
 	size := h.Overhead(h.Op) + Padded(len(payload))
 	pad := Padded(len(payload)) - len(payload)
 
-	b := make([]byte, 0, size+vcrcLen)
+	b := make([]byte, 0, size+vcrcSize)
 	b = append(b, uint8(h.VL)<<4, uint8(h.SL)<<4|nextIsBTH|bit(h.Global, 0))
 	b = be.AppendUint16(b, uint16(h.DLID))
 	b = be.AppendUint16(b, uint16(size/4))
@@ -61,7 +61,7 @@ func (h *Headers) Encode(payload []byte) []byte {
 	b = be.AppendUint32(b, uint32(bit(h.AckRequest, 7))<<24|uint32(h.PSN))
 	b = h.appendExtended(b)
 	b = append(append(b, payload...), make([]byte, pad)...)
-	return seal(b, h.Global)
+	return appendCRCs(b, h.Global)
 }
 
 func (h *Headers) appendExtended(b []byte) []byte {
@@ -96,7 +96,7 @@ func (h *Headers) appendExtended(b []byte) []byte {
 // Decode checks a packet and splits it. The payload aliases b.
 func Decode(b []byte) (h Headers, payload []byte, err error) {
 	be := binary.BigEndian
-	if len(b) < lrhSize+bthSize+icrcLen+vcrcLen {
+	if len(b) < lrhSize+bthSize+icrcSize+vcrcSize {
 		return h, nil, fmt.Errorf("%d bytes are too few for a packet", len(b))
 	}
 	h.LRH = LRH{VL(b[0] >> 4), ib.SL(b[1] >> 4), ib.LID(be.Uint16(b[2:])), ib.LID(be.Uint16(b[6:]))}
@@ -106,9 +106,9 @@ func Decode(b []byte) (h Headers, payload []byte, err error) {
 		bth += GRHSize
 	}
 	switch words := int(be.Uint16(b[4:]) & 0x7ff); {
-	case len(b) < bth+bthSize+icrcLen+vcrcLen || !sealed(b, h.Global):
+	case len(b) < bth+bthSize+icrcSize+vcrcSize || !crcsMatch(b, h.Global):
 		return h, nil, ErrCRC
-	case words*4+vcrcLen != len(b):
+	case words*4+vcrcSize != len(b):
 		return h, nil, fmt.Errorf("the LRH gives %d words for a packet of %d bytes", words, len(b))
 	case b[0]&0xf != 0 || b[1]&3 < nextIsBTH || b[bth+1]&0xf != 0:
 		return h, nil, errors.New("unknown link version, transport version or next header")
@@ -121,7 +121,7 @@ func Decode(b []byte) (h Headers, payload []byte, err error) {
 		h.GRH = ParseGRH(g)
 	}
 
-	t := b[bth : len(b)-icrcLen-vcrcLen]
+	t := b[bth : len(b)-icrcSize-vcrcSize]
 	h.BTH = BTH{
 		Transport: Transport(t[0] & 0xe0), Op: Operation(t[0] & 0x1f),
 		Solicited: t[1]&0x80 != 0, Migrated: t[1]&0x40 != 0, AckRequest: t[8]&0x80 != 0,

@@ -28,20 +28,20 @@ const (
 // significant one of the first byte.
 type coder struct {
 	mode   codingMode
-	b      []byte
-	at     int
+	buf      []byte
+	offset     int
 	chosen Components // of the fields still to come
 }
 
 // Pack writes a record over the start of b, which must have room for it.
-func Pack(b []byte, r Record) { r.layout(&coder{mode: packing, b: b}) }
+func Pack(b []byte, r Record) { r.layout(&coder{mode: packing, buf: b}) }
 
 // Unpack reads a record from the start of b, which must hold all of it.
 func Unpack[T any, P interface {
 	*T
 	Record
 }](b []byte) (record T) {
-	P(&record).layout(&coder{mode: unpacking, b: b})
+	P(&record).layout(&coder{mode: unpacking, buf: b})
 	return record
 }
 
@@ -49,14 +49,14 @@ func Unpack[T any, P interface {
 func Size(r Record) int {
 	var c coder
 	r.layout(&c)
-	return c.at / 8
+	return c.offset / 8
 }
 
 // Selection returns bytes as long as the record, in which the chosen fields are all ones.
 func Selection(r Record, chosen Components) []byte {
-	c := coder{mode: selecting, b: make([]byte, Size(r)), chosen: chosen}
+	c := coder{mode: selecting, buf: make([]byte, Size(r)), chosen: chosen}
 	r.layout(&c)
-	return c.b
+	return c.buf
 }
 
 type unsigned interface {
@@ -71,18 +71,18 @@ func field[T unsigned](c *coder, v *T, bits int) {
 }
 
 func (c *coder) number(v uint64, bits int) uint64 {
-	first, end := c.at/8, (c.at+bits+7)/8
-	shift, ones := end*8-c.at-bits, ^uint64(0)>>(64-bits)
+	first, end := c.offset/8, (c.offset+bits+7)/8
+	shift, ones := end*8-c.offset-bits, ^uint64(0)>>(64-bits)
 	chosen := c.chosen&1 != 0
-	c.at, c.chosen = c.at+bits, c.chosen>>1
+	c.offset, c.chosen = c.offset+bits, c.chosen>>1
 	if c.mode == measuring || c.mode == selecting && !chosen {
 		return v
 	}
 	var word uint64
 	if end >= 8 { // the bytes before the field's own are masked off, or not stored
-		word = binary.BigEndian.Uint64(c.b[end-8 : end])
+		word = binary.BigEndian.Uint64(c.buf[end-8 : end])
 	} else {
-		for _, b := range c.b[first:end] {
+		for _, b := range c.buf[first:end] {
 			word = word<<8 | uint64(b)
 		}
 	}
@@ -95,7 +95,7 @@ func (c *coder) number(v uint64, bits int) uint64 {
 		word = word&^(ones<<shift) | v&ones<<shift
 	}
 	for i := end - 1; i >= first; i-- {
-		c.b[i], word = byte(word), word>>8
+		c.buf[i], word = byte(word), word>>8
 	}
 	return v
 }
@@ -116,8 +116,8 @@ func (c *coder) reserved(bits int) {
 	c.number(0, bits)
 }
 
-// halves is a 64-bit number that counts as two components.
-func halves[T ~uint64](c *coder, v *T) {
+// splitField is a 64-bit number that counts as two components.
+func splitField[T ~uint64](c *coder, v *T) {
 	if n := c.number(uint64(*v)>>32, 32)<<32 | c.number(uint64(uint32(*v)), 32); c.mode == unpacking {
 		*v = T(n)
 	}
@@ -125,17 +125,17 @@ func halves[T ~uint64](c *coder, v *T) {
 
 // bytes is a field of whole bytes.
 func (c *coder) bytes(v []byte) {
-	switch at := c.at / 8; {
+	switch at := c.offset / 8; {
 	case c.mode == packing:
-		copy(c.b[at:at+len(v)], v)
+		copy(c.buf[at:at+len(v)], v)
 	case c.mode == unpacking:
-		copy(v, c.b[at:at+len(v)])
+		copy(v, c.buf[at:at+len(v)])
 	case c.mode == selecting && c.chosen&1 != 0:
 		for i := range v {
-			c.b[at+i] = 0xff
+			c.buf[at+i] = 0xff
 		}
 	}
-	c.at, c.chosen = c.at+8*len(v), c.chosen>>1
+	c.offset, c.chosen = c.offset+8*len(v), c.chosen>>1
 }
 
 // Block is 64 bytes of a table, or any attribute of an SMP.

@@ -22,7 +22,7 @@ func TestLayout(t *testing.T) {
 	h := writeWithImmediate()
 	b := h.Encode([]byte("hi"))
 	const want = "00120203000c0405" + "0ba0ffff0006070880090a0b" + "11121314151617182122232400000002" + "31323334" + "68690000"
-	if got := hex.EncodeToString(b[:len(b)-icrcLen-vcrcLen]); got != want {
+	if got := hex.EncodeToString(b[:len(b)-icrcSize-vcrcSize]); got != want {
 		t.Errorf("encoded\n%s, want\n%s", got, want)
 	}
 }
@@ -46,7 +46,7 @@ func TestICRCIgnoresTheVirtualLane(t *testing.T) {
 	a := h.Encode(nil)
 	h.VL = 3
 	b := h.Encode(nil)
-	if i := len(a) - icrcLen - vcrcLen; !bytes.Equal(a[i:i+icrcLen], b[i:i+icrcLen]) || bytes.Equal(a[i:], b[i:]) {
+	if i := len(a) - icrcSize - vcrcSize; !bytes.Equal(a[i:i+icrcSize], b[i:i+icrcSize]) || bytes.Equal(a[i:], b[i:]) {
 		t.Errorf("CRCs %x and %x: want the same ICRC and another VCRC", a[i:], b[i:])
 	}
 }
@@ -69,13 +69,13 @@ func FuzzPacket(f *testing.F) {
 				if _, _, err := Decode(b); err != nil {
 					f.Fatalf("%v operation %d: %v", h.Transport, h.Op, err)
 				}
-				f.Add(b[:len(b)-icrcLen-vcrcLen])
+				f.Add(b[:len(b)-icrcSize-vcrcSize])
 			}
 		}
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if len(b) >= lrhSize+GRHSize+bthSize || len(b) >= lrhSize+bthSize && b[1]&3 != nextIsGRH {
-			b = seal(bytes.Clone(b), b[1]&3 == nextIsGRH)
+			b = appendCRCs(bytes.Clone(b), b[1]&3 == nextIsGRH)
 		}
 		h, payload, err := Decode(b)
 		if err != nil {
@@ -88,8 +88,8 @@ func FuzzPacket(f *testing.F) {
 	})
 }
 
-// survives checks that a record, once read from any bytes, comes back as it was written.
-func survives[T comparable, P interface {
+// checkRoundTrip checks that a record, once read from any bytes, comes back as it was written.
+func checkRoundTrip[T comparable, P interface {
 	*T
 	Record
 }](t *testing.T, size int, b []byte) {
@@ -105,20 +105,20 @@ func FuzzAttributes(f *testing.F) {
 	f.Add([]byte{0x81, 0, 0, 2, 1, 1, 9, 9, 0, 0, 0, 0, 7, 7, 7, 7, 7, 7})
 	f.Fuzz(func(t *testing.T, b []byte) {
 		b = append(bytes.Clone(b), make([]byte, MADSize)...)
-		survives[ClassPortInfo](t, 72, b)
-		survives[NodeInfo](t, 40, b)
-		survives[SwitchInfo](t, 20, b)
-		survives[PortInfo](t, 64, b)
-		survives[SMInfo](t, 21, b)
-		survives[InformInfo](t, 36, b)
-		survives[RMPP](t, 12, b)
-		survives[NodeRecord](t, 108, b)
-		survives[PortRecord](t, 68, b)
-		survives[PathRecord](t, 64, b)
-		survives[MemberRecord](t, 52, b)
-		survives[ServiceRecord](t, 176, b)
-		survives[PortCounters](t, 44, b)
-		survives[ExtendedCounters](t, 176, b)
-		survives[Report](t, 80, b)
+		checkRoundTrip[ClassPortInfo](t, 72, b)
+		checkRoundTrip[NodeInfo](t, 40, b)
+		checkRoundTrip[SwitchInfo](t, 20, b)
+		checkRoundTrip[PortInfo](t, 64, b)
+		checkRoundTrip[SMInfo](t, 21, b)
+		checkRoundTrip[InformInfo](t, 36, b)
+		checkRoundTrip[RMPP](t, 12, b)
+		checkRoundTrip[NodeRecord](t, 108, b)
+		checkRoundTrip[PortRecord](t, 68, b)
+		checkRoundTrip[PathRecord](t, 64, b)
+		checkRoundTrip[MemberRecord](t, 52, b)
+		checkRoundTrip[ServiceRecord](t, 176, b)
+		checkRoundTrip[PortCounters](t, 44, b)
+		checkRoundTrip[ExtendedCounters](t, 176, b)
+		checkRoundTrip[Report](t, 80, b)
 	})
 }

@@ -2,7 +2,6 @@ package ib
 
 import (
 	"fmt"
-	"strings"
 )
 
 // Access is a set of rights to memory.
@@ -24,20 +23,6 @@ func (a Access) String() string {
 	return flagNames(a, "IBV_ACCESS_", "LOCAL_WRITE REMOTE_WRITE REMOTE_READ REMOTE_ATOMIC MW_BIND ZERO_BASED")
 }
 
-// flagNames spells a set of flags as C does, given the bits' names in order.
-func flagNames[T ~uint32](set T, prefix, names string) string {
-	var parts []string
-	for i, name := range strings.Fields(names) {
-		if set&(1<<i) != 0 {
-			parts, set = append(parts, prefix+name), set&^(1<<i)
-		}
-	}
-	if set != 0 || parts == nil {
-		parts = append(parts, fmt.Sprintf("%#x", uint32(set)))
-	}
-	return strings.Join(parts, "|")
-}
-
 // NeedsLocalWrite reports whether the rights let a peer change the memory.
 func (a Access) NeedsLocalWrite() bool { return a&(AccessRemoteWrite|AccessRemoteAtomic) != 0 }
 
@@ -50,3 +35,16 @@ const (
 	WindowType1 WindowType = 1
 	WindowType2 WindowType = 2
 )
+
+// Addr is an address in some address space or memory region.
+type Addr uint64
+
+func (a Addr) String() string { return fmt.Sprintf("%#x", uint64(a)) }
+
+// Key is a memory key, local or remote: a 24-bit index and an 8-bit tag.
+type Key uint32
+
+// Index returns the part of the key that the adapter owns.
+func (k Key) Index() uint32 { return uint32(k >> 8) }
+
+func (k Key) String() string { return fmt.Sprintf("%#x", uint32(k)) }
