@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// GUID identifies a node or a port. Its value is the number that the
-// diagnostics print; only encoders turn it into bytes, always big-endian.
+// GUID is the globally unique identifier of a node or a port, an EUI-64. Its value is the number
+// that the diagnostics print; only encoders turn it into bytes, always big-endian.
 type GUID uint64
 
 // String spells the GUID as ibstat does.
@@ -56,13 +56,14 @@ func ParseGUID(s string) (GUID, error) {
 	return g, nil
 }
 
-// SubnetPrefix is the upper half of a GID.
+// SubnetPrefix is the upper half of a unicast GID, which all ports of a subnet share.
 type SubnetPrefix uint64
 
 // LinkLocal is the prefix that a port has until a subnet manager sets another.
 const LinkLocal SubnetPrefix = 0xfe80 << 48
 
-// GID is a global address, in network order.
+// GID is a global identifier, in network order. It has the form of an IPv6 address: a subnet
+// prefix and a port GUID or, if it starts with 0xff, a multicast group (an MGID).
 type GID [16]byte
 
 // NewGID joins a prefix and a port GUID.
@@ -75,26 +76,29 @@ func NewGID(prefix SubnetPrefix, guid GUID) (g GID) {
 // GUID returns the lower half of the GID.
 func (g GID) GUID() GUID { return GUID(binary.BigEndian.Uint64(g[8:])) }
 
-// BroadcastGID returns the group that all IPoIB interfaces of a partition join (RFC 4391, section 4).
+// BroadcastGID returns the MGID of the broadcast group, which all IPoIB interfaces of a partition
+// join (RFC 4391, section 4).
 func BroadcastGID(partition PKey) GID {
 	key := partition.Full()
 	return GID{0xff, 0x12, 0x40, 0x1b, byte(key >> 8), byte(key), 12: 0xff, 0xff, 0xff, 0xff}
 }
 
-// GroupGID returns the group that carries an IP multicast address in a partition (RFC 4391, section 4).
+// GroupGID returns the MGID that carries an IP multicast address in a partition (RFC 4391,
+// section 4).
 func GroupGID(ip netip.Addr, partition PKey) GID {
-	g, b := BroadcastGID(partition), ip.As16()
+	mgid := BroadcastGID(partition)
+	addr := ip.As16()
 	if ip.Is4() {
-		copy(g[12:], b[12:])
-		g[12] &= 0x0f
+		copy(mgid[12:], addr[12:])
+		mgid[12] &= 0x0f // the group is the address's low 28 bits
 	} else {
-		copy(g[6:], b[6:])
-		g[2] = 0x60
+		copy(mgid[6:], addr[6:]) // the group is the address's low 80 bits
+		mgid[2] = 0x60           // IPv6's signature is 0x601b, where IPv4's is 0x401b
 	}
-	return g
+	return mgid
 }
 
-// IsMulticast reports whether the GID names a group.
+// IsMulticast reports whether the GID addresses a multicast group.
 func (g GID) IsMulticast() bool { return g[0] == 0xff }
 
 // String spells the GID in full, as sysfs does.

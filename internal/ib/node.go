@@ -1,31 +1,32 @@
 package ib
 
-// NodeType tells adapters from switches.
+// NodeType says whether a node is a channel adapter, a switch or a router (enum ibv_node_type).
 type NodeType uint8
 
-// The node types.
+// The node types, as NodeInfo encodes them.
 const (
 	NodeCA NodeType = iota + 1
 	NodeSwitch
 	NodeRouter
 )
 
-// Identity is what a node says of itself.
+// Identity is what a node reports about itself in NodeInfo and NodeDescription.
 type Identity struct {
-	Type             NodeType
-	GUID, SystemGUID GUID
-	Model            Model
-	Description      string
-	BasePort0        bool // a switch has no processor behind its port 0
+	Type        NodeType
+	GUID        GUID // the NodeGUID
+	SystemGUID  GUID // the SystemImageGUID, which the nodes of one chassis share
+	Model       Model
+	Description string
+	BasePort0   bool // the switch has a base port 0, with no processor behind it, not an enhanced one
 }
 
-// Model is what a node says of its make.
+// Model is a node's make: NodeInfo's VendorID and DeviceID.
 type Model struct {
-	Vendor uint32
+	Vendor uint32 // an IEEE OUI, of 24 bits
 	Device uint16
 }
 
-// What a node says of its make, unless it is told otherwise.
+// The make of a node whose description gives none.
 const (
 	VendorID uint32 = 0x025642 // a locally administered OUI, which no maker has
 	DeviceID uint16 = 1

@@ -1,25 +1,25 @@
 package ib
 
-// Path is an address vector: the way from one of the adapter's ports to a peer.
+// Path is an address vector (struct ibv_ah_attr): the way from one of an adapter's ports to a peer.
 type Path struct {
 	Port       PortNum
 	DLID       LID
 	SL         SL
-	PathBits   uint8
+	PathBits   uint8 // the low bits of the source LID, which choose among the port's LIDs
 	StaticRate uint8 // kept for queries; nothing is paced
 
-	Global       bool // whether packets have a GRH, with the fields below
+	Global       bool // whether packets have a GRH, with the fields below (struct ibv_global_route)
 	DGID         GID
-	SGIDIndex    uint8
+	SGIDIndex    uint8 // into the port's GID table
 	HopLimit     uint8
 	TrafficClass uint8
 	FlowLabel    uint32
 }
 
-// ServiceID names a service on a port.
+// ServiceID names a service that listens for connection requests, as a port number does in TCP.
 type ServiceID uint64
 
-// MTU is a path MTU, in its three-bit encoding.
+// MTU is the largest payload of a packet, in its three-bit encoding (enum ibv_mtu).
 type MTU uint8
 
 // The path MTUs.
@@ -40,7 +40,8 @@ func (m MTU) Bytes() int { return 128 << m }
 // Packets returns how many packets carry a message of n bytes.
 func (m MTU) Packets(n int) int { return max(1, (n+m.Bytes()-1)>>(7+m)) }
 
-// AddressHandle is a path that an adapter has checked. Only that adapter can send by it.
+// AddressHandle is an address vector that an adapter has validated (struct ibv_ah). Only that
+// adapter can send by it.
 type AddressHandle interface {
 	// Path returns what the handle was made from.
 	Path() Path

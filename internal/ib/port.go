@@ -2,7 +2,11 @@ package ib
 
 import "fmt"
 
-// PortState is a port's logical state.
+// PortNum numbers a node's ports from 1. Port 0 is a switch's management port.
+type PortNum uint8
+
+// PortState is a port's logical state (enum ibv_port_state). A port reaches PortInit when its link
+// comes up; the subnet manager then takes it to PortArmed and PortActive.
 type PortState uint8
 
 // The logical states. Only management packets pass below PortArmed.
@@ -21,7 +25,7 @@ func (s PortState) String() string {
 	return [...]string{"Down", "Initializing", "Armed", "Active"}[s-PortDown]
 }
 
-// PhysState is a port's physical state.
+// PhysState is the state of a port's physical link: PortInfo's PortPhysicalState.
 type PhysState uint8
 
 // The physical states that a software link can be in.
@@ -47,26 +51,23 @@ func (s PhysState) String() string {
 // PortCaps is PortInfo's CapabilityMask.
 type PortCaps uint32
 
-// The capabilities that ports can have.
+// The capability bits that Verbena's ports can have, with their names in the specification.
 const (
-	CapIsSM           PortCaps = 1 << 1
-	CapTraps          PortCaps = 1 << 3
-	CapAutoMigration  PortCaps = 1 << 5
-	CapSystemGUID     PortCaps = 1 << 11
-	CapSwitchPKeyTrap PortCaps = 1 << 12
-	CapExtendedSpeeds PortCaps = 1 << 14
-	CapMask2          PortCaps = 1 << 15
-	CapConnections    PortCaps = 1 << 16
-	CapCapsTrap       PortCaps = 1 << 22
-	CapReregister     PortCaps = 1 << 25
-	CapMulticastTop   PortCaps = 1 << 30
+	CapIsSM           PortCaps = 1 << 1  // IsSM: a subnet manager runs on the port
+	CapTraps          PortCaps = 1 << 3  // IsTrapSupported
+	CapAutoMigration  PortCaps = 1 << 5  // IsAutomaticMigrationSupported
+	CapSystemGUID     PortCaps = 1 << 11 // IsSystemImageGUIDSupported
+	CapSwitchPKeyTrap PortCaps = 1 << 12 // IsPKeySwitchExternalPortTrapSupported
+	CapExtendedSpeeds PortCaps = 1 << 14 // IsExtendedSpeedsSupported
+	CapMask2          PortCaps = 1 << 15 // IsCapabilityMask2Supported
+	CapConnections    PortCaps = 1 << 16 // IsCommunicationManagementSupported
+	CapCapsTrap       PortCaps = 1 << 22 // IsCapabilityMaskNoticeSupported
+	CapReregister     PortCaps = 1 << 25 // IsClientReregistrationSupported
+	CapMulticastTop   PortCaps = 1 << 30 // IsMulticastFDBTopSupported
 )
 
 // PortCaps2 is PortInfo's CapabilityMask2.
 type PortCaps2 uint16
 
-// AllRates says that a port knows of the width 2X, and of HDR, NDR and XDR.
+// AllRates has the capability bits for the width 2X and for the speeds HDR, NDR and XDR.
 const AllRates PortCaps2 = 1<<4 | 1<<5 | 1<<10 | 1<<11 | 1<<12
-
-// PortNum numbers a node's ports from 1. Port 0 is a switch's management port.
-type PortNum uint8

@@ -17,7 +17,7 @@ func widths() []Width { return []Width{1, 4, 8, 12, 2} }
 // Code returns the width's encoding in PortInfo and in verbs.
 func (w Width) Code() uint8 { return 1 << slices.Index(widths(), w) }
 
-// Widths is a set of widths, by their codes.
+// Widths is a set of widths, as in PortInfo's LinkWidthSupported: the OR of their codes.
 type Widths uint8
 
 // AndLess returns the set of the width and all lesser ones.
@@ -60,12 +60,19 @@ func speedNames() []string {
 	return []string{"SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR", "XDR"}
 }
 
-func (s Speed) String() string { return speedNames()[s] }
+// String returns the speed's usual abbreviation.
+func (s Speed) String() string {
+	if s > XDR {
+		return fmt.Sprintf("speed %d", uint8(s))
+	}
+	return speedNames()[s]
+}
 
-// Code returns the speed's encoding in verbs, whose byte ends at NDR.
+// Code returns the speed's encoding in ibv_port_attr's active_speed. That byte has no bit for XDR,
+// which shows as NDR.
 func (s Speed) Code() uint8 { return 1 << min(s, NDR) }
 
-// Speeds is a set of speeds.
+// Speeds is a set of speeds, with a bit for each Speed.
 type Speeds uint16
 
 // Only returns the set of just the speed.
@@ -83,25 +90,32 @@ type Rate struct {
 	Speed Speed
 }
 
-// DefaultRate returns 100 Gb/s.
-func DefaultRate() Rate { return Rate{4, EDR} }
+// DefaultRate returns 4xEDR, which is 100 Gb/s.
+func DefaultRate() Rate { return Rate{Width: 4, Speed: EDR} }
 
 // Gbps returns the nominal rate, as Linux reports it.
 func (r Rate) Gbps() float64 {
-	return float64(r.Width) * [...]float64{2.5, 5, 10, 10, 14, 25, 50, 100, 200}[r.Speed]
+	perLane := [...]float64{
+		SDR: 2.5, DDR: 5, QDR: 10, FDR10: 10, FDR: 14, EDR: 25, HDR: 50, NDR: 100, XDR: 200,
+	}
+	return float64(r.Width) * perLane[r.Speed]
 }
 
 // Meet returns the rate that a link between ports of the two rates settles on.
 func (r Rate) Meet(other Rate) Rate {
-	return Rate{min(r.Width, other.Width), min(r.Speed, other.Speed)}
+	return Rate{Width: min(r.Width, other.Width), Speed: min(r.Speed, other.Speed)}
 }
 
-// RateCode is a rate in path and multicast records.
+// RateCode is the encoding of a rate in a PathRecord or an MCMemberRecord (enum ibv_rate).
 type RateCode uint8
 
-// codedRates is in Gb/s, by code.
+// codedRates returns the rates in Gb/s, indexed by RateCode. Codes 0 and 1 stand for none.
 func codedRates() []float64 {
-	return []float64{2: 2.5, 10, 30, 5, 20, 40, 60, 80, 120, 14, 56, 112, 168, 25, 100, 200, 300, 28, 50, 400, 600, 800, 1200}
+	return []float64{
+		2: 2.5, 10, 30, 5, 20, 40, 60, 80, 120,
+		11: 14, 56, 112, 168, 25, 100, 200, 300,
+		19: 28, 50, 400, 600, 800, 1200,
+	}
 }
 
 // Gbps decodes the rate. It is 0 for an unknown code.
@@ -129,15 +143,8 @@ func (r Rate) String() string { return fmt.Sprintf("%dx%v", r.Width, r.Speed) }
 // "100" or "100 Gb/s".
 func ParseRate(s string) (Rate, error) {
 	text := strings.ToUpper(strings.Join(strings.Fields(s), ""))
-	bad := fmt.Errorf("%q is not a rate such as 4xEDR: widths are 1, 2, 4, 8 and 12, and speeds are %s",
-		s, strings.Join(speedNames(), ", "))
-	if number, _, _ := strings.Cut(text, "G"); slices.Contains([]string{"", "G", "GB/S", "GB/SEC", "GBPS"}, text[len(number):]) {
-		gbps, err := strconv.Atoi(number)
-		for speed := SDR; err == nil && speed <= XDR; speed++ {
-			if r := (Rate{4, speed}); r.Gbps() == float64(gbps) {
-				return r, nil
-			}
-		}
+	if rate, ok := parseGbps(text); ok {
+		return rate, nil
 	}
 	lanes, name, found := strings.Cut(text, "X")
 	if !found {
@@ -146,7 +153,25 @@ func ParseRate(s string) (Rate, error) {
 	width, err := strconv.ParseUint(lanes, 10, 8)
 	speed := slices.Index(speedNames(), name)
 	if err != nil || speed < 0 || !slices.Contains(widths(), Width(width)) {
-		return Rate{}, bad
+		return Rate{}, fmt.Errorf(
+			"%q is not a rate such as 4xEDR: widths are 1, 2, 4, 8 and 12, and speeds are %s",
+			s, strings.Join(speedNames(), ", "))
 	}
-	return Rate{Width(width), Speed(speed)}, nil
+	return Rate{Width: Width(width), Speed: Speed(speed)}, nil
+}
+
+// parseGbps reads a number of Gb/s, in upper case and without spaces, as a rate of four lanes.
+func parseGbps(text string) (Rate, bool) {
+	number, _, _ := strings.Cut(text, "G")
+	unit := text[len(number):]
+	gbps, err := strconv.Atoi(number)
+	if err != nil || !slices.Contains([]string{"", "G", "GB/S", "GB/SEC", "GBPS"}, unit) {
+		return Rate{}, false
+	}
+	for speed := SDR; speed <= XDR; speed++ {
+		if rate := (Rate{Width: 4, Speed: speed}); rate.Gbps() == float64(gbps) {
+			return rate, true
+		}
+	}
+	return Rate{}, false
 }

@@ -2,13 +2,17 @@ package ib
 
 import "time"
 
-// Timeout is a time of 4.096 µs, doubled up to 31 times.
+// timeoutUnit is the time that the exponent 0 stands for.
+const timeoutUnit = 4096 * time.Nanosecond
+
+// Timeout is the five-bit exponent by which MADs give a time: 4.096 µs × 2^Timeout.
 type Timeout uint8
 
 // Duration decodes the time.
-func (t Timeout) Duration() time.Duration { return 4096 * time.Nanosecond << (t & 31) }
+func (t Timeout) Duration() time.Duration { return timeoutUnit << (t & 31) }
 
-// AckTimeout is the five-bit encoding of how long a requester waits for an ACK.
+// AckTimeout is a QP's Local ACK Timeout: how long a requester waits for an ACK before it retries.
+// It is encoded as a Timeout is, except for zero.
 type AckTimeout uint8
 
 // Duration decodes the timeout. Zero means for ever.
@@ -16,10 +20,11 @@ func (t AckTimeout) Duration() time.Duration {
 	if t == 0 {
 		return 0
 	}
-	return 4096 * time.Nanosecond << t
+	return timeoutUnit << t
 }
 
-// RNRTimer is the five-bit encoding of a receiver-not-ready wait.
+// RNRTimer is the five-bit encoding of how long a requester must wait after a receiver-not-ready
+// (RNR) NAK. The responder chooses it, as its min_rnr_timer.
 type RNRTimer uint8
 
 // MaxRNRTimer is the highest encoding.

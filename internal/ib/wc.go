@@ -1,9 +1,10 @@
 package ib
 
-// WCStatus is the outcome of a work request.
+// WCStatus is the outcome of a work request (enum ibv_wc_status).
 type WCStatus uint32
 
-// The statuses.
+// The completion statuses. The gaps are statuses that Verbena never gives, such as those of the
+// reliable datagram service.
 const (
 	WCSuccess             WCStatus = 0
 	WCLocalLengthErr      WCStatus = 1
@@ -23,20 +24,48 @@ const (
 	WCGeneralErr          WCStatus = 21
 )
 
+// String names the status as libibverbs does, without IBV_WC_. It is empty for any value that is
+// not one of the constants above.
 func (s WCStatus) String() string {
-	return [...]string{
-		WCSuccess: "SUCCESS", WCLocalLengthErr: "LOC_LEN_ERR", WCLocalQPOpErr: "LOC_QP_OP_ERR", WCLocalProtectionErr: "LOC_PROT_ERR",
-		WCFlushErr: "WR_FLUSH_ERR", WCBindErr: "MW_BIND_ERR", WCBadResponseErr: "BAD_RESP_ERR",
-		WCRemoteInvalidErr: "REM_INV_REQ_ERR", WCRemoteAccessErr: "REM_ACCESS_ERR", WCRemoteOpErr: "REM_OP_ERR",
-		WCRetryExceededErr: "RETRY_EXC_ERR", WCRNRRetryExceededErr: "RNR_RETRY_EXC_ERR",
-		WCLocalAccessErr: "LOC_ACCESS_ERR", WCFatalErr: "FATAL_ERR", WCResponseTimeoutErr: "RESP_TIMEOUT_ERR", WCGeneralErr: "GENERAL_ERR",
-	}[s]
+	names := [...]string{
+		WCSuccess:             "SUCCESS",
+		WCLocalLengthErr:      "LOC_LEN_ERR",
+		WCLocalQPOpErr:        "LOC_QP_OP_ERR",
+		WCLocalProtectionErr:  "LOC_PROT_ERR",
+		WCFlushErr:            "WR_FLUSH_ERR",
+		WCBindErr:             "MW_BIND_ERR",
+		WCBadResponseErr:      "BAD_RESP_ERR",
+		WCLocalAccessErr:      "LOC_ACCESS_ERR",
+		WCRemoteInvalidErr:    "REM_INV_REQ_ERR",
+		WCRemoteAccessErr:     "REM_ACCESS_ERR",
+		WCRemoteOpErr:         "REM_OP_ERR",
+		WCRetryExceededErr:    "RETRY_EXC_ERR",
+		WCRNRRetryExceededErr: "RNR_RETRY_EXC_ERR",
+		WCFatalErr:            "FATAL_ERR",
+		WCResponseTimeoutErr:  "RESP_TIMEOUT_ERR",
+		WCGeneralErr:          "GENERAL_ERR",
+	}
+	if s > WCGeneralErr {
+		return ""
+	}
+	return names[s]
 }
 
-// WCOpcode says what kind of request completed.
+// ErrorStatuses returns every status but WCSuccess, by its name.
+func ErrorStatuses() map[string]WCStatus {
+	all := map[string]WCStatus{}
+	for s := WCSuccess + 1; s <= WCGeneralErr; s++ {
+		if name := s.String(); name != "" {
+			all[name] = s
+		}
+	}
+	return all
+}
+
+// WCOpcode says what kind of work request has completed (enum ibv_wc_opcode).
 type WCOpcode uint32
 
-// The kinds of completion.
+// The completion opcodes. Those from WCRecv on are of the receive queue.
 const (
 	WCSend WCOpcode = iota
 	WCWrite
@@ -50,40 +79,30 @@ const (
 	WCRecvWriteImm WCOpcode = 129
 )
 
-// WCFlags say which optional parts a completion has.
+// WCFlags say which optional parts a completion has (enum ibv_wc_flags).
 type WCFlags uint32
 
-// The flags.
+// The completion flags.
 const (
-	WCWithGRH        WCFlags = 1
-	WCWithImm        WCFlags = 2
-	WCWithInvalidate WCFlags = 8
+	WCWithGRH        WCFlags = 1 // the first 40 bytes of the receive buffer hold a GRH
+	WCWithImm        WCFlags = 2 // Imm is valid
+	WCWithInvalidate WCFlags = 8 // Invalidated is valid
 )
 
-// WC is a work completion.
+// WC is a work completion (struct ibv_wc).
 type WC struct {
 	ID          WRID
 	Status      WCStatus
 	Op          WCOpcode
-	Len         uint32
+	Len         uint32 // byte_len
 	Imm         Immediate
-	Invalidated Key
-	QP, SrcQP   QPN
+	Invalidated Key // the R_Key that a send with invalidate named
+	QP          QPN // the local QP
+	SrcQP       QPN // the sender of a datagram
 	Flags       WCFlags
 	PKeyIndex   uint16
 	SLID        LID
 	SL          SL
-	PathBits    uint8
+	PathBits    uint8 // dlid_path_bits: which of the port's LIDs the packet was sent to
 	Port        PortNum
-}
-
-// ErrorStatuses returns the statuses of errors, by name.
-func ErrorStatuses() map[string]WCStatus {
-	all := map[string]WCStatus{}
-	for s := WCSuccess + 1; s <= WCGeneralErr; s++ {
-		if s.String() != "" {
-			all[s.String()] = s
-		}
-	}
-	return all
 }

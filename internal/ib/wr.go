@@ -2,11 +2,10 @@ package ib
 
 import "fmt"
 
-// WROpcode says what a send request does. Like the other enumerations here, it
-// has the values that Linux's verbs give it.
+// WROpcode says what a send work request does (enum ibv_wr_opcode).
 type WROpcode uint32
 
-// The opcodes.
+// The opcodes of send work requests. OpLocalInvalidate and OpBind send no packet.
 const (
 	OpWrite WROpcode = iota
 	OpWriteImm
@@ -21,6 +20,7 @@ const (
 	OpAtomicWrite WROpcode = 15
 )
 
+// String names the operation in words.
 func (op WROpcode) String() string {
 	switch op {
 	case OpWrite:
@@ -52,39 +52,39 @@ func (op WROpcode) String() string {
 // IsAtomic reports whether the opcode is one of the two atomics that return a value.
 func (op WROpcode) IsAtomic() bool { return op == OpCompareSwap || op == OpFetchAdd }
 
-// SendFlags modify a send request.
+// SendFlags modify a send work request (enum ibv_send_flags).
 type SendFlags uint32
 
-// The flags.
+// The send flags.
 const (
-	SendFence SendFlags = 1 << iota
-	SendSignaled
-	SendSolicited
-	SendInline
+	SendFence     SendFlags = 1 << iota // start only after earlier RDMA reads and atomics complete
+	SendSignaled                        // make a completion on success too
+	SendSolicited                       // raise a solicited event at the receiver
+	SendInline                          // copy the data at once, so it needs no L_Key
 )
 
-// SGE is one scatter/gather element.
+// SGE is a scatter/gather element (struct ibv_sge): a range of a local memory region.
 type SGE struct {
 	Addr Addr
 	Len  uint32
 	LKey Key
 }
 
-// WRID is the caller's name for a work request.
+// WRID is a wr_id: a value of the consumer's choice, which the request's completion returns.
 type WRID uint64
 
-// SendWR is a request on a send queue.
+// SendWR is a work request on a send queue (struct ibv_send_wr).
 type SendWR struct {
 	ID     WRID
 	Op     WROpcode
 	Flags  SendFlags
 	SGEs   []SGE
-	Inline []byte // the data, in place of SGEs, with the Inline flag or OpAtomicWrite
+	Inline []byte // the data, in place of SGEs, with SendInline or OpAtomicWrite
 	Imm    Immediate
 
 	RemoteAddr Addr
-	RKey       Key // also the key to invalidate, and a window's new key
-	CompareAdd uint64
+	RKey       Key    // also the key to invalidate, and a window's new key
+	CompareAdd uint64 // what OpCompareSwap compares with, or OpFetchAdd adds
 	Swap       uint64
 
 	To   Destination   // for a datagram
@@ -94,7 +94,7 @@ type SendWR struct {
 	Malformed error
 }
 
-// Destination addresses a datagram.
+// Destination addresses a datagram: the wr.ud part of struct ibv_send_wr.
 type Destination struct {
 	AH        AddressHandle
 	QPN       QPN
@@ -102,7 +102,8 @@ type Destination struct {
 	PKeyIndex uint16 // used on QP1 only
 }
 
-// WindowBinding is the part of a region that a window is to open.
+// WindowBinding is the range of a memory region that a window is to be bound to, with the access
+// that it gives (struct ibv_mw_bind_info).
 type WindowBinding struct {
 	Window Key // any key that the window has had
 	Region Key
@@ -111,11 +112,11 @@ type WindowBinding struct {
 	Access Access
 }
 
-// RecvWR is a request on a receive queue.
+// RecvWR is a work request on a receive queue or an SRQ (struct ibv_recv_wr).
 type RecvWR struct {
 	ID        WRID
 	SGEs      []SGE
-	Malformed error
+	Malformed error // as in SendWR
 }
 
 // Len returns the number of bytes that the request's SGEs and inline data hold.
@@ -129,5 +130,6 @@ func TotalLength(sges []SGE) (n uint64) {
 	return n
 }
 
-// Immediate is the four bytes of immediate data, in the order sent.
+// Immediate is the four bytes of immediate data that a send or an RDMA write can deliver in the
+// receiver's completion, in the order sent.
 type Immediate [4]byte

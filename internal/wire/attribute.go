@@ -17,48 +17,52 @@ const (
 	AttrGUIDInfo        Attribute = 0x14
 	AttrPortInfo        Attribute = 0x15
 	AttrPKeyTable       Attribute = 0x16
-	AttrLaneMap         Attribute = 0x17
-	AttrLinearTable     Attribute = 0x19
-	AttrMulticastTable  Attribute = 0x1b
+	AttrLaneMap         Attribute = 0x17 // SLtoVLMappingTable
+	AttrLinearTable     Attribute = 0x19 // LinearForwardingTable (LFT): a port for each unicast LID
+	AttrMulticastTable  Attribute = 0x1b // MulticastForwardingTable (MFT): a port mask for each MLID
 	AttrSMInfo          Attribute = 0x20
 	AttrFDR10Info       Attribute = 0xff90 // Mellanox's ExtendedPortInfo
 )
 
-// The entries in one block of each table.
+// The number of entries in one block of the LFT, the MFT and the P_Key table.
 const (
 	LinearBlock    = 64
 	MulticastBlock = 32
 	PKeyBlock      = 32
 )
 
-// ClassPortInfo says what a class's agent can do. Verbena's never redirect.
+// ClassPortInfo is the attribute that gives the capabilities of a class's agent. Verbena's agents
+// never redirect, so the fields for that are left out.
 type ClassPortInfo struct {
-	Version      uint8
-	Caps         uint16
-	Caps2        uint32
-	ResponseTime ib.Timeout
+	Version      uint8      // ClassVersion
+	Caps         uint16     // CapabilityMask
+	Caps2        uint32     // CapabilityMask2
+	ResponseTime ib.Timeout // RespTimeValue
 }
 
 func (i *ClassPortInfo) layout(c *coder) {
-	c.number(1, 8)
+	c.number(baseVersion, 8)
 	field(c, &i.Version, 8)
 	field(c, &i.Caps, 16)
 	field(c, &i.Caps2, 27)
 	field(c, &i.ResponseTime, 5)
-	c.bytes(make([]byte, 64))
+	c.bytes(make([]byte, 64)) // where requests and traps are redirected to
 }
 
-// NodeInfo describes a node, as seen through one of its ports.
+// NodeInfo is the attribute that describes a node, as seen through one of its ports.
 type NodeInfo struct {
-	Type                           ib.NodeType
-	Ports, LocalPort               ib.PortNum
-	SystemGUID, NodeGUID, PortGUID ib.GUID
-	PartitionCap                   uint16
-	Model                          ib.Model
+	Type         ib.NodeType
+	Ports        ib.PortNum // NumPorts
+	LocalPort    ib.PortNum // the port by which the SMP arrived
+	SystemGUID   ib.GUID    // SystemImageGUID
+	NodeGUID     ib.GUID
+	PortGUID     ib.GUID
+	PartitionCap uint16 // the entries in an end port's P_Key table
+	Model        ib.Model
 }
 
 func (n *NodeInfo) layout(c *coder) {
-	c.number(1, 8) // the base version
+	c.number(baseVersion, 8)
 	c.number(1, 8) // the class version
 	field(c, &n.Type, 8)
 	field(c, &n.Ports, 8)
@@ -72,14 +76,17 @@ func (n *NodeInfo) layout(c *coder) {
 	field(c, &n.Model.Vendor, 24)
 }
 
-// SwitchInfo describes a switch.
+// SwitchInfo is the attribute that gives a switch's capacities and settings.
 type SwitchInfo struct {
-	LinearCap, MulticastCap, PartitionCap uint16
-	LinearTop, MulticastTop               ib.LID
-	Lifetime                              ib.Timeout
-	// StateChanged says that a link has come or gone. Setting it clears it.
+	LinearCap    uint16     // LinearFDBCap: the entries that the LFT can hold
+	MulticastCap uint16     // MulticastFDBCap: the same for the MFT
+	PartitionCap uint16     // PartitionEnforcementCap: the entries in an external port's P_Key table
+	LinearTop    ib.LID     // LinearFDBTop: the highest LID that the LFT forwards
+	MulticastTop ib.LID     // MulticastFDBTop: the same for the MFT
+	Lifetime     ib.Timeout // LifeTimeValue
+	// StateChanged is PortStateChange: a link has come up or gone down. Writing true clears it.
 	StateChanged            bool
-	EnforcesIn, EnforcesOut bool // whether its ports can check P_Keys
+	EnforcesIn, EnforcesOut bool // whether its ports can check P_Keys, inbound and outbound
 	EnhancedPort0           bool
 }
 
@@ -104,7 +111,7 @@ func (s *SwitchInfo) layout(c *coder) {
 // SMState is the state of a subnet manager (IBA 14.4.1).
 type SMState uint8
 
-// The states.
+// The states of a subnet manager. A subnet has one master, which the standbys poll.
 const (
 	SMNotActive SMState = iota
 	SMDiscovering
@@ -112,7 +119,7 @@ const (
 	SMMaster
 )
 
-// The modifiers of a Set of SMInfo.
+// The control packets between subnet managers: the attribute modifiers of a SubnSet(SMInfo).
 const (
 	SMHandover = iota + 1
 	SMAcknowledge
@@ -121,11 +128,11 @@ const (
 	SMDiscover
 )
 
-// SMInfo describes a subnet manager.
+// SMInfo is the attribute by which subnet managers find, poll and control each other.
 type SMInfo struct {
 	GUID     ib.GUID
-	Key      ib.MKey
-	Activity uint32
+	Key      ib.MKey // SM_Key
+	Activity uint32  // ActCount, the heartbeat that standbys watch
 	Priority uint8
 	State    SMState
 }
@@ -138,12 +145,14 @@ func (i *SMInfo) layout(c *coder) {
 	field(c, &i.State, 4)
 }
 
-// Outranks reports whether a manager has a better claim to be master than another.
+// Outranks reports whether a subnet manager should be master rather than another: it has the
+// higher priority or, with the same priority, the lower GUID.
 func (i SMInfo) Outranks(other SMInfo) bool {
 	return i.Priority > other.Priority || i.Priority == other.Priority && i.GUID < other.GUID
 }
 
-// FDR10Info says whether a port can and does run at FDR10, which PortInfo shows as QDR.
+// FDR10Info is the part of Mellanox's ExtendedPortInfo that says whether a port can and does run
+// at FDR10. PortInfo shows that speed as QDR.
 type FDR10Info struct {
 	Supported, Enabled, Active bool
 }

@@ -9,32 +9,33 @@ import (
 // ConnectionVersion is the class version of communication management (IBA 12.6).
 const ConnectionVersion = 2
 
-// The messages of communication management.
+// The messages of communication management. A connection is made by REQ, REP and RTU, and ended by
+// DREQ and DREP.
 const (
-	AttrREQ Attribute = 0x10 + iota
-	AttrMRA
-	AttrREJ
-	AttrREP
-	AttrRTU
-	AttrDREQ
-	AttrDREP
-	AttrSIDRREQ
-	AttrSIDRREP
+	AttrREQ     Attribute = 0x10 + iota // request for communication
+	AttrMRA                             // message receipt acknowledgement
+	AttrREJ                             // reject
+	AttrREP                             // reply
+	AttrRTU                             // ready to use
+	AttrDREQ                            // disconnection request
+	AttrDREP                            // disconnection reply
+	AttrSIDRREQ                         // service ID resolution request
+	AttrSIDRREP                         // service ID resolution reply
 )
 
 // NewConnectionMAD returns a message of communication management.
 func NewConnectionMAD(attr Attribute, id TID, modifier uint32, message Record) *MAD {
 	m := NewMAD(ClassConnection, MethodSend, attr, modifier)
-	m[2] = ConnectionVersion
+	m[classVersionAt] = ConnectionVersion
 	m.SetTID(id)
 	Pack(m[MADHeaderSize:], message)
 	return m
 }
 
-// CommID is one end's name for a connection.
+// CommID is a communication ID, by which one end identifies a connection.
 type CommID uint32
 
-// CommIDs starts most messages: the sender's name, and the receiver's.
+// CommIDs starts most CM messages: the sender's communication ID, and the receiver's.
 type CommIDs struct{ Local, Remote CommID }
 
 func (m *CommIDs) layout(c *coder) {
@@ -42,7 +43,7 @@ func (m *CommIDs) layout(c *coder) {
 	field(c, &m.Remote, 32)
 }
 
-// RequestedPath is a path as a REQ has it, seen from its sender.
+// RequestedPath is the primary or the alternate path of a REQ, as seen from its sender.
 type RequestedPath struct {
 	SLID, DLID             ib.LID
 	SGID, DGID             ib.GID
@@ -64,32 +65,35 @@ func (p *RequestedPath) layout(c *coder) {
 	field(c, &p.TrafficClass, 8)
 	field(c, &p.HopLimit, 8)
 	field(c, &p.SL, 4)
-	c.flag(new(p.SLID != 0 && p.HopLimit <= 1)) // within the subnet
+	c.flag(new(p.SLID != 0 && p.HopLimit <= 1)) // Subnet Local
 	c.reserved(3)
 	field(c, &p.AckTimeout, 5)
 	c.reserved(3)
 }
 
-// Offer is what each end says of its QP. Its resources and depth are for RDMA reads and atomics.
+// Offer holds the fields that a REQ and a REP share, in which each end describes its QP.
 type Offer struct {
-	QPN              ib.QPN
-	QKey             ib.QKey
-	PSN              ib.PSN
-	Resources, Depth uint8
-	RNRRetries       uint8
-	FlowControl, SRQ bool
-	Vendor           uint32 // of the options in the MAD's modifier
-	Adapter          ib.GUID
+	QPN         ib.QPN
+	QKey        ib.QKey
+	PSN         ib.PSN // Starting PSN
+	Resources   uint8  // Responder Resources: the RDMA reads and atomics that it accepts at once
+	Depth       uint8  // Initiator Depth: those that it issues at once
+	RNRRetries  uint8
+	FlowControl bool // End-to-End Flow Control
+	SRQ         bool
+	Vendor      uint32  // the vendor of the ECE options in the MAD's attribute modifier
+	Adapter     ib.GUID // Local CA GUID
 }
 
-// REQ asks for a connection.
+// REQ is a request for communication, with which the active side starts a connection.
 type REQ struct {
 	ID      CommID
 	Service ib.ServiceID
 	Offer
-	RemoteResponse, LocalResponse ib.Timeout
+	RemoteResponse, LocalResponse ib.Timeout // each side's CM Response Timeout
 	Transport                     Transport
-	Retries, CMRetries            uint8
+	Retries                       uint8 // Retry Count, for the QPs
+	CMRetries                     uint8 // Max CM Retries, for these messages
 	PKey                          ib.PKey
 	MTU                           ib.MTU
 	Primary, Alternate            RequestedPath
@@ -127,16 +131,17 @@ func (m *REQ) layout(c *coder) {
 	c.bytes(m.Private[:])
 }
 
-// REP accepts a connection.
+// REP is the reply to a REQ, with which the passive side accepts the connection.
 type REP struct {
 	CommIDs
 	Offer
-	AckDelay ib.Timeout
-	Failover uint8 // 0 accepts the alternate path
+	AckDelay ib.Timeout // Target ACK Delay
+	Failover uint8      // Failover Accepted: 0 accepts the alternate path
 	Private  [196]byte
 }
 
 func (m *REP) layout(c *coder) {
+	// The vendor's three bytes lie apart, in bytes that were once reserved.
 	vendor := [3]uint8{uint8(m.Vendor >> 16), uint8(m.Vendor >> 8), uint8(m.Vendor)}
 	m.CommIDs.layout(c)
 	field(c, &m.QKey, 32)
@@ -162,18 +167,19 @@ func (m *REP) layout(c *coder) {
 // Answered says which message an MRA or a REJ is about.
 type Answered uint8
 
-// The messages.
+// The values of the fields Message MRAed and Message REJected.
 const (
 	AnswersREQ Answered = iota
 	AnswersREP
 	AnswersOther
 )
 
-// MRA asks for more time.
+// MRA is a message receipt acknowledgement: a REQ or a REP has arrived, and its answer will take
+// longer than the sender would wait.
 type MRA struct {
 	CommIDs
 	Answers Answered
-	Time    ib.Timeout
+	Time    ib.Timeout // Service Timeout
 }
 
 func (m *MRA) layout(c *coder) {
@@ -184,10 +190,10 @@ func (m *MRA) layout(c *coder) {
 	c.reserved(3)
 }
 
-// Reason says why a connection is rejected.
+// Reason is the code by which a REJ says why it rejects a connection.
 type Reason uint16
 
-// The reasons that are given here.
+// The reasons that Verbena's CM gives.
 const (
 	RejectTimeout       Reason = 4
 	RejectBadID         Reason = 6
@@ -201,16 +207,30 @@ const (
 	RejectVendorOptions Reason = 35
 )
 
+// String explains the reason in words.
 func (r Reason) String() string {
-	if text, ok := map[Reason]string{
-		RejectTimeout: "the peer gave up", RejectBadID: "the peer does not know the connection", RejectNoListener: "nobody listens there",
-		RejectBadTransport: "the transport is not supported", RejectStale: "the QP is still in another connection",
-		RejectBadGID: "the path is not to that port", RejectBadAltGID: "the alternate path is not to that adapter",
-		RejectBadMTU: "the MTU is wrong", RejectByConsumer: "the program refused",
-	}[r]; ok {
-		return text
+	switch r {
+	case RejectTimeout:
+		return "the peer gave up"
+	case RejectBadID:
+		return "the peer does not know the connection"
+	case RejectNoListener:
+		return "nobody listens there"
+	case RejectBadTransport:
+		return "the transport is not supported"
+	case RejectStale:
+		return "the QP is still in another connection"
+	case RejectBadGID:
+		return "the path is not to that port"
+	case RejectBadAltGID:
+		return "the alternate path is not to that adapter"
+	case RejectBadMTU:
+		return "the MTU is wrong"
+	case RejectByConsumer:
+		return "the program refused"
+	default:
+		return fmt.Sprintf("reason %d", uint16(r))
 	}
-	return fmt.Sprintf("reason %d", uint16(r))
 }
 
 // REJ rejects a connection.
@@ -223,22 +243,22 @@ type REJ struct {
 }
 
 func (m *REJ) layout(c *coder) {
-	var details uint64
+	var ariLength uint64 // of the Additional Reject Information
 	if m.Reason == RejectTimeout {
-		details = 8
+		ariLength = 8
 	}
 	m.CommIDs.layout(c)
 	field(c, &m.Answers, 2)
 	c.reserved(6)
-	c.number(details, 7)
+	c.number(ariLength, 7)
 	c.reserved(1)
 	field(c, &m.Reason, 16)
 	field(c, &m.Adapter, 64)
-	c.bytes(make([]byte, 64))
+	c.bytes(make([]byte, 64)) // the rest of the ARI
 	c.bytes(m.Private[:])
 }
 
-// DREQ asks to disconnect. An RTU and a DREP are just CommIDs.
+// DREQ is a disconnection request. An RTU and a DREP need no type: they are just CommIDs.
 type DREQ struct {
 	CommIDs
 	QPN ib.QPN // the receiver's
@@ -250,7 +270,7 @@ func (m *DREQ) layout(c *coder) {
 	c.reserved(8)
 }
 
-// SIDRREQ asks which datagram QP gives a service.
+// SIDRREQ is a service ID resolution request, which asks for the UD QP that provides a service.
 type SIDRREQ struct {
 	ID      CommID
 	PKey    ib.PKey
@@ -269,14 +289,14 @@ func (m *SIDRREQ) layout(c *coder) {
 // SIDRStatus is the outcome of a SIDRREQ.
 type SIDRStatus uint8
 
-// The outcomes.
+// The statuses of a SIDR_REP.
 const (
 	SIDRFound SIDRStatus = iota
 	SIDRUnsupported
 	SIDRRejected
 )
 
-// SIDRREP answers a SIDRREQ.
+// SIDRREP is the reply to a SIDRREQ, with the service's QP number and Q_Key.
 type SIDRREP struct {
 	ID      CommID
 	Status  SIDRStatus
@@ -294,6 +314,6 @@ func (m *SIDRREP) layout(c *coder) {
 	c.reserved(8)
 	field(c, &m.Service, 64)
 	field(c, &m.QKey, 32)
-	c.bytes(make([]byte, 72))
+	c.bytes(make([]byte, 72)) // Additional Information
 	c.bytes(m.Private[:])
 }

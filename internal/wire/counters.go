@@ -2,33 +2,35 @@ package wire
 
 import "github.com/verbena-ib/verbena/internal/ib"
 
-// The performance management attributes (IBA 16.1), which start at CountersAt.
+// The performance management attributes (IBA 16.1), and their offset in a MAD.
 const (
 	AttrPortCounters     Attribute = 0x12
 	AttrExtendedCounters Attribute = 0x1d
 	CountersAt                     = 64
 )
 
-// AllPorts stands in place of a port's number, and asks for the sums over a node.
+// AllPorts is the PortSelect that asks for the sums over all of a node's ports.
 const AllPorts ib.PortNum = 255
 
-// CounterSet chooses the counters that a Set resets.
+// CounterSet is the set of counters that a Set resets: CounterSelect and CounterSelect2, with the
+// bits renumbered by ib.Counter.
 type CounterSet uint32
 
 // Has reports whether a counter is in the set.
 func (s CounterSet) Has(c ib.Counter) bool { return s>>c&1 != 0 }
 
-// PortCounters is a port's counters, in fields that stick at their maximum.
+// PortCounters is the attribute of a port's counters, in fields of 4 to 32 bits that saturate.
 type PortCounters struct {
 	Port   ib.PortNum
 	Select CounterSet
 	Values ib.Counters
 }
 
-// ExtendedCounters is a port's counters in 64 bits.
+// ExtendedCounters is the attribute of a port's counters in fields of 64 bits.
 type ExtendedCounters PortCounters
 
-// selection is a field that has a bit for each of some counters, from the lowest on.
+// selection codes a CounterSelect field, which has a bit for each of the given counters, from the
+// lowest bit up.
 func (s *CounterSet) selection(c *coder, bits int, counters ...ib.Counter) {
 	var v uint64
 	for i, counter := range counters {
@@ -42,26 +44,32 @@ func (s *CounterSet) selection(c *coder, bits int, counters ...ib.Counter) {
 	}
 }
 
+// counters codes the given counters, each in a field that saturates at its width.
 func counters(c *coder, values *ib.Counters, bits int, which ...ib.Counter) {
+	limit := ^uint64(0) >> (64 - bits)
 	for _, i := range which {
-		if v := c.number(min(values[i], ^uint64(0)>>(64-bits)), bits); c.mode == unpacking {
+		v := c.number(min(values[i], limit), bits)
+		if c.mode == unpacking {
 			values[i] = v
 		}
 	}
 }
 
-// errorCounters are in the order that both attributes select them in.
+// errorCounters returns the error counters in the order that both attributes select them in,
+// followed by the given ones.
 func errorCounters(then ...ib.Counter) []ib.Counter {
 	return append([]ib.Counter{
-		ib.SymbolErrors, ib.LinkRecoveries, ib.LinkDowned, ib.ReceiveErrors, ib.RemoteErrors, ib.RelayErrors,
-		ib.SendDiscards, ib.SendConstraintErrors, ib.ReceiveConstraintErrors, ib.IntegrityErrors, ib.BufferOverruns, ib.VL15Dropped,
+		ib.SymbolErrors, ib.LinkRecoveries, ib.LinkDowned, ib.ReceiveErrors, ib.RemoteErrors,
+		ib.RelayErrors, ib.SendDiscards, ib.SendConstraintErrors, ib.ReceiveConstraintErrors,
+		ib.IntegrityErrors, ib.BufferOverruns, ib.VL15Dropped,
 	}, then...)
 }
 
 func (p *PortCounters) layout(c *coder) {
 	c.reserved(8)
 	field(c, &p.Port, 8)
-	p.Select.selection(c, 16, errorCounters(ib.SentWords, ib.ReceivedWords, ib.SentPackets, ib.ReceivedPackets)...)
+	p.Select.selection(c, 16,
+		errorCounters(ib.SentWords, ib.ReceivedWords, ib.SentPackets, ib.ReceivedPackets)...)
 	counters(c, &p.Values, 16, ib.SymbolErrors)
 	counters(c, &p.Values, 8, ib.LinkRecoveries, ib.LinkDowned)
 	counters(c, &p.Values, 16, ib.ReceiveErrors, ib.RemoteErrors, ib.RelayErrors, ib.SendDiscards)
@@ -70,7 +78,8 @@ func (p *PortCounters) layout(c *coder) {
 	counters(c, &p.Values, 4, ib.IntegrityErrors, ib.BufferOverruns)
 	c.reserved(16)
 	counters(c, &p.Values, 16, ib.VL15Dropped)
-	counters(c, &p.Values, 32, ib.SentWords, ib.ReceivedWords, ib.SentPackets, ib.ReceivedPackets, ib.SendWaits)
+	counters(c, &p.Values, 32,
+		ib.SentWords, ib.ReceivedWords, ib.SentPackets, ib.ReceivedPackets, ib.SendWaits)
 }
 
 func (p *ExtendedCounters) layout(c *coder) {

@@ -16,10 +16,11 @@ func icrc(b []byte, global bool) uint32 {
 	copy(head, b)
 	head[0] |= 0xf0 // the virtual lane
 	if global {
-		binary.BigEndian.PutUint64(head, ^uint64(0))
+		const classAndFlowLabel = 0x0fffffff
+		binary.BigEndian.PutUint64(head, ^uint64(0)) // the whole LRH, which a router replaces
 		grh := head[lrhSize:]
-		binary.BigEndian.PutUint32(grh, binary.BigEndian.Uint32(grh)|0x0fffffff) // class and flow
-		grh[7] = 0xff                                                            // the hop limit
+		binary.BigEndian.PutUint32(grh, binary.BigEndian.Uint32(grh)|classAndFlowLabel)
+		grh[7] = 0xff // the hop limit
 	}
 	head[len(head)-bthSize+4] = 0xff // the BTH's reserved byte
 	return crc32.Update(crc32.ChecksumIEEE(head), crc32.IEEETable, b[len(head):])
@@ -46,15 +47,16 @@ func vcrc(b []byte) uint16 {
 	return ^crc
 }
 
-// appendCRCs appends both CRCs.
+// appendCRCs completes a packet with its ICRC and VCRC.
 func appendCRCs(b []byte, global bool) []byte {
 	b = binary.LittleEndian.AppendUint32(b, icrc(b, global))
 	return binary.LittleEndian.AppendUint16(b, vcrc(b))
 }
 
-// crcsMatch reports whether both CRCs are right.
+// crcsMatch reports whether the ICRC and the VCRC that end a packet are both right.
 func crcsMatch(b []byte, global bool) bool {
-	v := len(b) - vcrcSize
-	i := v - icrcSize
-	return binary.LittleEndian.Uint16(b[v:]) == vcrc(b[:v]) && binary.LittleEndian.Uint32(b[i:]) == icrc(b[:i], global)
+	vcrcAt := len(b) - vcrcSize
+	icrcAt := vcrcAt - icrcSize
+	return binary.LittleEndian.Uint16(b[vcrcAt:]) == vcrc(b[:vcrcAt]) &&
+		binary.LittleEndian.Uint32(b[icrcAt:]) == icrc(b[:icrcAt], global)
 }

@@ -1,33 +1,39 @@
-// Package wire holds the layouts of packets and management datagrams.
 package wire
 
 import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// The sizes of a packet's parts.
+// The sizes of a packet's parts, in bytes.
 const (
-	lrhSize = 8
-	GRHSize = 40
-	bthSize = 12
-	icrcSize = 4
-	vcrcSize = 2
+	lrhSize          = 8
+	GRHSize          = 40
+	bthSize          = 12
+	dethSize         = 8
+	rethSize         = 16
+	atomicETHSize    = 28
+	aethSize         = 4
+	atomicAckETHSize = 8
+	immSize          = 4 // of the ImmDt, and of the IETH
+	icrcSize         = 4
+	vcrcSize         = 2
 )
 
-// VL is a virtual lane.
+// VL is a virtual lane: one of the separately buffered channels that share a link.
 type VL uint8
 
 // ManagementVL carries subnet management packets and nothing else.
 const ManagementVL VL = 15
 
-// LRH is the Local Route Header (IBA 7.7).
+// LRH is the Local Route Header (IBA 7.7), which starts every packet. Switches forward by it.
 type LRH struct {
 	VL         VL
 	SL         ib.SL
 	DLID, SLID ib.LID
 }
 
-// GRH is the Global Route Header (IBA 8.3).
+// GRH is the Global Route Header (IBA 8.3), which has the layout of an IPv6 header. Multicast
+// packets and those between subnets need one, and any other may have one.
 type GRH struct {
 	TrafficClass uint8
 	HopLimit     uint8
@@ -37,23 +43,24 @@ type GRH struct {
 
 // BTH is the Base Transport Header (IBA 9.2).
 type BTH struct {
-	Transport  Transport
+	Transport  Transport // with Op, the OpCode
 	Op         Operation
-	Solicited  bool
-	Migrated   bool
-	AckRequest bool
+	Solicited  bool // SE: the receiver is to raise a solicited event
+	Migrated   bool // MigReq: the sender's path migration state is Migrated
+	AckRequest bool // AckReq: the responder must acknowledge this packet
 	PKey       ib.PKey
 	DestQP     ib.QPN
 	PSN        ib.PSN
 }
 
-// DETH is the Datagram Extended Transport Header.
+// DETH is the Datagram Extended Transport Header, which follows the BTH of every UD packet.
 type DETH struct {
 	QKey  ib.QKey
 	SrcQP ib.QPN
 }
 
-// Syndrome is the first byte of an AETH: an ACK, an RNR NAK or a NAK.
+// Syndrome is the first byte of an ACK Extended Transport Header (AETH). Its top three bits tell
+// an ACK, an RNR NAK and a NAK apart; the other five are a credit count, a timer or a NAK code.
 type Syndrome uint8
 
 // The syndromes (IBA 9.7.5.2).
@@ -72,13 +79,20 @@ func RNR(t ib.RNRTimer) Syndrome { return rnrNAK | Syndrome(t&ib.MaxRNRTimer) }
 // IsACK reports whether the syndrome is a positive acknowledgement.
 func (s Syndrome) IsACK() bool { return s>>5 == 0 }
 
-// RNRTimer returns the wait that an RNR NAK asks for.
+// RNRTimer reports whether the syndrome is an RNR NAK, and the wait that it asks for.
 func (s Syndrome) RNRTimer() (t ib.RNRTimer, isRNR bool) {
 	return ib.RNRTimer(s) & ib.MaxRNRTimer, s>>5 == rnrNAK>>5
 }
 
-// Headers are all the headers of one packet, decoded. Which of the extended
-// ones count follows from the transport and the operation.
+// Headers are all the headers of one packet, decoded. The opcode's Traits say which of the extended
+// transport headers the packet has:
+//
+//	RETH          RDMA: the remote range of a read or a write
+//	AtomicETH     the remote address and the operands of an atomic
+//	AETH          an acknowledgement
+//	AtomicAckETH  the result of an atomic
+//	ImmDt         immediate data
+//	IETH          the R_Key to invalidate
 type Headers struct {
 	LRH
 	Global bool // whether there is a GRH
@@ -86,30 +100,37 @@ type Headers struct {
 	BTH
 	DETH
 
-	Addr      ib.Addr // RETH, AtomicETH
-	RKey      ib.Key  // RETH, AtomicETH, IETH
-	DMALength uint32  // RETH
-	SwapAdd   uint64  // AtomicETH
-	Compare   uint64  // AtomicETH
-	Syndrome  Syndrome
-	MSN       uint32 // AETH, 24 bits
-	Original  uint64 // AtomicAckETH
-	Imm       ib.Immediate
+	Addr      ib.Addr      // RETH, AtomicETH
+	RKey      ib.Key       // RETH, AtomicETH, IETH
+	DMALength uint32       // RETH
+	SwapAdd   uint64       // AtomicETH
+	Compare   uint64       // AtomicETH
+	Syndrome  Syndrome     // AETH
+	MSN       uint32       // AETH: the message sequence number, of 24 bits
+	Original  uint64       // AtomicAckETH: the remote value before the operation
+	Imm       ib.Immediate // ImmDt
 }
 
 // extendedSize returns the length of the headers that follow the BTH.
 func extendedSize(t Transport, op Operation) (n int) {
 	traits := op.Traits()
-	for _, h := range [...]struct {
-		trait Traits
-		size  int
-	}{{HasRETH, 16}, {HasAtomicETH, 28}, {HasAETH, 4}, {HasAtomicAckETH, 8}, {HasImm | HasIETH, 4}} {
-		if traits.Has(h.trait) {
-			n += h.size
-		}
-	}
 	if t == UD {
-		n += 8
+		n += dethSize
+	}
+	if traits.Has(HasRETH) {
+		n += rethSize
+	}
+	if traits.Has(HasAtomicETH) {
+		n += atomicETHSize
+	}
+	if traits.Has(HasAETH) {
+		n += aethSize
+	}
+	if traits.Has(HasAtomicAckETH) {
+		n += atomicAckETHSize
+	}
+	if traits.Has(HasImm | HasIETH) {
+		n += immSize
 	}
 	return n
 }
@@ -124,5 +145,5 @@ func (h *Headers) Overhead(op Operation) int {
 	return n
 }
 
-// Padded rounds a payload's length up to whole words.
+// Padded rounds a payload's length up to whole words of four bytes.
 func Padded(n int) int { return (n + 3) &^ 3 }

@@ -2,10 +2,10 @@ package wire
 
 import "github.com/verbena-ib/verbena/internal/ib"
 
-// JoinState is the ways in which a port is in a group.
+// JoinState is the set of ways in which a port is a member of a multicast group.
 type JoinState uint8
 
-// The ways. A group lasts only while it has a full member, of either kind.
+// The kinds of membership. A group lasts only while it has a full member, of either kind.
 const (
 	FullMember JoinState = 1 << iota
 	NonMember
@@ -19,7 +19,8 @@ func (s JoinState) Receives() bool { return s&(FullMember|NonMember) != 0 }
 // Full reports whether the port keeps the group alive.
 func (s JoinState) Full() bool { return s&(FullMember|SendOnlyFullMember) != 0 }
 
-// MemberRecord is a multicast group, and a port's place in it (IBA 15.2.5.17).
+// MemberRecord is the SA record of a multicast group and of one port's membership in it (IBA
+// 15.2.5.17). A Set joins the group, and a Delete leaves it.
 type MemberRecord struct {
 	MGID, PortGID          ib.GID
 	QKey                   ib.QKey
@@ -33,10 +34,10 @@ type MemberRecord struct {
 	TrafficClass, HopLimit uint8
 	Scope                  uint8
 	State                  JoinState
-	Proxy                  bool
+	Proxy                  bool // ProxyJoin: another port made the request
 }
 
-// The components of a MemberRecord.
+// The components of an MCMemberRecord.
 const (
 	MemberMGID Components = 1 << iota
 	MemberPortGID

@@ -9,7 +9,8 @@ import (
 
 // Describe names a MAD by its class, method and attribute, as in "SubnGet(NodeInfo)".
 func (m *MAD) Describe() string {
-	class, attr := m.Class(), m.Attribute()
+	class := m.Class()
+	attr := m.Attribute()
 	name, known := attributeNames(class)[attr]
 	if !known {
 		name = fmt.Sprintf("attribute %#x", uint16(attr))
@@ -30,9 +31,16 @@ func (m *MAD) Describe() string {
 
 func methodName(m Method) string {
 	names := map[Method]string{
-		MethodGet: "Get", MethodSet: "Set", MethodSend: "Send", MethodTrap: "Trap", MethodReport: "Report",
-		MethodRepress: "TrapRepress", MethodGetTable: "GetTable", MethodGetTrace: "GetTraceTable",
-		MethodGetMulti: "GetMulti", MethodDelete: "Delete",
+		MethodGet:      "Get",
+		MethodSet:      "Set",
+		MethodSend:     "Send",
+		MethodTrap:     "Trap",
+		MethodReport:   "Report",
+		MethodRepress:  "TrapRepress",
+		MethodGetTable: "GetTable",
+		MethodGetTrace: "GetTraceTable",
+		MethodGetMulti: "GetMulti",
+		MethodDelete:   "Delete",
 	}
 	name, known := names[m&^ResponseBit]
 	switch {
@@ -48,30 +56,55 @@ func attributeNames(class Class) map[Attribute]string {
 	switch class {
 	case ClassSubnet, ClassDirected:
 		return map[Attribute]string{
-			AttrNotice: "Notice", AttrNodeDescription: "NodeDescription", AttrNodeInfo: "NodeInfo",
-			AttrSwitchInfo: "SwitchInfo", AttrGUIDInfo: "GUIDInfo", AttrPortInfo: "PortInfo",
-			AttrPKeyTable: "P_KeyTable", AttrLaneMap: "SLtoVLMappingTable", AttrSMInfo: "SMInfo",
-			AttrLinearTable: "LinearForwardingTable", AttrMulticastTable: "MulticastForwardingTable",
-			AttrFDR10Info: "ExtendedPortInfo",
+			AttrNotice:          "Notice",
+			AttrNodeDescription: "NodeDescription",
+			AttrNodeInfo:        "NodeInfo",
+			AttrSwitchInfo:      "SwitchInfo",
+			AttrGUIDInfo:        "GUIDInfo",
+			AttrPortInfo:        "PortInfo",
+			AttrPKeyTable:       "P_KeyTable",
+			AttrLaneMap:         "SLtoVLMappingTable",
+			AttrSMInfo:          "SMInfo",
+			AttrLinearTable:     "LinearForwardingTable",
+			AttrMulticastTable:  "MulticastForwardingTable",
+			AttrFDR10Info:       "ExtendedPortInfo",
 		}
 	case ClassAdmin:
 		return map[Attribute]string{
-			AttrClassPortInfo: "ClassPortInfo", AttrNotice: "Notice", AttrInformInfo: "InformInfo",
-			AttrNodeRecord: "NodeRecord", AttrPortRecord: "PortInfoRecord", AttrSwitchRecord: "SwitchInfoRecord",
-			AttrLinearTableRecord: "LinearForwardingTableRecord", AttrSMRecord: "SMInfoRecord",
-			AttrMulticastTableRecord: "MulticastForwardingTableRecord", AttrLinkRecord: "LinkRecord",
-			AttrGUIDRecord: "GUIDInfoRecord", AttrServiceRecord: "ServiceRecord", AttrPKeyRecord: "P_KeyTableRecord",
-			AttrPathRecord: "PathRecord", AttrMemberRecord: "MCMemberRecord", AttrInformRecord: "InformInfoRecord",
+			AttrClassPortInfo:        "ClassPortInfo",
+			AttrNotice:               "Notice",
+			AttrInformInfo:           "InformInfo",
+			AttrNodeRecord:           "NodeRecord",
+			AttrPortRecord:           "PortInfoRecord",
+			AttrSwitchRecord:         "SwitchInfoRecord",
+			AttrLinearTableRecord:    "LinearForwardingTableRecord",
+			AttrSMRecord:             "SMInfoRecord",
+			AttrMulticastTableRecord: "MulticastForwardingTableRecord",
+			AttrLinkRecord:           "LinkRecord",
+			AttrGUIDRecord:           "GUIDInfoRecord",
+			AttrServiceRecord:        "ServiceRecord",
+			AttrPKeyRecord:           "P_KeyTableRecord",
+			AttrPathRecord:           "PathRecord",
+			AttrMemberRecord:         "MCMemberRecord",
+			AttrInformRecord:         "InformInfoRecord",
 		}
 	case ClassPerformance:
 		return map[Attribute]string{
-			AttrClassPortInfo: "ClassPortInfo", AttrPortCounters: "PortCounters",
+			AttrClassPortInfo:    "ClassPortInfo",
+			AttrPortCounters:     "PortCounters",
 			AttrExtendedCounters: "PortCountersExtended",
 		}
 	case ClassConnection:
 		return map[Attribute]string{
-			AttrREQ: "REQ", AttrMRA: "MRA", AttrREJ: "REJ", AttrREP: "REP", AttrRTU: "RTU", AttrDREQ: "DREQ",
-			AttrDREP: "DREP", AttrSIDRREQ: "SIDR_REQ", AttrSIDRREP: "SIDR_REP",
+			AttrREQ:     "REQ",
+			AttrMRA:     "MRA",
+			AttrREJ:     "REJ",
+			AttrREP:     "REP",
+			AttrRTU:     "RTU",
+			AttrDREQ:    "DREQ",
+			AttrDREP:    "DREP",
+			AttrSIDRREQ: "SIDR_REQ",
+			AttrSIDRREP: "SIDR_REP",
 		}
 	}
 	return nil
@@ -87,7 +120,7 @@ func (s *SMP) DescribeRoute() string {
 	return route.String()
 }
 
-// Describe says which rule a transfer has broken.
+// Describe says in words which rule of RMPP a transfer has broken.
 func (s RMPPStatus) Describe() string {
 	rule, known := map[RMPPStatus]string{
 		RMPPNoResources:    "the receiver has no memory for it",

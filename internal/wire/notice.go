@@ -2,28 +2,28 @@ package wire
 
 import "github.com/verbena-ib/verbena/internal/ib"
 
-// Trap numbers a generic notice (IBA 14.2.5.1, 14.4).
+// Trap is the TrapNumber of a generic notice (IBA 14.2.5.1, 14.4).
 type Trap uint16
 
-// The traps.
+// The traps. The SA issues those below 128 itself, and nodes send the others to the master SM.
 const (
-	TrapPortAppeared  Trap = 64
-	TrapPortVanished  Trap = 65
+	TrapPortAppeared  Trap = 64 // a GID is in service
+	TrapPortVanished  Trap = 65 // a GID is out of service
 	TrapGroupCreated  Trap = 66
 	TrapGroupDeleted  Trap = 67
-	TrapLinkChanged   Trap = 128
-	TrapCapsChanged   Trap = 144
+	TrapLinkChanged   Trap = 128 // the state of a switch's port has changed
+	TrapCapsChanged   Trap = 144 // a port's CapabilityMask has changed
 	TrapBadMKey       Trap = 256
 	TrapBadPKey       Trap = 257
 	TrapBadQKey       Trap = 258
-	TrapBadSwitchPKey Trap = 259
-	AnyTrap           Trap = 0xffff
+	TrapBadSwitchPKey Trap = 259    // a switch's external port has enforced a partition
+	AnyTrap           Trap = 0xffff // the wildcard in an InformInfo
 )
 
-// NoticeType says how grave a notice is.
+// NoticeType is the category of a notice.
 type NoticeType uint16
 
-// The types.
+// The notice types, and the wildcard for them in an InformInfo.
 const (
 	NoticeUrgent   NoticeType = 1
 	NoticeSecurity NoticeType = 2
@@ -32,18 +32,19 @@ const (
 	AnyNoticeType  NoticeType = 0xffff
 )
 
-// Producer is a node type, or one of these.
+// Producer is a notice's ProducerType: an ib.NodeType, or ClassManager.
 type Producer uint32
 
-// The producers that are no nodes.
+// The producer type that is no node type, and the wildcard in an InformInfo.
 const (
 	ClassManager Producer = 4
 	AnyProducer  Producer = 0xffffff
 )
 
-// Notice tells of an event. Which of its details count follows from the trap.
+// Notice is the attribute that a trap or a report carries. The fields after Issuer are its
+// DataDetails, of which each trap number has its own few.
 type Notice struct {
-	Generic  bool
+	Generic  bool // IsGeneric: the specification defines it, and not a vendor
 	Type     NoticeType
 	Producer Producer
 	Trap     Trap
@@ -100,6 +101,7 @@ func (n *Notice) layout(c *coder) {
 	c.bytes(make([]byte, (end-c.offset)/8))
 }
 
+// badPacket codes the details of a P_Key or Q_Key violation.
 func (n *Notice) badPacket(c *coder) {
 	if n.Trap == TrapBadSwitchPKey {
 		c.number(0xff00, 16) // all of the details are valid
@@ -126,7 +128,8 @@ func (n *Notice) badPacket(c *coder) {
 	}
 }
 
-// Report is a notice as the subnet administrator passes it on.
+// Report is a Notice as the SA forwards it to subscribers, with the IssuerGID for which an SMP has
+// no room.
 type Report struct {
 	Notice
 	IssuerGID ib.GID
@@ -137,17 +140,18 @@ func (r *Report) layout(c *coder) {
 	c.bytes(r.IssuerGID[:])
 }
 
-// InformInfo subscribes to notices (IBA 13.4.8.3): those about a GID or, if that
-// is zero, a range of LIDs.
+// InformInfo is the attribute that subscribes to notices (IBA 13.4.8.3): those about a GID or, if
+// that is zero, a range of LIDs.
 type InformInfo struct {
-	GID                ib.GID
-	FirstLID, LastLID  ib.LID // a permissive first means all
-	Generic, Subscribe uint8
-	Type               NoticeType
-	Trap               Trap
-	QP                 ib.QPN
-	ResponseTime       ib.Timeout
-	Producer           Producer
+	GID               ib.GID
+	FirstLID, LastLID ib.LID // a permissive first means all
+	Generic           uint8  // IsGeneric: 1 for generic notices, 0 for a vendor's
+	Subscribe         uint8  // 1 to subscribe, 0 to unsubscribe
+	Type              NoticeType
+	Trap              Trap
+	QP                ib.QPN
+	ResponseTime      ib.Timeout
+	Producer          Producer
 }
 
 func (i *InformInfo) layout(c *coder) {

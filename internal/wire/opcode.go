@@ -2,7 +2,7 @@ package wire
 
 import "fmt"
 
-// Transport is the service type: the top three bits of an opcode.
+// Transport is the transport service: the top three bits of the BTH's opcode.
 type Transport uint8
 
 // The transports that Verbena carries.
@@ -12,6 +12,7 @@ const (
 	UD Transport = 0x60
 )
 
+// String returns the service's usual abbreviation.
 func (t Transport) String() string {
 	switch t {
 	case RC:
@@ -24,7 +25,8 @@ func (t Transport) String() string {
 	return fmt.Sprintf("transport %#x", uint8(t))
 }
 
-// Operation is the low five bits of an opcode.
+// Operation is the low five bits of the BTH's opcode. A message that fits one packet is an Only; a
+// longer one is a First, any number of Middles, and a Last.
 type Operation uint8
 
 // The operations (IBA 9.2.1, with annex A19's atomic write).
@@ -55,13 +57,14 @@ const (
 	AtomicWrite Operation = 0x1d
 )
 
-// Traits are the facts about an operation.
+// Traits say what an operation is and which headers its packet has, like the masks in the opcode
+// table of Linux's rxe driver.
 type Traits uint16
 
 // The traits: the place in a message, the kind, and the headers after the BTH.
 const (
-	Starts Traits = 1 << iota
-	Ends
+	Starts Traits = 1 << iota // a First or an Only
+	Ends                      // a Last or an Only
 	IsSend
 	IsWrite
 	IsResponse
@@ -73,13 +76,14 @@ const (
 	HasIETH
 	HasPayload
 
+	// Shorthands for the table of operations.
 	whole = Starts | Ends
 	send  = IsSend | HasPayload
 	write = IsWrite | HasPayload
 	data  = IsResponse | HasPayload
 )
 
-// Has reports whether any of the given traits is there.
+// Has reports whether t has any of the given traits.
 func (t Traits) Has(want Traits) bool { return t&want != 0 }
 
 // operations gives each operation's traits. For those that can span packets it
@@ -116,12 +120,12 @@ var operations = [32]struct {
 }
 
 // Traits returns the operation's traits, or none if it is reserved.
-func (op Operation) Traits() Traits { return operations[op&0x1f].traits }
+func (op Operation) Traits() Traits { return operations[op&operationMask].traits }
 
-// Part returns the operation of a piece of op's payload: the piece that begins
-// it, ends it, does both or does neither.
+// Part returns the operation of one packet when op's payload is split into several. The arguments
+// say whether that packet begins the payload, and whether it ends it.
 func (op Operation) Part(begins, ends bool) Operation {
-	row := &operations[op&0x1f]
+	row := &operations[op&operationMask]
 	switch {
 	case begins && ends:
 		return op

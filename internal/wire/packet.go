@@ -8,12 +8,24 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// The values of the LRH's and the GRH's next-header fields.
+// The values of the LRH's Link Next Header (LNH), and of the GRH's NxtHdr and IPVer.
 const (
 	nextIsBTH    = 2
 	nextIsGRH    = 3
 	grhNextIsBTH = 0x1b
 	grhVersion   = 6
+)
+
+// The masks of fields that do not fill their bytes.
+const (
+	lnhMask          = 0x03
+	versionMask      = 0x0f // the LRH's LVer, and the BTH's TVer
+	packetLengthMask = 0x7ff
+	flowLabelMask    = 0xfffff
+	transportMask    = 0xe0
+	operationMask    = 0x1f
+	qpnMask          = 0xffffff
+	msnMask          = 0xffffff
 )
 
 // ErrCRC says that a packet was damaged on its way.
@@ -29,57 +41,85 @@ func bit(set bool, position uint) uint8 {
 // ParseGRH reads the GRH that starts b, which must hold all of it.
 func ParseGRH(b []byte) GRH {
 	first := binary.BigEndian.Uint32(b)
-	return GRH{uint8(first >> 20), b[7], first & 0xfffff, ib.GID(b[8:]), ib.GID(b[24:])}
+	return GRH{
+		TrafficClass: uint8(first >> 20),
+		FlowLabel:    first & flowLabelMask,
+		HopLimit:     b[7],
+		SGID:         ib.GID(b[8:]),
+		DGID:         ib.GID(b[24:]),
+	}
 }
 
 // AppendGRH appends the GRH as it would be sent with a payload of that length.
 func (h *Headers) AppendGRH(b []byte, payload int) []byte {
 	be := binary.BigEndian
-	b = be.AppendUint32(b, grhVersion<<28|uint32(h.TrafficClass)<<20|h.FlowLabel&0xfffff)
+	b = be.AppendUint32(b, grhVersion<<28|uint32(h.TrafficClass)<<20|h.FlowLabel&flowLabelMask)
 	b = be.AppendUint16(b, uint16(bthSize+extendedSize(h.Transport, h.Op)+Padded(payload)+icrcSize))
 	b = append(b, grhNextIsBTH, h.HopLimit)
-	return append(append(b, h.SGID[:]...), h.DGID[:]...)
+	b = append(b, h.SGID[:]...)
+	return append(b, h.DGID[:]...)
 }
 
 // Encode returns a whole packet, from its LRH to its VCRC.
 func (h *Headers) Encode(payload []byte) []byte {
-	be := binary.BigEndian
 	size := h.Overhead(h.Op) + Padded(len(payload))
 	pad := Padded(len(payload)) - len(payload)
 
 	b := make([]byte, 0, size+vcrcSize)
-	b = append(b, uint8(h.VL)<<4, uint8(h.SL)<<4|nextIsBTH|bit(h.Global, 0))
-	b = be.AppendUint16(b, uint16(h.DLID))
-	b = be.AppendUint16(b, uint16(size/4))
-	b = be.AppendUint16(b, uint16(h.SLID))
+	b = h.appendLRH(b, size)
 	if h.Global {
 		b = h.AppendGRH(b, len(payload))
 	}
-	b = append(b, uint8(h.Transport)|uint8(h.Op), bit(h.Solicited, 7)|bit(h.Migrated, 6)|uint8(pad)<<4)
-	b = be.AppendUint16(b, uint16(h.PKey))
-	b = be.AppendUint32(b, uint32(h.DestQP))
-	b = be.AppendUint32(b, uint32(bit(h.AckRequest, 7))<<24|uint32(h.PSN))
+	b = h.appendBTH(b, pad)
 	b = h.appendExtended(b)
-	b = append(append(b, payload...), make([]byte, pad)...)
+	b = append(b, payload...)
+	b = append(b, make([]byte, pad)...)
 	return appendCRCs(b, h.Global)
 }
 
+// appendLRH appends the LRH of a packet that has size bytes before its VCRC.
+func (h *Headers) appendLRH(b []byte, size int) []byte {
+	be := binary.BigEndian
+	next := uint8(nextIsBTH)
+	if h.Global {
+		next = nextIsGRH
+	}
+	b = append(b, uint8(h.VL)<<4, uint8(h.SL)<<4|next)
+	b = be.AppendUint16(b, uint16(h.DLID))
+	b = be.AppendUint16(b, uint16(size/4))
+	return be.AppendUint16(b, uint16(h.SLID))
+}
+
+// appendBTH appends the BTH of a packet whose payload is followed by pad bytes.
+func (h *Headers) appendBTH(b []byte, pad int) []byte {
+	be := binary.BigEndian
+	b = append(b, uint8(h.Transport)|uint8(h.Op))
+	b = append(b, bit(h.Solicited, 7)|bit(h.Migrated, 6)|uint8(pad)<<4)
+	b = be.AppendUint16(b, uint16(h.PKey))
+	b = be.AppendUint32(b, uint32(h.DestQP))
+	return be.AppendUint32(b, uint32(bit(h.AckRequest, 7))<<24|uint32(h.PSN))
+}
+
 func (h *Headers) appendExtended(b []byte) []byte {
-	be, traits := binary.BigEndian, h.Op.Traits()
+	be := binary.BigEndian
+	traits := h.Op.Traits()
 	if h.Transport == UD {
-		b = be.AppendUint32(be.AppendUint32(b, uint32(h.QKey)), uint32(h.SrcQP))
+		b = be.AppendUint32(b, uint32(h.QKey))
+		b = be.AppendUint32(b, uint32(h.SrcQP))
 	}
 	if traits.Has(HasRETH | HasAtomicETH) {
-		b = be.AppendUint32(be.AppendUint64(b, uint64(h.Addr)), uint32(h.RKey))
+		b = be.AppendUint64(b, uint64(h.Addr))
+		b = be.AppendUint32(b, uint32(h.RKey))
 	}
 	if traits.Has(HasRETH) {
 		b = be.AppendUint32(b, h.DMALength)
 	}
 	if traits.Has(HasAtomicETH) {
-		b = be.AppendUint64(be.AppendUint64(b, h.SwapAdd), h.Compare)
+		b = be.AppendUint64(b, h.SwapAdd)
+		b = be.AppendUint64(b, h.Compare)
 	}
 	if traits.Has(HasAETH) {
-		b = be.AppendUint32(b, uint32(h.Syndrome)<<24|h.MSN&0xffffff)
+		b = be.AppendUint32(b, uint32(h.Syndrome)<<24|h.MSN&msnMask)
 	}
 	if traits.Has(HasAtomicAckETH) {
 		b = be.AppendUint64(b, h.Original)
@@ -93,69 +133,100 @@ func (h *Headers) appendExtended(b []byte) []byte {
 	return b
 }
 
-// Decode checks a packet and splits it. The payload aliases b.
+// Decode validates a packet and splits it into its headers and its payload, which aliases b.
 func Decode(b []byte) (h Headers, payload []byte, err error) {
-	be := binary.BigEndian
-	if len(b) < lrhSize+bthSize+icrcSize+vcrcSize {
+	const crcsSize = icrcSize + vcrcSize
+	if len(b) < lrhSize+bthSize+crcsSize {
 		return h, nil, fmt.Errorf("%d bytes are too few for a packet", len(b))
 	}
-	h.LRH = LRH{VL(b[0] >> 4), ib.SL(b[1] >> 4), ib.LID(be.Uint16(b[2:])), ib.LID(be.Uint16(b[6:]))}
-	h.Global = b[1]&3 == nextIsGRH
-	bth := lrhSize
+	h.LRH = parseLRH(b)
+	next := b[1] & lnhMask
+	words := int(binary.BigEndian.Uint16(b[4:]) & packetLengthMask)
+	h.Global = next == nextIsGRH
+	bthAt := lrhSize
 	if h.Global {
-		bth += GRHSize
+		bthAt += GRHSize
 	}
-	switch words := int(be.Uint16(b[4:]) & 0x7ff); {
-	case len(b) < bth+bthSize+icrcSize+vcrcSize || !crcsMatch(b, h.Global):
+	switch {
+	case len(b) < bthAt+bthSize+crcsSize || !crcsMatch(b, h.Global):
 		return h, nil, ErrCRC
 	case words*4+vcrcSize != len(b):
 		return h, nil, fmt.Errorf("the LRH gives %d words for a packet of %d bytes", words, len(b))
-	case b[0]&0xf != 0 || b[1]&3 < nextIsBTH || b[bth+1]&0xf != 0:
+	case b[0]&versionMask != 0 || next < nextIsBTH || b[bthAt+1]&versionMask != 0:
 		return h, nil, errors.New("unknown link version, transport version or next header")
 	}
 	if h.Global {
-		g := b[lrhSize:]
-		if g[0]>>4 != grhVersion || g[6] != grhNextIsBTH {
+		grh := b[lrhSize:]
+		if grh[0]>>4 != grhVersion || grh[6] != grhNextIsBTH {
 			return h, nil, errors.New("unknown GRH version or next header")
 		}
-		h.GRH = ParseGRH(g)
+		h.GRH = ParseGRH(grh)
 	}
 
-	t := b[bth : len(b)-icrcSize-vcrcSize]
-	h.BTH = BTH{
-		Transport: Transport(t[0] & 0xe0), Op: Operation(t[0] & 0x1f),
-		Solicited: t[1]&0x80 != 0, Migrated: t[1]&0x40 != 0, AckRequest: t[8]&0x80 != 0,
-		PKey:   ib.PKey(be.Uint16(t[2:])),
-		DestQP: ib.QPN(be.Uint32(t[4:])) & ib.MulticastQPN,
-		PSN:    ib.PSN(be.Uint32(t[8:])) & ib.MaxPSN,
-	}
+	transport := b[bthAt : len(b)-crcsSize]
+	h.BTH = parseBTH(transport)
+	opcode := transport[0]
 	if !h.Transport.Carries(h.Op) {
-		return h, nil, fmt.Errorf("opcode %#x is not supported", t[0])
+		return h, nil, fmt.Errorf("opcode %#x is not supported", opcode)
 	}
-	start, end := bthSize+extendedSize(h.Transport, h.Op), len(t)-int(t[1]>>4&3)
+	pad := int(transport[1] >> 4 & 3)
+	start := bthSize + extendedSize(h.Transport, h.Op)
+	end := len(transport) - pad
 	if start > end || start < end && !h.Op.Traits().Has(HasPayload) {
-		return h, nil, fmt.Errorf("%d bytes do not fit opcode %#x", len(b), t[0])
+		return h, nil, fmt.Errorf("%d bytes do not fit opcode %#x", len(b), opcode)
 	}
-	h.decodeExtended(t[bthSize:start])
-	return h, t[start:end], nil
+	h.decodeExtended(transport[bthSize:start])
+	return h, transport[start:end], nil
+}
+
+func parseLRH(b []byte) LRH {
+	return LRH{
+		VL:   VL(b[0] >> 4),
+		SL:   ib.SL(b[1] >> 4),
+		DLID: ib.LID(binary.BigEndian.Uint16(b[2:])),
+		SLID: ib.LID(binary.BigEndian.Uint16(b[6:])),
+	}
+}
+
+func parseBTH(b []byte) BTH {
+	be := binary.BigEndian
+	return BTH{
+		Transport:  Transport(b[0] & transportMask),
+		Op:         Operation(b[0] & operationMask),
+		Solicited:  b[1]&0x80 != 0,
+		Migrated:   b[1]&0x40 != 0,
+		PKey:       ib.PKey(be.Uint16(b[2:])),
+		DestQP:     ib.QPN(be.Uint32(b[4:]) & qpnMask),
+		AckRequest: b[8]&0x80 != 0,
+		PSN:        ib.PSN(be.Uint32(b[8:])) & ib.MaxPSN,
+	}
 }
 
 func (h *Headers) decodeExtended(b []byte) {
-	be, traits := binary.BigEndian, h.Op.Traits()
+	be := binary.BigEndian
+	traits := h.Op.Traits()
 	if h.Transport == UD {
-		h.QKey, h.SrcQP, b = ib.QKey(be.Uint32(b)), ib.QPN(be.Uint32(b[4:]))&ib.MulticastQPN, b[8:]
+		h.QKey = ib.QKey(be.Uint32(b))
+		h.SrcQP = ib.QPN(be.Uint32(b[4:]) & qpnMask)
+		b = b[dethSize:]
 	}
 	if traits.Has(HasRETH | HasAtomicETH) {
-		h.Addr, h.RKey, b = ib.Addr(be.Uint64(b)), ib.Key(be.Uint32(b[8:])), b[12:]
+		h.Addr = ib.Addr(be.Uint64(b))
+		h.RKey = ib.Key(be.Uint32(b[8:]))
+		b = b[12:]
 	}
 	if traits.Has(HasRETH) {
-		h.DMALength, b = be.Uint32(b), b[4:]
+		h.DMALength = be.Uint32(b)
+		b = b[4:]
 	}
 	if traits.Has(HasAtomicETH) {
-		h.SwapAdd, h.Compare = be.Uint64(b), be.Uint64(b[8:])
+		h.SwapAdd = be.Uint64(b)
+		h.Compare = be.Uint64(b[8:])
 	}
 	if traits.Has(HasAETH) {
-		h.Syndrome, h.MSN, b = Syndrome(b[0]), be.Uint32(b)&0xffffff, b[4:]
+		h.Syndrome = Syndrome(b[0])
+		h.MSN = be.Uint32(b) & msnMask
+		b = b[aethSize:]
 	}
 	if traits.Has(HasAtomicAckETH) {
 		h.Original = be.Uint64(b)

@@ -2,10 +2,10 @@ package wire
 
 import "github.com/verbena-ib/verbena/internal/ib"
 
-// Selector says how a query's value bounds the one that is wanted.
+// Selector says how the MTU, rate or packet lifetime in a query bounds the one that is wanted.
 type Selector uint8
 
-// The selectors.
+// The selectors. Best asks for the largest MTU or rate, or the shortest lifetime.
 const (
 	MoreThan Selector = iota
 	LessThan
@@ -13,26 +13,38 @@ const (
 	Best
 )
 
-// Admits reports whether a value meets a bound, given how it compares with it.
+// Admits reports whether a value satisfies the selector. The order is negative, zero or positive as
+// the value is less than, equal to or greater than the query's.
 func (s Selector) Admits(order int) bool {
-	return s == Best || s == Exactly && order == 0 || s == MoreThan && order > 0 || s == LessThan && order < 0
+	switch s {
+	case MoreThan:
+		return order > 0
+	case LessThan:
+		return order < 0
+	case Exactly:
+		return order == 0
+	case Best:
+		return true
+	}
+	return false
 }
 
-// Selected is a value with its selector, which are a component each.
+// Selected is an MTU, a rate or a packet lifetime with its selector. They are a component each.
 type Selected[T ~uint8] struct {
 	Selector Selector
 	Value    T
 }
 
-// Exact returns a value as responses carry it.
-func Exact[T ~uint8](v T) Selected[T] { return Selected[T]{Exactly, v} }
+// Exact returns a value with the selector Exactly, as responses carry it.
+func Exact[T ~uint8](v T) Selected[T] { return Selected[T]{Selector: Exactly, Value: v} }
 
 func (s *Selected[T]) layout(c *coder) {
 	field(c, &s.Selector, 2)
 	field(c, &s.Value, 6)
 }
 
-// PathRecord is a way from one port to another (IBA 15.2.5.16).
+// PathRecord is the SA record of a path from one port to another (IBA 15.2.5.16). It has what a QP
+// needs in order to reach its peer.
 type PathRecord struct {
 	Service                ib.ServiceID
 	DGID, SGID             ib.GID
@@ -40,7 +52,7 @@ type PathRecord struct {
 	FlowLabel              uint32
 	HopLimit, TrafficClass uint8
 	Reversible             bool
-	Paths                  uint8 // the most that a query wants between two ports
+	Paths                  uint8 // NumbPath: the most that a query wants between two ports
 	PKey                   ib.PKey
 	QoSClass               uint16
 	SL                     ib.SL
@@ -50,7 +62,7 @@ type PathRecord struct {
 	Preference             uint8
 }
 
-// The components of a PathRecord.
+// The components of a PathRecord. The ServiceID counts as two.
 const (
 	PathService Components = 3
 	PathDGID    Components = 1 << (iota + 1)

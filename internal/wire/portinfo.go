@@ -2,13 +2,20 @@ package wire
 
 import "github.com/verbena-ib/verbena/internal/ib"
 
-// SpeedFields is a set of speeds as PortInfo has it: SDR to QDR, then FDR to
-// NDR, and then XDR.
-type SpeedFields struct{ Base, Extended, Extended2 uint8 }
+// SpeedFields is a set of speeds, split over three fields as in PortInfo.
+type SpeedFields struct {
+	Base      uint8 // LinkSpeed: SDR, DDR and QDR
+	Extended  uint8 // LinkSpeedExt: FDR, EDR, HDR and NDR
+	Extended2 uint8 // LinkSpeedExt2: XDR
+}
 
 // FieldsOf encodes a set of speeds. All above QDR show as QDR in the first field.
 func FieldsOf(s ib.Speeds) SpeedFields {
-	f := SpeedFields{Base: uint8(s) & 7, Extended: uint8(s>>ib.FDR) & 0xf, Extended2: uint8(s >> ib.XDR)}
+	f := SpeedFields{
+		Base:      uint8(s) & 7,
+		Extended:  uint8(s>>ib.FDR) & 0xf,
+		Extended2: uint8(s >> ib.XDR),
+	}
 	if f.Base == 0 && s != 0 {
 		f.Base = 1 << ib.QDR
 	}
@@ -17,39 +24,54 @@ func FieldsOf(s ib.Speeds) SpeedFields {
 
 // Speeds decodes the set, which cannot show FDR10.
 func (f SpeedFields) Speeds() ib.Speeds {
-	return ib.Speeds(f.Base&7) | ib.Speeds(f.Extended&0xf)<<ib.FDR | ib.Speeds(f.Extended2&1)<<ib.XDR
+	return ib.Speeds(f.Base&7) | ib.Speeds(f.Extended&0xf)<<ib.FDR |
+		ib.Speeds(f.Extended2&1)<<ib.XDR
 }
 
-// PortTuning is what a port stores and reports but, having no buffers, does not act on.
+// PortTuning holds the fields of PortInfo that a port stores and reports but, having no buffers,
+// does not act on.
 type PortTuning struct {
-	VLHighLimit, InitReply, StallCount, PhysErrors, Overruns uint8
-	HeadOfQueueLife                                          ib.Timeout
+	VLHighLimit     uint8
+	InitReply       uint8      // InitTypeReply
+	StallCount      uint8      // VLStallCount
+	PhysErrors      uint8      // LocalPhyErrors, a threshold
+	Overruns        uint8      // OverrunErrors, a threshold
+	HeadOfQueueLife ib.Timeout // HOQLife
 }
 
-// PortInfo is a port's state and settings (IBA 14.2.5.6). In a Set, a zero leaves
-// State, Phys and the enabled widths and speeds as they are.
+// PortInfo is the attribute that holds a port's state and settings (IBA 14.2.5.6). In a Set, a zero
+// leaves State, Phys and the enabled widths and speeds as they are.
 type PortInfo struct {
-	MKey                                           ib.MKey
-	MKeyLease                                      uint16 // in seconds
-	MKeyProtection                                 uint8
-	Prefix                                         ib.SubnetPrefix
-	LID, SMLID                                     ib.LID
-	LMC                                            ib.LMC
-	SMSL                                           ib.SL
-	Caps                                           ib.PortCaps
-	Caps2                                          ib.PortCaps2
-	LocalPort                                      ib.PortNum
-	WidthsEnabled, WidthsSupported, Width          ib.Widths
-	SpeedsEnabled, SpeedsSupported, Speed          SpeedFields
-	State                                          ib.PortState
-	Phys, DownDefault                              ib.PhysState
-	NeighborMTU, MTUCap                            ib.MTU
-	VLCap, VLs                                     uint8
-	EnforceIn, EnforceOut                          bool
+	MKey           ib.MKey
+	MKeyLease      uint16 // M_KeyLeasePeriod, in seconds
+	MKeyProtection uint8  // M_KeyProtectBits
+
+	Prefix    ib.SubnetPrefix // GIDPrefix
+	LID       ib.LID
+	SMLID     ib.LID // MasterSMLID
+	LMC       ib.LMC
+	SMSL      ib.SL // MasterSMSL
+	Caps      ib.PortCaps
+	Caps2     ib.PortCaps2
+	LocalPort ib.PortNum // the port by which the SMP arrived
+
+	WidthsEnabled, WidthsSupported, Width ib.Widths   // Width is LinkWidthActive
+	SpeedsEnabled, SpeedsSupported, Speed SpeedFields // Speed is LinkSpeedActive
+
+	State                 ib.PortState
+	Phys                  ib.PhysState // PortPhysicalState
+	DownDefault           ib.PhysState // LinkDownDefaultState
+	NeighborMTU, MTUCap   ib.MTU
+	VLCap                 uint8
+	VLs                   uint8 // OperationalVLs
+	EnforceIn, EnforceOut bool  // PartitionEnforcementInbound and Outbound
+
 	MKeyViolations, PKeyViolations, QKeyViolations uint16
-	GUIDCap                                        uint8
-	Reregister                                     bool
-	SubnetTimeout, ResponseTime                    ib.Timeout
+
+	GUIDCap       uint8
+	Reregister    bool // ClientReregister
+	SubnetTimeout ib.Timeout
+	ResponseTime  ib.Timeout // RespTimeValue
 	PortTuning
 }
 

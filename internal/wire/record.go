@@ -2,34 +2,38 @@ package wire
 
 import "encoding/binary"
 
-// Record is an attribute with a fixed layout. One list of its fields serves to
-// encode it, to decode it, and to find the bits that a component mask chooses.
+// Record is a MAD attribute or header with a fixed layout.
+//
+// Its layout method lists the fields in the order of the specification's table, each with its
+// width in bits. That one list serves to encode the record, to decode it, to measure it, and to
+// find the bits that a component mask selects. Each call of field, flag, bytes, number or reserved
+// is one component, so reserved fields must be split exactly as the specification splits them.
 type Record interface {
 	layout(c *coder)
 }
 
-// Components chooses among a record's fields, reserved ones included, by their
-// order (IBA 15.2.1.3).
+// Components is an SA component mask (IBA 15.2.1.3), which says which fields of a query's record
+// must match. Bit n stands for the record's nth field, reserved ones included.
 type Components uint64
 
-// Has reports whether all of the given components are chosen.
+// Has reports whether the mask has all of the given components.
 func (m Components) Has(all Components) bool { return m&all == all }
 
 type codingMode uint8
 
 const (
-	measuring codingMode = iota
-	packing
-	unpacking
-	selecting
+	measuring codingMode = iota // for Size
+	packing                     // for Pack
+	unpacking                   // for Unpack
+	selecting                   // for Selection
 )
 
 // coder walks the fields of a record, whose bits are numbered from the most
 // significant one of the first byte.
 type coder struct {
 	mode   codingMode
-	buf      []byte
-	offset     int
+	buf    []byte
+	offset int        // of the next field, in bits
 	chosen Components // of the fields still to come
 }
 
@@ -52,7 +56,7 @@ func Size(r Record) int {
 	return c.offset / 8
 }
 
-// Selection returns bytes as long as the record, in which the chosen fields are all ones.
+// Selection returns a bit mask as long as the record, in which the chosen components are all ones.
 func Selection(r Record, chosen Components) []byte {
 	c := coder{mode: selecting, buf: make([]byte, Size(r)), chosen: chosen}
 	r.layout(&c)
@@ -63,18 +67,22 @@ type unsigned interface {
 	~uint8 | ~uint16 | ~uint32 | ~uint64
 }
 
-// field is a number. One that is not of whole bytes may have up to 57 bits.
+// field codes an integer field. One that is not of whole bytes may have up to 57 bits.
 func field[T unsigned](c *coder, v *T, bits int) {
-	if n := c.number(uint64(*v), bits); c.mode == unpacking {
+	n := c.number(uint64(*v), bits)
+	if c.mode == unpacking {
 		*v = T(n)
 	}
 }
 
+// number codes the next field. It returns the field's value when unpacking, and otherwise v.
 func (c *coder) number(v uint64, bits int) uint64 {
 	first, end := c.offset/8, (c.offset+bits+7)/8
-	shift, ones := end*8-c.offset-bits, ^uint64(0)>>(64-bits)
+	shift := end*8 - c.offset - bits
+	ones := ^uint64(0) >> (64 - bits)
 	chosen := c.chosen&1 != 0
-	c.offset, c.chosen = c.offset+bits, c.chosen>>1
+	c.offset += bits
+	c.chosen >>= 1
 	if c.mode == measuring || c.mode == selecting && !chosen {
 		return v
 	}
@@ -95,37 +103,43 @@ func (c *coder) number(v uint64, bits int) uint64 {
 		word = word&^(ones<<shift) | v&ones<<shift
 	}
 	for i := end - 1; i >= first; i-- {
-		c.buf[i], word = byte(word), word>>8
+		c.buf[i] = byte(word)
+		word >>= 8
 	}
 	return v
 }
 
+// flag codes a field of one bit.
 func (c *coder) flag(v *bool) {
 	var bit uint64
 	if *v {
 		bit = 1
 	}
-	if bit = c.number(bit, 1); c.mode == unpacking {
+	bit = c.number(bit, 1)
+	if c.mode == unpacking {
 		*v = bit != 0
 	}
 }
 
-// reserved is a field that is sent as zeros, and that no mask can choose.
+// reserved codes a field that is sent as zeros, and that no component mask can select.
 func (c *coder) reserved(bits int) {
 	c.chosen &^= 1
 	c.number(0, bits)
 }
 
-// splitField is a 64-bit number that counts as two components.
+// splitField codes a 64-bit field that counts as two components.
 func splitField[T ~uint64](c *coder, v *T) {
-	if n := c.number(uint64(*v)>>32, 32)<<32 | c.number(uint64(uint32(*v)), 32); c.mode == unpacking {
-		*v = T(n)
+	high := c.number(uint64(*v)>>32, 32)
+	low := c.number(uint64(uint32(*v)), 32)
+	if c.mode == unpacking {
+		*v = T(high<<32 | low)
 	}
 }
 
-// bytes is a field of whole bytes.
+// bytes codes a field of whole bytes.
 func (c *coder) bytes(v []byte) {
-	switch at := c.offset / 8; {
+	at := c.offset / 8
+	switch {
 	case c.mode == packing:
 		copy(c.buf[at:at+len(v)], v)
 	case c.mode == unpacking:
@@ -135,10 +149,11 @@ func (c *coder) bytes(v []byte) {
 			c.buf[at+i] = 0xff
 		}
 	}
-	c.offset, c.chosen = c.offset+8*len(v), c.chosen>>1
+	c.offset += 8 * len(v)
+	c.chosen >>= 1
 }
 
-// Block is 64 bytes of a table, or any attribute of an SMP.
+// Block is the 64 bytes of an SMP's attribute. Tables are read and written a block at a time.
 type Block [64]byte
 
 func (b *Block) layout(c *coder) { c.bytes(b[:]) }

@@ -2,12 +2,17 @@ package wire
 
 import "github.com/verbena-ib/verbena/internal/ib"
 
-// PathBack returns the way to a datagram's sender, given its completion and its buffer.
+// PathBack returns the address vector for a reply to a datagram, given its completion and its
+// receive buffer, as ibv_init_ah_from_wc does.
 func PathBack(wc *ib.WC, buffer []byte) ib.Path {
-	p := ib.Path{Port: wc.Port, DLID: wc.SLID, SL: wc.SL, PathBits: wc.PathBits, Global: wc.Flags&ib.WCWithGRH != 0}
-	if p.Global {
+	path := ib.Path{Port: wc.Port, DLID: wc.SLID, SL: wc.SL, PathBits: wc.PathBits}
+	if wc.Flags&ib.WCWithGRH != 0 {
 		grh := ParseGRH(buffer)
-		p.DGID, p.HopLimit, p.TrafficClass, p.FlowLabel = grh.SGID, 0xff, grh.TrafficClass, grh.FlowLabel
+		path.Global = true
+		path.DGID = grh.SGID
+		path.HopLimit = 0xff
+		path.TrafficClass = grh.TrafficClass
+		path.FlowLabel = grh.FlowLabel
 	}
-	return p
+	return path
 }

@@ -1,20 +1,26 @@
 package wire
 
-// Where the parts of a MAD start (IBA 13.6.2).
+// Where the common MAD header ends, and where the RMPP header that may follow it does (IBA
+// 13.6.2).
 const (
 	MADHeaderSize = 24
 	RMPPEnd       = 36
 )
 
-// HasRMPP reports whether a class's messages may span datagrams.
+// HasRMPP reports whether the class uses RMPP, so that its messages may span several MADs.
 func (c Class) HasRMPP() bool { return c.HeaderSize() > MADHeaderSize }
 
-// HasOUI reports whether a class's datagrams name a vendor.
+// HasOUI reports whether the class is in the second vendor range, whose MADs carry the vendor's
+// OUI.
 func (c Class) HasOUI() bool { return c >= 0x30 && c <= 0x4f }
 
 // HeaderSize returns the length of the headers that each of a message's segments repeats.
 func (c Class) HeaderSize() int {
-	const deviceManagement, deviceAdministration, bootInformation = 0x06, 0x10, 0x12
+	const (
+		deviceManagement     = 0x06
+		deviceAdministration = 0x10
+		bootInformation      = 0x12
+	)
 	switch {
 	case c == ClassAdmin:
 		return AdminHeaderSize
@@ -26,10 +32,10 @@ func (c Class) HeaderSize() int {
 	return MADHeaderSize
 }
 
-// RMPPType says what an RMPP datagram is.
+// RMPPType says whether an RMPP packet carries a segment or controls the transfer.
 type RMPPType uint8
 
-// The types.
+// The types of RMPP packet.
 const (
 	RMPPData RMPPType = iota + 1
 	RMPPAck
@@ -40,7 +46,7 @@ const (
 // RMPPStatus says why a transfer ended early.
 type RMPPStatus uint8
 
-// The statuses.
+// The statuses of a STOP or an ABORT, which Describe explains.
 const (
 	RMPPNoResources    RMPPStatus = 1
 	RMPPTooSlow        RMPPStatus = 118
@@ -52,15 +58,17 @@ const (
 	RMPPBadVersion     RMPPStatus = 125
 )
 
-// RMPP is the header of the Reliable Multi-Packet Protocol.
+// RMPP is the header of the Reliable Multi-Packet Transaction Protocol, which sends a long message
+// as numbered segments within a window that the receiver opens.
 type RMPP struct {
 	Version             uint8
 	Type                RMPPType
 	Last, First, Active bool
 	Status              RMPPStatus
 	Segment             uint32
-	// Extent is an ACK's last segment that may be sent. With data, it is the
-	// bytes after the RMPP headers: of all segments in the first, and of itself in the last.
+	// Extent is NewWindowLast in an ACK: the last segment that may be sent. In DATA it is
+	// PayloadLength, the bytes after the RMPP header: the first segment gives those of all
+	// segments, and the last its own.
 	Extent uint32
 }
 
@@ -86,7 +94,8 @@ func (m *MAD) RMPP() RMPP {
 
 // SetRMPP sets an active RMPP header of version 1.
 func (m *MAD) SetRMPP(r RMPP) {
-	r.Version, r.Active = 1, true
+	r.Version = 1
+	r.Active = true
 	Pack(m[MADHeaderSize:], &r)
 }
 

@@ -2,7 +2,8 @@ package wire
 
 import "github.com/verbena-ib/verbena/internal/ib"
 
-// Subnet administration (IBA 15.2).
+// The class version of subnet administration (IBA 15.2), and the length of all the headers before
+// the records.
 const (
 	AdminVersion    = 2
 	AdminHeaderSize = 56
@@ -16,7 +17,7 @@ const (
 	MethodDelete   Method = 0x15
 )
 
-// The statuses of subnet administration.
+// The statuses of subnet administration, which lie in the class-specific byte of a MAD's status.
 const (
 	StatusNoResources Status = (iota + 1) << 8
 	StatusInvalidRequest
@@ -27,13 +28,13 @@ const (
 	StatusDenied
 )
 
-// The records.
+// The attributes of subnet administration, which are called records.
 const (
 	AttrNodeRecord           Attribute = 0x11
 	AttrPortRecord           Attribute = 0x12
 	AttrSwitchRecord         Attribute = 0x14
-	AttrLinearTableRecord    Attribute = 0x15
-	AttrMulticastTableRecord Attribute = 0x17
+	AttrLinearTableRecord    Attribute = 0x15 // LinearForwardingTableRecord
+	AttrMulticastTableRecord Attribute = 0x17 // MulticastForwardingTableRecord
 	AttrSMRecord             Attribute = 0x18
 	AttrLinkRecord           Attribute = 0x20
 	AttrGUIDRecord           Attribute = 0x30
@@ -44,10 +45,10 @@ const (
 	AttrInformRecord         Attribute = 0xf3
 )
 
-// AdminHeader follows the RMPP header.
+// AdminHeader is the SA header, which follows the RMPP header.
 type AdminHeader struct {
-	Key        ib.MKey
-	Stride     uint16 // from record to record, in units of 8 bytes
+	Key        ib.MKey // SM_Key
+	Stride     uint16  // AttributeOffset: from record to record, in units of 8 bytes
 	Components Components
 }
 
@@ -58,10 +59,11 @@ func (h *AdminHeader) layout(c *coder) {
 	field(c, &h.Components, 64)
 }
 
-// NewQuery returns a request to the subnet administrator.
+// NewQuery returns a request to the SA, about the records that match the template in the chosen
+// components.
 func NewQuery(method Method, attr Attribute, template Record, chosen Components) *MAD {
 	m := NewMAD(ClassAdmin, method, attr, 0)
-	m[2] = AdminVersion
+	m[classVersionAt] = AdminVersion
 	Pack(m[RMPPEnd:], &AdminHeader{Components: chosen})
 	Pack(m[AdminHeaderSize:], template)
 	return m
@@ -70,7 +72,8 @@ func NewQuery(method Method, attr Attribute, template Record, chosen Components)
 // ByLID is the first component of the records that describe a port or a switch.
 const ByLID Components = 1
 
-// NodeRecord describes a node by one of its end ports.
+// NodeRecord is the SA record of a node's NodeInfo and NodeDescription. There is one for each end
+// port.
 type NodeRecord struct {
 	LID ib.LID
 	NodeInfo
@@ -84,14 +87,15 @@ func (r *NodeRecord) layout(c *coder) {
 	c.bytes(r.Description[:])
 }
 
-// PortRecord describes a port.
+// PortRecord is the SA record of a port's PortInfo.
 type PortRecord struct {
 	LID  ib.LID
 	Port ib.PortNum
 	Info PortInfo
 }
 
-// PortRecordCaps is the capability mask, which matches ports that have all of its bits.
+// PortRecordCaps is the component of PortInfo's CapabilityMask. It matches the ports that have all
+// of the query's bits.
 const PortRecordCaps Components = 1 << 7
 
 func (r *PortRecord) layout(c *coder) {
@@ -101,7 +105,7 @@ func (r *PortRecord) layout(c *coder) {
 	r.Info.layout(c)
 }
 
-// SwitchRecord describes a switch.
+// SwitchRecord is the SA record of a switch's SwitchInfo.
 type SwitchRecord struct {
 	LID  ib.LID
 	Info SwitchInfo
@@ -109,12 +113,12 @@ type SwitchRecord struct {
 
 func (r *SwitchRecord) layout(c *coder) {
 	field(c, &r.LID, 16)
-	c.chosen = 0
+	c.chosen = 0 // only the LID is matched
 	c.reserved(16)
 	r.Info.layout(c)
 }
 
-// SMRecord describes a subnet manager.
+// SMRecord is the SA record of a subnet manager's SMInfo.
 type SMRecord struct {
 	LID  ib.LID
 	Info SMInfo
@@ -126,7 +130,7 @@ func (r *SMRecord) layout(c *coder) {
 	r.Info.layout(c)
 }
 
-// LinkRecord describes one direction of a cable.
+// LinkRecord is the SA record of one direction of a link.
 type LinkRecord struct {
 	From, To         ib.LID
 	FromPort, ToPort ib.PortNum
@@ -139,7 +143,8 @@ func (r *LinkRecord) layout(c *coder) {
 	field(c, &r.To, 16)
 }
 
-// TableRecord is a block of a linear forwarding table, or of a port's P_Key table.
+// TableRecord is a LinearForwardingTableRecord or a P_KeyTableRecord, which have the same layout:
+// one block of a switch's LFT, or of a port's P_Key table.
 type TableRecord struct {
 	LID   ib.LID
 	Index uint16
@@ -155,7 +160,8 @@ func (r *TableRecord) layout(c *coder) {
 	c.bytes(r.Block[:])
 }
 
-// MulticastTableRecord is a block of a multicast forwarding table, for 16 ports.
+// MulticastTableRecord is a MulticastForwardingTableRecord: one block of a switch's MFT, for the
+// 16 ports that Position chooses.
 type MulticastTableRecord struct {
 	LID      ib.LID
 	Position uint8
@@ -172,7 +178,7 @@ func (r *MulticastTableRecord) layout(c *coder) {
 	c.bytes(r.Block[:])
 }
 
-// GUIDRecord is a block of a port's GUIDs.
+// GUIDRecord is the SA record of one block of a port's GUIDInfo.
 type GUIDRecord struct {
 	LID   ib.LID
 	Index uint8
@@ -189,12 +195,12 @@ func (r *GUIDRecord) layout(c *coder) {
 	}
 }
 
-// ServiceRecord advertises a service.
+// ServiceRecord is the SA record by which a port advertises a service.
 type ServiceRecord struct {
 	ID    ib.ServiceID
 	GID   ib.GID
 	PKey  ib.PKey
-	Lease uint32 // in seconds
+	Lease uint32 // ServiceLease, in seconds
 	Key   [16]byte
 	Name  Block
 	Data  Block
@@ -219,12 +225,14 @@ func (r *ServiceRecord) layout(c *coder) {
 	c.bytes(r.Key[:])
 	c.bytes(r.Name[:])
 	// The data is 16 bytes each of components of 1, 2, 4 and 8 bytes.
-	for at := 0; at < len(r.Data); at += 1 << (at / 16) {
-		c.bytes(r.Data[at:][:1<<(at/16)])
+	for at := 0; at < len(r.Data); {
+		size := 1 << (at / 16)
+		c.bytes(r.Data[at : at+size])
+		at += size
 	}
 }
 
-// InformRecord is a subscription.
+// InformRecord is the SA record of a subscription to notices: an InformInfo and its subscriber.
 type InformRecord struct {
 	Subscriber ib.GID
 	Index      uint16

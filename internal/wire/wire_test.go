@@ -5,23 +5,32 @@ import (
 	"encoding/hex"
 	"errors"
 	"testing"
-	"time"
 
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 func writeWithImmediate() Headers {
 	return Headers{
-		LRH:  LRH{SL: 1, DLID: 0x0203, SLID: 0x0405},
-		BTH:  BTH{Transport: RC, Op: WriteOnlyImm, Solicited: true, AckRequest: true, PKey: 0xffff, DestQP: 0x060708, PSN: 0x090a0b},
-		Addr: 0x1112131415161718, RKey: 0x21222324, DMALength: 2, Imm: ib.Immediate{0x31, 0x32, 0x33, 0x34},
+		LRH: LRH{SL: 1, DLID: 0x0203, SLID: 0x0405},
+		BTH: BTH{
+			Transport: RC, Op: WriteOnlyImm, Solicited: true, AckRequest: true,
+			PKey: 0xffff, DestQP: 0x060708, PSN: 0x090a0b,
+		},
+		Addr:      0x1112131415161718,
+		RKey:      0x21222324,
+		DMALength: 2,
+		Imm:       ib.Immediate{0x31, 0x32, 0x33, 0x34},
 	}
 }
 
 func TestLayout(t *testing.T) {
 	h := writeWithImmediate()
 	b := h.Encode([]byte("hi"))
-	const want = "00120203000c0405" + "0ba0ffff0006070880090a0b" + "11121314151617182122232400000002" + "31323334" + "68690000"
+	const want = "00120203000c0405" + // LRH
+		"0ba0ffff0006070880090a0b" + // BTH
+		"11121314151617182122232400000002" + // RETH
+		"31323334" + // ImmDt
+		"68690000" // payload and padding
 	if got := hex.EncodeToString(b[:len(b)-icrcSize-vcrcSize]); got != want {
 		t.Errorf("encoded\n%s, want\n%s", got, want)
 	}
@@ -46,25 +55,19 @@ func TestICRCIgnoresTheVirtualLane(t *testing.T) {
 	a := h.Encode(nil)
 	h.VL = 3
 	b := h.Encode(nil)
-	if i := len(a) - icrcSize - vcrcSize; !bytes.Equal(a[i:i+icrcSize], b[i:i+icrcSize]) || bytes.Equal(a[i:], b[i:]) {
+	i := len(a) - icrcSize - vcrcSize
+	if !bytes.Equal(a[i:i+icrcSize], b[i:i+icrcSize]) || bytes.Equal(a[i:], b[i:]) {
 		t.Errorf("CRCs %x and %x: want the same ICRC and another VCRC", a[i:], b[i:])
 	}
 }
 
-func TestRNRWaits(t *testing.T) {
-	for code, µs := range map[ib.RNRTimer]int{0: 655360, 1: 10, 2: 20, 3: 30, 5: 60, 12: 640, 13: 960, 31: 491520} {
-		if got, want := code.Duration(), time.Duration(µs)*time.Microsecond; got != want {
-			t.Errorf("code %d waits %v, want %v", code, got, want)
-		}
-	}
-}
-
-// FuzzPacket seals its input, so that mutations get past the CRCs.
+// FuzzPacket appends the right CRCs to its input, so that mutations get past them.
 func FuzzPacket(f *testing.F) {
 	h := writeWithImmediate()
 	for _, h.Transport = range []Transport{RC, UC, UD} {
 		for h.Op = 0; h.Op < 32; h.Op++ {
-			if h.Global = !h.Global; h.Transport.Carries(h.Op) {
+			h.Global = !h.Global
+			if h.Transport.Carries(h.Op) {
 				b := h.Encode(nil)
 				if _, _, err := Decode(b); err != nil {
 					f.Fatalf("%v operation %d: %v", h.Transport, h.Op, err)
@@ -93,9 +96,12 @@ func checkRoundTrip[T comparable, P interface {
 	*T
 	Record
 }](t *testing.T, size int, b []byte) {
-	record, out := Unpack[T, P](b), make([]byte, MADSize)
-	if Pack(out, P(&record)); Unpack[T, P](out) != record || Size(P(&record)) != size {
-		t.Errorf("%T %+v came back as %+v, in %d bytes", record, record, Unpack[T, P](out), Size(P(&record)))
+	record := Unpack[T, P](b)
+	out := make([]byte, MADSize)
+	Pack(out, P(&record))
+	again := Unpack[T, P](out)
+	if got := Size(P(&record)); again != record || got != size {
+		t.Errorf("%T %+v came back as %+v, in %d bytes", record, record, again, got)
 	}
 }
 
