@@ -17,14 +17,14 @@ const (
 // backlog is the packets that have left a port, and that its faulty link is holding back.
 // It outlasts a change of the link's faults, as they do.
 type backlog struct {
-	from    *Port
-	packets list.List // of time.Time: when each left, oldest first
-	bytes   int
-	unlist  func() // takes it out of the fabric's waits
+	from       *Port
+	packets    list.List // of time.Time: when each left, oldest first
+	bytes      int
+	removeWait func() // takes it out of the fabric's waits
 }
 
-// refusal says why there is no room for a packet of a size, or nothing if there is.
-func (b *backlog) refusal(size int) string {
+// whyFull says why there is no room for a packet of a size, or nothing if there is.
+func (b *backlog) whyFull(size int) string {
 	switch {
 	case b.packets.Len() == MaxHeldPackets:
 		return fmt.Sprintf("a delayed link holds at most %d packets", MaxHeldPackets)
@@ -38,7 +38,7 @@ func (b *backlog) refusal(size int) string {
 func (b *backlog) hold(size int, delay time.Duration, deliver func()) {
 	net := b.from.Node.Net
 	if b.packets.Len() == 0 {
-		b.unlist = net.Causes.AddSource(b.waits)
+		b.removeWait = net.Causes.AddSource(b.waits)
 	}
 	place := b.packets.PushBack(time.Now())
 	b.bytes += size
@@ -46,7 +46,7 @@ func (b *backlog) hold(size int, delay time.Duration, deliver func()) {
 		b.packets.Remove(place)
 		b.bytes -= size
 		if b.packets.Len() == 0 {
-			b.unlist()
+			b.removeWait()
 		}
 		deliver()
 	}).Start(delay)

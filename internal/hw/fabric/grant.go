@@ -48,7 +48,7 @@ type Route []*Port
 // once and within this process.
 func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *Port) {
 	for out, hops := p, 0; out != nil && hops <= maxHops && !p.Node.Net.Watched(); hops++ {
-		if out.refusal(0, mtu.Bytes()) != "" || !out.letsOut(key) {
+		if out.whyCannotSend(0, mtu.Bytes()) != "" || !out.admitsOutbound(key) {
 			break
 		}
 		if out == p && p.Owns(to) {
@@ -56,7 +56,7 @@ func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *P
 		}
 		link, perfect := out.link.(*cable)
 		in := (*Port)(link)
-		if !perfect || !in.listens(0) || !in.letsIn(key) {
+		if !perfect || !in.canReceive(0) || !in.admitsInbound(key) {
 			break
 		}
 		route = append(route, out)

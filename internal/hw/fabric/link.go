@@ -47,19 +47,19 @@ func (p *Port) Impair(faults Impairment) {
 	if p.backlog == nil {
 		p.backlog = &backlog{from: p}
 	}
-	p.link = &faultyLink{Impairment: faults, from: p, to: p.peer}
+	p.link = &impairedLink{Impairment: faults, from: p, to: p.peer}
 }
 
-// faultyLink carries single packets, as bytes.
-type faultyLink struct {
+// impairedLink carries single packets, as bytes.
+type impairedLink struct {
 	Impairment
-	from, to *Port
-	busy     time.Time // until when
+	from, to  *Port
+	busyUntil time.Time // until when
 }
 
-func (l *faultyLink) happens(chance float64) bool { return chance > 0 && l.Rand.Float64() < chance }
+func (l *impairedLink) happens(chance float64) bool { return chance > 0 && l.Rand.Float64() < chance }
 
-func (l *faultyLink) Carry(burst *Packet) {
+func (l *impairedLink) Carry(burst *Packet) {
 	for p := range burst.Singles() {
 		payload := make([]byte, p.Payload.Len())
 		if p.Unreadable = p.Payload.Read(payload); p.Unreadable != nil {
@@ -86,25 +86,25 @@ func (l *faultyLink) Carry(burst *Packet) {
 }
 
 // schedule delivers a frame when it is due, or says why the link has no room for it.
-func (l *faultyLink) schedule(frame []byte, of *Packet) (refusal string) {
-	if why := l.from.backlog.refusal(len(frame)); why != "" {
+func (l *impairedLink) schedule(frame []byte, of *Packet) (refusal string) {
+	if why := l.from.backlog.whyFull(len(frame)); why != "" {
 		return why
 	}
 	delay := l.Delay
 	if l.BitsPerSecond > 0 {
 		const longestQueue = time.Second
-		wait := max(0, time.Until(l.busy))
+		wait := max(0, time.Until(l.busyUntil))
 		if wait > longestQueue {
 			return "the slow link holds at most what it can send in a second"
 		}
 		wait += time.Duration(float64(8*len(frame)) / l.BitsPerSecond * float64(time.Second))
-		l.busy = time.Now().Add(wait)
+		l.busyUntil = time.Now().Add(wait)
 		delay += wait
 	}
 	if l.happens(l.Reorder) {
 		delay += reorderDelay
 	}
-	p := &Packet{MTU: MTUCap, Placed: of.Placed, seen: true, hops: of.hops}
+	p := &Packet{MTU: MTUCap, Placed: of.Placed, tapped: true, hops: of.hops}
 	if delay == 0 {
 		l.deliver(frame, p)
 	} else {
@@ -113,7 +113,7 @@ func (l *faultyLink) schedule(frame []byte, of *Packet) (refusal string) {
 	return ""
 }
 
-func (l *faultyLink) deliver(frame []byte, p *Packet) {
+func (l *impairedLink) deliver(frame []byte, p *Packet) {
 	headers, payload, err := wire.Decode(frame)
 	if err != nil {
 		l.to.counters[ib.ReceiveErrors]++
@@ -126,6 +126,6 @@ func (l *faultyLink) deliver(frame []byte, p *Packet) {
 
 // Impaired reports whether the packets that leave by the port's cable are subject to faults.
 func (p *Port) Impaired() bool {
-	_, faulty := p.link.(*faultyLink)
+	_, faulty := p.link.(*impairedLink)
 	return faulty
 }

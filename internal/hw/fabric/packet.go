@@ -29,15 +29,15 @@ type Packet struct {
 	// it was dropped or, with a NAK, why that was sent.
 	DropReason string
 
-	seen bool // by the taps
-	hops int  // switches passed
+	tapped bool // by the taps
+	hops   int  // switches passed
 }
 
 // Count returns the number of packets.
 func (p *Packet) Count() int { return p.MTU.Packets(p.Payload.Len()) }
 
-// largest returns the longest payload among the packets.
-func (p *Packet) largest() int { return min(p.Payload.Len(), p.MTU.Bytes()) }
+// maxPayload returns the longest payload among the packets.
+func (p *Packet) maxPayload() int { return min(p.Payload.Len(), p.MTU.Bytes()) }
 
 // Singles yields the packets one by one, until one proves unreadable.
 func (p *Packet) Singles() iter.Seq[*Packet] {

@@ -58,7 +58,7 @@ type Port struct {
 	link          Link      // nil without a cable
 	peer          *Port     // the cable's other end
 	backlog       *backlog  // nil until the link is first impaired
-	changed       time.Time // when it entered its state
+	stateSince    time.Time // when it entered its state
 }
 
 func newPort(node *Node, num ib.PortNum, spec PortSpec) *Port {
@@ -75,7 +75,7 @@ func (p *Port) String() string { return fmt.Sprintf("%s/%d", p.Node.Name, p.Num)
 func (p *Port) Settings() Settings { return p.settings }
 
 // StateSince returns when the port entered its state, or the zero time if it has always been in it.
-func (p *Port) StateSince() time.Time { return p.changed }
+func (p *Port) StateSince() time.Time { return p.stateSince }
 
 // Configure changes the port's settings.
 func (p *Port) Configure(s Settings) {
@@ -83,7 +83,7 @@ func (p *Port) Configure(s Settings) {
 		p.Node.Net.RevokeGrants()
 		p.settings = s
 		if s.State != old.State {
-			p.changed = time.Now()
+			p.stateSince = time.Now()
 		}
 		p.notifyObserver()
 		p.Node.Endpoint.PortChanged(p, old)

@@ -32,11 +32,11 @@ type Switch struct {
 	// StateChanged is set when a link comes or goes.
 	StateChanged bool
 
-	node      *Node
-	top       ib.LID
-	linear    []ib.PortNum // by LID; grows as it is written
-	multicast map[ib.LID]PortSet
-	flooding  bool // a multicast packet is on its way out
+	node        *Node
+	top         ib.LID
+	linear      []ib.PortNum // by LID; grows as it is written
+	multicast   map[ib.LID]PortSet
+	replicating bool // a multicast packet is on its way out
 }
 
 // Top returns the highest LID that the switch forwards.
@@ -106,21 +106,21 @@ func (s *Switch) forward(in *Port, p *Packet) {
 	switch out := s.egress(p.DLID); {
 	case p.DLID == ib.PermissiveLID && p.VL == wire.ManagementVL, out != nil && out.Owns(p.DLID):
 		s.node.Endpoint.Receive(in, p)
-	case p.hops > maxHops, p.DLID.IsMulticast() && s.flooding:
-		s.refuse(in, p, "the forwarding tables make a loop")
+	case p.hops > maxHops, p.DLID.IsMulticast() && s.replicating:
+		s.dropUnroutable(in, p, "the forwarding tables make a loop")
 	case p.DLID.IsMulticast():
-		s.flood(in, p)
+		s.replicate(in, p)
 	case out == in && in.Num != 0:
-		s.refuse(in, p, "the switch's route to that LID is the port that it came by, and no packet may turn back")
+		s.dropUnroutable(in, p, "the switch's route to that LID is the port that it came by, and no packet may turn back")
 	case out == nil || out.Num == 0:
-		s.refuse(in, p, "the switch has no route to that LID")
+		s.dropUnroutable(in, p, "the switch has no route to that LID")
 	default:
 		out.Transmit(p)
 	}
 	p.hops--
 }
 
-func (s *Switch) refuse(in *Port, p *Packet, why string) {
+func (s *Switch) dropUnroutable(in *Port, p *Packet, why string) {
 	in.counters[ib.RelayErrors] += uint64(p.Count())
 	in.Dropf(p, "%s", why)
 }
@@ -128,7 +128,7 @@ func (s *Switch) refuse(in *Port, p *Packet, why string) {
 // isIPGroup reports whether a multicast GID has IPoIB's signature for IPv4 or IPv6 (RFC 4391).
 func isIPGroup(gid ib.GID) bool { return (gid[2] == 0x40 || gid[2] == 0x60) && gid[3] == 0x1b }
 
-func (s *Switch) flood(in *Port, p *Packet) {
+func (s *Switch) replicate(in *Port, p *Packet) {
 	ports, ok := s.multicast[p.DLID]
 	routed := ok && (s.MulticastTop == 0 || p.DLID <= s.MulticastTop)
 	if !routed && isIPGroup(p.DGID) {
@@ -138,14 +138,14 @@ func (s *Switch) flood(in *Port, p *Packet) {
 		return
 	}
 	if !routed {
-		s.refuse(in, p, "the switch has no route to that group, which gets one only when ports have joined it")
+		s.dropUnroutable(in, p, "the switch has no route to that group, which gets one only when ports have joined it")
 		return
 	}
-	s.flooding = true
+	s.replicating = true
 	for _, out := range s.node.ports[1:] {
 		if out != in && ports.Has(out.Num) {
 			out.Transmit(p)
 		}
 	}
-	s.flooding = false
+	s.replicating = false
 }

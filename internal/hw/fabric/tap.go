@@ -17,7 +17,7 @@ type Tap struct {
 	// Net is set by AddTap.
 	Net *Network
 
-	unlist func() // takes Waits out again
+	removeWaits func() // takes Waits out again
 }
 
 // AddTap starts a tap.
@@ -26,25 +26,25 @@ func (n *Network) AddTap(t *Tap) {
 	n.taps = append(n.taps, t)
 	t.Net = n
 	if t.Waits != nil {
-		t.unlist = n.Causes.AddSource(t.Waits)
+		t.removeWaits = n.Causes.AddSource(t.Waits)
 	}
 }
 
 // RemoveTap ends a tap.
 func (n *Network) RemoveTap(t *Tap) {
 	n.taps = slices.DeleteFunc(n.taps, func(other *Tap) bool { return other == t })
-	if t.unlist != nil {
-		t.unlist()
+	if t.removeWaits != nil {
+		t.removeWaits()
 	}
 }
 
 // Watched reports whether there is any tap.
 func (n *Network) Watched() bool { return len(n.taps) > 0 }
 
-// show shows the taps a packet that passes the port.
-func (p *Port) show(pkt *Packet) {
+// tap shows the taps a packet that passes the port.
+func (p *Port) tap(pkt *Packet) {
 	for _, t := range p.Node.Net.taps {
-		if t.Ports == nil && pkt.seen || t.Ports != nil && !t.Ports[p] {
+		if t.Ports == nil && pkt.tapped || t.Ports != nil && !t.Ports[p] {
 			continue
 		}
 		for one := range pkt.Singles() {
@@ -53,5 +53,5 @@ func (p *Port) show(pkt *Packet) {
 			}
 		}
 	}
-	pkt.seen = true
+	pkt.tapped = true
 }

@@ -12,16 +12,16 @@ func (p *Port) Send(pkt *Packet) {
 	switch {
 	case p.Num == 0:
 		p.Node.Switch.forward(p, pkt)
-	case p.Owns(pkt.DLID) && p.refusal(pkt.VL, pkt.largest()) == "":
-		p.show(pkt)
+	case p.Owns(pkt.DLID) && p.whyCannotSend(pkt.VL, pkt.maxPayload()) == "":
+		p.tap(pkt)
 		p.Node.Endpoint.Receive(p, pkt)
 	default:
 		p.Transmit(pkt)
 	}
 }
 
-// refusal says why the port cannot send a packet, or nothing if it can.
-func (p *Port) refusal(vl wire.VL, payload int) string {
+// whyCannotSend says why the port cannot send a packet, or nothing if it can.
+func (p *Port) whyCannotSend(vl wire.VL, payload int) string {
 	switch s := &p.settings; {
 	case s.State == ib.PortDown:
 		return "the port is Down, and sends nothing without a link"
@@ -36,17 +36,17 @@ func (p *Port) refusal(vl wire.VL, payload int) string {
 // Transmit puts a packet on the port's cable, whatever its address.
 func (p *Port) Transmit(pkt *Packet) {
 	traffic := pkt.traffic()
-	if why := p.refusal(pkt.VL, pkt.largest()); why != "" {
+	if why := p.whyCannotSend(pkt.VL, pkt.maxPayload()); why != "" {
 		p.counters[ib.SendDiscards] += traffic.Packets
 		p.Dropf(pkt, "%s", why)
 		return
 	}
-	if pkt.VL != wire.ManagementVL && !p.letsOut(pkt.PKey) {
-		p.confine(pkt, ib.SendConstraintErrors)
+	if pkt.VL != wire.ManagementVL && !p.admitsOutbound(pkt.PKey) {
+		p.dropForPKey(pkt, ib.SendConstraintErrors)
 		return
 	}
 	p.count(ib.SentWords, traffic, pkt.DLID)
-	p.show(pkt)
+	p.tap(pkt)
 	p.link.Carry(pkt)
 }
 
@@ -69,8 +69,8 @@ func (p *Port) discard(pkt *Packet) {
 	p.counters[ib.SendDiscards] += t.Packets
 }
 
-// letsIn also keeps a limited member from passing for a full one.
-func (p *Port) letsIn(key ib.PKey) bool {
+// admitsInbound also keeps a limited member from passing for a full one.
+func (p *Port) admitsInbound(key ib.PKey) bool {
 	if !p.settings.EnforceIn {
 		return true
 	}
@@ -78,8 +78,8 @@ func (p *Port) letsIn(key ib.PKey) bool {
 	return found && p.PKey(i) >= key
 }
 
-// letsOut leaves the rule about two limited members to the receiver.
-func (p *Port) letsOut(key ib.PKey) bool {
+// admitsOutbound leaves the rule about two limited members to the receiver.
+func (p *Port) admitsOutbound(key ib.PKey) bool {
 	if !p.settings.EnforceOut {
 		return true
 	}
@@ -87,7 +87,7 @@ func (p *Port) letsOut(key ib.PKey) bool {
 	return found
 }
 
-func (p *Port) confine(pkt *Packet, counter ib.Counter) {
+func (p *Port) dropForPKey(pkt *Packet, counter ib.Counter) {
 	p.counters[counter] += uint64(pkt.Count())
 	if _, member := p.PKeyIndex(pkt.PKey); member {
 		p.Dropf(pkt, "the switch enforces partitions, and a limited member may not send P_Key %v", pkt.PKey)
@@ -97,22 +97,22 @@ func (p *Port) confine(pkt *Packet, counter ib.Counter) {
 	p.Node.Endpoint.Violated(p, pkt, wire.TrapBadSwitchPKey)
 }
 
-// listens reports whether the port's state lets it take packets on a lane.
-func (p *Port) listens(vl wire.VL) bool {
+// canReceive reports whether the port's state lets it take packets on a lane.
+func (p *Port) canReceive(vl wire.VL) bool {
 	return p.settings.State >= ib.PortArmed || p.settings.State == ib.PortInit && vl == wire.ManagementVL
 }
 
 // arrive takes a packet off the cable.
 func (p *Port) arrive(pkt *Packet) {
-	if !p.listens(pkt.VL) {
+	if !p.canReceive(pkt.VL) {
 		p.Dropf(pkt, "the port is %v, and takes data only when Armed or Active", p.settings.State)
 		return
 	}
 	p.count(ib.ReceivedWords, pkt.traffic(), pkt.DLID)
-	p.show(pkt)
+	p.tap(pkt)
 	switch {
-	case pkt.VL != wire.ManagementVL && !p.letsIn(pkt.PKey):
-		p.confine(pkt, ib.ReceiveConstraintErrors)
+	case pkt.VL != wire.ManagementVL && !p.admitsInbound(pkt.PKey):
+		p.dropForPKey(pkt, ib.ReceiveConstraintErrors)
 	case p.Node.Switch != nil:
 		p.Node.Switch.forward(p, pkt)
 	case p.Owns(pkt.DLID) || pkt.DLID.IsMulticast() || pkt.DLID == ib.PermissiveLID && pkt.VL == wire.ManagementVL:

@@ -22,8 +22,8 @@ type IDAllocator struct {
 	qps      map[ib.QPN]*QP // the newest, should two adapters have the same number
 }
 
-// next returns the next 24-bit number that is free and has no special meaning.
-func next(counter *uint32, taken func(uint32) bool) uint32 {
+// nextID returns the next 24-bit number that is free and has no special meaning.
+func nextID(counter *uint32, taken func(uint32) bool) uint32 {
 	const first, last = 0x10, 0xfffffe
 	for {
 		if *counter++; *counter < first || *counter > last {
@@ -47,15 +47,15 @@ type Adapter struct {
 	// OnPortEvent may be set at any time.
 	OnPortEvent PortHandler
 
-	net       *fabric.Network
-	numbers   *IDAllocator
-	agent     *sma.Agent
-	qps       map[qpAddress]*QP
-	keys      map[KeySlot]*window
-	sendFault func(*QP) ib.WCStatus // may be nil
-	atomics   *Grant                // that has them, or nil
-	groups    map[ib.GID][]*QP
-	slice     slice
+	net          *fabric.Network
+	ids          *IDAllocator
+	agent        *sma.Agent
+	qps          map[qpAddress]*QP
+	keys         map[KeySlot]*keyEntry
+	sendFault    func(*QP) ib.WCStatus // may be nil
+	atomicsGrant *Grant                // that has them, or nil
+	groups       map[ib.GID][]*QP
+	timeSlice    timeSlice
 
 	// A request may cause a response before it returns, but nothing nests
 	// deeper, so one of each saves allocating.
@@ -80,8 +80,8 @@ func addressOf(num ib.QPN, port ib.PortNum) qpAddress {
 // New puts an adapter behind a node's end ports.
 func New(node *fabric.Node, numbers *IDAllocator) *Adapter {
 	a := &Adapter{
-		Node: node, net: node.Net, numbers: numbers,
-		qps: map[qpAddress]*QP{}, keys: map[KeySlot]*window{},
+		Node: node, net: node.Net, ids: numbers,
+		qps: map[qpAddress]*QP{}, keys: map[KeySlot]*keyEntry{},
 	}
 	a.agent = sma.New(node, a.deliver, func(port *fabric.Port) { a.raise(ib.EventReregister, port) })
 	node.Endpoint, numbers.adapters = a, append(numbers.adapters, a)
@@ -96,7 +96,7 @@ func (a *Adapter) String() string { return a.Node.Name }
 
 // elsewhere returns words that name another adapter which has something, if one has.
 func (a *Adapter) elsewhere(has func(*Adapter) bool) string {
-	for _, other := range a.numbers.adapters {
+	for _, other := range a.ids.adapters {
 		if other != a && has(other) {
 			return "; that is one of " + other.String()
 		}
@@ -106,8 +106,8 @@ func (a *Adapter) elsewhere(has func(*Adapter) bool) string {
 
 // NewPD returns an unused PD number.
 func (a *Adapter) NewPD() PD {
-	a.numbers.pd++
-	return PD(a.numbers.pd)
+	a.ids.pd++
+	return PD(a.ids.pd)
 }
 
 // Port returns an end port, or nil if there is none of that number.
@@ -173,7 +173,7 @@ func (a *Adapter) deliver(in *fabric.Port, p *fabric.Packet) {
 	port := in.End()
 	if qp := a.qps[addressOf(p.DestQP, port.Num)]; qp != nil {
 		qp.receive(port, p)
-	} else if other := a.numbers.qps[p.DestQP]; other != nil {
+	} else if other := a.ids.qps[p.DestQP]; other != nil {
 		in.Dropf(p, "%v has no such QP; that is one of %v, and a QP is reached only by its own port's LID",
 			a, other.adapter)
 	} else {

@@ -15,7 +15,7 @@ import (
 // the transmit that it answers, so it sends nothing itself.
 func (qp *QP) handleResponse(p *fabric.Packet) {
 	r := &qp.req
-	at := r.acked + sequence(p.PSN.Since(r.acked.psn()))
+	at := r.acked + extendedPSN(p.PSN.Since(r.acked.psn()))
 	if !qp.sending() || at >= r.end {
 		qp.port().Dropf(p, "it answers no request that is outstanding; it is late, or a duplicate")
 		return
@@ -23,17 +23,17 @@ func (qp *QP) handleResponse(p *fabric.Packet) {
 	if p.Op == wire.Acknowledge && p.Syndrome.IsACK() {
 		at++
 	}
-	r.remark = p.DropReason
+	r.lastPacketFate = p.DropReason
 	wait, isRNR := p.Syndrome.RNRTimer()
 	switch {
 	case !qp.acknowledge(at):
 		qp.resend("a response was lost")
 	case !qp.sending() || r.started.count == 0:
 	case p.Op != wire.Acknowledge:
-		qp.takeResponse(r.started.at(0), p)
+		qp.storeResponse(r.started.at(0), p)
 	case p.Syndrome.IsACK():
 	case isRNR:
-		qp.waitForReceiver(wait)
+		qp.handleRNRNAK(wait)
 	case p.Syndrome == wire.NAKSequence:
 		qp.resend(fmt.Sprintf("the peer expects PSN %d next", p.PSN))
 	default:
@@ -60,21 +60,21 @@ func statusOfNAK(s wire.Syndrome) ib.WCStatus {
 
 // acknowledge takes it that the responder has every packet before upTo. It
 // fails at a read or an atomic whose own response has not come.
-func (qp *QP) acknowledge(upTo sequence) bool {
+func (qp *QP) acknowledge(upTo extendedPSN) bool {
 	r := &qp.req
 	for r.acked < upTo && r.started.count > 0 && qp.sending() {
 		w := r.started.at(0)
 		if factsOf(w.Op).kind == readOrAtomicOp {
 			return false
 		}
-		qp.progress(w, min(upTo, w.end))
+		qp.markAcknowledged(w, min(upTo, w.end))
 		qp.retire()
 	}
 	return true
 }
 
-// progress notes that the oldest request is acknowledged up to a packet.
-func (qp *QP) progress(w *wqe, upTo sequence) {
+// markAcknowledged notes that the oldest request is acknowledged up to a packet.
+func (qp *QP) markAcknowledged(w *wqe, upTo extendedPSN) {
 	r := &qp.req
 	r.acked, r.sent = upTo, max(r.sent, upTo)
 	r.retries, r.rnrRetries, r.resending, r.rnrWait = 0, 0, false, false
@@ -82,13 +82,13 @@ func (qp *QP) progress(w *wqe, upTo sequence) {
 	if upTo == w.end {
 		w.done = true
 		if factsOf(w.Op).kind == readOrAtomicOp {
-			r.pulls--
+			r.readsAndAtomics--
 		}
 	}
 }
 
-// takeResponse stores the next part of what the oldest request asked for.
-func (qp *QP) takeResponse(w *wqe, p *fabric.Packet) {
+// storeResponse stores the next part of what the oldest request asked for.
+func (qp *QP) storeResponse(w *wqe, p *fabric.Packet) {
 	r, a, mtu := &qp.req, qp.adapter, qp.attr.MTU
 	offset, n := int(r.acked-w.first)*mtu.Bytes(), p.Payload.Len()
 	fits := false
@@ -98,7 +98,7 @@ func (qp *QP) takeResponse(w *wqe, p *fabric.Packet) {
 	case w.Op == ib.OpAtomicWrite:
 		fits = p.Op == wire.ReadResponseOnly && n == 0
 	case w.Op == ib.OpRead && p.Op != wire.AtomicAcknowledge:
-		fits = cutByMTU(p, mtu) && offset+n <= w.length && p.Op.Traits().Has(wire.Ends) == (offset+n == w.length)
+		fits = matchesMTU(p, mtu) && offset+n <= w.length && p.Op.Traits().Has(wire.Ends) == (offset+n == w.length)
 	}
 	if !fits {
 		qp.failSend(w, ib.WCBadResponseErr, errors.New("the response does not fit it; the two QPs' MTUs may differ"))
@@ -115,7 +115,7 @@ func (qp *QP) takeResponse(w *wqe, p *fabric.Packet) {
 		}
 	}
 	if p.Unreadable == nil {
-		qp.progress(w, r.acked+sequence(p.Count()))
+		qp.markAcknowledged(w, r.acked+extendedPSN(p.Count()))
 	}
 }
 
@@ -149,7 +149,7 @@ func (qp *QP) resend(why string) {
 			qp.failSend(r.started.at(0), ib.WCRetryExceededErr, err)
 			return
 		}
-		qp.causef("%v migrated to its alternate path, since its retry_cnt ran out: %s", qp, r.withRemark(why))
+		qp.causef("%v migrated to its alternate path, since its retry_cnt ran out: %s", qp, r.withPacketFate(why))
 		qp.migrate()
 		r.retries = 0
 	}
@@ -158,7 +158,7 @@ func (qp *QP) resend(why string) {
 	qp.rewind()
 }
 
-func (qp *QP) waitForReceiver(wait ib.RNRTimer) {
+func (qp *QP) handleRNRNAK(wait ib.RNRTimer) {
 	r := &qp.req
 	if r.rnrWait {
 		return

@@ -40,20 +40,20 @@ func (qp *QP) addressDatagram(h *wire.Headers, to *ib.Destination) {
 // keepsToOneDestination reports whether a lease would last long enough to be worth its cost.
 func (qp *QP) keepsToOneDestination() bool {
 	const enough = 8
-	if qp.typ != ib.UD || qp.req.streak < enough {
+	if qp.typ != ib.UD || qp.req.sameDestination < enough {
 		return false
 	}
-	ah := handleOf(&qp.req.to)
+	ah := handleOf(&qp.req.lastDestination)
 	return ah.adapter != nil && !ah.path.Global
 }
 
 // sendDatagram addresses a packet and sends it.
 func (qp *QP) sendDatagram(w *wqe, p *fabric.Packet) {
 	port, to, r := qp.port(), &w.To, &qp.req
-	if qp.addressDatagram(&p.Headers, to); *to != r.to {
-		r.to, r.streak = *to, 0
+	if qp.addressDatagram(&p.Headers, to); *to != r.lastDestination {
+		r.lastDestination, r.sameDestination = *to, 0
 	}
-	r.streak++
+	r.sameDestination++
 	switch {
 	case qp.typ == ib.SMI:
 		p.VL = wire.ManagementVL
@@ -76,20 +76,20 @@ func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uin
 	}
 	wc := ib.WC{Len: uint32(wire.GRHSize + p.Payload.Len()), SrcQP: p.SrcQP, PKeyIndex: pkeyIndex}
 	setSource(&wc, port, p)
-	f := qp.landInRecv(wire.GRHSize, p)
+	f := qp.storeInRecv(wire.GRHSize, p)
 	if f == nil && p.Global {
 		wc.Flags |= ib.WCWithGRH
 		grh := fabric.Packet{Payload: mem.Bytes(p.AppendGRH(nil, p.Payload.Len()))}
-		f = qp.landInRecv(0, &grh)
+		f = qp.storeInRecv(0, &grh)
 	}
 	switch {
 	case f == nil:
 		qp.completeRecv(&wc, p.Solicited)
-	case gone(f.why):
+	case processGone(f.why):
 		port.Dropf(p, "%v", f.why)
 	case f.status == ib.WCLocalLengthErr:
 		qp.discardTooLong(p, f)
-	case f.own:
+	case f.inRecv:
 		qp.refuse(p, f)
 	}
 }

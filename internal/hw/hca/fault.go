@@ -15,13 +15,13 @@ import (
 
 // fault is why a request is not carried out, and who is told (IBA 9.9.3.1).
 type fault struct {
-	nak    wire.Syndrome
-	silent bool        // no NAK is sent (class J)
-	status ib.WCStatus // for the receive request, if one is held
-	event  ib.EventType
-	own    bool // it lies in the receive request, so it ends a UC QP too
-	after  int  // the packets of the response that went out before it
-	why    error
+	nak       wire.Syndrome
+	silent    bool        // no NAK is sent (class J)
+	status    ib.WCStatus // for the receive request, if one is held
+	event     ib.EventType
+	inRecv    bool // it lies in the receive request, so it ends a UC QP too
+	psnOffset int  // the packets of the response that went out before it
+	why       error
 }
 
 func invalidRequest(format string, args ...any) *fault {
@@ -54,12 +54,12 @@ func (qp *QP) handleFault(p *fabric.Packet, f *fault) {
 	r := &qp.resp
 	switch {
 	case errors.Is(f.why, errUnreadable): // its sender fails, and says why
-	case gone(f.why):
+	case processGone(f.why):
 		qp.port().Dropf(p, "%v", f.why)
 		r.kind = 0
 	case qp.typ != ib.RC && f.status == ib.WCLocalLengthErr:
 		qp.discardTooLong(p, f)
-	case qp.typ == ib.UC && !f.own:
+	case qp.typ == ib.UC && !f.inRecv:
 		qp.port().Dropf(p, "%v; UC discards such a message and does not tell its sender", f.why)
 		r.kind = 0
 	case errors.Is(f.why, errNoReceive):
@@ -89,15 +89,15 @@ func (qp *QP) refuse(p *fabric.Packet, f *fault) {
 	// After a NAK it is the requester that takes the blame.
 	qp.adapter.net.Causes.Logf(f.silent, "%v refused a request from LID %d: %v", qp, p.SLID, f.why)
 	qp.failure = cmp.Or(qp.failure, f.why)
-	reported := qp.resp.holding && f.status != ib.WCFlushErr
+	reported := qp.resp.hasRecv && f.status != ib.WCFlushErr
 	if reported {
 		qp.completeRecv(&ib.WC{Status: f.status}, false)
 	}
 	if qp.typ == ib.RC && !f.silent {
-		if qp.resp.remark = f.why.Error(); !strings.Contains(qp.resp.remark, qp.adapter.String()) {
-			qp.resp.remark += " on " + qp.adapter.String()
+		if qp.resp.nakReason = f.why.Error(); !strings.Contains(qp.resp.nakReason, qp.adapter.String()) {
+			qp.resp.nakReason += " on " + qp.adapter.String()
 		}
-		qp.acknowledgeWith(f.nak, p.PSN.Add(f.after))
+		qp.acknowledgeWith(f.nak, p.PSN.Add(f.psnOffset))
 	}
 	qp.enterError()
 	if !reported {

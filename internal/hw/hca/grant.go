@@ -25,9 +25,9 @@ type Grant struct {
 	// payload and no extended header.
 	OutOverhead, BackOverhead int
 
-	borrower  Grantee
+	grantee   Grantee
 	out, back fabric.Route
-	overdue   *overdue
+	pending   *pendingRevocation
 	// countedOut and countedBack are the traffic that the ports' counters already have.
 	countedOut, countedBack fabric.Traffic
 }
@@ -71,11 +71,11 @@ type PendingCompletion struct {
 	Event bool
 }
 
-// peer returns the QP that a QP's packets would reach unharmed and at
+// tracePeer returns the QP that a QP's packets would reach unharmed and at
 // once, or nil. It appends their way to route.
-func (qp *QP) peer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route) {
-	if qp.headers(h); qp.transport == wire.UD {
-		qp.addressDatagram(h, &qp.req.to)
+func (qp *QP) tracePeer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route) {
+	if qp.initHeaders(h); qp.transport == wire.UD {
+		qp.addressDatagram(h, &qp.req.lastDestination)
 	}
 	route, port := qp.port().Trace(route, h.DLID, qp.mtu(), h.PKey)
 	if port == nil {
@@ -98,23 +98,23 @@ func (qp *QP) peer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route) {
 // OfferGrant returns a lease on the QP's send queue, or nil if the adapters must
 // see the next message themselves. It holds only once it is accepted.
 func (qp *QP) OfferGrant() *Grant {
-	if l := new(Grant); qp.offer(l) {
+	if l := new(Grant); qp.prepareGrant(l) {
 		return l
 	}
 	return nil
 }
 
-// offer fills in a lease that has ended.
-func (qp *QP) offer(l *Grant) bool {
+// prepareGrant fills in a lease that has ended.
+func (qp *QP) prepareGrant(l *Grant) bool {
 	r := &qp.req
 	if qp.transport == wire.UD && !qp.keepsToOneDestination() || qp.attr.State != ib.StateRTS || qp.outbound != nil || qp.attr.Migration == ib.Rearm ||
 		r.started.count > 0 || r.paused || r.placed > 0 || qp.config.SendCQ.overrun || qp.adapter.sendFault != nil {
 		return false
 	}
 	var h wire.Headers
-	peer, out := qp.peer(l.out[:0], &h)
+	peer, out := qp.tracePeer(l.out[:0], &h)
 	if peer == nil || peer.typ != qp.typ || peer.inbound != nil || peer.attr.MTU != qp.attr.MTU || peer.attr.Migration != qp.attr.Migration ||
-		peer.config.RecvCQ.overrun || peer.resp.holding || qp.typ != ib.UD && !peer.resp.awaits(r.end.psn()) {
+		peer.config.RecvCQ.overrun || peer.resp.hasRecv || qp.typ != ib.UD && !peer.resp.idleAt(r.end.psn()) {
 		return false
 	}
 	*l = Grant{
@@ -124,16 +124,16 @@ func (qp *QP) offer(l *Grant) bool {
 	}
 	setSource(&l.Recv, peer.port(), &fabric.Packet{Headers: h})
 	if qp.typ == ib.UD {
-		l.Destination, l.Recv.SrcQP = r.to, qp.num
+		l.Destination, l.Recv.SrcQP = r.lastDestination, qp.num
 	}
 	if qp.typ == ib.RC {
 		var answered *QP
-		if answered, l.back = peer.peer(l.back, &h); answered != qp {
+		if answered, l.back = peer.tracePeer(l.back, &h); answered != qp {
 			return false
 		}
 		l.BackOverhead = h.Overhead(wire.SendOnly)
 		if qp.attr.RdAtomic > 0 && peer.attr.DestRdAtomic > 0 {
-			if l.Rights |= peer.attr.Access & ib.AccessRemoteRead; r.usesAtomics && peer.adapter.atomics == nil {
+			if l.Rights |= peer.attr.Access & ib.AccessRemoteRead; r.usesAtomics && peer.adapter.atomicsGrant == nil {
 				l.Rights |= peer.attr.Access & ib.AccessRemoteAtomic
 			}
 		}
@@ -141,20 +141,20 @@ func (qp *QP) offer(l *Grant) bool {
 	return true
 }
 
-// awaits reports whether the responder is at rest, with psn next.
-func (r *responder) awaits(psn ib.PSN) bool {
+// idleAt reports whether the responder is at rest, with psn next.
+func (r *responder) idleAt(psn ib.PSN) bool {
 	return r.established && r.expected == psn && r.kind == 0 && !r.nakSent
 }
 
 // Accept starts the lease. Nothing may have happened since it was offered.
 func (l *Grant) Accept(b Grantee) {
-	l.borrower, l.From.outbound, l.To.inbound = b, l, l
+	l.grantee, l.From.outbound, l.To.inbound = b, l, l
 	l.From.adapter.net.AddGrant(l)
 	if l.Rights&ib.AccessRemoteAtomic != 0 {
-		l.To.adapter.atomics = l
+		l.To.adapter.atomicsGrant = l
 	}
 	if ah := handleOf(&l.Destination); ah != nil {
-		ah.leased = true
+		ah.granted = true
 	}
 }
 
@@ -165,34 +165,34 @@ func (l *Grant) Revoke() {
 	if from.outbound != l {
 		return
 	}
-	if l.overdue != nil {
-		l.recallAgain()
+	if l.pending != nil {
+		l.retryRevocation()
 		return
 	}
-	report := l.borrower.Revoke()
+	report := l.grantee.Revoke()
 	if report.Busy {
-		l.overdue = &overdue{copying: report.Copying, reserved: report.Reserved}
+		l.pending = &pendingRevocation{copying: report.Copying, reserved: report.Reserved}
 	} else {
 		l.detach()
 	}
 	if !report.Copying {
 		l.releaseAtomics()
 	}
-	from.req.startAt(from.req.end + sequence(report.PSNs))
+	from.req.startAt(from.req.end + extendedPSN(report.PSNs))
 	from.req.placed, from.req.paused = report.RequestsExecuted, report.ExecutionInDoubt || report.Copying
 	if to.typ != ib.UD {
-		to.consume(report.PSNs)
+		to.advancePSN(report.PSNs)
 		to.resp.msn += report.Messages
 	}
 	l.countUpTo(report.Out, report.Back)
-	l.settle(report)
+	l.addCompletions(report)
 	from.Doorbell()
 }
 
 // CountTraffic implements fabric.Grant.
 func (l *Grant) CountTraffic() {
-	if l.overdue == nil {
-		l.countUpTo(l.borrower.Traffic())
+	if l.pending == nil {
+		l.countUpTo(l.grantee.Traffic())
 	}
 }
 
@@ -211,18 +211,18 @@ func (l *Grant) detach() {
 }
 
 func (l *Grant) releaseAtomics() {
-	if l.To.adapter.atomics == l {
-		l.To.adapter.atomics = nil
+	if l.To.adapter.atomicsGrant == l {
+		l.To.adapter.atomicsGrant = nil
 	}
 }
 
-// settle adds the completions, and raises the events, that the borrower has left.
-func (l *Grant) settle(report GrantReport) {
-	l.To.settle(l.To.config.RecvCQ, report.Recv)
-	l.From.settle(l.From.config.SendCQ, report.Send)
+// addCompletions adds the completions, and raises the events, that the borrower has left.
+func (l *Grant) addCompletions(report GrantReport) {
+	l.To.addPendingCompletion(l.To.config.RecvCQ, report.Recv)
+	l.From.addPendingCompletion(l.From.config.SendCQ, report.Send)
 }
 
-func (qp *QP) settle(cq *CQ, owed PendingCompletion) {
+func (qp *QP) addPendingCompletion(cq *CQ, owed PendingCompletion) {
 	switch {
 	case owed.Event:
 		cq.raiseIf(Unarmed)

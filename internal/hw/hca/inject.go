@@ -10,7 +10,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-var errAskedFor = errors.New("a fault was set for it")
+var errInjected = errors.New("a fault was set for it")
 
 // SetSendFault has doom decide the status of each send request, or stops that if it is nil.
 func (a *Adapter) SetSendFault(doom func(*QP) ib.WCStatus) {
@@ -19,7 +19,7 @@ func (a *Adapter) SetSendFault(doom func(*QP) ib.WCStatus) {
 }
 
 // Break gives the QP a fatal error.
-func (qp *QP) Break() { qp.fatal(errAskedFor.Error()) }
+func (qp *QP) Break() { qp.fatal(errInjected.Error()) }
 
 func (a *Adapter) breakUsers(uses func(*QPConfig) bool, why string) {
 	for _, qp := range slices.SortedFunc(maps.Values(a.qps), func(x, y *QP) int { return int(x.num) - int(y.num) }) {

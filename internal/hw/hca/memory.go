@@ -30,15 +30,15 @@ type Region struct {
 	Access ib.Access
 }
 
-// window is what a key opens: a whole region, or the part that an MW is bound to.
-type window struct {
+// keyEntry is what a key opens: a whole region, or the part that an MW is bound to.
+type keyEntry struct {
 	Region
 	key ib.Key
 	mr  *MR // one of these two is set
 	mw  *MW
 }
 
-func (w *window) String() string {
+func (w *keyEntry) String() string {
 	if w.mw != nil {
 		return "MW " + w.key.String()
 	}
@@ -46,7 +46,7 @@ func (w *window) String() string {
 }
 
 // span checks a range against the window's bounds.
-func (w *window) span(addr ib.Addr, n uint64) (mem.Span, error) {
+func (w *keyEntry) span(addr ib.Addr, n uint64) (mem.Span, error) {
 	switch off := uint64(addr - w.IOVA); {
 	case addr < w.IOVA:
 		return mem.Span{}, fmt.Errorf("%d bytes before the start of %v", w.IOVA-addr, w)
@@ -57,14 +57,14 @@ func (w *window) span(addr ib.Addr, n uint64) (mem.Span, error) {
 	}
 }
 
-func (a *Adapter) addKey(w *window) {
-	index := next(&a.numbers.key, func(i uint32) bool { return a.keys[SlotOf(ib.Key(i<<8))] != nil })
+func (a *Adapter) addKey(w *keyEntry) {
+	index := nextID(&a.ids.key, func(i uint32) bool { return a.keys[SlotOf(ib.Key(i<<8))] != nil })
 	w.key = ib.Key(index << 8)
 	a.keys[SlotOf(w.key)] = w
 }
 
 // lookup finds what a key opens for a QP in a PD.
-func (a *Adapter) lookup(key ib.Key, pd PD) (*window, error) {
+func (a *Adapter) lookup(key ib.Key, pd PD) (*keyEntry, error) {
 	switch w := a.keys[SlotOf(key)]; {
 	case w == nil || w.key != key:
 		return nil, a.unknownKey(key)
@@ -137,7 +137,7 @@ func (qp *QP) remoteView(scratch *[]mem.Span, key ib.Key, addr ib.Addr, n int, n
 
 // MR is a memory region.
 type MR struct {
-	window
+	keyEntry
 	adapter *Adapter
 	windows map[*MW]struct{}
 }
@@ -156,9 +156,9 @@ func (a *Adapter) Register(r Region) (*MR, error) {
 	if r.Access&ib.AccessZeroBased != 0 {
 		r.IOVA = 0
 	}
-	mr := &MR{window: window{Region: r}, adapter: a}
+	mr := &MR{keyEntry: keyEntry{Region: r}, adapter: a}
 	mr.mr = mr
-	a.addKey(&mr.window)
+	a.addKey(&mr.keyEntry)
 	return mr, nil
 }
 
@@ -181,9 +181,9 @@ func (mr *MR) Destroy() {
 	delete(mr.adapter.keys, SlotOf(mr.key))
 }
 
-// gone reports whether a copy failed because the memory's process has ended.
+// processGone reports whether a copy failed because the memory's process has ended.
 // Its adapter is then as good as switched off.
-func gone(err error) bool { return errors.Is(err, mem.ErrGone) }
+func processGone(err error) bool { return errors.Is(err, mem.ErrGone) }
 
 // CheckSGEs says why a PD's QPs could not use the elements, if they could not.
 func (a *Adapter) CheckSGEs(pd PD, sges []ib.SGE, need ib.Access) error {

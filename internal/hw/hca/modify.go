@@ -11,28 +11,28 @@ import (
 
 const opModify = "modify QP"
 
-// move is a change of state and the attributes that go with it.
-type move struct{ need, may ib.QPAttrMask }
+// transition is a change of state and the attributes that go with it.
+type transition struct{ required, optional ib.QPAttrMask }
 
-// moves is the state table for all transports together (IBA 11.2.5.2). Each
+// transitions is the state table for all transports together (IBA 11.2.5.2). Each
 // type of QP takes from it only the attributes that it has: see attrsOf. Every
 // state may also go to Reset, and all but Reset to Error, with no attributes.
-var moves = map[[2]ib.QPState]move{
-	{ib.StateReset, ib.StateInit}: {need: ib.AttrPKeyIndex | ib.AttrPort | ib.AttrAccess | ib.AttrQKey},
-	{ib.StateInit, ib.StateInit}:  {may: ib.AttrPKeyIndex | ib.AttrPort | ib.AttrAccess | ib.AttrQKey},
+var transitions = map[[2]ib.QPState]transition{
+	{ib.StateReset, ib.StateInit}: {required: ib.AttrPKeyIndex | ib.AttrPort | ib.AttrAccess | ib.AttrQKey},
+	{ib.StateInit, ib.StateInit}:  {optional: ib.AttrPKeyIndex | ib.AttrPort | ib.AttrAccess | ib.AttrQKey},
 	{ib.StateInit, ib.StateRTR}: {
-		need: ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN | ib.AttrDestRdAtomic | ib.AttrRNRTimer,
-		may:  ib.AttrAltPath | ib.AttrAccess | ib.AttrPKeyIndex | ib.AttrQKey,
+		required: ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN | ib.AttrDestRdAtomic | ib.AttrRNRTimer,
+		optional: ib.AttrAltPath | ib.AttrAccess | ib.AttrPKeyIndex | ib.AttrQKey,
 	},
-	{ib.StateRTR, ib.StateRTS}: {need: ib.AttrSendPSN | ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic, may: whileSending},
-	{ib.StateRTS, ib.StateRTS}: {may: whileSending},
-	{ib.StateRTS, ib.StateSQD}: {may: ib.AttrNotifyDrained},
-	{ib.StateSQD, ib.StateRTS}: {may: whileSending},
+	{ib.StateRTR, ib.StateRTS}: {required: ib.AttrSendPSN | ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic, optional: whileSending},
+	{ib.StateRTS, ib.StateRTS}: {optional: whileSending},
+	{ib.StateRTS, ib.StateSQD}: {optional: ib.AttrNotifyDrained},
+	{ib.StateSQD, ib.StateRTS}: {optional: whileSending},
 	{ib.StateSQD, ib.StateSQD}: {
-		may: whileSending&^ib.AttrCurrentState | ib.AttrPKeyIndex | ib.AttrPort | ib.AttrPath |
+		optional: whileSending&^ib.AttrCurrentState | ib.AttrPKeyIndex | ib.AttrPort | ib.AttrPath |
 			ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic | ib.AttrDestRdAtomic,
 	},
-	{ib.StateSQE, ib.StateRTS}: {may: ib.AttrCurrentState | ib.AttrAccess | ib.AttrQKey},
+	{ib.StateSQE, ib.StateRTS}: {optional: ib.AttrCurrentState | ib.AttrAccess | ib.AttrQKey},
 }
 
 const whileSending = ib.AttrCurrentState | ib.AttrAccess | ib.AttrQKey | ib.AttrAltPath | ib.AttrMigration | ib.AttrRNRTimer
@@ -51,10 +51,10 @@ func attrsOf(t ib.QPType, from ib.QPState) ib.QPAttrMask {
 	return attrs
 }
 
-func checkMove(t ib.QPType, from, to ib.QPState, set ib.QPAttrMask) error {
-	m, ok := moves[[2]ib.QPState{from, to}]
+func checkTransition(t ib.QPType, from, to ib.QPState, set ib.QPAttrMask) error {
+	m, ok := transitions[[2]ib.QPState{from, to}]
 	has := attrsOf(t, from)
-	missing, extra := m.need&has&^set, set&^((m.need|m.may|ib.AttrState)&has)
+	missing, extra := m.required&has&^set, set&^((m.required|m.optional|ib.AttrState)&has)
 	switch {
 	case !ok && to != ib.StateReset && (to != ib.StateError || from == ib.StateReset):
 		return cause.Refuse(opModify, syscall.EINVAL,
@@ -142,7 +142,7 @@ func (qp *QP) checkPathOn(port ib.PortNum, path *ib.Path) error {
 func (qp *QP) Modify(change ib.QPAttr, set ib.QPAttrMask) error {
 	qp.revokeGrants()
 	old, attr := qp.attr, mergeAttr(qp.attr, &change, set)
-	if err := checkMove(qp.typ, old.State, attr.State, set); err != nil {
+	if err := checkTransition(qp.typ, old.State, attr.State, set); err != nil {
 		return err
 	}
 	if set&ib.AttrCurrentState != 0 && change.CurrentState != old.State {
@@ -183,7 +183,7 @@ func (qp *QP) Modify(change ib.QPAttr, set ib.QPAttrMask) error {
 		qp.resp.expected = change.RecvPSN & ib.MaxPSN
 	}
 	if set&ib.AttrSendPSN != 0 {
-		qp.req.startAt(sequence(change.SendPSN & ib.MaxPSN))
+		qp.req.startAt(extendedPSN(change.SendPSN & ib.MaxPSN))
 	}
 	if old.Migration == ib.Armed && attr.Migration == ib.Migrated {
 		qp.migrate()

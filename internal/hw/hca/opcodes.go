@@ -10,7 +10,7 @@ type opKind uint8
 
 const (
 	unknownOp      opKind = iota
-	pushOp                // data flows to the responder, and an ACK may come back
+	sendOrWriteOp         // data flows to the responder, and an ACK may come back
 	readOrAtomicOp        // only a response of its own completes it
 	localOp               // nothing is sent
 )
@@ -22,11 +22,11 @@ type opFacts struct {
 }
 
 var opTable = [...]opFacts{
-	ib.OpWrite:           {pushOp, wire.WriteOnly, ib.WCWrite},
-	ib.OpWriteImm:        {pushOp, wire.WriteOnlyImm, ib.WCWrite},
-	ib.OpSend:            {pushOp, wire.SendOnly, ib.WCSend},
-	ib.OpSendImm:         {pushOp, wire.SendOnlyImm, ib.WCSend},
-	ib.OpSendInvalidate:  {pushOp, wire.SendOnlyInv, ib.WCSend},
+	ib.OpWrite:           {sendOrWriteOp, wire.WriteOnly, ib.WCWrite},
+	ib.OpWriteImm:        {sendOrWriteOp, wire.WriteOnlyImm, ib.WCWrite},
+	ib.OpSend:            {sendOrWriteOp, wire.SendOnly, ib.WCSend},
+	ib.OpSendImm:         {sendOrWriteOp, wire.SendOnlyImm, ib.WCSend},
+	ib.OpSendInvalidate:  {sendOrWriteOp, wire.SendOnlyInv, ib.WCSend},
 	ib.OpRead:            {readOrAtomicOp, wire.ReadRequest, ib.WCRead},
 	ib.OpCompareSwap:     {readOrAtomicOp, wire.CompareSwap, ib.WCCompareSwap},
 	ib.OpFetchAdd:        {readOrAtomicOp, wire.FetchAdd, ib.WCFetchAdd},

@@ -45,7 +45,7 @@ type AH struct {
 	adapter *Adapter
 	pd      PD
 	path    ib.Path
-	leased  bool // at any time
+	granted bool // at any time
 }
 
 // NewAH makes an address handle.
@@ -67,7 +67,7 @@ func handleOf(to *ib.Destination) *AH {
 
 // Destroy makes requests that still name the handle fail.
 func (ah *AH) Destroy() {
-	if ah.leased {
+	if ah.granted {
 		ah.adapter.net.RevokeGrants()
 	}
 	ah.adapter = nil

@@ -54,7 +54,7 @@ type QP struct {
 	express           *express // made when first wanted
 
 	timer              *loop.Timer // for an ACK, an RNR wait or late receives
-	silent             bool        // see Storage.Silent
+	pollsRecvs         bool        // see Storage.Silent
 	pollEvery          time.Duration
 	scheduled, running bool
 	yielded            bool // it will ring its own doorbell
@@ -82,7 +82,7 @@ func (a *Adapter) NewQP(storage Storage, config QPConfig) (*QP, error) {
 	if err := config.check(op); err != nil {
 		return nil, err
 	}
-	qp := &QP{adapter: a, config: config, typ: config.Type, pd: config.PD, transport: wire.UD, silent: storage.Silent()}
+	qp := &QP{adapter: a, config: config, typ: config.Type, pd: config.PD, transport: wire.UD, pollsRecvs: storage.Silent()}
 	switch config.Type {
 	case ib.SMI, ib.GSI:
 		qp.num = ib.QPN(config.Type)
@@ -102,8 +102,8 @@ func (a *Adapter) NewQP(storage Storage, config QPConfig) (*QP, error) {
 		return nil, err
 	}
 	if config.Type > ib.GSI {
-		qp.num = ib.QPN(next(&a.numbers.qp, func(n uint32) bool { return a.qps[qpAddress{num: ib.QPN(n)}] != nil }))
-		a.numbers.qps[qp.num] = qp
+		qp.num = ib.QPN(nextID(&a.ids.qp, func(n uint32) bool { return a.qps[qpAddress{num: ib.QPN(n)}] != nil }))
+		a.ids.qps[qp.num] = qp
 	}
 	qp.attr.Port = config.Port
 	qp.timer = a.net.NewTimer(qp.timeout)
@@ -148,7 +148,7 @@ func (qp *QP) Destroy() {
 	qp.noteAbandoned("destroyed")
 	qp.reset()
 	delete(qp.adapter.qps, qp.address())
-	if all := qp.adapter.numbers.qps; all[qp.num] == qp {
+	if all := qp.adapter.ids.qps; all[qp.num] == qp {
 		delete(all, qp.num)
 	}
 	qp.Sends.Close()
@@ -186,8 +186,8 @@ func (qp *QP) port() *fabric.Port { return qp.adapter.Node.Port(qp.attr.Port) }
 
 func (qp *QP) causef(format string, args ...any) { qp.adapter.net.Causes.Addf(format, args...) }
 
-// headers returns the headers that all of a connected QP's packets start from.
-func (qp *QP) headers(h *wire.Headers) {
+// initHeaders returns the headers that all of a connected QP's packets start from.
+func (qp *QP) initHeaders(h *wire.Headers) {
 	port := qp.port()
 	*h = wire.Headers{BTH: wire.BTH{
 		Transport: qp.transport, DestQP: qp.attr.DestQP, PKey: port.PKey(qp.attr.PKeyIndex),
@@ -200,7 +200,7 @@ func (qp *QP) headers(h *wire.Headers) {
 func (qp *QP) Doorbell() {
 	if !qp.scheduled {
 		qp.scheduled = true
-		qp.adapter.slice.doorbells++
+		qp.adapter.timeSlice.doorbells++
 		qp.adapter.net.Defer((*qpTask)(qp))
 	}
 }
@@ -214,7 +214,7 @@ func (t *qpTask) Run() {
 	if qp.Sends != nil {
 		qp.runQueues()
 	}
-	qp.adapter.slice.doorbellAnswered()
+	qp.adapter.timeSlice.doorbellAnswered()
 }
 
 func (qp *QP) runQueues() {
@@ -282,7 +282,7 @@ const (
 func (qp *QP) flushRecvs() {
 	first := qp.pollEvery == 0
 	qp.pollEvery = min(max(firstPoll, qp.pollEvery+qp.pollEvery/4), slowestPoll)
-	if qp.resp.holding {
+	if qp.resp.hasRecv {
 		qp.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
 	}
 	if qp.config.SRQ != nil {
@@ -295,7 +295,7 @@ func (qp *QP) flushRecvs() {
 		qp.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
 		qp.pollEvery = firstPoll
 	}
-	if qp.silent {
+	if qp.pollsRecvs {
 		// Round the time up, so that one wake-up serves many QPs.
 		wait := qp.pollEvery - time.Duration(time.Now().UnixNano())%qp.pollEvery
 		qp.timer.Start(wait)

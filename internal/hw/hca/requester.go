@@ -20,31 +20,31 @@ const (
 	sendWindow = 4 * BurstPackets
 )
 
-// sequence is a PSN that does not wrap.
-type sequence uint64
+// extendedPSN is a PSN that does not wrap.
+type extendedPSN uint64
 
-func (s sequence) psn() ib.PSN { return ib.PSN(s) & ib.MaxPSN }
+func (s extendedPSN) psn() ib.PSN { return ib.PSN(s) & ib.MaxPSN }
 
 // wqe is a send request that has been started.
 type wqe struct {
 	ib.SendWR
 	length     int
-	first, end sequence // its PSNs
-	placed     bool     // see fabric.Packet.Placed
-	done       bool     // its outcome is known
+	first, end extendedPSN // its PSNs
+	placed     bool        // see fabric.Packet.Placed
+	done       bool        // its outcome is known
 	status     ib.WCStatus
 	inline     mem.Buffer
 }
 
 // requester is the sending half of a QP. Always acked <= sent <= end.
 type requester struct {
-	remark  string    // on the last packet, by whoever dropped or refused it
-	started ring[wqe] // mirrors the head of the send queue
-	cursor  int       // no request before this one has packets left to send
-	acked   sequence  // the oldest packet not acknowledged
-	sent    sequence  // the next packet to send
-	end     sequence  // the first PSN of the next request
-	pulls   int       // the reads and atomics among started that are not done
+	lastPacketFate  string      // on the last packet, by whoever dropped or refused it
+	started         ring[wqe]   // mirrors the head of the send queue
+	cursor          int         // no request before this one has packets left to send
+	acked           extendedPSN // the oldest packet not acknowledged
+	sent            extendedPSN // the next packet to send
+	end             extendedPSN // the first PSN of the next request
+	readsAndAtomics int         // the reads and atomics among started that are not done
 
 	retries, rnrRetries uint8 // used since the last progress
 	rnrWait             bool
@@ -56,16 +56,16 @@ type requester struct {
 	flushLogged bool
 
 	// These are for leases.
-	paused      bool
-	placed      int
-	usesAtomics bool
-	to          ib.Destination // of the last datagrams
-	streak      int            // how many those were
+	paused          bool
+	placed          int
+	usesAtomics     bool
+	lastDestination ib.Destination // of the last datagrams
+	sameDestination int            // how many those were
 
 	wc ib.WC // saves allocating
 }
 
-func (r *requester) startAt(s sequence) { r.acked, r.sent, r.end = s, s, s }
+func (r *requester) startAt(s extendedPSN) { r.acked, r.sent, r.end = s, s, s }
 
 // runSends sends what was on the queue when it was called, as far as it can.
 func (qp *QP) runSends() {
@@ -159,11 +159,11 @@ func (qp *QP) startNext() bool {
 	qp.Sends.Read(r.started.count, &w.SendWR)
 	kind := factsOf(w.Op).kind
 	switch {
-	case r.pulls == 0:
+	case r.readsAndAtomics == 0:
 	case w.Flags&ib.SendFence != 0:
 		r.hold(heldByFence)
 		return false
-	case kind == readOrAtomicOp && r.pulls >= int(qp.attr.RdAtomic):
+	case kind == readOrAtomicOp && r.readsAndAtomics >= int(qp.attr.RdAtomic):
 		r.hold(heldByReadLimit)
 		return false
 	}
@@ -176,10 +176,10 @@ func (qp *QP) startNext() bool {
 	case kind == localOp:
 		qp.runLocal(w)
 	default:
-		r.end += sequence(qp.mtu().Packets(w.length))
+		r.end += extendedPSN(qp.mtu().Packets(w.length))
 		w.end = r.end
 		if kind == readOrAtomicOp {
-			r.pulls++
+			r.readsAndAtomics++
 		}
 	}
 	return true
@@ -207,7 +207,7 @@ func (qp *QP) checkSend(w *wqe) (ib.WCStatus, error) {
 	}
 	if doom := qp.adapter.sendFault; doom != nil {
 		if status := doom(qp); status != ib.WCSuccess {
-			return status, errAskedFor
+			return status, errInjected
 		}
 	}
 	switch {
@@ -266,7 +266,7 @@ func (qp *QP) transmit(w *wqe) {
 
 	p := &a.request
 	*p = fabric.Packet{MTU: mtu, Placed: w.placed}
-	qp.headers(&p.Headers)
+	qp.initHeaders(&p.Headers)
 	p.Op, p.PSN, p.AckRequest = facts.wire, r.sent.psn(), qp.typ == ib.RC
 	p.Addr, p.RKey, p.DMALength, p.Imm = w.RemoteAddr+ib.Addr(offset), w.RKey, uint32(w.length-offset), w.Imm
 
@@ -278,12 +278,12 @@ func (qp *QP) transmit(w *wqe) {
 			p.SwapAdd, p.Compare = w.CompareAdd, 0
 		}
 		r.sent = w.end
-		a.slice.charge(w.length - offset)
+		a.timeSlice.charge(w.length - offset)
 	} else if p.Payload, err = qp.source(w); err == nil {
 		n := min(w.length-offset, BurstPackets*mtu.Bytes())
 		p.Payload = p.Payload.Slice(offset, n)
-		a.slice.charge(n)
-		r.sent += sequence(p.Count())
+		a.timeSlice.charge(n)
+		r.sent += extendedPSN(p.Count())
 		p.Op = p.Op.Part(offset == 0, r.sent == w.end)
 		p.Solicited = w.Flags&ib.SendSolicited != 0 && r.sent == w.end && w.Op != ib.OpWrite
 	}
@@ -291,9 +291,9 @@ func (qp *QP) transmit(w *wqe) {
 		if qp.transport == wire.UD {
 			qp.sendDatagram(w, p)
 		} else {
-			r.remark = ""
+			r.lastPacketFate = ""
 			qp.port().Send(p)
-			r.remark = cmp.Or(p.DropReason, r.remark)
+			r.lastPacketFate = cmp.Or(p.DropReason, r.lastPacketFate)
 		}
 		err = p.Unreadable
 	}
@@ -306,10 +306,10 @@ func (qp *QP) transmit(w *wqe) {
 
 // failSend records a request's error, which is reported once all before it are.
 func (qp *QP) failSend(w *wqe, status ib.WCStatus, why error) {
-	if remark := qp.req.remark; remark != "" && status >= ib.WCRemoteInvalidErr && status <= ib.WCRetryExceededErr {
+	if remark := qp.req.lastPacketFate; remark != "" && status >= ib.WCRemoteInvalidErr && status <= ib.WCRetryExceededErr {
 		why = fmt.Errorf("%w: %s", why, remark)
 	}
-	misuse := status < ib.WCRetryExceededErr && !errors.Is(why, errAskedFor) && !qp.config.Own
+	misuse := status < ib.WCRetryExceededErr && !errors.Is(why, errInjected) && !qp.config.Own
 	qp.adapter.net.Causes.Logf(misuse, "%v on %v failed with %v: %v", w.Op, qp, status, why)
 	w.done, w.status, qp.req.halted, qp.failure = true, status, true, cmp.Or(qp.failure, why)
 }

@@ -10,7 +10,7 @@ import (
 
 // responder is the receiving half of a QP.
 type responder struct {
-	remark      string // for the NAK that ends the connection
+	nakReason   string // for the NAK that ends the connection
 	expected    ib.PSN
 	msn         uint32
 	nakSent     bool // a NAK for the expected PSN is out, so later ones get none
@@ -26,7 +26,7 @@ type responder struct {
 	}
 
 	recv    ib.RecvWR
-	holding bool // recv has been taken from the queue and not completed
+	hasRecv bool // recv has been taken from the queue and not completed
 
 	atomics     []atomicResult // the latest, to answer duplicates
 	atomicsDone int
@@ -35,8 +35,8 @@ type responder struct {
 	wc ib.WC // saves allocating
 }
 
-// cutByMTU reports whether the packets have the lengths that an MTU gives.
-func cutByMTU(p *fabric.Packet, mtu ib.MTU) bool {
+// matchesMTU reports whether the packets have the lengths that an MTU gives.
+func matchesMTU(p *fabric.Packet, mtu ib.MTU) bool {
 	n, traits := p.Payload.Len(), p.Op.Traits()
 	switch {
 	case p.Count() > 1:
@@ -118,18 +118,18 @@ func (qp *QP) execute(p *fabric.Packet) *fault {
 	switch {
 	case traits.Has(wire.Starts) && r.kind != 0, !traits.Has(wire.Starts) && r.kind != kind:
 		return invalidRequest("its packets are out of order: a message must end before the next starts")
-	case !cutByMTU(p, qp.attr.MTU):
+	case !matchesMTU(p, qp.attr.MTU):
 		return invalidRequest("its packets do not fit the QP's MTU of %d; both QPs must have the same path_mtu",
 			qp.attr.MTU.Bytes())
 	case kind == 0:
-		return qp.executePull(p)
+		return qp.executeReadOrAtomic(p)
 	case traits.Has(wire.Starts):
 		r.received = 0
 	}
 
-	land := qp.landSend
+	land := qp.executeSend
 	if kind == wire.IsWrite {
-		land = qp.landWrite
+		land = qp.executeWrite
 	}
 	if f := land(p); f != nil {
 		return f
@@ -140,37 +140,37 @@ func (qp *QP) execute(p *fabric.Packet) *fault {
 			return f
 		}
 	}
-	qp.consume(p.Count())
+	qp.advancePSN(p.Count())
 	if qp.typ == ib.RC && p.AckRequest && qp.attr.State != ib.StateError {
 		qp.acknowledgeWith(wire.ACK, r.expected.Add(-1))
 	}
 	return nil
 }
 
-// consume moves past the PSNs of a request that has been carried out.
-func (qp *QP) consume(psns int) {
+// advancePSN moves past the PSNs of a request that has been carried out.
+func (qp *QP) advancePSN(psns int) {
 	qp.resp.expected, qp.resp.nakSent = qp.resp.expected.Add(psns), false
 }
 
-func (qp *QP) landSend(p *fabric.Packet) *fault {
+func (qp *QP) executeSend(p *fabric.Packet) *fault {
 	if !qp.takeRecv() {
 		return &fault{why: errNoReceive}
 	}
-	return qp.landInRecv(qp.resp.received, p)
+	return qp.storeInRecv(qp.resp.received, p)
 }
 
-// landInRecv copies a payload into the held receive request.
-func (qp *QP) landInRecv(offset int, p *fabric.Packet) *fault {
+// storeInRecv copies a payload into the held receive request.
+func (qp *QP) storeInRecv(offset int, p *fabric.Packet) *fault {
 	r, a := &qp.resp, qp.adapter
 	if r.recv.Malformed != nil {
-		return &fault{nak: wire.NAKRemoteOp, status: ib.WCLocalQPOpErr, own: true, why: r.recv.Malformed}
+		return &fault{nak: wire.NAKRemoteOp, status: ib.WCLocalQPOpErr, inRecv: true, why: r.recv.Malformed}
 	}
 	if room, need := ib.TotalLength(r.recv.SGEs), offset+p.Payload.Len(); uint64(need) > min(room, MaxMessage) {
 		why := fmt.Errorf("%d bytes do not fit a receive of %d, and a message takes only one", need, room)
 		if qp.transport == wire.UD {
 			why = fmt.Errorf("%w, whose first %d bytes are kept for the GRH", why, wire.GRHSize)
 		}
-		return &fault{nak: wire.NAKInvalidRequest, status: ib.WCLocalLengthErr, own: true, why: why}
+		return &fault{nak: wire.NAKInvalidRequest, status: ib.WCLocalLengthErr, inRecv: true, why: why}
 	}
 	into, err := a.localView(&a.scatter, qp.recvPD(), r.recv.SGEs, ib.AccessLocalWrite)
 	if err == nil {
@@ -178,14 +178,14 @@ func (qp *QP) landInRecv(offset int, p *fabric.Packet) *fault {
 	}
 	switch {
 	case err != nil:
-		return &fault{nak: wire.NAKRemoteOp, status: ib.WCLocalProtectionErr, own: true, why: err}
+		return &fault{nak: wire.NAKRemoteOp, status: ib.WCLocalProtectionErr, inRecv: true, why: err}
 	case p.Unreadable != nil:
 		return &fault{why: errUnreadable}
 	}
 	return nil
 }
 
-func (qp *QP) landWrite(p *fabric.Packet) *fault {
+func (qp *QP) executeWrite(p *fabric.Packet) *fault {
 	r, a, traits := &qp.resp, qp.adapter, p.Op.Traits()
 	w := &r.write
 	if traits.Has(wire.Starts) {
@@ -195,7 +195,7 @@ func (qp *QP) landWrite(p *fabric.Packet) *fault {
 	if n > left || traits.Has(wire.Ends) != (n == left) {
 		return invalidRequest("its payload is not the %d bytes that it announced", w.length)
 	}
-	if f := qp.needRight(ib.AccessRemoteWrite); f != nil {
+	if f := qp.checkAccessFlag(ib.AccessRemoteWrite); f != nil {
 		return f
 	}
 	// Checking all that is left keeps a write that will fail from starting.
@@ -217,7 +217,7 @@ func (qp *QP) landWrite(p *fabric.Packet) *fault {
 	return nil
 }
 
-func (qp *QP) needRight(right ib.Access) *fault {
+func (qp *QP) checkAccessFlag(right ib.Access) *fault {
 	if qp.attr.Access&right == 0 {
 		return invalidRequest("the QP's access flags lack %v, which the QP must grant as well as the region", right)
 	}
@@ -267,23 +267,23 @@ func (qp *QP) recvPD() PD {
 // message took serves the next.
 func (qp *QP) takeRecv() bool {
 	r := &qp.resp
-	if r.holding {
+	if r.hasRecv {
 		return true
 	}
 	if _, err := qp.Recvs.Len(); err != nil {
 		qp.fatal("the receive queue is corrupt: " + err.Error())
 		return false
 	}
-	if r.holding = qp.Recvs.Take(&r.recv); r.holding && qp.config.SRQ != nil {
+	if r.hasRecv = qp.Recvs.Take(&r.recv); r.hasRecv && qp.config.SRQ != nil {
 		qp.config.SRQ.checkLimit()
 	}
-	return r.holding
+	return r.hasRecv
 }
 
 // completeRecv completes the held receive request.
 func (qp *QP) completeRecv(wc *ib.WC, solicited bool) {
 	r := &qp.resp
-	r.wc, r.holding = *wc, false
+	r.wc, r.hasRecv = *wc, false
 	r.wc.ID, r.wc.Op = r.recv.ID, max(wc.Op, ib.WCRecv)
 	qp.complete(qp.config.RecvCQ, &r.wc, solicited)
 }
@@ -292,13 +292,13 @@ func (qp *QP) completeRecv(wc *ib.WC, solicited bool) {
 func (qp *QP) newResponse(op wire.Operation, psn ib.PSN) *fabric.Packet {
 	p := &qp.adapter.response
 	*p = fabric.Packet{MTU: qp.attr.MTU}
-	qp.headers(&p.Headers)
+	qp.initHeaders(&p.Headers)
 	p.Op, p.PSN, p.Syndrome, p.MSN = op, psn, wire.ACK, qp.resp.msn
 	return p
 }
 
 func (qp *QP) acknowledgeWith(s wire.Syndrome, psn ib.PSN) {
 	p := qp.newResponse(wire.Acknowledge, psn)
-	p.Syndrome, p.DropReason = s, qp.resp.remark
+	p.Syndrome, p.DropReason = s, qp.resp.nakReason
 	qp.port().Send(p)
 }

@@ -11,21 +11,21 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// mark is when a send queue came to a stop. It holds only while the queue is at the same PSN, so
+// stall is when a send queue came to a stop. It holds only while the queue is at the same PSN, so
 // progress need not clear it.
-type mark struct {
+type stall struct {
 	since time.Time
-	at    sequence
+	at    extendedPSN
 }
 
-func (m *mark) holds(at sequence) bool { return !m.since.IsZero() && m.at == at }
+func (m *stall) isAt(at extendedPSN) bool { return !m.since.IsZero() && m.at == at }
 
 // set reports whether the stop is a new one.
-func (m *mark) set(at sequence) bool {
-	if m.holds(at) {
+func (m *stall) set(at extendedPSN) bool {
+	if m.isAt(at) {
 		return false
 	}
-	*m = mark{since: time.Now(), at: at}
+	*m = stall{since: time.Now(), at: at}
 	return true
 }
 
@@ -41,9 +41,9 @@ const (
 
 // stalls are the waits of one send queue.
 type stalls struct {
-	unanswered mark // at requester.acked
-	notReady   mark // at requester.acked: the last answer was an RNR NAK
-	held       mark // at requester.end
+	unanswered stall // at requester.acked
+	notReady   stall // at requester.acked: the last answer was an RNR NAK
+	held       stall // at requester.end
 	heldBy     holdReason
 
 	lastRNR                 time.Time
@@ -64,7 +64,7 @@ func (r *requester) stalled() *stalls {
 // awaitAnswer notes that packets are unacknowledged. After RNR NAKs they have been so since the first.
 func (r *requester) awaitAnswer() {
 	s := r.stalled()
-	if s.unanswered.set(r.acked) && s.notReady.holds(r.acked) {
+	if s.unanswered.set(r.acked) && s.notReady.isAt(r.acked) {
 		s.unanswered = s.notReady
 	}
 }
@@ -73,7 +73,7 @@ func (r *requester) awaitAnswer() {
 func (r *requester) hold(reason holdReason) {
 	s := r.stalled()
 	if s.heldBy != reason {
-		s.held, s.heldBy = mark{}, reason
+		s.held, s.heldBy = stall{}, reason
 	}
 	s.held.set(r.end)
 }
@@ -81,7 +81,7 @@ func (r *requester) hold(reason holdReason) {
 // forgetHold ends a hold that may have passed without the PSN moving.
 func (r *requester) forgetHold() {
 	if r.stalls != nil {
-		r.stalls.held = mark{}
+		r.stalls.held = stall{}
 	}
 }
 
@@ -116,24 +116,24 @@ func (qp *QP) noteNotReady() {
 // noteResend records that the QP goes back to its oldest unacknowledged packet.
 func (qp *QP) noteResend(why string) {
 	r, s := &qp.req, qp.req.stalled()
-	s.notReady = mark{}
+	s.notReady = stall{}
 	if mayLog(&s.resendLogged) {
 		qp.causef("%v on %v is retried, at most %d times (retry_cnt): %s",
-			r.started.at(0).Op, qp, qp.attr.Retries, r.withRemark(why))
+			r.started.at(0).Op, qp, qp.attr.Retries, r.withPacketFate(why))
 	}
 }
 
-// withRemark adds what became of the last packet, if that is known.
-func (r *requester) withRemark(text string) string {
-	if r.remark == "" {
+// withPacketFate adds what became of the last packet, if that is known.
+func (r *requester) withPacketFate(text string) string {
+	if r.lastPacketFate == "" {
 		return text
 	}
-	return text + ": " + r.remark
+	return text + ": " + r.lastPacketFate
 }
 
 // destination returns the QP that a connected QP is addressed to, or nil if there is none.
 func (qp *QP) destination() *QP {
-	peer := qp.adapter.numbers.qps[qp.attr.DestQP]
+	peer := qp.adapter.ids.qps[qp.attr.DestQP]
 	if peer == nil || peer.port() == nil || !peer.port().Owns(qp.attr.Path.DLID) {
 		return nil
 	}
@@ -171,17 +171,17 @@ func (qp *QP) waits() []cause.Wait {
 		return nil
 	}
 	var all []cause.Wait
-	add := func(m mark, what string) {
+	add := func(m stall, what string) {
 		all = append(all, cause.Wait{Who: qp.String(), For: what, Since: m.since})
 	}
 	switch {
 	case r.started.count == 0:
-	case s.notReady.holds(r.acked) && (r.rnrWait || r.remark == "" && time.Since(s.lastRNR) < rnrMemory):
+	case s.notReady.isAt(r.acked) && (r.rnrWait || r.lastPacketFate == "" && time.Since(s.lastRNR) < rnrMemory):
 		add(s.notReady, "a receive on "+qp.receiverName())
-	case s.unanswered.holds(r.acked):
+	case s.unanswered.isAt(r.acked):
 		add(s.unanswered, qp.awaitedAnswer())
 	}
-	if what := qp.awaitedRelease(); what != "" && s.held.holds(r.end) {
+	if what := qp.awaitedRelease(); what != "" && s.held.isAt(r.end) {
 		add(s.held, what)
 	}
 	return all
@@ -197,7 +197,7 @@ func (qp *QP) awaitedAnswer() string {
 	if qp.attr.Timeout == 0 {
 		what += ", and never retries since its timeout is 0"
 	}
-	return r.withRemark(what)
+	return r.withPacketFate(what)
 }
 
 // awaitedRelease says what would end the last hold, or nothing if that has happened.
@@ -207,9 +207,9 @@ func (qp *QP) awaitedRelease() string {
 		return qp.awaitedResume()
 	case r.stalls.heldBy == heldInSQD && qp.attr.State == ib.StateSQD:
 		return "a move back to RTS: no send request starts in SQD"
-	case r.stalls.heldBy == heldByFence && r.pulls > 0:
+	case r.stalls.heldBy == heldByFence && r.readsAndAtomics > 0:
 		return "its reads and atomics to complete: the next request has IBV_SEND_FENCE"
-	case r.stalls.heldBy == heldByReadLimit && r.pulls > 0:
+	case r.stalls.heldBy == heldByReadLimit && r.readsAndAtomics > 0:
 		return fmt.Sprintf("a read or an atomic to complete: max_rd_atomic allows only %d at a time", qp.attr.RdAtomic)
 	}
 	return ""

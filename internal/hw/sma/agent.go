@@ -17,7 +17,7 @@ type Agent struct {
 	reregister func(port *fabric.Port)
 
 	tuning   []wire.PortTuning // by port number
-	guards   []guard           // by port number, as far as there are end ports
+	mkeys    []mkeyState       // by port number, as far as there are end ports
 	lifetime ib.Timeout        // a switch only stores it
 	traps    map[trapKey]*trap
 	lastTID  wire.TID
@@ -29,7 +29,7 @@ type Agent struct {
 func New(node *fabric.Node, deliver func(in *fabric.Port, p *fabric.Packet), reregister func(*fabric.Port)) *Agent {
 	return &Agent{
 		node: node, deliver: deliver, reregister: reregister,
-		tuning: make([]wire.PortTuning, 1+len(node.Ports())), guards: make([]guard, 1+len(node.EndPorts())),
+		tuning: make([]wire.PortTuning, 1+len(node.Ports())), mkeys: make([]mkeyState, 1+len(node.EndPorts())),
 	}
 }
 
@@ -38,12 +38,12 @@ func (a *Agent) arrive(in *fabric.Port, p *fabric.Packet) {
 	m, end := p.SMP.MAD(), in.End()
 	switch method := m.Method(); {
 	case method == wire.MethodRepress:
-		if a.admit(end, p) {
+		if a.checkMKey(end, p) {
 			a.repress(end, m)
 		}
 	case method != wire.MethodGet && method != wire.MethodSet:
 		a.deliver(in, p)
-	case !a.admit(end, p):
+	case !a.checkMKey(end, p):
 	case m.Attribute() == wire.AttrSMInfo && end.Caps()&ib.CapIsSM != 0:
 		a.deliver(in, p)
 	default:

@@ -11,12 +11,12 @@ import (
 
 // What a Get without the M_Key meets (IBA 14.2.4.1). A Set always needs the key.
 const (
-	open      = iota // it succeeds
-	keyHidden        // it succeeds, but shows a key of 0
+	keyVisible = iota // it succeeds
+	keyHidden         // it succeeds, but shows a key of 0
 )
 
-// guard is an end port's M_Key.
-type guard struct {
+// mkeyState is an end port's M_Key.
+type mkeyState struct {
 	key        ib.MKey
 	protection uint8
 	violations uint16
@@ -26,11 +26,11 @@ type guard struct {
 	expires time.Time
 }
 
-// admit checks an SMP's M_Key, and drops the SMP if it must.
-func (a *Agent) admit(end *fabric.Port, p *fabric.Packet) bool {
-	g, m := &a.guards[end.Num], p.SMP.MAD()
+// checkMKey checks an SMP's M_Key, and drops the SMP if it must.
+func (a *Agent) checkMKey(end *fabric.Port, p *fabric.Packet) bool {
+	g, m := &a.mkeys[end.Num], p.SMP.MAD()
 	if !g.expires.IsZero() && !time.Now().Before(g.expires) {
-		g.protection, g.expires = open, time.Time{}
+		g.protection, g.expires = keyVisible, time.Time{}
 	}
 	switch {
 	case g.key == 0 || g.key == p.SMP.MKey():
@@ -44,7 +44,7 @@ func (a *Agent) admit(end *fabric.Port, p *fabric.Packet) bool {
 	increment(&g.violations)
 	end.Dropf(p, "its M_Key is %#x, and a port that has an M_Key takes that request only with its own",
 		uint64(p.SMP.MKey()))
-	a.raise(end, wire.Notice{
+	a.raiseTrap(end, wire.Notice{
 		Type: wire.NoticeSecurity, Trap: wire.TrapBadMKey,
 		LID: p.SLID, Method: m.Method(), Attribute: m.Attribute(), Modifier: m.Modifier(), MKey: p.SMP.MKey(),
 	})

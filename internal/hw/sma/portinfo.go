@@ -48,8 +48,8 @@ func (r request) describe(port *fabric.Port) wire.PortInfo {
 	if port != port.End() {
 		return info
 	}
-	g := &r.guards[port.Num]
-	if r.set || r.key == g.key || g.protection == open {
+	g := &r.mkeys[port.Num]
+	if r.set || r.key == g.key || g.protection == keyVisible {
 		info.MKey = g.key
 	}
 	info.MKeyLease, info.MKeyProtection, info.MKeyViolations = g.lease, g.protection, g.violations
@@ -66,10 +66,10 @@ func retrains(asked *wire.PortInfo) bool { return asked.Phys != 0 || asked.State
 func (r request) setPortInfo(port *fabric.Port, asked *wire.PortInfo) wire.Status {
 	s, isEnd := port.Settings(), port == port.End()
 	hasLink := port.Num != 0
-	if why := linkRefusal(port, asked); hasLink && why != "" {
+	if why := checkLinkFields(port, asked); hasLink && why != "" {
 		return r.badValue("for port %d, %s", port.Num, why)
 	}
-	if why := addressRefusal(asked); isEnd && why != "" {
+	if why := checkAddressFields(asked); isEnd && why != "" {
 		return r.badValue("for port %d, %s", port.Num, why)
 	}
 	if hasLink {
@@ -84,7 +84,7 @@ func (r request) setPortInfo(port *fabric.Port, asked *wire.PortInfo) wire.Statu
 		s.Prefix, s.LID, s.LMC = asked.Prefix, asked.LID, asked.LMC
 		s.SMLID, s.SMSL, s.SubnetTimeout = asked.SMLID, asked.SMSL, asked.SubnetTimeout
 		port.Violations = fabric.Violations{PKey: asked.PKeyViolations, QKey: asked.QKeyViolations}
-		g := &r.guards[port.Num]
+		g := &r.mkeys[port.Num]
 		g.key, g.lease, g.protection, g.violations = asked.MKey, asked.MKeyLease, asked.MKeyProtection, asked.MKeyViolations
 	} else {
 		s.EnforceIn, s.EnforceOut = asked.EnforceIn, asked.EnforceOut
@@ -95,8 +95,8 @@ func (r request) setPortInfo(port *fabric.Port, asked *wire.PortInfo) wire.Statu
 	return wire.StatusOK
 }
 
-// linkRefusal says which rule a Set breaks in the fields of a link, or nothing.
-func linkRefusal(port *fabric.Port, asked *wire.PortInfo) string {
+// checkLinkFields says which rule a Set breaks in the fields of a link, or nothing.
+func checkLinkFields(port *fabric.Port, asked *wire.PortInfo) string {
 	state := port.Settings().State
 	climbs := asked.State > ib.PortInit && asked.State == state+1 && asked.State <= ib.PortActive
 	_, supported := enable(port, asked)
@@ -114,8 +114,8 @@ func linkRefusal(port *fabric.Port, asked *wire.PortInfo) string {
 	return ""
 }
 
-// addressRefusal says which rule a Set breaks in the fields of an end port, or nothing.
-func addressRefusal(asked *wire.PortInfo) string {
+// checkAddressFields says which rule a Set breaks in the fields of an end port, or nothing.
+func checkAddressFields(asked *wire.PortInfo) string {
 	switch {
 	case asked.LID > ib.MaxUnicastLID || asked.SMLID > ib.MaxUnicastLID:
 		return fmt.Sprintf("LID %d and MasterSMLID %d must be unicast LIDs, up to %d",

@@ -25,20 +25,20 @@ type trapKey struct {
 
 // trap is the latest notice of its kind from one port.
 type trap struct {
-	notice    wire.Notice
-	tid       wire.TID
-	triesLeft int
-	due       bool // it will be sent before the Loop is released
-	timer     *loop.Timer
-	unlist    func() // takes it out of the fabric's waits; nil unless it waits to be repressed
+	notice     wire.Notice
+	tid        wire.TID
+	triesLeft  int
+	due        bool // it will be sent before the Loop is released
+	timer      *loop.Timer
+	removeWait func() // takes it out of the fabric's waits; nil unless it waits to be repressed
 }
 
-// settle ends the wait for the trap to be repressed.
-func (t *trap) settle() {
+// stopWaiting ends the wait for the trap to be repressed.
+func (t *trap) stopWaiting() {
 	t.triesLeft = 0
-	if t.unlist != nil {
-		t.unlist()
-		t.unlist = nil
+	if t.removeWait != nil {
+		t.removeWait()
+		t.removeWait = nil
 	}
 }
 
@@ -46,13 +46,13 @@ func (t *trap) settle() {
 func (a *Agent) PortChanged(port *fabric.Port, old fabric.Settings) {
 	now, end := port.Settings(), port.End()
 	if a.node.Off() && port == end {
-		a.guards[port.Num] = guard{}
+		a.mkeys[port.Num] = mkeyState{}
 	}
 	if port != end && (now.State == ib.PortDown) != (old.State == ib.PortDown) {
-		a.raise(end, wire.Notice{Type: wire.NoticeUrgent, Trap: wire.TrapLinkChanged, LID: end.LID(0)})
+		a.raiseTrap(end, wire.Notice{Type: wire.NoticeUrgent, Trap: wire.TrapLinkChanged, LID: end.LID(0)})
 	}
 	if now.Services != old.Services {
-		a.raise(end, wire.Notice{Type: wire.NoticeInfo, Trap: wire.TrapCapsChanged, LID: end.LID(0), Caps: end.Caps()})
+		a.raiseTrap(end, wire.Notice{Type: wire.NoticeInfo, Trap: wire.TrapCapsChanged, LID: end.LID(0), Caps: end.Caps()})
 	}
 }
 
@@ -68,10 +68,10 @@ func (a *Agent) Violated(port *fabric.Port, p *fabric.Packet, number wire.Trap) 
 	} else {
 		increment(&port.End().Violations.PKey)
 	}
-	a.raise(port.End(), n)
+	a.raiseTrap(port.End(), n)
 }
 
-func (a *Agent) raise(end *fabric.Port, notice wire.Notice) {
+func (a *Agent) raiseTrap(end *fabric.Port, notice wire.Notice) {
 	key := trapKey{end.Num, notice.Trap}
 	t := a.traps[key]
 	switch {
@@ -97,12 +97,12 @@ func (a *Agent) raise(end *fabric.Port, notice wire.Notice) {
 
 func (a *Agent) repeatTrap(end *fabric.Port, t *trap) {
 	switch causes, manager := &a.node.Net.Causes, end.Settings().SMLID; {
-	case t.unlist == nil || manager == 0:
-		t.settle()
+	case t.removeWait == nil || manager == 0:
+		t.stopWaiting()
 	case t.triesLeft == 0:
 		causes.Addf("%v gave up on trap %d, which the subnet manager at LID %d did not repress in %d tries",
 			end, t.notice.Trap, manager, trapTries)
-		t.settle()
+		t.stopWaiting()
 	default:
 		causes.Addf("%v sent trap %d again, as the subnet manager at LID %d did not repress it within %v",
 			end, t.notice.Trap, manager, trapInterval)
@@ -110,8 +110,8 @@ func (a *Agent) repeatTrap(end *fabric.Port, t *trap) {
 	}
 }
 
-// listTrap has the fabric list a trap as waiting.
-func listTrap(end *fabric.Port, t *trap) (unlist func()) {
+// addTrapWait has the fabric list a trap as waiting.
+func addTrapWait(end *fabric.Port, t *trap) (unlist func()) {
 	since := time.Now()
 	return end.Node.Net.Causes.AddSource(func() []cause.Wait {
 		what := fmt.Sprintf("the subnet manager at LID %d to repress trap %d", end.Settings().SMLID, t.notice.Trap)
@@ -125,8 +125,8 @@ func (a *Agent) sendTrap(end *fabric.Port, t *trap) {
 		return
 	}
 	t.triesLeft--
-	if t.unlist == nil {
-		t.unlist = listTrap(end, t)
+	if t.removeWait == nil {
+		t.removeWait = addTrapWait(end, t)
 	}
 	t.timer.Start(trapInterval)
 	p := new(transit).load(&wire.Headers{
@@ -148,7 +148,7 @@ func (a *Agent) repress(end *fabric.Port, m *wire.MAD) {
 	for key, t := range a.traps {
 		// Linux leaves the upper half of an id to the MAD layer.
 		if key.port == end.Num && uint32(t.tid) == uint32(m.TID()) {
-			t.settle()
+			t.stopWaiting()
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// overdue is the state of a lease that has been recalled while its borrower may be inside a
+// pendingRevocation is the state of a lease that has been recalled while its borrower may be inside a
 // copy. Nothing can cut that copy short, and the Loop must not wait for it. So the lease stays
 // attached to its two QPs, and only what the copy could harm waits for its end:
 //
@@ -17,7 +17,7 @@ import (
 //   - the receive request that the bytes go to, which no other message may get;
 //   - error completions, which would give a program back a buffer that is still in use;
 //   - the target adapter's atomics, if the lease has them.
-type overdue struct {
+type pendingRevocation struct {
 	copying  bool
 	reserved *ib.RecvWR
 	returned bool // reserved is back with the responder, and has not been completed
@@ -35,30 +35,30 @@ type withheldCompletion struct {
 
 // AfterEnd runs f once the lease has ended, which for an overdue one is later.
 func (l *Grant) AfterEnd(f func()) {
-	if l.overdue == nil {
+	if l.pending == nil {
 		f()
 		return
 	}
-	l.overdue.waiters = append(l.overdue.waiters, f)
+	l.pending.waiters = append(l.pending.waiters, f)
 }
 
-// recallAgain asks the borrower of an overdue lease whether it has finished.
-func (l *Grant) recallAgain() {
-	if l.overdue.ending {
+// retryRevocation asks the borrower of an overdue lease whether it has finished.
+func (l *Grant) retryRevocation() {
+	if l.pending.ending {
 		return
 	}
-	report := l.borrower.Revoke()
+	report := l.grantee.Revoke()
 	if report.Busy {
 		return
 	}
-	l.overdue.ending = true
-	l.settle(report)
+	l.pending.ending = true
+	l.addCompletions(report)
 	// The caller may be in the middle of a packet, and ending may send some.
-	l.From.adapter.net.Defer(loop.Func(func() { l.endOverdue(report) }))
+	l.From.adapter.net.Defer(loop.Func(func() { l.finishRevocation(report) }))
 }
 
-func (l *Grant) endOverdue(report GrantReport) {
-	o, from := l.overdue, l.From
+func (l *Grant) finishRevocation(report GrantReport) {
+	o, from := l.pending, l.From
 	if o.copying && from.req.paused {
 		from.req.placed, from.req.paused = report.RequestsExecuted, report.ExecutionInDoubt
 	}
@@ -66,7 +66,7 @@ func (l *Grant) endOverdue(report GrantReport) {
 		l.returnReceive()
 	}
 	l.detach()
-	l.overdue = nil
+	l.pending = nil
 	for _, c := range o.withheld {
 		if !c.qp.destroyed() {
 			c.qp.complete(c.cq, &c.wc, c.solicited)
@@ -86,11 +86,11 @@ func (l *Grant) returnReceive() {
 	if to.destroyed() || to.attr.State == ib.StateReset {
 		return
 	}
-	if to.resp.holding { // another sender's datagram took one, and could not be read
+	if to.resp.hasRecv { // another sender's datagram took one, and could not be read
 		to.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
 	}
-	to.resp.recv, to.resp.holding = *l.overdue.reserved, true
-	l.overdue.returned = true
+	to.resp.recv, to.resp.hasRecv = *l.pending.reserved, true
+	l.pending.returned = true
 	switch {
 	case to.attr.State == ib.StateError:
 		to.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
@@ -103,10 +103,10 @@ func (l *Grant) returnReceive() {
 // withhold keeps a completion until an overdue lease of the QP has ended, if that is needed.
 func (qp *QP) withhold(cq *CQ, wc *ib.WC, solicited bool) bool {
 	for _, l := range [...]*Grant{qp.outbound, qp.inbound} {
-		if l == nil || l.overdue == nil || !l.overdue.copying {
+		if l == nil || l.pending == nil || !l.pending.copying {
 			continue
 		}
-		o := l.overdue
+		o := l.pending
 		followsReserved := qp == l.To && wc.Op >= ib.WCRecv && o.reserved != nil
 		if wc.Status == ib.WCSuccess && !followsReserved {
 			continue
@@ -124,15 +124,15 @@ func (qp *QP) withhold(cq *CQ, wc *ib.WC, solicited bool) bool {
 // postponeAtomic recalls the lease that has the adapter's atomics. If that is overdue, it has
 // the requester send the packet again once the lease has ended, and reports true.
 func (qp *QP) postponeAtomic(p *fabric.Packet) bool {
-	l := qp.adapter.atomics
+	l := qp.adapter.atomicsGrant
 	if l == nil || p.Placed {
 		return false
 	}
 	l.Revoke()
-	if qp.adapter.atomics == nil {
+	if qp.adapter.atomicsGrant == nil {
 		return false
 	}
-	requester, _ := qp.peer(nil, new(wire.Headers))
+	requester, _ := qp.tracePeer(nil, new(wire.Headers))
 	if requester == nil { // it is left to its ACK timeout
 		qp.port().Dropf(p, "atomics on %v wait for one of %v to end", qp.adapter, l.From)
 		return true

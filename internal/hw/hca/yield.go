@@ -12,21 +12,21 @@ const (
 	// SliceBytes is how much an adapter sends before it yields the Loop. It takes a millisecond
 	// or two to copy, which is long enough to hide the cost of handing the Loop over.
 	SliceBytes = 8 << 20
-	// leastCost is what a request counts as however short it is, so that a deep queue of small
+	// minRequestCost is what a request counts as however short it is, so that a deep queue of small
 	// ones yields too.
-	leastCost = 2 << 10
+	minRequestCost = 2 << 10
 )
 
-// slice measures a run of an adapter's send queues. The run ends once no doorbell is pending, so
+// timeSlice measures a run of an adapter's send queues. The run ends once no doorbell is pending, so
 // many QPs that ring together share one slice.
-type slice struct {
+type timeSlice struct {
 	doorbells int // QPs that are scheduled
 	spent     int // bytes
 }
 
-func (s *slice) charge(bytes int) { s.spent += max(bytes, leastCost) }
+func (s *timeSlice) charge(bytes int) { s.spent += max(bytes, minRequestCost) }
 
-func (s *slice) doorbellAnswered() {
+func (s *timeSlice) doorbellAnswered() {
 	s.doorbells--
 	if s.doorbells == 0 {
 		s.spent = 0
@@ -38,7 +38,7 @@ func (s *slice) doorbellAnswered() {
 // since a queue can be leased only between requests. The stack's own QPs never yield: their
 // callers count on a datagram having gone when the Loop is released.
 func (qp *QP) mustYield(w *wqe) bool {
-	if qp.adapter.slice.spent < SliceBytes || qp.config.Own {
+	if qp.adapter.timeSlice.spent < SliceBytes || qp.config.Own {
 		return false
 	}
 	return w == nil || int(w.end-qp.req.sent)*qp.mtu().Bytes() > SliceBytes
@@ -95,7 +95,7 @@ func (qp *QP) resumeRead(read *pausedRead) {
 	if f == nil {
 		f = qp.sendReadResponse(request, from, read.offset, read.isNew)
 	} else {
-		f.after = read.offset / qp.attr.MTU.Bytes()
+		f.psnOffset = read.offset / qp.attr.MTU.Bytes()
 	}
 	switch {
 	case f == nil:

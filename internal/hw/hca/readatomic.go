@@ -17,8 +17,8 @@ type atomicResult struct {
 	original uint64
 }
 
-// executePull carries out a read or an atomic, and sends its response.
-func (qp *QP) executePull(p *fabric.Packet) *fault {
+// executeReadOrAtomic carries out a read or an atomic, and sends its response.
+func (qp *QP) executeReadOrAtomic(p *fabric.Packet) *fault {
 	if qp.attr.DestRdAtomic == 0 {
 		return invalidRequest("the QP's max_dest_rd_atomic is 0, which allows no reads or atomics")
 	}
@@ -39,7 +39,7 @@ func (qp *QP) executePull(p *fabric.Packet) *fault {
 	r.atomics[r.atomicsDone%MaxRdAtomic] = atomicResult{p.PSN, original}
 	r.atomicsDone++
 	r.msn++
-	qp.consume(1)
+	qp.advancePSN(1)
 	qp.answerAtomic(p, original)
 	return nil
 }
@@ -52,7 +52,7 @@ func (qp *QP) answerRead(p *fabric.Packet, isNew bool) *fault {
 	}
 	if isNew {
 		qp.resp.msn++
-		qp.consume(qp.attr.MTU.Packets(from.Len()))
+		qp.advancePSN(qp.attr.MTU.Packets(from.Len()))
 	}
 	return qp.sendReadResponse(p, from, 0, isNew)
 }
@@ -62,7 +62,7 @@ func (qp *QP) readSource(p *fabric.Packet) (mem.View, *fault) {
 	if p.DMALength > MaxMessage {
 		return mem.View{}, invalidRequest("%d bytes exceed the longest message, %d", p.DMALength, MaxMessage)
 	}
-	if f := qp.needRight(ib.AccessRemoteRead); f != nil {
+	if f := qp.checkAccessFlag(ib.AccessRemoteRead); f != nil {
 		return mem.View{}, f
 	}
 	from, err := qp.remoteView(&qp.adapter.fetch, p.RKey, p.Addr, int(p.DMALength), ib.AccessRemoteRead)
@@ -86,7 +86,7 @@ func (qp *QP) sendReadResponse(p *fabric.Packet, from mem.View, start int, isNew
 		qp.port().Send(response)
 		if response.Unreadable != nil {
 			f := accessViolation(response.Unreadable)
-			f.after = offset / mtu.Bytes()
+			f.psnOffset = offset / mtu.Bytes()
 			return f
 		}
 		if offset += n; offset == length {
@@ -101,8 +101,8 @@ func (qp *QP) runAtomic(p *fabric.Packet) (original uint64, f *fault) {
 	a, right := qp.adapter, ib.AccessRemoteAtomic
 	if p.Placed {
 		return 0, nil
-	} else if a.atomics != nil {
-		a.atomics.Revoke()
+	} else if a.atomicsGrant != nil {
+		a.atomicsGrant.Revoke()
 	}
 	if p.Op == wire.AtomicWrite {
 		right = ib.AccessRemoteWrite
@@ -110,7 +110,7 @@ func (qp *QP) runAtomic(p *fabric.Packet) (original uint64, f *fault) {
 			return 0, invalidRequest("an atomic write must have %d bytes", atomicSize)
 		}
 	}
-	if f := qp.needRight(right); f != nil {
+	if f := qp.checkAccessFlag(right); f != nil {
 		return 0, f
 	}
 	if p.Addr%atomicSize != 0 {
@@ -178,7 +178,7 @@ func (qp *QP) answerDuplicate(p *fabric.Packet) {
 // region went, so the fault is for the requester to judge, and leaves this QP alone.
 func (qp *QP) refuseDuplicate(p *fabric.Packet, f *fault) {
 	qp.causef("%v could not answer a repeated read from LID %d: %v", qp, p.SLID, f.why)
-	if !gone(f.why) {
-		qp.acknowledgeWith(f.nak, p.PSN.Add(f.after))
+	if !processGone(f.why) {
+		qp.acknowledgeWith(f.nak, p.PSN.Add(f.psnOffset))
 	}
 }

@@ -34,7 +34,7 @@ func (qp *QP) Express(wr *ib.SendWR) bool {
 		if qp.express == nil {
 			qp.express = new(express)
 		}
-		if !qp.offer(&qp.express.lease) {
+		if !qp.prepareGrant(&qp.express.lease) {
 			return false
 		}
 		qp.express.lease.Accept(qp.express)

@@ -10,7 +10,7 @@ import (
 
 // MW is a memory window.
 type MW struct {
-	window
+	keyEntry
 	adapter *Adapter
 	typ     ib.WindowType
 	bound   *MR
@@ -22,9 +22,9 @@ func (a *Adapter) NewWindow(pd PD, typ ib.WindowType) (*MW, error) {
 	if typ != ib.WindowType1 && typ != ib.WindowType2 {
 		return nil, cause.Refuse("allocate MW", syscall.EINVAL, "the types are 1 and 2, not %d", typ)
 	}
-	mw := &MW{window: window{Region: Region{PD: pd}}, adapter: a, typ: typ}
+	mw := &MW{keyEntry: keyEntry{Region: Region{PD: pd}}, adapter: a, typ: typ}
 	mw.mw = mw
-	a.addKey(&mw.window)
+	a.addKey(&mw.keyEntry)
 	return mw, nil
 }
 
@@ -63,14 +63,14 @@ func (qp *QP) bind(b *ib.WindowBinding, newKey ib.Key) error {
 	}
 	if b.Len == 0 {
 		mw.unbind()
-	} else if err := mw.open(b); err != nil {
+	} else if err := mw.bindTo(b); err != nil {
 		return err
 	}
 	mw.key, mw.qp = mw.key&^0xff|newKey&0xff, qp.num
 	return nil
 }
 
-func (mw *MW) open(b *ib.WindowBinding) error {
+func (mw *MW) bindTo(b *ib.WindowBinding) error {
 	w, err := mw.adapter.lookup(b.Region, mw.PD)
 	switch {
 	case err != nil:
