@@ -50,6 +50,16 @@ type Span struct {
 	Len   int
 }
 
+// Bytes returns the span's bytes themselves, if they lie in a Buffer. An empty span needs no Space.
+func (s Span) Bytes() (b []byte, ok bool) {
+	buffer, ok := s.Space.(*Buffer)
+	if !ok {
+		return nil, s.Len == 0
+	}
+	b, err := buffer.at(s.Addr, s.Len)
+	return b, err == nil
+}
+
 // View is a stretch of the bytes that some spans hold when laid end to end.
 // The zero View is empty.
 type View struct {

@@ -72,12 +72,19 @@ func (t Traffic) Plus(more Traffic) Traffic {
 	return Traffic{t.Packets + more.Packets, t.Words + more.Words}
 }
 
-func (p *Packet) traffic() Traffic {
-	n, size := p.Count(), wire.Padded(p.Payload.Len())
-	if n == 1 {
-		size += p.Overhead(p.Op)
+// TrafficOf returns what the ports count for a burst that has the given headers and payload length.
+func TrafficOf(h *wire.Headers, mtu ib.MTU, length int) Traffic {
+	packets := mtu.Packets(length)
+	bytes := wire.Padded(length)
+	if packets == 1 {
+		bytes += h.Overhead(h.Op)
 	} else {
-		size += p.Overhead(p.Op.Part(true, false)) + (n-2)*p.Overhead(p.Op.Part(false, false)) + p.Overhead(p.Op.Part(false, true))
+		first := h.Overhead(h.Op.Part(true, false))
+		middle := h.Overhead(h.Op.Part(false, false))
+		last := h.Overhead(h.Op.Part(false, true))
+		bytes += first + (packets-2)*middle + last
 	}
-	return Traffic{uint64(n), uint64(size / 4)}
+	return Traffic{Packets: uint64(packets), Words: uint64(bytes / 4)}
 }
+
+func (p *Packet) traffic() Traffic { return TrafficOf(&p.Headers, p.MTU, p.Payload.Len()) }

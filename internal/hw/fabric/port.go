@@ -144,6 +144,9 @@ func (p *Port) LID(pathBits uint8) ib.LID {
 	return p.settings.LID | ib.LID(pathBits)&p.settings.LMC.Mask()
 }
 
+// PathBits returns the low bits of one of the port's LIDs, as many as its LMC gives.
+func (p *Port) PathBits(lid ib.LID) uint8 { return uint8(lid & p.settings.LMC.Mask()) }
+
 // Owns reports whether lid is one of the port's.
 func (p *Port) Owns(lid ib.LID) bool {
 	return p.settings.LID != 0 && lid&^p.settings.LMC.Mask() == p.settings.LID

@@ -81,6 +81,12 @@ func (cq *CQ) Resize(depth int) error {
 // Arm asks for one event. It never weakens an earlier request.
 func (cq *CQ) Arm(arm Arm) { cq.Queue.Arm(arm) }
 
+// hasRoom reports whether one more completion fits.
+func (cq *CQ) hasRoom() bool {
+	n, err := cq.Queue.Len()
+	return err == nil && n < cq.Queue.Cap()
+}
+
 // push adds a completion. Once one has not fitted, none does again.
 func (cq *CQ) push(wc *ib.WC, solicited bool) bool {
 	if cq.overrun {

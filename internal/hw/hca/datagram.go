@@ -10,21 +10,24 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-func (qp *QP) checkDatagram(w *wqe) (ib.WCStatus, error) {
-	switch ah, mtu := handleOf(&w.To), qp.mtu().Bytes(); {
+// checkDatagram checks the destination and the length of a UD QP's send request.
+func (qp *QP) checkDatagram(to *ib.Destination, length int) (ib.WCStatus, error) {
+	ah := handleOf(to)
+	switch {
 	case ah == nil || ah.adapter != qp.adapter:
 		return ib.WCLocalQPOpErr, fmt.Errorf(
 			"its address handle is not one of %v; it is missing, destroyed or another adapter's", qp.adapter)
 	case ah.pd != qp.pd:
 		return ib.WCLocalQPOpErr, errors.New("its address handle is in another PD, and must be in the QP's")
 	case ah.path.Port != qp.attr.Port:
-		return ib.WCLocalQPOpErr, fmt.Errorf("its address handle is for port %d and the QP is on port %d; they must be the same",
+		return ib.WCLocalQPOpErr, fmt.Errorf(
+			"its address handle is for port %d and the QP is on port %d; they must be the same",
 			ah.path.Port, qp.attr.Port)
-	case qp.typ == ib.GSI && w.To.PKeyIndex >= fabric.PKeyTableSize:
-		return ib.WCLocalQPOpErr, fmt.Errorf("there is no P_Key at index %d", w.To.PKeyIndex)
-	case w.length > mtu:
-		return ib.WCLocalLengthErr, fmt.Errorf("%d bytes exceed the MTU of %d, and a datagram must fit one packet",
-			w.length, mtu)
+	case qp.typ == ib.GSI && to.PKeyIndex >= fabric.PKeyTableSize:
+		return ib.WCLocalQPOpErr, fmt.Errorf("there is no P_Key at index %d", to.PKeyIndex)
+	case length > qp.mtu().Bytes():
+		return ib.WCLocalLengthErr, fmt.Errorf(
+			"%d bytes exceed the MTU of %d, and a datagram must fit one packet", length, qp.mtu().Bytes())
 	}
 	return ib.WCSuccess, nil
 }
@@ -75,7 +78,7 @@ func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uin
 		return
 	}
 	wc := ib.WC{Len: uint32(wire.GRHSize + p.Payload.Len()), SrcQP: p.SrcQP, PKeyIndex: pkeyIndex}
-	setSource(&wc, port, p)
+	setSource(&wc, port, &p.Headers)
 	f := qp.storeInRecv(wire.GRHSize, p)
 	if f == nil && p.Global {
 		wc.Flags |= ib.WCWithGRH

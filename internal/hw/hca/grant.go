@@ -122,7 +122,7 @@ func (qp *QP) prepareGrant(l *Grant) bool {
 		Recv:        ib.WC{QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex},
 		OutOverhead: h.Overhead(wire.SendOnly), out: out, back: l.back[:0],
 	}
-	setSource(&l.Recv, peer.port(), &fabric.Packet{Headers: h})
+	setSource(&l.Recv, peer.port(), &h)
 	if qp.typ == ib.UD {
 		l.Destination, l.Recv.SrcQP = r.lastDestination, qp.num
 	}

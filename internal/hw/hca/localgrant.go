@@ -1,5 +1,9 @@
 package hca
 
+// This file is the direct path for a user in this process, such as the Go library's embedded
+// fabric. It has no rules of its own. It calls the checks that the requester and the responder
+// make, and then copies the bytes where they would have built and sent packets.
+
 import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -7,47 +11,44 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// express is a Borrower in this process: the direct path of the embedded fabric.
-type express struct {
-	lease  Grant
+// localGrantee is the Grantee of a QP whose user is in this process. It runs under the Loop, so
+// revocation never finds it in the middle of a request.
+type localGrantee struct {
+	grant  Grant
 	report GrantReport
+	// request and response are the headers that the connection's packets would have.
+	request, response wire.Headers
 }
 
-// Revoke implements Borrower.
-func (e *express) Revoke() GrantReport {
-	report := e.report
-	e.report = GrantReport{}
+// Revoke implements Grantee.
+func (l *localGrantee) Revoke() GrantReport {
+	report := l.report
+	l.report = GrantReport{}
 	return report
 }
 
 // Traffic implements Grantee.
-func (e *express) Traffic() (out, back fabric.Traffic) { return e.report.Out, e.report.Back }
+func (l *localGrantee) Traffic() (out, back fabric.Traffic) { return l.report.Out, l.report.Back }
 
-// Express carries out a send, write or read of one span at once, without packets, if it
-// is plainly right. Otherwise it reports false, and the request must be posted. It never yields,
-// so the caller must keep the lengths of a run of requests within SliceBytes.
+// Express carries out a send, an RDMA write or an RDMA read under a grant, at once and without
+// packets, if it has at most one SGE on each side and passes every check. Otherwise it reports
+// false, and the caller must post the request, so that the transport runs it or reports its error.
+//
+// It never yields the Loop, so the caller must keep the lengths of a run of requests within
+// SliceBytes.
 func (qp *QP) Express(wr *ib.SendWR) bool {
-	if n, _ := qp.Sends.Len(); n > 0 || qp.typ == ib.UD || wr.Op > ib.OpRead || len(wr.SGEs) > 1 {
+	if !qp.mayBypassQueue(wr) || !qp.acquireLocalGrant() {
 		return false
 	}
-	if qp.outbound == nil {
-		if qp.express == nil {
-			qp.express = new(express)
-		}
-		if !qp.prepareGrant(&qp.express.lease) {
-			return false
-		}
-		qp.express.lease.Accept(qp.express)
-	}
-	l := qp.outbound
-	local, ok := wr.Inline, wr.Op != ib.OpRead
-	if wr.Flags&ib.SendInline == 0 {
-		local, ok = qp.adapter.plainSGEs(qp.pd, wr.SGEs, [...]ib.Access{ib.OpRead: ib.AccessLocalWrite}[wr.Op])
-	}
-	if !ok || len(local) > MaxMessage {
+	if _, _, err := qp.checkSend(wr); err != nil {
 		return false
 	}
-	remote, ok := l.target(wr, len(local))
+	local, ok := qp.requesterBytes(wr)
+	if !ok {
+		return false
+	}
+	l, peer := qp.local, qp.outbound.To
+	remote, ok := peer.responderBytes(wr, len(local))
 	if !ok {
 		return false
 	}
@@ -56,79 +57,128 @@ func (qp *QP) Express(wr *ib.SendWR) bool {
 	} else {
 		copy(remote, local)
 	}
-	qp.express.report.add(l, wr.Op, len(local))
-	if wr.Op != ib.OpWrite && wr.Op != ib.OpRead {
-		l.completeRecv(wr, len(local))
+
+	l.request.Op = factsOf(wr.Op).wire
+	l.count(len(local))
+	if consumesRecv(l.request.Op) {
+		l.request.Imm = wr.Imm
+		l.request.Solicited = wr.Flags&ib.SendSolicited != 0
+		peer.completeMessage(&l.request, len(local))
 	}
-	if qp.config.SignalAll || wr.Flags&ib.SendSignaled != 0 {
-		qp.req.wc = ib.WC{ID: wr.ID, Op: factsOf(wr.Op).completion, Len: uint32(len(local))}
-		qp.complete(qp.config.SendCQ, &qp.req.wc, false)
-	}
+	qp.reportSend(wr, len(local), ib.WCSuccess)
 	return true
 }
 
-// target returns the peer's side of a request, and has the peer hold its receive.
-func (l *Grant) target(wr *ib.SendWR, n int) (remote []byte, ok bool) {
-	to := l.To
-	if wr.Op == ib.OpSend || wr.Op == ib.OpSendImm {
-		if ok = to.takeRecv() && len(to.resp.recv.SGEs) <= 1; ok {
-			remote, ok = to.adapter.plainSGEs(l.RecvPD, to.resp.recv.SGEs, ib.AccessLocalWrite)
+// mayBypassQueue reports whether the request is of a kind that this path handles, the send queue
+// would take it, and no earlier request is waiting there.
+func (qp *QP) mayBypassQueue(wr *ib.SendWR) bool {
+	if qp.transport == wire.UD || wr.Op > ib.OpRead || len(wr.SGEs) > 1 {
+		return false
+	}
+	queue, isLocal := qp.Sends.(*LocalSends)
+	return isLocal && queue.count == 0 && queue.limit > 0 && queue.fits(wr)
+}
+
+// acquireLocalGrant reports whether the QP's own grantee has the grant, and gets it one if it can.
+func (qp *QP) acquireLocalGrant() bool {
+	if qp.local == nil {
+		qp.local = new(localGrantee)
+	}
+	l := qp.local
+	if qp.outbound != nil {
+		return qp.outbound == &l.grant
+	}
+	if !qp.prepareGrant(&l.grant) {
+		return false
+	}
+	qp.initHeaders(&l.request)
+	l.grant.To.initHeaders(&l.response)
+	l.grant.Accept(l)
+	return true
+}
+
+// requesterBytes returns the bytes that a request sends, or that a read fills.
+func (qp *QP) requesterBytes(wr *ib.SendWR) (b []byte, ok bool) {
+	switch {
+	case isInline(wr):
+		return wr.Inline, true
+	case storesResult(wr.Op):
+		return qp.adapter.sgeBytes(qp.pd, wr.SGEs, ib.AccessLocalWrite)
+	default:
+		return qp.adapter.sgeBytes(qp.pd, wr.SGEs, 0)
+	}
+}
+
+// responderBytes returns the bytes of this QP that its peer's request fills or reads. If the
+// request needs a receive, that becomes the current one.
+func (qp *QP) responderBytes(wr *ib.SendWR, length int) (b []byte, ok bool) {
+	switch wr.Op {
+	case ib.OpWrite:
+		return qp.rdmaBytes(wr, length, ib.AccessRemoteWrite)
+	case ib.OpWriteImm:
+		b, ok = qp.rdmaBytes(wr, length, ib.AccessRemoteWrite)
+		return b, ok && qp.canCompleteRecv()
+	case ib.OpRead:
+		if qp.checkResponderResources() != nil {
+			return nil, false
 		}
-		return remote, ok && len(remote) >= n
+		return qp.rdmaBytes(wr, length, ib.AccessRemoteRead)
+	default:
+		if !qp.canCompleteRecv() || qp.checkRecv(length) != nil {
+			return nil, false
+		}
+		return qp.adapter.sgeBytes(qp.recvPD(), qp.resp.recv.SGEs, ib.AccessLocalWrite)
 	}
-	need := ib.AccessRemoteWrite
-	if wr.Op == ib.OpRead {
-		need = ib.AccessRemoteRead
-	}
-	remote, ok = to.adapter.plain(to.pd, ib.SGE{Addr: wr.RemoteAddr, Len: uint32(n), LKey: wr.RKey}, need)
-	return remote, ok && l.Rights&need != 0 && (wr.Op != ib.OpWriteImm || to.takeRecv())
 }
 
-func (l *Grant) completeRecv(wr *ib.SendWR, n int) {
-	wc := l.Recv
-	if wc.Len = uint32(n); wr.Op != ib.OpSend {
-		wc.Flags, wc.Imm = ib.WCWithImm, wr.Imm
+// canCompleteRecv takes a receive request, unless its completion would overrun the CQ. An overrun
+// is left to the transport, since it also keeps the message from being acknowledged.
+func (qp *QP) canCompleteRecv() bool { return qp.config.RecvCQ.hasRoom() && qp.takeRecv() }
+
+// sgeBytes returns the bytes that a list of at most one SGE names, if the access is allowed and
+// they are in this process.
+func (a *Adapter) sgeBytes(pd PD, sges []ib.SGE, need ib.Access) (b []byte, ok bool) {
+	if len(sges) != 1 {
+		return nil, len(sges) == 0
 	}
-	if wr.Op == ib.OpWriteImm {
-		wc.Op = ib.WCRecvWriteImm
-	}
-	l.To.completeRecv(&wc, wr.Flags&ib.SendSolicited != 0)
+	return bytesOf(a.localSpan(pd, sges[0], need))
 }
 
-func (a *Adapter) plainSGEs(pd PD, sges []ib.SGE, need ib.Access) ([]byte, bool) {
-	if len(sges) == 0 {
-		return nil, true
-	}
-	return a.plain(pd, sges[0], need)
-}
-
-// plain returns the bytes of an access that is allowed, to a region in this process.
-func (a *Adapter) plain(pd PD, s ib.SGE, need ib.Access) ([]byte, bool) {
-	w := a.keys[SlotOf(s.LKey)]
-	if w == nil || w.key != s.LKey || w.mw != nil || w.PD != pd || w.Access&need != need {
-		return nil, s.Len == 0
-	}
-	buffer, local := w.Space.(*mem.Buffer)
-	offset := uint64(s.Addr - w.IOVA)
-	if !local || s.Addr < w.IOVA || offset > w.Len || uint64(s.Len) > w.Len-offset {
+// rdmaBytes returns the bytes that an RDMA request names, if the access is allowed and they are in
+// this process.
+func (qp *QP) rdmaBytes(wr *ib.SendWR, length int, need ib.Access) (b []byte, ok bool) {
+	if qp.checkAccessFlag(need) != nil {
 		return nil, false
 	}
-	return buffer.B[w.Addr+ib.Addr(offset):][:s.Len], true
+	return bytesOf(qp.remoteSpan(wr.RKey, wr.RemoteAddr, length, need))
 }
 
-// add counts what a message's packets would have added to the PSNs and the ports' counters.
-func (r *GrantReport) add(l *Grant, op ib.WROpcode, n int) {
-	const reth, aeth, imm = 16, 4, 4
-	packets := l.MTU.Packets(n)
-	out, outBytes := packets, wire.Padded(n)+[...]int{ib.OpWrite: reth, ib.OpWriteImm: reth + imm, ib.OpSendImm: imm, ib.OpRead: reth}[op]
-	var back, backBytes int
-	if op == ib.OpRead {
-		out, outBytes, back, backBytes = 1, reth, packets, wire.Padded(n)+min(packets, 2)*aeth
-	} else if l.From.typ == ib.RC {
-		back = (packets-1)/BurstPackets + 1
-		backBytes = back * aeth
+func bytesOf(span mem.Span, err error) (b []byte, ok bool) {
+	if err != nil {
+		return nil, false
 	}
-	r.Messages, r.PSNs = r.Messages+1, (r.PSNs+packets)&int(ib.MaxPSN)
-	r.Out.Packets, r.Out.Words = r.Out.Packets+uint64(out), r.Out.Words+uint64(out*l.OutOverhead+outBytes)/4
-	r.Back.Packets, r.Back.Words = r.Back.Packets+uint64(back), r.Back.Words+uint64(back*l.BackOverhead+backBytes)/4
+	return span.Bytes()
+}
+
+// count adds to the report the PSNs and the packets that the transport would have used for a
+// message whose operation is in l.request.
+func (l *localGrantee) count(length int) {
+	r, mtu := &l.report, l.grant.MTU
+	packets := mtu.Packets(length)
+	r.Messages++
+	r.PSNs = (r.PSNs + packets) & int(ib.MaxPSN)
+	if l.request.Op == wire.ReadRequest {
+		l.response.Op = wire.ReadResponseOnly
+		r.Out = r.Out.Plus(fabric.TrafficOf(&l.request, mtu, 0))
+		r.Back = r.Back.Plus(fabric.TrafficOf(&l.response, mtu, length))
+		return
+	}
+	r.Out = r.Out.Plus(fabric.TrafficOf(&l.request, mtu, length))
+	if l.request.Transport != wire.RC {
+		return
+	}
+	l.response.Op = wire.Acknowledge
+	for sent := 0; sent < packets; sent += BurstPackets { // each burst gets one ACK
+		r.Back = r.Back.Plus(fabric.TrafficOf(&l.response, mtu, 0))
+	}
 }

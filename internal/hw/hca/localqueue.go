@@ -78,10 +78,15 @@ type LocalSends struct {
 	sges, inline int
 }
 
+// fits reports whether an entry of the queue has room for the request.
+func (q *LocalSends) fits(wr *ib.SendWR) bool {
+	return len(wr.SGEs) <= q.sges && len(wr.Inline) <= max(q.inline, atomicSize)
+}
+
 // Post copies a request to the queue. The QP's Doorbell starts it.
 func (q *LocalSends) Post(wr *ib.SendWR) error {
 	const op = "post send"
-	if len(wr.SGEs) > q.sges || len(wr.Inline) > max(q.inline, atomicSize) {
+	if !q.fits(wr) {
 		return cause.Refuse(op, syscall.EINVAL, "the queue takes at most %d SGEs or %d inline bytes", q.sges, q.inline)
 	}
 	slot := q.add()

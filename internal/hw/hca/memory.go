@@ -88,23 +88,60 @@ func (a *Adapter) unknownKey(key ib.Key) error {
 		a, key, owner)
 }
 
+// require checks that the key has the rights that an access needs.
+func (e *keyEntry) require(rights ib.Access) error {
+	if e.Access&rights != rights {
+		return fmt.Errorf("%v lacks %v, which this access needs", e, rights)
+	}
+	return nil
+}
+
+// localSpan checks a scatter/gather element's lkey, PD, rights and bounds, and returns the memory
+// that it names. An empty element needs no key.
+func (a *Adapter) localSpan(pd PD, sge ib.SGE, need ib.Access) (mem.Span, error) {
+	if sge.Len == 0 {
+		return mem.Span{}, nil
+	}
+	e, err := a.lookup(sge.LKey, pd)
+	if err != nil {
+		return mem.Span{}, err
+	}
+	if e.mw != nil {
+		return mem.Span{}, fmt.Errorf("%v is no local key: an SGE must name a region, not a window", e)
+	}
+	if err := e.require(need); err != nil {
+		return mem.Span{}, err
+	}
+	return e.span(sge.Addr, uint64(sge.Len))
+}
+
+// remoteSpan checks the rkey, PD, rights and bounds of an access by the QP's peer, and returns the
+// memory that it names. An access to no bytes needs no key.
+func (qp *QP) remoteSpan(key ib.Key, addr ib.Addr, n int, need ib.Access) (mem.Span, error) {
+	if n == 0 {
+		return mem.Span{}, nil
+	}
+	e, err := qp.adapter.lookup(key, qp.pd)
+	switch {
+	case err != nil:
+		return mem.Span{}, err
+	case e.mw != nil && e.mw.bound == nil:
+		return mem.Span{}, fmt.Errorf("%v is not bound, or has been invalidated, and so opens nothing", e)
+	case e.mw != nil && e.mw.typ == ib.WindowType2 && e.mw.qp != qp.num:
+		return mem.Span{}, fmt.Errorf(
+			"%v was bound on QP %v, and a window of type 2 serves only that QP", e, e.mw.qp)
+	}
+	if err := e.require(need); err != nil {
+		return mem.Span{}, err
+	}
+	return e.span(addr, uint64(n))
+}
+
 // localView checks scatter/gather elements, and keeps their spans in *scratch.
 func (a *Adapter) localView(scratch *[]mem.Span, pd PD, sges []ib.SGE, need ib.Access) (mem.View, error) {
 	*scratch = (*scratch)[:0]
 	for _, sge := range sges {
-		if sge.Len == 0 {
-			continue
-		}
-		w, err := a.lookup(sge.LKey, pd)
-		switch {
-		case err != nil:
-			return mem.View{}, err
-		case w.mw != nil:
-			return mem.View{}, fmt.Errorf("%v is no local key: an SGE must name a region, not a window", w)
-		case w.Access&need != need:
-			return mem.View{}, fmt.Errorf("%v lacks %v, which this access needs", w, need)
-		}
-		span, err := w.span(sge.Addr, uint64(sge.Len))
+		span, err := a.localSpan(pd, sge, need)
 		if err != nil {
 			return mem.View{}, err
 		}
@@ -113,26 +150,10 @@ func (a *Adapter) localView(scratch *[]mem.Span, pd PD, sges []ib.SGE, need ib.A
 	return mem.Of(*scratch), nil
 }
 
-// remoteView checks a peer's access, and keeps its span in *scratch. An access
-// to no bytes needs no key.
-func (qp *QP) remoteView(scratch *[]mem.Span, key ib.Key, addr ib.Addr, n int, need ib.Access) (mem.View, error) {
-	if n == 0 {
-		return mem.View{}, nil
-	}
-	w, err := qp.adapter.lookup(key, qp.pd)
-	switch {
-	case err != nil:
-		return mem.View{}, err
-	case w.mw != nil && w.mw.bound == nil:
-		return mem.View{}, fmt.Errorf("%v is not bound, or has been invalidated, and so opens nothing", w)
-	case w.mw != nil && w.mw.typ == ib.WindowType2 && w.mw.qp != qp.num:
-		return mem.View{}, fmt.Errorf("%v was bound on QP %v, and a window of type 2 serves only that QP", w, w.mw.qp)
-	case w.Access&need != need:
-		return mem.View{}, fmt.Errorf("%v lacks %v, which this access needs", w, need)
-	}
-	span, err := w.span(addr, uint64(n))
+// viewOf keeps a span in *scratch, and returns a view of it.
+func viewOf(scratch *[]mem.Span, span mem.Span) mem.View {
 	*scratch = append((*scratch)[:0], span)
-	return mem.Of(*scratch), err
+	return mem.Of(*scratch)
 }
 
 // MR is a memory region.

@@ -87,6 +87,14 @@ func TestSRQ(t *testing.T) {
 	})
 }
 
+func (e *end) newWindow(typ ib.WindowType) (mw *hca.MW) {
+	e.do(func() (err error) {
+		mw, err = e.adapter.NewWindow(e.pd, typ)
+		return err
+	})
+	return mw
+}
+
 // bind binds bytes 100 to 199 of an end's buffer.
 func (e *end) bind(mw *hca.MW, access ib.Access, want ib.WCStatus) ib.Key {
 	e.Helper()
@@ -106,9 +114,7 @@ func TestWindows(t *testing.T) {
 	with := func(name string, typ ib.WindowType, test func(a, b *end, mw *hca.MW)) {
 		simulate(t, name, func(_ *testing.T, r *rig) {
 			a, b := r.pair(ib.RC)
-			var mw *hca.MW
-			r.do(func() (err error) { mw, err = b.adapter.NewWindow(b.pd, typ); return err })
-			test(a, b, mw)
+			test(a, b, b.newWindow(typ))
 		})
 	}
 	// sibling connects another QP in b's PD.

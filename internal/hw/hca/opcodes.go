@@ -38,5 +38,23 @@ var opTable = [...]opFacts{
 
 func factsOf(op ib.WROpcode) *opFacts { return &opTable[min(op, ib.OpAtomicWrite+1)] }
 
+// supportedBy reports whether a QP of the transport can carry out the opcode.
+func (f *opFacts) supportedBy(transport wire.Transport) bool {
+	switch f.kind {
+	case unknownOp:
+		return false
+	case localOp:
+		return transport != wire.UD
+	default:
+		return transport.Carries(f.wire)
+	}
+}
+
+// storesResult reports whether a request's SGEs take what the responder sends back. For all other
+// requests they hold what is sent.
+func storesResult(op ib.WROpcode) bool {
+	return op == ib.OpRead || op == ib.OpCompareSwap || op == ib.OpFetchAdd
+}
+
 // atomicSize is the size, and the alignment, of an atomic operand.
 const atomicSize = 8

@@ -51,7 +51,7 @@ type QP struct {
 	groups    []ib.GID // the multicast groups that it is attached to
 
 	outbound, inbound *Grant
-	express           *express // made when first wanted
+	local             *localGrantee // made on first use
 
 	timer              *loop.Timer // for an ACK, an RNR wait or late receives
 	pollsRecvs         bool        // see Storage.Silent

@@ -19,8 +19,8 @@ type atomicResult struct {
 
 // executeReadOrAtomic carries out a read or an atomic, and sends its response.
 func (qp *QP) executeReadOrAtomic(p *fabric.Packet) *fault {
-	if qp.attr.DestRdAtomic == 0 {
-		return invalidRequest("the QP's max_dest_rd_atomic is 0, which allows no reads or atomics")
+	if f := qp.checkResponderResources(); f != nil {
+		return f
 	}
 	if p.Op == wire.ReadRequest {
 		return qp.answerRead(p, true)
@@ -41,6 +41,14 @@ func (qp *QP) executeReadOrAtomic(p *fabric.Packet) *fault {
 	r.msn++
 	qp.advancePSN(1)
 	qp.answerAtomic(p, original)
+	return nil
+}
+
+// checkResponderResources checks that the QP has been set up to serve reads and atomics.
+func (qp *QP) checkResponderResources() *fault {
+	if qp.attr.DestRdAtomic == 0 {
+		return invalidRequest("the QP's max_dest_rd_atomic is 0, which allows no reads or atomics")
+	}
 	return nil
 }
 
@@ -65,11 +73,11 @@ func (qp *QP) readSource(p *fabric.Packet) (mem.View, *fault) {
 	if f := qp.checkAccessFlag(ib.AccessRemoteRead); f != nil {
 		return mem.View{}, f
 	}
-	from, err := qp.remoteView(&qp.adapter.fetch, p.RKey, p.Addr, int(p.DMALength), ib.AccessRemoteRead)
+	source, err := qp.remoteSpan(p.RKey, p.Addr, int(p.DMALength), ib.AccessRemoteRead)
 	if err != nil {
 		return mem.View{}, accessViolation(err)
 	}
-	return from, nil
+	return viewOf(&qp.adapter.fetch, source), nil
 }
 
 // sendReadResponse sends one slice of a read's bytes, from start on.
@@ -116,7 +124,8 @@ func (qp *QP) runAtomic(p *fabric.Packet) (original uint64, f *fault) {
 	if p.Addr%atomicSize != 0 {
 		return 0, invalidRequest("address %v is not aligned to %d bytes, as an atomic's must be", p.Addr, atomicSize)
 	}
-	target, err := qp.remoteView(&a.scatter, p.RKey, p.Addr, atomicSize, right)
+	span, err := qp.remoteSpan(p.RKey, p.Addr, atomicSize, right)
+	target := viewOf(&a.scatter, span)
 	if err == nil && p.Op == wire.AtomicWrite {
 		err = a.store(target, p)
 	} else if err == nil {

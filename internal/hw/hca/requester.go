@@ -170,7 +170,9 @@ func (qp *QP) startNext() bool {
 	r.started.count++
 	w.first, w.end, w.length, w.done, w.status = r.end, r.end, 0, false, ib.WCSuccess
 	w.placed, r.placed, r.usesAtomics = r.placed > 0, max(0, r.placed-1), r.usesAtomics || w.Op.IsAtomic()
-	switch status, err := qp.checkSend(w); {
+	length, status, err := qp.checkSend(&w.SendWR)
+	w.length = length
+	switch {
 	case err != nil:
 		qp.failSend(w, status, err)
 	case kind == localOp:
@@ -194,44 +196,55 @@ func (qp *QP) mtu() ib.MTU {
 }
 
 // isInline reports whether the request holds its own data.
-func (w *wqe) isInline() bool {
-	return w.Op == ib.OpAtomicWrite || w.Flags&ib.SendInline != 0
+func isInline(wr *ib.SendWR) bool {
+	return wr.Op == ib.OpAtomicWrite || wr.Flags&ib.SendInline != 0
 }
 
-// checkSend checks a request against its QP, and works out its length.
-func (qp *QP) checkSend(w *wqe) (ib.WCStatus, error) {
-	facts := factsOf(w.Op)
-	length := ib.TotalLength(w.SGEs)
-	if w.isInline() {
-		length = uint64(len(w.Inline))
-	}
-	if doom := qp.adapter.sendFault; doom != nil {
-		if status := doom(qp); status != ib.WCSuccess {
-			return status, errInjected
+// checkSend checks a request against its QP. It returns the length of the message, or the status
+// that the request fails with and why. Keys are checked later, when the bytes are needed.
+func (qp *QP) checkSend(wr *ib.SendWR) (length int, status ib.WCStatus, err error) {
+	if hook := qp.adapter.sendFault; hook != nil {
+		if status := hook(qp); status != ib.WCSuccess {
+			return 0, status, errInjected
 		}
 	}
+	if err := qp.checkOpcode(wr); err != nil {
+		return 0, ib.WCLocalQPOpErr, err
+	}
+	kind := factsOf(wr.Op).kind
+	if kind == localOp {
+		return 0, ib.WCSuccess, nil
+	}
+	total := ib.TotalLength(wr.SGEs)
+	if isInline(wr) {
+		total = uint64(len(wr.Inline))
+	}
 	switch {
-	case w.Malformed != nil:
-		return ib.WCLocalQPOpErr, w.Malformed
-	case facts.kind == unknownOp, facts.kind == localOp && qp.transport == wire.UD,
-		facts.kind != localOp && !qp.transport.Carries(facts.wire):
-		return ib.WCLocalQPOpErr, fmt.Errorf("a %v QP cannot do that", qp.transport)
-	case facts.kind == localOp:
-		return ib.WCSuccess, nil
-	case facts.kind == readOrAtomicOp && w.Op != ib.OpAtomicWrite && w.isInline():
-		return ib.WCLocalQPOpErr, errors.New("it cannot be inline, since its result is stored in its SGEs")
-	case facts.kind == readOrAtomicOp && qp.attr.RdAtomic == 0:
-		return ib.WCLocalQPOpErr, errors.New("the QP's max_rd_atomic is 0, which allows no reads or atomics")
-	case facts.kind == readOrAtomicOp && w.Op != ib.OpRead && length != atomicSize:
-		return ib.WCLocalLengthErr, fmt.Errorf("its length is %d, and an atomic's must be %d", length, atomicSize)
-	case length > MaxMessage:
-		return ib.WCLocalLengthErr, fmt.Errorf("%d bytes exceed the longest message, %d", length, MaxMessage)
+	case kind == readOrAtomicOp && wr.Op != ib.OpRead && total != atomicSize:
+		return 0, ib.WCLocalLengthErr,
+			fmt.Errorf("its length is %d, and an atomic's must be %d", total, atomicSize)
+	case total > MaxMessage:
+		return 0, ib.WCLocalLengthErr,
+			fmt.Errorf("%d bytes exceed the longest message, %d", total, MaxMessage)
+	case qp.transport == wire.UD:
+		status, err = qp.checkDatagram(&wr.To, int(total))
 	}
-	w.length = int(length)
-	if qp.transport == wire.UD {
-		return qp.checkDatagram(w)
+	return int(total), status, err
+}
+
+// checkOpcode checks that the request is well formed, and that the QP can do what it asks.
+func (qp *QP) checkOpcode(wr *ib.SendWR) error {
+	switch {
+	case wr.Malformed != nil:
+		return wr.Malformed
+	case !factsOf(wr.Op).supportedBy(qp.transport):
+		return fmt.Errorf("a %v QP cannot do that", qp.transport)
+	case storesResult(wr.Op) && isInline(wr):
+		return errors.New("it cannot be inline, since its result is stored in its SGEs")
+	case factsOf(wr.Op).kind == readOrAtomicOp && qp.attr.RdAtomic == 0:
+		return errors.New("the QP's max_rd_atomic is 0, which allows no reads or atomics")
 	}
-	return ib.WCSuccess, nil
+	return nil
 }
 
 func (qp *QP) runLocal(w *wqe) {
@@ -249,7 +262,7 @@ func (qp *QP) runLocal(w *wqe) {
 // source returns the bytes that a request sends.
 func (qp *QP) source(w *wqe) (mem.View, error) {
 	a := qp.adapter
-	if !w.isInline() {
+	if !isInline(&w.SendWR) {
 		return a.localView(&a.gather, qp.pd, w.SGEs, 0)
 	}
 	w.inline.B = w.Inline
@@ -271,7 +284,7 @@ func (qp *QP) transmit(w *wqe) {
 	p.Addr, p.RKey, p.DMALength, p.Imm = w.RemoteAddr+ib.Addr(offset), w.RKey, uint32(w.length-offset), w.Imm
 
 	var err error
-	if facts.kind == readOrAtomicOp && w.Op != ib.OpAtomicWrite {
+	if storesResult(w.Op) {
 		// As on hardware, its SGEs are checked only when the response is stored.
 		p.SwapAdd, p.Compare = w.Swap, w.CompareAdd
 		if w.Op == ib.OpFetchAdd {
@@ -338,10 +351,18 @@ func (qp *QP) completeSend(status ib.WCStatus) {
 	r.started.Pop()
 	r.cursor = max(0, r.cursor-1)
 	qp.Sends.Pop()
-	if status != ib.WCSuccess || qp.config.SignalAll || w.Flags&ib.SendSignaled != 0 {
-		r.wc = ib.WC{ID: w.ID, Status: status, Op: factsOf(w.Op).completion, Len: uint32(w.length)}
-		qp.complete(qp.config.SendCQ, &r.wc, false)
+	qp.reportSend(&w.SendWR, w.length, status)
+}
+
+// reportSend adds a send request's completion to the CQ, if the request is signalled or has failed.
+func (qp *QP) reportSend(wr *ib.SendWR, length int, status ib.WCStatus) {
+	signalled := qp.config.SignalAll || wr.Flags&ib.SendSignaled != 0
+	if status == ib.WCSuccess && !signalled {
+		return
 	}
+	wc := &qp.req.wc
+	*wc = ib.WC{ID: wr.ID, Status: status, Op: factsOf(wr.Op).completion, Len: uint32(length)}
+	qp.complete(qp.config.SendCQ, wc, false)
 }
 
 func (qp *QP) flushSends() {

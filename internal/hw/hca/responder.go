@@ -159,18 +159,28 @@ func (qp *QP) executeSend(p *fabric.Packet) *fault {
 	return qp.storeInRecv(qp.resp.received, p)
 }
 
-// storeInRecv copies a payload into the held receive request.
+// checkRecv checks that the current receive request is well formed and has room for length bytes.
+func (qp *QP) checkRecv(length int) *fault {
+	recv := &qp.resp.recv
+	if recv.Malformed != nil {
+		return &fault{nak: wire.NAKRemoteOp, status: ib.WCLocalQPOpErr, inRecv: true, why: recv.Malformed}
+	}
+	room := ib.TotalLength(recv.SGEs)
+	if uint64(length) <= min(room, MaxMessage) {
+		return nil
+	}
+	why := fmt.Errorf("%d bytes do not fit a receive of %d, and a message takes only one", length, room)
+	if qp.transport == wire.UD {
+		why = fmt.Errorf("%w, whose first %d bytes are kept for the GRH", why, wire.GRHSize)
+	}
+	return &fault{nak: wire.NAKInvalidRequest, status: ib.WCLocalLengthErr, inRecv: true, why: why}
+}
+
+// storeInRecv copies a packet's payload to an offset in the current receive request's buffers.
 func (qp *QP) storeInRecv(offset int, p *fabric.Packet) *fault {
 	r, a := &qp.resp, qp.adapter
-	if r.recv.Malformed != nil {
-		return &fault{nak: wire.NAKRemoteOp, status: ib.WCLocalQPOpErr, inRecv: true, why: r.recv.Malformed}
-	}
-	if room, need := ib.TotalLength(r.recv.SGEs), offset+p.Payload.Len(); uint64(need) > min(room, MaxMessage) {
-		why := fmt.Errorf("%d bytes do not fit a receive of %d, and a message takes only one", need, room)
-		if qp.transport == wire.UD {
-			why = fmt.Errorf("%w, whose first %d bytes are kept for the GRH", why, wire.GRHSize)
-		}
-		return &fault{nak: wire.NAKInvalidRequest, status: ib.WCLocalLengthErr, inRecv: true, why: why}
+	if f := qp.checkRecv(offset + p.Payload.Len()); f != nil {
+		return f
 	}
 	into, err := a.localView(&a.scatter, qp.recvPD(), r.recv.SGEs, ib.AccessLocalWrite)
 	if err == nil {
@@ -199,7 +209,7 @@ func (qp *QP) executeWrite(p *fabric.Packet) *fault {
 		return f
 	}
 	// Checking all that is left keeps a write that will fail from starting.
-	into, err := qp.remoteView(&a.scatter, w.key, w.addr+ib.Addr(r.received), left, ib.AccessRemoteWrite)
+	target, err := qp.remoteSpan(w.key, w.addr+ib.Addr(r.received), left, ib.AccessRemoteWrite)
 	switch {
 	case err != nil && !p.Placed:
 		return qp.writeViolation(p, err)
@@ -208,7 +218,7 @@ func (qp *QP) executeWrite(p *fabric.Packet) *fault {
 	case p.Placed:
 		return nil
 	}
-	switch err := a.store(into, p); {
+	switch err := a.store(viewOf(&a.scatter, target), p); {
 	case err != nil:
 		return accessViolation(err)
 	case p.Unreadable != nil:
@@ -224,34 +234,50 @@ func (qp *QP) checkAccessFlag(right ib.Access) *fault {
 	return nil
 }
 
-// endMessage completes the receive request of a send or a write, if it has one.
+// endMessage acts on the last packet of a send or a write.
 func (qp *QP) endMessage(p *fabric.Packet) *fault {
-	r, traits := &qp.resp, p.Op.Traits()
-	wc := ib.WC{Len: uint32(r.received), SrcQP: qp.attr.DestQP, PKeyIndex: qp.attr.PKeyIndex}
-	setSource(&wc, qp.port(), p)
-	if traits.Has(wire.HasIETH) {
+	r := &qp.resp
+	if p.Op.Traits().Has(wire.HasIETH) {
 		if err := qp.invalidate(p.RKey, true); err != nil {
 			why := fmt.Errorf("its key cannot be invalidated: %w", err)
 			return &fault{silent: true, status: ib.WCRemoteInvalidErr, why: why}
 		}
-		wc.Flags, wc.Invalidated = ib.WCWithInvalidate, p.RKey
 	}
 	r.kind = 0
 	r.msn++
-	if traits.Has(wire.IsWrite) {
-		wc.Op = ib.WCRecvWriteImm
-	}
-	if traits.Has(wire.IsSend | wire.HasImm) {
-		qp.completeRecv(&wc, p.Solicited)
+	if consumesRecv(p.Op) {
+		qp.completeMessage(&p.Headers, r.received)
 	}
 	return nil
 }
 
-// setSource fills in what a receive's completion says of the last packet.
-func setSource(wc *ib.WC, port *fabric.Port, p *fabric.Packet) {
-	wc.SLID, wc.SL, wc.PathBits = p.SLID, p.SL, uint8(p.DLID&port.Settings().LMC.Mask())
-	if p.Op.Traits().Has(wire.HasImm) {
-		wc.Flags, wc.Imm = wc.Flags|ib.WCWithImm, p.Imm
+// consumesRecv reports whether a message that ends with the operation uses up a receive request,
+// as sends and writes with immediate data do.
+func consumesRecv(op wire.Operation) bool { return op.Traits().Has(wire.IsSend | wire.HasImm) }
+
+// completeMessage completes the current receive request for a message of a connection, given the
+// headers of its last packet.
+func (qp *QP) completeMessage(last *wire.Headers, length int) {
+	wc := ib.WC{Len: uint32(length), SrcQP: qp.attr.DestQP, PKeyIndex: qp.attr.PKeyIndex}
+	setSource(&wc, qp.port(), last)
+	if last.Op.Traits().Has(wire.HasIETH) {
+		wc.Flags = ib.WCWithInvalidate
+		wc.Invalidated = last.RKey
+	}
+	if last.Op.Traits().Has(wire.IsWrite) {
+		wc.Op = ib.WCRecvWriteImm
+	}
+	qp.completeRecv(&wc, last.Solicited)
+}
+
+// setSource fills in the fields of a receive completion that come from the last packet's headers.
+func setSource(wc *ib.WC, port *fabric.Port, h *wire.Headers) {
+	wc.SLID = h.SLID
+	wc.SL = h.SL
+	wc.PathBits = port.PathBits(h.DLID)
+	if h.Op.Traits().Has(wire.HasImm) {
+		wc.Flags |= ib.WCWithImm
+		wc.Imm = h.Imm
 	}
 }
 
