@@ -45,10 +45,6 @@ func NewManager(net *fabric.Network, enabled bool) *Manager {
 	}
 }
 
-// Carried returns the number of messages that have taken the direct path, under
-// grants that have ended.
-func (m *Manager) Carried() uint64 { return m.carried }
-
 // Evict is for rxe.Storage.
 func (m *Manager) Evict(holder rxe.Tag) {
 	if g := m.grants[holder]; g != nil {

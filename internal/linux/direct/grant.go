@@ -3,7 +3,6 @@
 package direct
 
 import (
-	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
@@ -20,6 +19,8 @@ type grant struct {
 
 	sends, sendCQ, recvs, recvCQ *rxe.Ring
 	cqs                          [2]*CQ // by side
+
+	meter meter
 
 	stopped  bool
 	stage    stage // at which it stopped
@@ -43,7 +44,6 @@ func (g *grant) Revoke() hca.GrantReport {
 	if g.overdue != nil {
 		g.checkOverdue()
 	}
-	own.manager.carried += uint64(g.report.Messages)
 	if g.report.Busy {
 		return g.report
 	}
@@ -55,15 +55,6 @@ func (g *grant) Revoke() hca.GrantReport {
 	delete(own.grants, g)
 	delete(g.peer.grants, g)
 	return g.report
-}
-
-// Traffic implements hca.Grantee.
-func (g *grant) Traffic() (out, back fabric.Traffic) {
-	if g.stopped {
-		return g.report.Out, g.report.Back
-	}
-	t := g.journal.Totals[g.journal.state()&totalsBit/totalsBit]
-	return fabric.Traffic{Packets: t.OutPackets, Words: t.OutWords}, fabric.Traffic{Packets: t.BackPackets, Words: t.BackWords}
 }
 
 // inSystemCall reports whether the owner may be in a call that stores something.
@@ -88,7 +79,7 @@ func (g *grant) stop() {
 	// the system call of this stage, and compare-and-swaps on the rings.
 	s := state(j.State.And(^uint64(granted)))
 	g.stage = s.stage()
-	g.book(j.Totals[s&totalsBit/totalsBit])
+	g.book(j.totalsAt(s))
 	if s.inSystemCall() {
 		// This stops a call that has not begun. One that has cannot be stopped.
 		j.IOV[0].Len.Or(poison)
@@ -106,10 +97,13 @@ func (g *grant) stop() {
 
 // book starts the report with all that was done before the last request.
 func (g *grant) book(t totals) {
+	g.meter.advance(t)
+	g.qp.device.manager.carried += g.meter.messages
 	g.report = hca.GrantReport{
-		Messages: uint32(t.Messages), PSNs: int(t.PSNs & uint64(ib.MaxPSN)),
-		Out:  fabric.Traffic{Packets: t.OutPackets, Words: t.OutWords},
-		Back: fabric.Traffic{Packets: t.BackPackets, Words: t.BackWords},
+		Messages: uint32(t.Messages),
+		PSNs:     int(t.PSNs & uint64(ib.MaxPSN)),
+		Out:      g.meter.out,
+		Back:     g.meter.back,
 	}
 	for i, cq := range g.cqs {
 		*cq.raised += uint32(t.Events[i])

@@ -15,7 +15,7 @@ import (
 // The types here mirror lib/shared.h, and a test holds the two together.
 
 // version changes with every change to what the engine and the library share.
-const version = 3
+const version = 4
 
 // Serial identifies an open device among those of a fabric. It is never 0.
 type Serial uint32
@@ -129,12 +129,15 @@ type state uint64
 
 const (
 	stageMask state = 7
-	totalsBit state = 1 << 3 // which of the two totals counts
-	granted   state = 1 << 4
+	granted   state = 1 << 3
+	// These bits count the commits, and wrap. The lowest says which of the two totals is current.
+	oneCommit   state = 1 << 4
+	commitsMask state = 1<<32 - oneCommit
 )
 
 func (s state) stage() stage { return stage(s & stageMask) }
 func (s state) owner() int   { return int(s >> 32) }
+func (s state) commits() int { return int((s & commitsMask) / oneCommit) }
 
 // totals is what has been done under a grant.
 type totals struct {

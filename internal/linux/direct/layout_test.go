@@ -51,7 +51,7 @@ func TestGoAndCAgree(t *testing.T) {
 		"ATTACH_RETURN": uint64(attachReturn), "NEED_RECV_PIPE": uint64(needRecvPipe), "NEED_SEND_ARENA": uint64(needSendArena),
 		"NEED_NOTHING":    uint64(needs),
 		"JOURNALS_OFFSET": uint64(journalsOffset), "ATTACH": uint64(AttachRequest),
-		"STAGE_MASK": uint64(stageMask), "TOTALS_BIT": uint64(totalsBit), "GRANTED": uint64(granted),
+		"STAGE_MASK": uint64(stageMask), "ONE_COMMIT": uint64(oneCommit), "COMMITS_MASK": uint64(commitsMask), "GRANTED": uint64(granted),
 		"COPYING": uint64(copying), "COPIED": uint64(copied), "PUSHING_RECV": uint64(pushingRecv),
 		"NOTIFYING_RECV": uint64(notifyingRecv), "NOTIFYING_SEND": uint64(notifyingSend), "MAX_CQS": hca.MaxCQs, "SIGNALS_OFFSET": uint64(signalsOffset),
 		"RECV_DONE": uint64(recvDone), "PUSHING_SEND": uint64(pushingSend), "ARM_NEXT": uint64(hca.ArmNext),

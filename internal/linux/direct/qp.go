@@ -5,6 +5,7 @@ package direct
 import (
 	"cmp"
 	"math/bits"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -71,6 +72,7 @@ func (qp *QP) Grant() {
 	peer, own, far := m.qps[lease.To].device, qp.hw.Config(), lease.To.Config()
 	g := &grant{
 		qp: qp, peer: peer, lease: lease, journal: qp.journal, tag: m.newTag(),
+		meter: meter{since: time.Now()},
 		sends: rxe.RingOf(qp.hw.Sends), sendCQ: rxe.RingOf(own.SendCQ.Queue),
 		recvs: rxe.RingOf(lease.To.Recvs), recvCQ: rxe.RingOf(far.RecvCQ.Queue),
 		cqs: [...]*CQ{m.cqs[far.RecvCQ], m.cqs[own.SendCQ]},

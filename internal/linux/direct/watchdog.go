@@ -18,10 +18,9 @@ const (
 )
 
 type watchdog struct {
-	timer    *loop.Timer
-	state    state  // at the last look
-	messages uint64 // likewise
-	quiet    int    // how many looks in a row have found those unchanged
+	timer *loop.Timer
+	state state // at the last look
+	quiet int   // how many looks in a row have found those unchanged
 }
 
 // startWatchdog does nothing for a grant that can raise no event.
@@ -40,11 +39,10 @@ func (w *watchdog) start() {
 
 func (g *grant) look() {
 	w, s := g.watchdog, g.journal.state()
-	messages := g.journal.Totals[s&totalsBit/totalsBit].Messages
-	if s == w.state && messages == w.messages {
+	if s == w.state {
 		w.quiet++
 	} else {
-		w.state, w.messages, w.quiet = s, messages, 0
+		w.state, w.quiet = s, 0
 	}
 	if w.quiet >= idleLooks || w.quiet > 0 && s.stage() != idle {
 		g.lease.Revoke()

@@ -3,20 +3,17 @@
 package uverbs_test
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash"
 	"hash/fnv"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 	"unsafe"
@@ -27,10 +24,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
-	"github.com/verbena-ib/verbena/internal/linux/preload"
-	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
-	"github.com/verbena-ib/verbena/internal/linux/seccomp"
+	"github.com/verbena-ib/verbena/internal/linux/linuxtest"
 	"github.com/verbena-ib/verbena/internal/linux/uverbs"
 	"github.com/verbena-ib/verbena/internal/testing/fabrictest"
 )
@@ -69,6 +66,12 @@ type coverage struct {
 	overdue     int    // recalls that could not finish at once
 }
 
+// counts is what the fabric has counted.
+type counts struct {
+	packets uint64 // that the target's port has received
+	direct  uint64 // messages on the direct path
+}
+
 type explorer struct {
 	*rand.Rand
 	net               *fabric.Network
@@ -76,6 +79,11 @@ type explorer struct {
 	senders           []*tracee
 	files             []*uverbs.File
 	qps               []*hca.QP
+	manager           *direct.Manager
+	target            *fabric.Port
+	counted           counts
+	// otherPackets is how many of the target's packets were not the program's.
+	otherPackets uint64
 
 	inEngine   bool // this goroutine is running the engine, so senders can be moved
 	eagerness  int  // the percentage of the engine's steps before which some are
@@ -86,13 +94,41 @@ type explorer struct {
 	coverage
 }
 
+// answer is the main thread's, to any command.
+type answer struct {
+	Digest          uint32 // of the completions so far
+	Posted, Atomics uint32 // all send requests so far, and the atomics among them
+}
+
 // command has the main thread do something, and waits until it has.
-func (e *explorer) command(c command) {
+func (e *explorer) command(c command) (a answer) {
 	_, err := e.commands.Write([]byte{byte(c)})
 	check(err)
-	var digest uint32
-	check(binary.Read(e.answers, binary.NativeEndian, &digest))
-	fmt.Fprint(e.trace, c, digest)
+	check(binary.Read(e.answers, binary.NativeEndian, &a))
+	fmt.Fprint(e.trace, c, a.Digest)
+	return a
+}
+
+// checkPackets is for the end of a round. Each request is one packet, whoever has carried it out,
+// except that an atomic is sent again if it has met a revocation that could not finish at once.
+func (e *explorer) checkPackets(a answer) {
+	e.readCounters()
+	packets := uint32(e.counted.packets - e.otherPackets)
+	if packets < a.Posted || packets > a.Posted && a.Atomics == 0 {
+		panic(fmt.Errorf("%d requests were counted as %d packets", a.Posted, packets))
+	}
+}
+
+// readCounters reads the counters, wherever the senders are, and checks that none has gone back.
+func (e *explorer) readCounters() {
+	last := e.counted
+	e.net.Do(func() {
+		e.counted.packets = e.target.Counters()[ib.ReceivedPackets]
+		e.counted.direct = e.manager.Carried()
+	})
+	if e.counted.packets < last.packets || e.counted.direct < last.direct {
+		panic(fmt.Errorf("the counters have gone back from %+v to %+v", last, e.counted))
+	}
 }
 
 func (e *explorer) unfinished() []*tracee {
@@ -188,64 +224,27 @@ func (e *explorer) round() {
 		default:
 			e.moveSender()
 		}
+		e.readCounters()
 	}
 	e.drain()
-	e.command(checkRound)
+	e.checkPackets(e.command(checkRound))
 	for _, t := range e.senders {
 		t.marked = false
 	}
 }
 
-// subject is what a run needs built.
-type subject struct{ program, library string }
-
-func build(t *testing.T) subject {
-	s := subject{program: filepath.Join(t.TempDir(), "senders"), library: fabrictest.Must(preload.Library())}
-	cc := exec.Command("cc", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-rdynamic",
-		"-Wl,-z,now", "testdata/senders.c", "-libverbs", "-o", s.program)
-	if output, err := cc.CombinedOutput(); err != nil {
-		t.Fatalf("%v (scripts/test installs what the tests need)\n%s", err, output)
-	}
-	return s
-}
-
-// pipe returns ends that block, and that last as long as the test.
-func pipe(t *testing.T) (reader, writer *os.File) {
-	var ends [2]int
-	check(unix.Pipe2(ends[:], unix.O_CLOEXEC))
-	reader, writer = os.NewFile(uintptr(ends[0]), "reader"), os.NewFile(uintptr(ends[1]), "writer")
-	t.Cleanup(func() {
-		reader.Close()
-		writer.Close()
-	})
-	return reader, writer
+func buildSenders(t *testing.T) (program string) {
+	return linuxtest.Compile(t, "testdata/senders.c", "-pthread", "-rdynamic", "-Wl,-z,now")
 }
 
 // launch starts the program under a kernel, for as long as the test lasts.
-func (s subject) launch(t *testing.T, k *kernel.Kernel, seed int, files []*os.File) (pid int) {
-	attr := syscall.ProcAttr{Env: []string{
-		"LD_PRELOAD=" + s.library, "LD_BIND_NOW=1",
+func launch(t *testing.T, k *kernel.Kernel, program string, seed int, files []*os.File) (pid int) {
+	return linuxtest.Start(t, k, linuxtest.Process{
+		Argv: []string{program, strconv.Itoa(seed)},
 		// Stepping cuts every restartable sequence short, and preemption only some.
-		"GLIBC_TUNABLES=glibc.pthread.rseq=0",
-	}}
-	for _, file := range files {
-		attr.Files = append(attr.Files, file.Fd())
-	}
-	var listener *seccomp.Listener
-	served := make(chan error)
-	check(rawpoll.OnOwnThread(func() (err error) {
-		if listener, err = seccomp.Install(); err != nil {
-			return err
-		}
-		go func() { served <- listener.Serve(k.Handle) }()
-		pid, err = syscall.ForkExec(s.program, []string{s.program, strconv.Itoa(seed)}, &attr)
-		return err
-	}))
-	t.Cleanup(func() {
-		listener.Stop()
-		check(cmp.Or(<-served, listener.Close(), k.Close()))
-	})
-	return pid
+		Env:   []string{"LD_BIND_NOW=1", "GLIBC_TUNABLES=glibc.pthread.rseq=0"},
+		Files: files,
+	})[0]
 }
 
 // shareOneCore makes stepping quick.
@@ -263,7 +262,7 @@ func shareOneCore(senders []*tracee) (undo func()) {
 }
 
 // explore makes one run, and returns a hash of all that happened in it.
-func (s subject) explore(t *testing.T, seed int) (trace uint64, reached coverage) {
+func explore(t *testing.T, program string, seed int) (trace uint64, reached coverage) {
 	runtime.LockOSThread() // ptrace is between threads
 	defer runtime.UnlockOSThread()
 	c := fabrictest.Start(t, fabrictest.Must(topology.FatTree(2, 2)), cluster.Options{})
@@ -272,16 +271,16 @@ func (s subject) explore(t *testing.T, seed int) (trace uint64, reached coverage
 
 	complaints := fabrictest.Must(os.Create(filepath.Join(t.TempDir(), "stderr")))
 	defer complaints.Close()
-	stdin, commands := pipe(t)
-	answers, stdout := pipe(t)
+	stdin, commands := linuxtest.Pipe(t)
+	answers, stdout := linuxtest.Pipe(t)
 	e.commands, e.answers = commands, answers
 	files := []*os.File{stdin, stdout, complaints}
 	for range threads {
-		parking, wake := pipe(t)
+		parking, wake := linuxtest.Pipe(t)
 		files = append(files, parking)
 		e.senders = append(e.senders, &tracee{wake: wake})
 	}
-	pid := s.launch(t, k, seed, files)
+	pid := launch(t, k, program, seed, files)
 	stdout.Close()
 	timeout := time.AfterFunc(time.Minute, func() { _ = unix.Kill(pid, unix.SIGKILL) })
 	defer func() {
@@ -308,57 +307,51 @@ func (s subject) explore(t *testing.T, seed int) (trace uint64, reached coverage
 		e.files = k.Uverbs.StepByHand(1, e.onEngineStep)
 		e.qps = append(e.files[0].QPs(), e.files[1].QPs()...)
 	})
+	e.manager = k.Uverbs.Direct
+	e.target = c.Port("node1/hca1")
+	e.readCounters()
+	e.otherPackets = e.counted.packets
 	e.command(start)
 	for _, sender := range e.senders {
 		sender.await()
 	}
-	c.Net.Do(func() {
-		for _, qp := range e.qps { // which books the messages of the warm-up
-			qp.Query()
-		}
-		e.direct = k.Uverbs.Direct.Carried()
-	})
+	e.readCounters()
+	warmUp := e.counted.direct
 	for range rounds {
 		e.round()
 	}
 	e.command(finish)
-	c.Net.Do(func() { e.direct = k.Uverbs.Direct.Carried() - e.direct })
+	e.readCounters()
+	e.direct = e.counted.direct - warmUp
 	return e.trace.Sum64(), e.coverage
-}
-
-func setting(name string, usual int) int {
-	return fabrictest.Must(strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(usual))))
 }
 
 // VERBENA_TEST_SEED is the first seed, and VERBENA_TEST_SEEDS how many to try.
 func TestEveryInterleavingCompletesEveryRequest(t *testing.T) {
 	const usualSeeds = 60
-	s := build(t)
-	first, count := setting("VERBENA_TEST_SEED", 1), setting("VERBENA_TEST_SEEDS", usualSeeds)
-	if testing.Short() {
-		count = min(count, 5)
-	}
+	program := buildSenders(t)
+	seeds := linuxtest.Seeds(t, usualSeeds)
 	var total coverage
-	for seed := first; seed < first+count; seed++ {
+	for _, seed := range seeds {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
-			_, reached := s.explore(t, seed)
+			_, reached := explore(t, program, seed)
 			total.direct += reached.direct
 			total.movesInside += reached.movesInside
 			total.overdue += reached.overdue
 		})
 	}
 	t.Logf("%+v", total)
-	if count >= usualSeeds && (total.direct == 0 || total.movesInside == 0 || total.overdue == 0) {
+	if len(seeds) >= usualSeeds && (total.direct == 0 || total.movesInside == 0 || total.overdue == 0) {
 		t.Errorf("the runs reached too little: %+v", total)
 	}
 }
 
 func TestASeedReplays(t *testing.T) {
-	s := build(t)
+	program := buildSenders(t)
 	traces := map[uint64]int{}
 	for _, seed := range []int{1, 2, 3, 1, 2, 3} {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
-			trace, _ := s.explore(t, seed)
+			trace, _ := explore(t, program, seed)
 			traces[trace]++
 		})
 	}

@@ -9,7 +9,7 @@
 
 #include "filter.h"
 
-#define VB_VERSION 3
+#define VB_VERSION 4
 #define VB_MAX_QPS (1 << 14)
 #define VB_MAX_CQS (1 << 15)
 #define VB_KEY_SLOTS (1 << 17)
@@ -171,8 +171,10 @@ enum vb_stage { VB_IDLE, VB_COPYING, VB_COPIED, VB_PUSHING_RECV, VB_NOTIFYING_RE
 /* A stage and the bits below, with the owner's thread id in the upper half. */
 typedef uint64_t vb_state;
 #define VB_STAGE_MASK ((vb_state)7)
-#define VB_TOTALS_BIT ((vb_state)1 << 3)
-#define VB_GRANTED ((vb_state)1 << 4)
+#define VB_GRANTED ((vb_state)1 << 3)
+/* These bits count the commits, and wrap. The lowest says which of the two totals is current. */
+#define VB_ONE_COMMIT ((vb_state)1 << 4)
+#define VB_COMMITS_MASK (((vb_state)1 << 32) - VB_ONE_COMMIT)
 
 struct vb_totals {
 	uint64_t messages, psns, out_packets, out_words, back_packets, back_words, events[2];

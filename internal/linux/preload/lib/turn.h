@@ -105,9 +105,10 @@ static inline bool release(const struct turn *t, struct queue *q, vb_index step)
 	return held && atomic_compare_exchange_strong(&q->ours->tagged, &word, tagged((q->index + step) & q->ring->mask, q->ring->free));
 }
 
-static inline bool change_state(struct turn *t, enum vb_stage stage, vb_state flip)
+static inline bool change_state(struct turn *t, enum vb_stage stage, vb_state commits)
 {
-	vb_state now = t->state, next = ((now & ~VB_STAGE_MASK) | stage) ^ flip;
+	vb_state now = t->state, next = (now & ~(VB_STAGE_MASK | VB_COMMITS_MASK)) | stage;
+	next |= (now + commits) & VB_COMMITS_MASK;
 	if (!atomic_compare_exchange_strong(&t->journal->state, &now, next))
 		return false;
 	t->state = next;
@@ -122,14 +123,16 @@ static inline bool enter(struct turn *t, enum vb_stage stage)
 /* next_totals returns a copy of the totals, which commit makes the ones that count. */
 static inline struct vb_totals *next_totals(const struct turn *t)
 {
-	bool current = t->state & VB_TOTALS_BIT;
+	bool current = t->state & VB_ONE_COMMIT;
+	/* A reader who sees any of the stores below must also see the last commit. */
+	atomic_thread_fence(memory_order_release);
 	t->journal->totals[!current] = t->journal->totals[current];
 	return &t->journal->totals[!current];
 }
 
 static inline bool commit(struct turn *t, enum vb_stage stage)
 {
-	return change_state(t, stage, VB_TOTALS_BIT);
+	return change_state(t, stage, VB_ONE_COMMIT);
 }
 
 /* offset_of returns where part of a journal is in the device's file. The kernel can copy

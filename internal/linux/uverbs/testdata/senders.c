@@ -72,7 +72,12 @@ static struct ibv_ah *ah;
 static struct link links[LINKS];
 static struct request requests[REQUESTS + 1];
 static int64_t last_receive[RC_LINKS + 1] = {[0 ... RC_LINKS] = -1};
-static uint32_t digest; /* of all completions, in their order */
+/* What the main thread answers each command with. */
+static struct {
+	uint32_t digest;          /* of all completions, in their order */
+	_Atomic uint32_t posted;  /* how many send requests there have been */
+	_Atomic uint32_t atomics; /* and how many of those were atomics */
+} answer;
 static pthread_barrier_t barrier;
 static pid_t thread_ids[THREADS];
 static int null_device;
@@ -243,6 +248,8 @@ static void post(uint32_t id)
 		last->opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
 		last->wr.atomic = (__typeof__(last->wr.atomic)){(uintptr_t)&memory.counter, 1, 0, target.mr->rkey};
 	}
+	answer.posted += r->kind == BATCH_AND_SEND ? BATCH + 1 : 1;
+	answer.atomics += r->kind == FETCH_ADD;
 	CHECK(ibv_post_send(links[r->link].from, r->kind == BATCH_AND_SEND ? list : last, &bad) == 0);
 }
 
@@ -329,7 +336,7 @@ static int take_completions(const struct side *s)
 	for (struct ibv_wc wc; ibv_poll_cq(s->cq, 1, &wc) == 1; count++) {
 		uint64_t id = s == &sender ? wc.wr_id : wc.imm_data;
 		CHECK(wc.status == IBV_WC_SUCCESS && id <= REQUESTS && wc.wr_id < 2 * RECEIVES);
-		digest = digest * 1000003 + (uint32_t)(id << 16 | wc.wr_id);
+		answer.digest = answer.digest * 1000003 + (uint32_t)(id << 16 | wc.wr_id);
 		if (id != WARMING)
 			(s == &sender ? take_send : take_receive)(&wc);
 		if (s == &target)
@@ -426,6 +433,6 @@ int main(int argc, char **argv)
 			finish();
 			break;
 		}
-		CHECK(write(STDOUT_FILENO, &digest, sizeof digest) == sizeof digest);
+		CHECK(write(STDOUT_FILENO, &answer, sizeof answer) == sizeof answer);
 	}
 }
