@@ -52,10 +52,10 @@ const (
 //	             timeout                    idle          unreachable
 //	sidrReqRcvd  Accept, Reject   SIDR_REP  timeWait
 //
-// This differs from the specification in three ways. Listen is not a state but an entry in
-// Layer.listeners. An MRA changes only a timer, so the four MRA states are folded into their
-// neighbours. And a rejected connection passes through timeWait, where a duplicate REQ gets the
-// same REJ again and is not taken for a new request.
+// The specification has more states. Its Listen is here an entry in Layer.listeners, its MRA and
+// timeout states are folded into their neighbours since they change only a timer, and there is no
+// peer-to-peer setup. Also, a rejected connection always passes through timeWait, where a
+// duplicate REQ gets the same REJ again and is not taken for a new request.
 type state uint8
 
 const (

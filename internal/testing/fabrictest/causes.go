@@ -1,12 +1,28 @@
 package fabrictest
 
+// This file checks what a fabric says of itself: its causes, and what is waiting.
+
 import (
 	"slices"
 	"strings"
 	"time"
 )
 
-// Waits returns what is waiting now, a sentence each.
+// WantCause fails the test unless the text of some cause contains part.
+func (f *Fabric) WantCause(part string) {
+	f.T.Helper()
+	var all []string
+	f.Net.Do(func() {
+		for _, e := range f.Net.Causes.Entries() {
+			all = append(all, e.Text)
+		}
+	})
+	if log := strings.Join(all, "\n"); !strings.Contains(log, part) {
+		f.T.Fatalf("no cause says %q:\n%s", part, log)
+	}
+}
+
+// Waits returns one sentence for each thing that is waiting now.
 func (f *Fabric) Waits() (all []string) {
 	f.Net.Do(func() {
 		for _, w := range f.Net.Causes.Waits() {
@@ -16,7 +32,7 @@ func (f *Fabric) Waits() (all []string) {
 	return all
 }
 
-// WantWait fails the test unless a wait has some words.
+// WantWait fails the test unless the sentence of some wait contains part.
 func (f *Fabric) WantWait(part string) {
 	f.T.Helper()
 	waits := f.Waits()

@@ -1,19 +1,20 @@
-// Package fabrictest starts fabrics for the tests of the packages below cluster.
+// Package fabrictest starts whole fabrics, with a subnet manager, for the tests of the packages
+// that cluster is built from. A fabric uses no sockets or files, so it can run in the simulated
+// time of testing/synctest. Start with FromYAML.
+//
+// Methods name ports by place, as the commands do: "a", "a/x" or "a/x/2" for a host's, and "s/1"
+// for a switch's. They take the fabric's Loop themselves, so do not call them with it held.
 package fabrictest
 
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/core/device"
-	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 // T is what *testing.T, *testing.F and *rapid.T have in common.
@@ -24,7 +25,7 @@ type T interface {
 	Fatalf(format string, args ...any)
 }
 
-// Must returns a value that must have come without an error.
+// Must returns v, or panics if err is not nil.
 func Must[V any](v V, err error) V {
 	if err != nil {
 		panic(err)
@@ -41,25 +42,32 @@ hosts:
 switches: [{name: s, ports: 6}, {name: t, ports: 6}, {name: u, ports: 6}]
 cables: [[a/x, s/1], [b/x, u/1], [c/x, t/1], [s/2, t/2], [t/3, u/3], [u/4, s/4], [t/5, t/6]]`
 
-// Fabric is a cluster that ends with its test. Its methods take the Loop themselves.
+// TwoPorts has the hosts a and b on one switch, each by both ports of its adapter.
+const TwoPorts = `
+hosts: [{name: a, adapters: [{name: x, ports: 2}]}, {name: b, adapters: [{name: x, ports: 2}]}]
+switches: [{name: s}]
+cables: [[a/x/1, s/1], [a/x/2, s/2], [b/x/1, s/3], [b/x/2, s/4]]`
+
+// Fabric is a cluster that is closed when its test ends.
 type Fabric struct {
 	*cluster.Cluster
 	T T
 }
 
-// Start starts a fabric.
+// Start starts a fabric, and waits for its subnet manager to bring it up.
 func Start(t T, description *topology.Fabric, options cluster.Options) *Fabric {
 	c := Must(cluster.Start(t.Context(), description, options))
 	t.Cleanup(c.Close)
-	return &Fabric{c, t}
+	return &Fabric{Cluster: c, T: t}
 }
 
-// FromYAML starts the fabric of a file's text, less its version.
+// FromYAML starts a fabric from the text of a fabric file, without its version line.
 func FromYAML(t T, text string) *Fabric {
-	return Start(t, Must(topology.Parse("test", []byte("version: 1\n"+text))), cluster.Options{})
+	description := Must(topology.Parse("test", []byte("version: 1\n"+text)))
+	return Start(t, description, cluster.Options{})
 }
 
-// Change changes the fabric, and waits for the manager.
+// Change calls change with the Loop held, and waits until the subnet manager has dealt with it.
 func (f *Fabric) Change(change func()) {
 	f.Net.Do(change)
 	if err := f.Settled(f.T.Context()); err != nil {
@@ -68,76 +76,37 @@ func (f *Fabric) Change(change func()) {
 }
 
 // Port returns the first port at a place.
-func (f *Fabric) Port(place string) (p *fabric.Port) {
-	f.Net.Do(func() { p = Must(f.Ports(place))[0] })
-	return p
+func (f *Fabric) Port(place string) *fabric.Port {
+	f.Net.Lock()
+	defer f.Net.Unlock()
+	return Must(f.Ports(place))[0]
 }
 
-// Settings returns those of the first port at a place.
-func (f *Fabric) Settings(place string) (s fabric.Settings) {
-	p := f.Port(place)
-	f.Net.Do(func() { s = p.Settings() })
-	return s
+// Settings returns the settings of the first port at a place.
+func (f *Fabric) Settings(place string) fabric.Settings {
+	port := f.Port(place)
+	f.Net.Lock()
+	defer f.Net.Unlock()
+	return port.Settings()
 }
 
 // Device returns the adapter at a place.
-func (f *Fabric) Device(place string) (d *device.Device) {
-	host, name, _ := strings.Cut(f.Port(place).Node.Name, "/")
-	f.Net.Do(func() { d = f.Hosts[Must(f.HostIndex(host))].Device(name) })
-	return d
+func (f *Fabric) Device(place string) *device.Device {
+	host, adapter, _ := strings.Cut(f.Port(place).Node.Name, "/")
+	f.Net.Lock()
+	defer f.Net.Unlock()
+	return f.Hosts[Must(f.HostIndex(host))].Device(adapter)
 }
 
-// Path returns the ports that packets leave by from one place to another, or nil if they do not arrive.
-func (f *Fabric) Path(from, to string) (route fabric.Route) {
-	a, b := f.Port(from), f.Port(to)
-	f.Net.Do(func() {
-		var reached *fabric.Port
-		if route, reached = a.Trace(nil, b.LID(0), ib.MTU4096, ib.DefaultPKey); reached != b {
-			route = nil
-		}
-	})
-	return route
-}
-
-// WantCause fails the test unless a cause has some words.
-func (f *Fabric) WantCause(part string) {
-	f.T.Helper()
-	var all []string
-	f.Net.Do(func() {
-		for _, e := range f.Net.Causes.Entries() {
-			all = append(all, e.Text)
-		}
-	})
-	if log := strings.Join(all, "\n"); !strings.Contains(log, part) {
-		f.T.Fatalf("no cause says %q:\n%s", part, log)
+// Path returns the ports that a packet leaves by on its way from one place to another, or nil if
+// it would not arrive.
+func (f *Fabric) Path(from, to string) fabric.Route {
+	source, destination := f.Port(from), f.Port(to)
+	f.Net.Lock()
+	defer f.Net.Unlock()
+	route, reached := source.Trace(nil, destination.LID(0), ib.MTU4096, ib.DefaultPKey)
+	if reached != destination {
+		return nil
 	}
-}
-
-// Agent is a MAD agent with a context and a pool of its own.
-type Agent struct {
-	*mad.Endpoint
-	Fabric *Fabric
-	Ctx    *device.Context
-	Pool   *mad.Pool
-}
-
-// Agent registers an agent at a place.
-func (f *Fabric) Agent(place string, r mad.Registration) *Agent {
-	a, d, port := &Agent{Fabric: f}, f.Device(place), f.Port(place)
-	f.Net.Do(func() {
-		a.Ctx = Must(d.Open(device.Owner{}, hca.Local{}, nil))
-		a.Pool = Must(mad.NewPool(a.Ctx, 8<<20))
-		a.Endpoint = Must(f.MAD.Port(port).Register(a.Ctx, a.Pool, r)).HW()
-	})
-	return a
-}
-
-// To returns the way to a QP at a place.
-func (f *Fabric) To(place string, qp ib.QPN) mad.Peer {
-	return mad.Peer{Path: ib.Path{DLID: f.Settings(place).LID}, QPN: qp}
-}
-
-// Ask sends a request to a place, and waits a second for the response.
-func (a *Agent) Ask(place string, m *wire.MAD) (*mad.Message, error) {
-	return a.Call(a.Fabric.T.Context(), mad.Single(m, a.Fabric.To(place, a.QP)), mad.RetryPolicy{Timeout: time.Second})
+	return route
 }

@@ -1,4 +1,5 @@
-// Package seeded makes property tests repeatable.
+// Package seeded makes property tests repeatable: they try the same cases on every run, so a test
+// that passes once passes always.
 package seeded
 
 import (
@@ -11,7 +12,8 @@ import (
 // Check is rapid.Check with a fixed seed, unless -rapid.seed gives another.
 func Check(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+	seed := flag.Lookup("rapid.seed").Value
+	if seed.String() == "0" { // rapid would choose one at random
 		if err := seed.Set("1"); err != nil {
 			t.Fatal(err)
 		}
