@@ -40,7 +40,7 @@ const (
 	Unreachable
 	// Disconnected reports the peer's DREQ, or the end of the wait for its DREP.
 	Disconnected
-	// Expired reports that timewait is over, so that the QP can be used again.
+	// Expired reports that timewait is over, so that none of the QPs' packets is still under way.
 	Expired
 )
 
@@ -228,11 +228,15 @@ func (c *Conn) insertRemote() bool {
 	return true
 }
 
-// releaseQPs ends the connection's ties to QPs.
+// releaseQPs ends the connection's ties to both QPs. As in Linux, they are free for another
+// connection as soon as this one enters timewait, so a retry after a REJ is not taken for stale.
 func (c *Conn) releaseQPs() {
 	if c.unwatchQP != nil {
 		c.unwatchQP()
 		c.unwatchQP = nil
+	}
+	if m := c.manager; m.byRemoteQP[c.remoteQP()] == c {
+		delete(m.byRemoteQP, c.remoteQP())
 	}
 }
 
@@ -256,9 +260,6 @@ func (c *Conn) release() {
 	m := c.manager
 	if m.byRemoteID[c.remoteID()] == c {
 		delete(m.byRemoteID, c.remoteID())
-	}
-	if m.byRemoteQP[c.remoteQP()] == c {
-		delete(m.byRemoteQP, c.remoteQP())
 	}
 	delete(m.conns, c.ids.Local)
 	c.state = idle

@@ -2,6 +2,7 @@ package ibcm_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -128,4 +129,33 @@ func TestQPsConnectAgainAfterTimeWait(t *testing.T) {
 		p.accept()
 		p.want("REQ to b", "b: request", "REP to a", "a: replied")
 	})
+}
+
+func TestQPsConnectAgainWhileTheOldConnectionIsInTimeWait(t *testing.T) {
+	for name, endFirstConnection := range map[string]func(*pair){
+		"after a rejected REQ": func(p *pair) {
+			p.advanceTo(afterREQ)
+			p.reject(p.b)
+		},
+		"after a rejected REP": func(p *pair) {
+			p.advanceTo(afterREP)
+			p.reject(p.a)
+		},
+		"after disconnecting": func(p *pair) { p.advanceTo(afterDREP) },
+	} {
+		withPairFor(t, name, func(_ *testing.T, p *pair) {
+			endFirstConnection(p)
+			p.takeTrace()
+			p.connect()
+			p.want("REQ to b", "b: request")
+			p.accept()
+			p.confirm()
+			p.want("REP to a", "a: replied", "RTU to b", "b: established")
+
+			// The end of the old connection's timewait leaves the new one its claim to the QP.
+			time.Sleep(timeWait)
+			p.connect()
+			p.wantReason(p.a, wire.RejectStale)
+		})
+	}
 }
