@@ -9,6 +9,7 @@ import (
 	"time"
 )
 
+// logSize is the number of different causes that a log keeps.
 const logSize = 1000
 
 // Entry is one cause, and how often it came up.
@@ -18,6 +19,7 @@ type Entry struct {
 	Count int       `json:"count"`
 }
 
+// String returns the text, with the count if the cause has repeated.
 func (e Entry) String() string {
 	if e.Count > 1 {
 		return fmt.Sprintf("%s (%d times)", e.Text, e.Count)
@@ -51,23 +53,21 @@ type record struct {
 
 // Addf records a cause.
 func (l *Log) Addf(format string, args ...any) {
-	e := Entry{Time: time.Now(), Text: fmt.Sprintf(format, args...), Count: 1}
-	if r := l.byText[e.Text]; r != nil && l.OnAdd != nil {
-		l.OnAdd(Entry{Time: e.Time, Text: e.Text, Count: r.Count + 1})
-	} else if l.OnAdd != nil {
-		l.OnAdd(e)
+	r := l.add(Entry{Time: time.Now(), Text: fmt.Sprintf(format, args...), Count: 1}, logSize)
+	if l.OnAdd != nil {
+		l.OnAdd(r.Entry)
 	}
-	l.add(e, logSize)
 }
 
-func (l *Log) add(e Entry, size int) {
+// add returns the entry's record, which counts its earlier repeats too.
+func (l *Log) add(e Entry, size int) *record {
 	l.serial++
 	if r := l.byText[e.Text]; r != nil {
 		r.Time = e.Time
 		r.Count += e.Count
 		r.serial = l.serial
 		r.kind.MoveToBack(r.place)
-		return
+		return r
 	}
 	if l.byText == nil {
 		l.byText = map[string]*record{}
@@ -83,6 +83,7 @@ func (l *Log) add(e Entry, size int) {
 	if len(l.byText) > size {
 		l.evict()
 	}
+	return r
 }
 
 // kindOf returns a text without the words that have a digit: numbers, addresses and most places.
@@ -121,7 +122,8 @@ func (r *record) goesBefore(other *record) bool {
 	return r.serial < other.serial
 }
 
-// Misusef records what a program has done wrong, apart from the causes, which cannot push it out.
+// Misusef records something that a program has done wrong, which fails a strict run. Misuses are
+// kept apart from the causes, so that a flood of those cannot push them out.
 func (l *Log) Misusef(format string, args ...any) {
 	if l.misuses == nil {
 		l.misuses = new(Log)
@@ -129,7 +131,7 @@ func (l *Log) Misusef(format string, args ...any) {
 	l.misuses.Addf(format, args...)
 }
 
-// Logf records a cause that is a misuse too, if that is so.
+// Logf records a cause and, if misuse is set, records it as a misuse too.
 func (l *Log) Logf(misuse bool, format string, args ...any) {
 	l.Addf(format, args...)
 	if misuse {
