@@ -6,22 +6,46 @@ import (
 	"github.com/verbena-ib/verbena/verbs"
 )
 
-// Partition has members by their places. A limited one can talk only to a full one.
+// Partition is a set of ports that share a P_Key.
 type Partition struct {
-	Name          string
-	PKey          verbs.PKey
+	Name string
+	// PKey names the partition. Its membership bit is ignored.
+	PKey verbs.PKey
+	// Full and Limited are the members' places, or "ALL". A limited member can talk only to a
+	// full one.
 	Full, Limited []string
+	// IPoIB gives the partition the broadcast group that IP multicast needs.
+	IPoIB bool
 }
 
-// AddPartition makes a partition, or adds members to the one of that name and key.
+// Partitions returns the partitions, the default one first, with each member port's place.
+func (f *Fabric) Partitions() (all []Partition, err error) {
+	partitions, err := f.service.Partitions()
+	for _, p := range partitions {
+		all = append(all, Partition{
+			Name:    p.Name,
+			PKey:    verbs.PKey(p.PKey),
+			Full:    p.Full,
+			Limited: p.Limited,
+			IPoIB:   p.IPoIB,
+		})
+	}
+	return all, err
+}
+
+// AddPartition makes a partition, or adds members to the one of that name and P_Key.
 func (f *Fabric) AddPartition(p Partition) error {
-	return f.change(func() error {
-		return f.back.AddPartition(cluster.Partition{Name: p.Name, PKey: ib.PKey(p.PKey), Full: p.Full, Limited: p.Limited})
+	return f.service.AddPartition(cluster.Partition{
+		Name:    p.Name,
+		PKey:    ib.PKey(p.PKey),
+		Full:    p.Full,
+		Limited: p.Limited,
+		IPoIB:   p.IPoIB,
 	})
 }
 
-// RemovePartition ends a partition or, given places, their memberships. All ports start
-// as full members of "Default", and stay limited ones.
+// RemovePartition removes a partition or, given places, only their memberships. All ports start
+// as full members of "Default", and always stay limited members of it.
 func (f *Fabric) RemovePartition(name string, places ...string) error {
-	return f.change(func() error { return f.back.RemovePartition(name, places) })
+	return f.service.RemovePartition(name, places)
 }

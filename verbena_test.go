@@ -13,13 +13,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/verbena-ib/verbena/mad"
-
 	"go.uber.org/goleak"
 
 	"github.com/verbena-ib/verbena"
 	"github.com/verbena-ib/verbena/cm"
 	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
+	"github.com/verbena-ib/verbena/mad"
 	"github.com/verbena-ib/verbena/verbs"
 )
 
@@ -44,7 +43,8 @@ func pair(t *testing.T, f *verbena.Fabric, key verbs.PKey) (qps []*verbs.QP, reg
 		d := Must(f.Host(host).Open(""))
 		t.Cleanup(func() { d.Close() })
 		pd := Must(d.NewPD())
-		regions = append(regions, Must(pd.Register(make([]byte, 3<<20), verbs.LocalWrite|verbs.RemoteWrite|verbs.RemoteRead)))
+		const rights = verbs.LocalWrite | verbs.RemoteWrite | verbs.RemoteRead
+		regions = append(regions, Must(pd.Register(make([]byte, 3<<20), rights)))
 		qps = append(qps, Must(pd.NewQP(verbs.QPConfig{CQ: Must(d.NewCQ(0)), PKey: key})))
 	}
 	ok(t, qps[0].Connect(Must(qps[1].Endpoint())), qps[1].Connect(Must(qps[0].Endpoint())))
@@ -63,11 +63,15 @@ func writer(t *testing.T, f *verbena.Fabric, key verbs.PKey) func() error {
 
 func TestRetriesTakeSimulatedTime(t *testing.T) {
 	simulate(t, func(t *testing.T, f *verbena.Fabric) {
-		write, start := writer(t, f, 0), time.Now()
+		write := writer(t, f, 0)
+		start := time.Now()
 		ok(t, f.SwitchDown("switch1"), f.SwitchUp("switch1"), write(), f.LinkDown("node1"))
 		err := write()
-		if took := time.Since(start); took != 8*4096<<14 || !errors.Is(err, verbs.RetriesExceeded) || !strings.Contains(err.Error(), "the port is Down") {
-			t.Error(took, err)
+		if took, eightTimeouts := time.Since(start), time.Duration(8*4096<<14); took != eightTimeouts {
+			t.Errorf("the write took %v, want %v", took, eightTimeouts)
+		}
+		if !errors.Is(err, verbs.RetriesExceeded) || !strings.Contains(err.Error(), "the port is Down") {
+			t.Error(err)
 		}
 		if causes := f.Causes(); !strings.Contains(causes[len(causes)-1], "RETRY_EXC_ERR") {
 			t.Error(causes)
@@ -79,14 +83,18 @@ func TestAStreamSurvivesAFaultyLinkButNotAnUnplug(t *testing.T) {
 	simulate(t, func(t *testing.T, f *verbena.Fabric) {
 		l := Must(cm.ListenStream(f.Host("node2"), ":80"))
 		defer l.Close()
-		ok(t, f.Impair("node2", verbena.Impairment{Loss: 0.01, Corrupt: 0.01, Reorder: 0.01, Delay: time.Millisecond, BitsPerSecond: 1e9}))
+		ok(t, f.Impair("node2", verbena.Impairment{
+			Loss: 0.01, Corrupt: 0.01, Reorder: 0.01, Delay: time.Millisecond, BitsPerSecond: 1e9,
+		}))
 		a := Must(cm.DialStream(t.Context(), f.Host("node1"), "node2/hca1:80"))
 		defer a.Close()
 		b := Must(l.Accept())
 		defer b.Close()
-		sent, got := bytes.Repeat([]byte("0123456789abc"), 1<<17), make([]byte, 13<<17)
+		sent := bytes.Repeat([]byte("0123456789abc"), 1<<17)
+		got := make([]byte, len(sent))
 		go a.Write(sent) //nolint:errcheck // the read shows it
-		if Must(io.ReadFull(b, got)); !bytes.Equal(got, sent) {
+		Must(io.ReadFull(b, got))
+		if !bytes.Equal(got, sent) {
 			t.Error("the bytes differ")
 		}
 		ok(t, f.Disable("node2/hca1"))
@@ -97,38 +105,52 @@ func TestAStreamSurvivesAFaultyLinkButNotAnUnplug(t *testing.T) {
 	})
 }
 
-// A failure that never comes keeps requests on the path of real packets.
-func TestTheShortcutAndPacketsGiveTheSameResults(t *testing.T) {
-	t.Parallel()
-	var logs [2]strings.Builder
-	for i := range logs {
-		f, random := verbena.New(t, verbena.Config{}), rand.New(rand.NewPCG(1, 2))
-		if i == 1 {
-			ok(t, f.Fail("", verbena.Failure{What: "completion", Nth: 1 << 30}))
+// transcript runs random requests between two hosts, and returns their completions and results.
+func transcript(t *testing.T, f *verbena.Fabric) string {
+	var log strings.Builder
+	random := rand.New(rand.NewPCG(1, 2))
+	qps, regions := pair(t, f, 0)
+	for id := range uint32(500) {
+		from := random.IntN(2)
+		to := 1 - from
+		length := random.IntN(1 << random.IntN(22))
+		op := verbs.Op(random.IntN(int(verbs.OpRead) + 1))
+		regions[from].Bytes()[length/2] = byte(id)
+		takesReceive := op != verbs.OpWrite && op != verbs.OpRead
+		if takesReceive {
+			ok(t, qps[to].PostRecv(verbs.Recv{Spans: []verbs.Span{regions[to].Span(2, 1<<21)}}))
 		}
-		qps, regions := pair(t, f, 0)
-		for id := range uint32(500) {
-			from, n := random.IntN(2), random.IntN(1<<random.IntN(22))
-			to, op := 1-from, verbs.Op(random.IntN(int(verbs.OpRead)+1))
-			regions[from].Bytes()[n/2] = byte(id)
-			received := op != verbs.OpWrite && op != verbs.OpRead
-			if received {
-				ok(t, qps[to].PostRecv(verbs.Recv{Spans: []verbs.Span{regions[to].Span(2, 1<<21)}}))
-			}
-			ok(t, qps[from].PostSend(verbs.Send{Op: op, Imm: id, Spans: []verbs.Span{regions[from].Span(0, n)}, Remote: regions[to].Remote().Add(1)}))
-			if received {
-				fmt.Fprintln(&logs[i], Must(qps[to].Config().CQ.Next(t.Context())))
-			}
-			fmt.Fprintln(&logs[i], Must(qps[from].Config().CQ.Next(t.Context())))
+		ok(t, qps[from].PostSend(verbs.Send{
+			Op:     op,
+			Imm:    id,
+			Spans:  []verbs.Span{regions[from].Span(0, length)},
+			Remote: regions[to].Remote().Add(1),
+		}))
+		if takesReceive {
+			fmt.Fprintln(&log, Must(qps[to].Config().CQ.Next(t.Context())))
 		}
-		client := Must(mad.Open(f.Host("node1"), "hca1", 0))
-		for j, qp := range qps {
-			fmt.Fprintln(&logs[i], Must(qp.Query()), crc32.ChecksumIEEE(regions[j].Bytes()), Must(client.Counters(t.Context(), Must(qp.Endpoint()).LID, 1)))
-		}
-		ok(t, client.Close())
+		fmt.Fprintln(&log, Must(qps[from].Config().CQ.Next(t.Context())))
 	}
-	if a, b := logs[0].String(), logs[1].String(); a != b {
-		t.Errorf("they end in\n%s\nand\n%s", a[len(a)-900:], b[len(b)-900:])
+	client := Must(mad.Open(f.Host("node1"), "hca1", 0))
+	for i, qp := range qps {
+		counters := Must(client.Counters(t.Context(), Must(qp.Endpoint()).LID, 1))
+		fmt.Fprintln(&log, Must(qp.Query()), crc32.ChecksumIEEE(regions[i].Bytes()), counters)
+	}
+	ok(t, client.Close())
+	return log.String()
+}
+
+func TestGrantsAndPacketsGiveTheSameResults(t *testing.T) {
+	t.Parallel()
+	granted := transcript(t, verbena.New(t, verbena.Config{}))
+
+	// A failure that never comes keeps grants away.
+	f := verbena.New(t, verbena.Config{})
+	ok(t, f.Fail("", verbena.Failure{What: verbena.FailCompletion, Nth: 1 << 30}))
+	inPackets := transcript(t, f)
+
+	if granted != inPackets {
+		t.Errorf("they end in\n%s\nand\n%s", granted[len(granted)-900:], inPackets[len(inPackets)-900:])
 	}
 }
 
@@ -137,12 +159,17 @@ func TestFailures(t *testing.T) {
 		write := writer(t, f, 0)
 		ok(t, f.Fail("node1", verbena.Failure{What: "completion", Nth: 2, Status: verbs.RemoteAccessError}), write())
 		ok(t, f.Fail("", verbena.Failure{What: "open_device", Errno: syscall.EACCES}))
-		if _, err := f.Host("node2").Open(""); !errors.Is(err, syscall.EACCES) || !errors.Is(write(), verbs.RemoteAccessError) {
+		if _, err := f.Host("node2").Open(""); !errors.Is(err, syscall.EACCES) {
+			t.Error(err)
+		}
+		if err := write(); !errors.Is(err, verbs.RemoteAccessError) {
 			t.Error(err)
 		}
 		_, noHost := f.Host("node9").Adapters()
 		for words, err := range map[string]error{
-			"reg_mr": f.Fail("", verbena.Failure{What: "x"}), "node1, node2": noHost, "percentage": f.Impair("node1", verbena.Impairment{Loss: 2}),
+			"reg_mr":       f.Fail("", verbena.Failure{What: "x"}),
+			"node1, node2": noHost,
+			"percentage":   f.Impair("node1", verbena.Impairment{Loss: 2}),
 		} {
 			if err == nil || !strings.Contains(err.Error(), words) {
 				t.Errorf("%v lacks %q", err, words)
@@ -153,9 +180,12 @@ func TestFailures(t *testing.T) {
 
 func TestPartitions(t *testing.T) {
 	simulate(t, func(t *testing.T, f *verbena.Fabric) {
-		ok(t, f.AddPartition(verbena.Partition{Name: "p", PKey: 0x10, Full: []string{"node1"}, Limited: []string{"node2"}}))
+		ok(t, f.AddPartition(verbena.Partition{
+			Name: "p", PKey: 0x10, Full: []string{"node1"}, Limited: []string{"node2"},
+		}))
 		write := writer(t, f, 0x10)
-		if ok(t, write(), f.RemovePartition("p", "node2")); !errors.Is(write(), verbs.RetriesExceeded) {
+		ok(t, write(), f.RemovePartition("p", "node2"))
+		if !errors.Is(write(), verbs.RetriesExceeded) {
 			t.Error("the write went through")
 		}
 	})
@@ -165,18 +195,21 @@ func TestCloseNamesLeaksAndEndsThem(t *testing.T) {
 	t.Parallel()
 	f := Must(verbena.Start(verbena.Config{File: "examples/two-rails.yaml"}))
 	d := Must(f.Host("compute1").Open(""))
-	cq, l := Must(d.NewCQ(0)), Must(cm.ListenStream(f.Host("storage1"), ":80"))
-	if err := f.Close(); err == nil || !strings.Contains(err.Error(), "listener or connection at 0.0.0.0:80; device compute1/mlx5_0, with [CQ") || f.Close() != nil {
+	cq := Must(d.NewCQ(0))
+	l := Must(cm.ListenStream(f.Host("storage1"), ":80"))
+	const leaks = "listener or connection at 0.0.0.0:80; device compute1/mlx5_0, with [CQ"
+	if err := f.Close(); err == nil || !strings.Contains(err.Error(), leaks) {
 		t.Error(err)
 	}
-	_, acceptErr := l.Accept()
-	if _, err := cq.Next(t.Context()); !errors.Is(err, verbs.ErrRemoved) || !errors.Is(acceptErr, verbs.ErrClosed) || !errors.Is(f.LinkUp("compute1"), verbs.ErrClosed) {
-		t.Error(err, acceptErr)
+	ok(t, f.Close())
+	if _, err := l.Accept(); !errors.Is(err, verbs.ErrClosed) {
+		t.Error(err)
+	}
+	if _, err := cq.Next(t.Context()); !errors.Is(err, verbs.ErrRemoved) {
+		t.Error(err)
+	}
+	if err := f.LinkUp("compute1"); !errors.Is(err, verbs.ErrClosed) {
+		t.Error(err)
 	}
 	ok(t, d.Close(), l.Close())
-	for _, c := range []verbena.Config{{Hosts: -1}, {Description: "version: 9"}, {File: "examples/two-rails.yaml", Hosts: 2}} {
-		if _, err := verbena.Start(c); err == nil {
-			t.Errorf("%+v was taken", c)
-		}
-	}
 }

@@ -141,7 +141,7 @@ func runOnFabric(t *testing.T, flags, script string) (string, uint64) {
 	script = prelude + "trap '[ $? = 0 ] || verbena why | tail' EXIT\n" + script + "\necho " + quote(mark) + "; verbena doctor --json"
 	all, status := runScript(t, "exec verbena run "+flags+" -- sh -c "+quote(script))
 	output, report, _ := strings.Cut(all, mark)
-	var doctor struct{ Fabric service.FabricStatus }
+	var doctor struct{ Fabric service.Status }
 	if err := json.NewDecoder(bytes.NewBufferString(report)).Decode(&doctor); err != nil || status != 0 {
 		t.Fatalf("status %#x:\n%s", status, all)
 	}

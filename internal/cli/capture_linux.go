@@ -16,10 +16,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/hw/capture"
-	"github.com/verbena-ib/verbena/internal/service"
 )
 
-// createOutput takes "-" for standard output.
+// createOutput creates the file of a capture. The path "-" is standard output.
 func createOutput(path string) (*capture.Output, error) {
 	if path != "-" {
 		return capture.Create(path)
@@ -61,7 +60,9 @@ func (a *app) captureCommand() *cobra.Command {
 		Long: "Capture writes each packet of the fabric, or those that pass the ports at a place. " +
 			"The file - is standard output.",
 		Example: "  verbena capture - node1/hca0 | tshark -r -",
-		RunE:    func(_ *cobra.Command, args []string) error { return a.capture(args[0], append(args, "")[1]) },
+		RunE: func(_ *cobra.Command, args []string) error {
+			return a.capture(args[0], optionalPlace(args[1:]))
+		},
 	}
 }
 
@@ -69,15 +70,11 @@ func (a *app) captureCommand() *cobra.Command {
 func (a *app) capture(path, place string) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
-	conn, err := a.dial()
+	packets, err := a.fabric.Capture(place)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	packets, err := service.Stream(conn, service.Request{Op: service.Capture, Place: place})
-	if err != nil {
-		return err
-	}
+	defer packets.Close()
 	output, err := createOutput(path)
 	if err != nil {
 		return err
@@ -96,11 +93,19 @@ func (a *app) capture(path, place string) error {
 		return copyErr
 	case <-signals:
 	}
-	_, _ = conn.Write([]byte{0}) // the fabric may have gone
+	packets.Stop()
+	if err := output.Await(copied, nextInterruption(signals)); err != nil {
+		return err
+	}
+	return copyErr
+}
+
+// nextInterruption returns a channel that is closed when the user interrupts again. It ignores
+// the signals of the next second, as timeout(1) and shells signal both a process and its group.
+func nextInterruption(signals <-chan os.Signal) <-chan struct{} {
 	interrupted := make(chan struct{})
+	first := time.Now()
 	go func() {
-		// timeout(1) and shells send one interruption to both a process and its group.
-		first := time.Now()
 		for range signals {
 			if time.Since(first) > time.Second {
 				close(interrupted)
@@ -108,8 +113,5 @@ func (a *app) capture(path, place string) error {
 			}
 		}
 	}()
-	if err := output.Await(copied, interrupted); err != nil {
-		return err
-	}
-	return copyErr
+	return interrupted
 }

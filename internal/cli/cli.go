@@ -1,8 +1,10 @@
-// Package cli is the verbena command.
+// Package cli is the verbena command. Start reading at [Command].
+//
+// The commands that start a fabric (run, shell and up) make a session. All others are clients of
+// a running fabric's service: they parse arguments, make one call and print its results.
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,26 +17,29 @@ import (
 	"github.com/verbena-ib/verbena/internal/service"
 )
 
-// runsCommand annotates the commands whose exit status is another program's.
-// Like env, they give 125 for failures of their own.
-const runsCommand = "runs a command"
+// runsCommand annotates the commands whose exit status is another program's. Like env, they give
+// statusOwnFailure for failures of their own.
+const (
+	runsCommand      = "runs a command"
+	statusOwnFailure = 125
+)
 
 // app is what the commands share.
 type app struct {
-	name string // of a lasting fabric
-}
-
-func (a *app) ask(request service.Request) (service.Response, error) {
-	conn, err := a.dial()
-	if err != nil {
-		return service.Response{}, err
-	}
-	defer conn.Close()
-	return service.Ask(conn, request)
+	// name is the value of --name, which chooses a lasting fabric.
+	name string
+	// fabric is the running fabric that the commands ask.
+	fabric service.Service
 }
 
 // Command returns the tree of commands.
 func Command() *cobra.Command {
+	a := new(app)
+	a.fabric = service.Client{Dial: a.dial}
+	return a.rootCommand()
+}
+
+func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "verbena",
 		Short:         "Verbena runs RDMA programs on an InfiniBand fabric in user space",
@@ -46,9 +51,9 @@ func Command() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	a := new(app)
 	root.PersistentFlags().StringVar(&a.name, "name", "", "the lasting fabric called `NAME`")
-	root.AddCommand(append(a.systemCommands(), checkCommand(), a.topologyCommand(), versionCommand())...)
+	root.AddCommand(a.systemCommands()...)
+	root.AddCommand(checkCommand(), a.topologyCommand(), versionCommand())
 	return root
 }
 
@@ -63,36 +68,27 @@ func Main(args []string) int {
 	if err.Error() != "" {
 		warn(err.Error())
 	}
-	var withStatus interface{ Status() int }
-	switch _, runs := cmd.Annotations[runsCommand]; {
-	case errors.As(err, &withStatus):
+	return statusOf(cmd, err)
+}
+
+// statusError is a failure that has an exit status of its own.
+type statusError interface {
+	error
+	Status() int
+}
+
+// statusOf returns the exit status of a command that has failed.
+func statusOf(cmd *cobra.Command, err error) int {
+	if withStatus, ok := errors.AsType[statusError](err); ok {
 		return withStatus.Status()
-	case runs:
-		return 125
+	}
+	if _, runs := cmd.Annotations[runsCommand]; runs {
+		return statusOwnFailure
 	}
 	return 1
 }
 
 func warn(message string) { fmt.Fprintln(os.Stderr, "verbena:", message) }
-
-// report makes a command print what gather returns, as text or, with --json, as JSON.
-func report[T any](cmd *cobra.Command, gather func(args []string) (T, error), text func(io.Writer, T)) *cobra.Command {
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		value, err := gather(args)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(value)
-		}
-		text(cmd.OutOrStdout(), value)
-		return nil
-	}
-	return cmd
-}
 
 func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
@@ -107,11 +103,11 @@ func versionCommand() *cobra.Command {
 		Go       string `json:"go"`
 		Platform string `json:"platform"`
 	}
-	return report(
-		&cobra.Command{Use: "version", Short: "Print Verbena's version", Args: cobra.NoArgs},
-		func([]string) (build, error) {
-			return build{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}, nil
-		},
-		func(w io.Writer, b build) { fmt.Fprintf(w, "verbena %s (%s, %s)\n", b.Version, b.Go, b.Platform) },
-	)
+	cmd := &cobra.Command{Use: "version", Short: "Print Verbena's version", Args: cobra.NoArgs}
+	gather := func([]string) (build, error) {
+		return build{Version: version(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}, nil
+	}
+	return report(cmd, gather, func(w io.Writer, b build) {
+		fmt.Fprintf(w, "verbena %s (%s, %s)\n", b.Version, b.Go, b.Platform)
+	})
 }

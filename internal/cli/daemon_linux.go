@@ -1,5 +1,7 @@
 package cli
 
+// This file has the commands for lasting fabrics (up, down and ls), and the daemon that up starts.
+
 import (
 	"cmp"
 	"context"
@@ -22,21 +24,24 @@ import (
 	"github.com/verbena-ib/verbena/internal/service"
 )
 
-// readyFD is where a fabric's process says that it is up.
+// readyFD is where the daemon writes a byte to say that its fabric is up.
 const readyFD = 3
 
 func (a *app) upCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "up [flags]", Short: "Start a fabric that lasts until 'verbena down'", Args: cobra.NoArgs,
+		Use:     "up [flags]",
+		Short:   "Start a fabric that lasts until 'verbena down'",
 		Example: "  verbena up --hosts 4\n  verbena on node2 -- ibstat",
+		Args:    cobra.NoArgs,
 	}
-	flags, detached := addFabricFlags(cmd), cmd.Flags().Bool("detached", false, "be the fabric's process")
-	cmd.Flags().Lookup("detached").Hidden = true
+	flags := addFabricFlags(cmd)
+	isDaemon := cmd.Flags().Bool("detached", false, "be the fabric's process")
+	cmd.Flag("detached").Hidden = true
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *detached {
-			return last(cmd.Context(), flags, cmp.Or(a.name, daemon.DefaultName))
+		if *isDaemon {
+			return runDaemon(cmd.Context(), flags, cmp.Or(a.name, daemon.DefaultName))
 		}
-		return detach()
+		return startDaemon()
 	}
 	return cmd
 }
@@ -47,134 +52,174 @@ type exitStatus int
 func (exitStatus) Error() string { return "" }
 func (s exitStatus) Status() int { return int(s) }
 
-// detach starts the fabric's process, which reports its own failures, and waits until it is up.
-func detach() error {
-	ready, theirs, err := os.Pipe()
-	self, selfErr := os.Executable()
-	if err := errors.Join(err, selfErr); err != nil {
+// startDaemon runs this command again as the daemon, which reports its own failures, and waits
+// until the fabric is up.
+func startDaemon() error {
+	self, err := os.Executable()
+	if err != nil {
 		return err
 	}
-	fabric := exec.Command(self, append(os.Args[1:], "--detached")...)
-	fabric.Stdin, fabric.Stderr, fabric.ExtraFiles, fabric.SysProcAttr = os.Stdin, os.Stderr, []*os.File{theirs}, &syscall.SysProcAttr{Setsid: true}
-	if err := errors.Join(fabric.Start(), theirs.Close()); err != nil {
+	ready, daemonsEnd, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	child := exec.Command(self, append(os.Args[1:], "--detached")...)
+	child.Stdin = os.Stdin
+	child.Stderr = os.Stderr
+	child.ExtraFiles = []*os.File{daemonsEnd}
+	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	err = child.Start()
+	daemonsEnd.Close()
+	if err != nil {
 		return err
 	}
 	if n, _ := ready.Read(make([]byte, 1)); n == 0 {
-		_ = fabric.Wait() // it has failed
+		_ = child.Wait() // it has failed
 		return exitStatus(1)
 	}
 	return nil
 }
 
-// last is the life of a lasting fabric.
-func last(ctx context.Context, flags *fabricFlags, name string) (err error) {
-	if err := flags.check(); err != nil {
+// daemonServer answers the connections to a lasting fabric.
+type daemonServer struct {
+	session    *session
+	supervisor *launch.Service
+	// stop has the daemon end the fabric, and ended is closed when it has.
+	stop  func()
+	ended chan struct{}
+	// commands are the clients of `verbena on`, which must learn how their commands ended.
+	commands sync.WaitGroup
+}
+
+// runDaemon runs a lasting fabric until `verbena down` or a signal.
+func runDaemon(ctx context.Context, flags *fabricFlags, name string) (err error) {
+	if err := flags.checkMachine(); err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(ctx, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
 	defer stop()
-	var clients sync.WaitGroup // of commands, which must learn how those ended
-	defer clients.Wait()
-	ended := make(chan struct{})
-	defer close(ended)
+	d := &daemonServer{stop: stop, ended: make(chan struct{})}
+	defer d.commands.Wait()
+	defer close(d.ended)
+
 	listener, err := daemon.Listen(name)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, listener.Close()) }()
-	s, err := flags.start(ctx, listener.Dir)
+	d.session, err = startSession(ctx, flags, listener.Dir)
 	if err != nil {
 		return err
 	}
-	supervisor, err := launch.NewService(s.kernel.Handle)
+	defer func() { err = errors.Join(err, d.session.close()) }()
+	d.supervisor, err = launch.NewService(d.session.kernel.Handle)
 	if err != nil {
-		return errors.Join(err, s.close())
+		return err
 	}
-	if err = letGo(); err == nil {
-		go accept(listener, func(conn *net.UnixConn, purpose daemon.Purpose, fds []int) {
-			switch purpose {
-			case daemon.Control:
-				s.control.Serve(conn)
-			case daemon.Command:
-				clients.Add(1)
-				daemon.ServeCommand(conn, fds, supervisor)
-				clients.Done()
-			case daemon.Down:
-				stop()
-				<-ended
-			}
-		})
-		<-ctx.Done()
+	defer func() { err = errors.Join(err, d.supervisor.Close()) }()
+
+	if err := detach(); err != nil {
+		return err
 	}
-	return errors.Join(err, supervisor.Close(), s.close())
+	go d.accept(listener)
+	<-ctx.Done()
+	return nil
 }
 
-// letGo leaves the terminal and the working directory, and says that the fabric is up.
-func letGo() error {
+// detach leaves the working directory, says that the fabric is up, and leaves the terminal.
+func detach() error {
 	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if err = errors.Join(err, os.Chdir("/")); err == nil {
-		_, err = unix.Write(readyFD, []byte{1})
-	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(unix.Dup3(null, unix.Stdin, 0), unix.Dup3(null, unix.Stderr, 0), unix.Close(null), unix.Close(readyFD))
+	defer unix.Close(null)
+	if err := os.Chdir("/"); err != nil {
+		return err
+	}
+	if _, err := unix.Write(readyFD, []byte{1}); err != nil {
+		return err
+	}
+	return errors.Join(unix.Dup3(null, unix.Stdin, 0), unix.Dup3(null, unix.Stderr, 0), unix.Close(readyFD))
 }
 
-func accept(listener *daemon.Listener, serve func(*net.UnixConn, daemon.Purpose, []int)) {
+func (d *daemonServer) accept(listener *daemon.Listener) {
+	const retryAfter = 10 * time.Millisecond
 	for {
 		conn, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
+		switch {
+		case errors.Is(err, net.ErrClosed):
 			return
-		} else if err != nil { // as when descriptors have run out
-			time.Sleep(10 * time.Millisecond)
-			continue
+		case err != nil: // as when descriptors have run out
+			time.Sleep(retryAfter)
+		default:
+			go d.serve(conn)
 		}
-		go func() {
-			defer conn.Close()
-			purpose, fds := daemon.Greet(conn)
-			serve(conn, purpose, fds)
-		}()
+	}
+}
+
+func (d *daemonServer) serve(conn *net.UnixConn) {
+	defer conn.Close()
+	purpose, fds := daemon.Greet(conn)
+	switch purpose {
+	case daemon.Control:
+		service.Serve(d.session.fabric, conn)
+	case daemon.Command:
+		d.commands.Add(1)
+		defer d.commands.Done()
+		daemon.ServeCommand(conn, fds, d.supervisor)
+	case daemon.Down:
+		d.stop()
+		<-d.ended
 	}
 }
 
 func (a *app) downCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "down", Short: "End a lasting fabric, and the programs on it", Args: cobra.NoArgs,
+		Use:   "down",
+		Short: "End a lasting fabric, and the programs on it",
+		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			conn, err := daemon.Open(a.name, daemon.Down)
 			if err != nil {
 				return err
 			}
 			defer conn.Close()
-			_, _ = io.Copy(io.Discard, conn) // it ends with the fabric
+			_, _ = io.Copy(io.Discard, conn) // the connection ends when the fabric has
 			return nil
 		},
 	}
 }
 
+// lastingFabric is a line of `verbena ls`.
+type lastingFabric struct {
+	Name string `json:"name"`
+	service.Status
+}
+
+// lsReport is what `verbena ls` prints.
+type lsReport struct {
+	Fabrics []lastingFabric `json:"fabrics"`
+}
+
 func lsCommand() *cobra.Command {
-	type entry struct {
-		Name string `json:"name"`
-		service.FabricStatus
+	cmd := &cobra.Command{Use: "ls", Short: "List your lasting fabrics", Args: cobra.NoArgs}
+	return report(cmd, listFabrics, func(w io.Writer, all lsReport) {
+		table(w, "NAME\tPID\tHOSTS\tOBJECTS", all.Fabrics, func(f lastingFabric) string {
+			return fmt.Sprintf("%s\t%d\t%d\t%d", f.Name, f.PID, f.Hosts, f.Objects)
+		})
+	})
+}
+
+func listFabrics([]string) (lsReport, error) {
+	all := lsReport{Fabrics: []lastingFabric{}}
+	names, err := daemon.Names()
+	for _, name := range names {
+		named := &app{name: name}
+		status, err := service.Client{Dial: named.dial}.Status()
+		if err != nil {
+			continue // it has just gone
+		}
+		all.Fabrics = append(all.Fabrics, lastingFabric{Name: name, Status: status})
 	}
-	type fabrics struct {
-		Fabrics []entry `json:"fabrics"`
-	}
-	return report(
-		&cobra.Command{Use: "ls", Short: "List your lasting fabrics", Args: cobra.NoArgs},
-		func([]string) (fabrics, error) {
-			all := fabrics{[]entry{}}
-			names, err := daemon.Names()
-			for _, name := range names {
-				if response, err := (&app{name: name}).ask(service.Request{Op: service.Status}); err == nil { // else it has just gone
-					all.Fabrics = append(all.Fabrics, entry{name, response.Status})
-				}
-			}
-			return all, err
-		},
-		func(w io.Writer, all fabrics) {
-			table(w, "NAME\tPID\tHOSTS\tOBJECTS", all.Fabrics, func(e entry) string { return fmt.Sprintf("%s\t%d\t%d\t%d", e.Name, e.PID, e.Hosts, e.Objects) })
-		},
-	)
+	return all, err
 }

@@ -46,17 +46,19 @@ const (
 	enginePath dataPath = "engine"
 )
 
+// diagnosis is what `verbena doctor` prints.
 type diagnosis struct {
 	Checks []check `json:"checks"`
 	// Path is the one that this fabric uses, or a new one would.
-	Path   dataPath              `json:"path"`
-	Fabric *service.FabricStatus `json:"fabric,omitempty"`
+	Path   dataPath        `json:"path"`
+	Fabric *service.Status `json:"fabric,omitempty"`
 }
 
-func (d *diagnosis) add(name, detail string, err error, otherwise verdict) {
-	c := check{name, passed, detail}
+// add records a check, which has passed with its detail unless there is an error.
+func (d *diagnosis) add(name, detail string, err error, onError verdict) {
+	c := check{Name: name, Verdict: passed, Detail: detail}
 	if err != nil {
-		c.Verdict, c.Detail = otherwise, err.Error()
+		c = check{Name: name, Verdict: onError, Detail: err.Error()}
 	}
 	d.Checks = append(d.Checks, c)
 }
@@ -68,8 +70,8 @@ func (a *app) diagnose(ctx context.Context) diagnosis {
 	release, err := launch.CheckKernel()
 	d.add("kernel", "Linux "+release, err, failed)
 	if insideFabric() {
-		response, err := a.ask(service.Request{Op: service.Status})
-		d.Fabric = &response.Status
+		status, err := a.fabric.Status()
+		d.Fabric = &status
 		d.add("seccomp", "in use: this is inside a fabric, where 'verbena run' cannot be nested", err, failed)
 	} else {
 		d.add("seccomp", "user notification is available", launch.CheckSeccomp(), failed)
@@ -81,7 +83,11 @@ func (a *app) diagnose(ctx context.Context) diagnosis {
 	d.add(providerCheck, provider, err, failed)
 
 	library, err := preload.Library()
-	if d.Fabric == nil && err == nil || d.Fabric != nil && d.Fabric.Direct {
+	direct := err == nil
+	if d.Fabric != nil {
+		direct = d.Fabric.Direct
+	}
+	if direct {
 		d.Path = directPath
 	}
 	if err != nil {
@@ -121,14 +127,14 @@ func (d *diagnosis) prove(ctx context.Context) bool {
 		return false
 	}
 	if result.Libibverbs {
-		d.excuseProvider()
+		d.acceptProvider()
 	}
 	d.notePath(result)
 	return true
 }
 
-// excuseProvider is for a libibverbs that has found a provider where we have not looked.
-func (d *diagnosis) excuseProvider() {
+// acceptProvider passes the provider's check, since libibverbs has found one where doctor did not look.
+func (d *diagnosis) acceptProvider() {
 	for i, c := range d.Checks {
 		if c.Name == providerCheck && c.Verdict == failed {
 			d.Checks[i] = check{providerCheck, passed, "libibverbs has loaded one from an unusual place"}

@@ -17,16 +17,16 @@ import (
 // and reports whether they get the preloaded library.
 func prepareEnvironment(namespaces bool) (preloaded bool, err error) {
 	library, err := preload.Library()
-	if preloaded = err == nil; preloaded {
-		err = setPreload(library)
-	} else {
+	preloaded = err == nil
+	if !preloaded {
 		warn(fmt.Sprintf("running without the preloaded library, as %v; 'verbena doctor' says what that costs", err))
-		err = nil
+	} else if err := setPreload(library); err != nil {
+		return false, err
 	}
-	return preloaded, errors.Join(err, putSelfOnPath(), setUpDAPL(namespaces))
+	return preloaded, errors.Join(putSelfOnPath(), setUpDAPL(namespaces))
 }
 
-// extend adds to a list in the environment, unless it has the item.
+// extend appends an item to a colon-separated list in the environment, unless it is there.
 func extend(variable, item string) error {
 	list := os.Getenv(variable)
 	if strings.Contains(":"+list+":", ":"+item+":") {
@@ -38,9 +38,9 @@ func extend(variable, item string) error {
 	return os.Setenv(variable, list+item)
 }
 
-// setPreload puts the library last, since it goes straight to the kernel and so
-// would hide calls from any other. The library says the same to
-// AddressSanitizer itself, but a program's own default options would replace its.
+// setPreload puts the library last in LD_PRELOAD, since it goes straight to the kernel and would
+// hide calls from any library after it. AddressSanitizer must be told not to insist on being
+// first. The library tells it so too, but a program's own default options would replace those.
 func setPreload(library string) error {
 	return errors.Join(extend("LD_PRELOAD", library), extend("ASAN_OPTIONS", "verify_asan_link_order=0"))
 }
@@ -51,13 +51,23 @@ func setUpDAPL(namespaces bool) error {
 	if os.Getenv("DAT_OVERRIDE") != "" {
 		return nil
 	}
-	return errors.Join(os.Setenv("DAT_OVERRIDE", kernel.RegistryPath), os.Setenv("DAPL_SCM_NETDEV", cmp.Or(os.Getenv("DAPL_SCM_NETDEV"), map[bool]string{false: "lo", true: "ib0"}[namespaces])))
+	netdev := "lo"
+	if namespaces {
+		netdev = "ib0"
+	}
+	return errors.Join(
+		os.Setenv("DAT_OVERRIDE", kernel.RegistryPath),
+		os.Setenv("DAPL_SCM_NETDEV", cmp.Or(os.Getenv("DAPL_SCM_NETDEV"), netdev)),
+	)
 }
 
 // putSelfOnPath lets the command use `verbena on` when Verbena is not installed.
 func putSelfOnPath() error {
+	if _, err := exec.LookPath("verbena"); err == nil || os.Getenv("PATH") == "" {
+		return nil
+	}
 	self, err := os.Executable()
-	if _, missing := exec.LookPath("verbena"); err != nil || missing == nil || os.Getenv("PATH") == "" {
+	if err != nil {
 		return nil //nolint:nilerr // it is only a convenience
 	}
 	return extend("PATH", filepath.Dir(self))

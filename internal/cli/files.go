@@ -1,5 +1,7 @@
 package cli
 
+// This file has the commands that read and write fabric files: check and topology.
+
 import (
 	"fmt"
 	"io"
@@ -8,34 +10,51 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/config/topology"
-	"github.com/verbena-ib/verbena/internal/service"
 )
 
+// checkReport is what `verbena check` prints.
+type checkReport struct {
+	Hosts    int      `json:"hosts"`
+	HCAs     int      `json:"hcas"`
+	Switches int      `json:"switches"`
+	Routers  int      `json:"routers"`
+	Links    int      `json:"links"`
+	Warnings []string `json:"warnings"`
+}
+
 func checkCommand() *cobra.Command {
-	type counts struct {
-		Hosts    int      `json:"hosts"`
-		HCAs     int      `json:"hcas"`
-		Switches int      `json:"switches"`
-		Routers  int      `json:"routers"`
-		Links    int      `json:"links"`
-		Warnings []string `json:"warnings"`
+	cmd := &cobra.Command{
+		Use:   "check FILE",
+		Short: "Check a fabric file, and count what it holds",
+		Args:  cobra.ExactArgs(1),
 	}
-	return report(
-		&cobra.Command{Use: "check FILE", Short: "Check a fabric file, and count what it holds", Args: cobra.ExactArgs(1)},
-		func(args []string) (counts, error) {
-			f, err := topology.Load(args[0])
-			if err != nil {
-				return counts{}, err
-			}
-			return counts{len(f.Hosts), len(f.Adapters()), len(f.Switches), len(f.Routers), len(f.Cables), append([]string{}, f.Warnings...)}, nil
-		},
-		func(w io.Writer, c counts) {
-			for _, warning := range c.Warnings {
-				warn(warning)
-			}
-			fmt.Fprintf(w, "hosts     %d\nhcas      %d\nswitches  %d\nrouters   %d\nlinks     %d\n", c.Hosts, c.HCAs, c.Switches, c.Routers, c.Links)
-		},
-	)
+	return report(cmd, checkFile, printCheck)
+}
+
+func checkFile(args []string) (checkReport, error) {
+	f, err := topology.Load(args[0])
+	if err != nil {
+		return checkReport{}, err
+	}
+	return checkReport{
+		Hosts:    len(f.Hosts),
+		HCAs:     len(f.Adapters()),
+		Switches: len(f.Switches),
+		Routers:  len(f.Routers),
+		Links:    len(f.Cables),
+		Warnings: append([]string{}, f.Warnings...),
+	}, nil
+}
+
+func printCheck(w io.Writer, r checkReport) {
+	for _, warning := range r.Warnings {
+		warn(warning)
+	}
+	fmt.Fprintln(w, "hosts    ", r.Hosts)
+	fmt.Fprintln(w, "hcas     ", r.HCAs)
+	fmt.Fprintln(w, "switches ", r.Switches)
+	fmt.Fprintln(w, "routers  ", r.Routers)
+	fmt.Fprintln(w, "links    ", r.Links)
 }
 
 func (a *app) topologyCommand() *cobra.Command {
@@ -48,23 +67,23 @@ func (a *app) topologyCommand() *cobra.Command {
 	shape := addShapeFlags(cmd)
 	format := cmd.Flags().String("format", string(render.YAML), "print `yaml`, ibnetdiscover, dot or svg")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		text, err := a.printed(shape, render.Format(*format))
-		if err == nil {
-			_, err = cmd.OutOrStdout().Write(text)
+		text, err := a.renderTopology(shape, render.Format(*format))
+		if err != nil {
+			return err
 		}
+		_, err = cmd.OutOrStdout().Write(text)
 		return err
 	}
 	return cmd
 }
 
-func (a *app) printed(shape *shapeFlags, format render.Format) ([]byte, error) {
+func (a *app) renderTopology(shape *shapeFlags, format render.Format) ([]byte, error) {
 	if !shape.given() {
-		response, err := a.ask(service.Request{Op: service.Topology, Format: format})
-		return response.Text, err
+		return a.fabric.Topology(format)
 	}
-	f, err := shape.description()
+	description, err := shape.description()
 	if err != nil {
 		return nil, err
 	}
-	return render.Fabric(f, format)
+	return render.Fabric(description, format)
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -15,7 +16,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
-	"github.com/verbena-ib/verbena/internal/service"
 )
 
 func insideFabric() bool {
@@ -23,7 +23,8 @@ func insideFabric() bool {
 	return err == nil
 }
 
-// dial connects to the fabric that is named, else to the one that this process is in, else to the only lasting one.
+// dial connects to the fabric that --name names, else to the one that this process is in, else to
+// the only lasting one.
 func (a *app) dial() (io.ReadWriteCloser, error) {
 	if a.name == "" && insideFabric() {
 		return os.OpenFile(kernel.ControlPath, os.O_RDWR, 0)
@@ -38,13 +39,15 @@ func (a *app) onCommand() *cobra.Command {
 		Example:     "  verbena on node2 -- ibstat",
 		Annotations: map[string]string{runsCommand: ""},
 	}
-	// A lasting fabric starts the command itself, and these bring it to where its user is.
-	dir, umask := cmd.Flags().String("dir", "", ""), cmd.Flags().Int("umask", 0, "")
-	cmd.Flags().Lookup("dir").Hidden, cmd.Flags().Lookup("umask").Hidden = true, true
+	// From outside, the daemon runs `verbena on` inside the fabric, with these to say where the user is.
+	dir := cmd.Flags().String("dir", "", "")
+	umask := cmd.Flags().Int("umask", 0, "")
+	cmd.Flag("dir").Hidden = true
+	cmd.Flag("umask").Hidden = true
 	cmd.Flags().SetInterspersed(false)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) > 1 && args[1] == "--" {
-			args = append(args[:1], args[2:]...)
+			args = slices.Delete(args, 1, 2)
 		}
 		switch {
 		case len(args) < 2:
@@ -62,33 +65,41 @@ func (a *app) onCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) runInside(host string, argv []string) error {
-	response, err := a.ask(service.Request{Op: service.FindHost, Place: host})
+// runInside moves this process to a host, and replaces it with the command.
+func (a *app) runInside(name string, argv []string) error {
+	host, err := a.fabric.FindHost(name)
 	if err != nil {
 		return err
 	}
-	if err := kernel.LabelHost(response.Host); err != nil {
-		return fmt.Errorf("cannot move to %s: %w", host, err)
+	if err := kernel.LabelHost(host.Index); err != nil {
+		return fmt.Errorf("cannot move to %s: %w", name, err)
 	}
-	runtime.LockOSThread() // for the exec
-	if err := netns.Enter(response.Namespaces); err != nil {
+	runtime.LockOSThread() // namespaces are entered by a thread, which must be the one that execs
+	if err := netns.Enter(host.Namespaces); err != nil {
 		return err
 	}
 	return launch.Exec(argv, os.Environ())
 }
 
-func (a *app) runOutside(args []string) error {
-	response, err := a.ask(service.Request{Op: service.Status})
+// runOutside has a lasting fabric's daemon start the command, and exits as that does.
+func (a *app) runOutside(hostAndCommand []string) error {
+	fabric, err := a.fabric.Status()
 	if err != nil {
 		return err
 	}
 	dir, err := os.Getwd()
-	if _, envErr := prepareEnvironment(response.Status.Namespaces); errors.Join(err, envErr) != nil {
-		return errors.Join(err, envErr)
+	if err != nil {
+		return err
 	}
-	status, err := daemon.Run(a.name, append([]string{"verbena", "on", "--dir", dir, "--umask", strconv.Itoa(unix.Umask(0)), "--"}, args...))
-	if err == nil {
-		launch.ExitLike(status)
+	if _, err := prepareEnvironment(fabric.Namespaces); err != nil {
+		return err
 	}
-	return err
+	umask := unix.Umask(0)
+	argv := []string{"verbena", "on", "--dir", dir, "--umask", strconv.Itoa(umask), "--"}
+	status, err := daemon.Run(a.name, append(argv, hostAndCommand...))
+	if err != nil {
+		return err
+	}
+	launch.ExitLike(status)
+	return nil
 }

@@ -1,5 +1,7 @@
 package cli
 
+// This file has the commands that run a program on a fabric of its own: run and shell.
+
 import (
 	"cmp"
 	"context"
@@ -14,12 +16,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/netns"
 )
 
-func (a *app) systemCommands() []*cobra.Command {
-	return append(a.faultCommands(),
-		runCommand(), shellCommand(), a.upCommand(), a.downCommand(), lsCommand(), a.onCommand(), a.statCommand(), a.addrCommand(),
-		a.objectsCommand(), a.whyCommand(), a.captureCommand(), a.partitionCommand(), a.ipoibCommand(), a.doctorCommand())
-}
-
 func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [flags] [--] COMMAND [ARG...]",
@@ -31,7 +27,8 @@ node2 each have the adapters hca0 and hca1, on switch1.
 The exit status is the command's; 125 if Verbena failed, 126 if the command
 could not be run, and 127 if it was not found.`,
 		Example: `  verbena run -- ibv_devinfo -v
-  verbena run -- sh -c 'verbena on node2 -- ib_write_bw -d hca1 & sleep 1; ib_write_bw -d hca0 localhost; wait'`,
+  verbena run -- sh -c 'verbena on node2 -- ib_write_bw -d hca1 & sleep 1
+                        ib_write_bw -d hca0 localhost; wait'`,
 		Annotations: map[string]string{runsCommand: ""},
 	}
 	flags := addRunFlags(cmd)
@@ -59,45 +56,47 @@ func shellCommand() *cobra.Command {
 	return cmd
 }
 
-// run returns only if it fails.
+// summarySize is how many causes, and how many waits, explain a command that has failed.
+const summarySize = 5
+
+// exitedWithOne is the wait status of a process that has exited with 1.
+const exitedWithOne = 1 << 8
+
+// run runs a command on a new fabric, and then exits as that did. It returns only if Verbena fails.
 func run(ctx context.Context, flags *fabricFlags, argv []string) error {
-	if err := flags.check(); err != nil {
+	if err := flags.checkMachine(); err != nil {
 		return err
 	}
-	s, err := flags.start(ctx, "")
+	s, err := startSession(ctx, flags, "")
 	if err != nil {
 		return err
 	}
-	host := s.Hosts[s.kernel.Host]
-	if flags.cmd.Name() == "shell" && isTerminal(os.Stdin) {
+	isShell := flags.cmd.Name() == "shell"
+	host := s.fabric.Cluster.Hosts[s.kernel.Host]
+	if isShell && isTerminal(os.Stdin) {
 		warn(fmt.Sprintf("this shell is on %s; 'verbena stat' shows the fabric, and 'exit' ends it", host.Name))
 	}
-	status, err := launch.Run(argv, os.Environ(), func() error { return netns.Enter(s.control.Namespaces(host)) }, s.kernel.Handle)
-	const summarySize = 5
-	var summary whyReport
-	var misuses []cause.Entry
-	s.Net.Do(func() {
-		s.kernel.Closings.Reap()
-		s.Net.Settle()
-		summary = newWhyReport(s.Net.Causes.Last(summarySize), s.Net.Causes.Waits())
-		misuses = s.Net.Causes.Misuses()
-	})
+	enterHost := func() error { return netns.Enter(s.namespaces.Space(host).Paths()) }
+	status, err := launch.Run(argv, os.Environ(), enterHost, s.kernel.Handle)
+	outcome := s.fabric.Outcome(summarySize)
+	summary := newWhyReport(outcome.Why)
 	if err := errors.Join(err, s.close()); err != nil {
 		return err
 	}
-	if status != 0 && flags.cmd.Name() == "run" {
-		list("the command failed; the last things that went wrong on the fabric were:", summary.Causes)
-		list("when the command failed, these were waiting:", summary.longestWaits(summarySize))
+	if status != 0 && !isShell {
+		warnOfEach("the command failed; the last things that went wrong on the fabric were:", summary.Causes)
+		warnOfEach("when the command failed, these were waiting:", summary.longestWaits(summarySize))
 	}
-	if flags.strict && len(misuses) > 0 {
-		list("--strict found:", misuses)
-		status = cmp.Or(status, 1<<8)
+	if flags.strict && len(outcome.Misuses) > 0 {
+		warnOfEach("--strict found:", outcome.Misuses)
+		status = cmp.Or(status, exitedWithOne)
 	}
 	launch.ExitLike(status)
 	return nil
 }
 
-func list[T string | cause.Entry](heading string, lines []T) {
+// warnOfEach prints some lines under a heading, unless there are none.
+func warnOfEach[T string | cause.Entry](heading string, lines []T) {
 	if len(lines) > 0 {
 		warn(heading)
 	}

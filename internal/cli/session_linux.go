@@ -1,15 +1,16 @@
 package cli
 
+// This file starts and ends a fabric that serves Linux programs.
+
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/capture"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
@@ -20,67 +21,135 @@ import (
 	"github.com/verbena-ib/verbena/internal/service"
 )
 
-// session is a fabric in this process, ready for programs.
+// session is a fabric in this process, with Linux's RDMA interface on top.
 type session struct {
-	*cluster.Cluster
+	fabric     *service.Local
 	kernel     *kernel.Kernel
-	control    service.Server
-	namespaces *netns.Hosts
-	capture    *capture.Capture
+	namespaces *netns.Hosts     // nil without --netns
+	capture    *capture.Capture // nil without --capture
 }
 
-// check is what must come before anything is made: with --netns, it may start the program again.
-func (f *fabricFlags) check() error {
-	if named := f.cmd.Flag("name"); named.Changed && f.cmd.Name() != "up" {
+// checkMachine refuses a fabric that could not run here. It must come before anything is made,
+// since with --netns it may start this program again in a new user namespace.
+func (f *fabricFlags) checkMachine() error {
+	if f.cmd.Flag("name").Changed && f.cmd.Name() != "up" {
 		return errors.New("--name is for a lasting fabric; run a command on one with 'verbena on'")
 	}
 	if insideFabric() {
 		return errors.New("this is already inside a fabric, and fabrics do not nest; " +
 			"run the command as it is, or on another host with 'verbena on HOST', or leave this fabric first")
 	}
-	_, kernelErr := launch.CheckKernel()
-	_, ptraceErr := launch.CheckPtrace()
-	if err := cmp.Or(kernelErr, ptraceErr, probe.CheckProc()); err != nil || !f.netns {
+	if _, err := launch.CheckKernel(); err != nil {
 		return err
 	}
-	return netns.Acquire()
+	if _, err := launch.CheckPtrace(); err != nil {
+		return err
+	}
+	if err := probe.CheckProc(); err != nil {
+		return err
+	}
+	if f.netns {
+		return netns.Acquire()
+	}
+	return nil
 }
 
-// start starts a fabric whose temporary files go in dir, if that is given.
-func (f *fabricFlags) start(ctx context.Context, dir string) (*session, error) {
-	description, options, err := f.plan()
-	if err != nil {
-		return nil, err
-	}
+// startSession starts the fabric that flags describe. Its temporary files go in dir, if that is given.
+func startSession(ctx context.Context, flags *fabricFlags, dir string) (*session, error) {
 	s := new(session)
-	if f.netns {
-		s.namespaces = netns.New()
-		options.StackOf = s.namespaces.StackOf
-	}
-	if f.capture != "" {
-		output, err := createOutput(f.capture)
-		if err != nil {
-			return nil, err
-		}
-		s.capture = capture.New(output, nil)
-		options.Tap = &s.capture.Tap
-	}
-	done := progress(fmt.Sprintf("bringing %d hosts up", len(description.Hosts)))
-	s.Cluster, err = cluster.Start(ctx, description, options)
-	done()
-	config := kernel.Config{Cluster: s.Cluster, Warn: warnWithoutBlocking, Namespaces: s.namespaces, Dir: dir}
-	if err == nil && f.host != "" {
-		s.Net.Do(func() { config.Host, err = s.HostIndex(f.host) })
-	}
-	if err == nil {
-		config.Direct, err = prepareEnvironment(f.netns)
-	}
-	if config.Direct = config.Direct && !f.noDirect; err != nil {
+	if err := s.startFabric(ctx, flags); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
-	s.serve(config)
+	if err := s.startKernel(flags, dir); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
 	return s, nil
 }
+
+func (s *session) startFabric(ctx context.Context, flags *fabricFlags) error {
+	config, err := flags.config()
+	if err != nil {
+		return err
+	}
+	if flags.netns {
+		s.namespaces = netns.New()
+		config.StackOf = s.namespaces.StackOf
+	}
+	if flags.capture != "" {
+		output, err := createOutput(flags.capture)
+		if err != nil {
+			return err
+		}
+		s.capture = capture.New(output, nil)
+		config.Tap = &s.capture.Tap
+	}
+	done := progress(fmt.Sprintf("bringing %d hosts up", len(config.Description.Hosts)))
+	defer done()
+	s.fabric, err = service.Start(ctx, config)
+	return err
+}
+
+func (s *session) startKernel(flags *fabricFlags, dir string) error {
+	config := kernel.Config{
+		Cluster:    s.fabric.Cluster,
+		Dir:        dir,
+		Namespaces: s.namespaces,
+		Warn:       warnWithoutBlocking,
+		Control:    func(conn *os.File) { go service.Serve(s.fabric, conn) },
+	}
+	if flags.host != "" {
+		host, err := s.fabric.FindHost(flags.host)
+		if err != nil {
+			return err
+		}
+		config.Host = host.Index
+	}
+	preloaded, err := prepareEnvironment(flags.netns)
+	if err != nil {
+		return err
+	}
+	config.Direct = preloaded && !flags.noDirect
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + rawpoll.Threads)
+	s.kernel = kernel.New(config)
+	s.fabric.SetPrograms(linuxPrograms{s.kernel})
+	return nil
+}
+
+// close ends as much of a session as has been started.
+func (s *session) close() (err error) {
+	if s.fabric != nil {
+		err = s.fabric.Close()
+	}
+	s.namespaces.Close()
+	if s.capture != nil {
+		err = errors.Join(err, closeCapture(s.capture))
+	}
+	return err
+}
+
+// linuxPrograms is the service.Programs of Linux's RDMA interface.
+type linuxPrograms struct{ kernel *kernel.Kernel }
+
+func (p linuxPrograms) ReapClosed() { p.kernel.Closings.Reap() }
+
+func (p linuxPrograms) FillStatus(status *service.Status) {
+	p.kernel.Cluster.Net.RevokeGrants()
+	status.Direct = p.kernel.Direct
+	status.DirectMessages = p.kernel.Uverbs.Direct.Carried()
+	status.PID = os.Getpid()
+	status.Namespaces = p.kernel.Namespaces != nil
+}
+
+func (p linuxPrograms) Namespaces(h *device.Host) []string {
+	return p.kernel.Namespaces.Space(h).Paths()
+}
+
+func (linuxPrograms) Command(pid int) string {
+	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)) // it may have just ended
+	return strings.TrimSpace(string(name))
+}
+
+func (p linuxPrograms) Close() error { return p.kernel.Close() }
 
 // warnWithoutBlocking is warn for a fabric, which must go on even if nobody reads standard error.
 func warnWithoutBlocking(message string) {
@@ -93,34 +162,4 @@ func warnWithoutBlocking(message string) {
 	case <-written:
 	case <-time.After(time.Second):
 	}
-}
-
-func (s *session) serve(config kernel.Config) {
-	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + rawpoll.Threads)
-	config.Control = func(conn *os.File) { go s.control.Serve(conn) }
-	s.kernel = kernel.New(config)
-	s.control = service.Server{
-		Cluster:    s.Cluster,
-		CatchUp:    s.kernel.Closings.Reap,
-		Namespaces: func(h *device.Host) []string { return s.namespaces.Space(h).Paths() },
-		Status: func() service.FabricStatus {
-			return service.FabricStatus{
-				Direct: config.Direct, DirectMessages: s.kernel.Uverbs.Direct.Carried(), PID: os.Getpid(), Namespaces: s.namespaces != nil,
-			}
-		},
-	}
-}
-
-func (s *session) close() (err error) {
-	if s.kernel != nil {
-		err = s.kernel.Close()
-	}
-	if s.Cluster != nil {
-		s.Close()
-	}
-	s.namespaces.Close()
-	if s.capture != nil {
-		err = errors.Join(err, closeCapture(s.capture))
-	}
-	return err
 }

@@ -17,8 +17,10 @@ type shapeFlags struct {
 }
 
 func addShapeFlags(cmd *cobra.Command) *shapeFlags {
-	f, flags := &shapeFlags{cmd: cmd}, cmd.Flags()
-	flags.StringVarP(&f.file, "file", "f", "", "read the fabric from `FILE`: YAML, ibnetdiscover's output or ibsim's format")
+	f := &shapeFlags{cmd: cmd}
+	flags := cmd.Flags()
+	flags.StringVarP(&f.file, "file", "f", "",
+		"read the fabric from `FILE`: YAML, ibnetdiscover's output or ibsim's format")
 	flags.IntVar(&f.hosts, "hosts", topology.DefaultHosts, "make a fat tree of `N` hosts")
 	flags.IntVar(&f.adapters, "hcas", topology.DefaultAdapters, "give each host `N` adapters")
 	return f
@@ -29,20 +31,24 @@ func (f *shapeFlags) given() bool {
 	return given("file") || given("hosts") || given("hcas")
 }
 
+// description returns the fabric that the flags describe, and warns of what is odd in its file.
 func (f *shapeFlags) description() (*topology.Fabric, error) {
-	switch given := f.cmd.Flags().Changed; {
-	case !given("file"):
+	given := f.cmd.Flags().Changed
+	if !given("file") {
 		return topology.FatTree(f.hosts, f.adapters)
-	case given("hosts") || given("hcas"):
+	}
+	if given("hosts") || given("hcas") {
 		return nil, errors.New("give either -f, or --hosts and --hcas")
 	}
 	description, err := topology.Load(f.file)
-	switch {
-	case err != nil:
-	case len(description.Warnings) == 1:
-		warn(description.Warnings[0])
-	case len(description.Warnings) > 1:
-		warn(fmt.Sprintf("%s; 'verbena check' shows all %d warnings", description.Warnings[0], len(description.Warnings)))
+	if err != nil {
+		return nil, err
 	}
-	return description, err
+	switch warnings := description.Warnings; {
+	case len(warnings) == 1:
+		warn(warnings[0])
+	case len(warnings) > 1:
+		warn(fmt.Sprintf("%s; 'verbena check' shows all %d warnings", warnings[0], len(warnings)))
+	}
+	return description, nil
 }

@@ -23,15 +23,20 @@ func progress(what string) (done func()) {
 	var shown sync.WaitGroup
 	stop := make(chan struct{})
 	shown.Go(func() {
-		tick, erase := time.NewTicker(500*time.Millisecond), ""
+		tick := time.NewTicker(500 * time.Millisecond)
 		defer tick.Stop()
-		for start := time.Now(); ; erase = clearLine {
+		start := time.Now()
+		printed := false
+		for {
 			select {
 			case <-stop:
-				fmt.Fprint(os.Stderr, erase)
+				if printed {
+					fmt.Fprint(os.Stderr, clearLine)
+				}
 				return
 			case <-tick.C:
 				fmt.Fprintf(os.Stderr, "%sverbena: %s (%.1f s)", clearLine, what, time.Since(start).Seconds())
+				printed = true
 			}
 		}
 	})

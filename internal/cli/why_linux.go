@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/service"
 )
 
+// clock is the layout of the time before a cause or an event.
 const clock = "15:04:05.000"
 
 // waiting is a wait, as it stood at one time.
@@ -33,10 +34,10 @@ type whyReport struct {
 	Waiting []waiting     `json:"waiting"`
 }
 
-func newWhyReport(causes []cause.Entry, waits []cause.Wait) whyReport {
-	r := whyReport{Causes: causes, Waiting: []waiting{}}
+func newWhyReport(why service.Why) whyReport {
+	r := whyReport{Causes: append([]cause.Entry{}, why.Causes...), Waiting: []waiting{}}
 	now := time.Now()
-	for _, w := range waits {
+	for _, w := range why.Waits {
 		r.Waiting = append(r.Waiting, waitingAt(now, w))
 	}
 	return r
@@ -53,7 +54,7 @@ func (r whyReport) longestWaits(n int) (lines []string) {
 	return lines
 }
 
-func (r whyReport) print(w io.Writer) {
+func printWhy(w io.Writer, r whyReport) {
 	const mostWaits = 100
 	if len(r.Causes) == 0 && len(r.Waiting) == 0 {
 		warn("nothing has failed, and nothing is waiting")
@@ -67,20 +68,18 @@ func (r whyReport) print(w io.Writer) {
 }
 
 func (a *app) whyCommand() *cobra.Command {
-	cmd := report(
-		&cobra.Command{
-			Use:   "why",
-			Short: "Show why calls, packets and work requests failed, and what is waiting now",
-			Args:  cobra.NoArgs,
-		},
-		func([]string) (whyReport, error) {
-			response, err := a.ask(service.Request{Op: service.Why})
-			return newWhyReport(response.Causes, response.Waits), err
-		},
-		func(w io.Writer, r whyReport) { r.print(w) },
-	)
-	const usage = "go on printing new causes and waits; with --json, an object a line"
-	return orKeepOn(cmd, "follow", usage, a.follow)
+	cmd := &cobra.Command{
+		Use:   "why",
+		Short: "Show why calls, packets and work requests failed, and what is waiting now",
+		Args:  cobra.NoArgs,
+	}
+	gather := func([]string) (whyReport, error) {
+		why, err := a.fabric.Why(time.Time{})
+		return newWhyReport(why), err
+	}
+	report(cmd, gather, printWhy)
+	addContinuousFlag(cmd, "follow", "go on printing new causes and waits; with --json, an object a line", a.follow)
+	return cmd
 }
 
 // news is a line of `verbena why --follow`: a cause, or a wait that has begun or ended.
@@ -97,10 +96,10 @@ type follower struct {
 }
 
 // update returns what is new in an answer.
-func (f *follower) update(now time.Time, response service.Response) (all []news) {
+func (f *follower) update(now time.Time, why service.Why) (all []news) {
 	// A healthy fabric has many short waits.
 	const worthShowing = time.Second
-	for _, e := range response.Causes {
+	for _, e := range why.Causes {
 		f.last = e.Time
 		all = append(all, news{Entry: e})
 	}
@@ -109,7 +108,7 @@ func (f *follower) update(now time.Time, response service.Response) (all []news)
 		gone[w] = true
 	}
 	var shown []cause.Wait
-	for _, w := range response.Waits {
+	for _, w := range why.Waits {
 		if now.Sub(w.Since) < worthShowing {
 			continue
 		}
@@ -132,14 +131,16 @@ func (f *follower) update(now time.Time, response service.Response) (all []news)
 	return all
 }
 
+// follow asks again and again, since a wait is a state and has no event.
 func (a *app) follow(w io.Writer, _ []string, asJSON bool) error {
+	const interval = 200 * time.Millisecond
 	var f follower
 	for {
-		response, err := a.ask(service.Request{Op: service.Why, Since: f.last})
+		why, err := a.fabric.Why(f.last)
 		if err != nil {
 			return err
 		}
-		for _, n := range f.update(time.Now(), response) {
+		for _, n := range f.update(time.Now(), why) {
 			if asJSON {
 				err = json.NewEncoder(w).Encode(n)
 			} else {
@@ -149,6 +150,6 @@ func (a *app) follow(w io.Writer, _ []string, asJSON bool) error {
 				return err
 			}
 		}
-		time.Sleep(200 * time.Millisecond)
+		time.Sleep(interval)
 	}
 }

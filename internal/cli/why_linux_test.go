@@ -17,7 +17,7 @@ func TestFollowSaysOnceThatALongWaitBeganAndEnded(t *testing.T) {
 	var got []string
 	for second, waits := range [][]cause.Wait{{long, short}, {long}, {long}, {}, {}} {
 		now := begin.Add(time.Duration(second) * time.Second)
-		for _, n := range f.update(now, service.Response{Waits: waits}) {
+		for _, n := range f.update(now, service.Why{Waits: waits}) {
 			got = append(got, n.Text)
 		}
 	}

@@ -1,60 +1,92 @@
 package cluster
 
+// This file turns a running fabric back into a description.
+
 import (
 	"net/netip"
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// Describe returns the fabric as it is now: with the LIDs that its ports have, and
-// the links that are up, at the rates that they run at.
+// describer collects a description, and knows the part of it that each node has become.
+type describer struct {
+	*topology.Fabric
+	described map[*fabric.Node]*topology.Node
+}
+
+// Describe returns the fabric as it is now: the adapters that are present, the LIDs that ports
+// have, and the links that are up, at the rates that they run at.
 func (c *Cluster) Describe() *topology.Fabric {
-	f, described := new(topology.Fabric), map[*fabric.Node]*topology.Node{}
-	port := func(p *fabric.Port) topology.Port {
-		return topology.Port{GUID: p.GUID, Rate: p.Rate(), LID: p.Settings().LID, LMC: p.Settings().LMC}
-	}
-	describe := func(node *fabric.Node, name string) *topology.Node {
-		n := &topology.Node{Name: name, Identity: node.Identity}
-		if described[node] = n; node.Switch != nil {
-			n.Port0 = port(node.Port(0))
-		}
-		for _, p := range node.Ports() {
-			n.Ports = append(n.Ports, port(p))
-			if far := p.Peer(); p.Phys() == ib.PhysLinkUp && described[far.Node] != nil && (far.Node != node || far.Num < p.Num) {
-				f.Cables = append(f.Cables, topology.Cable{{Node: described[far.Node], Port: far.Num}, {Node: n, Port: p.Num}})
-			}
-		}
-		return n
-	}
+	d := describer{Fabric: new(topology.Fabric), described: map[*fabric.Node]*topology.Node{}}
 	for _, h := range c.Hosts {
 		host := topology.Host{Name: h.Name}
-		for _, d := range h.Devices() {
-			host.Adapters = append(host.Adapters, describe(d.Adapter.Node, d.Name))
+		for _, present := range h.Devices() {
+			host.Adapters = append(host.Adapters, d.node(present.Adapter.Node, present.Name))
 		}
 		if host.Adapters != nil {
-			f.Hosts = append(f.Hosts, host)
+			d.Hosts = append(d.Hosts, host)
 		}
 	}
 	for _, s := range c.Switches {
-		f.Switches = append(f.Switches, describe(s, s.Name))
+		d.Switches = append(d.Switches, d.node(s, s.Name))
 	}
 	for _, r := range c.Routers {
-		f.Routers = append(f.Routers, describe(r, r.Name))
+		d.Routers = append(d.Routers, d.node(r, r.Name))
 	}
 	if policy, err := c.policy(); err == nil && !policy.IsOpen() {
-		f.Partitions = policy
+		d.Partitions = policy
 	}
-	interfaces, _ := c.Interfaces("") // there may be none
+	interfaces, _ := c.Interfaces("") // it fails if there are none
 	for _, i := range interfaces {
-		given := topology.Interface{Port: topology.End{Node: described[i.Port.Node], Port: i.Port.Num}, Connected: i.Address().Connected}
-		if i.IsChild() {
-			given.PKey = i.PKey()
-		}
-		given.Addresses = slices.DeleteFunc(slices.Clone(i.Link.Addresses()), func(p netip.Prefix) bool { return p.Addr() == i.LinkLocal() })
-		f.Interfaces = append(f.Interfaces, given)
+		d.Interfaces = append(d.Interfaces, d.ipoibInterface(i))
 	}
-	return f
+	return d.Fabric
+}
+
+// node describes a node, and its cables to the nodes that have been described.
+func (d describer) node(node *fabric.Node, name string) *topology.Node {
+	n := &topology.Node{Name: name, Identity: node.Identity}
+	d.described[node] = n
+	if node.Switch != nil {
+		n.Port0 = describePort(node.Port(0))
+	}
+	for _, p := range node.Ports() {
+		n.Ports = append(n.Ports, describePort(p))
+		if p.Phys() == ib.PhysLinkUp && d.isSecondEnd(p) {
+			d.Cables = append(d.Cables, topology.Cable{d.end(p.Peer()), d.end(p)})
+		}
+	}
+	return n
+}
+
+// isSecondEnd reports whether the other end of a port's cable has been described already.
+func (d describer) isSecondEnd(p *fabric.Port) bool {
+	peer := p.Peer()
+	if peer.Node == p.Node {
+		return peer.Num < p.Num
+	}
+	return d.described[peer.Node] != nil
+}
+
+func (d describer) end(p *fabric.Port) topology.End {
+	return topology.End{Node: d.described[p.Node], Port: p.Num}
+}
+
+func describePort(p *fabric.Port) topology.Port {
+	return topology.Port{GUID: p.GUID, Rate: p.Rate(), LID: p.Settings().LID, LMC: p.Settings().LMC}
+}
+
+// ipoibInterface leaves out the link-local address, which every interface gets by itself.
+func (d describer) ipoibInterface(i *ipoib.Interface) topology.Interface {
+	described := topology.Interface{Port: d.end(i.Port), Connected: i.Address().Connected}
+	if i.IsChild() {
+		described.PKey = i.PKey()
+	}
+	isLinkLocal := func(p netip.Prefix) bool { return p.Addr() == i.LinkLocal() }
+	described.Addresses = slices.DeleteFunc(slices.Clone(i.Link.Addresses()), isLinkLocal)
+	return described
 }

@@ -1,134 +1,103 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
-	"syscall"
-	"time"
 
-	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
-	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
-	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// plan names a port's interface after its position. Unless the description says
-// otherwise, ibK of host N is 10.(56+K).0.N, and so each rail has a subnet.
-func (c *Cluster) plan(p *fabric.Port) (string, []ipoib.Config) {
+// planInterfaces returns the name of a port's IPoIB interface, and the settings of that and of its
+// children. A host's Kth port, from 0, is ibK, and so each rail has a name and a subnet.
+func (c *Cluster) planInterfaces(p *fabric.Port) (string, []ipoib.Config) {
 	at := c.positions[p]
-	rail, own := at.port-1, ipoib.Config{}
-	if rail < 200 {
-		own.Addresses = append(own.Addresses, netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(56 + rail), byte(at.host >> 8), byte(at.host)}), 16))
-	}
-	v6 := netip.AddrFrom16([16]byte{0xfd, 0x56, 0x42, 6: byte(rail >> 8), byte(rail), 14: byte(at.host >> 8), byte(at.host)})
-	own.Addresses = append(own.Addresses, netip.PrefixFrom(v6, 64))
-	configs := []ipoib.Config{own}
+	rail := at.port - 1
+	parent := ipoib.Config{Addresses: railAddresses(rail, at.host)}
+	var children []ipoib.Config
 	for _, given := range c.interfaces[p] {
 		if given.PKey != 0 {
-			configs = append(configs, given)
-		} else if configs[0].Connected = given.Connected; given.Addresses != nil {
-			configs[0].Addresses = given.Addresses
+			children = append(children, given)
+			continue
+		}
+		parent.Connected = given.Connected
+		if given.Addresses != nil {
+			parent.Addresses = given.Addresses
 		}
 	}
-	return fmt.Sprint("ib", rail), configs
+	return fmt.Sprint("ib", rail), append([]ipoib.Config{parent}, children...)
 }
 
-// Interfaces returns the IPoIB interfaces at a place.
+// railAddresses returns the addresses that ibK of host N has unless the description gives others:
+// 10.(56+K).0.N/16, where that exists, and fd56:4200:0:K::N/64.
+func railAddresses(rail, host int) (addresses []netip.Prefix) {
+	const firstSubnet = 56
+	if firstSubnet+rail <= math.MaxUint8 {
+		v4 := netip.AddrFrom4([4]byte{10, byte(firstSubnet + rail), byte(host >> 8), byte(host)})
+		addresses = append(addresses, netip.PrefixFrom(v4, 16))
+	}
+	v6 := netip.AddrFrom16([16]byte{0xfd, 0x56, 0x42, 6: byte(rail >> 8), byte(rail), 14: byte(host >> 8), byte(host)})
+	return append(addresses, netip.PrefixFrom(v6, 64))
+}
+
+// Interfaces returns the IPoIB interfaces at a place, of which there must be some.
 func (c *Cluster) Interfaces(place string) (all []*ipoib.Interface, err error) {
-	ports, err := c.Ports(place)
 	if c.IPoIB == nil {
-		return nil, fmt.Errorf("this fabric has no IPoIB interfaces; start it with --netns")
+		return nil, errors.New("this fabric has no IPoIB interfaces; start it with --netns")
+	}
+	ports, err := c.Ports(place)
+	if err != nil {
+		return nil, err
 	}
 	for _, p := range ports {
-		if at, ok := c.positions[p]; ok {
-			all = append(all, slices.DeleteFunc(c.IPoIB.Interfaces(c.Hosts[at.host-1]), func(i *ipoib.Interface) bool { return i.Port != p })...)
+		at, isAdapter := c.positions[p]
+		if !isAdapter {
+			continue
 		}
-	}
-	if err == nil && all == nil {
-		err = fmt.Errorf("%s has no IPoIB interface", place)
-	}
-	return all, err
-}
-
-// Addresses returns those that rdma_cm knows a port by, if any.
-func (c *Cluster) Addresses(p *fabric.Port) (v4, v6 netip.Addr) {
-	at, ok := c.positions[p]
-	if c.IPoIB == nil || !ok {
-		return c.loopbackAddresses(p)
-	}
-	if i := c.IPoIB.Find(c.Hosts[at.host-1], p, 0); i != nil {
-		for _, prefix := range slices.Backward(i.Link.Addresses()) {
-			if a := prefix.Addr(); a.Is4() {
-				v4 = a
-			} else if !a.IsLinkLocalUnicast() {
-				v6 = a
+		for _, i := range c.IPoIB.Interfaces(c.Hosts[at.host-1]) {
+			if i.Port == p {
+				all = append(all, i)
 			}
 		}
 	}
-	return v4, v6
+	if all == nil {
+		return nil, fmt.Errorf("%s has no IPoIB interface", place)
+	}
+	return all, nil
 }
 
-// overIPoIB is the rdmacm.Network of a host's interfaces.
-type overIPoIB struct {
-	layer *ipoib.Layer
-	host  *device.Host
+// ParentInterface returns the IPoIB interface, and not a child, of the one port at a place.
+func (c *Cluster) ParentInterface(place string) (*ipoib.Interface, error) {
+	interfaces, err := c.Interfaces(place)
+	if err != nil {
+		return nil, err
+	}
+	parents := slices.DeleteFunc(interfaces, (*ipoib.Interface).IsChild)
+	if len(parents) > 1 {
+		return nil, fmt.Errorf("%s has %d ports; say which, as in %v", place, len(parents), parents[0].Port)
+	}
+	return parents[0], nil
 }
 
-func interfaceOf(i *ipoib.Interface) rdmacm.Interface {
-	return rdmacm.Interface{Device: i.Device, Port: i.Port, PKey: i.PKey()}
-}
-
-func (o overIPoIB) holder(a netip.Addr) *ipoib.Interface {
-	for _, i := range o.layer.Interfaces(o.host) {
-		if i.Has(a.Unmap()) {
-			return i
+// Addresses returns the first IPv4 and IPv6 addresses that rdma_cm knows a port by, if it has any.
+func (c *Cluster) Addresses(p *fabric.Port) (v4, v6 netip.Addr) {
+	at, isAdapter := c.positions[p]
+	if c.IPoIB == nil || !isAdapter {
+		return c.loopbackAddresses(p)
+	}
+	parent := c.IPoIB.Find(c.Hosts[at.host-1], p, 0)
+	if parent == nil {
+		return v4, v6
+	}
+	for _, prefix := range slices.Backward(parent.Link.Addresses()) {
+		if a := prefix.Addr(); a.Is4() {
+			v4 = a
+		} else if !a.IsLinkLocalUnicast() {
+			v6 = a
 		}
 	}
-	return nil
-}
-
-func (o overIPoIB) Local(a rdmacm.Addr) (rdmacm.Interface, bool) {
-	if i := o.holder(a.IP); i != nil {
-		return interfaceOf(i), true
-	}
-	return rdmacm.Interface{}, false
-}
-
-func (o overIPoIB) Resolve(from, to rdmacm.Addr, _ time.Duration, done func(rdmacm.Resolution, error)) {
-	dst := to.IP.Unmap()
-	route, local := ipoib.Route{Interface: o.holder(from.IP), Source: from.IP.Unmap()}, o.holder(dst)
-	stack, err := o.layer.StackOf(o.host)
-	switch {
-	case route.Interface != nil:
-	case local != nil:
-		route = ipoib.Route{Interface: local, Source: dst}
-	case err == nil:
-		route, err = stack.Route(netip.Addr{}, dst, to.Scope)
-	}
-	if err == nil && route.Interface == nil {
-		err = cause.Refuse("resolve "+dst.String(), syscall.ENODEV, "the way to it is not through an IPoIB interface")
-	}
-	if err != nil {
-		done(rdmacm.Resolution{}, err)
-		return
-	}
-	r := rdmacm.Resolution{Interface: interfaceOf(route.Interface), Source: route.Source}
-	if to.IP.Is4In6() {
-		r.Source = netip.AddrFrom16(r.Source.As16())
-	}
-	switch {
-	case local != nil:
-		r.GID = local.Port.GID()
-		done(r, nil)
-	case dst.IsMulticast():
-		done(r, nil)
-	default:
-		route.Interface.Resolve(route.Source, dst, func(gid ib.GID, err error) {
-			r.GID = gid
-			done(r, err)
-		})
-	}
+	return v4, v6
 }

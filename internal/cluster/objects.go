@@ -9,57 +9,71 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 )
 
+// ProcessResources is what one process holds on one adapter.
+type ProcessResources struct {
+	PID int `json:"pid"`
+	// Command is the process's name, which the cluster does not know and leaves empty.
+	Command string   `json:"command"`
+	Adapter string   `json:"adapter"`
+	Objects []Object `json:"objects"`
+}
+
+// Object describes a verbs object, a MAD agent or an rdma_cm id.
+type Object struct {
+	// Name is the object's kind and number, as in "QP 0x12".
+	Name   string `json:"name"`
+	Detail string `json:"detail"`
+	// Uses names the objects that this one keeps from being destroyed.
+	Uses []string `json:"uses"`
+}
+
+// programContexts returns the contexts that programs, and not the stack itself, have on adapters.
 func programContexts(slots []slot) (all []*device.Context) {
 	for _, s := range slots {
-		if d := s.device(); d != nil {
-			for _, ctx := range d.Contexts() {
-				if ctx.Owner.Client == "" {
-					all = append(all, ctx)
-				}
+		d := s.device()
+		if d == nil {
+			continue
+		}
+		for _, ctx := range d.Contexts() {
+			if ctx.Owner.Client == "" {
+				all = append(all, ctx)
 			}
 		}
 	}
 	return all
 }
 
-// ProcessResources is what one process holds on one adapter.
-type ProcessResources struct {
-	PID     int      `json:"pid"`
-	Command string   `json:"command"` // left to whoever can find it out
-	Adapter string   `json:"adapter"`
-	Objects []Object `json:"objects"`
-}
-
-// Object is an object, and those that it keeps alive.
-type Object struct {
-	Name   string   `json:"name"`
-	Detail string   `json:"detail"`
-	Uses   []string `json:"uses"`
-}
-
 // Resources returns what programs hold at a place.
 func (c *Cluster) Resources(place string) (all []ProcessResources, err error) {
-	type key struct {
+	slots, err := c.slotsAt(place)
+	if err != nil {
+		return nil, err
+	}
+	type holder struct {
 		pid    int
 		device *device.Device
 	}
-	slots, err := c.slotsAt(place)
-	index := map[key]int{}
+	index := map[holder]int{}
 	for _, ctx := range programContexts(slots) {
-		k := key{ctx.Owner.PID, ctx.Device}
-		if _, known := index[k]; !known {
-			index[k], all = len(all), append(all, ProcessResources{PID: k.pid, Adapter: k.device.String(), Objects: []Object{}})
+		h := holder{ctx.Owner.PID, ctx.Device}
+		if _, known := index[h]; !known {
+			index[h] = len(all)
+			all = append(all, ProcessResources{PID: h.pid, Adapter: h.device.String(), Objects: []Object{}})
 		}
+		resources := &all[index[h]]
 		for _, o := range ctx.Objects() {
-			object := Object{o.String(), detail(o.HWObject()), []string{}}
-			for _, used := range o.Uses() {
-				object.Uses = append(object.Uses, used.String())
-			}
-			object.Uses = slices.Compact(object.Uses)
-			all[index[k]].Objects = append(all[index[k]].Objects, object)
+			resources.Objects = append(resources.Objects, describeObject(o))
 		}
 	}
-	return all, err
+	return all, nil
+}
+
+func describeObject(o *device.Object) Object {
+	uses := []string{}
+	for _, used := range o.Uses() {
+		uses = append(uses, used.String())
+	}
+	return Object{Name: o.String(), Detail: detail(o.HWObject()), Uses: slices.Compact(uses)}
 }
 
 func detail(part device.HWObject) string {

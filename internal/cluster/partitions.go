@@ -11,6 +11,17 @@ import (
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 )
 
+// Partition is a partition, with its members by place.
+type Partition struct {
+	Name string  `json:"name"`
+	PKey ib.PKey `json:"pkey"`
+	// IPoIB reports whether the partition has a broadcast group.
+	IPoIB   bool     `json:"ipoib"`
+	Full    []string `json:"full"`
+	Limited []string `json:"limited"`
+}
+
+// policy returns the partitions that the built-in subnet manager keeps.
 func (c *Cluster) policy() (partition.Policy, error) {
 	if c.Manager == nil || !c.Manager.IsMaster() {
 		return nil, errors.New("partitions belong to the subnet manager, and the built-in one is not in charge")
@@ -18,14 +29,18 @@ func (c *Cluster) policy() (partition.Policy, error) {
 	return c.Manager.Policy(), nil
 }
 
-// members returns the end ports at some places, or the classes that they name.
+var errBadMember = errors.New("a member is a place, or ALL, ALL_CAS, ALL_SWITCHES, ALL_ROUTERS or SELF")
+
+// members returns the end ports at some places, or the classes of ports that those name.
 func (c *Cluster) members(places []string, membership partition.Membership) (all []partition.Member, err error) {
 	for _, place := range places {
 		ports, err := c.Ports(place)
-		if class := partition.ClassOf(place); err != nil && class != "" {
+		class := partition.ClassOf(place)
+		switch {
+		case err != nil && class != "":
 			all = append(all, partition.Member{Class: class, Membership: membership})
-		} else if err != nil || place == "" {
-			return nil, errors.Join(err, errors.New("a member is a place, or ALL, ALL_CAS, ALL_SWITCHES, ALL_ROUTERS or SELF"))
+		case err != nil, place == "":
+			return nil, errors.Join(err, errBadMember)
 		}
 		for _, p := range ports {
 			all = append(all, partition.Member{GUID: p.End().GUID, Membership: membership})
@@ -34,36 +49,29 @@ func (c *Cluster) members(places []string, membership partition.Membership) (all
 	return slices.Compact(all), nil
 }
 
-// Partition is a partition, with its members by place.
-type Partition struct {
-	Name    string   `json:"name"`
-	PKey    ib.PKey  `json:"pkey"`
-	IPoIB   bool     `json:"ipoib"`
-	Full    []string `json:"full"`
-	Limited []string `json:"limited"`
-}
-
 // Partitions returns the partitions, the default one first.
 func (c *Cluster) Partitions() ([]Partition, error) {
 	policy, err := c.policy()
 	if err != nil {
 		return nil, err
 	}
+	// Several definitions may add to one partition.
 	var all []Partition
 	index := map[ib.PKey]int{}
 	for _, d := range append(partition.Policy{{Name: "Default", PKey: partition.Default}}, policy...) {
 		if _, known := index[d.PKey]; !known {
-			index[d.PKey], all = len(all), append(all, Partition{Name: d.Name, PKey: d.PKey, Full: []string{}, Limited: []string{}})
+			index[d.PKey] = len(all)
+			all = append(all, Partition{Name: d.Name, PKey: d.PKey, Full: []string{}, Limited: []string{}})
 		}
-		all[index[d.PKey]].IPoIB = all[index[d.PKey]].IPoIB || d.Broadcast() != nil
+		if d.Broadcast() != nil {
+			all[index[d.PKey]].IPoIB = true
+		}
 	}
-	ends, _ := c.Ports("")
-	for _, n := range slices.Concat(c.Switches, c.Routers) {
-		ends = append(ends, n.EndPorts()...)
-	}
-	for _, p := range ends {
-		for _, key := range policy.Keys(partition.Port{GUID: p.GUID, Type: p.Node.Type, Manages: p == c.managerPort}) {
-			if in := &all[index[key.Partition()]]; key == key.Full() {
+	for _, p := range c.endPorts() {
+		port := partition.Port{GUID: p.GUID, Type: p.Node.Type, Manages: p == c.managerPort}
+		for _, key := range policy.Keys(port) {
+			in := &all[index[key.Partition()]]
+			if key == key.Full() {
 				in.Full = append(in.Full, p.String())
 			} else {
 				in.Limited = append(in.Limited, p.String())
@@ -73,7 +81,17 @@ func (c *Cluster) Partitions() ([]Partition, error) {
 	return all, nil
 }
 
-// AddPartition makes a partition, or adds to the one of that name and key. It takes effect with the next sweep.
+// endPorts returns every port that can be a member of a partition.
+func (c *Cluster) endPorts() []*fabric.Port {
+	ports := c.adapterPorts()
+	for _, n := range slices.Concat(c.Switches, c.Routers) {
+		ports = append(ports, n.EndPorts()...)
+	}
+	return ports
+}
+
+// AddPartition makes a partition, or adds members to the one of that name and P_Key. It takes
+// effect with the next sweep.
 func (c *Cluster) AddPartition(p Partition) error {
 	existing, err := c.Partitions()
 	limited, limitedErr := c.members(p.Limited, partition.Limited)
@@ -83,8 +101,11 @@ func (c *Cluster) AddPartition(p Partition) error {
 	}
 	d := partition.Definition{Name: p.Name, PKey: p.PKey.Partition(), Members: append(limited, full...)}
 	for _, other := range existing {
-		if strings.EqualFold(other.Name, d.Name) != (other.PKey == d.PKey) {
-			return fmt.Errorf("there is already the partition %q with the key %v; to add to it, give both", other.Name, other.PKey)
+		sameName := strings.EqualFold(other.Name, d.Name)
+		sameKey := other.PKey == d.PKey
+		if sameName != sameKey {
+			return fmt.Errorf("there is already the partition %q with the key %v; to add to it, give both",
+				other.Name, other.PKey)
 		}
 	}
 	if d.PKey == 0 || d.Name == "" {
@@ -94,8 +115,8 @@ func (c *Cluster) AddPartition(p Partition) error {
 		d.Groups = append(d.Groups, partition.Broadcast(d.PKey))
 	}
 	policy := append(slices.Clone(c.Manager.Policy()), d)
-	for port := range c.positions {
-		if len(policy.Keys(partition.Port{GUID: port.GUID, Type: ib.NodeCA})) > fabric.PKeyTableSize {
+	for _, port := range c.adapterPorts() {
+		if keys := policy.Keys(partition.Port{GUID: port.GUID, Type: ib.NodeCA}); len(keys) > fabric.PKeyTableSize {
 			return fmt.Errorf("%v already has the %d keys that a port has room for", port, fabric.PKeyTableSize)
 		}
 	}
@@ -103,23 +124,37 @@ func (c *Cluster) AddPartition(p Partition) error {
 	return nil
 }
 
-// RemovePartition ends a partition or, given places, their memberships. All stay
-// limited members of the default one. It takes effect with the next sweep.
+// RemovePartition removes the partition of a name or a P_Key or, given places, only their
+// memberships. Every port stays a limited member of the default partition. It takes effect with
+// the next sweep.
 func (c *Cluster) RemovePartition(name string, places []string) error {
 	existing, err := c.Partitions()
-	gone, placesErr := c.members(places, partition.None)
+	leaving, placesErr := c.members(places, partition.None)
 	if err := errors.Join(err, placesErr); err != nil {
 		return err
 	}
-	key, _ := ib.ParsePKey(name)
-	var names []string
-	for _, p := range existing {
-		if names = append(names, p.Name); !strings.EqualFold(p.Name, name) && p.PKey != key.Partition() {
-			continue
-		}
-		policy := append(slices.Clone(c.Manager.Policy()), partition.Definition{Name: p.Name, PKey: p.PKey, Members: gone})
-		c.Manager.SetPolicy(slices.DeleteFunc(policy, func(d partition.Definition) bool { return places == nil && d.PKey == p.PKey }))
-		return nil
+	p, err := findPartition(existing, name)
+	if err != nil {
+		return err
 	}
-	return fmt.Errorf("there is no partition %q; the partitions are %s", name, choices(names))
+	policy := slices.Clone(c.Manager.Policy())
+	if places == nil {
+		policy = slices.DeleteFunc(policy, func(d partition.Definition) bool { return d.PKey == p.PKey })
+	} else {
+		policy = append(policy, partition.Definition{Name: p.Name, PKey: p.PKey, Members: leaving})
+	}
+	c.Manager.SetPolicy(policy)
+	return nil
+}
+
+func findPartition(all []Partition, nameOrKey string) (Partition, error) {
+	key, _ := ib.ParsePKey(nameOrKey) // a name gives 0, which no partition has
+	var names []string
+	for _, p := range all {
+		if strings.EqualFold(p.Name, nameOrKey) || p.PKey == key.Partition() {
+			return p, nil
+		}
+		names = append(names, p.Name)
+	}
+	return Partition{}, fmt.Errorf("there is no partition %q; the partitions are %s", nameOrKey, choices(names))
 }

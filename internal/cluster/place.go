@@ -1,5 +1,7 @@
 package cluster
 
+// This file resolves places: HOST, HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT or a GUID.
+
 import (
 	"fmt"
 	"slices"
@@ -9,10 +11,21 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// HostIndex returns the position in Hosts of the host with a name, or with an
-// adapter or port of a GUID.
+// maxPlaceParts is the number of parts in HOST/ADAPTER/PORT.
+const maxPlaceParts = 3
+
+// HostNames returns the names of Hosts.
+func (c *Cluster) HostNames() (names []string) {
+	for _, h := range c.Hosts {
+		names = append(names, h.Name)
+	}
+	return names
+}
+
+// HostIndex returns the position in Hosts of the host that has a name, or an adapter or a port of
+// a GUID.
 func (c *Cluster) HostIndex(name string) (int, error) {
-	names := c.hostNames()
+	names := c.HostNames()
 	if i := slices.Index(names, name); i >= 0 {
 		return i, nil
 	}
@@ -24,13 +37,6 @@ func (c *Cluster) HostIndex(name string) (int, error) {
 	return 0, fmt.Errorf("there is no host %q; the hosts are %s", name, choices(names))
 }
 
-func (c *Cluster) hostNames() (names []string) {
-	for _, h := range c.Hosts {
-		names = append(names, h.Name)
-	}
-	return names
-}
-
 func portsOf(slots []slot) (ports []*fabric.Port) {
 	for _, s := range slots {
 		ports = append(ports, s.adapter.Node.EndPorts()...)
@@ -38,35 +44,96 @@ func portsOf(slots []slot) (ports []*fabric.Port) {
 	return ports
 }
 
-// Ports returns the ports at a place: HOST, HOST/ADAPTER, HOST/ADAPTER/PORT,
-// SWITCH, SWITCH/PORT or a GUID. The empty place has every adapter's ports.
-func (c *Cluster) Ports(place string) ([]*fabric.Port, error) {
-	var all []*fabric.Port
+// adapterPorts returns the ports of every adapter, also of those that have been removed.
+func (c *Cluster) adapterPorts() (ports []*fabric.Port) {
 	for _, slots := range c.slots {
-		all = append(all, portsOf(slots)...)
+		ports = append(ports, portsOf(slots)...)
 	}
-	if place == "" {
-		return all, nil
-	}
+	return ports
+}
+
+// AllPorts returns the ports of every adapter, switch and router.
+func (c *Cluster) AllPorts() []*fabric.Port {
+	ports := c.adapterPorts()
 	for _, s := range c.Switches {
-		all = append(append(all, s.Port(0)), s.Ports()...)
+		ports = append(ports, s.Port(0))
+		ports = append(ports, s.Ports()...)
 	}
 	for _, r := range c.Routers {
-		all = append(all, r.Ports()...)
+		ports = append(ports, r.Ports()...)
 	}
+	return ports
+}
+
+// Ports returns the ports at a place, of which there is at least one. The empty place has every
+// adapter's ports.
+func (c *Cluster) Ports(place string) ([]*fabric.Port, error) {
+	if place == "" {
+		return c.adapterPorts(), nil
+	}
+	all := c.AllPorts()
 	for _, matches := range []matcher{byName, byGUID} {
 		if found := match(all, place, matches); len(found) > 0 {
 			return found, nil
 		}
 	}
-	return nil, fmt.Errorf("there is no place %q; the choices are %s", place, choices(near(all, place)))
+	return nil, fmt.Errorf("there is no place %q; the choices are %s", place, choices(placesNear(all, place)))
 }
 
+// slotsAt returns the adapters at a place, which must have some.
+func (c *Cluster) slotsAt(place string) (found []slot, err error) {
+	ports, err := c.Ports(place)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range ports {
+		at, isAdapter := c.positions[p]
+		if !isAdapter {
+			continue
+		}
+		slots := c.slots[at.host-1]
+		i := slices.IndexFunc(slots, func(s slot) bool { return s.adapter.Node == p.Node })
+		found = append(found, slots[i])
+	}
+	if found == nil {
+		return nil, fmt.Errorf("%s has no adapter; the hosts are %s", place, choices(c.HostNames()))
+	}
+	return slices.Compact(found), nil
+}
+
+// switchAt returns the switch that a place names.
+func (c *Cluster) switchAt(place string) (*fabric.Node, error) {
+	ports, err := c.Ports(place)
+	if err == nil && ports[0].Node.Switch != nil && ports[0].Num == 0 {
+		return ports[0].Node, nil
+	}
+	var names []string
+	for _, s := range c.Switches {
+		names = append(names, s.Name)
+	}
+	return nil, fmt.Errorf("there is no switch %q; the switches are %s", place, choices(names))
+}
+
+// cabledAt returns the ports at a place that have a cable, of which there must be some.
+func (c *Cluster) cabledAt(place string) ([]*fabric.Port, error) {
+	ports, err := c.Ports(place)
+	if err != nil {
+		return nil, err
+	}
+	ports = slices.DeleteFunc(ports, func(p *fabric.Port) bool { return p.Peer() == nil })
+	if len(ports) == 0 {
+		return nil, fmt.Errorf("%s has no cable; 'verbena stat' shows those that there are", place)
+	}
+	return ports, nil
+}
+
+// matcher reports whether a port is at a place.
 type matcher func(p *fabric.Port, place string) bool
 
 func byName(p *fabric.Port, place string) bool {
-	// Most ports are ruled out without spelling their names.
-	if name := p.Node.Name; !strings.HasPrefix(place, name) && !strings.HasPrefix(name+"/", place) {
+	// Most ports can be ruled out without the cost of spelling their names.
+	node := p.Node.Name
+	if !strings.HasPrefix(place, node) && !strings.HasPrefix(node+"/", place) {
 		return false
 	}
 	return strings.HasPrefix(p.String()+"/", strings.TrimSuffix(place, "/")+"/")
@@ -86,25 +153,26 @@ func match(ports []*fabric.Port, place string, matches matcher) (found []*fabric
 	return found
 }
 
-// near lists the places just below the longest part of a place that exists.
-func near(all []*fabric.Port, place string) (places []string) {
+// placesNear returns what a place that does not exist may have meant: the places just below the
+// longest part of it that does exist.
+func placesNear(ports []*fabric.Port, place string) (places []string) {
 	parts := strings.Split(place, "/")
-	depth := min(len(parts), 3)
+	depth := min(len(parts), maxPlaceParts)
 	for ; depth > 1; depth-- {
-		if below := match(all, strings.Join(parts[:depth-1], "/"), byName); len(below) > 0 {
-			all = below
+		parent := strings.Join(parts[:depth-1], "/")
+		if below := match(ports, parent, byName); len(below) > 0 {
+			ports = below
 			break
 		}
 	}
-	for _, p := range all {
+	for _, p := range ports {
 		parts := strings.Split(p.String(), "/")
-		if name := strings.Join(parts[:min(depth, len(parts))], "/"); places == nil || places[len(places)-1] != name {
-			places = append(places, name)
-		}
+		places = append(places, strings.Join(parts[:min(depth, len(parts))], "/"))
 	}
-	return places
+	return slices.Compact(places)
 }
 
+// choices lists the first few of some names, for an error.
 func choices(names []string) string {
 	const most = 12
 	if len(names) > most {

@@ -1,6 +1,10 @@
 package cluster
 
+// This file resolves rdma_cm's addresses on a fabric that has no IPoIB.
+
 import (
+	"encoding/binary"
+	"math"
 	"net/netip"
 	"syscall"
 	"time"
@@ -12,31 +16,38 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// position is where an adapter's port is in the fabric's description: its host,
-// and its place among that one's ports. Both count from 1.
-type position struct{ host, port int }
-
-// loopbackAddresses returns those that a port has without IPoIB. The first lies in the
-// machine's loopback network, so it serves for TCP as well. It is missing from
+// loopbackAddresses returns the addresses that an adapter's port has without IPoIB. For port P of
+// host N they are 127.1.N.P, where N carries over into the second byte, and fd56:4200::N:P. The
+// first lies in the machine's loopback network, so it serves for TCP as well. It is missing from
 // the 255th port of a host on.
 func (c *Cluster) loopbackAddresses(p *fabric.Port) (v4, v6 netip.Addr) {
-	at, ok := c.positions[p]
-	if ok && at.port < 255 {
+	at, isAdapter := c.positions[p]
+	if !isAdapter {
+		return v4, v6
+	}
+	if at.port < math.MaxUint8 {
 		v4 = netip.AddrFrom4([4]byte{127, byte(1 + at.host>>8), byte(at.host), byte(at.port)})
 	}
-	if ok {
-		v6 = netip.AddrFrom16([16]byte{0xfd, 0x56, 0x42, 12: byte(at.host >> 8), byte(at.host), byte(at.port >> 8), byte(at.port)})
-	}
-	return v4, v6
+	b := [16]byte{0xfd, 0x56, 0x42}
+	binary.BigEndian.PutUint16(b[12:], uint16(at.host))
+	binary.BigEndian.PutUint16(b[14:], uint16(at.port))
+	return v4, netip.AddrFrom16(b)
 }
 
-// portAt undoes loopbackAddresses. It returns nil unless the port's adapter is present.
-func (c *Cluster) portAt(ip netip.Addr) (*device.Device, *fabric.Port) {
-	b := ip.As16()
-	host := int(b[12])<<8 | int(b[13])
-	if ip = ip.Unmap(); ip.Is4() {
-		host = (int(b[13])-1)<<8 | int(b[14])
+// hostNumberIn returns the number of the host that a loopback address would be on.
+func hostNumberIn(ip netip.Addr) int {
+	if ip.Is4() {
+		b := ip.As4()
+		return (int(b[1])-1)<<8 | int(b[2])
 	}
+	b := ip.As16()
+	return int(binary.BigEndian.Uint16(b[12:]))
+}
+
+// portAt returns the port that has a loopback address, or nil if its adapter is not present.
+func (c *Cluster) portAt(ip netip.Addr) (*device.Device, *fabric.Port) {
+	ip = ip.Unmap()
+	host := hostNumberIn(ip)
 	if host < 1 || host > len(c.Hosts) {
 		return nil, nil
 	}
@@ -50,12 +61,13 @@ func (c *Cluster) portAt(ip netip.Addr) (*device.Device, *fabric.Port) {
 	return nil, nil
 }
 
-// loopback is the rdmacm.Network of those addresses.
+// loopback is the rdmacm.Network of a host's loopback addresses.
 type loopback struct {
 	*Cluster
 	host *device.Host
 }
 
+// Local implements rdmacm.Network.
 func (l loopback) Local(a rdmacm.Addr) (rdmacm.Interface, bool) {
 	if a.IsLocalhost() {
 		return rdmacm.FirstActive(l.host)
@@ -67,43 +79,54 @@ func (l loopback) Local(a rdmacm.Addr) (rdmacm.Interface, bool) {
 	return rdmacm.Interface{Device: d, Port: p, PKey: p.PKey(0).Full()}, true
 }
 
-// Resolve leaves from the given address, else from the destination itself if that
-// is the host's own, and else from the first active port.
+// Resolve implements rdmacm.Network. The address tells the port, so no packet is sent.
 func (l loopback) Resolve(from, to rdmacm.Addr, _ time.Duration, done func(rdmacm.Resolution, error)) {
+	done(l.resolve(from, to))
+}
+
+func (l loopback) resolve(from, to rdmacm.Addr) (rdmacm.Resolution, error) {
 	op := "resolve " + to.IP.String()
-	var r rdmacm.Resolution
-	found := false
-	for _, a := range []rdmacm.Addr{from, to} {
-		if !found {
-			r.Interface, found = l.Local(a)
+	source, found := l.sourceInterface(from, to)
+	r := rdmacm.Resolution{Interface: source}
+	if !found || source.Port.Settings().State != ib.PortActive {
+		return r, cause.Refuse(op, syscall.ENETUNREACH, "%s has no active port to leave from", l.host.Name)
+	}
+	if !to.IP.IsMulticast() {
+		_, target := l.portAt(to.IP)
+		if target == nil {
+			return r, cause.Refuse(op, syscall.EHOSTUNREACH,
+				"no port has that address; 'verbena addr HOST' prints a host's")
 		}
-	}
-	if !found {
-		r.Interface, found = rdmacm.FirstActive(l.host)
-	}
-	_, target := l.portAt(to.IP)
-	switch {
-	case !found || r.Port.Settings().State != ib.PortActive:
-		done(r, cause.Refuse(op, syscall.ENETUNREACH, "%s has no active port to leave from", l.host.Name))
-		return
-	case to.IP.IsMulticast():
-	case target == nil:
-		done(r, cause.Refuse(op, syscall.EHOSTUNREACH, "no port has that address; 'verbena addr HOST' prints a host's"))
-		return
-	case target.Settings().State != ib.PortActive:
-		done(r, cause.Refuse(op, syscall.EHOSTUNREACH, "%v is %v", target, target.Settings().State))
-		return
-	default:
+		if state := target.Settings().State; state != ib.PortActive {
+			return r, cause.Refuse(op, syscall.EHOSTUNREACH, "%v is %v", target, state)
+		}
 		r.GID = target.GID()
 	}
-	v4, v6 := l.loopbackAddresses(r.Port)
-	switch r.Source = v6; {
-	case to.IP.Is4In6() && v4.IsValid():
-		r.Source = netip.AddrFrom16(v4.As16())
-	case to.IP.Is4() && v4.IsValid():
-		r.Source = v4
-	case to.IP.Is4():
-		r.Source = netip.IPv4Unspecified()
+	r.Source = l.sourceAddress(source.Port, to.IP)
+	return r, nil
+}
+
+// sourceInterface returns the port of the source address if the host has that, else of the
+// destination itself if the host has that, and else the host's first active port.
+func (l loopback) sourceInterface(from, to rdmacm.Addr) (rdmacm.Interface, bool) {
+	for _, a := range []rdmacm.Addr{from, to} {
+		if own, found := l.Local(a); found {
+			return own, true
+		}
 	}
-	done(r, nil)
+	return rdmacm.FirstActive(l.host)
+}
+
+// sourceAddress returns a port's address in the family of a destination.
+func (l loopback) sourceAddress(p *fabric.Port, to netip.Addr) netip.Addr {
+	v4, v6 := l.loopbackAddresses(p)
+	switch {
+	case to.Is4In6() && v4.IsValid():
+		return netip.AddrFrom16(v4.As16())
+	case to.Is4() && v4.IsValid():
+		return v4
+	case to.Is4():
+		return netip.IPv4Unspecified()
+	}
+	return v6
 }

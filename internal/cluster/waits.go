@@ -13,15 +13,13 @@ import (
 func (c *Cluster) portWaits() []cause.Wait {
 	var first *fabric.Port
 	count := 0
-	for _, slots := range c.slots {
-		for _, p := range portsOf(slots) {
-			if state := p.Settings().State; state != ib.PortInit && state != ib.PortArmed {
-				continue
-			}
-			count++
-			if first == nil {
-				first = p
-			}
+	for _, p := range c.adapterPorts() {
+		if state := p.Settings().State; state != ib.PortInit && state != ib.PortArmed {
+			continue
+		}
+		count++
+		if first == nil {
+			first = p
 		}
 	}
 	if first == nil {

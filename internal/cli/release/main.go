@@ -65,17 +65,23 @@ func write(path string, data []byte) error {
 	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, data, 0o644))
 }
 
+// install builds the binary, the preloaded library and the manual below a prefix.
 func install(prefix, arch, cc string) error {
 	if err := os.MkdirAll(prefix+"/bin", 0o755); err != nil {
 		return err
 	}
-	return errors.Join(
-		run("env", "CGO_ENABLED=0", "GOARCH="+arch, "go", "build", "-buildvcs=auto", "-ldflags=-s", "-trimpath", "-o", prefix+"/bin/verbena", "./cmd/verbena"),
-		preload.Install(prefix, arch, cc),
-		addManual(prefix+"/share"),
-	)
+	err := run("env", "CGO_ENABLED=0", "GOARCH="+arch,
+		"go", "build", "-buildvcs=auto", "-ldflags=-s", "-trimpath", "-o", prefix+"/bin/verbena", "./cmd/verbena")
+	if err != nil {
+		return err
+	}
+	if err := preload.Install(prefix, arch, cc); err != nil {
+		return err
+	}
+	return addManual(prefix + "/share")
 }
 
+// release builds one architecture's tarball and Debian package in a directory.
 func release(out, arch, cc string) error {
 	root, err := os.MkdirTemp("", "release-")
 	if err != nil {
@@ -83,34 +89,68 @@ func release(out, arch, cc string) error {
 	}
 	defer os.RemoveAll(root)
 	prefix := root + "/usr"
-	if err := errors.Join(os.MkdirAll(out, 0o755), install(prefix, arch, cc), run("chmod", "-R", "u=rwX,go=rX", root)); err != nil {
+	if err := os.MkdirAll(out, 0o755); err != nil {
+		return err
+	}
+	if err := install(prefix, arch, cc); err != nil {
+		return err
+	}
+	if err := run("chmod", "-R", "u=rwX,go=rX", root); err != nil {
 		return err
 	}
 	info, err := buildinfo.ReadFile(prefix + "/bin/verbena")
 	if err != nil {
 		return err
 	}
-	version := strings.NewReplacer("(devel)", "0~devel", "-", "~").Replace(strings.TrimPrefix(info.Main.Version, "v"))
+	version := debianVersion(info.Main.Version)
 	name := fmt.Sprintf("%s/verbena_%s_%s", out, version, arch)
 	fmt.Printf("%s.tar.gz\n%[1]s.deb\n", name)
-	return errors.Join(
-		run("tar", "-czf", name+".tar.gz", "--owner=0", "--group=0", "--transform=s/^usr/verbena/", "-C", root, "usr"),
-		write(root+"/DEBIAN/control", fmt.Appendf(nil, control, version, arch, cmp.Or(os.Getenv("DEBEMAIL"), "Verbena"))),
-		os.Chmod(root+"/DEBIAN", 0o755),
-		run("dpkg-deb", "--root-owner-group", "-Zgzip", "--build", root, name+".deb"),
-	)
+	err = run("tar", "-czf", name+".tar.gz", "--owner=0", "--group=0", "--transform=s/^usr/verbena/", "-C", root, "usr")
+	if err != nil {
+		return err
+	}
+	return buildDeb(root, name+".deb", version, arch)
+}
+
+// debianVersion turns a module's version into one that dpkg sorts in the same order.
+func debianVersion(module string) string {
+	return strings.NewReplacer("(devel)", "0~devel", "-", "~").Replace(strings.TrimPrefix(module, "v"))
+}
+
+func buildDeb(root, path, version, arch string) error {
+	maintainer := cmp.Or(os.Getenv("DEBEMAIL"), "Verbena")
+	if err := write(root+"/DEBIAN/control", fmt.Appendf(nil, control, version, arch, maintainer)); err != nil {
+		return err
+	}
+	if err := os.Chmod(root+"/DEBIAN", 0o755); err != nil {
+		return err
+	}
+	return run("dpkg-deb", "--root-owner-group", "-Zgzip", "--build", root, path)
 }
 
 // addManual adds the completions, the man pages and the docs.
 func addManual(share string) error {
-	root, man, docs := cli.Command(), share+"/man/man1", share+"/doc/verbena"
+	root := cli.Command()
 	root.DisableAutoGenTag = true
+	man := share + "/man/man1"
+	docs := share + "/doc/verbena"
 	var bash, zsh, fish bytes.Buffer
+	err := errors.Join(
+		root.GenBashCompletionV2(&bash, true),
+		root.GenZshCompletion(&zsh),
+		root.GenFishCompletion(&fish, true),
+		os.MkdirAll(man, 0o755),
+		os.MkdirAll(docs, 0o755),
+	)
+	if err != nil {
+		return err
+	}
 	return errors.Join(
-		root.GenBashCompletionV2(&bash, true), write(share+"/bash-completion/completions/verbena", bash.Bytes()),
-		root.GenZshCompletion(&zsh), write(share+"/zsh/vendor-completions/_verbena", zsh.Bytes()),
-		root.GenFishCompletion(&fish, true), write(share+"/fish/vendor_completions.d/verbena.fish", fish.Bytes()),
-		os.MkdirAll(man, 0o755), doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "Verbena"}, man),
-		os.MkdirAll(docs, 0o755), run("cp", "-r", "README.md", "docs", "examples", "LICENSE", docs), run("cp", "LICENSE", docs+"/copyright"),
+		write(share+"/bash-completion/completions/verbena", bash.Bytes()),
+		write(share+"/zsh/vendor-completions/_verbena", zsh.Bytes()),
+		write(share+"/fish/vendor_completions.d/verbena.fish", fish.Bytes()),
+		doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "Verbena"}, man),
+		run("cp", "-r", "README.md", "docs", "examples", "LICENSE", docs),
+		run("cp", "LICENSE", docs+"/copyright"),
 	)
 }

@@ -1,0 +1,70 @@
+package verbena
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/service"
+)
+
+// Config describes a fabric, as the flags of `verbena run` do. Give at most one of a size, File and
+// Description. The zero value has the hosts node1 and node2, each with the adapters hca0 and
+// hca1, on switch1.
+type Config struct {
+	// Hosts, and the Adapters of each host, are the size of a fat tree.
+	Hosts, Adapters int
+	// File is the path of a fabric file: YAML, or a dump of a real fabric.
+	File string
+	// Description is the text of such a file.
+	Description string
+
+	// Seed chooses which packets impaired links harm.
+	Seed uint64
+
+	// PartitionsFile is the path of a file in the format of opensm's partitions.conf.
+	PartitionsFile string
+	// NoSubnetManager starts no subnet manager. Ports stay in the state Initializing, without a
+	// LID, until the program configures them by directed-route SMPs.
+	NoSubnetManager bool
+	// Capture is the path of a file to write all packets to, as pcapng, from the subnet
+	// manager's first on. It is complete when the fabric has been closed.
+	Capture string
+	// Strict makes [Fabric.Close] fail if the program has misused verbs: if a call was refused
+	// with EINVAL, EBUSY, EFAULT or EBADF, a CQ overran, or a request failed other than by a
+	// time-out or a flush. Injected faults do not count.
+	Strict bool
+}
+
+// forService reads the files that a Config names.
+func (c Config) forService() (config service.Config, err error) {
+	config.Seed = c.Seed
+	config.NoManager = c.NoSubnetManager
+	config.Description, err = c.description()
+	if err != nil {
+		return config, err
+	}
+	if c.PartitionsFile != "" {
+		if _, err := config.LoadPartitions(c.PartitionsFile); err != nil {
+			return config, err
+		}
+	}
+	err = config.Check()
+	if errors.Is(err, service.ErrPartitionsWithoutManager) {
+		return config, errors.New("partitions need the subnet manager, which NoSubnetManager leaves out")
+	}
+	return config, err
+}
+
+func (c Config) description() (*topology.Fabric, error) {
+	sized := c.Hosts != 0 || c.Adapters != 0
+	switch {
+	case c.File == "" && c.Description == "":
+		return topology.FatTree(cmp.Or(c.Hosts, topology.DefaultHosts), cmp.Or(c.Adapters, topology.DefaultAdapters))
+	case c.File == "" && !sized:
+		return topology.Parse("description", []byte(c.Description))
+	case c.Description == "" && !sized:
+		return topology.Load(c.File)
+	}
+	return nil, errors.New("describe a fabric by only one of its size, File and Description")
+}

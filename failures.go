@@ -1,0 +1,71 @@
+package verbena
+
+// This file makes calls, work requests and objects fail.
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"syscall"
+
+	"github.com/verbena-ib/verbena/internal/config/fault"
+	"github.com/verbena-ib/verbena/verbs"
+)
+
+// Failure is something that is to fail.
+type Failure struct {
+	// What is one of the constants whose names start with Fail. A call's is its name in C
+	// without the prefix, such as "reg_mr".
+	What string
+	// Nth says which call or request fails, counting from now. 0 and 1 are the next, and
+	// [EveryTime] is all of them.
+	Nth int
+	// Errno is what a call fails with. 0 is ENOMEM.
+	Errno syscall.Errno
+	// Status is what a completion fails with. 0 is [verbs.RetriesExceeded].
+	Status verbs.Status
+	// Number chooses one QP, CQ or SRQ by the number in its [Object.Name], which for a QP is
+	// its QPN. It also goes with [FailCompletion]. 0 chooses all.
+	Number uint32
+}
+
+// EveryTime is the Nth of a [Failure] that goes on until it is withdrawn.
+const EveryTime = -1
+
+// These are the values of [Failure.What] that are not calls.
+const (
+	// FailCompletion gives a send request an error status, which puts its QP in the error state.
+	FailCompletion = fault.Completion
+	// FailQP gives QPs a fatal asynchronous event at once.
+	FailQP = fault.QP
+	// FailCQ gives CQs, and the QPs that use them, a fatal asynchronous event at once.
+	FailCQ = fault.CQ
+	// FailSRQ gives SRQs, and the QPs that use them, a fatal asynchronous event at once.
+	FailSRQ = fault.SRQ
+	// FailNothing withdraws the failures that have yet to happen.
+	FailNothing = fault.Nothing
+)
+
+// Fail sets a failure on the adapters at a place or, given no place, on all of them.
+func (f *Fabric) Fail(place string, failure Failure) error {
+	settings := fault.Settings{"what": failure.What}
+	if failure.Nth == EveryTime {
+		settings["nth"] = "all"
+	} else if failure.Nth != 0 {
+		settings["nth"] = strconv.Itoa(failure.Nth)
+	}
+	if failure.Number != 0 {
+		settings["number"] = fmt.Sprint(failure.Number)
+	}
+	if failure.Status != verbs.Success {
+		settings["status"] = failure.Status.Error()
+	}
+	if failure.Errno != 0 {
+		name := fault.NameOf(failure.Errno)
+		if name == "" {
+			return errors.New("no call fails with " + failure.Errno.Error())
+		}
+		settings["errno"] = name
+	}
+	return f.apply(fault.Fail, place, settings)
+}

@@ -1,0 +1,29 @@
+package cli
+
+// This file has the shapes that commands share.
+
+import (
+	"encoding/json"
+	"io"
+
+	"github.com/spf13/cobra"
+)
+
+// report makes a command print what gather returns, as text or, with --json, as JSON.
+func report[T any](cmd *cobra.Command, gather func(args []string) (T, error), text func(io.Writer, T)) *cobra.Command {
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		value, err := gather(args)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			encoder := json.NewEncoder(cmd.OutOrStdout())
+			encoder.SetIndent("", "  ")
+			return encoder.Encode(value)
+		}
+		text(cmd.OutOrStdout(), value)
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,145 @@
+package service
+
+// This file has the operations that only look at a fabric.
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/config/render"
+	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+// bytesPerWord is the unit of a port's data counters.
+const bytesPerWord = 4
+
+// Status implements Service.
+func (l *Local) Status() (Status, error) {
+	return query(l, func() (Status, error) {
+		status := Status{Hosts: len(l.Cluster.Hosts)}
+		l.programs.FillStatus(&status)
+		for _, host := range l.Cluster.Hosts {
+			for _, d := range host.Devices() {
+				status.Objects += d.Objects()
+			}
+		}
+		return status, nil
+	})
+}
+
+// Hosts implements Service. It answers even after the fabric has ended.
+func (l *Local) Hosts() (names []string, _ error) {
+	l.Cluster.Net.Do(func() { names = l.Cluster.HostNames() })
+	return names, nil
+}
+
+// FindHost implements Service.
+func (l *Local) FindHost(name string) (Host, error) {
+	return query(l, func() (Host, error) {
+		i, err := l.Cluster.HostIndex(name)
+		if err != nil {
+			return Host{}, err
+		}
+		return Host{Index: i, Namespaces: l.programs.Namespaces(l.Cluster.Hosts[i])}, nil
+	})
+}
+
+// Ports implements Service.
+func (l *Local) Ports(place string) ([]Port, error) {
+	return query(l, func() (all []Port, _ error) {
+		ports, err := l.Cluster.Ports(place)
+		if err != nil {
+			return nil, err
+		}
+		l.Cluster.Net.CountGrants()
+		for _, p := range ports {
+			all = append(all, l.describePort(p))
+		}
+		return all, nil
+	})
+}
+
+// describePort gives the counters as of the network's last CountGrants.
+func (l *Local) describePort(p *fabric.Port) Port {
+	end := p.End()
+	counters := p.CountedSoFar()
+	port := Port{
+		Place:    p.String(),
+		NodeGUID: p.Node.GUID,
+		PortGUID: end.GUID,
+		LID:      end.Settings().LID,
+		SMLID:    end.Settings().SMLID,
+		State:    PortState(p.Settings().State),
+		Physical: p.Phys().String(),
+		Rate:     p.Rate().String(),
+		Gbps:     p.Rate().Gbps(),
+		Present:  !p.Node.Off(),
+		Impaired: p.Impaired(),
+		Sent:     bytesPerWord * counters[ib.SentWords],
+		Received: bytesPerWord * counters[ib.ReceivedWords],
+	}
+	port.IPv4, port.IPv6 = l.Cluster.Addresses(p)
+	if peer := p.Peer(); peer != nil {
+		port.Peer = peer.String()
+	}
+	return port
+}
+
+// Resources implements Service.
+func (l *Local) Resources(place string) ([]cluster.ProcessResources, error) {
+	return query(l, func() ([]cluster.ProcessResources, error) {
+		all, err := l.Cluster.Resources(place)
+		for i := range all {
+			all[i].Command = l.programs.Command(all[i].PID)
+		}
+		return all, err
+	})
+}
+
+// Why implements Service. It answers even after the fabric has ended.
+func (l *Local) Why(since time.Time) (Why, error) {
+	net := l.Cluster.Net
+	net.Lock()
+	defer net.Unlock()
+	if !l.closed {
+		l.programs.ReapClosed()
+	}
+	isOld := func(e cause.Entry) bool { return !e.Time.After(since) }
+	return Why{Causes: slices.DeleteFunc(net.Causes.Entries(), isOld), Waits: net.Causes.Waits()}, nil
+}
+
+// Topology implements Service. It holds the Loop only to copy the fabric, as drawing a large one
+// takes long.
+func (l *Local) Topology(format render.Format) ([]byte, error) {
+	description, err := query(l, func() (*topology.Fabric, error) { return l.Cluster.Describe(), nil })
+	if err != nil {
+		return nil, err
+	}
+	return render.Fabric(description, format)
+}
+
+// Partitions implements Service.
+func (l *Local) Partitions() ([]cluster.Partition, error) { return query(l, l.Cluster.Partitions) }
+
+// Interfaces implements Service.
+func (l *Local) Interfaces(place string) ([]Interface, error) {
+	return query(l, func() (all []Interface, _ error) {
+		interfaces, err := l.Cluster.Interfaces(place)
+		for _, i := range interfaces {
+			all = append(all, Interface{
+				Place:     i.Port.String(),
+				Name:      i.Name,
+				PKey:      i.PKey(),
+				Mode:      i.Mode(),
+				Carrier:   i.Carrier(),
+				Addresses: append([]netip.Prefix{}, i.Link.Addresses()...),
+			})
+		}
+		return all, err
+	})
+}

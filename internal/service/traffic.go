@@ -1,0 +1,90 @@
+package service
+
+import (
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/loop"
+)
+
+const trafficInterval = time.Second
+
+// trafficMeter reads every port's data counters once an interval, and publishes the differences.
+// It needs the fabric's Loop held.
+type trafficMeter struct {
+	publisher *publisher
+	timer     *loop.Timer
+	ports     []meteredPort
+	readAt    time.Time
+}
+
+// meteredPort is a port and its data counters, as last read.
+type meteredPort struct {
+	port           *fabric.Port
+	sent, received uint64
+}
+
+// busyPort is a port that has carried something in an interval.
+type busyPort struct {
+	port    *fabric.Port
+	traffic PortTraffic
+}
+
+func startTrafficMeter(p *publisher) *trafficMeter {
+	m := &trafficMeter{publisher: p}
+	for _, port := range p.service.Cluster.AllPorts() {
+		m.ports = append(m.ports, meteredPort{port: port})
+	}
+	m.read()
+	m.timer = p.net.NewTimer(m.publish)
+	m.timer.Start(trafficInterval)
+	return m
+}
+
+// read returns the ports that have carried something since the last reading.
+func (m *trafficMeter) read() (busy []busyPort) {
+	m.publisher.net.CountGrants()
+	m.readAt = time.Now()
+	for i, before := range m.ports {
+		counters := before.port.CountedSoFar()
+		now := meteredPort{port: before.port, sent: counters[ib.SentWords], received: counters[ib.ReceivedWords]}
+		m.ports[i] = now
+		traffic := PortTraffic{
+			Sent:     bytesPerWord * growth(before.sent, now.sent),
+			Received: bytesPerWord * growth(before.received, now.received),
+		}
+		if traffic != (PortTraffic{}) {
+			traffic.Place = now.port.String()
+			busy = append(busy, busyPort{now.port, traffic})
+		}
+	}
+	return busy
+}
+
+// growth returns by how much a counter has grown. One that is lower than before has been reset.
+func growth(before, now uint64) uint64 {
+	if now < before {
+		return now
+	}
+	return now - before
+}
+
+func (m *trafficMeter) publish() {
+	seconds := time.Since(m.readAt).Seconds()
+	busy := m.read()
+	for _, s := range m.publisher.subscriptions {
+		traffic := &Traffic{Seconds: seconds, Ports: []PortTraffic{}}
+		for _, b := range busy {
+			if s.coversPort(b.port) {
+				traffic.Ports = append(traffic.Ports, b.traffic)
+			}
+		}
+		anyTraffic := len(traffic.Ports) > 0
+		if anyTraffic || s.sawTraffic {
+			s.put(Event{Kind: TrafficEvent, Time: m.readAt, Traffic: traffic})
+		}
+		s.sawTraffic = anyTraffic
+	}
+	m.timer.Start(trafficInterval)
+}
