@@ -133,7 +133,6 @@ type linuxPrograms struct{ kernel *kernel.Kernel }
 func (p linuxPrograms) ReapClosed() { p.kernel.Closings.Reap() }
 
 func (p linuxPrograms) FillStatus(status *service.Status) {
-	p.kernel.Cluster.Net.RevokeGrants()
 	status.Direct = p.kernel.Direct
 	status.DirectMessages = p.kernel.Uverbs.Direct.Carried()
 	status.PID = os.Getpid()
