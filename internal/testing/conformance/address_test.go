@@ -2,6 +2,8 @@ package conformance
 
 import (
 	"encoding/binary"
+	"errors"
+	"syscall"
 	"testing"
 
 	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
@@ -50,5 +52,9 @@ func TestAtomicsNeedAlignedMemory(t *testing.T) {
 		t.Errorf("the sum is %d", got)
 	}
 	add.Remote = unaligned
-	r.want(a.do(add), verbs.RemoteInvalidRequest, "")
+	err := a.do(add)
+	if r.fabric == nil && errors.Is(err, syscall.EINVAL) {
+		return // the rxe provider checks the alignment itself, and refuses the post
+	}
+	r.want(err, verbs.RemoteInvalidRequest, "")
 }
