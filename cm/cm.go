@@ -1,7 +1,14 @@
-// Package cm connects RC QPs by IP address, as rdma_cm does, and has a net.Conn on top of that.
+// Package cm connects RC QPs by IP address, as the RDMA connection manager (librdmacm) does,
+// and offers a net.Conn on top of that.
 //
-// An address is "host:port". Errors are of the type *verbs.Error, and for streams
-// *net.OpError. A refusal matches syscall.ECONNREFUSED.
+// [Dial] and [Listen] connect QPs that the program has made with package verbs. [DialStream] and
+// [ListenStream] make all that they need themselves, and give a byte stream.
+//
+// An address is "host:port", where the host is an IP address or a name. On an embedded fabric a
+// name is a place, such as "node2" or "node2/hca1".
+//
+// Errors are of the type *verbs.Error, which a stream wraps in a *net.OpError. If the peer has
+// refused a connection, the error wraps a [*RejectError] and matches syscall.ECONNREFUSED.
 package cm
 
 import (
@@ -12,6 +19,7 @@ import (
 	"net/netip"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cause"
@@ -20,20 +28,26 @@ import (
 	"github.com/verbena-ib/verbena/verbs"
 )
 
-// The most bytes of private data. What arrives is padded with zeros to at least this length.
+// These are the most bytes of private data that each message can carry. The peer gets the data
+// padded with zeros to at least this length, and is not told its true length.
 const (
 	MaxDialData   = 56
 	MaxAcceptData = 196
 	MaxRejectData = 148
 )
 
-// RejectError says that the peer has refused a connection.
+// resolveTimeout is the time allowed for resolving an address, and again for resolving a route.
+const resolveTimeout = 2 * time.Second
+
+// RejectError says that the peer has refused a connection (with a CM REJ).
 type RejectError struct {
-	// Reason is InfiniBand's: 8 if nobody listens, and 28 if the program has refused.
+	// Reason is InfiniBand's code: 8 if nobody listens, and 28 if the program has refused.
 	Reason int
-	Data   []byte
+	// Data is the private data that the peer gave to Request.Reject.
+	Data []byte
 }
 
+// Error describes the reason.
 func (e *RejectError) Error() string {
 	switch wire.Reason(e.Reason) {
 	case wire.RejectNoListener:
@@ -48,54 +62,65 @@ func (e *RejectError) Error() string {
 // Unwrap returns syscall.ECONNREFUSED.
 func (*RejectError) Unwrap() error { return syscall.ECONNREFUSED }
 
+// failed wraps an error in a *verbs.Error, unless it is nil or is one already.
 func failed(op string, err error) error {
-	if _, ours := errors.AsType[*verbs.Error](err); err == nil || ours {
+	if _, wrapped := errors.AsType[*verbs.Error](err); err == nil || wrapped {
 		return err
 	}
 	why, kind := backend.Explain(err)
 	return &verbs.Error{Op: op, Cause: why, Err: kind}
 }
 
+func invalid(format string, args ...any) error {
+	return cause.Refuse("", syscall.EINVAL, format, args...)
+}
+
 func checkData(data []byte, most int) error {
 	if len(data) > most {
-		return cause.Refuse("", syscall.EINVAL, "there is room for %d bytes of private data, not %d", most, len(data))
+		return invalid("there is room for %d bytes of private data, not %d", most, len(data))
 	}
 	return nil
 }
 
-// newID returns an id, and the address that some text stands for. No host means any.
-func newID(ctx context.Context, host *verbs.Host, address string) (id backend.ID, at netip.AddrPort, err error) {
-	back := (*backend.Ref)(host).Host()
+func backendOf(host *verbs.Host) backend.Host { return (*backend.Ref)(host).Host() }
+
+// parseAddress reads "host:port". An empty host means any IPv4 address.
+func parseAddress(ctx context.Context, host *verbs.Host, address string) (netip.AddrPort, error) {
 	name, portText, splitErr := net.SplitHostPort(address)
 	port, portErr := strconv.ParseUint(portText, 10, 16)
 	if splitErr != nil || portErr != nil {
-		return nil, at, cause.Refuse("", syscall.EINVAL, "an address is HOST:PORT, with a number for the port")
+		return netip.AddrPort{}, invalid("an address is HOST:PORT, with a number for the port")
 	}
-	ip, err := netip.ParseAddr(name)
 	if name == "" {
-		ip, err = netip.IPv4Unspecified(), nil
-	} else if err != nil {
-		ip, err = back.Lookup(ctx, name)
+		return netip.AddrPortFrom(netip.IPv4Unspecified(), uint16(port)), nil
 	}
-	if err == nil {
-		id, err = back.NewID()
-	}
-	return id, netip.AddrPortFrom(ip, uint16(port)), err
+	ip, err := lookUp(ctx, host, name)
+	return netip.AddrPortFrom(ip, uint16(port)), err
 }
 
-// await returns an id's next event, unless that is not the one that is wanted.
+// lookUp reads an IP address, or finds that of a name.
+func lookUp(ctx context.Context, host *verbs.Host, name string) (netip.Addr, error) {
+	if ip, err := netip.ParseAddr(name); err == nil {
+		return ip, nil
+	}
+	return backendOf(host).Lookup(ctx, name)
+}
+
+// await waits for an id's next event. If that is not of the wanted type, it returns an error too.
 func await(ctx context.Context, id backend.ID, wanted rdmacm.EventType) (backend.CMEvent, error) {
 	e, err := id.Events().Get(ctx)
 	switch {
-	case err != nil, e.Type == wanted:
+	case err != nil:
+		return e, err
+	case e.Type == wanted:
+		return e, nil
 	case e.Type == rdmacm.Rejected:
-		err = &RejectError{e.Status, e.Data}
+		return e, &RejectError{Reason: e.Status, Data: e.Data}
 	case e.Type == rdmacm.DeviceRemoval:
-		err = verbs.ErrRemoved
+		return e, verbs.ErrRemoved
 	case e.Err != nil:
-		err = e.Err
+		return e, e.Err
 	default:
-		err = cause.Refuse("", syscall.ECONNRESET, "the peer has gone")
+		return e, cause.Refuse("", syscall.ECONNRESET, "the peer has gone")
 	}
-	return e, err
 }

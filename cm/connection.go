@@ -5,143 +5,145 @@ import (
 	"context"
 	"errors"
 	"net/netip"
-	"syscall"
-	"time"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/verbs"
 )
 
-// Connection joins a QP to its peer. When it ends, from either side, the QP goes to the
-// error state. The QP stays its maker's to close.
+// Connection is an established connection between a local RC QP and a peer's. When either side
+// ends it, the QP goes to the error state, which flushes its requests. The QP is not closed with
+// the connection: that is left to whoever made it.
 type Connection struct {
-	id    backend.ID
-	qp    *verbs.QP
-	route backend.Route
-	data  []byte
-	done  chan struct{}
+	id       backend.ID
+	qp       *verbs.QP
+	route    backend.Route
+	peerData []byte
+	done     chan struct{}
 }
 
-// Dial connects to a listener. Once it knows which adapter leads there, it calls prepare
-// for a new RC QP on that adapter, and for the private data, which may be nil.
-func Dial(ctx context.Context, host *verbs.Host, address string, prepare func(adapter string) (qp *verbs.QP, data []byte, err error)) (*Connection, error) {
-	id, to, err := newID(ctx, host, address)
-	if err != nil {
-		return nil, failed("dial "+address, err)
+// ownParams checks the QP and the private data, and returns what this end tells its peer.
+func (c *Connection) ownParams(data []byte, maxData int) (backend.ConnParams, error) {
+	if adapter := c.id.Route().Adapter; !isRCOn(c.qp, adapter) {
+		return backend.ConnParams{}, invalid("the connection needs an RC QP on %s", adapter)
 	}
-	c := &Connection{id: id}
-	var data []byte
-	if err = resolve(ctx, id, to); err == nil {
-		c.qp, data, err = prepare(id.Route().Adapter)
+	if err := checkData(data, maxData); err != nil {
+		return backend.ConnParams{}, err
 	}
-	if err == nil {
-		err = c.connect(ctx, data)
-	}
-	return c.start("dial "+address, err)
+	reads := uint8(min(c.qp.Device().Limits().Reads, backend.MaxReads))
+	return backend.ConnParams{
+		QPN:      ib.QPN(c.qp.Num()),
+		ReadsIn:  reads,
+		ReadsOut: reads,
+		SRQ:      c.qp.Config().SRQ != nil,
+		Data:     data,
+	}, nil
 }
 
-func resolve(ctx context.Context, id backend.ID, to netip.AddrPort) error {
-	const patience = 2 * time.Second
-	err := id.ResolveAddr(to, patience)
-	if err == nil {
-		_, err = await(ctx, id, rdmacm.AddrResolved)
-	}
-	if err == nil {
-		err = id.ResolveRoute(patience)
-	}
-	if err == nil {
-		_, err = await(ctx, id, rdmacm.RouteResolved)
-	}
-	return err
+func isRCOn(qp *verbs.QP, adapter string) bool {
+	return qp != nil && qp.Device().Name() == adapter && qp.Config().Transport == verbs.RC
 }
 
-// offer checks the QP, and says what it can do.
-func (c *Connection) offer(data []byte) (backend.Offer, error) {
-	const mostReads = 16
-	if adapter := c.id.Route().Adapter; c.qp == nil || c.qp.Device().Name() != adapter || c.qp.Config().Transport != verbs.RC {
-		return backend.Offer{}, cause.Refuse("", syscall.EINVAL, "the connection needs an RC QP on %s", adapter)
-	}
-	reads := uint8(min(c.qp.Device().Limits().Reads, mostReads))
-	return backend.Offer{QPN: ib.QPN(c.qp.Num()), ReadsIn: reads, ReadsOut: reads, SRQ: c.qp.Config().SRQ != nil, Data: data}, nil
-}
-
-func (c *Connection) connect(ctx context.Context, data []byte) error {
-	offer, err := c.offer(data)
-	if err = cmp.Or(err, checkData(data, MaxDialData)); err == nil {
-		err = c.id.Connect(offer)
-	}
-	if err != nil {
-		return err
-	}
-	response, err := await(ctx, c.id, rdmacm.ConnectResponse)
-	if c.data = response.Data; err == nil {
-		err = c.ready(agreed(offer, response.Offer))
-	}
-	if err != nil {
-		return err
-	}
-	return c.id.Confirm()
-}
-
-func agreed(own, peer backend.Offer) backend.Offer {
-	own.ReadsIn, own.ReadsOut = min(own.ReadsIn, peer.ReadsIn), min(own.ReadsOut, peer.ReadsOut)
+// negotiate lowers this end's limits on outstanding reads to what the peer can do.
+func negotiate(own, peer backend.ConnParams) backend.ConnParams {
+	own.ReadsIn = min(own.ReadsIn, peer.ReadsIn)
+	own.ReadsOut = min(own.ReadsOut, peer.ReadsOut)
 	return own
 }
 
-// ready takes the QP from Init to RTS.
-func (c *Connection) ready(o backend.Offer) error {
-	init, initErr := c.id.Attr(ib.StateInit)
-	recv, recvErr := c.id.Attr(ib.StateRTR)
-	send, sendErr := c.id.Attr(ib.StateRTS)
-	if err := cmp.Or(initErr, recvErr, sendErr); err != nil {
+// moveToRTS gives the QP the connection's attributes, on its way from Init through RTR to RTS.
+func (c *Connection) moveToRTS(params backend.ConnParams) error {
+	a, err := c.qpAttr(params)
+	if err != nil {
 		return err
 	}
-	p := &recv.Path
-	a := verbs.Attr{
-		Port: verbs.PortNum(init.Port), PKeyIndex: init.PKeyIndex, MTU: verbs.MTU(recv.MTU.Bytes()), PeerQP: verbs.QPN(recv.DestQP),
-		RecvPSN: verbs.PSN(recv.RecvPSN), SendPSN: verbs.PSN(send.SendPSN), ReadsIn: o.ReadsIn, ReadsOut: o.ReadsOut,
-		Timeout: cmp.Or(c.qp.Config().Timeout, send.Timeout.Duration()), Retries: send.Retries, RNRRetries: send.RNRRetries, RNRWait: 80 * time.Microsecond,
-		Path: verbs.Path{
-			Port: verbs.PortNum(p.Port), LID: verbs.LID(p.DLID), SL: verbs.SL(p.SL), PathBits: p.PathBits, StaticRate: p.StaticRate, Global: p.Global,
-			GID: verbs.GID(p.DGID), GIDIndex: p.SGIDIndex, HopLimit: p.HopLimit, TrafficClass: p.TrafficClass, FlowLabel: p.FlowLabel,
-		},
+	const (
+		toInit = verbs.AttrPort | verbs.AttrPKeyIndex
+		toRTR  = verbs.AttrPath | verbs.AttrMTU | verbs.AttrPeerQP | verbs.AttrRecvPSN |
+			verbs.AttrReadsIn | verbs.AttrRNRWait
+		toRTS = verbs.AttrSendPSN | verbs.AttrTimeout | verbs.AttrRetries | verbs.AttrRNRRetries |
+			verbs.AttrReadsOut
+	)
+	move := func(to verbs.State, mask verbs.AttrMask) error {
+		a.State = to
+		return c.qp.Modify(a, verbs.AttrState|mask)
 	}
-	masks := [...]verbs.AttrMask{
-		verbs.StateInit: verbs.AttrPort | verbs.AttrPKeyIndex,
-		verbs.StateRTR:  verbs.AttrPath | verbs.AttrMTU | verbs.AttrPeerQP | verbs.AttrRecvPSN | verbs.AttrReadsIn | verbs.AttrRNRWait,
-		verbs.StateRTS:  verbs.AttrSendPSN | verbs.AttrTimeout | verbs.AttrRetries | verbs.AttrRNRRetries | verbs.AttrReadsOut,
+	if err := move(verbs.StateInit, toInit); err != nil {
+		return err
 	}
-	for a.State = verbs.StateInit; a.State <= verbs.StateRTS; a.State++ {
-		if err := c.qp.Modify(a, verbs.AttrState|masks[a.State]); err != nil {
-			return err
-		}
+	if err := move(verbs.StateRTR, toRTR); err != nil {
+		return err
 	}
-	return nil
+	return move(verbs.StateRTS, toRTS)
 }
 
-// start ends a connection that could not be made, or else watches for its end.
-func (c *Connection) start(op string, err error) (*Connection, error) {
+// qpAttr gathers the attributes that the connection manager has for each of the three states.
+func (c *Connection) qpAttr(params backend.ConnParams) (verbs.Attr, error) {
+	init, err := c.id.Attr(ib.StateInit)
 	if err != nil {
-		c.id.Close()
-		return nil, failed(op, err)
+		return verbs.Attr{}, err
 	}
-	c.route, c.done = c.id.Route(), make(chan struct{})
-	go func() {
-		defer close(c.done)
-		_, err := await(context.Background(), c.id, rdmacm.Disconnected)
-		// Both fail only for what has gone already.
-		if _ = c.qp.Modify(verbs.Attr{State: verbs.StateError}, verbs.AttrState); !errors.Is(err, verbs.ErrClosed) {
-			_ = c.id.Disconnect()
-		}
-	}()
-	return c, nil
+	rtr, err := c.id.Attr(ib.StateRTR)
+	if err != nil {
+		return verbs.Attr{}, err
+	}
+	rts, err := c.id.Attr(ib.StateRTS)
+	if err != nil {
+		return verbs.Attr{}, err
+	}
+	return verbs.Attr{
+		Port:       verbs.PortNum(init.Port),
+		PKeyIndex:  init.PKeyIndex,
+		Path:       pathOf(rtr.Path),
+		MTU:        verbs.MTU(rtr.MTU.Bytes()),
+		PeerQP:     verbs.QPN(rtr.DestQP),
+		RecvPSN:    verbs.PSN(rtr.RecvPSN),
+		SendPSN:    verbs.PSN(rts.SendPSN),
+		ReadsIn:    params.ReadsIn,
+		ReadsOut:   params.ReadsOut,
+		Timeout:    cmp.Or(c.qp.Config().Timeout, rts.Timeout.Duration()),
+		RNRWait:    backend.RNRWait,
+		Retries:    rts.Retries,
+		RNRRetries: rts.RNRRetries,
+	}, nil
 }
 
-// PeerData returns the private data that the peer dialled or accepted with.
-func (c *Connection) PeerData() []byte { return c.data }
+func pathOf(p ib.Path) verbs.Path {
+	return verbs.Path{
+		Port:         verbs.PortNum(p.Port),
+		LID:          verbs.LID(p.DLID),
+		SL:           verbs.SL(p.SL),
+		PathBits:     p.PathBits,
+		StaticRate:   p.StaticRate,
+		Global:       p.Global,
+		GID:          verbs.GID(p.DGID),
+		GIDIndex:     p.SGIDIndex,
+		HopLimit:     p.HopLimit,
+		TrafficClass: p.TrafficClass,
+		FlowLabel:    p.FlowLabel,
+	}
+}
+
+// start records the route of a connection that has been established, and watches for its end.
+func (c *Connection) start() {
+	c.route = c.id.Route()
+	c.done = make(chan struct{})
+	go c.awaitEnd()
+}
+
+func (c *Connection) awaitEnd() {
+	defer close(c.done)
+	_, err := await(context.Background(), c.id, rdmacm.Disconnected)
+	// These two calls fail only for a QP or a connection that has already gone.
+	_ = c.qp.Modify(verbs.Attr{State: verbs.StateError}, verbs.AttrState)
+	if !errors.Is(err, verbs.ErrClosed) {
+		_ = c.id.Disconnect()
+	}
+}
+
+// PeerData returns the private data that the peer dialled or accepted with, padded with zeros.
+func (c *Connection) PeerData() []byte { return c.peerData }
 
 // LocalAddr returns this end's address.
 func (c *Connection) LocalAddr() netip.AddrPort { return c.route.Local }
@@ -149,10 +151,12 @@ func (c *Connection) LocalAddr() netip.AddrPort { return c.route.Local }
 // RemoteAddr returns the peer's address.
 func (c *Connection) RemoteAddr() netip.AddrPort { return c.route.Remote }
 
-// Done is closed when the connection has ended. A cut link alone does not end it.
+// Done returns a channel that is closed when the connection has ended: either side has
+// disconnected, or the local adapter has been removed. A link that goes down does not end it.
 func (c *Connection) Done() <-chan struct{} { return c.done }
 
-// Close disconnects, and frees the connection. It is needed after Done too.
+// Close disconnects, and frees the connection. It must be called even if the connection has
+// already ended.
 func (c *Connection) Close() error {
 	_ = c.id.Disconnect() // it may have ended
 	c.id.Close()

@@ -5,25 +5,28 @@ import (
 	"time"
 )
 
-// deadline wakes a stream's waiters when it passes.
+// deadline is a stream's read or write deadline. It needs the stream's lock.
 type deadline struct {
-	at    time.Time
+	at    time.Time // zero if there is none
 	timer *time.Timer
 }
 
 func (d *deadline) passed() bool { return !d.at.IsZero() && !time.Now().Before(d.at) }
 
+// set replaces the deadline, and has the stream's waiters woken when the new one passes.
 func (d *deadline) set(at time.Time, s *Stream) {
-	if d.at = at; d.timer != nil {
+	d.at = at
+	if d.timer != nil {
 		d.timer.Stop()
 	}
-	if !at.IsZero() {
-		d.timer = time.AfterFunc(time.Until(at), func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.changed.Broadcast()
-		})
+	if at.IsZero() {
+		return
 	}
+	d.timer = time.AfterFunc(time.Until(at), func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.changed.Broadcast()
+	})
 }
 
 func (s *Stream) setDeadlines(at time.Time, which ...*deadline) error {
@@ -38,11 +41,17 @@ func (s *Stream) setDeadlines(at time.Time, which ...*deadline) error {
 	return nil
 }
 
-// SetDeadline implements net.Conn.
-func (s *Stream) SetDeadline(t time.Time) error { return s.setDeadlines(t, &s.reads, &s.writes) }
+// SetDeadline sets both the read and the write deadline, as [net.Conn] describes.
+func (s *Stream) SetDeadline(t time.Time) error {
+	return s.setDeadlines(t, &s.readDeadline, &s.writeDeadline)
+}
 
-// SetReadDeadline implements net.Conn.
-func (s *Stream) SetReadDeadline(t time.Time) error { return s.setDeadlines(t, &s.reads) }
+// SetReadDeadline sets the time after which Read fails. The zero time means never.
+func (s *Stream) SetReadDeadline(t time.Time) error {
+	return s.setDeadlines(t, &s.readDeadline)
+}
 
-// SetWriteDeadline implements net.Conn.
-func (s *Stream) SetWriteDeadline(t time.Time) error { return s.setDeadlines(t, &s.writes) }
+// SetWriteDeadline sets the time after which Write fails. The zero time means never.
+func (s *Stream) SetWriteDeadline(t time.Time) error {
+	return s.setDeadlines(t, &s.writeDeadline)
+}

@@ -4,110 +4,130 @@ import (
 	"context"
 	"net/netip"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/verbs"
 )
 
-// Listener takes requests for connections.
+// Listener receives connection requests at an address.
 type Listener struct {
 	id   backend.ID
 	addr netip.AddrPort
 }
 
-// Listen listens at an address. Without a host, that is any IPv4 one, on every adapter
-// that the machine has or gets. Port 0 is any that is free.
+// Listen starts listening at an address. If the address has no host, as in ":7471", it listens
+// at every IPv4 address, on all the adapters that the machine has or later gets. Port 0 chooses
+// a free port, which [Listener.Addr] tells.
 func Listen(host *verbs.Host, address string) (*Listener, error) {
-	id, at, err := newID(context.Background(), host, address)
-	if err == nil {
-		if err = id.Listen(at); err != nil {
-			id.Close()
-		}
-	}
+	op := "listen at " + address
+	at, err := parseAddress(context.Background(), host, address)
 	if err != nil {
-		return nil, failed("listen at "+address, err)
+		return nil, failed(op, err)
 	}
-	return &Listener{id, id.Route().Local}, nil
+	id, err := backendOf(host).NewID()
+	if err != nil {
+		return nil, failed(op, err)
+	}
+	if err := id.Listen(at); err != nil {
+		id.Close()
+		return nil, failed(op, err)
+	}
+	return &Listener{id: id, addr: id.Route().Local}, nil
 }
 
-// Addr returns the listener's address.
+// Addr returns the address that the listener is bound to.
 func (l *Listener) Addr() netip.AddrPort { return l.addr }
 
-// Next waits for a request, which must then be accepted or rejected.
+// Next waits for a connection request, which the caller must then accept or reject.
 func (l *Listener) Next(ctx context.Context) (*Request, error) {
+	const op = "wait for a request"
 	e, err := await(ctx, l.id, rdmacm.ConnectRequest)
 	if e.Type == rdmacm.DeviceRemoval {
-		l.id.Events().End(err)
+		l.id.Events().End(err) // so that other calls fail too
 	}
 	if err != nil {
-		return nil, failed("wait for a request", err)
+		return nil, failed(op, err)
 	}
-	return &Request{id: e.Child, offer: e.Offer, route: e.Child.Route()}, nil
+	return &Request{id: e.Child, peer: e.ConnParams, route: e.Child.Route()}, nil
 }
 
-// Close stops listening, and rejects the requests that Next has not returned.
+// Close stops listening, and rejects the requests that Next has not yet returned. Connections
+// that have been accepted are not affected.
 func (l *Listener) Close() error {
 	l.id.Close()
 	return nil
 }
 
-// Request is a peer's wish for a connection.
+// Request is an incoming connection request (a CM REQ). It must be answered once, by
+// [Request.Accept] or [Request.Reject].
 type Request struct {
 	id       backend.ID
-	offer    backend.Offer
+	peer     backend.ConnParams
 	route    backend.Route
 	answered atomic.Bool
 }
 
-// Adapter returns the name of the one that the request came to.
+// Adapter returns the name of the adapter that the request arrived at.
 func (r *Request) Adapter() string { return r.route.Adapter }
 
 // RemoteAddr returns the peer's address.
 func (r *Request) RemoteAddr() netip.AddrPort { return r.route.Remote }
 
-// Data returns the private data that the peer dialled with.
-func (r *Request) Data() []byte { return r.offer.Data }
+// Data returns the private data that the peer dialled with, padded with zeros.
+func (r *Request) Data() []byte { return r.peer.Data }
 
-func (r *Request) claim(op string) error {
+// markAnswered succeeds only once.
+func (r *Request) markAnswered() error {
 	if r.answered.Swap(true) {
-		return failed(op, cause.Refuse("", syscall.EINVAL, "the request has been answered"))
+		return invalid("the request has been answered")
 	}
 	return nil
 }
 
-// Accept connects a new RC QP on the request's adapter. If it fails, the peer is rejected.
+// Accept connects a new RC QP, which must be on the request's adapter, and sends the peer up to
+// [MaxAcceptData] bytes of private data. It returns when the peer has confirmed the connection.
+// If it fails, the request is rejected.
 func (r *Request) Accept(ctx context.Context, qp *verbs.QP, data []byte) (*Connection, error) {
-	if err := r.claim("accept"); err != nil {
-		return nil, err
+	const op = "accept"
+	if err := r.markAnswered(); err != nil {
+		return nil, failed(op, err)
 	}
-	c := &Connection{id: r.id, qp: qp, data: r.offer.Data}
-	offer, err := c.offer(data)
-	if offer = agreed(offer, r.offer); err == nil {
-		err = checkData(data, MaxAcceptData)
+	c := &Connection{id: r.id, qp: qp, peerData: r.peer.Data}
+	if err := c.accept(ctx, r.peer, data); err != nil {
+		r.id.Close()
+		return nil, failed(op, err)
 	}
-	if err == nil {
-		err = c.ready(offer)
-	}
-	if err == nil {
-		err = r.id.Accept(offer)
-	}
-	if err == nil {
-		_, err = await(ctx, r.id, rdmacm.Established)
-	}
-	return c.start("accept", err)
+	c.start()
+	return c, nil
 }
 
-// Reject refuses the request.
-func (r *Request) Reject(data []byte) error {
-	if err := r.claim("reject"); err != nil {
+// accept is the passive side of the handshake: it sends a REP, and waits for the RTU.
+func (c *Connection) accept(ctx context.Context, peer backend.ConnParams, data []byte) error {
+	own, err := c.ownParams(data, MaxAcceptData)
+	if err != nil {
 		return err
 	}
-	defer r.id.Close() // which rejects too, without the data
-	if err := checkData(data, MaxRejectData); err != nil {
-		return failed("reject", err)
+	own = negotiate(own, peer)
+	if err := c.moveToRTS(own); err != nil {
+		return err
 	}
-	return failed("reject", r.id.Reject(data))
+	if err := c.id.Accept(own); err != nil {
+		return err
+	}
+	_, err = await(ctx, c.id, rdmacm.Established)
+	return err
+}
+
+// Reject refuses the request, and sends the peer up to [MaxRejectData] bytes of private data.
+func (r *Request) Reject(data []byte) error {
+	const op = "reject"
+	if err := r.markAnswered(); err != nil {
+		return failed(op, err)
+	}
+	defer r.id.Close() // which also rejects, but without the data
+	if err := checkData(data, MaxRejectData); err != nil {
+		return failed(op, err)
+	}
+	return failed(op, r.id.Reject(data))
 }

@@ -1,8 +1,11 @@
 package cm
 
-// This file has the stream's protocol. Each end offers a ring of memory in its greeting,
-// which is its private data. The other fills it by RDMA writes, whose immediate data says
-// what they are. A writer never gets further ahead of the reader than the ring is long.
+// This file has the protocol of streams.
+//
+// Each end registers a ring buffer, and sends its address and key as the connection's private
+// data: the greeting. The other end fills that ring by RDMA writes with immediate data. Each
+// immediate is a notice, which says what the write means. A reader frees space by a notice of
+// its own, and a writer never gets further ahead of that than the ring is long.
 
 import (
 	"bytes"
@@ -16,61 +19,82 @@ import (
 const (
 	magic    = "VBS1"
 	ringSize = 1 << 18
-	// A writer can go on with one part of the ring while the reader frees another.
+	// chunkSize is the longest write, and the least space that is freed at once. It lets a writer
+	// go on with one part of the ring while the reader frees another.
 	chunkSize = ringSize / 4
 )
 
-// greeting is the magic, and the ring's address and key in network order.
+// greeting returns the magic, followed by the ring's address and key in network order.
 func greeting(ring verbs.Remote) []byte {
-	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64([]byte(magic), ring.Addr), uint32(ring.Key))
+	b := []byte(magic)
+	b = binary.BigEndian.AppendUint64(b, ring.Addr)
+	return binary.BigEndian.AppendUint32(b, uint32(ring.Key))
 }
 
+// parseGreeting ignores the padding that follows a greeting.
 func parseGreeting(b []byte) (verbs.Remote, error) {
+	const addrSize, keySize = 8, 4
 	b, ok := bytes.CutPrefix(b, []byte(magic))
-	if !ok || len(b) < 12 {
+	if !ok || len(b) < addrSize+keySize {
 		return verbs.Remote{}, cause.Refuse("", syscall.EPROTO, "the peer is not a stream")
 	}
-	return verbs.Remote{Addr: binary.BigEndian.Uint64(b), Key: verbs.RKey(binary.BigEndian.Uint32(b[8:]))}, nil
+	return verbs.Remote{
+		Addr: binary.BigEndian.Uint64(b),
+		Key:  verbs.RKey(binary.BigEndian.Uint32(b[addrSize:])),
+	}, nil
 }
 
-// A note is a write's immediate data: a kind, and a count of bytes in the lower 24 bits.
-type note uint32
+// notice is a write's immediate data: a kind in the top byte, and a count of bytes below it.
+type notice uint32
 
 const (
-	noteData  note = iota << 24 // so many bytes follow those before them
-	noteFreed                   // so many have been read
-	noteEnd                     // no more will be written
+	noticeData  notice = iota << 24 // the write has added count bytes to the ring
+	noticeFreed                     // count more bytes have been read, so their space is free
+	noticeEnd                       // nothing more will be written
 
-	noteCount note = 1<<24 - 1
+	noticeCountMask notice = 1<<24 - 1
 )
 
-// rings counts the bytes of both directions, from the start of the stream.
+// rings holds the positions in both rings, as counts of bytes since the start of the stream.
 type rings struct {
-	written, freed           int64 // by this end, and of those by the peer
-	arrived, read, announced int64 // from the peer; announced as freed
-	ended                    bool  // by the peer
+	// In the peer's ring, freed <= written <= freed + ringSize.
+	written int64 // by this end
+	freed   int64 // by the peer
+
+	// In this end's ring, announced <= read <= arrived <= announced + ringSize.
+	arrived   int64 // from the peer
+	read      int64 // by the program
+	announced int64 // to the peer, as freed
+	peerEnded bool
 }
 
-// room returns how many bytes one write may carry now.
-func (r *rings) room() int {
-	return int(min(chunkSize, ringSize-(r.written-r.freed), ringSize-r.written%ringSize))
+// writable returns the offset of the next write, and how many bytes it may carry now.
+func (r *rings) writable() (offset, n int) {
+	at := r.written % ringSize
+	free := ringSize - (r.written - r.freed)
+	return int(at), int(min(chunkSize, free, ringSize-at))
 }
 
-// unread returns the place and length of the next bytes to read.
-func (r *rings) unread() (at, n int) {
-	return int(r.read % ringSize), int(min(r.arrived-r.read, ringSize-r.read%ringSize))
+// readable returns the offset and the length of the next run of bytes to read.
+func (r *rings) readable() (offset, n int) {
+	at := r.read % ringSize
+	return int(at), int(min(r.arrived-r.read, ringSize-at))
 }
 
-func (r *rings) hear(n note) error {
-	switch count := int64(n & noteCount); {
-	case n&^noteCount == noteData && !r.ended && r.arrived+count <= r.announced+ringSize:
+// apply takes a notice from the peer into account, unless it breaks the protocol.
+func (r *rings) apply(n notice) error {
+	kind := n &^ noticeCountMask
+	count := int64(n & noticeCountMask)
+	switch {
+	case kind == noticeData && !r.peerEnded && r.arrived+count <= r.announced+ringSize:
 		r.arrived += count
-	case n&^noteCount == noteFreed && r.freed+count <= r.written:
+	case kind == noticeFreed && r.freed+count <= r.written:
 		r.freed += count
-	case n == noteEnd:
-		r.ended = true
+	case n == noticeEnd:
+		r.peerEnded = true
 	default:
-		return cause.Refuse("", syscall.EPROTO, "the peer has broken the stream's rules, with the note %#x", uint32(n))
+		return cause.Refuse("", syscall.EPROTO,
+			"the peer has broken the stream's rules, with the note %#x", uint32(n))
 	}
 	return nil
 }

@@ -19,15 +19,20 @@ func FuzzGreeting(f *testing.F) {
 }
 
 // Whatever the peer says, reads and writes stay within the rings.
-func FuzzNotes(f *testing.F) {
+func FuzzNotices(f *testing.F) {
 	f.Add([]byte{0, 1, 0, 0, 1, 0, 0, 9, 0, 4, 0, 0, 2, 0, 0, 0})
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var r rings
 		for word := range slices.Chunk(b[:len(b)&^3], 4) {
-			r.written += int64(r.room() / 3)
-			_ = r.hear(note(binary.BigEndian.Uint32(word)))
-			at, n := r.unread()
-			if r.read += int64(n / 2); n < 0 || at+n > ringSize || r.arrived-r.read > ringSize || r.room() < 0 || r.freed > r.written {
+			_, room := r.writable()
+			r.written += int64(room / 3)
+			_ = r.apply(notice(binary.BigEndian.Uint32(word)))
+			offset, n := r.readable()
+			r.read += int64(n / 2)
+			_, room = r.writable()
+			readsInRing := n >= 0 && offset+n <= ringSize && r.arrived-r.read <= ringSize
+			writesInRing := room >= 0 && r.freed <= r.written
+			if !readsInRing || !writesInRing {
 				t.Fatalf("%+v", r)
 			}
 		}

@@ -1,80 +1,101 @@
-// Package mad sends and receives management datagrams, and has typed queries for the
-// commonest. On a real machine that takes the right to open /dev/infiniband/umad*.
-// Errors are of the type *verbs.Error.
+// Package mad sends and receives management datagrams (MADs), as libibumad and libibmad do.
+//
+// A [Client] sends requests, and has typed queries for nodes, ports, counters and paths. A
+// [Server] answers the requests of one management class. On a real machine both need the right
+// to open /dev/infiniband/umad*. Errors are of the type *verbs.Error.
 package mad
 
 import (
 	"cmp"
-	"context"
 	"encoding/binary"
 	"fmt"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cause"
-	inner "github.com/verbena-ib/verbena/internal/core/mad"
+	coremad "github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 	"github.com/verbena-ib/verbena/verbs"
 )
 
 type (
-	// Class is a management class.
+	// Class is a management class, which says what kind of agent a datagram is for.
 	Class uint8
-	// Method is what a datagram does.
+	// Method is the operation that a datagram asks for. A response has the bit 0x80 set.
 	Method uint8
-	// Attribute is what it is about.
+	// Attribute identifies what a datagram gets or sets. Its meaning depends on the class.
 	Attribute uint16
-	// Status is a response's. Any but 0 is an error.
+	// Status is the status field of a response. Every value but 0 is an error.
 	Status uint16
 )
 
-// The usual classes and methods.
+// These are the usual classes and methods. Any other value may be used too.
 const (
-	ClassSubnet      Class = 0x01
-	ClassAdmin       Class = 0x03
-	ClassPerformance Class = 0x04
+	ClassSubnet      Class = 0x01 // subnet management, routed by LID
+	ClassAdmin       Class = 0x03 // subnet administration
+	ClassPerformance Class = 0x04 // performance management
 
 	Get Method = 0x01
 	Set Method = 0x02
 )
 
+// Error gives the status in hexadecimal.
 func (s Status) Error() string { return fmt.Sprintf("the response has status %#x", uint16(s)) }
 
-// Datagram is a MAD. Its transaction id is looked after.
+// Datagram is a MAD: the fields of its common header, and its data. The package takes care of
+// the transaction id.
 type Datagram struct {
 	Class         Class
-	Version       uint8 // of the class; 0 is 1
+	Version       uint8 // the class version; 0 means 1
 	Method        Method
 	Status        Status
 	ClassSpecific uint16
 	Attribute     Attribute
-	Modifier      uint32
-	// Data is all that follows the common header: at most 232 bytes, but for a table
-	// from the subnet administrator, which arrives whole.
+	Modifier      uint32 // the attribute modifier
+	// Data is all that follows the common header, including the class's own header. It has at
+	// most 232 bytes, except in a table from the subnet administrator, which arrives whole.
 	Data []byte
 }
 
+// These are offsets in the common MAD header.
+const (
+	classVersionOffset  = 2
+	statusOffset        = 4
+	classSpecificOffset = 6
+)
+
 func (d *Datagram) encode() (*wire.MAD, error) {
 	m := wire.NewMAD(wire.Class(d.Class), wire.Method(d.Method), wire.Attribute(d.Attribute), d.Modifier)
-	m[2] = cmp.Or(d.Version, 1)
-	binary.BigEndian.PutUint32(m[4:], uint32(d.Status)<<16|uint32(d.ClassSpecific))
-	if room := copy(m[wire.MADHeaderSize:], d.Data); room < len(d.Data) {
-		return nil, cause.Refuse("", syscall.EMSGSIZE, "a datagram has room for %d bytes, not %d", room, len(d.Data))
+	m[classVersionOffset] = cmp.Or(d.Version, 1)
+	binary.BigEndian.PutUint16(m[statusOffset:], uint16(d.Status))
+	binary.BigEndian.PutUint16(m[classSpecificOffset:], d.ClassSpecific)
+	data := m[wire.MADHeaderSize:]
+	if len(d.Data) > len(data) {
+		return nil, cause.Refuse("", syscall.EMSGSIZE,
+			"a datagram has room for %d bytes, not %d", len(data), len(d.Data))
 	}
+	copy(data, d.Data)
 	return m, nil
 }
 
-func decode(message *inner.Message) Datagram {
+func decode(message *coremad.Message) Datagram {
 	m := message.MAD()
+	dataStart := min(wire.MADHeaderSize, len(message.Bytes))
 	return Datagram{
-		Class(m.Class()), m.ClassVersion(), Method(m.Method()), Status(m.Status()), binary.BigEndian.Uint16(m[6:]),
-		Attribute(m.Attribute()), m.Modifier(), slices.Clone(message.Bytes[min(wire.MADHeaderSize, len(message.Bytes)):]),
+		Class:         Class(m.Class()),
+		Version:       m.ClassVersion(),
+		Method:        Method(m.Method()),
+		Status:        Status(m.Status()),
+		ClassSpecific: binary.BigEndian.Uint16(m[classSpecificOffset:]),
+		Attribute:     Attribute(m.Attribute()),
+		Modifier:      m.Modifier(),
+		Data:          slices.Clone(message.Bytes[dataStart:]),
 	}
 }
 
+// failed wraps an error in a *verbs.Error. It returns nil for nil.
 func failed(op string, err error) error {
 	if err == nil {
 		return nil
@@ -83,68 +104,12 @@ func failed(op string, err error) error {
 	return &verbs.Error{Op: op, Cause: why, Err: kind}
 }
 
+func backendOf(host *verbs.Host) backend.Host { return (*backend.Ref)(host).Host() }
+
+// qpOf returns the QP that carries a class: QP0 for subnet management, and QP1 for the rest.
 func qpOf(class wire.Class) ib.QPN {
 	if class.IsSMP() {
 		return ib.QP0
 	}
 	return ib.QP1
-}
-
-// Client sends requests from a port. It may be used by several goroutines at once.
-type Client struct {
-	device *verbs.Device
-	port   verbs.PortNum
-	agents [2]backend.Agent // by QP
-}
-
-// Open returns a client on a port of an adapter. No name means the first adapter, and port 0 is 1.
-func Open(host *verbs.Host, adapter string, port verbs.PortNum) (*Client, error) {
-	device, err := host.Open(adapter)
-	if err != nil {
-		return nil, err
-	}
-	c := &Client{device: device, port: cmp.Or(port, 1)}
-	for qp, r := range []inner.Registration{{}, {QP: ib.QP1, Class: wire.ClassAdmin, Version: wire.AdminVersion, RMPP: true}} {
-		agent, err := (*backend.Ref)(host).Host().NewAgent(device.Name(), ib.PortNum(c.port), r)
-		if err != nil {
-			c.Close()
-			return nil, failed("open a MAD client", err)
-		}
-		c.agents[qp] = agent
-	}
-	return c, nil
-}
-
-// Close ends the client and its calls.
-func (c *Client) Close() error {
-	for _, a := range c.agents {
-		if a != nil {
-			a.Close()
-		}
-	}
-	return c.device.Close()
-}
-
-// Call sends a request to a LID, and waits for the response, whatever its status. It
-// tries four times in two seconds, and then gives ETIMEDOUT.
-func (c *Client) Call(ctx context.Context, to verbs.LID, request Datagram) (Datagram, error) {
-	m, err := request.encode()
-	var response *inner.Message
-	if err == nil {
-		response, err = c.call(ctx, to, m)
-	}
-	if err != nil {
-		return Datagram{}, failed(fmt.Sprint("call LID ", to), err)
-	}
-	return decode(response), nil
-}
-
-func (c *Client) call(ctx context.Context, to verbs.LID, m *wire.MAD) (*inner.Message, error) {
-	port, err := c.device.Port(c.port)
-	if err != nil {
-		return nil, err
-	}
-	index := slices.IndexFunc(port.PKeys, func(k verbs.PKey) bool { return ib.PKey(k).Full() == ib.DefaultPKey })
-	peer := inner.Peer{Path: ib.Path{DLID: ib.LID(to)}, QPN: qpOf(m.Class()), PKeyIndex: uint16(max(0, index))}
-	return c.agents[peer.QPN].Call(ctx, inner.Single(m, peer), inner.RetryPolicy{Timeout: 500 * time.Millisecond, Retries: 3})
 }

@@ -1,9 +1,9 @@
-// Package system gives the packages verbs, cm and mad the machine's own adapters, or those
-// of the `verbena run` that the program is in.
+// Package system lets the packages verbs, cm and mad use the machine's own adapters. Under
+// `verbena run`, those are the adapters of Verbena's fabric.
 //
-// It loads libibverbs, and librdmacm and libibumad when they are first needed, from
-// rdma-core 32 or newer. Building it takes cgo, on Linux for amd64 or arm64, but no
-// RDMA headers. Elsewhere it builds too, and Host fails.
+// It loads libibverbs when [Host] is called, and librdmacm and libibumad when they are first
+// needed. They must be of rdma-core 32 or newer. Building it needs cgo, and Linux on amd64 or
+// arm64, but no RDMA headers. In other builds it compiles too, and Host fails.
 package system
 
 import (
@@ -12,7 +12,8 @@ import (
 	"github.com/verbena-ib/verbena/verbs"
 )
 
-// Host returns this machine.
+// Host returns this machine. It fails with ENOSYS if libibverbs cannot be loaded, and with
+// errors.ErrUnsupported in a build that cannot call it. A machine without adapters is no error.
 func Host() (*verbs.Host, error) {
 	h, err := native.NewHost()
 	if err != nil {

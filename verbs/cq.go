@@ -3,8 +3,6 @@ package verbs
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
-	"fmt"
 	"sync"
 	"syscall"
 
@@ -12,151 +10,120 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
+const defaultCQDepth = 256
+
 // CQ is a completion queue.
 type CQ struct {
 	o    object
 	back backend.CQ
 	lock sync.Locker
-	err  error         // once it has failed
-	turn chan struct{} // held by the one goroutine that waits for wake
-	wake chan struct{}
+	err  error // set once the queue has overrun or failed
+
+	// notified holds a token after a completion event, or when the queue can give no more.
+	notified chan struct{}
+	// waiter is a semaphore, held by the one goroutine that may sleep on notified.
+	waiter chan struct{}
 }
 
-// NewCQ makes a queue for so many completions, or 256 if that is 0. One too many
-// breaks it and its QPs for good.
+// NewCQ creates a completion queue with room for depth completions, or for 256 if depth is 0.
+// If it ever overruns, the queue and its QPs fail for good.
 func (d *Device) NewCQ(depth int) (*CQ, error) {
-	cq := &CQ{lock: d.back.NewQueueLock(), turn: make(chan struct{}, 1), wake: make(chan struct{}, 1)}
-	cq.o.ended = func(error) { cq.notify() }
-	report := d.handler(Event{CQ: cq})
-	return orNil(cq, d.create(&cq.o, kindCQ, func() (_ backend.Object, err error) {
+	cq := &CQ{
+		lock:     d.back.NewQueueLock(),
+		notified: make(chan struct{}, 1),
+		waiter:   make(chan struct{}, 1),
+	}
+	cq.o.wake = cq.notify
+	queueEvent := d.eventHandler(Event{CQ: cq})
+	onError := func(t ib.EventType) {
+		cq.err = refuse(syscall.EOVERFLOW, "%s has overrun or failed", cq.o.name)
+		queueEvent(t)
+		cq.notify()
+	}
+	err := d.create(&cq.o, kindCQ, func() (_ backend.Object, err error) {
 		if depth < 0 || depth > d.limits.Completions {
 			return nil, invalid("the depth must be from 1 to %d, not %d", d.limits.Completions, depth)
 		}
-		cq.back, err = d.back.NewCQ(cmp.Or(depth, 256), cq.notify, func(t ib.EventType) {
-			cq.err = refuse(syscall.EOVERFLOW, "%s has overrun or failed", cq.o.name)
-			report(t)
-			cq.notify()
-		})
+		cq.back, err = d.back.NewCQ(cmp.Or(depth, defaultCQDepth), cq.notify, onError)
 		return cq.back, err
-	}))
+	})
+	return orNil(cq, err)
 }
 
 func (cq *CQ) notify() {
 	select {
-	case cq.wake <- struct{}{}:
+	case cq.notified <- struct{}{}:
 	default:
 	}
 }
 
-// Close frees the queue.
+// Close destroys the queue. It fails with EBUSY while a QP still uses it.
 func (cq *CQ) Close() error { return cq.o.close() }
 
-// Completion is the end of a request. Unless it has succeeded, only ID, QP and Status hold.
-type Completion struct {
-	ID     uint64
-	QP     QPN
-	Status Status
-	// Received is set for a receive, and Op is then what the peer did. Otherwise Op is
-	// the request's, without its immediate data or invalidation.
-	Received bool
-	Op       Op
-	// Len is the number of bytes that were received, or that the peer has written. On a UD QP
-	// it includes the 40 that each receive starts with, which are kept for a global header.
-	Len         int
-	Imm         uint32 // with OpSendImm and OpWriteImm
-	Invalidated RKey   // with OpSendInvalidate
-	// The sender of a datagram.
-	FromLID LID
-	FromQP  QPN
-
-	cause string
-}
-
-// Err returns nil for a success, and otherwise an *Error that wraps the status.
-func (c *Completion) Err() error {
-	if c.Status == Success {
-		return nil
-	}
-	why := c.Status.Error()
-	if c.cause != "" {
-		why += ": " + c.cause
-	}
-	return &Error{Op: fmt.Sprintf("request %d on QP %v", c.ID, c.QP), Cause: why, Err: c.Status}
-}
-
-func (c *Completion) set(wc *ib.WC) {
-	*c = Completion{ID: uint64(wc.ID), QP: QPN(wc.QP), Status: Status(wc.Status), Received: wc.Op >= ib.WCRecv}
-	if !c.Received {
-		c.Op = [16]Op{
-			ib.WCWrite: OpWrite, ib.WCRead: OpRead, ib.WCCompareSwap: OpCompareSwap, ib.WCFetchAdd: OpFetchAdd,
-			ib.WCBind: OpBind, ib.WCLocalInvalidate: OpInvalidate,
-		}[wc.Op%16]
-		return
-	}
-	c.Len, c.FromLID, c.FromQP = int(wc.Len), LID(wc.SLID), QPN(wc.SrcQP)
-	switch {
-	case wc.Flags&ib.WCWithInvalidate != 0:
-		c.Op, c.Invalidated = OpSendInvalidate, RKey(wc.Invalidated)
-	case wc.Op == ib.WCRecvWriteImm:
-		c.Op, c.Imm = OpWriteImm, binary.BigEndian.Uint32(wc.Imm[:])
-	case wc.Flags&ib.WCWithImm != 0:
-		c.Op, c.Imm = OpSendImm, binary.BigEndian.Uint32(wc.Imm[:])
-	}
-}
-
-// Poll fills a slice with the completions that are there, and returns how many. It does
-// not wait or allocate.
+// Poll moves as many completions as are ready, and as fit, into a slice, and returns how many
+// it has moved. It does not wait or allocate. A request that has failed is no error of Poll's:
+// see [Completion.Err].
 func (cq *CQ) Poll(into []Completion) (int, error) { return cq.poll(into, false) }
 
-// poll has the next completion wake the queue, if it finds none and is to arm it.
+// poll is Poll. With arm, it first asks for a notification of the next completion.
 func (cq *CQ) poll(into []Completion, arm bool) (int, error) {
+	const op = "poll"
 	cq.lock.Lock()
 	defer cq.lock.Unlock()
-	var polled []ib.WC
-	err := cq.o.usable()
-	if err == nil && arm {
-		err = cq.back.Arm()
+	if err := cq.o.usable(); err != nil {
+		return 0, failed(op, err)
 	}
-	if err == nil {
-		polled, err = cq.back.Poll(len(into))
-	}
-	for i := range polled {
-		if into[i].set(&polled[i]); polled[i].Status != ib.WCSuccess {
-			into[i].cause = cq.o.device.back.Failure(polled[i].QP)
+	if arm {
+		if err := cq.back.Arm(); err != nil {
+			return 0, failed(op, err)
 		}
 	}
-	if len(polled) > 0 || err == nil && cq.err == nil {
-		return len(polled), nil
+	polled, err := cq.back.Poll(len(into))
+	if err != nil {
+		return 0, failed(op, err)
 	}
-	return 0, failed("poll", cmp.Or(err, cq.err))
+	if len(polled) == 0 && cq.err != nil { // what came before a failure can still be read
+		return 0, failed(op, cq.err)
+	}
+	for i := range polled {
+		wc := &polled[i]
+		into[i].set(wc)
+		if wc.Status != ib.WCSuccess {
+			into[i].cause = cq.o.device.back.Failure(wc.QP)
+		}
+	}
+	return len(polled), nil
 }
 
-// Wait is Poll that sleeps until there is a completion.
+// Wait is like [CQ.Poll], but sleeps until there is at least one completion or the context ends.
 func (cq *CQ) Wait(ctx context.Context, into []Completion) (int, error) {
-	if n, err := cq.poll(into, false); n > 0 || err != nil || len(into) == 0 {
+	if n, err := cq.Poll(into); n > 0 || err != nil || len(into) == 0 {
 		return n, err
 	}
 	select {
-	case cq.turn <- struct{}{}:
-		defer func() { <-cq.turn }()
+	case cq.waiter <- struct{}{}:
+		defer func() { <-cq.waiter }()
 	case <-ctx.Done():
 		return 0, failed("wait", ctx.Err())
 	}
-	for arm := true; ; arm = !arm {
-		if n, err := cq.poll(into, arm); n > 0 || err != nil {
+	for {
+		// Polling after arming finds a completion that came too early to be notified.
+		if n, err := cq.poll(into, true); n > 0 || err != nil {
 			return n, err
-		} else if !arm {
-			continue
 		}
 		select {
-		case <-cq.wake:
+		case <-cq.notified:
 		case <-ctx.Done():
 			return 0, failed("wait", ctx.Err())
+		}
+		if n, err := cq.poll(into, false); n > 0 || err != nil {
+			return n, err
 		}
 	}
 }
 
-// Next waits for one completion, and returns its error too.
+// Next waits for one completion. If that request has failed, Next returns both the completion
+// and its [Completion.Err].
 func (cq *CQ) Next(ctx context.Context) (Completion, error) {
 	var one [1]Completion
 	if _, err := cq.Wait(ctx, one[:]); err != nil {

@@ -1,65 +1,65 @@
 package verbs
 
 import (
-	"cmp"
-	"context"
 	"errors"
-	"slices"
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// Device is an open adapter.
+// Device is an open adapter (an ibv_context). It owns the objects that are made on it.
 type Device struct {
-	name    string
-	back    backend.Device
-	limits  Limits
-	events  backend.Queue[Event]
-	objects map[*object]struct{}
-	serial  uint64
-	err     error // once it is closed or removed
+	name   string
+	back   backend.Device
+	limits Limits
+	events backend.Queue[Event]
+
+	// These change only with back locked.
+	objects    map[*object]struct{}
+	lastSerial uint64
+	err        error // ErrClosed or ErrRemoved, once that is so
 }
 
-// Limits is what a device can do.
+// Limits holds a device's capabilities, from ibv_query_device.
 type Limits struct {
-	Ports       int
-	Depth       int // of a send or receive queue
-	Completions int // in a CQ
-	Spans       int // in a request
-	Reads       int // and atomics, that a QP can have under way
-	Atomics     bool
-	Windows     bool
+	Ports       int  // the number of physical ports
+	Depth       int  // the most requests in a send or receive queue
+	Completions int  // the most entries in a CQ
+	Spans       int  // the most spans in one request
+	Reads       int  // the most RDMA reads and atomics that a QP can have outstanding
+	Atomics     bool // whether it has OpCompareSwap and OpFetchAdd
+	Windows     bool // whether it has memory windows of type 2
 }
 
-// Open opens an adapter or, given no name, the first.
+// Open opens the adapter of that name, or the host's first if the name is empty.
 func (h *Host) Open(adapter string) (*Device, error) {
-	all, _, err := h.back().Adapters()
-	i := slices.IndexFunc(all, func(a backend.Adapter) bool { return adapter == "" || a.Name == adapter })
-	if i < 0 {
-		return nil, failed("open", cmp.Or(err, backend.NoAdapter(adapter, all)))
+	name, err := backend.FindAdapter(h.back(), adapter)
+	if err != nil {
+		return nil, failed("open", err)
 	}
-	d := &Device{name: all[i].Name, objects: map[*object]struct{}{}}
-	if d.back, err = h.back().Open(d.name, d.onEvent); err != nil {
-		return nil, failed("open "+d.name, err)
+	d := &Device{name: name, objects: map[*object]struct{}{}}
+	d.back, err = h.back().Open(name, d.onEvent)
+	if err != nil {
+		return nil, failed("open "+name, err)
 	}
 	d.back.Lock()
 	limits, err := d.back.Limits()
-	if d.back.Unlock(); err != nil {
+	d.back.Unlock()
+	if err != nil {
 		d.back.Close()
-		return nil, failed("open "+d.name, err)
+		return nil, failed("open "+name, err)
 	}
 	d.limits = Limits(limits)
 	return d, nil
 }
 
-// Name returns the adapter's.
+// Name returns the adapter's name.
 func (d *Device) Name() string { return d.name }
 
-// Limits returns what the device can do.
+// Limits returns the device's capabilities.
 func (d *Device) Limits() Limits { return d.limits }
 
-// Close closes the device and all that is on it.
+// Close closes the device and all its objects. Calls that are waiting fail with ErrClosed.
 func (d *Device) Close() error {
 	d.back.Lock()
 	if errors.Is(d.err, ErrClosed) {
@@ -77,19 +77,19 @@ func (d *Device) Close() error {
 	return nil
 }
 
-// Port is a port's state.
+// Port holds a port's attributes, from ibv_query_port and its GID and P_Key tables.
 type Port struct {
 	State      PortState
-	Ethernet   bool // it is RoCE, which has no LIDs
-	LID, SMLID LID  // its own, and its subnet manager's
-	GID        GID
-	GIDIndex   uint8 // of GID. On RoCE that is an IPv4 one of version 2, if the port has one
-	MTU        MTU
-	Gbps       float64
-	PKeys      []PKey // by index
+	Ethernet   bool    // the port is RoCE, which has no LIDs
+	LID, SMLID LID     // the port's own LID, and that of its subnet manager
+	GID        GID     // on RoCE, an IPv4 GID of RoCE v2 if the port has one
+	GIDIndex   uint8   // where GID is in the port's table
+	MTU        MTU     // the active MTU
+	Gbps       float64 // the link's nominal rate, in Gb/s
+	PKeys      []PKey  // the P_Key table, by index
 }
 
-// Port returns a port's state.
+// Port returns the present attributes of one of the device's ports.
 func (d *Device) Port(num PortNum) (Port, error) {
 	d.back.Lock()
 	defer d.back.Unlock()
@@ -97,79 +97,27 @@ func (d *Device) Port(num PortNum) (Port, error) {
 	return p, failed("query port", err)
 }
 
+// port needs the device locked.
 func (d *Device) port(num PortNum) (Port, error) {
-	if num < 1 || int(num) > d.limits.Ports || d.err != nil {
-		return Port{}, cmp.Or(d.err, invalid("%s has no port %d", d.name, num))
+	if d.err != nil {
+		return Port{}, d.err
+	}
+	if num < 1 || int(num) > d.limits.Ports {
+		return Port{}, invalid("%s has no port %d", d.name, num)
 	}
 	p, err := d.back.Port(ib.PortNum(num))
-	port := Port{PortState(p.State), p.Ethernet, LID(p.LID), LID(p.SMLID), GID(p.GID), p.GIDIndex, mtuOf(p.MTU), p.Gbps, nil}
+	port := Port{
+		State:    PortState(p.State),
+		Ethernet: p.Ethernet,
+		LID:      LID(p.LID),
+		SMLID:    LID(p.SMLID),
+		GID:      GID(p.GID),
+		GIDIndex: p.GIDIndex,
+		MTU:      mtuOf(p.MTU),
+		Gbps:     p.Gbps,
+	}
 	for _, key := range p.PKeys {
 		port.PKeys = append(port.PKeys, PKey(key))
 	}
 	return port, err
-}
-
-// EventType is what has happened, with the values of ibv_event_type.
-type EventType uint32
-
-// The events.
-const (
-	EventCQError EventType = iota
-	EventQPFatal
-	EventQPRequestError
-	EventQPAccessError
-	EventEstablished
-	EventDrained
-	EventPathMigrated
-	EventPathMigrationError
-	EventRemoved // the adapter has been unplugged, or has failed for good
-	EventPortActive
-	EventPortDown
-	EventLIDChange
-	EventPKeyChange
-	EventSMChange
-	EventSRQError
-	EventSRQLimit
-	EventLastReceive
-	EventReregister
-	EventGIDChange
-)
-
-// Event is something that has happened to a device, or to whichever of its parts is set.
-type Event struct {
-	Type EventType
-	Port PortNum
-	QP   *QP
-	CQ   *CQ
-	SRQ  *SRQ
-}
-
-// NextEvent waits for an event. The device keeps the last 4,096, and none needs acknowledging.
-func (d *Device) NextEvent(ctx context.Context) (Event, error) {
-	e, err := d.events.Get(ctx)
-	return e, failed("wait for an event", err)
-}
-
-func (d *Device) onEvent(e backend.Event) {
-	if e.Type > ib.EventGIDChange || d.err != nil {
-		return
-	}
-	if d.events.Put(Event{Type: EventType(e.Type), Port: PortNum(e.Port)}); e.Type != ib.EventDeviceFatal {
-		return
-	}
-	d.err = ErrRemoved
-	d.events.End(ErrRemoved)
-	for o := range d.objects {
-		if o.ended != nil {
-			o.ended(ErrRemoved)
-		}
-	}
-}
-
-// handler returns what queues the events of one object.
-func (d *Device) handler(e Event) ib.EventHandler {
-	return func(t ib.EventType) {
-		e.Type = EventType(t)
-		d.events.Put(e)
-	}
 }

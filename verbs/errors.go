@@ -1,72 +1,54 @@
 package verbs
 
 import (
-	"fmt"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/cause"
 )
 
 var (
 	// ErrClosed says that an object, or its device, has been closed.
 	ErrClosed = backend.ErrClosed
-	// ErrRemoved says that an adapter has been unplugged. Its objects can only be closed.
-	// It matches syscall.EIO too.
+	// ErrRemoved says that an adapter has been unplugged. Its objects can then only be closed.
+	// It also matches syscall.EIO, which is what Linux gives.
 	ErrRemoved = backend.ErrRemoved
 )
 
-// Error is the error of this package, and of cm and mad.
+// Error is the type of the errors of this package, and of the packages cm and mad.
 type Error struct {
+	// Op says what was being done.
 	Op string
-	// Cause says why in words. An embedded fabric knows more than hardware tells.
+	// Cause says in words why it failed. An embedded fabric knows more than hardware tells.
 	Cause string
 	// Err is a syscall.Errno as Linux gives it (ENOMEM for a full queue), a Status,
 	// ErrClosed, ErrRemoved or a context's error.
 	Err error
-	// Posted is how many requests of a post went before the one that was refused.
+	// Posted is, for a post, how many requests were accepted before the one that was refused.
 	Posted int
 }
 
+// Error returns the operation and the cause.
 func (e *Error) Error() string { return e.Op + ": " + e.Cause }
 
 // Unwrap returns Err.
 func (e *Error) Unwrap() error { return e.Err }
 
+// failed wraps an error in an *Error. It returns nil for nil.
 func failed(op string, err error) error { return failedAfter(0, op, err) }
 
+// failedAfter is failed for a post of which some requests were accepted.
 func failedAfter(posted int, op string, err error) error {
 	if err == nil {
 		return nil
 	}
 	why, kind := backend.Explain(err)
-	return &Error{op, why, kind, posted}
+	return &Error{Op: op, Cause: why, Err: kind, Posted: posted}
 }
 
-// Status is how a request has ended. Any but Success is an error.
-type Status uint32
-
-// The usual statuses, with the values of ibv_wc_status.
-const (
-	Success               Status = 0
-	LocalLengthError      Status = 1
-	LocalQPError          Status = 2
-	LocalProtectionError  Status = 4
-	Flushed               Status = 5 // the QP had already failed
-	BindError             Status = 6
-	RemoteInvalidRequest  Status = 9
-	RemoteAccessError     Status = 10
-	RemoteOperationError  Status = 11
-	RetriesExceeded       Status = 12
-	ReceiverNotReadyError Status = 13
-)
-
-// Error returns the name that libibverbs has for the status.
-func (s Status) Error() string {
-	if status := ib.WCStatus(s); status <= ib.WCGeneralErr && status.String() != "" {
-		return status.String()
-	}
-	return fmt.Sprintf("status %d", uint32(s))
+// refuse returns an errno with its cause in words, for failed to wrap.
+func refuse(errno syscall.Errno, format string, args ...any) error {
+	return cause.Refuse("", errno, format, args...)
 }
 
 func invalid(format string, args ...any) error { return refuse(syscall.EINVAL, format, args...) }

@@ -1,78 +1,82 @@
 package verbs
 
 import (
+	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// PD is a protection domain: its QPs can use its regions, and no others.
+// PD is a protection domain. A QP can use only the regions, windows and address handles of
+// its own PD.
 type PD struct {
 	o    object
 	back backend.PD
 }
 
-// NewPD makes a protection domain.
+// NewPD allocates a protection domain.
 func (d *Device) NewPD() (*PD, error) {
 	pd := new(PD)
-	return orNil(pd, d.create(&pd.o, kindPD, func() (_ backend.Object, err error) {
+	err := d.create(&pd.o, kindPD, func() (_ backend.Object, err error) {
 		pd.back, err = d.back.NewPD()
 		return pd.back, err
-	}))
+	})
+	return orNil(pd, err)
 }
 
-func orNil[T any](v *T, err error) (*T, error) {
-	if err != nil {
-		return nil, err
-	}
-	return v, nil
-}
-
-// Close frees the domain.
+// Close frees the protection domain. It fails with EBUSY while any object is still in it.
 func (pd *PD) Close() error { return pd.o.close() }
 
-// Region is memory that an adapter may use.
+// Region is a memory region (an ibv_mr): memory that is registered for an adapter to use.
 type Region struct {
 	o      object
 	memory []byte
 	keys   backend.Keys
 }
 
-// Register makes a region, which keeps the memory alive. Memory that is not Go's
-// must stay mapped until the region is closed.
+// Register registers memory with the given access rights, as ibv_reg_mr does. The region keeps
+// the memory alive. Memory that is not Go's must stay mapped until the region is closed.
 func (pd *PD) Register(memory []byte, rights Access) (*Region, error) {
-	r := &Region{memory: memory[:len(memory):len(memory)]}
-	return orNil(r, pd.o.device.create(&r.o, kindRegion, func() (back backend.Object, err error) {
+	r := &Region{memory: slices.Clip(memory)}
+	err := pd.o.device.create(&r.o, kindRegion, func() (back backend.Object, err error) {
 		switch {
 		case len(memory) == 0:
 			return nil, invalid("a region needs at least one byte")
-		case rights&^(LocalWrite|remoteRights|BindWindows) != 0:
+		case rights&^allRights != 0:
 			return nil, invalid("the rights %#x are unknown", uint32(rights))
 		}
 		back, r.keys, err = pd.back.Register(memory, ib.Access(rights))
 		return back, err
-	}, &pd.o))
+	}, &pd.o)
+	return orNil(r, err)
 }
 
-// Close ends the region. Requests that still name it fail, and no byte lands afterwards.
+// Close deregisters the region. Requests that still name it fail, and the adapter changes none
+// of its memory afterwards.
 func (r *Region) Close() error { return r.o.close() }
 
-// Bytes returns the region's memory.
+// Bytes returns the memory that was registered.
 func (r *Region) Bytes() []byte { return r.memory }
 
-// Span is part of a region. It is checked when it is posted.
+// Span is a range of bytes within a region: a scatter/gather element (an ibv_sge). Its bounds
+// are checked when it is posted.
 type Span struct {
 	Region      *Region
 	Offset, Len int
 }
 
-// Span returns part of the region.
-func (r *Region) Span(offset, length int) Span { return Span{r, offset, length} }
+// Span returns the length bytes of the region that start at offset.
+func (r *Region) Span(offset, length int) Span {
+	return Span{Region: r, Offset: offset, Len: length}
+}
 
-// element checks a span, and returns it as a device wants it.
-func (s *Span) element(d *Device) (ib.SGE, error) {
-	const longest = 1<<31 - 1
+// maxSpanLen is the length of the longest span.
+const maxSpanLen = math.MaxInt32
+
+// sge checks a span for use on a device, and converts it.
+func (s *Span) sge(d *Device) (ib.SGE, error) {
 	r := s.Region
 	if r == nil {
 		return ib.SGE{}, invalid("a span has no region")
@@ -80,44 +84,51 @@ func (s *Span) element(d *Device) (ib.SGE, error) {
 	if r.o.device != d || r.o.closed {
 		return ib.SGE{}, r.o.usableOn(d)
 	}
-	if s.Offset < 0 || s.Len < 0 || s.Len > min(longest, len(r.memory)-s.Offset) {
-		return ib.SGE{}, invalid("%d bytes at offset %d do not lie within %s, which has %d", s.Len, s.Offset, r.o.name, len(r.memory))
+	if s.Offset < 0 || s.Len < 0 || s.Len > min(maxSpanLen, len(r.memory)-s.Offset) {
+		return ib.SGE{}, invalid("%d bytes at offset %d do not lie within %s, which has %d",
+			s.Len, s.Offset, r.o.name, len(r.memory))
 	}
 	return ib.SGE{Addr: r.keys.Start + ib.Addr(s.Offset), Len: uint32(s.Len), LKey: r.keys.Local}, nil
 }
 
-// Remote is a place in a peer's memory, as that peer has told it.
+// Remote is a location in a peer's memory, for RDMA reads, writes and atomics. The peer gets it
+// from [Region.Remote] or [Window.Remote], and sends it by any means.
 type Remote struct {
-	Addr uint64
+	Addr uint64 // a virtual address of the peer's, not an offset into its region
 	Key  RKey
 }
 
-// Add returns a place further on.
-func (r Remote) Add(offset int) Remote { return Remote{r.Addr + uint64(offset), r.Key} }
+// Add returns the location that is offset bytes further on, with the same key.
+func (r Remote) Add(offset int) Remote { return Remote{Addr: r.Addr + uint64(offset), Key: r.Key} }
 
-// Remote returns what a peer needs to reach the start of the region.
-func (r *Region) Remote() Remote { return Remote{uint64(r.keys.Start), RKey(r.keys.Remote)} }
+// Remote returns the address and the R_Key by which a peer reaches the region's first byte.
+func (r *Region) Remote() Remote {
+	return Remote{Addr: uint64(r.keys.Start), Key: RKey(r.keys.Remote)}
+}
 
-// Window opens part of a region to the peer of one QP, from an OpBind on that QP until
-// its key is invalidated. It is of type 2.
+// Window is a memory window of type 2. An [OpBind] on a QP opens part of a region to that QP's
+// peer, until the window's key is invalidated.
 type Window struct {
-	o    object
+	o object
+	// These are from the last OpBind that was posted.
 	addr atomic.Uint64
 	key  atomic.Uint32
 }
 
-// NewWindow makes a window that is not bound.
+// NewWindow allocates a memory window, which starts out unbound.
 func (pd *PD) NewWindow() (*Window, error) {
 	w := new(Window)
-	return orNil(w, pd.o.device.create(&w.o, kindWindow, func() (backend.Object, error) {
+	err := pd.o.device.create(&w.o, kindWindow, func() (backend.Object, error) {
 		back, key, err := pd.back.NewWindow()
 		w.key.Store(uint32(key))
 		return back, err
-	}, &pd.o))
+	}, &pd.o)
+	return orNil(w, err)
 }
 
-// Remote returns what a peer needs to reach the window, as its last OpBind was posted.
-func (w *Window) Remote() Remote { return Remote{w.addr.Load(), RKey(w.key.Load())} }
+// Remote returns the address and the R_Key by which a peer reaches the window's first byte.
+// Both change each time that an [OpBind] is posted for the window.
+func (w *Window) Remote() Remote { return Remote{Addr: w.addr.Load(), Key: RKey(w.key.Load())} }
 
-// Close ends the window.
+// Close frees the window.
 func (w *Window) Close() error { return w.o.close() }

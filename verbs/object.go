@@ -8,14 +8,9 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/backend"
-	"github.com/verbena-ib/verbena/internal/cause"
 )
 
-func refuse(errno syscall.Errno, format string, args ...any) error {
-	return cause.Refuse("", errno, format, args...)
-}
-
-// kind orders objects so that none uses one of a later kind.
+// kind is the kind of an object. No object uses one of a later kind.
 type kind uint8
 
 const (
@@ -32,20 +27,28 @@ func (k kind) String() string {
 	return [...]string{"PD", "CQ", "region", "SRQ", "AH", "window", "QP"}[k]
 }
 
-// object is a place in a device's tree. It changes only with the device locked.
+// object is what PDs, CQs, QPs and the rest have in common: their device, and which objects
+// use which. It changes only with the device locked.
 type object struct {
 	device *Device
 	kind   kind
 	serial uint64
-	name   string
+	name   string // for errors
 	back   backend.Object
 	uses   []*object
 	users  int
-	ended  func(why error) // wakes those who wait on it; may be nil
+	wake   func() // wakes the goroutines that wait on the object; may be nil
 	closed bool
 }
 
-// usable refuses an object that is gone. The lock of any of its device's queues will do.
+func (o *object) wakeWaiters() {
+	if o.wake != nil {
+		o.wake()
+	}
+}
+
+// usable refuses an object that is closed, or whose adapter has been removed. It needs the
+// device's lock, or that of any of the device's queues.
 func (o *object) usable() error {
 	if o.closed {
 		return fmt.Errorf("%s: %w", o.name, ErrClosed)
@@ -53,7 +56,7 @@ func (o *object) usable() error {
 	return o.device.err
 }
 
-// usableOn also refuses one of another device.
+// usableOn is usable that also refuses an object of another device.
 func (o *object) usableOn(d *Device) error {
 	if o.device != d {
 		return invalid("%s was not made on this device", cmp.Or(o.name, "an object"))
@@ -61,22 +64,33 @@ func (o *object) usableOn(d *Device) error {
 	return o.usable()
 }
 
-// create adds an object that build has made.
+// create checks the objects that a new one uses, has build make it in the back end, and adds
+// it to the device. build runs with the device locked, and may set o.name.
 func (d *Device) create(o *object, k kind, build func() (backend.Object, error), uses ...*object) error {
+	op := "create " + k.String()
 	d.back.Lock()
 	defer d.back.Unlock()
-	err := d.err
+	if d.err != nil {
+		return failed(op, d.err)
+	}
 	for _, used := range uses {
-		err = cmp.Or(err, used.usableOn(d))
+		if err := used.usableOn(d); err != nil {
+			return failed(op, err)
+		}
 	}
-	if err == nil {
-		o.back, err = build()
-	}
+	back, err := build()
 	if err != nil {
-		return failed("create "+k.String(), err)
+		return failed(op, err)
 	}
-	d.serial++
-	o.device, o.kind, o.serial, o.uses, o.name = d, k, d.serial, uses, cmp.Or(o.name, fmt.Sprintf("%v %d", k, d.serial))
+	d.lastSerial++
+	o.device = d
+	o.kind = k
+	o.serial = d.lastSerial
+	o.back = back
+	o.uses = uses
+	if o.name == "" {
+		o.name = fmt.Sprintf("%v %d", k, o.serial)
+	}
 	for _, used := range uses {
 		used.users++
 	}
@@ -84,7 +98,15 @@ func (d *Device) create(o *object, k kind, build func() (backend.Object, error),
 	return nil
 }
 
-// do runs a call on the object with its device locked.
+// orNil returns a new object, unless creating it has failed.
+func orNil[T any](v *T, err error) (*T, error) {
+	if err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+// do runs a call with the device locked, if the object is usable.
 func (o *object) do(op string, call func() error) error {
 	o.device.back.Lock()
 	defer o.device.back.Unlock()
@@ -94,6 +116,7 @@ func (o *object) do(op string, call func() error) error {
 	return failed(op, call())
 }
 
+// close destroys the object, unless another uses it.
 func (o *object) close() error {
 	d := o.device
 	d.back.Lock()
@@ -102,10 +125,9 @@ func (o *object) close() error {
 		return nil
 	}
 	if o.users > 0 {
-		all := d.usersFirst()
-		user := all[slices.IndexFunc(all, func(other *object) bool { return slices.Contains(other.uses, o) })]
-		return failed("close "+o.name, refuse(syscall.EBUSY, "%s still uses it", user.name))
+		return failed("close "+o.name, refuse(syscall.EBUSY, "%s still uses it", o.firstUser().name))
 	}
+	// The objects of a removed adapter can always be closed.
 	if err := o.back.Destroy(); err != nil && d.err == nil {
 		return failed("close "+o.name, err)
 	}
@@ -113,16 +135,24 @@ func (o *object) close() error {
 	return nil
 }
 
+// firstUser returns one of the object's users, of which it must have some.
+func (o *object) firstUser() *object {
+	all := o.device.usersFirst()
+	i := slices.IndexFunc(all, func(other *object) bool { return slices.Contains(other.uses, o) })
+	return all[i]
+}
+
+// forget removes a destroyed object from its device.
 func (o *object) forget() {
 	for _, used := range o.uses {
 		used.users--
 	}
 	delete(o.device.objects, o)
-	if o.closed = true; o.ended != nil {
-		o.ended(ErrClosed)
-	}
+	o.closed = true
+	o.wakeWaiters()
 }
 
+// usersFirst returns the device's objects in an order in which they can be destroyed.
 func (d *Device) usersFirst() []*object {
 	return slices.SortedFunc(maps.Keys(d.objects), func(a, b *object) int {
 		return cmp.Or(cmp.Compare(b.kind, a.kind), cmp.Compare(b.serial, a.serial))

@@ -5,18 +5,19 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// Path is the way from a port to a peer.
+// Path is an address vector (an ibv_ah_attr): how packets get from a local port to a peer.
 type Path struct {
-	Port       PortNum
-	LID        LID
+	Port       PortNum // the local port
+	LID        LID     // the destination
 	SL         SL
-	PathBits   uint8 // of the source's LID
-	StaticRate uint8 // as ibv_rate; 0 is the port's
+	PathBits   uint8 // the low bits of the source LID, if the port has several LIDs
+	StaticRate uint8 // a rate limit, as an ibv_rate; 0 means the port's rate
 
-	// Global gives packets a global header, with the fields below. RoCE needs one.
+	// Global gives packets a global route header (GRH), with the fields below. RoCE and
+	// multicast need one.
 	Global       bool
-	GID          GID
-	GIDIndex     uint8 // of the source
+	GID          GID   // the destination
+	GIDIndex     uint8 // the source GID's index in the local port's table
 	HopLimit     uint8
 	TrafficClass uint8
 	FlowLabel    uint32
@@ -24,23 +25,47 @@ type Path struct {
 
 func (p Path) internal() ib.Path {
 	return ib.Path{
-		Port: ib.PortNum(p.Port), DLID: ib.LID(p.LID), SL: ib.SL(p.SL), PathBits: p.PathBits, StaticRate: p.StaticRate,
-		Global: p.Global, DGID: ib.GID(p.GID), SGIDIndex: p.GIDIndex, HopLimit: p.HopLimit, TrafficClass: p.TrafficClass, FlowLabel: p.FlowLabel,
+		Port:         ib.PortNum(p.Port),
+		DLID:         ib.LID(p.LID),
+		SL:           ib.SL(p.SL),
+		PathBits:     p.PathBits,
+		StaticRate:   p.StaticRate,
+		Global:       p.Global,
+		DGID:         ib.GID(p.GID),
+		SGIDIndex:    p.GIDIndex,
+		HopLimit:     p.HopLimit,
+		TrafficClass: p.TrafficClass,
+		FlowLabel:    p.FlowLabel,
 	}
 }
 
 func pathOf(p ib.Path) Path {
-	return Path{PortNum(p.Port), LID(p.DLID), SL(p.SL), p.PathBits, p.StaticRate, p.Global, GID(p.DGID), p.SGIDIndex, p.HopLimit, p.TrafficClass, p.FlowLabel}
+	return Path{
+		Port:         PortNum(p.Port),
+		LID:          LID(p.DLID),
+		SL:           SL(p.SL),
+		PathBits:     p.PathBits,
+		StaticRate:   p.StaticRate,
+		Global:       p.Global,
+		GID:          GID(p.DGID),
+		GIDIndex:     p.SGIDIndex,
+		HopLimit:     p.HopLimit,
+		TrafficClass: p.TrafficClass,
+		FlowLabel:    p.FlowLabel,
+	}
 }
 
-// AH is an address handle: a path that datagrams can take.
+// AH is an address handle: a Path in the form in which UD QPs send by it.
 type AH struct{ o object }
 
-// NewAH makes an address handle. QP.PathTo gives the path.
+// NewAH creates an address handle. [QP.PathTo] gives the path to a peer.
 func (pd *PD) NewAH(p Path) (*AH, error) {
 	ah := new(AH)
-	return orNil(ah, pd.o.device.create(&ah.o, kindAH, func() (backend.Object, error) { return pd.back.NewAH(p.internal()) }, &pd.o))
+	err := pd.o.device.create(&ah.o, kindAH, func() (backend.Object, error) {
+		return pd.back.NewAH(p.internal())
+	}, &pd.o)
+	return orNil(ah, err)
 }
 
-// Close frees the handle. Datagrams that have yet to go by it may fail.
+// Close destroys the handle. Datagrams that name it and have not yet been sent may fail.
 func (ah *AH) Close() error { return ah.o.close() }

@@ -1,195 +1,202 @@
 package verbs
 
 import (
-	"cmp"
 	"encoding/binary"
 	"slices"
-	"sync"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// Op is what a send request does.
+const opPostSend = "post a send"
+
+// Op is the operation of a send request.
 type Op uint8
 
-// The operations. UD has only the first two, and UC the first four.
+// These are the operations. RC has all of them, UC the first four, and UD the first two.
+// An atomic puts the target's old value in its one span of 8 bytes, in the machine's byte
+// order. Its target must be aligned to 8 bytes.
 const (
-	OpSend Op = iota
-	OpSendImm
-	OpWrite
-	OpWriteImm // takes a receive at the peer
-	OpRead
-	OpCompareSwap // these two put the old value in a span of 8 bytes, in the machine's order
-	OpFetchAdd
-	OpBind           // binds Window to the one span
-	OpInvalidate     // ends the binding of this device's window with Remote.Key
-	OpSendInvalidate // sends, and does that at the peer
+	OpSend           Op = iota // sends a message, which takes a receive at the peer
+	OpSendImm                  // is OpSend with immediate data
+	OpWrite                    // is an RDMA write to Remote
+	OpWriteImm                 // is OpWrite with immediate data, which takes a receive at the peer
+	OpRead                     // is an RDMA read from Remote
+	OpCompareSwap              // atomically stores Swap at Remote, if the value there is Compare
+	OpFetchAdd                 // atomically adds Add to the value at Remote
+	OpBind                     // binds Window to the request's one span
+	OpInvalidate               // invalidates the local window whose key is Remote.Key
+	OpSendInvalidate           // is OpSend that also invalidates the peer's key Remote.Key
 )
 
-// Send is a request for a send queue.
+func (op Op) internal() ib.WROpcode {
+	return [...]ib.WROpcode{
+		OpSend:           ib.OpSend,
+		OpSendImm:        ib.OpSendImm,
+		OpWrite:          ib.OpWrite,
+		OpWriteImm:       ib.OpWriteImm,
+		OpRead:           ib.OpRead,
+		OpCompareSwap:    ib.OpCompareSwap,
+		OpFetchAdd:       ib.OpFetchAdd,
+		OpBind:           ib.OpBind,
+		OpInvalidate:     ib.OpLocalInvalidate,
+		OpSendInvalidate: ib.OpSendInvalidate,
+	}[op]
+}
+
+func (op Op) isAtomic() bool { return op == OpCompareSwap || op == OpFetchAdd }
+
+func (op Op) isSendOrWrite() bool { return op <= OpWriteImm || op == OpSendInvalidate }
+
+func (t Transport) supports(op Op) bool {
+	switch t {
+	case UD:
+		return op <= OpSendImm
+	case UC:
+		return op <= OpWriteImm
+	default:
+		return op <= OpSendInvalidate
+	}
+}
+
+// Send is a work request for a send queue (an ibv_send_wr). An operation ignores the fields
+// that it does not need.
 type Send struct {
-	ID    uint64 // comes back in its completion
+	ID    uint64 // comes back in the completion
 	Op    Op
-	Spans []Span
+	Spans []Span // the data to send, or where the result of a read or an atomic goes
 
-	Remote        Remote
-	Imm           uint32
-	Compare, Swap uint64
-	Add           uint64
-	To            Destination // on a UD QP
-	Window        *Window
-	Rights        Access // that the window gives
+	Remote        Remote      // the target of an RDMA or atomic operation, or the key to invalidate
+	Imm           uint32      // the immediate data, which travels in network order
+	Compare, Swap uint64      // the operands of OpCompareSwap
+	Add           uint64      // the operand of OpFetchAdd
+	To            Destination // where a UD QP sends the datagram
+	Window        *Window     // the window that OpBind binds
+	Rights        Access      // the remote rights that OpBind gives the window
 
-	Unsignaled bool // it has no completion unless it fails, and holds its place until a later one has
-	Inline     bool // its data is copied when it is posted
-	Fence      bool // it waits for the reads and atomics before it
-	Solicited  bool
+	// Unsignaled suppresses the completion, unless the request fails. The request holds its
+	// place in the queue until a later one has completed.
+	Unsignaled bool
+	// Inline copies the data during the post. It must fit in QPConfig.Inline bytes.
+	Inline bool
+	// Fence has the request wait for the RDMA reads and atomics before it.
+	Fence bool
+	// Solicited sets the message's solicited event bit.
+	Solicited bool
+}
+
+func (s *Send) flags() ib.SendFlags {
+	var flags ib.SendFlags
+	if !s.Unsignaled {
+		flags |= ib.SendSignaled
+	}
+	if s.Inline {
+		flags |= ib.SendInline
+	}
+	if s.Fence {
+		flags |= ib.SendFence
+	}
+	if s.Solicited {
+		flags |= ib.SendSolicited
+	}
+	return flags
 }
 
 // Destination is where a datagram goes.
 type Destination struct {
-	AH   *AH
-	QP   QPN
-	QKey QKey
+	AH   *AH  // the path to the peer's port
+	QP   QPN  // the peer's QP
+	QKey QKey // the Q_Key of that QP
 }
 
-// Recv is a request for a receive queue.
-type Recv struct {
-	ID    uint64
-	Spans []Span
-}
-
-// elements appends checked spans. Empty ones are left out, as some adapters take them for 2 GiB.
-func elements(to []ib.SGE, spans []Span, d *Device, most int) ([]ib.SGE, error) {
-	if len(spans) > most {
-		return to, invalid("it has %d spans, and the queue takes %d", len(spans), most)
-	}
-	for i := range spans {
-		if element, err := spans[i].element(d); err != nil {
-			return to, err
-		} else if element.Len > 0 {
-			to = append(to, element)
-		}
-	}
-	return to, nil
-}
-
-// receiver is the receiving side of a QP or an SRQ.
-type receiver struct {
-	lock    sync.Locker
-	back    backend.Receiver
-	spans   int
-	scratch []ib.RecvWR
-}
-
-func (r *receiver) post(o *object, requests []Recv) error {
-	r.lock.Lock()
-	defer r.lock.Unlock()
-	r.scratch = slices.Grow(r.scratch[:0], len(requests))[:len(requests)]
-	n, err := 0, o.usable()
-	for err == nil && n < len(requests) {
-		wr := &r.scratch[n]
-		wr.ID = ib.WRID(requests[n].ID)
-		if wr.SGEs, err = elements(wr.SGEs[:0], requests[n].Spans, o.device, r.spans); err == nil {
-			n++
-		}
-	}
-	if n > 0 {
-		posted, postErr := r.back.PostRecv(r.scratch[:n])
-		n, err = posted, cmp.Or(postErr, err)
-	}
-	return failedAfter(n, "post a receive", err)
-}
-
-// PostRecv posts requests in order, until one is refused. It does not allocate.
-func (qp *QP) PostRecv(requests ...Recv) error {
-	if qp.config.SRQ != nil {
-		return failed("post a receive", invalid("%s takes its receives from an SRQ", qp.o.name))
-	}
-	return qp.recvs.post(&qp.o, requests)
-}
-
-// PostSend posts requests in order, until one is refused. It does not allocate.
+// PostSend posts send requests in order. If one is refused, those before it stay posted, and
+// [Error.Posted] counts them. It does not allocate.
 func (qp *QP) PostSend(requests ...Send) error {
-	qp.lock.Lock()
-	defer qp.lock.Unlock()
-	qp.scratch = slices.Grow(qp.scratch[:0], len(requests))[:len(requests)]
-	n, err := 0, qp.o.usable()
-	if err == nil && qp.state < StateRTS {
-		err = invalid("%s is in state %v, and not connected", qp.o.name, qp.state)
+	qp.sendLock.Lock()
+	defer qp.sendLock.Unlock()
+	if err := qp.o.usable(); err != nil {
+		return failed(opPostSend, err)
 	}
-	before := qp.unsignaled
-	for err == nil && n < len(requests) {
-		if err = qp.prepare(&qp.scratch[n], &requests[n]); err == nil {
-			qp.unsignaled = unsignaledAfter(qp.unsignaled, requests[n:n+1])
-			n++
+	if qp.state < StateRTS {
+		return failed(opPostSend, invalid("%s is in state %v, and not connected", qp.o.name, qp.state))
+	}
+	valid, refusal := qp.convertSends(requests)
+	posted := len(valid)
+	if posted > 0 {
+		if n, err := qp.back.PostSend(valid); err != nil {
+			posted = n
+			refusal = err
 		}
 	}
-	if n > 0 {
-		posted, postErr := qp.back.PostSend(qp.scratch[:n])
-		n, err = posted, cmp.Or(postErr, err)
+	for i := range posted {
+		qp.unsignaled = unsignaledAfter(qp.unsignaled, &requests[i])
 	}
-	qp.unsignaled = unsignaledAfter(before, requests[:n])
-	return failedAfter(n, "post a send", err)
+	return failedAfter(posted, opPostSend, refusal)
 }
 
-func unsignaledAfter(run int, requests []Send) int {
-	for i := range requests {
-		if run++; !requests[i].Unsignaled {
-			run = 0
-		}
-	}
-	return run
-}
-
-func flag(set bool, f ib.SendFlags) ib.SendFlags {
-	if set {
-		return f
+// unsignaledAfter returns the length of a run of unsignalled requests after one more request.
+func unsignaledAfter(run int, s *Send) int {
+	if s.Unsignaled {
+		return run + 1
 	}
 	return 0
 }
 
-func (qp *QP) prepare(wr *backend.Send, s *Send) (err error) {
-	d, transport := qp.o.device, qp.config.Transport
-	if s.Op > [...]Op{RC: OpSendInvalidate, UC: OpWriteImm, UD: OpSendImm}[transport] {
-		return invalid("a %v QP has no operation %d", transport, s.Op)
-	}
-	if qp.unsignaled >= qp.config.SendDepth { // software adapters would let it pass, and hardware would not
-		return refuse(syscall.ENOMEM, "the queue is full of unsignalled requests, which only a signalled one frees")
-	}
-	wr.ID, wr.RemoteAddr, wr.RKey = ib.WRID(s.ID), ib.Addr(s.Remote.Addr), ib.Key(s.Remote.Key)
-	wr.Op = [...]ib.WROpcode{
-		ib.OpSend, ib.OpSendImm, ib.OpWrite, ib.OpWriteImm, ib.OpRead, ib.OpCompareSwap, ib.OpFetchAdd,
-		ib.OpBind, ib.OpLocalInvalidate, ib.OpSendInvalidate,
-	}[s.Op]
-	wr.Flags = flag(!s.Unsignaled, ib.SendSignaled) | flag(s.Inline, ib.SendInline) | flag(s.Fence, ib.SendFence) | flag(s.Solicited, ib.SendSolicited)
-	binary.BigEndian.PutUint32(wr.Imm[:], s.Imm)
-	if wr.CompareAdd, wr.Swap, wr.Inline = s.Compare, s.Swap, wr.Inline[:0]; s.Op == OpFetchAdd {
-		wr.CompareAdd = s.Add
-	}
-	if wr.SGEs, err = elements(wr.SGEs[:0], s.Spans, d, qp.config.Spans); err == nil && s.Inline {
-		err = qp.inline(wr, s)
-	}
-	switch {
-	case err != nil:
-	case s.Op == OpBind:
-		err = bind(wr, s, d)
-	case (s.Op == OpCompareSwap || s.Op == OpFetchAdd) && (len(wr.SGEs) != 1 || wr.SGEs[0].Len != 8):
-		err = invalid("an atomic needs one span of 8 bytes")
-	case transport == UD && s.To.AH == nil:
-		err = invalid("a datagram needs an address handle")
-	case transport == UD:
-		if err = s.To.AH.o.usableOn(d); err == nil {
-			wr.AH, wr.To.QPN, wr.To.QKey = s.To.AH.o.back, ib.QPN(s.To.QP), ib.QKey(s.To.QKey)
+// convertSends converts the requests up to the first that is wrong, and says what is wrong
+// with it.
+func (qp *QP) convertSends(requests []Send) (valid []backend.Send, err error) {
+	qp.scratch = slices.Grow(qp.scratch[:0], len(requests))[:len(requests)]
+	unsignaled := qp.unsignaled
+	for i := range requests {
+		s := &requests[i]
+		if !qp.config.Transport.supports(s.Op) {
+			return qp.scratch[:i], invalid("a %v QP has no operation %d", qp.config.Transport, s.Op)
 		}
+		// A software adapter would accept this, but hardware would not.
+		if unsignaled >= qp.config.SendDepth {
+			return qp.scratch[:i], refuse(syscall.ENOMEM,
+				"the queue is full of unsignalled requests, which only a signalled one frees")
+		}
+		if err := qp.convertSend(&qp.scratch[i], s); err != nil {
+			return qp.scratch[:i], err
+		}
+		unsignaled = unsignaledAfter(unsignaled, s)
 	}
-	return err
+	return qp.scratch, nil
 }
 
-func (qp *QP) inline(wr *backend.Send, s *Send) error {
-	if s.Op > OpWriteImm && s.Op != OpSendInvalidate {
+// convertSend checks a request and fills in wr, whose slices it reuses.
+func (qp *QP) convertSend(wr *backend.Send, s *Send) (err error) {
+	wr.ID = ib.WRID(s.ID)
+	wr.Op = s.Op.internal()
+	wr.Flags = s.flags()
+	wr.RemoteAddr = ib.Addr(s.Remote.Addr)
+	wr.RKey = ib.Key(s.Remote.Key)
+	binary.BigEndian.PutUint32(wr.Imm[:], s.Imm)
+	wr.Inline = wr.Inline[:0]
+	wr.SGEs, err = appendSGEs(wr.SGEs[:0], s.Spans, qp.o.device, qp.config.Spans)
+	if err != nil {
+		return err
+	}
+	if s.Inline {
+		if err := qp.copyInline(wr, s); err != nil {
+			return err
+		}
+	}
+	switch {
+	case s.Op == OpBind:
+		return qp.convertBind(wr, s)
+	case s.Op.isAtomic():
+		return convertAtomic(wr, s)
+	case qp.config.Transport == UD:
+		return qp.convertDestination(wr, &s.To)
+	}
+	return nil
+}
+
+func (qp *QP) copyInline(wr *backend.Send, s *Send) error {
+	if !s.Op.isSendOrWrite() {
 		return invalid("only sends and writes can be inline")
 	}
 	for _, span := range s.Spans {
@@ -201,18 +208,62 @@ func (qp *QP) inline(wr *backend.Send, s *Send) error {
 	return nil
 }
 
-func bind(wr *backend.Send, s *Send, d *Device) error {
-	w := s.Window
-	if w == nil || len(s.Spans) != 1 || len(wr.SGEs) != 1 || s.Rights&^remoteRights != 0 {
-		return invalid("a bind needs a window, one span and remote rights")
+func convertAtomic(wr *backend.Send, s *Send) error {
+	const operandSize = 8
+	if len(wr.SGEs) != 1 || wr.SGEs[0].Len != operandSize {
+		return invalid("an atomic needs one span of 8 bytes")
 	}
-	if err := w.o.usableOn(d); err != nil {
+	wr.CompareAdd = s.Compare
+	wr.Swap = s.Swap
+	if s.Op == OpFetchAdd {
+		wr.CompareAdd = s.Add
+	}
+	return nil
+}
+
+func (qp *QP) convertDestination(wr *backend.Send, to *Destination) error {
+	if to.AH == nil {
+		return invalid("a datagram needs an address handle")
+	}
+	if err := to.AH.o.usableOn(qp.o.device); err != nil {
 		return err
 	}
-	old, at := ib.Key(w.key.Load()), wr.SGEs[0]
-	wr.RKey, wr.SGEs, wr.Window, wr.Region = old&^0xff|(old+1)&0xff, wr.SGEs[:0], w.o.back, s.Spans[0].Region.o.back
-	wr.Bind = ib.WindowBinding{Window: old, Region: at.LKey, Addr: at.Addr, Len: uint64(at.Len), Access: ib.Access(s.Rights)}
-	w.key.Store(uint32(wr.RKey))
-	w.addr.Store(uint64(at.Addr))
+	wr.AH = to.AH.o.back
+	wr.To.QPN = ib.QPN(to.QP)
+	wr.To.QKey = ib.QKey(to.QKey)
 	return nil
+}
+
+// convertBind turns the request's span into a window's binding, under the window's next key.
+func (qp *QP) convertBind(wr *backend.Send, s *Send) error {
+	w := s.Window
+	hasOneSpan := len(s.Spans) == 1 && len(wr.SGEs) == 1 // an empty span gives no SGE
+	if w == nil || !hasOneSpan || s.Rights&^remoteRights != 0 {
+		return invalid("a bind needs a window, one span and remote rights")
+	}
+	if err := w.o.usableOn(qp.o.device); err != nil {
+		return err
+	}
+	oldKey := ib.Key(w.key.Load())
+	target := wr.SGEs[0]
+	wr.SGEs = wr.SGEs[:0]
+	wr.RKey = nextKey(oldKey)
+	wr.Window = w.o.back
+	wr.Region = s.Spans[0].Region.o.back
+	wr.Bind = ib.WindowBinding{
+		Window: oldKey,
+		Region: target.LKey,
+		Addr:   target.Addr,
+		Len:    uint64(target.Len),
+		Access: ib.Access(s.Rights),
+	}
+	w.key.Store(uint32(wr.RKey))
+	w.addr.Store(uint64(target.Addr))
+	return nil
+}
+
+// nextKey steps the low byte of a key, which is the program's to choose, as ibv_inc_rkey does.
+func nextKey(key ib.Key) ib.Key {
+	const tagMask = 0xff
+	return key&^tagMask | (key+1)&tagMask
 }

@@ -6,36 +6,41 @@ import (
 	"github.com/verbena-ib/verbena/internal/backend"
 )
 
-// SRQ is a receive queue that QPs share.
+// SRQ is a shared receive queue, from which several QPs take their receive requests.
 type SRQ struct {
 	o     object
 	back  backend.SRQ
-	recvs receiver
+	recvs recvQueue
 }
 
 // SRQConfig describes a shared receive queue.
 type SRQConfig struct {
-	Depth int // 0 is 64
-	Spans int // in a request; 0 is 1
+	Depth int // the most requests in the queue; 0 means 64
+	Spans int // the most spans in one request; 0 means 1
 }
 
-// NewSRQ makes a shared receive queue.
+// NewSRQ creates a shared receive queue. A QP uses it by naming it in [QPConfig].
 func (pd *PD) NewSRQ(c SRQConfig) (*SRQ, error) {
-	d, s := pd.o.device, new(SRQ)
-	c = SRQConfig{cmp.Or(c.Depth, defaultDepth), cmp.Or(c.Spans, 1)}
-	return orNil(s, d.create(&s.o, kindSRQ, func() (_ backend.Object, err error) {
-		if err = d.checkSizes(c.Spans, c.Depth); err == nil {
-			s.back, err = pd.back.NewSRQ(c.Depth, c.Spans, d.handler(Event{SRQ: s}))
+	d := pd.o.device
+	depth := cmp.Or(c.Depth, defaultDepth)
+	spans := cmp.Or(c.Spans, 1)
+	s := new(SRQ)
+	err := d.create(&s.o, kindSRQ, func() (backend.Object, error) {
+		if err := d.checkQueueSize(depth, spans); err != nil {
+			return nil, err
 		}
-		s.recvs = receiver{lock: d.back.NewQueueLock(), back: s.back, spans: c.Spans}
-		return s.back, err
-	}, &pd.o))
+		back, err := pd.back.NewSRQ(depth, spans, d.eventHandler(Event{SRQ: s}))
+		s.back = back
+		s.recvs = recvQueue{lock: d.back.NewQueueLock(), back: back, maxSpans: spans}
+		return back, err
+	}, &pd.o)
+	return orNil(s, err)
 }
 
-// PostRecv posts requests in order, until one is refused. It does not allocate.
+// PostRecv posts receive requests, as [QP.PostRecv] does.
 func (s *SRQ) PostRecv(requests ...Recv) error { return s.recvs.post(&s.o, requests) }
 
-// SetLimit asks for one EventSRQLimit, when fewer than n requests are left.
+// SetLimit asks for one [EventSRQLimit], to come when fewer than n requests are left in the queue.
 func (s *SRQ) SetLimit(n int) error {
 	return s.o.do("set an SRQ's limit", func() error {
 		if n < 0 || n > s.o.device.limits.Depth {
@@ -45,5 +50,5 @@ func (s *SRQ) SetLimit(n int) error {
 	})
 }
 
-// Close frees the queue.
+// Close destroys the queue. It fails with EBUSY while a QP still uses it.
 func (s *SRQ) Close() error { return s.o.close() }

@@ -8,57 +8,68 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// ID is one of rdma_cm's, for RC. It has no QP of its own. Its methods do their own locking.
+// These are the settings of every connection, whether package verbs or package cm makes it.
+const (
+	// Retries is both the retry count and the RNR retry count. For RNR it means for ever.
+	Retries = 7
+	// MaxReads is the most RDMA reads and atomics that may be outstanding in each direction.
+	MaxReads = 16
+	// RNRWait is how long a sender is told to wait when no receive is posted.
+	RNRWait = 80 * time.Microsecond
+)
+
+// Backlog is how many unanswered connection requests a listener holds.
+const Backlog = 1024
+
+// ID is an RDMA CM identifier (an rdma_cm_id). It has no QP of its own: its user moves one
+// through its states with Attr. Its methods do their own locking. Those that involve the
+// network only start the work, and the outcome arrives as an event.
 type ID interface {
 	ResolveAddr(to netip.AddrPort, within time.Duration) error
 	ResolveRoute(within time.Duration) error
+	// Listen binds the id to an address, and listens there.
 	Listen(on netip.AddrPort) error
-	Connect(Offer) error
-	Accept(Offer) error
-	// Confirm answers a ConnectResponse.
-	Confirm() error
+	Connect(ConnParams) error
+	Accept(ConnParams) error
+	// Establish answers a ConnectResponse with an RTU, as rdma_establish does.
+	Establish() error
 	Reject(data []byte) error
 	Disconnect() error
-	// Attr returns what takes a QP to a state.
+	// Attr returns the attributes that take a QP to a state, as rdma_init_qp_attr does.
 	Attr(to ib.QPState) (ib.QPAttr, error)
 	Route() Route
-	// Events ends when the id does.
+	// Events returns the id's queue of events, which ends when the id is closed.
 	Events() *Queue[CMEvent]
-	// Close also closes the children whose requests have not been taken.
+	// Close destroys the id, and the ids of the connection requests that have not been read.
 	Close()
 }
 
-// Route is what an id is bound to.
+// Route holds the adapter and the addresses that an id is bound to.
 type Route struct {
 	Adapter       string
 	Local, Remote netip.AddrPort
 }
 
-// Offer is what one end tells the other. In an event, the reads are as this end sees them.
-type Offer struct {
-	QPN               ib.QPN
+// ConnParams is what one end of a connection tells the other (an rdma_conn_param).
+type ConnParams struct {
+	QPN ib.QPN
+	// These are the responder resources and the initiator depth. In an event they have been
+	// swapped, and so are from the receiving end's point of view.
 	ReadsIn, ReadsOut uint8
 	SRQ               bool
-	Data              []byte
+	Data              []byte // the private data
 }
 
-// Retries is how often a connection's QPs try again. For RNR, that means for ever.
-const Retries = 7
-
-// Backlog is how many requests a listener holds.
-const Backlog = 1024
-
-// CMEvent is something that has happened to an id.
+// CMEvent is an event of an id (an rdma_cm_event).
 type CMEvent struct {
-	Type rdmacm.EventType
-	// Status is the peer's reason for rejecting.
-	Status int
-	Err    error
-	Offer
-	Child ID
+	Type   rdmacm.EventType
+	Status int   // the reason that the peer gave for a rejection
+	Err    error // the cause of a failure
+	ConnParams
+	Child ID // the new id of a connection request
 }
 
-// CloseChildren ends an id's events, and the requests among them.
+// CloseChildren closes an id's queue of events, and the ids of the requests that are in it.
 func CloseChildren(events *Queue[CMEvent]) {
 	for _, e := range events.Close(ErrClosed) {
 		if e.Child != nil {

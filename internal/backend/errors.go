@@ -8,7 +8,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 )
 
-// The errors that package verbs exports.
+// These are the errors that package verbs exports under the same names.
 var (
 	ErrClosed  = errors.New("it has been closed")
 	ErrRemoved = fmt.Errorf("the adapter has been removed (%w)", syscall.EIO)
@@ -22,11 +22,12 @@ func Explain(err error) (why string, kind error) {
 	return err.Error(), err
 }
 
-// NoAdapter returns the error for a name that a host's adapters do not have.
+// NoAdapter returns the error for a name that none of a host's adapters has.
 func NoAdapter(name string, present []Adapter) error {
 	var names []string
 	for _, a := range present {
 		names = append(names, a.Name)
 	}
-	return cause.Refuse("open", syscall.ENODEV, "there is no adapter %q; those that are present are %q", name, names)
+	return cause.Refuse("open", syscall.ENODEV,
+		"there is no adapter %q; those that are present are %q", name, names)
 }

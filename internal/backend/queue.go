@@ -5,15 +5,17 @@ import (
 	"sync"
 )
 
-// Queue carries events to readers, and never makes their source wait. The zero value is ready.
+// Queue is a first-in, first-out queue of events. Readers wait, but the source never does, so it
+// may hold any lock. The zero value is an empty queue.
 type Queue[T any] struct {
 	mu      sync.Mutex
 	items   []T
-	err     error
-	changed chan struct{} // nil while nobody waits
+	err     error         // set once the queue has ended
+	changed chan struct{} // closed to wake readers; nil while nobody waits
 }
 
-// maxQueued bounds a queue that nobody reads. It is more than Backlog, so that no request is dropped.
+// maxQueued bounds a queue that nobody reads. It is more than Backlog, so that no connection
+// request is dropped.
 const maxQueued = 4 * Backlog
 
 // Put adds an item. If there are too many, it drops the oldest and reports that.
@@ -46,7 +48,7 @@ func (q *Queue[T]) Len() int {
 	return len(q.items)
 }
 
-// End has Get give an error once the items have been read.
+// End stops the queue from taking items. Get returns err once those in it have been read.
 func (q *Queue[T]) End(err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -56,31 +58,36 @@ func (q *Queue[T]) End(err error) {
 	q.wake()
 }
 
-// Close has Get give an error at once, and returns the items that were not read.
+// Close empties the queue, so that Get returns err at once. It returns the unread items.
 func (q *Queue[T]) Close(err error) (unread []T) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	unread, q.items, q.err = q.items, nil, err
+	unread = q.items
+	q.items = nil
+	q.err = err
 	q.wake()
 	return unread
 }
 
-// Get waits for an item.
+// Get removes the oldest item, waiting for one if the queue is empty.
 func (q *Queue[T]) Get(ctx context.Context) (item T, err error) {
 	for {
 		q.mu.Lock()
 		if len(q.items) > 0 {
-			item, q.items = q.items[0], q.items[1:]
+			item = q.items[0]
+			q.items = q.items[1:]
 			q.mu.Unlock()
 			return item, nil
+		}
+		if err := q.err; err != nil {
+			q.mu.Unlock()
+			return item, err
 		}
 		if q.changed == nil {
 			q.changed = make(chan struct{})
 		}
-		changed, err := q.changed, q.err
-		if q.mu.Unlock(); err != nil {
-			return item, err
-		}
+		changed := q.changed
+		q.mu.Unlock()
 		select {
 		case <-changed:
 		case <-ctx.Done():

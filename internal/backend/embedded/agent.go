@@ -13,6 +13,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
+// agent is a backend.Agent. Its Call is the endpoint's.
 type agent struct {
 	*mad.Endpoint
 	fabric   *Fabric
@@ -24,30 +25,41 @@ type agent struct {
 func (h Host) NewAgent(adapter string, num ib.PortNum, r mad.Registration) (backend.Agent, error) {
 	a := &agent{fabric: h.Fabric}
 	r.Receive = func(m *mad.Message) {
-		if dropped := a.requests.Put(&mad.Message{Bytes: slices.Clone(m.Bytes), Peer: m.Peer}); dropped {
+		dropped := a.requests.Put(&mad.Message{Bytes: slices.Clone(m.Bytes), Peer: m.Peer})
+		if dropped {
 			h.Fabric.Net.Causes.Addf("a MAD agent on port %d of %s lost its oldest request: "+
 				"it keeps at most %d that have not been read", num, adapter, a.requests.Len())
 		}
 	}
-	return a, h.on(adapter, func(d *device.Device) (err error) {
-		port := d.Adapter.Port(num)
-		if port == nil {
-			return cause.Refuse("open", syscall.EINVAL, "%v has no port %d", d, num)
-		}
-		if a.ctx, err = d.Open(device.Owner{}, hca.Local{}, func(t ib.EventType, _ ib.PortNum) {
-			if t == ib.EventDeviceFatal {
-				a.requests.End(backend.ErrRemoved)
-			}
-		}); err != nil {
-			return err
-		}
-		if a.Endpoint, err = h.Fabric.MAD.Port(port).RegisterOwn(a.ctx, r); err != nil {
-			a.ctx.Close()
-			return err
-		}
-		h.Fabric.open[a] = struct{}{}
-		return nil
-	})
+	err := h.withAdapter(adapter, func(d *device.Device) error { return a.register(d, num, r) })
+	if err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (a *agent) register(d *device.Device, num ib.PortNum, r mad.Registration) (err error) {
+	port := d.Adapter.Port(num)
+	if port == nil {
+		return cause.Refuse("open", syscall.EINVAL, "%v has no port %d", d, num)
+	}
+	a.ctx, err = d.Open(device.Owner{}, hca.Local{}, a.onEvent)
+	if err != nil {
+		return err
+	}
+	a.Endpoint, err = a.fabric.MAD.Port(port).RegisterOwn(a.ctx, r)
+	if err != nil {
+		a.ctx.Close()
+		return err
+	}
+	a.fabric.open[a] = struct{}{}
+	return nil
+}
+
+func (a *agent) onEvent(t ib.EventType, _ ib.PortNum) {
+	if t == ib.EventDeviceFatal {
+		a.requests.End(backend.ErrRemoved)
+	}
 }
 
 func (a *agent) String() string { return fmt.Sprintf("a MAD agent on %v", a.Port) }

@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
+// id is a backend.ID.
 type id struct {
 	fabric *Fabric
 	id     *rdmacm.ID
@@ -22,32 +23,42 @@ type id struct {
 
 // NewID implements backend.Host.
 func (h Host) NewID() (made backend.ID, err error) {
-	err = h.do(func(host *device.Host) error {
+	err = h.withHost(func(host *device.Host) error {
 		if err := host.Check(nil, device.Owner{}, "create id"); err != nil {
 			return err
 		}
-		made = h.Fabric.adopt(h.Fabric.ByAddress(host).NewID(device.Owner{}, rdmacm.SpaceTCP, wire.RC, nil))
+		inner := h.Fabric.ByAddress(host).NewID(device.Owner{}, rdmacm.SpaceTCP, wire.RC, nil)
+		made = h.Fabric.wrapID(inner)
 		return nil
 	})
 	return made, err
 }
 
-func (f *Fabric) adopt(inner *rdmacm.ID) *id {
+// wrapID queues the events of a new id, and records it as open. It needs the Loop.
+func (f *Fabric) wrapID(inner *rdmacm.ID) *id {
 	i := &id{fabric: f, id: inner}
 	inner.Room = func() bool { return i.events.Len() < backend.Backlog }
-	inner.Handler = func(e rdmacm.Event) {
-		p := &e.Params
-		event := backend.CMEvent{
-			Type: e.Type, Status: e.Status, Err: e.Err,
-			Offer: backend.Offer{QPN: p.QPN, ReadsIn: p.Resources, ReadsOut: p.Depth, Data: slices.Clone(p.Private)},
-		}
-		if e.Child != nil {
-			event.Child = f.adopt(e.Child)
-		}
-		i.events.Put(event)
-	}
+	inner.Handler = i.onEvent
 	f.open[i] = struct{}{}
 	return i
+}
+
+func (i *id) onEvent(e rdmacm.Event) {
+	event := backend.CMEvent{
+		Type:   e.Type,
+		Status: e.Status,
+		Err:    e.Err,
+		ConnParams: backend.ConnParams{
+			QPN:      e.Params.QPN,
+			ReadsIn:  e.Params.Resources,
+			ReadsOut: e.Params.Depth,
+			Data:     slices.Clone(e.Params.Private),
+		},
+	}
+	if e.Child != nil {
+		event.Child = i.fabric.wrapID(e.Child)
+	}
+	i.events.Put(event)
 }
 
 func (i *id) String() string { return fmt.Sprintf("a listener or connection at %v", i.id.Src) }
@@ -69,22 +80,30 @@ func (i *id) Listen(on netip.AddrPort) error {
 	})
 }
 
-func params(o backend.Offer) ibcm.Params {
+func ibcmParams(p backend.ConnParams) ibcm.Params {
 	return ibcm.Params{
-		Offer:   wire.Offer{QPN: o.QPN, Resources: o.ReadsIn, Depth: o.ReadsOut, RNRRetries: backend.Retries, SRQ: o.SRQ},
-		Retries: backend.Retries, Private: o.Data,
+		Offer: wire.Offer{
+			QPN:        p.QPN,
+			Resources:  p.ReadsIn,
+			Depth:      p.ReadsOut,
+			RNRRetries: backend.Retries,
+			SRQ:        p.SRQ,
+		},
+		Retries: backend.Retries,
+		Private: p.Data,
 	}
 }
 
-func (i *id) Connect(o backend.Offer) error {
-	return i.fabric.Do(func() error { return i.id.Connect(params(o)) })
+func (i *id) Connect(p backend.ConnParams) error {
+	return i.fabric.Do(func() error { return i.id.Connect(ibcmParams(p)) })
 }
 
-func (i *id) Accept(o backend.Offer) error {
-	return i.fabric.Do(func() error { return i.id.Accept(new(params(o))) })
+func (i *id) Accept(p backend.ConnParams) error {
+	return i.fabric.Do(func() error { return i.id.Accept(new(ibcmParams(p))) })
 }
 
-func (i *id) Confirm() error { return i.fabric.Do(func() error { return i.id.Accept(nil) }) }
+// Establish is an Accept without parameters, as it is in Linux's ucma.
+func (i *id) Establish() error { return i.fabric.Do(func() error { return i.id.Accept(nil) }) }
 
 func (i *id) Reject(data []byte) error {
 	return i.fabric.Do(func() error { return i.id.Reject(wire.RejectByConsumer, data) })
@@ -102,8 +121,9 @@ func (i *id) Attr(to ib.QPState) (attr ib.QPAttr, err error) {
 
 func (i *id) Route() (r backend.Route) {
 	i.fabric.Net.Do(func() {
-		src, dst := i.id.Src, i.id.Dst
-		if r.Local, r.Remote = netip.AddrPortFrom(src.IP, src.Port), netip.AddrPortFrom(dst.IP, dst.Port); i.id.Device != nil {
+		r.Local = netip.AddrPortFrom(i.id.Src.IP, i.id.Src.Port)
+		r.Remote = netip.AddrPortFrom(i.id.Dst.IP, i.id.Dst.Port)
+		if i.id.Device != nil {
 			r.Adapter = i.id.Device.Name
 		}
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/mem"
 )
 
+// openDevice is a backend.Device.
 type openDevice struct {
 	*loop.Loop
 	fabric *Fabric
@@ -23,15 +24,22 @@ type openDevice struct {
 // Open implements backend.Host.
 func (h Host) Open(adapter string, onEvent func(backend.Event)) (backend.Device, error) {
 	d := &openDevice{Loop: &h.Fabric.Net.Loop, fabric: h.Fabric}
-	return d, h.on(adapter, func(on *device.Device) (err error) {
-		if err = on.Host.Check(on, device.Owner{}, "open context"); err == nil {
-			d.ctx, err = on.Open(device.Owner{}, hca.Local{}, func(t ib.EventType, port ib.PortNum) { onEvent(backend.Event{Type: t, Port: port}) })
+	handler := func(t ib.EventType, port ib.PortNum) { onEvent(backend.Event{Type: t, Port: port}) }
+	err := h.withAdapter(adapter, func(dev *device.Device) (err error) {
+		if err := dev.Host.Check(dev, device.Owner{}, "open context"); err != nil {
+			return err
 		}
-		if err == nil {
-			h.Fabric.open[d] = struct{}{}
+		d.ctx, err = dev.Open(device.Owner{}, hca.Local{}, handler)
+		if err != nil {
+			return err
 		}
-		return err
+		h.Fabric.open[d] = struct{}{}
+		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
 }
 
 func (d *openDevice) String() string {
@@ -48,15 +56,29 @@ func (d *openDevice) Close() {
 func (d *openDevice) NewQueueLock() sync.Locker { return d.Loop }
 
 func (d *openDevice) Limits() (backend.Limits, error) {
-	return backend.Limits{
-		Ports: len(d.ctx.Device.Ports()), Depth: hca.MaxWRs, Completions: hca.MaxCQEs, Spans: hca.MaxSGEs, Reads: hca.MaxRdAtomic, Atomics: true, Windows: true,
-	}, d.ctx.Check("query device")
+	limits := backend.Limits{
+		Ports:       len(d.ctx.Device.Ports()),
+		Depth:       hca.MaxWRs,
+		Completions: hca.MaxCQEs,
+		Spans:       hca.MaxSGEs,
+		Reads:       hca.MaxRdAtomic,
+		Atomics:     true,
+		Windows:     true,
+	}
+	return limits, d.ctx.Check("query device")
 }
 
 func (d *openDevice) Port(num ib.PortNum) (backend.Port, error) {
 	p := d.ctx.Device.Adapter.Port(num)
 	s := p.Settings()
-	port := backend.Port{State: s.State, LID: s.LID, SMLID: s.SMLID, GID: p.GID(), MTU: s.MTU, Gbps: p.Rate().Gbps()}
+	port := backend.Port{
+		State: s.State,
+		LID:   s.LID,
+		SMLID: s.SMLID,
+		GID:   p.GID(),
+		MTU:   s.MTU,
+		Gbps:  p.Rate().Gbps(),
+	}
 	for i := range uint16(fabric.PKeyTableSize) {
 		port.PKeys = append(port.PKeys, p.PKey(i))
 	}
@@ -70,6 +92,7 @@ func (d *openDevice) Failure(num ib.QPN) string {
 	return ""
 }
 
+// pd is a backend.PD.
 type pd struct {
 	*device.PD
 	ctx *device.Context
@@ -77,7 +100,7 @@ type pd struct {
 
 func (d *openDevice) NewPD() (backend.PD, error) {
 	made, err := d.ctx.NewPD()
-	return pd{made, d.ctx}, err
+	return pd{PD: made, ctx: d.ctx}, err
 }
 
 // Register gives the region its memory's own virtual address, as ibv_reg_mr does. So regions

@@ -7,21 +7,25 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
+// cq is a backend.CQ.
 type cq struct{ *device.CQ }
 
 func (d *openDevice) NewCQ(depth int, notify func(), onEvent ib.EventHandler) (backend.CQ, error) {
 	made, err := d.ctx.NewCQ(hca.CQConfig{Depth: depth, OnCompletion: notify, OnEvent: onEvent})
-	return cq{made}, err
+	return cq{CQ: made}, err
 }
 
-func (c cq) Poll(n int) ([]ib.WC, error) { return c.HW().Queue.(*hca.LocalCompletions).Take(n), nil }
+func (c cq) Poll(n int) ([]ib.WC, error) {
+	return c.HW().Queue.(*hca.LocalCompletions).Take(n), nil
+}
 
 func (c cq) Arm() error {
 	hw, err := c.Use("arm CQ")
-	if err == nil {
-		hw.Arm(hca.ArmNext)
+	if err != nil {
+		return err
 	}
-	return err
+	hw.Arm(hca.ArmNext)
+	return nil
 }
 
 func postRecvs(to hca.RecvQueue, requests []ib.RecvWR) (int, error) {
@@ -33,11 +37,12 @@ func postRecvs(to hca.RecvQueue, requests []ib.RecvWR) (int, error) {
 	return len(requests), nil
 }
 
+// srq is a backend.SRQ.
 type srq struct{ *device.SRQ }
 
 func (p pd) NewSRQ(depth, spans int, onEvent ib.EventHandler) (backend.SRQ, error) {
 	made, err := p.ctx.NewSRQ(p.PD, hca.SRQConfig{Depth: depth, SGEs: spans, OnEvent: onEvent})
-	return srq{made}, err
+	return srq{SRQ: made}, err
 }
 
 func (s srq) PostRecv(requests []ib.RecvWR) (int, error) { return postRecvs(s.HW().Queue, requests) }
@@ -50,26 +55,31 @@ func (s srq) SetLimit(n int) error {
 	return hw.Modify(hca.SRQChange{Limit: &n})
 }
 
+// qp is a backend.QP.
 type qp struct{ *device.QP }
 
 func (p pd) NewQP(c backend.QPConfig) (backend.QP, ib.QPN, error) {
-	shared, _ := c.SRQ.(srq)
-	made, err := p.ctx.NewQP(
-		device.QPParts{PD: p.PD, SendCQ: c.SendCQ.(cq).CQ, RecvCQ: c.RecvCQ.(cq).CQ, SRQ: shared.SRQ},
-		hca.QPConfig{Type: c.Type, Caps: c.Caps, OnEvent: c.OnEvent})
+	parts := device.QPParts{PD: p.PD, SendCQ: c.SendCQ.(cq).CQ, RecvCQ: c.RecvCQ.(cq).CQ}
+	if c.SRQ != nil {
+		parts.SRQ = c.SRQ.(srq).SRQ
+	}
+	made, err := p.ctx.NewQP(parts, hca.QPConfig{Type: c.Type, Caps: c.Caps, OnEvent: c.OnEvent})
 	if err != nil {
 		return nil, 0, err
 	}
-	return qp{made}, made.HW().Num(), nil
+	return qp{QP: made}, made.HW().Num(), nil
 }
 
 func (q qp) PostRecv(requests []ib.RecvWR) (int, error) {
 	if q.HW().State() == ib.StateError {
-		q.HW().Doorbell()
+		q.HW().Doorbell() // so that the adapter flushes the requests
 	}
 	return postRecvs(q.HW().Recvs, requests)
 }
 
+// PostSend carries plain requests out at once on the direct path, and queues the others for the
+// adapter, whose doorbell takes effect when the Loop is released. The direct path never yields
+// the Loop, so one call moves at most hca.SliceBytes by it.
 func (q qp) PostSend(requests []backend.Send) (int, error) {
 	var bytes uint64
 	for i := range requests {
@@ -78,7 +88,8 @@ func (q qp) PostSend(requests []backend.Send) (int, error) {
 		if bytes <= hca.SliceBytes && q.HW().Express(&wr.SendWR) {
 			continue
 		}
-		if q.HW().Doorbell(); wr.AH != nil {
+		q.HW().Doorbell()
+		if wr.AH != nil {
 			wr.To.AH = wr.AH.(*device.AH).HW()
 		}
 		if err := q.HW().Sends.(*hca.LocalSends).Post(&wr.SendWR); err != nil {

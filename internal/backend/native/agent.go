@@ -16,26 +16,29 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// The layouts of infiniband/umad.h.
+// These are the struct layouts of infiniband/umad.h, in the manner of layouts.go.
 type (
 	umadRegAttr struct {
 		class   wire.Class
 		version uint8
-		_       uint32
+		_       uint32 // flags
 		methods mad.Methods
 		oui     uint32
 		rmpp    bool
 	}
-	// umadHeader is struct ib_user_mad, whose address is in network order.
+
+	// umadHeader is struct ib_user_mad. Its byte arrays are in network order.
 	umadHeader struct {
-		_, status, _, _, _ uint32
-		qp, qkey           [4]byte
-		lid                [2]byte
-		sl                 ib.SL
-		pathBits           uint8
-		_                  [24]byte
-		pkeyIndex          uint16
-		_                  [6]byte
+		_         uint32    // agent_id
+		status    uint32    // an errno, if this is a request of ours that has failed
+		_         [3]uint32 // timeout_ms, retries, length
+		qp, qkey  [4]byte
+		lid       [2]byte
+		sl        ib.SL
+		pathBits  uint8
+		_         [24]byte // the GRH's fields
+		pkeyIndex uint16
+		_         [6]byte
 	}
 )
 
@@ -47,92 +50,138 @@ func newUMAD(length int) (*umadHeader, []byte) {
 	return (*umadHeader)(unsafe.Pointer(&b[0])), b[umadHeaderSize:]
 }
 
-// agent is libibumad with a descriptor and one registration.
-type agent struct {
-	open, close, register, send, recv function
-	fd                                int
-	number                            uint32
-	watcher                           *watcher
-	requests                          backend.Queue[*mad.Message]
+// peer returns the sender of a message that has been received.
+func (h *umadHeader) peer() mad.Peer {
+	return mad.Peer{
+		Path:      ib.Path{DLID: ib.LID(binary.BigEndian.Uint16(h.lid[:])), SL: h.sl, PathBits: h.pathBits},
+		QPN:       ib.QPN(binary.BigEndian.Uint32(h.qp[:])),
+		PKeyIndex: h.pkeyIndex,
+	}
+}
 
-	mu      sync.Mutex
-	calls   map[uint32]*backend.Queue[*mad.Message] // by the half of the transaction id that is ours
+// setPeer addresses a message that is to be sent.
+func (h *umadHeader) setPeer(to *mad.Peer) {
+	binary.BigEndian.PutUint32(h.qp[:], uint32(to.QPN))
+	binary.BigEndian.PutUint32(h.qkey[:], uint32(ib.GSIQKey))
+	binary.BigEndian.PutUint16(h.lid[:], uint16(to.DLID))
+	h.sl = to.SL
+	h.pathBits = to.PathBits
+	h.pkeyIndex = to.PKeyIndex
+}
+
+// ibumad holds the functions of libibumad.
+type ibumad struct{ openPort, closePort, register, send, recv function }
+
+func (l *ibumad) load() error {
+	return load("libibumad.so.3", map[string]*function{
+		"umad_open_port":  &l.openPort,
+		"umad_close_port": &l.closePort,
+		"umad_register2":  &l.register,
+		"umad_send":       &l.send,
+		"umad_recv":       &l.recv,
+	})
+}
+
+// agent is a backend.Agent: a umad descriptor with one registration.
+type agent struct {
+	lib      ibumad
+	fd       int
+	agentID  uint32
+	watcher  *watcher
+	requests backend.Queue[*mad.Message]
+
+	mu sync.Mutex
+	// calls has a queue for the response of each call under way. The key is the lower half of
+	// the transaction id, since the kernel sets the upper.
+	calls   map[uint32]*backend.Queue[*mad.Message]
 	lastTID uint32
-	err     error // once it has ended
+	err     error // set once the agent has ended
 }
 
 func (*host) NewAgent(adapter string, port ib.PortNum, r mad.Registration) (backend.Agent, error) {
 	a := &agent{calls: map[uint32]*backend.Queue[*mad.Message]{}}
-	err := load("libibumad.so.3", map[string]*function{
-		"umad_open_port": &a.open, "umad_close_port": &a.close, "umad_register2": &a.register, "umad_send": &a.send, "umad_recv": &a.recv,
-	})
-	if err != nil {
+	if err := a.lib.load(); err != nil {
 		return nil, err
 	}
-	if a.fd, _ = a.open.number(ptr(&append([]byte(adapter), 0)[0]), num(port)); a.fd < 0 {
+	name := []byte(adapter + "\x00")
+	a.fd, _ = a.lib.openPort.callForInt(ptr(&name[0]), num(port))
+	if a.fd < 0 {
 		return nil, errorOf(a.fd)
 	}
-	if r.Class == 0 { // libibumad chooses the QP by the class
-		r.Class, r.Version = wire.ClassSubnet, 1
-	}
-	if err = a.register.call(num(a.fd), ptr(&umadRegAttr{class: r.Class, version: r.Version, methods: r.Methods, oui: r.OUI, rmpp: r.RMPP}), ptr(&a.number)); err == nil {
-		a.watcher, err = watch(func(int) bool { return a.take() }, int32(a.fd))
-	}
-	if err != nil {
-		a.close.do(num(a.fd))
+	if err := a.start(r); err != nil {
+		a.lib.closePort.callVoid(num(a.fd))
 		return nil, err
 	}
 	return a, nil
 }
 
+// start registers the agent, and starts to watch its descriptor.
+func (a *agent) start(r mad.Registration) (err error) {
+	attr := &umadRegAttr{class: r.Class, version: r.Version, methods: r.Methods, oui: r.OUI, rmpp: r.RMPP}
+	if r.Class == 0 { // the agent is for QP0, and libibumad chooses the QP by the class
+		attr.class = wire.ClassSubnet
+		attr.version = 1
+	}
+	if err := a.lib.register.call(num(a.fd), ptr(attr), ptr(&a.agentID)); err != nil {
+		return err
+	}
+	a.watcher, err = watch(watched{fd: int32(a.fd), ready: a.dispatch})
+	return err
+}
+
+// read reads one message, of any length, without waiting.
 func (a *agent) read() (*umadHeader, []byte, error) {
-	for length := int32(wire.MADSize); ; {
+	const timeout = 0
+	length := int32(wire.MADSize)
+	for {
 		header, b := newUMAD(int(length))
-		result, _ := a.recv.number(num(a.fd), ptr(header), ptr(&length), num(0))
-		if err := errorOf(min(0, result)); err == nil {
+		result, _ := a.lib.recv.callForInt(num(a.fd), ptr(header), ptr(&length), num(timeout))
+		if result >= 0 {
 			return header, b[:length], nil
-		} else if !errors.Is(err, syscall.ENOSPC) { // which leaves the message, and gives its length
+		}
+		// ENOSPC leaves the message in the queue, and sets length to what it needs.
+		if err := errorOf(result); !errors.Is(err, syscall.ENOSPC) {
 			return nil, nil, err
 		}
 	}
 }
 
-func (a *agent) take() bool {
-	h, b, err := a.read()
-	if err != nil {
-		if !passing(err) {
-			a.end(backend.ErrRemoved)
-		}
-		return passing(err)
+// dispatch passes a message on to whoever waits for it, and reports whether there can be more.
+func (a *agent) dispatch() bool {
+	header, b, err := a.read()
+	if isTransient(err) {
+		return true
 	}
-	path := ib.Path{DLID: ib.LID(binary.BigEndian.Uint16(h.lid[:])), SL: h.sl, PathBits: h.pathBits}
-	m := &mad.Message{Bytes: b, Peer: mad.Peer{Path: path, QPN: ib.QPN(binary.BigEndian.Uint32(h.qp[:])), PKeyIndex: h.pkeyIndex}}
+	if err != nil {
+		a.end(backend.ErrRemoved)
+		return false
+	}
+	m := &mad.Message{Bytes: b, Peer: header.peer()}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	switch call := a.calls[uint32(m.MAD().TID())]; {
-	case h.status == 0 && !m.MAD().Method().IsResponse():
+	call := a.calls[uint32(m.MAD().TID())]
+	switch {
+	case header.status == 0 && !m.MAD().Method().IsResponse():
 		a.requests.Put(m)
-	case call == nil:
-	case h.status != 0:
-		call.End(syscall.Errno(h.status))
+	case call == nil: // its caller has given up
+	case header.status != 0:
+		call.End(syscall.Errno(header.status))
 	default:
 		call.Put(m)
 	}
 	return true
 }
 
-// write needs the lock.
+// write sends a message. It needs the lock.
 func (a *agent) write(m *mad.Message, p mad.RetryPolicy) error {
 	if a.err != nil {
 		return a.err
 	}
-	h, b := newUMAD(wire.MADSize)
+	header, b := newUMAD(wire.MADSize)
+	header.setPeer(&m.Peer)
 	copy(b, m.Bytes)
-	binary.BigEndian.PutUint32(h.qp[:], uint32(m.Peer.QPN))
-	binary.BigEndian.PutUint32(h.qkey[:], uint32(ib.GSIQKey))
-	binary.BigEndian.PutUint16(h.lid[:], uint16(m.Peer.DLID))
-	h.sl, h.pathBits, h.pkeyIndex = m.Peer.SL, m.Peer.PathBits, m.Peer.PKeyIndex
-	return a.send.call(num(a.fd), num(a.number), ptr(h), num(wire.MADSize), milliseconds(p.Timeout), num(p.Retries))
+	return a.lib.send.call(num(a.fd), num(a.agentID), ptr(header), num(wire.MADSize),
+		milliseconds(p.Timeout), num(p.Retries))
 }
 
 func (a *agent) Send(m *mad.Message) error {
@@ -145,11 +194,12 @@ func (a *agent) Call(ctx context.Context, request *mad.Message, p mad.RetryPolic
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.lastTID++
-	tid, response := a.lastTID, new(backend.Queue[*mad.Message])
+	tid := a.lastTID
 	request.MAD().SetTID(wire.TID(tid))
 	if err := a.write(request, p); err != nil {
 		return nil, err
 	}
+	response := new(backend.Queue[*mad.Message])
 	a.calls[tid] = response
 	a.mu.Unlock()
 	m, err := response.Get(ctx)
@@ -160,7 +210,8 @@ func (a *agent) Call(ctx context.Context, request *mad.Message, p mad.RetryPolic
 
 func (a *agent) Requests() *backend.Queue[*mad.Message] { return &a.requests }
 
-// end reports whether the agent was still open.
+// end fails the calls under way and all later ones. It returns false if the agent has already
+// been closed.
 func (a *agent) end(why error) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -178,6 +229,6 @@ func (a *agent) end(why error) bool {
 func (a *agent) Close() {
 	if a.end(backend.ErrClosed) {
 		a.watcher.stop()
-		a.close.do(num(a.fd))
+		a.lib.closePort.callVoid(num(a.fd))
 	}
 }

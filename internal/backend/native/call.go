@@ -1,7 +1,12 @@
 //go:build linux && cgo && (amd64 || arm64)
 
-// Package native is the back end of the machine's own RDMA libraries. It needs none of
-// their headers: it loads them when it runs, and has their stable layouts in Go.
+// Package native is the Go library's back end for the machine's own adapters. It calls
+// rdma-core's libibverbs, librdmacm and libibumad, but needs none of their headers: it loads
+// them with dlopen, and declares their stable struct layouts in Go. Start reading at call.go,
+// which calls a C function by its address, and then at host.go.
+//
+// A device has a reader/writer lock, which control calls hold for writing, and posts and polls
+// for reading. One mutex covers all of a host's CM ids, and each MAD agent has its own.
 package native
 
 /*
@@ -39,11 +44,11 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 )
 
-// function is one in C, whose arguments are at most six integers or pointers. Its address
-// is a number, which spares each call cgo's check of pointers.
+// function is a C function whose arguments are at most six integers or pointers. Its address
+// is kept as a number, which spares each call cgo's check of pointers.
 type function struct{ address C.word }
 
-// load finds some functions of a library, which stays loaded.
+// load finds functions in a shared library by their symbols. The library stays loaded.
 func load(library string, wanted map[string]*function) error {
 	name := C.CString(library)
 	defer C.free(unsafe.Pointer(name))
@@ -54,14 +59,16 @@ func load(library string, wanted map[string]*function) error {
 	for symbol, f := range wanted {
 		name := C.CString(symbol)
 		f.address = C.word(uintptr(C.dlsym(handle, name)))
-		if C.free(unsafe.Pointer(name)); f.address == 0 {
-			return cause.Refuse("", syscall.ENOSYS, "%s lacks %s; it must be of rdma-core 32 or newer", library, symbol)
+		C.free(unsafe.Pointer(name))
+		if f.address == 0 {
+			return cause.Refuse("", syscall.ENOSYS,
+				"%s lacks %s; it must be of rdma-core 32 or newer", library, symbol)
 		}
 	}
 	return nil
 }
 
-// arg is a pointer or a number.
+// arg is an argument of a C function: either a pointer or a number.
 type arg struct {
 	pointer unsafe.Pointer
 	number  uintptr
@@ -69,39 +76,48 @@ type arg struct {
 
 func ptr[T any](p *T) arg { return arg{pointer: unsafe.Pointer(p)} }
 
-func num[T ~int | ~int32 | ~uint8 | ~uint32](n T) arg { return arg{number: uintptr(n)} }
+func num[T ~int | ~int32 | ~uint8 | ~uint16 | ~uint32](n T) arg { return arg{number: uintptr(n)} }
 
-func words(pinner *runtime.Pinner, args []arg) (w [6]C.word) {
+// null is a null pointer.
+func null() arg { return arg{} }
+
+// pinnedWords converts arguments to machine words, and pins the memory that they point to.
+func pinnedWords(pinner *runtime.Pinner, args []arg) (w [6]C.word) {
 	for i, a := range args {
-		if a.pointer != nil {
-			pinner.Pin(a.pointer)
+		if a.pointer == nil {
+			w[i] = C.word(a.number)
+			continue
 		}
-		w[i] = C.word(uintptr(a.pointer) + a.number)
+		pinner.Pin(a.pointer)
+		w[i] = C.word(uintptr(a.pointer))
 	}
 	return w
 }
 
-func (f function) number(args ...arg) (int, syscall.Errno) {
+// callForInt calls a function that returns an int, and returns errno too.
+func (f function) callForInt(args ...arg) (int, syscall.Errno) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
-	w := words(&pinner, args)
+	w := pinnedWords(&pinner, args)
 	result, err := C.call_int(f.address, w[0], w[1], w[2], w[3], w[4], w[5])
-	errno, _ := err.(syscall.Errno) //nolint:errorlint // cgo gives a bare one
+	errno, _ := err.(syscall.Errno) //nolint:errorlint // cgo does not wrap it
 	return int(result), errno
 }
 
-// do calls a function that has no result, or none that anything could be done about.
-func (f function) do(args ...arg) { _, _ = f.number(args...) }
+// callVoid calls a function that has no result, or none that anything could be done about.
+func (f function) callVoid(args ...arg) { _, _ = f.callForInt(args...) }
 
-// call calls a function that returns 0, or else an errno, its negative, or -1 with errno set.
+// call calls a function that returns 0 for success. For a failure, rdma-core's functions
+// variously return an errno, its negative, or -1 with errno set.
 func (f function) call(args ...arg) error {
-	result, errno := f.number(args...)
+	result, errno := f.callForInt(args...)
 	if result == -1 && errno != 0 {
 		return errno
 	}
 	return errorOf(result)
 }
 
+// errorOf converts a result that is 0, an errno, or an errno's negative.
 func errorOf(result int) error {
 	if result == 0 {
 		return nil
@@ -109,28 +125,31 @@ func errorOf(result int) error {
 	return syscall.Errno(max(result, -result))
 }
 
-// object calls a function that returns a pointer, or else nil with errno set.
-func object[T any](f function, args ...arg) (*T, error) {
+// callForPointer calls a function that returns a pointer, or else null with errno set.
+func callForPointer[T any](f function, args ...arg) (*T, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
-	w := words(&pinner, args)
+	w := pinnedWords(&pinner, args)
 	result, err := C.call_pointer(f.address, w[0], w[1], w[2], w[3], w[4], w[5])
-	if result != nil {
+	switch {
+	case result != nil:
 		return (*T)(result), nil
-	} else if err == nil {
-		err = syscall.EINVAL
+	case err != nil:
+		return nil, err
+	default:
+		return nil, syscall.EINVAL
 	}
-	return nil, err
 }
 
-// fast is for the data path. Its arguments may point only to C's memory, or into objects
-// that the caller holds on Go's heap, which does not move.
-func (f function) fast(a, b, c uintptr) int {
+// callUnpinned is the call of the data path, which neither pins nor allocates. Its arguments
+// may point only to C's memory, or into objects that the caller keeps alive on Go's heap,
+// which does not move.
+func (f function) callUnpinned(a, b, c uintptr) int {
 	return int(C.call_int(f.address, C.word(a), C.word(b), C.word(c), 0, 0, 0))
 }
 
-// word calls a function that takes a pointer to C's memory, and returns 64 bits.
-func (f function) word(a uintptr) uint64 { return uint64(C.call_word(f.address, C.word(a))) }
+// callForUint64 calls a function that takes a pointer to C's memory, and returns 64 bits.
+func (f function) callForUint64(a uintptr) uint64 { return uint64(C.call_word(f.address, C.word(a))) }
 
 func addressOf[T any](p *T) uintptr { return uintptr(unsafe.Pointer(p)) }
 

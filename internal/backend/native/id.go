@@ -15,23 +15,31 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// sockaddr is struct sockaddr_storage.
+// sockaddr is a struct sockaddr_storage that holds a sockaddr_in or a sockaddr_in6.
 type sockaddr struct {
 	_      [0]uint64
 	family uint16
 	port   [2]byte
-	v4     [4]byte
+	v4     [4]byte // or IPv6's flow information
 	v6     [16]byte
 	scope  uint32
 	_      [100]byte
 }
 
 func sockaddrOf(a netip.AddrPort) *sockaddr {
-	s, ip := &sockaddr{family: syscall.AF_INET6}, a.Addr()
-	if binary.BigEndian.PutUint16(s.port[:], a.Port()); ip.Is4() {
-		s.family, s.v4 = syscall.AF_INET, ip.As4()
-	} else if s.v6 = ip.As16(); ip.Zone() != "" {
-		if i, err := net.InterfaceByName(ip.Zone()); err == nil { // else the kernel refuses it
+	s := new(sockaddr)
+	binary.BigEndian.PutUint16(s.port[:], a.Port())
+	ip := a.Addr()
+	if ip.Is4() {
+		s.family = syscall.AF_INET
+		s.v4 = ip.As4()
+		return s
+	}
+	s.family = syscall.AF_INET6
+	s.v6 = ip.As16()
+	if ip.Zone() != "" {
+		// An unknown zone leaves the scope 0, and the kernel then refuses the address.
+		if i, err := net.InterfaceByName(ip.Zone()); err == nil {
 			s.scope = uint32(i.Index)
 		}
 	}
@@ -39,20 +47,22 @@ func sockaddrOf(a netip.AddrPort) *sockaddr {
 }
 
 func (s *sockaddr) addrPort() netip.AddrPort {
+	port := binary.BigEndian.Uint16(s.port[:])
 	if s.family == syscall.AF_INET6 {
-		return netip.AddrPortFrom(netip.AddrFrom16(s.v6), binary.BigEndian.Uint16(s.port[:]))
+		return netip.AddrPortFrom(netip.AddrFrom16(s.v6), port)
 	}
-	return netip.AddrPortFrom(netip.AddrFrom4(s.v4), binary.BigEndian.Uint16(s.port[:]))
+	return netip.AddrPortFrom(netip.AddrFrom4(s.v4), port)
 }
 
+// id is a backend.ID.
 type id struct {
 	m      *manager
 	lib    *ibverbs
-	c      *rdmaID // nil once it is closed
+	c      *rdmaCMID // nil once it is closed
 	events backend.Queue[backend.CMEvent]
 }
 
-// call gives a function the id as its first argument.
+// call calls one of the manager's functions under its lock, with the id as the first argument.
 func (i *id) call(f *function, args ...arg) error {
 	i.m.Lock()
 	defer i.m.Unlock()
@@ -65,7 +75,7 @@ func (i *id) call(f *function, args ...arg) error {
 func milliseconds(d time.Duration) arg { return num(int(d.Milliseconds())) }
 
 func (i *id) ResolveAddr(to netip.AddrPort, within time.Duration) error {
-	return i.call(&i.m.resolveAddr, num(0), ptr(sockaddrOf(to)), milliseconds(within))
+	return i.call(&i.m.resolveAddr, null(), ptr(sockaddrOf(to)), milliseconds(within))
 }
 
 func (i *id) ResolveRoute(within time.Duration) error {
@@ -73,27 +83,36 @@ func (i *id) ResolveRoute(within time.Duration) error {
 }
 
 func (i *id) Listen(on netip.AddrPort) error {
-	if err := i.call(&i.m.bind, ptr(sockaddrOf(on))); err != nil {
+	if err := i.call(&i.m.bindAddr, ptr(sockaddrOf(on))); err != nil {
 		return err
 	}
 	return i.call(&i.m.listen, num(backend.Backlog))
 }
 
-func (i *id) offer(f *function, o backend.Offer) error {
+// callWithParams calls rdma_connect or rdma_accept.
+func (i *id) callWithParams(f *function, p backend.ConnParams) error {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
-	p := &rdmaConnParam{length: uint8(len(o.Data)), readsIn: o.ReadsIn, readsOut: o.ReadsOut, retries: backend.Retries, rnrRetries: backend.Retries, srq: o.SRQ, qp: o.QPN}
-	if len(o.Data) > 0 {
-		p.data = &o.Data[0]
-		pinner.Pin(p.data)
+	param := &rdmaConnParam{
+		length:     uint8(len(p.Data)),
+		readsIn:    p.ReadsIn,
+		readsOut:   p.ReadsOut,
+		retries:    backend.Retries,
+		rnrRetries: backend.Retries,
+		srq:        p.SRQ,
+		qp:         p.QPN,
 	}
-	return i.call(f, ptr(p))
+	if len(p.Data) > 0 {
+		param.data = &p.Data[0]
+		pinner.Pin(param.data)
+	}
+	return i.call(f, ptr(param))
 }
 
-func (i *id) Connect(o backend.Offer) error { return i.offer(&i.m.connect, o) }
-func (i *id) Accept(o backend.Offer) error  { return i.offer(&i.m.accept, o) }
-func (i *id) Confirm() error                { return i.call(&i.m.establish) }
-func (i *id) Disconnect() error             { return i.call(&i.m.disconnect) }
+func (i *id) Connect(p backend.ConnParams) error { return i.callWithParams(&i.m.connect, p) }
+func (i *id) Accept(p backend.ConnParams) error  { return i.callWithParams(&i.m.accept, p) }
+func (i *id) Establish() error                   { return i.call(&i.m.establish) }
+func (i *id) Disconnect() error                  { return i.call(&i.m.disconnect) }
 
 func (i *id) Reject(data []byte) error {
 	return i.call(&i.m.reject, ptr(unsafe.SliceData(data)), num(len(data)))
@@ -101,17 +120,19 @@ func (i *id) Reject(data []byte) error {
 
 func (i *id) Attr(to ib.QPState) (ib.QPAttr, error) {
 	a := &ibvQPAttr{state: uint32(to)}
-	err := i.call(&i.m.attr, ptr(a), ptr(new(ib.QPAttrMask)))
+	err := i.call(&i.m.initQPAttr, ptr(a), ptr(new(ib.QPAttrMask)))
 	return a.attr(), err
 }
 
-func (i *id) Route() (r backend.Route) {
+func (i *id) Route() backend.Route {
 	i.m.Lock()
 	defer i.m.Unlock()
-	if i.c != nil {
-		if r.Local, r.Remote = i.c.local.addrPort(), i.c.remote.addrPort(); i.c.verbs != nil {
-			r.Adapter = i.lib.nameOf(i.c.verbs.device)
-		}
+	if i.c == nil {
+		return backend.Route{}
+	}
+	r := backend.Route{Local: i.c.local.addrPort(), Remote: i.c.remote.addrPort()}
+	if i.c.verbs != nil {
+		r.Adapter = i.lib.nameOf(i.c.verbs.device)
 	}
 	return r
 }
@@ -119,11 +140,12 @@ func (i *id) Route() (r backend.Route) {
 func (i *id) Events() *backend.Queue[backend.CMEvent] { return &i.events }
 
 func (i *id) Close() {
-	if i.m.Lock(); i.c != nil {
-		i.m.destroyID.do(ptr(i.c))
+	i.m.Lock()
+	if i.c != nil {
+		i.m.destroyID.callVoid(ptr(i.c))
 		delete(i.m.ids, i.c)
 		i.c = nil
 	}
-	i.m.release()
+	i.m.unlockAndTidy()
 	backend.CloseChildren(&i.events)
 }

@@ -3,6 +3,7 @@
 package native
 
 import (
+	"slices"
 	"sync"
 	"syscall"
 	"unsafe"
@@ -12,117 +13,168 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// The layouts of rdma/rdma_cma.h.
+// These are the struct layouts of rdma/rdma_cma.h, in the manner of layouts.go.
 type (
-	rdmaChannel struct{ fd int32 }
-	rdmaID      struct {
+	rdmaEventChannel struct{ fd int32 }
+
+	rdmaCMID struct {
 		verbs         *ibvContext
-		_             [3]uintptr
+		_             [3]uintptr // channel, context, qp
 		local, remote sockaddr
 	}
+
 	rdmaConnParam struct {
-		data                                              *byte
-		length, readsIn, readsOut, _, retries, rnrRetries uint8
-		srq                                               bool
-		_                                                 uint8
-		qp                                                ib.QPN
+		data                *byte
+		length              uint8
+		readsIn, readsOut   uint8
+		_                   uint8 // flow_control
+		retries, rnrRetries uint8
+		srq                 bool
+		_                   uint8
+		qp                  ib.QPN
 	}
-	rdmaEvent struct {
-		id, listener *rdmaID
-		kind         rdmacm.EventType
-		status       int32
-		param        rdmaConnParam
+
+	rdmaCMEvent struct {
+		id, listener *rdmaCMID
+		eventType    rdmacm.EventType
+		status       int32 // a reason for a rejection, or a negative errno
+		conn         rdmaConnParam
 	}
 )
 
-// manager is librdmacm, with one event channel for as long as there are ids.
+// manager is the connection manager, librdmacm. It keeps one event channel for as long as there
+// are ids. Its lock covers all of them.
 type manager struct {
 	sync.Mutex
-	newChannel, destroyChannel, getEvent, ackEvent, newID, destroyID function
-	bind, listen, resolveAddr, resolveRoute, attr                    function
-	connect, accept, establish, reject, disconnect                   function
+	createChannel, destroyChannel, getEvent, ackEvent function
+	createID, destroyID, bindAddr, listen             function
+	resolveAddr, resolveRoute, initQPAttr             function
+	connect, accept, establish, reject, disconnect    function
 
-	channel *rdmaChannel
+	channel *rdmaEventChannel // nil while there are no ids
 	watcher *watcher
-	ids     map[*rdmaID]*id
+	ids     map[*rdmaCMID]*id
 }
 
-func (m *manager) start() error {
-	err := load("librdmacm.so.1", map[string]*function{
-		"rdma_create_event_channel": &m.newChannel, "rdma_destroy_event_channel": &m.destroyChannel, "rdma_get_cm_event": &m.getEvent,
-		"rdma_ack_cm_event": &m.ackEvent, "rdma_create_id": &m.newID, "rdma_destroy_id": &m.destroyID, "rdma_bind_addr": &m.bind, "rdma_listen": &m.listen,
-		"rdma_resolve_addr": &m.resolveAddr, "rdma_resolve_route": &m.resolveRoute, "rdma_init_qp_attr": &m.attr, "rdma_connect": &m.connect,
-		"rdma_accept": &m.accept, "rdma_establish": &m.establish, "rdma_reject": &m.reject, "rdma_disconnect": &m.disconnect,
+func (m *manager) load() error {
+	return load("librdmacm.so.1", map[string]*function{
+		"rdma_create_event_channel":  &m.createChannel,
+		"rdma_destroy_event_channel": &m.destroyChannel,
+		"rdma_get_cm_event":          &m.getEvent,
+		"rdma_ack_cm_event":          &m.ackEvent,
+		"rdma_create_id":             &m.createID,
+		"rdma_destroy_id":            &m.destroyID,
+		"rdma_bind_addr":             &m.bindAddr,
+		"rdma_listen":                &m.listen,
+		"rdma_resolve_addr":          &m.resolveAddr,
+		"rdma_resolve_route":         &m.resolveRoute,
+		"rdma_init_qp_attr":          &m.initQPAttr,
+		"rdma_connect":               &m.connect,
+		"rdma_accept":                &m.accept,
+		"rdma_establish":             &m.establish,
+		"rdma_reject":                &m.reject,
+		"rdma_disconnect":            &m.disconnect,
 	})
+}
+
+// openChannel loads the library, creates the event channel and starts to watch it.
+func (m *manager) openChannel() error {
+	if err := m.load(); err != nil {
+		return err
+	}
+	channel, err := callForPointer[rdmaEventChannel](m.createChannel)
 	if err != nil {
 		return err
 	}
-	channel, err := object[rdmaChannel](m.newChannel)
+	m.watcher, err = watch(watched{fd: channel.fd, ready: func() bool {
+		m.readEvent(channel)
+		return true // the descriptor does not fail, not even when adapters are removed
+	}})
 	if err != nil {
+		m.destroyChannel.callVoid(ptr(channel))
 		return err
 	}
-	if m.watcher, err = watch(func(int) bool { return m.takeEvent(channel) }, channel.fd); err != nil {
-		m.destroyChannel.do(ptr(channel))
-		return err
-	}
-	m.channel, m.ids = channel, map[*rdmaID]*id{}
+	m.channel = channel
+	m.ids = map[*rdmaCMID]*id{}
 	return nil
 }
 
-// release is Unlock that also ends a channel with no ids.
-func (m *manager) release() {
-	channel, watcher, destroy := m.channel, m.watcher, m.destroyChannel
-	if channel == nil || len(m.ids) > 0 {
+// unlockAndTidy unlocks the manager, and then destroys the event channel if it has no ids.
+// That must come second, because the watcher takes the lock.
+func (m *manager) unlockAndTidy() {
+	if m.channel == nil || len(m.ids) > 0 {
 		m.Unlock()
 		return
 	}
+	channel := m.channel
+	watcher := m.watcher
+	destroy := m.destroyChannel
 	m.channel = nil
 	m.Unlock()
 	watcher.stop()
-	destroy.do(ptr(channel))
+	destroy.callVoid(ptr(channel))
 }
 
 func (h *host) NewID() (backend.ID, error) {
 	m := &h.cm
 	m.Lock()
-	defer m.release()
+	defer m.unlockAndTidy()
 	if m.channel == nil {
-		if err := m.start(); err != nil {
+		if err := m.openChannel(); err != nil {
 			return nil, err
 		}
 	}
-	var c *rdmaID
-	if err := m.newID.call(ptr(m.channel), ptr(&c), num(0), num(int(rdmacm.SpaceTCP))); err != nil {
+	var c *rdmaCMID
+	if err := m.createID.call(ptr(m.channel), ptr(&c), null(), num(rdmacm.SpaceTCP)); err != nil {
 		return nil, err
 	}
 	m.ids[c] = &id{m: m, lib: &h.lib, c: c}
 	return m.ids[c], nil
 }
 
-// takeEvent acknowledges under the lock, so that no destroy ever waits for that.
-func (m *manager) takeEvent(channel *rdmaChannel) bool {
+// readEvent puts an event in the queue of its id. It acknowledges the event under the lock, so
+// that destroying an id never has to wait for that.
+func (m *manager) readEvent(channel *rdmaEventChannel) {
 	m.Lock()
 	defer m.Unlock()
-	var e *rdmaEvent
+	var e *rdmaCMEvent
 	if err := m.getEvent.call(ptr(channel), ptr(&e)); err != nil {
-		return true // its descriptor does not fail, not even when adapters go
+		return
 	}
-	p, c, to := &e.param, e.id, m.ids[e.id]
-	event := backend.CMEvent{Type: e.kind, Status: int(e.status), Offer: backend.Offer{QPN: p.qp, ReadsIn: p.readsIn, ReadsOut: p.readsOut}}
-	if event.Data = append(event.Data, unsafe.Slice(p.data, p.length)...); e.status < 0 {
+	event := e.convert()
+	c := e.id
+	listener := e.listener
+	m.ackEvent.callVoid(ptr(e)) // which frees e
+	if event.Type == rdmacm.ConnectRequest {
+		m.queueRequest(m.ids[listener], c, event)
+		return
+	}
+	m.ids[c].events.Put(event)
+}
+
+// queueRequest gives a connection request, with its new id, to a listener that has room for it.
+func (m *manager) queueRequest(listener *id, c *rdmaCMID, event backend.CMEvent) {
+	if listener.events.Len() >= backend.Backlog {
+		m.destroyID.callVoid(ptr(c)) // which rejects the request
+		return
+	}
+	m.ids[c] = &id{m: m, lib: listener.lib, c: c}
+	event.Child = m.ids[c]
+	listener.events.Put(event)
+}
+
+// convert copies an event out of C's memory.
+func (e *rdmaCMEvent) convert() backend.CMEvent {
+	event := backend.CMEvent{
+		Type:       e.eventType,
+		Status:     int(e.status),
+		ConnParams: backend.ConnParams{QPN: e.conn.qp, ReadsIn: e.conn.readsIn, ReadsOut: e.conn.readsOut},
+	}
+	if e.conn.length > 0 {
+		event.Data = slices.Clone(unsafe.Slice(e.conn.data, e.conn.length))
+	}
+	if e.status < 0 {
 		event.Err = syscall.Errno(-e.status)
 	}
-	if e.kind == rdmacm.ConnectRequest {
-		to = m.ids[e.listener]
-	}
-	if m.ackEvent.do(ptr(e)); event.Type == rdmacm.ConnectRequest {
-		if to.events.Len() >= backend.Backlog {
-			m.destroyID.do(ptr(c)) // which rejects it
-			return true
-		}
-		m.ids[c] = &id{m: m, lib: to.lib, c: c}
-		event.Child = m.ids[c]
-	}
-	to.events.Put(event)
-	return true
+	return event
 }

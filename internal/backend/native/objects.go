@@ -11,52 +11,59 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// handle is an object of libibverbs.
+// handle is a backend.Object: any object that libibverbs has created.
 type handle struct {
 	*device
 	c       *opaque
 	destroy function
-	pinner  runtime.Pinner // of a region's memory
-	onEvent ib.EventHandler
-	notify  func()
+	pinner  runtime.Pinner  // holds a region's memory
+	onEvent ib.EventHandler // of a CQ, a QP or an SRQ
+	notify  func()          // of a CQ
 }
 
+// create calls a constructor of libibverbs, and records the object with its destructor.
 func (d *device) create(create, destroy function, args ...arg) (*handle, error) {
-	c, err := object[opaque](create, args...)
-	h := &handle{device: d, c: c, destroy: destroy}
-	if err == nil {
-		d.objects[addressOf(c)] = h
+	c, err := callForPointer[opaque](create, args...)
+	if err != nil {
+		return nil, err
 	}
-	return h, err
+	h := &handle{device: d, c: c, destroy: destroy}
+	d.objects[addressOf(c)] = h
+	return h, nil
 }
 
 func (h *handle) Destroy() error {
-	err := h.destroy.call(ptr(h.c))
-	if err == nil {
-		h.pinner.Unpin()
-		delete(h.objects, addressOf(h.c))
+	if err := h.destroy.call(ptr(h.c)); err != nil {
+		return err
 	}
-	return err
+	h.pinner.Unpin()
+	delete(h.objects, addressOf(h.c))
+	return nil
 }
 
-func view[T any](h *handle) *T { return (*T)(unsafe.Pointer(h.c)) }
+// structOf returns a handle's C object as the struct that it is.
+func structOf[T any](h *handle) *T { return (*T)(unsafe.Pointer(h.c)) }
 
-func addressIn(o backend.Object) uintptr { return addressOf(o.(*handle).c) }
+// cAddress returns the address in C of a region, a window or an address handle.
+func cAddress(o backend.Object) uintptr { return addressOf(o.(*handle).c) }
 
+// pd is a backend.PD.
 type pd struct{ *handle }
 
 func (d *device) NewPD() (backend.PD, error) {
 	h, err := d.create(d.lib.allocPD, d.lib.deallocPD, ptr(d.ctx))
-	return pd{h}, err
+	return pd{handle: h}, err
 }
 
 func (p pd) Register(memory []byte, rights ib.Access) (backend.Object, backend.Keys, error) {
-	h, err := p.create(p.lib.regMR, p.lib.deregMR, ptr(p.c), ptr(&memory[0]), num(len(memory)), num(rights))
+	start := &memory[0]
+	h, err := p.create(p.lib.regMR, p.lib.deregMR, ptr(p.c), ptr(start), num(len(memory)), num(rights))
 	if err != nil {
 		return nil, backend.Keys{}, err
 	}
-	h.pinner.Pin(&memory[0])
-	return h, backend.Keys{Start: ib.Addr(addressOf(&memory[0])), Local: view[ibvMR](h).lkey, Remote: view[ibvMR](h).rkey}, nil
+	h.pinner.Pin(start)
+	mr := structOf[ibvMR](h)
+	return h, backend.Keys{Start: ib.Addr(addressOf(start)), Local: mr.lkey, Remote: mr.rkey}, nil
 }
 
 func (p pd) NewWindow() (backend.Object, ib.Key, error) {
@@ -67,9 +74,10 @@ func (p pd) NewWindow() (backend.Object, ib.Key, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	return h, view[ibvMW](h).rkey, nil
+	return h, structOf[ibvMW](h).rkey, nil
 }
 
 func (p pd) NewAH(path ib.Path) (backend.Object, error) {
-	return p.create(p.lib.newAH, p.lib.destroyAH, ptr(p.c), ptr(new(ahAttrOf(path))))
+	attr := ahAttrOf(path)
+	return p.create(p.lib.createAH, p.lib.destroyAH, ptr(p.c), ptr(&attr))
 }

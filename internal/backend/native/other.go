@@ -1,6 +1,7 @@
 //go:build !(linux && cgo && (amd64 || arm64))
 
-// Package native is the back end of the machine's own RDMA libraries.
+// Package native is the Go library's back end for the machine's own adapters. In this build it
+// is not available.
 package native
 
 import (
@@ -10,7 +11,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/backend"
 )
 
-// NewHost fails.
+// NewHost fails, and says which builds have the back end.
 func NewHost() (backend.Host, error) {
 	return nil, fmt.Errorf("%w: it takes a build with cgo, for Linux on amd64 or arm64", errors.ErrUnsupported)
 }

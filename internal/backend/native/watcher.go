@@ -3,56 +3,69 @@
 package native
 
 import (
+	"encoding/binary"
 	"errors"
 
 	"golang.org/x/sys/unix"
 )
 
-// watcher is a goroutine that waits for a library's descriptors. It holds a thread,
-// since they are not Go's to add to its poller and to close.
+// watcher is a goroutine that waits in poll(2) for a library's descriptors. It holds a thread,
+// since the descriptors are not Go's to add to its own poller and to close.
 type watcher struct {
-	stopFD int
+	stopFD int // an eventfd
 	done   chan struct{}
 }
 
-// watch makes descriptors non-blocking, and calls ready with the index of each that can
-// be read or has failed. Once that returns false, the descriptor is left alone.
-func watch(ready func(i int) bool, descriptors ...int32) (*watcher, error) {
-	var fds []unix.PollFd
-	for _, fd := range descriptors {
-		if err := unix.SetNonblock(int(fd), true); err != nil {
+// watched is a descriptor, and the function to call when it is readable or has failed. Once
+// that returns false, the descriptor is no longer watched.
+type watched struct {
+	fd    int32
+	ready func() bool
+}
+
+// watch makes descriptors non-blocking, and starts a watcher for them.
+func watch(descriptors ...watched) (*watcher, error) {
+	for _, d := range descriptors {
+		if err := unix.SetNonblock(int(d.fd), true); err != nil {
 			return nil, err
 		}
-		fds = append(fds, unix.PollFd{Fd: fd, Events: unix.POLLIN})
 	}
 	stopFD, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
-	w := &watcher{stopFD, make(chan struct{})}
-	fds = append(fds, unix.PollFd{Fd: int32(stopFD), Events: unix.POLLIN})
-	go func() {
-		defer close(w.done)
-		for last := len(descriptors); fds[last].Revents == 0; {
-			if _, err := unix.Poll(fds, -1); err != nil {
-				continue // a signal, or a lack of memory
-			}
-			for i := range last {
-				if fds[i].Revents != 0 && !ready(i) {
-					fds[i].Fd = -1
-				}
-			}
-		}
-	}()
+	w := &watcher{stopFD: stopFD, done: make(chan struct{})}
+	go w.run(descriptors)
 	return w, nil
 }
 
-// stop waits for the goroutine, so it must not be called under a lock that ready takes.
+func (w *watcher) run(descriptors []watched) {
+	defer close(w.done)
+	var fds []unix.PollFd
+	for _, d := range descriptors {
+		fds = append(fds, unix.PollFd{Fd: d.fd, Events: unix.POLLIN})
+	}
+	fds = append(fds, unix.PollFd{Fd: int32(w.stopFD), Events: unix.POLLIN})
+	stop := &fds[len(fds)-1]
+	for stop.Revents == 0 {
+		if _, err := unix.Poll(fds, -1); err != nil {
+			continue // a signal, or a lack of memory
+		}
+		for i, d := range descriptors {
+			if fds[i].Revents != 0 && !d.ready() {
+				fds[i].Fd = -1 // which poll ignores
+			}
+		}
+	}
+}
+
+// stop ends the goroutine and waits for it. The caller must hold no lock that a ready
+// function takes.
 func (w *watcher) stop() {
-	_, _ = unix.Write(w.stopFD, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // the counter has room
+	_, _ = unix.Write(w.stopFD, binary.NativeEndian.AppendUint64(nil, 1)) // the counter has room
 	<-w.done
 	_ = unix.Close(w.stopFD)
 }
 
-// passing reports whether a read's error leaves the descriptor good.
-func passing(err error) bool { return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) }
+// isTransient reports whether a descriptor is still good after a read has failed.
+func isTransient(err error) bool { return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) }
