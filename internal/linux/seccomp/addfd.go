@@ -12,12 +12,15 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-const opGive = "allocate a descriptor"
+const opAddFD = "allocate a descriptor"
 
 // addFDRequest is struct seccomp_notif_addfd.
 type addFDRequest struct {
-	id                       uint64
-	flags, from, to, fdFlags uint32
+	id      uint64
+	flags   uint32
+	from    uint32 // the supervisor's descriptor
+	to      uint32 // its number in the caller, with SECCOMP_ADDFD_FLAG_SETFD
+	fdFlags uint32
 }
 
 func (c *Call) addFD(request addFDRequest, flags int) (int, error) {
@@ -26,18 +29,20 @@ func (c *Call) addFD(request addFDRequest, flags int) (int, error) {
 	return c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))
 }
 
-// Give installs a duplicate of fd in the caller, under its lowest free number.
-// Of the flags of open, it heeds O_CLOEXEC.
+// Give installs a duplicate of fd in the caller, at the caller's lowest free number, which it
+// returns (SECCOMP_IOCTL_NOTIF_ADDFD). Of the flags of open, it heeds only O_CLOEXEC.
 func (c *Call) Give(fd, flags int) (int, error) {
 	number, err := c.addFD(addFDRequest{from: uint32(fd)}, flags)
 	if errors.Is(err, unix.EMFILE) {
-		return 0, cause.Refuse(opGive, unix.EMFILE,
-			"the process has as many files open as its limit of %d allows (ulimit -n)", c.Thread.FileLimit().Cur)
+		return 0, cause.Refuse(opAddFD, unix.EMFILE,
+			"the process has as many files open as its limit of %d allows (ulimit -n)",
+			c.Thread.FileLimit().Cur)
 	}
 	return number, err
 }
 
-// Replace is Give with a chosen number. What had that number is closed, so it must be Verbena's own.
+// Replace installs a duplicate of fd in the caller at a chosen number, as dup2 does. What had that
+// number is closed, so it must be free or Verbena's own.
 func (c *Call) Replace(fd, number, flags int) (int, error) {
 	request := addFDRequest{flags: unix.SECCOMP_ADDFD_FLAG_SETFD, from: uint32(fd), to: uint32(number)}
 	got, err := c.addFD(request, flags)
@@ -47,9 +52,9 @@ func (c *Call) Replace(fd, number, flags int) (int, error) {
 	return got, err
 }
 
-// GiveIn is Give for a descriptor whose calls must be caught. Unless the call is from the
-// preloaded library, the number is in the reserve.
-func (c *Call) GiveIn(fd int, reserve RangeList, flags int) (int, error) {
+// GiveIn installs a duplicate of a descriptor whose calls must be caught. It gets a number in the
+// reserved ranges or, if the call is from the preloaded library, the lowest free one.
+func (c *Call) GiveIn(fd int, reserved RangeList, flags int) (int, error) {
 	if c.FromLibrary {
 		return c.Give(fd, flags)
 	}
@@ -58,13 +63,14 @@ func (c *Call) GiveIn(fd int, reserve RangeList, flags int) (int, error) {
 		return 0, err
 	}
 	for _, margin := range []int{ampleMargin, leastMargin} {
-		if number, found := reserve.safeNumber(table, margin); found {
+		if number, found := reserved.safeNumber(table, margin); found {
 			return c.Replace(fd, number, flags)
 		}
 	}
-	return 0, cause.Refuse(opGive, unix.EMFILE,
-		"a program without the preloaded library needs a number in %v that is below its hard limit of %d (ulimit -Hn), "+
-			"and that its other threads are not about to use", reserve, table.Limit.Max)
+	return 0, cause.Refuse(opAddFD, unix.EMFILE,
+		"a program without the preloaded library needs a number in %v that is below its hard limit "+
+			"of %d (ulimit -Hn), and that its other threads are not about to use",
+		reserved, table.Limit.Max)
 }
 
 // The kernel cannot install a descriptor at a chosen number only if that is free: it replaces
@@ -91,17 +97,21 @@ func (r RangeList) safeNumber(table procmem.FileTable, margin int) (number int, 
 
 // safeNumber returns the range's lowest free number or, to keep away from other threads, its highest.
 func (r Range) safeNumber(table procmem.FileTable, margin int) (number int, found bool) {
-	number, step := r.First, 1
-	if table.Shared {
-		// Of the numbers up to End, at most Count are open. The highest free one has the rest below it.
-		if r.End-table.Count-1 < margin {
-			return 0, false
+	if !table.Shared {
+		for fd := r.First; fd < r.End; fd++ {
+			if !table.IsOpen(fd) {
+				return fd, true
+			}
 		}
-		number, step = r.End-1, -1
+		return 0, false
 	}
-	for ; r.Has(number); number += step {
-		if !table.IsOpen(number) {
-			return number, true
+	// Of the numbers up to End, at most Count are open. The highest free one has the rest below it.
+	if freeBelow := r.End - table.Count - 1; freeBelow < margin {
+		return 0, false
+	}
+	for fd := r.End - 1; fd >= r.First; fd-- {
+		if !table.IsOpen(fd) {
+			return fd, true
 		}
 	}
 	return 0, false

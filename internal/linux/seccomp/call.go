@@ -15,19 +15,21 @@ import (
 // Arg is an argument of a system call.
 type Arg uint64
 
-// Int returns an argument of C's type int.
+// Int returns the argument as C's type int, whose upper 32 bits the kernel ignores.
 func (a Arg) Int() int { return int(int32(a)) }
 
-// Addr returns a pointer.
+// Addr returns the argument as an address in the caller's memory.
 func (a Arg) Addr() ib.Addr { return ib.Addr(a) }
 
-// Call is a system call whose thread is waiting for the answer.
+// Call is a caught system call (a seccomp notification). Its thread is blocked until the
+// supervisor answers with Return or Continue.
 type Call struct {
 	Op     Op
-	Thread procmem.Thread
-	Args   [6]Arg
-	// FromLibrary says that the call has the CatchMarker. The preloaded library will then have
-	// the calls on a descriptor that it gets caught too, whatever its number.
+	Thread procmem.Thread // the caller
+	Args   [6]Arg         // in the order that Op documents
+	// FromLibrary says that the call carries the CatchMarker, and so comes from the preloaded
+	// library. That library also marks its later calls on any descriptor that this one returns,
+	// so the descriptor may have any number.
 	FromLibrary bool
 
 	listener *Listener
@@ -42,19 +44,19 @@ type response struct {
 	flags uint32
 }
 
-// send cannot fail unless the caller has been killed.
+// send answers the call. That cannot fail unless the caller has been killed.
 func (c *Call) send(r response) {
 	r.id = c.id
-	if r.flags == 0 {
+	if r.flags&unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE == 0 {
 		c.makeWaitKillable()
 	}
 	_, _ = c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r))
 }
 
-// Continue has the kernel carry the call out after all.
+// Continue has the kernel carry the call out as if it had not been caught.
 func (c *Call) Continue() { c.send(response{flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}) }
 
-// Return answers with a value or, if err is not nil, with its errno.
+// Return completes the call with a value or, if err is not nil, with its errno.
 func (c *Call) Return(value int, err error) {
 	if err != nil {
 		c.send(response{errno: -int32(cause.Errno(err))})
@@ -63,17 +65,17 @@ func (c *Call) Return(value int, err error) {
 	}
 }
 
-// Waiting reports whether the thread is still there, so that what was learnt
-// about its id since the call came was really about it.
+// Waiting reports whether the caller is still blocked in the call. If it is, its thread id has
+// not been reused, so what has been read under that id since the call came was really its own.
 func (c *Call) Waiting() bool {
 	_, err := c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&c.id))
 	return err == nil
 }
 
-// FDRanges returns the reserves that the filter knows.
+// FDRanges returns the reserved descriptor numbers that the filter was built with.
 func (c *Call) FDRanges() FDRanges { return c.listener.FDRanges }
 
-// flagsArg returns which argument has the AT_ flags of a call on a path, or 0 if it has none.
+// flagsArg returns the index of the AT_ flags in the Args of a call on a path, or 0 if it has none.
 func (op Op) flagsArg() uint32 {
 	switch op {
 	case Stat, Access:

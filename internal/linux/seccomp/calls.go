@@ -8,11 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Op is what a caught call does, whichever of its spellings was used. The
-// comments give a Call's arguments.
+// Op is what a caught system call does. Several system calls may share one: open, creat and
+// openat are all an Open.
 type Op uint8
 
-// The calls that are caught.
+// These are the operations that are caught. The comments list the Args of a Call.
 const (
 	Open      Op = iota + 1 // dir, path, flags
 	OpenHow                 // dir, path, struct open_how
@@ -50,31 +50,33 @@ const (
 // HasPath reports whether the first two arguments are a directory and a path.
 func (op Op) HasPath() bool { return op >= Open && op <= Relink }
 
-// source says where one of a Call's arguments comes from.
+// source says where one of a Call's Args comes from: an argument of the system call, or a constant.
 type source struct {
-	register uint32 // from 1; 0 stands for the constant
-	constant int
+	isConstant bool
+	register   uint32 // the index of the system call's argument
+	constant   int
 }
 
-// arg is an argument of the system call, from 0.
-func arg(i uint32) source { return source{register: i + 1} }
+func arg(i uint32) source       { return source{register: i} }
+func constant(value int) source { return source{isConstant: true, constant: value} }
 
-func constant(value int) source { return source{constant: value} }
-
-// signature is one system call.
+// signature says how one system call maps to an Op and its Args.
 type signature struct {
 	op   Op
 	args []source // nil if the system call has them in the Op's order
 }
 
-func is(op Op, args ...source) signature { return signature{op, args} }
+// is returns the signature of a system call that is an Op with the given Args.
+func is(op Op, args ...source) signature { return signature{op: op, args: args} }
 
-// atCWD is a call whose first argument is a path, with no directory before it.
+// atCWD returns the signature of a system call whose first argument is a path, with no
+// directory before it.
 func atCWD(op Op, rest ...source) signature {
-	return signature{op, append([]source{constant(unix.AT_FDCWD), arg(0)}, rest...)}
+	args := []source{constant(unix.AT_FDCWD), arg(0)}
+	return is(op, append(args, rest...)...)
 }
 
-// source returns where one of the Call's arguments comes from.
+// source returns where Args[i] comes from.
 func (s signature) source(i uint32) source {
 	switch {
 	case s.args == nil:
@@ -85,19 +87,20 @@ func (s signature) source(i uint32) source {
 	return constant(0)
 }
 
-// decode fills in what a call does, and its arguments.
+// decode fills in a Call from the arguments of its system call.
 func (s signature) decode(c *Call, registers [6]uint64) {
 	c.Op = s.op
 	c.FromLibrary = registers[markerRegister] == CatchMarker
 	for i := range uint32(len(c.Args)) {
-		if from := s.source(i); from.register == 0 {
+		if from := s.source(i); from.isConstant {
 			c.Args[i] = Arg(from.constant)
 		} else {
-			c.Args[i] = Arg(registers[from.register-1])
+			c.Args[i] = Arg(registers[from.register])
 		}
 	}
 }
 
+// signatures returns every system call that the filter may catch, by its number.
 func signatures() map[uint32]signature {
 	noFollow := constant(unix.AT_SYMLINK_NOFOLLOW)
 	all := map[uint32]signature{

@@ -6,6 +6,7 @@ import "golang.org/x/sys/unix"
 
 const auditArch = unix.AUDIT_ARCH_X86_64
 
+// legacySignatures returns the old system calls that newer architectures, such as arm64, lack.
 func legacySignatures() map[uint32]signature {
 	cwd := constant(unix.AT_FDCWD)
 	noFollow := constant(unix.AT_SYMLINK_NOFOLLOW)

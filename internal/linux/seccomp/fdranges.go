@@ -11,33 +11,32 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Range is the descriptor numbers from First up to, but without, End.
+// Range is the descriptor numbers from First up to, but not including, End.
 type Range struct{ First, End int }
 
 // Has reports whether a number is in the range.
 func (r Range) Has(fd int) bool { return fd >= r.First && fd < r.End }
 
-// The numbers at which the preloaded library keeps descriptors of its own. They lie just above
-// the usual soft limit, where they cost a program nothing. Calls that close them are caught.
+// The preloaded library keeps descriptors of its own from PrivateFirst up to PrivateEnd. These lie
+// just above the usual soft limit, where they cost a program nothing. Calls that close them are caught.
 const (
 	PrivateFirst = 1024
 	PrivateEnd   = PrivateFirst + 128
 )
 
 // Private returns the range of the library's own descriptors.
-func Private() Range { return Range{PrivateFirst, PrivateEnd} }
+func Private() Range { return Range{First: PrivateFirst, End: PrivateEnd} }
 
-// RangeList is the numbers at which the calls on one kind of descriptor are caught, in order of
-// preference. The filter sees only numbers, so a program without the preloaded library gets
-// its served descriptors there.
+// RangeList is the descriptor numbers that are reserved for one kind of served file, in order of
+// preference.
 type RangeList []Range
 
-// Has reports whether a number is in the reserve.
+// Has reports whether a number is in any of the ranges.
 func (r RangeList) Has(fd int) bool {
 	return slices.ContainsFunc(r, func(part Range) bool { return part.Has(fd) })
 }
 
-// From returns the part of the reserve that starts at a number.
+// From returns the ranges without the numbers below least, as F_DUPFD needs.
 func (r RangeList) From(least int) RangeList {
 	rest := slices.Clone(r)
 	for i := range rest {
@@ -46,16 +45,19 @@ func (r RangeList) From(least int) RangeList {
 	return rest
 }
 
-// FDRanges are all the reserves.
+// FDRanges are the reserved descriptor numbers. A filter sees only a descriptor's number, not its
+// file. So a program without the preloaded library gets its served files at these numbers, and the
+// filter catches calls on them whatever is open there.
 type FDRanges struct {
-	Devices  RangeList // uverbsN
-	CharDevs RangeList // reads and writes are caught
-	Sockets  RangeList // sends and receives are caught
+	Devices  RangeList // for uverbsN
+	CharDevs RangeList // for umadN, issmN and rdma_cm; reads and writes are caught
+	Sockets  RangeList // for RDMA netlink; sends and receives are caught
 
-	first int // no reserve starts before it; from there on, fstat and dup are caught
+	first int // no range starts before it; from there on, fstat and dup are caught
 }
 
-func (n FDRanges) all() RangeList { return RangeList{{n.first, math.MaxInt32}} }
+// all returns one range that covers every reserved number.
+func (n FDRanges) all() RangeList { return RangeList{{First: n.first, End: math.MaxInt32}} }
 
 const (
 	// selectLimit is FD_SETSIZE.
@@ -65,32 +67,55 @@ const (
 	highestChosen = 1 << 16
 )
 
-// ChooseFDRanges returns the reserves that suit this process's hard limit on open files.
+// ChooseFDRanges returns the ranges that suit this process's hard limit on open files.
 func ChooseFDRanges() FDRanges {
 	limit := unix.Rlimit{Max: selectLimit}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // else the usual limit will do
 	return fdRangesBelow(int(min(limit.Max, highestChosen)))
 }
 
-// fdRangesBelow gives streams and sockets a few numbers that select can take, and many at the
-// limit, which ordinary descriptors seldom reach.
+// fdRangesBelow returns the ranges for a limit on open files. Character devices and sockets each
+// get a few numbers that select can take, and many at the limit, which ordinary descriptors
+// seldom reach:
+//
+//	... lowCharDevs ... lowSockets ... low      ... highCharDevs ... highSockets ... limit
 func fdRangesBelow(limit int) FDRanges {
 	low := min(limit, selectLimit)
 	few := max(low/64, 1)
+	lowSockets := low - few
+	lowCharDevs := lowSockets - few
+
 	many := limit / 64
+	highSockets := limit - many
+	highCharDevs := highSockets - 8*many
+
+	first := low / 4
 	n := FDRanges{
-		first:    low / 4,
-		Devices:  RangeList{{PrivateEnd, limit - 9*many}, {low / 4, low - 2*few}, {low - 2*few, limit}},
-		CharDevs: RangeList{{low - 2*few, low - few}, {limit - 9*many, limit - many}},
-		Sockets:  RangeList{{low - few, low}, {limit - many, limit}},
+		first: first,
+		Devices: RangeList{
+			{First: PrivateEnd, End: highCharDevs},
+			{First: first, End: lowCharDevs},
+			{First: lowCharDevs, End: limit},
+		},
+		CharDevs: RangeList{
+			{First: lowCharDevs, End: lowSockets},
+			{First: highCharDevs, End: highSockets},
+		},
+		Sockets: RangeList{
+			{First: lowSockets, End: low},
+			{First: highSockets, End: limit},
+		},
 	}
-	// Without a socket there are no devices, so a program that lowers its limit still finds one.
+	// Without a netlink socket a program finds no device. These few below each power of two are
+	// for one that lowers its own limit.
+	const spareSockets = 4
 	for end := 2 * selectLimit; end < limit; end *= 2 {
-		n.Sockets = append(n.Sockets, Range{end - 4, end})
+		n.Sockets = append(n.Sockets, Range{First: end - spareSockets, End: end})
 	}
 	return n
 }
 
+// String lists the ranges for a message, as in "992 to 1007 or 3520 to 4031".
 func (r RangeList) String() string {
 	var parts []string
 	for _, part := range r {

@@ -12,16 +12,16 @@ import (
 // The preloaded library knows which of its calls concern Verbena, and tells the filter with a
 // marker in the sixth argument, which none of those calls has.
 const (
-	// PassMarker lets a call pass without being caught.
+	// PassMarker has the filter allow a call that it would otherwise catch.
 	PassMarker = 0x76657262656e6121
-	// CatchMarker has a call caught, whatever the number of its descriptor.
+	// CatchMarker has the filter catch a call, whatever the number of its descriptor.
 	CatchMarker = 0x76657262656e613f
 
 	markerRegister = 5
 )
 
-// The library asks the filter about a descriptor's number by an F_GETFD with ProbeMarker. That
-// fails with the errno ProbeAnswer, plus the bits that apply.
+// The library can query the filter about a descriptor number, by an fcntl(F_GETFD) with ProbeMarker
+// in the sixth argument. That fails with the errno ProbeAnswer plus the bits that apply.
 const (
 	ProbeMarker = 0x76657262656e612e
 	ProbeAnswer = 4000
@@ -31,46 +31,82 @@ const (
 	ProbeRealAdapter = 2
 )
 
-// rdmaIoctlType is the type byte of the ioctls of RDMA devices.
-const rdmaIoctlType = 0x1b
+const (
+	// ioctlTypeMask selects the type of an ioctl request (_IOC_TYPE).
+	ioctlTypeMask = 0xff00
+	// rdmaIoctlType is RDMA_IOCTL_MAGIC in that place. Both uverbs and umad use it.
+	rdmaIoctlType = 0x1b << 8
+)
 
 // filterConfig is what a filter depends on.
 type filterConfig struct {
 	FDRanges
-	realAdapter bool
+	realAdapter bool // the machine has an adapter of its own, whose files must stay out of reach
 }
 
-// decideIn ends with a verdict if the loaded value is in one of the reserves.
-func decideIn(verdict program, reserves ...RangeList) (p program) {
-	for _, r := range slices.Concat(reserves...) {
-		p = append(p, when(unix.BPF_JGE, uint32(r.First), unless(unix.BPF_JGE, uint32(r.End), verdict))...)
+// filter returns the filter for this machine.
+func filter(ranges FDRanges) program {
+	return filterConfig{FDRanges: ranges, realAdapter: MachineHasAdapter()}.compile()
+}
+
+// compile returns the whole filter: one rule for each system call, and allow for all others.
+func (c filterConfig) compile() program {
+	p := slices.Concat(load(offsetArch), unless(unix.BPF_JEQ, auditArch, allow()), load(offsetNr))
+	all := signatures()
+	for _, nr := range slices.Sorted(maps.Keys(all)) {
+		if rule := c.rule(all[nr]); !slices.Equal(rule, allow()) {
+			p = append(p, when(unix.BPF_JEQ, nr, rule)...)
+		}
 	}
-	return p
+	return append(p, allow()...)
 }
 
-// notifyIn catches a call whose descriptor is in one of the reserves, and passes others.
-func (s signature) notifyIn(reserves ...RangeList) program {
-	return slices.Concat(s.load(0), decideIn(notify(), reserves...), allow())
-}
-
-// load loads the low half of one of a Call's arguments.
-func (s signature) load(i uint32) program {
-	from := s.source(i)
-	if from.register == 0 {
-		return loadConstant(uint32(from.constant))
+// rule returns the action for one system call. It never falls through.
+func (c filterConfig) rule(s signature) program {
+	switch s.op {
+	case Fstat, Dup:
+		return slices.Concat(obeyMarker(), s.notifyIn(c.all()))
+	case Fcntl:
+		return c.fcntlRule(s)
+	case Read, Write:
+		return slices.Concat(obeyMarker(), s.notifyIn(c.CharDevs))
+	case SendMsg, RecvMsg:
+		return slices.Concat(obeyMarker(), s.notifyIn(c.Sockets))
+	case SendTo: // it has a sixth argument, and so no room for a marker
+		return s.notifyIn(c.Sockets)
+	case RecvFrom: // likewise; it is caught only for the sake of the sender's address
+		const addressRegister = 4
+		return slices.Concat(whenNull(addressRegister, allow()), s.notifyIn(c.Sockets))
+	case Close:
+		return slices.Concat(obeyMarker(), s.notifyIn(RangeList{Private()}))
+	case CloseRange:
+		endsBefore := slices.Concat(s.load(1), unless(unix.BPF_JGE, PrivateFirst, allow()))
+		startsAfter := slices.Concat(s.load(0), when(unix.BPF_JGE, PrivateEnd, allow()))
+		return slices.Concat(obeyMarker(), endsBefore, startsAfter, notify())
+	case Socket:
+		isRDMA := slices.Concat(s.load(2), when(unix.BPF_JEQ, unix.NETLINK_RDMA, notify()))
+		return slices.Concat(s.load(0), when(unix.BPF_JEQ, unix.AF_NETLINK, isRDMA), allow())
+	case Ioctl:
+		isRDMA := when(unix.BPF_JEQ, rdmaIoctlType, notify())
+		return slices.Concat(s.load(1), and(ioctlTypeMask), isRDMA, allow())
+	case GetLimit, SetLimit:
+		return limitRule(s.load(0))
+	case Prlimit:
+		return limitRule(s.load(1))
+	default:
+		return c.pathRule(s)
 	}
-	return loadArg(from.register - 1)
 }
 
-// whenMarked runs body if the call has a marker.
-func whenMarked(marker uint64, body program) program {
-	lowHalf := slices.Concat(loadArg(markerRegister), when(unix.BPF_JEQ, uint32(marker), body))
-	return slices.Concat(loadHighHalf(markerRegister), when(unix.BPF_JEQ, uint32(marker>>32), lowHalf))
-}
-
-// obeyMarker ends with a verdict if the call has the PassMarker or the CatchMarker.
-func obeyMarker() program {
-	return slices.Concat(whenMarked(PassMarker, allow()), whenMarked(CatchMarker, notify()))
+// fcntlRule answers the library's probes, and catches duplications of reserved descriptors.
+func (c filterConfig) fcntlRule(s signature) program {
+	return slices.Concat(
+		s.load(1),
+		when(unix.BPF_JEQ, unix.F_GETFD, whenMarked(ProbeMarker, c.answerProbe()), allow()),
+		unless(unix.BPF_JEQ, unix.F_DUPFD, unless(unix.BPF_JEQ, unix.F_DUPFD_CLOEXEC, allow())),
+		obeyMarker(),
+		s.notifyIn(c.all()),
+	)
 }
 
 func (c filterConfig) answerProbe() program {
@@ -78,10 +114,18 @@ func (c filterConfig) answerProbe() program {
 	if c.realAdapter {
 		answer += ProbeRealAdapter
 	}
-	return slices.Concat(loadArg(0), decideIn(fail(answer+ProbeReserved), c.CharDevs, c.Sockets), fail(answer))
+	reserved := whenIn(slices.Concat(c.CharDevs, c.Sockets), fail(answer+ProbeReserved))
+	return slices.Concat(loadLowHalf(0), reserved, fail(answer))
 }
 
-// pathRule decides on a call that has a path.
+// limitRule catches the calls on RLIMIT_LOCKS, which carries a process's host.
+func limitRule(loadResource program) program {
+	otherResource := unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, allow())
+	return slices.Concat(loadResource, otherResource, obeyMarker(), notify())
+}
+
+// pathRule returns the action for a call that has a path. A filter cannot read the path, so it
+// catches all but those that cannot concern a served file.
 func (c filterConfig) pathRule(s signature) program {
 	switch s.op {
 	case Change, Relink:
@@ -94,7 +138,7 @@ func (c filterConfig) pathRule(s signature) program {
 			creates := slices.Concat(s.load(2), and(exclusive), when(unix.BPF_JEQ, exclusive, allow()))
 			return slices.Concat(obeyMarker(), creates, notify())
 		}
-	case Stat, Statx: // with AT_EMPTY_PATH and a descriptor, this is how fstat is spelt
+	case Stat, Statx: // with AT_EMPTY_PATH and a descriptor, these are an fstat
 		cwd := int32(unix.AT_FDCWD)
 		onDescriptor := slices.Concat(s.load(0), unless(unix.BPF_JEQ, uint32(cwd), s.notifyIn(c.all())))
 		isFstat := slices.Concat(s.load(s.op.flagsArg()), when(unix.BPF_JSET, unix.AT_EMPTY_PATH, onDescriptor))
@@ -104,57 +148,46 @@ func (c filterConfig) pathRule(s signature) program {
 	return slices.Concat(obeyMarker(), notify())
 }
 
-// rule decides on a call. It never falls through.
-func (c filterConfig) rule(s signature) program {
-	switch s.op {
-	case Fstat, Dup:
-		return slices.Concat(obeyMarker(), s.notifyIn(c.all()))
-	case Fcntl:
-		isProbe := when(unix.BPF_JEQ, unix.F_GETFD, whenMarked(ProbeMarker, c.answerProbe()), allow())
-		isNoDup := unless(unix.BPF_JEQ, unix.F_DUPFD, unless(unix.BPF_JEQ, unix.F_DUPFD_CLOEXEC, allow()))
-		return slices.Concat(s.load(1), isProbe, isNoDup, obeyMarker(), s.notifyIn(c.all()))
-	case Read, Write:
-		return slices.Concat(obeyMarker(), s.notifyIn(c.CharDevs))
-	case SendMsg, RecvMsg:
-		return slices.Concat(obeyMarker(), s.notifyIn(c.Sockets))
-	case SendTo:
-		return s.notifyIn(c.Sockets)
-	case RecvFrom: // only for the sender's address, whose length is the sixth argument
-		noAddress := slices.Concat(loadArg(4), when(unix.BPF_JEQ, 0, loadHighHalf(4), when(unix.BPF_JEQ, 0, allow())))
-		return slices.Concat(noAddress, s.notifyIn(c.Sockets))
-	case Close:
-		return slices.Concat(obeyMarker(), s.notifyIn(RangeList{Private()}))
-	case CloseRange:
-		endsBefore := slices.Concat(s.load(1), unless(unix.BPF_JGE, PrivateFirst, allow()))
-		startsAfter := slices.Concat(s.load(0), when(unix.BPF_JGE, PrivateEnd, allow()))
-		return slices.Concat(obeyMarker(), endsBefore, startsAfter, notify())
-	case Socket:
-		isRDMA := slices.Concat(s.load(2), when(unix.BPF_JEQ, unix.NETLINK_RDMA, notify()))
-		return slices.Concat(s.load(0), when(unix.BPF_JEQ, unix.AF_NETLINK, isRDMA), allow())
-	case Ioctl:
-		return slices.Concat(s.load(1), and(0xff00), when(unix.BPF_JEQ, rdmaIoctlType<<8, notify()), allow())
-	case GetLimit, SetLimit:
-		return slices.Concat(s.load(0), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, allow()), obeyMarker(), notify())
-	case Prlimit:
-		return slices.Concat(s.load(1), unless(unix.BPF_JEQ, unix.RLIMIT_LOCKS, allow()), obeyMarker(), notify())
-	default:
-		return c.pathRule(s)
+// load loads the low half of Args[i].
+func (s signature) load(i uint32) program {
+	from := s.source(i)
+	if from.isConstant {
+		return loadConstant(uint32(from.constant))
 	}
+	return loadLowHalf(from.register)
 }
 
-func (c filterConfig) compile() program {
-	p := slices.Concat(load(offsetArch), unless(unix.BPF_JEQ, auditArch, allow()), load(offsetNr))
-	all := signatures()
-	for _, nr := range slices.Sorted(maps.Keys(all)) {
-		if rule := c.rule(all[nr]); !slices.Equal(rule, allow()) {
-			p = append(p, when(unix.BPF_JEQ, nr, rule)...)
-		}
-	}
-	return append(p, allow()...)
+// notifyIn catches a call whose descriptor, Args[0], is in one of the ranges, and allows others.
+func (s signature) notifyIn(ranges RangeList) program {
+	return slices.Concat(s.load(0), whenIn(ranges, notify()), allow())
 }
 
-// filter returns the filter for this machine.
-func filter(n FDRanges) program { return filterConfig{n, MachineHasAdapter()}.compile() }
+// whenIn returns an action if the accumulator is in one of the ranges.
+func whenIn(ranges RangeList, action program) program {
+	var p program
+	for _, r := range ranges {
+		belowEnd := unless(unix.BPF_JGE, uint32(r.End), action)
+		p = append(p, when(unix.BPF_JGE, uint32(r.First), belowEnd)...)
+	}
+	return p
+}
+
+// whenNull runs body if an argument of the system call is a null pointer.
+func whenNull(register uint32, body program) program {
+	highHalf := slices.Concat(loadHighHalf(register), when(unix.BPF_JEQ, 0, body))
+	return slices.Concat(loadLowHalf(register), when(unix.BPF_JEQ, 0, highHalf))
+}
+
+// whenMarked runs body if the call carries a marker.
+func whenMarked(marker uint64, body program) program {
+	lowHalf := slices.Concat(loadLowHalf(markerRegister), when(unix.BPF_JEQ, uint32(marker), body))
+	return slices.Concat(loadHighHalf(markerRegister), when(unix.BPF_JEQ, uint32(marker>>32), lowHalf))
+}
+
+// obeyMarker returns an action if the call carries the PassMarker or the CatchMarker.
+func obeyMarker() program {
+	return slices.Concat(whenMarked(PassMarker, allow()), whenMarked(CatchMarker, notify()))
+}
 
 // AdapterDirs returns the directories that Linux has only on a machine with RDMA.
 func AdapterDirs() []string {
@@ -166,5 +199,6 @@ func AdapterDirs() []string {
 
 // MachineHasAdapter reports whether the machine itself has files where Verbena serves its own.
 func MachineHasAdapter() bool {
-	return slices.ContainsFunc(AdapterDirs(), func(dir string) bool { return unix.Access(dir, unix.F_OK) == nil })
+	exists := func(dir string) bool { return unix.Access(dir, unix.F_OK) == nil }
+	return slices.ContainsFunc(AdapterDirs(), exists)
 }

@@ -9,17 +9,17 @@ import "golang.org/x/sys/unix"
 // however the descriptor came to the process.
 type Kind uint32
 
-// The kinds.
+// These are the kinds. Their values are modes that no program is likely to give a file.
 const (
 	KindDevice  Kind = 0o1602 // uverbsN
-	KindStream  Kind = 0o1604 // a device whose reads and writes are caught
-	KindMADs    Kind = 0o1624 // a stream whose plain reads need not be: umadN
+	KindStream  Kind = 0o1604 // a character device whose reads and writes are caught
+	KindMADs    Kind = 0o1624 // umadN, from whose pipe the library may read single MADs itself
 	KindEvents  Kind = 0o1606 // a completion channel, or asynchronous events
-	KindNetlink Kind = 0o1620
+	KindNetlink Kind = 0o1620 // a socket that stands for NETLINK_RDMA
 )
 
-// Mark gives a file its kind.
+// Mark sets a file's permission bits to its kind.
 func Mark(fd int, kind Kind) error { return unix.Fchmod(fd, uint32(kind)) }
 
-// KindOf returns the kind that a file's mode stands for, if it stands for any.
+// KindOf returns the kind that a file's mode stands for. That of an ordinary file equals no constant.
 func KindOf(mode uint32) Kind { return Kind(mode &^ unix.S_IFMT) }

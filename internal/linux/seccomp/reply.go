@@ -27,7 +27,10 @@ func (c *Call) makeWaitKillable() {
 		return
 	}
 	request := addFDRequest{
-		id: c.id, flags: unix.SECCOMP_ADDFD_FLAG_SETFD, from: uint32(c.listener.stop), to: math.MaxInt32,
+		id:    c.id,
+		flags: unix.SECCOMP_ADDFD_FLAG_SETFD,
+		from:  uint32(c.listener.stop), // any descriptor will do
+		to:    math.MaxInt32,
 	}
 	_, _ = c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))
 }
