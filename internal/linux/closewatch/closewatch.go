@@ -1,8 +1,9 @@
 //go:build linux
 
-// Package closewatch hears when programs close the last descriptor of a served
-// file, whether by close, exec or death. Unless they say otherwise, methods need
-// the fabric's Loop held.
+// Package closewatch notices when programs close the last descriptor of a served file, whether by
+// close, exec or death. It stands in for a Linux driver's release method, and works by inotify's
+// IN_CLOSE_WRITE. Start reading at [Watcher]. Unless they say otherwise, its methods need the
+// fabric's Loop held.
 package closewatch
 
 import (
@@ -23,13 +24,20 @@ type Watch int32
 // Overflowed is the watch of the event which says that others were lost.
 const Overflowed Watch = -1
 
-// Events holds events of files, which have no names and so are of one size.
+// Events is a buffer for inotify events. Those of files, unlike directories, have no names and so
+// are all of one size.
 type Events [256 * unix.SizeofInotifyEvent]byte
 
 // WatchAt returns the watch of the event at an offset.
 func (e *Events) WatchAt(offset int) Watch { return Watch(binary.NativeEndian.Uint32(e[offset:])) }
 
-// NewInotify returns an inotify instance.
+// isCloseAt reports whether the event at an offset is a close, rather than a write.
+func (e *Events) isCloseAt(offset int) bool {
+	const maskOffset = 4
+	return binary.NativeEndian.Uint32(e[offset+maskOffset:])&unix.IN_CLOSE_WRITE != 0
+}
+
+// NewInotify returns an inotify instance, or an error that names the limit on them.
 func NewInotify(flags int) (int, error) {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | flags)
 	if err != nil {
@@ -38,7 +46,7 @@ func NewInotify(flags int) (int, error) {
 	return fd, nil
 }
 
-// AddWatch watches a file.
+// AddWatch has an inotify instance report some events of a file.
 func AddWatch(inotify int, path string, events uint32) (Watch, error) {
 	wd, err := unix.InotifyAddWatch(inotify, path, events)
 	if err != nil {
@@ -47,46 +55,52 @@ func AddWatch(inotify int, path string, events uint32) (Watch, error) {
 	return Watch(wd), nil
 }
 
-// Watcher watches files. It costs nothing until it has one.
+// Watcher calls a function, under the Loop, when a file is closed. It costs nothing until it
+// watches one.
 type Watcher struct {
-	loop   *loop.Loop
-	fd     int
-	file   *os.File // waits without a thread
-	closed map[Watch]func(closed bool)
-	done   sync.WaitGroup
+	loop     *loop.Loop
+	fd       int      // of inotify
+	file     *os.File // the same descriptor, to wait for it without a thread
+	handlers map[Watch]func(closed bool)
+	done     sync.WaitGroup
 }
 
-// New returns a watcher.
-func New(l *loop.Loop) *Watcher { return &Watcher{loop: l, closed: map[Watch]func(bool){}} }
+// New returns a watcher whose handlers run under a Loop.
+func New(l *loop.Loop) *Watcher { return &Watcher{loop: l, handlers: map[Watch]func(bool){}} }
 
-// Add has closed called when a writable opening of a file is closed for good.
+// Add has closed called when the last descriptor of a writable open file description is closed.
+// The file must outlive the watch, whose end would be reported likewise.
 func (w *Watcher) Add(path string, closed func()) (Watch, error) {
-	return w.add(path, 0, func(bool) { closed() })
+	return w.add(path, unix.IN_CLOSE_WRITE, func(bool) { closed() })
 }
 
-// AddWithWrites is Add, and also tells of writes.
+// AddWithWrites is like Add, but also reports writes, for which closed is false.
 func (w *Watcher) AddWithWrites(path string, changed func(closed bool)) (Watch, error) {
-	return w.add(path, unix.IN_MODIFY, changed)
+	return w.add(path, unix.IN_CLOSE_WRITE|unix.IN_MODIFY, changed)
 }
 
-func (w *Watcher) add(path string, more uint32, closed func(bool)) (watch Watch, err error) {
+func (w *Watcher) add(path string, events uint32, handler func(closed bool)) (Watch, error) {
 	if w.file == nil {
-		if w.fd, err = NewInotify(unix.IN_NONBLOCK); err != nil {
+		fd, err := NewInotify(unix.IN_NONBLOCK)
+		if err != nil {
 			return 0, err
 		}
-		w.file = os.NewFile(uintptr(w.fd), "inotify")
+		w.fd = fd
+		w.file = os.NewFile(uintptr(fd), "inotify")
 		w.done.Go(w.await)
 	}
-	if watch, err = AddWatch(w.fd, path, unix.IN_CLOSE_WRITE|more); err == nil {
-		w.closed[watch] = closed
+	watch, err := AddWatch(w.fd, path, events)
+	if err != nil {
+		return 0, err
 	}
-	return watch, err
+	w.handlers[watch] = handler
+	return watch, nil
 }
 
-// Remove undoes Add, if that succeeded.
+// Remove ends a watch. It does nothing for the zero Watch, which a failed Add returns.
 func (w *Watcher) Remove(watch Watch) {
-	if w.closed[watch] != nil {
-		delete(w.closed, watch)
+	if w.handlers[watch] != nil {
+		delete(w.handlers, watch)
 		_, _ = unix.InotifyRmWatch(w.fd, uint32(watch)) // it exists
 	}
 }
@@ -100,8 +114,8 @@ func (w *Watcher) await() {
 	})
 }
 
-// Reap deals with the files that have been closed. That also happens unasked, but
-// after Reap no close that has returned is outstanding.
+// Reap calls the handlers of the files that have been closed. That also happens in the
+// background, but after Reap no close that has returned is outstanding.
 func (w *Watcher) Reap() {
 	var events Events
 	for w.file != nil {
@@ -110,8 +124,8 @@ func (w *Watcher) Reap() {
 			return
 		}
 		for at := 0; at < n; at += unix.SizeofInotifyEvent {
-			if closed := w.closed[events.WatchAt(at)]; closed != nil {
-				closed(binary.NativeEndian.Uint32(events[at+4:])&unix.IN_CLOSE_WRITE != 0)
+			if handler := w.handlers[events.WatchAt(at)]; handler != nil {
+				handler(events.isCloseAt(at))
 			}
 		}
 	}

@@ -5,7 +5,8 @@
 //
 // A lifeline is a pipe of which Verbena holds both ends, each set to send SIGKILL to the
 // process. Whichever end closes first, the other then sends it. So a lifeline takes none of the
-// process's own descriptors, and the process cannot close it.
+// process's own descriptors, and the process cannot close it. It rests on signal-driven I/O: see
+// F_SETOWN and F_SETSIG in fcntl(2).
 package lifeline
 
 import (
@@ -19,9 +20,10 @@ type Set struct {
 	lines map[int]*line // by process id
 }
 
+// line is the lifeline of one process.
 type line struct {
 	ends  [2]int
-	users int
+	users int // calls of Tie that have not been released
 }
 
 // Tie keeps a process on a lifeline until release has been called for each call of Tie.
@@ -53,6 +55,7 @@ func (s *Set) Tie(pid int) (release func(), err error) {
 	return release, nil
 }
 
+// arm has one end of a pipe send SIGKILL to a process when the other end closes.
 func arm(fd, pid int) error {
 	_, ownerErr := unix.FcntlInt(uintptr(fd), unix.F_SETOWN, pid)
 	_, signalErr := unix.FcntlInt(uintptr(fd), unix.F_SETSIG, int(unix.SIGKILL))

@@ -3,7 +3,6 @@
 package procmem
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,13 +10,11 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/verbena-ib/verbena/internal/cause"
 )
 
-// FileTable is which descriptors a process has open, and may open.
+// FileTable says which descriptors a process has open, and how many it may open.
 type FileTable struct {
-	Count  int
+	Count  int // of open descriptors; it may be left 0 unless the table is Shared
 	IsOpen func(fd int) bool
 	Limit  unix.Rlimit // RLIMIT_NOFILE
 	Shared bool        // the process has several threads
@@ -25,18 +22,22 @@ type FileTable struct {
 
 // FileTable describes the thread's table of descriptors.
 func (t Thread) FileTable() (FileTable, error) {
-	const linksOfOneThread = 3
+	const linksOfOneThread = 3 // /proc/PID/task has two links, and one for each thread
 	var fds, threads unix.Stat_t
-	if err := cmp.Or(unix.Stat(t.path("fd"), &fds), unix.Stat(t.path("task"), &threads)); err != nil {
+	if err := unix.Stat(t.path("fd"), &fds); err != nil {
+		return FileTable{}, err
+	}
+	if err := unix.Stat(t.path("task"), &threads); err != nil {
 		return FileTable{}, err
 	}
 	if t.AccessDenied() {
 		return FileTable{}, t.Explain(unix.EACCES)
 	}
-	table := FileTable{Count: int(fds.Size), Limit: t.FileLimit(), Shared: threads.Nlink > linksOfOneThread}
-	table.IsOpen = func(fd int) bool {
-		_, err := t.FDPath(fd)
-		return !errors.Is(err, unix.ENOENT)
+	table := FileTable{
+		Count:  int(fds.Size),
+		IsOpen: t.isOpen,
+		Limit:  t.FileLimit(),
+		Shared: threads.Nlink > linksOfOneThread,
 	}
 	if table.Count > 0 || !table.Shared {
 		return table, nil
@@ -47,29 +48,67 @@ func (t Thread) FileTable() (FileTable, error) {
 	return table, err
 }
 
-// FileLimit returns the thread's RLIMIT_NOFILE, which is 0 if it has gone.
-func (t Thread) FileLimit() (limit unix.Rlimit) {
-	if unix.Prlimit(int(t), unix.RLIMIT_NOFILE, nil, &limit) != nil { // it may have changed users
-		limits, _ := os.ReadFile(t.path("limits"))
-		_, row, _ := strings.Cut(string(limits), "Max open files")
-		_, _ = fmt.Sscan(row, &limit.Cur, &limit.Max) // neither can be unlimited
-	}
-	return limit
+func (t Thread) isOpen(fd int) bool {
+	_, err := t.FDPath(fd)
+	return !errors.Is(err, unix.ENOENT)
 }
 
-// WithFileLimitAbove runs f, if it can, while the thread's soft limit on open files allows a number.
-func (t Thread) WithFileLimitAbove(number int, f func()) {
-	raised := t.FileLimit()
-	raised.Cur = uint64(number) + 1
-	var before, during unix.Rlimit
-	if unix.Prlimit(int(t), unix.RLIMIT_NOFILE, &raised, &before) != nil {
-		return
+// FileID identifies a file, whoever has it open.
+type FileID struct{ Device, Inode uint64 }
+
+func fileID(st *unix.Stat_t) FileID { return FileID{Device: st.Dev, Inode: st.Ino} }
+
+// IDOf identifies one of this process's descriptors.
+func IDOf(fd int) (FileID, error) {
+	var st unix.Stat_t
+	err := unix.Fstat(fd, &st)
+	return fileID(&st), err
+}
+
+// PathOf returns a path that opens one of this process's descriptors anew.
+func PathOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// File identifies one of the thread's descriptors.
+func (t Thread) File(fd int) (FileID, error) {
+	var st unix.Stat_t
+	err := unix.Stat(t.path("fd/"+strconv.Itoa(fd)), &st)
+	return fileID(&st), err
+}
+
+// FDPath returns the path of a descriptor or, for AT_FDCWD, of the working directory.
+func (t Thread) FDPath(fd int) (string, error) {
+	if fd == unix.AT_FDCWD {
+		return os.Readlink(t.path("cwd"))
 	}
-	f()
-	err := unix.Prlimit(int(t), unix.RLIMIT_NOFILE, &before, &during)
-	if err == nil && during != raised { // another thread has set it meanwhile
-		_ = unix.Prlimit(int(t), unix.RLIMIT_NOFILE, &during, nil)
+	return os.Readlink(t.path("fd/" + strconv.Itoa(fd)))
+}
+
+// Flags returns the flags, such as O_NONBLOCK, of one of the thread's open files, or 0.
+func (t Thread) Flags(fd int) (flags int) {
+	file, err := unix.Open(t.path("fdinfo/"+strconv.Itoa(fd)), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0
 	}
+	defer unix.Close(file)
+	var info [128]byte // os.ReadFile would make twice the calls
+	n, _ := unix.Read(file, info[:])
+	_, rest, _ := strings.Cut(string(info[:max(0, n)]), "flags:")
+	_, _ = fmt.Sscanf(rest, "%o", &flags)
+	return flags
+}
+
+// GetFD duplicates one of the thread's descriptors into this process, with pidfd_getfd.
+func (t Thread) GetFD(fd int) (int, error) {
+	pid, err := t.PID()
+	if err != nil {
+		return 0, err
+	}
+	process, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(process)
+	return unix.PidfdGetfd(process, fd, 0)
 }
 
 // FileMode returns the mode of one of the thread's descriptors.
@@ -77,27 +116,4 @@ func (t Thread) FileMode(fd int) (uint32, error) {
 	var st unix.Stat_t
 	err := unix.Stat(t.path("fd/"+strconv.Itoa(fd)), &st)
 	return st.Mode, err
-}
-
-// Explain gives a cause to an error that was met while serving the thread, if the error is
-// Verbena's own lack of descriptors or of permission. It returns others as they are.
-func (t Thread) Explain(err error) error {
-	const op = "serve the process"
-	_, explained := errors.AsType[*cause.Error](err)
-	switch {
-	case explained:
-	case errors.Is(err, unix.EMFILE):
-		return cause.Refuse(op, unix.ENFILE, "Verbena itself has as many files open as its limit of %d allows; "+
-			"start it under a higher hard limit (ulimit -Hn)", Thread(os.Getpid()).FileLimit().Cur)
-	case (errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM)) && t.AccessDenied():
-		return cause.Refuse(op, unix.EACCES, "Verbena may not read its memory, since it is not dumpable: "+
-			"it has called prctl(PR_SET_DUMPABLE, 0) or changed its user, or its program file cannot be read")
-	}
-	return err
-}
-
-// AccessDenied reports whether the kernel keeps this process from the thread's memory and descriptors.
-func (t Thread) AccessDenied() bool {
-	_, err := os.Readlink(t.path("cwd"))
-	return errors.Is(err, unix.EACCES)
 }

@@ -3,13 +3,14 @@
 package procmem
 
 import (
-	"bytes"
+	"errors"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/cause"
 )
 
 // statusRow returns the values in a row of /proc/PID/status, or none if the thread has gone.
@@ -20,32 +21,33 @@ func (t Thread) statusRow(name string) []string {
 	return strings.Fields(row)
 }
 
+// PID returns the id of the thread's process.
+func (t Thread) PID() (int, error) {
+	status, err := os.ReadFile(t.path("status"))
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(string(status), "\nTgid:\t")
+	pid, _, _ := strings.Cut(rest, "\n")
+	return strconv.Atoi(pid)
+}
+
 // StartTime returns when the thread started, in clock ticks since boot, or 0 if it has gone.
 func (t Thread) StartTime() uint64 {
-	const field = 19 // of those that follow the command's name
 	stat, _ := os.ReadFile(t.path("stat"))
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= field {
+	fields := statFields(stat)
+	if len(fields) <= statStartTime {
 		return 0
 	}
-	start, _ := strconv.ParseUint(fields[field], 10, 64)
+	start, _ := strconv.ParseUint(fields[statStartTime], 10, 64)
 	return start
 }
 
-// MayRaiseLimits reports whether the thread has CAP_SYS_RESOURCE.
-func (t Thread) MayRaiseLimits() bool {
-	effective, _ := strconv.ParseUint(strings.Join(t.statusRow("CapEff"), ""), 16, 64)
-	return effective&(1<<unix.CAP_SYS_RESOURCE) != 0
-}
-
-// MayPrlimit reports whether Linux lets the thread call prlimit on another: whether
-// the other's real, effective and saved ids are all the thread's real ones.
-func (t Thread) MayPrlimit(other Thread) bool {
-	sameIDs := func(row string) bool {
-		own, theirs := t.statusRow(row), other.statusRow(row)
-		return len(own) > 0 && len(theirs) >= 3 && slices.Equal(theirs[:3], slices.Repeat(own[:1], 3))
-	}
-	return t == other || sameIDs("Uid") && sameIDs("Gid") || t.MayRaiseLimits()
+// SharesPIDs reports whether the thread is in this process's PID namespace.
+func (t Thread) SharesPIDs() bool {
+	theirs, err := os.Readlink(t.path("ns/pid"))
+	ours, _ := os.Readlink("/proc/self/ns/pid")
+	return err == nil && theirs == ours
 }
 
 // FindInPIDNamespace returns the process that has an id in the thread's PID namespace, or 0.
@@ -64,7 +66,7 @@ func (t Thread) FindInPIDNamespace(id int) Thread {
 		if theirs, _ := os.Readlink(other.path("ns/pid")); theirs != namespace {
 			continue
 		}
-		ids := other.statusRow("NSpid")
+		ids := other.statusRow("NSpid") // from the outermost namespace to the process's own
 		if len(ids) > 0 && ids[len(ids)-1] == strconv.Itoa(id) {
 			return other
 		}
@@ -76,4 +78,31 @@ func (t Thread) FindInPIDNamespace(id int) Thread {
 func (t Thread) Environment() []string {
 	text, _ := os.ReadFile(t.path("environ")) // a thread that has gone has none
 	return strings.Split(string(text), "\x00")
+}
+
+// AccessDenied reports whether the kernel keeps this process from the thread's memory and
+// descriptors, by the check of ptrace(2).
+func (t Thread) AccessDenied() bool {
+	_, err := os.Readlink(t.path("cwd"))
+	return errors.Is(err, unix.EACCES)
+}
+
+// Explain gives a cause to an error that was met while serving the thread, if the error is
+// Verbena's own lack of descriptors or of permission. It returns others as they are.
+func (t Thread) Explain(err error) error {
+	const op = "serve the process"
+	if _, explained := errors.AsType[*cause.Error](err); explained {
+		return err
+	}
+	if errors.Is(err, unix.EMFILE) {
+		limit := Thread(os.Getpid()).FileLimit().Cur
+		return cause.Refuse(op, unix.ENFILE, "Verbena itself has as many files open as its limit of %d allows; "+
+			"start it under a higher hard limit (ulimit -Hn)", limit)
+	}
+	forbidden := errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM)
+	if forbidden && t.AccessDenied() {
+		return cause.Refuse(op, unix.EACCES, "Verbena may not read its memory, since it is not dumpable: "+
+			"it has called prctl(PR_SET_DUMPABLE, 0) or changed its user, or its program file cannot be read")
+	}
+	return err
 }

@@ -14,11 +14,11 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// Mapping is a stretch of an address space.
+// Mapping is a virtual memory area: one line of /proc/PID/maps.
 type Mapping struct {
 	Start, End  ib.Addr
 	Read, Write bool
-	Path        string
+	Path        string // of the mapped file, if there is one
 }
 
 // Mappings lists the thread's mappings, lowest first.
@@ -27,6 +27,7 @@ func (t Thread) Mappings() ([]Mapping, error) {
 	return parseMaps(string(text)), err
 }
 
+// parseMaps reads lines such as "1000-2000 rw-p 00000000 08:01 42  /usr/bin/cat".
 func parseMaps(text string) (all []Mapping) {
 	for line := range strings.Lines(text) {
 		first, rest, _ := strings.Cut(line, "-")
@@ -47,8 +48,9 @@ func parseMaps(text string) (all []Mapping) {
 
 // procmapQuery is struct procmap_query.
 type procmapQuery struct {
-	size, flags, addr, start, end, rights uint64
-	_                                     [7]uint64
+	size, flags, addr  uint64
+	start, end, rights uint64 // of the mapping that is found
+	_                  [7]uint64
 }
 
 // finder returns the mapping that holds an address, or the zero Mapping.
@@ -56,14 +58,27 @@ type finder func(ib.Addr) Mapping
 
 // queryFinder uses PROCMAP_QUERY (Linux 6.11), whose cost does not grow with the process.
 func queryFinder(maps int) (find finder, supported bool) {
-	const request = 0xc0686611
+	const (
+		request  = 0xc0686611 // PROCMAP_QUERY
+		readable = 1          // PROCMAP_QUERY_VMA_READABLE
+		writable = 2          // PROCMAP_QUERY_VMA_WRITABLE
+	)
 	query := func(addr ib.Addr) (Mapping, unix.Errno) {
 		q := procmapQuery{size: uint64(unsafe.Sizeof(procmapQuery{})), addr: uint64(addr)}
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(maps), request, uintptr(unsafe.Pointer(&q)))
-		return Mapping{Start: ib.Addr(q.start), End: ib.Addr(q.end), Read: q.rights&1 != 0, Write: q.rights&2 != 0}, errno
+		return Mapping{
+			Start: ib.Addr(q.start),
+			End:   ib.Addr(q.end),
+			Read:  q.rights&readable != 0,
+			Write: q.rights&writable != 0,
+		}, errno
+	}
+	find = func(addr ib.Addr) Mapping {
+		m, _ := query(addr)
+		return m
 	}
 	_, errno := query(0)
-	return func(addr ib.Addr) Mapping { m, _ := query(addr); return m }, errno == 0 || errno == unix.ENOENT
+	return find, errno == 0 || errno == unix.ENOENT
 }
 
 // listFinder searches a list, for addresses that only rise.
@@ -79,7 +94,8 @@ func listFinder(all []Mapping) finder {
 	}
 }
 
-// CheckMapped says why a range cannot be read, or written, if it cannot.
+// CheckMapped returns an error that names the first address of a range that the thread cannot
+// read or, with write, cannot write.
 func (t Thread) CheckMapped(start, end ib.Addr, write bool) error {
 	maps, err := unix.Open(t.path("maps"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {

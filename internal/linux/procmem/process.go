@@ -1,6 +1,10 @@
 //go:build linux
 
-// Package procmem reaches the memory of other processes, and asks /proc about them.
+// Package procmem reaches the memory of other processes, and asks /proc about them. It stands in
+// for what a driver in Linux does with copy_from_user, pinned pages and the current task.
+//
+// Start reading at [Thread], which is for the caller of a system call, and [Process], which is for
+// registered memory. The package takes no lock.
 package procmem
 
 import (
@@ -15,34 +19,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/mem"
 )
 
-// Thread is a thread, by its id. As a mem.Space it obeys page protections, but
-// is safe only while the thread is known to be blocked: ids are reused.
-type Thread int
-
-// Read implements mem.Space.
-func (t Thread) Read(p []byte, from ib.Addr) error { return t.move(unix.SYS_PROCESS_VM_READV, p, from) }
-
-// Write implements mem.Space.
-func (t Thread) Write(p []byte, to ib.Addr) error { return t.move(unix.SYS_PROCESS_VM_WRITEV, p, to) }
-
-func (t Thread) move(call uintptr, p []byte, addr ib.Addr) error {
-	if len(p) == 0 {
-		return nil
-	}
-	local := unix.Iovec{Base: &p[0], Len: uint64(len(p))}
-	remote := unix.RemoteIovec{Base: uintptr(addr), Len: len(p)}
-	// The call is short. Telling the scheduler of it would wake a second thread,
-	// on machines whose cores are all busy polling.
-	n, _, errno := unix.RawSyscall6(call, uintptr(t), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
-	if errno == 0 && int(n) < len(p) {
-		errno = unix.EFAULT
-	}
-	if errno != 0 {
-		return fmt.Errorf("%d bytes at %v in thread %d: %w", len(p), addr, t, errno)
-	}
-	return nil
-}
-
 // bulkSize is the size from which process_vm_writev beats pwrite.
 const bulkSize = 16 << 10
 
@@ -53,12 +29,13 @@ const bulkSize = 16 << 10
 type Process struct {
 	PID  int
 	file int // /proc/PID/mem, which is tied to the address space
-	// probe is /proc/PID/pagemap, which is too, and refuses a read of one byte without
-	// allocating a page. On a kernel without it, it is file.
+	// probe tells whether the address space is alive. It is /proc/PID/pagemap, which is tied to it
+	// too, and refuses a read of one byte without allocating a page. On a kernel without
+	// pagemap, it is the same as file.
 	probe int
 }
 
-// Open opens a thread's process.
+// Open opens the address space of a thread's process.
 func Open(t Thread) (*Process, error) {
 	pid, err := t.PID()
 	if err != nil {
@@ -118,6 +95,7 @@ func (p *Process) Write(b []byte, to ib.Addr) error {
 	return p.viaFile(unix.SYS_PWRITE64, b, to)
 }
 
+// viaFile transfers all of b through /proc/PID/mem, by pread or pwrite.
 func (p *Process) viaFile(call uintptr, b []byte, addr ib.Addr) error {
 	for len(b) > 0 {
 		n, gone := callFile(call, p.file, b, addr)
@@ -127,14 +105,18 @@ func (p *Process) viaFile(call uintptr, b []byte, addr ib.Addr) error {
 		case n == 0:
 			return fmt.Errorf("address %v is not mapped in process %d", addr, p.PID)
 		}
-		b, addr = b[n:], addr+ib.Addr(n)
+		b = b[n:]
+		addr += ib.Addr(n)
 	}
 	return nil
 }
 
-// callFile makes one pread or pwrite, and returns how many bytes it has moved.
+// callFile makes one pread or pwrite, and returns how many bytes it has moved. A file whose
+// address space has gone is at its end; an address that is not mapped gives an error.
 func callFile(call uintptr, fd int, b []byte, addr ib.Addr) (moved int, gone bool) {
-	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(min(addr, math.MaxInt64)), 0, 0)
+	offset := min(addr, math.MaxInt64)
+	n, _, errno := unix.RawSyscall6(call, uintptr(fd),
+		uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(offset), 0, 0)
 	if errno != 0 {
 		return 0, errno == unix.EBADF
 	}
@@ -149,15 +131,17 @@ type Strict Process
 
 // Read implements mem.Space.
 func (s *Strict) Read(b []byte, from ib.Addr) error {
-	return s.move(unix.SYS_PROCESS_VM_READV, b, from)
+	return s.transfer(unix.SYS_PROCESS_VM_READV, b, from)
 }
 
 // Write implements mem.Space.
-func (s *Strict) Write(b []byte, to ib.Addr) error { return s.move(unix.SYS_PROCESS_VM_WRITEV, b, to) }
+func (s *Strict) Write(b []byte, to ib.Addr) error {
+	return s.transfer(unix.SYS_PROCESS_VM_WRITEV, b, to)
+}
 
-func (s *Strict) move(call uintptr, b []byte, addr ib.Addr) error {
+func (s *Strict) transfer(call uintptr, b []byte, addr ib.Addr) error {
 	if !(*Process)(s).Alive() {
 		return mem.ErrGone
 	}
-	return Thread(s.PID).move(call, b, addr)
+	return Thread(s.PID).transfer(call, b, addr)
 }

@@ -19,28 +19,40 @@ import (
 
 // Old kernels need the list, so it has to agree with the query.
 func TestBothWaysToCheckARange(t *testing.T) {
-	self, page := Thread(os.Getpid()), os.Getpagesize()
+	self := Thread(os.Getpid())
+	page := os.Getpagesize()
 	b, err := unix.Mmap(-1, 0, 3*page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil || unix.Mprotect(b[page:], unix.PROT_READ) != nil || unix.Mprotect(b[2*page:], unix.PROT_NONE) != nil {
-		t.Fatal("cannot map", err)
+	if err != nil {
+		t.Fatal(err)
 	}
-	start, size := ib.Addr(uintptr(unsafe.Pointer(&b[0]))), ib.Addr(page)
+	err = errors.Join(unix.Mprotect(b[page:], unix.PROT_READ), unix.Mprotect(b[2*page:], unix.PROT_NONE))
+	if err != nil {
+		t.Fatal(err)
+	}
+	start := ib.Addr(uintptr(unsafe.Pointer(&b[0])))
+	size := ib.Addr(page)
 	for _, c := range []struct {
 		start, end  ib.Addr
 		write, want bool
 	}{
-		{start, start + size, true, true}, {start, start + size + 1, true, false},
-		{start, start + 2*size, false, true}, {start, start + 2*size + 1, false, false}, {16, 17, false, false},
+		{start: start, end: start + size, write: true, want: true},
+		{start: start, end: start + size + 1, write: true},
+		{start: start, end: start + 2*size, want: true},
+		{start: start, end: start + 2*size + 1},
+		{start: 16, end: 17},
 	} {
 		all, _ := self.Mappings()
-		if a, b := self.CheckMapped(c.start, c.end, c.write), listFinder(all).check(c.start, c.end, c.write); (a == nil) != c.want || (b == nil) != c.want {
-			t.Errorf("%+v: %v, and by the list %v", c, a, b)
+		byQuery := self.CheckMapped(c.start, c.end, c.write)
+		byList := listFinder(all).check(c.start, c.end, c.write)
+		if (byQuery == nil) != c.want || (byList == nil) != c.want {
+			t.Errorf("%+v: %v, and by the list %v", c, byQuery, byList)
 		}
 	}
 }
 
 func TestAnOddCommandName(t *testing.T) {
-	if s := parseStat([]byte("7 (a) T (b) R 42 1 1 0 -1 0 0 0 0 0 3 4 0")); s.State != 'R' || s.Parent != 42 || s.CPU.Milliseconds() != 70 {
+	s := parseStat([]byte("7 (a) T (b) R 42 1 1 0 -1 0 0 0 0 0 3 4 0"))
+	if s.State != 'R' || s.Parent != 42 || s.CPU.Milliseconds() != 70 {
 		t.Errorf("read %+v", s)
 	}
 }
@@ -78,7 +90,8 @@ func TestAnAddressSpaceEndsWithExecAndWithExit(t *testing.T) {
 		defer p.Close()
 		spaces = append(spaces, p)
 		if !p.Alive() || spaces[0].Alive() != (i == 0) {
-			t.Errorf("in program %d, its space is alive: %v, and the first one's: %v", i, p.Alive(), spaces[0].Alive())
+			t.Errorf("in program %d, its space is alive: %v, and the first one's: %v",
+				i, p.Alive(), spaces[0].Alive())
 		}
 		if _, err := in.Write([]byte("\n")); err != nil {
 			t.Fatal(err)
