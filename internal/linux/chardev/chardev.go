@@ -1,13 +1,19 @@
 //go:build linux
 
-// Package chardev serves the devices that programs read and write, such as umadN.
-// A program holds a pipe, which makes poll and epoll work and whose last close
-// shows; its reads and writes are caught. Methods need
-// the fabric's Loop held.
+// Package chardev serves the character devices that programs read and write: umadN, issmN and
+// rdma_cm. It is to them what the VFS is to a Linux driver, and a [Device] is the driver's
+// file_operations.
+//
+// The file that a program really holds is a pipe. That makes poll and epoll work, and its last
+// close can be noticed. The program's reads, writes and ioctls are caught by seccomp and go to the
+// Device; one that has to block is put on a wait queue.
+//
+// Start reading at [Server.Open] and [File.Serve]. Everything here needs the fabric's Loop held.
 package chardev
 
 import (
 	"errors"
+	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -23,13 +29,14 @@ import (
 	"github.com/verbena-ib/verbena/internal/mem"
 )
 
-// Caller is who makes a call.
+// Caller is the thread that makes a call, and its memory.
 type Caller struct {
 	Thread procmem.Thread
 	Memory mem.Space
 }
 
-// Device is what is behind an open file. EAGAIN says that a call would have to wait.
+// Device is the driver's side of one open file. Its methods never block: they return EAGAIN if
+// the call would have to, and are then called again.
 type Device interface {
 	Read(c Caller, to ib.Addr, size int) (int, error)
 	Write(c Caller, from ib.Addr, size int) (int, error)
@@ -37,7 +44,7 @@ type Device interface {
 	Close()
 }
 
-// Opener makes the device for a process.
+// Opener is a driver's open method. It too returns EAGAIN to block.
 type Opener func(pid int, out Outlet) (Device, error)
 
 // Server holds the open files of one fabric.
@@ -46,42 +53,55 @@ type Server struct {
 	closeWatcher *closewatch.Watcher
 	lifelines    *lifeline.Set
 	files        map[procmem.FileID]*File
-	waitQueue
+	blocked      waitQueue
 }
 
 // NewServer returns a server with nothing open.
 func NewServer(net *fabric.Network, watcher *closewatch.Watcher, lifelines *lifeline.Set) *Server {
-	s := &Server{net: net, closeWatcher: watcher, lifelines: lifelines, files: map[procmem.FileID]*File{}}
-	s.timer = net.NewTimer(s.tick)
+	s := &Server{
+		net:          net,
+		closeWatcher: watcher,
+		lifelines:    lifelines,
+		files:        map[procmem.FileID]*File{},
+	}
+	s.blocked.timer = net.NewTimer(s.blocked.tick)
 	return s
 }
 
-// File is an open device.
+// File is an open character device: what Linux calls an open file description.
 type File struct {
 	Device Device
 	Number abi.DeviceNumber
 
-	server   *Server
-	pid      int
-	untie    func() // from its lifeline
-	id       procmem.FileID
-	pipe     pipe
-	watch    closewatch.Watch
-	readable bool
-	shown    bool // the token has been put in the pipe
+	server *Server
+	pid    int            // of the process that has opened it
+	untie  func()         // releases that process's lifeline
+	id     procmem.FileID // of the pipe
+	pipe   pipe
+	watch  closewatch.Watch
+	closed bool
+
+	// This is the state of its readQueue.
+	readable bool // the device has more to read than it has posted
+	hasToken bool // the token has been put in the pipe
 	posted   int  // packets, since the pipe was last seen empty
-	closed   bool
 }
 
-// Open answers an open, at once or when the device can be had. A device that posts packets
-// is of trap.KindMADs, and any other of trap.KindStream.
+// Open answers an open, at once or when the device can be had. The kind tells the preloaded
+// library whether the device posts packets, as umadN does.
 func (s *Server) Open(call *seccomp.Call, kind seccomp.Kind, number abi.DeviceNumber, flags int, open Opener) {
 	s.try(&blockingCall{
-		call:    call,
-		mayWait: func() bool { return flags&unix.O_NONBLOCK == 0 },
+		call:     call,
+		mayBlock: func() bool { return flags&unix.O_NONBLOCK == 0 },
 		run: func() (int, error) {
-			s.closeWatcher.Reap()
-			f := &File{Number: number, server: s, pid: int(call.Thread), untie: func() {}, pipe: pipe{fd: -1}}
+			s.closeWatcher.Reap() // the device's last holder may just have closed it
+			f := &File{
+				Number: number,
+				server: s,
+				pid:    int(call.Thread),
+				untie:  func() {},
+				pipe:   pipe{fd: -1},
+			}
 			fd, err := f.open(call, kind, flags, open)
 			if err != nil {
 				f.close()
@@ -91,6 +111,8 @@ func (s *Server) Open(call *seccomp.Call, kind seccomp.Kind, number abi.DeviceNu
 	})
 }
 
+// open makes the pipe and the Device, and returns the caller's descriptor. If it fails, close
+// undoes as much as it has done.
 func (f *File) open(call *seccomp.Call, kind seccomp.Kind, flags int, open Opener) (int, error) {
 	pid, err := call.Thread.PID()
 	if err != nil {
@@ -102,10 +124,12 @@ func (f *File) open(call *seccomp.Call, kind seccomp.Kind, flags int, open Opene
 		return 0, err
 	}
 	f.untie = untie
+
 	if err := f.pipe.open(kind); err != nil {
 		return 0, err
 	}
-	if f.id, err = procmem.IDOf(f.pipe.fd); err != nil {
+	f.id, err = procmem.IDOf(f.pipe.fd)
+	if err != nil {
 		return 0, err
 	}
 	device, err := open(f.pid, (*readQueue)(f))
@@ -114,8 +138,11 @@ func (f *File) open(call *seccomp.Call, kind seccomp.Kind, flags int, open Opene
 	}
 	f.Device = device
 	f.server.files[f.id] = f
+
+	// The program gets an open file description of its own, with its own flags and last close.
 	path := procmem.PathOf(f.pipe.fd)
-	if f.watch, err = f.server.closeWatcher.Add(path, f.close); err != nil {
+	f.watch, err = f.server.closeWatcher.Add(path, f.close)
+	if err != nil {
 		return 0, err
 	}
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC|flags&unix.O_NONBLOCK, 0)
@@ -126,42 +153,52 @@ func (f *File) open(call *seccomp.Call, kind seccomp.Kind, flags int, open Opene
 	return call.GiveIn(fd, call.FDRanges().CharDevs, flags)
 }
 
-// File returns the open device of an id, or nil.
+// File returns the open device whose pipe has an id, or nil.
 func (s *Server) File(id procmem.FileID) *File { return s.files[id] }
 
-// DeviceOf returns the device that a caller's descriptor is, or nil.
+// DeviceOf returns the device behind one of a caller's descriptors, or nil.
 func (s *Server) DeviceOf(c Caller, fd int) Device {
-	if id, _ := c.Thread.File(fd); s.files[id] != nil {
-		return s.files[id].Device
+	id, _ := c.Thread.File(fd) // no device has the zero id
+	if f := s.files[id]; f != nil {
+		return f.Device
 	}
 	return nil
 }
 
-// Serve answers a read, a write or an ioctl, at once or when it can be.
+// Serve answers a read, a write or an ioctl, at once or when it no longer has to block.
 func (f *File) Serve(call *seccomp.Call) {
-	c, at, size := Caller{call.Thread, call.Thread}, call.Args[1].Addr(), int(min(call.Args[2], 1<<31-1))
 	f.server.try(&blockingCall{
-		call: call, file: f,
-		mayWait: func() bool { return call.Thread.Flags(call.Args[0].Int())&unix.O_NONBLOCK == 0 },
-		run: func() (n int, err error) {
-			switch {
-			case f.closed: // by another thread, which in Linux leaves this one waiting
-				err = unix.EAGAIN
-			case call.Op == seccomp.Read:
-				n, err = f.Device.Read(c, at, size)
-			case call.Op == seccomp.Write:
-				n, err = f.Device.Write(c, at, size)
-			default:
-				err = f.Device.Ioctl(c, uint32(call.Args[1]), call.Args[2].Addr())
-			}
+		call:     call,
+		file:     f,
+		mayBlock: func() bool { return call.Thread.Flags(call.Args[0].Int())&unix.O_NONBLOCK == 0 },
+		run: func() (int, error) {
+			n, err := f.dispatch(call)
 			return n, f.logRefusal(err)
 		},
 	})
 }
 
-// logRefusal keeps the cause of a refusal. Bare errnos are ordinary answers.
+func (f *File) dispatch(call *seccomp.Call) (int, error) {
+	caller := Caller{Thread: call.Thread, Memory: call.Thread}
+	buffer := call.Args[1].Addr()
+	size := int(min(call.Args[2], math.MaxInt32))
+	switch {
+	case f.closed: // by another thread, which in Linux leaves this one blocked
+		return 0, unix.EAGAIN
+	case call.Op == seccomp.Read:
+		return f.Device.Read(caller, buffer, size)
+	case call.Op == seccomp.Write:
+		return f.Device.Write(caller, buffer, size)
+	default:
+		return 0, f.Device.Ioctl(caller, uint32(call.Args[1]), call.Args[2].Addr())
+	}
+}
+
+// logRefusal records the cause of an error, and returns the error. A bare errno has none, and is
+// an ordinary answer, as is any EAGAIN.
 func (f *File) logRefusal(err error) error {
-	if _, bare := err.(unix.Errno); err != nil && !bare && !errors.Is(err, unix.EAGAIN) { //nolint:errorlint // a wrapped errno has a cause
+	_, bare := err.(unix.Errno) //nolint:errorlint // a wrapped errno has a cause
+	if err != nil && !bare && !errors.Is(err, unix.EAGAIN) {
 		f.server.net.Causes.Addf("pid %d: %v (%s)", f.pid, err, unix.ErrnoName(cause.Errno(err)))
 	}
 	return err
@@ -183,6 +220,6 @@ func (s *Server) Close() {
 	for _, f := range s.files {
 		f.close()
 	}
-	s.timer.Stop()
-	s.waiting = nil
+	s.blocked.timer.Stop()
+	s.blocked.calls = nil
 }

@@ -14,16 +14,23 @@ import (
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
-// MaxPosted is the size of the largest plain packet, and of the least read that takes them.
+// MaxPosted is the size of the largest packet that can be posted, which is a MAD with its header.
+// The preloaded library reads the pipe itself only for a read of at least this size.
 const MaxPosted = 320
 
-// pipe is a file's pipe, which is in packet mode. It holds what reads would return, as far as
-// that is plain, and then a token of one byte if there is more. The preloaded library takes the
-// plain packets without being caught, and at the token makes a call that is.
+// pipe is the pipe that a program holds for a File. It is in packet mode (O_DIRECT), and holds:
+//
+//  1. the posted packets, which are what the next reads would return;
+//  2. a token of one byte, if the device has more than those.
+//
+// So it polls as readable whenever the device is. The preloaded library reads posted packets
+// without being caught, and at the token makes a call that is.
 type pipe struct {
 	fd   int // for both reading and writing, or -1
-	room int // for packets, beside the token
+	room int // how many packets it takes, beside the token
 }
+
+const tokenSize = 1
 
 func (p *pipe) open(kind seccomp.Kind) error {
 	reader, err := newReader()
@@ -59,69 +66,85 @@ func newReader() (int, error) {
 	}
 }
 
+func (p *pipe) isEmpty() bool {
+	unread, _ := unix.IoctlGetUint32(p.fd, unix.TIOCINQ) // FIONREAD
+	return unread == 0
+}
+
 func (p *pipe) close() {
 	if p.fd >= 0 {
 		_ = unix.Close(p.fd) // a pipe's close cannot fail
 	}
 }
 
-// Outlet is how a device shows what there is to be read.
+// Outlet is how a Device shows what there is to read. It stands for a Linux driver's poll method
+// and its wake-ups. A device that has no packets to post needs only SetReadable.
 type Outlet interface {
-	// Post hands over a packet that any read of MaxPlain bytes would return next, if it can.
+	// Post puts a packet in the pipe, if it can. It must be what any read of MaxPosted bytes
+	// would return after those already posted. The program may then read it without the Device.
 	Post(packet []byte) bool
-	// TakeBack returns the posted packets that have not been read.
+	// TakeBack empties the pipe, and returns the posted packets that have not been read.
 	TakeBack() [][]byte
-	// SetReadable says whether there is more than what has been posted.
+	// SetReadable says whether there is more than what has been posted. That wakes blocked reads.
 	SetReadable(readable bool)
 	// Fail says that all calls will fail from now on, and so must be caught.
 	Fail()
 }
 
+// readQueue is the side of a File that its Device sees.
 type readQueue File
 
-func (o *readQueue) Post(packet []byte) bool {
-	if o.posted == o.pipe.room && !o.closed {
-		if unread, _ := unix.IoctlGetUint32(o.pipe.fd, unix.TIOCINQ); unread == 0 {
-			o.posted = 0
-		}
-	}
-	if o.closed || o.readable || o.shown || o.posted == o.pipe.room || len(packet) > MaxPosted || o.server.awaits((*File)(o)) {
+func (q *readQueue) Post(packet []byte) bool {
+	if q.closed {
 		return false
 	}
-	o.posted++
-	return rawpoll.Write(o.pipe.fd, packet) > 0
+	if q.posted == q.pipe.room && q.pipe.isEmpty() {
+		q.posted = 0
+	}
+	fits := q.posted < q.pipe.room && len(packet) <= MaxPosted
+	// A packet must not overtake what the device has queued, or pass a read that is blocked.
+	if !fits || q.readable || q.hasToken || q.server.blocked.has((*File)(q)) {
+		return false
+	}
+	q.posted++
+	return rawpoll.Write(q.pipe.fd, packet) > 0
 }
 
-func (o *readQueue) Fail() {
-	o.TakeBack()
-	o.SetReadable(true)
+func (q *readQueue) Fail() {
+	q.TakeBack()
+	q.SetReadable(true)
 }
 
-func (o *readQueue) TakeBack() (packets [][]byte) {
-	for !o.closed && (o.shown || o.posted > 0) {
+func (q *readQueue) TakeBack() (packets [][]byte) {
+	for !q.closed && (q.hasToken || q.posted > 0) {
 		b := make([]byte, MaxPosted)
-		if n := rawpoll.Read(o.pipe.fd, b); n > 1 {
+		if n := rawpoll.Read(q.pipe.fd, b); n > tokenSize {
 			packets = append(packets, b[:n])
-		} else {
-			o.shown, o.posted = false, 0
+		} else { // the token, which is last, or nothing
+			q.hasToken = false
+			q.posted = 0
 		}
 	}
 	return packets
 }
 
-func (o *readQueue) SetReadable(readable bool) {
-	if o.readable = readable; readable == o.shown {
+func (q *readQueue) SetReadable(readable bool) {
+	q.readable = readable
+	if readable != q.hasToken {
+		q.server.net.Defer(loop.Func(q.wake))
+	}
+}
+
+// wake brings the token into line with the device. Blocked reads go first, and mostly leave
+// nothing to poll for.
+func (q *readQueue) wake() {
+	q.server.blocked.retry(func(c *blockingCall) bool { return c.file == (*File)(q) && q.readable })
+	if q.closed || q.hasToken == q.readable {
 		return
 	}
-	// A thread that waits takes its turn first, and mostly leaves nothing to poll for.
-	o.server.net.Defer(loop.Func(func() {
-		o.server.retry(func(a *blockingCall) bool { return a.file == (*File)(o) && o.readable })
-		switch {
-		case o.closed || o.shown == o.readable:
-		case o.readable:
-			o.shown = rawpoll.Write(o.pipe.fd, []byte{0}) > 0
-		default:
-			o.TakeBack() // only the token is there
-		}
-	}))
+	if q.readable {
+		q.hasToken = rawpoll.Write(q.pipe.fd, make([]byte, tokenSize)) > 0
+	} else {
+		q.TakeBack() // only the token is there
+	}
 }

@@ -13,75 +13,86 @@ import (
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
-// blockingCall is a call that may have to wait.
+// blockingCall is a call that may have to block.
 type blockingCall struct {
-	call    *seccomp.Call
-	file    *File // nil for an open, which is tried again at each tick
-	run     func() (int, error)
-	mayWait func() bool
+	call     *seccomp.Call
+	file     *File // nil for an open, which is tried again at each tick
+	run      func() (int, error)
+	mayBlock func() bool // the file does not have O_NONBLOCK
 }
 
-// waitQueue holds the calls that wait. The kernel does not say when a signal comes
-// for one of their threads, so it has to look.
+// waitQueue holds the calls that are blocked, oldest first. The kernel does not tell a
+// supervisor when a signal comes for one of their threads, so a timer checks for that.
 type waitQueue struct {
-	waiting []*blockingCall
-	timer   *loop.Timer
+	calls []*blockingCall
+	timer *loop.Timer
 }
 
-// restart is ERESTARTSYS: the kernel runs the handler, and then either makes the
+// errRestart is ERESTARTSYS: the kernel runs the signal's handler, and then either makes the
 // call again or has it fail with EINTR, as it does for its own devices.
-const restart = unix.Errno(512)
+const errRestart = unix.Errno(512)
 
-func (s *Server) try(a *blockingCall) {
-	value, err := a.run()
-	if errors.Is(err, unix.EAGAIN) && a.mayWait() {
-		s.waiting = append(s.waiting, a)
-		s.startTimer()
+// try answers a call, or blocks it.
+func (s *Server) try(c *blockingCall) {
+	value, err := c.run()
+	if errors.Is(err, unix.EAGAIN) && c.mayBlock() {
+		s.blocked.calls = append(s.blocked.calls, c)
+		s.blocked.startTimer()
 		return
 	}
 	s.net.Settle() // so that the program sees all that its call has done
-	a.call.Return(value, err)
+	c.call.Return(value, err)
 }
 
-// awaits reports whether a call waits on a file.
-func (p *waitQueue) awaits(f *File) bool {
-	return slices.ContainsFunc(p.waiting, func(a *blockingCall) bool { return a.file == f })
+// has reports whether a call is blocked on a file.
+func (q *waitQueue) has(f *File) bool {
+	return slices.ContainsFunc(q.calls, func(c *blockingCall) bool { return c.file == f })
 }
 
-// startTimer keeps the cost of looking to a fraction of a percent of a core.
-func (p *waitQueue) startTimer() {
-	if len(p.waiting) > 0 && !p.timer.Running() {
-		p.timer.Start(min(20*time.Millisecond+time.Duration(len(p.waiting))*5*time.Millisecond, 250*time.Millisecond))
+// startTimer ticks less often as more calls are blocked, which keeps the cost of checking them to
+// a fraction of a percent of a core.
+func (q *waitQueue) startTimer() {
+	const (
+		shortest = 20 * time.Millisecond
+		perCall  = 5 * time.Millisecond
+		longest  = 250 * time.Millisecond
+	)
+	if len(q.calls) > 0 && !q.timer.Running() {
+		q.timer.Start(min(shortest+time.Duration(len(q.calls))*perCall, longest))
 	}
 }
 
 // retry tries some of the calls again, oldest first.
-func (p *waitQueue) retry(which func(*blockingCall) bool) {
-	p.waiting = slices.DeleteFunc(p.waiting, func(a *blockingCall) bool {
-		if !which(a) {
-			return false
-		}
-		if !a.call.Waiting() {
-			return true
-		}
-		value, err := a.run()
-		if errors.Is(err, unix.EAGAIN) {
-			return false
-		}
-		a.call.Return(value, err)
-		return true
-	})
+func (q *waitQueue) retry(which func(*blockingCall) bool) {
+	q.calls = slices.DeleteFunc(q.calls, func(c *blockingCall) bool { return which(c) && c.retry() })
 }
 
-func (p *waitQueue) tick() {
-	p.retry(func(a *blockingCall) bool { return a.file == nil })
-	p.waiting = slices.DeleteFunc(p.waiting, func(a *blockingCall) bool {
-		// A signal turns the thread's sleep into one that only death can end.
-		if t := a.call.Thread; t.Status(int(t)).State == 'D' {
-			a.call.Return(0, restart)
-			return true
-		}
-		return !a.call.Waiting()
-	})
-	p.startTimer()
+func (q *waitQueue) tick() {
+	q.retry(func(c *blockingCall) bool { return c.file == nil })
+	q.calls = slices.DeleteFunc(q.calls, (*blockingCall).checkSignals)
+	q.startTimer()
+}
+
+// retry answers the call if it no longer has to block, and reports whether it is over.
+func (c *blockingCall) retry() (over bool) {
+	if !c.call.Waiting() {
+		return true
+	}
+	value, err := c.run()
+	if errors.Is(err, unix.EAGAIN) {
+		return false
+	}
+	c.call.Return(value, err)
+	return true
+}
+
+// checkSignals interrupts the call if a signal is pending, and reports whether it is over.
+func (c *blockingCall) checkSignals() (over bool) {
+	// A signal turns the thread's sleep into one that only death can end, which shows as state D.
+	t := c.call.Thread
+	if t.Status(int(t)).State == 'D' {
+		c.call.Return(0, errRestart)
+		return true
+	}
+	return !c.call.Waiting()
 }
