@@ -17,11 +17,11 @@ import (
 // opening one is caught, and served afresh. The zero value is ready, and makes
 // nothing until it is asked for a directory.
 type Backing struct {
-	// Parent, if set, is where they go.
+	// Parent, if set, is the directory to make them in.
 	Parent string
 
-	root string
-	file string // any that has been made
+	root string // holds a directory for each host
+	file string // any empty file that has been made
 }
 
 // Dir brings a host's served directory up to date, and returns its real path.
@@ -39,25 +39,29 @@ func (b *Backing) Dir(host, path string, dir map[string]Node) (string, error) {
 	}
 	have := map[string]bool{}
 	for _, entry := range present {
-		if have[entry.Name()] = true; dir[entry.Name()] == nil {
+		have[entry.Name()] = true
+		if dir[entry.Name()] == nil {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(backed, entry.Name())))
 		}
 	}
 	for name, node := range dir {
-		if have[name] {
-			continue
-		}
-		switch node.(type) {
-		case Dir, table:
-			err = errors.Join(err, os.Mkdir(filepath.Join(backed, name), 0o755))
-		default:
-			err = errors.Join(err, b.addFile(filepath.Join(backed, name)))
+		if !have[name] {
+			err = errors.Join(err, b.add(filepath.Join(backed, name), node))
 		}
 	}
 	return backed, err
 }
 
-// addFile links where it can, which is several times faster than making a file.
+func (b *Backing) add(path string, node Node) error {
+	switch node.(type) {
+	case Dir, table:
+		return os.Mkdir(path, 0o755)
+	default:
+		return b.addFile(path)
+	}
+}
+
+// addFile makes a hard link where it can, which is several times faster than making a file.
 func (b *Backing) addFile(path string) error {
 	if b.file != "" && os.Link(b.file, path) == nil {
 		return nil
@@ -66,24 +70,29 @@ func (b *Backing) addFile(path string) error {
 	return os.WriteFile(path, nil, 0o444)
 }
 
-func (b *Backing) start() (err error) {
-	for _, parent := range []string{cmp.Or(b.Parent, os.TempDir()), "/dev/shm"} {
-		if b.root != "" {
-			return nil
-		}
-		if b.root, err = os.MkdirTemp(parent, "verbena-"); err == nil {
-			b.root, err = absolute(b.root)
-		}
+// start makes the root, unless it has been made.
+func (b *Backing) start() error {
+	if b.InUse() {
+		return nil
+	}
+	root, err := makeRoot(cmp.Or(b.Parent, os.TempDir()))
+	if err != nil {
+		root, err = makeRoot("/dev/shm")
 	}
 	if err != nil {
 		return fmt.Errorf("make a directory to list devices in (set TMPDIR): %w", err)
 	}
+	b.root = root
 	return nil
 }
 
-// absolute spells a path as /proc does.
-func absolute(path string) (string, error) {
-	path, err := filepath.Abs(path)
+// makeRoot makes a new directory, and returns its path as /proc would show it.
+func makeRoot(parent string) (string, error) {
+	path, err := os.MkdirTemp(parent, "verbena-")
+	if err != nil {
+		return "", err
+	}
+	path, err = filepath.Abs(path)
 	if err != nil {
 		return "", err
 	}
@@ -93,7 +102,8 @@ func absolute(path string) (string, error) {
 // InUse reports whether any directory has been made.
 func (b *Backing) InUse() bool { return b.root != "" }
 
-// Translate returns the path that a real one stands for, if it stands for any.
+// Translate returns the served path that a real one stands for. It returns any other path as it
+// is, and false.
 func (b *Backing) Translate(path string) (string, bool) {
 	rest, ok := strings.CutPrefix(path, b.root+"/")
 	if !ok || !b.InUse() {

@@ -14,7 +14,7 @@ import (
 // Kind is a kind of character device, by the start of its name.
 type Kind string
 
-// The kinds.
+// These are the kinds that Linux has in /dev/infiniband.
 const (
 	Uverbs Kind = "uverbs"
 	Umad   Kind = "umad"
@@ -25,29 +25,34 @@ const (
 // Device is a character device in /dev/infiniband.
 type Device struct {
 	Kind    Kind
-	Name    string
+	Name    string // such as "umad0"
 	Number  abi.DeviceNumber
-	ABI     uint64
-	Adapter *device.Device
-	Port    *fabric.Port // unless it is for a whole adapter
+	ABI     uint64         // the version of its interface
+	Adapter *device.Device // nil for rdma_cm
+	Port    *fabric.Port   // nil unless it is for one port
 }
 
-// CMDevice returns the one device that is for all of a host's adapters.
+// CMDevice returns rdma_cm, the one device that is for all of a host's adapters.
 func CMDevice() *Device {
 	return &Device{Kind: CM, Name: string(CM), Number: abi.CMNumber(), ABI: abi.CMABI}
 }
 
-// Devices returns those of an adapter, which may be nil.
+// Devices returns the character devices of an adapter: its uverbsN, and a umadN and an issmN for
+// each port. A nil adapter has none.
 func Devices(d *device.Device) []*Device {
 	if d == nil {
 		return nil
 	}
-	all := []*Device{{Uverbs, fmt.Sprint(Uverbs, d.Index), abi.UverbsNumber(d.Index), abi.ProviderABI, d, nil}}
-	for i, p := range d.Ports() {
+	var all []*Device
+	add := func(kind Kind, n int, number abi.DeviceNumber, version uint64, port *fabric.Port) {
+		name := fmt.Sprint(kind, n)
+		all = append(all, &Device{Kind: kind, Name: name, Number: number, ABI: version, Adapter: d, Port: port})
+	}
+	add(Uverbs, d.Index, abi.UverbsNumber(d.Index), abi.ProviderABI, nil)
+	for i, port := range d.Ports() {
 		n := d.FirstPort + i
-		all = append(all,
-			&Device{Umad, fmt.Sprint(Umad, n), abi.UmadNumber(n), abi.MADABI, d, p},
-			&Device{ISSM, fmt.Sprint(ISSM, n), abi.ISSMNumber(n), abi.MADABI, d, p})
+		add(Umad, n, abi.UmadNumber(n), abi.MADABI, port)
+		add(ISSM, n, abi.ISSMNumber(n), abi.MADABI, port)
 	}
 	return all
 }
@@ -59,20 +64,40 @@ func devicesOf(adapters []*device.Device) (all []*Device) {
 	return all
 }
 
-// classDir adds a directory for each device of some kinds to other entries.
-func classDir(adapters []*device.Device, others entries, kinds ...Kind) Dir {
+// devDir is /dev/infiniband.
+func devDir(adapters []*device.Device) Dir {
+	return func() entries {
+		files := entries{string(CM): CMDevice()}
+		for _, d := range devicesOf(adapters) {
+			files[d.Name] = d
+		}
+		return files
+	}
+}
+
+// classDir is a directory such as /sys/class/infiniband_mad. Beside some files, it has a
+// directory for each device of some kinds.
+func classDir(adapters []*device.Device, files entries, kinds ...Kind) Dir {
 	return func() entries {
 		for _, d := range devicesOf(adapters) {
-			if !slices.Contains(kinds, d.Kind) {
-				continue
-			}
-			files := entries{"ibdev": text("%s", d.Adapter.Name), "dev": text("%d:%d", d.Number.Major, d.Number.Minor)}
-			if others[d.Name] = staticDir(files); d.Port != nil {
-				files["port"] = text("%d", d.Port.Num)
-			} else {
-				files["abi_version"] = text("%d", d.ABI)
+			if slices.Contains(kinds, d.Kind) {
+				files[d.Name] = d.sysfsDir()
 			}
 		}
-		return others
+		return files
 	}
+}
+
+// sysfsDir is a device's directory in its class.
+func (d *Device) sysfsDir() Dir {
+	files := entries{"dev": text("%d:%d", d.Number.Major, d.Number.Minor)}
+	if d.Adapter != nil {
+		files["ibdev"] = text("%s", d.Adapter.Name)
+	}
+	if d.Port != nil {
+		files["port"] = text("%d", d.Port.Num)
+	} else {
+		files["abi_version"] = text("%d", d.ABI)
+	}
+	return staticDir(files)
 }

@@ -3,8 +3,8 @@
 package sysfs
 
 import (
+	"maps"
 	"net"
-	"slices"
 	"strings"
 
 	"github.com/vishvananda/netlink"
@@ -14,9 +14,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
 
-// netDir lists the interfaces of an adapter or, given nil, all.
+// netDir lists the network interfaces of an adapter or, given nil, is /sys/class/net.
 func (h Host) netDir(d *device.Device) Dir {
 	return func() entries {
 		if h.Space == nil { // then the ports' addresses are those of this interface
@@ -32,66 +33,112 @@ func (h Host) netDir(d *device.Device) Dir {
 	}
 }
 
+// interfaceDir is /sys/class/net/NAME. Unless the interface is an IPoIB one, i is nil.
 func (h Host) interfaceDir(a *netlink.LinkAttrs, i *ipoib.Interface) Dir {
 	return func() entries {
-		typ, carrier, state := unix.ARPHRD_ETHER, 0, a.OperState.String()
-		if a.Flags&net.FlagLoopback != 0 {
-			typ = unix.ARPHRD_LOOPBACK
-		}
-		if a.RawFlags&unix.IFF_LOWER_UP != 0 {
-			carrier = 1
-		}
-		if i != nil { // the kernel's own state lags, and for a TUN device is mostly unknown
-			state = []string{"down", "up"}[carrier]
-		}
-		address := slices.Concat(a.HardwareAddr, make([]byte, max(0, 6-len(a.HardwareAddr))))
-		files := entries{
-			"ifindex": text("%d", a.Index), "mtu": text("%d", a.MTU), "flags": text("%#x", a.RawFlags&0xffff), "type": text("%d", typ),
-			"carrier": text("%d", carrier), "operstate": text("%s", state), "address": text("%v", address), "addr_len": text("%d", len(address)),
-		}
-		if s := a.Statistics; s != nil {
-			files["statistics"] = staticDir(entries{
-				"rx_bytes": text("%d", s.RxBytes), "rx_packets": text("%d", s.RxPackets), "rx_dropped": text("%d", s.RxDropped), "rx_errors": text("%d", s.RxErrors),
-				"tx_bytes": text("%d", s.TxBytes), "tx_packets": text("%d", s.TxPackets), "tx_dropped": text("%d", s.TxDropped), "tx_errors": text("%d", s.TxErrors),
-			})
-		}
+		files := interfaceFiles(a)
 		if i != nil {
-			h.addIPoIB(files, i)
+			maps.Copy(files, h.ipoibFiles(a, i))
 		}
 		return files
 	}
 }
 
-func (h Host) addIPoIB(files entries, i *ipoib.Interface) {
+func hasCarrier(a *netlink.LinkAttrs) bool { return a.RawFlags&unix.IFF_LOWER_UP != 0 }
+
+// interfaceFiles returns the files that every interface has.
+func interfaceFiles(a *netlink.LinkAttrs) entries {
+	const (
+		ethernetAddressSize = 6
+		classicFlags        = 0xffff // sysfs leaves out IFF_LOWER_UP and those above it
+	)
+	typ := unix.ARPHRD_ETHER
+	if a.Flags&net.FlagLoopback != 0 {
+		typ = unix.ARPHRD_LOOPBACK
+	}
+	address := make(net.HardwareAddr, max(len(a.HardwareAddr), ethernetAddressSize))
+	copy(address, a.HardwareAddr)
+	files := entries{
+		"ifindex":   text("%d", a.Index),
+		"mtu":       text("%d", a.MTU),
+		"flags":     text("%#x", a.RawFlags&classicFlags),
+		"type":      text("%d", typ),
+		"carrier":   text("%d", abi.Flag(hasCarrier(a))),
+		"operstate": text("%s", a.OperState.String()),
+		"address":   text("%v", address),
+		"addr_len":  text("%d", len(address)),
+	}
+	if s := a.Statistics; s != nil {
+		files["statistics"] = staticDir(entries{
+			"rx_bytes":   text("%d", s.RxBytes),
+			"rx_packets": text("%d", s.RxPackets),
+			"rx_dropped": text("%d", s.RxDropped),
+			"rx_errors":  text("%d", s.RxErrors),
+			"tx_bytes":   text("%d", s.TxBytes),
+			"tx_packets": text("%d", s.TxPackets),
+			"tx_dropped": text("%d", s.TxDropped),
+			"tx_errors":  text("%d", s.TxErrors),
+		})
+	}
+	return files
+}
+
+// ipoibFiles returns the files in which an IPoIB interface differs from the TUN device that
+// stands for it.
+func (h Host) ipoibFiles(a *netlink.LinkAttrs, i *ipoib.Interface) entries {
+	// The kernel's own state lags, and for a TUN device is mostly unknown.
+	state := "down"
+	if hasCarrier(a) {
+		state = "up"
+	}
 	broadcast := ipoib.LinkAddress{QPN: ib.MulticastQPN, GID: ib.BroadcastGID(i.PKey())}
-	files["type"], files["addr_len"] = text("%d", unix.ARPHRD_INFINIBAND), text("20")
-	files["address"], files["broadcast"], files["pkey"] = text("%v", i.Address()), text("%v", broadcast), text("%v", i.PKey())
-	files["dev_port"], files["dev_id"], files["speed"] = text("%d", i.Port.Num-1), text("%#x", uint8(i.Port.Num-1)), text("%.0f", 1000*i.Port.Rate().Gbps())
-	files["device"] = h.deviceDir(i.Device)
-	files["mode"] = WritableFile{text("%s", i.Mode()), func(value string) error {
-		if mode := strings.TrimSpace(value); mode == "connected" || mode == "datagram" {
-			i.SetConnected(mode == "connected")
-			return nil
-		}
-		return cause.Refuse("set the mode of "+i.String(), unix.EINVAL, "it is datagram or connected, not %q", value)
-	}}
+	files := entries{
+		"operstate": text("%s", state),
+		"type":      text("%d", unix.ARPHRD_INFINIBAND),
+		"addr_len":  text("20"),
+		"address":   text("%v", i.Address()),
+		"broadcast": text("%v", broadcast),
+		"pkey":      text("%v", i.PKey()),
+		"dev_port":  text("%d", i.Port.Num-1),
+		"dev_id":    text("%#x", uint8(i.Port.Num-1)),
+		"speed":     text("%.0f", 1000*i.Port.Rate().Gbps()), // in Mb/s
+		"device":    h.deviceDir(i.Device),
+		"mode":      modeFile(i),
+	}
 	if i.IsChild() {
 		parent, _, _ := strings.Cut(i.Name, ".")
 		files["parent"] = text("%s", parent)
-		return
+		return files
 	}
-	withKey := func(change func(ib.PKey) error) WritableFile {
-		return WritableFile{Set: func(value string) error {
-			key, err := ib.ParsePKey(value)
-			if err != nil {
-				return err
-			}
-			return change(key)
-		}}
-	}
-	files["delete_child"] = withKey(i.RemoveChild)
-	files["create_child"] = withKey(func(key ib.PKey) error {
+	files["delete_child"] = pkeyCommand(i.RemoveChild)
+	files["create_child"] = pkeyCommand(func(key ib.PKey) error {
 		_, err := i.AddChild(ipoib.Config{PKey: key, Down: true})
 		return err
 	})
+	return files
+}
+
+// modeFile switches an interface between datagram and connected mode.
+func modeFile(i *ipoib.Interface) WritableFile {
+	set := func(value string) error {
+		mode := strings.TrimSpace(value)
+		if mode != "connected" && mode != "datagram" {
+			return cause.Refuse("set the mode of "+i.String(), unix.EINVAL,
+				"it is datagram or connected, not %q", value)
+		}
+		i.SetConnected(mode == "connected")
+		return nil
+	}
+	return WritableFile{File: text("%s", i.Mode()), Set: set}
+}
+
+// pkeyCommand is a write-only file that takes a P_Key.
+func pkeyCommand(run func(ib.PKey) error) WritableFile {
+	return WritableFile{Set: func(value string) error {
+		key, err := ib.ParsePKey(value)
+		if err != nil {
+			return err
+		}
+		return run(key)
+	}}
 }
