@@ -15,17 +15,19 @@ import (
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
-// issm is an open issmN, which does nothing but hold the port's seat for a subnet manager.
-type issm struct{ leave func() }
+// issm is an open issmN. A subnet manager holds it open to set IsSM in its port's capability mask,
+// and only one program can at a time.
+type issm struct{ release func() }
 
-// ISSMOpener opens the issmN of a port. It serves one open, which is tried again while it waits.
+// ISSMOpener returns the open method of a port's issmN. It serves one open, which is tried again
+// for as long as another program holds the device.
 func ISSMOpener(port *mad.Port) chardev.Opener {
 	var waiting *issmWait
 	return func(pid int, _ chardev.Outlet) (chardev.Device, error) {
-		leave, err := port.OpenISSM()
+		release, err := port.OpenISSM()
 		if err == nil {
 			waiting.end()
-			return issm{leave}, nil
+			return issm{release: release}, nil
 		}
 		if waiting == nil {
 			port.Node.Net.Causes.Addf("pid %d: %v, and only one program may hold its issm device", pid, err)
@@ -37,13 +39,13 @@ func ISSMOpener(port *mad.Port) chardev.Opener {
 	}
 }
 
-// issmWait is an open of an issmN that is taken. Nobody says when its caller gives up, so it
-// counts as waiting from its second try until the tries stop.
+// issmWait lists a blocked open of an issmN among the fabric's waits. Nobody says when its caller
+// gives up, so it counts as waiting from its second try until the tries stop.
 type issmWait struct {
 	log    *cause.Log
 	wait   cause.Wait
-	lapse  *loop.Timer
-	unlist func() // nil unless it is listed
+	expiry *loop.Timer // ends the wait when the tries have stopped
+	unlist func()      // nil unless it is listed
 }
 
 func newISSMWait(port *mad.Port, pid int) *issmWait {
@@ -53,13 +55,14 @@ func newISSMWait(port *mad.Port, pid int) *issmWait {
 		For:   fmt.Sprintf("the subnet manager on %v to close its issm device", port),
 		Since: time.Now(),
 	}
-	w.lapse = port.Node.Net.NewTimer(w.end)
+	w.expiry = port.Node.Net.NewTimer(w.end)
 	return w
 }
 
+// tried notes that the open has been tried again.
 func (w *issmWait) tried() {
 	const longerThanBetweenTries = time.Second
-	w.lapse.Start(longerThanBetweenTries)
+	w.expiry.Start(longerThanBetweenTries)
 	if w.unlist == nil {
 		w.unlist = w.log.AddSource(func() []cause.Wait { return []cause.Wait{w.wait} })
 	}
@@ -68,7 +71,7 @@ func (w *issmWait) tried() {
 // end does nothing to a wait that is nil or has ended.
 func (w *issmWait) end() {
 	if w != nil && w.unlist != nil {
-		w.lapse.Stop()
+		w.expiry.Stop()
 		w.unlist()
 		w.unlist = nil
 	}
@@ -81,4 +84,4 @@ func errNoData() error {
 func (issm) Read(chardev.Caller, ib.Addr, int) (int, error)  { return 0, errNoData() }
 func (issm) Write(chardev.Caller, ib.Addr, int) (int, error) { return 0, errNoData() }
 func (issm) Ioctl(chardev.Caller, uint32, ib.Addr) error     { return unix.ENOTTY }
-func (s issm) Close()                                        { s.leave() }
+func (s issm) Close()                                        { s.release() }
