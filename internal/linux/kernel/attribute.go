@@ -11,37 +11,40 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-// openWritableAttribute returns a file whose writes go to set. A shell writes through a copy
-// of the descriptor that no filter can know, so writes are not caught but noticed,
-// before the program's next call that is. A refusal shows only among the causes.
-func (k *Kernel) openWritableAttribute(line string, set func(string) error) (int, error) {
+// attributeSize is the size that sysfs reports for every attribute, and the most that it takes in
+// one write.
+const attributeSize = 4096
+
+// writableAttribute is an open sysfs attribute that can be written. It is a memory file, to which
+// the program appends. A shell writes through a copy of the descriptor that no filter can know, so
+// writes are not caught. Instead inotify reports them, and they are applied before the program's
+// next call on a path. A refusal therefore shows only among the causes.
+type writableAttribute struct {
+	kernel  *Kernel
+	set     func(value string) error
+	fd      int // Verbena's own descriptor of the file
+	applied int // the offset of the next write
+	watch   closewatch.Watch
+}
+
+// openWritableAttribute returns a descriptor whose reads give text, and whose writes go to set.
+func (k *Kernel) openWritableAttribute(text string, set func(string) error) (int, error) {
 	own, err := unix.MemfdCreate("verbena-sysfs", unix.MFD_CLOEXEC)
 	if err != nil {
 		return 0, err
 	}
-	path, net := procmem.PathOf(own), k.Cluster.Net
+	path := procmem.PathOf(own)
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_APPEND|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return 0, errors.Join(err, unix.Close(own))
 	}
-	taken, _ := unix.Write(own, []byte(line))
-	var watch closewatch.Watch
-	net.Do(func() {
-		k.writableAttributes++
-		watch, err = k.Closings.AddWithWrites(path, func(closed bool) {
-			value := make([]byte, 4096)
-			if n, _ := unix.Pread(own, value, int64(taken)); n > 0 {
-				taken += n
-				if err := set(string(value[:n])); err != nil {
-					net.Causes.Addf("a write to sysfs was refused: %v", err)
-				}
-			}
-			if closed {
-				k.writableAttributes--
-				k.Closings.Remove(watch)
-				_ = unix.Close(own) // it is only memory
-			}
-		})
+	a := &writableAttribute{kernel: k, set: set, fd: own}
+	a.applied, _ = unix.Write(own, []byte(text))
+	k.Cluster.Net.Do(func() {
+		a.watch, err = k.Closings.AddWithWrites(path, a.changed)
+		if err == nil {
+			k.writableAttributes++
+		}
 	})
 	if err != nil {
 		return 0, errors.Join(err, unix.Close(own), unix.Close(fd))
@@ -49,9 +52,26 @@ func (k *Kernel) openWritableAttribute(line string, set func(string) error) (int
 	return fd, nil
 }
 
-// applyAttributeWrites applies what has been written to settings.
+// changed runs under the Loop after a write, or after the last close.
+func (a *writableAttribute) changed(closed bool) {
+	k := a.kernel
+	value := make([]byte, attributeSize)
+	if n, _ := unix.Pread(a.fd, value, int64(a.applied)); n > 0 {
+		a.applied += n
+		if err := a.set(string(value[:n])); err != nil {
+			k.Cluster.Net.Causes.Addf("a write to sysfs was refused: %v", err)
+		}
+	}
+	if closed {
+		k.writableAttributes--
+		k.Closings.Remove(a.watch)
+		_ = unix.Close(a.fd) // it is only memory
+	}
+}
+
+// applyAttributeWrites applies the writes that inotify has yet to report.
 func (k *Kernel) applyAttributeWrites() {
-	if k.Namespaces == nil {
+	if k.Namespaces == nil { // only network interfaces have such attributes
 		return
 	}
 	k.Cluster.Net.Do(func() {

@@ -14,18 +14,20 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
-// chdirs serves chdir for programs that do not have the preloaded library. No process can
-// change another's directory, so the caller gets a descriptor of the real one, and for a moment
-// its own argument names that. It must have room to.
+// chdirs serves chdir for programs that do not have the preloaded library. No process can change
+// another's directory. So the caller gets a descriptor of the backing directory, and for a moment
+// its own argument is overwritten with /dev/fd/N, which the real kernel then follows. The argument
+// must be long enough for that.
 //
-// Nor can a process close another's descriptor, so each process keeps one, whose number this holds.
+// Nor can a process close another's descriptor, so each process keeps one. The map holds its
+// number, by process id.
 type chdirs map[int]int
 
 // chdirMark is a flag that tells such a descriptor from one that the program has opened.
 const chdirMark = unix.O_DSYNC
 
-// give gives the caller a descriptor of a directory, in the place of the last.
-func (c chdirs) give(call *seccomp.Call, dir string) (int, error) {
+// addFD gives the caller a descriptor of a directory, in place of the last one.
+func (c chdirs) addFD(call *seccomp.Call, dir string) (int, error) {
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC|chdirMark, 0)
 	if err != nil {
 		return 0, err
@@ -46,46 +48,61 @@ func (c chdirs) give(call *seccomp.Call, dir string) (int, error) {
 	return number, err
 }
 
+// serve answers a chdir to a given path, which dir backs.
 func (c chdirs) serve(call *seccomp.Call, given, dir string) {
-	if given[0] != '/' && chdirWorks(call, given, dir) {
+	if !path.IsAbs(given) && chdirWorks(call, given, dir) {
 		call.Continue()
 		return
 	}
-	// Below, the change of directory tells when the kernel has read the argument.
+	// awaitChdir needs the directory to change, to tell when the kernel has read the argument.
 	if cwd, _ := call.Thread.FDPath(unix.AT_FDCWD); cwd == dir {
 		call.Return(0, nil)
 		return
 	}
-	number, err := c.give(call, dir)
-	alias := fmt.Appendf(nil, "/dev/fd/%d\x00", number)
-	if err == nil && len(alias) > len(given)+1 {
-		err = unix.EOPNOTSUPP
-	}
-	if err != nil {
+	if err := c.continueWithAlias(call, given, dir); err != nil {
 		call.Return(0, err)
-		return
 	}
-	// The argument may be a constant, which only the process's file can write to.
+}
+
+// continueWithAlias lets the call continue with another path, and then restores the argument. If
+// it returns an error, it has not answered the call.
+func (c chdirs) continueWithAlias(call *seccomp.Call, given, dir string) error {
+	number, err := c.addFD(call, dir)
+	if err != nil {
+		return err
+	}
+	original := []byte(given + "\x00")
+	alias := fmt.Appendf(nil, "/dev/fd/%d\x00", number)
+	if len(alias) > len(original) {
+		return unix.EOPNOTSUPP
+	}
+	// The argument may be a constant, which only /proc/PID/mem can write to.
 	process, err := procmem.Open(call.Thread)
 	if err != nil {
-		call.Return(0, err)
-		return
+		return err
 	}
 	defer process.Close()
 	at := call.Args[1].Addr()
-	if err := process.Write(alias, at); err != nil {
-		call.Return(0, unix.EFAULT)
-		return
+	if process.Write(alias, at) != nil {
+		return unix.EFAULT
 	}
 	call.Continue()
+	awaitChdir(call.Thread, dir)
 
-	for start := time.Now(); time.Since(start) < time.Second; time.Sleep(10 * time.Microsecond) {
-		if cwd, err := call.Thread.FDPath(unix.AT_FDCWD); err != nil || cwd == dir {
-			break
-		}
+	// The program is running again, and may have reused the memory.
+	now := make([]byte, len(alias))
+	if process.Read(now, at) == nil && bytes.Equal(now, alias) {
+		_ = process.Write(original[:len(alias)], at) // it has just been read
 	}
-	if now := make([]byte, len(alias)); process.Read(now, at) == nil && bytes.Equal(now, alias) {
-		_ = process.Write([]byte(given + "\x00")[:len(alias)], at) // it has just been read
+	return nil
+}
+
+// awaitChdir waits for up to a second until a thread is in a directory, or has gone.
+func awaitChdir(t procmem.Thread, dir string) {
+	for start := time.Now(); time.Since(start) < time.Second; time.Sleep(10 * time.Microsecond) {
+		if cwd, err := t.FDPath(unix.AT_FDCWD); err != nil || cwd == dir {
+			return
+		}
 	}
 }
 

@@ -14,30 +14,39 @@ import (
 // onDevice serves a call whose first argument is an open device, and lets others continue.
 func (k *Kernel) onDevice(call *seccomp.Call) {
 	id := k.fdCache.File(call.Thread, call.Args[0].Int()) // no device has the zero id
-	isStat := call.Op == seccomp.Fstat || call.Op.HasPath()
 	net := k.Cluster.Net
 	net.Lock()
 	k.Closings.Reap()
-	var answer func() // once the Loop is free
-	switch verbs, other := k.Uverbs.File(id), k.charDevs.File(id); {
+	answer := k.serveDevice(call, id)
+	net.Unlock()
+	if answer != nil {
+		answer()
+	}
+}
+
+// serveDevice needs the Loop held. It returns the function that answers the call once the Loop is
+// free, or nil if the answer is left to the device.
+func (k *Kernel) serveDevice(call *seccomp.Call, id procmem.FileID) (answer func()) {
+	verbs := k.Uverbs.File(id)
+	charDev := k.charDevs.File(id)
+	isStat := call.Op == seccomp.Fstat || call.Op.HasPath()
+	switch {
 	case verbs != nil && isStat:
-		answer = func() { call.Return(0, answerStat(call, deviceStat(verbs.Number()))) }
-	case other != nil && isStat:
-		answer = func() { call.Return(0, answerStat(call, deviceStat(other.Number))) }
+		return func() { call.Return(0, answerStat(call, deviceStat(verbs.Number()))) }
+	case charDev != nil && isStat:
+		return func() { call.Return(0, answerStat(call, deviceStat(charDev.Number))) }
 	case verbs != nil && call.Op == seccomp.Ioctl:
 		err := verbs.Ioctl(call)
 		answer = func() { call.Return(0, err) }
 		if verbs.Postpone(call, answer) {
-			answer = nil
+			return nil
 		}
-	case other != nil:
-		other.Serve(call)
+		return answer
+	case charDev != nil:
+		charDev.Serve(call)
+		return nil
 	default:
-		answer = func() { k.onUnknownDescriptor(call) }
-	}
-	net.Unlock()
-	if answer != nil {
-		answer()
+		return func() { k.onUnknownDescriptor(call) }
 	}
 }
 
@@ -57,25 +66,25 @@ func kindOf(t procmem.Thread, fd int) seccomp.Kind {
 	return seccomp.KindOf(mode)
 }
 
-// dup keeps the duplicate of a served descriptor in its reserve. Where it may
+// onDup keeps the duplicate of a served descriptor among the reserved numbers. Where it may
 // not (some containers forbid pidfd_getfd), the duplicate still takes ioctls.
-func dup(call *seccomp.Call) {
+func onDup(call *seccomp.Call) {
 	fd := call.Args[0].Int()
-	var reserve seccomp.RangeList
+	var reserved seccomp.RangeList
 	switch kindOf(call.Thread, fd) {
 	case seccomp.KindDevice:
-		reserve = call.FDRanges().Devices
+		reserved = call.FDRanges().Devices
 	case seccomp.KindStream, seccomp.KindMADs:
-		reserve = call.FDRanges().CharDevs
+		reserved = call.FDRanges().CharDevs
 	case seccomp.KindNetlink:
-		reserve = call.FDRanges().Sockets
+		reserved = call.FDRanges().Sockets
 	default:
 		call.Continue()
 		return
 	}
 	flags := 0
 	if call.Op == seccomp.Fcntl {
-		reserve = reserve.From(call.Args[2].Int())
+		reserved = reserved.From(call.Args[2].Int())
 		if call.Args[1].Int() == unix.F_DUPFD_CLOEXEC {
 			flags = unix.O_CLOEXEC
 		}
@@ -85,7 +94,7 @@ func dup(call *seccomp.Call) {
 		call.Continue()
 		return
 	}
-	number, err := call.GiveIn(own, reserve, flags)
+	number, err := call.GiveIn(own, reserved, flags)
 	_ = unix.Close(own) // the caller still has it
 	if err != nil {
 		call.Continue()
@@ -94,13 +103,15 @@ func dup(call *seccomp.Call) {
 	call.Return(number, nil)
 }
 
-// close lets a call close descriptors, once the preloaded library has lost those that were its own.
-func (k *Kernel) close(call *seccomp.Call) {
+// onClose lets a call close some of the preloaded library's own descriptors, once the grants that
+// use them have been revoked.
+func (k *Kernel) onClose(call *seccomp.Call) {
 	first := uint32(call.Args[0])
 	last := first
 	if call.Op == seccomp.CloseRange {
 		last = min(uint32(call.Args[1]), math.MaxInt32)
 	}
-	k.Cluster.Net.Do(func() { k.Uverbs.Closing(call.Thread, seccomp.Range{First: int(first), End: int(last) + 1}) })
+	closed := seccomp.Range{First: int(first), End: int(last) + 1}
+	k.Cluster.Net.Do(func() { k.Uverbs.Closing(call.Thread, closed) })
 	call.Continue()
 }

@@ -12,12 +12,13 @@ import (
 )
 
 // pinnedInodes makes a stat of a served file agree with an fstat after the next open, which
-// programs such as cp insist on. An fstat is not caught, so the stat makes the file that the open
-// will give, and reports its inode. The zero value is ready.
+// programs such as cp insist on. That fstat is not caught, so the stat makes the memory file that
+// the open will give, and reports its inode. The zero value is ready.
 type pinnedInodes struct {
 	files []pinnedInode // oldest first
 }
 
+// pinnedInode is the memory file for one path of one host.
 type pinnedInode struct {
 	host   *device.Host
 	path   string
@@ -30,49 +31,52 @@ type pinnedInode struct {
 const maxPinned = 16
 
 // find returns the file that an open of a target would give, or nil.
-func (a *pinnedInodes) find(t target) *pinnedInode {
-	for i, f := range a.files {
-		if f.host == t.host && f.path == t.path && (!f.filled || f.text == t.line) {
-			return &a.files[i]
+func (p *pinnedInodes) find(t target) *pinnedInode {
+	for i, f := range p.files {
+		upToDate := !f.filled || f.text == t.text
+		if f.host == t.host && f.path == t.path && upToDate {
+			return &p.files[i]
 		}
 	}
 	return nil
 }
 
-func (a *pinnedInodes) has(t target) bool { return a.find(t) != nil }
+func (p *pinnedInodes) has(t target) bool { return p.find(t) != nil }
 
-// pin puts the device and the inode of a target's next opening into its status.
-func (a *pinnedInodes) pin(t target, st *unix.Stat_t) {
-	if !a.has(t) {
+// pin sets the device and the inode in a target's status to those that its next open will have.
+func (p *pinnedInodes) pin(t target, st *unix.Stat_t) {
+	if !p.has(t) {
 		fd, err := newSnapshotFile()
 		if err != nil {
 			return // the open will say why
 		}
 		_ = unix.Fchmod(fd, st.Mode&^unix.S_IFMT) // it is ours
-		if len(a.files) == maxPinned {
-			_ = unix.Close(a.files[0].fd) // it is only memory
-			a.files = slices.Delete(a.files, 0, 1)
+		if len(p.files) == maxPinned {
+			_ = unix.Close(p.files[0].fd) // it is only memory
+			p.files = slices.Delete(p.files, 0, 1)
 		}
-		a.files = append(a.files, pinnedInode{host: t.host, path: t.path, fd: fd})
+		p.files = append(p.files, pinnedInode{host: t.host, path: t.path, fd: fd})
 	}
-	id, _ := procmem.IDOf(a.find(t).fd) // it is open
-	st.Dev, st.Ino = id.Device, id.Inode
+	id, _ := procmem.IDOf(p.find(t).fd) // it is open
+	st.Dev = id.Device
+	st.Ino = id.Inode
 }
 
-// open returns a new descriptor of a target that has been announced.
-func (a *pinnedInodes) open(t target) (int, error) {
-	f := a.find(t)
+// open returns a new descriptor of a target that has been pinned.
+func (p *pinnedInodes) open(t target) (int, error) {
+	f := p.find(t)
 	if !f.filled {
-		if err := fillSnapshot(f.fd, t.line); err != nil {
+		if err := fillSnapshot(f.fd, t.text); err != nil {
 			return 0, err
 		}
-		f.filled, f.text = true, t.line
+		f.filled = true
+		f.text = t.text
 	}
 	return unix.Open(procmem.PathOf(f.fd), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 }
 
-func (a *pinnedInodes) close() {
-	for _, f := range a.files {
+func (p *pinnedInodes) close() {
+	for _, f := range p.files {
 		_ = unix.Close(f.fd) // it is only memory
 	}
 }

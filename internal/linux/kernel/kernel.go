@@ -1,6 +1,13 @@
 //go:build linux
 
-// Package kernel answers caught system calls as a Linux with InfiniBand adapters would.
+// Package kernel is the seccomp supervisor: it answers caught system calls as a Linux with
+// InfiniBand adapters would. It plays the part of the system call layer and the VFS. It decides
+// whether a path or a descriptor is one that Verbena serves, and hands the call to sysfs, uverbs,
+// chardev or nldev. Any other call continues into the real kernel.
+//
+// Start reading at [Kernel.Handle], and go on to paths.go and open.go. label.go explains how a
+// process's host is known. A Kernel's methods take the fabric's Loop themselves, and must be
+// called without it unless they say otherwise.
 package kernel
 
 import (
@@ -27,9 +34,9 @@ const ControlPath = "/dev/infiniband/.verbena"
 // Config is what a Kernel serves.
 type Config struct {
 	Cluster    *cluster.Cluster
-	Host       int    // of processes that have no label
-	Dir        string // for temporary files, if not the usual one
-	Direct     bool
+	Host       int          // the index of the host that processes start on
+	Dir        string       // for temporary files, if not the usual one
+	Direct     bool         // programs may use the direct path
 	Namespaces *netns.Hosts // nil unless the hosts have their own
 	// Control takes the fabric's end of each socket that is opened at ControlPath.
 	Control func(*os.File)
@@ -37,25 +44,29 @@ type Config struct {
 	Warn func(message string)
 }
 
-// Kernel serves one process tree.
+// Kernel answers the caught calls of one process tree.
 type Kernel struct {
 	Config
-	Uverbs   *uverbs.Server
-	Closings *closewatch.Watcher
+	Uverbs   *uverbs.Server      // serves uverbsN
+	Closings *closewatch.Watcher // notices the last close of any served file
 
-	fdCache            procmem.FDCache
+	labels labels
+	trials []*trialFabric
+
+	// These serve paths.
+	backing            sysfs.Backing
+	realDirs           realDirs
 	snapshots          snapshots
 	inodes             pinnedInodes
 	chdirs             chdirs
-	labels             labels
-	trials             []*trialFabric
-	charDevs           *chardev.Server
-	cm                 ucma.Server
-	backing            sysfs.Backing
-	writableAttributes int  // that are open, under the Loop
-	netlink            int  // the socket that replies come from, or -1
-	warned             bool // of a missing provider
-	realDirs           realDirs
+	writableAttributes int // how many are open; under the Loop
+
+	// These serve descriptors.
+	fdCache  procmem.FDCache
+	charDevs *chardev.Server
+	cm       ucma.Server
+	netlink  int  // the socket that replies come from, or -1
+	warned   bool // of a missing provider
 }
 
 // New returns a kernel with nothing open, and labels this process with its first host.
@@ -69,8 +80,13 @@ func newUnlabelled(config Config) *Kernel {
 	net := config.Cluster.Net
 	watcher := closewatch.New(&net.Loop)
 	k := &Kernel{
-		Config: config, Closings: watcher, backing: sysfs.Backing{Parent: config.Dir}, netlink: -1,
-		Uverbs: uverbs.NewServer(net, watcher, config.Direct), chdirs: chdirs{}, realDirs: findRealDirs(),
+		Config:   config,
+		Uverbs:   uverbs.NewServer(net, watcher, config.Direct),
+		Closings: watcher,
+		backing:  sysfs.Backing{Parent: config.Dir},
+		realDirs: findRealDirs(),
+		chdirs:   chdirs{},
+		netlink:  -1,
 	}
 	k.charDevs = chardev.NewServer(net, watcher, &k.Uverbs.Lifelines)
 	k.cm.DeviceOf = k.charDevs.DeviceOf
@@ -105,13 +121,13 @@ func (k *Kernel) Handle(call *seccomp.Call) {
 	case seccomp.Socket:
 		call.Return(k.newNetlinkSocket(call))
 	case seccomp.SendTo, seccomp.SendMsg:
-		k.send(call)
+		k.onSend(call)
 	case seccomp.RecvFrom, seccomp.RecvMsg:
-		receive(call)
+		onReceive(call)
 	case seccomp.Dup, seccomp.Fcntl:
-		dup(call)
+		onDup(call)
 	case seccomp.Close, seccomp.CloseRange:
-		k.close(call)
+		k.onClose(call)
 	case seccomp.Fstat, seccomp.Ioctl, seccomp.Read, seccomp.Write:
 		k.onDevice(call)
 	default:

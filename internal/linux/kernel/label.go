@@ -14,12 +14,12 @@ import (
 // A label says which host a process is on. It is the process's real soft RLIMIT_LOCKS, which
 // Linux has not enforced since 2.4, and which is inherited through fork, exec and env -i.
 // Programs never see it: their calls on that limit are caught, and served from the label's
-// meaning. So su, pam_limits and ulimit change only what they read back.
+// value. So su, pam_limits and ulimit change only what they read back.
 type label uint64
 
 // labelValue is what a label stands for.
 type labelValue struct {
-	host  int
+	host  int         // its index in the cluster
 	limit unix.Rlimit // RLIMIT_LOCKS as the process has set it
 }
 
@@ -30,13 +30,13 @@ const maxLabels = 1 << 20
 // fit under whatever hard limit Verbena was started with.
 type labels struct {
 	first  label
-	values []labelValue
+	values []labelValue // of first, first-1 and so on
 	known  map[labelValue]label
 	// moved has the processes that `verbena on` has started. A process outside the fabric can
 	// still overwrite a label, and then these and the labels of its ancestors tell the host.
 	moved  map[procmem.Thread]move
-	pruned int            // the size of moved when it last had no process that has ended
-	lost   procmem.Thread // the last one for which even that has failed
+	pruned int            // the size of moved when ended processes were last removed from it
+	lost   procmem.Thread // the last thread whose host could not be found even so
 }
 
 // move is a process's label, with the start time that tells it from others of its id.
@@ -49,45 +49,47 @@ type move struct {
 func newLabels(host int) labels {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) // the resource exists
-	// The process id keeps the labels of two fabrics apart.
-	first := min(0x56<<48+uint64(os.Getpid())*maxLabels, limit.Max)
+	// No program would choose so large a limit. The process id keeps two fabrics' labels apart.
+	const base = 0x56 << 48
+	first := min(base+uint64(os.Getpid())*maxLabels, limit.Max)
 	l := labels{first: label(first), known: map[labelValue]label{}, moved: map[procmem.Thread]move{}}
-	l.labelFor(labelValue{host, limit})
+	l.labelFor(labelValue{host: host, limit: limit})
 	_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: first, Max: limit.Max}) // it is within the hard limit
 	return l
 }
 
-// labelFor returns the label with a meaning, unless labels have run out.
-func (l *labels) labelFor(m labelValue) (label, bool) {
-	if known, ok := l.known[m]; ok {
+// labelFor returns the label with a value, unless labels have run out.
+func (l *labels) labelFor(value labelValue) (label, bool) {
+	if known, ok := l.known[value]; ok {
 		return known, true
 	}
 	count := label(len(l.values))
 	if count > l.first || count == maxLabels {
 		return 0, false
 	}
-	l.values = append(l.values, m)
-	l.known[m] = l.first - count
+	l.values = append(l.values, value)
+	l.known[value] = l.first - count
 	return l.first - count, true
 }
 
-func (l *labels) valueOf(value label) (labelValue, bool) {
-	index := uint64(l.first - value)
+// valueOf returns what a label stands for, if it is one of this fabric's.
+func (l *labels) valueOf(of label) (labelValue, bool) {
+	index := uint64(l.first - of)
 	if index >= uint64(len(l.values)) {
 		return labelValue{}, false
 	}
 	return l.values[index], true
 }
 
-// carriedBy returns the meaning of a thread's own label, if it has one.
+// carriedBy returns the value of a thread's own label, if it has one.
 func (l *labels) carriedBy(t procmem.Thread) (labelValue, bool) {
 	return l.valueOf(label(t.LocksLimit()))
 }
 
-// find returns the meaning of a thread's label or, if that was overwritten, of the one it had.
+// find returns the value of a thread's label or, if that was overwritten, of the one it had.
 func (l *labels) find(t procmem.Thread) (labelValue, bool) {
-	if m, ok := l.carriedBy(t); ok {
-		return m, true
+	if value, ok := l.carriedBy(t); ok {
+		return value, true
 	}
 	pid, err := t.PID()
 	if err != nil {
@@ -96,8 +98,8 @@ func (l *labels) find(t procmem.Thread) (labelValue, bool) {
 	// Orphans become children of Verbena, whose own label says nothing about them.
 	for pid > 1 && pid != os.Getpid() {
 		process := procmem.Thread(pid)
-		if m, ok := l.carriedBy(process); ok {
-			return m, true
+		if value, ok := l.carriedBy(process); ok {
+			return value, true
 		}
 		if moved, ok := l.moved[process]; ok && moved.start == process.StartTime() {
 			return l.valueOf(moved.label)
@@ -118,13 +120,14 @@ func (l *labels) noteMove(process procmem.Thread, to label) {
 		}
 		l.pruned = len(l.moved)
 	}
-	l.moved[process] = move{to, process.StartTime()}
+	l.moved[process] = move{label: to, start: process.StartTime()}
 }
 
-// labelValueOf returns a thread's host and limit. One that has lost them gets the first, and a cause.
+// labelValueOf returns a thread's host and limit. One that has lost its label gets the first
+// label's, and a cause.
 func (k *Kernel) labelValueOf(t procmem.Thread) labelValue {
-	if m, ok := k.labels.find(t); ok {
-		return m
+	if value, ok := k.labels.find(t); ok {
+		return value
 	}
 	first := k.labels.values[0]
 	// Until a process has been moved, all are on that host anyway.
@@ -138,8 +141,9 @@ func (k *Kernel) labelValueOf(t procmem.Thread) labelValue {
 	return first
 }
 
+// hostOf returns the host that a thread is on.
 func (k *Kernel) hostOf(t procmem.Thread) *device.Host {
-	if len(k.Cluster.Hosts) == 1 { // as in a trial, which has no labels
+	if len(k.Cluster.Hosts) == 1 { // as in a trial fabric, which has no labels
 		return k.Cluster.Hosts[0]
 	}
 	return k.Cluster.Hosts[k.labelValueOf(t).host]

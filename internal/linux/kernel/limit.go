@@ -4,7 +4,6 @@ package kernel
 
 import (
 	"errors"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -14,25 +13,29 @@ import (
 
 // onLimit serves a call on RLIMIT_LOCKS, whose real value is the caller's label.
 func (k *Kernel) onLimit(call *seccomp.Call) {
-	switch {
-	case call.Op == seccomp.GetLimit:
+	if call.Op == seccomp.GetLimit {
 		k.swapLimit(call, call.Thread, 0, call.Args[1])
-	case call.Op == seccomp.SetLimit:
+		return
+	}
+	if call.Op == seccomp.SetLimit {
 		k.swapLimit(call, call.Thread, call.Args[1], 0)
-	case call.Args[0].Int() == requestPID:
+		return
+	}
+	switch pid := call.Args[0].Int(); pid {
+	case requestPID:
 		k.onRequest(call)
-	case call.Args[0].Int() == 0:
+	case 0:
 		k.swapLimit(call, call.Thread, call.Args[2], call.Args[3])
 	default:
-		k.onLimitOfOther(call)
+		k.onLimitOfOther(call, pid)
 	}
 }
 
 // onLimitOfOther serves a prlimit that names a process.
-func (k *Kernel) onLimitOfOther(call *seccomp.Call) {
-	target := procmem.Thread(call.Args[0].Int())
+func (k *Kernel) onLimitOfOther(call *seccomp.Call, pid int) {
+	target := procmem.Thread(pid)
 	if !call.Thread.SharesPIDs() {
-		target = call.Thread.FindInPIDNamespace(call.Args[0].Int())
+		target = call.Thread.FindInPIDNamespace(pid)
 	}
 	if _, labelled := k.labels.carriedBy(target); target <= 0 || !labelled {
 		call.Continue()
@@ -45,7 +48,8 @@ func (k *Kernel) onLimitOfOther(call *seccomp.Call) {
 	k.swapLimit(call, target, call.Args[2], call.Args[3])
 }
 
-// swapLimit is prlimit, with the addresses of the new limit and of the old one.
+// swapLimit does what prlimit does, given the addresses of the new limit and of the old one.
+// Either may be null.
 func (k *Kernel) swapLimit(call *seccomp.Call, target procmem.Thread, newAt, oldAt seccomp.Arg) {
 	old := k.labelValueOf(target)
 	var err error
@@ -53,7 +57,7 @@ func (k *Kernel) swapLimit(call *seccomp.Call, target procmem.Thread, newAt, old
 		err = k.setLimit(call, target, old, newAt)
 	}
 	if err == nil && oldAt != 0 {
-		err = call.Thread.Write(bytesOfLimit(&old.limit), oldAt.Addr())
+		err = copyOut(call, oldAt, old.limit)
 	}
 	if err != nil && newAt == 0 {
 		call.Continue() // to the same error, or to show the label where its memory is closed to us
@@ -66,7 +70,7 @@ func (k *Kernel) swapLimit(call *seccomp.Call, target procmem.Thread, newAt, old
 // call still succeeds: the limit has no effect, whereas its failure would end a login.
 func (k *Kernel) setLimit(call *seccomp.Call, target procmem.Thread, old labelValue, at seccomp.Arg) error {
 	var limit unix.Rlimit
-	err := call.Thread.Read(bytesOfLimit(&limit), at.Addr())
+	err := copyIn(call, at, &limit)
 	switch {
 	case errors.Is(err, unix.EFAULT):
 		return unix.EFAULT
@@ -77,13 +81,9 @@ func (k *Kernel) setLimit(call *seccomp.Call, target procmem.Thread, old labelVa
 	case limit.Max > old.limit.Max && !call.Thread.MayRaiseLimits():
 		return unix.EPERM
 	}
-	if next, ok := k.labels.labelFor(labelValue{old.host, limit}); ok {
+	if next, ok := k.labels.labelFor(labelValue{host: old.host, limit: limit}); ok {
 		actual := unix.Rlimit{Cur: uint64(next), Max: k.labels.values[0].limit.Max}
 		_ = unix.Prlimit(int(target), unix.RLIMIT_LOCKS, &actual, nil)
 	}
 	return nil
-}
-
-func bytesOfLimit(limit *unix.Rlimit) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(limit)), unsafe.Sizeof(*limit))
 }

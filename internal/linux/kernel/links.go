@@ -38,7 +38,8 @@ func findRealDirs() realDirs {
 	return dirs
 }
 
-// linksOf reads links as a thread sees them. A bind mount of one of the directories counts as a link to it.
+// linksOf reads links as a thread sees them. A bind mount of one of the directories counts as a
+// link to it.
 func (dirs realDirs) linksOf(t procmem.Thread) linkReader {
 	return func(name string) (string, bool) {
 		if name == "/proc/self" || name == "/proc/thread-self" {
@@ -73,8 +74,9 @@ func followsLastLink(call *seccomp.Call) bool {
 // followLinks walks an absolute path as the kernel would. If the walk enters a served
 // directory, it returns the served path that the rest of it leads to.
 func followLinks(name string, followLast bool, readLink linkReader, served func(string) bool) (string, bool) {
-	const maxLinks = 40
-	at, rest := "/", name
+	const maxLinks = 40 // MAXSYMLINKS
+	at := "/"           // where the walk has got to
+	rest := name
 	for links := 0; rest != "" && links <= maxLinks; {
 		part, after, more := strings.Cut(rest, "/")
 		next := path.Join(at, part)
@@ -87,7 +89,8 @@ func followLinks(name string, followLast bool, readLink linkReader, served func(
 			target, isLink = readLink(next)
 		}
 		if !isLink {
-			at, rest = next, after
+			at = next
+			rest = after
 			continue
 		}
 		links++

@@ -20,7 +20,8 @@ func follow(name string, followLast bool) (string, bool) {
 		target, isLink := links[name]
 		return target, isLink
 	}
-	return followLinks(name, followLast, readLink, func(name string) bool { return sysfs.Served(name, false) })
+	served := func(name string) bool { return sysfs.Served(name, false) }
+	return followLinks(name, followLast, readLink, served)
 }
 
 func TestLinksAreFollowedIntoServedDirectories(t *testing.T) {

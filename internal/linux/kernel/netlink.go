@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,14 +20,14 @@ import (
 // newNetlinkSocket gives the caller a NETLINK_USERSOCK socket for NETLINK_RDMA. It binds,
 // receives and polls like the real one, but its sends are caught.
 func (k *Kernel) newNetlinkSocket(call *seccomp.Call) (int, error) {
-	number, err := giveNetlinkSocket(call)
+	number, err := addNetlinkSocket(call)
 	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.EACCES) {
 		err = k.refused(call.Thread, "finds no device", err)
 	}
 	return number, err
 }
 
-func giveNetlinkSocket(call *seccomp.Call) (int, error) {
+func addNetlinkSocket(call *seccomp.Call) (int, error) {
 	if call.Thread.AccessDenied() { // its requests could not be read
 		return 0, unix.EACCES
 	}
@@ -58,10 +59,11 @@ func netlinkAddress(t procmem.Thread, fd int) (nldev.PortID, bool) {
 		}
 		return nldev.PortID(address.Pid), true
 	}
-	// Some containers forbid borrowing.
+	// Some containers forbid pidfd_getfd.
 	file, _ := t.File(fd)
 	// The table is read in pieces, and loses entries if others come or go meanwhile.
-	for range 20 {
+	const tries = 20
+	for range tries {
 		if id, found := findSocket(file.Inode); found {
 			return id, true
 		}
@@ -69,19 +71,26 @@ func netlinkAddress(t procmem.Thread, fd int) (nldev.PortID, bool) {
 	return 0, false
 }
 
+// findSocket returns the port id of the NETLINK_USERSOCK socket that has an inode.
 func findSocket(inode uint64) (nldev.PortID, bool) {
+	// The table's columns start with sk, Eth (the protocol) and Pid, and end with Inode.
+	const protocolColumn, portIDColumn = 1, 2
+	wantProtocol := strconv.Itoa(unix.NETLINK_USERSOCK)
+	wantInode := strconv.FormatUint(inode, 10)
 	table, _ := os.ReadFile("/proc/self/net/netlink")
 	for line := range strings.Lines(string(table)) {
-		// The columns start with sk, Eth and Pid, and end with Inode.
-		if f := strings.Fields(line); len(f) > 3 && f[len(f)-1] == strconv.FormatUint(inode, 10) && f[1] == strconv.Itoa(unix.NETLINK_USERSOCK) {
-			id, err := strconv.ParseUint(f[2], 10, 32)
+		row := strings.Fields(line)
+		last := len(row) - 1
+		if last > portIDColumn && row[last] == wantInode && row[protocolColumn] == wantProtocol {
+			id, err := strconv.ParseUint(row[portIDColumn], 10, 32)
 			return nldev.PortID(id), err == nil
 		}
 	}
 	return 0, false
 }
 
-func (k *Kernel) send(call *seccomp.Call) {
+// onSend answers a sendto or a sendmsg on RDMA netlink, and lets others continue.
+func (k *Kernel) onSend(call *seccomp.Call) {
 	if to, ours := netlinkAddress(call.Thread, call.Args[0].Int()); ours {
 		call.Return(k.answerNetlink(call, to))
 	} else {
@@ -89,15 +98,19 @@ func (k *Kernel) send(call *seccomp.Call) {
 	}
 }
 
+// answerNetlink has the replies in the caller's socket by the time that its send returns, as far
+// as they fit.
 func (k *Kernel) answerNetlink(call *seccomp.Call, to nldev.PortID) (int, error) {
 	datagram, err := sentBytes(call)
 	if err != nil {
 		return 0, err
 	}
 	if k.netlink < 0 {
-		if k.netlink, err = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_USERSOCK); err != nil {
+		fd, err := newReplySocket()
+		if err != nil {
 			return 0, err
 		}
+		k.netlink = fd
 	}
 	if nldev.SeeksProvider(datagram) {
 		k.checkProvider(call.Thread)
@@ -106,10 +119,12 @@ func (k *Kernel) answerNetlink(call *seccomp.Call, to nldev.PortID) (int, error)
 	var replies [][]byte
 	k.Cluster.Net.Do(func() { replies = nldev.Answer(host, to, datagram) })
 	for i, reply := range replies {
-		if err := unix.Sendto(k.netlink, reply, unix.MSG_DONTWAIT, netlinkPeer(to)); errors.Is(err, unix.EAGAIN) {
+		err := unix.Sendto(k.netlink, reply, unix.MSG_DONTWAIT, netlinkPeer(to))
+		if errors.Is(err, unix.EAGAIN) {
 			go sendSlowly(replies[i:], to)
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return 0, unix.ENOBUFS
 		}
 	}
@@ -129,19 +144,20 @@ func (k *Kernel) checkProvider(t procmem.Thread) {
 	}
 }
 
-// receive has a reply seem to come from the kernel, whose port id is 0. The kernel stores only
+// onReceive makes a reply seem to come from the kernel, whose port id is 0. The kernel stores only
 // as much of the sender's address as there is said to be room for, and then its true length. So
 // this clears the address, and leaves room only for the part before the port id.
-func receive(call *seccomp.Call) {
+func onReceive(call *seccomp.Call) {
 	const (
-		beforePortID = 4
-		lengthOffset = 8 // of msg_namelen
+		beforePortID = 4 // the offset of nl_pid in struct sockaddr_nl
+		lengthOffset = 8 // of msg_namelen in struct msghdr
 	)
 	defer call.Continue()
 	if kindOf(call.Thread, call.Args[0].Int()) != seccomp.KindNetlink {
 		return
 	}
-	address, length := call.Args[1], call.Args[2]
+	address := call.Args[1] // where the sender's address goes
+	length := call.Args[2]  // where its length is
 	if call.Op == seccomp.RecvMsg {
 		length = call.Args[1] + lengthOffset
 		if copyIn(call, call.Args[1], &address) != nil {
@@ -157,53 +173,84 @@ func receive(call *seccomp.Call) {
 	}
 }
 
+func newReplySocket() (int, error) {
+	return unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_USERSOCK)
+}
+
 func netlinkPeer(id nldev.PortID) *unix.SockaddrNetlink {
 	return &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Pid: uint32(id)}
 }
 
-// sendSlowly sends the rest of a long answer as the program reads it, unless that stops.
+// sendSlowly sends the rest of a long answer as the program reads it. It gives up if the program
+// reads nothing for ten minutes.
 func sendSlowly(replies [][]byte, to nldev.PortID) {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_USERSOCK)
+	fd, err := newReplySocket()
 	if err != nil {
 		return
 	}
 	defer unix.Close(fd)
-	err = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &unix.Timeval{Sec: 600})
-	for len(replies) > 0 && (err == nil || errors.Is(err, unix.EINTR)) {
-		if err = unix.Sendto(fd, replies[0], 0, netlinkPeer(to)); err == nil {
-			replies = replies[1:]
+	timeout := unix.NsecToTimeval(int64(10 * time.Minute))
+	if unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &timeout) != nil {
+		return
+	}
+	for len(replies) > 0 {
+		err := unix.Sendto(fd, replies[0], 0, netlinkPeer(to))
+		if errors.Is(err, unix.EINTR) {
+			continue
 		}
+		if err != nil {
+			return
+		}
+		replies = replies[1:]
 	}
 }
 
+// iovec is struct iovec, in the caller's memory.
+type iovec struct{ Base, Len seccomp.Arg }
+
+// msghdr is the start of struct msghdr.
+type msghdr struct {
+	_, _          uint64 // the address, and its length
+	Iovecs, Count seccomp.Arg
+}
+
 // sentBytes gathers the datagram of a sendto or a sendmsg.
-func sentBytes(call *seccomp.Call) (datagram []byte, err error) {
-	const maxDatagram, maxPieces = 64 << 10, 1024
-	type iovec struct{ Base, Len seccomp.Arg }
-	header := struct {
-		_, _          uint64
-		Pieces, Count seccomp.Arg
-	}{Count: 1}
-	piece := iovec{call.Args[1], call.Args[2]}
-	if call.Op == seccomp.SendMsg {
-		if err := copyIn(call, call.Args[1], &header); err != nil {
+func sentBytes(call *seccomp.Call) ([]byte, error) {
+	const maxIovecs = 1024 // UIO_MAXIOV
+	if call.Op == seccomp.SendTo {
+		return appendPiece(nil, call.Thread, iovec{Base: call.Args[1], Len: call.Args[2]})
+	}
+	var header msghdr
+	if copyIn(call, call.Args[1], &header) != nil {
+		return nil, unix.EFAULT
+	}
+	var datagram []byte
+	for i := range header.Count {
+		var piece iovec
+		if copyIn(call, header.Iovecs+i*unix.SizeofIovec, &piece) != nil {
+			return nil, unix.EFAULT
+		}
+		if i == maxIovecs {
+			return nil, unix.EMSGSIZE
+		}
+		var err error
+		datagram, err = appendPiece(datagram, call.Thread, piece)
+		if err != nil {
 			return nil, err
 		}
 	}
-	for i := range header.Count {
-		if call.Op == seccomp.SendMsg {
-			if err := copyIn(call, header.Pieces+16*i, &piece); err != nil {
-				return nil, err
-			}
-		}
-		if i == maxPieces || piece.Len > seccomp.Arg(maxDatagram-len(datagram)) {
-			return nil, unix.EMSGSIZE
-		}
-		b := make([]byte, piece.Len)
-		if call.Thread.Read(b, piece.Base.Addr()) != nil {
-			return nil, unix.EFAULT
-		}
-		datagram = append(datagram, b...)
-	}
 	return datagram, nil
+}
+
+// appendPiece appends some of a thread's memory to a datagram.
+func appendPiece(datagram []byte, t procmem.Thread, piece iovec) ([]byte, error) {
+	const maxDatagram = 64 << 10
+	if piece.Len > seccomp.Arg(maxDatagram-len(datagram)) {
+		return nil, unix.EMSGSIZE
+	}
+	b := make([]byte, piece.Len)
+	if t.Read(b, piece.Base.Addr()) != nil {
+		return nil, unix.EFAULT
+	}
+	return append(datagram, b...), nil
 }

@@ -17,12 +17,14 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/umad"
 )
 
+// open answers an open of a served path.
 func (k *Kernel) open(call *seccomp.Call, t target) {
+	const exclusive = unix.O_CREAT | unix.O_EXCL
 	flags, err := openFlags(call)
 	switch {
 	case err != nil:
 		call.Return(0, err)
-	case flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL:
+	case flags&exclusive == exclusive:
 		call.Return(0, unix.EEXIST)
 	case t.device != nil && flags&unix.O_DIRECTORY == 0:
 		k.Cluster.Net.Do(func() { k.openDevice(call, t.host, t.device, flags) })
@@ -35,28 +37,24 @@ func (k *Kernel) open(call *seccomp.Call, t target) {
 	}
 }
 
-// openFlags returns the flags of a trap.Open or a trap.OpenHow.
+// openFlags returns the flags of a seccomp.Open or OpenHow.
 func openFlags(call *seccomp.Call) (int, error) {
 	if call.Op == seccomp.Open {
 		return call.Args[2].Int(), nil
 	}
-	var flags int32
-	err := copyIn(call, call.Args[2], &flags)
-	return int(flags), err
+	var flags int32 // the low half of the first field of struct open_how
+	if copyIn(call, call.Args[2], &flags) != nil {
+		return 0, unix.EFAULT
+	}
+	return int(flags), nil
 }
 
+// openDevice answers an open in /dev/infiniband. It needs the Loop held.
 func (k *Kernel) openDevice(call *seccomp.Call, host *device.Host, d *sysfs.Device, flags int) {
 	port := k.Cluster.MAD.Port(d.Port)
 	switch {
 	case d.Kind == sysfs.Uverbs:
-		number, err := k.Uverbs.Open(call, d.Adapter, flags)
-		if err != nil {
-			err = call.Thread.Explain(err)
-			pid, _ := call.Thread.PID() // one that has gone is not waiting for a reason
-			k.Cluster.Net.Causes.Addf("pid %d could not open %v: %v", pid, d.Adapter, err)
-		}
-		k.checkFileSizeLimit(call.Thread)
-		call.Return(number, err)
+		call.Return(k.openUverbs(call, d.Adapter, flags))
 	case d.Kind == sysfs.CM:
 		k.charDevs.Open(call, seccomp.KindStream, d.Number, flags, k.cm.Opener(k.Cluster.ByAddress(host)))
 	case port == nil: // it has just been removed
@@ -68,16 +66,29 @@ func (k *Kernel) openDevice(call *seccomp.Call, host *device.Host, d *sysfs.Devi
 	}
 }
 
+func (k *Kernel) openUverbs(call *seccomp.Call, adapter *device.Device, flags int) (int, error) {
+	number, err := k.Uverbs.Open(call, adapter, flags)
+	if err != nil {
+		err = call.Thread.Explain(err)
+		pid, _ := call.Thread.PID() // one that has gone is not waiting for a reason
+		k.Cluster.Net.Causes.Addf("pid %d could not open %v: %v", pid, adapter, err)
+	}
+	k.checkFileSizeLimit(call.Thread)
+	return number, err
+}
+
 // checkFileSizeLimit gives a cause to a process that the provider's doorbell, a write far into
 // a sparse file, is about to end. It needs the Loop held.
 func (k *Kernel) checkFileSizeLimit(t procmem.Thread) {
 	var limit unix.Rlimit
-	if unix.Prlimit(int(t), unix.RLIMIT_FSIZE, nil, &limit) == nil && limit.Cur <= uint64(rxe.Windows*rxe.WindowSize) {
-		k.Cluster.Net.Causes.Addf("thread %d will get SIGXFSZ when it posts a send: its files may have only %d bytes "+
-			"(ulimit -f), and queues live in a large sparse one", t, limit.Cur)
+	err := unix.Prlimit(int(t), unix.RLIMIT_FSIZE, nil, &limit)
+	if err == nil && limit.Cur <= uint64(rxe.Windows*rxe.WindowSize) {
+		k.Cluster.Net.Causes.Addf("thread %d will get SIGXFSZ when it posts a send: its files may have "+
+			"only %d bytes (ulimit -f), and queues live in a large sparse one", t, limit.Cur)
 	}
 }
 
+// openFile opens anything but a device, and returns its number in the caller.
 func (k *Kernel) openFile(call *seccomp.Call, t target, flags int) (number int, err error) {
 	writes := flags&unix.O_ACCMODE != unix.O_RDONLY
 	var fd int
@@ -91,13 +102,14 @@ func (k *Kernel) openFile(call *seccomp.Call, t target, flags int) (number int, 
 	case t.control:
 		fd, err = k.openControl()
 	case writes && t.set != nil:
-		fd, err = k.openWritableAttribute(t.line, t.set)
+		fd, err = k.openWritableAttribute(t.text, t.set)
 	case writes:
-		return 0, k.refused(call.Thread, "could not write "+t.path, cause.Refuse("open", unix.EACCES, "it is read-only"))
+		readOnly := cause.Refuse("open", unix.EACCES, "it is read-only")
+		return 0, k.refused(call.Thread, "could not write "+t.path, readOnly)
 	case k.inodes.has(t):
 		fd, err = k.inodes.open(t)
 	default:
-		fd, err = k.snapshots.open(t.line)
+		fd, err = k.snapshots.open(t.text)
 	}
 	if err != nil {
 		return 0, err
@@ -110,6 +122,7 @@ func openDir(dir string) (int, error) {
 	return unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 }
 
+// openControl returns the program's end of a new connection to the fabric.
 func (k *Kernel) openControl() (int, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

@@ -5,7 +5,6 @@ package kernel
 import (
 	"errors"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -15,31 +14,33 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 )
 
-// target is what a served path leads to. At most one of dir, device and control is set.
+// target is what a served path leads to. It is a directory, a device or the control socket if one
+// of those fields is set, and otherwise a regular file.
 type target struct {
 	host    *device.Host
 	path    string
-	dir     string // a real directory
+	dir     string // the real directory that backs it
 	device  *sysfs.Device
 	control bool
-	line    string             // otherwise, a file with this line
-	set     func(string) error // if that can be written
+	text    string             // the contents of a regular file
+	set     func(string) error // nil unless that can be written
 }
 
+// onPath answers a call whose first two arguments are a directory and a path.
 func (k *Kernel) onPath(call *seccomp.Call) {
 	given, err := call.Thread.ReadString(call.Args[1].Addr())
 	if err != nil {
 		k.onUnreadablePath(call, err)
 		return
 	}
-	if given == "" && (call.Op == seccomp.Stat || call.Op == seccomp.Statx) && call.AtFlags()&unix.AT_EMPTY_PATH != 0 {
+	if isFstat(call, given) {
 		k.onDevice(call)
 		return
 	}
 	k.applyAttributeWrites()
 	name, ours := k.resolve(call, call.Args[0].Int(), given)
 	if !ours && call.Op == seccomp.Relink {
-		given, _ = call.Thread.ReadString(call.Args[3].Addr()) // no path is not ours either
+		given, _ = call.Thread.ReadString(call.Args[3].Addr()) // if it cannot be read, it is not ours
 		name, ours = k.resolve(call, call.Args[2].Int(), given)
 	}
 	if !ours {
@@ -47,7 +48,8 @@ func (k *Kernel) onPath(call *seccomp.Call) {
 		return
 	}
 	t, err := k.find(k.hostOf(call.Thread), name)
-	if err == nil && t.dir == "" && (call.Op == seccomp.Chdir || strings.HasSuffix(given, "/")) {
+	needsDir := call.Op == seccomp.Chdir || strings.HasSuffix(given, "/")
+	if err == nil && needsDir && t.dir == "" {
 		err = unix.ENOTDIR
 	}
 	switch {
@@ -64,6 +66,12 @@ func (k *Kernel) onPath(call *seccomp.Call) {
 	}
 }
 
+// isFstat reports whether a call with a path is really a stat of its first argument.
+func isFstat(call *seccomp.Call, given string) bool {
+	isStat := call.Op == seccomp.Stat || call.Op == seccomp.Statx
+	return isStat && given == "" && call.AtFlags()&unix.AT_EMPTY_PATH != 0
+}
+
 // onUnreadablePath answers a call whose path cannot be read. If the pointer is bad, the kernel
 // gives the same error. But a path that the preloaded library knows to be served must not reach it.
 func (k *Kernel) onUnreadablePath(call *seccomp.Call, err error) {
@@ -76,13 +84,16 @@ func (k *Kernel) onUnreadablePath(call *seccomp.Call, err error) {
 
 // mayBeServed reports whether a path has one of the words that every served path has.
 func mayBeServed(name string) bool {
-	return strings.Contains(name, "infiniband") || strings.Contains(name, "rdma_cm") || strings.Contains(name, "class/net")
+	return strings.Contains(name, "infiniband") ||
+		strings.Contains(name, "rdma_cm") ||
+		strings.Contains(name, "class/net")
 }
 
 // resolve returns the absolute path that a call means, and whether to serve it. Symbolic links
 // are followed into served directories only where they would lead to the machine's own adapter.
 func (k *Kernel) resolve(call *seccomp.Call, dir int, name string) (clean string, ours bool) {
 	relative := !path.IsAbs(name)
+	// A relative path may start in a backing directory, once there is one.
 	worthResolving := k.realDirs != nil || mayBeServed(name) || relative && k.backing.InUse()
 	if name == "" || !worthResolving {
 		return "", false
@@ -109,83 +120,78 @@ func (k *Kernel) served(name string) bool { return sysfs.Served(name, k.Namespac
 
 // find looks a path up. From a served directory, .. leads to the real ones above
 // it and no further, and never to what holds the backing directories.
-func (k *Kernel) find(host *device.Host, name string) (t target, err error) {
-	t = target{host: host, path: name}
-	switch {
-	case name == RegistryPath:
-		k.Cluster.Net.Do(func() { t.line = k.registry(host) })
+func (k *Kernel) find(host *device.Host, name string) (target, error) {
+	t := target{host: host, path: name}
+	switch name {
+	case RegistryPath:
+		k.Cluster.Net.Do(func() { t.text = k.registry(host) })
 		return t, nil
-	case name == ControlPath:
+	case ControlPath:
 		t.control = true
 		return t, nil
-	case slices.Contains([]string{"/", "/dev", "/sys", "/sys/class", "/sys/class/misc"}, name):
+	case "/", "/dev", "/sys", "/sys/class", "/sys/class/misc":
 		t.dir = name
 		return t, nil
 	}
 	var listing map[string]sysfs.Node
-	k.Cluster.Net.Do(func() {
-		var node sysfs.Node
-		switch node, err = (sysfs.Host{Host: host, Space: k.Namespaces.Space(host)}).Lookup(name); node := node.(type) {
-		case sysfs.Dir:
-			listing = node()
-		case sysfs.WritableFile:
-			if t.set = node.Set; node.File != nil {
-				t.line = node.File() + "\n"
-			}
-		case sysfs.File:
-			t.line = node() + "\n"
-		case *sysfs.Device:
-			t.device = node
-		}
-	})
-	if listing != nil {
+	var err error
+	k.Cluster.Net.Do(func() { listing, err = t.lookUp(sysfs.Host{Host: host, Space: k.Namespaces.Space(host)}) })
+	if listing != nil { // making files is slow, so it is done without the Loop
 		t.dir, err = k.backing.Dir(host.Name, name, listing)
 	}
 	return t, err
 }
 
+// lookUp fills in the target from sysfs or, for a directory, returns its entries. It needs the
+// Loop held.
+func (t *target) lookUp(tree sysfs.Host) (listing map[string]sysfs.Node, err error) {
+	node, err := tree.Lookup(t.path)
+	switch node := node.(type) {
+	case sysfs.Dir:
+		listing = node()
+	case sysfs.WritableFile:
+		t.set = node.Set
+		if node.File != nil {
+			t.text = node.File() + "\n"
+		}
+	case sysfs.File:
+		t.text = node() + "\n"
+	case *sysfs.Device:
+		t.device = node
+	}
+	return listing, err
+}
+
 // serve answers a call on a path that is neither an open nor a chdir.
 func (k *Kernel) serve(call *seccomp.Call, t target) error {
 	switch call.Op {
-	case seccomp.Readlink:
+	case seccomp.Readlink: // nothing that is served is a link
 		return unix.EINVAL
 	case seccomp.GetXattr:
 		return unix.ENODATA
-	case seccomp.ListXattr:
+	case seccomp.ListXattr: // the list is empty
 		return nil
 	case seccomp.Change, seccomp.Relink:
 		return unix.EPERM
 	default:
 	}
 	st, err := t.stat()
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case call.Op != seccomp.Access:
-		if st.Mode&unix.S_IFMT == unix.S_IFREG {
-			k.inodes.pin(t, &st)
-		}
-		return answerStat(call, st)
-	case uint32(call.Args[2])&^st.Mode&0o7 != 0:
+	}
+	if call.Op == seccomp.Access {
+		return checkAccess(uint32(call.Args[2]), st.Mode)
+	}
+	if st.Mode&unix.S_IFMT == unix.S_IFREG {
+		k.inodes.pin(t, &st)
+	}
+	return answerStat(call, st)
+}
+
+// checkAccess grants every caller, even root, just what a mode grants to others.
+func checkAccess(wanted, mode uint32) error {
+	if wanted&^mode&unix.S_IRWXO != 0 {
 		return unix.EACCES
 	}
 	return nil
-}
-
-func (t target) stat() (st unix.Stat_t, err error) {
-	switch {
-	case t.dir != "":
-		err = unix.Stat(t.dir, &st)
-	case t.device != nil:
-		st = deviceStat(t.device.Number)
-	case t.control:
-		st = servedStat(unix.S_IFSOCK | 0o666)
-	default:
-		st = servedStat(unix.S_IFREG | 0o444)
-		if t.set != nil {
-			st.Mode |= 0o222
-		}
-		st.Size = 4096 // as all of sysfs says
-	}
-	return st, err
 }

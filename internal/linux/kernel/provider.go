@@ -2,6 +2,9 @@
 
 package kernel
 
+// This file finds out why a libibverbs would see no adapter. The provider is the plug-in of
+// libibverbs that drives one kind of adapter, and Verbena's adapters need rxe's.
+
 import (
 	"bytes"
 	"errors"
@@ -14,7 +17,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-const providerAdvice = "install rdma-core's providers (ibverbs-providers on Debian and Ubuntu, libibverbs on Fedora)"
+const providerAdvice = "install rdma-core's providers " +
+	"(ibverbs-providers on Debian and Ubuntu, libibverbs on Fedora)"
 
 func glob(patterns ...string) (found []string) {
 	for _, pattern := range patterns {
@@ -31,7 +35,7 @@ type libibverbs struct {
 	suffix string // of a provider's file, with the version of their interface
 }
 
-// inspect reads those settings from the library's strings, where its build has put them.
+// inspect finds out how a libibverbs was built, from the strings in its file.
 func inspect(path string) libibverbs {
 	text, _ := os.ReadFile(path) // what is not known is not checked
 	l := libibverbs{path: path, suffix: "-rdmav*.so"}
@@ -64,13 +68,15 @@ func (l libibverbs) rxeName(environment []string) (name string, found bool) {
 	if l.config == "" {
 		return "rxe", true
 	}
+	isSeparator := func(r rune) bool { return r == ':' || r == ';' }
 	var names []string
 	for _, variable := range environment {
-		if key, list, _ := strings.Cut(variable, "="); key == "RDMAV_DRIVERS" || key == "IBV_DRIVERS" {
-			names = append(names, strings.FieldsFunc(list, func(r rune) bool { return r == ':' || r == ';' })...)
+		key, list, _ := strings.Cut(variable, "=")
+		if key == "RDMAV_DRIVERS" || key == "IBV_DRIVERS" {
+			names = append(names, strings.FieldsFunc(list, isSeparator)...)
 		}
 	}
-	// Any file there may name it, but one nearly always does.
+	// Any file there may name it, but rxe.driver nearly always does.
 	for _, pattern := range []string{"rxe.driver", "*"} {
 		for _, file := range glob(filepath.Join(l.config, pattern)) {
 			if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
@@ -94,7 +100,8 @@ func (l libibverbs) provider(environment []string) (string, error) {
 		found = glob(name + l.suffix)
 	}
 	if found == nil {
-		return "", fmt.Errorf("%s has no rxe provider, so its programs see no adapter; %s", l.path, providerAdvice)
+		return "", fmt.Errorf("%s has no rxe provider, so its programs see no adapter; %s",
+			l.path, providerAdvice)
 	}
 	if !named {
 		return "", fmt.Errorf("%s does not load its rxe provider, so its programs see no adapter; "+
@@ -105,7 +112,8 @@ func (l libibverbs) provider(environment []string) (string, error) {
 
 // Provider returns the rxe provider of the libibverbs that programs get from this process's environment.
 func Provider() (string, error) {
-	dirs := append(filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")), "/usr/local/lib*", "/usr/lib/*", "/usr/lib*")
+	dirs := filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))
+	dirs = append(dirs, "/usr/local/lib*", "/usr/lib/*", "/usr/lib*")
 	for _, dir := range dirs {
 		if found := glob(filepath.Join(dir, "libibverbs.so.1")); found != nil {
 			return inspect(found[0]).provider(os.Environ())
@@ -114,7 +122,7 @@ func Provider() (string, error) {
 	return "", errors.New("libibverbs is not installed; " + providerAdvice)
 }
 
-// checkProviderOf checks the libibverbs that a thread has loaded, if it has.
+// checkProviderOf says why the libibverbs that a thread has loaded, if any, would not load rxe.
 func checkProviderOf(t procmem.Thread) error {
 	mappings, _ := t.Mappings() // a thread that has gone needs no provider
 	find := func(prefix string) int {

@@ -27,7 +27,9 @@ func TestProviders(t *testing.T) {
 			t.Fatal(err)
 		}
 		for name, text := range map[string]string{
-			"libibverbs.so.1": "\x00DIR/libibverbs.d\x00lib%s-rdmav34.so\x00", c.file: "", "libibverbs.d/any": c.config,
+			"libibverbs.so.1":  "\x00DIR/libibverbs.d\x00lib%s-rdmav34.so\x00",
+			c.file:             "",
+			"libibverbs.d/any": c.config,
 		} {
 			text = strings.ReplaceAll(text, "DIR", dir)
 			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
@@ -35,7 +37,11 @@ func TestProviders(t *testing.T) {
 			}
 		}
 		_, err := inspect(dir + "/libibverbs.so.1").provider(c.environment)
-		if (err == nil) != (c.complaint == "") || err != nil && !strings.Contains(err.Error(), c.complaint) {
+		asWanted := err == nil
+		if c.complaint != "" {
+			asWanted = err != nil && strings.Contains(err.Error(), c.complaint)
+		}
+		if !asWanted {
 			t.Errorf("%s: got %v, want %q", c.name, err, c.complaint)
 		}
 	}

@@ -19,15 +19,18 @@ import (
 type request uint64
 
 const (
-	askForLabel request = iota + 1 // takes a host's index, and returns the label
+	// askForLabel takes a host's index, and returns the label that puts the caller there.
+	askForLabel request = iota + 1
+	// beginTrial starts a trial fabric for the caller's children.
 	beginTrial
-	endTrial // takes the address of maxReport bytes for a TrialReport in JSON, and returns its length
+	// endTrial takes the address of maxReport bytes for a TrialReport in JSON, and returns its length.
+	endTrial
 )
 
 // requestPID is no process's id, so outside a fabric a request fails with ESRCH.
 const requestPID = -0x5642
 
-// ask makes a request. It is repeated if a signal withdraws it.
+// ask makes a request from inside a fabric. It is repeated if a signal withdraws it.
 func ask(r request, argument uintptr) (uintptr, error) {
 	pid := requestPID
 	for {
@@ -42,6 +45,7 @@ func ask(r request, argument uintptr) (uintptr, error) {
 	}
 }
 
+// onRequest is the supervisor's side of ask.
 func (k *Kernel) onRequest(call *seccomp.Call) {
 	pid, err := call.Thread.PID()
 	if err != nil {
@@ -69,7 +73,7 @@ func (k *Kernel) move(process procmem.Thread, host int) (int, error) {
 	if !found {
 		old = k.labels.values[0]
 	}
-	to, ok := k.labels.labelFor(labelValue{host, old.limit})
+	to, ok := k.labels.labelFor(labelValue{host: host, limit: old.limit})
 	if !ok {
 		return 0, unix.ENOSPC
 	}

@@ -10,29 +10,41 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-// snapshots keeps the file of a text that is read time and again, as the empty
-// entries of a P_Key table are. The zero value is ready.
+// snapshots serves the reads of sysfs attributes. Each open gets a snapshot: a sealed memory file
+// with the attribute's text at that moment, whose reads need not be caught. The snapshot of a text
+// that is opened twice in a row is kept for further opens, since the empty entries of a P_Key
+// table are all alike. The zero value is ready.
 type snapshots struct {
-	last       string // that was read
-	kept, path string
-	fd         int
+	last string // the text of the last open
+	kept string // the text of the snapshot that is kept
+	fd   int    // of that snapshot
+	path string // opens it anew; "" if none is kept
 }
 
 // open returns a new descriptor of a file that holds a text.
 func (s *snapshots) open(text string) (int, error) {
-	repeated := text == s.last
-	if s.last = text; repeated && text != s.kept {
-		if fd, err := snapshot(text); err == nil {
-			s.close()
-			s.kept, s.path, s.fd = text, procmem.PathOf(fd), fd
-		}
+	if text == s.last && text != s.kept {
+		s.keep(text)
 	}
+	s.last = text
 	if s.path != "" && text == s.kept {
 		if fd, err := unix.Open(s.path, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
 			return fd, nil
 		}
 	}
 	return snapshot(text)
+}
+
+// keep replaces the snapshot that is kept, if it can.
+func (s *snapshots) keep(text string) {
+	fd, err := snapshot(text)
+	if err != nil {
+		return
+	}
+	s.close()
+	s.kept = text
+	s.fd = fd
+	s.path = procmem.PathOf(fd)
 }
 
 func (s *snapshots) close() {
@@ -61,6 +73,7 @@ func fillSnapshot(fd int, text string) error {
 	if _, err := unix.Pwrite(fd, []byte(text), 0); err != nil {
 		return err
 	}
-	_, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK)
+	const seals = unix.F_SEAL_WRITE | unix.F_SEAL_GROW | unix.F_SEAL_SHRINK
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals)
 	return err
 }

@@ -19,20 +19,21 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
-// trialFabric is a second fabric, of one host with two adapters, which the children of one process
-// get in place of the first. It shares the filter, the engine's process and the data path with
+// trialFabric is a second fabric, of one host with two adapters, which the children of one
+// process get in place of the first. `verbena doctor` runs its probe there.
+// It shares the filter, the engine's process and the data path with
 // the first, and so what can keep programs from working, but none of its traffic or faults.
 type trialFabric struct {
-	owner  int
+	owner  int // the id of that process
 	kernel *Kernel
 	// closed is nil while the trial runs. Closing takes Linux tens of milliseconds, which other
 	// programs must not wait for, so it has a goroutine that then closes this.
 	closed chan struct{}
 }
 
-// TrialReport is what a trial's fabric has seen.
+// TrialReport is what a trial fabric has seen.
 type TrialReport struct {
-	DirectMessages uint64
+	DirectMessages uint64   // how many took the direct path
 	Causes         []string // the last few
 }
 
@@ -70,7 +71,9 @@ func (k *Kernel) beginTrial(owner int) error {
 		return err
 	}
 	second := newUnlabelled(Config{
-		Cluster: c, Dir: k.Dir, Direct: k.Direct,
+		Cluster: c,
+		Dir:     k.Dir,
+		Direct:  k.Direct,
 		Control: func(conn *os.File) { _ = conn.Close() },
 		Warn:    func(string) {}, // the owner reports what is wrong
 	})
@@ -78,6 +81,7 @@ func (k *Kernel) beginTrial(owner int) error {
 	return nil
 }
 
+// trialOf returns the trial that a process has begun and not ended, or nil.
 func (k *Kernel) trialOf(owner int) *trialFabric {
 	i := slices.IndexFunc(k.trials, func(t *trialFabric) bool { return t.owner == owner && t.closed == nil })
 	if i < 0 {
@@ -96,15 +100,21 @@ func (k *Kernel) servedByTrial(call *seccomp.Call) bool {
 		t.kernel.Handle(call)
 		return true
 	}
+	k.endOrphanedTrials()
+	return false
+}
+
+// endOrphanedTrials ends those whose owners have died, and forgets those that are closed.
+func (k *Kernel) endOrphanedTrials() {
 	for _, t := range k.trials {
 		if t.closed == nil && procmem.Thread(t.owner).Status(t.owner).Dead() {
 			t.close(func() {})
 		}
 	}
 	k.trials = slices.DeleteFunc(k.trials, (*trialFabric).isClosed)
-	return false
 }
 
+// endTrial gives the owner its report, and answers once the trial is closed.
 func (k *Kernel) endTrial(call *seccomp.Call, owner int) {
 	t := k.trialOf(owner)
 	if t == nil {
@@ -146,14 +156,14 @@ func (t *trialFabric) report() (r TrialReport) {
 	return r
 }
 
-// close starts to free all that the trial has, and calls then when it has.
-func (t *trialFabric) close(then func()) {
+// close starts to free all that the trial has, and calls done at the end.
+func (t *trialFabric) close(done func()) {
 	t.closed = make(chan struct{})
 	go func() {
 		defer close(t.closed)
 		_ = t.kernel.Close() // at worst, empty directories stay
 		t.kernel.Cluster.Close()
-		then()
+		done()
 	}()
 }
 
