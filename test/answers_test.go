@@ -2,17 +2,21 @@
 
 package test
 
-import (
-	"strings"
-	"testing"
-)
+import "testing"
 
 // The scenarios are in testdata/scenario/answers.c.
 func TestAnswers(t *testing.T) {
-	for _, name := range strings.Fields(`
-		bad_handles_give_enoent an_empty_region_needs_a_page an_empty_gid_entry_gives_enodata
-		errors_complete_as_specified a_wait_for_a_receive_is_explained long_requests_arrive_whole`) {
-		onBothPaths(t, name, func(t *testing.T, flags string) { runOnFabric(t, flags, "scenario "+name) })
+	for _, name := range []string{
+		"bad_handles_give_enoent",
+		"an_empty_region_needs_a_page",
+		"an_empty_gid_entry_gives_enodata",
+		"errors_complete_as_specified",
+		"a_wait_for_a_receive_is_explained",
+		"long_requests_arrive_whole",
+	} {
+		onBothPaths(t, name, func(t *testing.T, flags string) {
+			runOnFabric(t, flags, "scenario "+name)
+		})
 	}
 }
 
@@ -21,10 +25,6 @@ func TestBadHandlesAndEmptyGIDEntriesAreMisuses(t *testing.T) {
 		"bad_handles_give_enoent":          "handle 0x3e7 is not of this context",
 		"an_empty_gid_entry_gives_enodata": "sgid_index 3 names an empty entry",
 	} {
-		output, status := runScript(t, "verbena run --strict -- scenario "+name)
-		if status.ExitStatus() != 1 || !strings.Contains(output, "--strict found") ||
-			!strings.Contains(output, want) {
-			t.Errorf("%s gave status %#x and:\n%s", name, status, output)
-		}
+		wantFailure(t, "verbena run --strict -- scenario "+name, 1, "--strict found", want)
 	}
 }

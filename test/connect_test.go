@@ -5,134 +5,243 @@ package test
 import (
 	"fmt"
 	"os/exec"
-	"strings"
+	"slices"
 	"testing"
 )
 
-// serverFunctions has the addresses of both ends, and `serve COMMAND`, which starts a
-// server on node2 and waits until it listens. `finish` waits for it to end.
-const serverFunctions = `export PEER=$(verbena addr node2/hca1) OWN=$(verbena addr node1/hca1)
-start() { verbena on node2 -- "$@" >server.log 2>&1 & server=$!; }
-serve() { start "$@"; await 'verbena on node2 -- rdma res show cm_id | grep LISTEN'; }
-finish() { wait $server || { cat server.log; exit 1; }; cat server.log; }
-stop() { kill -9 $server; wait $server 2>/dev/null || :; }
-`
+// librdmacmExamples run each of librdmacm's example programs as a server and as its client.
+var librdmacmExamples = []step{
+	{want: "rdma-ping-2", script: `
+		start_cm_server rping -s -V -C 3
+		rping -c -V -v -C 3 -a $PEER
+		wait_for_server`},
+	{want: "rdma-ping-2", script: `
+		start_cm_server rping -s -V -C 3 -a ::
+		rping -c -V -v -C 3 -a $(verbena addr -6 node2)
+		wait_for_server`},
+	{want: "rdma-ping-2", script: `
+		rping -s -V -C 3 -a 127.0.0.1 &
+		await 'rdma res show cm_id | grep LISTEN'
+		rping -c -V -v -C 3 -a localhost
+		wait $!`},
+	{want: "return status 0", script: `
+		start_cm_server ucmatose -m -c 4
+		ucmatose -m -c 4 -s $PEER -b $OWN
+		wait_for_server`},
+	{want: "return status 0", script: `
+		start_server ucmatose -f gid -P ib -b fe80::256:4200:0:41
+		await "verbena on node2 -- rdma res | grep 'cm_id 1'"
+		ucmatose -f gid -P ib -s fe80::256:4200:0:41
+		wait_for_server`},
+	{want: "return status 0", script: `
+		start_cm_server udaddy
+		udaddy -s $PEER
+		wait_for_server`},
+	{want: "receiving data transfers data transfers complete", script: `
+		start_server stdbuf -oL mckey -m 239.1.1.1 -b $PEER
+		await grep receiving server.log
+		mckey -s -m 239.1.1.1 -b $OWN
+		wait_for_server`},
+	{want: "rdma_client: end 0", script: `
+		start_cm_server rdma_server
+		rdma_client -s $PEER
+		wait_for_server`},
+	{want: "custom 97k 10 10", script: `
+		start_cm_server rstream -I 10 -C 10 -S 100000 -T v
+		rstream -I 10 -C 10 -S 100000 -T v -s $PEER
+		wait_for_server`},
+	{want: "3000000 bytes", script: `
+		head -c 3000000 /dev/urandom >in
+		start_cm_server rcopy
+		rcopy in $PEER:out
+		kill_server
+		cmp in out`},
+	{want: "disconnect :", script: `
+		start_cm_server cmtime
+		cmtime -c 100 -s $PEER
+		kill_server`},
+}
 
-// step is a script, and what it prints.
-type step struct{ script, want string }
-
-// joinSteps joins steps, and returns a function that checks their output.
-func joinSteps(steps []step) (string, func(*testing.T, string)) {
-	var all strings.Builder
-	for _, s := range steps {
-		all.WriteString(s.script + "\necho @@\n")
-	}
-	return all.String(), func(t *testing.T, output string) {
-		for i, part := range strings.Split(output, "@@")[:len(steps)] {
-			wantAll(t, part, steps[i].want)
-		}
-	}
+// benchmarksOverRDMACM run the benchmarks that can connect with rdma_cm. qperf listens on $port.
+var benchmarksOverRDMACM = []step{
+	{want: "65536 100", script: `
+		start_cm_server ib_read_bw -R -F -n 100 -d hca1
+		ib_read_bw -R -F -n 100 $PEER
+		wait_for_server`},
+	{want: "rc_bw: bw =", script: `
+		start_server qperf -lp $port
+		listening $port
+		qperf $PEER -lp $port -cm1 -t 1 rc_bw quit
+		wait_for_server`},
+	{want: "io=8192KiB", script: `
+		job="fio --name=x --ioengine=rdma --port=8998 --bs=64k --size=8m"
+		start_cm_server $job --rw=read
+		$job --rw=write --hostname=$PEER --verb=write
+		wait_for_server`},
 }
 
 func TestRDMACMPrograms(t *testing.T) {
-	text, check := joinSteps([]step{
-		{"serve rping -s -V -C 3; rping -c -V -v -C 3 -a $PEER; finish", "rdma-ping-2"},
-		{"serve rping -s -V -C 3 -a ::; rping -c -V -v -C 3 -a $(verbena addr -6 node2); finish", "rdma-ping-2"},
-		{"rping -s -V -C 3 -a 127.0.0.1 & await 'rdma res show cm_id | grep LISTEN'; rping -c -V -v -C 3 -a localhost; wait $!", "rdma-ping-2"},
-		{"serve ucmatose -m -c 4; ucmatose -m -c 4 -s $PEER -b $OWN; finish", "return status 0"},
-		{"start ucmatose -f gid -P ib -b fe80::256:4200:0:41; await \"verbena on node2 -- rdma res | grep 'cm_id 1'\"; ucmatose -f gid -P ib -s fe80::256:4200:0:41; finish", "return status 0"},
-		{"serve udaddy; udaddy -s $PEER; finish", "return status 0"},
-		{"start stdbuf -oL mckey -m 239.1.1.1 -b $PEER; await grep receiving server.log; mckey -s -m 239.1.1.1 -b $OWN; finish", "receiving data transfers data transfers complete"},
-		{"serve rdma_server; rdma_client -s $PEER; finish", "rdma_client: end 0"},
-		{"serve rstream -I 10 -C 10 -S 100000 -T v; rstream -I 10 -C 10 -S 100000 -T v -s $PEER; finish", "custom 97k 10 10"},
-		{"head -c 3000000 /dev/urandom >in; serve rcopy; rcopy in $PEER:out; stop; cmp in out", "3000000 bytes"},
-		{"serve cmtime; cmtime -c 100 -s $PEER; stop", "disconnect :"},
-		{"serve ib_read_bw -R -F -n 100 -d hca1; ib_read_bw -R -F -n 100 $PEER; finish", "65536 100"},
-		{fmt.Sprintf("start qperf -lp %d; listening %[1]d; qperf $PEER -lp %[1]d -cm1 -t 1 rc_bw quit; finish", freePort()), "rc_bw: bw ="},
-		{`job="fio --name=x --ioengine=rdma --port=8998 --bs=64k --size=8m"; serve $job --rw=read; $job --rw=write --hostname=$PEER --verb=write; finish`, "io=8192KiB"},
+	steps := slices.Concat(librdmacmExamples, benchmarksOverRDMACM)
+	script := serverFunctions + setFreePort() + scriptOf(steps)
+	underBothManagers(t, "", script, func(t *testing.T, output string) {
+		wantSteps(t, steps, output)
 	})
-	underBothManagers(t, "", serverFunctions+text, check)
 }
 
-// Case 2: one listener accepts on every adapter at once. The clients connect in turn and are
-// then held, since rping 44 loses a request that comes before it has taken up the last.
+// One listener accepts connections on every adapter at once. The clients connect in turn, and each
+// is stopped until all have connected. That is because the rping of rdma-core 44 loses a request
+// that arrives before it has picked up the previous one.
 func TestEveryAdapterAcceptsAtOnce(t *testing.T) {
 	onBothPaths(t, "rping", func(t *testing.T, flags string) {
-		output, _ := runOnFabric(t, flags+" --hcas 3", serverFunctions+`serve rping -s -P -V
-for from in 0 1 2; do for to in 0 1 2; do
-	stdbuf -oL rping -c -V -v -C 500 -I $(verbena addr node1/hca$from) -a $(verbena addr node2/hca$to) >client$from$to & all="$all $!"
-	await grep rdma-ping-0 client$from$to; kill -STOP $! 2>/dev/null || :
-done; done
-kill -CONT $all 2>/dev/null || :; for p in $all; do wait $p; done; stop; cat client* | grep -c rdma-ping-499`)
+		output, _ := runOnFabric(t, flags+" --hcas 3", serverFunctions+`
+			start_cm_server rping -s -P -V
+			for from in 0 1 2; do
+				for to in 0 1 2; do
+					stdbuf -oL rping -c -V -v -C 500 -I $(verbena addr node1/hca$from) \
+						-a $(verbena addr node2/hca$to) >client$from$to &
+					clients="$clients $!"
+					await grep rdma-ping-0 client$from$to
+					kill -STOP $! 2>/dev/null || :
+				done
+			done
+			kill -CONT $clients 2>/dev/null || :
+			for pid in $clients; do wait $pid; done
+			kill_server
+			cat client* | grep -c rdma-ping-499`)
 		wantAll(t, output, "9")
 	})
 }
 
+// The scenarios are in testdata/scenario/cm.c.
 func TestConnectionScenarios(t *testing.T) {
-	text, check := joinSteps([]step{
-		{"scenario cm_fails_as_linux_does; verbena why", "was rejected: nobody listens there"},
-		{"scenario cm_destroying_a_connected_qp_ends_its_connection_once; scenario cm_a_killed_peer_disconnects", ""},
-		{"scenario cm_event_reads_yield_restart_and_cancel", ""},
-		{`footprint >before; serve scenario cm_serve; COUNT=1000 AT_ONCE=1000 scenario cm_cycle
-for delay in 1 2 3 4 5 6 7 8 9; do COUNT=99999 AT_ONCE=3 timeout -s KILL 0.0${delay}5 scenario cm_cycle || :; done
-await 'verbena on node2 -- rdma res show hca1 | grep "qp 2 cm_id 1"'; stop; footprint | cmp before -`, "cycles a second"},
-	})
-	output, _ := runOnFabric(t, "", serverFunctions+footprintFunction+text)
-	check(t, output)
+	steps := []step{
+		{want: "was rejected: nobody listens there", script: `
+			scenario cm_fails_as_linux_does
+			verbena why`},
+		{script: "scenario cm_destroying_a_connected_qp_ends_its_connection_once"},
+		{script: "scenario cm_a_killed_peer_disconnects"},
+		{script: "scenario cm_event_reads_yield_restart_and_cancel"},
+		{want: "cycles a second", script: `
+			footprint >before
+			start_cm_server scenario cm_serve
+			COUNT=1000 AT_ONCE=1000 scenario cm_cycle
+
+			# Clients that are killed at various moments must leave nothing at the server.
+			for delay in 1 2 3 4 5 6 7 8 9; do
+				COUNT=99999 AT_ONCE=3 timeout -s KILL 0.0${delay}5 scenario cm_cycle || :
+			done
+			await 'verbena on node2 -- rdma res show hca1 | grep "qp 2 cm_id 1"'
+			kill_server
+			footprint | cmp before -`},
+	}
+	output, _ := runOnFabric(t, "", serverFunctions+footprintFunction+scriptOf(steps))
+	wantSteps(t, steps, output)
 }
 
-// uDAPL's programs exit with 0 whatever happens.
+// udaplSteps run uDAPL's test programs with one provider, which finds the server at peer.
+func udaplSteps(provider, peer string) []step {
+	// dtestcm assumes that all its connections are up before the first one ends. The sockets of
+	// the scm provider do not keep that order.
+	connections := 20
+	if provider == "scm" {
+		connections = 1
+	}
+	setVariables := fmt.Sprintf("client_port=hca0-1-%s server_port=hca1-1-%s peer=%s count=%d",
+		provider, provider, peer, connections)
+	steps := []step{
+		{script: setVariables},
+		{want: "PASSED", script: `
+			start_dapl_server 'waiting for client' dtest -P $server_port -B 10
+			dtest -P $client_port -B 10 -h $peer | grep PASSED
+			wait_for_server`},
+		{want: "TOTAL", script: `
+			start_dapl_server 'waiting for client' dtestcm -P $server_port -c $count
+			dtestcm -P $client_port -h $peer -c $count | grep Num=$count
+			wait_for_server`},
+	}
+	if provider == "ucm" {
+		// Here dtestsrq needs the server's QP number and LID. dapltest knows only IP addresses.
+		return append(steps, step{want: "Test Complete", script: `
+			start_dapl_server Accepting dtestsrq -v -P $server_port
+			qp_and_lid=$(sed -n \
+				's/.*(QPN)=\(0x[0-9a-f]*\), port(LID)=\(0x[0-9a-f]*\).*/-q \1 -l \2/p' server.log)
+			dtestsrq -P $client_port $qp_and_lid | grep 'Test Complete'
+			wait_for_server`})
+	}
+	return append(steps,
+		step{want: "Test Complete", script: `
+			start_dapl_server Accepting dtestsrq -P $server_port
+			dtestsrq -P $client_port -h $peer | grep 'Test Complete'
+			wait_for_server`},
+		step{want: "Total RDMA Write : 0.40 MB", script: `
+			start_dapl_server 'Point Ready' dapltest -T S -D $server_port
+			dapltest -T T -s $peer -D $client_port -i 100 -V \
+				client SR 256 server RW 4096 server SR 256
+			kill_server`},
+	)
+}
+
+// uDAPL's programs exit with 0 whatever happens, so only their output tells.
 func TestUDAPL(t *testing.T) {
-	var steps []step
-	for way, peer := range map[string]string{"scm": "localhost", "ucm": "$PEER", "cma": "$PEER"} {
-		add := func(server, ready, client, end, want string) {
-			text := fmt.Sprintf("start stdbuf -oL %s; await \"grep -i '%s' server.log\"; %s; %s", server, ready, client, end)
-			steps = append(steps, step{strings.NewReplacer("THERE", "hca1-1-"+way, "HERE", "hca0-1-"+way, "PEER_", peer).Replace(text), want})
+	const functions = serverFunctions + `
+		# start_dapl_server TEXT COMMAND... waits until the server has printed the text.
+		start_dapl_server() {
+			ready=$1
+			shift
+			start_server stdbuf -oL "$@"
+			await "grep -i '$ready' server.log"
 		}
-		add("dtest -P THERE -B 10", "waiting for client", "dtest -P HERE -B 10 -h PEER_ | grep PASSED", "finish", "PASSED")
-		// dtestcm takes it that all connections are up before the first ends, and scm's sockets keep no such order.
-		count := map[bool]string{false: "20", true: "1"}[way == "scm"]
-		add("dtestcm -P THERE -c "+count, "waiting for client", "dtestcm -P HERE -h PEER_ -c "+count+" | grep Num="+count, "finish", "TOTAL")
-		if way == "ucm" {
-			const lidAndQP = `$(sed -n 's/.*(QPN)=\(0x[0-9a-f]*\), port(LID)=\(0x[0-9a-f]*\).*/-q \1 -l \2/p' server.log)`
-			add("dtestsrq -v -P THERE", "Accepting", "dtestsrq -P HERE "+lidAndQP+" | grep 'Test Complete'", "finish", "Test Complete")
-			continue // dapltest knows only IP addresses
-		}
-		add("dtestsrq -P THERE", "Accepting", "dtestsrq -P HERE -h PEER_ | grep 'Test Complete'", "finish", "Test Complete")
-		add("dapltest -T S -D THERE", "Point Ready", "dapltest -T T -s PEER_ -D HERE -i 100 -V client SR 256 server RW 4096 server SR 256", "stop", "Total RDMA Write : 0.40 MB")
-	}
-	text, check := joinSteps(steps)
-	output, _ := runOnFabric(t, "", serverFunctions+text)
-	if check(t, output); strings.Contains(output, "ERR") || strings.Contains(output, "FAILED") {
-		t.Error(output)
-	}
+	`
+	steps := slices.Concat(
+		udaplSteps("scm", "localhost"),
+		udaplSteps("ucm", "$PEER"),
+		udaplSteps("cma", "$PEER"),
+	)
+	output, _ := runOnFabric(t, "", functions+scriptOf(steps))
+	wantSteps(t, steps, output)
+	wantNone(t, output, "ERR", "FAILED")
 }
 
-// Case 7.
 func TestUCX(t *testing.T) {
-	steps := []step{{"ucx_info -d | grep -c 'Transport: \\(rc\\|ud\\)_verbs'", "4"}}
+	steps := []step{{want: "4", script: `ucx_info -d | grep -c 'Transport: \(rc\|ud\)_verbs'`}}
 	for _, transports := range []string{"rc_verbs,ud_verbs", "ud_verbs"} {
-		steps = append(steps, step{fmt.Sprintf(`export UCX_TLS=%s; start ucx_perftest -p %d; listening %[2]d
-ucx_perftest $PEER -p %[2]d -t tag_bw -s 65536 -n 200 -w 10; finish`, transports, freePort()), "Final: 200"})
+		steps = append(steps, step{want: "Final: 200", script: setFreePort() + `
+			export UCX_TLS=` + transports + `
+			start_server ucx_perftest -p $port
+			listening $port
+			ucx_perftest $PEER -p $port -t tag_bw -s 65536 -n 200 -w 10
+			wait_for_server`})
 	}
-	text, check := joinSteps(steps)
-	output, _ := runOnFabric(t, "", serverFunctions+text)
-	check(t, output)
+	output, _ := runOnFabric(t, "", serverFunctions+scriptOf(steps))
+	wantSteps(t, steps, output)
 }
 
 func TestMPI(t *testing.T) {
-	if output, err := exec.Command("mpicc", "-Wall", "-Werror", "testdata/mpi.c", "-o", binDir+"/mpi").CombinedOutput(); err != nil {
+	compile := exec.Command("mpicc", "-Wall", "-Werror", "testdata/mpi.c", "-o", binDir+"/mpi")
+	if output, err := compile.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	output, _ := runOnFabric(t, "--hosts 4 --hcas 1", `export OMPI_MCA_oob_tcp_if_include=lo
-`+commandsFromManual(t, "connecting.md", "mpirun")+`
-for host in 1 2 3 4; do [ $(verbena on node$host -- cat /sys/class/infiniband/hca0/ports/1/counters/port_xmit_data) -gt 750000 ]; done`)
-	wantAll(t, output, "rank 0 of 4 is right", "rank 1 of 4 is right", "rank 2 of 4 is right", "rank 3 of 4 is right")
+	output, _ := runOnFabric(t, "--hosts 4 --hcas 1", `
+		export OMPI_MCA_oob_tcp_if_include=lo
+		`+commandsFromManual(t, "connecting.md", "mpirun")+`
+
+		# The data has crossed the fabric, and not shared memory.
+		counter=/sys/class/infiniband/hca0/ports/1/counters/port_xmit_data
+		for host in node1 node2 node3 node4; do
+			[ $(verbena on $host -- cat $counter) -gt 750000 ]
+		done`)
+	for rank := range 4 {
+		wantAll(t, output, fmt.Sprintf("rank %d of 4 is right", rank))
+	}
 }
 
-func TestRecipes(t *testing.T) {
-	for word, want := range map[string]string{"rping": "rdma-ping-2", "dtest": "PASSED", "ucx_perftest": "Final:"} {
-		output, _ := runOnFabric(t, "", commandsFromManual(t, "connecting.md", word))
+func TestTheManualsConnectionExamples(t *testing.T) {
+	for program, want := range map[string]string{
+		"rping":        "rdma-ping-2",
+		"dtest":        "PASSED",
+		"ucx_perftest": "Final:",
+	} {
+		output, _ := runOnFabric(t, "", commandsFromManual(t, "connecting.md", program))
 		wantAll(t, output, want)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,64 +15,89 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// writeSharedFile puts a file where the programs can read it.
-func writeSharedFile(t *testing.T, name, text string) string {
-	t.Helper()
-	path := binDir + "/" + name
-	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
-// describeFabric has a line for each node and for each link, with those LIDs that a dump gave.
-func describeFabric(f, dump *topology.Fabric) (lines []string) {
-	lids := map[ib.GUID]ib.LID{}
+// describeFabric returns a sorted line for each node and for each link of f. It leaves out the LID
+// of a port that has none in dump, since the subnet manager is free to choose that.
+func describeFabric(f, dump *topology.Fabric) []string {
+	lidsInDump := map[ib.GUID]ib.LID{}
 	for end := range dump.Peers() {
-		lids[end.Addressed().GUID] = end.Addressed().LID
+		lidsInDump[end.Addressed().GUID] = end.Addressed().LID
 	}
-	for n := range f.Places() {
-		lines = append(lines, fmt.Sprintf("%+v %d", n.Identity, len(n.Ports)))
-	}
-	for _, c := range f.Cables {
-		end := func(e topology.End) string {
-			p := *e.Addressed()
-			if lids[p.GUID] == 0 {
-				p.LID = 0
-			}
-			return fmt.Sprint(e.Node.GUID, e.Port, p.GUID, p.LID, p.LMC)
+	describeEnd := func(end topology.End) string {
+		port := *end.Addressed()
+		if lidsInDump[port.GUID] == 0 {
+			port.LID = 0
 		}
-		lines = append(lines, fmt.Sprint(min(end(c[0]), end(c[1])), " ", max(end(c[0]), end(c[1])), c.Rate()))
+		return fmt.Sprint(end.Node.GUID, end.Port, port.GUID, port.LID, port.LMC)
+	}
+
+	var lines []string
+	for node := range f.Places() {
+		lines = append(lines, fmt.Sprintf("%+v %d", node.Identity, len(node.Ports)))
+	}
+	for _, cable := range f.Cables {
+		a := describeEnd(cable[0])
+		b := describeEnd(cable[1])
+		lines = append(lines, fmt.Sprintf("%s %s %v", min(a, b), max(a, b), cable.Rate()))
 	}
 	slices.Sort(lines)
 	return lines
 }
 
-// Real dumps are checked too, where they are at hand.
-func TestIbnetdiscoverGivesADumpBack(t *testing.T) {
-	const shared = "../../shared/data/topologies/"
+// dumpsToCheck maps the path of each dump to its numbers of switches, adapters, routers and links.
+// It includes dumps of real fabrics if they are beside the checkout.
+func dumpsToCheck() map[string]string {
+	const realDumps = "../../shared/data/topologies/"
 	counts := map[string]string{"../examples/cluster.topo": "2 4 1 7"}
-	table, _ := os.ReadFile(shared + "expected.tsv")
-	for _, row := range strings.Split(strings.TrimSpace(string(table)), "\n")[1:] {
-		name, rest, _ := strings.Cut(row, "\t")
-		counts[shared+name] = strings.ReplaceAll(rest, "\t", " ")
+	table, _ := os.ReadFile(realDumps + "expected.tsv")
+	rows := strings.Split(strings.TrimSpace(string(table)), "\n")
+	for _, row := range rows[1:] {
+		name, numbers, _ := strings.Cut(row, "\t")
+		counts[realDumps+name] = singleSpaced(numbers)
 	}
-	for path, want := range counts {
-		t.Run(path[strings.LastIndex(path, "/")+1:], func(t *testing.T) {
-			file, given := writeSharedFile(t, "dump", string(must(os.ReadFile(path)))), must(topology.Load(path))
-			output, _ := runOnFabric(t, "-f "+file, "echo @@; verbena check --json "+file+"; echo @@; ibnetdiscover; echo @@; verbena topology; echo @@; verbena topology --format dot | nop")
-			parts := strings.Split(output, "@@")[1:]
-			var got struct{ Switches, HCAs, Routers, Links int }
-			if must(0, json.Unmarshal([]byte(parts[0]), &got)); fmt.Sprint(got) != "{"+want+"}" {
-				t.Errorf("counted %+v, want %s", got, want)
+	return counts
+}
+
+func TestIbnetdiscoverGivesADumpBack(t *testing.T) {
+	for path, wantCounts := range dumpsToCheck() {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			file := writeSharedFile(t, "dump", readFile(path))
+			steps := []step{
+				{script: ":"}, // takes the warnings that loading the dump prints
+				{script: "verbena check --json " + file},
+				{script: "ibnetdiscover"},
+				{script: "verbena topology"},
+				{script: "verbena topology --format dot | nop"}, // Graphviz checks the syntax
 			}
-			for _, text := range parts[1:3] {
-				found := must(topology.Parse("inside", []byte(text)))
-				if got, want := describeFabric(found, given), describeFabric(given, given); !slices.Equal(got, want) {
-					t.Errorf("of %d facts, %d came back, and these differ: %q", len(want), len(got),
-						slices.DeleteFunc(got, func(line string) bool { return slices.Contains(want, line) }))
-				}
+			output, _ := runOnFabric(t, "-f "+file, scriptOf(steps))
+			outputs := outputsOf(t, steps, output)
+			counted, discovered, printed := outputs[1], outputs[2], outputs[3]
+
+			var n struct{ Switches, HCAs, Routers, Links int }
+			if err := json.Unmarshal([]byte(counted), &n); err != nil {
+				t.Fatal(err)
 			}
+			if fmt.Sprint(n.Switches, n.HCAs, n.Routers, n.Links) != wantCounts {
+				t.Errorf("counted %+v, want %s", n, wantCounts)
+			}
+			dump := must(topology.Load(path))
+			wantSameFabric(t, discovered, dump)
+			wantSameFabric(t, printed, dump)
 		})
+	}
+}
+
+// wantSameFabric checks that text describes the same fabric as dump.
+func wantSameFabric(t *testing.T, text string, dump *topology.Fabric) {
+	t.Helper()
+	got := describeFabric(must(topology.Parse("output", []byte(text))), dump)
+	want := describeFabric(dump, dump)
+	if slices.Equal(got, want) {
+		return
+	}
+	t.Errorf("got %d nodes and links, want %d", len(got), len(want))
+	for _, line := range got {
+		if !slices.Contains(want, line) {
+			t.Errorf("the dump does not have %q", line)
+		}
 	}
 }

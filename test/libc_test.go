@@ -2,44 +2,38 @@
 
 package test
 
-import (
-	"os"
-	"path/filepath"
-	"testing"
-)
+import "testing"
 
-// buildLibcPrograms returns the start of a script that has the sources of testdata/libc, a
-// library in plugins, and the function `build NAME [FLAG...]`.
-func buildLibcPrograms(t *testing.T) string {
+// libcBuildFunction returns the start of a script. It defines `build NAME [FLAG...]`, which compiles
+// testdata/libc/NAME.c, and builds the library plugins/libplugin.so.
+func libcBuildFunction(t *testing.T) string {
 	t.Helper()
-	dir := filepath.Join(must(os.MkdirTemp(binDir, "libc-")), "src")
-	if err := os.CopyFS(dir, os.DirFS("testdata/libc")); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.Chmod(filepath.Dir(dir), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	return `build() {
-	name=$1; shift
-	cc -D_GNU_SOURCE -Wall -Wextra -Werror ` + dir + `/$name.c -o $name -pthread -ldl -lrt -lutil "$@"
-}
-mkdir plugins; build plugin -shared -fPIC -o plugins/libplugin.so
-`
+	return "sources=" + shareDir(t, "testdata") + `/libc
+		build() {
+			name=$1
+			shift
+			cc -D_GNU_SOURCE -Wall -Wextra -Werror $sources/$name.c -o $name \
+				-pthread -ldl -lrt -lutil "$@"
+		}
+		mkdir plugins
+		build plugin -shared -fPIC -o plugins/libplugin.so
+	`
 }
 
 func TestLibcUnderAnIntervalTimer(t *testing.T) {
-	output, _ := runOnFabric(t, "", buildLibcPrograms(t)+"build interrupted; ./interrupted")
-	wantAll(t, "."+output, ".0 processes failed")
+	output, _ := runOnFabric(t, "", libcBuildFunction(t)+`
+		build interrupted
+		./interrupted`)
+	wantWords(t, output, "0 processes failed")
 }
 
+// The program passes outside a fabric and inside, both with a RUNPATH and with an RPATH.
 func TestHooksLeaveLibcUnchanged(t *testing.T) {
-	output, status := runScript(t, buildLibcPrograms(t)+`for tags in enable disable; do
-	build unchanged -Wl,--$tags-new-dtags,-rpath,'$ORIGIN/plugins'
-	./unchanged
-	verbena run ./unchanged
-done`)
-	if status != 0 {
-		t.Errorf("status %#x:\n%s", status, output)
-	}
+	output := runScriptOK(t, libcBuildFunction(t)+`
+		for tags in enable disable; do
+			build unchanged -Wl,--$tags-new-dtags,-rpath,'$ORIGIN/plugins'
+			./unchanged
+			verbena run ./unchanged
+		done`)
 	wantAll(t, output, "unchanged unchanged unchanged unchanged")
 }

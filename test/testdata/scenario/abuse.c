@@ -113,7 +113,7 @@ static void ring(struct end *e)
 	CHECK(write(e->context->cmd_fd, &bell, sizeof bell) == sizeof bell);
 }
 
-SCENARIO(scribbling_gives_errors)
+SCENARIO(corrupt_queues_give_errors)
 {
 	struct end x = open_end("hca0", IBV_QPT_RC), y = open_end("hca1", IBV_QPT_RC);
 	join(&x, &y);

@@ -265,7 +265,7 @@ static long times_slept(void)
 }
 
 /* A call that is caught sleeps, and these others do not. It prints how many sockets had one. */
-SCENARIO(count_the_sockets_that_are_caught)
+SCENARIO(count_the_sockets_that_are_intercepted)
 {
 	int caught = 0;
 	allow_files(MANY);
@@ -311,7 +311,7 @@ static int pass_to_self(int fd)
 	return received;
 }
 
-SCENARIO(a_stream_works_wherever_it_goes)
+SCENARIO(a_device_descriptor_can_be_copied_and_inherited)
 {
 	enum { INHERITED = 9 };
 	int status, fd = open("/dev/infiniband/rdma_cm", O_RDWR | O_CLOEXEC);
@@ -329,7 +329,7 @@ SCENARIO(a_stream_works_wherever_it_goes)
 		_exit(dup2(STDERR_FILENO, fd) != fd || write(fd, "", 0) != 0);
 	CHECK(wait(&status) > 0 && status == 0);
 	create_id_on(fd);
-	CHECK(setenv("AFTER_EXEC", "1", 1) == 0 && execl("/proc/self/exe", "scenario", "a_stream_works_wherever_it_goes", NULL) == 0);
+	CHECK(setenv("AFTER_EXEC", "1", 1) == 0 && execl("/proc/self/exe", "scenario", "a_device_descriptor_can_be_copied_and_inherited", NULL) == 0);
 }
 
 SCENARIO(asynchronous_descriptors_raise_sigio)
