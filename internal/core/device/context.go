@@ -11,16 +11,17 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 )
 
-// Owner is whom a context belongs to. The zero value is a program in this process.
+// Owner says whom a context belongs to. The zero value is a program in this process.
 type Owner struct {
 	PID int
-	// Client names a part of the stack itself, whose objects are outside the
-	// adapter's limits and counts.
+	// Client names a part of the stack itself, such as "ib_cm", which in Linux would be in the
+	// kernel. Its objects are outside the adapter's limits and counts.
 	Client string
 }
 
 func (o Owner) isStack() bool { return o.Client != "" }
 
+// String names the owner in causes.
 func (o Owner) String() string {
 	switch {
 	case o.isStack():
@@ -31,12 +32,14 @@ func (o Owner) String() string {
 	return fmt.Sprintf("pid %d", o.PID)
 }
 
-// Context is one user's session with one adapter.
+// Context is one user's session with one adapter, like Linux's ib_ucontext. It owns the objects
+// that are created in it.
 type Context struct {
 	Device *Device
 	Owner  Owner
+	// Serial numbers the adapter's contexts and objects together, from 1.
 	Serial uint64
-	// Verbs is set for a context that a program has opened as such.
+	// Verbs is set if a program has opened the context for verbs, and not for MADs or rdma_cm.
 	Verbs bool
 
 	storage hca.Storage
@@ -45,18 +48,26 @@ type Context struct {
 	closed  bool
 }
 
-// Open starts a context whose queues come from storage. onEvent may be nil.
+// Open creates a context whose queues are allocated from storage. onEvent, which may be nil, gets
+// the events of the adapter and its ports.
 func (d *Device) Open(owner Owner, storage hca.Storage, onEvent hca.PortHandler) (*Context, error) {
 	if err := d.check(owner, "open device"); err != nil {
 		return nil, err
 	}
 	d.serial++
-	c := &Context{Device: d, Owner: owner, Serial: d.serial, storage: storage, onEvent: onEvent, objects: map[*Object]struct{}{}}
+	c := &Context{
+		Device:  d,
+		Owner:   owner,
+		Serial:  d.serial,
+		storage: storage,
+		onEvent: onEvent,
+		objects: map[*Object]struct{}{},
+	}
 	d.contexts = append(d.contexts, c)
 	return c, nil
 }
 
-// Check refuses a call on a context that can take none.
+// Check fails an operation if the context is closed, its adapter is gone, or a fault is set for it.
 func (c *Context) Check(op string) error {
 	if c.closed && !c.Device.removed {
 		return cause.Refuse(op, syscall.EBADF, "the context is closed")
@@ -67,7 +78,7 @@ func (c *Context) Check(op string) error {
 // Objects returns the context's objects, oldest first. An object is always newer
 // than those that it uses.
 func (c *Context) Objects() []*Object {
-	return slices.SortedFunc(maps.Keys(c.objects), func(a, b *Object) int { return newestFirst(b, a) })
+	return slices.SortedFunc(maps.Keys(c.objects), oldestFirst)
 }
 
 func (c *Context) count(kind Kind, change int) {
@@ -76,30 +87,44 @@ func (c *Context) count(kind Kind, change int) {
 	}
 }
 
+// notify tells the host's OnObject hook that an object has been created or destroyed.
 func (c *Context) notify(o *Object) {
 	if onObject := c.Device.Host.OnObject; onObject != nil && !c.Owner.isStack() {
 		onObject(c, o)
 	}
 }
 
-// Abandon is Close for a program that has left objects behind, which is recorded as a misuse.
+// Abandon closes the context of a program that has exited or closed it. Objects that the program
+// has leaked are recorded as a misuse.
 func (c *Context) Abandon() {
-	const most = 8
-	if left := c.Objects(); len(left) > 0 {
-		names := strings.Trim(strings.ReplaceAll(fmt.Sprintf("%q", left[:min(len(left), most)]), `" "`, ", "), `["]`)
-		if len(left) > most {
-			names += fmt.Sprintf(" and %d more", len(left)-most)
-		}
-		c.Device.Adapter.Node.Net.Causes.Misusef("%v on %v leaked %s", c.Owner, c.Device, names)
+	if leaked := c.Objects(); len(leaked) > 0 {
+		causes := &c.Device.Adapter.Node.Net.Causes
+		causes.Misusef("%v on %v leaked %s", c.Owner, c.Device, summarize(leaked))
 	}
 	c.Close()
 }
 
-// Close destroys all of the context's objects. Closing it again does nothing.
+// summarize names the first few objects, and counts the rest.
+func summarize(objects []*Object) string {
+	const maxNamed = 8
+	var names []string
+	for _, o := range objects[:min(len(objects), maxNamed)] {
+		names = append(names, o.String())
+	}
+	summary := strings.Join(names, ", ")
+	if len(objects) > maxNamed {
+		summary += fmt.Sprintf(" and %d more", len(objects)-maxNamed)
+	}
+	return summary
+}
+
+// Close destroys all of the context's objects, each before those that it uses. Closing it again
+// does nothing.
 func (c *Context) Close() {
 	c.closed = true
 	for _, o := range slices.Backward(c.Objects()) {
 		o.release()
 	}
-	c.Device.contexts = slices.DeleteFunc(c.Device.contexts, func(other *Context) bool { return other == c })
+	d := c.Device
+	d.contexts = slices.DeleteFunc(d.contexts, func(other *Context) bool { return other == c })
 }

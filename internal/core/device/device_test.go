@@ -28,24 +28,30 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// adapters returns adapters of two ports, with no cables.
+// adapters returns n adapters, each with two ports and no cables.
 func adapters(n int) (all []*hca.Adapter) {
-	net, numbers := new(fabric.Network), new(hca.IDAllocator)
+	net := new(fabric.Network)
+	ids := new(hca.IDAllocator)
 	for i := range n {
-		spec := fabric.NodeSpec{Name: fmt.Sprint("hca", i), Identity: ib.Identity{Type: ib.NodeCA}, Ports: make([]fabric.PortSpec, 2)}
-		all = append(all, hca.New(net.NewNode(spec), numbers))
+		spec := fabric.NodeSpec{
+			Name:     fmt.Sprint("hca", i),
+			Identity: ib.Identity{Type: ib.NodeCA},
+			Ports:    make([]fabric.PortSpec, 2),
+		}
+		all = append(all, hca.New(net.NewNode(spec), ids))
 	}
 	return all
 }
 
-// storage counts its queues, and fails to make the failAt'th.
+// storage counts the queues that are open, and fails to make queue number failAt, counting from 1.
 type storage struct {
 	hca.Local
 	made, open, failAt int
 }
 
 func (s *storage) take() error {
-	if s.made++; s.made == s.failAt {
+	s.made++
+	if s.made == s.failAt {
 		return syscall.ENOMEM
 	}
 	s.open++
@@ -72,24 +78,39 @@ func (q recvs) Close()       { q.open-- }
 func (q completions) Close() { q.open-- }
 
 func (s *storage) NewSendQueue(depth, sges, inline int) (hca.SendQueue, error) {
-	return sends{must(s.Local.NewSendQueue(depth, sges, inline)), s}, s.take()
+	q := must(s.Local.NewSendQueue(depth, sges, inline))
+	return sends{SendQueue: q, storage: s}, s.take()
 }
 
 func (s *storage) NewRecvQueue(depth, sges int) (hca.RecvQueue, error) {
-	return recvs{must(s.Local.NewRecvQueue(depth, sges)), s}, s.take()
+	q := must(s.Local.NewRecvQueue(depth, sges))
+	return recvs{RecvQueue: q, storage: s}, s.take()
 }
 
 func (s *storage) NewCompletionQueue(depth int) (hca.CompletionQueue, error) {
-	return completions{must(s.Local.NewCompletionQueue(depth)), s}, s.take()
+	q := must(s.Local.NewCompletionQueue(depth))
+	return completions{CompletionQueue: q, storage: s}, s.take()
 }
 
 type object interface{ Destroy() error }
+
+// These are the positions of some objects in what populate returns.
+const (
+	thePD   = 0
+	theCQ   = 1
+	theRCQP = 5
+	theSRQ  = 6
+	theUDQP = 7 // the newest, which uses the PD, the CQ and the SRQ
+)
 
 // populate makes one object of each kind, parents first, until one fails.
 func populate(c *device.Context) (made []object, err error) {
 	var parts device.QPParts
 	for _, create := range []func() (object, error){
-		func() (o object, err error) { parts.PD, err = c.NewPD(); return parts.PD, err },
+		func() (o object, err error) {
+			parts.PD, err = c.NewPD()
+			return parts.PD, err
+		},
 		func() (o object, err error) {
 			parts.SendCQ, err = c.NewCQ(hca.CQConfig{Depth: 1})
 			parts.RecvCQ = parts.SendCQ
@@ -114,22 +135,28 @@ func populate(c *device.Context) (made []object, err error) {
 	return made, nil
 }
 
-func open(host *device.Host, adapter *hca.Adapter, s hca.Storage, onEvent hca.PortHandler) *device.Context {
-	return must(must(host.Add(adapter.String(), adapter)).Open(device.Owner{}, s, onEvent))
+// open adds an adapter to a host, and opens a program's context on it.
+func open(
+	host *device.Host, adapter *hca.Adapter, s hca.Storage, onEvent hca.PortHandler,
+) *device.Context {
+	d := must(host.Add(adapter.String(), adapter))
+	return must(d.Open(device.Owner{}, s, onEvent))
 }
 
-// Case 1: any number of adapters start in any order, each with its own QP0 and QP1.
+// Any number of adapters start in any order, each with its own QP0 and QP1.
 func TestAdaptersStartInAnyOrder(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		layer := new(mad.Layer)
 		host := device.NewHost("host", layer)
-		for _, a := range rapid.Permutation(adapters(rapid.IntRange(1, 6).Draw(t, "n"))).Draw(t, "order") {
+		all := adapters(rapid.IntRange(1, 6).Draw(t, "n"))
+		for _, a := range rapid.Permutation(all).Draw(t, "order") {
 			c := open(host, a, hca.Local{}, nil)
 			cq := must(c.NewCQ(hca.CQConfig{Depth: 1}))
 			parts := device.QPParts{PD: must(c.NewPD()), SendCQ: cq, RecvCQ: cq}
 			for _, port := range a.Node.EndPorts() {
 				for _, typ := range []ib.QPType{ib.SMI, ib.GSI} {
-					if _, err := c.NewQP(parts, hca.QPConfig{Type: typ, Port: port.Num}); !errors.Is(err, syscall.EBUSY) || layer.Port(port) == nil {
+					_, err := c.NewQP(parts, hca.QPConfig{Type: typ, Port: port.Num})
+					if !errors.Is(err, syscall.EBUSY) || layer.Port(port) == nil {
 						t.Fatalf("%v: a second QP%d gave %v", port, typ, err)
 					}
 				}
@@ -141,15 +168,18 @@ func TestAdaptersStartInAnyOrder(t *testing.T) {
 	})
 }
 
-// Case 1: a failure at any step of starting the second adapter leaves nothing.
+// A failure at any step of starting the second adapter leaves nothing of it.
 func TestAFailedStartLeavesNothing(t *testing.T) {
 	for step := 1; ; step++ {
-		all, calls := adapters(2), 0
+		all := adapters(2)
 		host := device.NewHost("host", new(mad.Layer))
 		first := must(host.Add("hca0", all[0]))
 		var second *device.Device
+		calls := 0
 		host.Fault = func(d *device.Device, _ device.Owner, _ string) error {
-			if second, calls = d, calls+1; calls == step {
+			second = d
+			calls++
+			if calls == step {
 				return syscall.ENOMEM
 			}
 			return nil
@@ -161,28 +191,35 @@ func TestAFailedStartLeavesNothing(t *testing.T) {
 			}
 			return
 		}
-		if !errors.Is(err, syscall.ENOMEM) || len(second.Contexts()) != 0 || !slices.Equal(host.Devices(), []*device.Device{first}) {
-			t.Fatalf("step %d: %v, leaving %d contexts and the adapters %v", step, err, len(second.Contexts()), host.Devices())
+		onlyFirst := slices.Equal(host.Devices(), []*device.Device{first})
+		if !errors.Is(err, syscall.ENOMEM) || len(second.Contexts()) != 0 || !onlyFirst {
+			t.Fatalf("step %d: %v, leaving %d contexts and the adapters %v",
+				step, err, len(second.Contexts()), host.Devices())
 		}
 		must(host.Add("hca1", all[1]))
 	}
 }
 
-// Case 1: a failure at any step of any create leaves the count, and the PD frees.
+// A failure at any step of any create leaves the count of objects right, and the others free to
+// be destroyed. The first steps fail a queue's allocation, and the rest a whole call.
 func TestAFailedCreateLeavesNothing(t *testing.T) {
 	const queues, creates = 5, 8
 	for step := 1; step <= queues+creates; step++ {
-		s, host, calls := &storage{failAt: step}, device.NewHost("host"), queues
+		s := &storage{failAt: step}
+		host := device.NewHost("host")
 		c := open(host, adapters(1)[0], s, nil)
+		calls := queues
 		host.Fault = func(*device.Device, device.Owner, string) error {
-			if calls++; calls == step {
+			calls++
+			if calls == step {
 				return syscall.ENOMEM
 			}
 			return nil
 		}
 		made, err := populate(c)
 		if !errors.Is(err, syscall.ENOMEM) || c.Device.Objects() != len(made) {
-			t.Fatalf("step %d: %v, with %d objects counted and %d made", step, err, c.Device.Objects(), len(made))
+			t.Fatalf("step %d: %v, with %d objects counted and %d made",
+				step, err, c.Device.Objects(), len(made))
 		}
 		for _, o := range slices.Backward(made) {
 			if err := o.Destroy(); err != nil {
@@ -195,12 +232,12 @@ func TestAFailedCreateLeavesNothing(t *testing.T) {
 	}
 }
 
-// Case 12.
 func TestAnObjectInUseNamesItsUser(t *testing.T) {
 	made := must(populate(open(device.NewHost("host"), adapters(1)[0], hca.Local{}, nil)))
-	for _, parent := range []int{0, 1, 6} {
-		want := fmt.Sprintf("%v still uses %v", made[7], made[parent])
-		if err := made[parent].Destroy(); !errors.Is(err, syscall.EBUSY) || !strings.HasSuffix(err.Error(), want) {
+	for _, parent := range []int{thePD, theCQ, theSRQ} {
+		want := fmt.Sprintf("%v still uses %v", made[theUDQP], made[parent])
+		err := made[parent].Destroy()
+		if !errors.Is(err, syscall.EBUSY) || !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("got %v, want EBUSY and %q", err, want)
 		}
 	}
@@ -218,23 +255,28 @@ func TestEverythingIsFreedOnce(t *testing.T) {
 		}
 		c.Close()
 		c.Close()
-		if err := made[0].Destroy(); err != nil || s.open != 0 || c.Device.Objects() != 0 {
+		if err := made[thePD].Destroy(); err != nil || s.open != 0 || c.Device.Objects() != 0 {
 			t.Fatalf("%v, with %d queues and %d objects left", err, s.open, c.Device.Objects())
 		}
 	})
 }
 
 func TestAdaptersCannotBeMixed(t *testing.T) {
-	host, all := device.NewHost("host"), adapters(2)
-	a, b := open(host, all[0], hca.Local{}, nil), open(host, all[1], hca.Local{}, nil)
-	if _, err := b.NewMW(must(a.NewPD()), 1); !errors.Is(err, syscall.EINVAL) || !strings.Contains(err.Error(), "is on hca0, not on hca1") {
+	host := device.NewHost("host")
+	all := adapters(2)
+	a := open(host, all[0], hca.Local{}, nil)
+	b := open(host, all[1], hca.Local{}, nil)
+	_, err := b.NewMW(must(a.NewPD()), ib.WindowType1)
+	if !errors.Is(err, syscall.EINVAL) || !strings.Contains(err.Error(), "is on hca0, not on hca1") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestLimitsAreForEachAdapter(t *testing.T) {
-	host, all := device.NewHost("host", new(mad.Layer)), adapters(2)
-	a, b := open(host, all[0], hca.Local{}, nil), open(host, all[1], hca.Local{}, nil)
+	host := device.NewHost("host", new(mad.Layer))
+	all := adapters(2)
+	a := open(host, all[0], hca.Local{}, nil)
+	b := open(host, all[1], hca.Local{}, nil)
 	for range hca.MaxPDs {
 		must(a.NewPD())
 	}
@@ -244,6 +286,7 @@ func TestLimitsAreForEachAdapter(t *testing.T) {
 	must(b.NewPD())
 }
 
+// client logs when it attaches and detaches.
 type client struct {
 	name string
 	log  *[]string
@@ -256,21 +299,26 @@ func (c client) Attach(*device.Device) (func(), error) {
 
 func TestRemovalWaitsForNobody(t *testing.T) {
 	var log []string
-	host, all := device.NewHost("host", client{"a", &log}, client{"b", &log}), adapters(2)
+	host := device.NewHost("host", client{name: "a", log: &log}, client{name: "b", log: &log})
+	all := adapters(2)
 	other := open(host, all[1], hca.Local{}, nil)
 	kept := must(populate(other))
 	log = nil
-	c := open(host, all[0], hca.Local{}, func(e ib.EventType, _ ib.PortNum) { log = append(log, fmt.Sprint(e == ib.EventDeviceFatal)) })
+	c := open(host, all[0], hca.Local{}, func(e ib.EventType, _ ib.PortNum) {
+		log = append(log, fmt.Sprint("fatal: ", e == ib.EventDeviceFatal))
+	})
 	made := must(populate(c))
 	c.Device.Remove()
-	if want := []string{"+a", "+b", "-b", "-a", "true"}; !slices.Equal(log, want) {
+	if want := []string{"+a", "+b", "-b", "-a", "fatal: true"}; !slices.Equal(log, want) {
 		t.Errorf("saw %v, want %v", log, want)
 	}
-	if _, err := made[5].(*device.QP).Use("query"); !errors.Is(err, syscall.EIO) {
+	if _, err := made[theRCQP].(*device.QP).Use("query"); !errors.Is(err, syscall.EIO) {
 		t.Errorf("a dead handle gave %v", err)
 	}
-	if err := made[0].Destroy(); err != nil || c.Device.Objects() != 0 || other.Device.Objects() != len(kept) {
-		t.Errorf("%v, with %d objects there and %d on the other adapter", err, c.Device.Objects(), other.Device.Objects())
+	err := made[thePD].Destroy()
+	if err != nil || c.Device.Objects() != 0 || other.Device.Objects() != len(kept) {
+		t.Errorf("%v, with %d objects there and %d on the other adapter",
+			err, c.Device.Objects(), other.Device.Objects())
 	}
 	must(populate(open(host, all[0], hca.Local{}, nil)))
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// Kind is the kind of an object.
+// Kind is the type of an object.
 type Kind uint8
 
-// The kinds.
+// An object is one of the verbs' resources, or belongs to the MAD layer or to rdma_cm.
 const (
 	KindPD Kind = iota
 	KindMR
@@ -24,40 +24,69 @@ const (
 	KindSRQ
 	KindQP
 	KindAH
-	KindPool  // of MAD buffers
-	KindAgent // of the MAD layer
-	KindConnection
+	KindPool       // a pool of MAD buffers
+	KindAgent      // a MAD agent
+	KindConnection // an rdma_cm ID
 	numKinds
 )
 
+// String returns the kind as it appears in the names of objects.
 func (k Kind) String() string {
-	return [numKinds]string{"PD", "MR", "MW", "CQ", "SRQ", "QP", "AH", "MAD pool", "MAD agent", "CM ID"}[k]
+	return [numKinds]string{
+		KindPD:         "PD",
+		KindMR:         "MR",
+		KindMW:         "MW",
+		KindCQ:         "CQ",
+		KindSRQ:        "SRQ",
+		KindQP:         "QP",
+		KindAH:         "AH",
+		KindPool:       "MAD pool",
+		KindAgent:      "MAD agent",
+		KindConnection: "CM ID",
+	}[k]
 }
 
-// Limit returns how many objects of the kind an adapter can have.
+// Limit returns how many objects of the kind programs can have on one adapter.
 func (k Kind) Limit() int {
-	const software = 1 << 16
-	return cmp.Or([numKinds]int{hca.MaxPDs, hca.MaxMRs, hca.MaxMWs, hca.MaxCQs, hca.MaxSRQs, hca.MaxQPs, hca.MaxAHs}[k], software)
+	const softwareLimit = 1 << 16 // for objects that take none of the adapter's resources
+	return [numKinds]int{
+		KindPD:         hca.MaxPDs,
+		KindMR:         hca.MaxMRs,
+		KindMW:         hca.MaxMWs,
+		KindCQ:         hca.MaxCQs,
+		KindSRQ:        hca.MaxSRQs,
+		KindQP:         hca.MaxQPs,
+		KindAH:         hca.MaxAHs,
+		KindPool:       softwareLimit,
+		KindAgent:      softwareLimit,
+		KindConnection: softwareLimit,
+	}[k]
 }
 
-// HWObject is what an object stands for, in the adapter or in a client.
+// HWObject is the implementation behind an Object: the adapter's QP, say, or a client's MAD agent.
 type HWObject interface{ Destroy() }
 
-// Object is what all objects have in common: a place in their context's tree.
+// Object is what all objects have in common: their context, and which others they use and are used
+// by. It corresponds to Linux's ib_uobject.
 type Object struct {
-	ctx          *Context
-	kind         Kind
-	serial       uint64
-	id           fmt.Stringer // its QP number or key, if it has one
-	uses         []*Object
-	users        map[*Object]struct{}
-	externalUser func() string // names a user that the tree cannot know of; may be nil
-	hwObject     HWObject
-	gone         bool
+	ctx      *Context
+	kind     Kind
+	serial   uint64
+	id       fmt.Stringer // its QP number or key, if it has one
+	hwObject HWObject
+	gone     bool
+
+	uses  []*Object
+	users map[*Object]struct{}
+	// externalUser, if set, names a user that only the adapter knows of, such as a window that a
+	// work request has bound. It returns "" if there is none.
+	externalUser func() string
 }
 
+func oldestFirst(a, b *Object) int { return cmp.Compare(a.serial, b.serial) }
 func newestFirst(a, b *Object) int { return cmp.Compare(b.serial, a.serial) }
 
+// String names the object by its kind and its QP number, key or serial number.
 func (o *Object) String() string {
 	if o.id != nil {
 		return fmt.Sprintf("%v %v", o.kind, o.id)
@@ -68,10 +97,11 @@ func (o *Object) String() string {
 // Kind returns the object's kind.
 func (o *Object) Kind() Kind { return o.kind }
 
-// Serial numbers an adapter's objects and contexts, from 1.
+// Serial returns the object's position among all objects and contexts that its adapter has had,
+// counting from 1.
 func (o *Object) Serial() uint64 { return o.serial }
 
-// Number returns the number in the object's name.
+// Number returns a QP's number, or any other object's serial number.
 func (o *Object) Number() uint64 {
 	if qp, ok := o.id.(ib.QPN); ok {
 		return uint64(qp)
@@ -79,33 +109,28 @@ func (o *Object) Number() uint64 {
 	return o.serial
 }
 
-// Uses returns the objects that this one holds.
+// Uses returns the objects that this one keeps alive.
 func (o *Object) Uses() []*Object { return slices.Clone(o.uses) }
 
-// Users returns the objects that hold this one, newest first.
+// Users returns the objects that keep this one alive, newest first.
 func (o *Object) Users() []*Object { return slices.SortedFunc(maps.Keys(o.users), newestFirst) }
 
-// HWObject returns what the object stands for. It is valid until Gone.
+// HWObject returns the implementation behind the object, which is valid until the object is Gone.
 func (o *Object) HWObject() HWObject { return o.hwObject }
 
-// create is the one way in which objects come to be. Everything that can fail
-// comes before build, which must itself leave nothing behind if it fails.
+// create is the only way in which objects are made. Every check comes before build, and nothing
+// after it can fail. So a failure leaves nothing behind, provided that build leaves nothing.
 func (c *Context) create(o *Object, kind Kind, build func() error, uses ...*Object) error {
-	op, d := "create "+kind.String(), c.Device
+	op := "create " + kind.String()
 	if err := c.Check(op); err != nil {
 		return err
 	}
 	for _, used := range uses {
-		switch {
-		case used.ctx.Device != d:
-			return cause.Refuse(op, syscall.EINVAL,
-				"%v is on %v, not on %v, and objects of two adapters cannot be mixed", used, used.ctx.Device, d)
-		case used.ctx != c:
-			return cause.Refuse(op, syscall.EINVAL, "%v belongs to another context, and serves only that", used)
-		case used.gone:
-			return cause.Refuse(op, syscall.EINVAL, "%v has been destroyed", used)
+		if err := c.checkUsable(op, used); err != nil {
+			return err
 		}
 	}
+	d := c.Device
 	if !c.Owner.isStack() && d.counts[kind] >= kind.Limit() {
 		return cause.Refuse(op, syscall.ENOMEM, "%v has reached its limit of %d", d, kind.Limit())
 	}
@@ -113,7 +138,10 @@ func (c *Context) create(o *Object, kind Kind, build func() error, uses ...*Obje
 		return err
 	}
 	d.serial++
-	o.ctx, o.kind, o.serial, o.uses = c, kind, d.serial, uses
+	o.ctx = c
+	o.kind = kind
+	o.serial = d.serial
+	o.uses = uses
 	for _, used := range uses {
 		if used.users == nil {
 			used.users = map[*Object]struct{}{}
@@ -126,7 +154,23 @@ func (c *Context) create(o *Object, kind Kind, build func() error, uses ...*Obje
 	return nil
 }
 
-// Destroy frees the object unless it is in use. Destroying it again, or after
+// checkUsable returns an error unless a new object in this context may use o.
+func (c *Context) checkUsable(op string, o *Object) error {
+	switch {
+	case o.ctx.Device != c.Device:
+		return cause.Refuse(op, syscall.EINVAL,
+			"%v is on %v, not on %v, and objects of two adapters cannot be mixed",
+			o, o.ctx.Device, c.Device)
+	case o.ctx != c:
+		return cause.Refuse(op, syscall.EINVAL,
+			"%v belongs to another context, and serves only that", o)
+	case o.gone:
+		return cause.Refuse(op, syscall.EINVAL, "%v has been destroyed", o)
+	}
+	return nil
+}
+
+// Destroy frees the object, or fails with EBUSY if it is in use. Destroying it again, or after
 // its context or adapter has gone, does nothing.
 func (o *Object) Destroy() error {
 	if o.gone {
@@ -136,17 +180,22 @@ func (o *Object) Destroy() error {
 	if err := o.ctx.Check(op); err != nil {
 		return err
 	}
-	user := ""
-	if len(o.users) > 0 {
-		user = o.Users()[0].String()
-	} else if o.externalUser != nil {
-		user = o.externalUser()
-	}
-	if user != "" {
+	if user := o.anyUser(); user != "" {
 		return cause.Refuse(op, syscall.EBUSY, "%s still uses %v", user, o)
 	}
 	o.release()
 	return nil
+}
+
+// anyUser names something that still uses the object, or returns "".
+func (o *Object) anyUser() string {
+	if len(o.users) > 0 {
+		return o.Users()[0].String()
+	}
+	if o.externalUser != nil {
+		return o.externalUser()
+	}
+	return ""
 }
 
 // Discard is Destroy for the stack's own objects, which no fault may keep alive.
@@ -168,16 +217,17 @@ func (o *Object) release() {
 	o.ctx.notify(o)
 }
 
-// Gone reports whether the object has been destroyed, by whomever.
+// Gone reports whether the object has been destroyed, on its own or with its context or adapter.
 func (o *Object) Gone() bool { return o.gone }
 
-// Resource is an object with a counterpart in the adapter.
+// Resource is an Object whose implementation has the type T.
 type Resource[T any] struct {
 	Object
 	hw T
 }
 
-// Use returns the counterpart for a call, unless the call must be refused.
+// Use returns the implementation for a control operation. It fails if the object or its context
+// is gone, or if a fault is set for the operation.
 func (r *Resource[T]) Use(op string) (hw T, err error) {
 	if err := r.ctx.Check(op); err != nil {
 		return hw, err
@@ -188,5 +238,6 @@ func (r *Resource[T]) Use(op string) (hw T, err error) {
 	return r.hw, nil
 }
 
-// HW returns the counterpart for the data path. It is valid until Gone.
+// HW returns the implementation without Use's checks, for the data path. It is valid until the
+// object is Gone.
 func (r *Resource[T]) HW() T { return r.hw }

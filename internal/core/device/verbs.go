@@ -1,5 +1,7 @@
 package device
 
+// This file creates the objects of the verbs.
+
 import (
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -22,8 +24,11 @@ type (
 	AH = Resource[*hca.AH]
 )
 
-// NewResource makes an object around what build returns.
-func NewResource[T HWObject](c *Context, kind Kind, build func(*hca.Adapter) (T, error), uses ...*Object) (*Resource[T], error) {
+// NewResource creates an object whose implementation is what build returns. The objects in uses
+// cannot be destroyed before it.
+func NewResource[T HWObject](
+	c *Context, kind Kind, build func(*hca.Adapter) (T, error), uses ...*Object,
+) (*Resource[T], error) {
 	r := new(Resource[T])
 	err := c.create(&r.Object, kind, func() (err error) {
 		r.hw, err = build(c.Device.Adapter)
@@ -36,15 +41,16 @@ func NewResource[T HWObject](c *Context, kind Kind, build func(*hca.Adapter) (T,
 	return r, nil
 }
 
-// NewPD makes a protection domain.
+// NewPD creates a protection domain.
 func (c *Context) NewPD() (*PD, error) {
 	return NewResource(c, KindPD, func(a *hca.Adapter) (hca.PD, error) { return a.NewPD(), nil })
 }
 
-// NewMR registers a region in pd.
+// NewMR registers a memory region in pd.
 func (c *Context) NewMR(pd *PD, region hca.Region) (*MR, error) {
 	region.PD = pd.hw
-	mr, err := NewResource(c, KindMR, func(a *hca.Adapter) (*hca.MR, error) { return a.Register(region) }, &pd.Object)
+	build := func(a *hca.Adapter) (*hca.MR, error) { return a.Register(region) }
+	mr, err := NewResource(c, KindMR, build, &pd.Object)
 	if err != nil {
 		return nil, err
 	}
@@ -58,25 +64,29 @@ func (c *Context) NewMR(pd *PD, region hca.Region) (*MR, error) {
 	return mr, nil
 }
 
-// NewMW makes a memory window.
+// NewMW creates a memory window.
 func (c *Context) NewMW(pd *PD, typ ib.WindowType) (*MW, error) {
-	return NewResource(c, KindMW, func(a *hca.Adapter) (*hca.MW, error) { return a.NewWindow(pd.hw, typ) }, &pd.Object)
+	build := func(a *hca.Adapter) (*hca.MW, error) { return a.NewWindow(pd.hw, typ) }
+	return NewResource(c, KindMW, build, &pd.Object)
 }
 
-// NewAH makes an address handle.
+// NewAH creates an address handle.
 func (c *Context) NewAH(pd *PD, path ib.Path) (*AH, error) {
-	return NewResource(c, KindAH, func(a *hca.Adapter) (*hca.AH, error) { return a.NewAH(pd.hw, path) }, &pd.Object)
+	build := func(a *hca.Adapter) (*hca.AH, error) { return a.NewAH(pd.hw, path) }
+	return NewResource(c, KindAH, build, &pd.Object)
 }
 
-// NewCQ makes a completion queue.
+// NewCQ creates a completion queue.
 func (c *Context) NewCQ(config hca.CQConfig) (*CQ, error) {
-	return NewResource(c, KindCQ, func(a *hca.Adapter) (*hca.CQ, error) { return a.NewCQ(c.storage, config) })
+	build := func(a *hca.Adapter) (*hca.CQ, error) { return a.NewCQ(c.storage, config) }
+	return NewResource(c, KindCQ, build)
 }
 
-// NewSRQ makes a shared receive queue in pd.
+// NewSRQ creates a shared receive queue in pd.
 func (c *Context) NewSRQ(pd *PD, config hca.SRQConfig) (*SRQ, error) {
 	config.PD = pd.hw
-	return NewResource(c, KindSRQ, func(a *hca.Adapter) (*hca.SRQ, error) { return a.NewSRQ(c.storage, config) }, &pd.Object)
+	build := func(a *hca.Adapter) (*hca.SRQ, error) { return a.NewSRQ(c.storage, config) }
+	return NewResource(c, KindSRQ, build, &pd.Object)
 }
 
 // QPParts are the objects that a QP uses. Only SRQ may be nil.
@@ -86,15 +96,21 @@ type QPParts struct {
 	SRQ            *SRQ
 }
 
-// NewQP makes a queue pair. The parts take the place of config's.
+// NewQP creates a queue pair. Its PD, CQs and SRQ come from parts, whatever config says.
 func (c *Context) NewQP(parts QPParts, config hca.QPConfig) (*QP, error) {
-	config.PD, config.SendCQ, config.RecvCQ, config.SRQ = parts.PD.hw, parts.SendCQ.hw, parts.RecvCQ.hw, nil
-	config.Owner, config.Own = c.Owner.String(), c.Owner.isStack()
+	config.PD = parts.PD.hw
+	config.SendCQ = parts.SendCQ.hw
+	config.RecvCQ = parts.RecvCQ.hw
+	config.SRQ = nil
+	config.Owner = c.Owner.String()
+	config.Own = c.Owner.isStack()
 	uses := []*Object{&parts.PD.Object, &parts.SendCQ.Object, &parts.RecvCQ.Object}
 	if parts.SRQ != nil {
-		config.SRQ, uses = parts.SRQ.hw, append(uses, &parts.SRQ.Object)
+		config.SRQ = parts.SRQ.hw
+		uses = append(uses, &parts.SRQ.Object)
 	}
-	qp, err := NewResource(c, KindQP, func(a *hca.Adapter) (*hca.QP, error) { return a.NewQP(c.storage, config) }, uses...)
+	build := func(a *hca.Adapter) (*hca.QP, error) { return a.NewQP(c.storage, config) }
+	qp, err := NewResource(c, KindQP, build, uses...)
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,7 @@
 package mad
 
+// This file registers agents, and gives each the MADs that are for it.
+
 import (
 	"errors"
 	"fmt"
@@ -13,10 +15,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Methods is a set of methods, a bit each.
+// Methods is a set of methods, with one bit for each, like the method mask of a umad registration.
 type Methods [2]uint64
 
-// MethodsOf returns a set.
+// MethodsOf returns the set of the given methods.
 func MethodsOf(methods ...wire.Method) (set Methods) {
 	for _, m := range methods {
 		set[m/64] |= 1 << (m % 64)
@@ -24,24 +26,34 @@ func MethodsOf(methods ...wire.Method) (set Methods) {
 	return set
 }
 
-// Registration describes an agent. It gets the responses to its own requests, and
-// the requests of the class, version and methods that it names, if any.
+func (m Methods) intersects(other Methods) bool {
+	return m[0]&other[0] != 0 || m[1]&other[1] != 0
+}
+
+// Registration describes an agent. Every agent receives the responses to its own requests. One
+// that names a class also receives the requests of that class, version and methods.
 type Registration struct {
 	QP      ib.QPN
 	Class   wire.Class
 	Version uint8
-	OUI     uint32 // of a class that has one
+	OUI     uint32 // for a vendor class that has one
 	Methods Methods
-	// RMPP has the layer split and join long messages. Without it, the agent sees their segments.
+	// RMPP has the layer segment and reassemble long messages. Without it, the agent sends and
+	// receives the segments itself.
 	RMPP bool
-	// Fallback gives the requests to any other agent that wants them.
+	// Fallback lets another agent register for the same requests, and take them over.
 	Fallback bool
-	// Receive takes a request, or a segment that ends no request of the agent's.
+	// Receive is called with each request and, unless RMPP is set, with each RMPP segment that
+	// completes none of the agent's own requests. It may be nil.
 	Receive func(*Message)
 }
 
+// check returns an error if the registration makes no sense on any port.
 func (r *Registration) check() error {
-	const lastClass, lastVersion = 0x4f, 0x82
+	const (
+		lastClass   = 0x4f // but for the class of directed-route SMPs
+		lastVersion = 0x82
+	)
 	switch {
 	case r.QP > ib.QP1:
 		return fmt.Errorf("MADs go by QP0 or QP1, not %v", r.QP)
@@ -59,19 +71,32 @@ func (r *Registration) check() error {
 	return nil
 }
 
+// overlaps reports whether some request matches both registrations.
 func (r *Registration) overlaps(other *Registration) bool {
-	return r.Class != 0 && r.Class == other.Class && r.Version == other.Version && (!r.Class.HasOUI() || r.OUI == other.OUI) &&
-		r.Methods[0]&other.Methods[0]|r.Methods[1]&other.Methods[1] != 0
+	if r.Class == 0 || r.Class != other.Class || r.Version != other.Version {
+		return false
+	}
+	if r.Class.HasOUI() && r.OUI != other.OUI {
+		return false
+	}
+	return r.Methods.intersects(other.Methods)
 }
 
+// accepts reports whether a request matches the registration.
 func (r *Registration) accepts(m *wire.MAD) bool {
-	return r.overlaps(&Registration{Class: m.Class(), Version: m.ClassVersion(), OUI: m.OUI(), Methods: MethodsOf(m.Method())})
+	return r.overlaps(&Registration{
+		Class:   m.Class(),
+		Version: m.ClassVersion(),
+		OUI:     m.OUI(),
+		Methods: MethodsOf(m.Method()),
+	})
 }
 
-// agentID is the upper half of the transaction ids of an agent's requests.
+// agentID is the upper half of the transaction IDs of an agent's requests, by which their
+// responses find it. Linux calls it hi_tid.
 type agentID uint32
 
-// Endpoint is one user of a port's QP0 or QP1.
+// Endpoint is a MAD agent, like Linux's ib_mad_agent: one user of a port's QP0 or QP1.
 type Endpoint struct {
 	Registration
 	Port *Port
@@ -80,38 +105,51 @@ type Endpoint struct {
 	owner    device.Owner
 	pool     *Buffers
 	lastTID  uint32
-	outgoing map[transactionKey]*outgoing
-	incoming map[transactionKey]*incoming
+	outgoing map[transactionKey]*outgoing // sends that wait for a response or an RMPP ACK
+	incoming map[transactionKey]*incoming // RMPP messages that are being reassembled
 	gone     bool
 }
 
-// Agent is an Endpoint as an object.
+// Agent is an Endpoint as an object of a context.
 type Agent = device.Resource[*Endpoint]
 
-// Register makes an agent on a port of the context's adapter.
+// Register creates an agent on the port, which must belong to the context's adapter.
 func (p *Port) Register(ctx *device.Context, pool *Pool, r Registration) (*Agent, error) {
-	return device.NewResource(ctx, device.KindAgent, func(adapter *hca.Adapter) (*Endpoint, error) {
-		err := r.check()
-		if adapter.Node != p.Node {
-			err = fmt.Errorf("%v is no port of %v", p, adapter)
-		}
-		if slices.ContainsFunc(p.agents, func(a *Endpoint) bool { return a.Fallback == r.Fallback && a.overlaps(&r) }) {
-			err = fmt.Errorf("another agent on %v takes these methods of class %#x", p, uint8(r.Class))
-		}
-		if err != nil {
+	build := func(adapter *hca.Adapter) (*Endpoint, error) {
+		if err := p.checkRegistration(adapter, &r); err != nil {
 			return nil, cause.Refuse("create MAD agent", syscall.EINVAL, "%v", err)
 		}
 		p.layer.lastAgent++
-		a := &Endpoint{Registration: r, Port: p, id: p.layer.lastAgent, owner: ctx.Owner, pool: pool.HW()}
+		a := &Endpoint{
+			Registration: r,
+			Port:         p,
+			id:           p.layer.lastAgent,
+			owner:        ctx.Owner,
+			pool:         pool.HW(),
+		}
 		p.agents = append(p.agents, a)
 		return a, nil
-	}, &pool.Object)
+	}
+	return device.NewResource(ctx, device.KindAgent, build, &pool.Object)
 }
 
-// RegisterOwn makes an agent with a pool to itself, which both last as long as the context.
+func (p *Port) checkRegistration(adapter *hca.Adapter, r *Registration) error {
+	for _, a := range p.agents {
+		if a.Fallback == r.Fallback && a.overlaps(r) {
+			return fmt.Errorf("another agent on %v takes these methods of class %#x",
+				p, uint8(r.Class))
+		}
+	}
+	if adapter.Node != p.Node {
+		return fmt.Errorf("%v is no port of %v", p, adapter)
+	}
+	return r.check()
+}
+
+// RegisterOwn creates an agent with a pool of its own. Both last as long as the context.
 func (p *Port) RegisterOwn(ctx *device.Context, r Registration) (*Endpoint, error) {
-	const size = 64 << 20
-	pool, err := NewPool(ctx, size)
+	const poolSize = 64 << 20
+	pool, err := NewPool(ctx, poolSize)
 	if err != nil {
 		return nil, err
 	}
@@ -122,15 +160,16 @@ func (p *Port) RegisterOwn(ctx *device.Context, r Registration) (*Endpoint, erro
 	return agent.HW(), nil
 }
 
-// Destroy ends the agent. Its requests end with EIO.
+// Destroy unregisters the agent. Its outstanding sends end with EIO.
 func (a *Endpoint) Destroy() {
 	if a.gone {
 		return
 	}
 	a.gone = true
-	a.Port.agents = slices.DeleteFunc(a.Port.agents, func(other *Endpoint) bool { return other == a })
+	p := a.Port
+	p.agents = slices.DeleteFunc(p.agents, func(other *Endpoint) bool { return other == a })
 	for _, w := range a.waits() {
-		a.Port.net.Causes.Abandon(w)
+		p.net.Causes.Abandon(w)
 	}
 	for _, in := range a.incoming {
 		in.release()
@@ -141,53 +180,79 @@ func (a *Endpoint) Destroy() {
 }
 
 func (a *Endpoint) errGone() error {
-	return cause.Refuse(opSend, syscall.EIO, "the agent on %v has been closed, or its adapter removed", a.Port)
+	return cause.Refuse(opSend, syscall.EIO,
+		"the agent on %v has been closed, or its adapter removed", a.Port)
 }
 
-// TID returns a transaction id whose response comes back to this agent.
+// TID returns the transaction ID with the given lower half whose response comes back to this agent.
 func (a *Endpoint) TID(low uint32) wire.TID { return wire.TID(a.id)<<32 | wire.TID(low) }
 
-// NextTID returns such an id that is not in use.
+// NextTID returns a new transaction ID whose response comes back to this agent.
 func (a *Endpoint) NextTID() wire.TID {
 	a.lastTID++
 	return a.TID(a.lastTID)
 }
 
-// transactionKey names one direction of a transaction. An agent's own requests need no
-// peer, as their ids are unique.
+// transactionKey identifies the request or the response of one transaction.
 type transactionKey struct {
 	tid      wire.TID
 	class    wire.Class
 	response bool
-	lid      ib.LID
-	qp       ib.QPN
+	// The peer is zero for the agent's own requests, whose IDs are unique without it.
+	lid ib.LID
+	qp  ib.QPN
 }
 
-func keyOf(m *Message, response, own bool) transactionKey {
-	e := transactionKey{tid: m.MAD().TID(), class: m.MAD().Class(), response: response}
-	if response || !own {
-		e.lid, e.qp = m.Peer.DLID, m.Peer.QPN
+// requestKey identifies the agent's own request in the transaction that m is part of.
+func requestKey(m *Message) transactionKey {
+	return transactionKey{tid: m.MAD().TID(), class: m.MAD().Class()}
+}
+
+// responseKey identifies the agent's own response in the transaction that m is part of.
+func responseKey(m *Message) transactionKey {
+	key := messageKey(m)
+	key.response = true
+	return key
+}
+
+// messageKey identifies m itself, together with its peer.
+func messageKey(m *Message) transactionKey {
+	return transactionKey{
+		tid:      m.MAD().TID(),
+		class:    m.MAD().Class(),
+		response: m.isResponse(),
+		lid:      m.Peer.DLID,
+		qp:       m.Peer.QPN,
 	}
-	return e
 }
 
+// receive takes a MAD that the port has found to be for this agent.
 func (a *Endpoint) receive(m *Message) {
-	header := m.MAD().RMPP()
-	if header.Active && a.RMPP {
-		if m = a.receiveSegment(m, header); m == nil {
+	rmpp := m.MAD().RMPP()
+	if rmpp.Active && a.RMPP {
+		m = a.receiveSegment(m, rmpp)
+		if m == nil {
 			return
 		}
 	}
-	response := m.MAD().Method().IsResponse()
-	switch request := a.outgoing[keyOf(m, false, true)]; {
-	case response && request != nil:
-		request.finish(m, nil)
-	case a.Receive != nil && (!response || header.Active && !a.RMPP):
+	if !m.isResponse() {
+		if a.Receive == nil {
+			a.Port.dropf(m, "%s does not receive requests", a.who())
+			return
+		}
 		a.Receive(m)
-	case response:
-		a.Port.dropf(m, "%s has no request with that transaction id: it has been answered, has timed out, "+
-			"or was sent without a timeout", a.who())
-	default:
-		a.Port.dropf(m, "%s does not receive requests", a.who())
+		return
 	}
+	if request := a.outgoing[requestKey(m)]; request != nil {
+		request.finish(m, nil)
+		return
+	}
+	// An agent that does RMPP itself needs the later segments too, after the first one has
+	// completed its request.
+	if rmpp.Active && !a.RMPP && a.Receive != nil {
+		a.Receive(m)
+		return
+	}
+	a.Port.dropf(m, "%s has no request with that transaction id: "+
+		"it has been answered, has timed out, or was sent without a timeout", a.who())
 }

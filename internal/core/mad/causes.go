@@ -10,7 +10,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// PeerName says where a message goes, or where it came from.
+// PeerName names the message's peer for people, by its LID or by its directed route.
 func (m *Message) PeerName() string {
 	if m.MAD().Class() == wire.ClassDirected && m.Peer.DLID == ib.PermissiveLID {
 		return "directed route " + (*wire.SMP)(m.MAD()).DescribeRoute()
@@ -27,7 +27,8 @@ func (p *Port) logError(err error) {
 
 // dropf records why a MAD that has arrived goes no further.
 func (p *Port) dropf(m *Message, format string, args ...any) {
-	p.net.Causes.Addf("%v dropped %s from %s: %s", p, m.MAD().Describe(), m.PeerName(), fmt.Sprintf(format, args...))
+	p.net.Causes.Addf("%v dropped %s from %s: %s",
+		p, m.MAD().Describe(), m.PeerName(), fmt.Sprintf(format, args...))
 }
 
 // whyNoAgent says why agentFor has found none.
@@ -46,14 +47,14 @@ func whyNoAgent(m *wire.MAD) string {
 // who names the agent in causes and waits.
 func (a *Endpoint) who() string { return fmt.Sprintf("the MAD agent of %v on %v", a.owner, a.Port) }
 
-// unanswerable reports whether the message is a response that was given a timeout, as ibping's
-// are. That it times out is no failure.
+// unanswerable reports whether the message is a response that was sent with a timeout, as
+// ibping's are. Nothing answers a response, so its timing out is no failure.
 func (o *outgoing) unanswerable() bool { return o.key.response && o.segments == 0 }
 
 // awaited says what a message that has been sent is waiting for.
 func (o *outgoing) awaited() string {
 	m := o.message
-	if o.acked < o.segments {
+	if o.inTransfer() {
 		return fmt.Sprintf("%s to acknowledge segment %d of %d of %s",
 			m.PeerName(), o.acked+1, o.segments, m.MAD().Describe())
 	}
@@ -66,12 +67,10 @@ func (o *outgoing) wait() cause.Wait {
 
 func (in *incoming) wait() cause.Wait {
 	m := &in.message
-	what := fmt.Sprintf("%s to send segment %d of %s", m.PeerName(), in.count+1, m.MAD().Describe())
+	what := fmt.Sprintf("%s to send segment %d of %s",
+		m.PeerName(), in.received+1, m.MAD().Describe())
 	return cause.Wait{Who: in.agent.who(), For: what, Since: in.since}
 }
-
-// arriving reports whether the message has begun and is not complete.
-func (in *incoming) arriving() bool { return in.message.Bytes != nil }
 
 func (a *Endpoint) waits() (all []cause.Wait) {
 	for _, out := range a.outgoing {
@@ -87,6 +86,7 @@ func (a *Endpoint) waits() (all []cause.Wait) {
 	return all
 }
 
+// waits is the layer's cause.Source.
 func (l *Layer) waits() (all []cause.Wait) {
 	for _, p := range l.ports {
 		for _, a := range p.agents {

@@ -31,9 +31,8 @@ func TestARequestWaitsIsRetriedAndTimesOut(t *testing.T) {
 		f := FromYAML(t, Ring)
 		a := f.Agent("a", mad.Registration{})
 		ask := func() {
-			nobody := mad.Peer{Path: ib.Path{DLID: 99}}
-			m := mad.Single(wire.NewMAD(wire.ClassSubnet, wire.MethodGet, wire.AttrNodeInfo, 0), nobody)
-			a.Request(m, mad.RetryPolicy{Timeout: 2 * time.Second, Retries: 2}, func(*mad.Message, error) {})
+			m := mad.Single(getNodeInfo(), mad.Peer{Path: ib.Path{DLID: unusedLID}})
+			a.Request(m, mad.RetryPolicy{Timeout: 2 * time.Second, Retries: 2}, ignoreOutcome)
 		}
 		f.Net.Do(ask)
 		time.Sleep(3 * time.Second)
@@ -56,9 +55,20 @@ func TestDroppedMADsNameTheirRule(t *testing.T) {
 		return wire.RMPP{Type: wire.RMPPData, Segment: segment, First: segment == 1}
 	}
 	ack := wire.RMPP{Type: wire.RMPPAck, Segment: 1, Extent: 1}
+	abort := wire.RMPP{Type: wire.RMPPAbort}
+	// An edit turns a vendor's Set into one of the MADs that a case sends.
 	type edit func(m *wire.MAD, server *Agent)
-	segment := func(r wire.RMPP) edit { return func(m *wire.MAD, _ *Agent) { m.SetRMPP(r) } }
-	method := func(method wire.Method) edit { return func(m *wire.MAD, _ *Agent) { m.SetMethod(method) } }
+	segment := func(r wire.RMPP) edit {
+		return func(m *wire.MAD, _ *Agent) { m.SetRMPP(r) }
+	}
+	method := func(method wire.Method) edit {
+		return func(m *wire.MAD, _ *Agent) { m.SetMethod(method) }
+	}
+	baseVersion9 := func(m *wire.MAD, _ *Agent) { m[0] = 9 }
+	smp := func(m *wire.MAD, _ *Agent) {
+		m[1] = byte(wire.ClassSubnet)
+		m.SetMethod(wire.MethodSend)
+	}
 	stray := func(m *wire.MAD, server *Agent) {
 		m.SetMethod(wire.MethodGetResp)
 		m.SetTID(server.TID(7))
@@ -68,24 +78,24 @@ func TestDroppedMADsNameTheirRule(t *testing.T) {
 		"no agent is registered for that method":            {method(wire.MethodSend)},
 		"that one has been closed or never was":             {method(wire.MethodGetResp)},
 		"has no request with that transaction id":           {stray},
-		"MAD base version 9 is unknown":                     {func(m *wire.MAD, _ *Agent) { m[0] = 9 }},
-		"QP0 is for SMPs":                                   {func(m *wire.MAD, _ *Agent) { m[1], m[3] = 1, 3 }},
+		"MAD base version 9 is unknown":                     {baseVersion9},
+		"QP0 is for SMPs":                                   {smp},
 		"must begin with its first segment":                 {segment(data(2))},
 		"segment 2 is missing":                              {segment(data(1)), segment(data(3))},
 		"it repeats an RMPP segment":                        {segment(data(1)), segment(data(1))},
 		"may take 40s, and segment 2 never came":            {segment(data(1))},
 		"segments count from 1":                             {segment(data(0))},
 		"no transfer waits for one":                         {segment(ack)},
-		"none is being sent":                                {segment(wire.RMPP{Type: wire.RMPPAbort})},
+		"none is being sent":                                {segment(abort)},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := FromYAML(t, Ring)
-			server, raw, to := echo(f, "b"), f.Agent("a", mad.Registration{QP: ib.QP1}), f.To("b", ib.QP1)
+			server := echo(f, "b")
+			raw := f.Agent("a", mad.Registration{QP: ib.QP1})
 			for _, change := range script {
-				m := wire.NewMAD(vendorClass, wire.MethodSet, 1, 0)
-				m[38], m[39] = oui>>8, oui&0xff
+				m := vendorSet()
 				change(m, server)
-				f.Net.Do(func() { Must(0, raw.Send(mad.Single(m, to), mad.RetryPolicy{}, nil)) })
+				raw.Post("b", m)
 			}
 			time.Sleep(time.Minute)
 			f.WantCause(cause)

@@ -1,7 +1,10 @@
-// Package mad is the management datagram layer. It owns QP0 and QP1 of every
-// port and shares them among agents, for which it matches responses to requests,
-// tries again, and carries long messages by RMPP. Unless they say otherwise,
-// methods need the fabric's Loop held, and callbacks have it.
+// Package mad is the management datagram layer (IBA chapter 13, and mad.c and mad_rmpp.c in
+// Linux). It owns QP0 and QP1 of every port, and shares them among agents. For an agent it matches
+// responses to requests, retries requests that time out, and carries long messages by RMPP.
+//
+// Start with Port.Register in agent.go. send.go follows a MAD out and port.go follows one in.
+//
+// Unless they say otherwise, methods need the fabric's Loop held, and callbacks have it.
 package mad
 
 import (
@@ -12,16 +15,17 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 )
 
-// Layer is the access.Client that runs on every adapter of a fabric. The zero value is ready.
+// Layer is the device.Client that runs the MAD layer on every adapter of a fabric. The zero value
+// is ready to use.
 type Layer struct {
 	ports     map[*fabric.Port]*Port
 	lastAgent agentID
 }
 
-// Port returns the layer's side of an end port, or nil if its adapter is not present.
+// Port returns the MAD layer's state for an end port, or nil if its adapter is not present.
 func (l *Layer) Port(p *fabric.Port) *Port { return l.ports[p] }
 
-// Attach implements access.Client.
+// Attach implements device.Client.
 func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
 	ctx, err := d.Open(device.Owner{Client: "ib_mad"}, hca.Local{}, nil)
 	if err != nil {

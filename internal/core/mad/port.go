@@ -1,7 +1,8 @@
 package mad
 
+// This file runs a port's QP0 and QP1, and finds the agent for each MAD that arrives.
+
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -23,9 +24,9 @@ type Port struct {
 	ctx   *device.Context
 	pd    *device.PD
 	cq    *device.CQ
-	qps   [2]*device.QP // QP0 and QP1
-	// A datagram is taken out as soon as it has landed, before another can
-	// come, so one buffer serves both QPs.
+	qps   [2]*device.QP // by QP number
+	// Each datagram is copied out as soon as it completes, before another can arrive. So one
+	// receive buffer serves both QPs.
 	buffer mem.Buffer
 	sge    ib.SGE
 
@@ -34,46 +35,59 @@ type Port struct {
 	stopped bool
 }
 
+// start creates QP0 and QP1. If it fails, closing the context frees what it has made.
 func (p *Port) start() (err error) {
-	if p.pd, err = p.ctx.NewPD(); err != nil {
-		return err
-	}
-	p.buffer.B = make([]byte, wire.GRHSize+wire.MADSize)
-	mr, err := p.ctx.NewMR(p.pd, hca.Region{Space: &p.buffer, Len: uint64(len(p.buffer.B)), Access: ib.AccessLocalWrite})
+	p.pd, err = p.ctx.NewPD()
 	if err != nil {
 		return err
 	}
-	p.sge = ib.SGE{Len: uint32(len(p.buffer.B)), LKey: mr.HW().Key()}
-	if p.cq, err = p.ctx.NewCQ(hca.CQConfig{Depth: 1, OnCompletion: p.completed}); err != nil {
+	const bufferSize = wire.GRHSize + wire.MADSize
+	p.buffer.B = make([]byte, bufferSize)
+	region := hca.Region{Space: &p.buffer, Len: bufferSize, Access: ib.AccessLocalWrite}
+	mr, err := p.ctx.NewMR(p.pd, region)
+	if err != nil {
+		return err
+	}
+	p.sge = ib.SGE{Len: bufferSize, LKey: mr.HW().Key()}
+	p.cq, err = p.ctx.NewCQ(hca.CQConfig{Depth: 1, OnCompletion: p.completed})
+	if err != nil {
 		return err
 	}
 	p.cq.HW().Arm(hca.ArmNext)
-	for _, typ := range []ib.QPType{ib.SMI, ib.GSI} {
-		p.qps[typ], err = p.ctx.NewQP(
-			device.QPParts{PD: p.pd, SendCQ: p.cq, RecvCQ: p.cq},
-			hca.QPConfig{Type: typ, Port: p.Num, Caps: ib.QPCaps{SendWRs: hca.MaxWRs, RecvWRs: 1, Inline: wire.MADSize}},
-		)
+
+	parts := device.QPParts{PD: p.pd, SendCQ: p.cq, RecvCQ: p.cq}
+	caps := ib.QPCaps{SendWRs: hca.MaxWRs, RecvWRs: 1, Inline: wire.MADSize}
+	for num, typ := range []ib.QPType{ib.SMI, ib.GSI} {
+		p.qps[num], err = p.ctx.NewQP(parts, hca.QPConfig{Type: typ, Port: p.Num, Caps: caps})
 		if err != nil {
 			return err
 		}
-		if err := p.ready(p.qps[typ]); err != nil {
+		if err := p.resetQP(p.qps[num].HW()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// ready takes a QP from any state to RTS, with its receive posted.
-func (p *Port) ready(object *device.QP) error {
-	qp := object.HW()
-	return cmp.Or(
-		qp.Modify(ib.QPAttr{State: ib.StateReset}, ib.AttrState),
-		qp.Modify(ib.QPAttr{State: ib.StateInit, QKey: ib.GSIQKey}, ib.AttrState|ib.AttrPKeyIndex|ib.AttrQKey),
-		qp.Recvs.(*hca.LocalRecvs).Post(0, p.sge),
-		qp.Modify(ib.QPAttr{State: ib.StateRTR}, ib.AttrState),
-		qp.Modify(ib.QPAttr{State: ib.StateRTS}, ib.AttrState|ib.AttrSendPSN),
-	)
+// resetQP takes a QP from any state to RTS, with its receive posted.
+func (p *Port) resetQP(qp *hca.QP) error {
+	if err := qp.Modify(ib.QPAttr{State: ib.StateReset}, ib.AttrState); err != nil {
+		return err
+	}
+	toInit := ib.QPAttr{State: ib.StateInit, QKey: ib.GSIQKey}
+	if err := qp.Modify(toInit, ib.AttrState|ib.AttrPKeyIndex|ib.AttrQKey); err != nil {
+		return err
+	}
+	if err := p.postRecv(qp); err != nil {
+		return err
+	}
+	if err := qp.Modify(ib.QPAttr{State: ib.StateRTR}, ib.AttrState); err != nil {
+		return err
+	}
+	return qp.Modify(ib.QPAttr{State: ib.StateRTS}, ib.AttrState|ib.AttrSendPSN)
 }
+
+func (p *Port) postRecv(qp *hca.QP) error { return qp.Recvs.(*hca.LocalRecvs).Post(0, p.sge) }
 
 func (p *Port) stop() {
 	p.stopped = true
@@ -83,51 +97,57 @@ func (p *Port) stop() {
 	p.SetCapability(ib.CapIsSM, false)
 }
 
-// arrival is a datagram that waits to be dispatched.
+// arrival is a received MAD that waits for dispatch. It is a loop.Task.
 type arrival struct {
 	Message
-	mad  wire.MAD
+	mad  wire.MAD // the storage of Message.Bytes
 	port *Port
 	qp   ib.QPN
 }
 
-// completed runs inside the engine, so it only copies the datagram out.
+// completed is the CQ's completion handler. It runs in the middle of the adapter's work, so it
+// only copies the datagram out, and defers the rest.
 func (p *Port) completed() {
 	cq := p.cq.HW()
 	wc, _ := cq.Queue.(*hca.LocalCompletions).Poll()
 	cq.Arm(hca.ArmNext)
-	qp := p.qps[wc.QP]
+	qp := p.qps[wc.QP].HW()
 	if wc.Status != ib.WCSuccess {
-		// Anyone can stop a QP with a datagram that is too long.
+		// Anyone can put the QP in Error, by sending it a datagram that is too long.
 		if wc.Status != ib.WCFlushErr {
-			p.logError(fmt.Errorf("QP%d had a completion with %v, and starts again", wc.QP, wc.Status))
+			p.logError(fmt.Errorf("QP%d had a completion with %v, and starts again",
+				wc.QP, wc.Status))
 		}
 		p.net.Defer(loop.Func(func() {
 			if !p.stopped {
-				p.logError(p.ready(qp))
+				p.logError(p.resetQP(qp))
 			}
 		}))
 		return
 	}
-	p.logError(qp.HW().Recvs.(*hca.LocalRecvs).Post(0, p.sge))
+	p.logError(p.postRecv(qp))
 	m, err := wire.ParseMAD(p.buffer.B[wire.GRHSize:wc.Len])
 	if err != nil {
 		p.net.Causes.Addf("%v dropped a datagram from LID %d for QP%d: %v", p, wc.SLID, wc.QP, err)
 		return
 	}
 	a := &arrival{mad: *m, port: p, qp: wc.QP}
-	a.Message = Message{a.mad[:], Peer{wire.PathBack(&wc, p.buffer.B), wc.SrcQP, wc.PKeyIndex}}
+	a.Bytes = a.mad[:]
+	a.Peer = Peer{Path: wire.PathBack(&wc, p.buffer.B), QPN: wc.SrcQP, PKeyIndex: wc.PKeyIndex}
 	p.net.Defer(a)
 }
 
-// Run hands the datagram to its agent.
+// Run hands the MAD to its agent. A Get or a Set that has none is answered with an error, so
+// that its sender need not time out.
 func (a *arrival) Run() {
-	p, m := a.port, &a.mad
+	p := a.port
+	m := &a.mad
 	if p.stopped {
 		return
 	}
 	if m.Class().IsSMP() != (a.qp == ib.QP0) {
-		p.dropf(&a.Message, "it came to QP%d, and QP0 is for SMPs and QP1 for all other classes", a.qp)
+		p.dropf(&a.Message,
+			"it came to QP%d, and QP0 is for SMPs and QP1 for all other classes", a.qp)
 		return
 	}
 	switch agent := p.agentFor(&a.Message); {
@@ -142,24 +162,39 @@ func (a *arrival) Run() {
 	}
 }
 
-func (p *Port) agentFor(message *Message) (found *Endpoint) {
+// agentFor returns the agent that a MAD is for, or nil.
+func (p *Port) agentFor(message *Message) *Endpoint {
 	m := message.MAD()
-	rmpp := m.RMPP()
-	for _, a := range p.agents {
-		// The acknowledgements of a response have a method that its sender may not take.
-		if rmpp.Active && rmpp.Type != wire.RMPPData && !m.Method().IsResponse() && a.outgoing[keyOf(message, true, true)] != nil {
-			return a
-		}
-		if m.Method().IsResponse() && a.id == agentID(m.TID()>>32) || !m.Method().IsResponse() && a.accepts(m) {
-			if found = a; !a.Fallback {
-				break
+	if message.isResponse() {
+		id := agentID(m.TID() >> 32)
+		for _, a := range p.agents {
+			if a.id == id {
+				return a
 			}
 		}
+		return nil
 	}
-	return found
+	// The ACK, STOP or ABORT of an RMPP response looks like a request, and may have a method that
+	// the response's sender has not registered for.
+	rmpp := m.RMPP()
+	isControl := rmpp.Active && rmpp.Type != wire.RMPPData
+	var fallback *Endpoint
+	for _, a := range p.agents {
+		if isControl && a.outgoing[responseKey(message)] != nil {
+			return a
+		}
+		if !a.accepts(m) {
+			continue
+		}
+		if !a.Fallback {
+			return a
+		}
+		fallback = a
+	}
+	return fallback
 }
 
-// post sends one datagram.
+// post sends one MAD from QP0 or QP1.
 func (p *Port) post(from ib.QPN, m *wire.MAD, to *Peer) error {
 	path := to.Path
 	path.Port = p.Num
@@ -170,7 +205,9 @@ func (p *Port) post(from ib.QPN, m *wire.MAD, to *Peer) error {
 	qp := p.qps[from].HW()
 	defer qp.Doorbell()
 	return qp.Sends.(*hca.LocalSends).Post(&ib.SendWR{
-		Op: ib.OpSend, Flags: ib.SendInline, Inline: m[:],
-		To: ib.Destination{AH: ah, QPN: to.QPN, QKey: ib.GSIQKey, PKeyIndex: to.PKeyIndex},
+		Op:     ib.OpSend,
+		Flags:  ib.SendInline,
+		Inline: m[:],
+		To:     ib.Destination{AH: ah, QPN: to.QPN, QKey: ib.GSIQKey, PKeyIndex: to.PKeyIndex},
 	})
 }
