@@ -1,37 +1,71 @@
 package abi
 
-// What a device says of its driver, so that rdma-core loads the rxe provider.
+// These are what a uverbs device says about its driver, so that rdma-core loads the rxe provider.
 const (
-	DriverRXE   = 14
-	ProviderABI = 2
-	VerbsABI    = 6
+	DriverRXE   = 14 // RDMA_DRIVER_RXE
+	ProviderABI = 2  // RXE_UVERBS_ABI_VERSION
+	VerbsABI    = 6  // IB_USER_VERBS_ABI_VERSION
 )
+
+// Firmware is the firmware version that every adapter reports, and FirmwareNumber is the same
+// version as query_device encodes it.
+const (
+	Firmware       = "1.0.0"
+	FirmwareNumber = 1 << 32
+)
+
+// DeviceCaps is the capabilities that every adapter reports, from enum
+// ib_uverbs_device_cap_flags.
+const DeviceCaps = 1<<1 | // BAD_PKEY_CNTR
+	1<<2 | // BAD_QKEY_CNTR
+	1<<4 | // AUTO_PATH_MIG
+	1<<5 | // CHANGE_PHY_PORT
+	1<<6 | // UD_AV_PORT_ENFORCE
+	1<<7 | // CURR_QP_STATE_MOD
+	1<<10 | // PORT_ACTIVE_EVENT
+	1<<11 | // SYS_IMAGE_GUID
+	1<<12 | // RC_RNR_NAK_GEN
+	1<<13 | // SRQ_RESIZE
+	1<<17 | // MEM_WINDOW
+	1<<21 | // MEM_MGT_EXTENSIONS
+	1<<24 | // MEM_WINDOW_TYPE_2B
+	1<<40 // ATOMIC_WRITE
 
 // DeviceNumber is the major and minor number of a character device.
 type DeviceNumber struct{ Major, Minor uint32 }
 
-// Encode returns the number as stat and netlink give it.
+// Encode returns the number as the dev_t that stat and netlink report.
 func (n DeviceNumber) Encode() uint64 {
 	return uint64(n.Minor&0xff | n.Major<<8 | (n.Minor&^0xff)<<12)
 }
 
-// UverbsNumber returns the number of /dev/infiniband/uverbsN.
-func UverbsNumber(index int) DeviceNumber { return DeviceNumber{231, 192 + uint32(index)} }
+const (
+	miscMajor       = 10
+	infiniBandMajor = 231
+	dynamicMajor    = 511 // one that Linux might have allocated
+)
 
-// UmadNumber returns the number of /dev/infiniband/umadN.
-func UmadNumber(index int) DeviceNumber { return madNumber(index, 0) }
-
-// ISSMNumber returns the number of /dev/infiniband/issmN.
-func ISSMNumber(index int) DeviceNumber { return madNumber(index, 1) }
-
-// madNumber goes on under another major number where the fixed ones end, as Linux does.
-func madNumber(index, kind int) DeviceNumber {
-	const fixed, dynamic = 64, 1024
-	if index < fixed {
-		return DeviceNumber{231, uint32(kind*fixed + index)}
-	}
-	return DeviceNumber{511, uint32(kind*dynamic + index - fixed)}
+// UverbsNumber returns the device number of /dev/infiniband/uverbsN.
+func UverbsNumber(index int) DeviceNumber {
+	const baseMinor = 192
+	return DeviceNumber{Major: infiniBandMajor, Minor: baseMinor + uint32(index)}
 }
 
-// CMNumber returns the number of /dev/infiniband/rdma_cm, a miscellaneous device.
-func CMNumber() DeviceNumber { return DeviceNumber{10, 122} }
+// UmadNumber returns the device number of /dev/infiniband/umadN.
+func UmadNumber(index int) DeviceNumber { return madNumber(index, 0) }
+
+// ISSMNumber returns the device number of /dev/infiniband/issmN.
+func ISSMNumber(index int) DeviceNumber { return madNumber(index, 1) }
+
+// madNumber returns a number from one of the two blocks of minors that umad and issm have. As on
+// Linux, the first 64 ports have fixed numbers, and the rest continue under another major.
+func madNumber(index, block int) DeviceNumber {
+	const fixedMinors, dynamicMinors = 64, 1024
+	if index < fixedMinors {
+		return DeviceNumber{Major: infiniBandMajor, Minor: uint32(block*fixedMinors + index)}
+	}
+	return DeviceNumber{Major: dynamicMajor, Minor: uint32(block*dynamicMinors + index - fixedMinors)}
+}
+
+// CMNumber returns the device number of /dev/infiniband/rdma_cm, which is a misc device.
+func CMNumber() DeviceNumber { return DeviceNumber{Major: miscMajor, Minor: 122} }

@@ -1,16 +1,18 @@
-// Package abi has the layouts of Linux's uverbs interface. Each type names its
-// C original, and is encoded with encoding/binary in the machine's byte order.
 package abi
 
 import "github.com/verbena-ib/verbena/internal/ib"
 
-// VerbsIoctl is RDMA_VERBS_IOCTL.
+// VerbsIoctl is RDMA_VERBS_IOCTL, the one ioctl of uverbsN. Its argument is an IoctlHeader,
+// followed by as many Attrs as the header says.
 const VerbsIoctl = 0xc0181b01
 
-// Method is an object id and a method id.
-type Method struct{ Object, ID uint16 }
+// Method selects what an ioctl does: a type of object, and one of its methods.
+type Method struct {
+	Object uint16 `c:"object_id"`
+	ID     uint16 `c:"method_id"`
+}
 
-// The objects, and their methods, that are served.
+// These are the objects (UVERBS_OBJECT_*) and methods (UVERBS_METHOD_*) that Verbena serves.
 const (
 	ObjectDevice        = 0
 	MethodInvokeWrite   = 0
@@ -23,18 +25,19 @@ const (
 
 // IoctlHeader is struct ib_uverbs_ioctl_hdr.
 type IoctlHeader struct {
-	Length    uint16
+	Length    uint16 `c:"length"`
 	Method    Method
-	Attrs     uint16
-	Reserved1 uint64
-	Driver    uint32
-	Reserved2 uint32
+	Attrs     uint16 `c:"num_attrs"`
+	Reserved1 uint64 `c:"reserved1"`
+	Driver    uint32 `c:"driver_id"`
+	Reserved2 uint32 `c:"reserved2"`
 }
 
-// AttrID numbers the attributes of one method.
+// AttrID identifies an attribute, which is an argument or a result, within its method.
 type AttrID uint16
 
-// The attributes of MethodInvokeWrite.
+// These are the attributes of MethodInvokeWrite. The core parts of a command and its response are
+// the same for all drivers. The driver parts (UVERBS_ATTR_UHW_IN and _OUT) are rxe's own.
 const (
 	AttrCoreIn AttrID = iota
 	AttrCoreOut
@@ -43,7 +46,7 @@ const (
 	AttrDriverOut AttrID = 0x1001
 )
 
-// The attributes of the query of one GID.
+// These are the attributes of MethodQueryGIDEntry.
 const (
 	AttrGIDPort AttrID = iota
 	AttrGIDIndex
@@ -51,7 +54,7 @@ const (
 	AttrGIDEntry
 )
 
-// The attributes of the query of the GID table.
+// These are the attributes of MethodQueryGIDTable.
 const (
 	AttrTableEntrySize AttrID = iota
 	AttrTableFlags
@@ -59,7 +62,7 @@ const (
 	AttrTableCount
 )
 
-// The attributes of MethodAdviseMR.
+// These are the attributes of MethodAdviseMR.
 const (
 	AttrAdvisePD AttrID = iota
 	AttrAdvice
@@ -67,33 +70,39 @@ const (
 	AttrAdviseSGEs
 )
 
-// AttrMandatory is the flag of an attribute that may not be ignored.
+// AttrMandatory is UVERBS_ATTR_F_MANDATORY: a kernel that does not know the attribute must
+// refuse the ioctl.
 const AttrMandatory = 1
 
-// Attr is struct ib_uverbs_attr. An input of up to eight bytes lies in Data itself.
+// Attr is struct ib_uverbs_attr. Data points to Len bytes, except that an input of up to eight
+// bytes is held in Data itself.
 type Attr struct {
-	ID         AttrID
-	Len, Flags uint16
-	_          uint16
-	Data       uint64
+	ID    AttrID `c:"attr_id"`
+	Len   uint16 `c:"len"`
+	Flags uint16 `c:"flags"`
+	_     uint16 // attr_data
+	Data  uint64 `c:"data"`
 }
 
-// GIDEntry is struct ib_uverbs_gid_entry. Type 0 is InfiniBand.
+// GIDEntry is struct ib_uverbs_gid_entry.
 type GIDEntry struct {
-	GID                          ib.GID
-	Index, Port, Type, Interface uint32
+	GID       ib.GID `c:"gid"`
+	Index     uint32 `c:"gid_index"`
+	Port      uint32 `c:"port_num"`
+	Type      uint32 `c:"gid_type"` // 0 for InfiniBand
+	Interface uint32 `c:"netdev_ifindex"`
 }
 
 // AsyncEvent is struct ib_uverbs_async_event_desc.
 type AsyncEvent struct {
-	Element Cookie // or a port number
-	Type    uint32
+	Element Cookie `c:"element"` // or a port number
+	Type    uint32 `c:"event_type"`
 	_       uint32
 }
 
-// MapInfo is the rxe provider's struct mminfo: where to map a queue from.
+// MapInfo is rxe's struct mminfo, which tells the provider what to mmap to reach a queue.
 type MapInfo struct {
-	Offset uint64
-	Size   uint32
+	Offset uint64 `c:"offset"`
+	Size   uint32 `c:"size"`
 	_      uint32
 }

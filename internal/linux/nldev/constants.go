@@ -6,66 +6,100 @@ import (
 	"github.com/mdlayher/netlink"
 )
 
-// The message types.
+// These are the types of request: RDMA_NLDEV_CMD_*, with RDMA_NL_NLDEV in the high bits.
 const (
-	family       netlink.HeaderType = 5 << 10
-	getDevice                       = family + 1
-	getPort                         = family + 5
-	getSystem                       = family + 6
-	getResources                    = family + 9
-	getChardev                      = family + 15
+	family netlink.HeaderType = 5 << 10
+
+	cmdGet        = family + 1
+	cmdPortGet    = family + 5
+	cmdSysGet     = family + 6
+	cmdResGet     = family + 9
+	cmdResQPGet   = family + 10
+	cmdResCMIDGet = family + 11
+	cmdResCQGet   = family + 12
+	cmdResMRGet   = family + 13
+	cmdResPDGet   = family + 14
+	cmdGetChardev = family + 15
+	cmdResCtxGet  = family + 22
+	cmdResSRQGet  = family + 23
 )
 
-// The attributes.
+// These are the attributes of devices and ports: RDMA_NLDEV_ATTR_*.
 const (
-	attrDevice = iota + 1
-	attrName
-	attrPort
-	attrCaps
-	attrFirmware
-	attrNodeGUID
-	attrSystemGUID
-	attrPrefix
-	attrLID
-	attrSMLID
-	attrLMC
-	attrState
-	attrPhys
-	attrNodeType
-	attrNetnsShared = 66
-	attrProtocol    = 67
-	attrChardevType = 69
-	attrChardevName = 70
-	attrChardevABI  = 71
-	attrChardev     = 72
-	attrDriver      = 73
-	attrCopyOnFork  = 93
+	attrDevIndex       = 1
+	attrDevName        = 2
+	attrPortIndex      = 3
+	attrCapFlags       = 4
+	attrFWVersion      = 5
+	attrNodeGUID       = 6
+	attrSysImageGUID   = 7
+	attrSubnetPrefix   = 8
+	attrLID            = 9
+	attrSMLID          = 10
+	attrLMC            = 11
+	attrPortState      = 12
+	attrPortPhysState  = 13
+	attrDevNodeType    = 14
+	attrDevProtocol    = 67
+	attrChardevType    = 69
+	attrChardevName    = 70
+	attrChardevABI     = 71
+	attrChardev        = 72
+	attrUverbsDriverID = 73
 )
 
-// The attributes of resources.
+// These are the attributes of the RDMA subsystem as a whole: RDMA_NLDEV_SYS_ATTR_*.
 const (
-	attrSummary = 15 // then its entry, name and count
-	attrQPs     = 19
-	attrQPN     = 21
-	attrDestQPN = 22
-	attrRecvPSN = 23
-	attrSendPSN = 24
-	attrMigrate = 25
-	attrType    = 26
-	attrQPState = 27
-	attrPID     = 28
-	attrClient  = 29
-	attrSpace   = 32
-	attrSource  = 33 // then the destination
-	attrDepth   = 37
-	attrUsers   = 38
-	attrRKey    = 42
-	attrLKey    = 43
-	attrLength  = 45
-	attrPDN     = 60
-	attrCQN     = 61
-	attrMRN     = 62
-	attrIDN     = 63
-	attrCtxN    = 64
-	attrSRQN    = 90
+	attrNetnsMode  = 66
+	attrCopyOnFork = 93
+)
+
+// These are the attributes that nest resources: RDMA_NLDEV_ATTR_RES_*. Each type has a table, which
+// holds an entry for each resource.
+const (
+	attrResSummary      = 15
+	attrResSummaryEntry = 16
+	attrResQP           = 19
+	attrResQPEntry      = 20
+	attrResCMID         = 30
+	attrResCMIDEntry    = 31
+	attrResCQ           = 35
+	attrResCQEntry      = 36
+	attrResMR           = 40
+	attrResMREntry      = 41
+	attrResPD           = 46
+	attrResPDEntry      = 47
+	attrResCtx          = 86
+	attrResCtxEntry     = 87
+	attrResSRQ          = 88
+	attrResSRQEntry     = 89
+)
+
+// These are the attributes within those entries: RDMA_NLDEV_ATTR_RES_*.
+const (
+	attrResSummaryEntryName = 17
+	attrResSummaryEntryCurr = 18
+	attrResLQPN             = 21
+	attrResRQPN             = 22
+	attrResRQPSN            = 23
+	attrResSQPSN            = 24
+	attrResPathMigState     = 25
+	attrResType             = 26
+	attrResState            = 27
+	attrResPID              = 28
+	attrResKernName         = 29
+	attrResPS               = 32
+	attrResSrcAddr          = 33
+	attrResDstAddr          = 34
+	attrResCQE              = 37
+	attrResUseCnt           = 38
+	attrResRKey             = 42
+	attrResLKey             = 43
+	attrResMRLen            = 45
+	attrResPDN              = 60
+	attrResCQN              = 61
+	attrResMRN              = 62
+	attrResCMIDN            = 63
+	attrResCtxN             = 64
+	attrResSRQN             = 90
 )

@@ -8,68 +8,98 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
-	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 )
 
-// systemRecord says that fork needs no care, which is so as nothing is pinned.
-func systemRecord(e *netlink.AttributeEncoder) {
-	e.Uint8(attrNetnsShared, 1)
+// putSystem says that devices are shared among network namespaces, and that fork needs no care.
+// That is so because no memory is pinned.
+func putSystem(e *netlink.AttributeEncoder) {
+	e.Uint8(attrNetnsMode, 1)
 	e.Uint8(attrCopyOnFork, 1)
 }
 
+// putDeviceName writes the attributes that identify a device.
 func putDeviceName(e *netlink.AttributeEncoder, d *device.Device) {
-	e.Uint32(attrDevice, d.ID)
-	e.String(attrName, d.Name)
+	e.Uint32(attrDevIndex, d.ID)
+	e.String(attrDevName, d.Name)
 }
 
-func putDeviceAndPort(e *netlink.AttributeEncoder, d *device.Device, port ib.PortNum) {
-	putDeviceName(e, d)
-	e.Uint32(attrPort, uint32(port))
+// getDevices describes the target's device or, for a dump, each of the host's.
+func getDevices(
+	h *device.Host, t target, dump bool, describe func(*device.Device) attrWriter,
+) (messages []attrWriter, err error) {
+	if !dump {
+		if t.device == nil {
+			return nil, unix.EINVAL
+		}
+		return []attrWriter{describe(t.device)}, nil
+	}
+	for _, d := range h.Devices() {
+		messages = append(messages, describe(d))
+	}
+	return messages, nil
 }
 
-func deviceRecord(d *device.Device) attrWriter {
+func describeDevice(d *device.Device) attrWriter {
 	return func(e *netlink.AttributeEncoder) {
 		node := d.Adapter.Node
-		putDeviceAndPort(e, d, node.NumPorts())
-		e.Uint64(attrCaps, abi.DeviceCaps)
-		e.String(attrFirmware, abi.Firmware)
+		putDeviceName(e, d)
+		e.Uint32(attrPortIndex, uint32(node.NumPorts())) // for a device, this is its last port
+		e.Uint64(attrCapFlags, abi.DeviceCaps)
+		e.String(attrFWVersion, abi.Firmware)
 		e.Uint64(attrNodeGUID, uint64(node.GUID))
-		e.Uint64(attrSystemGUID, uint64(node.SystemGUID))
-		e.Uint8(attrNodeType, uint8(node.Type))
-		e.String(attrProtocol, "ib")
+		e.Uint64(attrSysImageGUID, uint64(node.SystemGUID))
+		e.Uint8(attrDevNodeType, uint8(node.Type))
+		e.String(attrDevProtocol, "ib")
 	}
 }
 
-func portRecord(d *device.Device, p *fabric.Port) attrWriter {
+// getPorts describes the target's port or, for a dump, each port of its device.
+func getPorts(t target, dump bool) (messages []attrWriter, err error) {
+	if t.device == nil || (!dump && t.port == nil) {
+		return nil, unix.EINVAL
+	}
+	for _, p := range t.device.Adapter.Node.EndPorts() {
+		if dump || p == t.port {
+			messages = append(messages, describePort(t.device, p))
+		}
+	}
+	return messages, nil
+}
+
+func describePort(d *device.Device, p *fabric.Port) attrWriter {
 	return func(e *netlink.AttributeEncoder) {
 		s := p.Settings()
-		putDeviceAndPort(e, d, p.Num)
-		e.Uint64(attrCaps, uint64(p.Caps()))
-		e.Uint64(attrPrefix, uint64(s.Prefix))
+		putDeviceName(e, d)
+		e.Uint32(attrPortIndex, uint32(p.Num))
+		e.Uint64(attrCapFlags, uint64(p.Caps()))
+		e.Uint64(attrSubnetPrefix, uint64(s.Prefix))
 		e.Uint32(attrLID, uint32(s.LID))
 		e.Uint32(attrSMLID, uint32(s.SMLID))
 		e.Uint8(attrLMC, uint8(s.LMC))
-		e.Uint8(attrState, uint8(s.State))
-		e.Uint8(attrPhys, uint8(p.Phys()))
+		e.Uint8(attrPortState, uint8(s.State))
+		e.Uint8(attrPortPhysState, uint8(p.Phys()))
 	}
 }
 
-func findChardev(s target) ([]attrWriter, error) {
-	for _, d := range append(sysfs.Devices(s.device), sysfs.CMDevice()) {
-		if string(d.Kind) != s.chardev {
+// getChardev describes the character device of the target's type that serves its adapter or port.
+// rdma_cm serves them all, so it needs neither.
+func getChardev(t target) ([]attrWriter, error) {
+	for _, d := range append(sysfs.Devices(t.device), sysfs.CMDevice()) {
+		servesPort := d.Port == nil || d.Port == t.port
+		if string(d.Kind) != t.chardev || !servesPort {
 			continue
 		}
-		if d.Port == nil || d.Port == s.port {
-			return []attrWriter{func(e *netlink.AttributeEncoder) {
-				e.Uint64(attrChardev, d.Number.Encode())
-				e.Uint64(attrChardevABI, d.ABI)
-				if e.String(attrChardevName, d.Name); d.Kind == sysfs.Uverbs {
-					e.Uint32(attrDriver, abi.DriverRXE)
-				}
-			}}, nil
+		put := func(e *netlink.AttributeEncoder) {
+			e.Uint64(attrChardev, d.Number.Encode())
+			e.Uint64(attrChardevABI, d.ABI)
+			e.String(attrChardevName, d.Name)
+			if d.Kind == sysfs.Uverbs {
+				e.Uint32(attrUverbsDriverID, abi.DriverRXE)
+			}
 		}
+		return []attrWriter{put}, nil
 	}
 	return nil, unix.ENOENT
 }

@@ -1,12 +1,14 @@
 //go:build linux
 
-// Package nldev answers the requests of NETLINK_RDMA's device family
-// (rdma/rdma_netlink.h), by which libibverbs finds adapters and their driver.
+// Package nldev answers the requests of NETLINK_RDMA's device family (rdma/rdma_netlink.h).
+// libibverbs uses them to find adapters and their driver, and iproute2's rdma command to list
+// devices, links and resources. It corresponds to Linux's drivers/infiniband/core/nldev.c.
+//
+// The package has no state. Start reading at [Answer], which needs the fabric's Loop held.
 package nldev
 
 import (
-	"encoding/binary"
-	"slices"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -17,137 +19,146 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// PortID is a netlink socket's address.
+// PortID is the address of a netlink socket.
 type PortID uint32
 
-// Answer returns the datagrams that answer one from a socket on a host. It
-// needs the fabric's Loop held.
+// Answer returns the datagrams that answer the requests in a datagram, which a socket on a host has
+// sent. It ignores a malformed request and all that follows it. It needs the fabric's Loop held.
 func Answer(h *device.Host, to PortID, datagram []byte) (replies [][]byte) {
 	for len(datagram) >= unix.NLMSG_HDRLEN {
-		length := int(binary.NativeEndian.Uint32(datagram))
+		length := int(abi.Decode[netlink.Header](datagram).Length)
 		if length < unix.NLMSG_HDRLEN || length > len(datagram) {
 			break
 		}
 		replies = append(replies, answer(h, to, datagram[:length])...)
-		datagram = datagram[min(len(datagram), (length+3)&^3):]
+		aligned := (length + unix.NLMSG_ALIGNTO - 1) &^ (unix.NLMSG_ALIGNTO - 1)
+		datagram = datagram[min(len(datagram), aligned):]
 	}
 	return replies
 }
 
-// SeeksProvider reports whether a datagram is libibverbs asking which provider to load.
+// SeeksProvider reports whether a datagram is RDMA_NLDEV_CMD_GET_CHARDEV, by which libibverbs asks
+// which provider to load.
 func SeeksProvider(datagram []byte) bool {
-	return len(datagram) >= unix.NLMSG_HDRLEN && netlink.HeaderType(binary.NativeEndian.Uint16(datagram[4:])) == getChardev
+	return len(datagram) >= unix.NLMSG_HDRLEN && abi.Decode[netlink.Header](datagram).Type == cmdGetChardev
 }
 
+// answer returns the messages that answer one request.
 func answer(h *device.Host, to PortID, request []byte) (replies [][]byte) {
-	ne := binary.NativeEndian
-	typ, flags := netlink.HeaderType(ne.Uint16(request[4:])), netlink.HeaderFlags(ne.Uint16(request[6:]))
-	add := func(typ netlink.HeaderType, flags netlink.HeaderFlags, data []byte) {
-		header := netlink.Header{Length: uint32(unix.NLMSG_HDRLEN + len(data)), Type: typ, Flags: flags, Sequence: ne.Uint32(request[8:]), PID: uint32(to)}
-		b, _ := netlink.Message{Header: header, Data: data}.MarshalBinary() // data is always whole words
+	header := abi.Decode[netlink.Header](request)
+	reply := func(typ netlink.HeaderType, flags netlink.HeaderFlags, data []byte) {
+		message := netlink.Message{
+			Header: netlink.Header{
+				Length:   uint32(unix.NLMSG_HDRLEN + len(data)),
+				Type:     typ,
+				Flags:    flags,
+				Sequence: header.Sequence,
+				PID:      uint32(to),
+			},
+			Data: data,
+		}
+		b, _ := message.MarshalBinary() // data is always whole words
 		replies = append(replies, b)
 	}
-	var multi netlink.HeaderFlags
-	if flags&netlink.Dump != 0 && typ != getSystem && typ != getChardev {
-		multi = netlink.Multi
+	// acknowledge replies with struct nlmsgerr: an errno or 0, and then the request's header.
+	acknowledge := func(errno unix.Errno) {
+		data := append(abi.Encode(-int32(errno)), request[:unix.NLMSG_HDRLEN]...)
+		reply(netlink.Error, netlink.Capped, data)
 	}
-	var records []attrWriter
-	var err error
-	if flags&netlink.Request != 0 {
-		records, err = serve(h, typ, multi != 0, request[unix.NLMSG_HDRLEN:])
+
+	dump := header.Flags&netlink.Dump != 0 && header.Type != cmdSysGet && header.Type != cmdGetChardev
+	var flags netlink.HeaderFlags
+	if dump {
+		flags = netlink.Multi
 	}
-	for _, put := range records {
-		e := netlink.NewAttributeEncoder()
-		put(e)
-		data, _ := e.Encode() // no attribute is too long
-		add(typ, multi, data)
+	if header.Flags&netlink.Request != 0 {
+		messages, err := serve(h, header.Type, dump, request[unix.NLMSG_HDRLEN:])
+		if err != nil {
+			acknowledge(cause.Errno(err))
+			return replies
+		}
+		for _, put := range messages {
+			e := netlink.NewAttributeEncoder()
+			put(e)
+			data, _ := e.Encode() // no attribute is too long
+			reply(header.Type, flags, data)
+		}
 	}
-	switch header := request[:unix.NLMSG_HDRLEN]; {
-	case err != nil:
-		add(netlink.Error, netlink.Capped, append(ne.AppendUint32(nil, uint32(-int32(cause.Errno(err)))), header...))
-	case multi != 0:
-		add(netlink.Done, multi, make([]byte, 4))
-	case flags&netlink.Acknowledge != 0:
-		add(netlink.Error, netlink.Capped, append(make([]byte, 4), header...))
+	switch {
+	case dump:
+		reply(netlink.Done, flags, abi.Encode(int32(0)))
+	case header.Flags&netlink.Acknowledge != 0:
+		acknowledge(0)
 	}
 	return replies
 }
 
-// attrWriter writes the attributes of one reply.
+// attrWriter writes the attributes of one message, or of one nested attribute.
 type attrWriter func(*netlink.AttributeEncoder)
 
-// target is what a request is about.
+// target is what a request's attributes select.
 type target struct {
-	device  *device.Device
-	port    *fabric.Port
-	chardev string
-	numbers map[uint16]uint32 // of resources, by attribute
+	device  *device.Device    // nil if they name none that exists
+	port    *fabric.Port      // likewise
+	chardev string            // a type of character device, such as "uverbs"
+	numbers map[uint16]uint32 // the numbers of resources, by their attribute
 }
 
-func parse(h *device.Host, attrs []byte) (s target, err error) {
+func parseTarget(h *device.Host, attrs []byte) (t target, err error) {
 	d, err := netlink.NewAttributeDecoder(attrs)
 	if err != nil {
-		return s, unix.EINVAL
+		return t, unix.EINVAL
 	}
 	var port uint32
-	s.numbers = map[uint16]uint32{}
+	t.numbers = map[uint16]uint32{}
 	for d.Next() {
 		switch d.Type() {
-		case attrDevice:
+		case attrDevIndex:
 			for _, device := range h.Devices() {
 				if d.Uint32() == device.ID {
-					s.device = device
+					t.device = device
 				}
 			}
-		case attrPort:
+		case attrPortIndex:
 			port = d.Uint32()
 		case attrChardevType:
-			s.chardev = d.String()
-		case attrQPN, attrPDN, attrCQN, attrMRN, attrIDN, attrCtxN, attrSRQN:
-			s.numbers[d.Type()] = d.Uint32()
+			t.chardev = d.String()
+		case attrResLQPN, attrResPDN, attrResCQN, attrResMRN, attrResCMIDN, attrResCtxN, attrResSRQN:
+			t.numbers[d.Type()] = d.Uint32()
 		}
 	}
 	if d.Err() != nil {
-		return s, unix.EINVAL
+		return t, unix.EINVAL
 	}
-	if s.device != nil && port <= uint32(s.device.Adapter.Node.NumPorts()) {
-		s.port = s.device.Adapter.Port(ib.PortNum(port))
+	if t.device != nil && port <= uint32(t.device.Adapter.Node.NumPorts()) {
+		t.port = t.device.Adapter.Port(ib.PortNum(port))
 	}
-	return s, nil
+	return t, nil
 }
 
-func serve(h *device.Host, typ netlink.HeaderType, dump bool, attrs []byte) (records []attrWriter, err error) {
-	s, err := parse(h, attrs)
-	listed := slices.IndexFunc(resourceTypes(), func(r resourceType) bool { return r.typ == typ })
-	whole := map[netlink.HeaderType]func(*device.Device) attrWriter{getDevice: deviceRecord, getResources: summaryRecord}[typ]
-	switch {
-	case err != nil:
+// serve returns a writer for each message of the reply to a request. A dump asks for all things of
+// a kind, and any other request for the one that its attributes select.
+func serve(h *device.Host, typ netlink.HeaderType, dump bool, attrs []byte) ([]attrWriter, error) {
+	t, err := parseTarget(h, attrs)
+	if err != nil {
 		return nil, err
-	case typ == getSystem:
-		return []attrWriter{systemRecord}, nil
-	case whole != nil && dump:
-		for _, d := range h.Devices() {
-			records = append(records, whole(d))
-		}
-		return records, nil
-	case whole == nil && listed < 0 && typ != getPort && typ != getChardev:
-		return nil, unix.EOPNOTSUPP
-	case typ == getChardev:
-		return findChardev(s)
-	case s.device == nil || typ == getPort && !dump && s.port == nil:
-		return nil, unix.EINVAL
-	case whole != nil:
-		return []attrWriter{whole(s.device)}, nil
-	case listed >= 0:
-		if records = resourceTypes()[listed].list(s, dump); records == nil && !dump {
-			err = unix.ENOENT
-		}
-		return records, err
 	}
-	for _, p := range s.device.Adapter.Node.EndPorts() {
-		if dump || p == s.port {
-			records = append(records, portRecord(s.device, p))
+	switch typ {
+	case cmdSysGet:
+		return []attrWriter{putSystem}, nil
+	case cmdGet:
+		return getDevices(h, t, dump, describeDevice)
+	case cmdResGet:
+		return getDevices(h, t, dump, summarizeResources)
+	case cmdPortGet:
+		return getPorts(t, dump)
+	case cmdGetChardev:
+		return getChardev(t)
+	}
+	for _, r := range resourceTypes() {
+		if r.command == typ {
+			return r.get(t, dump)
 		}
 	}
-	return records, nil
+	return nil, unix.EOPNOTSUPP
 }

@@ -5,13 +5,17 @@ package nldev
 import (
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/mdlayher/netlink"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 )
 
+// FuzzAnswer requires an answer to every type of request, and well-formed replies to any datagram.
 func FuzzAnswer(f *testing.F) {
+	const socket = 7
 	description, _ := topology.FatTree(1, 2)
 	c, err := cluster.Start(f.Context(), description, cluster.Options{})
 	if err != nil {
@@ -19,23 +23,28 @@ func FuzzAnswer(f *testing.F) {
 	}
 	f.Cleanup(c.Close)
 	attrs := netlink.NewAttributeEncoder()
-	attrs.Uint32(attrDevice, 1)
-	attrs.Uint32(attrPort, 1)
+	attrs.Uint32(attrDevIndex, 1)
+	attrs.Uint32(attrPortIndex, 1)
 	attrs.String(attrChardevType, "uverbs")
 	data, _ := attrs.Encode()
-	for typ := family; typ <= contexts+1; typ++ {
+	for typ := family; typ <= cmdResSRQGet; typ++ {
 		for _, flags := range []netlink.HeaderFlags{netlink.Acknowledge, netlink.Dump} {
-			b, _ := netlink.Message{Header: netlink.Header{Length: uint32(16 + len(data)), Type: typ, Flags: netlink.Request | flags}, Data: data}.MarshalBinary()
-			if len(Answer(c.Hosts[0], 7, b)) == 0 {
+			header := netlink.Header{
+				Length: uint32(unix.NLMSG_HDRLEN + len(data)),
+				Type:   typ,
+				Flags:  netlink.Request | flags,
+			}
+			b, _ := netlink.Message{Header: header, Data: data}.MarshalBinary()
+			if len(Answer(c.Hosts[0], socket, b)) == 0 {
 				f.Errorf("type %#x with %v got no answer", typ, flags)
 			}
 			f.Add(b)
 		}
 	}
 	f.Fuzz(func(t *testing.T, datagram []byte) {
-		for _, reply := range Answer(c.Hosts[0], 7, datagram) {
+		for _, reply := range Answer(c.Hosts[0], socket, datagram) {
 			var m netlink.Message
-			if err := m.UnmarshalBinary(reply); err != nil || m.Header.PID != 7 {
+			if err := m.UnmarshalBinary(reply); err != nil || m.Header.PID != socket {
 				t.Errorf("replied %x: %v", reply, err)
 			}
 		}

@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 )
 
-// Builtin is the probe for a machine without libibverbs, or without a compiler for the one that
-// uses it. It does to the devices what libibverbs and its rxe provider would, and prints a line
-// for each of the Steps. It is meant for a process of its own, whose end frees what it has made.
+// Builtin is the probe for a machine without libibverbs, or for a build of Verbena without the
+// probe in C. It issues the commands that libibverbs and its rxe provider would, and prints a line
+// for each of the [Steps]. It frees nothing, so it is meant for a process of its own.
 func Builtin(w io.Writer) error {
 	paths, _ := filepath.Glob("/dev/infiniband/uverbs*") // the pattern is valid
 	if len(paths) < 2 {

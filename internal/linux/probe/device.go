@@ -16,13 +16,16 @@ import (
 // device is an open uverbs device.
 type device struct {
 	fd int
-	// scratch holds the parts of a command, outside Go's memory since they point to each other.
+	// scratch holds the four buffers of an ioctl. They point to each other, so they must be outside
+	// the memory that Go may move.
 	scratch []byte
 }
 
-// rings is the driver's part of a response. A CQ has one ring, and a QP its receives and its sends.
+// rings is the driver's part of a response. A CQ has only the first ring. A QP has its receive queue
+// first and its send queue second.
 type rings struct{ First, Second abi.MapInfo }
 
+// partSize is the size of each buffer in scratch.
 const partSize = 256
 
 func mapAnonymous(size int) ([]byte, error) {
@@ -31,6 +34,7 @@ func mapAnonymous(size int) ([]byte, error) {
 
 func addressOf(b []byte) ib.Addr { return ib.Addr(uintptr(unsafe.Pointer(&b[0]))) }
 
+// open opens a device and its context, as ibv_open_device does.
 func (d *device) open(path string) (err error) {
 	d.scratch, err = mapAnonymous(4 * partSize)
 	if err != nil {
@@ -46,11 +50,14 @@ func (d *device) open(path string) (err error) {
 	return nil
 }
 
-// invoke runs a command, and returns the two parts of its response.
+// invoke runs a write command through the ioctl, and returns the two parts of its response.
 func invoke[Response, Request any](d *device, command abi.Command, request Request) (Response, rings, error) {
 	clear(d.scratch)
 	part := func(i int) []byte { return d.scratch[i*partSize:][:partSize] }
-	ioctl, in, out, driverOut := part(0), part(1), part(2), part(3)
+	ioctl := part(0)
+	in := part(1)
+	out := part(2)
+	driverOut := part(3)
 	copy(in, abi.Encode(request))
 	attrs := [...]abi.Attr{
 		{ID: abi.AttrWriteCommand, Len: 8, Data: uint64(command)},
@@ -59,8 +66,10 @@ func invoke[Response, Request any](d *device, command abi.Command, request Reque
 		{ID: abi.AttrDriverOut, Len: partSize, Data: uint64(addressOf(driverOut))},
 	}
 	header := abi.IoctlHeader{
-		Length: uint16(binary.Size(abi.IoctlHeader{}) + binary.Size(attrs)), Attrs: uint16(len(attrs)),
-		Method: abi.Method{Object: abi.ObjectDevice, ID: abi.MethodInvokeWrite}, Driver: abi.DriverRXE,
+		Length: uint16(binary.Size(abi.IoctlHeader{}) + binary.Size(attrs)),
+		Attrs:  uint16(len(attrs)),
+		Method: abi.Method{Object: abi.ObjectDevice, ID: abi.MethodInvokeWrite},
+		Driver: abi.DriverRXE,
 	}
 	copy(ioctl, append(abi.Encode(header), abi.Encode(attrs)...))
 	err := unix.IoctlSetInt(d.fd, abi.VerbsIoctl, int(addressOf(ioctl)))

@@ -30,11 +30,11 @@ type endpoint struct {
 	buffer      []byte
 	mr          abi.RegMRResp
 	qp          abi.CreateQPResp
-	sends       []byte // the rings, as they are mapped
-	completions []byte
+	sends       []byte // the mapped ring of the send queue
+	completions []byte // the mapped ring of the CQ
 }
 
-// createQP makes an RC QP and what it needs.
+// createQP creates a PD, an MR, a CQ and an RC QP, and maps the queues.
 func (e *endpoint) createQP() error {
 	portAttr, _, err := invoke[abi.PortAttr](&e.device, abi.CmdQueryPort, abi.QueryPort{Port: port})
 	if err != nil {
@@ -55,17 +55,17 @@ func (e *endpoint) createQP() error {
 	if err != nil {
 		return fmt.Errorf("register memory: %w", err)
 	}
-	queue := abi.CreateCQ{CQInit: abi.CQInit{Depth: 1, Channel: -1}}
-	cq, cqRings, err := invoke[abi.CreateCQResp](&e.device, abi.CmdCreateCQ, queue)
+	createCQ := abi.CreateCQ{CQInit: abi.CQInit{Depth: 1, Channel: -1}}
+	cq, cqRings, err := invoke[abi.CreateCQResp](&e.device, abi.CmdCreateCQ, createCQ)
 	if err != nil {
 		return fmt.Errorf("create a CQ: %w", err)
 	}
-	pair := abi.CreateQP{QPInit: abi.QPInit{
+	createQP := abi.CreateQP{QPInit: abi.QPInit{
 		PD: pd, SendCQ: cq.Handle, RecvCQ: cq.Handle, Type: uint8(ib.RC), SignalAll: 1,
 		Caps: abi.QPCaps{SendWRs: 1, RecvWRs: 1, SendSGEs: 1, RecvSGEs: 1},
 	}}
 	var qpRings rings
-	e.qp, qpRings, err = invoke[abi.CreateQPResp](&e.device, abi.CmdCreateQP, pair)
+	e.qp, qpRings, err = invoke[abi.CreateQPResp](&e.device, abi.CmdCreateQP, createQP)
 	if err != nil {
 		return fmt.Errorf("create a QP: %w", err)
 	}
@@ -77,11 +77,15 @@ func (e *endpoint) createQP() error {
 	return err
 }
 
+// connect takes the QP through INIT and RTR to RTS, with the peer's QP as its destination.
 func (e *endpoint) connect(peer *endpoint) error {
 	command := abi.ModifyQP{
 		Handle: e.qp.Handle,
 		Dest:   abi.QPDest{DLID: peer.lid, LocalRoute: abi.LocalRoute{Port: port}},
-		QPAttr: abi.QPAttr{Port: port, Access: accessFlags, MTU: ib.MTU1024, DestQP: peer.qp.QPN, Timeout: 14, Retries: 7},
+		QPAttr: abi.QPAttr{
+			Port: port, Access: accessFlags, MTU: ib.MTU1024, DestQP: peer.qp.QPN,
+			Timeout: 14, Retries: 7, // as in ibv_rc_pingpong
+		},
 	}
 	for _, move := range []struct {
 		to   ib.QPState
@@ -91,7 +95,8 @@ func (e *endpoint) connect(peer *endpoint) error {
 		{ib.StateRTR, ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN | ib.AttrDestRdAtomic | ib.AttrRNRTimer},
 		{ib.StateRTS, ib.AttrSendPSN | ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic},
 	} {
-		command.State, command.Mask = uint8(move.to), uint32(ib.AttrState|move.mask)
+		command.State = uint8(move.to)
+		command.Mask = uint32(ib.AttrState | move.mask)
 		if _, _, err := invoke[struct{}](&e.device, abi.CmdModifyQP, command); err != nil {
 			return fmt.Errorf("move a QP to %v: %w", move.to, err)
 		}
@@ -116,7 +121,8 @@ type writeWQE struct {
 	LKey       ib.Key
 }
 
-// doorbell is struct ib_uverbs_post_send with its header, carrying no requests.
+// doorbell is struct ib_uverbs_post_send with its header. It carries no requests, since they are in
+// the ring.
 type doorbell struct {
 	Command           abi.Command
 	InWords, OutWords uint16
@@ -125,24 +131,44 @@ type doorbell struct {
 	_                 [3]uint32
 }
 
-// producerIndex returns the index of a ring's producer.
+// producerIndex returns the word of a mapped ring that holds its producer index.
 func producerIndex(ring []byte) *atomic.Uint32 {
 	const offset = 128 // in struct rxe_queue_buf
 	return (*atomic.Uint32)(unsafe.Pointer(&ring[offset]))
 }
 
-// write writes the buffer to the peer's, as the QP's first request, and waits for its completion.
+// write posts an RDMA write of the buffer to the peer's, and waits for its completion. It must be
+// the QP's first request.
 func (e *endpoint) write(peer *endpoint) error {
 	copy(e.sends[rxe.HeaderSize:], abi.Encode(writeWQE{
-		Opcode: uint32(ib.OpWrite), RemoteAddr: addressOf(peer.buffer), RKey: peer.mr.RKey, Length: bufferSize,
+		Opcode: uint32(ib.OpWrite), Length: bufferSize,
+		RemoteAddr: addressOf(peer.buffer), RKey: peer.mr.RKey,
 		SGEs: 1, Addr: addressOf(e.buffer), SGELength: bufferSize, LKey: e.mr.LKey,
 	}))
 	producerIndex(e.sends).Store(1)
-	const postSend = 28
-	bell := doorbell{Command: postSend, InWords: uint16(binary.Size(doorbell{}) / 4), OutWords: 1, QP: e.qp.Handle}
-	if _, err := unix.Write(e.fd, abi.Encode(bell)); err != nil {
+	if err := e.ringDoorbell(); err != nil {
+		return err
+	}
+	return e.awaitCompletion()
+}
+
+func (e *endpoint) ringDoorbell() error {
+	const postSend = 28 // IB_USER_VERBS_CMD_POST_SEND
+	const wordSize = 4
+	command := doorbell{
+		Command:  postSend,
+		InWords:  uint16(binary.Size(doorbell{}) / wordSize),
+		OutWords: 1,
+		QP:       e.qp.Handle,
+	}
+	if _, err := unix.Write(e.fd, abi.Encode(command)); err != nil {
 		return fmt.Errorf("ring the doorbell: %w", err)
 	}
+	return nil
+}
+
+// awaitCompletion polls the CQ for its first completion.
+func (e *endpoint) awaitCompletion() error {
 	deadline := time.Now().Add(10 * time.Second)
 	for producerIndex(e.completions).Load() == 0 {
 		if time.Now().After(deadline) {

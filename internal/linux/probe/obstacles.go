@@ -22,7 +22,7 @@ type Obstacle struct {
 	Err  error
 }
 
-// Obstacles looks for the reasons why a probe may have failed.
+// Obstacles checks the process and the machine for the usual reasons why a probe fails.
 func Obstacles() (found []Obstacle) {
 	for _, c := range []struct {
 		name  string
@@ -37,13 +37,13 @@ func Obstacles() (found []Obstacle) {
 		{"temporary files", checkTemporaryFiles},
 	} {
 		if err := c.check(); err != nil {
-			found = append(found, Obstacle{c.name, err})
+			found = append(found, Obstacle{Name: c.name, Err: err})
 		}
 	}
 	return found
 }
 
-// CheckProc says why /proc does not show this process and its children, if it does not.
+// CheckProc returns an error unless /proc shows this process and its children.
 func CheckProc() error {
 	self, err := os.Readlink("/proc/self")
 	if err != nil {
@@ -64,7 +64,7 @@ func checkDumpable() error {
 	return nil
 }
 
-// checkCalls tries those that containers' seccomp profiles are apt to forbid.
+// checkCalls tries the system calls that containers' seccomp profiles often forbid.
 func checkCalls() error {
 	const advice = "; a seccomp profile or a security module must allow it"
 	word := make([]byte, 8)
@@ -111,7 +111,7 @@ func checkFileSize() error {
 	return nil
 }
 
-// checkInotify takes what a fabric takes for two devices.
+// checkInotify takes as many inotify instances and watches as a fabric needs for two devices.
 func checkInotify() error {
 	const instances = 2
 	for range instances {

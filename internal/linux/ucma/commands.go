@@ -13,82 +13,91 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/chardev"
 )
 
-// request is one command.
+// request is one command that is being served.
 type request struct {
 	*file
 	chardev.Caller
-	in      []byte
-	outSize int // the room for its response
+	in      []byte // its arguments
+	outSize int    // the size of the program's buffer for the response
 }
 
 const (
 	opCommand  = "rdma_cm command"
-	headerSize = 8
-	maxCommand = 1024
+	headerSize = 8    // of an abi.CMHeader
+	maxCommand = 1024 // more than any command or option needs
+	eceSize    = 8    // of an abi.CMECE, which older programs do not know
 )
 
-// handlerFor makes a command of a function. Older programs leave out its last bytes.
-func handlerFor[In any](optional int, run func(*request, *In) error) func(*request) error {
+// handler serves one kind of command.
+type handler func(*request) error
+
+// handlerFor returns a handler that decodes a command's arguments and passes them to run.
+func handlerFor[In any](run func(*request, *In) error) handler { return withOptionalTail(0, run) }
+
+// withOptionalTail is like handlerFor, for a command whose last bytes older programs leave out.
+func withOptionalTail[In any](tail int, run func(*request, *In) error) handler {
 	return func(r *request) error {
-		if least := binary.Size(new(In)) - optional; len(r.in) < least {
+		if least := binary.Size(new(In)) - tail; len(r.in) < least {
 			return cause.Refuse(opCommand, unix.EINVAL, "it has %d bytes, and needs %d", len(r.in), least)
 		}
-		return run(r, new(abi.Decode[In](r.in)))
+		in := abi.Decode[In](r.in)
+		return run(r, &in)
 	}
 }
 
-func lookUpCommand(c abi.CMCommand) func(*request) error {
-	const options = 8
+// lookUpCommand is Linux's ucma_cmd_table. It returns nil for a command that is not implemented.
+func lookUpCommand(c abi.CMCommand) handler {
 	switch c {
 	case abi.CMCreateID:
-		return handlerFor(0, (*request).createID)
+		return handlerFor((*request).createID)
 	case abi.CMDestroyID:
-		return handlerFor(0, (*request).destroyID)
+		return handlerFor((*request).destroyID)
 	case abi.CMBindIP:
-		return handlerFor(0, (*request).bindIP)
+		return handlerFor((*request).bindIP)
 	case abi.CMBind:
-		return handlerFor(0, (*request).bind)
+		return handlerFor((*request).bind)
 	case abi.CMResolveIP:
-		return handlerFor(0, (*request).resolveIP)
+		return handlerFor((*request).resolveIP)
 	case abi.CMResolveAddr:
-		return handlerFor(0, (*request).resolveAddr)
+		return handlerFor((*request).resolveAddr)
 	case abi.CMResolveRoute:
-		return handlerFor(0, (*request).resolveRoute)
+		return handlerFor((*request).resolveRoute)
 	case abi.CMQueryRoute:
-		return handlerFor(0, (*request).queryRoute)
+		return handlerFor((*request).queryRoute)
 	case abi.CMQuery:
-		return handlerFor(0, (*request).query)
+		return handlerFor((*request).query)
 	case abi.CMConnect:
-		return handlerFor(options, (*request).connect)
+		return withOptionalTail(eceSize, (*request).connect)
 	case abi.CMListen:
-		return handlerFor(0, (*request).listen)
+		return handlerFor((*request).listen)
 	case abi.CMAccept:
-		return handlerFor(options, (*request).accept)
+		return withOptionalTail(eceSize, (*request).accept)
 	case abi.CMReject:
-		return handlerFor(0, (*request).reject)
+		return handlerFor((*request).reject)
 	case abi.CMDisconnect:
-		return handlerFor(4, (*request).disconnect)
+		return handlerFor((*request).disconnect)
 	case abi.CMInitQPAttr:
-		return handlerFor(0, (*request).initQPAttr)
+		return handlerFor((*request).initQPAttr)
 	case abi.CMGetEvent:
-		return handlerFor(0, (*request).getEvent)
+		return handlerFor((*request).getEvent)
 	case abi.CMSetOption:
-		return handlerFor(0, (*request).setOption)
+		return handlerFor((*request).setOption)
 	case abi.CMNotify:
-		return handlerFor(0, (*request).notify)
+		return handlerFor((*request).notify)
 	case abi.CMJoinIP:
-		return handlerFor(0, (*request).joinIP)
+		return handlerFor((*request).joinIP)
 	case abi.CMJoin:
-		return handlerFor(0, (*request).join)
+		return handlerFor((*request).join)
 	case abi.CMLeave:
-		return handlerFor(0, (*request).leave)
+		return handlerFor((*request).leave)
 	case abi.CMMigrateID:
-		return handlerFor(0, (*request).migrateID)
+		return handlerFor((*request).migrateID)
 	default:
 		return nil
 	}
 }
 
+// Write implements chardev.Device. It serves one command: an abi.CMHeader and then the arguments.
 func (f *file) Write(c chardev.Caller, from ib.Addr, size int) (int, error) {
 	b := make([]byte, min(size, maxCommand))
 	if err := c.In(b, from); err != nil {
@@ -98,18 +107,25 @@ func (f *file) Write(c chardev.Caller, from ib.Addr, size int) (int, error) {
 	run := lookUpCommand(h.Command)
 	switch {
 	case headerSize+int(h.In) > size || h.Command > abi.CMJoin:
-		return 0, cause.Refuse(opCommand, unix.EINVAL, "command %d of %d bytes is unknown or cut short", h.Command, size)
+		return 0, cause.Refuse(opCommand, unix.EINVAL,
+			"command %d of %d bytes is unknown or cut short", h.Command, size)
 	case run == nil:
 		return 0, cause.Refuse(opCommand, unix.ENOSYS, "command %d is not implemented", h.Command)
 	}
-	return size, run(&request{f, c, b[headerSize:], int(h.Out)})
+	return size, run(&request{file: f, Caller: c, in: b[headerSize:], outSize: int(h.Out)})
 }
 
-// respond writes as much of a response as there is room for, which must be all but its last bytes.
-func (r *request) respond(to ib.Addr, response []byte, optional int) error {
-	if r.outSize < len(response)-optional {
-		return cause.Refuse(opCommand, unix.ENOSPC, "its response needs %d bytes, and has room for %d",
-			len(response)-optional, r.outSize)
+// respond writes a response to the caller's memory.
+func (r *request) respond(to ib.Addr, response []byte) error {
+	return r.respondWithOptionalTail(to, response, 0)
+}
+
+// respondWithOptionalTail is like respond, for a response whose last bytes older programs have no
+// room for. It writes as much as fits.
+func (r *request) respondWithOptionalTail(to ib.Addr, response []byte, tail int) error {
+	if least := len(response) - tail; r.outSize < least {
+		return cause.Refuse(opCommand, unix.ENOSPC,
+			"its response needs %d bytes, and has room for %d", least, r.outSize)
 	}
 	return r.Out(response[:min(r.outSize, len(response))], to)
 }

@@ -11,46 +11,46 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
-	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// event is one that the program has not read.
+// event is an event that the program has not read yet. It is Linux's struct ucma_event.
 type event struct {
 	rdmacm.Event
-	ctx       *context
-	child     *context
-	multicast *multicast
+	ctx       *context   // the id that it happened on, which for a connection request is the listener
+	child     *context   // the new id of a connection request, or nil
+	multicast *multicast // the membership that it is about, or nil
 	since     time.Time
 }
 
-// queueEvent takes an id's event. One that has not been accepted has no cookie to be named by, and gets none.
-func (e *context) queueEvent(happened rdmacm.Event) {
-	f, ev := e.file, event{Event: happened, ctx: e, since: time.Now()}
+// queueEvent is the event handler of a context's id. The new id of a connection request has no
+// cookie until the program accepts it, so until then its events are dropped.
+func (ctx *context) queueEvent(e rdmacm.Event) {
+	f := ctx.file
+	ev := event{Event: e, ctx: ctx, since: time.Now()}
 	switch {
-	case happened.Child != nil:
-		ev.child = f.newContext(happened.Child, 0)
-		e.backlog--
-	case e.cookie == 0:
+	case e.Child != nil:
+		ev.child = f.newContext(e.Child, 0)
+		ctx.backlog--
+	case ctx.cookie == 0:
 		f.host.Net().Causes.Addf("%v lost the event %s: an id gets none until it has been accepted",
-			e.ID, happened.Type.Name())
+			ctx.ID, e.Type.Name())
 		return
-	case happened.Group != nil:
-		for _, g := range f.multicasts {
-			if g.Membership == happened.Group {
-				ev.multicast = g
+	case e.Group != nil:
+		for _, mc := range f.multicasts {
+			if mc.Membership == e.Group {
+				ev.multicast = mc
 			}
 		}
 	}
 	f.setEvents(append(f.events, ev))
 }
 
-// waits reports the oldest unread event that holds something up. Programs are free to leave the
-// others unread.
+// waits tells `verbena why` of the oldest unread event that holds something up.
 func (f *file) waits() []cause.Wait {
 	for _, ev := range f.events {
-		if ev.Type == rdmacm.Established || ev.Type == rdmacm.Disconnected || ev.Type == rdmacm.TimeWaitExit {
+		if mayStayUnread(ev.Type) {
 			continue
 		}
 		who := fmt.Sprintf("the event %s of %v on %s", ev.Type.Name(), f.owner, f.host.Name)
@@ -59,63 +59,97 @@ func (f *file) waits() []cause.Wait {
 	return nil
 }
 
+// mayStayUnread reports whether a correct program may never read an event of a type.
+func mayStayUnread(t rdmacm.EventType) bool {
+	return t == rdmacm.Established || t == rdmacm.Disconnected || t == rdmacm.TimeWaitExit
+}
+
+// setEvents replaces the unread events, and makes the file readable to poll if there are any.
 func (f *file) setEvents(events []event) {
 	f.events = events
 	f.out.SetReadable(len(events) > 0)
 }
 
-// withdraw removes some of the unread events, and returns them.
-func (f *file) withdraw(which func(event) bool) (taken []event) {
+// withdraw removes the unread events that match, and returns them.
+func (f *file) withdraw(matches func(event) bool) (taken []event) {
 	f.setEvents(slices.DeleteFunc(f.events, func(ev event) bool {
-		if which(ev) {
+		if matches(ev) {
 			taken = append(taken, ev)
 		}
-		return which(ev)
+		return matches(ev)
 	}))
 	return taken
 }
 
+// encode returns the event as an abi.CMEventResp.
 func (ev *event) encode() []byte {
-	p, about := &ev.Params, &ev.ctx.userHandle
+	about := &ev.ctx.userHandle
 	if ev.multicast != nil {
 		about = &ev.multicast.userHandle
 	}
-	out := abi.CMEventResp{Cookie: about.cookie, ID: about.number, Type: uint32(ev.Type), Status: int32(ev.Status), CMECE: abi.CMECE{Vendor: p.Vendor, Options: p.Options}}
+	out := abi.CMEventResp{
+		Cookie: about.cookie,
+		ID:     about.number,
+		Type:   uint32(ev.Type),
+		Status: int32(ev.Status),
+		ECE:    abi.CMECE{Vendor: ev.Params.Vendor, Options: ev.Params.Options},
+	}
 	if ev.Err != nil {
 		out.Status = -int32(cause.Errno(ev.Err))
 	}
-	transport := ev.ctx.Transport
 	if ev.child != nil {
-		out.ID = ev.child.number
+		out.ID = ev.child.number // the cookie is still the listener's
 	}
-	var private [256]byte
-	size := uint8(copy(private[:], p.Private))
-	if transport == wire.UD {
-		copy(out.Params[:], abi.Encode(abi.CMUDParam{QPN: p.QPN, QKey: p.QKey, Path: ahAttr(ev.Path), Private: private, PrivateLen: size}))
-	} else {
-		copy(out.Params[:], abi.Encode(abi.CMConnParam{
-			QPN: p.QPN, Private: private, PrivateLen: size, Resources: p.Resources, Depth: p.Depth,
-			SRQ: abi.Flag(p.SRQ), FlowControl: abi.Flag(p.FlowControl), Retries: p.Retries, RNRRetries: p.RNRRetries,
-		}))
-	}
+	copy(out.Params[:], ev.encodeParams())
 	return abi.Encode(out)
 }
 
-func (r *request) getEvent(response *ib.Addr) error {
-	const optional = 12
+// encodeParams returns the member of the event's union that suits the id's transport.
+func (ev *event) encodeParams() []byte {
+	p := &ev.Params
+	var private [abi.MaxPrivateData]byte
+	privateLen := uint8(copy(private[:], p.Private))
+	if ev.ctx.Transport == wire.UD {
+		return abi.Encode(abi.CMUDParam{
+			QPN:        p.QPN,
+			QKey:       p.QKey,
+			Path:       ahAttr(ev.Path),
+			Private:    private,
+			PrivateLen: privateLen,
+		})
+	}
+	return abi.Encode(abi.CMConnParam{
+		QPN:         p.QPN,
+		Private:     private,
+		PrivateLen:  privateLen,
+		Resources:   p.Resources,
+		Depth:       p.Depth,
+		SRQ:         abi.Flag(p.SRQ),
+		FlowControl: abi.Flag(p.FlowControl),
+		Retries:     p.Retries,
+		RNRRetries:  p.RNRRetries,
+	})
+}
+
+// getEvent serves rdma_get_cm_event. If there is no event it returns EAGAIN, and package chardev
+// makes a blocking caller wait.
+func (r *request) getEvent(in *abi.CMGetEventArgs) error {
+	const tail = 4 + eceSize // a reserved word, and the ECE
 	if len(r.events) == 0 {
 		return unix.EAGAIN
 	}
 	ev := r.events[0]
-	if err := r.respond(*response, ev.encode(), optional); err != nil {
+	if err := r.respondWithOptionalTail(in.Response, ev.encode(), tail); err != nil {
 		return err
 	}
-	if ev.ctx.reported++; ev.multicast != nil {
+	ev.ctx.reported++
+	if ev.multicast != nil {
 		ev.multicast.reported++
-	} else if ev.child != nil {
+	}
+	if ev.child != nil {
 		ev.ctx.backlog++
 	}
-	r.events[0] = event{}
+	r.events[0] = event{} // for the garbage collector
 	r.setEvents(r.events[1:])
 	return nil
 }

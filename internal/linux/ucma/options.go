@@ -14,54 +14,86 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
+// These are the levels and names of rdma_set_option.
+const (
+	levelID          = 0 // RDMA_OPTION_ID
+	optionTOS        = 0
+	optionReuseAddr  = 1
+	optionAFOnly     = 2
+	optionAckTimeout = 3
+
+	levelIB    = 1 // RDMA_OPTION_IB
+	optionPath = 1
+)
+
+const opSetOption = "set an option"
+
 func (r *request) setOption(in *abi.CMOptionArgs) error {
-	const op, levelID, levelIB, optionPaths = "set an option", 0, 1, 1
 	if in.Len > maxCommand {
-		return cause.Refuse(op, unix.EINVAL, "no option has %d bytes", in.Len)
+		return cause.Refuse(opSetOption, unix.EINVAL, "no option has %d bytes", in.Len)
 	}
 	value := make([]byte, in.Len)
 	if err := r.In(value, in.Value); err != nil {
 		return err
 	}
-	return r.withContext(in.ID, func(e *context) error {
-		sizes := []int{1, 4, 4, 1}
-		switch {
-		case in.Level == levelIB && in.Name == optionPaths:
-			return e.setPaths(value)
-		case in.Level != levelID || int(in.Name) >= len(sizes):
-			return cause.Refuse(op, unix.ENOSYS, "there is no option %d at level %d", in.Name, in.Level)
-		case len(value) != sizes[in.Name]:
-			return cause.Refuse(op, unix.EINVAL, "option %d has %d bytes, not %d", in.Name, sizes[in.Name], len(value))
-		}
-		o, set := e.Options, slices.Max(value) != 0
-		switch in.Name {
-		case 0:
-			o.TOS = value[0]
-		case 1:
-			o.ReuseAddr = set
-		case 2:
-			o.FamilyOnly = &set
-		default:
-			o.AckTimeout = new(ib.AckTimeout(value[0]))
-		}
-		return e.SetOptions(o)
-	})
+	ctx, err := r.context(in.ID)
+	if err != nil {
+		return err
+	}
+	switch {
+	case in.Level == levelID && in.Name <= optionAckTimeout:
+		return ctx.setIDOption(in.Name, value)
+	case in.Level == levelIB && in.Name == optionPath:
+		return ctx.setPaths(value)
+	}
+	return cause.Refuse(opSetOption, unix.ENOSYS, "there is no option %d at level %d", in.Name, in.Level)
 }
 
-// setPaths takes the primary path and, unlike Linux, also an alternate one.
-func (e *context) setPaths(value []byte) error {
-	var primary, alternate []wire.PathRecord
+// setIDOption sets an option of levelID. The two that are true or false take an int, and the
+// others a byte.
+func (ctx *context) setIDOption(name uint32, value []byte) error {
+	const intSize = 4
+	size := 1
+	if name == optionReuseAddr || name == optionAFOnly {
+		size = intSize
+	}
+	if len(value) != size {
+		return cause.Refuse(opSetOption, unix.EINVAL, "option %d has %d bytes, not %d", name, size, len(value))
+	}
+	options := ctx.Options
+	switch name {
+	case optionTOS:
+		options.TOS = value[0]
+	case optionReuseAddr:
+		options.ReuseAddr = abi.Decode[int32](value) != 0
+	case optionAFOnly:
+		options.FamilyOnly = new(abi.Decode[int32](value) != 0)
+	case optionAckTimeout:
+		options.AckTimeout = new(ib.AckTimeout(value[0]))
+	}
+	return ctx.SetOptions(options)
+}
+
+// setPaths takes the first primary path of a list and, unlike Linux, the first alternate one too.
+func (ctx *context) setPaths(value []byte) error {
+	var primaries, alternates []wire.PathRecord
 	size := binary.Size(abi.PathRecData{})
 	for b := range slices.Chunk(value, size) {
 		data := abi.Decode[abi.PathRecData](b)
-		if path := wire.Unpack[wire.PathRecord](data.Record[:]); data.Flags == abi.PathPrimary {
-			primary = append(primary, path)
-		} else if data.Flags&abi.PathAlternate != 0 {
-			alternate = append(alternate, path)
+		path := wire.Unpack[wire.PathRecord](data.Record[:])
+		switch {
+		case data.Flags == abi.PathPrimary:
+			primaries = append(primaries, path)
+		case data.Flags&abi.PathAlternate != 0:
+			alternates = append(alternates, path)
 		}
 	}
-	if len(value)%size != 0 || primary == nil {
+	if len(value)%size != 0 || len(primaries) == 0 {
 		return cause.Refuse("set a path", unix.EINVAL, "there is no primary path for both ways")
 	}
-	return e.SetPaths(append(primary[:1], alternate[:min(1, len(alternate))]...))
+	paths := []wire.PathRecord{primaries[0]}
+	if len(alternates) > 0 {
+		paths = append(paths, alternates[0])
+	}
+	return ctx.SetPaths(paths)
 }

@@ -1,6 +1,14 @@
 //go:build linux
 
-// Package ucma serves /dev/infiniband/rdma_cm. Everything here needs the fabric's Loop held.
+// Package ucma serves /dev/infiniband/rdma_cm, the device through which librdmacm reaches the RDMA
+// connection manager (package rdmacm). It corresponds to Linux's drivers/infiniband/core/ucma.c,
+// and has its words: an open file is an event channel, a context is an rdma_cm_id that a program
+// owns, and a multicast is its membership of a group.
+//
+// Programs write commands to the device, and fetch events with a command too. Start reading at
+// file.Write in commands.go.
+//
+// Everything here needs the fabric's Loop held.
 package ucma
 
 import (
@@ -17,15 +25,15 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/chardev"
 )
 
-// Server is what the open files of one fabric share.
+// Server holds what all open rdma_cm files of one fabric share.
 type Server struct {
-	// DeviceOf returns the device that a caller's descriptor is, or nil.
+	// DeviceOf returns the device that a caller's descriptor refers to, or nil.
 	DeviceOf func(c chardev.Caller, fd int) chardev.Device
 
-	last abi.CMID
+	lastID abi.CMID // ids are unique across files, so that one can migrate between them
 }
 
-// file is an open rdma_cm: an event channel.
+// file is an open rdma_cm, which librdmacm calls an event channel. It is Linux's struct ucma_file.
 type file struct {
 	*Server
 	host             *rdmacm.Host
@@ -33,18 +41,18 @@ type file struct {
 	out              chardev.Outlet
 	contexts         map[abi.CMID]*context
 	multicasts       map[abi.CMID]*multicast
-	events           []event
-	removeWaitSource func() // takes it out of the fabric's waits
+	events           []event // unread, oldest first
+	removeWaitSource func()  // undoes Causes.AddSource
 }
 
-// userHandle is what a program knows an id or a membership by.
+// userHandle is the program's view of a context or a multicast.
 type userHandle struct {
-	number   abi.CMID
-	cookie   abi.Cookie
-	reported uint32 // events, which librdmacm waits to have acknowledged
+	number   abi.CMID   // its name in commands
+	cookie   abi.Cookie // its name in events
+	reported uint32     // how many of its events were read; librdmacm waits until all are acknowledged
 }
 
-// Opener opens rdma_cm on a host.
+// Opener returns the function that opens rdma_cm on a host.
 func (s *Server) Opener(host *rdmacm.Host) chardev.Opener {
 	return func(pid int, out chardev.Outlet) (chardev.Device, error) {
 		f := &file{
@@ -56,16 +64,21 @@ func (s *Server) Opener(host *rdmacm.Host) chardev.Opener {
 	}
 }
 
+// Read implements chardev.Device. As on Linux, rdma_cm cannot be read.
 func (f *file) Read(chardev.Caller, ib.Addr, int) (int, error) {
 	return 0, cause.Refuse("read rdma_cm", unix.EINVAL, "events are fetched by a command, which is written")
 }
 
+// Ioctl implements chardev.Device. rdma_cm has no ioctls.
 func (f *file) Ioctl(chardev.Caller, uint32, ib.Addr) error { return unix.ENOTTY }
 
+// Close implements chardev.Device. It destroys the ids that the program has leaked.
 func (f *file) Close() {
 	f.removeWaitSource()
-	if f.events = nil; len(f.contexts) > 0 {
-		f.host.Net().Causes.Misusef("%v on %s leaked %d rdma_cm ids", f.owner, f.host.Name, len(f.contexts))
+	f.events = nil
+	if len(f.contexts) > 0 {
+		f.host.Net().Causes.Misusef("%v on %s leaked %d rdma_cm ids",
+			f.owner, f.host.Name, len(f.contexts))
 	}
 	for _, number := range slices.Sorted(maps.Keys(f.contexts)) {
 		f.contexts[number].Destroy()
@@ -73,6 +86,6 @@ func (f *file) Close() {
 }
 
 func (s *Server) newHandle(cookie abi.Cookie) userHandle {
-	s.last++
-	return userHandle{number: s.last, cookie: cookie}
+	s.lastID++
+	return userHandle{number: s.lastID, cookie: cookie}
 }

@@ -3,7 +3,6 @@
 package uverbs
 
 import (
-	"encoding/binary"
 	"errors"
 
 	"golang.org/x/sys/unix"
@@ -13,11 +12,12 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
-// channelWatcher finds the completion channels that programs have destroyed, which they do by
-// closing them. It costs nothing for those that are still open. The zero value is ready.
+// channelWatcher finds the completion channels that programs have destroyed. There is no command
+// for that: ibv_destroy_comp_channel only closes the descriptor. Channels that are still open cost
+// it nothing. The zero value is ready to use.
 type channelWatcher struct {
 	epoll    int
-	channels map[int32]watchedChannel // by the writing end; nil until the first is added
+	channels map[int32]watchedChannel // by the write end of the pipe; nil until the first is added
 }
 
 type watchedChannel struct {
@@ -27,20 +27,22 @@ type watchedChannel struct {
 
 func (w *channelWatcher) add(f *File, channel *eventFile) (err error) {
 	if w.channels == nil {
-		if w.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		w.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+		if err != nil {
 			return err
 		}
 		w.channels = map[int32]watchedChannel{}
 	}
 	// A pipe without a reader reports EPOLLERR, which need not be asked for.
-	if err := unix.EpollCtl(w.epoll, unix.EPOLL_CTL_ADD, channel.fd, &unix.EpollEvent{Fd: int32(channel.fd)}); err != nil {
+	event := unix.EpollEvent{Fd: int32(channel.fd)}
+	if err := unix.EpollCtl(w.epoll, unix.EPOLL_CTL_ADD, channel.fd, &event); err != nil {
 		return err
 	}
-	w.channels[int32(channel.fd)] = watchedChannel{f, channel}
+	w.channels[event.Fd] = watchedChannel{file: f, channel: channel}
 	return nil
 }
 
-// remove closes a channel, unless it is closed.
+// remove stops watching a channel and closes it. It does nothing to one that is closed already.
 func (w *channelWatcher) remove(channel *eventFile) {
 	if _, watched := w.channels[int32(channel.fd)]; watched {
 		_ = unix.EpollCtl(w.epoll, unix.EPOLL_CTL_DEL, channel.fd, nil) // it has been added
@@ -49,15 +51,18 @@ func (w *channelWatcher) remove(channel *eventFile) {
 	channel.close()
 }
 
-// reap frees the channels that have been destroyed.
+// reap frees the channels that their programs have closed.
 func (w *channelWatcher) reap() {
 	var events [64]unix.EpollEvent
-	for n := len(events); n == len(events) && len(w.channels) > 0; {
-		n = rawpoll.Ready(w.epoll, events[:])
+	for len(w.channels) > 0 {
+		n := rawpoll.Ready(w.epoll, events[:])
 		for _, event := range events[:n] {
 			c := w.channels[event.Fd]
 			w.remove(c.channel)
 			delete(c.file.channels, c.channel.id)
+		}
+		if n < len(events) {
+			return
 		}
 	}
 }
@@ -68,23 +73,25 @@ func (w *channelWatcher) close() {
 	}
 }
 
+// createCompChannel creates a completion channel, and returns the caller's descriptor of it.
 func (r *request) createCompChannel(*abi.NoArgs) (uint32, error) {
 	if err := r.ctx.Check("create completion channel"); err != nil {
 		return 0, err
 	}
-	watch := &r.server.channelWatcher
-	watch.reap()
-	channel, reader, err := r.newEventFile(binary.Size(abi.Cookie(0)))
+	watcher := &r.server.channelWatcher
+	watcher.reap()
+	channel, reader, err := r.newEventFile(completionEventSize)
 	if err != nil {
 		return 0, err
 	}
 	defer unix.Close(reader)
-	var fd int
-	if err = watch.add(r.File, channel); err == nil {
-		fd, err = r.caller.Give(reader, unix.O_CLOEXEC)
+	if err := watcher.add(r.File, channel); err != nil {
+		channel.close()
+		return 0, err
 	}
+	fd, err := r.caller.Give(reader, unix.O_CLOEXEC)
 	if err != nil {
-		watch.remove(channel)
+		watcher.remove(channel)
 		return 0, err
 	}
 	r.lastChannel++
@@ -93,14 +100,15 @@ func (r *request) createCompChannel(*abi.NoArgs) (uint32, error) {
 	return uint32(fd), nil
 }
 
-// closeChannels ends the file's completion channels.
+// closeChannels closes the file's completion channels.
 func (f *File) closeChannels() {
 	for _, channel := range f.channels {
 		f.server.channelWatcher.remove(channel)
 	}
 }
 
-// openChannel opens it for reading too, so that a sender gets no SIGPIPE.
+// openChannel opens a completion channel again, for a sender on the direct path to write events to.
+// The descriptor is open for reading too, so that the sender can never get SIGPIPE.
 func (f *File) openChannel(number direct.Channel) (int, error) {
 	for _, e := range f.channels {
 		if e.number == number && e.fd >= 0 {

@@ -13,41 +13,51 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
 
-// compVectors is as many as programs expect of a card. All are alike.
+// compVectors is the number of completion vectors: as many as programs expect of a real adapter.
+// They all behave alike.
 const compVectors = 16
 
+// getContext opens the file's context, as ibv_open_device does.
 func (r *request) getContext(*abi.NoArgs) (resp abi.GetContextResp, err error) {
+	const op = "open context"
 	f := r.File
 	if f.ctx != nil {
-		return resp, cause.Refuse("open context", unix.EINVAL, "this descriptor already has one")
+		return resp, cause.Refuse(op, unix.EINVAL, "this descriptor already has one")
 	}
 	storage := &rxe.Storage{Arena: f.arena, AH: f.findAH, Evict: f.server.Direct.Evict}
 	ctx, err := f.device.Open(device.Owner{PID: f.process.PID}, storage, f.deviceEvent)
 	if err != nil {
 		return resp, err
 	}
-	var async *eventFile
-	var fd int
-	if err = ctx.Check("open context"); err == nil {
-		async, fd, err = r.newAsyncFile()
+	if err := ctx.Check(op); err != nil {
+		ctx.Close()
+		return resp, err
 	}
+	async, fd, err := r.newAsyncFile()
 	if err != nil {
 		ctx.Close()
 		return resp, err
 	}
 	ctx.Verbs = true
-	f.ctx, f.async, f.channels = ctx, async, map[procmem.FileID]*eventFile{}
-	f.pds, f.mrs = newHandleTable[device.PD](device.KindPD, f), newHandleTable[mr](device.KindMR, f)
-	f.mws, f.ahs = newHandleTable[device.MW](device.KindMW, f), newHandleTable[device.AH](device.KindAH, f)
-	f.cqs, f.srqs = newHandleTable[cq](device.KindCQ, f), newHandleTable[srq](device.KindSRQ, f)
+	f.ctx = ctx
+	f.async = async
+	f.channels = map[procmem.FileID]*eventFile{}
+	f.pds = newHandleTable[device.PD](device.KindPD, f)
+	f.mrs = newHandleTable[mr](device.KindMR, f)
+	f.mws = newHandleTable[device.MW](device.KindMW, f)
+	f.ahs = newHandleTable[device.AH](device.KindAH, f)
+	f.cqs = newHandleTable[cq](device.KindCQ, f)
+	f.srqs = newHandleTable[srq](device.KindSRQ, f)
 	f.qps = newHandleTable[qp](device.KindQP, f)
 	return abi.GetContextResp{AsyncFD: uint32(fd), CompVectors: compVectors}, nil
 }
 
+// deviceEvent passes an asynchronous event of the adapter, or of one of its ports, to the program.
+// The adapter's removal is the last event that the program gets.
 func (f *File) deviceEvent(event ib.EventType, port ib.PortNum) {
 	switch event {
 	case ib.EventLinkUp:
-		return
+		return // verbs has no such event
 	case ib.EventDeviceFatal:
 		f.direct.Fail(unix.EIO)
 		f.withdrawEvents()
@@ -57,7 +67,8 @@ func (f *File) deviceEvent(event ib.EventType, port ib.PortNum) {
 	f.async.post(abi.Encode(abi.AsyncEvent{Element: abi.Cookie(port), Type: uint32(event)}))
 }
 
-// withdrawEvents ends the events of the objects, and wakes whoever waits for one.
+// withdrawEvents discards the unread events of all objects, and closes the completion channels,
+// which wakes the threads that wait on them.
 func (f *File) withdrawEvents() {
 	for c := range f.cqs.all {
 		c.completions.withdraw()
@@ -72,7 +83,7 @@ func (f *File) withdrawEvents() {
 	f.closeChannels()
 }
 
-// checkContext refuses a call before get_context, or once the adapter is gone.
+// checkContext refuses an operation before get_context, or once the adapter has been removed.
 func (r *request) checkContext(op string) error {
 	if r.ctx == nil {
 		return cause.Refuse(op, unix.EINVAL, "the device has no context yet")

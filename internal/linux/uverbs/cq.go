@@ -3,8 +3,6 @@
 package uverbs
 
 import (
-	"cmp"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
@@ -15,57 +13,86 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
 
+// mapInfo tells the provider where in the device's file it can map a queue.
 func mapInfo(r *rxe.Ring) abi.MapInfo {
 	return abi.MapInfo{Offset: uint64(r.Offset), Size: uint32(r.Size())}
 }
 
+// cq is a completion queue, like Linux's struct ib_ucq_object.
 type cq struct {
 	*device.CQ
-	direct              *direct.CQ
-	completions, events eventSource
+	direct      *direct.CQ
+	completions eventSource // on its completion channel, if it has one
+	events      eventSource // on the context's file of asynchronous events
 }
 
-type createCQResponse = response[abi.CreateCQResp, abi.MapInfo]
+type (
+	createCQResponse   = response[abi.CreateCQResp, abi.MapInfo]
+	createCQExResponse = response[extended[abi.CreateCQResp], abi.MapInfo]
+	resizeCQResponse   = response[abi.ResizeCQResp, abi.MapInfo]
+)
 
 const opCreateCQ = "create CQ"
 
 func (r *request) createCQ(in *abi.CreateCQ) (out createCQResponse, err error) {
-	c := &cq{completions: eventSource{cookie: in.Cookie}, events: eventSource{file: r.async, cookie: in.Cookie}}
 	if in.Vector >= compVectors {
 		return out, cause.Refuse(opCreateCQ, unix.EINVAL, "comp_vector must be below %d", compVectors)
 	}
-	if in.Channel >= 0 {
-		id, _ := r.thread.File(int(in.Channel))
-		if c.completions.file = r.channels[id]; c.completions.file == nil {
-			return out, cause.Refuse(opCreateCQ, unix.EBADF, "descriptor %d is no completion channel of this context", in.Channel)
-		}
+	c := &cq{
+		completions: eventSource{cookie: in.Cookie},
+		events:      eventSource{file: r.async, cookie: in.Cookie},
 	}
-	c.CQ, err = r.ctx.NewCQ(hca.CQConfig{Depth: int(in.Depth), OnCompletion: c.completions.postCompletion, OnEvent: c.events.postAsync})
+	var channelNumber direct.Channel
+	if in.Channel >= 0 {
+		id, _ := r.thread.File(int(in.Channel)) // a bad descriptor matches no channel
+		channel := r.channels[id]
+		if channel == nil {
+			return out, cause.Refuse(opCreateCQ, unix.EBADF,
+				"descriptor %d is no completion channel of this context", in.Channel)
+		}
+		c.completions.file = channel
+		channelNumber = channel.number
+	}
+	c.CQ, err = r.ctx.NewCQ(hca.CQConfig{
+		Depth:        int(in.Depth),
+		OnCompletion: c.completions.postCompletion,
+		OnEvent:      c.events.postAsync,
+	})
 	if err != nil {
 		return out, err
 	}
-	ring, handle, channel := rxe.RingOf(c.HW().Queue), r.cqs.add(c), cmp.Or(c.completions.file, new(eventFile)).number
-	c.direct = r.direct.AddCQ(direct.Handle(handle), c.HW(), in.Cookie, channel, &c.completions.posted)
-	return createCQResponse{abi.CreateCQResp{Handle: handle, Depth: uint32(ring.Cap())}, mapInfo(ring)}, nil
+	handle := r.cqs.add(c)
+	c.direct = r.direct.AddCQ(direct.Handle(handle), c.HW(), in.Cookie, channelNumber, &c.completions.posted)
+	ring := rxe.RingOf(c.HW().Queue)
+	out.core = abi.CreateCQResp{Handle: handle, Depth: uint32(ring.Cap())}
+	out.driver = mapInfo(ring)
+	return out, nil
 }
 
-func (r *request) createCQEx(in *abi.CreateCQEx) (response[extended[abi.CreateCQResp], abi.MapInfo], error) {
+func (r *request) createCQEx(in *abi.CreateCQEx) (createCQExResponse, error) {
 	if in.CompMask != 0 || in.Flags != 0 {
-		return extend(createCQResponse{}, cause.Refuse(opCreateCQ, unix.EOPNOTSUPP, "timestamps and ignoring overruns are not supported"))
+		return createCQExResponse{}, cause.Refuse(opCreateCQ, unix.EOPNOTSUPP,
+			"timestamps and ignoring overruns are not supported")
 	}
-	return extend(r.createCQ(&abi.CreateCQ{CQInit: in.CQInit}))
+	out, err := r.createCQ(&abi.CreateCQ{CQInit: in.CQInit})
+	return extend(out), err
 }
 
-func (r *request) resizeCQ(in *abi.HandleArgs) (out response[uint64, abi.MapInfo], err error) {
+func (r *request) resizeCQ(in *abi.ResizeCQ) (out resizeCQResponse, err error) {
 	_, hw, err := use[*hca.CQ](&r.cqs, in.Handle, "resize CQ")
 	if err != nil {
 		return out, err
 	}
-	err = hw.Resize(int(in.Arg))
-	out.core, out.driver = uint64(hw.Queue.Cap()), mapInfo(rxe.RingOf(hw.Queue))
-	return out, err
+	if err := hw.Resize(int(in.Depth)); err != nil {
+		return out, err
+	}
+	out.core.Depth = uint32(hw.Queue.Cap())
+	out.driver = mapInfo(rxe.RingOf(hw.Queue))
+	return out, nil
 }
 
+// notifyCQ arms a CQ, as ibv_req_notify_cq does. It also lets the preloaded library arm the CQ by
+// itself from now on, unless a fault hook is set on the host and has to see each call.
 func (r *request) notifyCQ(in *abi.NotifyCQ) error {
 	c, hw, err := use[*hca.CQ](&r.cqs, in.Handle, "arm CQ")
 	if err != nil {
@@ -88,5 +115,8 @@ func (r *request) destroyCQ(in *abi.HandleArgs) (abi.DestroyCQResp, error) {
 		return abi.DestroyCQResp{}, err
 	}
 	c.direct.Remove()
-	return abi.DestroyCQResp{CompletionEvents: c.completions.withdraw(), AsyncEvents: c.events.withdraw()}, nil
+	return abi.DestroyCQResp{
+		CompletionEvents: c.completions.withdraw(),
+		AsyncEvents:      c.events.withdraw(),
+	}, nil
 }

@@ -3,6 +3,7 @@
 package uverbs
 
 import (
+	"encoding/binary"
 	"errors"
 	"runtime"
 	"sync"
@@ -14,8 +15,11 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
-// doorbellWatcher hears doorbells. It has an inotify instance to itself, so that a flood of
-// them cannot push out a close.
+// doorbellWatcher wakes the engine when a program rings a doorbell. The rxe provider rings by
+// writing to its device, which is a memory file. That write is not caught, but inotify reports it.
+//
+// The watcher has an inotify instance to itself, so that a flood of doorbells cannot overflow the
+// queue that reports closes.
 type doorbellWatcher struct {
 	net   *fabric.Network
 	fd    int
@@ -33,51 +37,64 @@ func newDoorbellWatcher(net *fabric.Network) (*doorbellWatcher, error) {
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
-	b := &doorbellWatcher{net: net, fd: fd, stop: stop, files: map[closewatch.Watch]*File{}}
-	b.done.Go(b.serve)
-	return b, nil
+	w := &doorbellWatcher{net: net, fd: fd, stop: stop, files: map[closewatch.Watch]*File{}}
+	w.done.Go(w.serve)
+	return w, nil
 }
 
-func (b *doorbellWatcher) add(f *File) (err error) {
-	if f.doorbellWatch, err = closewatch.AddWatch(b.fd, f.arena.Path(), unix.IN_MODIFY); err == nil {
-		b.files[f.doorbellWatch] = f
+func (w *doorbellWatcher) add(f *File) (err error) {
+	f.doorbellWatch, err = closewatch.AddWatch(w.fd, f.arena.Path(), unix.IN_MODIFY)
+	if err != nil {
+		return err
 	}
-	return err
+	w.files[f.doorbellWatch] = f
+	return nil
 }
 
-func (b *doorbellWatcher) remove(f *File) {
-	if b != nil && b.files[f.doorbellWatch] == f {
-		delete(b.files, f.doorbellWatch)
-		_, _ = unix.InotifyRmWatch(b.fd, uint32(f.doorbellWatch)) // it exists
+// remove stops watching a file, if it is watched. The watcher may be nil.
+func (w *doorbellWatcher) remove(f *File) {
+	if w != nil && w.files[f.doorbellWatch] == f {
+		delete(w.files, f.doorbellWatch)
+		_, _ = unix.InotifyRmWatch(w.fd, uint32(f.doorbellWatch)) // it exists
 	}
 }
 
-// serve is the engine's thread.
-func (b *doorbellWatcher) serve() {
+// serve is the engine's thread. It runs until close is called.
+func (w *doorbellWatcher) serve() {
 	var events closewatch.Events
 	runtime.LockOSThread()
 	rawpoll.Hurry()
-	fds := []unix.PollFd{{Fd: int32(b.fd), Events: unix.POLLIN}, {Fd: int32(b.stop), Events: unix.POLLIN}}
-	for rawpoll.Wait(fds) == nil && fds[1].Revents == 0 {
-		n := rawpoll.Read(b.fd, events[:])
-		b.net.Lock()
-		for at := 0; at < n; at += unix.SizeofInotifyEvent {
-			if watch := events.WatchAt(at); watch == closewatch.Overflowed {
-				for _, f := range b.files {
-					f.drain()
-				}
-			} else if f := b.files[watch]; f != nil {
-				f.drain()
-			}
+	fds := []unix.PollFd{
+		{Fd: int32(w.fd), Events: unix.POLLIN},
+		{Fd: int32(w.stop), Events: unix.POLLIN},
+	}
+	stop := &fds[1]
+	for rawpoll.Wait(fds) == nil && stop.Revents == 0 {
+		n := rawpoll.Read(w.fd, events[:])
+		w.net.Lock()
+		for offset := 0; offset < n; offset += unix.SizeofInotifyEvent {
+			w.drain(events.WatchAt(offset))
 		}
-		b.net.Unlock()
+		w.net.Unlock()
 	}
 }
 
-// close must be called without the Loop, which the engine may be waiting for.
-func (b *doorbellWatcher) close() {
-	rawpoll.Write(b.stop, []byte{1, 0, 0, 0, 0, 0, 0, 0})
-	b.done.Wait()
-	_ = unix.Close(b.fd)
-	_ = unix.Close(b.stop)
+// drain drains the file that an inotify event is about or, if events have been lost, every file.
+func (w *doorbellWatcher) drain(watch closewatch.Watch) {
+	if watch == closewatch.Overflowed {
+		for _, f := range w.files {
+			f.drain()
+		}
+	} else if f := w.files[watch]; f != nil {
+		f.drain()
+	}
+}
+
+// close ends the engine's thread. It must be called without the Loop, which that thread may be
+// waiting for.
+func (w *doorbellWatcher) close() {
+	rawpoll.Write(w.stop, binary.NativeEndian.AppendUint64(nil, 1))
+	w.done.Wait()
+	_ = unix.Close(w.fd)
+	_ = unix.Close(w.stop)
 }

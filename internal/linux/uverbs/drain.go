@@ -7,14 +7,17 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
-// drain runs the send queues whose doorbells have rung, and then offers them to the library.
+// drain runs the send queues whose doorbells have rung, and then grants them to the preloaded
+// library where it can.
 //
-// It reads every doorbell before it looks at any QP, so that each doorbell is followed by a
-// look. A look may leave a queue to the thread that owns it, which rings again for what it
-// cannot do. If that doorbell were read in the same pass, it would be taken for a duplicate.
+// It reads every doorbell before it examines any QP, so that each doorbell is followed by an
+// examination of its QP. Otherwise one could be lost. An examination may leave a queue to the
+// thread that owns it, and that thread rings again for a request that it cannot do itself. If the
+// second doorbell were read in the same pass, it would be dropped as a duplicate.
 func (f *File) drain() {
 	f.rung = f.rung[:0]
-	if !f.arena.Doorbells(func(h abi.Handle) { f.markRung(f.doorbellQP(h)) }) {
+	complete := f.arena.Doorbells(func(h abi.Handle) { f.markRung(f.doorbellQP(h)) })
+	if !complete { // any QP may have rung
 		for _, q := range f.qps.items {
 			f.markRung(q)
 		}
@@ -30,15 +33,17 @@ func (f *File) drain() {
 	f.server.Direct.ForgetRevocations()
 }
 
-// Postpone takes over the answer to an ioctl that has just been served, if its command has
-// recalled a grant of the device whose thread may still be copying. The program takes the
-// answer to mean that no byte will land any more. A command starts with a drain, so the
-// recalls since then are its own.
+// Postpone decides whether the answer to an ioctl that has just been served must wait. It must if
+// the command revoked a grant of this device whose thread may still be copying, because the program
+// takes the answer to mean that no more bytes will land. Postpone then returns true, and calls
+// answer once those revocations have finished.
+//
+// A command starts with a drain, so the revocations since the last drain are its own.
 func (f *File) Postpone(call *seccomp.Call, answer func()) bool {
 	return uint32(call.Args[1]) == abi.VerbsIoctl && f.direct.AfterRevocations(answer)
 }
 
-// markRung adds a QP to those of this pass, once.
+// markRung adds a QP, which may be nil, to those of the current drain, unless it is there already.
 func (f *File) markRung(q *qp) {
 	if q != nil && !q.rung && !q.Gone() {
 		q.rung = true
@@ -46,11 +51,13 @@ func (f *File) markRung(q *qp) {
 	}
 }
 
-// doorbellQP returns the QP that a doorbell names, or nil.
+// doorbellQP returns the QP that a doorbell names. If there is none, it logs a cause and returns
+// nil.
 func (f *File) doorbellQP(h abi.Handle) *qp {
 	q := f.qps.find(h)
 	if q == nil {
-		f.server.net.Causes.Addf("pid %d on %v: a posted send was ignored: handle %#x names no QP of this context",
+		f.server.net.Causes.Addf(
+			"pid %d on %v: a posted send was ignored: handle %#x names no QP of this context",
 			f.process.PID, f.device, uint32(h))
 	}
 	return q

@@ -17,45 +17,54 @@ import (
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
-// eventFile is a completion channel or a context's asynchronous events. The
-// program has the reading end of a pipe, so blocking, signals, cancellation and
-// poll are all the kernel's own.
+// eventFile is a completion channel, or a context's file of asynchronous events. It corresponds to
+// Linux's struct ib_uverbs_event_queue. The program has the read end of a pipe, so blocking,
+// signals, cancellation and poll are all the kernel's own.
 type eventFile struct {
-	fd        int // the writing end, or -1
+	fd        int // the write end, or -1 once it is closed
 	id        procmem.FileID
-	eventSize int    // of an event, which starts with its object's cookie
-	backlog   []byte // events that the pipe has no room for yet
+	eventSize int    // every event starts with its object's cookie
+	backlog   []byte // events that have not been written to the pipe yet
 	loop      *loop.Loop
-	retry     *loop.Timer
-	number    direct.Channel
-	shared    bool // senders may have it open
+	retry     *loop.Timer    // runs while the pipe is full
+	number    direct.Channel // what the direct path calls a completion channel
+	shared    bool           // senders on the direct path may have the pipe open
 }
 
 const (
+	// completionEventSize is the size of struct ib_uverbs_comp_event_desc, which is only a cookie.
+	completionEventSize = 8
+	// maxBacklog is how many bytes of events may wait for the pipe. Further events are dropped.
 	maxBacklog = 16 << 20
-	// pipeBuf is PIPE_BUF. A write of no more goes in whole or not at all.
+	// pipeBuf is PIPE_BUF. A write of at most this size goes into a pipe whole or not at all.
 	pipeBuf = 4096
+	// retryInterval is how often a write to a full pipe is tried again.
+	retryInterval = 10 * time.Millisecond
 )
 
-// newEventFile also returns the reading end, for the caller to give to the program and close.
-func (r *request) newEventFile(size int) (e *eventFile, reader int, err error) {
+// newEventFile returns a new event file and the read end of its pipe. The caller gives that to the
+// program, and then closes it.
+func (r *request) newEventFile(eventSize int) (e *eventFile, reader int, err error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return nil, 0, err
 	}
-	e = &eventFile{fd: ends[1], eventSize: size, loop: &r.server.net.Loop}
+	reader, writer := ends[0], ends[1]
+	e = &eventFile{fd: writer, eventSize: eventSize, loop: &r.server.net.Loop}
 	e.retry = r.server.net.NewTimer(e.flush)
-	e.id, err = procmem.IDOf(e.fd)
-	// By the mark, the preloaded library turns the pipe's end of file into the EIO that Linux
-	// gives once the device has gone.
-	if err := errors.Join(err, unix.SetNonblock(e.fd, true), seccomp.Mark(e.fd, seccomp.KindEvents)); err != nil {
+	e.id, err = procmem.IDOf(writer)
+	// The mark tells the preloaded library to turn the pipe's end of file into EIO, which is what
+	// Linux gives once the device has gone.
+	err = errors.Join(err, unix.SetNonblock(writer, true), seccomp.Mark(writer, seccomp.KindEvents))
+	if err != nil {
 		e.close()
-		return nil, 0, errors.Join(err, unix.Close(ends[0]))
+		return nil, 0, errors.Join(err, unix.Close(reader))
 	}
-	return e, ends[0], nil
+	return e, reader, nil
 }
 
-// newAsyncFile gives the caller the descriptor of a context's events, and returns its number there.
+// newAsyncFile creates a context's file of asynchronous events, and returns it with the caller's
+// descriptor of it.
 func (r *request) newAsyncFile() (*eventFile, int, error) {
 	e, reader, err := r.newEventFile(binary.Size(abi.AsyncEvent{}))
 	if err != nil {
@@ -70,18 +79,22 @@ func (r *request) newAsyncFile() (*eventFile, int, error) {
 	return e, number, nil
 }
 
+// close gives the program an end of file. It may be called again.
 func (e *eventFile) close() {
-	if e.fd >= 0 && e.shared { // there may be no end of file, so the library takes these for one
-		_, _ = unix.Write(e.fd, bytes.Repeat([]byte{0xff}, pipeBuf))
-	}
 	if e.fd >= 0 {
+		if e.shared {
+			// There is no end of file while a sender has the pipe open, so the preloaded library
+			// takes events of all ones to mean the same.
+			_, _ = unix.Write(e.fd, bytes.Repeat([]byte{0xff}, pipeBuf))
+		}
 		_ = unix.Close(e.fd) // a pipe's close cannot fail
 	}
 	e.retry.Stop()
-	e.fd, e.backlog = -1, nil
+	e.fd = -1
+	e.backlog = nil
 }
 
-// queue adds an event to the backlog, and reports whether the program may come to read it.
+// queue adds an event to the backlog. It reports false if it has dropped the event instead.
 func (e *eventFile) queue(event []byte) bool {
 	if e.fd < 0 || len(e.backlog) >= maxBacklog {
 		return false
@@ -90,16 +103,16 @@ func (e *eventFile) queue(event []byte) bool {
 	return true
 }
 
-// post is queue for an event that goes into the pipe at once.
+// post is like queue, and writes the event to the pipe at once.
 func (e *eventFile) post(event []byte) bool {
 	queued := e.queue(event)
 	e.Run()
 	return queued
 }
 
-// postLater is queue for an event that waits until the work in hand is done. A receiver that was
-// woken at once could answer on the direct path before the sender had its own completion.
-// Hardware is never that quick, and perftest's -e counts on it.
+// postLater is like queue, and writes the event to the pipe once the Loop's current work is done. A
+// receiver that was woken at once could answer on the direct path before the sender had its own
+// completion. Hardware is never that quick, and perftest's -e depends on that.
 func (e *eventFile) postLater(event []byte) bool {
 	if len(e.backlog) == 0 {
 		e.loop.Defer(e)
@@ -107,37 +120,40 @@ func (e *eventFile) postLater(event []byte) bool {
 	return e.queue(event)
 }
 
-// Run writes the backlog, unless that waits for room in the pipe.
+// Run implements loop.Task. It flushes the backlog, unless the pipe is known to be full.
 func (e *eventFile) Run() {
 	if !e.retry.Running() {
 		e.flush()
 	}
 }
 
+// flush writes as much of the backlog as the pipe takes.
 func (e *eventFile) flush() {
 	for len(e.backlog) > 0 {
 		n, err := unix.Write(e.fd, e.backlog[:min(len(e.backlog), pipeBuf)])
 		if errors.Is(err, unix.EAGAIN) {
-			e.retry.Start(10 * time.Millisecond)
+			e.retry.Start(retryInterval)
 		}
 		if err != nil {
 			return
 		}
 		if n == len(e.backlog) {
-			e.backlog = e.backlog[:0]
+			e.backlog = e.backlog[:0] // keeps the capacity
 		} else {
 			e.backlog = e.backlog[n:]
 		}
 	}
 }
 
+// reopen opens the pipe again, with an access mode such as O_RDONLY.
 func (e *eventFile) reopen(mode int) (int, error) {
 	return unix.Open(procmem.PathOf(e.fd), mode|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 }
 
-// reclaimUnread moves the events that the program has not read into the backlog.
+// reclaimUnread moves the events that the program has not read from the pipe back to the front of
+// the backlog.
 func (e *eventFile) reclaimUnread() {
-	unread, _ := unix.IoctlGetUint32(e.fd, unix.TIOCINQ)
+	unread, _ := unix.IoctlGetUint32(e.fd, unix.TIOCINQ) // FIONREAD
 	if unread == 0 {
 		return
 	}
@@ -147,6 +163,10 @@ func (e *eventFile) reclaimUnread() {
 	}
 	defer unix.Close(reader)
 	events := make([]byte, unread)
-	n, _ := unix.Read(reader, events)
-	e.backlog = append(events[max(n, 0)%e.eventSize:max(n, 0)], e.backlog...)
+	n, err := unix.Read(reader, events)
+	if err != nil {
+		return // the program has just read them
+	}
+	partial := n % e.eventSize // the rest of an event that the program has read a part of
+	e.backlog = append(events[partial:n], e.backlog...)
 }

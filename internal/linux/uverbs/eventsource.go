@@ -10,15 +10,15 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
 
-// eventSource is an object's share of an event file.
+// eventSource posts one object's events to an event file, and counts them.
 type eventSource struct {
-	file   *eventFile // may be nil
+	file   *eventFile // nil for the completions of a CQ without a channel
 	cookie abi.Cookie
 	posted uint32
 }
 
 func (s *eventSource) postCompletion() {
-	var event [8]byte
+	var event [completionEventSize]byte
 	binary.NativeEndian.PutUint64(event[:], uint64(s.cookie))
 	if s.file != nil && s.file.postLater(event[:]) {
 		s.posted++
@@ -31,8 +31,9 @@ func (s *eventSource) postAsync(t ib.EventType) {
 	}
 }
 
-// withdraw withdraws the object's unread events, and returns how many were read.
-// libibverbs waits until the program has acknowledged exactly so many.
+// withdraw discards the object's unread events, and returns how many of its events the program has
+// read. When it destroys the object, libibverbs waits until exactly that many have been
+// acknowledged.
 func (s *eventSource) withdraw() uint32 {
 	if s.posted == 0 {
 		return 0

@@ -11,21 +11,23 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
 
-// File is an open uverbs device.
+// File is an open uverbs device, like Linux's struct ib_uverbs_file. To the program it is a
+// memory file, the arena, from which it maps its queues.
 type File struct {
-	server                    *Server
-	device                    *device.Device
-	opener                    *opener
-	process                   *procmem.Process // the opener's
-	id                        procmem.FileID
-	salt                      uint32
-	arena                     *rxe.Arena
-	direct                    *direct.Device
-	doorbellWatch, closeWatch closewatch.Watch
+	server        *Server
+	device        *device.Device
+	opener        *opener
+	process       *procmem.Process // the opener's
+	id            procmem.FileID   // the arena's
+	salt          uint32           // the file's serial number, which is part of its handles
+	arena         *rxe.Arena
+	direct        *direct.Device
+	doorbellWatch closewatch.Watch
+	closeWatch    closewatch.Watch
 
-	ctx         *device.Context // nil until get_context
-	async       *eventFile
-	channels    map[procmem.FileID]*eventFile
+	ctx         *device.Context               // nil until get_context
+	async       *eventFile                    // the context's asynchronous events
+	channels    map[procmem.FileID]*eventFile // its completion channels
 	lastChannel direct.Channel
 
 	pds  handleTable[device.PD]
@@ -36,12 +38,13 @@ type File struct {
 	srqs handleTable[srq]
 	qps  handleTable[qp]
 
-	rung []*qp // saves allocating
+	rung []*qp // the QPs of the current drain; kept here so that it need not allocate
 }
 
 // Number returns the device's major and minor number.
 func (f *File) Number() abi.DeviceNumber { return abi.UverbsNumber(f.device.Index) }
 
+// close releases the file, and every object that the program has not destroyed.
 func (f *File) close() {
 	if f.ctx != nil {
 		f.ctx.Abandon()

@@ -10,43 +10,49 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
 
-// A handle is an index below a base that tells kinds and open devices apart,
-// so that one passed to the wrong device is not mistaken for another object.
+// A handle has three fields. From its top bit down they are the low bits of the file's serial
+// number, the kind of object, and an index into that kind's table. Linux has only the index. The
+// other two keep a handle that is passed to the wrong context from naming some other object there.
 const (
 	indexBits = 17
 	kindBits  = 3
+	fileShift = kindBits + indexBits
 )
 
-// handleTable holds one kind of a file's objects.
+// handleTable maps handles to a file's objects of one kind.
 type handleTable[T any] struct {
 	file  *File
 	kind  device.Kind
-	base  abi.Handle
-	items []*T
-	free  []int
+	base  abi.Handle // the handle of index 0
+	items []*T       // nil where the index is free
+	free  []int      // the free indexes
 }
 
 func newHandleTable[T any](kind device.Kind, f *File) handleTable[T] {
-	return handleTable[T]{file: f, kind: kind, base: abi.Handle((f.salt<<kindBits | (uint32(kind) + 1)) << indexBits)}
+	base := f.salt<<fileShift | (uint32(kind)+1)<<indexBits
+	return handleTable[T]{file: f, kind: kind, base: abi.Handle(base)}
 }
 
-// issued reports whether a handle has the file's base.
+// issued reports whether a handle carries this file's serial number.
 func (f *File) issued(h abi.Handle) bool {
-	const shift = kindBits + indexBits
-	return uint32(h)>>shift == f.salt<<shift>>shift
+	const fileMask = 1<<(32-fileShift) - 1
+	return uint32(h)>>fileShift == f.salt&fileMask
 }
 
+// add gives an object a handle, reusing the one that was freed last if there is any.
 func (t *handleTable[T]) add(item *T) abi.Handle {
-	i := len(t.items)
-	if last := len(t.free) - 1; last >= 0 {
-		i, t.free = t.free[last], t.free[:last]
-		t.items[i] = item
-	} else {
+	if len(t.free) == 0 {
 		t.items = append(t.items, item)
+		return t.base + abi.Handle(len(t.items)-1)
 	}
-	return t.base + abi.Handle(i)
+	last := len(t.free) - 1
+	index := t.free[last]
+	t.free = t.free[:last]
+	t.items[index] = item
+	return t.base + abi.Handle(index)
 }
 
+// all iterates over the table's objects.
 func (t *handleTable[T]) all(yield func(*T) bool) {
 	for _, item := range t.items {
 		if item != nil && !yield(item) {
@@ -55,7 +61,7 @@ func (t *handleTable[T]) all(yield func(*T) bool) {
 	}
 }
 
-// find returns an object, or nil.
+// find returns the object that a handle names, or nil.
 func (t *handleTable[T]) find(h abi.Handle) *T {
 	if i := h - t.base; i < abi.Handle(len(t.items)) {
 		return t.items[i]
@@ -63,6 +69,7 @@ func (t *handleTable[T]) find(h abi.Handle) *T {
 	return nil
 }
 
+// get is like find, but returns an error that says why there is no such object.
 func (t *handleTable[T]) get(h abi.Handle) (*T, error) {
 	if item := t.find(h); item != nil {
 		return item, nil
@@ -70,8 +77,9 @@ func (t *handleTable[T]) get(h abi.Handle) (*T, error) {
 	return nil, t.refuse(h, unix.EINVAL)
 }
 
-// refuse says why a handle is not in the table. As on Linux, one that names nothing is ENOENT and
-// one of another kind is EINVAL. There another context's handle can be either, so the caller chooses.
+// refuse says why a handle is not in the table. As on Linux, a handle that names nothing gives
+// ENOENT, and one of another kind gives EINVAL. On Linux, another context's handle can give either,
+// so the caller chooses the errno for that.
 func (t *handleTable[T]) refuse(h abi.Handle, ifForeign unix.Errno) error {
 	op := "look up " + t.kind.String()
 	if t.file.issued(h) && h>>indexBits != t.base>>indexBits {
@@ -84,7 +92,8 @@ func (t *handleTable[T]) refuse(h abi.Handle, ifForeign unix.Errno) error {
 				uint32(h), other.device)
 		}
 	}
-	return cause.Refuse(op, unix.ENOENT, "handle %#x is not of this context; the %v may be destroyed", uint32(h), t.kind)
+	return cause.Refuse(op, unix.ENOENT,
+		"handle %#x is not of this context; the %v may be destroyed", uint32(h), t.kind)
 }
 
 // destroy destroys an object and frees its handle.
@@ -99,17 +108,22 @@ func destroy[T any, P interface {
 	if err := P(item).Destroy(); err != nil {
 		return nil, err
 	}
-	t.items[h-t.base], t.free = nil, append(t.free, int(h-t.base))
+	index := int(h - t.base)
+	t.items[index] = nil
+	t.free = append(t.free, index)
 	return item, nil
 }
 
-// use returns an object, and its counterpart in the adapter, for a call.
+// use looks an object up for the operation op. It also returns the adapter's side of the object,
+// which has the type H.
 func use[H, T any, P interface {
 	*T
 	Use(op string) (H, error)
 }](t *handleTable[T], h abi.Handle, op string) (item *T, hw H, err error) {
-	if item, err = t.get(h); err == nil {
-		hw, err = P(item).Use(op)
+	item, err = t.get(h)
+	if err != nil {
+		return nil, hw, err
 	}
+	hw, err = P(item).Use(op)
 	return item, hw, err
 }

@@ -26,43 +26,61 @@ type fdInstaller interface {
 	Give(fd, flags int) (int, error)
 }
 
-// request is one ioctl.
+// request is one ioctl that is being served, like Linux's struct uverbs_attr_bundle.
 type request struct {
 	*File
 	caller fdInstaller
-	thread procmem.Thread
-	memory mem.Space
+	thread procmem.Thread // the calling thread
+	memory mem.Space      // its memory
 	attrs  []abi.Attr
 }
 
-// errFallBack has libibverbs try an older way to say the same thing.
+// errFallBack says that a method or an attribute is unknown. It makes libibverbs fall back to an
+// older way of doing the same thing.
 const errFallBack = unix.EPROTONOSUPPORT
 
-// Ioctl serves an ioctl on the device.
+// Ioctl serves an ioctl on the device: libibverbs' RDMA_VERBS_IOCTL, or the one by which the
+// preloaded library attaches to the direct path. It logs the cause of a refusal.
 func (f *File) Ioctl(call *seccomp.Call) error {
 	r := &request{File: f, caller: call, thread: call.Thread, memory: call.Thread}
+	arg := call.Args[2].Addr()
 	var err error
-	switch arg := call.Args[2].Addr(); uint32(call.Args[1]) {
+	switch uint32(call.Args[1]) {
 	case abi.VerbsIoctl:
-		f.drain()
+		f.drain() // what was posted before the command must run before it
 		err = call.Thread.Explain(r.run(arg))
 	case direct.AttachRequest:
-		var a direct.Attachment
-		if err = r.read(arg, &a); err == nil {
-			err = cmp.Or(f.direct.Attach(call, &a), r.memory.Write(abi.Encode(a), arg))
-		}
+		err = r.attach(call, arg)
 	default:
 		return unix.ENOTTY
 	}
-	// Bare errnos are answers that libibverbs asks for, and no faults.
-	if _, bare := err.(unix.Errno); err != nil && !bare { //nolint:errorlint // a wrapped errno has a cause
+	// A bare errno is an answer that libibverbs expects, not a fault of the program.
+	_, bare := err.(unix.Errno) //nolint:errorlint // a wrapped errno has a cause
+	if err != nil && !bare {
 		f.server.net.Causes.Logf(isMisuse(err), "pid %d on %v: %v (%s)",
 			f.process.PID, f.device, err, unix.ErrnoName(cause.Errno(err)))
 	}
 	return err
 }
 
-// isMisuse also counts a handle that names nothing, and a path from an empty GID entry.
+// attach serves direct.AttachRequest. It writes the argument back even if attaching fails.
+func (r *request) attach(call *seccomp.Call, arg ib.Addr) error {
+	var attachment direct.Attachment
+	b := make([]byte, binary.Size(attachment))
+	if err := r.memory.Read(b, arg); err != nil {
+		return badPointer(err)
+	}
+	// abi.Decode would let the program store any byte in a bool.
+	if _, err := binary.Decode(b, binary.NativeEndian, &attachment); err != nil {
+		return err
+	}
+	attachErr := r.direct.Attach(call, &attachment)
+	writeErr := r.memory.Write(abi.Encode(attachment), arg)
+	return cmp.Or(attachErr, writeErr)
+}
+
+// isMisuse is cause.IsMisuse, but also counts a handle that names nothing (ENOENT) and a path from
+// an empty GID entry (ENODATA).
 func isMisuse(err error) bool {
 	refusal, ok := errors.AsType[*cause.Error](err)
 	if ok && !refusal.AskedFor && (refusal.Errno == unix.ENOENT || refusal.Errno == unix.ENODATA) {
@@ -71,16 +89,7 @@ func isMisuse(err error) bool {
 	return cause.IsMisuse(err)
 }
 
-// read fills what into points to, from the caller's memory.
-func (r *request) read(from ib.Addr, into any) error {
-	b := make([]byte, binary.Size(into))
-	if err := r.memory.Read(b, from); err != nil {
-		return badPointer(err)
-	}
-	_, err := binary.Decode(b, binary.NativeEndian, into)
-	return err
-}
-
+// badPointer turns a failed access to the caller's memory into EFAULT. It passes nil through.
 func badPointer(err error) error {
 	if err != nil {
 		return cause.Refuse(opIoctl, unix.EFAULT, "bad pointer: %v", err)
@@ -88,16 +97,45 @@ func badPointer(err error) error {
 	return nil
 }
 
+// run serves the RDMA_VERBS_IOCTL whose header is at arg.
 func (r *request) run(arg ib.Addr) error {
-	const maxLength = 4096
-	// One read mostly brings the attributes too.
-	const usual, smallestPage = 256, 4096
-	b := make([]byte, max(binary.Size(abi.IoctlHeader{}), int(min(usual, smallestPage-arg%smallestPage))))
+	// Reading ahead usually fetches the attributes too. It stops at the end of the page, since the
+	// next one may not be mapped.
+	const readAhead, smallestPage = 256, 4096
+	headerSize := binary.Size(abi.IoctlHeader{})
+	leftInPage := int(smallestPage - arg%smallestPage)
+	b := make([]byte, max(headerSize, min(readAhead, leftInPage)))
 	if err := r.memory.Read(b, arg); err != nil {
 		return badPointer(err)
 	}
-	h := abi.Decode[abi.IoctlHeader](b)
-	switch size := binary.Size(h) + int(h.Attrs)*binary.Size(abi.Attr{}); {
+	header := abi.Decode[abi.IoctlHeader](b)
+	if err := checkHeader(header); err != nil {
+		return err
+	}
+	m, ok := lookUpMethod(header.Method)
+	if !ok {
+		return errFallBack
+	}
+	if int(header.Length) > len(b) {
+		b = make([]byte, header.Length)
+		if err := r.memory.Read(b, arg); err != nil {
+			return badPointer(err)
+		}
+	}
+	for encoded := range slices.Chunk(b[headerSize:header.Length], binary.Size(abi.Attr{})) {
+		attr := abi.Decode[abi.Attr](encoded)
+		if attr.Flags&abi.AttrMandatory != 0 && !m.knows(attr.ID) {
+			return errFallBack
+		}
+		r.attrs = append(r.attrs, attr)
+	}
+	return m.serve(r)
+}
+
+func checkHeader(h abi.IoctlHeader) error {
+	const maxLength = 4096
+	size := binary.Size(h) + int(h.Attrs)*binary.Size(abi.Attr{})
+	switch {
 	case int(h.Length) != size || size > maxLength:
 		return cause.Refuse(opIoctl, unix.EINVAL, "its length is %d, with %d attributes", h.Length, h.Attrs)
 	case h.Reserved1 != 0 || h.Reserved2 != 0:
@@ -105,44 +143,54 @@ func (r *request) run(arg ib.Addr) error {
 	case h.Driver != abi.DriverRXE:
 		return cause.Refuse(opIoctl, unix.EINVAL, "it is for driver %d", h.Driver)
 	}
-	var serve func() error
-	known := []abi.AttrID{0, 1, 2, 3}
-	switch h.Method {
-	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodInvokeWrite}:
-		serve, known = r.invokeWrite, append(known[:3], abi.AttrDriverIn, abi.AttrDriverOut)
-	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodQueryGIDEntry}:
-		serve = r.queryGID
-	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodQueryGIDTable}:
-		serve = r.queryGIDTable
-	case abi.Method{Object: abi.ObjectMR, ID: abi.MethodAdviseMR}:
-		serve = r.adviseMR
-	default:
-		return errFallBack
-	}
-	if int(h.Length) > len(b) {
-		b = make([]byte, h.Length)
-		if err := r.memory.Read(b, arg); err != nil {
-			return badPointer(err)
-		}
-	}
-	for attr := range slices.Chunk(b[binary.Size(h):h.Length], binary.Size(abi.Attr{})) {
-		r.attrs = append(r.attrs, abi.Decode[abi.Attr](attr))
-	}
-	if slices.ContainsFunc(r.attrs, func(a abi.Attr) bool { return a.Flags&abi.AttrMandatory != 0 && !slices.Contains(known, a.ID) }) {
-		return errFallBack
-	}
-	return serve()
+	return nil
 }
 
-// attr returns an attribute, which is empty if it is missing.
+// method is one of the ioctl's methods.
+type method struct {
+	serve          func(*request) error
+	lastAttr       abi.AttrID // its attributes are numbered from 0 to this
+	hasDriverAttrs bool       // it also takes AttrDriverIn and AttrDriverOut
+}
+
+func lookUpMethod(id abi.Method) (m method, ok bool) {
+	switch id {
+	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodInvokeWrite}:
+		return method{serve: (*request).invokeWrite, lastAttr: abi.AttrWriteCommand, hasDriverAttrs: true}, true
+	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodQueryGIDEntry}:
+		return method{serve: (*request).queryGID, lastAttr: abi.AttrGIDEntry}, true
+	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodQueryGIDTable}:
+		return method{serve: (*request).queryGIDTable, lastAttr: abi.AttrTableCount}, true
+	case abi.Method{Object: abi.ObjectMR, ID: abi.MethodAdviseMR}:
+		return method{serve: (*request).adviseMR, lastAttr: abi.AttrAdviseSGEs}, true
+	}
+	return method{}, false
+}
+
+func (m method) knows(id abi.AttrID) bool {
+	if id == abi.AttrDriverIn || id == abi.AttrDriverOut {
+		return m.hasDriverAttrs
+	}
+	return id <= m.lastAttr
+}
+
+// attr returns one of the request's attributes, or an empty one if it is missing.
 func (r *request) attr(id abi.AttrID) abi.Attr {
-	if i := slices.IndexFunc(r.attrs, func(a abi.Attr) bool { return a.ID == id }); i >= 0 {
-		return r.attrs[i]
+	for _, a := range r.attrs {
+		if a.ID == id {
+			return a
+		}
 	}
 	return abi.Attr{}
 }
 
-// input returns the bytes of an attribute.
+// attrLen returns the size of an attribute's buffer.
+func (r *request) attrLen(id abi.AttrID) int { return int(r.attr(id).Len) }
+
+// flags returns the value of an attribute that holds 32 flags.
+func (r *request) flags(id abi.AttrID) uint32 { return uint32(r.attr(id).Data) }
+
+// input returns the bytes of an attribute, from the attribute itself or from the caller's memory.
 func (r *request) input(id abi.AttrID) ([]byte, error) {
 	a := r.attr(id)
 	if inline := binary.NativeEndian.AppendUint64(nil, a.Data); int(a.Len) <= len(inline) {
@@ -152,7 +200,7 @@ func (r *request) input(id abi.AttrID) ([]byte, error) {
 	return b, badPointer(r.memory.Read(b, ib.Addr(a.Data)))
 }
 
-// output fills an attribute with as much of b as fits, and then with zeros.
+// output fills an attribute's buffer with as much of b as fits, and the rest with zeros.
 func (r *request) output(id abi.AttrID, b []byte) error {
 	a := r.attr(id)
 	padded := make([]byte, a.Len)

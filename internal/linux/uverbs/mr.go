@@ -16,17 +16,23 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-// The access flags that are Linux's business, and not the adapter's.
+// These access flags, from enum ib_uverbs_access_flags, concern Linux and not the adapter.
 const (
 	accessOnDemand = 1 << 6
-	accessHuge     = 1 << 7
-	accessFlush    = 3 << 8
-	accessOptional = 0x3ff << 20
+	accessHugeTLB  = 1 << 7
+	accessFlush    = 1<<8 | 1<<9 // global and persistent
+	accessOptional = 0x3ff << 20 // flags that a driver may ignore, such as relaxed ordering
 )
 
+// accessWritable is the flags that let the adapter write to a region, as in Linux's
+// ib_access_writable.
+const accessWritable = ib.AccessLocalWrite | ib.AccessRemoteWrite | ib.AccessRemoteAtomic |
+	ib.AccessWindowBind
+
+// mr is a memory region.
 type mr struct {
 	*device.MR
-	// foreign is set if a process other than the device's opener registered it.
+	// foreign is the process that registered it, if that is not the one that opened the device.
 	foreign *procmem.Process
 }
 
@@ -38,7 +44,7 @@ func (m *mr) release() {
 
 const opRegister = "register MR"
 
-// checkRegion makes the checks that pinning would.
+// checkRegion refuses the regions that Linux would fail to pin. Nothing is pinned here.
 func (r *request) checkRegion(in *abi.RegMR) error {
 	const pageMask = 4095
 	end := in.Start + ib.Addr(in.Length)
@@ -46,9 +52,11 @@ func (r *request) checkRegion(in *abi.RegMR) error {
 	case in.Access&accessFlush != 0:
 		return cause.Refuse(opRegister, unix.EOPNOTSUPP, "flushing is not supported")
 	case in.Start&pageMask != in.IOVA&pageMask:
-		return cause.Refuse(opRegister, unix.EINVAL, "the address and the iova must have the same offset in their pages")
+		return cause.Refuse(opRegister, unix.EINVAL,
+			"the address and the iova must have the same offset in their pages")
 	case end < in.Start:
-		return cause.Refuse(opRegister, unix.EINVAL, "%d bytes at %v wrap around the end of memory", in.Length, in.Start)
+		return cause.Refuse(opRegister, unix.EINVAL,
+			"%d bytes at %v wrap around the end of memory", in.Length, in.Start)
 	case in.Length == 0 && in.Start&pageMask == 0:
 		return cause.Refuse(opRegister, unix.EINVAL,
 			"0 bytes at the start of a page (%v) cover no page to pin", in.Start)
@@ -57,7 +65,7 @@ func (r *request) checkRegion(in *abi.RegMR) error {
 	}
 	// Linux rounds the range out to pages, so an empty one that starts inside a page pins that page.
 	end = max(end, in.Start+1)
-	write := ib.Access(in.Access)&(ib.AccessLocalWrite|ib.AccessRemoteWrite|ib.AccessRemoteAtomic|ib.AccessWindowBind) != 0
+	write := ib.Access(in.Access)&accessWritable != 0
 	if err := r.thread.CheckMapped(in.Start, end, write); err != nil {
 		return cause.Refuse(opRegister, unix.EFAULT,
 			"%v; a region's pages must be mapped, and writable if its access flags let the adapter write", err)
@@ -73,44 +81,53 @@ func (r *request) regMR(in *abi.RegMR) (resp abi.RegMRResp, err error) {
 	if err := r.checkRegion(in); err != nil {
 		return resp, err
 	}
-	m, process := new(mr), r.process
+	m := new(mr)
+	process := r.process
 	if !process.Has(r.thread) {
-		if m.foreign, err = procmem.Open(r.thread); err != nil {
+		m.foreign, err = procmem.Open(r.thread)
+		if err != nil {
 			return resp, err
 		}
 		process = m.foreign
 	}
 	region := hca.Region{
 		Space: process, Addr: in.Start, IOVA: in.IOVA, Len: in.Length,
-		Access: ib.Access(in.Access &^ (accessOnDemand | accessHuge | accessOptional)),
+		Access: ib.Access(in.Access &^ (accessOnDemand | accessHugeTLB | accessOptional)),
 	}
 	onDemand := in.Access&accessOnDemand != 0
 	if onDemand {
 		region.Space = (*procmem.Strict)(process)
 	}
-	if m.MR, err = r.ctx.NewMR(pd, region); err != nil {
+	m.MR, err = r.ctx.NewMR(pd, region)
+	if err != nil {
 		m.release()
 		return resp, err
 	}
 	if m.foreign == nil && !onDemand {
-		r.direct.Publish(m.HW())
+		r.direct.Publish(m.HW()) // the direct path may use it
 	}
 	return abi.RegMRResp{Handle: r.mrs.add(m), LKey: m.HW().Key(), RKey: m.HW().Key()}, nil
 }
 
 func (r *request) deregMR(h *abi.Handle) error {
 	m, err := destroy(&r.mrs, *h)
-	if err == nil {
-		r.direct.Withdraw(m.HW().Key())
-		m.release()
+	if err != nil {
+		return err
 	}
-	return err
+	r.direct.Withdraw(m.HW().Key())
+	m.release()
+	return nil
 }
 
-// adviseMR checks advice to prefetch. Nothing needs doing: the adapter has no
-// page table of its own to fill.
+// adviseMR serves UVERBS_METHOD_ADVISE_MR, a request to prefetch on-demand pages. It only checks
+// the arguments, since the adapter has no page table of its own to fill.
 func (r *request) adviseMR() error {
-	const op, prefetchWrite, lastAdvice, flush = "advise MR", 1, 2, 1
+	const (
+		op            = "advise MR"
+		prefetchWrite = 1 // IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE
+		lastAdvice    = 2 // IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT
+		flagFlush     = 1 // IB_UVERBS_ADVISE_MR_FLAG_FLUSH
+	)
 	if err := r.checkContext(op); err != nil {
 		return err
 	}
@@ -123,7 +140,7 @@ func (r *request) adviseMR() error {
 		return err
 	}
 	advice := r.attr(abi.AttrAdvice).Data
-	if advice > lastAdvice || uint32(r.attr(abi.AttrAdviseFlags).Data)&^flush != 0 {
+	if advice > lastAdvice || r.flags(abi.AttrAdviseFlags)&^flagFlush != 0 {
 		return cause.Refuse(op, unix.EOPNOTSUPP, "the advice or its flags are unknown")
 	}
 	var need ib.Access
@@ -131,10 +148,8 @@ func (r *request) adviseMR() error {
 		need = ib.AccessLocalWrite
 	}
 	sges := make([]ib.SGE, len(list)/binary.Size(ib.SGE{}))
-	if _, err = binary.Decode(list, binary.NativeEndian, sges); err == nil {
-		err = r.device.Adapter.CheckSGEs(pd.HW(), sges, need)
-	}
-	if err != nil {
+	_, _ = binary.Decode(list, binary.NativeEndian, sges) // the list is long enough
+	if err := r.device.Adapter.CheckSGEs(pd.HW(), sges, need); err != nil {
 		return cause.Refuse(op, unix.EFAULT, "%v", err)
 	}
 	return nil

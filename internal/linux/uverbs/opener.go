@@ -7,14 +7,15 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
-// opener is an address space that has opened devices. Its files share it, which saves descriptors.
+// opener is an address space that has opened devices. All of its files share it, which saves
+// descriptors.
 type opener struct {
 	*procmem.Process
 	files           int
-	releaseLifeline func() // from its lifeline
+	releaseLifeline func()
 }
 
-// addOpener returns a thread's address space, for one more file.
+// addOpener returns a thread's address space, and counts one more open file in it.
 func (s *Server) addOpener(t procmem.Thread) (*opener, error) {
 	o := s.openerOf(t)
 	if o == nil {
@@ -22,12 +23,12 @@ func (s *Server) addOpener(t procmem.Thread) (*opener, error) {
 		if err != nil {
 			return nil, err
 		}
-		untie, err := s.Lifelines.Tie(process.PID)
+		release, err := s.Lifelines.Tie(process.PID)
 		if err != nil {
 			process.Close()
 			return nil, err
 		}
-		o = &opener{Process: process, releaseLifeline: untie}
+		o = &opener{Process: process, releaseLifeline: release}
 		s.openers[o.PID] = o
 	}
 	o.files++
@@ -46,6 +47,7 @@ func (s *Server) openerOf(t procmem.Thread) *opener {
 	return nil
 }
 
+// releaseOpener undoes one addOpener.
 func (s *Server) releaseOpener(o *opener) {
 	o.files--
 	if o.files > 0 {
@@ -58,7 +60,8 @@ func (s *Server) releaseOpener(o *opener) {
 	o.Close()
 }
 
-// Closing must come before a thread closes descriptors in trap.Private.
+// Closing must be called before a thread closes descriptors in seccomp.Private, where the preloaded
+// library keeps its own. It revokes the grants that depend on them.
 func (s *Server) Closing(t procmem.Thread, closed seccomp.Range) {
 	if o := s.openerOf(t); o != nil {
 		s.Direct.Closing(o.Process, closed)

@@ -17,20 +17,25 @@ import (
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
+// qp is a queue pair, like Linux's struct ib_uqp_object.
 type qp struct {
 	*device.QP
 	events eventSource
 	direct *direct.QP
-	rung   bool // it is in its file's list
+	rung   bool // it is in File.rung
 }
 
 // qpRings is struct rxe_create_qp_resp.
 type qpRings struct{ Recvs, Sends abi.MapInfo }
 
-type createQPResponse = response[abi.CreateQPResp, qpRings]
+type (
+	createQPResponse   = response[abi.CreateQPResp, qpRings]
+	createQPExResponse = response[extended[abi.CreateQPResp], qpRings]
+)
 
 const opCreateQP = "create QP"
 
+// lookUpQPParts finds the PD, the CQs and the SRQ that a new QP is to use.
 func (r *request) lookUpQPParts(in *abi.QPInit) (parts device.QPParts, err error) {
 	pd, pdErr := r.pds.get(in.PD)
 	sendCQ, sendErr := r.cqs.get(in.SendCQ)
@@ -49,6 +54,13 @@ func (r *request) lookUpQPParts(in *abi.QPInit) (parts device.QPParts, err error
 	return parts, nil
 }
 
+func toCaps(c abi.QPCaps) ib.QPCaps {
+	return ib.QPCaps{
+		SendWRs: int(c.SendWRs), RecvWRs: int(c.RecvWRs),
+		SendSGEs: int(c.SendSGEs), RecvSGEs: int(c.RecvSGEs), Inline: int(c.Inline),
+	}
+}
+
 func fromCaps(c ib.QPCaps) abi.QPCaps {
 	return abi.QPCaps{
 		SendWRs: uint32(c.SendWRs), RecvWRs: uint32(c.RecvWRs),
@@ -57,7 +69,7 @@ func fromCaps(c ib.QPCaps) abi.QPCaps {
 }
 
 func (r *request) createQP(in *abi.CreateQP) (out createQPResponse, err error) {
-	typ, c := ib.QPType(in.Type), in.Caps
+	typ := ib.QPType(in.Type)
 	if typ < ib.RC {
 		return out, cause.Refuse(opCreateQP, unix.EINVAL, "QP0 and QP1 are not for programs")
 	}
@@ -67,11 +79,10 @@ func (r *request) createQP(in *abi.CreateQP) (out createQPResponse, err error) {
 	}
 	q := &qp{events: eventSource{file: r.async, cookie: in.Cookie}}
 	q.QP, err = r.ctx.NewQP(parts, hca.QPConfig{
-		Type: typ, SignalAll: in.SignalAll != 0, OnEvent: q.events.postAsync,
-		Caps: ib.QPCaps{
-			SendWRs: int(c.SendWRs), RecvWRs: int(c.RecvWRs),
-			SendSGEs: int(c.SendSGEs), RecvSGEs: int(c.RecvSGEs), Inline: int(c.Inline),
-		},
+		Type:      typ,
+		Caps:      toCaps(in.Caps),
+		SignalAll: in.SignalAll != 0,
+		OnEvent:   q.events.postAsync,
 	})
 	if err != nil {
 		return out, err
@@ -88,9 +99,9 @@ func (r *request) createQP(in *abi.CreateQP) (out createQPResponse, err error) {
 	return out, nil
 }
 
-// nextSlice does for a send queue that has yielded what drain does for one that has rung. The
-// library can so take a deep queue back between two slices, which it never could if the engine
-// had first to catch up with a program that keeps posting.
+// nextSlice resumes a send queue that has yielded the Loop, in the way that drain runs one whose
+// doorbell has rung. So a deep queue can be granted to the library again between two slices. That
+// would never happen if the engine first had to empty a queue that the program keeps filling.
 func (q *qp) nextSlice(l *loop.Loop) {
 	q.direct.Ring()
 	l.Defer(loop.Func(func() {
@@ -100,11 +111,13 @@ func (q *qp) nextSlice(l *loop.Loop) {
 	}))
 }
 
-func (r *request) createQPEx(in *abi.CreateQPEx) (response[extended[abi.CreateQPResp], qpRings], error) {
+func (r *request) createQPEx(in *abi.CreateQPEx) (createQPExResponse, error) {
 	if in.CompMask != 0 || in.Flags != 0 {
-		return extend(createQPResponse{}, cause.Refuse(opCreateQP, unix.EOPNOTSUPP, "creation flags and indirection tables are not supported"))
+		return createQPExResponse{}, cause.Refuse(opCreateQP, unix.EOPNOTSUPP,
+			"creation flags and indirection tables are not supported")
 	}
-	return extend(r.createQP(&abi.CreateQP{QPInit: in.QPInit}))
+	out, err := r.createQP(&abi.CreateQP{QPInit: in.QPInit})
+	return extend(out), err
 }
 
 func (r *request) modifyQP(in *abi.ModifyQP) error {
@@ -113,14 +126,63 @@ func (r *request) modifyQP(in *abi.ModifyQP) error {
 		return err
 	}
 	defer q.direct.Refresh()
-	return hw.Modify(ib.QPAttr{
-		State: ib.QPState(in.State), CurrentState: ib.QPState(in.CurrentState), NotifyDrained: in.Drain != 0,
-		Access: ib.Access(in.Access), PKeyIndex: in.PKeyIndex, Port: in.Port, QKey: in.QKey,
-		Path: toPath(in.Dest), MTU: in.MTU, DestQP: in.DestQP, RecvPSN: in.RecvPSN, SendPSN: in.SendPSN,
-		Timeout: ib.AckTimeout(in.Timeout), Retries: in.Retries, RNRRetries: in.RNRRetries, RNRTimer: ib.RNRTimer(in.RNRTimer),
-		RdAtomic: in.RdAtomic, DestRdAtomic: in.DestRdAtomic, Migration: ib.MigrationState(in.Migration),
-		Alt: ib.AltPath{Path: toPath(in.AltDest), PKeyIndex: in.AltPKeyIndex, Port: in.AltPort, Timeout: ib.AckTimeout(in.AltTimeout)},
-	}, ib.QPAttrMask(in.Mask))
+	return hw.Modify(toQPAttr(in), ib.QPAttrMask(in.Mask))
+}
+
+func toQPAttr(in *abi.ModifyQP) ib.QPAttr {
+	return ib.QPAttr{
+		State:         ib.QPState(in.State),
+		CurrentState:  ib.QPState(in.CurrentState),
+		NotifyDrained: in.Drain != 0,
+		Access:        ib.Access(in.Access),
+		PKeyIndex:     in.PKeyIndex,
+		Port:          in.Port,
+		QKey:          in.QKey,
+		Path:          toPath(in.Dest),
+		MTU:           in.MTU,
+		DestQP:        in.DestQP,
+		RecvPSN:       in.RecvPSN,
+		SendPSN:       in.SendPSN,
+		Timeout:       ib.AckTimeout(in.Timeout),
+		Retries:       in.Retries,
+		RNRRetries:    in.RNRRetries,
+		RNRTimer:      ib.RNRTimer(in.RNRTimer),
+		RdAtomic:      in.RdAtomic,
+		DestRdAtomic:  in.DestRdAtomic,
+		Migration:     ib.MigrationState(in.Migration),
+		Alt: ib.AltPath{
+			Path:      toPath(in.AltDest),
+			PKeyIndex: in.AltPKeyIndex,
+			Port:      in.AltPort,
+			Timeout:   ib.AckTimeout(in.AltTimeout),
+		},
+	}
+}
+
+func fromQPAttr(a ib.QPAttr) abi.QPAttr {
+	return abi.QPAttr{
+		State:        uint8(a.State),
+		CurrentState: uint8(a.CurrentState),
+		Drain:        abi.Flag(a.Draining),
+		Access:       uint32(a.Access),
+		PKeyIndex:    a.PKeyIndex,
+		Port:         a.Port,
+		QKey:         a.QKey,
+		MTU:          a.MTU,
+		DestQP:       a.DestQP,
+		RecvPSN:      a.RecvPSN,
+		SendPSN:      a.SendPSN,
+		Timeout:      uint8(a.Timeout),
+		Retries:      a.Retries,
+		RNRRetries:   a.RNRRetries,
+		RNRTimer:     uint8(a.RNRTimer),
+		RdAtomic:     a.RdAtomic,
+		DestRdAtomic: a.DestRdAtomic,
+		Migration:    uint8(a.Migration),
+		AltPKeyIndex: a.Alt.PKeyIndex,
+		AltPort:      a.Alt.Port,
+		AltTimeout:   uint8(a.Alt.Timeout),
+	}
 }
 
 func (r *request) queryQP(in *abi.HandleArgs) (abi.QueryQPResp, error) {
@@ -128,20 +190,18 @@ func (r *request) queryQP(in *abi.HandleArgs) (abi.QueryQPResp, error) {
 	if err != nil {
 		return abi.QueryQPResp{}, err
 	}
-	a, config := hw.Query(), hw.Config()
+	attr := hw.Query()
+	config := hw.Config()
 	return abi.QueryQPResp{
-		Dest: fromPath(a.Path), AltDest: fromPath(a.Alt.Path), Caps: fromCaps(config.Caps), SignalAll: config.SignalAll,
-		QPAttr: abi.QPAttr{
-			State: uint8(a.State), CurrentState: uint8(a.CurrentState), Drain: abi.Flag(a.Draining),
-			Access: uint32(a.Access), PKeyIndex: a.PKeyIndex, Port: a.Port, QKey: a.QKey,
-			MTU: a.MTU, DestQP: a.DestQP, RecvPSN: a.RecvPSN, SendPSN: a.SendPSN,
-			Timeout: uint8(a.Timeout), Retries: a.Retries, RNRRetries: a.RNRRetries, RNRTimer: uint8(a.RNRTimer),
-			RdAtomic: a.RdAtomic, DestRdAtomic: a.DestRdAtomic, Migration: uint8(a.Migration),
-			AltPKeyIndex: a.Alt.PKeyIndex, AltPort: a.Alt.Port, AltTimeout: uint8(a.Alt.Timeout),
-		},
+		QPAttr:    fromQPAttr(attr),
+		Dest:      fromPath(attr.Path),
+		AltDest:   fromPath(attr.Alt.Path),
+		Caps:      fromCaps(config.Caps),
+		SignalAll: config.SignalAll,
 	}, nil
 }
 
+// destroyQP destroys a QP, and returns how many of its events the program has read.
 func (r *request) destroyQP(in *abi.HandleArgs) (uint32, error) {
 	q, err := destroy(&r.qps, in.Handle)
 	if err != nil {

@@ -3,7 +3,6 @@
 package uverbs
 
 import (
-	"cmp"
 	"encoding/binary"
 	"math"
 
@@ -17,38 +16,88 @@ import (
 )
 
 func (r *request) queryDevice(*abi.NoArgs) (abi.DeviceAttr, error) {
-	const atomicHCA, ackDelay = 1, 15
+	const (
+		atomicHCA = 1          // IB_ATOMIC_HCA: atomic only among this adapter's QPs
+		ackDelay  = 15         // 4.096 µs times two to this power
+		pageSizes = 0xfffff000 // every power of two from 4 KiB to 2 GiB
+	)
 	node := r.device.Adapter.Node
-	return abi.DeviceAttr{
-		Firmware: abi.FirmwareNumber, NodeGUID: node.GUID.Bytes(), SystemGUID: node.SystemGUID.Bytes(),
-		MaxMRSize: math.MaxUint64, PageSizes: 0xfffff000, Vendor: ib.VendorID, Part: uint32(ib.DeviceID),
-		Caps: abi.DeviceCaps & math.MaxUint32, AtomicCap: atomicHCA, AckDelay: ackDelay, Ports: node.NumPorts(),
-		MaxQP: hca.MaxQPs, MaxWR: hca.MaxWRs, MaxSGE: hca.MaxSGEs, MaxReadSGE: hca.MaxSGEs,
-		MaxCQ: hca.MaxCQs, MaxCQE: hca.MaxCQEs, MaxMR: hca.MaxMRs, MaxPD: hca.MaxPDs, MaxMW: hca.MaxMWs, MaxAH: hca.MaxAHs,
-		MaxRdAtomic: hca.MaxRdAtomic, MaxDestRdAtomic: hca.MaxRdAtomic, MaxAllRdAtomic: hca.MaxRdAtomic * hca.MaxQPs,
-		MaxGroups: hca.MaxGroups, MaxGroupMembers: hca.MaxGroupMembers, MaxAttached: hca.MaxGroups * hca.MaxGroupMembers,
-		MaxSRQ: hca.MaxSRQs, MaxSRQWR: hca.MaxWRs, MaxSRQSGE: hca.MaxSGEs, MaxPKeys: fabric.PKeyTableSize,
-	}, r.ctx.Check("query device")
+	attr := abi.DeviceAttr{
+		Firmware:   abi.FirmwareNumber,
+		NodeGUID:   node.GUID.Bytes(),
+		SystemGUID: node.SystemGUID.Bytes(),
+		Vendor:     ib.VendorID,
+		Part:       uint32(ib.DeviceID),
+		Ports:      node.NumPorts(),
+		Caps:       abi.DeviceCaps & math.MaxUint32,
+		AtomicCap:  atomicHCA,
+		AckDelay:   ackDelay,
+		PageSizes:  pageSizes,
+
+		MaxMRSize:       math.MaxUint64,
+		MaxQP:           hca.MaxQPs,
+		MaxWR:           hca.MaxWRs,
+		MaxSGE:          hca.MaxSGEs,
+		MaxReadSGE:      hca.MaxSGEs,
+		MaxCQ:           hca.MaxCQs,
+		MaxCQE:          hca.MaxCQEs,
+		MaxMR:           hca.MaxMRs,
+		MaxPD:           hca.MaxPDs,
+		MaxMW:           hca.MaxMWs,
+		MaxAH:           hca.MaxAHs,
+		MaxRdAtomic:     hca.MaxRdAtomic,
+		MaxDestRdAtomic: hca.MaxRdAtomic,
+		MaxAllRdAtomic:  hca.MaxRdAtomic * hca.MaxQPs,
+		MaxGroups:       hca.MaxGroups,
+		MaxGroupMembers: hca.MaxGroupMembers,
+		MaxAttached:     hca.MaxGroups * hca.MaxGroupMembers,
+		MaxSRQ:          hca.MaxSRQs,
+		MaxSRQWR:        hca.MaxWRs,
+		MaxSRQSGE:       hca.MaxSGEs,
+		MaxPKeys:        fabric.PKeyTableSize,
+	}
+	return attr, r.ctx.Check("query device")
 }
 
+// These are the capabilities of on-demand paging in general: enum ib_odp_general_cap_bits.
+const (
+	odpSupported = 1 << 0
+	odpImplicit  = 1 << 1
+)
+
+// These are the operations that work on on-demand regions: enum ib_odp_transport_cap_bits.
+const (
+	odpSend        = 1 << 0
+	odpRecv        = 1 << 1
+	odpWrite       = 1 << 2
+	odpRead        = 1 << 3
+	odpAtomic      = 1 << 4
+	odpSRQRecv     = 1 << 5
+	odpAtomicWrite = 1 << 7
+
+	odpOnUD = odpSend | odpRecv | odpSRQRecv
+	odpOnUC = odpOnUD | odpWrite
+	odpOnRC = odpOnUC | odpRead | odpAtomic | odpAtomicWrite
+)
+
 func (r *request) queryDeviceEx(in *abi.Extension) (abi.DeviceAttrEx, error) {
-	const (
-		odp, implicit                                = 1, 2
-		send, recv, write, read, atomic, srq, awrite = 1, 2, 4, 8, 16, 32, 128
-		datagram                                     = send | recv | srq
-	)
-	base, err := r.queryDevice(nil)
 	if *in != (abi.Extension{}) {
-		err = cause.Refuse("query device", unix.EINVAL, "comp_mask must be 0")
+		return abi.DeviceAttrEx{}, cause.Refuse("query device", unix.EINVAL, "comp_mask must be 0")
 	}
+	base, err := r.queryDevice(nil)
 	attr := abi.DeviceAttrEx{
-		DeviceAttr: base, CapsEx: abi.DeviceCaps,
-		ODP: odp | implicit, ODPUD: datagram, ODPUC: datagram | write, ODPRC: datagram | write | read | atomic | awrite,
+		DeviceAttr: base,
+		CapsEx:     abi.DeviceCaps,
+		ODP:        odpSupported | odpImplicit,
+		ODPUD:      odpOnUD,
+		ODPUC:      odpOnUC,
+		ODPRC:      odpOnRC,
 	}
-	attr.Length = uint32(min(binary.Size(attr), int(r.attr(abi.AttrCoreOut).Len)))
+	attr.Length = uint32(min(binary.Size(attr), r.attrLen(abi.AttrCoreOut)))
 	return attr, err
 }
 
+// port returns the adapter's port with a number that the program has given.
 func (r *request) port(op string, num uint64) (*fabric.Port, error) {
 	if err := r.checkContext(op); err != nil {
 		return nil, err
@@ -60,25 +109,41 @@ func (r *request) port(op string, num uint64) (*fabric.Port, error) {
 }
 
 func (r *request) queryPort(in *abi.QueryPort) (abi.PortAttr, error) {
-	const infiniBand = 1
+	const linkLayerInfiniBand = 1
 	p, err := r.port("query port", uint64(in.Port))
 	if err != nil {
 		return abi.PortAttr{}, err
 	}
 	s := p.Settings()
 	return abi.PortAttr{
-		Caps: p.Caps(), MaxMessage: hca.MaxMessage, GIDs: fabric.GIDTableSize, PKeys: fabric.PKeyTableSize, VLs: 1, LinkLayer: infiniBand,
-		PKeyViolations: uint32(p.Violations.PKey), QKeyViolations: uint32(p.Violations.QKey),
-		LID: s.LID, LMC: s.LMC, SMLID: s.SMLID, SMSL: s.SMSL, SubnetTimeout: uint8(s.SubnetTimeout),
-		State: s.State, Phys: p.Phys(), MaxMTU: fabric.MTUCap, MTU: s.MTU,
-		Width: p.Rate().Width.Code(), Speed: p.Rate().Speed.Code(),
+		Caps:           p.Caps(),
+		LinkLayer:      linkLayerInfiniBand,
+		MaxMessage:     hca.MaxMessage,
+		GIDs:           fabric.GIDTableSize,
+		PKeys:          fabric.PKeyTableSize,
+		VLs:            1,
+		PKeyViolations: uint32(p.Violations.PKey),
+		QKeyViolations: uint32(p.Violations.QKey),
+		LID:            s.LID,
+		LMC:            s.LMC,
+		SMLID:          s.SMLID,
+		SMSL:           s.SMSL,
+		SubnetTimeout:  uint8(s.SubnetTimeout),
+		State:          s.State,
+		Phys:           p.Phys(),
+		MaxMTU:         fabric.MTUCap,
+		MTU:            s.MTU,
+		Width:          p.Rate().Width.Code(),
+		Speed:          p.Rate().Speed.Code(),
 	}, nil
 }
 
+// gidEntry encodes entry 0 of a port's GID table, the only one that is not empty.
 func gidEntry(p *fabric.Port) []byte {
 	return abi.Encode(abi.GIDEntry{GID: p.GID(), Port: uint32(p.Num)})
 }
 
+// queryGID serves UVERBS_METHOD_QUERY_GID_ENTRY.
 func (r *request) queryGID() error {
 	const op = "query GID"
 	p, err := r.port(op, r.attr(abi.AttrGIDPort).Data)
@@ -86,27 +151,36 @@ func (r *request) queryGID() error {
 		return err
 	}
 	switch index := r.attr(abi.AttrGIDIndex).Data; {
-	case index >= fabric.GIDTableSize || uint32(r.attr(abi.AttrGIDFlags).Data) != 0:
-		return cause.Refuse(op, unix.EINVAL, "a GID table has %d entries, and there are no flags", fabric.GIDTableSize)
+	case index >= fabric.GIDTableSize || r.flags(abi.AttrGIDFlags) != 0:
+		return cause.Refuse(op, unix.EINVAL,
+			"a GID table has %d entries, and there are no flags", fabric.GIDTableSize)
 	case index != 0:
 		return unix.ENODATA
 	}
 	return r.output(abi.AttrGIDEntry, gidEntry(p))
 }
 
+// queryGIDTable serves UVERBS_METHOD_QUERY_GID_TABLE, which lists the GIDs of all ports.
 func (r *request) queryGIDTable() error {
 	const op = "query GID table"
 	if err := r.checkContext(op); err != nil {
 		return err
 	}
 	ports := r.device.Adapter.Node.EndPorts()
-	size, room := r.attr(abi.AttrTableEntrySize).Data, uint64(r.attr(abi.AttrTableEntries).Len)
-	if size == 0 || room/size < uint64(len(ports)) || uint32(r.attr(abi.AttrTableFlags).Data) != 0 {
-		return cause.Refuse(op, unix.EINVAL, "it needs room for %d entries, and there are no flags", len(ports))
+	entrySize := r.attr(abi.AttrTableEntrySize).Data
+	room := uint64(r.attrLen(abi.AttrTableEntries))
+	fits := entrySize != 0 && room/entrySize >= uint64(len(ports))
+	if !fits || r.flags(abi.AttrTableFlags) != 0 {
+		return cause.Refuse(op, unix.EINVAL,
+			"it needs room for %d entries, and there are no flags", len(ports))
 	}
 	table := make([]byte, room)
 	for i, p := range ports {
-		copy(table[uint64(i)*size:][:size], gidEntry(p))
+		start := uint64(i) * entrySize
+		copy(table[start:start+entrySize], gidEntry(p))
 	}
-	return cmp.Or(r.output(abi.AttrTableEntries, table), r.output(abi.AttrTableCount, abi.Encode(uint64(len(ports)))))
+	if err := r.output(abi.AttrTableEntries, table); err != nil {
+		return err
+	}
+	return r.output(abi.AttrTableCount, abi.Encode(uint64(len(ports))))
 }

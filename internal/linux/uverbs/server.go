@@ -1,7 +1,16 @@
 //go:build linux
 
-// Package uverbs serves /dev/infiniband/uverbsN: its commands, its doorbells and
-// its events. Unless they say otherwise, methods need the fabric's Loop held.
+// Package uverbs serves /dev/infiniband/uverbsN, the device through which libibverbs creates and
+// destroys verbs objects. It corresponds to Linux's uverbs_main.c (server.go, file.go and the event
+// files), uverbs_ioctl.c (ioctl.go) and uverbs_cmd.c (commands.go, and a file for each type of
+// object).
+//
+// A program reaches it in two ways. Commands are ioctls, which seccomp catches: start reading at
+// [File.Ioctl]. Work requests are not commands. The rxe provider puts them in a queue that it has
+// mapped from the device, and rings a doorbell by writing to the device: see doorbell.go and
+// drain.go.
+//
+// Unless they say otherwise, methods need the fabric's Loop held.
 package uverbs
 
 import (
@@ -23,30 +32,35 @@ import (
 
 // Server holds the open uverbs devices of one fabric.
 type Server struct {
+	// Direct grants send queues to the preloaded library, and revokes the grants.
 	Direct *direct.Manager
-	// Lifelines are those of the processes that have devices open.
+	// Lifelines has the kernel kill the processes that have devices open if Verbena dies.
 	Lifelines lifeline.Set
 
 	net            *fabric.Network
 	commands       commandTable
 	files          map[procmem.FileID]*File
 	openers        map[int]*opener // by process id
-	opened         uint32
+	opened         uint32          // how many files have ever been opened
 	closeWatcher   *closewatch.Watcher
 	channelWatcher channelWatcher
-	bells          *doorbellWatcher // made for the first file
+	bells          *doorbellWatcher // nil until the first file is opened
 }
 
-// NewServer returns a server with nothing open.
+// NewServer returns a server with no open files. The watcher tells it when a program has closed
+// one. Without allowDirect, all work requests take the engine path.
 func NewServer(net *fabric.Network, watcher *closewatch.Watcher, allowDirect bool) *Server {
 	return &Server{
-		Direct: direct.NewManager(net, allowDirect),
-		net:    net, closeWatcher: watcher, commands: newCommandTable(),
-		files: map[procmem.FileID]*File{}, openers: map[int]*opener{},
+		Direct:       direct.NewManager(net, allowDirect),
+		net:          net,
+		commands:     newCommandTable(),
+		files:        map[procmem.FileID]*File{},
+		openers:      map[int]*opener{},
+		closeWatcher: watcher,
 	}
 }
 
-// Open opens a device for a caller, and returns its descriptor there.
+// Open serves an open(2) of an adapter's uverbs device, and returns the caller's new descriptor.
 func (s *Server) Open(call *seccomp.Call, device *device.Device, flags int) (int, error) {
 	s.closeWatcher.Reap()
 	s.channelWatcher.reap()
@@ -61,9 +75,12 @@ func (s *Server) Open(call *seccomp.Call, device *device.Device, flags int) (int
 	return number, err
 }
 
+// install starts to watch a new file for doorbells and for its last close, and gives the caller a
+// descriptor of it.
 func (s *Server) install(call *seccomp.Call, f *File, flags int) (number int, err error) {
 	if s.bells == nil {
-		if s.bells, err = newDoorbellWatcher(s.net); err != nil {
+		s.bells, err = newDoorbellWatcher(s.net)
+		if err != nil {
 			return 0, err
 		}
 		go growFileTable()
@@ -71,7 +88,8 @@ func (s *Server) install(call *seccomp.Call, f *File, flags int) (number int, er
 	if err := s.bells.add(f); err != nil {
 		return 0, err
 	}
-	if f.closeWatch, err = s.closeWatcher.Add(f.arena.Path(), f.close); err != nil {
+	f.closeWatch, err = s.closeWatcher.Add(f.arena.Path(), f.close)
+	if err != nil {
 		return 0, err
 	}
 	fd, err := f.arena.Reopen()
@@ -104,9 +122,13 @@ func (s *Server) newFile(t procmem.Thread, device *device.Device) (*File, error)
 		return nil, err
 	}
 	s.opened++
-	f := &File{server: s, device: device, opener: opener, process: opener.Process, arena: arena, salt: s.opened}
+	f := &File{
+		server: s, device: device, salt: s.opened,
+		opener: opener, process: opener.Process, arena: arena,
+	}
 	f.id, err = procmem.IDOf(arena.File())
-	if err = errors.Join(err, seccomp.Mark(arena.File(), seccomp.KindDevice)); err == nil {
+	err = errors.Join(err, seccomp.Mark(arena.File(), seccomp.KindDevice))
+	if err == nil {
 		f.direct, err = s.Direct.NewDevice(arena, f.process)
 	}
 	if err != nil {
@@ -119,10 +141,10 @@ func (s *Server) newFile(t procmem.Thread, device *device.Device) (*File, error)
 	return f, nil
 }
 
-// File returns the open device of an id, or nil.
+// File returns the open device that a descriptor with this identity refers to, or nil.
 func (s *Server) File(id procmem.FileID) *File { return s.files[id] }
 
-// Close frees every device. It takes the Loop itself.
+// Close closes every open device. It takes the Loop itself.
 func (s *Server) Close() {
 	s.net.Do(func() {
 		for _, f := range s.files {

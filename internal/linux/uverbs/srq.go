@@ -15,6 +15,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
 
+// srq is a shared receive queue, like Linux's struct ib_usrq_object.
 type srq struct {
 	*device.SRQ
 	events eventSource
@@ -22,35 +23,49 @@ type srq struct {
 
 type createSRQResponse = response[abi.CreateSRQResp, abi.MapInfo]
 
-// createSRQ ignores the limit, which only modifySRQ arms.
+// createSRQ creates an SRQ. It ignores srq_limit, which only modifySRQ arms.
 func (r *request) createSRQ(in *abi.CreateSRQ) (out createSRQResponse, err error) {
 	pd, err := r.pds.get(in.PD)
 	if err != nil {
 		return out, err
 	}
 	s := &srq{events: eventSource{file: r.async, cookie: in.Cookie}}
-	if s.SRQ, err = r.ctx.NewSRQ(pd, hca.SRQConfig{Depth: int(in.Depth), SGEs: int(in.SGEs), OnEvent: s.events.postAsync}); err != nil {
+	s.SRQ, err = r.ctx.NewSRQ(pd, hca.SRQConfig{
+		Depth:   int(in.Depth),
+		SGEs:    int(in.SGEs),
+		OnEvent: s.events.postAsync,
+	})
+	if err != nil {
 		return out, err
 	}
 	ring := rxe.RingOf(s.HW().Queue)
-	return createSRQResponse{abi.CreateSRQResp{Handle: r.srqs.add(s), Depth: uint32(ring.Cap()), SGEs: ring.SGEs}, mapInfo(ring)}, nil
+	out.core = abi.CreateSRQResp{Handle: r.srqs.add(s), Depth: uint32(ring.Cap()), SGEs: ring.SGEs}
+	out.driver = mapInfo(ring)
+	return out, nil
 }
 
 func (r *request) createXSRQ(in *abi.CreateXSRQ) (createSRQResponse, error) {
-	if in.Type != 0 {
-		return createSRQResponse{}, cause.Refuse("create SRQ", unix.EOPNOTSUPP, "XRC and tag matching are not supported")
+	const basic = 0 // IB_SRQT_BASIC
+	if in.Type != basic {
+		return createSRQResponse{}, cause.Refuse("create SRQ", unix.EOPNOTSUPP,
+			"XRC and tag matching are not supported")
 	}
 	return r.createSRQ(&abi.CreateSRQ{Cookie: in.Cookie, SRQInit: in.SRQInit})
 }
 
+const opModifySRQ = "modify SRQ"
+
 func (r *request) modifySRQ(in *abi.ModifySRQ) error {
-	const op, setDepth, setLimit = "modify SRQ", 1, 2
-	_, hw, err := use[*hca.SRQ](&r.srqs, in.Handle, op)
+	const (
+		setDepth = 1 // IB_SRQ_MAX_WR
+		setLimit = 2 // IB_SRQ_LIMIT
+	)
+	_, hw, err := use[*hca.SRQ](&r.srqs, in.Handle, opModifySRQ)
 	if err != nil {
 		return err
 	}
 	if in.Mask&^(setDepth|setLimit) != 0 {
-		return cause.Refuse(op, unix.EINVAL, "attribute mask %#x is unknown", in.Mask)
+		return cause.Refuse(opModifySRQ, unix.EINVAL, "attribute mask %#x is unknown", in.Mask)
 	}
 	var change hca.SRQChange
 	if in.Mask&setLimit != 0 {
@@ -60,22 +75,26 @@ func (r *request) modifySRQ(in *abi.ModifySRQ) error {
 		return hw.Modify(change)
 	}
 
-	// The driver's input says where to tell the provider of the new ring.
+	// Resizing replaces the ring. Writing where the old one is finds a bad pointer before that.
 	change.Depth = new(int(in.Depth))
-	tell := func() error {
-		to := r.attr(abi.AttrDriverIn)
-		if int(to.Len) != binary.Size(to.Data) {
-			return cause.Refuse(op, unix.EINVAL, "the driver's input is missing")
-		}
-		return badPointer(r.memory.Write(abi.Encode(mapInfo(rxe.RingOf(hw.Queue))), ib.Addr(to.Data)))
-	}
-	if err := tell(); err != nil {
+	if err := r.writeSRQMapInfo(hw); err != nil {
 		return err
 	}
 	if err := hw.Modify(change); err != nil {
 		return err
 	}
-	return tell()
+	return r.writeSRQMapInfo(hw)
+}
+
+// writeSRQMapInfo tells the provider where to map an SRQ's ring. modify_srq has no response, so the
+// driver's input, struct rxe_modify_srq_cmd, is a pointer to write that to.
+func (r *request) writeSRQMapInfo(hw *hca.SRQ) error {
+	pointer := r.attr(abi.AttrDriverIn)
+	if int(pointer.Len) != binary.Size(pointer.Data) {
+		return cause.Refuse(opModifySRQ, unix.EINVAL, "the driver's input is missing")
+	}
+	info := mapInfo(rxe.RingOf(hw.Queue))
+	return badPointer(r.memory.Write(abi.Encode(info), ib.Addr(pointer.Data)))
 }
 
 func (r *request) querySRQ(in *abi.HandleArgs) (abi.QuerySRQResp, error) {
@@ -83,9 +102,14 @@ func (r *request) querySRQ(in *abi.HandleArgs) (abi.QuerySRQResp, error) {
 	if err != nil {
 		return abi.QuerySRQResp{}, err
 	}
-	return abi.QuerySRQResp{Depth: uint32(hw.Queue.Cap()), SGEs: uint32(hw.SGEs()), Limit: uint32(hw.Limit())}, nil
+	return abi.QuerySRQResp{
+		Depth: uint32(hw.Queue.Cap()),
+		SGEs:  uint32(hw.SGEs()),
+		Limit: uint32(hw.Limit()),
+	}, nil
 }
 
+// destroySRQ destroys an SRQ, and returns how many of its events the program has read.
 func (r *request) destroySRQ(in *abi.HandleArgs) (uint32, error) {
 	s, err := destroy(&r.srqs, in.Handle)
 	if err != nil {
