@@ -1,10 +1,11 @@
-// Package loop serialises everything that happens on one fabric.
+// Package loop serialises everything that happens on one fabric. A [Loop] is the one lock that the
+// other packages mean by "the fabric's Loop", together with its deferred work and its timers.
 //
-// The engine has no thread of its own. Whoever holds the Loop runs the work to
-// completion: a send crosses the switches, lands and is acknowledged within one
-// call. Work that must not run in the middle of that is deferred until the
-// holder lets go. Timers run under the Loop too, in a fixed order, so that a
-// run in simulated time (testing/synctest) can be replayed.
+// There is no event-loop thread. Whoever holds the Loop runs the work to completion: a send crosses
+// the switches, lands and is acknowledged within one call. Work that must not run in the middle of
+// that is deferred until the holder unlocks ([Loop.Defer]). Long work goes in slices, with a turn
+// for everyone else in between ([Loop.Yield]). Timers run under the Loop too, in a fixed order, so
+// that a run in simulated time (testing/synctest) can be replayed.
 package loop
 
 import (
@@ -12,29 +13,29 @@ import (
 	"time"
 )
 
-// Task is deferred work.
+// Task is work that a Loop runs later.
 type Task interface{ Run() }
 
-// Func makes a function a Task.
+// Func adapts a function to the Task interface.
 type Func func()
 
 // Run calls f.
 func (f Func) Run() { f() }
 
-// Loop is a fabric's lock, its deferred work and its timers. The zero value is
-// ready. Methods other than Lock and Do need it held.
+// Loop is a fabric's lock, its deferred work and its timers. The zero value is ready to use. Methods
+// other than Lock and Do need it held.
 type Loop struct {
 	mu      sync.Mutex
-	tasks   []Task
+	tasks   []Task // deferred
 	timers  timerHeap
-	serial  uint64      // orders timers that fall due together
-	alarm   *time.Timer // wakes the loop for the earliest timer
-	wakeAt  time.Time   // when alarm rings; zero while it is idle
+	serial  uint64      // counts starts of timers, to order those that fall due together
+	alarm   *time.Timer // calls fireTimers when the earliest timer is due
+	wakeAt  time.Time   // when alarm goes off; zero while it is not set
 	yielded yieldQueue
 	closed  bool
 }
 
-// Lock takes the loop.
+// Lock takes the loop, waiting for it if need be.
 func (l *Loop) Lock() {
 	if !l.mu.TryLock() {
 		l.lockWithTicket()
@@ -57,8 +58,9 @@ func (l *Loop) Do(f func()) {
 // Defer queues t to run before the loop is released.
 func (l *Loop) Defer(t Task) { l.tasks = append(l.tasks, t) }
 
-// Settle runs the deferred work now. Only the caller that took the loop may use
-// it, never code that the engine calls.
+// Settle runs the deferred work now, including any that this defers in turn. Only the caller that
+// took the loop may use it. Code further down must not, since it may be in the middle of the very
+// work that something was deferred to avoid.
 func (l *Loop) Settle() {
 	for len(l.tasks) > 0 {
 		n := len(l.tasks)

@@ -12,7 +12,10 @@ func TestDeferredWorkRunsInOrderBeforeRelease(t *testing.T) {
 	var got []int
 	note := func(n int) Func { return func() { got = append(got, n) } }
 	l.Do(func() {
-		l.Defer(Func(func() { note(2)(); l.Defer(note(4)) }))
+		l.Defer(Func(func() {
+			note(2)()
+			l.Defer(note(4))
+		}))
 		l.Defer(note(3))
 		note(1)()
 	})

@@ -10,11 +10,11 @@ type Timer struct {
 	loop   *Loop
 	fire   func()
 	due    time.Time
-	serial uint64
-	index  int // in loop.timers, or -1 while stopped
+	serial uint64 // the loop's, when the timer was started
+	index  int    // in loop.timers, or -1 while stopped
 }
 
-// NewTimer returns a stopped timer.
+// NewTimer returns a stopped timer that calls fire.
 func (l *Loop) NewTimer(fire func()) *Timer { return &Timer{loop: l, fire: fire, index: -1} }
 
 // Running reports whether the timer is waiting to fire.
@@ -28,7 +28,8 @@ func (t *Timer) Start(d time.Duration) {
 		return
 	}
 	l.serial++
-	t.due, t.serial = time.Now().Add(d), l.serial
+	t.serial = l.serial
+	t.due = time.Now().Add(d)
 	heap.Push(&l.timers, t)
 	l.setAlarm()
 }
@@ -40,8 +41,8 @@ func (t *Timer) Stop() {
 	}
 }
 
-// setAlarm only ever brings the alarm forward: ringing early is harmless, and
-// cheaper than moving it on every Stop.
+// setAlarm makes sure that the alarm goes off no later than the earliest timer is due. It never
+// postpones the alarm: going off early is harmless, and cheaper than moving it on every Stop.
 func (l *Loop) setAlarm() {
 	if len(l.timers) == 0 {
 		return
@@ -58,10 +59,13 @@ func (l *Loop) setAlarm() {
 	}
 }
 
+// fireTimers takes the loop, and fires the timers that are due. The work that each defers runs
+// before the next fires.
 func (l *Loop) fireTimers() {
 	l.Lock()
 	defer l.Unlock()
-	for now := time.Now(); len(l.timers) > 0 && !l.timers[0].due.After(now); {
+	now := time.Now()
+	for len(l.timers) > 0 && !l.timers[0].due.After(now) {
 		t := l.timers[0]
 		t.Stop()
 		t.fire()
@@ -71,6 +75,8 @@ func (l *Loop) fireTimers() {
 	l.setAlarm()
 }
 
+// timerHeap is a heap.Interface of running timers, ordered by when they are due and then by when
+// they were started.
 type timerHeap []*Timer
 
 func (h timerHeap) Len() int { return len(h) }
@@ -84,7 +90,8 @@ func (h timerHeap) Less(i, j int) bool {
 
 func (h timerHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
+	h[i].index = i
+	h[j].index = j
 }
 
 func (h *timerHeap) Push(x any) {
@@ -96,7 +103,8 @@ func (h *timerHeap) Push(x any) {
 func (h *timerHeap) Pop() any {
 	last := len(*h) - 1
 	t := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
+	(*h)[last] = nil
+	*h = (*h)[:last]
 	t.index = -1
 	return t
 }

@@ -12,9 +12,9 @@ import (
 // against those that have to be woken. So a goroutine that finds the loop taken draws a ticket,
 // and the next slice waits until every ticket that was drawn before it has been served.
 type yieldQueue struct {
-	drawn atomic.Uint64 // the last ticket; all else is guarded by the loop
+	drawn atomic.Uint64 // the last ticket that was drawn; the loop guards all other fields
 
-	served    uint64     // how many tickets have had the loop
+	served    uint64     // how many holders of tickets have had the loop
 	last      uint64     // the last ticket that goes before the next slice
 	ahead     uint64     // how many tickets up to last have not been served
 	noneAhead *sync.Cond // signalled when ahead falls to 0
@@ -36,51 +36,52 @@ func (l *Loop) Yield(t Task) {
 	}
 }
 
-// lockWithTicket takes the loop, which someone else holds.
+// lockWithTicket takes the loop when another goroutine holds it.
 func (l *Loop) lockWithTicket() {
-	t := &l.yielded
-	ticket := t.drawn.Add(1)
+	q := &l.yielded
+	ticket := q.drawn.Add(1)
 	l.mu.Lock()
-	t.served++
-	if ticket > t.last {
+	q.served++
+	if ticket > q.last {
 		return
 	}
-	t.ahead--
-	if t.ahead == 0 {
-		t.noneAhead.Signal()
+	q.ahead--
+	if q.ahead == 0 {
+		q.noneAhead.Signal()
 	}
 }
 
 // runYielded runs one task a turn, so that nobody waits for more than one slice.
 func (l *Loop) runYielded() {
-	t := &l.yielded
+	q := &l.yielded
 	for {
 		// Goroutines that are ready to run may need this processor to get as far as the lock.
 		runtime.Gosched()
 		l.Lock()
 		l.waitForEarlierTickets()
-		if len(t.tasks) == 0 {
-			t.running = false
+		if len(q.tasks) == 0 {
+			q.running = false
 			l.Unlock()
 			return
 		}
-		task := t.tasks[0]
-		t.tasks[0] = nil
-		t.tasks = t.tasks[1:]
+		task := q.tasks[0]
+		q.tasks[0] = nil
+		q.tasks = q.tasks[1:]
 		task.Run()
 		l.Unlock()
 	}
 }
 
-// waitForEarlierTickets releases the loop until those who wait for it now have had it.
+// waitForEarlierTickets releases the loop until every goroutine that is waiting for it now has had
+// it.
 func (l *Loop) waitForEarlierTickets() {
-	t := &l.yielded
-	if t.noneAhead == nil {
-		t.noneAhead = sync.NewCond(&l.mu)
+	q := &l.yielded
+	if q.noneAhead == nil {
+		q.noneAhead = sync.NewCond(&l.mu)
 	}
-	t.last = t.drawn.Load()
-	t.ahead = t.last - t.served
-	for t.ahead > 0 {
-		t.noneAhead.Wait()
+	q.last = q.drawn.Load()
+	q.ahead = q.last - q.served
+	for q.ahead > 0 {
+		q.noneAhead.Wait()
 	}
 }

@@ -13,7 +13,7 @@ func TestEveryWaiterGoesBeforeTheNextSlice(t *testing.T) {
 	const waiters, rounds = 4, 50
 	var l Loop
 	var group sync.WaitGroup
-	started, passed := 0, 0
+	var started, passed int
 	done := make(chan struct{})
 	var slice Func
 	slice = func() {
@@ -24,6 +24,7 @@ func TestEveryWaiterGoesBeforeTheNextSlice(t *testing.T) {
 			close(done)
 			return
 		}
+		// Start more goroutines, and keep the loop until each of them has drawn a ticket.
 		want := l.yielded.drawn.Load() + waiters
 		for range waiters {
 			started++

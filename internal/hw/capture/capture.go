@@ -1,8 +1,12 @@
-// Package capture writes a fabric's packets as pcapng, without the fabric waiting for its reader.
+// Package capture writes a fabric's packets as pcapng, as ibdump does on real hardware, without the
+// fabric ever waiting for the capture's reader.
 //
-// A packet is encoded into a queue in memory, under the fabric's Loop. A goroutine writes the queue
-// to a regular file: the capture's own or, if the capture goes to a pipe or a socket, a temporary
-// one, from which a second goroutine feeds the reader at its own pace.
+// A packet is encoded into a queue in memory (queue.go), under the fabric's Loop. A goroutine
+// writes the queue to a regular file. That is the capture's own file or, if the capture goes to a
+// pipe or a socket, a temporary one (spool.go), from which a second goroutine feeds the reader at
+// its own pace.
+//
+// Start reading at [New]. Only the tap runs under the Loop; the exported functions need no lock.
 package capture
 
 import (
@@ -22,25 +26,28 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 )
 
-// Each packet is in an ERF record, as ibdump has it: Wireshark 4.0 does not know LINKTYPE_INFINIBAND.
+// linkTypeERF is LINKTYPE_ERF. Each packet is in an ERF (Extensible Record Format) record, as in
+// ibdump's files, because Wireshark 4.0 does not know LINKTYPE_INFINIBAND.
 const linkTypeERF layers.LinkType = 197
 
 const (
-	erfInfiniBand = 21
-	erfAnyLength  = 4 // a flag
-	erfHeaderSize = 16
+	erfInfiniBand    = 21 // a type of record
+	erfVaryingLength = 4  // a flag: records are not padded to one size
+	erfHeaderSize    = 16
 )
 
-// ErrIncomplete is wrapped by the errors which say that a capture's reader did not get all of it.
+// ErrIncomplete is wrapped by every error that says that a capture's reader did not get all
+// packets.
 var ErrIncomplete = errors.New("the capture is incomplete")
 
 // limits bound how far a capture's reader may fall behind, in bytes.
 type limits struct {
-	memory int
-	spool  int64
+	memory int   // in the queue
+	spool  int64 // in the temporary file
 }
 
-// Capture is a tap, and the way from it to an Output.
+// Capture writes the packets that its Tap sees to an Output. The caller adds the Tap to a fabric,
+// and removes it again.
 type Capture struct {
 	fabric.Tap
 	output *Output
@@ -55,13 +62,14 @@ type Capture struct {
 	gap    int // packets lost since the last that was kept
 }
 
-// New starts a capture of some ports or, given none, of a whole fabric. It takes the output over.
+// New starts a capture of some ports or, if ports is nil, of a whole fabric. The capture closes the
+// output when it ends.
 func New(output *Output, ports []*fabric.Port) *Capture {
 	return newWithLimits(limits{memory: 32 << 20, spool: 2 << 30}, output, ports)
 }
 
-func newWithLimits(most limits, output *Output, ports []*fabric.Port) *Capture {
-	c := &Capture{output: output, queue: newQueue(most.memory), done: make(chan struct{})}
+func newWithLimits(limit limits, output *Output, ports []*fabric.Port) *Capture {
+	c := &Capture{output: output, queue: newQueue(limit.memory), done: make(chan struct{})}
 	c.Tap = fabric.Tap{Take: c.writeFrame, Waits: c.waits}
 	if ports != nil {
 		c.Ports = map[*fabric.Port]bool{}
@@ -69,23 +77,27 @@ func newWithLimits(most limits, output *Output, ports []*fabric.Port) *Capture {
 	for _, p := range ports {
 		c.Ports[p] = true
 	}
+	const nanoseconds = 9 // as a negative power of ten
 	// Writing to a queue cannot fail.
 	c.writer, _ = pcapgo.NewNgWriterInterface(c.queue,
-		pcapgo.NgInterface{Name: "fabric", LinkType: linkTypeERF, TimestampResolution: 9},
+		pcapgo.NgInterface{Name: "fabric", LinkType: linkTypeERF, TimestampResolution: nanoseconds},
 		pcapgo.NgWriterOptions{SectionInfo: pcapgo.NgSectionInfo{Application: "Verbena"}})
 	_ = c.writer.Flush()
 
 	var file io.WriteCloser = output
 	if !output.regular {
-		file = newSpool(output, most.spool, c.queue.setReaderBehind)
+		file = newSpool(output, limit.spool, c.queue.setReaderBehind)
 	}
 	go func() {
 		defer close(c.done)
-		c.err = cmp.Or(c.queue.drain(file), file.Close())
+		writeErr := c.queue.drain(file)
+		closeErr := file.Close()
+		c.err = cmp.Or(writeErr, closeErr)
 	}()
 	return c
 }
 
+// writeFrame adds one packet to the capture, or counts it as lost. It runs under the Loop.
 func (c *Capture) writeFrame(frame []byte) {
 	if err := c.queue.admit(); err != nil {
 		c.lost++
@@ -94,21 +106,28 @@ func (c *Capture) writeFrame(frame []byte) {
 		return
 	}
 	now := time.Now()
-	size := erfHeaderSize + len(frame)
-	fraction := uint64(now.Nanosecond()) << 32 / uint64(time.Second)
-	r := binary.LittleEndian.AppendUint64(c.record[:0], uint64(now.Unix())<<32|fraction)
-	r = append(r, erfInfiniBand, erfAnyLength)
-	r = binary.BigEndian.AppendUint16(r, uint16(size))
-	r = binary.BigEndian.AppendUint16(r, uint16(min(c.gap, math.MaxUint16)))
-	r = binary.BigEndian.AppendUint16(r, uint16(len(frame))) // the length on the wire
-	r = append(r, frame...)
-	c.record = r
+	c.record = appendERF(c.record[:0], now, c.gap, frame)
 	c.gap = 0
 	// The lengths agree, and writing to a queue cannot fail.
-	_ = c.writer.WritePacket(gopacket.CaptureInfo{Timestamp: now, CaptureLength: size, Length: size}, c.record)
+	info := gopacket.CaptureInfo{Timestamp: now, CaptureLength: len(c.record), Length: len(c.record)}
+	_ = c.writer.WritePacket(info, c.record)
 	_ = c.writer.Flush()
 }
 
+// appendERF appends a packet's ERF record to b. lost is the number of packets that were lost just
+// before it.
+func appendERF(b []byte, at time.Time, lost int, frame []byte) []byte {
+	// The timestamp is in seconds, with a binary fraction of 32 bits.
+	fraction := uint64(at.Nanosecond()) << 32 / uint64(time.Second)
+	b = binary.LittleEndian.AppendUint64(b, uint64(at.Unix())<<32|fraction)
+	b = append(b, erfInfiniBand, erfVaryingLength)
+	b = binary.BigEndian.AppendUint16(b, uint16(erfHeaderSize+len(frame))) // the record's length
+	b = binary.BigEndian.AppendUint16(b, uint16(min(lost, math.MaxUint16)))
+	b = binary.BigEndian.AppendUint16(b, uint16(len(frame))) // the length on the wire
+	return append(b, frame...)
+}
+
+// waits tells `verbena why` of a reader that has taken nothing for a second.
 func (c *Capture) waits() []cause.Wait {
 	since, waiting := c.output.waitingSince()
 	if !waiting || time.Since(since) < time.Second {
@@ -117,21 +136,22 @@ func (c *Capture) waits() []cause.Wait {
 	return []cause.Wait{{Who: "a capture", For: "its reader to read " + c.output.name, Since: since}}
 }
 
-// Finish is Close for a caller who waits as long as the reader likes, and has nobody to report to.
+// Finish is like Close, but waits for as long as the reader takes, and reports no errors.
 func (c *Capture) Finish() {
 	c.queue.end()
 	<-c.done
 }
 
 // Close writes what is left and closes the output. The tap must have been removed, or its fabric
-// closed. It gives up as Output.Await does, and must not be called with the Loop held.
+// closed. Close gives up when [Output.Await] does, and must not be called with the Loop held.
 func (c *Capture) Close(interrupted <-chan struct{}) error {
 	c.queue.end()
 	if err := c.output.Await(c.done, interrupted); err != nil {
 		return err
 	}
 	if c.err == nil && c.lost > 0 {
-		return fmt.Errorf("%w: %d packets were lost, as %s did not take them", ErrIncomplete, c.lost, c.output.name)
+		return fmt.Errorf("%w: %d packets were lost, as %s did not take them",
+			ErrIncomplete, c.lost, c.output.name)
 	}
 	return c.err
 }

@@ -18,7 +18,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 )
 
-const frameSize = 1000
+const (
+	frameSize      = 1000
+	erfLossCounter = 12 // its offset in a record
+)
 
 // testCapture is a capture with room for about 100 frames in memory and 2,000 on disk.
 type testCapture struct {
@@ -28,36 +31,38 @@ type testCapture struct {
 }
 
 func newTestCapture(output *Output) *testCapture {
-	r := &testCapture{Capture: newWithLimits(limits{memory: 100 * frameSize, spool: 2000 * frameSize}, output, nil)}
-	r.net.AddTap(&r.Tap)
-	return r
+	small := limits{memory: 100 * frameSize, spool: 2000 * frameSize}
+	c := &testCapture{Capture: newWithLimits(small, output, nil)}
+	c.net.AddTap(&c.Tap)
+	return c
 }
 
 // send gives the capture some numbered frames, and returns how long that took.
-func (r *testCapture) send(n int) time.Duration {
+func (c *testCapture) send(n int) time.Duration {
 	begin := time.Now()
 	for range n {
 		frame := make([]byte, frameSize)
-		binary.BigEndian.PutUint32(frame, uint32(r.sent))
-		r.Take(frame)
-		r.sent++
+		binary.BigEndian.PutUint32(frame, uint32(c.sent))
+		c.Take(frame)
+		c.sent++
 	}
 	return time.Since(begin)
 }
 
-// check requires each frame to be there, or counted as lost by the next one. It returns how many are there.
-func (r *testCapture) check(t *testing.T, file []byte) (found int) {
+// check requires each frame to be in the file, or to be counted as lost by the next one that is. It
+// returns how many are there.
+func (c *testCapture) check(t *testing.T, file []byte) (found int) {
 	t.Helper()
 	reader, err := pcapgo.NewNgReader(bytes.NewReader(file), pcapgo.DefaultNgReaderOptions)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for next := 0; next < r.sent; next++ {
+	for next := 0; next < c.sent; next++ {
 		record, _, err := reader.ReadPacketData()
 		if err != nil {
-			t.Fatalf("at frame %d of %d: %v", next, r.sent, err)
+			t.Fatalf("at frame %d of %d: %v", next, c.sent, err)
 		}
-		next += int(binary.BigEndian.Uint16(record[12:]))
+		next += int(binary.BigEndian.Uint16(record[erfLossCounter:]))
 		if got := int(binary.BigEndian.Uint32(record[erfHeaderSize:])); got != next {
 			t.Fatalf("frame %d is where %d should be", got, next)
 		}
@@ -71,7 +76,8 @@ func readAll(r io.Reader, pause time.Duration) <-chan []byte {
 	result := make(chan []byte, 1)
 	go func() {
 		var all bytes.Buffer
-		for err := error(nil); err == nil; {
+		var err error
+		for err == nil {
 			time.Sleep(pause)
 			_, err = io.CopyN(&all, r, pieceSize)
 		}
@@ -87,13 +93,13 @@ func TestARegularFileLosesNothing(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		r := newTestCapture(output)
-		r.send(5000)
-		if err := r.Close(nil); err != nil {
+		c := newTestCapture(output)
+		c.send(5000)
+		if err := c.Close(nil); err != nil {
 			t.Fatal(err)
 		}
 		file, _ := os.ReadFile(path)
-		if found := r.check(t, file); found != 5000 {
+		if found := c.check(t, file); found != 5000 {
 			t.Errorf("the file has %d frames", found)
 		}
 	})
@@ -102,15 +108,15 @@ func TestARegularFileLosesNothing(t *testing.T) {
 func TestASlowReaderLosesNothingAndDelaysNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		r := newTestCapture(NewOutput("the pipe", writer))
+		c := newTestCapture(NewOutput("the pipe", writer))
 		file := readAll(reader, stallTime/2)
-		if took := r.send(1500); took >= diskTimeout {
+		if took := c.send(1500); took >= diskTimeout {
 			t.Errorf("the fabric waited %v", took)
 		}
-		if err := r.Close(nil); err != nil {
+		if err := c.Close(nil); err != nil {
 			t.Fatal(err)
 		}
-		if found := r.check(t, <-file); found != 1500 {
+		if found := c.check(t, <-file); found != 1500 {
 			t.Errorf("the reader got %d frames", found)
 		}
 	})
@@ -119,12 +125,13 @@ func TestASlowReaderLosesNothingAndDelaysNothing(t *testing.T) {
 func TestAStalledReaderLosesPacketsWithACause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		r := newTestCapture(NewOutput("the pipe", writer))
-		if took := r.send(5000); took >= diskTimeout {
+		c := newTestCapture(NewOutput("the pipe", writer))
+		if took := c.send(5000); took >= diskTimeout {
 			t.Errorf("the fabric waited %v", took)
 		}
 		time.Sleep(3 * time.Second)
-		causes, waits := r.net.Causes.Entries(), r.net.Causes.Waits()
+		causes := c.net.Causes.Entries()
+		waits := c.net.Causes.Waits()
 		if len(causes) != 1 || !strings.Contains(causes[0].Text, "its reader is too far behind") {
 			t.Fatalf("the causes are %v", causes)
 		}
@@ -133,12 +140,12 @@ func TestAStalledReaderLosesPacketsWithACause(t *testing.T) {
 		}
 		file := readAll(reader, 0)
 		time.Sleep(time.Second)
-		r.send(10)
-		if err := r.Close(nil); !errors.Is(err, ErrIncomplete) {
+		c.send(10)
+		if err := c.Close(nil); !errors.Is(err, ErrIncomplete) {
 			t.Errorf("closing gave %v", err)
 		}
-		if found := r.check(t, <-file); found+causes[0].Count != r.sent {
-			t.Errorf("of %d frames, %d came and %d were said to be lost", r.sent, found, causes[0].Count)
+		if found := c.check(t, <-file); found+causes[0].Count != c.sent {
+			t.Errorf("of %d frames, %d came and %d were said to be lost", c.sent, found, causes[0].Count)
 		}
 	})
 }
@@ -148,15 +155,15 @@ func TestTheEndDoesNotWaitForEver(t *testing.T) {
 		var took []time.Duration
 		for _, stalledBefore := range []time.Duration{0, time.Minute} {
 			reader, writer := io.Pipe()
-			r := newTestCapture(NewOutput("the pipe", writer))
+			c := newTestCapture(NewOutput("the pipe", writer))
 			time.Sleep(stalledBefore)
 			begin := time.Now()
-			if err := r.Close(nil); !errors.Is(err, ErrIncomplete) {
+			if err := c.Close(nil); !errors.Is(err, ErrIncomplete) {
 				t.Errorf("closing gave %v", err)
 			}
 			took = append(took, time.Since(begin).Round(time.Second))
 			reader.Close()
-			r.Finish()
+			c.Finish()
 		}
 		if want := []time.Duration{stallTime, graceTime}; !slices.Equal(took, want) {
 			t.Errorf("closing took %v, want %v", took, want)
@@ -167,15 +174,15 @@ func TestTheEndDoesNotWaitForEver(t *testing.T) {
 func TestAHungFileHoldsTheFabricUpOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		r := newTestCapture(&Output{name: "the file", regular: true, writer: writer})
-		if took := r.send(5000); took > diskTimeout {
+		c := newTestCapture(&Output{name: "the file", regular: true, writer: writer})
+		if took := c.send(5000); took > diskTimeout {
 			t.Errorf("the fabric waited %v", took)
 		}
-		if causes := r.net.Causes.Entries(); len(causes) != 1 || !strings.Contains(causes[0].Text, "taken nothing") {
+		if causes := c.net.Causes.Entries(); len(causes) != 1 || !strings.Contains(causes[0].Text, "taken nothing") {
 			t.Errorf("the causes are %v", causes)
 		}
 		reader.Close()
-		r.Finish()
+		c.Finish()
 	})
 }
 
@@ -183,12 +190,12 @@ func TestWithoutATemporaryDirectoryTheReaderIsFedFromMemory(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		r := newTestCapture(NewOutput("the pipe", writer))
-		r.send(50)
+		c := newTestCapture(NewOutput("the pipe", writer))
+		c.send(50)
 		file := readAll(reader, time.Second)
-		if err := r.Close(nil); err != nil {
+		if err := c.Close(nil); err != nil {
 			t.Fatal(err)
 		}
-		r.check(t, <-file)
+		c.check(t, <-file)
 	})
 }

@@ -13,24 +13,26 @@ import (
 )
 
 const (
-	// pieceSize is the least that a reader must take for that to be seen: a pipe's page.
+	// pieceSize is the size of each write to a stream, and so the least that a reader must take to
+	// count as making progress. It is one page of a pipe.
 	pieceSize = 4096
 	// stallTime is how long a reader may take nothing before an ending capture gives up on it.
 	stallTime = 10 * time.Second
-	// graceTime is what a reader gets at the end even if it had stalled before.
+	// graceTime is how long an ending capture waits even for a reader that had stalled before.
 	graceTime = 2 * time.Second
 )
 
-// Output is where a capture goes. It knows how long its reader has kept it waiting.
+// Output is the file or the stream that a capture goes to. It knows how long its reader has kept it
+// waiting.
 type Output struct {
 	name    string
 	regular bool // it is a regular file, which has no reader
 	writer  io.WriteCloser
-	open    func() (io.WriteCloser, error) // makes the writer, if that is nil
-	since   atomic.Pointer[time.Time]      // when the call in progress began, or nil
+	open    func() (io.WriteCloser, error) // opens a FIFO at the first write, while writer is nil
+	since   atomic.Pointer[time.Time]      // when the write in progress began, or nil
 }
 
-// NewOutput returns an output to an open file or a stream. Causes call it by the name.
+// NewOutput returns an output to an open file or a stream. Errors and causes call it by the name.
 func NewOutput(name string, w io.WriteCloser) *Output {
 	o := &Output{name: name, writer: w}
 	if file, ok := w.(*os.File); ok {
@@ -40,7 +42,8 @@ func NewOutput(name string, w io.WriteCloser) *Output {
 	return o
 }
 
-// Create returns an output to a path. It does not wait for a FIFO to have a reader.
+// Create returns an output to a path. If that is a FIFO without a reader, the first write waits for
+// one, and Create does not.
 func Create(path string) (*Output, error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NONBLOCK, 0o666)
 	if err == nil {
@@ -101,8 +104,9 @@ func (o *Output) waitingSince() (since time.Time, waiting bool) {
 	return time.Time{}, false
 }
 
-// Await waits for done, by which the output's writer says that it has finished. It returns
-// ErrIncomplete if it is interrupted first, or if the reader has stalled.
+// Await waits until done is closed, which the goroutine that writes to the output does when it has
+// finished. It returns an error that wraps ErrIncomplete if interrupted is closed first, or if the
+// reader stalls.
 func (o *Output) Await(done, interrupted <-chan struct{}) error {
 	timer := time.NewTimer(graceTime)
 	defer timer.Stop()

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	// blockSize is roughly the most that is written to a file at once.
 	blockSize = 256 << 10
 	// gatherTime lets small packets share a write, and a wake-up of the goroutine that makes it.
 	gatherTime = 5 * time.Millisecond
@@ -18,23 +19,24 @@ const (
 
 // queue holds a capture's bytes on their way from the fabric to a regular file.
 type queue struct {
-	limit int
+	limit int           // of size
 	more  chan struct{} // wakes drain
 	room  chan struct{} // wakes admit
 
 	mu           sync.Mutex
 	blocks       [][]byte
-	size         int // bytes, with those that are being written
+	size         int // in bytes, including the block that is being written
 	ended        bool
 	readerBehind bool  // drain waits for the capture's reader
-	hung         bool  // admit has waited in vain, and nothing has been written since
-	err          error // of the file
+	hung         bool  // admit has timed out, and nothing has been written since
+	err          error // from writing to the file
 }
 
 func newQueue(limit int) *queue {
 	return &queue{limit: limit, more: make(chan struct{}, 1), room: make(chan struct{}, 1)}
 }
 
+// wake wakes the goroutine that waits on a channel, or the next one that does. It never blocks.
 func wake(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -42,7 +44,7 @@ func wake(c chan<- struct{}) {
 	}
 }
 
-// admit returns nil if there is room for another packet, or why it must be lost.
+// admit returns nil if there is room for another packet, or else why the packet must be dropped.
 //
 // A fabric can outrun any disk, so a full queue does wait for a file that is being written. It
 // never waits for a reader, and only once for a file that has hung.
@@ -56,21 +58,26 @@ func (q *queue) admit() error {
 		if q.hung {
 			return fmt.Errorf("its file has taken nothing for %v", diskTimeout)
 		}
-		held := q.size
+		sizeBefore := q.size
 		q.mu.Unlock()
-		timedOut := false
-		select {
-		case <-q.room:
-		case <-time.After(diskTimeout):
-			timedOut = true
-		}
+		woken := q.awaitRoom()
 		q.mu.Lock()
-		q.hung = timedOut && q.size == held
+		q.hung = !woken && q.size == sizeBefore
 	}
 	return q.err
 }
 
-// Write takes all that it is given, at once.
+// awaitRoom waits to be woken, and reports false if that has not happened within diskTimeout.
+func (q *queue) awaitRoom() bool {
+	select {
+	case <-q.room:
+		return true
+	case <-time.After(diskTimeout):
+		return false
+	}
+}
+
+// Write adds all of b to the queue, and never waits. The limit is admit's business.
 func (q *queue) Write(b []byte) (int, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -84,10 +91,12 @@ func (q *queue) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-func (q *queue) setReaderBehind(heldUp bool) {
+// setReaderBehind says whether drain is waiting for the capture's reader, which admit must not wait
+// for.
+func (q *queue) setReaderBehind(behind bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.readerBehind = heldUp
+	q.readerBehind = behind
 	wake(q.room)
 }
 
@@ -119,6 +128,7 @@ func (q *queue) drain(file io.Writer) error {
 	}
 }
 
+// next takes the oldest block off the queue. It returns nil if there is none.
 func (q *queue) next() (block []byte, ended bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -130,6 +140,7 @@ func (q *queue) next() (block []byte, ended bool) {
 	return block, q.ended
 }
 
+// wrote records that a block of n bytes has been written, or has failed to be.
 func (q *queue) wrote(n int, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

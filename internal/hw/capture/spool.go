@@ -7,24 +7,24 @@ import (
 	"sync"
 )
 
-// spool keeps in a temporary file what a reader has not taken yet. The file has no name, and is
-// emptied whenever the reader has caught up. One goroutine may use a spool.
+// spool keeps in a temporary file what a reader has not taken yet. The file is unlinked, and is
+// emptied whenever the reader has taken all of it. Only one goroutine may write to a spool.
 type spool struct {
 	output          *Output
 	limit           int64
-	setReaderBehind func(bool) // is told while Write waits for the reader
+	setReaderBehind func(bool) // called with true while Write waits for the reader
 	file            *os.File   // nil if there is nowhere to make one
 	feeder          sync.WaitGroup
 
 	mu         sync.Mutex
 	changed    sync.Cond
-	start, end int64 // of what the reader has not taken
+	start, end int64 // the part of the file that the reader has not taken
 	closed     bool
-	err        error // of the output
+	err        error // from writing to the output
 }
 
-func newSpool(output *Output, limit int64, heldUp func(bool)) *spool {
-	s := &spool{output: output, limit: limit, setReaderBehind: heldUp}
+func newSpool(output *Output, limit int64, setReaderBehind func(bool)) *spool {
+	s := &spool{output: output, limit: limit, setReaderBehind: setReaderBehind}
 	s.changed.L = &s.mu
 	if file, err := os.CreateTemp("", "verbena-capture-"); err == nil {
 		_ = os.Remove(file.Name()) // it has just been made
@@ -34,7 +34,8 @@ func newSpool(output *Output, limit int64, heldUp func(bool)) *spool {
 	return s
 }
 
-// Write waits for the reader only if the file has no room.
+// Write adds b to the file. If that has no room, it waits until the reader has taken everything,
+// and then writes b straight to the output.
 func (s *spool) Write(b []byte) (int, error) {
 	if s.store(b) {
 		return len(b), nil
@@ -53,7 +54,7 @@ func (s *spool) Write(b []byte) (int, error) {
 	return s.output.Write(b)
 }
 
-// store reports whether it could add b to the file.
+// store adds b to the file, and reports whether it could.
 func (s *spool) store(b []byte) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -61,7 +62,7 @@ func (s *spool) store(b []byte) bool {
 		return false
 	}
 	if s.start == s.end && s.end > 0 {
-		_ = s.file.Truncate(0) // or it is only written over
+		_ = s.file.Truncate(0) // if this fails, the old bytes are written over
 		s.start, s.end = 0, 0
 	}
 	if s.end+int64(len(b)) > s.limit {

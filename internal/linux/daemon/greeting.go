@@ -9,17 +9,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Purpose is what a connection is for.
+// Purpose says what a connection is for. A client sends it as the connection's first byte, the
+// greeting, which also carries any descriptors.
 type Purpose byte
 
-// The purposes.
 const (
+	// Control is a connection for requests to the running fabric, such as for its status.
 	Control Purpose = 'c'
+	// Command is a connection on which the daemon runs a command. See [Run].
 	Command Purpose = 'r'
-	Down    Purpose = 'd'
+	// Down is a connection that asks the daemon to end.
+	Down Purpose = 'd'
 )
 
-// Open connects to a fabric for a purpose.
+// Open connects to a daemon as [Dial] does, and sends the greeting. For a Command, that carries
+// this process's standard input, output and error.
 func Open(name string, purpose Purpose) (*net.UnixConn, error) {
 	conn, err := Dial(name)
 	if err != nil {
@@ -35,12 +39,18 @@ func Open(name string, purpose Purpose) (*net.UnixConn, error) {
 	return conn, nil
 }
 
-// Greet reads what Open has sent. The descriptors are the caller's to close.
+// Greet reads the greeting that [Open] has sent. The caller must close the descriptors. If the
+// client has sent nothing, the purpose is 0.
 func Greet(conn *net.UnixConn) (purpose Purpose, fds []int) {
-	b, control := make([]byte, 1), make([]byte, unix.CmsgSpace(3*4))
-	_, n, _, _, _ := conn.ReadMsgUnix(b, control) // nothing is no purpose
-	if messages, _ := unix.ParseSocketControlMessage(control[:max(0, n)]); len(messages) > 0 {
+	const maxFDs, fdSize = 3, 4
+	greeting := make([]byte, 1)
+	control := make([]byte, unix.CmsgSpace(maxFDs*fdSize))
+	_, controlSize, _, _, err := conn.ReadMsgUnix(greeting, control)
+	if err != nil {
+		return 0, nil
+	}
+	if messages, _ := unix.ParseSocketControlMessage(control[:controlSize]); len(messages) > 0 {
 		fds, _ = unix.ParseUnixRights(&messages[0])
 	}
-	return Purpose(b[0]), fds
+	return Purpose(greeting[0]), fds
 }

@@ -1,7 +1,13 @@
 //go:build linux
 
-// Package launch runs a command under the trap layer, as env would run it.
-// Signals and children belong to a whole process, so a process can do that once.
+// Package launch starts commands under Verbena's seccomp filter, and is otherwise as invisible as
+// env(1): a command gets the signals that are sent to Verbena, and Verbena ends as the command did.
+//
+// Start reading at [Run], which runs the one command of `verbena run`. A [Service] runs any number
+// of them for a daemon. Signals and children belong to a whole process, so a process can use only
+// one of the two, and only once.
+//
+// Nothing here needs the fabric's Loop.
 package launch
 
 import (
@@ -12,9 +18,12 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
-// Run runs a command and hands its caught calls, and its descendants', to
-// handle. When the command has ended, it ends those that are left. prepare runs
-// on the thread that the command is started from.
+// Run runs a command, and passes to handle the system calls that the filter catches in it and in its
+// descendants. Once the command has ended, Run ends the descendants that are left, and returns the
+// command's status. It first calls prepare on the thread that the command will be forked from, so
+// that the command inherits what that changes, such as namespaces.
+//
+// If the command cannot be started, the error is a [*StartError].
 func Run(argv, env []string, prepare func() error, handle func(*seccomp.Call)) (unix.WaitStatus, error) {
 	if err := becomeSubreaper(); err != nil {
 		return 0, err
@@ -24,19 +33,24 @@ func Run(argv, env []string, prepare func() error, handle func(*seccomp.Call)) (
 		return 0, err
 	}
 	thread := newDedicatedThread()
-	defer close(thread)
-	if thread.do(func() { err = prepare() }); err != nil {
+	defer thread.close()
+	if err := thread.do(prepare); err != nil {
 		return 0, err
 	}
-	var listener *seccomp.Listener
-	if thread.do(func() { listener, err = installFilter() }); err != nil {
+	listener, err := thread.installFilter()
+	if err != nil {
 		return 0, err
 	}
 	defer listener.Close()
+
 	var child int
-	attr := syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL}}
+	attr := &syscall.ProcAttr{
+		Env:   env,
+		Files: []uintptr{0, 1, 2},
+		Sys:   &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL},
+	}
 	err = execvp(argv, func(path string, argv []string) (err error) {
-		thread.do(func() { child, err = syscall.ForkExec(path, argv, &attr) })
+		child, err = thread.forkExec(path, argv, attr)
 		return err
 	})
 	if err != nil {
@@ -46,8 +60,9 @@ func Run(argv, env []string, prepare func() error, handle func(*seccomp.Call)) (
 	served := make(chan error, 1)
 	go func() {
 		err := listener.Serve(handle)
-		if served <- err; err != nil {
-			_ = unix.Kill(child, unix.SIGKILL) // else it would wait for ever
+		served <- err
+		if err != nil {
+			_ = unix.Kill(child, unix.SIGKILL) // or its next caught call would wait for ever
 		}
 	}()
 	status := signals.relayUntilExit(child)

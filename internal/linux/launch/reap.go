@@ -14,29 +14,34 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
-// gracePeriod is how long a process that is left behind has to end by itself.
+// gracePeriod is how long a process that is left behind has between SIGTERM and SIGKILL.
 const gracePeriod = time.Second
 
-// endDescendants ends every process below this one. It signals only children,
-// whose ids cannot be reused before it has reaped them; their own children
-// become ours as they go.
+// endDescendants ends every process below this one. It signals only its own children, whose ids
+// cannot be reused before it has reaped them. As those end, their children become ours.
+//
+// It gives up on children that it has no permission to signal.
 func endDescendants() {
-	asked := map[int]bool{}
-	for start := time.Now(); reapEnded(); time.Sleep(2 * time.Millisecond) {
-		reachable := false
+	const pollInterval = 2 * time.Millisecond
+	start := time.Now()
+	terminated := map[int]bool{}
+	for reapEnded() {
+		canSignal := false
 		for _, pid := range children() {
 			var err error
 			if time.Since(start) > gracePeriod {
 				err = unix.Kill(pid, unix.SIGKILL)
-			} else if !asked[pid] {
-				asked[pid] = true
+			} else if !terminated[pid] {
+				terminated[pid] = true
+				// A process that is stopped acts on SIGTERM only once it continues.
 				err = errors.Join(unix.Kill(pid, unix.SIGTERM), unix.Kill(pid, unix.SIGCONT))
 			}
-			reachable = reachable || err == nil
+			canSignal = canSignal || err == nil
 		}
-		if !reachable && time.Since(start) > 2*gracePeriod {
+		if !canSignal && time.Since(start) > 2*gracePeriod {
 			return
 		}
+		time.Sleep(pollInterval)
 	}
 }
 
@@ -50,18 +55,21 @@ func reapEnded() bool {
 	}
 }
 
+// children returns the ids of this process's children.
 func children() (pids []int) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && procmem.Thread(pid).Status(pid).Parent == os.Getpid() {
+		pid, err := strconv.Atoi(entry.Name())
+		if err == nil && procmem.Thread(pid).Status(pid).Parent == os.Getpid() {
 			pids = append(pids, pid)
 		}
 	}
 	return pids
 }
 
+// becomeSubreaper makes this process the parent of its orphaned descendants. It can then find them,
+// and Yama still lets it reach their memory.
 func becomeSubreaper() error {
-	// Orphans come to us, which lets us find them, and under Yama reach them.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}

@@ -2,7 +2,8 @@
 
 #include "textflag.h"
 
-// The kernel calls this with the siginfo in SI.
+// onSignal writes the first 24 bytes of the siginfo to signalPipe. The kernel calls it with
+// the siginfo in SI.
 TEXT ·onSignal(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ ·signalPipe(SB), DI
 	MOVQ $24, DX
@@ -10,6 +11,7 @@ TEXT ·onSignal(SB), NOSPLIT|NOFRAME, $0-0
 	SYSCALL
 	RET
 
+// afterSignal is the restorer, to which the handler returns.
 TEXT ·afterSignal(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ $15, AX // rt_sigreturn
 	SYSCALL

@@ -2,7 +2,8 @@
 
 #include "textflag.h"
 
-// The kernel calls this with the siginfo in R1.
+// onSignal writes the first 24 bytes of the siginfo to signalPipe. The kernel calls it with
+// the siginfo in R1.
 TEXT ·onSignal(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD ·signalPipe(SB), R0
 	MOVD $24, R2
@@ -10,6 +11,7 @@ TEXT ·onSignal(SB), NOSPLIT|NOFRAME, $0-0
 	SVC
 	RET
 
+// afterSignal is the restorer, to which the handler returns.
 TEXT ·afterSignal(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $139, R8 // rt_sigreturn
 	SVC

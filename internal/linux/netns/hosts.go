@@ -3,6 +3,7 @@
 package netns
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"runtime"
@@ -16,19 +17,21 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
-// Hosts is the namespaces of one fabric. One thread moves the packets of all of
-// them, since what one interface sends mostly makes another answer at once.
+// Hosts holds the namespaces of one fabric's hosts. One thread moves the packets of all of them,
+// since what one interface sends usually makes another answer at once.
 type Hosts struct {
-	net     *fabric.Network
+	net     *fabric.Network // nil until the first namespace is made
 	spaces  map[*device.Host]*Space
 	epoll   int
-	stop    int // an eventfd
-	readers map[int32]func()
+	stop    int              // an eventfd, which ends the thread's wait
+	readers map[int32]func() // what to call when a descriptor is readable
 	done    sync.WaitGroup
 }
 
-// New returns a set with no namespaces.
-func New() *Hosts { return &Hosts{spaces: map[*device.Host]*Space{}, readers: map[int32]func(){}} }
+// New returns a Hosts that has no namespaces yet.
+func New() *Hosts {
+	return &Hosts{spaces: map[*device.Host]*Space{}, readers: map[int32]func(){}}
+}
 
 // Space returns a host's namespaces, or nil if there are none. h may be nil.
 func (h *Hosts) Space(host *device.Host) *Space {
@@ -38,7 +41,7 @@ func (h *Hosts) Space(host *device.Host) *Space {
 	return h.spaces[host]
 }
 
-// StackOf makes a host's namespaces when they are first wanted.
+// StackOf returns a host's IP stack. It creates the host's namespaces the first time.
 func (h *Hosts) StackOf(net *fabric.Network, host *device.Host) (ipoib.Stack, error) {
 	if h.net == nil {
 		if err := h.start(net); err != nil {
@@ -57,10 +60,12 @@ func (h *Hosts) StackOf(net *fabric.Network, host *device.Host) (ipoib.Stack, er
 }
 
 func (h *Hosts) start(net *fabric.Network) (err error) {
-	if h.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+	h.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
 		return err
 	}
-	if h.stop, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
+	h.stop, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
+	if err != nil {
 		return errors.Join(err, unix.Close(h.epoll))
 	}
 	h.net = net
@@ -68,19 +73,28 @@ func (h *Hosts) start(net *fabric.Network) (err error) {
 	return nil
 }
 
+// watch has read called, under the Loop, whenever a descriptor is readable.
 func (h *Hosts) watch(fd int, read func()) error {
 	h.readers[int32(fd)] = read
-	return unix.EpollCtl(h.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)})
+	event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)}
+	return unix.EpollCtl(h.epoll, unix.EPOLL_CTL_ADD, fd, &event)
 }
 
+// serve is the thread that moves the packets. It runs until Close is called.
 func (h *Hosts) serve() {
 	runtime.LockOSThread()
-	fds := []unix.PollFd{{Fd: int32(h.epoll), Events: unix.POLLIN}, {Fd: int32(h.stop), Events: unix.POLLIN}}
+	fds := []unix.PollFd{
+		{Fd: int32(h.epoll), Events: unix.POLLIN},
+		{Fd: int32(h.stop), Events: unix.POLLIN},
+	}
+	stop := &fds[1]
 	events := make([]unix.EpollEvent, 64)
 	for {
 		n := rawpoll.Ready(h.epoll, events)
-		if n == 0 && (rawpoll.Wait(fds) != nil || fds[1].Revents != 0) {
-			return
+		if n == 0 {
+			if err := rawpoll.Wait(fds); err != nil || stop.Revents != 0 {
+				return
+			}
 		}
 		h.net.Lock()
 		for _, e := range events[:n] {
@@ -92,7 +106,8 @@ func (h *Hosts) serve() {
 	}
 }
 
-// Close frees the namespaces, once their interfaces have gone. It takes the Loop itself.
+// Close frees the namespaces, whose interfaces must have been closed. It takes the Loop itself. h
+// may be nil.
 func (h *Hosts) Close() {
 	if h == nil || h.net == nil {
 		return
@@ -102,7 +117,7 @@ func (h *Hosts) Close() {
 			s.close()
 		}
 	})
-	rawpoll.Write(h.stop, []byte{1, 7: 0})
+	rawpoll.Write(h.stop, binary.NativeEndian.AppendUint64(nil, 1))
 	h.done.Wait()
 	_ = errors.Join(unix.Close(h.stop), unix.Close(h.epoll)) // nothing is buffered
 }

@@ -12,30 +12,45 @@ import (
 	"strings"
 )
 
+// Groups returns the multicast groups that the host's stack has joined on the device.
 func (l *link) Groups() (groups []netip.Addr) {
+	const maxSize = 1 << 20
 	for _, file := range l.space.igmpFiles {
-		text, _ := io.ReadAll(io.NewSectionReader(file, 0, 1<<20)) // what it lacks is found next time
+		// What a failed read misses is found the next time.
+		text, _ := io.ReadAll(io.NewSectionReader(file, 0, maxSize))
 		groups = append(groups, parseGroups(string(text), l.device.Attrs().Index)...)
 	}
 	return groups
 }
 
-// parseGroups reads /proc/net/igmp, in which an interface's line is followed by its
-// groups', or igmp6, in which each line has both.
+// parseGroups returns the groups of the interface with an index, other than those that never leave
+// it. In /proc/net/igmp, an interface's line is followed by an indented line for each of its groups.
+// In igmp6, each line has an interface's index and name, and then a group.
 func parseGroups(text string, index int) (groups []netip.Addr) {
 	ours := false
 	for line := range strings.Lines(text) {
-		fields := append(strings.Fields(line), "", "", "")
+		fields := strings.Fields(line)
+		groupField := 0
 		if line[0] != '\t' {
-			ours, fields = fields[0] == strconv.Itoa(index), fields[2:]
+			ours = len(fields) > 0 && fields[0] == strconv.Itoa(index)
+			groupField = 2
 		}
-		b, _ := hex.DecodeString(fields[0])
-		if len(b) == net.IPv4len {
-			slices.Reverse(b) // it is printed as a little-endian number
+		if !ours || groupField >= len(fields) {
+			continue
 		}
-		if a, _ := netip.AddrFromSlice(b); ours && a.IsMulticast() && !a.IsInterfaceLocalMulticast() {
+		if a := parseHexAddr(fields[groupField]); a.IsMulticast() && !a.IsInterfaceLocalMulticast() {
 			groups = append(groups, a)
 		}
 	}
 	return groups
+}
+
+// parseHexAddr parses an address as those files print it. For anything else it returns the zero Addr.
+func parseHexAddr(text string) netip.Addr {
+	b, _ := hex.DecodeString(text)
+	if len(b) == net.IPv4len {
+		slices.Reverse(b) // it is printed as a little-endian number
+	}
+	a, _ := netip.AddrFromSlice(b)
+	return a
 }

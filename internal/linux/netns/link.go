@@ -18,47 +18,52 @@ import (
 
 const tunPath = "/dev/net/tun"
 
-// link is a TUN device.
+// link is the TUN device of one IPoIB interface. It implements ipoib.Link.
 type link struct {
 	space          *Space
 	owner          *ipoib.Interface
 	fd             int
 	device         netlink.Link
 	addresses      []netip.Prefix
-	addressesStale bool
-	header         virtioNetHeader
+	addressesStale bool            // they must be read from the kernel again
+	header         virtioNetHeader // of the packet that is being read or written
 }
 
-// virtioNetHeader is struct virtio_net_hdr, which goes before each packet.
+// virtioNetHeader is struct virtio_net_hdr, which precedes each packet on the device. It lets a
+// packet cross the fabric with its checksum left uncomputed.
 type virtioNetHeader [10]byte
 
+// These are the offsets of its members.
+const (
+	virtioFlags      = 0
+	virtioCsumStart  = 6
+	virtioCsumOffset = 8
+)
+
 func (h *virtioNetHeader) checksum() ipoib.Checksum {
-	if h[0]&unix.VIRTIO_NET_HDR_F_NEEDS_CSUM == 0 {
+	if h[virtioFlags]&unix.VIRTIO_NET_HDR_F_NEEDS_CSUM == 0 {
 		return ipoib.Checksum{}
 	}
-	return ipoib.Checksum{Start: binary.NativeEndian.Uint16(h[6:]), Offset: binary.NativeEndian.Uint16(h[8:])}
+	return ipoib.Checksum{
+		Start:  binary.NativeEndian.Uint16(h[virtioCsumStart:]),
+		Offset: binary.NativeEndian.Uint16(h[virtioCsumOffset:]),
+	}
 }
 
 func (h *virtioNetHeader) set(sum ipoib.Checksum) {
-	if *h = (virtioNetHeader{}); sum != (ipoib.Checksum{}) {
-		h[0] = unix.VIRTIO_NET_HDR_F_NEEDS_CSUM
-		binary.NativeEndian.PutUint16(h[6:], sum.Start)
-		binary.NativeEndian.PutUint16(h[8:], sum.Offset)
+	*h = virtioNetHeader{}
+	if sum == (ipoib.Checksum{}) {
+		return
 	}
+	h[virtioFlags] = unix.VIRTIO_NET_HDR_F_NEEDS_CSUM
+	binary.NativeEndian.PutUint16(h[virtioCsumStart:], sum.Start)
+	binary.NativeEndian.PutUint16(h[virtioCsumOffset:], sum.Offset)
 }
 
-// NewLink implements ipoib.Stack.
+// NewLink implements ipoib.Stack by creating a TUN device, without a carrier.
 func (s *Space) NewLink(i *ipoib.Interface) (ipoib.Link, error) {
 	l := &link{space: s, owner: i, fd: -1, addressesStale: true}
-	err := rawpoll.OnOwnThread(l.createTUN)
-	if err == nil {
-		l.device, err = s.netlink.LinkByName(i.Name)
-	}
-	if err == nil {
-		s.links[l.device.Attrs().Index] = l
-		err = s.hosts.watch(l.fd, l.transmit)
-	}
-	if err != nil {
+	if err := l.open(); err != nil {
 		l.Close()
 		return nil, fmt.Errorf("make the interface %s: %w", i.Name, err)
 	}
@@ -67,37 +72,58 @@ func (s *Space) NewLink(i *ipoib.Interface) (ipoib.Link, error) {
 	return l, nil
 }
 
-// createTUN runs on a thread of its own. Only a TUN device that says it is Ethernet has
-// a link address, which some programs insist on.
-func (l *link) createTUN() error {
-	request, err := unix.NewIfreq(l.owner.Name)
-	if err = errors.Join(err, unix.Setns(int(l.space.namespaces[0].Fd()), 0)); err != nil {
+// open creates the device, and starts to transmit what the host's stack sends on it.
+func (l *link) open() (err error) {
+	if err := rawpoll.OnOwnThread(l.createTUN); err != nil {
 		return err
 	}
-	if l.fd, err = unix.Open(tunPath, unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0); err != nil {
+	l.device, err = l.space.netlink.LinkByName(l.owner.Name)
+	if err != nil {
+		return err
+	}
+	l.space.links[l.device.Attrs().Index] = l
+	return l.space.hosts.watch(l.fd, l.transmit)
+}
+
+// createTUN moves the calling thread into the host's network namespace, so that must be a thread of
+// its own.
+func (l *link) createTUN() error {
+	request, err := unix.NewIfreq(l.owner.Name)
+	if err != nil {
+		return err
+	}
+	if err := unix.Setns(int(l.space.namespaces[0].Fd()), 0); err != nil {
+		return err
+	}
+	l.fd, err = unix.Open(tunPath, unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	if err != nil {
 		return err
 	}
 	request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI | unix.IFF_VNET_HDR | unix.IFF_TUN_EXCL)
 	return errors.Join(
 		unix.IoctlIfreq(l.fd, unix.TUNSETIFF, request),
+		// Only a TUN device that says it is Ethernet has a link address, which some programs need.
 		unix.IoctlSetInt(l.fd, unix.TUNSETLINK, unix.ARPHRD_ETHER),
 		unix.IoctlSetInt(l.fd, unix.TUNSETOFFLOAD, unix.TUN_F_CSUM),
 	)
 }
 
+// Close removes the device.
 func (l *link) Close() {
 	if l.device != nil {
 		delete(l.space.links, l.device.Attrs().Index)
 	}
 	delete(l.space.hosts.readers, int32(l.fd))
-	_ = unix.Close(l.fd) // which removes the device
+	_ = unix.Close(l.fd) // nothing is buffered
 }
 
-// transmit sends a batch of what the stack has queued. With no frame free, it drops a packet.
+// transmit passes a batch of the packets that the host's stack has queued to IPoIB. It reads each
+// straight into a frame, and drops it if no frame is free.
 func (l *link) transmit() {
 	const batch = 16
 	for range batch {
-		frame, room := l.owner.Frame(), l.header[:1]
+		frame := l.owner.Frame()
+		room := l.header[:1] // a read into any buffer, however small, discards the packet
 		if frame != nil {
 			room = frame.Packet()
 		}
@@ -117,9 +143,11 @@ func (l *link) transmit() {
 	}
 }
 
+// Deliver passes a packet that IPoIB has received to the host's stack.
 func (l *link) Deliver(packet []byte, sum ipoib.Checksum) {
 	l.header.set(sum)
-	switch _, errno := rawpoll.Vector(unix.SYS_WRITEV, l.fd, l.header[:], packet); errno {
+	_, errno := rawpoll.Vector(unix.SYS_WRITEV, l.fd, l.header[:], packet)
+	switch errno {
 	case 0:
 	case unix.EIO:
 		l.owner.Dropf("it came while the interface was set down")
@@ -128,36 +156,51 @@ func (l *link) Deliver(packet []byte, sum ipoib.Checksum) {
 	}
 }
 
+// SetCarrier tells the kernel whether the interface can carry packets.
 func (l *link) SetCarrier(on bool) {
-	_ = unix.IoctlSetPointerInt(l.fd, unix.TUNSETCARRIER, map[bool]int{true: 1}[on]) // the device may have been deleted
+	carrier := 0
+	if on {
+		carrier = 1
+	}
+	_ = unix.IoctlSetPointerInt(l.fd, unix.TUNSETCARRIER, carrier) // the device may have been deleted
 	// The kernel puts off changing IFF_RUNNING for up to a second, unless it is asked for the link.
 	_, _ = l.space.netlink.LinkByIndex(l.device.Attrs().Index)
 }
 
+// SetMTU sets the device's MTU.
 func (l *link) SetMTU(mtu int) { _ = l.space.netlink.LinkSetMTU(l.device, mtu) }
 
+// addAddress adds an address that is usable at once, without duplicate address detection.
 func (l *link) addAddress(p netip.Prefix) error {
-	return l.space.netlink.AddrAdd(l.device, &netlink.Addr{IPNet: &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}, Flags: unix.IFA_F_NODAD})
+	ipNet := &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
+	return l.space.netlink.AddrAdd(l.device, &netlink.Addr{IPNet: ipNet, Flags: unix.IFA_F_NODAD})
 }
 
+// Up sets the device up, and gives it addresses. It skips those of a family that the kernel has
+// turned off, as IPv6 may be.
 func (l *link) Up(addresses []netip.Prefix) error {
 	err := l.space.netlink.LinkSetUp(l.device)
 	for _, p := range addresses {
-		if addErr := l.addAddress(p); addErr != nil && !errors.Is(addErr, unix.EOPNOTSUPP) { // as for IPv6, where that is off
+		addErr := l.addAddress(p)
+		if addErr != nil && !errors.Is(addErr, unix.EOPNOTSUPP) {
 			err = errors.Join(err, fmt.Errorf("give %s the address %v: %w", l.owner.Name, p, addErr))
 		}
 	}
 	return err
 }
 
+// Addresses returns the device's current addresses, which programs may have changed.
 func (l *link) Addresses() []netip.Prefix {
-	if l.space.checkAddressChanges(); l.addressesStale {
-		list, err := l.space.netlink.AddrList(l.device, netlink.FAMILY_ALL)
-		l.addresses, l.addressesStale = nil, err != nil
-		for _, a := range list {
-			bits, _ := a.Mask.Size()
-			l.addresses = append(l.addresses, netip.PrefixFrom(addrOf(a.IP), bits))
-		}
+	l.space.checkAddressChanges()
+	if !l.addressesStale {
+		return l.addresses
+	}
+	list, err := l.space.netlink.AddrList(l.device, netlink.FAMILY_ALL)
+	l.addressesStale = err != nil
+	l.addresses = nil
+	for _, a := range list {
+		bits, _ := a.Mask.Size()
+		l.addresses = append(l.addresses, netip.PrefixFrom(addrOf(a.IP), bits))
 	}
 	return l.addresses
 }

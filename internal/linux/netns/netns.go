@@ -1,8 +1,13 @@
 //go:build linux
 
-// Package netns gives each host a network namespace and a host name, and IPoIB's
-// interfaces as TUN devices in it. Unless they say otherwise, methods need the
-// fabric's Loop held.
+// Package netns gives each host of a fabric a network namespace and a host name of its own, for
+// --netns. Each IPoIB interface is a TUN device in its host's namespace, so the kernel's IP stack
+// runs on top of package ipoib as it does on top of Linux's ib_ipoib driver.
+//
+// Start reading at [Hosts], which moves the packets. A [Space] is one host's ipoib.Stack, and
+// link.go has the TUN device.
+//
+// Unless they say otherwise, methods need the fabric's Loop held.
 package netns
 
 import (
@@ -10,6 +15,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -19,9 +25,10 @@ import (
 
 const namespaceFlags = unix.CLONE_NEWNET | unix.CLONE_NEWUTS
 
-// Acquire returns if this process may make namespaces. Otherwise it starts the
-// program again in a user namespace, with the same ids and all capabilities there.
-// A Go program has threads and cannot enter one, so that takes util-linux's unshare.
+// Acquire makes sure that this process may create namespaces. If it may not, Acquire runs the
+// program again in a user namespace, with the same ids and all capabilities there, and returns only
+// if that fails. A Go program has threads and so cannot enter a user namespace itself, which is why
+// this needs util-linux's unshare.
 func Acquire() error {
 	if rawpoll.OnOwnThread(func() error { return unix.Unshare(namespaceFlags) }) == nil {
 		return checkTUN()
@@ -33,11 +40,14 @@ func Acquire() error {
 	if err := errors.Join(err, lookErr); err != nil {
 		return fmt.Errorf("%s: %w", advice, err)
 	}
-	argv := []string{"unshare", "--user", "--map-current-user", "--keep-caps"}
-	if output, err := exec.Command(unshare, append(argv[1:], unshare, "--net", "--uts", self, "version")...).CombinedOutput(); err != nil {
+	// There is no way back from exec, so first try out all that will be needed after it.
+	options := []string{"--user", "--map-current-user", "--keep-caps"}
+	trial := slices.Concat(options, []string{unshare, "--net", "--uts", self, "version"})
+	if output, err := exec.Command(unshare, trial...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %s", advice, output)
 	}
-	return syscall.Exec(unshare, append(append(argv, self), os.Args[1:]...), os.Environ())
+	argv := slices.Concat([]string{"unshare"}, options, []string{self}, os.Args[1:])
+	return syscall.Exec(unshare, argv, os.Environ())
 }
 
 func checkTUN() error {
@@ -47,16 +57,21 @@ func checkTUN() error {
 	return nil
 }
 
-// Enter moves the calling thread into the namespaces that Paths names.
+// Enter moves the calling thread into the namespaces that [Space.Paths] has returned.
 func Enter(paths []string) error {
 	for _, path := range paths {
-		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-		if err == nil {
-			err = errors.Join(unix.Setns(fd, 0), unix.Close(fd))
-		}
-		if err != nil {
+		if err := enter(path); err != nil {
 			return fmt.Errorf("enter the host's namespaces: %w", err)
 		}
 	}
 	return nil
+}
+
+func enter(path string) error {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	return unix.Setns(fd, 0)
 }

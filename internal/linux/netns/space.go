@@ -17,17 +17,18 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
-// Space is one host's namespaces.
+// Space is one host's network and UTS namespaces. It implements ipoib.Stack.
 type Space struct {
 	hosts         *Hosts
-	namespaces    []*os.File
-	igmpFiles     []*os.File // /proc's lists of IPv4's and IPv6's
+	namespaces    []*os.File // the network namespace first
+	igmpFiles     []*os.File // /proc/net/igmp and igmp6, which list the multicast groups
 	netlink       *netlink.Handle
-	addressEvents int // a socket that hears of addresses
-	links         map[int]*link
+	addressEvents int           // a netlink socket that hears when an address is added or removed
+	links         map[int]*link // by interface index
 }
 
-// create runs on a thread of its own.
+// create creates the namespaces. It moves the calling thread into them, so that must be a thread of
+// its own.
 func (s *Space) create(name string) (err error) {
 	if err := errors.Join(unix.Unshare(namespaceFlags), unix.Sethostname([]byte(name))); err != nil {
 		return err
@@ -44,25 +45,47 @@ func (s *Space) create(name string) (err error) {
 			s.igmpFiles = append(s.igmpFiles, file)
 		}
 	}
-	// These only make things tidier, and a container may not allow them.
-	for setting, value := range map[string]string{
-		"ipv6/conf/default/addr_gen_mode": "1", "ipv6/conf/default/router_solicitations": "0", "ipv6/conf/default/keep_addr_on_down": "1",
-		"ipv4/ping_group_range": fmt.Sprint(os.Getgid(), os.Getgid()),
-	} {
-		_ = os.WriteFile("/proc/sys/net/"+setting, []byte(value), 0)
-	}
-	if s.netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
-		return err
-	}
-	if s.addressEvents, err = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE); err != nil {
+	setSysctls()
+	s.netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
 		return err
 	}
 	s.links = map[int]*link{}
-	return errors.Join(
-		unix.Bind(s.addressEvents, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR}),
-		s.hosts.watch(s.addressEvents, s.checkAddressChanges),
-		s.netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}),
-	)
+	if err := s.watchAddresses(); err != nil {
+		return err
+	}
+	const loopbackIndex = 1
+	return s.netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}})
+}
+
+// setSysctls configures the calling thread's network namespace. The settings only make things
+// tidier, and a container may not allow them, so it ignores errors.
+func setSysctls() {
+	for name, value := range map[string]string{
+		"ipv6/conf/default/addr_gen_mode":        "1", // none: IPoIB derives the link-local address
+		"ipv6/conf/default/router_solicitations": "0",
+		"ipv6/conf/default/keep_addr_on_down":    "1",
+		"ipv4/ping_group_range":                  fmt.Sprint(os.Getgid(), os.Getgid()),
+	} {
+		_ = os.WriteFile("/proc/sys/net/"+name, []byte(value), 0)
+	}
+}
+
+// watchAddresses subscribes to changes of the addresses in the calling thread's namespace.
+func (s *Space) watchAddresses() (err error) {
+	const socketType = unix.SOCK_RAW | unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK
+	s.addressEvents, err = unix.Socket(unix.AF_NETLINK, socketType, unix.NETLINK_ROUTE)
+	if err != nil {
+		return err
+	}
+	subscription := &unix.SockaddrNetlink{
+		Family: unix.AF_NETLINK,
+		Groups: unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR,
+	}
+	if err := unix.Bind(s.addressEvents, subscription); err != nil {
+		return err
+	}
+	return s.hosts.watch(s.addressEvents, s.checkAddressChanges)
 }
 
 func (s *Space) close() {
@@ -78,7 +101,8 @@ func (s *Space) close() {
 	}
 }
 
-// Paths names the namespaces for another process. A nil Space has none.
+// Paths returns the files by which another process can [Enter] the namespaces. A nil Space has
+// none.
 func (s *Space) Paths() (paths []string) {
 	if s == nil {
 		return nil
@@ -89,10 +113,12 @@ func (s *Space) Paths() (paths []string) {
 	return paths
 }
 
-// checkAddressChanges notes whether any address has changed.
+// checkAddressChanges empties the socket of address events. If there were any, it marks the
+// addresses of every link as stale, and tells IPoIB.
 func (s *Space) checkAddressChanges() {
 	var discard [64]byte
-	first := rawpoll.Read(s.addressEvents, discard[:]) // it may fail for an overflow
+	// After an overflow the first read fails although events are waiting, so it takes two to be sure.
+	first := rawpoll.Read(s.addressEvents, discard[:])
 	if first == 0 && rawpoll.Read(s.addressEvents, discard[:]) == 0 {
 		return
 	}
@@ -105,13 +131,16 @@ func (s *Space) checkAddressChanges() {
 	}
 }
 
-// Links returns all of the namespace's interfaces, with their IPoIB side where they have one.
+// Links returns all of the namespace's interfaces. Each maps to its IPoIB interface, or to nil if
+// it is of another kind.
 func (s *Space) Links() map[*netlink.LinkAttrs]*ipoib.Interface {
 	all := map[*netlink.LinkAttrs]*ipoib.Interface{}
 	links, _ := s.netlink.LinkList() // an interrupted list is only a moment old
 	for _, l := range links {
-		if all[l.Attrs()] = nil; s.links[l.Attrs().Index] != nil {
-			all[l.Attrs()] = s.links[l.Attrs().Index].owner
+		attrs := l.Attrs()
+		all[attrs] = nil
+		if tun := s.links[attrs.Index]; tun != nil {
+			all[attrs] = tun.owner
 		}
 	}
 	return all
@@ -122,12 +151,13 @@ func addrOf(ip net.IP) netip.Addr {
 	return a.Unmap()
 }
 
-// Route implements ipoib.Stack.
+// Route implements ipoib.Stack by asking the namespace's routing table.
 func (s *Space) Route(from, to netip.Addr, scope uint32) (ipoib.Route, error) {
 	options := netlink.RouteGetOptions{SrcAddr: from.AsSlice(), OifIndex: int(scope)}
 	routes, err := s.netlink.RouteGetWithOptions(to.AsSlice(), &options)
 	if err != nil || len(routes) == 0 {
-		return ipoib.Route{}, cause.Refuse("resolve "+to.String(), unix.ENETUNREACH, "the host has no route to it")
+		return ipoib.Route{}, cause.Refuse("resolve "+to.String(), unix.ENETUNREACH,
+			"the host has no route to it")
 	}
 	r := ipoib.Route{Source: addrOf(routes[0].Src), NextHop: to}
 	if routes[0].Gw != nil {

@@ -92,7 +92,8 @@ func (e *endpoint) connect(peer *endpoint) error {
 		mask ib.QPAttrMask
 	}{
 		{ib.StateInit, ib.AttrPKeyIndex | ib.AttrPort | ib.AttrAccess},
-		{ib.StateRTR, ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN | ib.AttrDestRdAtomic | ib.AttrRNRTimer},
+		{ib.StateRTR, ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN |
+			ib.AttrDestRdAtomic | ib.AttrRNRTimer},
 		{ib.StateRTS, ib.AttrSendPSN | ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic},
 	} {
 		command.State = uint8(move.to)
