@@ -42,7 +42,10 @@ func (c *Connection) ownParams(data []byte, maxData int) (backend.ConnParams, er
 }
 
 func isRCOn(qp *verbs.QP, adapter string) bool {
-	return qp != nil && qp.Device().Name() == adapter && qp.Config().Transport == verbs.RC
+	if qp == nil || qp.Device() == nil {
+		return false
+	}
+	return qp.Device().Name() == adapter && qp.Config().Transport == verbs.RC
 }
 
 // negotiate lowers this end's limits on outstanding reads to what the peer can do.
@@ -158,6 +161,9 @@ func (c *Connection) Done() <-chan struct{} { return c.done }
 // Close disconnects, and frees the connection. It must be called even if the connection has
 // already ended.
 func (c *Connection) Close() error {
+	if c == nil || c.id == nil {
+		return failed("close", backend.ZeroValue("Connection"))
+	}
 	_ = c.id.Disconnect() // it may have ended
 	c.id.Close()
 	<-c.done

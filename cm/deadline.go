@@ -5,6 +5,8 @@ import (
 	"time"
 )
 
+const opSetDeadline = "set a deadline"
+
 // deadline is a stream's read or write deadline. It needs the stream's lock.
 type deadline struct {
 	at    time.Time // zero if there is none
@@ -29,29 +31,37 @@ func (d *deadline) set(at time.Time, s *Stream) {
 	})
 }
 
-func (s *Stream) setDeadlines(at time.Time, which ...*deadline) error {
+// setDeadline sets one of the stream's deadlines.
+func (s *Stream) setDeadline(d *deadline, at time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return s.failed("set a deadline", net.ErrClosed)
+		return s.failed(opSetDeadline, net.ErrClosed)
 	}
-	for _, d := range which {
-		d.set(at, s)
-	}
+	d.set(at, s)
 	return nil
 }
 
 // SetDeadline sets both the read and the write deadline, as [net.Conn] describes.
 func (s *Stream) SetDeadline(t time.Time) error {
-	return s.setDeadlines(t, &s.readDeadline, &s.writeDeadline)
+	if err := s.SetReadDeadline(t); err != nil {
+		return err
+	}
+	return s.SetWriteDeadline(t)
 }
 
 // SetReadDeadline sets the time after which Read fails. The zero time means never.
 func (s *Stream) SetReadDeadline(t time.Time) error {
-	return s.setDeadlines(t, &s.readDeadline)
+	if s.isZero() {
+		return zeroStream(opSetDeadline)
+	}
+	return s.setDeadline(&s.readDeadline, t)
 }
 
 // SetWriteDeadline sets the time after which Write fails. The zero time means never.
 func (s *Stream) SetWriteDeadline(t time.Time) error {
-	return s.setDeadlines(t, &s.writeDeadline)
+	if s.isZero() {
+		return zeroStream(opSetDeadline)
+	}
+	return s.setDeadline(&s.writeDeadline, t)
 }

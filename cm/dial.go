@@ -20,6 +20,9 @@ func Dial(
 	prepare func(adapter string) (qp *verbs.QP, data []byte, err error),
 ) (*Connection, error) {
 	op := "dial " + address
+	if prepare == nil {
+		return nil, failed(op, invalid("it needs a function that prepares a QP"))
+	}
 	to, err := parseAddress(ctx, host, address)
 	if err != nil {
 		return nil, failed(op, err)

@@ -36,12 +36,17 @@ func Listen(host *verbs.Host, address string) (*Listener, error) {
 	return &Listener{id: id, addr: id.Route().Local}, nil
 }
 
+func (l *Listener) isZero() bool { return l == nil || l.id == nil }
+
 // Addr returns the address that the listener is bound to.
 func (l *Listener) Addr() netip.AddrPort { return l.addr }
 
 // Next waits for a connection request, which the caller must then accept or reject.
 func (l *Listener) Next(ctx context.Context) (*Request, error) {
 	const op = "wait for a request"
+	if l.isZero() {
+		return nil, failed(op, backend.ZeroValue("Listener"))
+	}
 	e, err := await(ctx, l.id, rdmacm.ConnectRequest)
 	if e.Type == rdmacm.DeviceRemoval {
 		l.id.Events().End(err) // so that other calls fail too
@@ -55,6 +60,9 @@ func (l *Listener) Next(ctx context.Context) (*Request, error) {
 // Close stops listening, and rejects the requests that Next has not yet returned. Connections
 // that have been accepted are not affected.
 func (l *Listener) Close() error {
+	if l.isZero() {
+		return failed("close", backend.ZeroValue("Listener"))
+	}
 	l.id.Close()
 	return nil
 }
@@ -79,6 +87,9 @@ func (r *Request) Data() []byte { return r.peer.Data }
 
 // markAnswered succeeds only once.
 func (r *Request) markAnswered() error {
+	if r == nil || r.id == nil {
+		return backend.ZeroValue("Request")
+	}
 	if r.answered.Swap(true) {
 		return invalid("the request has been answered")
 	}

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/verbs"
 )
 
@@ -192,9 +193,19 @@ func (s *Stream) failed(op string, err error) error {
 	return &net.OpError{Op: op, Net: network, Source: s.LocalAddr(), Addr: s.RemoteAddr(), Err: err}
 }
 
+func (s *Stream) isZero() bool { return s == nil || s.conn == nil }
+
+// zeroStream returns the error of a call on a Stream that was neither dialled nor accepted.
+func zeroStream(op string) error {
+	return &net.OpError{Op: op, Net: network, Err: failed("use a stream", backend.ZeroValue("Stream"))}
+}
+
 // Read reads what the peer has written, waiting until there is something. It returns io.EOF once
 // the peer has closed its side. What arrived before a failure can still be read.
 func (s *Stream) Read(p []byte) (int, error) {
+	if s.isZero() {
+		return 0, zeroStream("read")
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	canReturn := func() bool { return s.arrived > s.read || s.peerEnded || len(p) == 0 }
@@ -214,6 +225,9 @@ func (s *Stream) Read(p []byte) (int, error) {
 // Write sends all of p, waiting while the peer is 256 KiB behind with its reading. As with TCP,
 // it may return before the bytes have arrived.
 func (s *Stream) Write(p []byte) (written int, err error) {
+	if s.isZero() {
+		return 0, zeroStream("write")
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.wait(&s.writeDeadline, func() bool { return !s.writing }); err != nil {
@@ -265,6 +279,9 @@ func (s *Stream) sendEnd() {
 // CloseWrite ends this side's writing. The peer reads io.EOF after what has been written, and
 // can go on writing itself.
 func (s *Stream) CloseWrite() error {
+	if s.isZero() {
+		return zeroStream("close")
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -277,6 +294,9 @@ func (s *Stream) CloseWrite() error {
 // Close waits up to five seconds for what has been written to reach the peer's memory, and then
 // disconnects. Closing the stream again does nothing.
 func (s *Stream) Close() error {
+	if s.isZero() {
+		return zeroStream("close")
+	}
 	s.mu.Lock()
 	if s.closed {
 		s.mu.Unlock()
@@ -302,10 +322,20 @@ func (s *Stream) drain() {
 }
 
 // LocalAddr returns this end's IP address and port. Its network is "rdma".
-func (s *Stream) LocalAddr() net.Addr { return addr(s.conn.LocalAddr()) }
+func (s *Stream) LocalAddr() net.Addr {
+	if s.isZero() {
+		return nil
+	}
+	return addr(s.conn.LocalAddr())
+}
 
 // RemoteAddr returns the peer's IP address and port. Its network is "rdma".
-func (s *Stream) RemoteAddr() net.Addr { return addr(s.conn.RemoteAddr()) }
+func (s *Stream) RemoteAddr() net.Addr {
+	if s.isZero() {
+		return nil
+	}
+	return addr(s.conn.RemoteAddr())
+}
 
 const network = "rdma"
 

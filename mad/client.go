@@ -50,8 +50,13 @@ func Open(host *verbs.Host, adapter string, port verbs.PortNum) (*Client, error)
 	return c, nil
 }
 
+func (c *Client) isZero() bool { return c == nil || c.device == nil }
+
 // Close closes the client. Calls that are under way fail.
 func (c *Client) Close() error {
+	if c.isZero() {
+		return failed("close", backend.ZeroValue("Client"))
+	}
 	for _, a := range c.agents {
 		if a != nil {
 			a.Close()
@@ -90,6 +95,9 @@ func (c *Client) call(ctx context.Context, to verbs.LID, m *wire.MAD) (*coremad.
 }
 
 func (c *Client) localPort() (verbs.Port, error) {
+	if c.isZero() {
+		return verbs.Port{}, failed("query port", backend.ZeroValue("Client"))
+	}
 	return c.device.Port(c.port)
 }
 

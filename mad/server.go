@@ -58,8 +58,13 @@ func Listen(host *verbs.Host, adapter string, port verbs.PortNum, s Service) (*S
 	return &Server{agent: agent}, nil
 }
 
+func (s *Server) isZero() bool { return s == nil || s.agent == nil }
+
 // Close unregisters the server. Calls of Next that are waiting fail with verbs.ErrClosed.
 func (s *Server) Close() error {
+	if s.isZero() {
+		return failed("close", backend.ZeroValue("Server"))
+	}
 	s.agent.Close()
 	return nil
 }
@@ -76,6 +81,9 @@ type Request struct {
 // Next waits for a request. The server keeps the last 4,096 that have not been read.
 func (s *Server) Next(ctx context.Context) (*Request, error) {
 	const op = "wait for a MAD"
+	if s.isZero() {
+		return nil, failed(op, backend.ZeroValue("Server"))
+	}
 	m, err := s.agent.Requests().Get(ctx)
 	if err != nil {
 		return nil, failed(op, err)
@@ -87,6 +95,9 @@ func (s *Server) Next(ctx context.Context) (*Request, error) {
 // of its header is the request's.
 func (r *Request) Reply(status Status, data []byte) error {
 	const op = "reply to a MAD"
+	if r == nil || r.server == nil {
+		return failed(op, backend.ZeroValue("Request"))
+	}
 	response := r.Datagram
 	response.Data = data
 	m, err := response.encode()

@@ -3,6 +3,7 @@ package verbs
 import (
 	"time"
 
+	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -119,6 +120,9 @@ func rnrTimer(d time.Duration) ib.RNRTimer {
 // Modify changes the attributes that the mask selects. The rules of ibv_modify_qp say which
 // attributes each change of state needs and allows.
 func (qp *QP) Modify(a Attr, mask AttrMask) error {
+	if qp.isZero() {
+		return failed("modify QP", backend.ZeroValue("QP"))
+	}
 	return qp.o.do("modify "+qp.o.name, func() error { return qp.modify(a, mask) })
 }
 
@@ -144,6 +148,9 @@ func (qp *QP) modify(a Attr, mask AttrMask) error {
 
 // Query returns the QP's present attributes.
 func (qp *QP) Query() (attr Attr, err error) {
+	if qp.isZero() {
+		return Attr{}, failed("query QP", backend.ZeroValue("QP"))
+	}
 	err = qp.o.do("query "+qp.o.name, func() error {
 		a, err := qp.back.Query()
 		attr = attrOf(&a)

@@ -26,7 +26,11 @@ type Endpoint struct {
 // Endpoint returns the QP's endpoint, for the peer's [QP.Connect] or [QP.PathTo]. It fails with
 // ENETDOWN unless the port is active.
 func (qp *QP) Endpoint() (e Endpoint, err error) {
-	err = qp.o.do("describe a QP", func() error {
+	const op = "describe a QP"
+	if qp.isZero() {
+		return Endpoint{}, failed(op, backend.ZeroValue("QP"))
+	}
+	err = qp.o.do(op, func() error {
 		port, err := qp.activePort()
 		e = Endpoint{LID: port.LID, GID: port.GID, QP: qp.num, PSN: qp.firstPSN(), MTU: port.MTU}
 		return err
@@ -57,6 +61,9 @@ func (qp *QP) firstPSN() PSN {
 // PathTo returns a path from the QP's port to a peer: by LID on InfiniBand, and by GID on RoCE.
 // It does not ask the subnet administrator, as package mad can.
 func (qp *QP) PathTo(peer Endpoint) (Path, error) {
+	if qp.isZero() {
+		return Path{}, failed("query port", backend.ZeroValue("QP"))
+	}
 	port, err := qp.o.device.Port(qp.config.Port)
 	return qp.pathTo(peer, &port), err
 }
@@ -78,6 +85,9 @@ func (qp *QP) pathTo(peer Endpoint, from *Port) Path {
 // send until both have connected. An RC send that finds no receive posted at the peer is then
 // retried for ever. For other settings, use [QP.Modify] instead.
 func (qp *QP) Connect(peer Endpoint) error {
+	if qp.isZero() {
+		return failed("connect QP", backend.ZeroValue("QP"))
+	}
 	return qp.o.do("connect "+qp.o.name, func() error { return qp.connect(peer) })
 }
 

@@ -28,6 +28,9 @@ type CQ struct {
 // NewCQ creates a completion queue with room for depth completions, or for 256 if depth is 0.
 // If it ever overruns, the queue and its QPs fail for good.
 func (d *Device) NewCQ(depth int) (*CQ, error) {
+	if d.isZero() {
+		return nil, failed("create CQ", backend.ZeroValue("Device"))
+	}
 	cq := &CQ{
 		lock:     d.back.NewQueueLock(),
 		notified: make(chan struct{}, 1),
@@ -58,7 +61,12 @@ func (cq *CQ) notify() {
 }
 
 // Close destroys the queue. It fails with EBUSY while a QP still uses it.
-func (cq *CQ) Close() error { return cq.o.close() }
+func (cq *CQ) Close() error {
+	if cq.isZero() {
+		return failed("close", backend.ZeroValue("CQ"))
+	}
+	return cq.o.close()
+}
 
 // Poll moves as many completions as are ready, and as fit, into a slice, and returns how many
 // it has moved. It does not wait or allocate. A request that has failed is no error of Poll's:
@@ -68,6 +76,9 @@ func (cq *CQ) Poll(into []Completion) (int, error) { return cq.poll(into, false)
 // poll is Poll. With arm, it first asks for a notification of the next completion.
 func (cq *CQ) poll(into []Completion, arm bool) (int, error) {
 	const op = "poll"
+	if cq.isZero() {
+		return 0, failed(op, backend.ZeroValue("CQ"))
+	}
 	cq.lock.Lock()
 	defer cq.lock.Unlock()
 	if err := cq.o.usable(); err != nil {

@@ -61,6 +61,9 @@ func (d *Device) Limits() Limits { return d.limits }
 
 // Close closes the device and all its objects. Calls that are waiting fail with ErrClosed.
 func (d *Device) Close() error {
+	if d.isZero() {
+		return failed("close", backend.ZeroValue("Device"))
+	}
 	d.back.Lock()
 	if errors.Is(d.err, ErrClosed) {
 		d.back.Unlock()
@@ -91,6 +94,9 @@ type Port struct {
 
 // Port returns the present attributes of one of the device's ports.
 func (d *Device) Port(num PortNum) (Port, error) {
+	if d.isZero() {
+		return Port{}, failed("query port", backend.ZeroValue("Device"))
+	}
 	d.back.Lock()
 	defer d.back.Unlock()
 	p, err := d.port(num)

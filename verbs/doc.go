@@ -25,7 +25,8 @@
 // # Errors
 //
 // Errors are of the type [*Error], and match an errno, a [Status] or one of this package's
-// variables with errors.Is.
+// variables with errors.Is. A nil or zero Host, Device, QP or other object is not usable: each
+// call on it that can fail does so, with EINVAL.
 //
 // # Goroutines
 //

@@ -46,6 +46,9 @@ type Event struct {
 // NextEvent waits for the next asynchronous event. The device keeps the last 4,096 that have
 // not been read. Events need no acknowledgement.
 func (d *Device) NextEvent(ctx context.Context) (Event, error) {
+	if d.isZero() {
+		return Event{}, failed("wait for an event", backend.ZeroValue("Device"))
+	}
 	e, err := d.events.Get(ctx)
 	return e, failed("wait for an event", err)
 }

@@ -18,6 +18,9 @@ type PD struct {
 
 // NewPD allocates a protection domain.
 func (d *Device) NewPD() (*PD, error) {
+	if d.isZero() {
+		return nil, failed("create PD", backend.ZeroValue("Device"))
+	}
 	pd := new(PD)
 	err := d.create(&pd.o, kindPD, func() (_ backend.Object, err error) {
 		pd.back, err = d.back.NewPD()
@@ -27,7 +30,12 @@ func (d *Device) NewPD() (*PD, error) {
 }
 
 // Close frees the protection domain. It fails with EBUSY while any object is still in it.
-func (pd *PD) Close() error { return pd.o.close() }
+func (pd *PD) Close() error {
+	if pd.isZero() {
+		return failed("close", backend.ZeroValue("PD"))
+	}
+	return pd.o.close()
+}
 
 // Region is a memory region (an ibv_mr): memory that is registered for an adapter to use.
 type Region struct {
@@ -39,6 +47,9 @@ type Region struct {
 // Register registers memory with the given access rights, as ibv_reg_mr does. The region keeps
 // the memory alive. Memory that is not Go's must stay mapped until the region is closed.
 func (pd *PD) Register(memory []byte, rights Access) (*Region, error) {
+	if pd.isZero() {
+		return nil, failed("create region", backend.ZeroValue("PD"))
+	}
 	r := &Region{memory: slices.Clip(memory)}
 	err := pd.o.device.create(&r.o, kindRegion, func() (back backend.Object, err error) {
 		switch {
@@ -55,7 +66,12 @@ func (pd *PD) Register(memory []byte, rights Access) (*Region, error) {
 
 // Close deregisters the region. Requests that still name it fail, and the adapter changes none
 // of its memory afterwards.
-func (r *Region) Close() error { return r.o.close() }
+func (r *Region) Close() error {
+	if r.isZero() {
+		return failed("close", backend.ZeroValue("Region"))
+	}
+	return r.o.close()
+}
 
 // Bytes returns the memory that was registered.
 func (r *Region) Bytes() []byte { return r.memory }
@@ -117,6 +133,9 @@ type Window struct {
 
 // NewWindow allocates a memory window, which starts out unbound.
 func (pd *PD) NewWindow() (*Window, error) {
+	if pd.isZero() {
+		return nil, failed("create window", backend.ZeroValue("PD"))
+	}
 	w := new(Window)
 	err := pd.o.device.create(&w.o, kindWindow, func() (backend.Object, error) {
 		back, key, err := pd.back.NewWindow()
@@ -131,4 +150,9 @@ func (pd *PD) NewWindow() (*Window, error) {
 func (w *Window) Remote() Remote { return Remote{Addr: w.addr.Load(), Key: RKey(w.key.Load())} }
 
 // Close frees the window.
-func (w *Window) Close() error { return w.o.close() }
+func (w *Window) Close() error {
+	if w.isZero() {
+		return failed("close", backend.ZeroValue("Window"))
+	}
+	return w.o.close()
+}

@@ -60,6 +60,9 @@ type AH struct{ o object }
 
 // NewAH creates an address handle. [QP.PathTo] gives the path to a peer.
 func (pd *PD) NewAH(p Path) (*AH, error) {
+	if pd.isZero() {
+		return nil, failed("create AH", backend.ZeroValue("PD"))
+	}
 	ah := new(AH)
 	err := pd.o.device.create(&ah.o, kindAH, func() (backend.Object, error) {
 		return pd.back.NewAH(p.internal())
@@ -68,4 +71,9 @@ func (pd *PD) NewAH(p Path) (*AH, error) {
 }
 
 // Close destroys the handle. Datagrams that name it and have not yet been sent may fail.
-func (ah *AH) Close() error { return ah.o.close() }
+func (ah *AH) Close() error {
+	if ah.isZero() {
+		return failed("close", backend.ZeroValue("AH"))
+	}
+	return ah.o.close()
+}

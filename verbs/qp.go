@@ -83,6 +83,9 @@ type QP struct {
 // connected it. The QP allows its peer every kind of access, so that the rights of regions and
 // windows alone decide.
 func (pd *PD) NewQP(c QPConfig) (*QP, error) {
+	if pd.isZero() {
+		return nil, failed("create QP", backend.ZeroValue("PD"))
+	}
 	inlineInRange := c.Inline >= 0 && c.Inline <= maxInline
 	if c.CQ == nil || c.Transport > UD || !inlineInRange {
 		return nil, failed("create QP", invalid("it needs a CQ, the transport RC, UC or UD, and a sane Inline"))
@@ -215,4 +218,9 @@ func (qp *QP) Config() QPConfig { return qp.config }
 
 // Close destroys the QP. Its outstanding requests never complete, and their buffers may be
 // used again.
-func (qp *QP) Close() error { return qp.o.close() }
+func (qp *QP) Close() error {
+	if qp.isZero() {
+		return failed("close", backend.ZeroValue("QP"))
+	}
+	return qp.o.close()
+}

@@ -19,6 +19,9 @@ type Recv struct {
 // PostRecv posts receive requests in order. If one is refused, those before it stay posted,
 // and [Error.Posted] counts them. It does not allocate.
 func (qp *QP) PostRecv(requests ...Recv) error {
+	if qp.isZero() {
+		return failed(opPostRecv, backend.ZeroValue("QP"))
+	}
 	if qp.config.SRQ != nil {
 		return failed(opPostRecv, invalid("%s takes its receives from an SRQ", qp.o.name))
 	}

@@ -113,6 +113,9 @@ type Destination struct {
 // PostSend posts send requests in order. If one is refused, those before it stay posted, and
 // [Error.Posted] counts them. It does not allocate.
 func (qp *QP) PostSend(requests ...Send) error {
+	if qp.isZero() {
+		return failed(opPostSend, backend.ZeroValue("QP"))
+	}
 	qp.sendLock.Lock()
 	defer qp.sendLock.Unlock()
 	if err := qp.o.usable(); err != nil {

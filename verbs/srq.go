@@ -21,6 +21,9 @@ type SRQConfig struct {
 
 // NewSRQ creates a shared receive queue. A QP uses it by naming it in [QPConfig].
 func (pd *PD) NewSRQ(c SRQConfig) (*SRQ, error) {
+	if pd.isZero() {
+		return nil, failed("create SRQ", backend.ZeroValue("PD"))
+	}
 	d := pd.o.device
 	depth := cmp.Or(c.Depth, defaultDepth)
 	spans := cmp.Or(c.Spans, 1)
@@ -38,11 +41,20 @@ func (pd *PD) NewSRQ(c SRQConfig) (*SRQ, error) {
 }
 
 // PostRecv posts receive requests, as [QP.PostRecv] does.
-func (s *SRQ) PostRecv(requests ...Recv) error { return s.recvs.post(&s.o, requests) }
+func (s *SRQ) PostRecv(requests ...Recv) error {
+	if s.isZero() {
+		return failed(opPostRecv, backend.ZeroValue("SRQ"))
+	}
+	return s.recvs.post(&s.o, requests)
+}
 
 // SetLimit asks for one [EventSRQLimit], to come when fewer than n requests are left in the queue.
 func (s *SRQ) SetLimit(n int) error {
-	return s.o.do("set an SRQ's limit", func() error {
+	const op = "set an SRQ's limit"
+	if s.isZero() {
+		return failed(op, backend.ZeroValue("SRQ"))
+	}
+	return s.o.do(op, func() error {
 		if n < 0 || n > s.o.device.limits.Depth {
 			return invalid("%d is beyond the queue's depth", n)
 		}
@@ -51,4 +63,9 @@ func (s *SRQ) SetLimit(n int) error {
 }
 
 // Close destroys the queue. It fails with EBUSY while a QP still uses it.
-func (s *SRQ) Close() error { return s.o.close() }
+func (s *SRQ) Close() error {
+	if s.isZero() {
+		return failed("close", backend.ZeroValue("SRQ"))
+	}
+	return s.o.close()
+}

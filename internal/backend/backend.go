@@ -60,8 +60,13 @@ type Ref struct{ host Host }
 // NewRef wraps a host.
 func NewRef(h Host) *Ref { return &Ref{host: h} }
 
-// Host returns the host that r wraps.
-func (r *Ref) Host() Host { return r.host }
+// Host returns the host that r wraps. If r is nil or zero, all calls on the result fail.
+func (r *Ref) Host() Host {
+	if r == nil || r.host == nil {
+		return noHost{}
+	}
+	return r.host
+}
 
 // Agent sends and receives MADs on one port. Its methods do their own locking.
 type Agent interface {

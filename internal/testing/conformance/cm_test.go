@@ -20,8 +20,10 @@ import (
 	"github.com/verbena-ib/verbena/verbs"
 )
 
+func (r *rig) addressWithPort(port uint16) string { return fmt.Sprint(r.address, ":", port) }
+
 func (r *rig) dial(port uint16, data string) (e *end, c *cm.Connection, err error) {
-	c, err = cm.Dial(r.ctx, r.host, fmt.Sprint(r.address, ":", port), func(adapter string) (*verbs.QP, []byte, error) {
+	c, err = cm.Dial(r.ctx, r.host, r.addressWithPort(port), func(adapter string) (*verbs.QP, []byte, error) {
 		e = r.open(adapter, verbs.QPConfig{})
 		return e.QP, []byte(data), nil
 	})

@@ -13,6 +13,9 @@ import (
 	"github.com/verbena-ib/verbena/verbs"
 )
 
+// vendorClass is a management class that nothing else serves.
+const vendorClass = 0x0b
+
 func (r *rig) client() (*mad.Client, verbs.Port) {
 	last := r.open(r.adapters[len(r.adapters)-1].Name, verbs.QPConfig{})
 	port := Must(last.device.Port(1))
@@ -56,7 +59,6 @@ func TestQueries(t *testing.T) {
 func TestServers(t *testing.T) {
 	r := newRig(t)
 	c, port := r.client()
-	const vendorClass = 0x0b
 	s := Must(mad.Listen(r.host, r.adapters[len(r.adapters)-1].Name, 0, mad.Service{Class: vendorClass}))
 	var serving sync.WaitGroup
 	serving.Go(func() {
