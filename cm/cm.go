@@ -2,7 +2,8 @@
 // and offers a net.Conn on top of that.
 //
 // [Dial] and [Listen] connect QPs that the program has made with package verbs. [DialStream] and
-// [ListenStream] make all that they need themselves, and give a byte stream.
+// [ListenStream] make all that they need themselves, and give a byte stream. [Join] joins a
+// multicast group, for UD QPs.
 //
 // An address is "host:port", where the host is an IP address or a name. On an embedded fabric a
 // name is a place, such as "node2" or "node2/hca1".

@@ -27,7 +27,7 @@ func Dial(
 	if err != nil {
 		return nil, failed(op, err)
 	}
-	id, err := backendOf(host).NewID()
+	id, err := backendOf(host).NewID(rdmacm.SpaceTCP)
 	if err != nil {
 		return nil, failed(op, err)
 	}
@@ -43,7 +43,10 @@ func Dial(
 func (c *Connection) dial(
 	ctx context.Context, to netip.AddrPort, prepare func(string) (*verbs.QP, []byte, error),
 ) error {
-	if err := resolve(ctx, c.id, to); err != nil {
+	if err := resolveAddr(ctx, c.id, netip.Addr{}, to); err != nil {
+		return err
+	}
+	if err := resolveRoute(ctx, c.id); err != nil {
 		return err
 	}
 	qp, data, err := prepare(c.id.Route().Adapter)
@@ -54,14 +57,17 @@ func (c *Connection) dial(
 	return c.connect(ctx, data)
 }
 
-// resolve finds the adapter that leads to an address, and then a path to it.
-func resolve(ctx context.Context, id backend.ID, to netip.AddrPort) error {
-	if err := id.ResolveAddr(to, resolveTimeout); err != nil {
+// resolveAddr binds an id to the port that leads to an address. from may be the zero Addr.
+func resolveAddr(ctx context.Context, id backend.ID, from netip.Addr, to netip.AddrPort) error {
+	if err := id.ResolveAddr(from, to, resolveTimeout); err != nil {
 		return err
 	}
-	if _, err := await(ctx, id, rdmacm.AddrResolved); err != nil {
-		return err
-	}
+	_, err := await(ctx, id, rdmacm.AddrResolved)
+	return err
+}
+
+// resolveRoute asks the subnet administrator for a path to the address that was resolved.
+func resolveRoute(ctx context.Context, id backend.ID) error {
 	if err := id.ResolveRoute(resolveTimeout); err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ func Listen(host *verbs.Host, address string) (*Listener, error) {
 	if err != nil {
 		return nil, failed(op, err)
 	}
-	id, err := backendOf(host).NewID()
+	id, err := backendOf(host).NewID(rdmacm.SpaceTCP)
 	if err != nil {
 		return nil, failed(op, err)
 	}

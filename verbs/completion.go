@@ -19,12 +19,17 @@ type Completion struct {
 	// own without its immediate data or invalidation, so OpSendImm completes as OpSend.
 	Op Op
 	// Len is, for a receive, the number of bytes that were received or that the peer has written.
-	// On a UD QP it includes the first 40 of the buffer, which are kept for a global route header.
+	// On a UD QP it includes the GRHSize bytes that the buffer starts with.
 	Len         int
 	Imm         uint32 // the immediate data of a received OpSendImm or OpWriteImm
 	Invalidated RKey   // the key that a received OpSendInvalidate has invalidated
 	FromLID     LID    // the port that sent a datagram
-	FromQP      QPN    // the QP that sent a datagram
+	FromQP      QPN    // the QP that sent a datagram; see also QP.ReplyTo
+
+	// These are the rest of what PathBack needs.
+	sl       ib.SL
+	pathBits uint8
+	hasGRH   bool
 
 	cause string // of a failure, if the back end knows it
 }
@@ -52,6 +57,9 @@ func (c *Completion) set(wc *ib.WC) {
 	c.Len = int(wc.Len)
 	c.FromLID = LID(wc.SLID)
 	c.FromQP = QPN(wc.SrcQP)
+	c.sl = wc.SL
+	c.pathBits = wc.PathBits
+	c.hasGRH = wc.Flags&ib.WCWithGRH != 0
 	switch {
 	case wc.Flags&ib.WCWithInvalidate != 0:
 		c.Op = OpSendInvalidate

@@ -58,7 +58,8 @@ func pathOf(p ib.Path) Path {
 // AH is an address handle: a Path in the form in which UD QPs send by it.
 type AH struct{ o object }
 
-// NewAH creates an address handle. [QP.PathTo] gives the path to a peer.
+// NewAH creates an address handle. [QP.PathTo] gives the path to a peer, and [QP.PathBack] the
+// path to the sender of a datagram.
 func (pd *PD) NewAH(p Path) (*AH, error) {
 	if pd.isZero() {
 		return nil, failed("create AH", backend.ZeroValue("PD"))

@@ -67,9 +67,11 @@ func (c QPConfig) withDefaults() QPConfig {
 type QP struct {
 	o      object
 	back   backend.QP
+	pd     *PD
 	config QPConfig
 	num    QPN
 	recvs  recvQueue
+	groups map[GID]LID // the multicast groups that it is attached to; needs the device's lock
 
 	// These need sendLock, or the device's lock.
 	sendLock   sync.Locker
@@ -96,7 +98,7 @@ func (pd *PD) NewQP(c QPConfig) (*QP, error) {
 		uses = append(uses, &c.SRQ.o)
 	}
 	d := pd.o.device
-	qp := &QP{config: c, sendLock: d.back.NewQueueLock()}
+	qp := &QP{pd: pd, config: c, sendLock: d.back.NewQueueLock()}
 	err := d.create(&qp.o, kindQP, func() (backend.Object, error) { return qp.build(pd) }, uses...)
 	return orNil(qp, err)
 }
@@ -125,7 +127,7 @@ func (qp *QP) build(pd *PD) (backend.Object, error) {
 	if err := qp.leaveReset(d, pkeyIndex); err != nil {
 		return nil, errors.Join(err, back.Destroy())
 	}
-	return back, nil
+	return qpDestroyer{qp: qp}, nil
 }
 
 func (c *QPConfig) internal(onEvent ib.EventHandler) backend.QPConfig {
@@ -216,8 +218,8 @@ func (qp *QP) Device() *Device { return qp.o.device }
 // for RecvCQ, the depths, Spans and Port.
 func (qp *QP) Config() QPConfig { return qp.config }
 
-// Close destroys the QP. Its outstanding requests never complete, and their buffers may be
-// used again.
+// Close detaches the QP from its multicast groups, and destroys it. Its outstanding requests
+// never complete, and their buffers may be used again.
 func (qp *QP) Close() error {
 	if qp.isZero() {
 		return failed("close", backend.ZeroValue("QP"))

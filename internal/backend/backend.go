@@ -12,6 +12,7 @@ import (
 	"net/netip"
 
 	"github.com/verbena-ib/verbena/internal/core/mad"
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -24,8 +25,8 @@ type Host interface {
 	Open(adapter string, onEvent func(Event)) (Device, error)
 	// Lookup finds the IP address of a host name.
 	Lookup(ctx context.Context, name string) (netip.Addr, error)
-	// NewID creates an RDMA CM identifier.
-	NewID() (ID, error)
+	// NewID creates an RDMA CM identifier: for RC in SpaceTCP, and for UD in SpaceUDP.
+	NewID(rdmacm.Space) (ID, error)
 	// NewAgent registers a MAD agent on a port. It ignores the registration's Receive.
 	NewAgent(adapter string, port ib.PortNum, r mad.Registration) (Agent, error)
 }

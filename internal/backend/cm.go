@@ -25,7 +25,8 @@ const Backlog = 1024
 // through its states with Attr. Its methods do their own locking. Those that involve the
 // network only start the work, and the outcome arrives as an event.
 type ID interface {
-	ResolveAddr(to netip.AddrPort, within time.Duration) error
+	// ResolveAddr binds the id to the port that leads to an address. from may be the zero Addr.
+	ResolveAddr(from netip.Addr, to netip.AddrPort, within time.Duration) error
 	ResolveRoute(within time.Duration) error
 	// Listen binds the id to an address, and listens there.
 	Listen(on netip.AddrPort) error
@@ -35,6 +36,8 @@ type ID interface {
 	Establish() error
 	Reject(data []byte) error
 	Disconnect() error
+	// Join joins a multicast group, until the id is closed. An id joins at most one.
+	Join(group netip.Addr) error
 	// Attr returns the attributes that take a QP to a state, as rdma_init_qp_attr does.
 	Attr(to ib.QPState) (ib.QPAttr, error)
 	Route() Route
@@ -44,9 +47,10 @@ type ID interface {
 	Close()
 }
 
-// Route holds the adapter and the addresses that an id is bound to.
+// Route holds the adapter, the partition and the addresses that an id is bound to.
 type Route struct {
 	Adapter       string
+	PKey          ib.PKey
 	Local, Remote netip.AddrPort
 }
 
@@ -67,6 +71,10 @@ type CMEvent struct {
 	Err    error // the cause of a failure
 	ConnParams
 	Child ID // the new id of a connection request
+
+	// These describe the group of a MulticastJoin.
+	Path ib.Path
+	QKey ib.QKey
 }
 
 // CloseChildren closes an id's queue of events, and the ids of the requests that are in it.

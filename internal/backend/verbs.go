@@ -106,6 +106,9 @@ type QP interface {
 	PostSend([]Send) (int, error)
 	Modify(ib.QPAttr, ib.QPAttrMask) error
 	Query() (ib.QPAttr, error)
+	// Attach attaches a UD QP to a multicast group. It cannot be destroyed until it is detached.
+	Attach(group ib.GID, lid ib.LID) error
+	Detach(group ib.GID, lid ib.LID) error
 }
 
 // Send is a send request, with the objects that it names. An inline request has both its SGEs

@@ -7,6 +7,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/mad"
+	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -31,7 +32,7 @@ func (h noHost) Lookup(context.Context, string) (netip.Addr, error) {
 	return netip.Addr{}, h.refuse()
 }
 
-func (h noHost) NewID() (ID, error) { return nil, h.refuse() }
+func (h noHost) NewID(rdmacm.Space) (ID, error) { return nil, h.refuse() }
 
 func (h noHost) NewAgent(string, ib.PortNum, mad.Registration) (Agent, error) {
 	return nil, h.refuse()

@@ -22,12 +22,16 @@ type id struct {
 }
 
 // NewID implements backend.Host.
-func (h Host) NewID() (made backend.ID, err error) {
+func (h Host) NewID(space rdmacm.Space) (made backend.ID, err error) {
+	transport := wire.RC
+	if space == rdmacm.SpaceUDP {
+		transport = wire.UD
+	}
 	err = h.withHost(func(host *device.Host) error {
 		if err := host.Check(nil, device.Owner{}, "create id"); err != nil {
 			return err
 		}
-		inner := h.Fabric.ByAddress(host).NewID(device.Owner{}, rdmacm.SpaceTCP, wire.RC, nil)
+		inner := h.Fabric.ByAddress(host).NewID(device.Owner{}, space, transport, nil)
 		made = h.Fabric.wrapID(inner)
 		return nil
 	})
@@ -48,6 +52,8 @@ func (i *id) onEvent(e rdmacm.Event) {
 		Type:   e.Type,
 		Status: e.Status,
 		Err:    e.Err,
+		Path:   e.Path,
+		QKey:   e.Params.QKey,
 		ConnParams: backend.ConnParams{
 			QPN:      e.Params.QPN,
 			ReadsIn:  e.Params.Resources,
@@ -61,10 +67,19 @@ func (i *id) onEvent(e rdmacm.Event) {
 	i.events.Put(event)
 }
 
-func (i *id) String() string { return fmt.Sprintf("a listener or connection at %v", i.id.Src) }
+func (i *id) String() string {
+	if i.id.Space == rdmacm.SpaceUDP {
+		return fmt.Sprintf("a membership of the multicast group %v at %v", i.id.Dst.IP, i.id.Src.IP)
+	}
+	return fmt.Sprintf("a listener or connection at %v", i.id.Src)
+}
 
-func (i *id) ResolveAddr(to netip.AddrPort, within time.Duration) error {
-	return i.fabric.Do(func() error { return i.id.ResolveAddr(rdmacm.Addr{}, rdmacm.AddrOf(to), within) })
+func (i *id) ResolveAddr(from netip.Addr, to netip.AddrPort, within time.Duration) error {
+	var src rdmacm.Addr
+	if from.IsValid() {
+		src = rdmacm.AddrOf(netip.AddrPortFrom(from, 0))
+	}
+	return i.fabric.Do(func() error { return i.id.ResolveAddr(src, rdmacm.AddrOf(to), within) })
 }
 
 func (i *id) ResolveRoute(within time.Duration) error {
@@ -111,6 +126,13 @@ func (i *id) Reject(data []byte) error {
 
 func (i *id) Disconnect() error { return i.fabric.Do(i.id.Disconnect) }
 
+func (i *id) Join(group netip.Addr) error {
+	return i.fabric.Do(func() error {
+		_, err := i.id.Join(rdmacm.AddrOf(netip.AddrPortFrom(group, 0)), wire.FullMember)
+		return err
+	})
+}
+
 func (i *id) Attr(to ib.QPState) (attr ib.QPAttr, err error) {
 	err = i.fabric.Do(func() (err error) {
 		attr, _, err = i.id.Attr(to)
@@ -125,6 +147,7 @@ func (i *id) Route() (r backend.Route) {
 		r.Remote = netip.AddrPortFrom(i.id.Dst.IP, i.id.Dst.Port)
 		if i.id.Device != nil {
 			r.Adapter = i.id.Device.Name
+			r.PKey = i.id.PKey
 		}
 	})
 	return r

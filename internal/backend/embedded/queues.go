@@ -114,3 +114,19 @@ func (q qp) Query() (ib.QPAttr, error) {
 	}
 	return hw.Query(), nil
 }
+
+func (q qp) Attach(group ib.GID, lid ib.LID) error {
+	hw, err := q.Use("attach to a multicast group")
+	if err != nil {
+		return err
+	}
+	return hw.Attach(group, lid)
+}
+
+func (q qp) Detach(group ib.GID, _ ib.LID) error {
+	hw, err := q.Use("detach from a multicast group")
+	if err != nil {
+		return err
+	}
+	return hw.Detach(group)
+}

@@ -28,6 +28,7 @@ type ibverbs struct {
 	createCQ, destroyCQ, getCQEvent, ackCQEvents function
 	createSRQ, modifySRQ, destroySRQ             function
 	createQP, modifyQP, queryQP, destroyQP       function
+	attachMcast, detachMcast                     function
 	getAsyncEvent, ackAsyncEvent                 function
 }
 
@@ -63,6 +64,8 @@ func (l *ibverbs) load() error {
 		"ibv_modify_qp":            &l.modifyQP,
 		"ibv_query_qp":             &l.queryQP,
 		"ibv_destroy_qp":           &l.destroyQP,
+		"ibv_attach_mcast":         &l.attachMcast,
+		"ibv_detach_mcast":         &l.detachMcast,
 		"ibv_get_async_event":      &l.getAsyncEvent,
 		"ibv_ack_async_event":      &l.ackAsyncEvent,
 	})

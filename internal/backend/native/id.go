@@ -59,6 +59,7 @@ type id struct {
 	m      *manager
 	lib    *ibverbs
 	c      *rdmaCMID // nil once it is closed
+	group  *sockaddr // the multicast group that it has joined, if any
 	events backend.Queue[backend.CMEvent]
 }
 
@@ -74,8 +75,12 @@ func (i *id) call(f *function, args ...arg) error {
 
 func milliseconds(d time.Duration) arg { return num(int(d.Milliseconds())) }
 
-func (i *id) ResolveAddr(to netip.AddrPort, within time.Duration) error {
-	return i.call(&i.m.resolveAddr, null(), ptr(sockaddrOf(to)), milliseconds(within))
+func (i *id) ResolveAddr(from netip.Addr, to netip.AddrPort, within time.Duration) error {
+	var src *sockaddr
+	if from.IsValid() {
+		src = sockaddrOf(netip.AddrPortFrom(from, 0))
+	}
+	return i.call(&i.m.resolveAddr, ptr(src), ptr(sockaddrOf(to)), milliseconds(within))
 }
 
 func (i *id) ResolveRoute(within time.Duration) error {
@@ -118,6 +123,20 @@ func (i *id) Reject(data []byte) error {
 	return i.call(&i.m.reject, ptr(unsafe.SliceData(data)), num(len(data)))
 }
 
+func (i *id) Join(group netip.Addr) error {
+	i.m.Lock()
+	defer i.m.Unlock()
+	if i.c == nil {
+		return backend.ErrClosed
+	}
+	addr := sockaddrOf(netip.AddrPortFrom(group, 0))
+	if err := i.m.joinMulticast.call(ptr(i.c), ptr(addr), null()); err != nil {
+		return err
+	}
+	i.group = addr
+	return nil
+}
+
 func (i *id) Attr(to ib.QPState) (ib.QPAttr, error) {
 	a := &ibvQPAttr{state: uint32(to)}
 	err := i.call(&i.m.initQPAttr, ptr(a), ptr(new(ib.QPAttrMask)))
@@ -133,6 +152,7 @@ func (i *id) Route() backend.Route {
 	r := backend.Route{Local: i.c.local.addrPort(), Remote: i.c.remote.addrPort()}
 	if i.c.verbs != nil {
 		r.Adapter = i.lib.nameOf(i.c.verbs.device)
+		r.PKey = ib.PKey(binary.BigEndian.Uint16(i.c.pkey[:]))
 	}
 	return r
 }
@@ -142,6 +162,9 @@ func (i *id) Events() *backend.Queue[backend.CMEvent] { return &i.events }
 func (i *id) Close() {
 	i.m.Lock()
 	if i.c != nil {
+		if i.group != nil { // destroying the id would leave too, but not free the library's record
+			i.m.leaveMulticast.callVoid(ptr(i.c), ptr(i.group))
+		}
 		i.m.destroyID.callVoid(ptr(i.c))
 		delete(i.m.ids, i.c)
 		i.c = nil

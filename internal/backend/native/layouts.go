@@ -275,7 +275,8 @@ type ibvWC struct {
 	flags        ib.WCFlags
 	_            uint16 // pkey_index
 	slid         ib.LID
-	_            uint32
+	sl           ib.SL
+	pathBits     uint8
 }
 
 type ibvAsyncEvent struct {

@@ -21,6 +21,8 @@ type (
 		verbs         *ibvContext
 		_             [3]uintptr // channel, context, qp
 		local, remote sockaddr
+		_             [2]ib.GID // sgid, dgid
+		pkey          [2]byte   // in network order
 	}
 
 	rdmaConnParam struct {
@@ -34,11 +36,19 @@ type (
 		qp                  ib.QPN
 	}
 
+	rdmaUDParam struct {
+		_    uintptr // private_data
+		_    uint8   // private_data_len
+		path ibvAHAttr
+		_    ib.QPN
+		qkey ib.QKey
+	}
+
 	rdmaCMEvent struct {
 		id, listener *rdmaCMID
 		eventType    rdmacm.EventType
-		status       int32 // a reason for a rejection, or a negative errno
-		conn         rdmaConnParam
+		status       int32         // a reason for a rejection, or a negative errno
+		conn         rdmaConnParam // in a union with an rdmaUDParam
 	}
 )
 
@@ -50,6 +60,7 @@ type manager struct {
 	createID, destroyID, bindAddr, listen             function
 	resolveAddr, resolveRoute, initQPAttr             function
 	connect, accept, establish, reject, disconnect    function
+	joinMulticast, leaveMulticast                     function
 
 	channel *rdmaEventChannel // nil while there are no ids
 	watcher *watcher
@@ -74,6 +85,8 @@ func (m *manager) load() error {
 		"rdma_establish":             &m.establish,
 		"rdma_reject":                &m.reject,
 		"rdma_disconnect":            &m.disconnect,
+		"rdma_join_multicast":        &m.joinMulticast,
+		"rdma_leave_multicast":       &m.leaveMulticast,
 	})
 }
 
@@ -115,7 +128,7 @@ func (m *manager) unlockAndTidy() {
 	destroy.callVoid(ptr(channel))
 }
 
-func (h *host) NewID() (backend.ID, error) {
+func (h *host) NewID(space rdmacm.Space) (backend.ID, error) {
 	m := &h.cm
 	m.Lock()
 	defer m.unlockAndTidy()
@@ -125,7 +138,7 @@ func (h *host) NewID() (backend.ID, error) {
 		}
 	}
 	var c *rdmaCMID
-	if err := m.createID.call(ptr(m.channel), ptr(&c), null(), num(rdmacm.SpaceTCP)); err != nil {
+	if err := m.createID.call(ptr(m.channel), ptr(&c), null(), num(space)); err != nil {
 		return nil, err
 	}
 	m.ids[c] = &id{m: m, lib: &h.lib, c: c}
@@ -165,16 +178,19 @@ func (m *manager) queueRequest(listener *id, c *rdmaCMID, event backend.CMEvent)
 
 // convert copies an event out of C's memory.
 func (e *rdmaCMEvent) convert() backend.CMEvent {
-	event := backend.CMEvent{
-		Type:       e.eventType,
-		Status:     int(e.status),
-		ConnParams: backend.ConnParams{QPN: e.conn.qp, ReadsIn: e.conn.readsIn, ReadsOut: e.conn.readsOut},
-	}
-	if e.conn.length > 0 {
-		event.Data = slices.Clone(unsafe.Slice(e.conn.data, e.conn.length))
-	}
+	event := backend.CMEvent{Type: e.eventType, Status: int(e.status)}
 	if e.status < 0 {
 		event.Err = syscall.Errno(-e.status)
+	}
+	if e.eventType == rdmacm.MulticastJoin {
+		ud := (*rdmaUDParam)(unsafe.Pointer(&e.conn))
+		event.Path = ud.path.path()
+		event.QKey = ud.qkey
+		return event
+	}
+	event.ConnParams = backend.ConnParams{QPN: e.conn.qp, ReadsIn: e.conn.readsIn, ReadsOut: e.conn.readsOut}
+	if e.conn.length > 0 {
+		event.Data = slices.Clone(unsafe.Slice(e.conn.data, e.conn.length))
 	}
 	return event
 }

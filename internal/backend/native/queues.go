@@ -54,6 +54,8 @@ func (c *cq) Poll(most int) ([]ib.WC, error) {
 			SrcQP:       wc.sourceQP,
 			Flags:       wc.flags,
 			SLID:        wc.slid,
+			SL:          wc.sl,
+			PathBits:    wc.pathBits,
 		}
 	}
 	return c.polled, nil
@@ -206,4 +208,12 @@ func (q *qp) Query() (ib.QPAttr, error) {
 	var a ibvQPAttr
 	err := q.lib.queryQP.call(ptr(q.c), ptr(&a), num(everything), ptr(new(ibvQPInitAttr)))
 	return a.attr(), err
+}
+
+func (q *qp) Attach(group ib.GID, lid ib.LID) error {
+	return q.lib.attachMcast.call(ptr(q.c), ptr(&group), num(lid))
+}
+
+func (q *qp) Detach(group ib.GID, lid ib.LID) error {
+	return q.lib.detachMcast.call(ptr(q.c), ptr(&group), num(lid))
 }

@@ -1,8 +1,11 @@
-// Package conformance tests the public packages alike on both back ends. It uses the
-// machine's adapters if VERBENA_TEST_SYSTEM is the IP address of one of them.
+// Package conformance runs the same tests of the public packages on both back ends. It uses an
+// embedded fabric unless VERBENA_TEST_SYSTEM is set. That must be the IP address of the
+// machine's last adapter, and the tests then use the machine's adapters through rdma-core.
+// Start reading at rig and end, which all the tests use.
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -21,14 +24,14 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// rig is a host, of which tests use the first adapter and the last.
+// rig is the host of one test. Tests use its first adapter and its last, which may be the same.
 type rig struct {
 	*testing.T
 	ctx      context.Context
-	fabric   *verbena.Fabric // nil on the system
+	fabric   *verbena.Fabric // nil on the system back end
 	host     *verbs.Host
 	adapters []verbs.Adapter
-	address  string
+	address  string // of the last adapter
 }
 
 func newRig(t *testing.T) *rig {
@@ -39,12 +42,16 @@ func newRig(t *testing.T) *rig {
 		r.host = Must(system.Host())
 	} else {
 		r.fabric = verbena.New(t, verbena.Config{})
-		r.host, r.address = r.fabric.Host("node1"), "node1/hca1"
+		r.host = r.fabric.Host("node1")
+		r.address = "node1/hca1"
 	}
 	r.adapters = Must(r.host.Adapters())
 	return r
 }
 
+func (r *rig) lastAdapter() verbs.Adapter { return r.adapters[len(r.adapters)-1] }
+
+// ok ends the test if there is any error.
 func (r *rig) ok(errs ...error) {
 	r.Helper()
 	if err := errors.Join(errs...); err != nil {
@@ -52,35 +59,43 @@ func (r *rig) ok(errs ...error) {
 	}
 }
 
-// want checks that an error is of a kind, and has a cause with some words.
+// want checks that an error is a *verbs.Error that matches kind, with some words in its cause.
 func (r *rig) want(err, kind error, words string) {
 	r.Helper()
-	if e, ok := errors.AsType[*verbs.Error](err); !ok || !errors.Is(err, kind) || !strings.Contains(e.Cause, words) {
+	e, ok := errors.AsType[*verbs.Error](err)
+	if !ok || !errors.Is(err, kind) || !strings.Contains(e.Cause, words) {
 		r.Errorf("the error is %v, and not %v with %q", err, kind, words)
 	}
 }
 
+// second returns only the error of a call with two results.
 func second[T any](_ T, err error) error { return err }
 
-// change makes a fault at the first adapter, by its command or by its method.
+// change makes or mends a fault at the first adapter: by a method on an embedded fabric, and by
+// the equivalent command under `verbena run`. On other adapters it skips the test.
 func (r *rig) change(command string, method func(*verbena.Fabric, string) error) {
 	const place = "node1/hca0"
 	r.Helper()
 	if r.fabric != nil {
 		r.ok(method(r.fabric, place))
-	} else if _, err := os.Stat("/dev/infiniband/.verbena"); err != nil {
-		r.Skip("only Verbena's adapters break on demand")
-	} else {
-		r.ok(exec.Command("verbena", append(strings.Fields(command), place)...).Run())
+		return
 	}
+	if _, err := os.Stat("/dev/infiniband/.verbena"); err != nil {
+		r.Skip("only Verbena's adapters break on demand")
+	}
+	r.ok(exec.Command("verbena", append(strings.Fields(command), place)...).Run())
 }
 
+// These describe every end.
 const (
-	size      = 1 << 17
+	size      = 1 << 17 // of its memory
+	maxSpans  = 2
+	maxInline = 32
+	qkey      = 7
 	allRights = verbs.LocalWrite | verbs.RemoteWrite | verbs.RemoteRead | verbs.RemoteAtomic | verbs.BindWindows
 )
 
-// end is a device with one of each object.
+// end is one end of a test's traffic: a QP, with a device, a PD, a CQ and a region of its own.
 type end struct {
 	*rig
 	*verbs.QP
@@ -91,31 +106,41 @@ type end struct {
 	memory []byte
 }
 
+// open makes an end, which is closed with the test.
 func (r *rig) open(adapter string, c verbs.QPConfig) *end {
 	e := &end{rig: r, device: Must(r.host.Open(adapter)), memory: make([]byte, size)}
 	r.Cleanup(func() { r.ok(e.device.Close()) })
-	e.pd, e.cq = Must(e.device.NewPD()), Must(e.device.NewCQ(0))
-	c.CQ, c.Spans, c.Inline, c.QKey = e.cq, 2, 32, 7
-	e.region, e.QP = Must(e.pd.Register(e.memory, allRights)), Must(e.pd.NewQP(c))
+	e.pd = Must(e.device.NewPD())
+	e.cq = Must(e.device.NewCQ(0))
+	e.region = Must(e.pd.Register(e.memory, allRights))
+	c.CQ = e.cq
+	c.Spans = maxSpans
+	c.Inline = maxInline
+	c.QKey = cmp.Or(c.QKey, qkey)
+	e.QP = Must(e.pd.NewQP(c))
 	return e
 }
 
-func (r *rig) join(a, b *verbs.QP) {
+func (r *rig) connect(a, b *verbs.QP) {
 	r.ok(a.Connect(Must(b.Endpoint())), b.Connect(Must(a.Endpoint())))
 }
 
+// pair makes an end on the first adapter and one on the last, and connects them unless they are UD.
 func (r *rig) pair(transport verbs.Transport) (a, b *end) {
-	a, b = r.open("", verbs.QPConfig{Transport: transport}), r.open(r.adapters[len(r.adapters)-1].Name, verbs.QPConfig{Transport: transport})
+	a = r.open("", verbs.QPConfig{Transport: transport})
+	b = r.open(r.lastAdapter().Name, verbs.QPConfig{Transport: transport})
 	if transport != verbs.UD {
-		r.join(a.QP, b.QP)
+		r.connect(a.QP, b.QP)
 	}
 	return a, b
 }
 
+// span returns a list of one span.
 func (e *end) span(offset, length int) []verbs.Span {
 	return []verbs.Span{e.region.Span(offset, length)}
 }
 
+// next waits for a completion, which must be a success.
 func (e *end) next() verbs.Completion {
 	e.Helper()
 	c, err := e.cq.Next(e.ctx)
@@ -123,7 +148,7 @@ func (e *end) next() verbs.Completion {
 	return c
 }
 
-// do posts a request, and returns how it ends.
+// do posts a request, and returns the error of the post or of the next completion.
 func (e *end) do(s verbs.Send) error {
 	if err := e.PostSend(s); err != nil {
 		return err
@@ -131,6 +156,7 @@ func (e *end) do(s verbs.Send) error {
 	return second(e.cq.Next(e.ctx))
 }
 
+// event waits for an event of one type, and skips the others.
 func (e *end) event(wanted verbs.EventType) verbs.Event {
 	for {
 		if event := Must(e.device.NextEvent(e.ctx)); event.Type == wanted {

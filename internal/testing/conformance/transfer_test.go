@@ -94,7 +94,7 @@ func TestSharedReceives(t *testing.T) {
 	r.ok(srq.PostRecv(verbs.Recv{ID: 0}, verbs.Recv{ID: 1}, verbs.Recv{ID: 2}), srq.SetLimit(2))
 	for id := range uint64(2) {
 		a.QP, b.QP = Must(a.pd.NewQP(verbs.QPConfig{CQ: a.cq})), Must(b.pd.NewQP(verbs.QPConfig{CQ: b.cq, SRQ: srq}))
-		r.join(a.QP, b.QP)
+		r.connect(a.QP, b.QP)
 		r.ok(a.do(verbs.Send{}))
 		if c := b.next(); c.ID != id || c.QP != b.Num() {
 			t.Errorf("%+v", c)

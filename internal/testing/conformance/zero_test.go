@@ -25,6 +25,7 @@ func TestAZeroHostGivesAnError(t *testing.T) {
 			second(cm.DialStream(r.ctx, host, "node2:1")),
 			second(cm.Listen(host, ":1")),
 			second(cm.ListenStream(host, ":1")),
+			second(cm.Join(r.ctx, host, "", "239.1.2.3")),
 			second(mad.Open(host, "", 0)),
 			second(mad.Listen(host, "hca0", 0, mad.Service{Class: vendorClass})),
 		}
@@ -42,7 +43,7 @@ func TestZeroObjectsGiveErrors(t *testing.T) {
 	objects := []any{
 		&verbs.Device{}, &verbs.PD{}, &verbs.Region{}, &verbs.Window{}, &verbs.CQ{}, &verbs.SRQ{},
 		&verbs.QP{}, &verbs.AH{},
-		&cm.Listener{}, &cm.Request{}, &cm.Connection{}, &cm.Stream{},
+		&cm.Listener{}, &cm.Request{}, &cm.Connection{}, &cm.Stream{}, &cm.Membership{},
 		&mad.Client{}, &mad.Server{}, &mad.Request{},
 	}
 	for _, object := range objects {
