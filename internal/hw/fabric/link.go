@@ -62,8 +62,8 @@ func (l *impairedLink) happens(chance float64) bool { return chance > 0 && l.Ran
 func (l *impairedLink) Carry(burst *Packet) {
 	for p := range burst.Singles() {
 		payload := make([]byte, p.Payload.Len())
-		if p.Unreadable = p.Payload.Read(payload); p.Unreadable != nil {
-			continue
+		if p.Payload.Read(payload) != nil {
+			return
 		}
 		if l.happens(l.Loss) {
 			l.to.Node.Net.Causes.Addf("the faulty link to %v lost a packet, as its impairment asks", l.to)
@@ -104,7 +104,7 @@ func (l *impairedLink) schedule(frame []byte, of *Packet) (refusal string) {
 	if l.happens(l.Reorder) {
 		delay += reorderDelay
 	}
-	p := &Packet{MTU: MTUCap, Placed: of.Placed, tapped: true, hops: of.hops}
+	p := &Packet{MTU: MTUCap, tapped: true, hops: of.hops}
 	if delay == 0 {
 		l.deliver(frame, p)
 	} else {

@@ -8,29 +8,22 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Packet is one packet or, when its payload exceeds its MTU, a burst: a run of
-// consecutive packets of one message. A burst has the headers that the run
-// would have if it were one large packet, with the PSN of the first.
+// Packet is one packet or, when its payload exceeds its MTU, a burst: a run of consecutive packets
+// of one message, which cross the fabric together. A burst has the headers that the run would have
+// if it were one large packet, with the PSN of the first.
 type Packet struct {
 	wire.Headers
+	// Payload refers to the sender's memory. If that cannot be read, the packet counts as never
+	// having arrived, and the sender finds the error in Payload.ReadErr.
 	Payload mem.View
 	MTU     ib.MTU
 
-	// Placed marks an RDMA write or an atomic that a Shortcut has already carried out.
-	Placed bool
-	// Unreadable is set by whoever fails to read the payload. The packet then
-	// counts as never having arrived, and its sender must handle the error.
-	Unreadable error
-
-	// SMP is the payload itself, if the agents on its way may change it in place.
-	SMP *wire.SMP
-
-	// DropReason travels beside the packet, only within this process and only for causes: why
-	// it was dropped or, with a NAK, why that was sent.
+	// DropReason says who dropped the packet and why, if that happened before Send returned.
+	// Hardware could not know it, so a sender may use it only to explain a failure.
 	DropReason string
 
-	tapped bool // by the taps
-	hops   int  // switches passed
+	tapped bool // the taps that watch the whole fabric have seen it
+	hops   int  // the switches that it has passed
 }
 
 // Count returns the number of packets.
@@ -39,19 +32,21 @@ func (p *Packet) Count() int { return p.MTU.Packets(p.Payload.Len()) }
 // maxPayload returns the longest payload among the packets.
 func (p *Packet) maxPayload() int { return min(p.Payload.Len(), p.MTU.Bytes()) }
 
-// Singles yields the packets one by one, until one proves unreadable.
+// Singles yields a burst's packets one by one, and stops if the payload proves unreadable.
 func (p *Packet) Singles() iter.Seq[*Packet] {
 	return func(yield func(*Packet) bool) {
-		n, size := p.Count(), p.MTU.Bytes()
-		for i := 0; i < n && p.Unreadable == nil; i++ {
-			one, last := *p, i == n-1
-			one.Op, one.PSN = p.Op.Part(i == 0, last), p.PSN.Add(i)
-			one.AckRequest, one.Solicited = p.AckRequest && last, p.Solicited && last
+		count, size := p.Count(), p.MTU.Bytes()
+		for i := 0; i < count && p.Payload.ReadErr() == nil; i++ {
+			isLast := i == count-1
+			one := *p
+			one.Op = p.Op.Part(i == 0, isLast)
+			one.PSN = p.PSN.Add(i)
+			one.AckRequest = p.AckRequest && isLast
+			one.Solicited = p.Solicited && isLast
 			one.Payload = p.Payload.Slice(i*size, min(size, p.Payload.Len()-i*size))
 			if !yield(&one) {
 				return
 			}
-			p.Unreadable = one.Unreadable
 		}
 	}
 }

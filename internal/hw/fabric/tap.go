@@ -48,7 +48,8 @@ func (p *Port) tap(pkt *Packet) {
 			continue
 		}
 		for one := range pkt.Singles() {
-			if payload := make([]byte, one.Payload.Len()); one.Payload.Read(payload) == nil {
+			payload := make([]byte, one.Payload.Len())
+			if one.Payload.Peek(payload) == nil {
 				t.Take(one.Encode(payload))
 			}
 		}

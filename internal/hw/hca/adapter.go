@@ -60,7 +60,7 @@ type Adapter struct {
 	// A request may cause a response before it returns, but nothing nests
 	// deeper, so one of each saves allocating.
 	request, response      fabric.Packet
-	gather, fetch, scatter []mem.Span
+	gather, fetch, scatter mem.List
 	operand                [atomicSize]byte
 }
 

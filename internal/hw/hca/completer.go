@@ -7,7 +7,6 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/mem"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
@@ -23,7 +22,7 @@ func (qp *QP) handleResponse(p *fabric.Packet) {
 	if p.Op == wire.Acknowledge && p.Syndrome.IsACK() {
 		at++
 	}
-	r.lastPacketFate = p.DropReason
+	r.lastPacketFate = qp.explainNAK(p)
 	wait, isRNR := p.Syndrome.RNRTimer()
 	switch {
 	case !qp.acknowledge(at):
@@ -58,6 +57,19 @@ func statusOfNAK(s wire.Syndrome) ib.WCStatus {
 	}
 }
 
+// explainNAK returns the responder's reason for a NAK that ends the connection, if it can be found.
+// No packet carries it, so it serves only to explain the failure.
+func (qp *QP) explainNAK(p *fabric.Packet) string {
+	if p.Op != wire.Acknowledge || statusOfNAK(p.Syndrome) == ib.WCBadResponseErr {
+		return ""
+	}
+	peer := qp.destination()
+	if peer == nil || peer.attr.DestQP != qp.num {
+		return ""
+	}
+	return peer.resp.nakReason
+}
+
 // acknowledge takes it that the responder has every packet before upTo. It
 // fails at a read or an atomic whose own response has not come.
 func (qp *QP) acknowledge(upTo extendedPSN) bool {
@@ -87,47 +99,54 @@ func (qp *QP) markAcknowledged(w *wqe, upTo extendedPSN) {
 	}
 }
 
-// storeResponse stores the next part of what the oldest request asked for.
+// storeResponse takes the next part of the response to the oldest request, a read or an atomic.
 func (qp *QP) storeResponse(w *wqe, p *fabric.Packet) {
-	r, a, mtu := &qp.req, qp.adapter, qp.attr.MTU
-	offset, n := int(r.acked-w.first)*mtu.Bytes(), p.Payload.Len()
-	fits := false
-	switch {
-	case w.Op.IsAtomic():
-		fits = p.Op == wire.AtomicAcknowledge
-	case w.Op == ib.OpAtomicWrite:
-		fits = p.Op == wire.ReadResponseOnly && n == 0
-	case w.Op == ib.OpRead && p.Op != wire.AtomicAcknowledge:
-		fits = matchesMTU(p, mtu) && offset+n <= w.length && p.Op.Traits().Has(wire.Ends) == (offset+n == w.length)
-	}
-	if !fits {
-		qp.failSend(w, ib.WCBadResponseErr, errors.New("the response does not fit it; the two QPs' MTUs may differ"))
+	r, mtu := &qp.req, qp.attr.MTU
+	offset := int(r.acked-w.first) * mtu.Bytes()
+	if !w.expects(p, offset, mtu) {
+		qp.failSend(w, ib.WCBadResponseErr,
+			errors.New("the response does not fit it; the two QPs' MTUs may differ"))
 		return
 	}
-	if w.Op != ib.OpAtomicWrite && !w.placed {
-		into, err := a.localView(&a.scatter, qp.pd, w.SGEs, ib.AccessLocalWrite)
-		if err == nil {
-			err = a.store(into.Slice(offset, w.length-offset), p)
-		}
-		if err != nil {
+	if storesResult(w.Op) && !w.executed {
+		if err := qp.scatterResponse(w, offset, p); err != nil {
 			qp.failSend(w, ib.WCLocalProtectionErr, err)
 			return
 		}
 	}
-	if p.Unreadable == nil {
+	if p.Payload.ReadErr() == nil { // otherwise the responder sends a NAK next
 		qp.markAcknowledged(w, r.acked+extendedPSN(p.Count()))
 	}
 }
 
-// store copies what a packet brings. It returns the destination's error, and
-// leaves the source's in the packet.
-func (a *Adapter) store(into mem.View, p *fabric.Packet) (err error) {
+// expects reports whether a packet can be the part of a request's response that starts at offset.
+func (w *wqe) expects(p *fabric.Packet, offset int, mtu ib.MTU) bool {
+	switch {
+	case w.Op.IsAtomic():
+		return p.Op == wire.AtomicAcknowledge
+	case w.Op == ib.OpAtomicWrite:
+		return p.Op == wire.ReadResponseOnly && p.Payload.Len() == 0
+	case w.Op == ib.OpRead && p.Op != wire.AtomicAcknowledge:
+		end := offset + p.Payload.Len()
+		isLast := p.Op.Traits().Has(wire.Ends)
+		return matchesMTU(p, mtu) && end <= w.length && isLast == (end == w.length)
+	}
+	return false
+}
+
+// scatterResponse copies a read's bytes, or the value that an atomic found, to the request's SGEs.
+func (qp *QP) scatterResponse(w *wqe, offset int, p *fabric.Packet) error {
+	a := qp.adapter
+	into, err := a.localView(&a.scatter, qp.pd, w.SGEs, ib.AccessLocalWrite)
+	if err != nil {
+		return err
+	}
+	into = into.Slice(offset, w.length-offset)
 	if p.Op == wire.AtomicAcknowledge {
 		binary.NativeEndian.PutUint64(a.operand[:], p.Original)
 		return into.Write(a.operand[:])
 	}
-	p.Unreadable, err = a.net.Copier.Copy(into, p.Payload)
-	return err
+	return a.storePayload(into, p)
 }
 
 // rewind goes back to the oldest packet that is not acknowledged.

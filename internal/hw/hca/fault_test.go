@@ -1,10 +1,12 @@
 package hca_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
 
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
@@ -82,5 +84,38 @@ func TestAnUnreliableMessageThatIsTooLongLeavesTheQPWorking(t *testing.T) {
 				r.wantCause("do not fit a receive of 2000")
 			})
 		}
+	}
+}
+
+// unmapped is memory that can be neither read nor written.
+type unmapped struct{}
+
+func (unmapped) Read([]byte, ib.Addr) error  { return errors.New("the page is not mapped") }
+func (unmapped) Write([]byte, ib.Addr) error { return errors.New("the page is not mapped") }
+
+func TestAPayloadThatCannotBeReadFailsAtItsSender(t *testing.T) {
+	for _, delay := range []time.Duration{0, time.Millisecond} {
+		simulate(t, fmt.Sprint("a send with a delay of ", delay), func(_ *testing.T, r *rig) {
+			a, b := r.pair(ib.RC)
+			a.useSpace(unmapped{}, 4000)
+			a.impair(fabric.Impairment{Delay: delay})
+			b.recv(0, b.sge(0, 4000))
+			a.post(a.request(ib.OpSend, b, 4000))
+			elapse(time.Second)
+			a.want(ib.WCLocalProtectionErr)
+			b.want()
+			b.wantState(ib.StateRTS)
+			r.wantCause("LOC_PROT_ERR: the page is not mapped")
+		})
+		simulate(t, fmt.Sprint("a read's response with a delay of ", delay), func(_ *testing.T, r *rig) {
+			a, b := r.pair(ib.RC)
+			b.useSpace(unmapped{}, 4000)
+			b.impair(fabric.Impairment{Delay: delay})
+			a.post(a.request(ib.OpRead, b, 4000))
+			elapse(time.Second)
+			a.want(ib.WCRemoteAccessErr)
+			b.wantState(ib.StateError, ib.EventQPAccessError)
+			r.wantCause("refused it: the page is not mapped on node2/hca1")
+		})
 	}
 }

@@ -108,7 +108,7 @@ func (qp *QP) OfferGrant() *Grant {
 func (qp *QP) prepareGrant(l *Grant) bool {
 	r := &qp.req
 	if qp.transport == wire.UD && !qp.keepsToOneDestination() || qp.attr.State != ib.StateRTS || qp.outbound != nil || qp.attr.Migration == ib.Rearm ||
-		r.started.count > 0 || r.paused || r.placed > 0 || qp.config.SendCQ.overrun || qp.adapter.sendFault != nil {
+		r.started.count > 0 || r.paused || r.executed.anyUnstarted() || qp.config.SendCQ.overrun || qp.adapter.sendFault != nil {
 		return false
 	}
 	var h wire.Headers
@@ -179,11 +179,16 @@ func (l *Grant) Revoke() {
 		l.releaseAtomics()
 	}
 	from.req.startAt(from.req.end + extendedPSN(report.PSNs))
-	from.req.placed, from.req.paused = report.RequestsExecuted, report.ExecutionInDoubt || report.Copying
+	from.req.paused = report.ExecutionInDoubt || report.Copying
 	if to.typ != ib.UD {
 		to.advancePSN(report.PSNs)
 		to.resp.msn += report.Messages
 	}
+	var executed *executedRequests
+	if report.RequestsExecuted > 0 || from.req.paused {
+		executed = &executedRequests{unstarted: report.RequestsExecuted, first: from.req.end.psn()}
+	}
+	from.req.executed, to.resp.executed = executed, executed
 	l.countUpTo(report.Out, report.Back)
 	l.addCompletions(report)
 	from.Doorbell()
@@ -235,9 +240,10 @@ func (qp *QP) addPendingCompletion(cq *CQ, owed PendingCompletion) {
 }
 
 // Resume settles the requests that were in doubt, unless they have been flushed since.
-func (qp *QP) Resume(placed int) {
+func (qp *QP) Resume(executed int) {
 	if qp.req.paused {
-		qp.req.paused, qp.req.placed = false, placed
+		qp.req.paused = false
+		qp.req.executed.setUnstarted(executed)
 		qp.Doorbell()
 	}
 }

@@ -21,7 +21,7 @@ func (a *Adapter) answerGSI(port *fabric.Port, p *fabric.Packet) bool {
 		return false
 	}
 	var data [wire.MADSize]byte
-	if p.Unreadable = p.Payload.Read(data[:]); p.Unreadable != nil {
+	if p.Payload.Read(data[:]) != nil {
 		return true
 	}
 	m, err := wire.ParseMAD(data[:])

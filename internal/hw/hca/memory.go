@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/mem"
 )
@@ -137,23 +138,24 @@ func (qp *QP) remoteSpan(key ib.Key, addr ib.Addr, n int, need ib.Access) (mem.S
 	return e.span(addr, uint64(n))
 }
 
-// localView checks scatter/gather elements, and keeps their spans in *scratch.
-func (a *Adapter) localView(scratch *[]mem.Span, pd PD, sges []ib.SGE, need ib.Access) (mem.View, error) {
-	*scratch = (*scratch)[:0]
+// localView checks scatter/gather elements, and returns a view of their memory. It reuses list.
+func (a *Adapter) localView(list *mem.List, pd PD, sges []ib.SGE, need ib.Access) (mem.View, error) {
+	list.Reset()
 	for _, sge := range sges {
 		span, err := a.localSpan(pd, sge, need)
 		if err != nil {
 			return mem.View{}, err
 		}
-		*scratch = append(*scratch, span)
+		list.Add(span)
 	}
-	return mem.Of(*scratch), nil
+	return list.View(), nil
 }
 
-// viewOf keeps a span in *scratch, and returns a view of it.
-func viewOf(scratch *[]mem.Span, span mem.Span) mem.View {
-	*scratch = append((*scratch)[:0], span)
-	return mem.Of(*scratch)
+// storePayload copies a packet's payload, and returns the destination's error. The source's is the
+// sender's to report, and shows in p.Payload.ReadErr.
+func (a *Adapter) storePayload(into mem.View, p *fabric.Packet) error {
+	_, err := a.net.Copier.Copy(into, p.Payload)
+	return err
 }
 
 // MR is a memory region.
@@ -208,6 +210,6 @@ func processGone(err error) bool { return errors.Is(err, mem.ErrGone) }
 
 // CheckSGEs says why a PD's QPs could not use the elements, if they could not.
 func (a *Adapter) CheckSGEs(pd PD, sges []ib.SGE, need ib.Access) error {
-	_, err := a.localView(new([]mem.Span), pd, sges, need)
+	_, err := a.localView(new(mem.List), pd, sges, need)
 	return err
 }

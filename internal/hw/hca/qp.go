@@ -306,6 +306,7 @@ func (qp *QP) flushRecvs() {
 func (qp *QP) reset() {
 	qp.timer.Stop()
 	qp.discardSends()
+	qp.req.executed.cancel()
 	if qp.config.SRQ == nil {
 		for n, _ := qp.Recvs.Len(); n > 0; n-- {
 			qp.Recvs.Take(&qp.resp.recv)

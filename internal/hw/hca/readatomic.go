@@ -77,7 +77,7 @@ func (qp *QP) readSource(p *fabric.Packet) (mem.View, *fault) {
 	if err != nil {
 		return mem.View{}, accessViolation(err)
 	}
-	return viewOf(&qp.adapter.fetch, source), nil
+	return qp.adapter.fetch.Set(source), nil
 }
 
 // sendReadResponse sends one slice of a read's bytes, from start on.
@@ -92,8 +92,8 @@ func (qp *QP) sendReadResponse(p *fabric.Packet, from mem.View, start int, isNew
 		response := qp.newResponse(wire.ReadResponseOnly.Part(offset == 0, offset+n == length), psn)
 		response.Payload = from.Slice(offset, n)
 		qp.port().Send(response)
-		if response.Unreadable != nil {
-			f := accessViolation(response.Unreadable)
+		if err := from.ReadErr(); err != nil {
+			f := accessViolation(err)
 			f.psnOffset = offset / mtu.Bytes()
 			return f
 		}
@@ -103,46 +103,63 @@ func (qp *QP) sendReadResponse(p *fabric.Packet, from mem.View, start int, isNew
 	}
 }
 
-// runAtomic changes eight bytes. The Loop makes that atomic among the fabric's
-// adapters, but not against the CPU.
+// runAtomic checks and carries out an atomic request, and returns the value that it found. The
+// Loop makes it atomic among the fabric's adapters, but not against the CPU.
 func (qp *QP) runAtomic(p *fabric.Packet) (original uint64, f *fault) {
-	a, right := qp.adapter, ib.AccessRemoteAtomic
-	if p.Placed {
-		return 0, nil
-	} else if a.atomicsGrant != nil {
-		a.atomicsGrant.Revoke()
+	if qp.resp.executed.has(p.PSN) {
+		return 0, nil // the requester has its result already
 	}
-	if p.Op == wire.AtomicWrite {
-		right = ib.AccessRemoteWrite
-		if p.Payload.Len() != atomicSize || p.DMALength != atomicSize {
-			return 0, invalidRequest("an atomic write must have %d bytes", atomicSize)
-		}
-	}
-	if f := qp.checkAccessFlag(right); f != nil {
+	target, f := qp.atomicTarget(p)
+	if f != nil {
 		return 0, f
 	}
-	if p.Addr%atomicSize != 0 {
-		return 0, invalidRequest("address %v is not aligned to %d bytes, as an atomic's must be", p.Addr, atomicSize)
-	}
-	span, err := qp.remoteSpan(p.RKey, p.Addr, atomicSize, right)
-	target := viewOf(&a.scatter, span)
-	if err == nil && p.Op == wire.AtomicWrite {
-		err = a.store(target, p)
-	} else if err == nil {
-		err = target.Read(a.operand[:])
-		original = binary.NativeEndian.Uint64(a.operand[:])
-		if err == nil && (p.Op == wire.FetchAdd || original == p.Compare) {
-			result := p.SwapAdd
-			if p.Op == wire.FetchAdd {
-				result += original
-			}
-			err = target.Write(binary.NativeEndian.AppendUint64(a.operand[:0], result))
-		}
-	}
+	original, err := qp.adapter.applyAtomic(target, p)
 	if err != nil {
 		return 0, accessViolation(err)
 	}
 	return original, nil
+}
+
+// atomicTarget checks an atomic request, and returns the eight bytes that it names.
+func (qp *QP) atomicTarget(p *fabric.Packet) (mem.View, *fault) {
+	right := ib.AccessRemoteAtomic
+	if p.Op == wire.AtomicWrite {
+		right = ib.AccessRemoteWrite
+		if p.Payload.Len() != atomicSize || p.DMALength != atomicSize {
+			return mem.View{}, invalidRequest("an atomic write must have %d bytes", atomicSize)
+		}
+	}
+	if f := qp.checkAccessFlag(right); f != nil {
+		return mem.View{}, f
+	}
+	if p.Addr%atomicSize != 0 {
+		return mem.View{}, invalidRequest(
+			"address %v is not aligned to %d bytes, as an atomic's must be", p.Addr, atomicSize)
+	}
+	target, err := qp.remoteSpan(p.RKey, p.Addr, atomicSize, right)
+	if err != nil {
+		return mem.View{}, accessViolation(err)
+	}
+	return qp.adapter.scatter.Set(target), nil
+}
+
+// applyAtomic changes the target as the request asks, and returns the value that it had.
+func (a *Adapter) applyAtomic(target mem.View, p *fabric.Packet) (original uint64, err error) {
+	if p.Op == wire.AtomicWrite {
+		return 0, a.storePayload(target, p)
+	}
+	if err := target.Read(a.operand[:]); err != nil {
+		return 0, err
+	}
+	original = binary.NativeEndian.Uint64(a.operand[:])
+	result := p.SwapAdd
+	if p.Op == wire.FetchAdd {
+		result += original
+	} else if original != p.Compare {
+		return original, nil
+	}
+	binary.NativeEndian.PutUint64(a.operand[:], result)
+	return original, target.Write(a.operand[:])
 }
 
 func (qp *QP) answerAtomic(p *fabric.Packet, original uint64) {

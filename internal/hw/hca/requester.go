@@ -30,7 +30,7 @@ type wqe struct {
 	ib.SendWR
 	length     int
 	first, end extendedPSN // its PSNs
-	placed     bool        // see fabric.Packet.Placed
+	executed   bool        // it is among the requester's executedRequests
 	done       bool        // its outcome is known
 	status     ib.WCStatus
 	inline     mem.Buffer
@@ -57,7 +57,7 @@ type requester struct {
 
 	// These are for leases.
 	paused          bool
-	placed          int
+	executed        *executedRequests
 	usesAtomics     bool
 	lastDestination ib.Destination // of the last datagrams
 	sameDestination int            // how many those were
@@ -169,7 +169,8 @@ func (qp *QP) startNext() bool {
 	}
 	r.started.count++
 	w.first, w.end, w.length, w.done, w.status = r.end, r.end, 0, false, ib.WCSuccess
-	w.placed, r.placed, r.usesAtomics = r.placed > 0, max(0, r.placed-1), r.usesAtomics || w.Op.IsAtomic()
+	w.executed = r.executed.startRequest()
+	r.usesAtomics = r.usesAtomics || w.Op.IsAtomic()
 	length, status, err := qp.checkSend(&w.SendWR)
 	w.length = length
 	switch {
@@ -180,6 +181,9 @@ func (qp *QP) startNext() bool {
 	default:
 		r.end += extendedPSN(qp.mtu().Packets(w.length))
 		w.end = r.end
+		if w.executed {
+			r.executed.psns += int(w.end - w.first)
+		}
 		if kind == readOrAtomicOp {
 			r.readsAndAtomics++
 		}
@@ -266,8 +270,7 @@ func (qp *QP) source(w *wqe) (mem.View, error) {
 		return a.localView(&a.gather, qp.pd, w.SGEs, 0)
 	}
 	w.inline.B = w.Inline
-	a.gather = append(a.gather[:0], mem.Span{Space: &w.inline, Len: w.length})
-	return mem.Of(a.gather), nil
+	return a.gather.Set(mem.Span{Space: &w.inline, Len: w.length}), nil
 }
 
 // transmit sends the next burst of a request. The keys of its payload are checked each time,
@@ -278,7 +281,7 @@ func (qp *QP) transmit(w *wqe) {
 	offset := int(r.sent-w.first) * mtu.Bytes()
 
 	p := &a.request
-	*p = fabric.Packet{MTU: mtu, Placed: w.placed}
+	*p = fabric.Packet{MTU: mtu}
 	qp.initHeaders(&p.Headers)
 	p.Op, p.PSN, p.AckRequest = facts.wire, r.sent.psn(), qp.typ == ib.RC
 	p.Addr, p.RKey, p.DMALength, p.Imm = w.RemoteAddr+ib.Addr(offset), w.RKey, uint32(w.length-offset), w.Imm
@@ -308,7 +311,7 @@ func (qp *QP) transmit(w *wqe) {
 			qp.port().Send(p)
 			r.lastPacketFate = cmp.Or(p.DropReason, r.lastPacketFate)
 		}
-		err = p.Unreadable
+		err = p.Payload.ReadErr()
 	}
 	if err != nil {
 		qp.failSend(w, ib.WCLocalProtectionErr, err)
@@ -377,5 +380,8 @@ func (qp *QP) flushSends() {
 		qp.completeSend(ib.WCFlushErr)
 	}
 	r.started.count = 0
-	*r = requester{started: r.started, acked: r.end, sent: r.end, end: r.end, flushLogged: r.flushLogged}
+	r.executed.setUnstarted(0)
+	end := r.end
+	*r = requester{started: r.started, executed: r.executed, flushLogged: r.flushLogged}
+	r.startAt(end)
 }

@@ -31,6 +31,7 @@ type responder struct {
 	atomics     []atomicResult // the latest, to answer duplicates
 	atomicsDone int
 	paused      *pausedRead
+	executed    *executedRequests
 
 	wc ib.WC // saves allocating
 }
@@ -147,9 +148,14 @@ func (qp *QP) execute(p *fabric.Packet) *fault {
 	return nil
 }
 
-// advancePSN moves past the PSNs of a request that has been carried out.
+// advancePSN moves the expected PSN past packets that have been carried out.
 func (qp *QP) advancePSN(psns int) {
-	qp.resp.expected, qp.resp.nakSent = qp.resp.expected.Add(psns), false
+	r := &qp.resp
+	r.expected = r.expected.Add(psns)
+	r.nakSent = false
+	if r.executed.passedBy(r.expected) {
+		r.executed = nil
+	}
 }
 
 func (qp *QP) executeSend(p *fabric.Packet) *fault {
@@ -184,12 +190,12 @@ func (qp *QP) storeInRecv(offset int, p *fabric.Packet) *fault {
 	}
 	into, err := a.localView(&a.scatter, qp.recvPD(), r.recv.SGEs, ib.AccessLocalWrite)
 	if err == nil {
-		err = a.store(into.Slice(offset, p.Payload.Len()), p)
+		err = a.storePayload(into.Slice(offset, p.Payload.Len()), p)
 	}
 	switch {
 	case err != nil:
 		return &fault{nak: wire.NAKRemoteOp, status: ib.WCLocalProtectionErr, inRecv: true, why: err}
-	case p.Unreadable != nil:
+	case p.Payload.ReadErr() != nil:
 		return &fault{why: errUnreadable}
 	}
 	return nil
@@ -210,18 +216,19 @@ func (qp *QP) executeWrite(p *fabric.Packet) *fault {
 	}
 	// Checking all that is left keeps a write that will fail from starting.
 	target, err := qp.remoteSpan(w.key, w.addr+ib.Addr(r.received), left, ib.AccessRemoteWrite)
+	executed := r.executed.has(p.PSN)
 	switch {
-	case err != nil && !p.Placed:
+	case err != nil && !executed:
 		return qp.writeViolation(p, err)
 	case traits.Has(wire.HasImm) && !qp.takeRecv():
 		return &fault{why: errNoReceive}
-	case p.Placed:
+	case executed:
 		return nil
 	}
-	switch err := a.store(viewOf(&a.scatter, target), p); {
+	switch err := a.storePayload(a.scatter.Set(target), p); {
 	case err != nil:
 		return accessViolation(err)
-	case p.Unreadable != nil:
+	case p.Payload.ReadErr() != nil:
 		return &fault{why: errUnreadable}
 	}
 	return nil
@@ -325,6 +332,6 @@ func (qp *QP) newResponse(op wire.Operation, psn ib.PSN) *fabric.Packet {
 
 func (qp *QP) acknowledgeWith(s wire.Syndrome, psn ib.PSN) {
 	p := qp.newResponse(wire.Acknowledge, psn)
-	p.Syndrome, p.DropReason = s, qp.resp.nakReason
+	p.Syndrome = s
 	qp.port().Send(p)
 }

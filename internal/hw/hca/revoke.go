@@ -60,7 +60,8 @@ func (l *Grant) retryRevocation() {
 func (l *Grant) finishRevocation(report GrantReport) {
 	o, from := l.pending, l.From
 	if o.copying && from.req.paused {
-		from.req.placed, from.req.paused = report.RequestsExecuted, report.ExecutionInDoubt
+		from.req.executed.setUnstarted(report.RequestsExecuted)
+		from.req.paused = report.ExecutionInDoubt
 	}
 	if o.reserved != nil {
 		l.returnReceive()
@@ -125,7 +126,7 @@ func (qp *QP) withhold(cq *CQ, wc *ib.WC, solicited bool) bool {
 // the requester send the packet again once the lease has ended, and reports true.
 func (qp *QP) postponeAtomic(p *fabric.Packet) bool {
 	l := qp.adapter.atomicsGrant
-	if l == nil || p.Placed {
+	if l == nil || qp.resp.executed.has(p.PSN) {
 		return false
 	}
 	l.Revoke()

@@ -21,7 +21,7 @@ type Agent struct {
 	lifetime ib.Timeout        // a switch only stores it
 	traps    map[trapKey]*trap
 	lastTID  wire.TID
-	spare    *transit // saves allocating
+	spare    *smpBuffer // saves allocating
 }
 
 // New returns a node's agent. Deliver hands QP0 the SMPs that are for a subnet
@@ -33,25 +33,37 @@ func New(node *fabric.Node, deliver func(in *fabric.Port, p *fabric.Packet), rer
 	}
 }
 
-// arrive ends an SMP's journey: the agent answers it, or QP0 gets it.
-func (a *Agent) arrive(in *fabric.Port, p *fabric.Packet) {
-	m, end := p.SMP.MAD(), in.End()
-	switch method := m.Method(); {
-	case method == wire.MethodRepress:
+// dispatch takes an SMP that has reached its destination. The agent answers it, or QP0 gets it.
+func (a *Agent) dispatch(in *fabric.Port, p smpPacket) {
+	m, end := p.smp.MAD(), in.End()
+	switch m.Method() {
+	case wire.MethodRepress:
 		if a.checkMKey(end, p) {
 			a.repress(end, m)
 		}
-	case method != wire.MethodGet && method != wire.MethodSet:
-		a.deliver(in, p)
-	case !a.checkMKey(end, p):
-	case m.Attribute() == wire.AttrSMInfo && end.Caps()&ib.CapIsSM != 0:
-		a.deliver(in, p)
+	case wire.MethodGet, wire.MethodSet:
+		if !a.checkMKey(end, p) {
+			return
+		}
+		if m.Attribute() == wire.AttrSMInfo && end.Caps()&ib.CapIsSM != 0 {
+			a.deliver(in, p.Packet)
+		} else {
+			a.respond(in, p)
+		}
 	default:
-		m.Answer(a.serve(in, p.SMP))
-		*p = fabric.Packet{Headers: p.Headers, Payload: p.Payload, MTU: p.MTU, SMP: p.SMP}
-		p.SLID, p.DLID = end.LID(0), p.SLID
-		a.send(end, p)
+		a.deliver(in, p.Packet)
 	}
+}
+
+// respond serves a Get or a Set, and sends its packet back as the response.
+func (a *Agent) respond(in *fabric.Port, p smpPacket) {
+	end := in.End()
+	p.smp.MAD().Answer(a.serve(in, p.smp))
+	// To the link layer the response is a new packet.
+	*p.Packet = fabric.Packet{Headers: p.Headers, Payload: p.Payload, MTU: p.MTU}
+	p.DLID = p.SLID
+	p.SLID = end.LID(0)
+	a.send(end, p)
 }
 
 // request is a Get or a Set. Its handler leaves the attribute's value in data.

@@ -27,13 +27,13 @@ type mkeyState struct {
 }
 
 // checkMKey checks an SMP's M_Key, and drops the SMP if it must.
-func (a *Agent) checkMKey(end *fabric.Port, p *fabric.Packet) bool {
-	g, m := &a.mkeys[end.Num], p.SMP.MAD()
+func (a *Agent) checkMKey(end *fabric.Port, p smpPacket) bool {
+	g, m := &a.mkeys[end.Num], p.smp.MAD()
 	if !g.expires.IsZero() && !time.Now().Before(g.expires) {
 		g.protection, g.expires = keyVisible, time.Time{}
 	}
 	switch {
-	case g.key == 0 || g.key == p.SMP.MKey():
+	case g.key == 0 || g.key == p.smp.MKey():
 		g.expires = time.Time{}
 		return true
 	case m.Method() == wire.MethodGet && g.protection <= keyHidden:
@@ -42,11 +42,11 @@ func (a *Agent) checkMKey(end *fabric.Port, p *fabric.Packet) bool {
 		g.expires = time.Now().Add(time.Duration(g.lease) * time.Second)
 	}
 	increment(&g.violations)
-	end.Dropf(p, "its M_Key is %#x, and a port that has an M_Key takes that request only with its own",
-		uint64(p.SMP.MKey()))
+	end.Dropf(p.Packet, "its M_Key is %#x, and a port that has an M_Key takes that request only with its own",
+		uint64(p.smp.MKey()))
 	a.raiseTrap(end, wire.Notice{
 		Type: wire.NoticeSecurity, Trap: wire.TrapBadMKey,
-		LID: p.SLID, Method: m.Method(), Attribute: m.Attribute(), Modifier: m.Modifier(), MKey: p.SMP.MKey(),
+		LID: p.SLID, Method: m.Method(), Attribute: m.Attribute(), Modifier: m.Modifier(), MKey: p.smp.MKey(),
 	})
 	return false
 }

@@ -129,14 +129,14 @@ func (a *Agent) sendTrap(end *fabric.Port, t *trap) {
 		t.removeWait = addTrapWait(end, t)
 	}
 	t.timer.Start(trapInterval)
-	p := new(transit).load(&wire.Headers{
+	p := new(smpBuffer).newPacket(&wire.Headers{
 		LRH: wire.LRH{VL: wire.ManagementVL, SL: s.SMSL, SLID: s.LID, DLID: s.SMLID},
 		BTH: wire.BTH{Transport: wire.UD, Op: wire.SendOnly, PKey: ib.DefaultPKey},
 	})
-	*p.SMP.MAD() = *wire.NewMAD(wire.ClassSubnet, wire.MethodTrap, wire.AttrNotice, 0)
-	p.SMP.MAD().SetTID(t.tid)
-	wire.Pack(p.SMP.Data()[:], &t.notice)
-	end.Send(p)
+	*p.smp.MAD() = *wire.NewMAD(wire.ClassSubnet, wire.MethodTrap, wire.AttrNotice, 0)
+	p.smp.MAD().SetTID(t.tid)
+	wire.Pack(p.smp.Data()[:], &t.notice)
+	end.Send(p.Packet)
 }
 
 func (a *Agent) repress(end *fabric.Port, m *wire.MAD) {
