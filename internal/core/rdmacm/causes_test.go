@@ -15,13 +15,13 @@ import (
 
 func TestAHealthyConnectionIsQuiet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := FromYAML(t, twoPorts)
+		f := FromYAML(t, TwoPorts)
 		l, child := listen(f)
 		client := route(f, "a", "b").connect(10)
 		server := child()
 		server.accept(20)
 		client.want(ConnectResponse)
-		client.do(func() error { return client.Accept(nil) })
+		client.confirm()
 		server.want(Established)
 		f.WantQuiet()
 		client.do(func() error { return errors.Join(client.Disconnect(), server.Disconnect()) })
@@ -32,7 +32,7 @@ func TestAHealthyConnectionIsQuiet(t *testing.T) {
 
 func TestEachStageOfASlowConnectionWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := FromYAML(t, twoPorts)
+		f := FromYAML(t, TwoPorts)
 		l, child := listen(f)
 		client := route(f, "a", "b").connect(10)
 		server := child()
@@ -46,7 +46,7 @@ func TestEachStageOfASlowConnectionWaits(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		f.WantWait("2 s for the peer's program to take its REP")
 		f.WantWait("2 s for its program to take the peer's REP")
-		client.do(func() error { return client.Accept(nil) })
+		client.confirm()
 		f.WantNoWaits()
 
 		client.do(client.Disconnect)
@@ -68,8 +68,9 @@ func TestEachStageOfASlowConnectionWaits(t *testing.T) {
 
 func TestARouteWaitsForASilentManager(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := FromYAML(t, twoPorts)
-		client, port := resolve(f, "a", "b"), f.Port("a")
+		f := FromYAML(t, TwoPorts)
+		client := resolve(f, "a", "b")
+		port := f.Port("a")
 		client.do(func() error {
 			s := port.Settings()
 			s.SMLID = 99
@@ -84,19 +85,21 @@ func TestARouteWaitsForASilentManager(t *testing.T) {
 	})
 }
 
-func TestAListenerSaysWhyItDoesNotHear(t *testing.T) {
+func TestAListenerSaysWhyARequestIsNotForIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := FromYAML(t, twoPorts)
-		l, at := newUser(f, "b"), addressOf(f, "b/x/2")
-		l.do(func() error { return errors.Join(l.Bind(at), l.Listen()) })
+		f := FromYAML(t, TwoPorts)
+		l := newUser(f, "b")
+		at := addressOf(f, "b/x/2")
+		l.do(func() error { return l.Bind(at) })
+		l.do(l.Listen)
 		route(f, "a", "b/x/1").connect(10).want(Rejected)
 		f.WantCause("it is bound to b/x/2, and the request came by b/x/1")
 	})
 }
 
 func TestStrayMessagesHaveCauses(t *testing.T) {
-	f := FromYAML(t, twoPorts)
-	raw, to := f.Agent("a", mad.Registration{QP: ib.QP1}), f.To("b", ib.QP1)
+	f := FromYAML(t, TwoPorts)
+	raw := f.Agent("a", mad.Registration{QP: ib.QP1})
 	const loadAlternatePath = 0x19
 	for attr, cause := range map[wire.Attribute]string{
 		wire.AttrMRA:      "ignored a CM MRA from",
@@ -108,8 +111,7 @@ func TestStrayMessagesHaveCauses(t *testing.T) {
 		wire.AttrSIDRREP:  "ignored a CM SIDR_REP from",
 		loadAlternatePath: "does not implement that message",
 	} {
-		m := wire.NewConnectionMAD(attr, 1, 0, &wire.CommIDs{Local: 5, Remote: 6})
-		f.Net.Do(func() { Must(0, raw.Send(mad.Single(m, to), mad.RetryPolicy{}, nil)) })
+		raw.Post("b", wire.NewConnectionMAD(attr, 1, 0, &wire.CommIDs{Local: 5, Remote: 6}))
 		f.WantCause(cause)
 	}
 }

@@ -1,14 +1,17 @@
-// Package rdmacm connects QPs by IP address, as Linux's RDMA connection manager
-// does (IBA A11). Everything here needs the fabric's Loop held.
+// Package rdmacm is the RDMA connection manager (IBA annex A11, and cma.c in Linux), which
+// connects QPs by IP address and port number. It resolves an address to a GID through the host's
+// Network, the GID to a path through saclient, and then connects through ibcm.
+//
+// Start with ID. A client calls ResolveAddr, ResolveRoute and Connect, and waits for an event after
+// each. A server calls Bind and Listen, and Accept on the new ID of each ConnectRequest.
+//
+// Everything here needs the fabric's Loop held, and callbacks have it.
 package rdmacm
 
 import (
 	"net/netip"
-	"slices"
-	"syscall"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
 	"github.com/verbena-ib/verbena/internal/core/saclient"
@@ -16,30 +19,30 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// Interface is a port, within a partition.
+// Interface is a port and a partition: what an IPoIB interface stands for.
 type Interface struct {
 	Device *device.Device
 	Port   *fabric.Port
 	PKey   ib.PKey
 }
 
-// Resolution is the way to an IP address.
+// Resolution is the result of resolving a destination's IP address.
 type Resolution struct {
-	Interface
-	Source netip.Addr
-	GID    ib.GID // zero for a multicast address
+	Interface            // the local one that leads to the destination
+	Source    netip.Addr // the local address to use
+	GID       ib.GID     // the destination's; zero for a multicast address
 }
 
-// Network is a host's view of IP.
+// Network is a host's IP addresses, routes and neighbours, which Linux gets from addr.c.
 type Network interface {
-	// Local returns the interface that has an address.
+	// Local returns the interface that has a local address.
 	Local(a Addr) (Interface, bool)
-	// Resolve finds the way to an address, from a given one unless that is a
-	// wildcard. It may call done before it returns.
-	Resolve(from, to Addr, within time.Duration, done func(Resolution, error))
+	// Resolve resolves a destination. It chooses the source if from is a wildcard, and may call
+	// done before it returns.
+	Resolve(from, to Addr, timeout time.Duration, done func(Resolution, error))
 }
 
-// Host is one host's ports and listeners.
+// Host is the RDMA connection manager of one host.
 type Host struct {
 	*device.Host
 	Network Network
@@ -48,33 +51,37 @@ type Host struct {
 	cm       *ibcm.Layer
 	sa       *saclient.Layer
 	bindings map[bindingKey]*binding
-	lastPort uint16
+	lastPort uint16 // the last ephemeral port number
 	lastPSN  ib.PSN
 }
 
-// NewHost returns a host with nothing bound.
-func NewHost(h *device.Host, net *fabric.Network, cm *ibcm.Layer, sa *saclient.Layer, network Network) *Host {
+// NewHost returns a connection manager with no IDs.
+func NewHost(
+	h *device.Host, net *fabric.Network, cm *ibcm.Layer, sa *saclient.Layer, network Network,
+) *Host {
 	return &Host{Host: h, Network: network, net: net, cm: cm, sa: sa}
 }
 
 // Net returns the host's fabric.
 func (h *Host) Net() *fabric.Network { return h.net }
 
-// FirstActive returns the first port that is active, in the partition of its first key.
+// FirstActive returns a host's first active port, with the first P_Key in its table.
 func FirstActive(h *device.Host) (Interface, bool) {
 	return findPort(h, func(p *fabric.Port) bool { return p.Settings().State == ib.PortActive })
 }
 
 func findPort(h *device.Host, wanted func(*fabric.Port) bool) (Interface, bool) {
 	for _, d := range h.Devices() {
-		if i := slices.IndexFunc(d.Ports(), wanted); i >= 0 {
-			return Interface{d, d.Ports()[i], d.Ports()[i].PKey(0).Full()}, true
+		for _, port := range d.Ports() {
+			if wanted(port) {
+				return Interface{Device: d, Port: port, PKey: port.PKey(0).Full()}, true
+			}
 		}
 	}
 	return Interface{}, false
 }
 
-// local returns the interface that has an address, of any family.
+// local returns the interface that has a local address of any family.
 func (h *Host) local(a Addr) (Interface, bool) {
 	if a.Family != IB {
 		return h.Network.Local(a)
@@ -84,78 +91,4 @@ func (h *Host) local(a Addr) (Interface, bool) {
 		i.PKey = a.PKey
 	}
 	return i, found
-}
-
-type bindingKey struct {
-	space Space
-	port  uint16
-}
-
-// binding is the ids that share a port.
-type binding struct {
-	key  bindingKey
-	ids  []*ID
-	stop func() // listening; nil while none of them does
-}
-
-// The ports that are given out, as by Linux's default.
-const firstPort, lastPort = 32768, 60999
-
-// bind gives an id the port of its source address or, for 0, any that is free.
-func (h *Host) bind(id *ID, space Space) error {
-	key := bindingKey{space, id.Src.Port}
-	for tries := 0; key.port == 0; tries++ {
-		if h.lastPort++; tries > lastPort-firstPort {
-			return cause.Refuse(opBind, syscall.EADDRNOTAVAIL, "all ports of %s are in use", h.Name)
-		} else if h.lastPort < firstPort || h.lastPort > lastPort {
-			h.lastPort = firstPort
-		}
-		if h.bindings[bindingKey{space, h.lastPort}] == nil {
-			key.port = h.lastPort
-		}
-	}
-	b := h.bindings[key]
-	if b == nil {
-		b = &binding{key: key}
-	}
-	if err := b.check(id, id.ReuseAddr); err != nil {
-		return err
-	}
-	if h.bindings == nil {
-		h.bindings = map[bindingKey]*binding{}
-	}
-	h.bindings[key], b.ids, id.binding, id.Src.Port = b, append(b.ids, id), b, key.port
-	return nil
-}
-
-// check refuses an id that may not share the port.
-func (b *binding) check(id *ID, reuse bool) error {
-	for _, other := range b.ids {
-		errno := syscall.EADDRINUSE
-		switch {
-		case other == id, reuse && other.ReuseAddr, id.familyOnly() && other.familyOnly() && id.Src.Family != other.Src.Family:
-			continue
-		case id.Src.isAny() || other.Src.isAny():
-			errno = syscall.EADDRNOTAVAIL
-		case id.Src.IP != other.Src.IP:
-			continue
-		}
-		return cause.Refuse(opBind, errno, "%v on %s is taken by %v, of %v", id.Src, id.host.Name, other.Src, other.owner)
-	}
-	return nil
-}
-
-func (h *Host) unbind(id *ID) {
-	b := id.binding
-	if b == nil {
-		return
-	}
-	id.binding, b.ids = nil, slices.DeleteFunc(b.ids, func(other *ID) bool { return other == id })
-	if b.stop != nil && !slices.ContainsFunc(b.ids, func(other *ID) bool { return other.state == listening }) {
-		b.stop()
-		b.stop = nil
-	}
-	if len(b.ids) == 0 {
-		delete(h.bindings, b.key)
-	}
 }

@@ -1,5 +1,7 @@
 package rdmacm
 
+// This file is an ID's life: its states, its options, and its tie to an adapter.
+
 import (
 	"fmt"
 	"slices"
@@ -14,55 +16,9 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// EventType is what has happened to an id, with the values that Linux has.
-type EventType uint32
-
-// The events.
-const (
-	AddrResolved EventType = iota
-	AddrError
-	RouteResolved
-	RouteError
-	ConnectRequest
-	ConnectResponse
-	ConnectError
-	Unreachable
-	Rejected
-	Established
-	Disconnected
-	DeviceRemoval
-	MulticastJoin
-	MulticastError
-	_
-	TimeWaitExit
-)
-
-// Name returns the event's name in librdmacm, less RDMA_CM_EVENT_.
-func (t EventType) Name() string {
-	return [...]string{
-		"ADDR_RESOLVED", "ADDR_ERROR", "ROUTE_RESOLVED", "ROUTE_ERROR", "CONNECT_REQUEST", "CONNECT_RESPONSE",
-		"CONNECT_ERROR", "UNREACHABLE", "REJECTED", "ESTABLISHED", "DISCONNECTED", "DEVICE_REMOVAL",
-		"MULTICAST_JOIN", "MULTICAST_ERROR", "ADDR_CHANGE", "TIMEWAIT_EXIT",
-	}[t]
-}
-
-// Event is something that has happened to an id.
-type Event struct {
-	Type EventType
-	// Err is the cause of a failure. Where the peer has refused, Status is its number for why.
-	Err    error
-	Status int
-	// Params is what the peer has said, with its resources and depth turned into this end's.
-	Params ibcm.Params
-	Path   ib.Path     // to a datagram service or a group
-	Child  *ID         // of a ConnectRequest
-	Group  *Membership // of a multicast event
-}
-
-// Handler takes an id's events.
-type Handler func(Event)
-
-// State is how far an id has come, with the values that `rdma resource` knows.
+// State is the state of an ID. Its values are those of Linux's enum rdma_cm_state, which
+// `rdma resource` shows. A client goes from idle through bound and the four states of resolution
+// to connected. A server goes through bound to listening, and its children start as connected.
 type State uint8
 
 const (
@@ -75,61 +31,94 @@ const (
 	disconnected
 	bound
 	listening
-	removed
+	removed // its adapter is gone
 	destroyed
 )
 
-// Options are an id's settings.
-type Options struct {
-	ReuseAddr  bool
-	FamilyOnly *bool // whether a wildcard hears only its own family; by default, only IPv4's
-	TOS        uint8 // it is kept, but there is only one class of service
-	AckTimeout *ib.AckTimeout
+func (s State) describe() string {
+	return [...]string{
+		idle:           "not bound",
+		resolvingAddr:  "resolving an address",
+		addrResolved:   "at the stage after rdma_resolve_addr",
+		resolvingRoute: "resolving a route",
+		routeResolved:  "at the stage after rdma_resolve_route",
+		connected:      "connecting or connected",
+		disconnected:   "disconnected",
+		bound:          "bound with no destination",
+		listening:      "listening",
+		removed:        "without its adapter",
+		destroyed:      "destroyed",
+	}[s]
 }
 
-// ID is an end point: it is bound, and then listens or connects.
+// Options are the settings of an ID that rdma_set_option changes.
+type Options struct {
+	ReuseAddr bool
+	// FamilyOnly is Linux's AFONLY: whether a wildcard address matches only its own family. If it
+	// is nil, IPv4's does and IPv6's does not.
+	FamilyOnly *bool
+	TOS        uint8          // kept but not used, as there is only one class of service
+	AckTimeout *ib.AckTimeout // overrides the path's
+}
+
+// ID is an rdma_cm_id, the RDMA counterpart of a socket. It is bound to an address, and then
+// listens or connects.
 type ID struct {
 	Handler   Handler
 	Space     Space
 	Transport wire.Transport
 	Src, Dst  Addr
-	Interface        // zero until it is tied to an adapter
-	PeerGID   ib.GID // of Dst
-	Paths     []wire.PathRecord
+	Interface                   // zero until the ID is tied to an adapter
+	PeerGID   ib.GID            // the GID that Dst has resolved to
+	Paths     []wire.PathRecord // the primary path, and perhaps an alternate
 	Options
-	// Room, if set, says whether a listener can take another request now.
+	// Room, if set, reports whether a listener's backlog has room for another request.
 	Room func() bool
 
-	host           *Host
-	owner          device.Owner
-	state          State
+	host    *Host
+	owner   device.Owner
+	state   State
+	binding *binding
+	conn    *ibcm.Conn
+	groups  []*Membership
+	qkey    ib.QKey // of the service or group that it has found; 0 until then
+	psn     ib.PSN  // the starting PSN that it offers
+	pending waitEntry
+
+	// ctx lists the ID among its adapter's objects, and hears of the adapter's removal. A listener
+	// that is tied to no adapter has listenContexts instead, one on each.
 	ctx            *device.Context
 	listenContexts []*device.Context
-	binding        *binding
-	conn           *ibcm.Conn
-	groups         []*Membership
-	qkey           ib.QKey
-	psn            ib.PSN
-	pending        waitEntry // while it resolves an address or a route
 }
 
-// NewID returns an id that is bound to nothing.
-func (h *Host) NewID(owner device.Owner, space Space, transport wire.Transport, handler Handler) *ID {
-	const stride = 0x9e3779 // so that successive connections start far apart
-	h.lastPSN = h.lastPSN.Add(stride)
-	return &ID{Handler: handler, Space: space, Transport: transport, host: h, owner: owner, psn: h.lastPSN}
+// NewID returns an idle ID.
+func (h *Host) NewID(
+	owner device.Owner, space Space, transport wire.Transport, handler Handler,
+) *ID {
+	const psnStride = 0x9e3779 // so that successive connections start far apart
+	h.lastPSN = h.lastPSN.Add(psnStride)
+	return &ID{
+		Handler:   handler,
+		Space:     space,
+		Transport: transport,
+		host:      h,
+		owner:     owner,
+		psn:       h.lastPSN,
+	}
 }
 
-// State returns how far the id has come.
+// State returns the ID's state.
 func (id *ID) State() State { return id.state }
 
-// String names the id in causes and waits.
+// String names the ID in causes and waits.
 func (id *ID) String() string {
 	return fmt.Sprintf("the rdma_cm id of %v on %s", id.owner, id.host.Name)
 }
 
-// label says whose a connection is, and which port it was made to.
-func (id *ID) label(listener Addr) string { return fmt.Sprintf("%v, port %d", id.owner, listener.Port) }
+// label names a connection in causes, by its owner and the port number that it was made to.
+func (id *ID) label(listener Addr) string {
+	return fmt.Sprintf("%v, port %d", id.owner, listener.Port)
+}
 
 func (id *ID) familyOnly() bool {
 	if id.FamilyOnly != nil {
@@ -148,92 +137,120 @@ func (id *ID) raise(e Event) {
 	id.Handler(e)
 }
 
-// checkState refuses a call unless the id is in one of some states.
-func (id *ID) checkState(op string, states ...State) error {
-	switch {
-	case slices.Contains(states, id.state):
+// checkState fails an operation unless the ID is in one of the allowed states, and no fault is set
+// for it.
+func (id *ID) checkState(op string, allowed ...State) error {
+	if slices.Contains(allowed, id.state) {
 		return id.host.Check(id.Device, id.owner, op)
-	case id.state == removed:
-		return cause.Refuse(op, syscall.ENXIO, "%v has been removed", id.Device)
 	}
-	if len(states) == 0 {
-		return cause.Refuse(op, syscall.EINVAL, "the id must be tied to an adapter, and is %s", id.state.describe())
+	if id.state == removed {
+		return id.errRemoved(op)
 	}
-	var allowed []string
-	for _, s := range states {
-		allowed = append(allowed, s.describe())
+	var names []string
+	for _, s := range allowed {
+		names = append(names, s.describe())
 	}
 	return cause.Refuse(op, syscall.EINVAL, "the id is %s, and must be %s",
-		id.state.describe(), strings.Join(allowed, " or "))
+		id.state.describe(), strings.Join(names, " or "))
 }
 
-func (s State) describe() string {
-	return [...]string{
-		idle:           "not bound",
-		resolvingAddr:  "resolving an address",
-		addrResolved:   "at the stage after rdma_resolve_addr",
-		resolvingRoute: "resolving a route",
-		routeResolved:  "at the stage after rdma_resolve_route",
-		connected:      "connecting or connected",
-		disconnected:   "disconnected",
-		bound:          "bound with no destination",
-		listening:      "listening",
-		removed:        "without its adapter",
-		destroyed:      "destroyed",
-	}[s]
+// checkAttached fails an operation unless the ID is tied to an adapter.
+func (id *ID) checkAttached(op string) error {
+	if id.ctx != nil {
+		return nil
+	}
+	if id.state == removed {
+		return id.errRemoved(op)
+	}
+	return cause.Refuse(op, syscall.EINVAL,
+		"the id must be tied to an adapter, and is %s", id.state.describe())
 }
 
-// Anchor is an id as an object of its adapter.
+func (id *ID) errRemoved(op string) error {
+	return cause.Refuse(op, syscall.ENXIO, "%v has been removed", id.Device)
+}
+
+// SetOptions changes the ID's options. Some can change only before it is bound or listens.
+func (id *ID) SetOptions(o Options) error {
+	const op = "set an option"
+	setsReuse := o.ReuseAddr && !id.ReuseAddr
+	clearsReuse := !o.ReuseAddr && id.ReuseAddr
+	var err error
+	switch {
+	case clearsReuse, setsReuse && id.state == listening:
+		err = id.checkState(op, idle)
+	case o.FamilyOnly != id.FamilyOnly:
+		err = id.checkState(op, idle, bound)
+	case o.AckTimeout != id.AckTimeout && id.Transport != wire.RC:
+		err = cause.Refuse(op, syscall.EINVAL, "only a reliable connection has an ACK timeout")
+	}
+	if err != nil {
+		return err
+	}
+	id.Options = o
+	return nil
+}
+
+// Anchor is the device.HWObject by which an ID appears among the objects of an adapter.
 type Anchor struct{ *ID }
 
-// Destroy implements access.Counterpart.
+// Destroy implements device.HWObject. It does nothing, since an ID outlives its adapter.
 func (Anchor) Destroy() {}
 
-// attach ties the id to an interface.
+// attach ties the ID to an interface, unless it is tied to one already.
 func (id *ID) attach(i Interface) error {
 	if id.ctx != nil {
 		return nil
 	}
-	ctx, err := id.openContext(i.Device, func(event ib.EventType, _ ib.PortNum) {
-		if event == ib.EventDeviceFatal {
-			id.release(removed)
-			id.raise(Event{Type: DeviceRemoval})
-		}
-	})
-	if err == nil {
-		id.ctx, id.Interface = ctx, i
+	ctx, err := id.openContext(i.Device, id.deviceEvent)
+	if err != nil {
+		return err
 	}
-	return err
+	id.ctx = ctx
+	id.Interface = i
+	return nil
 }
 
+func (id *ID) deviceEvent(event ib.EventType, _ ib.PortNum) {
+	if event == ib.EventDeviceFatal {
+		id.release(removed)
+		id.raise(Event{Type: DeviceRemoval})
+	}
+}
+
+// openContext opens a context whose only object is the ID.
 func (id *ID) openContext(d *device.Device, onEvent hca.PortHandler) (*device.Context, error) {
 	ctx, err := d.Open(id.owner, hca.Local{}, onEvent)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := device.NewResource(ctx, device.KindConnection, func(*hca.Adapter) (Anchor, error) { return Anchor{id}, nil }); err != nil {
+	build := func(*hca.Adapter) (Anchor, error) { return Anchor{ID: id}, nil }
+	if _, err := device.NewResource(ctx, device.KindConnection, build); err != nil {
 		ctx.Close()
 		return nil, err
 	}
 	return ctx, nil
 }
 
+// detach takes the ID off every adapter.
 func (id *ID) detach() {
 	if id.ctx != nil {
 		id.ctx.Close()
+		id.ctx = nil
 	}
 	for _, ctx := range id.listenContexts {
 		ctx.Close()
 	}
-	id.ctx, id.listenContexts = nil, nil
+	id.listenContexts = nil
 }
 
-// Destroy ends the id, and with it its connection and its memberships.
+// Destroy frees the ID. That closes its connection, leaves its groups and frees its port number.
 func (id *ID) Destroy() { id.release(destroyed) }
 
 func (id *ID) release(next State) {
 	id.pending.abandon()
-	if id.state = next; id.conn != nil {
+	id.state = next
+	if id.conn != nil {
 		id.conn.Close()
 	}
 	for len(id.groups) > 0 {
@@ -241,73 +258,4 @@ func (id *ID) release(next State) {
 	}
 	id.host.unbind(id)
 	id.detach()
-}
-
-const opBind = "bind"
-
-// Bind gives the id its own address. A wildcard leaves the adapter open, as does
-// localhost where no interface stands for that.
-func (id *ID) Bind(a Addr) error {
-	if a.Family == Unspecified {
-		return cause.Refuse(opBind, syscall.EAFNOSUPPORT, "the address is not of IPv4, IPv6 or InfiniBand")
-	}
-	if err := id.checkState(opBind, idle); err != nil {
-		return err
-	}
-	space, err := id.spaceOf(&a)
-	if i, found := id.host.local(a); err == nil && !a.isAny() && (found || !a.IsLocalhost()) {
-		if err = cause.Refuse(opBind, syscall.EADDRNOTAVAIL, "no port of %s has the address %v", id.host.Name, a.IP); found {
-			err = id.attach(i)
-		}
-	}
-	if id.Src = a; err == nil {
-		err = id.host.bind(id, space)
-	}
-	if err != nil {
-		id.detach()
-		id.Src, id.Interface = Addr{}, Interface{}
-		return err
-	}
-	id.state = bound
-	return nil
-}
-
-// spaceOf returns the port space of an address. An InfiniBand one names that in its service id.
-func (id *ID) spaceOf(a *Addr) (Space, error) {
-	if a.Family != IB {
-		return id.Space, nil
-	}
-	for _, s := range []Space{SpaceIB, SpaceTCP, SpaceUDP} {
-		if mask := a.Mask & spaceMask; (id.Space == s || id.Space == SpaceIB) && a.Service&mask == s.service(0)&mask {
-			a.Service, a.Mask = s.service(0), ^ib.ServiceID(0)
-			return s, nil
-		}
-	}
-	return 0, cause.Refuse(opBind, syscall.EPROTONOSUPPORT, "service %#x is not in the id's port space", uint64(a.Service))
-}
-
-// ServiceOf returns the service id of one of the id's addresses.
-func (id *ID) ServiceOf(a Addr) ib.ServiceID {
-	if a.Family == IB {
-		return a.Service | ib.ServiceID(a.Port)
-	}
-	return id.Space.service(a.Port)
-}
-
-// SetOptions changes the settings, of which some must be made before the id is bound or listens.
-func (id *ID) SetOptions(o Options) error {
-	const op = "set an option"
-	var err error
-	switch {
-	case o.ReuseAddr && !id.ReuseAddr && id.state == listening, !o.ReuseAddr && id.ReuseAddr:
-		err = id.checkState(op, idle)
-	case o.FamilyOnly != id.FamilyOnly:
-		err = id.checkState(op, idle, bound)
-	case o.AckTimeout != id.AckTimeout && id.Transport != wire.RC:
-		err = cause.Refuse(op, syscall.EINVAL, "only a reliable connection has an ACK timeout")
-	}
-	if err == nil {
-		id.Options = o
-	}
-	return err
 }

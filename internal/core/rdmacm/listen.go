@@ -1,120 +1,165 @@
 package rdmacm
 
+// This file listens, and makes a new ID for each request.
+
 import (
 	"errors"
 	"fmt"
 	"net/netip"
 
-	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ibcm"
-	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Listen has the id take requests. Unless it is bound, that is on any IPv4 address and a free port.
-func (id *ID) Listen() (err error) {
+// Listen makes the ID raise a ConnectRequest for each incoming request. An ID that is not bound
+// is first bound to the IPv4 wildcard and an ephemeral port number.
+func (id *ID) Listen() error {
 	if id.state == idle {
-		err = id.Bind(anyOf(IPv4))
+		if err := id.Bind(anyOf(IPv4)); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = id.checkState("listen", bound)
-	}
-	if err != nil {
+	if err := id.checkState("listen", bound); err != nil {
 		return err
 	}
 	b := id.binding
-	if err = b.check(id, false); err == nil && b.stop == nil {
-		b.stop, err = id.host.cm.Listen(id.host.Host, b.key.space.service(b.key.port), b.handleRequest)
+	// ReuseAddr lets IDs bind to one address, but not listen on it.
+	if err := b.checkConflicts(id, false); err != nil {
+		return err
 	}
-	if err == nil {
-		id.state, id.ReuseAddr = listening, false
-		for _, d := range id.host.Devices() {
-			id.listOnDevice(d)
+	if b.stopListening == nil {
+		service := b.key.space.service(b.key.port)
+		stop, err := id.host.cm.Listen(id.host.Host, service, b.handleRequest)
+		if err != nil {
+			return err
+		}
+		b.stopListening = stop
+	}
+	id.state = listening
+	id.ReuseAddr = false
+	if id.ctx == nil {
+		id.listOnAllDevices()
+	}
+	return nil
+}
+
+func (id *ID) isListening() bool { return id.state == listening }
+
+// listOnAllDevices shows a listener that is tied to no adapter among the objects of each. It gets
+// its requests either way, so a failure is no error.
+func (id *ID) listOnAllDevices() {
+	for _, d := range id.host.Devices() {
+		if ctx, err := id.openContext(d, nil); err == nil {
+			id.listenContexts = append(id.listenContexts, ctx)
 		}
 	}
-	return err
 }
 
-// listOnDevice lists a listener that is tied to no adapter among an adapter's objects.
-func (id *ID) listOnDevice(d *device.Device) {
-	if id.ctx != nil {
-		return
-	}
-	if ctx, err := id.openContext(d, nil); err == nil { // it hears without
-		id.listenContexts = append(id.listenContexts, ctx)
-	}
-}
-
+// handleRequest gives a REQ or a SIDR_REQ to the first listener that it matches. If there is none,
+// it records why not for each.
 func (b *binding) handleRequest(conn *ibcm.Conn) ibcm.Verdict {
-	deaf := map[*ID]error{}
+	mismatches := map[*ID]error{}
 	for _, id := range b.ids {
-		if id.state != listening {
+		if !id.isListening() {
 			continue
 		}
 		src, dst, err := id.matchRequest(conn)
 		if err == nil {
 			return id.newChild(conn, src, dst)
 		}
-		deaf[id] = err
+		mismatches[id] = err
 	}
 	for _, id := range b.ids {
-		if err := deaf[id]; err != nil {
-			id.host.net.Causes.Addf("%v listens at %v, and cannot take a request: %v", id, id.Src, err)
+		if err := mismatches[id]; err != nil {
+			id.host.net.Causes.Addf("%v listens at %v, and cannot take a request: %v",
+				id, id.Src, err)
 		}
 	}
 	return ibcm.NotHeard
 }
 
-// matchRequest returns the addresses of the end that a request makes, or why it is not for this listener.
+// matchRequest returns the local and the remote address of a request's new ID, or why the request
+// is not for this listener.
 func (id *ID) matchRequest(conn *ibcm.Conn) (src, dst Addr, err error) {
-	path := &conn.Primary
-	switch {
-	case (id.Transport == wire.UD) != (conn.Transport == wire.UD) && id.Space != SpaceIB:
-		return src, dst, errors.New("one of them is for datagrams and the other for a connection")
-	case id.Port != nil && id.Port != path.Port:
-		return src, dst, fmt.Errorf("it is bound to %v, and the request came by %v", id.Port, path.Port)
-	case id.Port != nil && id.PKey.Partition() != path.PKey.Partition():
-		return src, dst, fmt.Errorf("it is bound to partition %v, and the request is in %v", id.PKey, path.PKey)
-	case id.Src.Family == IB:
-		src, dst = id.Src, Addr{Family: IB, IP: netip.AddrFrom16(path.DGID), PKey: path.PKey}
-		src.IP, src.PKey = netip.AddrFrom16(path.SGID), path.PKey
-		return src, dst, nil
+	if err := id.matchPath(conn); err != nil {
+		return Addr{}, Addr{}, err
 	}
-	dst, src, err = parseHeader(conn.Remote.Private)
-	src.Port = id.Src.Port
-	if err == nil && !id.covers(src) {
-		err = fmt.Errorf("it hears only its own address and family, and the request is for %v", src.IP)
+	if id.Src.Family == IB {
+		path := &conn.Primary
+		src = id.Src
+		src.IP = netip.AddrFrom16(path.SGID)
+		src.PKey = path.PKey
+		return src, Addr{Family: IB, IP: netip.AddrFrom16(path.DGID), PKey: path.PKey}, nil
 	}
-	return src, dst, err
+	sender, receiver, err := parseHeader(conn.Remote.Private)
+	if err != nil {
+		return Addr{}, Addr{}, err
+	}
+	if !id.covers(receiver) {
+		return Addr{}, Addr{}, fmt.Errorf(
+			"it hears only its own address and family, and the request is for %v", receiver.IP)
+	}
+	receiver.Port = id.Src.Port
+	return receiver, sender, nil
 }
 
-// covers reports whether the address that a listener is bound to stands for one that is asked for.
+// matchPath returns an error if a request has the wrong transport, port or partition.
+func (id *ID) matchPath(conn *ibcm.Conn) error {
+	if id.isDatagram() != (conn.Transport == wire.UD) && id.Space != SpaceIB {
+		return errors.New("one of them is for datagrams and the other for a connection")
+	}
+	if id.Port == nil {
+		return nil
+	}
+	path := &conn.Primary
+	if id.Port != path.Port {
+		return fmt.Errorf("it is bound to %v, and the request came by %v", id.Port, path.Port)
+	}
+	if id.PKey.Partition() != path.PKey.Partition() {
+		return fmt.Errorf("it is bound to partition %v, and the request is in %v",
+			id.PKey, path.PKey)
+	}
+	return nil
+}
+
+// covers reports whether a listener's own address matches the one that a request is for.
 func (id *ID) covers(a Addr) bool {
 	if id.Src.isAny() {
 		return a.Family == id.Src.Family || !id.familyOnly()
 	}
-	return a.IP == id.Src.IP || id.Src.IsLocalhost() || a.IsLocalhost() || a.isAny()
+	return a.IP == id.Src.IP || id.Src.IsLocalhost() || a.isLoopback()
 }
 
+// newChild makes the ID for a request, and raises the listener's ConnectRequest.
 func (id *ID) newChild(conn *ibcm.Conn, src, dst Addr) ibcm.Verdict {
+	causes := &id.host.net.Causes
 	if id.Room != nil && !id.Room() {
-		id.host.net.Causes.Addf("%v left a request for %v to be repeated: its backlog is full of requests "+
-			"that the program has not read", id, src)
+		causes.Addf("%v left a request for %v to be repeated: "+
+			"its backlog is full of requests that the program has not read", id, src)
 		return ibcm.Busy
 	}
+	// The listener's handler gives the child a handler of its own.
 	child := id.host.NewID(id.owner, id.Space, conn.Transport, func(Event) {})
-	if err := child.attach(Interface{conn.Device, conn.Primary.Port, conn.Primary.PKey}); err != nil {
-		id.host.net.Causes.Addf("%v left a request for %v to be repeated: %v", id, src, err)
+	arrivedBy := Interface{Device: conn.Device, Port: conn.Primary.Port, PKey: conn.Primary.PKey}
+	if err := child.attach(arrivedBy); err != nil {
+		causes.Addf("%v left a request for %v to be repeated: %v", id, src, err)
 		return ibcm.Busy
 	}
-	child.state, child.Src, child.Dst, child.PeerGID, child.Options = connected, src, dst, conn.Primary.DGID, id.Options
-	if child.conn, conn.Handler = conn, child.connEvent; conn.Transport != wire.UD {
+	child.state = connected
+	child.Src = src
+	child.Dst = dst
+	child.PeerGID = conn.Primary.DGID
+	child.Options = id.Options
+	if !child.isDatagram() {
 		child.Paths = []wire.PathRecord{conn.Primary.PathRecord}
 	}
 	if conn.Alternate != nil {
 		child.Paths = append(child.Paths, conn.Alternate.PathRecord)
 	}
+	child.conn = conn
+	conn.Handler = child.connEvent
 	conn.Label = id.label(src)
+
 	params := swapResources(conn.Remote)
 	if src.Family != IB {
 		params.Private = params.Private[headerSize:]
@@ -122,11 +167,3 @@ func (id *ID) newChild(conn *ibcm.Conn, src, dst Addr) ibcm.Verdict {
 	id.raise(Event{Type: ConnectRequest, Child: child, Params: params})
 	return ibcm.Taken
 }
-
-func swapResources(p ibcm.Params) ibcm.Params {
-	p.Resources, p.Depth = p.Depth, p.Resources
-	return p
-}
-
-// udpQKey is the Q_Key of the port spaces UDP and IB.
-const udpQKey ib.QKey = 0x01234567

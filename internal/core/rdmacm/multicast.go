@@ -1,5 +1,7 @@
 package rdmacm
 
+// This file joins multicast groups by IP address.
+
 import (
 	"slices"
 	"syscall"
@@ -11,37 +13,46 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Membership is an id's place in a multicast group.
+// Membership is an ID's membership of a multicast group.
 type Membership struct {
 	id      *ID
-	joined  *saclient.Membership
+	joined  *saclient.Membership // nil until the join has been sent
 	left    bool
-	pending waitEntry // while it is being joined
+	pending waitEntry
 }
 
-// groupOf returns the GID of a group's address. A wildcard has the administrator choose one.
-func (id *ID) groupOf(a Addr) ib.GID {
-	gid := a.GID()
-	switch chosen := gid[0] == 0xff && gid[1]>>4 == 1 && gid[2] == 0xa0 && gid[3] == 0x1b; {
-	case a.isAny():
+// mgidOf returns the MGID for a group's address. A wildcard gives the zero MGID, which asks the
+// subnet administrator to assign one.
+func (id *ID) mgidOf(a Addr) ib.GID {
+	if a.isAny() {
 		return ib.GID{}
-	case a.Family == IB || chosen:
-		return gid
 	}
-	if gid = ib.GroupGID(a.IP, id.PKey); id.Space == SpaceUDP {
-		gid[3] = 0x01 // in place of IPoIB's signature
+	if a.Family == IB || isAssignedMGID(a.GID()) {
+		return a.GID()
 	}
-	return gid
+	mgid := ib.GroupGID(a.IP, id.PKey)
+	if id.Space == SpaceUDP {
+		mgid[3] = 0x01 // the RDMA CM's signature, in place of IPoIB's
+	}
+	return mgid
 }
 
-// Join joins a group, which is made like the partition's broadcast group if it does not exist.
+// isAssignedMGID reports whether an IPv6 address is really an MGID that a subnet administrator has
+// assigned. Those start with ff1x:a01b.
+func isAssignedMGID(gid ib.GID) bool {
+	return gid[0] == 0xff && gid[1]>>4 == 1 && gid[2] == 0xa0 && gid[3] == 0x1b
+}
+
+// Join joins a multicast group, and raises MulticastJoin or MulticastError. A group that does not
+// exist is created with the attributes of the partition's broadcast group.
 func (id *ID) Join(a Addr, state wire.JoinState) (*Membership, error) {
 	const op = "join a group"
 	if err := id.checkState(op, bound, addrResolved); err != nil {
 		return nil, err
 	}
-	if id.ctx == nil || id.Transport != wire.UD || a.Family == Unspecified {
-		return nil, cause.Refuse(op, syscall.EINVAL, "it takes an address, and a datagram id that is tied to an adapter")
+	if id.ctx == nil || !id.isDatagram() || a.Family == Unspecified {
+		return nil, cause.Refuse(op, syscall.EINVAL,
+			"it takes an address, and a datagram id that is tied to an adapter")
 	}
 	client, err := id.host.sa.On(id.Device, id.Port)
 	if err != nil {
@@ -50,37 +61,48 @@ func (id *ID) Join(a Addr, state wire.JoinState) (*Membership, error) {
 	m := &Membership{id: id}
 	id.groups = append(id.groups, m)
 	m.pending.begin(id, "the subnet administrator to let it join the group %v", a.IP)
-	client.Group(ib.BroadcastGID(id.PKey), func(want wire.MemberRecord, err error) {
-		chosen := saclient.ToMatch
-		if want.MGID, want.State = id.groupOf(a), state; id.Space != SpaceIPoIB {
-			want.QKey, chosen = id.QKey(), saclient.ToCreate
-		}
+	client.Group(ib.BroadcastGID(id.PKey), func(broadcast wire.MemberRecord, err error) {
 		if err != nil {
 			m.changed(err)
-		} else if !m.left {
-			m.joined = client.Join(want, chosen, m.changed)
+			return
 		}
+		if m.left {
+			return
+		}
+		want := broadcast
+		want.MGID = id.mgidOf(a)
+		want.State = state
+		components := saclient.ToMatch
+		if id.Space != SpaceIPoIB {
+			want.QKey = id.QKey()
+			components = saclient.ToCreate
+		}
+		m.joined = client.Join(want, components, m.changed)
 	})
 	return m, nil
 }
 
+// changed raises the event for a join that has succeeded or failed, or a membership that is lost.
 func (m *Membership) changed(err error) {
 	m.pending.end()
-	switch {
-	case m.left:
-	case err != nil:
-		m.id.raise(Event{Type: MulticastError, Err: err, Group: m})
-	default:
-		m.id.qkey = m.joined.Record.QKey
-		params := ibcm.Params{Offer: wire.Offer{QPN: ib.MulticastQPN, QKey: m.id.qkey}}
-		m.id.raise(Event{Type: MulticastJoin, Group: m, Path: m.joined.Address(), Params: params})
+	if m.left {
+		return
 	}
+	id := m.id
+	if err != nil {
+		id.raise(Event{Type: MulticastError, Err: err, Group: m})
+		return
+	}
+	id.qkey = m.joined.Record.QKey
+	params := ibcm.Params{Offer: wire.Offer{QPN: ib.MulticastQPN, QKey: id.qkey}}
+	id.raise(Event{Type: MulticastJoin, Group: m, Path: m.joined.Address(), Params: params})
 }
 
-// Leave ends the membership.
+// Leave ends the membership, or the attempt to join. It raises no more events.
 func (m *Membership) Leave() {
 	m.pending.abandon()
-	m.left, m.id.groups = true, slices.DeleteFunc(m.id.groups, func(other *Membership) bool { return other == m })
+	m.left = true
+	m.id.groups = slices.DeleteFunc(m.id.groups, func(other *Membership) bool { return other == m })
 	if m.joined != nil {
 		m.joined.Leave()
 	}

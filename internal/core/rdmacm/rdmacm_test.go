@@ -27,12 +27,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const twoPorts = `
-hosts: [{name: a, adapters: [{name: x, ports: 2}]}, {name: b, adapters: [{name: x, ports: 2}]}]
-switches: [{name: s}]
-cables: [[a/x/1, s/1], [a/x/2, s/2], [b/x/1, s/3], [b/x/2, s/4]]`
-
-// user is an id, and the events that it has not looked at.
+// user is an ID, and the events that the test has not looked at yet.
 type user struct {
 	*ID
 	f      *Fabric
@@ -40,53 +35,66 @@ type user struct {
 }
 
 func newUser(f *Fabric, place string) *user {
-	u, host := &user{f: f}, f.Device(place).Host
-	f.Net.Do(func() { u.ID = f.ByAddress(host).NewID(device.Owner{}, SpaceTCP, wire.RC, u.take) })
+	u := &user{f: f}
+	host := f.Device(place).Host
+	f.Net.Do(func() { u.ID = f.ByAddress(host).NewID(device.Owner{}, SpaceTCP, wire.RC, u.handle) })
 	return u
 }
 
-func (u *user) take(e Event) { u.events = append(u.events, e) }
+func (u *user) handle(e Event) { u.events = append(u.events, e) }
 
+// do makes a call, which must succeed, with the Loop held.
 func (u *user) do(call func() error) {
 	u.f.Net.Do(func() { Must(0, call()) })
 }
 
-// want waits for the next event, for up to ten minutes of simulated time.
-func (u *user) want(t EventType) (e Event) {
+func (u *user) nextEvent() (e Event, ok bool) {
+	u.f.Net.Lock()
+	defer u.f.Net.Unlock()
+	if len(u.events) == 0 {
+		return Event{}, false
+	}
+	e = u.events[0]
+	u.events = u.events[1:]
+	return e, true
+}
+
+// want waits in simulated time for the next event, which must be of the given type.
+func (u *user) want(t EventType) Event {
 	u.f.T.Helper()
 	for wait := time.Microsecond; wait < 10*time.Minute; wait += wait / 4 {
-		got := false
-		u.f.Net.Do(func() {
-			if got = len(u.events) > 0; got {
-				e, u.events = u.events[0], u.events[1:]
+		if e, ok := u.nextEvent(); ok {
+			if e.Type != t {
+				u.f.T.Fatalf("got the event %+v, want %s", e, t.Name())
 			}
-		})
-		if got && e.Type != t {
-			u.f.T.Fatalf("got event %+v, want type %d", e, t)
-		} else if got {
 			return e
 		}
 		time.Sleep(wait)
 	}
-	u.f.T.Fatalf("event %d never came", t)
-	return e
+	u.f.T.Fatalf("the event %s never came", t.Name())
+	return Event{}
 }
+
+const listenPort = 7
 
 func addressOf(f *Fabric, place string) Addr {
 	v4, _ := f.Addresses(f.Port(place))
-	return AddrOf(netip.AddrPortFrom(v4, 7))
+	return AddrOf(netip.AddrPortFrom(v4, listenPort))
 }
 
-// listen has children keep their events for child to find.
+// listen listens on host b. child waits for the next request, and returns the user of its new ID.
 func listen(f *Fabric) (l *user, child func() *user) {
-	const place = "b"
-	l, children := newUser(f, place), map[*ID]*user{}
+	l = newUser(f, "b")
+	children := map[*ID]*user{}
 	l.Handler = func(e Event) {
 		c := &user{ID: e.Child, f: f}
-		children[c.ID], c.Handler = c, c.take
-		l.take(e)
+		c.Handler = c.handle
+		children[c.ID] = c
+		l.handle(e)
 	}
-	l.do(func() error { return errors.Join(l.Bind(AddrOf(netip.MustParseAddrPort("0.0.0.0:7"))), l.Listen()) })
+	wildcard := AddrOf(netip.AddrPortFrom(netip.IPv4Unspecified(), listenPort))
+	l.do(func() error { return l.Bind(wildcard) })
+	l.do(l.Listen)
 	return l, func() (c *user) {
 		id := l.want(ConnectRequest).Child
 		f.Net.Do(func() { c = children[id] })
@@ -94,14 +102,17 @@ func listen(f *Fabric) (l *user, child func() *user) {
 	}
 }
 
+// resolve returns a client that has resolved its server's address.
 func resolve(f *Fabric, from, to string) *user {
-	u, src, dst := newUser(f, from), addressOf(f, from), addressOf(f, to)
+	u := newUser(f, from)
+	src, dst := addressOf(f, from), addressOf(f, to)
 	src.Port = 0
 	u.do(func() error { return u.ResolveAddr(src, dst, time.Second) })
 	u.want(AddrResolved)
 	return u
 }
 
+// route returns a client that is ready to connect.
 func route(f *Fabric, from, to string) *user {
 	u := resolve(f, from, to)
 	u.do(func() error { return u.ResolveRoute(time.Second) })
@@ -118,13 +129,20 @@ func (u *user) accept(qp ib.QPN) {
 	u.do(func() error { return u.Accept(&ibcm.Params{Offer: wire.Offer{QPN: qp}}) })
 }
 
+// confirm sends a client's RTU.
+func (u *user) confirm() {
+	u.do(func() error { return u.Accept(nil) })
+}
+
+// wantNothingLeft destroys the IDs, and checks that hosts a and b then have nothing left.
 func wantNothingLeft(f *Fabric, users ...*user) {
 	for _, u := range users {
 		f.Net.Do(u.Destroy)
 	}
 	time.Sleep(time.Hour)
 	f.Net.Do(func() {
-		if n := f.CM.Connections() + f.Hosts[0].Devices()[0].Objects() + f.Hosts[1].Devices()[0].Objects(); n != 0 {
+		objects := f.Hosts[0].Devices()[0].Objects() + f.Hosts[1].Devices()[0].Objects()
+		if n := f.CM.Connections() + objects; n != 0 {
 			f.T.Fatalf("%d connections and objects are left", n)
 		}
 	})
@@ -134,31 +152,38 @@ func wantNothingLeft(f *Fabric, users ...*user) {
 func TestConnectionsSurviveBadLinksAndSlowPrograms(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			f, random := FromYAML(t, Ring), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+			f := FromYAML(t, Ring)
 			l, child := listen(f)
-			near := route(f, "a", "b")
+			client := route(f, "a", "b")
+			random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+			bad := fabric.Impairment{Loss: 0.2, Duplicate: 0.2, Reorder: 0.2, Rand: random}
 			for _, p := range []*fabric.Port{f.Port("a"), f.Port("b")} {
-				f.Net.Do(func() { p.Impair(fabric.Impairment{Loss: 0.2, Duplicate: 0.2, Reorder: 0.2, Rand: random}) })
+				f.Net.Do(func() { p.Impair(bad) })
 			}
-			dawdle := func() { time.Sleep(rapid.SampledFrom([]time.Duration{0, 0, time.Minute}).Draw(t, "delay")) }
-			near.connect(100)
-			far := child()
-			dawdle()
-			far.accept(200)
-			near.want(ConnectResponse)
-			dawdle()
-			near.do(func() error { return near.Accept(nil) })
-			far.want(Established)
-			if near.do(near.Disconnect); rapid.Bool().Draw(t, "crossing") {
-				far.do(far.Disconnect)
+			delays := rapid.SampledFrom([]time.Duration{0, 0, time.Minute})
+
+			client.connect(100)
+			server := child()
+			time.Sleep(delays.Draw(t, "delay"))
+			server.accept(200)
+			client.want(ConnectResponse)
+			time.Sleep(delays.Draw(t, "delay"))
+			client.confirm()
+			server.want(Established)
+
+			client.do(client.Disconnect)
+			if rapid.Bool().Draw(t, "crossing") {
+				server.do(server.Disconnect)
 			}
-			far.want(Disconnected)
-			far.do(far.Disconnect)
-			near.want(Disconnected)
-			near.want(TimeWaitExit)
-			far.want(TimeWaitExit)
-			if wantNothingLeft(f, near, far, l); len(near.events)+len(far.events)+len(l.events) != 0 {
-				t.Errorf("more events came: %v %v %v", near.events, far.events, l.events)
+			server.want(Disconnected)
+			server.do(server.Disconnect)
+			client.want(Disconnected)
+			client.want(TimeWaitExit)
+			server.want(TimeWaitExit)
+
+			wantNothingLeft(f, client, server, l)
+			if len(client.events)+len(server.events)+len(l.events) != 0 {
+				t.Errorf("more events came: %v %v %v", client.events, server.events, l.events)
 			}
 		})
 	})
@@ -166,17 +191,18 @@ func TestConnectionsSurviveBadLinksAndSlowPrograms(t *testing.T) {
 
 func TestBacklogStaleConnectionsAndSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, room := FromYAML(t, Ring), false
+		f := FromYAML(t, Ring)
 		l, child := listen(f)
+		room := false
 		l.Room = func() bool { return room }
 		first := route(f, "a", "b").connect(100)
 		f.WantCause("backlog is full")
 		f.Net.Do(func() { room = true })
-		far := child()
-		far.accept(200)
+		server := child()
+		server.accept(200)
 		first.want(ConnectResponse)
-		first.do(func() error { return first.Accept(nil) })
-		far.want(Established)
+		first.confirm()
+		server.want(Established)
 
 		second := route(f, "a", "b").connect(100)
 		if e := second.want(Rejected); e.Status != int(wire.RejectStale) {
@@ -184,74 +210,107 @@ func TestBacklogStaleConnectionsAndSilence(t *testing.T) {
 		}
 		first.want(Disconnected)
 
-		third, b := route(f, "a", "b"), f.Port("b")
-		f.Change(func() { b.SetCut(true) })
+		third := route(f, "a", "b")
+		serverPort := f.Port("b")
+		f.Change(func() { serverPort.SetCut(true) })
 		if e := third.connect(101).want(Unreachable); !errors.Is(e.Err, syscall.ETIMEDOUT) {
 			t.Errorf("a peer without a link gave %v", e.Err)
 		}
 		f.Net.Do(first.Device.Remove)
 		third.want(DeviceRemoval)
 		f.Net.Do(func() { Must(f.Hosts[0].Add("x", first.Device.Adapter)) })
-		wantNothingLeft(f, first, second, third, far, l)
+		wantNothingLeft(f, first, second, third, server, l)
+	})
+}
+
+func (u *user) newQP() *hca.QP {
+	u.f.Net.Lock()
+	defer u.f.Net.Unlock()
+	adapter := u.Device.Adapter
+	cq := Must(adapter.NewCQ(hca.Local{}, hca.CQConfig{Depth: 4}))
+	return Must(adapter.NewQP(hca.Local{}, hca.QPConfig{
+		Type: ib.RC, SendCQ: cq, RecvCQ: cq, SignalAll: true, Caps: ib.QPCaps{SendWRs: 4},
+	}))
+}
+
+// ready takes a QP to RTS, as librdmacm does.
+func (u *user) ready(qp *hca.QP) {
+	for _, to := range []ib.QPState{ib.StateInit, ib.StateRTR, ib.StateRTS} {
+		u.do(func() error {
+			attr, mask, err := u.Attr(to)
+			if err != nil {
+				return err
+			}
+			return qp.Modify(attr, mask)
+		})
+	}
+}
+
+// wantWrite checks that an empty RDMA write succeeds.
+func (u *user) wantWrite(qp *hca.QP) {
+	u.do(func() error {
+		defer qp.Doorbell()
+		return qp.Sends.(*hca.LocalSends).Post(&ib.SendWR{Op: ib.OpWrite})
+	})
+	time.Sleep(time.Minute)
+	u.f.Net.Do(func() {
+		wc, ok := qp.Config().SendCQ.Queue.(*hca.LocalCompletions).Poll()
+		if !ok || wc.Status != ib.WCSuccess {
+			u.f.T.Fatalf("a write gave %+v", wc)
+		}
 	})
 }
 
 func TestQPsMigrateToTheAlternatePath(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := FromYAML(t, twoPorts)
+		f := FromYAML(t, TwoPorts)
 		_, child := listen(f)
-		near, paths := resolve(f, "a/x/1", "b/x/1"), slices.Concat(route(f, "a/x/1", "b/x/1").Paths, route(f, "a/x/2", "b/x/2").Paths)
-		near.do(func() error { return near.SetPaths(paths) })
-		near.want(RouteResolved)
-		newQP := func(u *user) (qp *hca.QP) {
-			f.Net.Do(func() {
-				cq := Must(u.Device.Adapter.NewCQ(hca.Local{}, hca.CQConfig{Depth: 4}))
-				qp = Must(u.Device.Adapter.NewQP(hca.Local{}, hca.QPConfig{Type: ib.RC, SendCQ: cq, RecvCQ: cq, SignalAll: true, Caps: ib.QPCaps{SendWRs: 4}}))
-			})
-			return qp
-		}
-		ready := func(u *user, qp *hca.QP) {
-			for _, to := range []ib.QPState{ib.StateInit, ib.StateRTR, ib.StateRTS} {
-				u.do(func() error { attr, mask, err := u.Attr(to); return errors.Join(err, qp.Modify(attr, mask)) })
-			}
-		}
-		write := func(qp *hca.QP) {
-			near.do(func() error { qp.Doorbell(); return qp.Sends.(*hca.LocalSends).Post(&ib.SendWR{Op: ib.OpWrite}) })
-			time.Sleep(time.Minute)
-			f.Net.Do(func() {
-				if wc, ok := qp.Config().SendCQ.Queue.(*hca.LocalCompletions).Poll(); !ok || wc.Status != ib.WCSuccess {
-					t.Errorf("a write gave %+v", wc)
-				}
-			})
-		}
-		qp := newQP(near)
-		near.connect(qp.Num())
-		far := child()
-		farQP := newQP(far)
-		ready(far, farQP)
-		far.accept(farQP.Num())
-		near.want(ConnectResponse)
-		ready(near, qp)
-		near.do(func() error { return near.Accept(nil) })
-		far.want(Established)
-		write(qp)
-		write(farQP)
-		f.Change(func() { near.Port.SetCut(true) })
-		write(qp)
-		near.do(near.Disconnect)
-		far.want(Disconnected)
+		client := resolve(f, "a/x/1", "b/x/1")
+		paths := slices.Concat(route(f, "a/x/1", "b/x/1").Paths, route(f, "a/x/2", "b/x/2").Paths)
+		client.do(func() error { return client.SetPaths(paths) })
+		client.want(RouteResolved)
+
+		clientQP := client.newQP()
+		client.connect(clientQP.Num())
+		server := child()
+		serverQP := server.newQP()
+		server.ready(serverQP)
+		server.accept(serverQP.Num())
+		client.want(ConnectResponse)
+		client.ready(clientQP)
+		client.confirm()
+		server.want(Established)
+		client.wantWrite(clientQP)
+		server.wantWrite(serverQP)
+
+		f.Change(func() { client.Port.SetCut(true) })
+		client.wantWrite(clientQP)
+		client.do(client.Disconnect)
+		server.want(Disconnected)
 	})
 }
 
-// FuzzConnectionManager plays any messages to a manager that has a listener and a connection.
+// FuzzConnectionManager plays any messages to a CM that has a listener and a connection. Each step
+// of a script is one byte that chooses the attribute, and the data of a MAD.
 func FuzzConnectionManager(f *testing.F) {
-	const size = 1 + wire.MADSize - wire.MADHeaderSize
+	const stepSize = 1 + wire.MADSize - wire.MADHeaderSize
 	message := func(attr wire.Attribute, r wire.Record) []byte {
-		return append([]byte{byte(attr - wire.AttrREQ)}, wire.NewConnectionMAD(attr, 0, 0, r)[wire.MADHeaderSize:]...)
+		data := wire.NewConnectionMAD(attr, 0, 0, r)[wire.MADHeaderSize:]
+		return append([]byte{byte(attr - wire.AttrREQ)}, data...)
 	}
-	gid := ib.NewGID(ib.LinkLocal, 0x0256420000000021)
-	req := wire.REQ{ID: 9, Service: 0x01060007, MTU: ib.MTU256, PKey: ib.DefaultPKey, Primary: wire.RequestedPath{DGID: gid}, Private: [92]byte{0, 0x40}}
-	f.Add(slices.Concat(message(wire.AttrREQ, &req), message(wire.AttrREQ, &req), message(wire.AttrSIDRREQ, &wire.SIDRREQ{Service: req.Service})))
+	req := wire.REQ{
+		ID:      9,
+		Service: ib.ServiceID(SpaceTCP)<<16 | listenPort,
+		MTU:     ib.MTU256,
+		PKey:    ib.DefaultPKey,
+		Primary: wire.RequestedPath{DGID: ib.NewGID(ib.LinkLocal, 0x0256420000000021)},
+		Private: [92]byte{0, 0x40}, // a header with IPv4 addresses
+	}
+	f.Add(slices.Concat(
+		message(wire.AttrREQ, &req),
+		message(wire.AttrREQ, &req),
+		message(wire.AttrSIDRREQ, &wire.SIDRREQ{Service: req.Service}),
+	))
 	for attr := wire.AttrREQ; attr <= wire.AttrSIDRREP; attr++ {
 		f.Add(message(attr, &wire.DREQ{CommIDs: wire.CommIDs{Local: 1, Remote: 2}, QPN: 200}))
 	}
@@ -259,14 +318,17 @@ func FuzzConnectionManager(f *testing.F) {
 		synctest.Test(t, func(t *testing.T) {
 			f := FromYAML(t, Ring)
 			l, child := listen(f)
-			near, raw, to := route(f, "a", "b").connect(100), f.Agent("c", mad.Registration{QP: ib.QP1}), f.To("b", ib.QP1)
-			users := []*user{near, l, child()}
-			users[2].accept(200)
-			for b := range slices.Chunk(script, size) {
-				m := wire.NewConnectionMAD(wire.AttrREQ+wire.Attribute(b[0]), 0, 0, new(wire.Block))
-				copy(m[wire.MADHeaderSize:], b[1:])
-				l.do(func() error { return raw.Send(mad.Single(m, to), mad.RetryPolicy{}, nil) })
+			client := route(f, "a", "b").connect(100)
+			server := child()
+			server.accept(200)
+			raw := f.Agent("c", mad.Registration{QP: ib.QP1})
+			for step := range slices.Chunk(script, stepSize) {
+				attr := wire.AttrREQ + wire.Attribute(step[0])
+				m := wire.NewConnectionMAD(attr, 0, 0, new(wire.Block))
+				copy(m[wire.MADHeaderSize:], step[1:])
+				raw.Post("b", m)
 			}
+			users := []*user{client, l, server}
 			for len(l.events) > 0 {
 				users = append(users, child())
 			}

@@ -1,5 +1,7 @@
 package rdmacm
 
+// This file resolves a destination address to a GID, and the GID to a path.
+
 import (
 	"net/netip"
 	"syscall"
@@ -14,9 +16,10 @@ const (
 	opResolveRoute = "resolve route"
 )
 
-// ResolveAddr finds the adapter that leads to an address, and the GID that has it.
-// It binds the id first, if need be to a wildcard.
-func (id *ID) ResolveAddr(src, dst Addr, within time.Duration) error {
+// ResolveAddr finds the local interface that leads to dst, and the GID that has dst, and raises
+// AddrResolved or AddrError. An idle ID is first bound to src or, if that is unspecified, to a
+// wildcard.
+func (id *ID) ResolveAddr(src, dst Addr, timeout time.Duration) error {
 	if id.state == idle {
 		if src.Family == Unspecified {
 			src = anyOf(dst.Family)
@@ -30,35 +33,59 @@ func (id *ID) ResolveAddr(src, dst Addr, within time.Duration) error {
 		return err
 	}
 	if id.Src.Family != dst.Family {
-		return cause.Refuse(opResolveAddr, syscall.EINVAL, "%v and %v are of different families", id.Src, dst)
+		return cause.Refuse(opResolveAddr, syscall.EINVAL,
+			"%v and %v are of different families", id.Src, dst)
 	}
-	id.state, id.Dst = resolvingAddr, dst
-	if dst.Family != IB && !dst.isAny() && !dst.IsLocalhost() {
+	id.state = resolvingAddr
+	id.Dst = dst
+	if dst.Family != IB && !dst.isLoopback() {
 		id.pending.begin(id, "the address %v to be resolved", dst.IP)
-		id.host.Network.Resolve(id.Src, dst, within, id.resolved)
+		id.host.Network.Resolve(id.Src, dst, timeout, id.resolved)
 		return nil
 	}
-	r := Resolution{Interface: id.Interface, Source: dst.IP}
-	if own, found := id.host.local(dst); r.Port == nil && found {
-		r.Interface = own
-	} else if r.Port == nil {
-		if r.Interface, found = FirstActive(id.host.Host); !found {
-			id.state = bound
-			return cause.Refuse(opResolveAddr, syscall.ENODEV, "%s has no active port", id.host.Name)
-		}
-	}
-	if r.GID = r.Port.GID(); dst.Family == IB {
-		if r.Source = netip.AddrFrom16(r.GID); !dst.isAny() && !dst.IsLocalhost() {
-			r.GID = dst.GID()
-		}
-		if id.ctx == nil && dst.PKey != 0 {
-			r.PKey = dst.PKey
-		}
+	r, err := id.resolveLocally(dst)
+	if err != nil {
+		id.state = bound
+		return err
 	}
 	id.resolved(r, nil)
 	return nil
 }
 
+// resolveLocally resolves what needs no ARP: a GID, or an address that stands for this host.
+func (id *ID) resolveLocally(dst Addr) (Resolution, error) {
+	i, found := id.interfaceFor(dst)
+	if !found {
+		return Resolution{}, cause.Refuse(opResolveAddr, syscall.ENODEV,
+			"%s has no active port", id.host.Name)
+	}
+	r := Resolution{Interface: i, Source: dst.IP, GID: i.Port.GID()}
+	if dst.Family != IB {
+		return r, nil
+	}
+	r.Source = netip.AddrFrom16(i.Port.GID())
+	if !dst.isLoopback() {
+		r.GID = dst.GID()
+	}
+	if id.ctx == nil && dst.PKey != 0 {
+		r.PKey = dst.PKey
+	}
+	return r, nil
+}
+
+// interfaceFor returns the ID's own interface, or else the one that has dst, or else any that is
+// active.
+func (id *ID) interfaceFor(dst Addr) (Interface, bool) {
+	if id.Port != nil {
+		return id.Interface, true
+	}
+	if i, found := id.host.local(dst); found {
+		return i, true
+	}
+	return FirstActive(id.host.Host)
+}
+
+// resolved completes ResolveAddr.
 func (id *ID) resolved(r Resolution, err error) {
 	if id.state != resolvingAddr {
 		return
@@ -72,15 +99,19 @@ func (id *ID) resolved(r Resolution, err error) {
 		id.raise(Event{Type: AddrError, Err: err})
 		return
 	}
-	if id.state, id.PeerGID = addrResolved, r.GID; id.Src.isAny() {
-		id.Src.IP, id.Src.PKey = r.Source, id.PKey
+	id.state = addrResolved
+	id.PeerGID = r.GID
+	if id.Src.isAny() {
+		id.Src.IP = r.Source
+		id.Src.PKey = id.PKey
 	}
 	id.raise(Event{Type: AddrResolved})
 }
 
-// ResolveRoute asks the subnet administrator for a path.
-func (id *ID) ResolveRoute(within time.Duration) error {
-	if within <= 0 {
+// ResolveRoute queries the subnet administrator for a path to the resolved address, and raises
+// RouteResolved or RouteError.
+func (id *ID) ResolveRoute(timeout time.Duration) error {
+	if timeout <= 0 {
 		return cause.Refuse(opResolveRoute, syscall.EINVAL, "it needs a timeout")
 	}
 	if err := id.checkState(opResolveRoute, addrResolved); err != nil {
@@ -92,27 +123,36 @@ func (id *ID) ResolveRoute(within time.Duration) error {
 	}
 	id.state = resolvingRoute
 	id.pending.begin(id, "the subnet administrator to give a route to %v", id.Dst.IP)
-	client.Path(id.PeerGID, id.PKey, id.ServiceOf(id.Dst), within, func(path wire.PathRecord, err error) {
-		id.pending.end()
-		switch {
-		case id.state != resolvingRoute:
-		case err != nil:
-			id.state = addrResolved
-			id.raise(Event{Type: RouteError, Err: err})
-		default:
-			id.state, id.Paths = routeResolved, []wire.PathRecord{path}
-			id.raise(Event{Type: RouteResolved})
-		}
-	})
+	client.Path(id.PeerGID, id.PKey, id.ServiceOf(id.Dst), timeout, id.pathFound)
 	return nil
 }
 
-// SetPaths takes the place of ResolveRoute. A second path is the alternate.
+// pathFound completes ResolveRoute.
+func (id *ID) pathFound(path wire.PathRecord, err error) {
+	id.pending.end()
+	if id.state != resolvingRoute {
+		return
+	}
+	if err != nil {
+		id.state = addrResolved
+		id.raise(Event{Type: RouteError, Err: err})
+		return
+	}
+	id.setRoute([]wire.PathRecord{path})
+}
+
+// SetPaths gives the ID its route in place of ResolveRoute, as the option RDMA_OPTION_IB_PATH
+// does. A second path is the alternate.
 func (id *ID) SetPaths(paths []wire.PathRecord) error {
 	if err := id.checkState("set a path", addrResolved); err != nil {
 		return err
 	}
-	id.state, id.Paths = routeResolved, paths
-	id.raise(Event{Type: RouteResolved})
+	id.setRoute(paths)
 	return nil
+}
+
+func (id *ID) setRoute(paths []wire.PathRecord) {
+	id.state = routeResolved
+	id.Paths = paths
+	id.raise(Event{Type: RouteResolved})
 }
