@@ -69,7 +69,9 @@ func TestABusyListenerGetsTheRequestAgain(t *testing.T) {
 }
 
 func TestClosingInEveryState(t *testing.T) {
-	rejectsAt := func(host string) []string { return []string{"REJ to " + host, host + ": rejected"} }
+	rejectsAt := func(host string) []string {
+		return []string{"REJ to " + host, host + ": rejected"}
+	}
 	traces := map[string][]string{
 		"REQ sent":             rejectsAt("b"),
 		"REQ received":         rejectsAt("a"),
@@ -104,7 +106,8 @@ func (p *pair) wantNoEventsOn(host string) {
 	p.t.Helper()
 	time.Sleep(time.Hour)
 	trace := p.takeTrace()
-	if slices.ContainsFunc(trace, func(line string) bool { return strings.HasPrefix(line, host+":") }) {
+	isEvent := func(line string) bool { return strings.HasPrefix(line, host+":") }
+	if slices.ContainsFunc(trace, isEvent) {
 		p.t.Errorf("%s still gets events: %q", host, trace)
 	}
 }

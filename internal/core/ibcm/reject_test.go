@@ -116,7 +116,8 @@ func TestConnectionsOfOtherQPsAreIndependent(t *testing.T) {
 		p.acceptWith(ibcm.Params{Offer: wire.Offer{QPN: passiveQPN + 1}})
 		p.Net.Do(first.Disconnect)
 		p.confirm()
-		p.want("REP to a", "a: replied", "DREQ to b", "b: disconnected", "RTU to b", "b: established")
+		p.want("REP to a", "a: replied",
+			"DREQ to b", "b: disconnected", "RTU to b", "b: established")
 		p.WantWait("for a DREP")
 	})
 }

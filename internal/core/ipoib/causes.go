@@ -14,9 +14,10 @@ func (i *Interface) Dropf(format string, args ...any) {
 	i.net.Causes.Addf("%v dropped a packet: %s", i, fmt.Sprintf(format, args...))
 }
 
-// DropForLackOfFrames records a packet that was dropped because Frame had none.
+// DropForLackOfFrames records a packet that was dropped because Frame returned nil.
 func (i *Interface) DropForLackOfFrames() {
-	i.Dropf("at most %d may be under way, and the adapter has not finished sending those", maxFrames)
+	i.Dropf("at most %d may be under way, and the adapter has not finished sending those",
+		maxFrames)
 }
 
 // carrierNeeds says what an interface without a carrier is waiting for.
@@ -28,15 +29,16 @@ func (i *Interface) carrierNeeds() string {
 	case !inPartition:
 		return fmt.Sprintf("%v to be put in partition %v", i.Port, i.PKey())
 	}
-	return fmt.Sprintf("the subnet administrator to let it join the broadcast group of partition %v", i.PKey())
+	return fmt.Sprintf(
+		"the subnet administrator to let it join the broadcast group of partition %v", i.PKey())
 }
 
-// awaited says what keeps packets from going to a neighbour, or nothing.
+// awaited says what keeps packets from going to a neighbour, or returns "" if nothing does.
 func (n *neighbour) awaited() string {
 	switch {
-	case n.link == (LinkAddress{}):
+	case !n.resolved():
 		return fmt.Sprintf("an answer to its %s for %v", n.solicitationName(), n.hop)
-	case n.target.qp == nil:
+	case !n.target.valid():
 		return fmt.Sprintf("the subnet administrator to give a path to %v", n.hop)
 	case n.conn != nil && !n.conn.ready:
 		return fmt.Sprintf("a connection to %v", n.hop)
@@ -52,12 +54,13 @@ func (n *neighbour) solicitationName() string {
 	return "neighbour solicitation"
 }
 
+// waits is the interface's cause.Source.
 func (i *Interface) waits() (all []cause.Wait) {
 	if !i.carrier && i.Port.Peer() != nil { // a port without a cable is only unused
 		all = append(all, cause.Wait{Who: i.String(), For: i.carrierNeeds(), Since: i.since})
 	}
 	for _, g := range i.groups {
-		if g.target.qp == nil {
+		if !g.target.valid() {
 			what := fmt.Sprintf("the subnet administrator to let it join the group %v", g.gid)
 			all = append(all, cause.Wait{Who: i.String(), For: what, Since: g.since})
 		}

@@ -1,9 +1,9 @@
 package ipoib
 
-// This file is connected mode. As in Linux, a connection carries packets one way.
+// This file is connected mode (RFC 4755, and ipoib_cm.c in Linux). As in Linux, a connection
+// carries packets only from its active side, so two interfaces that talk have two.
 
 import (
-	"cmp"
 	"encoding/binary"
 	"time"
 
@@ -13,43 +13,125 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-func serviceOf(qp ib.QPN) ib.ServiceID { return 1<<56 | ib.ServiceID(qp) }
+// serviceOf returns the service ID on which the interface with the given UD QP listens.
+func serviceOf(qp ib.QPN) ib.ServiceID {
+	const ietfPrefix = 1 << 56
+	return ietfPrefix | ib.ServiceID(qp)
+}
 
+// connection is one end of an RC connection between two interfaces.
 type connection struct {
-	owner     *Interface
-	neighbour *neighbour // that it sends to; nil if it receives
-	cm        *ibcm.Conn
-	qp        *device.QP
+	owner *Interface
+	cm    *ibcm.Conn
+	qp    *device.QP
+
+	// These are for the end that sends.
+	neighbour *neighbour
+	ready     bool // the RTU has been sent
+
+	// These are for the end that receives.
 	recvCQ    *device.CQ
 	recvFrame *Frame
-	ready     bool
 }
 
-// params says which interface this is, and how much it can receive.
+// params returns this end's side of the handshake. Its private data is the interface's UD QP
+// number, and the size of the largest message that it can receive.
 func (c *connection) params() ibcm.Params {
 	const retries = 7
-	be := binary.BigEndian
-	private := be.AppendUint32(be.AppendUint32(nil, uint32(c.owner.ud.HW().Num())), ConnectedMTU+headerSize)
-	return ibcm.Params{Offer: wire.Offer{QPN: c.qp.HW().Num(), RNRRetries: retries}, Retries: retries, Private: private}
+	private := binary.BigEndian.AppendUint32(nil, uint32(c.owner.ud.HW().Num()))
+	private = binary.BigEndian.AppendUint32(private, ConnectedMTU+headerSize)
+	return ibcm.Params{
+		Offer:   wire.Offer{QPN: c.qp.HW().Num(), RNRRetries: retries},
+		Retries: retries,
+		Private: private,
+	}
 }
 
+// connect starts a connection for sending to the neighbour.
 func (n *neighbour) connect() {
-	i := n.owner
-	c := &connection{owner: i, neighbour: n}
+	c := &connection{owner: n.owner, neighbour: n}
+	n.conn = c
 	n.since = time.Now()
-	var err error
-	if c.qp, err = i.newQP(ib.RC, i.sendCQ); err == nil {
-		c.cm, err = i.layer.CM.Connect(i.Device, ibcm.Request{
-			Service: serviceOf(n.link.QPN), Transport: wire.RC, Primary: *n.path, Params: c.params(), Label: i.Name,
-		}, c.event)
-	}
-	if n.conn = c; err != nil {
-		i.net.Causes.Addf("%v cannot connect to %v: %v", i, n.hop, err)
+	if err := c.sendREQ(); err != nil {
+		c.logFailure(err)
 		c.close()
 	}
 }
 
-// whyRefuse says why the interface cannot take a request for a connection, or nothing.
+func (c *connection) logFailure(err error) {
+	c.owner.net.Causes.Addf("%v cannot connect to %v: %v", c.owner, c.neighbour.hop, err)
+}
+
+func (c *connection) sendREQ() (err error) {
+	i := c.owner
+	c.qp, err = i.newQP(ib.RC, i.sendCQ)
+	if err != nil {
+		return err
+	}
+	request := ibcm.Request{
+		Service:   serviceOf(c.neighbour.link.QPN),
+		Transport: wire.RC,
+		Primary:   *c.neighbour.path,
+		Params:    c.params(),
+		Label:     i.Name,
+	}
+	c.cm, err = i.layer.CM.Connect(i.Device, request, c.senderEvent)
+	return err
+}
+
+// senderEvent completes the handshake on a REP. Any other event means that the connection has
+// failed or ended, and the next packet starts again from ARP.
+func (c *connection) senderEvent(e ibcm.Event) {
+	n := c.neighbour
+	if e.Type != ibcm.Replied {
+		n.remove()
+		return
+	}
+	if err := c.sendRTU(); err != nil {
+		c.logFailure(err)
+		n.remove()
+		return
+	}
+	c.ready = true
+	n.queue.flush(n.send)
+}
+
+func (c *connection) sendRTU() error {
+	if err := c.cm.Ready(c.qp.HW()); err != nil {
+		return err
+	}
+	return c.cm.Confirm()
+}
+
+// connectionFailed removes the neighbour whose connection has had a send fail, if the QP is one.
+func (i *Interface) connectionFailed(qp ib.QPN) {
+	for _, n := range i.neighbours {
+		if n.conn != nil && n.conn.qp.HW().Num() == qp {
+			n.remove()
+		}
+	}
+}
+
+// accept is the interface's listener.
+func (i *Interface) accept(request *ibcm.Conn) ibcm.Verdict {
+	request.Label = i.Name
+	if why := i.whyRefuse(request); why != "" {
+		i.net.Causes.Addf("%v cannot take a connection: %s", i, why)
+		return ibcm.NotHeard
+	}
+	c := &connection{owner: i}
+	if err := c.sendREP(request); err != nil {
+		i.net.Causes.Addf("%v cannot take a connection: %v", i, err)
+		c.close()
+		return ibcm.Busy
+	}
+	c.cm = request
+	request.Handler = c.receiverEvent
+	i.inbound[c] = struct{}{}
+	return ibcm.Taken
+}
+
+// whyRefuse says why the interface cannot accept a REQ, or returns "" if it can.
 func (i *Interface) whyRefuse(request *ibcm.Conn) string {
 	switch {
 	case !i.carrier:
@@ -62,37 +144,34 @@ func (i *Interface) whyRefuse(request *ibcm.Conn) string {
 	return ""
 }
 
-func (i *Interface) accept(request *ibcm.Conn) ibcm.Verdict {
-	request.Label = i.Name
-	if why := i.whyRefuse(request); why != "" {
-		i.net.Causes.Addf("%v cannot take a connection: %s", i, why)
-		return ibcm.NotHeard
-	}
-	c := &connection{owner: i}
-	if err := c.open(request); err != nil {
-		i.net.Causes.Addf("%v cannot take a connection: %v", i, err)
-		c.close()
-		return ibcm.Busy
-	}
-	c.cm, request.Handler, i.inbound[c] = request, c.event, struct{}{}
-	return ibcm.Taken
-}
-
-func (c *connection) open(request *ibcm.Conn) (err error) {
+// sendREP makes a QP that is ready to receive, and accepts the request.
+func (c *connection) sendREP(request *ibcm.Conn) (err error) {
 	i := c.owner
-	if c.recvFrame, err = i.newFrame(headerSize + 1<<16); err != nil {
+	c.recvFrame, err = i.newFrame(frameSize)
+	if err != nil {
 		return err
 	}
-	if c.recvCQ, err = i.newCQ(c.received); err != nil {
+	c.recvCQ, err = i.newCQ(c.received)
+	if err != nil {
 		return err
 	}
-	if c.qp, err = i.newQP(ib.RC, c.recvCQ); err != nil {
+	c.qp, err = i.newQP(ib.RC, c.recvCQ)
+	if err != nil {
 		return err
 	}
-	if err = cmp.Or(request.Ready(c.qp.HW()), postRecv(c.qp, c.recvFrame)); err != nil {
+	if err := request.Ready(c.qp.HW()); err != nil {
+		return err
+	}
+	if err := postRecv(c.qp, c.recvFrame); err != nil {
 		return err
 	}
 	return request.Accept(c.params())
+}
+
+func (c *connection) receiverEvent(e ibcm.Event) {
+	if e.Type != ibcm.Established {
+		c.close()
+	}
 }
 
 func (c *connection) received(wc *ib.WC) {
@@ -100,48 +179,11 @@ func (c *connection) received(wc *ib.WC) {
 		c.owner.later(c.close)
 		return
 	}
-	_ = postRecv(c.qp, c.recvFrame) // its place has just come free
+	_ = postRecv(c.qp, c.recvFrame) // cannot fail, as its entry has just come free
 	c.owner.receive(c.recvFrame.buffer.B[:wc.Len])
 }
 
-func (c *connection) event(e ibcm.Event) {
-	if e.Type == ibcm.Established {
-		return
-	}
-	n := c.neighbour
-	if e.Type == ibcm.Replied {
-		err := c.confirm()
-		if err == nil {
-			n.queue.flush(n.send)
-			return
-		}
-		c.owner.net.Causes.Addf("%v cannot connect to %v: %v", c.owner, n.hop, err)
-	}
-	if n != nil {
-		n.remove()
-	} else {
-		c.close()
-	}
-}
-
-func (c *connection) confirm() error {
-	if err := c.cm.Ready(c.qp.HW()); err != nil {
-		return err
-	}
-	err := c.cm.Confirm()
-	c.ready = err == nil
-	return err
-}
-
-func (i *Interface) connectionFailed(qp ib.QPN) {
-	for _, n := range i.neighbours {
-		if n.conn != nil && n.conn.qp.HW().Num() == qp {
-			n.remove()
-		}
-	}
-}
-
-// close does nothing to a connection that is nil or closed.
+// close frees as much of the connection as exists. c may be nil, or closed already.
 func (c *connection) close() {
 	if c == nil {
 		return
@@ -150,16 +192,17 @@ func (c *connection) close() {
 		c.cm.Close()
 	}
 	if c.qp != nil && !c.qp.Gone() {
-		c.owner.reclaim(c.qp)
+		c.owner.reclaimFrames(c.qp)
 		c.qp.Discard()
 	}
 	if c.recvCQ != nil {
 		c.recvCQ.Discard()
 	}
-	if c.recvFrame != nil && c.recvFrame.mr != nil {
+	if c.recvFrame != nil {
 		c.recvFrame.mr.Discard()
 	}
-	if delete(c.owner.inbound, c); c.neighbour != nil && c.neighbour.conn == c {
+	delete(c.owner.inbound, c)
+	if c.neighbour != nil && c.neighbour.conn == c {
 		c.neighbour.conn = nil
 	}
 }

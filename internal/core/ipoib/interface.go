@@ -1,5 +1,7 @@
 package ipoib
 
+// This file creates and removes an interface, and keeps its carrier in step with its port.
+
 import (
 	"cmp"
 	"net/netip"
@@ -14,7 +16,17 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Interface is one IPoIB interface. It has a carrier while it is in its partition's broadcast group.
+// ConnectedMTU is an interface's MTU in connected mode.
+const ConnectedMTU = 65520
+
+// A join that fails is tried again after a backoff, which doubles between these bounds.
+const (
+	minBackoff = 20 * time.Millisecond
+	maxBackoff = 4 * time.Second
+)
+
+// Interface is one IPoIB interface, such as ib0 or its child ib0.8001. It has a carrier while it is
+// a member of its partition's broadcast group.
 type Interface struct {
 	Name   string
 	Device *device.Device
@@ -28,34 +40,41 @@ type Interface struct {
 	sa     *saclient.Client
 	queues
 	stopListening func()
+	unlist        func() // takes it out of the fabric's waits
+	removed       bool
 
-	pkey       ib.PKey // that it has joined with, or is joining with
-	broadcast  *saclient.Membership
-	carrier    bool
-	mtu        int // of a datagram
+	broadcast *saclient.Membership // nil unless it has joined, or is joining
+	pkey      ib.PKey              // the one that it joined with
+	mtu       int                  // of a datagram
+	carrier   bool
+	since     time.Time // when it was made, or last lost its carrier
+	retry     *loop.Timer
+	backoff   time.Duration
+
 	groups     map[ib.GID]*group
 	neighbours map[netip.Addr]*neighbour
-	inbound    map[*connection]struct{}
-	retry      *loop.Timer
-	backoff    time.Duration
-	removed    bool
-	since      time.Time // when it was made, or last lost its carrier
-	unlist     func()    // takes it out of the fabric's waits
+	inbound    map[*connection]struct{} // the connections that it receives on
 }
-
-// ConnectedMTU is the MTU in connected mode.
-const ConnectedMTU = 65520
 
 func (l *Layer) add(d *device.Device, port *fabric.Port, name string, c Config) (*Interface, error) {
 	i := &Interface{
-		Name: name, Device: d, Port: port, layer: l, config: c, net: port.Node.Net, mtu: ib.MTU2048.Bytes() - headerSize,
-		groups: map[ib.GID]*group{}, neighbours: map[netip.Addr]*neighbour{}, inbound: map[*connection]struct{}{},
+		Name:       name,
+		Device:     d,
+		Port:       port,
+		layer:      l,
+		config:     c,
+		net:        port.Node.Net,
+		mtu:        ib.MTU2048.Bytes() - headerSize, // until the broadcast group says otherwise
+		since:      time.Now(),
+		groups:     map[ib.GID]*group{},
+		neighbours: map[netip.Addr]*neighbour{},
+		inbound:    map[*connection]struct{}{},
 	}
-	if i.retry = i.net.NewTimer(i.refresh); l.hosts == nil {
+	i.retry = i.net.NewTimer(i.refresh)
+	i.unlist = i.net.Causes.AddSource(i.waits)
+	if l.hosts == nil {
 		l.hosts = map[*device.Host][]*Interface{}
 	}
-	i.since = time.Now()
-	i.unlist = i.net.Causes.AddSource(i.waits)
 	l.hosts[d.Host] = append(l.hosts[d.Host], i)
 	if err := i.start(); err != nil {
 		i.Remove()
@@ -65,29 +84,36 @@ func (l *Layer) add(d *device.Device, port *fabric.Port, name string, c Config) 
 	return i, nil
 }
 
+// start gets all that the interface needs. If it fails, Remove frees what it has got.
 func (i *Interface) start() (err error) {
-	if i.sa, err = i.layer.SA.On(i.Device, i.Port); err != nil {
+	i.sa, err = i.layer.SA.On(i.Device, i.Port)
+	if err != nil {
 		return err
 	}
 	if err = i.makeQueues(); err != nil {
 		return err
 	}
-	if i.stopListening, err = i.layer.CM.Listen(i.Device.Host, serviceOf(i.ud.HW().Num()), i.accept); err != nil {
+	service := serviceOf(i.ud.HW().Num())
+	i.stopListening, err = i.layer.CM.Listen(i.Device.Host, service, i.accept)
+	if err != nil {
 		return err
 	}
-	if i.stack, err = i.layer.StackOf(i.Device.Host); err != nil {
+	i.stack, err = i.layer.StackOf(i.Device.Host)
+	if err != nil {
 		return err
 	}
-	if i.Link, err = i.stack.NewLink(i); err != nil {
+	i.Link, err = i.stack.NewLink(i)
+	if err != nil {
 		return err
 	}
-	if i.setMTU(); i.config.Down {
+	i.setMTU()
+	if i.config.Down {
 		return nil
 	}
 	return i.Link.Up(i.config.Addresses)
 }
 
-// Remove ends the interface.
+// Remove takes the interface out of its stack, and frees it. Removing it again does nothing.
 func (i *Interface) Remove() {
 	if i.removed {
 		return
@@ -105,27 +131,32 @@ func (i *Interface) Remove() {
 	if i.ctx != nil {
 		i.ctx.Close()
 	}
-	hosts, h := i.layer.hosts, i.Device.Host
+	hosts := i.layer.hosts
+	h := i.Device.Host
 	hosts[h] = slices.DeleteFunc(hosts[h], func(other *Interface) bool { return other == i })
 }
 
+// String names the interface and its host.
 func (i *Interface) String() string { return i.Name + " of " + i.Device.Host.Name }
 
-// IsChild reports whether the interface has a key of its own.
+// IsChild reports whether the interface is a child, with a P_Key of its own.
 func (i *Interface) IsChild() bool { return i.config.PKey != 0 }
 
-// PKey returns the key of the interface's partition.
+// PKey returns the full-member P_Key of the interface's partition.
 func (i *Interface) PKey() ib.PKey { return cmp.Or(i.config.PKey, i.Port.PKey(0)).Full() }
 
 // Carrier reports whether the interface can carry packets.
 func (i *Interface) Carrier() bool { return i.carrier }
 
-// Mode names the mode as sysfs does.
+// Mode returns "connected" or "datagram", as sysfs does.
 func (i *Interface) Mode() string {
-	return map[bool]string{false: "datagram", true: "connected"}[i.config.Connected]
+	if i.config.Connected {
+		return "connected"
+	}
+	return "datagram"
 }
 
-// SetConnected changes the mode, and the MTU with it.
+// SetConnected switches between connected mode and datagram mode, and changes the MTU to match.
 func (i *Interface) SetConnected(connected bool) {
 	if i.removed {
 		return
@@ -149,11 +180,13 @@ func (i *Interface) Address() LinkAddress {
 	return LinkAddress{Connected: i.config.Connected, QPN: i.ud.HW().Num(), GID: i.Port.GID()}
 }
 
-// LinkLocal returns the IPv6 address that its port's GUID makes.
+// LinkLocal returns the interface's link-local IPv6 address, which is made from its port's GUID.
 func (i *Interface) LinkLocal() netip.Addr {
-	return netip.AddrFrom16(ib.NewGID(ib.LinkLocal, i.Port.GUID|2<<56))
+	const universalBit = 2 << 56 // of a modified EUI-64
+	return netip.AddrFrom16(ib.NewGID(ib.LinkLocal, i.Port.GUID|universalBit))
 }
 
+// later runs f when the Loop's current work is done, unless the interface is removed first.
 func (i *Interface) later(f func()) {
 	i.net.Defer(loop.Func(func() {
 		if !i.removed {
@@ -168,7 +201,8 @@ func (i *Interface) portEvent(_ ib.EventType, num ib.PortNum) {
 	}
 	i.backoff = 0
 	if i.broadcast == nil && !i.removed {
-		// A manager activates ports one by one, and a join is lost until the way to it is active.
+		// A subnet manager activates ports one by one, and a join is lost until every port on the
+		// way to it is active.
 		const restOfSweep = 100 * time.Millisecond
 		i.retry.Start(restOfSweep)
 		return
@@ -176,51 +210,61 @@ func (i *Interface) portEvent(_ ib.EventType, num ib.PortNum) {
 	i.later(i.refresh)
 }
 
-// Changed says that the stack has changed its addresses or groups.
+// Changed tells the interface that the stack has changed its addresses or multicast groups.
 func (i *Interface) Changed() { i.later(i.refresh) }
 
-// refresh brings the interface in line with its port and its stack.
+// refresh brings the interface in line with its port and its stack. It leaves the broadcast group
+// if the port has gone down or its P_Key has moved, and joins it if it can.
 func (i *Interface) refresh() {
+	i.retry.Stop()
 	index, inPartition := i.Port.PKeyIndex(i.PKey())
 	usable := inPartition && i.Port.Settings().State == ib.PortActive
-	if i.retry.Stop(); i.broadcast != nil && (!usable || i.pkey != i.PKey() || index != i.pkeyIndex) {
+	samePKey := i.pkey == i.PKey() && i.pkeyIndex == index
+	if i.broadcast != nil && (!usable || !samePKey) {
 		i.reset()
 	}
 	switch {
 	case i.carrier:
 		i.syncGroups()
 	case usable && i.broadcast == nil:
-		i.pkey, i.pkeyIndex = i.PKey(), index
-		i.broadcast = i.sa.Join(wire.MemberRecord{MGID: ib.BroadcastGID(i.pkey), PKey: i.pkey, State: wire.FullMember}, saclient.ToJoin, i.joined)
+		i.pkey = i.PKey()
+		i.pkeyIndex = index
+		mgid := ib.BroadcastGID(i.pkey)
+		want := wire.MemberRecord{MGID: mgid, PKey: i.pkey, State: wire.FullMember}
+		i.broadcast = i.sa.Join(want, saclient.ToJoin, i.broadcastChanged)
 	}
 }
 
-func (i *Interface) joined(err error) {
-	if r := &i.broadcast.Record; err == nil {
-		err = i.readyDatagrams(r)
+// broadcastChanged raises the carrier when the broadcast group has been joined, and drops it when
+// that has failed or the membership is lost.
+func (i *Interface) broadcastChanged(err error) {
+	record := &i.broadcast.Record
+	if err == nil {
+		err = i.readyDatagrams(record)
 	}
 	if err != nil {
 		i.net.Causes.Addf("%v has no carrier, and will try again: %v", i, err)
 		i.reset()
-		i.tryLater()
+		i.retryLater()
 		return
 	}
-	if mtu := i.broadcast.Record.MTU.Value.Bytes() - headerSize; mtu != i.mtu {
+	if mtu := record.MTU.Value.Bytes() - headerSize; mtu != i.mtu {
 		i.mtu = mtu
 		i.setMTU()
 	}
-	i.carrier, i.backoff = true, 0
+	i.carrier = true
+	i.backoff = 0
 	i.Link.SetCarrier(true)
 	i.syncGroups()
 	i.announce()
 }
 
-func (i *Interface) tryLater() {
-	i.backoff = min(max(20*time.Millisecond, 2*i.backoff), 4*time.Second)
+func (i *Interface) retryLater() {
+	i.backoff = min(max(minBackoff, 2*i.backoff), maxBackoff)
 	i.retry.Start(i.backoff)
 }
 
-// reset leaves all groups, and forgets all that it has learnt.
+// reset drops the carrier, leaves every group, and flushes the neighbours.
 func (i *Interface) reset() {
 	if i.carrier {
 		i.since = time.Now()
@@ -230,13 +274,15 @@ func (i *Interface) reset() {
 		g.leave()
 	}
 	if i.broadcast != nil {
-		_ = i.ud.HW().Detach(i.broadcast.Record.MGID) // if it got that far
+		_ = i.ud.HW().Detach(i.broadcast.Record.MGID) // fails if it was not attached yet
 		i.broadcast.Leave()
+		i.broadcast = nil
 	}
-	i.broadcast, i.carrier = nil, false
+	i.carrier = false
 	i.flushNeighbours()
 }
 
+// flushNeighbours empties the neighbour table, and closes every connection.
 func (i *Interface) flushNeighbours() {
 	for _, n := range i.neighbours {
 		n.remove()

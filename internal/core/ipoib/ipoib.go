@@ -1,6 +1,10 @@
-// Package ipoib carries IP over InfiniBand, in datagram mode (RFC 4391) and in
-// connected mode (RFC 4755). An IP stack hands it bare packets, and it does ARP
-// and neighbour discovery itself. Everything here needs the fabric's Loop held.
+// Package ipoib carries IP over InfiniBand, in datagram mode (RFC 4391) and in connected mode
+// (RFC 4755). It corresponds to ulp/ipoib in Linux, but works with any IP stack: the Stack hands
+// it bare IP packets, so it does ARP and neighbour discovery itself.
+//
+// Start with Interface, whose refresh method brings it up. Interface.Send follows a packet out.
+//
+// Everything here needs the fabric's Loop held, and calls to a Stack or a Link have it.
 package ipoib
 
 import (
@@ -19,48 +23,53 @@ import (
 
 // Stack is a host's IP stack.
 type Stack interface {
-	// NewLink gives the stack an interface, which is down and has no carrier.
+	// NewLink adds an interface to the stack. It starts down, and without a carrier.
 	NewLink(i *Interface) (Link, error)
-	// Route says how the stack would send to an address, from one unless that is invalid.
+	// Route looks up the route to an address. If from is the zero Addr, the stack chooses the
+	// source. scope is the interface index that goes with a link-local address.
 	Route(from, to netip.Addr, scope uint32) (Route, error)
 }
 
-// Route is a stack's way to an address.
+// Route is the result of a look-up in a stack's routing table.
 type Route struct {
-	Interface       *Interface // nil if it is not one of IPoIB's
+	Interface       *Interface // nil if the route is not over IPoIB
 	Source, NextHop netip.Addr
 }
 
-// Link is a stack's side of an interface.
+// Link is a stack's side of an interface: what Linux calls a net_device.
 type Link interface {
-	// Deliver takes a packet, which is valid only during the call. It must not use the adapter.
+	// Deliver gives the stack a received packet, which is valid only during the call. It runs in
+	// the middle of the adapter's work, so it must not use the adapter.
 	Deliver(packet []byte, sum Checksum)
 	SetCarrier(on bool)
 	SetMTU(mtu int)
-	// Up sets the interface up, with some addresses.
+	// Up gives the interface addresses, and sets it up.
 	Up(addresses []netip.Prefix) error
-	// Addresses and Groups return those that the stack has now. After a change, it calls Changed.
+	// Addresses and Groups return the interface's current addresses and multicast groups. When
+	// those change, the stack calls Interface.Changed.
 	Addresses() []netip.Prefix
 	Groups() []netip.Addr
 	Close()
 }
 
-// Config is what an interface starts with.
+// Config is the settings that an interface starts with.
 type Config struct {
-	// PKey is that of a child. A port's own interface has 0, and follows the port's first key.
+	// PKey is the partition of a child interface. A parent has 0, and follows the first entry of
+	// its port's P_Key table.
 	PKey      ib.PKey
-	Connected bool
+	Connected bool // connected mode, and not datagram mode
 	Addresses []netip.Prefix
-	Down      bool // it is left for the user to set up
+	Down      bool // leave it for the user to set up
 }
 
-// Layer is the access.Client that gives each port its interfaces.
+// Layer is the device.Client that gives each port its interfaces.
 type Layer struct {
 	CM *ibcm.Layer
 	SA *saclient.Layer
-	// StackOf returns a host's stack.
+	// StackOf returns a host's IP stack.
 	StackOf func(*device.Host) (Stack, error)
-	// Plan returns the name of a port's own interface, and the interfaces that it starts with, that one first.
+	// Plan returns the name of a port's parent interface, and the settings of that interface
+	// followed by those of its children.
 	Plan func(*fabric.Port) (name string, configs []Config)
 
 	hosts map[*device.Host][]*Interface
@@ -69,7 +78,8 @@ type Layer struct {
 // Interfaces returns a host's interfaces, each parent before its children.
 func (l *Layer) Interfaces(h *device.Host) []*Interface { return slices.Clone(l.hosts[h]) }
 
-// Find returns a port's own interface or, given a key, a child, or nil.
+// Find returns a port's child interface for a P_Key or, given 0, its parent interface. It returns
+// nil if there is none.
 func (l *Layer) Find(h *device.Host, port *fabric.Port, key ib.PKey) *Interface {
 	for _, i := range l.hosts[h] {
 		if i.Port == port && i.config.PKey.Partition() == key.Partition() {
@@ -79,7 +89,7 @@ func (l *Layer) Find(h *device.Host, port *fabric.Port, key ib.PKey) *Interface 
 	return nil
 }
 
-// Attach implements access.Client.
+// Attach implements device.Client.
 func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
 	detach = func() {
 		for _, i := range slices.Backward(l.Interfaces(d.Host)) {
@@ -90,11 +100,7 @@ func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
 	}
 	for _, port := range d.Ports() {
 		name, configs := l.Plan(port)
-		parent, err := l.add(d, port, name, configs[0])
-		for c := 1; err == nil && c < len(configs); c++ {
-			_, err = parent.AddChild(configs[c])
-		}
-		if err != nil {
+		if err := l.addAll(d, port, name, configs); err != nil {
 			detach()
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
@@ -102,29 +108,48 @@ func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
 	return detach, nil
 }
 
-// AddChild makes an interface in another partition, which the port need not be in yet.
+// addAll creates a port's parent interface and its children.
+func (l *Layer) addAll(d *device.Device, port *fabric.Port, name string, configs []Config) error {
+	parent, err := l.add(d, port, name, configs[0])
+	if err != nil {
+		return err
+	}
+	for _, c := range configs[1:] {
+		if _, err := parent.AddChild(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// AddChild creates a child interface for a partition, as writing to create_child in sysfs does.
+// The port need not be in the partition yet.
 func (i *Interface) AddChild(c Config) (*Interface, error) {
 	const op = "add an IPoIB interface"
-	switch c.PKey = c.PKey.Full(); {
-	case i.removed || i.IsChild() || c.PKey.Partition() == 0:
-		return nil, cause.Refuse(op, syscall.EINVAL, "%v cannot have a child with the key %v", i, c.PKey)
-	case i.layer.Find(i.Device.Host, i.Port, c.PKey) != nil:
-		return nil, cause.Refuse(op, syscall.EEXIST, "%v already has a child with the key %v", i, c.PKey)
+	c.PKey = c.PKey.Full()
+	if i.removed || i.IsChild() || c.PKey.Partition() == 0 {
+		return nil, cause.Refuse(op, syscall.EINVAL,
+			"%v cannot have a child with the key %v", i, c.PKey)
+	}
+	if i.layer.Find(i.Device.Host, i.Port, c.PKey) != nil {
+		return nil, cause.Refuse(op, syscall.EEXIST,
+			"%v already has a child with the key %v", i, c.PKey)
 	}
 	return i.layer.add(i.Device, i.Port, fmt.Sprintf("%s.%04x", i.Name, uint16(c.PKey)), c)
 }
 
-// RemoveChild undoes AddChild.
+// RemoveChild removes the child interface for a partition, as writing to delete_child does.
 func (i *Interface) RemoveChild(key ib.PKey) error {
 	child := i.layer.Find(i.Device.Host, i.Port, key)
 	if child == nil || !child.IsChild() {
-		return cause.Refuse("remove an IPoIB interface", syscall.ENODEV, "%v has no child with the key %v", i, key.Full())
+		return cause.Refuse("remove an IPoIB interface", syscall.ENODEV,
+			"%v has no child with the key %v", i, key.Full())
 	}
 	child.Remove()
 	return nil
 }
 
-// Hurry has the interfaces that wait to try again do so now.
+// Hurry makes every interface that is backing off from a join try again now.
 func (l *Layer) Hurry() {
 	for _, all := range l.hosts {
 		for _, i := range all {

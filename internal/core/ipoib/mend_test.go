@@ -16,10 +16,11 @@ import (
 const twoLevels = `version: 1
 hosts: [{name: a, adapters: [{name: x}, {name: y}]}, {name: b, adapters: [{name: x}, {name: y}]}]
 switches: [{name: s, ports: 4}, {name: t, ports: 4}, {name: u, ports: 2}, {name: v, ports: 2}]
-cables: [[a/x, s/1], [b/x, s/2], [a/y, t/1], [b/y, t/2], [s/3, u/1], [s/4, v/1], [t/3, u/2], [t/4, v/2]]`
+cables: [[a/x, s/1], [b/x, s/2], [a/y, t/1], [b/y, t/2],
+         [s/3, u/1], [s/4, v/1], [t/3, u/2], [t/4, v/2]]`
 
-// breakage is a kind of fault, with what mends it and where it can be.
-type breakage struct {
+// faultKind is a fault, the action that undoes it, and the places where it can be.
+type faultKind struct {
 	breaks, mends fault.Action
 	places        string
 }
@@ -35,25 +36,32 @@ func TestFaultsDuringSweepsLeaveNoTrace(t *testing.T) {
 	}
 }
 
+// breakAndMend makes random faults, undoes them all, and checks that every interface works again.
 func breakAndMend(t *testing.T, seed uint64) {
 	const cables = "a/x a/y b/x b/y s/3 s/4 t/3 t/4"
 	slow := fabric.Impairment{Delay: 20 * time.Microsecond}
-	kinds := []breakage{
-		{fault.Disable, fault.Enable, "a/x a/y b/x b/y"}, {fault.LinkDown, fault.LinkUp, cables},
-		{fault.SwitchDown, fault.SwitchUp, "s t u v"}, {fault.Impair, fault.Impair, cables},
+	kinds := []faultKind{
+		{breaks: fault.Disable, mends: fault.Enable, places: "a/x a/y b/x b/y"},
+		{breaks: fault.LinkDown, mends: fault.LinkUp, places: cables},
+		{breaks: fault.SwitchDown, mends: fault.SwitchUp, places: "s t u v"},
+		{breaks: fault.Impair, mends: fault.Impair, places: cables},
 	}
-	r, random := rigOf(t, twoLevels, cluster.Options{}), rand.New(rand.NewPCG(seed, 0))
+	r := rigOf(t, twoLevels, cluster.Options{})
+	random := rand.New(rand.NewPCG(seed, 0))
 	var steps []string
 	apply := func(action fault.Action, place string, impairment fabric.Impairment) {
-		r.Net.Do(func() { _ = r.Apply(fault.Fault{Action: action, Place: place, Impairment: impairment}) })
+		f := fault.Fault{Action: action, Place: place, Impairment: impairment}
+		r.Net.Do(func() { _ = r.Apply(f) })
 		synctest.Wait()
-		pause := time.Duration(random.Int64N(int64(time.Millisecond) << (3 * random.IntN(4))))
+		longest := time.Millisecond << (3 * random.IntN(4)) // 1, 8, 64 or 512 ms
+		pause := time.Duration(random.Int64N(int64(longest)))
 		steps = append(steps, fmt.Sprintln(action, place, impairment.Loss, pause))
 		time.Sleep(pause)
 	}
 	for place := range strings.FieldsSeq(cables) {
 		apply(fault.Impair, place, slow)
 	}
+	steps = nil // a failure lists only the faults
 	var mend []func()
 	for range 20 {
 		if len(mend) > random.IntN(3) {
@@ -74,7 +82,8 @@ func breakAndMend(t *testing.T, seed uint64) {
 	for _, adapter := range []string{"/x", "/y"} {
 		a, b := r.find("a"+adapter, 0), r.find("b"+adapter, 0)
 		if !r.carries(a, b, 9) || !r.carries(b, a, 9) {
-			t.Fatalf("with seed %d, nothing passes between %v and %v after:\n%s", seed, a, b, strings.Join(steps[8:], ""))
+			t.Fatalf("with seed %d, nothing passes between %v and %v after:\n%s",
+				seed, a, b, strings.Join(steps, ""))
 		}
 	}
 }

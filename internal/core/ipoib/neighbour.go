@@ -1,5 +1,9 @@
 package ipoib
 
+// This file is the neighbour table. Reaching an IP address takes up to three steps: ARP or
+// neighbour discovery gives its link address, the SA gives a path to that address's GID, and in
+// connected mode the CM makes a connection. Packets queue until those are done.
+
 import (
 	"net/netip"
 	"slices"
@@ -14,36 +18,44 @@ import (
 )
 
 const (
+	// An address is solicited up to maxProbes times, retransmitTime apart.
 	retransmitTime = 250 * time.Millisecond
 	maxProbes      = 8
-	// reachableTime is how long an answer holds. After that, a packet has it asked for again.
+	// reachableTime is how long an answer holds. After that, the next packet solicits again.
 	reachableTime = 30 * time.Second
+	pathTimeout   = 2 * time.Second
 	maxNeighbours = 1 << 14
 )
 
-// neighbour is the way to an IP address.
+// neighbour is what an interface knows of how to reach one destination.
 type neighbour struct {
-	owner       *Interface
-	dst         netip.Addr
-	source, hop netip.Addr // who asks, and for whom
+	owner  *Interface
+	dst    netip.Addr
+	hop    netip.Addr // the address to solicit: dst, or the gateway to it
+	source netip.Addr // the address to solicit from
 
-	link      LinkAddress // zero until it has answered
-	confirmed time.Time
-	path      *wire.PathRecord
-	target    target // for datagrams; zero until there is a path
-	conn      *connection
-	queue     packetQueue
+	link      LinkAddress // zero until hop has answered
+	confirmed time.Time   // when it last did
+	probes    int         // how many solicitations are unanswered
+	timer     *loop.Timer // for the next of those
 	resolvers []func(ib.GID, error)
-	probes    int
-	timer     *loop.Timer
-	since     time.Time // when packets for it began to wait
+
+	path   *wire.PathRecord
+	target target      // for datagrams; zero until there is a path
+	conn   *connection // in connected mode
+
+	queue packetQueue
+	since time.Time // when its packets began to wait
 }
 
-// Has reports whether the interface has an address.
+// Has reports whether an IP address is one of the interface's own.
 func (i *Interface) Has(a netip.Addr) bool {
-	return slices.ContainsFunc(i.Link.Addresses(), func(p netip.Prefix) bool { return p.Addr() == a })
+	return slices.ContainsFunc(i.Link.Addresses(), func(p netip.Prefix) bool {
+		return p.Addr() == a
+	})
 }
 
+// newNeighbour adds an entry to the table. If that is full, an arbitrary one makes room.
 func (i *Interface) newNeighbour(source, dst netip.Addr) *neighbour {
 	for _, other := range i.neighbours {
 		if len(i.neighbours) < maxNeighbours {
@@ -53,37 +65,69 @@ func (i *Interface) newNeighbour(source, dst netip.Addr) *neighbour {
 		other.remove()
 	}
 	n := &neighbour{owner: i, dst: dst, source: source, hop: dst, since: time.Now()}
-	i.neighbours[dst], n.timer = n, i.net.NewTimer(n.solicitAgain)
+	n.timer = i.net.NewTimer(n.solicitAgain)
+	i.neighbours[dst] = n
 	return n
 }
 
-// neighbour returns the way to an address, and starts to look for it if need be.
+// neighbour returns the entry for a destination. If there is none, it adds one and solicits it.
 func (i *Interface) neighbour(source, dst netip.Addr) *neighbour {
 	if n := i.neighbours[dst]; n != nil {
 		return n
 	}
 	n := i.newNeighbour(source, dst)
 	if r, err := i.stack.Route(netip.Addr{}, dst, 0); err == nil && r.Interface == i {
-		if n.hop = r.NextHop; !i.Has(source) { // the packet is being forwarded
+		n.hop = r.NextHop
+		if !i.Has(source) { // the packet is being forwarded
 			n.source = r.Source
 		}
 	}
-	i.later(n.solicit) // by then the packet in hand has left its frame
+	// Sending now would overwrite the current frame, which holds the caller's packet.
+	i.later(n.solicit)
 	return n
 }
 
-// Resolve finds the GID of the port that an address is reached through.
+// Resolve finds the GID of the next hop to an IP address. It may call done before it returns.
 func (i *Interface) Resolve(source, dst netip.Addr, done func(ib.GID, error)) {
 	if !i.carrier {
-		done(ib.GID{}, cause.Refuse("resolve "+dst.String(), syscall.ENETDOWN, "%v has no carrier", i))
-	} else if n := i.neighbour(source, dst); n.link != (LinkAddress{}) {
-		done(n.link.GID, nil)
-	} else {
-		n.resolvers = append(n.resolvers, done)
+		done(ib.GID{}, cause.Refuse("resolve "+dst.String(), syscall.ENETDOWN,
+			"%v has no carrier", i))
+		return
 	}
+	n := i.neighbour(source, dst)
+	if n.resolved() {
+		done(n.link.GID, nil)
+		return
+	}
+	n.resolvers = append(n.resolvers, done)
 }
 
-func (n *neighbour) current() bool { return n.owner.neighbours[n.dst] == n }
+func (n *neighbour) resolved() bool { return n.link != LinkAddress{} }
+
+// inTable reports whether the entry has not been removed.
+func (n *neighbour) inTable() bool { return n.owner.neighbours[n.dst] == n }
+
+// solicit sends an ARP request or a neighbour solicitation.
+func (n *neighbour) solicit() {
+	i := n.owner
+	n.probes++
+	if !n.inTable() {
+		return
+	}
+	if n.source.BitLen() != n.hop.BitLen() {
+		i.net.Causes.Addf("%v cannot ask for %v from %v, as the two must be of one family",
+			i, n.hop, n.source)
+		n.remove()
+		return
+	}
+	n.timer.Start(retransmitTime)
+	request := discovery{sender: n.source, other: n.hop, link: i.Address()}.encode(LinkAddress{})
+	if n.hop.Is6() {
+		i.multicast(solicitedNode(n.hop), request)
+	} else {
+		i.sendBroadcast(request)
+	}
+}
 
 func (n *neighbour) solicitAgain() {
 	i := n.owner
@@ -93,119 +137,147 @@ func (n *neighbour) solicitAgain() {
 		n.remove()
 		return
 	}
-	i.net.Causes.Addf("%v repeated its %s for %v, which had no answer within %v", i, n.solicitationName(), n.hop, retransmitTime)
+	i.net.Causes.Addf("%v repeated its %s for %v, which had no answer within %v",
+		i, n.solicitationName(), n.hop, retransmitTime)
 	n.solicit()
 }
 
-func (n *neighbour) solicit() {
-	i := n.owner
-	n.probes++
-	if !n.current() {
-		return
-	}
-	if n.source.BitLen() != n.hop.BitLen() {
-		i.net.Causes.Addf("%v cannot ask for %v from %v, as the two must be of one family", i, n.hop, n.source)
-		n.remove()
-		return
-	}
-	var group netip.Addr
-	if n.hop.Is6() {
-		group = solicitedNode(n.hop)
-	}
-	n.timer.Start(retransmitTime)
-	i.sendToGroup(group, discovery{sender: n.source, other: n.hop, link: i.Address()}.encode(LinkAddress{}))
-}
-
-// announce tells those who know an earlier link address of the interface's.
+// announce sends a gratuitous ARP or an unsolicited advertisement for each of the interface's
+// addresses, for neighbours that still have an earlier link address.
 func (i *Interface) announce() {
+	if !i.carrier {
+		return
+	}
+	allNodes := netip.IPv6LinkLocalAllNodes()
 	for _, own := range i.Link.Addresses() {
-		switch a, all := own.Addr(), netip.IPv6LinkLocalAllNodes(); {
-		case !i.carrier:
-		case a.Is4():
-			i.sendToGroup(netip.Addr{}, discovery{sender: a, other: a, link: i.Address()}.encode(LinkAddress{}))
-		default:
-			i.sendToGroup(all, discovery{answer: true, sender: a, other: all, link: i.Address()}.encode(LinkAddress{}))
+		a := own.Addr()
+		if a.Is4() {
+			request := discovery{sender: a, other: a, link: i.Address()}
+			i.sendBroadcast(request.encode(LinkAddress{}))
+		} else {
+			advertisement := discovery{answer: true, sender: a, other: allNodes, link: i.Address()}
+			i.multicast(allNodes, advertisement.encode(LinkAddress{}))
 		}
 	}
 }
 
-func (i *Interface) receiveDiscovery(s discovery) {
-	asked := i.carrier && !s.answer && s.sender != s.other && i.Has(s.other)
-	if asked && i.neighbours[s.sender] == nil {
-		i.newNeighbour(s.other, s.sender)
+// receiveDiscovery learns the sender's link address, and answers if it asks for one of ours.
+func (i *Interface) receiveDiscovery(d discovery) {
+	isRequest := !d.answer && d.sender != d.other // and no gratuitous ARP
+	mustAnswer := isRequest && i.carrier && i.Has(d.other)
+	if mustAnswer && i.neighbours[d.sender] == nil {
+		i.newNeighbour(d.other, d.sender)
 	}
 	for _, n := range i.neighbours {
-		if n.hop == s.sender {
-			n.learn(s.link)
+		if n.hop == d.sender {
+			n.learn(d.link)
 		}
 	}
-	if n := i.neighbours[s.sender]; asked && n != nil {
-		n.send(discovery{answer: true, sender: s.other, other: s.sender, link: i.Address()}.encode(s.link))
+	if n := i.neighbours[d.sender]; mustAnswer && n != nil {
+		answer := discovery{answer: true, sender: d.other, other: d.sender, link: i.Address()}
+		n.send(answer.encode(d.link))
 	}
 }
 
+// learn records the neighbour's link address, and queries for a path to it.
 func (n *neighbour) learn(link LinkAddress) {
-	i := n.owner
 	n.timer.Stop()
-	if n.confirmed, n.probes = time.Now(), 0; link != n.link {
+	n.confirmed = time.Now()
+	n.probes = 0
+	if link != n.link {
 		n.conn.close()
-		n.link, n.target, n.since = link, target{}, n.confirmed
+		n.link = link
+		n.target = target{}
+		n.since = n.confirmed
 	}
-	// The path is asked for again even if the address is the same, since its LID may not be.
-	i.sa.Path(link.GID, i.pkey, 0, 2*time.Second, func(path wire.PathRecord, err error) {
-		if !n.current() || n.link != link {
-			return
+	// Query even if the link address is the same, since the LID behind it may have changed.
+	i := n.owner
+	i.sa.Path(link.GID, i.pkey, 0, pathTimeout, func(path wire.PathRecord, err error) {
+		if n.inTable() && n.link == link {
+			n.pathFound(&path, err)
 		}
-		if err == nil {
-			n.target, err = i.datagramTarget(saclient.AddressOf(&path, i.Port), link.QPN)
-		}
-		if n.path = &path; err != nil {
-			i.net.Causes.Addf("%v cannot reach %v: %v", i, n.hop, err)
-			n.remove()
-			return
-		}
-		n.queue.flush(n.send)
 	})
 	n.notifyResolvers(nil)
 }
 
+func (n *neighbour) pathFound(path *wire.PathRecord, err error) {
+	i := n.owner
+	if err == nil {
+		n.target, err = i.datagramTarget(saclient.AddressOf(path, i.Port), n.link.QPN)
+	}
+	if err != nil {
+		i.net.Causes.Addf("%v cannot reach %v: %v", i, n.hop, err)
+		n.remove()
+		return
+	}
+	n.path = path
+	n.queue.flush(n.send)
+}
+
+// notifyResolvers completes the calls of Resolve that are waiting.
 func (n *neighbour) notifyResolvers(err error) {
-	askers := n.resolvers
+	resolvers := n.resolvers
 	n.resolvers = nil
-	for _, done := range askers {
+	for _, done := range resolvers {
 		done(n.link.GID, err)
 	}
 }
 
+// remove takes the entry out of the table, and fails all that waits for it.
 func (n *neighbour) remove() {
 	n.queue.discard(n.owner, "it has found no way to "+n.hop.String())
 	n.timer.Stop()
 	n.conn.close()
 	delete(n.owner.neighbours, n.dst)
-	n.notifyResolvers(cause.Refuse("resolve "+n.dst.String(), syscall.ETIMEDOUT, "nobody has answered %v", n.owner))
+	n.notifyResolvers(cause.Refuse("resolve "+n.dst.String(), syscall.ETIMEDOUT,
+		"nobody has answered %v", n.owner))
 }
 
+// send sends a packet with its IPoIB header, or queues it until that is possible.
 func (n *neighbour) send(data []byte) {
 	i := n.owner
-	if n.target.qp != nil && n.probes == 0 && time.Since(n.confirmed) > reachableTime {
-		n.probes++
+	if !n.target.valid() {
+		n.queue.add(i, data)
+		return
+	}
+	if n.probes == 0 && time.Since(n.confirmed) > reachableTime {
+		n.probes++ // so that the next packet does not solicit too
 		i.later(n.solicit)
 	}
-	_, solicits := parseDiscovery(etherType(data[0])<<8|etherType(data[1]), data[headerSize:])
-	reliably := i.config.Connected && n.link.Connected && !solicits
-	if reliably && n.target.qp != nil && n.conn == nil {
-		n.connect()
+	useConnection := n.wantsConnection(data)
+	if useConnection && n.conn == nil {
+		n.connect() // which leaves conn nil if it fails
 	}
 	switch {
-	case n.target.qp == nil, reliably && n.conn != nil && !n.conn.ready:
-		n.queue.add(i, data)
-	case reliably && n.conn != nil:
+	case !useConnection || n.conn == nil:
+		n.sendDatagram(data)
+	case n.conn.ready:
 		i.post(target{qp: n.conn.qp}, data)
-	case len(data)-headerSize <= i.mtu:
-		i.post(n.target, data)
 	default:
-		i.Dropf("it has %d bytes, and only %d fit the datagrams that go to %v", len(data)-headerSize, i.mtu, n.hop)
-		h, _ := parseIP(data[headerSize:])
-		i.Link.Deliver(tooBig(data[headerSize:], h, i.mtu), Checksum{})
+		n.queue.add(i, data)
 	}
+}
+
+// wantsConnection reports whether a packet should go by RC. Both ends must be in connected mode,
+// and ARP and neighbour discovery always go by datagram.
+func (n *neighbour) wantsConnection(data []byte) bool {
+	if !n.owner.config.Connected || !n.link.Connected {
+		return false
+	}
+	t, _, packet := splitHeader(data)
+	_, isDiscovery := parseDiscovery(t, packet)
+	return !isDiscovery
+}
+
+// sendDatagram sends by UD. A packet that is too big for that lowers the stack's path MTU instead.
+func (n *neighbour) sendDatagram(data []byte) {
+	i := n.owner
+	packet := data[headerSize:]
+	if len(packet) <= i.mtu {
+		i.post(n.target, data)
+		return
+	}
+	i.Dropf("it has %d bytes, and only %d fit the datagrams that go to %v",
+		len(packet), i.mtu, n.hop)
+	i.Link.Deliver(tooBig(packet, i.mtu), Checksum{})
 }

@@ -1,8 +1,8 @@
 package ipoib
 
-import (
-	"cmp"
+// This file is an interface's use of verbs: its QPs, CQs and buffers.
 
+import (
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -10,147 +10,179 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// maxFrames is how many packets of an interface can be under way.
-const maxFrames = 64
+const (
+	// maxFrames is how many sends an interface can have outstanding.
+	maxFrames = 64
+	// frameSize has room for the IPoIB header and any IP packet.
+	frameSize = headerSize + 1<<16
+)
 
-// Frame is a registered buffer for one packet and its header.
+// Frame is a registered buffer for one packet and its IPoIB header.
 type Frame struct {
 	buffer mem.Buffer
 	mr     *device.MR
-	id     ib.WRID
+	id     ib.WRID // of a frame for sending: its index in queues.frames
 }
 
-// Packet returns the room for an IP packet.
+// Packet returns the part of the frame that holds the IP packet.
 func (f *Frame) Packet() []byte { return f.buffer.B[headerSize:] }
 
 func (f *Frame) sge(length int) ib.SGE { return ib.SGE{Len: uint32(length), LKey: f.mr.HW().Key()} }
 
-// queues is an interface's share of its adapter.
+// queues is an interface's objects on its adapter.
 type queues struct {
 	ctx       *device.Context
 	pd        *device.PD
-	sendCQ    *device.CQ
+	sendCQ    *device.CQ // shared by the UD QP and all connections
 	ud        *device.QP
-	recvFrame *Frame // of datagrams
+	recvFrame *Frame // of the UD QP
 	pkeyIndex uint16
 	qkey      ib.QKey
-	frames    []*Frame // for sending, by id
-	free      []*Frame
-	wr        ib.SendWR // saves allocating
+	frames    []*Frame  // all that have been made for sending
+	free      []*Frame  // those that are not posted; the last is the current one
+	wr        ib.SendWR // reused, so that sending allocates nothing
 }
 
-func (i *Interface) newFrame(size int) (f *Frame, err error) {
-	f = &Frame{buffer: mem.Buffer{B: make([]byte, size)}}
-	f.mr, err = i.ctx.NewMR(i.pd, hca.Region{Space: &f.buffer, Len: uint64(size), Access: ib.AccessLocalWrite})
-	return f, err
+func (i *Interface) newFrame(size int) (*Frame, error) {
+	f := &Frame{buffer: mem.Buffer{B: make([]byte, size)}}
+	region := hca.Region{Space: &f.buffer, Len: uint64(size), Access: ib.AccessLocalWrite}
+	mr, err := i.ctx.NewMR(i.pd, region)
+	if err != nil {
+		return nil, err
+	}
+	f.mr = mr
+	return f, nil
 }
 
-// newCQ hands each completion to take as soon as it is there, inside the engine.
-// So one receive, which take posts again, is all that a QP needs.
-func (i *Interface) newCQ(take func(*ib.WC)) (cq *device.CQ, err error) {
-	var wc ib.WC
+// newCQ returns a CQ that calls handle with each completion at once, in the middle of the
+// adapter's work. So a QP needs only one receive, which handle posts again.
+func (i *Interface) newCQ(handle func(*ib.WC)) (cq *device.CQ, err error) {
+	var wc ib.WC // outside the handler, so that a completion allocates nothing
 	cq, err = i.ctx.NewCQ(hca.CQConfig{Depth: 1, OnCompletion: func() {
 		wc, _ = cq.HW().Queue.(*hca.LocalCompletions).Poll()
 		cq.HW().Arm(hca.ArmNext)
-		take(&wc)
+		handle(&wc)
 	}})
-	if err == nil {
-		cq.HW().Arm(hca.ArmNext)
+	if err != nil {
+		return nil, err
 	}
-	return cq, err
+	cq.HW().Arm(hca.ArmNext)
+	return cq, nil
 }
 
-func (i *Interface) newQP(typ ib.QPType, receives *device.CQ) (*device.QP, error) {
-	return i.ctx.NewQP(device.QPParts{PD: i.pd, SendCQ: i.sendCQ, RecvCQ: receives}, hca.QPConfig{Type: typ, SignalAll: true, Caps: ib.QPCaps{SendWRs: maxFrames, RecvWRs: 1}})
+func (i *Interface) newQP(typ ib.QPType, recvCQ *device.CQ) (*device.QP, error) {
+	return i.ctx.NewQP(
+		device.QPParts{PD: i.pd, SendCQ: i.sendCQ, RecvCQ: recvCQ},
+		hca.QPConfig{Type: typ, SignalAll: true, Caps: ib.QPCaps{SendWRs: maxFrames, RecvWRs: 1}},
+	)
 }
 
 func postRecv(qp *device.QP, f *Frame) error {
 	return qp.HW().Recvs.(*hca.LocalRecvs).Post(0, f.sge(len(f.buffer.B)))
 }
 
+// makeQueues creates the UD QP and all that it needs. If it fails, closing the context frees
+// what it has made.
 func (i *Interface) makeQueues() (err error) {
-	if i.ctx, err = i.Device.Open(device.Owner{Client: "ib_ipoib"}, hca.Local{}, i.portEvent); err != nil {
+	i.ctx, err = i.Device.Open(device.Owner{Client: "ib_ipoib"}, hca.Local{}, i.portEvent)
+	if err != nil {
 		return err
 	}
-	if i.pd, err = i.ctx.NewPD(); err != nil {
+	i.pd, err = i.ctx.NewPD()
+	if err != nil {
 		return err
 	}
-	if i.recvFrame, err = i.newFrame(wire.GRHSize + ib.MTU4096.Bytes()); err != nil {
+	i.recvFrame, err = i.newFrame(wire.GRHSize + ib.MTU4096.Bytes())
+	if err != nil {
 		return err
 	}
-	if i.sendCQ, err = i.newCQ(i.sent); err != nil {
+	i.sendCQ, err = i.newCQ(i.sent)
+	if err != nil {
 		return err
 	}
-	receives, err := i.newCQ(i.receivedDatagram)
-	if err == nil {
-		i.ud, err = i.newQP(ib.UD, receives)
+	recvCQ, err := i.newCQ(i.receivedDatagram)
+	if err != nil {
+		return err
 	}
+	i.ud, err = i.newQP(ib.UD, recvCQ)
 	return err
 }
 
-// readyDatagrams takes the datagram QP from any state into a broadcast group.
-func (i *Interface) readyDatagrams(group *wire.MemberRecord) error {
+// readyDatagrams takes the UD QP from any state to RTS, and attaches it to the broadcast group,
+// whose Q_Key it takes.
+func (i *Interface) readyDatagrams(broadcast *wire.MemberRecord) error {
+	i.qkey = broadcast.QKey
 	qp := i.ud.HW()
-	i.qkey = group.QKey
-	return cmp.Or(
-		qp.Modify(ib.QPAttr{State: ib.StateReset}, ib.AttrState),
-		qp.Modify(ib.QPAttr{State: ib.StateInit, Port: i.Port.Num, PKeyIndex: i.pkeyIndex, QKey: i.qkey}, ib.AttrState|ib.AttrPort|ib.AttrPKeyIndex|ib.AttrQKey),
-		postRecv(i.ud, i.recvFrame),
-		qp.Modify(ib.QPAttr{State: ib.StateRTR}, ib.AttrState),
-		qp.Modify(ib.QPAttr{State: ib.StateRTS}, ib.AttrState|ib.AttrSendPSN),
-		qp.Attach(group.MGID, group.MLID),
-	)
+	attr := ib.QPAttr{Port: i.Port.Num, PKeyIndex: i.pkeyIndex, QKey: i.qkey}
+	const mask = ib.AttrPort | ib.AttrPKeyIndex | ib.AttrQKey
+	buffer := i.recvFrame.sge(len(i.recvFrame.buffer.B))
+	if err := device.RestartDatagramQP(qp, attr, mask, buffer); err != nil {
+		return err
+	}
+	return qp.Attach(broadcast.MGID, broadcast.MLID)
 }
 
 func (i *Interface) receivedDatagram(wc *ib.WC) {
 	if wc.Status != ib.WCSuccess {
-		return // the buffer takes any datagram, so this is a flush
+		return // the buffer fits any datagram, so this is a flush
 	}
-	_ = postRecv(i.ud, i.recvFrame) // its place has just come free
-	switch {
-	case wc.SrcQP == wc.QP && i.Port.Owns(wc.SLID): // the adapter has looped its own multicast back
-	case !i.carrier:
+	_ = postRecv(i.ud, i.recvFrame) // cannot fail, as its entry has just come free
+	if wc.SrcQP == wc.QP && i.Port.Owns(wc.SLID) {
+		return // the adapter has looped the interface's own multicast back
+	}
+	if !i.carrier {
 		i.Dropf("it came while the interface had no carrier")
-	default:
-		i.receive(i.recvFrame.buffer.B[wire.GRHSize:wc.Len])
+		return
 	}
+	i.receive(i.recvFrame.buffer.B[wire.GRHSize:wc.Len])
 }
 
-// Frame returns a frame to read a packet into and Send, or nil if all are under way.
-// Until then, it is the one that each call returns.
+// Frame returns the current frame, into which the stack writes a packet before it calls Send. It is
+// the same frame until then. Frame returns nil if all frames are posted.
 func (i *Interface) Frame() *Frame {
-	if len(i.free) == 0 && len(i.frames) < maxFrames {
-		if f, err := i.newFrame(headerSize + 1<<16); err == nil {
-			f.id, i.frames, i.free = ib.WRID(len(i.frames)), append(i.frames, f), append(i.free, f)
-		}
+	if len(i.free) > 0 {
+		return i.free[len(i.free)-1]
 	}
-	if len(i.free) == 0 {
+	if len(i.frames) == maxFrames {
 		return nil
 	}
-	return i.free[len(i.free)-1]
+	f, err := i.newFrame(frameSize)
+	if err != nil {
+		return nil
+	}
+	f.id = ib.WRID(len(i.frames))
+	i.frames = append(i.frames, f)
+	i.free = append(i.free, f)
+	return f
 }
 
 func (i *Interface) sent(wc *ib.WC) {
-	if i.free = append(i.free, i.frames[wc.ID]); wc.Status != ib.WCSuccess {
-		qp := wc.QP
+	i.free = append(i.free, i.frames[wc.ID])
+	if wc.Status != ib.WCSuccess {
+		qp := wc.QP // wc is reused
 		i.later(func() { i.connectionFailed(qp) })
 	}
 }
 
-// target is where frames can be sent: a QP and, if that is for datagrams, their destination.
+// target is where to send frames: a QP and, if that is the UD QP, a destination.
 type target struct {
 	qp *device.QP
 	to ib.Destination
 }
 
-func (i *Interface) datagramTarget(path ib.Path, qp ib.QPN) (w target, err error) {
-	w = target{i.ud, ib.Destination{QPN: qp, QKey: i.qkey}}
-	w.to.AH, err = i.Device.Adapter.NewAH(i.pd.HW(), path)
-	return w, err
+func (t target) valid() bool { return t.qp != nil }
+
+func (i *Interface) datagramTarget(path ib.Path, qp ib.QPN) (target, error) {
+	ah, err := i.Device.Adapter.NewAH(i.pd.HW(), path)
+	if err != nil {
+		return target{}, err
+	}
+	return target{qp: i.ud, to: ib.Destination{AH: ah, QPN: qp, QKey: i.qkey}}, nil
 }
 
-// post sends a header and its packet, which it copies unless they are in the current frame.
-func (i *Interface) post(w target, data []byte) {
+// post sends a packet with its IPoIB header from the current frame. It copies data there, unless
+// that is where it is.
+func (i *Interface) post(t target, data []byte) {
 	f := i.Frame()
 	if f == nil {
 		i.DropForLackOfFrames()
@@ -159,8 +191,9 @@ func (i *Interface) post(w target, data []byte) {
 	if &data[0] != &f.buffer.B[0] {
 		copy(f.buffer.B, data)
 	}
-	i.wr = ib.SendWR{ID: f.id, Op: ib.OpSend, SGEs: append(i.wr.SGEs[:0], f.sge(len(data))), To: w.to}
-	qp := w.qp.HW()
+	sges := append(i.wr.SGEs[:0], f.sge(len(data)))
+	i.wr = ib.SendWR{ID: f.id, Op: ib.OpSend, SGEs: sges, To: t.to}
+	qp := t.qp.HW()
 	if err := qp.Sends.(*hca.LocalSends).Post(&i.wr); err != nil {
 		i.Dropf("%v", err)
 		return
@@ -169,8 +202,8 @@ func (i *Interface) post(w target, data []byte) {
 	qp.Doorbell()
 }
 
-// reclaim takes back the frames of a QP that is about to be destroyed.
-func (i *Interface) reclaim(qp *device.QP) {
+// reclaimFrames frees the frames that are still posted on a QP that is about to be destroyed.
+func (i *Interface) reclaimFrames(qp *device.QP) {
 	queue := qp.HW().Sends
 	n, _ := queue.Len()
 	for at := range n {

@@ -1,15 +1,19 @@
 package ipoib
 
+// This file is where packets come from the IP stack, and go to it.
+
 import (
 	"encoding/binary"
+	"math"
 	"net/netip"
 	"slices"
 )
 
-// Send sends the packet of a length that is in the interface's current Frame.
+// Send sends the IP packet of the given length that the stack has written into the current Frame.
 func (i *Interface) Send(length int, sum Checksum) {
 	data := i.Frame().buffer.B[:headerSize+length]
-	h, ok := parseIP(data[headerSize:])
+	packet := data[headerSize:]
+	h, ok := parseIP(packet)
 	if !ok {
 		i.Dropf("its stack may send only IPv4 and IPv6")
 		return
@@ -18,70 +22,85 @@ func (i *Interface) Send(length int, sum Checksum) {
 		i.Dropf("it has no carrier, and waits for %s", i.carrierNeeds())
 		return
 	}
-	if i.net.Watched() || sum.Start|sum.Offset > 0xff {
-		sum.complete(data[headerSize:])
+	if i.net.Watched() || !sum.fitsHeader() {
+		sum.complete(packet)
 		sum = Checksum{}
 	}
-	binary.BigEndian.PutUint16(data, uint16(h.typ))
-	data[2], data[3] = byte(sum.Start), byte(sum.Offset)
+	putHeader(data, h.typ, sum)
 	switch n := i.neighbours[h.dst]; {
 	case n != nil:
 		n.send(data)
 	case h.dst.IsMulticast():
-		i.sendToGroup(h.dst, data)
-		// A stack tells routers of its groups by IGMP or, behind a hop-by-hop header, by MLD.
-		if h.protocol == protocolIGMP || h.typ == typeIPv6 && h.protocol == 0 {
+		i.multicast(h.dst, data)
+		if h.mayReportGroups() {
 			i.syncGroups()
 		}
 	case i.isBroadcast(h.dst):
-		i.sendToGroup(netip.Addr{}, data)
+		i.sendBroadcast(data)
 	default:
 		i.neighbour(h.src, h.dst).send(data)
 	}
 }
 
+// isBroadcast reports whether an address is 255.255.255.255, or the last of one of the interface's
+// IPv4 subnets.
 func (i *Interface) isBroadcast(a netip.Addr) bool {
 	if !a.Is4() {
 		return false
 	}
 	bits := binary.BigEndian.Uint32(a.AsSlice())
-	return ^bits == 0 || slices.ContainsFunc(i.Link.Addresses(), func(p netip.Prefix) bool { return p.Contains(a) && p.Bits() < 31 && ^bits<<p.Bits() == 0 })
+	if bits == math.MaxUint32 {
+		return true
+	}
+	return slices.ContainsFunc(i.Link.Addresses(), func(subnet netip.Prefix) bool {
+		if !subnet.Contains(a) || subnet.Bits() >= 31 { // a /31 or a /32 has no broadcast address
+			return false
+		}
+		hostMask := uint32(math.MaxUint32) >> subnet.Bits()
+		return bits&hostMask == hostMask
+	})
 }
 
-// receive takes a header and its packet, inside the engine.
+// receive takes a packet with its IPoIB header. It runs in the middle of the adapter's work, so it
+// defers whatever may send.
 func (i *Interface) receive(data []byte) {
 	if len(data) <= headerSize {
 		i.Dropf("it came with nothing after IPoIB's header")
 		return
 	}
-	t, packet := etherType(binary.BigEndian.Uint16(data)), data[headerSize:]
-	if s, ok := parseDiscovery(t, packet); ok {
-		i.later(func() { i.receiveDiscovery(s) })
-	} else if h, ok := parseIP(packet); ok && h.typ == t {
-		i.Link.Deliver(packet, Checksum{uint16(data[2]), uint16(data[3])})
-	} else {
-		i.Dropf("it came with the type %#04x, and is not well-formed IPv4, IPv6 or ARP of that type", uint16(t))
+	t, sum, packet := splitHeader(data)
+	if d, ok := parseDiscovery(t, packet); ok {
+		i.later(func() { i.receiveDiscovery(d) })
+		return
 	}
+	if h, ok := parseIP(packet); !ok || h.typ != t {
+		i.Dropf("it came with the type %#04x, "+
+			"and is not well-formed IPv4, IPv6 or ARP of that type", uint16(t))
+		return
+	}
+	i.Link.Deliver(packet, sum)
 }
 
-// packetQueue holds packets until there is a way for them.
+// packetQueue holds copies of packets, with their IPoIB headers, until they can be sent.
 type packetQueue [][]byte
 
-func (b *packetQueue) add(i *Interface, data []byte) {
-	if len(*b) == maxFrames {
+func (q *packetQueue) add(i *Interface, data []byte) {
+	if len(*q) == maxFrames {
 		i.Dropf("at most %d may wait for the way to one address", maxFrames)
 		return
 	}
-	*b = append(*b, slices.Clone(data))
+	*q = append(*q, slices.Clone(data))
 }
 
-func (b *packetQueue) discard(i *Interface, why string) {
-	b.flush(func([]byte) { i.Dropf("%s", why) })
+// discard drops every packet, with a cause.
+func (q *packetQueue) discard(i *Interface, why string) {
+	q.flush(func([]byte) { i.Dropf("%s", why) })
 }
 
-func (b *packetQueue) flush(send func([]byte)) {
-	all := *b
-	*b = nil
+// flush empties the queue into send, which may add packets to it again.
+func (q *packetQueue) flush(send func([]byte)) {
+	all := *q
+	*q = nil
 	for _, data := range all {
 		send(data)
 	}

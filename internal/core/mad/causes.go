@@ -41,7 +41,8 @@ func whyNoAgent(m *wire.MAD) string {
 		return fmt.Sprintf("no agent is registered for that method, class version %d and OUI %#x",
 			m.ClassVersion(), m.OUI())
 	}
-	return fmt.Sprintf("no agent is registered for that method and class version %d", m.ClassVersion())
+	return fmt.Sprintf("no agent is registered for that method and class version %d",
+		m.ClassVersion())
 }
 
 // who names the agent in causes and waits.

@@ -238,7 +238,8 @@ func TestClosingWithMADObjectsOpen(t *testing.T) {
 					ended = append(ended, 0)
 					agent := agents[rapid.IntRange(0, len(agents)-1).Draw(t, "agent")]
 					nobody := mad.Peer{Path: ib.Path{DLID: unusedLID}, QPN: ib.QP1}
-					agent.Request(long(make([]byte, 1000), nobody), mad.RetryPolicy{Timeout: time.Hour},
+					request := long(make([]byte, 1000), nobody)
+					agent.Request(request, mad.RetryPolicy{Timeout: time.Hour},
 						func(*mad.Message, error) { ended[i]++ })
 				}
 			}

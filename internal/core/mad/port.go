@@ -71,23 +71,9 @@ func (p *Port) start() (err error) {
 
 // resetQP takes a QP from any state to RTS, with its receive posted.
 func (p *Port) resetQP(qp *hca.QP) error {
-	if err := qp.Modify(ib.QPAttr{State: ib.StateReset}, ib.AttrState); err != nil {
-		return err
-	}
-	toInit := ib.QPAttr{State: ib.StateInit, QKey: ib.GSIQKey}
-	if err := qp.Modify(toInit, ib.AttrState|ib.AttrPKeyIndex|ib.AttrQKey); err != nil {
-		return err
-	}
-	if err := p.postRecv(qp); err != nil {
-		return err
-	}
-	if err := qp.Modify(ib.QPAttr{State: ib.StateRTR}, ib.AttrState); err != nil {
-		return err
-	}
-	return qp.Modify(ib.QPAttr{State: ib.StateRTS}, ib.AttrState|ib.AttrSendPSN)
+	attr := ib.QPAttr{QKey: ib.GSIQKey}
+	return device.RestartDatagramQP(qp, attr, ib.AttrPKeyIndex|ib.AttrQKey, p.sge)
 }
-
-func (p *Port) postRecv(qp *hca.QP) error { return qp.Recvs.(*hca.LocalRecvs).Post(0, p.sge) }
 
 func (p *Port) stop() {
 	p.stopped = true
@@ -125,7 +111,7 @@ func (p *Port) completed() {
 		}))
 		return
 	}
-	p.logError(p.postRecv(qp))
+	p.logError(qp.Recvs.(*hca.LocalRecvs).Post(0, p.sge))
 	m, err := wire.ParseMAD(p.buffer.B[wire.GRHSize:wc.Len])
 	if err != nil {
 		p.net.Causes.Addf("%v dropped a datagram from LID %d for QP%d: %v", p, wc.SLID, wc.QP, err)

@@ -25,8 +25,7 @@ const (
 	// ToCreate also lets the SA create the group.
 	ToCreate = ToJoin | wire.MemberQKey | wire.MemberSL | wire.MemberFlowLabel |
 		wire.MemberTrafficClass
-	// ToMatch also fixes its MTU, rate and hop limit, so that IPoIB's groups match the broadcast
-	// group.
+	// ToMatch also fixes its MTU, rate and hop limit, which IPoIB takes from its broadcast group.
 	ToMatch = ToCreate | wire.MemberMTUSelector | wire.MemberMTU | wire.MemberRateSelector |
 		wire.MemberRate | wire.MemberHopLimit
 )
