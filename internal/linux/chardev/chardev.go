@@ -45,7 +45,7 @@ type Device interface {
 }
 
 // Opener is a driver's open method. It too returns EAGAIN to block.
-type Opener func(pid int, out Outlet) (Device, error)
+type Opener func(pid int, queue Outlet) (Device, error)
 
 // Server holds the open files of one fabric.
 type Server struct {

@@ -5,6 +5,7 @@ package chardev
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -168,7 +169,8 @@ func (r *rig) wantCloses(want int) {
 	r.do(func() {
 		r.server.closeWatcher.Reap()
 		if r.device.closes != want || len(r.server.files) != 1-want {
-			r.t.Errorf("after %d closes, %d files are open; want %d closes", r.device.closes, len(r.server.files), want)
+			r.t.Errorf("after %d closes, %d files are open; want %d closes",
+				r.device.closes, len(r.server.files), want)
 		}
 	})
 }
@@ -302,11 +304,16 @@ func TestAnOpenThatFailsLeavesOnlyItsCause(t *testing.T) {
 	r.fabric.WantCause("below its hard limit of 10")
 	r.wantCloses(1)
 
+	openFiles := func() int { return len(fabrictest.Must(os.ReadDir("/proc/self/fd"))) }
+	before := openFiles()
 	r.do(func() { r.openErr = cause.Refuse("open", unix.ENXIO, "it has gone") })
 	if _, err := r.Open(devicePath, unix.O_RDWR); !errors.Is(err, unix.ENXIO) {
 		t.Errorf("the refused open gave %v", err)
 	}
 	r.fabric.WantCause("open: it has gone (ENXIO)")
+	if after := openFiles(); after > before {
+		t.Errorf("it has left %d descriptors open", after-before)
+	}
 }
 
 func TestTheDeviceClosesWithItsLastDescriptor(t *testing.T) {

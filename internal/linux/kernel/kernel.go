@@ -140,7 +140,8 @@ func (k *Kernel) Handle(call *seccomp.Call) {
 func (k *Kernel) refused(t procmem.Thread, what string, err error) error {
 	err = t.Explain(err)
 	pid, _ := t.PID() // one that has gone is not waiting for a reason
+	errno := unix.ErrnoName(cause.Errno(err))
 	net := k.Cluster.Net
-	net.Do(func() { net.Causes.Addf("pid %d %s: %v (%s)", pid, what, err, unix.ErrnoName(cause.Errno(err))) })
+	net.Do(func() { net.Causes.Addf("pid %d %s: %v (%s)", pid, what, err, errno) })
 	return err
 }

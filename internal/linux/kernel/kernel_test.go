@@ -62,10 +62,11 @@ func start(t *testing.T) rig {
 }
 
 func (r rig) anotherProcess() rig {
-	r.Process = seccomptest.Start(r.t, func(call *seccomp.Call) {
+	other := r
+	other.Process = seccomptest.Start(r.t, func(call *seccomp.Call) {
 		r.betweenCalls(func() { r.kernel.Handle(call) })
 	})
-	return r
+	return other
 }
 
 func (r rig) betweenCalls(f func()) {

@@ -54,7 +54,8 @@ func newLabels(host int) labels {
 	first := min(base+uint64(os.Getpid())*maxLabels, limit.Max)
 	l := labels{first: label(first), known: map[labelValue]label{}, moved: map[procmem.Thread]move{}}
 	l.labelFor(labelValue{host: host, limit: limit})
-	_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: first, Max: limit.Max}) // it is within the hard limit
+	limit.Cur = first
+	_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &limit) // it is within the hard limit
 	return l
 }
 
@@ -134,8 +135,9 @@ func (k *Kernel) labelValueOf(t procmem.Thread) labelValue {
 	if len(k.labels.moved) > 0 && k.labels.lost != t && !t.Status(int(t)).Dead() {
 		k.labels.lost = t
 		k.Cluster.Net.Do(func() {
-			k.Cluster.Net.Causes.Addf("thread %d is taken to be on %s: its limit on file locks, which carries "+
-				"its host, was overwritten from outside the fabric", t, k.Cluster.Hosts[first.host].Name)
+			k.Cluster.Net.Causes.Addf("thread %d is taken to be on %s: its limit on file locks, "+
+				"which carries its host, was overwritten from outside the fabric",
+				t, k.Cluster.Hosts[first.host].Name)
 		})
 	}
 	return first

@@ -19,7 +19,11 @@ func listDevices() unix.NlMsghdr {
 }
 
 // wholeMsghdr is struct msghdr.
-type wholeMsghdr struct{ name, nameLen, iovecs, count, control, controlLen, flags int }
+type wholeMsghdr struct {
+	name, nameLen int
+	iovecs, count int
+	_             [3]int // control messages and flags
+}
 
 func (r rig) netlinkSocket() int {
 	return r.Must(unix.SYS_SOCKET, unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_RDMA)

@@ -135,7 +135,9 @@ func (k *Kernel) find(host *device.Host, name string) (target, error) {
 	}
 	var listing map[string]sysfs.Node
 	var err error
-	k.Cluster.Net.Do(func() { listing, err = t.lookUp(sysfs.Host{Host: host, Space: k.Namespaces.Space(host)}) })
+	k.Cluster.Net.Do(func() {
+		listing, err = t.lookUp(sysfs.Host{Host: host, Space: k.Namespaces.Space(host)})
+	})
 	if listing != nil { // making files is slow, so it is done without the Loop
 		t.dir, err = k.backing.Dir(host.Name, name, listing)
 	}

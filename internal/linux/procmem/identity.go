@@ -96,13 +96,15 @@ func (t Thread) Explain(err error) error {
 	}
 	if errors.Is(err, unix.EMFILE) {
 		limit := Thread(os.Getpid()).FileLimit().Cur
-		return cause.Refuse(op, unix.ENFILE, "Verbena itself has as many files open as its limit of %d allows; "+
-			"start it under a higher hard limit (ulimit -Hn)", limit)
+		return cause.Refuse(op, unix.ENFILE,
+			"Verbena itself has as many files open as its limit of %d allows; "+
+				"start it under a higher hard limit (ulimit -Hn)", limit)
 	}
 	forbidden := errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM)
 	if forbidden && t.AccessDenied() {
-		return cause.Refuse(op, unix.EACCES, "Verbena may not read its memory, since it is not dumpable: "+
-			"it has called prctl(PR_SET_DUMPABLE, 0) or changed its user, or its program file cannot be read")
+		return cause.Refuse(op, unix.EACCES,
+			"Verbena may not read its memory, since it is not dumpable: "+
+				"it has called prctl(PR_SET_DUMPABLE, 0) or changed its user, or its program file cannot be read")
 	}
 	return err
 }

@@ -141,8 +141,8 @@ func (c filterConfig) pathRule(s signature) program {
 	case Stat, Statx: // with AT_EMPTY_PATH and a descriptor, these are an fstat
 		cwd := int32(unix.AT_FDCWD)
 		onDescriptor := slices.Concat(s.load(0), unless(unix.BPF_JEQ, uint32(cwd), s.notifyIn(c.all())))
-		isFstat := slices.Concat(s.load(s.op.flagsArg()), when(unix.BPF_JSET, unix.AT_EMPTY_PATH, onDescriptor))
-		return slices.Concat(obeyMarker(), isFstat, notify())
+		isFstat := when(unix.BPF_JSET, unix.AT_EMPTY_PATH, onDescriptor)
+		return slices.Concat(obeyMarker(), s.load(s.op.flagsArg()), isFstat, notify())
 	default:
 	}
 	return slices.Concat(obeyMarker(), notify())

@@ -4,6 +4,7 @@ package umad
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,18 +55,26 @@ func TestASecondOpenOfISSMWaitsWhileItIsTried(t *testing.T) {
 				t.Fatalf("a second open gave %v", err)
 			}
 		}
+		// The built-in manager has waits of its own, for the program that holds the device.
+		wantListed := func(want bool) {
+			t.Helper()
+			waits := strings.Join(f.Waits(), "\n")
+			if strings.Contains(waits, "to close its issm device") != want {
+				t.Errorf("the waits are %q; want the open among them: %v", waits, want)
+			}
+		}
 		mustBlock()
 		f.WantCause("only one program may hold its issm device")
-		f.WantNoWaits() // it may have had O_NONBLOCK
+		wantListed(false) // it may have had O_NONBLOCK
 
 		mustBlock()
-		f.WantWait("to close its issm device")
+		wantListed(true)
 		time.Sleep(time.Minute)
-		f.WantNoWaits() // it has been given up
+		wantListed(false) // it has been given up
 
 		mustBlock()
 		f.Net.Do(holder.Close)
 		Must(open())
-		f.WantNoWaits()
+		wantListed(false)
 	})
 }

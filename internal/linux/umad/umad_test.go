@@ -133,9 +133,9 @@ func (p *program) want(want, got error) {
 	}
 }
 
-// to returns the header of a request that waits a second for its response.
-func (p *program) to(place string, qp ib.QPN, agent abi.AgentID) abi.MADHeader {
-	lid := p.fabric.Settings(place).LID
+// toB returns the header of a request to the host b, which waits a second for its response.
+func (p *program) toB(qp ib.QPN, agent abi.AgentID) abi.MADHeader {
+	lid := p.fabric.Settings("b").LID
 	return abi.MADHeader{Agent: agent, Timeout: 1000, QPN: abi.ToBig32(qp), LID: abi.ToBig16(lid)}
 }
 
@@ -176,7 +176,7 @@ func TestAResponseComesBackToItsAgent(t *testing.T) {
 		agent := p.register(abi.Registration2{})
 		p.want(unix.EAGAIN, p.readError(anySize))
 
-		request := p.to("b", ib.QP0, agent)
+		request := p.toB(ib.QP0, agent)
 		p.want(nil, p.write(request, getNodeInfo(0xffff_ffff_0000_0042)))
 		if !p.pollsReadable() {
 			t.Error("the response does not show in poll")
@@ -221,7 +221,7 @@ func TestTheFirstAgentFixesTheHeaderSize(t *testing.T) {
 			for _, s := range c.steps {
 				p.want(s.want, p.ioctl(s.request, abi.Encode(abi.Registration2{})))
 			}
-			p.want(nil, p.write(p.to("b", ib.QP0, 0), getNodeInfo(1)))
+			p.want(nil, p.write(p.toB(ib.QP0, 0), getNodeInfo(1)))
 			if h, m := p.mustRead(); len(m) != wire.MADSize || int(h.Length) != c.size+wire.MADSize {
 				t.Errorf("read %d bytes after the header %+v", len(m), h)
 			}
@@ -270,10 +270,10 @@ func TestRefusedWrites(t *testing.T) {
 	p := open(t, FromYAML(t, Ring), "a")
 	agent := p.register(abi.Registration2{})
 	request := getNodeInfo(1)
-	p.want(unix.EINVAL, p.write(p.to("b", ib.QP0, agent), request[:wire.RMPPEnd-1]))
-	p.want(unix.EINVAL, p.write(p.to("b", ib.QP0, agent), append(request, 0)))
-	p.want(unix.EINVAL, p.write(p.to("b", ib.QP0, 32), request))
-	p.want(unix.EIO, p.write(p.to("b", ib.QP0, agent+1), request))
+	p.want(unix.EINVAL, p.write(p.toB(ib.QP0, agent), request[:wire.RMPPEnd-1]))
+	p.want(unix.EINVAL, p.write(p.toB(ib.QP0, agent), append(request, 0)))
+	p.want(unix.EINVAL, p.write(p.toB(ib.QP0, 32), request))
+	p.want(unix.EIO, p.write(p.toB(ib.QP0, agent+1), request))
 	for size, want := range map[int]error{320: unix.EFAULT, poolSize + 1: unix.ENOMEM} {
 		var err error
 		p.fabric.Net.Do(func() { _, err = p.device.Write(callerWith(nil), 0, size) })
@@ -322,7 +322,7 @@ func TestAServerAnswersWithTheHeaderThatItHasRead(t *testing.T) {
 	server.want(nil, server.ioctl(abi.RegisterAgent, abi.Encode(old)))
 
 	gidOf := func(place string) ib.GID { return ib.NewGID(f.Settings(place).Prefix, f.Port(place).GUID) }
-	request := client.to("b", ib.QP1, client.register(vendorClient()))
+	request := client.toB(ib.QP1, client.register(vendorClient()))
 	request.Timeout = 60_000
 	request.SL = 3
 	request.Global = 1
@@ -353,7 +353,7 @@ func TestAShortBufferLearnsTheLengthAndLosesNothing(t *testing.T) {
 		client, server := open(t, f, "a"), open(t, f, "b")
 		server.register(vendorServer())
 		data := bytes.Repeat([]byte("0123456789"), 100)
-		client.want(nil, client.write(client.to("b", ib.QP1, client.register(vendorClient())), longVendorSet(data)))
+		client.want(nil, client.write(client.toB(ib.QP1, client.register(vendorClient())), longVendorSet(data)))
 
 		const headers = abi.MADHeaderSize + vendorHeaderSize
 		server.want(unix.EINVAL, server.readError(abi.MADHeaderSize-1))
@@ -380,7 +380,7 @@ func TestAnAgentWithUserRMPPReadsSegments(t *testing.T) {
 		r := vendorServer()
 		r.Flags = abi.UserRMPP
 		server.register(r)
-		request := client.to("b", ib.QP1, client.register(vendorClient()))
+		request := client.toB(ib.QP1, client.register(vendorClient()))
 		client.want(nil, client.write(request, longVendorSet(make([]byte, 1000))))
 		_, b := server.mustRead()
 		if rmpp := (*wire.MAD)(b).RMPP(); len(b) != wire.MADSize || !rmpp.First || rmpp.Last {
@@ -392,7 +392,7 @@ func TestAnAgentWithUserRMPPReadsSegments(t *testing.T) {
 func TestMADsKeepTheirOrderBetweenThePipeAndTheQueue(t *testing.T) {
 	simulate(t, func(t *testing.T, f *Fabric) {
 		p := open(t, f, "a")
-		request := p.to("b", ib.QP0, p.register(abi.Registration2{}))
+		request := p.toB(ib.QP0, p.register(abi.Registration2{}))
 		const count = 7
 		for tid := range wire.TID(count) {
 			p.want(nil, p.write(request, getNodeInfo(tid)))
@@ -400,7 +400,7 @@ func TestMADsKeepTheirOrderBetweenThePipeAndTheQueue(t *testing.T) {
 		f.WantWait("the program to read its MADs")
 		for tid := range uint32(count) {
 			var b []byte
-			if tid%2 == 0 { // as the preloaded library does
+			if tid%3 == 1 { // as the preloaded library does
 				b = p.pipe.posted[0][p.headerSize:]
 				p.pipe.posted = p.pipe.posted[1:]
 			} else {
@@ -420,7 +420,7 @@ func TestMADsKeepTheirOrderBetweenThePipeAndTheQueue(t *testing.T) {
 func TestRemovingTheAdapterFailsEveryCall(t *testing.T) {
 	f := FromYAML(t, Ring)
 	p := open(t, f, "c")
-	request := p.to("b", ib.QP0, p.register(abi.Registration2{}))
+	request := p.toB(ib.QP0, p.register(abi.Registration2{}))
 	f.Change(f.Device("c").Remove)
 	if !p.pollsReadable() {
 		t.Error("a reader is not woken")
