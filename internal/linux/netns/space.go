@@ -3,7 +3,6 @@
 package netns
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -30,7 +29,10 @@ type Space struct {
 // create creates the namespaces. It moves the calling thread into them, so that must be a thread of
 // its own.
 func (s *Space) create(name string) (err error) {
-	if err := errors.Join(unix.Unshare(namespaceFlags), unix.Sethostname([]byte(name))); err != nil {
+	if err := unix.Unshare(namespaceFlags); err != nil {
+		return err
+	}
+	if err := unix.Sethostname([]byte(name)); err != nil {
 		return err
 	}
 	for _, path := range []string{"ns/net", "ns/uts"} {
