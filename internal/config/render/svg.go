@@ -18,11 +18,11 @@ import (
 
 // Sizes, in pixels.
 const (
-	letter     = 7 // the width of one, at the font's size
-	lineHeight = 18
-	margin     = 16
-	columnGap  = 220
-	blockWidth = 900
+	letterWidth = 7 // the width of one, at the font's size
+	lineHeight  = 18
+	margin      = 16
+	columnGap   = 220
+	blockWidth  = 900
 )
 
 // label is a box with a name, and more to be seen on hovering.
@@ -31,22 +31,22 @@ type label struct{ text, title string }
 // box is a switch, or the block of ports that have none.
 type box struct {
 	label
-	level  int // cables from the nearest switch that has adapters
-	ends   []label
-	trunks []*box
-	x, y   int
+	level     int // cables from the nearest switch that has adapters
+	ends      []label
+	neighbors []*box
+	x, y      int
 }
 
 type picture struct {
-	boxes                   []*box
-	trunks                  map[[2]*box]int // how many cables
-	order                   [][2]*box
-	boxWidth, endWidth, row int // the last is how many ends stand side by side
-	levels, height          int
+	boxes                          []*box
+	cables                         map[[2]*box]int // how many cables
+	pairs                          [][2]*box
+	boxWidth, endWidth, endsPerRow int // the last is how many ends stand side by side
+	levels, height                 int
 }
 
 func newPicture(f *topology.Fabric) *picture {
-	p := &picture{trunks: map[[2]*box]int{}}
+	p := &picture{cables: map[[2]*box]int{}}
 	places, peers, of := f.Places(), f.Peers(), map[*topology.Node]*box{}
 	for _, n := range f.Switches {
 		of[n] = &box{label: label{n.Name, fmt.Sprintf("%s\n%v, LID %d", n.Description, n.GUID, n.Port0.LID)}, level: -1}
@@ -84,20 +84,20 @@ func newPicture(f *topology.Fabric) *picture {
 
 func (p *picture) join(a, b *box) {
 	pair := [2]*box{a, b}
-	if reverse := [2]*box{b, a}; p.trunks[reverse] != 0 {
+	if reverse := [2]*box{b, a}; p.cables[reverse] != 0 {
 		pair = reverse
 	}
-	if p.trunks[pair]++; p.trunks[pair] == 1 {
-		p.order, a.trunks, b.trunks = append(p.order, pair), append(a.trunks, b), append(b.trunks, a)
+	if p.cables[pair]++; p.cables[pair] == 1 {
+		p.pairs, a.neighbors, b.neighbors = append(p.pairs, pair), append(a.neighbors, b), append(b.neighbors, a)
 	}
 }
 
-func width(l label) int { return letter*utf8.RuneCountInString(l.text) + 10 }
+func width(l label) int { return letterWidth*utf8.RuneCountInString(l.text) + 10 }
 
 func (p *picture) arrange() {
 	queue := slices.DeleteFunc(slices.Clone(p.boxes), func(b *box) bool { return b.level != 0 })
 	for ; len(queue) > 0; queue = queue[1:] {
-		for _, next := range queue[0].trunks {
+		for _, next := range queue[0].neighbors {
 			if next.level < 0 {
 				next.level, queue = queue[0].level+1, append(queue, next)
 			}
@@ -108,13 +108,13 @@ func (p *picture) arrange() {
 		b.level = max(0, b.level)
 		columns[b.level], p.levels, p.boxWidth = append(columns[b.level], b), max(p.levels, b.level+1), max(p.boxWidth, width(b.label))
 		for _, l := range b.ends {
-			p.endWidth, p.row = max(p.endWidth, width(l)), max(p.row, len(b.ends))
+			p.endWidth, p.endsPerRow = max(p.endWidth, width(l)), max(p.endsPerRow, len(b.ends))
 		}
 	}
-	p.row = max(1, min(p.row, blockWidth/max(1, p.endWidth)))
+	p.endsPerRow = max(1, min(p.endsPerRow, blockWidth/max(1, p.endWidth)))
 	for _, b := range columns[0] {
 		b.y = margin + p.height
-		p.height += max(1, (len(b.ends)+p.row-1)/p.row)*lineHeight + lineHeight/2
+		p.height += max(1, (len(b.ends)+p.endsPerRow-1)/p.endsPerRow)*lineHeight + lineHeight/2
 	}
 	for _, column := range columns {
 		p.height = max(p.height, len(column)*(lineHeight+4))
@@ -138,12 +138,12 @@ func writeSVG(b *bytes.Buffer, f *topology.Fabric) {
 	p.arrange()
 	const bow = 40 // the room for cables within a column
 	ends := margin + p.levels*(p.boxWidth+columnGap) - columnGap + margin
-	w, h := bow+ends+p.row*p.endWidth+margin, p.height+2*margin
+	w, h := bow+ends+p.endsPerRow*p.endWidth+margin, p.height+2*margin
 	fmt.Fprintf(b, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="%d 0 %[1]d %[2]d">`+"\n", w, h, -bow)
 	fmt.Fprintf(b, "<style>text{font:11px monospace}.switch{fill:#cfe0f7}.end{fill:#e4f2dc}"+
-		"path{fill:none;stroke:#35588a;opacity:%.2f}path:hover{stroke:#d33;opacity:1}</style>\n", max(0.15, min(0.9, 40/float64(1+len(p.order)))))
+		"path{fill:none;stroke:#35588a;opacity:%.2f}path:hover{stroke:#d33;opacity:1}</style>\n", max(0.15, min(0.9, 40/float64(1+len(p.pairs)))))
 	fmt.Fprintf(b, `<rect x="%d" width="%d" height="%d" fill="white"/>`+"\n", -bow, w, h)
-	for _, pair := range p.order {
+	for _, pair := range p.pairs {
 		left, right := pair[0], pair[1]
 		if left.x > right.x {
 			left, right = right, left
@@ -153,12 +153,12 @@ func writeSVG(b *bytes.Buffer, f *topology.Fabric) {
 		if left.x == right.x {
 			shape = fmt.Sprintf("M%d %dC%d %d %d %d %d %d", left.x, y-4, left.x-bow, y-12, left.x-bow, toY+12, left.x, toY+4)
 		}
-		fmt.Fprintf(b, `<path d="%s" stroke-width="%d"><title>%s to %s: %d</title></path>`+"\n", shape, min(p.trunks[pair], 4), left.text, right.text, p.trunks[pair])
+		fmt.Fprintf(b, `<path d="%s" stroke-width="%d"><title>%s to %s: %d</title></path>`+"\n", shape, min(p.cables[pair], 4), left.text, right.text, p.cables[pair])
 	}
 	for _, box := range p.boxes {
 		writeLabel(b, box.label, "switch", box.x, box.y, p.boxWidth)
 		for i, l := range box.ends {
-			writeLabel(b, l, "end", ends+i%p.row*p.endWidth, box.y+i/p.row*lineHeight, p.endWidth-3)
+			writeLabel(b, l, "end", ends+i%p.endsPerRow*p.endWidth, box.y+i/p.endsPerRow*lineHeight, p.endWidth-3)
 		}
 	}
 	fmt.Fprint(b, "</svg>\n")

@@ -84,8 +84,8 @@ func (c yamlCable) MarshalYAML() (any, error) {
 	return list, nil
 }
 
-// unless returns a GUID, or 0 if it is the one that goes without saying.
-func unless(guid, usual ib.GUID) hex {
+// omitDefault returns a GUID, or 0 if it is the one that goes without saying.
+func omitDefault(guid, usual ib.GUID) hex {
 	if guid == usual {
 		return 0
 	}
@@ -96,7 +96,7 @@ func yamlNodes(nodes []*topology.Node) (all []yamlNode) {
 	for _, n := range nodes {
 		rate := n.Ports[0].Rate
 		y := yamlNode{
-			Name: n.Name, GUID: hex(n.GUID), SystemGUID: unless(n.SystemGUID, n.GUID), PortGUID: unless(n.Port0.GUID, n.GUID),
+			Name: n.Name, GUID: hex(n.GUID), SystemGUID: omitDefault(n.SystemGUID, n.GUID), PortGUID: omitDefault(n.Port0.GUID, n.GUID),
 			Description: n.Description, LID: n.Port0.LID, LMC: n.Port0.LMC, Rate: rate.String(),
 		}
 		if n.Model != n.UsualModel() {

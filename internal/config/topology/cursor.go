@@ -10,11 +10,11 @@ import (
 // cursor is the rest of a line. Its methods skip blanks, and move on only if they succeed.
 type cursor string
 
-func (c *cursor) skip() { *c = cursor(strings.TrimLeft(string(*c), " \t")) }
+func (c *cursor) skipBlanks() { *c = cursor(strings.TrimLeft(string(*c), " \t")) }
 
-// has takes a literal, in either case.
-func (c *cursor) has(literal string) bool {
-	c.skip()
+// take takes a literal, in either case.
+func (c *cursor) take(literal string) bool {
+	c.skipBlanks()
 	if len(*c) < len(literal) || !strings.EqualFold(string((*c)[:len(literal)]), literal) {
 		return false
 	}
@@ -24,7 +24,7 @@ func (c *cursor) has(literal string) bool {
 
 // run takes the longest run of some characters.
 func (c *cursor) run(of string) string {
-	c.skip()
+	c.skipBlanks()
 	rest := strings.TrimLeft(string(*c), of)
 	run := string((*c)[:len(*c)-len(rest)])
 	*c = cursor(rest)
@@ -33,7 +33,7 @@ func (c *cursor) run(of string) string {
 
 // word takes all up to the next blank.
 func (c *cursor) word() string {
-	c.skip()
+	c.skipBlanks()
 	end := strings.IndexAny(string(*c)+" ", " \t")
 	word := string((*c)[:end])
 	*c = (*c)[end:]
@@ -47,10 +47,10 @@ func (c *cursor) number() (n int, ok bool) {
 	return int(v), digits != ""
 }
 
-// after takes a literal and the number that follows it.
-func (c *cursor) after(literal string) (n int, ok bool) {
+// numberAfter takes a literal and the number that follows it.
+func (c *cursor) numberAfter(literal string) (n int, ok bool) {
 	ahead := *c
-	if ahead.has(literal) {
+	if ahead.take(literal) {
 		if n, ok = ahead.number(); ok {
 			*c = ahead
 		}
@@ -60,7 +60,7 @@ func (c *cursor) after(literal string) (n int, ok bool) {
 
 // hex takes a hexadecimal number of up to 64 bits, with or without 0x.
 func (c *cursor) hex() (ib.GUID, bool) {
-	c.has("0x")
+	c.take("0x")
 	v, err := strconv.ParseUint(c.run("0123456789abcdefABCDEF"), 16, 64)
 	return ib.GUID(v), err == nil
 }
@@ -68,7 +68,7 @@ func (c *cursor) hex() (ib.GUID, bool) {
 // quoted takes text in quotes, which end where index finds the next or the last.
 func (c *cursor) quoted(quote string, index func(s, quote string) int) (text string, ok bool) {
 	ahead := *c
-	if !ahead.has(quote) {
+	if !ahead.take(quote) {
 		return "", false
 	}
 	end := index(string(ahead), quote)

@@ -10,7 +10,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-type dump struct {
+type dumpParser struct {
 	line     int
 	err      *Error
 	warnings []string
@@ -26,39 +26,39 @@ type dump struct {
 // record is what is known of a node.
 type record struct {
 	Node
-	id       string
-	line     int // of its record or, while it has none, of its first mention
-	declared int // the number of ports that its record gives, or 0
-	listed   bool
-	hearsay  string // its description on its peers' lines
-	ports    []*recordPort
+	id              string
+	line            int // of its record or, while it has none, of its first mention
+	declaredPorts   int // the number of ports that its record gives, or 0
+	fromPortList    bool
+	peerDescription string // its description on its peers' lines
+	ports           []*recordPort
 }
 
 type recordPort struct {
 	Port
-	of   *record
+	node *record
 	num  ib.PortNum
 	peer *recordPort
 	// The lines that gave its cable, GUID and LID.
 	line, guidLine, lidLine int
 }
 
-func (p *recordPort) String() string { return fmt.Sprintf("port %d of %q", p.num, p.of.id) }
+func (p *recordPort) String() string { return fmt.Sprintf("port %d of %q", p.num, p.node.id) }
 
-func (d *dump) failAt(line int, format string, args ...any) {
+func (d *dumpParser) failAt(line int, format string, args ...any) {
 	if d.err == nil {
 		d.err = &Error{Line: line, Cause: fmt.Sprintf(format, args...)}
 	}
 }
 
-func (d *dump) failf(format string, args ...any) { d.failAt(d.line, format, args...) }
+func (d *dumpParser) failf(format string, args ...any) { d.failAt(d.line, format, args...) }
 
-func (d *dump) warnf(line int, format string, args ...any) {
+func (d *dumpParser) warnf(line int, format string, args ...any) {
 	d.warnings = append(d.warnings, fmt.Sprintf("%d: %s", line, fmt.Sprintf(format, args...)))
 }
 
 // mention returns the node of an id. One such as "S-0002c90200000010" tells its type and GUID.
-func (d *dump) mention(id string) *record {
+func (d *dumpParser) mention(id string) *record {
 	if r := d.byID[id]; r != nil {
 		return r
 	}
@@ -84,23 +84,23 @@ func maxPorts(typ ib.NodeType) int {
 }
 
 // define starts a node's record. A second record of it must agree with the first.
-func (d *dump) define(id string, typ ib.NodeType, ports int) *record {
+func (d *dumpParser) define(id string, typ ib.NodeType, ports int) *record {
 	r, said := d.mention(id), d.next
 	d.next = Node{Identity: ib.Identity{Model: said.Model}}
 	switch {
 	case ports < 1 || ports > maxPorts(typ):
 		d.failf("a node of this kind has from 1 to %d ports, not %d", maxPorts(typ), ports)
-	case r.declared != 0 && (r.declared != ports || r.Type != typ):
+	case r.declaredPorts != 0 && (r.declaredPorts != ports || r.Type != typ):
 		d.failf("%q is another node on line %d", id, r.line)
 	case r.Type != 0 && r.Type != typ:
 		d.failf("%q is the name of another kind of node", id)
 	case r.GUID != 0 && said.GUID != 0 && r.GUID != said.GUID:
 		d.failf("%q has been given the GUID %v, which is not its own", id, said.GUID)
 	}
-	if r.declared == 0 {
+	if r.declaredPorts == 0 {
 		r.line = d.line
 	}
-	r.Type, r.declared, r.GUID, r.SystemGUID, r.Model = typ, ports, cmp.Or(r.GUID, said.GUID), said.SystemGUID, said.Model
+	r.Type, r.declaredPorts, r.GUID, r.SystemGUID, r.Model = typ, ports, cmp.Or(r.GUID, said.GUID), said.SystemGUID, said.Model
 	if typ == ib.NodeSwitch {
 		d.setGUID(r.port(0), said.Port0.GUID)
 	}
@@ -110,7 +110,7 @@ func (d *dump) define(id string, typ ib.NodeType, ports int) *record {
 func (r *record) port(num ib.PortNum) *recordPort {
 	r.ports = append(r.ports, make([]*recordPort, max(0, int(num)+1-len(r.ports)))...)
 	if r.ports[num] == nil {
-		r.ports[num] = &recordPort{of: r, num: num}
+		r.ports[num] = &recordPort{node: r, num: num}
 	}
 	return r.ports[num]
 }
@@ -123,8 +123,8 @@ func (r *record) addressed(p *recordPort) *recordPort {
 	return p
 }
 
-func (d *dump) portOf(r *record, num int) *recordPort {
-	if most := cmp.Or(r.declared, maxPorts(r.Type)); num < 1 || num > most {
+func (d *dumpParser) portOf(r *record, num int) *recordPort {
+	if most := cmp.Or(r.declaredPorts, maxPorts(r.Type)); num < 1 || num > most {
 		d.failf("%q has no port %d; its ports are 1 to %d", r.id, num, most)
 		num = 1
 	}
@@ -134,7 +134,7 @@ func (d *dump) portOf(r *record, num int) *recordPort {
 }
 
 // link records a cable, which both of its ends may describe.
-func (d *dump) link(a *record, aNum int, b *record, bNum int) (near, far *recordPort) {
+func (d *dumpParser) link(a *record, aNum int, b *record, bNum int) (near, far *recordPort) {
 	near, far = d.portOf(a, aNum), d.portOf(b, bNum)
 	if near == far {
 		d.failf("%v is cabled to itself", near)
@@ -148,7 +148,7 @@ func (d *dump) link(a *record, aNum int, b *record, bNum int) (near, far *record
 	return near, far
 }
 
-func (d *dump) setGUID(p *recordPort, guid ib.GUID) {
+func (d *dumpParser) setGUID(p *recordPort, guid ib.GUID) {
 	switch {
 	case guid == 0 || guid == p.GUID:
 	case p.GUID != 0:
@@ -159,7 +159,7 @@ func (d *dump) setGUID(p *recordPort, guid ib.GUID) {
 }
 
 // setLID takes 0 and 65535, which ports show before a manager has come, as no LID.
-func (d *dump) setLID(p *recordPort, lid int, lmc ib.LMC, own bool) {
+func (d *dumpParser) setLID(p *recordPort, lid int, lmc ib.LMC, own bool) {
 	if lid > int(ib.MaxUnicastLID) {
 		lid = 0
 	}
@@ -168,20 +168,20 @@ func (d *dump) setLID(p *recordPort, lid int, lmc ib.LMC, own bool) {
 	}
 }
 
-func (d *dump) finish() (*Fabric, *Error) {
+func (d *dumpParser) finish() (*Fabric, *Error) {
 	// Nodes go in the order of their records, but for the one that the dump was taken on.
 	slices.SortStableFunc(d.records, func(a, b *record) int { return cmp.Compare(a.line, b.line) })
 	if i := slices.IndexFunc(d.records, func(r *record) bool { return r.GUID == d.initiator && r.GUID != 0 }); i >= 0 {
 		r := d.records[i]
 		d.records = slices.Insert(slices.Delete(d.records, i, i+1), 0, r)
-		if r.declared == 1 && len(r.ports) == 0 {
+		if r.declaredPorts == 1 && len(r.ports) == 0 {
 			r.port(1).GUID, r.port(1).guidLine = d.initiatorPort, r.line
 		}
 	}
 	f, a := new(Fabric), addressBook{nodes: map[ib.GUID]int{}, ports: map[ib.GUID]int{}}
 	var nodes []*Node
 	for _, r := range d.records {
-		if d.settle(r); d.err != nil {
+		if d.completeNode(r); d.err != nil {
 			return nil, d.err
 		}
 		d.checkAddresses(r, &a)
@@ -194,7 +194,7 @@ func (d *dump) finish() (*Fabric, *Error) {
 			}
 		}
 	}
-	if f.adopt(nodes); len(f.Hosts) == 0 {
+	if f.addNamedNodes(nodes); len(f.Hosts) == 0 {
 		d.failAt(d.records[0].line, "there is no adapter in this file, and a fabric needs one")
 	}
 	if d.err != nil {
@@ -205,20 +205,20 @@ func (d *dump) finish() (*Fabric, *Error) {
 	return f, nil
 }
 
-// settle fills in a record's node. A port with no rate has its peer's, or else its node's best.
-func (d *dump) settle(r *record) {
+// completeNode fills in a record's node. A port with no rate has its peer's, or else its node's best.
+func (d *dumpParser) completeNode(r *record) {
 	switch last := len(r.ports) - 1; {
 	case r.Type == 0:
 		d.failAt(r.line, "%q has no record, and its name does not tell what it is", r.id)
 		return
-	case r.declared != 0 && last > r.declared:
-		d.failAt(r.ports[last].line, "%q has no port %d; line %d gives it %d", r.id, last, r.line, r.declared)
+	case r.declaredPorts != 0 && last > r.declaredPorts:
+		d.failAt(r.ports[last].line, "%q has no port %d; line %d gives it %d", r.id, last, r.line, r.declaredPorts)
 		return
-	case r.declared == 0 && !r.listed:
+	case r.declaredPorts == 0 && !r.fromPortList:
 		d.warnf(r.line, "%q has no record, so it has only the ports that its peers name", r.id)
 	}
-	r.Description = plainText(cmp.Or(r.Description, r.hearsay, r.id))
-	r.Ports = make([]Port, max(r.declared, len(r.ports)-1))
+	r.Description = plainText(cmp.Or(r.Description, r.peerDescription, r.id))
+	r.Ports = make([]Port, max(r.declaredPorts, len(r.ports)-1))
 	var best ib.Rate
 	for _, p := range r.ports {
 		if p == nil {
@@ -246,7 +246,7 @@ type addressBook struct {
 }
 
 // checkAddresses refuses GUIDs that repeat. LIDs that do are left to the subnet manager.
-func (d *dump) checkAddresses(r *record, a *addressBook) {
+func (d *dumpParser) checkAddresses(r *record, a *addressBook) {
 	claim := func(used map[ib.GUID]int, guid ib.GUID, line int) {
 		if first := used[guid]; first != 0 && guid != 0 {
 			d.failAt(max(line, first), "GUID %v is already used on line %d", guid, min(line, first))
@@ -261,7 +261,7 @@ func (d *dump) checkAddresses(r *record, a *addressBook) {
 	for num := first; num <= last; num++ {
 		port, said := End{&r.Node, num}.Spec(), r.port(num)
 		claim(a.ports, port.GUID, cmp.Or(said.guidLine, r.line))
-		if err := a.lids.need(port); err != nil {
+		if err := a.lids.count(port); err != nil {
 			d.failAt(r.line, "%v", err)
 		}
 		if port.LID == 0 {
@@ -274,9 +274,9 @@ func (d *dump) checkAddresses(r *record, a *addressBook) {
 	}
 }
 
-func (d *dump) addCable(f *Fabric, p *recordPort) {
+func (d *dumpParser) addCable(f *Fabric, p *recordPort) {
 	far := p.peer
-	cable := Cable{{&p.of.Node, p.num}, {&far.of.Node, far.num}}
+	cable := Cable{{&p.node.Node, p.num}, {&far.node.Node, far.num}}
 	if p.Rate != far.Rate {
 		d.warnf(p.line, "%v runs at %v and %v at %v, so the link has %v", p, p.Rate, far, far.Rate, cable.Rate())
 	}

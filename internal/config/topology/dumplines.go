@@ -25,7 +25,7 @@ func isDump(text []byte) bool {
 }
 
 func parseDump(text []byte) (*Fabric, *Error) {
-	d := &dump{byID: map[string]*record{}}
+	d := &dumpParser{byID: map[string]*record{}}
 	plainQuotes := strings.NewReplacer("“", `"`, "”", `"`)
 	plainListMarks := strings.NewReplacer("‘", "'", "’", "'", " – ", " - ", " — ", " - ")
 	for line := range strings.Lines(string(text)) {
@@ -43,17 +43,17 @@ func parseDump(text []byte) (*Fabric, *Error) {
 	return d.finish()
 }
 
-func (d *dump) readLine(c cursor) {
-	if c.has("#") {
-		if c.has("Initiated from node") {
+func (d *dumpParser) readLine(c cursor) {
+	if c.take("#") {
+		if c.take("Initiated from node") {
 			d.initiator, _ = c.hex()
-			c.has("port")
+			c.take("port")
 			d.initiatorPort, _ = c.hex()
 		}
 		return
 	}
 	port, header, listed := c, c, c
-	if num, ok := port.after("["); ok && port.has("]") {
+	if num, ok := port.numberAfter("["); ok && port.take("]") {
 		d.readPort(num, port)
 	} else if typ := header.recordType(); typ != 0 {
 		d.readHeader(typ, header)
@@ -61,7 +61,7 @@ func (d *dump) readLine(c cursor) {
 		d.readListed(c)
 	} else if key, value, found := strings.Cut(string(c), "="); found {
 		d.readSetting(strings.ToLower(strings.TrimSpace(key)), cursor(value))
-	} else if word := c.word(); (word == "include" || word == "module") && c.has(`"`) || word == "do" && c != "" {
+	} else if word := c.word(); (word == "include" || word == "module") && c.take(`"`) || word == "do" && c != "" {
 		d.failf("ibsim's %q lines are not supported; save what ibnetdiscover prints under ibsim, and load that", word)
 	}
 }
@@ -73,8 +73,8 @@ func (c *cursor) recordType() ib.NodeType {
 		typ  ib.NodeType
 	}{{"Switch", ib.NodeSwitch}, {"Ca", ib.NodeCA}, {"Hca", ib.NodeCA}, {"Rt", ib.NodeRouter}, {"Router", ib.NodeRouter}} {
 		ahead := *c
-		if _, ok := ahead.after(kind.word); ok && (ahead.has(`"`) || ahead.has("“")) {
-			c.has(kind.word)
+		if _, ok := ahead.numberAfter(kind.word); ok && (ahead.take(`"`) || ahead.take("“")) {
+			c.take(kind.word)
 			return kind.typ
 		}
 	}
@@ -82,7 +82,7 @@ func (c *cursor) recordType() ib.NodeType {
 }
 
 // readSetting reads a line that describes the next record.
-func (d *dump) readSetting(key string, c cursor) {
+func (d *dumpParser) readSetting(key string, c cursor) {
 	value, ok := c.hex()
 	ok = ok && (c == "" || strings.ContainsRune(" \t(#", rune(c[0])))
 	switch next := &d.next; key {
@@ -93,7 +93,7 @@ func (d *dump) readSetting(key string, c cursor) {
 	case "sysimgguid":
 		next.SystemGUID = value
 	case "switchguid", "caguid", "hcaguid", "rtguid", "routerguid":
-		if next.GUID = value; c.has("(") {
+		if next.GUID = value; c.take("(") {
 			next.Port0.GUID, _ = c.hex()
 		}
 	default:
@@ -107,7 +107,7 @@ func (d *dump) readSetting(key string, c cursor) {
 // readHeader reads a line such as
 //
 //	Switch 36 "S-0002c90200000010" # "leaf1" enhanced port 0 lid 6 lmc 0
-func (d *dump) readHeader(typ ib.NodeType, c cursor) {
+func (d *dumpParser) readHeader(typ ib.NodeType, c cursor) {
 	ports, _ := c.number()
 	id, ok := c.quoted(`"`, strings.Index)
 	if !ok {
@@ -115,21 +115,21 @@ func (d *dump) readHeader(typ ib.NodeType, c cursor) {
 		return
 	}
 	r := d.define(id, typ, ports)
-	if d.current = r; d.err != nil || !c.has("#") {
+	if d.current = r; d.err != nil || !c.take("#") {
 		return
 	}
 	if description, ok := c.quoted(`"`, strings.LastIndex); ok {
 		r.Description = description
 	}
-	if r.BasePort0 = c.has("base"); typ == ib.NodeSwitch && (r.BasePort0 || c.has("enhanced")) && c.has("port 0") {
+	if r.BasePort0 = c.take("base"); typ == ib.NodeSwitch && (r.BasePort0 || c.take("enhanced")) && c.take("port 0") {
 		d.readLID(&c, r.port(0), true)
 	}
 }
 
 // readLID reads "lid 6 lmc 0", or just the first half. What a port says of itself counts most.
-func (d *dump) readLID(c *cursor, p *recordPort, own bool) {
-	lid, ok := c.after("lid")
-	lmc, _ := c.after("lmc")
+func (d *dumpParser) readLID(c *cursor, p *recordPort, own bool) {
+	lid, ok := c.numberAfter("lid")
+	lmc, _ := c.numberAfter("lmc")
 	if lmc > maxLMC {
 		d.failf("an LMC is at most %d, not %d", maxLMC, lmc)
 	} else if ok {
@@ -139,27 +139,27 @@ func (d *dump) readLID(c *cursor, p *recordPort, own bool) {
 
 // portDetails takes what may follow a port's number: "[ext 6]" and "(GUID)".
 func (c *cursor) portDetails() (guid ib.GUID, ok bool) {
-	if _, external := c.after("[ext"); external && !c.has("]") {
+	if _, external := c.numberAfter("[ext"); external && !c.take("]") {
 		return 0, false
 	}
-	if !c.has("(") {
+	if !c.take("(") {
 		return 0, true
 	}
 	guid, ok = c.hex()
-	return guid, ok && c.has(")")
+	return guid, ok && c.take(")")
 }
 
 // readPort reads the rest of a line such as
 //
 //	[1](2c90300000021) "S-0002c90200000010"[7] # lid 9 lmc 0 "leaf1" lid 6 4xEDR
-func (d *dump) readPort(num int, c cursor) {
+func (d *dumpParser) readPort(num int, c cursor) {
 	if c != "" && !strings.ContainsAny(string(c), `"(`) {
 		return // a shell reports on its jobs like this
 	}
 	guid, ok1 := c.portDetails()
 	id, ok2 := c.quoted(`"`, strings.Index)
-	farNum, ok3 := c.after("[")
-	ok4 := c.has("]")
+	farNum, ok3 := c.numberAfter("[")
+	ok4 := c.take("]")
 	farGUID, ok5 := c.portDetails()
 	switch {
 	case !ok1 || !ok2 || !ok3 || !ok4 || !ok5:
@@ -178,12 +178,12 @@ func (d *dump) readPort(num int, c cursor) {
 	d.setGUID(near, guid)
 	d.setGUID(far, farGUID)
 	rate := d.readOptions(&c)
-	if c.has("#") {
+	if c.take("#") {
 		if d.current.Type != ib.NodeSwitch {
 			d.readLID(&c, near, true)
 		}
 		if description, ok := c.quoted(`"`, strings.LastIndex); ok {
-			peer.hearsay = description
+			peer.peerDescription = description
 			d.readLID(&c, peer.addressed(far), false)
 		}
 		rate = cmp.Or(d.readRate(c.word()), rate)
@@ -192,15 +192,15 @@ func (d *dump) readPort(num int, c cursor) {
 }
 
 // readOptions reads ibsim's w=, s= and e=, which are sets as PortInfo has them.
-func (d *dump) readOptions(c *cursor) (rate ib.Rate) {
+func (d *dumpParser) readOptions(c *cursor) (rate ib.Rate) {
 	var widths ib.Widths
 	var speeds wire.SpeedFields
-	for c.skip(); *c != "" && (*c)[0] != '#'; c.skip() {
-		if n, ok := c.after("w="); ok && n > 0 && n < 32 {
+	for c.skipBlanks(); *c != "" && (*c)[0] != '#'; c.skipBlanks() {
+		if n, ok := c.numberAfter("w="); ok && n > 0 && n < 32 {
 			widths = ib.Widths(n)
-		} else if n, ok := c.after("s="); ok && n > 0 && n < 8 {
+		} else if n, ok := c.numberAfter("s="); ok && n > 0 && n < 8 {
 			speeds.Base = uint8(n)
-		} else if n, ok := c.after("e="); ok && n < 16 {
+		} else if n, ok := c.numberAfter("e="); ok && n < 16 {
 			speeds.Extended = uint8(n)
 		} else {
 			d.failf("after a port's peer come only w=1 to 31, s=1 to 7, e=0 to 15 and a comment")
@@ -214,9 +214,9 @@ func (d *dump) readOptions(c *cursor) (rate ib.Rate) {
 }
 
 // readRate returns the zero rate for a word that does not even look like one.
-func (d *dump) readRate(word string) ib.Rate {
+func (d *dumpParser) readRate(word string) ib.Rate {
 	c := cursor(word)
-	if _, ok := c.number(); !ok || !c.has("x") {
+	if _, ok := c.number(); !ok || !c.take("x") {
 		return ib.Rate{}
 	}
 	rate, err := ib.ParseRate(word)

@@ -27,7 +27,7 @@ func FatTree(hosts, adapters int) (*Fabric, error) {
 	case hosts > MaxLIDs/adapters:
 		return nil, fmt.Errorf("%d hosts of %d adapters need more than the %d LIDs that a subnet has", hosts, adapters, MaxLIDs)
 	}
-	t := tree{Fabric: new(Fabric), radix: commonRadix}
+	t := fatTree{Fabric: new(Fabric), radix: commonRadix}
 	var ends []End
 	for h := range hosts {
 		host := Host{Name: fmt.Sprintf("node%d", h+1)}
@@ -48,13 +48,13 @@ func FatTree(hosts, adapters int) (*Fabric, error) {
 	return t.Fabric, nil
 }
 
-type tree struct {
+type fatTree struct {
 	*Fabric
 	radix int
 }
 
 // newSwitch adds a switch, with cables from its first ports to the given ends.
-func (t *tree) newSwitch(below []End) *Node {
+func (t *fatTree) newSwitch(below []End) *Node {
 	s := newNode(ib.NodeSwitch, fmt.Sprintf("switch%d", len(t.Switches)+1), t.radix, ib.DefaultRate())
 	t.Switches = append(t.Switches, s)
 	for i, end := range below {
@@ -66,7 +66,7 @@ func (t *tree) newSwitch(below []End) *Node {
 // join connects ends to each other. If one switch cannot take them all, a row
 // of switches takes half a radix each, and the i'th uplinks of the row are in
 // turn joined to each other.
-func (t *tree) join(ends []End) {
+func (t *fatTree) join(ends []End) {
 	if len(ends) <= t.radix {
 		t.newSwitch(ends)
 		return

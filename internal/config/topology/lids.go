@@ -14,8 +14,8 @@ type lidSpace struct {
 	lines  map[ib.LID]int // where each is given
 }
 
-// need counts an end port's LIDs.
-func (s *lidSpace) need(p *Port) error {
+// count counts an end port's LIDs.
+func (s *lidSpace) count(p *Port) error {
 	if s.needed += 1 << p.LMC; s.needed > MaxLIDs {
 		return fmt.Errorf("from here on, the fabric needs more than the %d LIDs that a subnet has", MaxLIDs)
 	}

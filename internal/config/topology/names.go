@@ -18,11 +18,11 @@ var (
 	switchDescription = regexp.MustCompile(`^MF\d+;([^:]+):`)
 )
 
-// names hands out names that are valid and unique.
-type names map[string]int
+// nameAllocator hands out names that are valid and unique.
+type nameAllocator map[string]int
 
 // take returns a name as like the wanted one as can be.
-func (n names) take(want, otherwise string) string {
+func (n nameAllocator) take(want, otherwise string) string {
 	if !validName.MatchString(want) {
 		want = otherwise
 	}
@@ -35,10 +35,10 @@ func (n names) take(want, otherwise string) string {
 	return name
 }
 
-// adopt adds nodes, and groups the adapters into hosts. Where an adapter's
+// addNamedNodes adds nodes, and groups the adapters into hosts. Where an adapter's
 // description does not name a host, or repeats, it has a host to itself.
-func (f *Fabric) adopt(nodes []*Node) {
-	taken, hosts := names{}, map[string]int{}
+func (f *Fabric) addNamedNodes(nodes []*Node) {
+	taken, hosts := nameAllocator{}, map[string]int{}
 	for _, n := range nodes {
 		if n.Type != ib.NodeCA {
 			continue

@@ -25,18 +25,18 @@ func (c *cursor) listedType() ib.NodeType { return c.listedPort().typ }
 func (c *cursor) listedPort() listedPort {
 	var p listedPort
 	switch {
-	case c.has("SW"):
+	case c.take("SW"):
 		p.typ = ib.NodeSwitch
-	case c.has("CA"):
+	case c.take("CA"):
 		p.typ = ib.NodeCA
-	case c.has("RT"):
+	case c.take("RT"):
 		p.typ = ib.NodeRouter
 	default:
 		return p
 	}
 	var lidOK, numOK, guidOK bool
 	p.lid, lidOK = c.number()
-	if p.num, numOK = c.number(); c.has("0x") {
+	if p.num, numOK = c.number(); c.take("0x") {
 		p.guid, guidOK = c.hex()
 	}
 	if !lidOK || !numOK || !guidOK {
@@ -45,9 +45,9 @@ func (c *cursor) listedPort() listedPort {
 	return p
 }
 
-func (d *dump) readListed(c cursor) {
+func (d *dumpParser) readListed(c cursor) {
 	own, rate := c.listedPort(), c.word()+c.word()
-	if !c.has("-") {
+	if !c.take("-") {
 		description, ok := c.quoted("'", strings.LastIndex)
 		if !ok {
 			d.failf("a port has neither a peer nor a description; the line is cut short")
@@ -56,7 +56,7 @@ func (d *dump) readListed(c cursor) {
 		return
 	}
 	other := c.listedPort()
-	c.has("(")
+	c.take("(")
 	both, _ := c.quoted("'", strings.LastIndex)
 	description, farDescription, ok := strings.Cut(both, "' - '")
 	if other.typ == 0 || !ok {
@@ -71,7 +71,7 @@ func (d *dump) readListed(c cursor) {
 // listedNode returns a port's node. The list has no node GUIDs, so a node takes its
 // first port's. Ports are of one adapter if they have the same description, and
 // their GUIDs are as far apart as their numbers.
-func (d *dump) listedNode(p listedPort, description string) *record {
+func (d *dumpParser) listedNode(p listedPort, description string) *record {
 	id := p.guid.String()
 	if p.typ != ib.NodeSwitch {
 		id = fmt.Sprintf("%v %s", p.guid-ib.GUID(p.num), description)
@@ -80,7 +80,7 @@ func (d *dump) listedNode(p listedPort, description string) *record {
 	if r.Type != 0 && r.Type != p.typ {
 		d.failf("%v is of another kind on line %d", p.guid, r.line)
 	}
-	r.Type, r.GUID, r.Description, r.listed = p.typ, cmp.Or(r.GUID, p.guid), description, true
+	r.Type, r.GUID, r.Description, r.fromPortList = p.typ, cmp.Or(r.GUID, p.guid), description, true
 	if port := d.portOf(r, p.num); d.err == nil {
 		d.setGUID(r.addressed(port), p.guid)
 		d.setLID(r.addressed(port), p.lid, 0, true)

@@ -11,8 +11,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// parser reads version 1 of the YAML format, which docs/fabric-files.md describes.
-type parser struct {
+// yamlParser reads version 1 of the YAML format, which docs/fabric-files.md describes.
+type yamlParser struct {
 	document
 	fabric Fabric
 	rate   ib.Rate
@@ -35,7 +35,7 @@ type guidUse struct {
 func parseYAML(data []byte) (*Fabric, *Error) { return parseInPieces(data, pieceSize) }
 
 func parseInPieces(data []byte, size int) (*Fabric, *Error) {
-	p := parser{lines: map[string]int{}, nodes: map[string]*Node{}, hosts: map[string][]*Node{}, cabled: map[End]int{}}
+	p := yamlParser{lines: map[string]int{}, nodes: map[string]*Node{}, hosts: map[string][]*Node{}, cabled: map[End]int{}}
 	p.nodeGUIDs, p.portGUIDs = map[ib.GUID]guidUse{}, map[ib.GUID]guidUse{}
 	p.interfaces = map[interfaceName]bool{}
 	root := p.read(data, size)
@@ -68,7 +68,7 @@ func parseInPieces(data []byte, size int) (*Fabric, *Error) {
 }
 
 // checkVersion comes before all else, since a later version may have other keys.
-func (p *parser) checkVersion(root value) {
+func (p *yamlParser) checkVersion(root value) {
 	var pairs []value
 	if root.kind == mappingKind {
 		pairs = p.content(root)
@@ -88,7 +88,7 @@ func (p *parser) checkVersion(root value) {
 var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}$`)
 
 // name reads the name of the thing at n, and claims its place.
-func (p *parser) name(n, given value, what, prefix string) string {
+func (p *yamlParser) name(n, given value, what, prefix string) string {
 	name := p.text(given, "a name")
 	switch line, taken := p.lines[prefix+name]; {
 	case name == "":
@@ -103,7 +103,7 @@ func (p *parser) name(n, given value, what, prefix string) string {
 	return name
 }
 
-func (p *parser) rateOr(n value, inherited ib.Rate) ib.Rate {
+func (p *yamlParser) rateOr(n value, inherited ib.Rate) ib.Rate {
 	if n.isNull() {
 		return inherited
 	}
@@ -115,7 +115,7 @@ func (p *parser) rateOr(n value, inherited ib.Rate) ib.Rate {
 }
 
 // guid reads a GUID that is not yet used, or returns 0 if none is given.
-func (p *parser) guid(n value, used map[ib.GUID]guidUse, of End) ib.GUID {
+func (p *yamlParser) guid(n value, used map[ib.GUID]guidUse, of End) ib.GUID {
 	if n.isNull() {
 		return 0
 	}
@@ -132,7 +132,7 @@ func (p *parser) guid(n value, used map[ib.GUID]guidUse, of End) ib.GUID {
 	return g
 }
 
-func (p *parser) host(n value) {
+func (p *yamlParser) host(n value) {
 	f := p.fields(n, "a host", "name", "adapters")
 	host := Host{Name: p.name(n, f["name"], "a host", "")}
 	adapters := p.list(f["adapters"], "adapters")
@@ -147,7 +147,7 @@ func (p *parser) host(n value) {
 }
 
 // node reads a switch, a router or an adapter, whose place has a prefix.
-func (p *parser) node(n value, typ ib.NodeType, prefix string) *Node {
+func (p *yamlParser) node(n value, typ ib.NodeType, prefix string) *Node {
 	what, count, maxPorts := "an adapter", 1, MaxAdapterPorts
 	keys := []string{"name", "guid", "description", "rate", "ports", "system_guid", "vendor_id", "device_id"}
 	if typ == ib.NodeSwitch {
@@ -160,7 +160,7 @@ func (p *parser) node(n value, typ ib.NodeType, prefix string) *Node {
 	name := p.name(n, f["name"], what, prefix)
 	var listed []value
 	if ports := f["ports"]; ports.kind == scalarKind {
-		count = p.number(ports, "ports", maxPorts)
+		count = p.count(ports, "ports", maxPorts)
 	} else if listed = p.list(ports, "ports, unless it is a number,"); !ports.isNull() {
 		if count = len(listed); count < 1 || count > maxPorts {
 			p.failf(ports, "%s has from 1 to %d ports", what, maxPorts)
@@ -195,9 +195,9 @@ func (p *parser) node(n value, typ ib.NodeType, prefix string) *Node {
 	return node
 }
 
-func (p *parser) identity(f fields, node *Node) {
+func (p *yamlParser) identity(f fields, node *Node) {
 	node.GUID, node.SystemGUID = p.guid(f["guid"], p.nodeGUIDs, End{Node: node}), p.guid(f["system_guid"], map[ib.GUID]guidUse{}, End{})
-	node.Model = ib.Model{Vendor: uint32(p.optional(f["vendor_id"], "vendor_id", 1<<24-1)), Device: uint16(p.optional(f["device_id"], "device_id", 1<<16-1))}
+	node.Model = ib.Model{Vendor: uint32(p.optionalNumber(f["vendor_id"], "vendor_id", 1<<24-1)), Device: uint16(p.optionalNumber(f["device_id"], "device_id", 1<<16-1))}
 	node.Description = p.text(f["description"], "description")
 	if len(node.Description) > maxDescription || strings.ContainsFunc(node.Description, unprintable) {
 		p.failf(f["description"], "a description is one line of at most %d bytes", maxDescription)
@@ -205,11 +205,11 @@ func (p *parser) identity(f fields, node *Node) {
 }
 
 // addresses reads those of an end port of the node at n.
-func (p *parser) addresses(n, guid value, f fields, end End) {
+func (p *yamlParser) addresses(n, guid value, f fields, end End) {
 	port := end.Spec()
 	port.GUID = p.guid(guid, p.portGUIDs, end)
-	port.LID, port.LMC = ib.LID(p.optional(f["lid"], "lid", uint64(ib.MaxUnicastLID))), ib.LMC(p.optional(f["lmc"], "lmc", maxLMC))
-	if err := p.lids.need(port); err != nil {
+	port.LID, port.LMC = ib.LID(p.optionalNumber(f["lid"], "lid", uint64(ib.MaxUnicastLID))), ib.LMC(p.optionalNumber(f["lmc"], "lmc", maxLMC))
+	if err := p.lids.count(port); err != nil {
 		p.failf(n, "%v", err)
 	} else if port.LID != 0 {
 		if err := p.lids.claim(port, f["lid"].at()); err != nil {
@@ -218,7 +218,7 @@ func (p *parser) addresses(n, guid value, f fields, end End) {
 	}
 }
 
-func (p *parser) cable(n value) {
+func (p *yamlParser) cable(n value) {
 	ends := p.list(n, "a cable")
 	if len(ends) != len(Cable{}) {
 		p.failf(n, "a cable is a list of two ports, such as [node1/hca0, switch1/1]")
@@ -239,7 +239,7 @@ func (p *parser) cable(n value) {
 }
 
 // find returns the port that a place names.
-func (p *parser) find(place string) (End, error) {
+func (p *yamlParser) find(place string) (End, error) {
 	end, name, port := End{Node: p.nodes[place]}, place, ""
 	if i := strings.LastIndexByte(place, '/'); end.Node == nil && i >= 0 {
 		name, port = place[:i], place[i+1:]
@@ -266,7 +266,7 @@ func (p *parser) find(place string) (End, error) {
 	return end, nil
 }
 
-func (p *parser) unknown(place string) error {
+func (p *yamlParser) unknown(place string) error {
 	name, _, _ := strings.Cut(place, "/")
 	var places []string
 	for _, a := range p.hosts[name] {

@@ -26,7 +26,7 @@ type interfaceName struct {
 	pkey ib.PKey
 }
 
-func (p *parser) pkey(n value) ib.PKey {
+func (p *yamlParser) pkey(n value) ib.PKey {
 	if n.isNull() {
 		return 0
 	}
@@ -37,7 +37,7 @@ func (p *parser) pkey(n value) ib.PKey {
 	return key
 }
 
-func (p *parser) partition(n value) {
+func (p *yamlParser) partition(n value) {
 	f := p.fields(n, "a partition", "name", "pkey", "ipoib", "mtu", "first", "limited", "full", "none")
 	d := partition.Definition{Name: p.text(f["name"], "name"), PKey: p.pkey(f["pkey"]).Partition(), First: p.boolean(f["first"], "first", false)}
 	if d.PKey == 0 || strings.ContainsFunc(d.Name, unprintable) {
@@ -46,7 +46,7 @@ func (p *parser) partition(n value) {
 	if p.boolean(f["ipoib"], "ipoib", false) {
 		d.Groups = append(d.Groups, partition.Broadcast(d.PKey))
 	}
-	if bytes := p.optional(f["mtu"], "mtu", 4096); bytes != 0 {
+	if bytes := p.optionalNumber(f["mtu"], "mtu", 4096); bytes != 0 {
 		i := slices.Index([]uint64{256, 512, 1024, 2048, 4096}, bytes)
 		if i < 0 || d.Groups == nil {
 			p.failf(f["mtu"], "mtu goes with ipoib, and is 256, 512, 1024, 2048 or 4096")
@@ -66,7 +66,7 @@ func (p *parser) partition(n value) {
 }
 
 // members returns the end ports at a place, or the class that it names.
-func (p *parser) members(at value) (all []partition.Member) {
+func (p *yamlParser) members(at value) (all []partition.Member) {
 	place := p.text(at, "a member")
 	nodes := p.hosts[place]
 	if n := p.nodes[place]; n != nil {
@@ -92,7 +92,7 @@ func (p *parser) members(at value) (all []partition.Member) {
 	return []partition.Member{{GUID: end.Addressed().GUID}}
 }
 
-func (p *parser) ipoib(n value) {
+func (p *yamlParser) ipoib(n value) {
 	f := p.fields(n, "an interface", "port", "pkey", "mode", "addresses")
 	end, err := p.find(p.text(f["port"], "port"))
 	mode := p.text(f["mode"], "mode")
@@ -120,7 +120,7 @@ func (p *parser) ipoib(n value) {
 	p.fabric.Interfaces = append(p.fabric.Interfaces, i)
 }
 
-func (p *parser) fault(n value) {
+func (p *yamlParser) fault(n value) {
 	fields, settings := p.fields(n, "a fault", fault.Keys()...), fault.Settings{}
 	for key, given := range fields {
 		settings[key] = p.text(given, key)

@@ -11,8 +11,8 @@ import (
 // fields are the values of a mapping, by key.
 type fields map[string]value
 
-// is reports whether a value is there and of a kind.
-func (d *document) is(v value, kind valueKind, what, shape string) bool {
+// expect reports whether a value is there and of a kind.
+func (d *document) expect(v value, kind valueKind, what, shape string) bool {
 	if !v.isNull() && v.kind != kind {
 		d.failf(v, "%s must be %s", what, shape)
 	}
@@ -47,7 +47,7 @@ func (d *document) fields(v value, what string, keys ...string) fields {
 
 // list returns a list's entries, which must not be changed.
 func (d *document) list(v value, what string) []value {
-	if !d.is(v, listKind, what, "a list") {
+	if !d.expect(v, listKind, what, "a list") {
 		return nil
 	}
 	entries := d.content(v)
@@ -72,14 +72,14 @@ func (d *document) each(v value, what string, read func(value)) {
 
 // text returns a scalar as it was written, or "" if it is missing.
 func (d *document) text(v value, what string) string {
-	if !d.is(v, scalarKind, what, "a single value") {
+	if !d.expect(v, scalarKind, what, "a single value") {
 		return ""
 	}
 	return d.scalar(v)
 }
 
-// optional reads a number, also in hexadecimal, that is 0 if it is missing.
-func (d *document) optional(n value, what string, most uint64) uint64 {
+// optionalNumber reads a number, also in hexadecimal, that is 0 if it is missing.
+func (d *document) optionalNumber(n value, what string, most uint64) uint64 {
 	text, base := d.text(n, what), 10
 	digits, hex := strings.CutPrefix(strings.ToLower(text), "0x")
 	if hex {
@@ -106,7 +106,7 @@ func (d *document) boolean(n value, what string, usual bool) bool {
 	return usual
 }
 
-func (d *document) number(n value, what string, most int) int {
+func (d *document) count(n value, what string, most int) int {
 	text := d.text(n, what)
 	v, err := strconv.Atoi(text)
 	if err != nil || v < 1 || v > most {

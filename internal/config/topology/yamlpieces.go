@@ -195,7 +195,7 @@ func decode(text []byte) (*yaml.Node, *Error) {
 		}
 	}
 	if !errors.Is(err, io.EOF) {
-		return nil, syntaxFault(text, err)
+		return nil, parseSyntaxError(text, err)
 	}
 	return first.Content[0], nil
 }
@@ -207,8 +207,8 @@ var (
 	grammarError = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
 )
 
-// syntaxFault takes the line and the cause out of the library's error.
-func syntaxFault(text []byte, err error) *Error {
+// parseSyntaxError takes the line and the cause out of the library's error.
+func parseSyntaxError(text []byte, err error) *Error {
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
 	cause := parts[2]

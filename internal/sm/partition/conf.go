@@ -34,11 +34,11 @@ func Parse(name string, data []byte) (policy Policy, warnings []string, err erro
 			var part string
 			part, line, more = strings.Cut(line, ";")
 			if p.read(part); more {
-				p.finish()
+				p.endDefinition()
 			}
 		}
 	}
-	if p.finish(); p.err != nil {
+	if p.endDefinition(); p.err != nil {
 		return nil, nil, p.err
 	}
 	if p.policy == nil {
@@ -53,15 +53,15 @@ type parser struct {
 	err      error
 	warnings []string
 
-	policy Policy
-	used   map[ib.PKey]bool
-	named  map[string]ib.PKey
-	last   ib.PKey // that was given out
+	policy       Policy
+	used         map[ib.PKey]bool
+	named        map[string]ib.PKey
+	lastAssigned ib.PKey // that was given out
 
-	header     []byte // so far
-	headerLine int
-	current    *Definition // once its header has ended
-	usual      Membership
+	header            []byte // so far
+	headerLine        int
+	current           *Definition // once its header has ended
+	defaultMembership Membership
 }
 
 func (p *parser) failf(format string, args ...any) {
@@ -70,7 +70,7 @@ func (p *parser) failf(format string, args ...any) {
 	}
 }
 
-func (p *parser) finish() {
+func (p *parser) endDefinition() {
 	if len(p.header) > 0 {
 		p.line = p.headerLine
 		p.failf("a definition has the form NAME=PKEY,FLAGS: MEMBERS; and this one has no colon")
@@ -151,17 +151,17 @@ func (p *parser) readHeader(header string) {
 		}
 	}
 	for d.PKey = cmp.Or(d.PKey, p.named[name]); d.PKey == 0; {
-		if p.last++; p.last >= Default {
+		if p.lastAssigned++; p.lastAssigned >= Default {
 			p.failf("no P_Key is left for this partition")
 			d.PKey = Default
-		} else if !p.used[p.last] {
-			d.PKey = p.last
+		} else if !p.used[p.lastAssigned] {
+			d.PKey = p.lastAssigned
 		}
 	}
 	if !p.used[d.PKey] && name != "" && p.named[name] == 0 {
 		p.named[name] = d.PKey
 	}
-	p.used[d.PKey], p.current, p.usual = true, d, Limited
+	p.used[d.PKey], p.current, p.defaultMembership = true, d, Limited
 	group, ipoib := Broadcast(d.PKey), false
 	var scopes []uint8
 	for flag := range settings(flags) {
@@ -171,7 +171,7 @@ func (p *parser) readHeader(header string) {
 		case abbreviates(flag.name, "ipoib"):
 			ipoib = true
 		case abbreviates(flag.name, "defmember"):
-			p.usual = p.membership(flag.value)
+			p.defaultMembership = p.membership(flag.value)
 		case strings.EqualFold(flag.name, "indx0"):
 			d.First = true
 		default:
@@ -256,7 +256,7 @@ func (p *parser) readMember(s setting) {
 	if s.name == "" && s.value == "" || abbreviates(s.name, "NONE") {
 		return
 	}
-	m := Member{Membership: p.usual}
+	m := Member{Membership: p.defaultMembership}
 	if i := slices.IndexFunc(classes(), func(c Class) bool { return abbreviates(s.name, string(c)) }); i >= 0 {
 		m.Class = classes()[i]
 	} else if v, err := strconv.ParseUint(s.name, 0, 64); err == nil {

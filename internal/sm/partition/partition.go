@@ -59,7 +59,7 @@ type Port struct {
 	Manages bool
 }
 
-func (m Member) has(p Port) bool {
+func (m Member) includes(p Port) bool {
 	switch m.Class {
 	case "":
 		return m.GUID == p.GUID
@@ -125,7 +125,7 @@ func (p Policy) Keys(port Port) []ib.PKey {
 	}
 	for _, d := range p {
 		for _, m := range d.Members {
-			if !m.has(port) {
+			if !m.includes(port) {
 				continue
 			}
 			if held[d.PKey] = m.Membership; d.First && m.Membership != None {

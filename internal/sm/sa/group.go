@@ -20,20 +20,20 @@ type group struct {
 	permanent         bool
 }
 
-func (g *group) way() subnet.PathLimits {
+func (g *group) limits() subnet.PathLimits {
 	return subnet.PathLimits{MTU: g.MTU.Value, Gbps: g.Rate.Value.Gbps()}
 }
 
 const linkLocalScope = 2
 
-// keepGroups makes the groups that a policy has, ends those that it no longer has,
+// applyPolicy makes the groups that a policy has, ends those that it no longer has,
 // and takes ports out of the groups of partitions that they have left.
-func (a *Administrator) keepGroups(policy partition.Policy) {
+func (a *Administrator) applyPolicy(policy partition.Policy) {
 	wanted := map[ib.GID]bool{}
 	for _, d := range policy {
 		for _, r := range d.Groups {
-			if wanted[r.MGID], r.Lifetime = true, wire.Exact(packetLifetime); a.group(r.MGID) == nil {
-				a.create(&group{permanent: true, MemberRecord: r})
+			if wanted[r.MGID], r.Lifetime = true, wire.Exact(packetLifetime); a.groupByMGID(r.MGID) == nil {
+				a.addGroup(&group{permanent: true, MemberRecord: r})
 			}
 		}
 	}
@@ -42,7 +42,7 @@ func (a *Administrator) keepGroups(policy partition.Policy) {
 			continue
 		}
 		for guid := range g.members {
-			if p := a.subnet.ByGUID[guid]; p == nil || p.Key(g.PKey) == 0 {
+			if p := a.subnet.ByGUID[guid]; p == nil || p.PKey(g.PKey) == 0 {
 				delete(g.members, guid)
 			}
 		}
@@ -51,15 +51,15 @@ func (a *Administrator) keepGroups(policy partition.Policy) {
 	}
 }
 
-func (a *Administrator) group(gid ib.GID) *group {
+func (a *Administrator) groupByMGID(gid ib.GID) *group {
 	if i := slices.IndexFunc(a.groups, func(g *group) bool { return g != nil && g.MGID == gid }); i >= 0 {
 		return a.groups[i]
 	}
 	return nil
 }
 
-// create gives a group the lowest free LID and, if it has none, a GID made of that.
-func (a *Administrator) create(g *group) bool {
+// addGroup gives a group the lowest free LID and, if it has none, a GID made of that.
+func (a *Administrator) addGroup(g *group) bool {
 	i := slices.Index(a.groups, nil)
 	if i < 0 {
 		if i = len(a.groups); i == fabric.MulticastCap {
@@ -110,17 +110,17 @@ func (a *Administrator) leaveAll(port ib.GUID) {
 	}
 }
 
-// suits reports whether a group is as a query describes it.
-func (q *query) suits(g *group, want *wire.MemberRecord) bool {
+// groupMatches reports whether a group is as a query describes it.
+func (q *query) groupMatches(g *group, want *wire.MemberRecord) bool {
 	const exact = wire.MemberQKey | wire.MemberMLID | wire.MemberTrafficClass | wire.MemberSL | wire.MemberFlowLabel | wire.MemberHopLimit | wire.MemberScope
-	selection := wire.Selection(want, q.chosen&exact)
+	selection := wire.Selection(want, q.mask&exact)
 	record := make([]byte, len(selection))
 	wire.Pack(record, &g.MemberRecord)
 	admits := func(selector wire.Components, s wire.Selector, order int) bool {
-		return !q.chosen.Has(selector|selector<<1) || s.Admits(order)
+		return !q.mask.Has(selector|selector<<1) || s.Admits(order)
 	}
-	return agree(record, q.template, selection) &&
-		(!q.chosen.Has(wire.MemberPKey) || want.PKey.Partition() == g.PKey.Partition()) &&
+	return equalUnderMask(record, q.template, selection) &&
+		(!q.mask.Has(wire.MemberPKey) || want.PKey.Partition() == g.PKey.Partition()) &&
 		admits(wire.MemberMTUSelector, want.MTU.Selector, int(g.MTU.Value)-int(want.MTU.Value)) &&
 		admits(wire.MemberRateSelector, want.Rate.Selector, compareRates(g.Rate.Value, want.Rate.Value))
 }
@@ -128,14 +128,14 @@ func (q *query) suits(g *group, want *wire.MemberRecord) bool {
 // listGroups shows a group's members only to those who are trusted, or who name one.
 func (q *query) listGroups() {
 	want := wire.Unpack[wire.MemberRecord](q.template)
-	if q.chosen.Has(wire.MemberMGID) && q.group(want.MGID) == nil {
-		q.missing = fmt.Sprintf("there is no group %v", want.MGID)
+	if q.mask.Has(wire.MemberMGID) && q.groupByMGID(want.MGID) == nil {
+		q.whyEmpty = fmt.Sprintf("there is no group %v", want.MGID)
 	}
 	for _, g := range q.groups {
-		if g == nil || q.chosen.Has(wire.MemberMGID) && g.MGID != want.MGID || !q.trusted && q.from.Key(g.PKey) == 0 || !q.suits(g, &want) {
+		if g == nil || q.mask.Has(wire.MemberMGID) && g.MGID != want.MGID || !q.trusted && q.requester.PKey(g.PKey) == 0 || !q.groupMatches(g, &want) {
 			continue
 		}
-		named := q.chosen.Has(wire.MemberPortGID)
+		named := q.mask.Has(wire.MemberPortGID)
 		if !named && (!q.trusted || len(g.members) == 0) {
 			q.add(&g.MemberRecord)
 			continue
@@ -151,30 +151,30 @@ func (q *query) listGroups() {
 
 func (q *query) changeMembership() {
 	want := wire.Unpack[wire.MemberRecord](q.template)
-	port, g := q.subnet.Find(want.PortGID), q.group(want.MGID)
+	port, g := q.subnet.PortByGID(want.PortGID), q.groupByMGID(want.MGID)
 	switch {
-	case !q.chosen.Has(wire.MemberPortGID | wire.MemberState):
+	case !q.mask.Has(wire.MemberPortGID | wire.MemberState):
 		q.refuse(wire.StatusTooFewComponents, "it needs the components PortGID and JoinState")
 	case port == nil:
 		q.refuse(wire.StatusInvalidGID, "no port has the PortGID %v", want.PortGID)
 	case want.State == 0:
 		q.refuse(wire.StatusInvalidRequest, "its JoinState may not be 0")
-	case port != q.from && !q.trusted:
+	case port != q.requester && !q.trusted:
 		q.refuse(wire.StatusInvalidRequest, "without the SM_Key, a port may join and leave only for itself")
 	case q.method == wire.MethodDelete && (g == nil || g.members[port.GUID]&want.State == 0):
 		q.refuse(wire.StatusInvalidRequest, "the port is not in the group %v with that JoinState", want.MGID)
 	case q.method == wire.MethodDelete:
 		q.leave(g, port.GUID, want.State)
 	case g == nil:
-		g = q.found(port, &want)
+		g = q.createGroupFor(port, &want)
 		if g != nil {
 			g.members[port.GUID] = want.State
 		}
-	case port.Key(g.PKey) == 0:
+	case port.PKey(g.PKey) == 0:
 		q.refuse(wire.StatusInvalidRequest, "to join %v, the port must be in partition %v", g.MGID, g.PKey)
 	case port.Limits().MTU < g.MTU.Value:
 		q.refuse(wire.StatusInvalidRequest, "to join %v, the port needs an MTU of %d", g.MGID, g.MTU.Value.Bytes())
-	case !q.suits(g, &want):
+	case !q.groupMatches(g, &want):
 		q.refuse(wire.StatusInvalidRequest, "a join must agree with the group in the components that it gives, "+
 			"and %v has Q_Key %v, P_Key %v, SL %d, an MTU of %d and %v Gb/s",
 			g.MGID, g.QKey, g.PKey, g.SL, g.MTU.Value.Bytes(), g.Rate.Value.Gbps())
@@ -183,35 +183,35 @@ func (q *query) changeMembership() {
 	}
 	if q.status == wire.StatusOK {
 		r := g.MemberRecord
-		r.PortGID, r.State, q.after = want.PortGID, g.members[port.GUID], g.MLID
+		r.PortGID, r.State, q.changedGroup = want.PortGID, g.members[port.GUID], g.MLID
 		q.add(&r)
 	}
 }
 
-// found makes the group that a port asks to join, or refuses the query and returns nil.
-func (q *query) found(port *subnet.Port, want *wire.MemberRecord) *group {
-	got, ok := q.fit(selectors{wire.MemberMTUSelector, wire.MemberRateSelector, wire.MemberLifetimeSelector},
+// createGroupFor makes the group that a port asks to join, or refuses the query and returns nil.
+func (q *query) createGroupFor(port *subnet.Port, want *wire.MemberRecord) *group {
+	got, ok := q.selectLimits(selectors{wire.MemberMTUSelector, wire.MemberRateSelector, wire.MemberLifetimeSelector},
 		limits{want.MTU, want.Rate, want.Lifetime}, subnet.PathLimits{MTU: port.Limits().MTU, Gbps: max(port.Limits().Gbps, want.Rate.Value.Gbps())})
 	g := &group{MemberRecord: wire.MemberRecord{
 		QKey: want.QKey, PKey: want.PKey.Full(), SL: want.SL, FlowLabel: want.FlowLabel, TrafficClass: want.TrafficClass,
 		MTU: got.mtu, Rate: got.rate, Lifetime: got.lifetime,
 	}}
-	take(q, wire.MemberMGID, &g.MGID, want.MGID)
-	take(q, wire.MemberHopLimit, &g.HopLimit, want.HopLimit)
+	copyComponent(q, wire.MemberMGID, &g.MGID, want.MGID)
+	copyComponent(q, wire.MemberHopLimit, &g.HopLimit, want.HopLimit)
 	switch {
 	case !want.State.Full():
 		q.refuse(wire.StatusInvalidRequest, "there is no group %v, and only a full member can make one", g.MGID)
-	case !q.chosen.Has(wire.MemberQKey | wire.MemberPKey | wire.MemberSL | wire.MemberFlowLabel | wire.MemberTrafficClass):
+	case !q.mask.Has(wire.MemberQKey | wire.MemberPKey | wire.MemberSL | wire.MemberFlowLabel | wire.MemberTrafficClass):
 		q.refuse(wire.StatusTooFewComponents,
 			"there is no group %v, and making one needs the components Q_Key, P_Key, SL, FlowLabel and TClass", g.MGID)
 	case !ok:
 		q.refuse(wire.StatusInvalidRequest,
 			"the port cannot have the MTU, rate or lifetime that the new group is to have")
-	case port.Key(g.PKey) == 0:
+	case port.PKey(g.PKey) == 0:
 		q.refuse(wire.StatusInvalidRequest, "to make a group in partition %v, the port must be in it", g.PKey)
 	case g.MGID != ib.GID{} && !g.MGID.IsMulticast():
 		q.refuse(wire.StatusInvalidRequest, "an MGID must be 0 or begin with ff, unlike %v", g.MGID)
-	case !q.create(g):
+	case !q.addGroup(g):
 		q.refuse(wire.StatusNoResources, "the switches have room for %d groups", fabric.MulticastCap)
 	default:
 		return g

@@ -17,29 +17,29 @@ func (q *query) listByLID(attr wire.Attribute) bool {
 	records := map[wire.Attribute]func(*subnet.Port){
 		wire.AttrNodeRecord: q.nodeRecord, wire.AttrPortRecord: q.portRecords(), wire.AttrPKeyRecord: q.pkeyRecords,
 		wire.AttrGUIDRecord: q.guidRecord, wire.AttrSwitchRecord: q.switchRecord,
-		wire.AttrLinearTableRecord: q.linearRecords, wire.AttrMulticastTableRecord: q.multicastRecords,
+		wire.AttrLinearTableRecord: q.lftRecords, wire.AttrMulticastTableRecord: q.mftRecords,
 	}[attr]
 	if records == nil {
 		return false
 	}
-	ends := q.subnet.Ends
-	if q.chosen.Has(wire.ByLID) { // any of a port's LIDs will do
-		q.chosen &^= wire.ByLID
-		ends = []*subnet.Port{q.subnet.At(ib.LID((*wire.Block)(q.template).Word(0)))}
+	ends := q.subnet.EndPorts
+	if q.mask.Has(wire.ByLID) { // any of a port's LIDs will do
+		q.mask &^= wire.ByLID
+		ends = []*subnet.Port{q.subnet.PortByLID(ib.LID((*wire.Block)(q.template).Word(0)))}
 	}
 	if attr == wire.AttrPortRecord {
-		q.chosen &^= wire.PortRecordCaps
+		q.mask &^= wire.PortRecordCaps
 	}
 	for _, p := range ends {
-		if p != nil && q.sees(p) {
+		if p != nil && q.maySee(p) {
 			records(p)
 		}
 	}
 	return true
 }
 
-// sees reports whether the asker may know of an end port.
-func (q *query) sees(p *subnet.Port) bool { return q.trusted || q.from.Meets(p) }
+// maySee reports whether the asker may know of an end port.
+func (q *query) maySee(p *subnet.Port) bool { return q.trusted || q.requester.SharesPartition(p) }
 
 // portsOf returns the ports that an end port's LID stands for.
 func portsOf(end *subnet.Port) []*subnet.Port {
@@ -52,12 +52,12 @@ func portsOf(end *subnet.Port) []*subnet.Port {
 func (q *query) nodeRecord(p *subnet.Port) {
 	r := wire.NodeRecord{LID: p.LID(), NodeInfo: p.Node.Info, Description: p.Node.Description}
 	r.PortGUID, r.LocalPort = p.GUID, p.Num
-	q.offer(&r)
+	q.addIfMatching(&r)
 }
 
 func (q *query) portRecords() func(*subnet.Port) {
 	var caps ib.PortCaps
-	if q.chosen.Has(wire.PortRecordCaps) {
+	if q.mask.Has(wire.PortRecordCaps) {
 		caps = wire.Unpack[wire.PortRecord](q.template).Info.Caps
 	}
 	return func(end *subnet.Port) {
@@ -67,7 +67,7 @@ func (q *query) portRecords() func(*subnet.Port) {
 				r.Info.MKey = 0
 			}
 			if r.Info.Caps&caps == caps {
-				q.offer(&r)
+				q.addIfMatching(&r)
 			}
 		}
 	}
@@ -80,35 +80,35 @@ func (q *query) pkeyRecords(end *subnet.Port) {
 			for i, key := range p.PKeys[first:min(len(p.PKeys), first+wire.PKeyBlock)] {
 				r.Block.SetWord(i, uint16(key))
 			}
-			q.offer(&r)
+			q.addIfMatching(&r)
 		}
 	}
 }
 
 func (q *query) guidRecord(p *subnet.Port) {
-	q.offer(&wire.GUIDRecord{LID: p.LID(), GUIDs: [8]ib.GUID{p.GUID}})
+	q.addIfMatching(&wire.GUIDRecord{LID: p.LID(), GUIDs: [8]ib.GUID{p.GUID}})
 }
 
 func (q *query) switchRecord(p *subnet.Port) {
 	if p.Node.Switch != nil {
-		q.offer(&wire.SwitchRecord{LID: p.LID(), Info: p.Node.SwitchInfo})
+		q.addIfMatching(&wire.SwitchRecord{LID: p.LID(), Info: p.Node.SwitchInfo})
 	}
 }
 
-func (q *query) linearRecords(p *subnet.Port) {
-	for first := 0; p.Node.Switch != nil && first < len(p.Node.Linear); first += wire.LinearBlock {
-		q.offer(&wire.TableRecord{LID: p.LID(), Index: uint16(first / wire.LinearBlock), Block: wire.Block(p.Node.Linear[first:])})
+func (q *query) lftRecords(p *subnet.Port) {
+	for first := 0; p.Node.Switch != nil && first < len(p.Node.LFT); first += wire.LinearBlock {
+		q.addIfMatching(&wire.TableRecord{LID: p.LID(), Index: uint16(first / wire.LinearBlock), Block: wire.Block(p.Node.LFT[first:])})
 	}
 }
 
-func (q *query) multicastRecords(p *subnet.Port) {
+func (q *query) mftRecords(p *subnet.Port) {
 	if p.Node.Switch == nil {
 		return
 	}
-	for _, at := range slices.SortedFunc(maps.Keys(p.Node.Multicast), func(a, b subnet.MulticastBlock) int {
+	for _, at := range slices.SortedFunc(maps.Keys(p.Node.MFT), func(a, b subnet.MFTBlockID) int {
 		return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Position, b.Position))
 	}) {
-		q.offer(&wire.MulticastTableRecord{LID: p.LID(), Position: at.Position, Index: at.Index, Block: p.Node.Multicast[at]})
+		q.addIfMatching(&wire.MulticastTableRecord{LID: p.LID(), Position: at.Position, Index: at.Index, Block: p.Node.MFT[at]})
 	}
 }
 
@@ -116,15 +116,15 @@ func (q *query) listLinks() {
 	// Any of a port's LIDs will do.
 	want := wire.Unpack[wire.LinkRecord](q.template)
 	for _, lid := range []*ib.LID{&want.From, &want.To} {
-		if p := q.subnet.At(*lid); p != nil {
+		if p := q.subnet.PortByLID(*lid); p != nil {
 			*lid = p.LID()
 		}
 	}
 	wire.Pack(q.template, &want)
 	for _, n := range q.subnet.Nodes {
-		for p := range n.Known() {
-			if far := p.Peer; far != nil && q.sees(p.End()) && q.sees(far.End()) {
-				q.offer(&wire.LinkRecord{From: p.LID(), FromPort: p.Num, To: far.LID(), ToPort: far.Num})
+		for p := range n.KnownPorts() {
+			if far := p.Peer; far != nil && q.maySee(p.EndPort()) && q.maySee(far.EndPort()) {
+				q.addIfMatching(&wire.LinkRecord{From: p.LID(), FromPort: p.Num, To: far.LID(), ToPort: far.Num})
 			}
 		}
 	}

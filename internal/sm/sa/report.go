@@ -23,7 +23,7 @@ func (a *Administrator) dropSubscriptions(port ib.GUID) {
 
 func (q *query) subscribe() {
 	info := wire.Unpack[wire.InformInfo](q.template)
-	s := subscription{q.from.GUID, info, q.Peer}
+	s := subscription{q.requester.GUID, info, q.Peer}
 	s.info.Subscribe, s.info.QP, s.info.ResponseTime = 1, q.Peer.QPN, 0
 	switch i := slices.IndexFunc(q.subscriptions, func(old subscription) bool { return old.port == s.port && old.info == s.info }); {
 	case info.Subscribe > 1 || info.Generic > 1:
@@ -44,15 +44,15 @@ func (q *query) subscribe() {
 func (q *query) listSubscriptions() {
 	counts := map[ib.GUID]uint16{}
 	for _, s := range q.subscriptions {
-		if p := q.subnet.ByGUID[s.port]; q.sees(p) {
-			q.offer(&wire.InformRecord{Subscriber: p.GID(), Index: counts[s.port], Info: s.info})
+		if p := q.subnet.ByGUID[s.port]; q.maySee(p) {
+			q.addIfMatching(&wire.InformRecord{Subscriber: p.GID(), Index: counts[s.port], Info: s.info})
 		}
 		counts[s.port]++
 	}
 }
 
-// wants reports whether a notice about a GID, and its port if it has one, is subscribed to.
-func (s *subscription) wants(n *wire.Notice, gid ib.GID, lid ib.LID) bool {
+// matches reports whether a notice about a GID, and its port if it has one, is subscribed to.
+func (s *subscription) matches(n *wire.Notice, gid ib.GID, lid ib.LID) bool {
 	i := &s.info
 	about := i.GID == gid
 	if i.GID == (ib.GID{}) {
@@ -64,29 +64,29 @@ func (s *subscription) wants(n *wire.Notice, gid ib.GID, lid ib.LID) bool {
 
 // announce reports one of the administrator's own events.
 func (a *Administrator) announce(trap wire.Trap, gid ib.GID) {
-	own := a.subnet.Ends[0]
+	own := a.subnet.EndPorts[0]
 	a.report(&wire.Notice{Generic: true, Type: wire.NoticeSubnet, Producer: wire.ClassManager, Trap: trap, Issuer: own.LID(), GID: gid}, own, gid)
 }
 
 // Forward reports a trap to those who have subscribed.
 func (a *Administrator) Forward(n *wire.Notice) {
 	if a.subnet != nil {
-		if issuer := a.subnet.At(n.Issuer); issuer != nil {
+		if issuer := a.subnet.PortByLID(n.Issuer); issuer != nil {
 			a.report(n, issuer, issuer.GID())
 		}
 	}
 }
 
 func (a *Administrator) report(n *wire.Notice, issuer *subnet.Port, about ib.GID) {
-	subject := a.subnet.Find(about)
+	subject := a.subnet.PortByGID(about)
 	if subject == nil {
 		subject = issuer
 	}
 	for _, s := range a.subscriptions {
-		if p := a.subnet.ByGUID[s.port]; p != nil && p.Meets(subject) && s.wants(n, about, subject.LID()) {
+		if p := a.subnet.ByGUID[s.port]; p != nil && p.SharesPartition(subject) && s.matches(n, about, subject.LID()) {
 			m := wire.NewQuery(wire.MethodReport, wire.AttrNotice, &wire.Report{Notice: *n, IssuerGID: issuer.GID()}, 0)
 			s.to.DLID = p.LID()
-			a.agent.Request(mad.Single(m, s.to), reportPatience(), func(*mad.Message, error) {})
+			a.agent.Request(mad.Single(m, s.to), reportRetryPolicy(), func(*mad.Message, error) {})
 		}
 	}
 }

@@ -18,8 +18,8 @@ import (
 
 // Manager is what the administrator needs of its subnet manager.
 type Manager struct {
-	// Route writes a group's multicast tree, and then calls then.
-	Route func(lid ib.LID, then func())
+	// RouteGroup writes a group's multicast tree, and then calls then.
+	RouteGroup func(lid ib.LID, then func())
 	// Managers returns the subnet's managers.
 	Managers func() []wire.SMRecord
 }
@@ -56,22 +56,22 @@ func (a *Administrator) Publish(s *subnet.Subnet, policy partition.Policy, takeo
 	if a.subnet = s; takeover {
 		a.groups, a.services, a.subscriptions = nil, nil, nil
 	}
-	a.keepGroups(policy)
+	a.applyPolicy(policy)
 	if takeover {
 		return
 	}
-	for _, p := range old.Ends {
+	for _, p := range old.EndPorts {
 		// A port whose link has been down has lost its registrations too.
 		if now := s.ByGUID[p.GUID]; now == nil || now.Info.State != ib.PortActive {
 			a.forget(p.GUID)
 		}
 	}
-	for _, p := range old.Ends {
+	for _, p := range old.EndPorts {
 		if s.ByGUID[p.GUID] == nil {
 			a.announce(wire.TrapPortVanished, p.GID())
 		}
 	}
-	for _, p := range s.Ends {
+	for _, p := range s.EndPorts {
 		if old.ByGUID[p.GUID] == nil {
 			a.announce(wire.TrapPortAppeared, p.GID())
 		}
@@ -94,20 +94,20 @@ const maxTable = 64 << 20
 type query struct {
 	*Administrator
 	*mad.Message
-	from     *subnet.Port
-	method   wire.Method
-	chosen   wire.Components
-	trusted  bool
-	template []byte
+	requester *subnet.Port
+	method    wire.Method
+	mask      wire.Components
+	trusted   bool
+	template  []byte
 
 	selection []byte // the bits that a record must share with the template
 	table     []byte
 	stride    int
 	status    wire.Status
-	// missing, if set, says why there is no record.
-	missing string
-	// after, if set, has the response wait for that group's tree.
-	after ib.LID
+	// whyEmpty, if set, says why there is no record.
+	whyEmpty string
+	// changedGroup, if set, has the response wait for that group's tree.
+	changedGroup ib.LID
 }
 
 // causef records what has become of a request, and why.
@@ -127,21 +127,21 @@ func (q *query) refuse(status wire.Status, format string, args ...any) {
 func (a *Administrator) receive(request *mad.Message) {
 	m := request.MAD()
 	header := wire.Unpack[wire.AdminHeader](m[wire.RMPPEnd:])
-	if a.subnet == nil || a.subnet.At(request.Peer.DLID) == nil {
+	if a.subnet == nil || a.subnet.PortByLID(request.Peer.DLID) == nil {
 		a.causef(request, "ignored", "it answers only ports that a finished sweep has found")
 		return // the port will ask again
 	}
 	q := &query{
-		Administrator: a, Message: request, from: a.subnet.At(request.Peer.DLID), method: m.Method(),
-		chosen: header.Components, trusted: header.Key == trustedKey, template: m[wire.AdminHeaderSize:],
+		Administrator: a, Message: request, requester: a.subnet.PortByLID(request.Peer.DLID), method: m.Method(),
+		mask: header.Components, trusted: header.Key == trustedKey, template: m[wire.AdminHeaderSize:],
 	}
 	if header.Key != 0 && !q.trusted {
 		q.refuse(wire.StatusDenied, "its SM_Key must be 0 or the manager's")
 	} else {
 		q.serve(m.Attribute())
 	}
-	if q.after != 0 {
-		a.manager.Route(q.after, q.respond)
+	if q.changedGroup != 0 {
+		a.manager.RouteGroup(q.changedGroup, q.respond)
 	} else {
 		q.respond()
 	}
@@ -183,7 +183,7 @@ func (q *query) list(attr wire.Attribute) bool {
 		q.listLinks()
 	case wire.AttrSMRecord:
 		for _, r := range q.manager.Managers() {
-			q.offer(&r)
+			q.addIfMatching(&r)
 		}
 	default:
 		return q.listByLID(attr)
@@ -204,18 +204,18 @@ func (q *query) add(r wire.Record) {
 	wire.Pack(q.table[len(q.table)-q.stride:], r)
 }
 
-// offer adds a record if it has the template's values in the chosen components.
-func (q *query) offer(r wire.Record) {
+// addIfMatching adds a record if it has the template's values in the chosen components.
+func (q *query) addIfMatching(r wire.Record) {
 	if q.selection == nil {
-		q.selection = wire.Selection(r, q.chosen)
+		q.selection = wire.Selection(r, q.mask)
 	}
 	start := len(q.table)
-	if q.add(r); len(q.table) > start && !agree(q.table[start:], q.template, q.selection) {
+	if q.add(r); len(q.table) > start && !equalUnderMask(q.table[start:], q.template, q.selection) {
 		q.table = q.table[:start]
 	}
 }
 
-func agree(a, b, selection []byte) bool {
+func equalUnderMask(a, b, selection []byte) bool {
 	for i, bits := range selection {
 		if (a[i]^b[i])&bits != 0 {
 			return false
@@ -229,12 +229,12 @@ func (q *query) respond() {
 	switch {
 	case q.status != wire.StatusOK:
 	case q.method == wire.MethodGetTable:
-		if len(q.table) == 0 && q.missing != "" {
+		if len(q.table) == 0 && q.whyEmpty != "" {
 			q.agent.Port.Node.Net.Causes.Addf("the subnet administrator gave %s an empty table: %s",
-				q.PeerName(), q.missing)
+				q.PeerName(), q.whyEmpty)
 		}
 	case len(q.table) == 0:
-		q.refuse(wire.StatusNoRecords, "%s", cmp.Or(q.missing,
+		q.refuse(wire.StatusNoRecords, "%s", cmp.Or(q.whyEmpty,
 			"no record that the port may see has the components that it asks for"))
 	case len(q.table) > q.stride:
 		q.refuse(wire.StatusTooManyRecords, "a Get must match one record, and this matches %d", len(q.table)/q.stride)
@@ -246,7 +246,7 @@ func (q *query) respond() {
 	}
 	m := response.MAD()
 	clear(m[wire.MADHeaderSize:wire.RMPPEnd])
-	wire.Pack(m[wire.RMPPEnd:], &wire.AdminHeader{Stride: uint16(q.stride / 8), Components: q.chosen})
+	wire.Pack(m[wire.RMPPEnd:], &wire.AdminHeader{Stride: uint16(q.stride / 8), Components: q.mask})
 	if m.Answer(q.status); q.method == wire.MethodGetTable && q.status == wire.StatusOK {
 		m.SetRMPP(wire.RMPP{Type: wire.RMPPData})
 	}
@@ -256,5 +256,5 @@ func (q *query) respond() {
 	}
 }
 
-// reportPatience is for the reports that the administrator sends.
-func reportPatience() mad.RetryPolicy { return mad.RetryPolicy{Timeout: time.Second, Retries: 3} }
+// reportRetryPolicy is for the reports that the administrator sends.
+func reportRetryPolicy() mad.RetryPolicy { return mad.RetryPolicy{Timeout: time.Second, Retries: 3} }

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	maxServices = 1 << 16
-	forEver     = math.MaxUint32
+	maxServices     = 1 << 16
+	indefiniteLease = math.MaxUint32
 )
 
 type service struct {
@@ -19,16 +19,16 @@ type service struct {
 	registered time.Time
 }
 
-// left returns the seconds of the lease that are left.
-func (s *service) left() uint32 {
-	if s.Lease == forEver {
-		return forEver
+// leaseLeft returns the seconds of the lease that are left.
+func (s *service) leaseLeft() uint32 {
+	if s.Lease == indefiniteLease {
+		return indefiniteLease
 	}
 	return s.Lease - uint32(min(time.Since(s.registered).Seconds(), float64(s.Lease)))
 }
 
 func (a *Administrator) expireServices() {
-	a.services = slices.DeleteFunc(a.services, func(s service) bool { return s.left() == 0 })
+	a.services = slices.DeleteFunc(a.services, func(s service) bool { return s.leaseLeft() == 0 })
 }
 
 func (a *Administrator) dropServices(port ib.GUID) {
@@ -39,11 +39,11 @@ func (q *query) listServices() {
 	q.expireServices()
 	for _, s := range q.services {
 		r := s.ServiceRecord
-		if r.Lease = s.left(); !q.trusted {
+		if r.Lease = s.leaseLeft(); !q.trusted {
 			r.Key = [16]byte{}
 		}
-		if q.trusted || r.PKey == 0 || q.from.Key(r.PKey) != 0 {
-			q.offer(&r)
+		if q.trusted || r.PKey == 0 || q.requester.PKey(r.PKey) != 0 {
+			q.addIfMatching(&r)
 		}
 	}
 }
@@ -51,16 +51,16 @@ func (q *query) listServices() {
 func (q *query) changeService() {
 	q.expireServices()
 	want := wire.Unpack[wire.ServiceRecord](q.template)
-	if !q.chosen.Has(wire.ServiceLease) {
-		want.Lease = forEver
+	if !q.mask.Has(wire.ServiceLease) {
+		want.Lease = indefiniteLease
 	}
 	i := slices.IndexFunc(q.services, func(s service) bool { return s.ID == want.ID && s.GID == want.GID && s.PKey == want.PKey })
 	switch {
-	case !q.chosen.Has(wire.ServiceID | wire.ServiceGID):
+	case !q.mask.Has(wire.ServiceID | wire.ServiceGID):
 		q.refuse(wire.StatusTooFewComponents, "it needs the components ServiceID and ServiceGID")
 	case i >= 0 && q.services[i].Key != want.Key:
 		q.refuse(wire.StatusDenied, "it needs the ServiceKey that service %#x was registered with", uint64(want.ID))
-	case want.PKey != 0 && q.from.Key(want.PKey) == 0:
+	case want.PKey != 0 && q.requester.PKey(want.PKey) == 0:
 		q.refuse(wire.StatusDenied, "the port must be in the service's partition %v", want.PKey)
 	case q.method == wire.MethodDelete && i < 0:
 		q.refuse(wire.StatusNoRecords, "service %#x is not registered with that GID and P_Key", uint64(want.ID))

@@ -19,11 +19,11 @@ func (s *sweep) configure() {
 
 func (s *sweep) configurePort(p *subnet.Port) {
 	var changed bool
-	if p == p.End() {
+	if p == p.EndPort() {
 		changed = s.found[p] != addressesOf(p)
-		s.giveKeys(p)
+		s.assignPKeys(p)
 	} else {
-		changed = s.enforce(p)
+		changed = s.enforcePartitions(p)
 	}
 	var step ib.PortState
 	if far := p.Peer; far != nil {
@@ -53,14 +53,14 @@ func (s *sweep) writePort(p *subnet.Port, state ib.PortState, reregister bool) b
 	return s.ok(err)
 }
 
-// writeTable writes those blocks of a switch's linear table that have changed.
-func (s *sweep) writeTable(n *subnet.Node) {
+// writeLFT writes those blocks of a switch's linear table that have changed.
+func (s *sweep) writeLFT(n *subnet.Node) {
 	own := n.Ports[0]
 	var old []byte
-	if before := s.before(own); before != nil && !before.Node.Unsure {
-		old, n.Multicast = before.Node.Linear, before.Node.Multicast
+	if before := s.previousIfOurs(own); before != nil && !before.Node.TablesUnknown {
+		old, n.MFT = before.Node.LFT, before.Node.MFT
 	}
-	if n.SwitchInfo.StateChanged || s.found[own].manager == 0 {
+	if n.SwitchInfo.StateChanged || s.found[own].smLID == 0 {
 		s.unwatched = append(s.unwatched, n)
 	}
 	var err error
@@ -69,13 +69,13 @@ func (s *sweep) writeTable(n *subnet.Node) {
 		err = s.set(own, wire.AttrSwitchInfo, 0, &n.SwitchInfo)
 		n.SwitchInfo.StateChanged = false
 	}
-	for first := 0; err == nil && first < len(n.Linear); first += wire.LinearBlock {
-		if block := (*wire.Block)(n.Linear[first:]); first >= len(old) || !bytes.HasPrefix(old[first:], block[:]) {
+	for first := 0; err == nil && first < len(n.LFT); first += wire.LinearBlock {
+		if block := (*wire.Block)(n.LFT[first:]); first >= len(old) || !bytes.HasPrefix(old[first:], block[:]) {
 			err = s.set(own, wire.AttrLinearTable, uint32(first/wire.LinearBlock), block)
 		}
 	}
 	if !s.ok(err) {
-		n.Linear, n.Unsure = nil, true
+		n.LFT, n.TablesUnknown = nil, true
 	}
 }
 
@@ -91,19 +91,19 @@ func (s *sweep) activate() {
 				if s.writePort(p, ib.PortActive, false) {
 					s.net.Do(func() { p.Info.State = ib.PortActive })
 				} else { // it may be active for all that, and the administrator forgets what it says
-					p.Unregistered = true
+					p.NeedsReregister = true
 				}
-			case p.Info.State == ib.PortActive && s.mustRegisterAgain(p):
-				p.Unregistered = !s.writePort(p, 0, true)
+			case p.Info.State == ib.PortActive && s.mustReregister(p):
+				p.NeedsReregister = !s.writePort(p, 0, true)
 			}
 		}
 	}
 }
 
-func (s *sweep) mustRegisterAgain(p *subnet.Port) bool {
+func (s *sweep) mustReregister(p *subnet.Port) bool {
 	if p.Info.Caps&ib.CapReregister == 0 {
 		return false
 	}
-	before := s.before(p)
-	return before == nil || before.Unregistered
+	before := s.previousIfOurs(p)
+	return before == nil || before.NeedsReregister
 }

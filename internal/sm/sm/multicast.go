@@ -17,12 +17,12 @@ func (m *Manager) updateGroups() {
 	var awaiting []func()
 	var master bool
 	m.net.Do(func() {
-		changed, m.groups = m.groups, map[ib.LID]bool{}
-		awaiting, m.awaiting, master = m.awaiting, nil, m.state == wire.SMMaster
+		changed, m.changedGroups = m.changedGroups, map[ib.LID]bool{}
+		awaiting, m.afterMFTs, master = m.afterMFTs, nil, m.state == wire.SMMaster
 	})
 	if master && m.last != nil {
 		if err := m.writeGroups(m.last, changed); err != nil {
-			m.report(err)
+			m.finishSweep(err)
 		}
 	}
 	m.net.Do(func() {
@@ -39,40 +39,40 @@ func (m *Manager) writeGroups(s *subnet.Subnet, only map[ib.LID]bool) (err error
 	m.net.Do(func() { groups, top = m.admin.Groups(only) })
 	trees := make([]map[*subnet.Node]*fabric.PortSet, len(groups))
 	for i, g := range groups {
-		trees[i] = tree(s, g)
+		trees[i] = multicastTree(s, g)
 	}
 	for _, n := range s.Switches {
-		blocks := map[subnet.MulticastBlock]wire.Block{}
+		blocks := map[subnet.MFTBlockID]wire.Block{}
 		for i, g := range groups {
 			ports, index := cmp.Or(trees[i][n], new(fabric.PortSet)), int(g.LID-ib.FirstMulticastLID)
 			for position := range (len(n.Ports) + 15) / 16 {
-				at := subnet.MulticastBlock{Index: uint16(index / wire.MulticastBlock), Position: uint8(position)}
+				at := subnet.MFTBlockID{Index: uint16(index / wire.MulticastBlock), Position: uint8(position)}
 				block, seen := blocks[at]
 				if !seen {
-					block = n.Multicast[at]
+					block = n.MFT[at]
 				}
 				block.SetWord(index%wire.MulticastBlock, ports[position])
 				blocks[at] = block
 			}
 		}
-		err = cmp.Or(err, m.writeBlocks(n, blocks, top))
+		err = cmp.Or(err, m.writeMFT(n, blocks, top))
 	}
 	return err
 }
 
-func (m *Manager) writeBlocks(n *subnet.Node, blocks map[subnet.MulticastBlock]wire.Block, top ib.LID) error {
-	modifier := func(at subnet.MulticastBlock) uint32 { return uint32(at.Position)<<28 | uint32(at.Index) }
-	for _, at := range slices.SortedFunc(maps.Keys(blocks), func(a, b subnet.MulticastBlock) int { return cmp.Compare(modifier(a), modifier(b)) }) {
+func (m *Manager) writeMFT(n *subnet.Node, blocks map[subnet.MFTBlockID]wire.Block, top ib.LID) error {
+	modifier := func(at subnet.MFTBlockID) uint32 { return uint32(at.Position)<<28 | uint32(at.Index) }
+	for _, at := range slices.SortedFunc(maps.Keys(blocks), func(a, b subnet.MFTBlockID) int { return cmp.Compare(modifier(a), modifier(b)) }) {
 		block := blocks[at]
-		if old, known := n.Multicast[at]; known && old == block {
+		if old, known := n.MFT[at]; known && old == block {
 			continue
 		}
 		err := m.set(n.Ports[0], wire.AttrMulticastTable, modifier(at), &block)
 		m.net.Do(func() {
-			if n.Multicast == nil {
-				n.Multicast = map[subnet.MulticastBlock]wire.Block{}
+			if n.MFT == nil {
+				n.MFT = map[subnet.MFTBlockID]wire.Block{}
 			}
-			n.Multicast[at], n.Unsure = block, n.Unsure || err != nil
+			n.MFT[at], n.TablesUnknown = block, n.TablesUnknown || err != nil
 		})
 		if err != nil {
 			return err
@@ -88,9 +88,9 @@ func (m *Manager) writeBlocks(n *subnet.Node, blocks map[subnet.MulticastBlock]w
 	return nil
 }
 
-// tree returns the ports that a group's packets leave each switch by. All trees
+// multicastTree returns the ports that a group's packets leave each switch by. All trees
 // are parts of the one along which the switches were found.
-func tree(s *subnet.Subnet, g subnet.Group) map[*subnet.Node]*fabric.PortSet {
+func multicastTree(s *subnet.Subnet, g subnet.Group) map[*subnet.Node]*fabric.PortSet {
 	ports, below, receivers := map[*subnet.Node]*fabric.PortSet{}, map[*subnet.Node]int{}, 0
 	for guid, state := range g.Members {
 		member := s.ByGUID[guid]
@@ -109,14 +109,14 @@ func tree(s *subnet.Subnet, g subnet.Group) map[*subnet.Node]*fabric.PortSet {
 				ports[n].Add(down.Num)
 				below[n]++
 			}
-			if down = nil; n.Up != nil {
-				down = n.Up.Peer
+			if down = nil; n.Upstream != nil {
+				down = n.Upstream.Peer
 			}
 		}
 	}
 	for n, set := range ports {
-		if below[n] < receivers && n.Up != nil {
-			set.Add(n.Up.Num)
+		if below[n] < receivers && n.Upstream != nil {
+			set.Add(n.Upstream.Num)
 		}
 	}
 	return ports

@@ -8,7 +8,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/sm/subnet"
 )
 
-// plan is the cabling that the last full sweep found, the routes that it chose, and which
+// plan is the cabling that the last heavy sweep found, the routes that it chose, and which
 // parts of that cabling are up now.
 //
 // The entry for a LID is the planned one while that lies on a shortest path, and otherwise a
@@ -23,13 +23,13 @@ type plannedSwitch struct {
 	node  *subnet.Node // nil while it is away
 	index int          // in plan.switches
 	ports []plannedPort
-	table []byte     // the planned linear forwarding table
+	lft   []byte     // the planned linear forwarding table
 	hops  []hopCount // from each switch to this one, by index; stale while it is away
 
 	// For the update that is under way:
-	arrived bool    // node is new, so that no one else reads its table yet
-	edits   []route // what is to change in node's table otherwise
-	listed  bool    // it is in a switchSet
+	arrived bool       // node is new, so that no one else reads its table yet
+	edits   []lftEntry // what is to change in node's table otherwise
+	listed  bool       // it is in a switchSet
 }
 
 // hopCount is a distance. Switches are at most 63 hops from the manager, so it fits.
@@ -45,8 +45,8 @@ type plannedPort struct {
 	up  bool
 }
 
-// route is an entry of a linear forwarding table.
-type route struct {
+// lftEntry is an entry of a linear forwarding table.
+type lftEntry struct {
 	lid  ib.LID
 	port ib.PortNum
 }
@@ -101,18 +101,18 @@ func (p *plan) covers(n *subnet.Node, ports []*subnet.Port) bool {
 	return true
 }
 
-// isTrunk reports whether the port has a link to a switch.
-func (p plannedPort) isTrunk() bool { return p.up && p.to != nil }
+// isSwitchLink reports whether the port has a link to a switch.
+func (p plannedPort) isSwitchLink() bool { return p.up && p.to != nil }
 
 // setRoute has the switch's table send a LID out of a port.
 func (sw *plannedSwitch) setRoute(lid ib.LID, port ib.PortNum) {
 	switch {
 	case sw.arrived:
-		sw.node.Linear[lid] = byte(port)
-	case sw.node.Linear[lid] != byte(port):
-		sw.edits = append(sw.edits, route{lid, port})
+		sw.node.LFT[lid] = byte(port)
+	case sw.node.LFT[lid] != byte(port):
+		sw.edits = append(sw.edits, lftEntry{lid, port})
 	}
 }
 
-// emptyTable returns a linear forwarding table with no routes.
-func emptyTable(size int) []byte { return slices.Repeat([]byte{byte(fabric.NoRoute)}, size) }
+// emptyLFT returns a linear forwarding table with no routes.
+func emptyLFT(size int) []byte { return slices.Repeat([]byte{byte(fabric.NoRoute)}, size) }

@@ -17,38 +17,40 @@ import (
 
 const (
 	pollInterval = time.Second
-	// maxSilence is how many polls a manager may miss before it counts as dead.
-	maxSilence = 3
-	// usualSMKey is the key that opensm has unless it is given another.
-	usualSMKey = 1
+	// maxMissedPolls is how many polls a manager may miss before it counts as dead.
+	maxMissedPolls = 3
+	// defaultSMKey is the key that opensm has unless it is given another.
+	defaultSMKey = 1
 )
 
-// rivalry is guarded by the Loop. Only the worker changes rivals.
-type rivalry struct {
+// election is guarded by the Loop. Only the worker changes remotes.
+type election struct {
 	state     wire.SMState
 	activity  uint32
 	displaced bool // a program's manager runs on the same port
-	rivals    []rival
+	remotes   []remoteSM
 	poll      *loop.Timer
 }
 
-// rival is another port that says it has a manager.
-type rival struct {
-	port    *subnet.Port
-	info    wire.SMInfo
-	silence int       // the polls in a row that it has missed
-	since   time.Time // when it was found, last changed its state, or fell silent
+// remoteSM is another port that says it has a manager.
+type remoteSM struct {
+	port        *subnet.Port
+	info        wire.SMInfo
+	missedPolls int       // the polls in a row that it has missed
+	since       time.Time // when it was found, last changed its state, or fell silent
 }
 
-func (r rival) alive() bool { return r.silence < maxSilence && r.info.State != wire.SMNotActive }
+func (r remoteSM) alive() bool {
+	return r.missedPolls < maxMissedPolls && r.info.State != wire.SMNotActive
+}
 
 func (m *Manager) info() wire.SMInfo {
 	return wire.SMInfo{GUID: m.port.GUID, Activity: m.activity, State: m.state}
 }
 
-func (m *Manager) managers() []wire.SMRecord {
+func (m *Manager) smRecords() []wire.SMRecord {
 	all := []wire.SMRecord{{LID: m.port.LID(0), Info: m.info()}}
-	for _, r := range m.rivals {
+	for _, r := range m.remotes {
 		r.info.Key = 0
 		all = append(all, wire.SMRecord{LID: r.port.LID(), Info: r.info})
 	}
@@ -61,14 +63,14 @@ func (m *Manager) answerSMInfo(request *mad.Message) {
 	data := (*wire.SMP)(request.MAD()).Data()
 	m.activity++
 	info := m.info()
-	info.Key = usualSMKey
+	info.Key = defaultSMKey
 	if wire.Pack(data[:], &info); request.MAD().Method() == wire.MethodSet {
 		m.Sweep()
 	}
 	m.smps.Reply(request, wire.StatusOK)
 }
 
-func (m *Manager) displace(displaced bool) {
+func (m *Manager) setDisplaced(displaced bool) {
 	if displaced {
 		m.explainLocked("gives way to a program's manager on its own port: a port has only one")
 	}
@@ -81,16 +83,16 @@ func (m *Manager) isDisplaced() (displaced bool) {
 	return displaced
 }
 
-// ask polls a rival, and reports whether its port still claims a manager.
-func (m *Manager) ask(r *rival) (there bool) {
+// pollRemote polls a rival, and reports whether its port still claims a manager.
+func (m *Manager) pollRemote(r *remoteSM) (there bool) {
 	data, err := m.call(r.port.Route, r.port.Info.MKey, wire.AttrSMInfo, 0, nil)
-	switch _, refused := errors.AsType[refusal](err); {
+	switch _, refused := errors.AsType[statusError](err); {
 	case err == nil:
 		info := wire.Unpack[wire.SMInfo](data[:])
-		if r.silence > 0 || info.State != r.info.State {
+		if r.missedPolls > 0 || info.State != r.info.State {
 			r.since = time.Now()
 		}
-		r.info, r.silence = info, 0
+		r.info, r.missedPolls = info, 0
 	case refused: // its program has ended, or has yet to register
 		data, err = m.call(r.port.Route, r.port.Info.MKey, wire.AttrPortInfo, uint32(r.port.Num), nil)
 		if err == nil && wire.Unpack[wire.PortInfo](data[:]).Caps&ib.CapIsSM == 0 {
@@ -98,79 +100,79 @@ func (m *Manager) ask(r *rival) (there bool) {
 		}
 		fallthrough
 	default:
-		r.silence++
-		switch r.silence {
+		r.missedPolls++
+		switch r.missedPolls {
 		case 1:
 			r.since = time.Now()
-		case maxSilence:
+		case maxMissedPolls:
 			m.explain("counts the manager on port %v as dead: a manager must answer for SMInfo, and it missed %d polls",
-				r.port.GUID, maxSilence)
+				r.port.GUID, maxMissedPolls)
 		}
 	}
 	return true
 }
 
-// elect finds the rivals among the other end ports, and reports whether this manager is master.
+// elect finds the remotes among the other end ports, and reports whether this manager is master.
 func (m *Manager) elect(others []*subnet.Port) (master bool) {
-	var rivals []rival
+	var remotes []remoteSM
 	for _, p := range others {
 		if p.Info.Caps&ib.CapIsSM == 0 {
 			continue
 		}
-		r := rival{info: wire.SMInfo{GUID: p.GUID, State: wire.SMDiscovering}, since: time.Now()}
-		if i := slices.IndexFunc(m.rivals, func(old rival) bool { return old.port.GUID == p.GUID }); i >= 0 {
-			r = m.rivals[i]
+		r := remoteSM{info: wire.SMInfo{GUID: p.GUID, State: wire.SMDiscovering}, since: time.Now()}
+		if i := slices.IndexFunc(m.remotes, func(old remoteSM) bool { return old.port.GUID == p.GUID }); i >= 0 {
+			r = m.remotes[i]
 		}
-		if r.port = p; m.ask(&r) {
-			rivals = append(rivals, r)
+		if r.port = p; m.pollRemote(&r) {
+			remotes = append(remotes, r)
 		}
 	}
-	if i := slices.IndexFunc(rivals, rival.alive); i >= 0 {
+	if i := slices.IndexFunc(remotes, remoteSM.alive); i >= 0 {
 		m.explain("leaves the fabric to the manager on port %v: it configures no port while another manager runs",
-			rivals[i].port.GUID)
+			remotes[i].port.GUID)
 	}
-	return m.settleWith(rivals)
+	return m.chooseState(remotes)
 }
 
-// pollRivals reports whether a sweep is needed.
-func (m *Manager) pollRivals() bool {
-	rivals := slices.Clone(m.rivals)
-	for i := range rivals {
-		if wasAlive := rivals[i].alive(); !m.ask(&rivals[i]) || rivals[i].alive() != wasAlive {
-			m.net.Do(func() { m.rivals = rivals })
+// pollRemotes reports whether a sweep is needed.
+func (m *Manager) pollRemotes() bool {
+	remotes := slices.Clone(m.remotes)
+	for i := range remotes {
+		if wasAlive := remotes[i].alive(); !m.pollRemote(&remotes[i]) || remotes[i].alive() != wasAlive {
+			m.net.Do(func() { m.remotes = remotes })
 			return true
 		}
 	}
-	m.settleWith(rivals)
+	m.chooseState(remotes)
 	return false
 }
 
-func (m *Manager) settleWith(rivals []rival) (master bool) {
-	var best *rival
+func (m *Manager) chooseState(remotes []remoteSM) (master bool) {
+	var best *remoteSM
 	waiting := true // all of them, for a master
-	for i, r := range rivals {
+	for i, r := range remotes {
 		if r.alive() {
 			if waiting = waiting && r.info.State == wire.SMStandby; best == nil || r.info.Outranks(best.info) {
-				best = &rivals[i]
+				best = &remotes[i]
 			}
 		}
 	}
 	var own wire.SMInfo
 	m.net.Do(func() {
-		switch m.rivals, own = rivals, m.info(); {
+		switch m.remotes, own = remotes, m.info(); {
 		case best == nil && !m.displaced:
 			m.state, master = wire.SMMaster, true
-		case best != nil && best.silence == 0 && best.info.Outranks(own):
+		case best != nil && best.missedPolls == 0 && best.info.Outranks(own):
 			m.state = wire.SMStandby
 		default: // a master would hand over to a standby that outranks it
 			m.state = wire.SMNotActive
 		}
-		if m.poll.Stop(); len(rivals) > 0 && m.ctx.Err() == nil {
+		if m.poll.Stop(); len(remotes) > 0 && m.ctx.Err() == nil {
 			m.poll.Start(pollInterval)
 		}
 	})
 	if best != nil && waiting {
-		own.Key, own.State = usualSMKey, wire.SMMaster
+		own.Key, own.State = defaultSMKey, wire.SMMaster
 		if err := m.set(best.port, wire.AttrSMInfo, wire.SMHandover, &own); err != nil {
 			m.explain("could not hand over to the standby manager on port %v, and will try again: %v",
 				best.port.GUID, err)

@@ -54,7 +54,7 @@ func (r *rerouter) observe(n *subnet.Node, ports []*subnet.Port) {
 	sw := r.byGUID[n.Info.NodeGUID]
 	if sw.node == nil {
 		sw.node, sw.arrived = n, true
-		n.Linear = emptyTable(len(sw.table))
+		n.LFT = emptyLFT(len(sw.lft))
 	}
 	r.setLinks(sw, func(num int) bool { return num == 0 || ports[num].Peer != nil })
 }
@@ -125,7 +125,7 @@ func (r *rerouter) measure(to *plannedSwitch) {
 	for _, sw := range r.moved {
 		r.stale.add(sw)
 		for _, port := range sw.ports {
-			if port.isTrunk() {
+			if port.isSwitchLink() {
 				r.stale.add(port.to)
 			}
 		}
@@ -145,7 +145,7 @@ func (r *rerouter) forgetDistances(to *plannedSwitch) {
 		to.hops[at.index] = unreachable
 		r.moved = append(r.moved, at)
 		for _, port := range at.ports {
-			if port.isTrunk() && to.hops[port.to.index] == old+1 {
+			if port.isSwitchLink() && to.hops[port.to.index] == old+1 {
 				r.queue = append(r.queue, port.to)
 			}
 		}
@@ -168,7 +168,7 @@ func (r *rerouter) shortenDistances(to *plannedSwitch) {
 	for i := 0; i != len(r.queue); i++ { // the queue grows
 		at := r.queue[i]
 		for _, port := range at.ports {
-			if port.isTrunk() && shorten(port.to, to.hops[at.index]) {
+			if port.isSwitchLink() && shorten(port.to, to.hops[at.index]) {
 				r.queue = append(r.queue, port.to)
 			}
 		}
@@ -179,7 +179,7 @@ func (r *rerouter) shortenDistances(to *plannedSwitch) {
 func (sw *plannedSwitch) leastHops(to *plannedSwitch) hopCount {
 	least := unreachable
 	for _, port := range sw.ports {
-		if port.isTrunk() {
+		if port.isSwitchLink() {
 			least = min(least, to.hops[port.to.index])
 		}
 	}
@@ -189,7 +189,7 @@ func (sw *plannedSwitch) leastHops(to *plannedSwitch) hopCount {
 // leadsNearer reports whether a port of the switch is on a shortest path to another.
 func (sw *plannedSwitch) leadsNearer(num ib.PortNum, to *plannedSwitch) bool {
 	port := sw.ports[num]
-	return port.isTrunk() && to.hops[port.to.index] < to.hops[sw.index]
+	return port.isSwitchLink() && to.hops[port.to.index] < to.hops[sw.index]
 }
 
 // route sets one switch's routes to the end ports behind some ports of another.
@@ -201,7 +201,7 @@ func (r *rerouter) route(at, to *plannedSwitch, endPorts []ib.PortNum) {
 	for _, num := range endPorts {
 		end := to.ports[num]
 		for lid := end.lid; lid <= end.lid|end.lmc.Mask(); lid++ {
-			switch planned := ib.PortNum(at.table[lid]); {
+			switch planned := ib.PortNum(at.lft[lid]); {
 			case !end.up:
 				at.setRoute(lid, fabric.NoRoute)
 			case at == to || at.leadsNearer(planned, to):

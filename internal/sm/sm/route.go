@@ -8,22 +8,22 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// router works out one switch's linear forwarding table.
-type router struct {
+// switchRouter works out one switch's linear forwarding table.
+type switchRouter struct {
 	*subnet.Node
-	trunks  []trunk
+	links   []switchLink
 	sources int // the adapters on its ports
 
 	// For the switch that is being routed to:
 	hops   int
-	nearer []*trunk
+	nearer []*switchLink
 	inflow []int // for each of that one's LIDs, the adapters whose way leads through this
 }
 
-// trunk is a cable to another switch.
-type trunk struct {
+// switchLink is a cable to another switch.
+type switchLink struct {
 	port ib.PortNum
-	to   *router
+	to   *switchRouter
 	load int // the pairs of an adapter and a LID whose way it is on
 }
 
@@ -32,48 +32,48 @@ type trunk struct {
 // entries, keeps the upper levels of a fat tree balanced too.
 func routeAll(s *subnet.Subnet) *plan {
 	planned := newPlan(s)
-	routers := make([]router, len(s.Switches))
+	routers := make([]switchRouter, len(s.Switches))
 	size := (max(1, len(s.ByLID)) + wire.LinearBlock - 1) / wire.LinearBlock * wire.LinearBlock
 	for i, n := range s.Switches {
 		r := &routers[i]
-		r.Node, n.Linear = n, emptyTable(size)
+		r.Node, n.LFT = n, emptyLFT(size)
 		for _, p := range n.Ports {
 			switch {
 			case p.Peer == nil:
 			case p.Peer.Node.Switch == nil:
 				r.sources++
 			default:
-				r.trunks = append(r.trunks, trunk{port: p.Num, to: &routers[p.Peer.Node.Index]})
+				r.links = append(r.links, switchLink{port: p.Num, to: &routers[p.Peer.Node.Index]})
 			}
 		}
 	}
-	queue := make([]*router, 0, len(routers))
+	queue := make([]*switchRouter, 0, len(routers))
 	for i := range routers {
 		for j := range routers {
 			routers[j].hops = unreached
 		}
-		reached := routers[i].search(queue)
-		routers[i].attract(reached)
+		reached := routers[i].measureHops(queue)
+		routers[i].routeToHere(reached)
 		for _, r := range reached {
 			planned.switches[i].hops[r.Index] = hopCount(r.hops)
 		}
 	}
 	for i, n := range s.Switches {
-		planned.switches[i].table = slices.Clone(n.Linear)
+		planned.switches[i].lft = slices.Clone(n.LFT)
 	}
 	return planned
 }
 
 const unreached = -1
 
-// search returns the other switches, nearest first.
-func (r *router) search(queue []*router) []*router {
+// measureHops returns the other switches, nearest first.
+func (r *switchRouter) measureHops(queue []*switchRouter) []*switchRouter {
 	r.hops, queue = 0, append(queue, r)
 	for i := 0; i != len(queue); i++ { // the queue grows
 		at := queue[i]
 		at.nearer = at.nearer[:0]
-		for j := range at.trunks {
-			switch t := &at.trunks[j]; {
+		for j := range at.links {
+			switch t := &at.links[j]; {
 			case t.to.hops == unreached:
 				t.to.hops, queue = at.hops+1, append(queue, t.to)
 			case t.to.hops < at.hops:
@@ -84,8 +84,8 @@ func (r *router) search(queue []*router) []*router {
 	return queue
 }
 
-// attract routes the switch's own LID, and those of its adapters, from everywhere.
-func (r *router) attract(all []*router) {
+// routeToHere routes the switch's own LID, and those of its adapters, from everywhere.
+func (r *switchRouter) routeToHere(all []*switchRouter) {
 	var own, lids []ib.LID
 	for _, p := range r.Ports {
 		end, list := p.Peer, &lids
@@ -94,9 +94,9 @@ func (r *router) attract(all []*router) {
 		} else if end == nil || end.Node.Switch != nil {
 			continue
 		}
-		for i := 0; i < end.LIDs() && end.LID() != 0; i++ {
+		for i := 0; i < end.NumLIDs() && end.LID() != 0; i++ {
 			lid := end.LID() + ib.LID(i)
-			*list, r.Linear[lid] = append(*list, lid), byte(p.Num)
+			*list, r.LFT[lid] = append(*list, lid), byte(p.Num)
 		}
 	}
 	for _, at := range all {
@@ -104,17 +104,17 @@ func (r *router) attract(all []*router) {
 	}
 	for _, at := range slices.Backward(all[1:]) {
 		for _, lid := range own {
-			at.pass(lid, 0)
+			at.forward(lid, 0)
 		}
 		for i, lid := range lids {
 			flow := at.sources + at.inflow[i]
-			at.pass(lid, flow).inflow[i] += flow
+			at.forward(lid, flow).inflow[i] += flow
 		}
 	}
 }
 
-// pass routes a LID that so many adapters send to through the switch, and returns the next.
-func (r *router) pass(lid ib.LID, flow int) *router {
+// forward routes a LID that so many adapters send to through the switch, and returns the next.
+func (r *switchRouter) forward(lid ib.LID, flow int) *switchRouter {
 	best := r.nearer[0]
 	if flow == 0 {
 		best = r.nearer[int(lid)%len(r.nearer)]
@@ -126,6 +126,6 @@ func (r *router) pass(lid ib.LID, flow int) *router {
 		}
 	}
 	best.load += flow
-	r.Linear[lid] = byte(best.port)
+	r.LFT[lid] = byte(best.port)
 	return best.to
 }

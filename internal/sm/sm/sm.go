@@ -3,10 +3,8 @@
 package sm
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/core/device"
@@ -25,10 +23,10 @@ import (
 type jobs uint8
 
 const (
-	sweepJob jobs = 1 << iota
-	linkJob       // find the links that have changed
-	pollJob       // ask the other managers how they are
-	groupJob      // write the multicast tables
+	heavySweepJob jobs = 1 << iota
+	lightSweepJob      // find the links that have changed
+	pollJob            // ask the other managers how they are
+	groupJob           // write the multicast tables
 )
 
 // poolSize bounds the administrator's responses that are under way.
@@ -45,16 +43,16 @@ type Manager struct {
 	ctx   context.Context // ends with the manager
 	stop  func()
 
-	policy   partition.Policy
-	due      jobs
-	idle     chan struct{} // closed when the worker ends; nil without one
-	groups   map[ib.LID]bool
-	awaiting []func() // the multicast tables
-	again    *loop.Timer
-	backoff  time.Duration
-	suspects map[ib.LID]bool // the switches on which a link is said to have changed
-	rivalry
-	waiting
+	policy        partition.Policy
+	due           jobs
+	idle          chan struct{} // closed when the worker ends; nil without one
+	changedGroups map[ib.LID]bool
+	afterMFTs     []func() // the multicast tables
+	retry         *loop.Timer
+	backoff       time.Duration
+	trapSources   map[ib.LID]bool // the switches on which a link is said to have changed
+	election
+	sweepFailure
 
 	// Only the worker uses these.
 	last       *subnet.Subnet
@@ -67,10 +65,10 @@ type Manager struct {
 
 // Start runs a manager on a port of a device, until that is removed.
 func Start(d *device.Device, port *mad.Port, policy partition.Policy) (*Manager, error) {
-	m := &Manager{net: port.Node.Net, port: port, policy: policy, groups: map[ib.LID]bool{}, lids: map[ib.GUID]ib.LID{}}
-	m.suspects = map[ib.LID]bool{}
+	m := &Manager{net: port.Node.Net, port: port, policy: policy, changedGroups: map[ib.LID]bool{}, lids: map[ib.GUID]ib.LID{}}
+	m.trapSources = map[ib.LID]bool{}
 	m.net.Causes.AddSource(m.waits)
-	m.again, m.poll = m.net.NewTimer(m.Sweep), m.net.NewTimer(func() { m.schedule(pollJob) })
+	m.retry, m.poll = m.net.NewTimer(m.Sweep), m.net.NewTimer(func() { m.schedule(pollJob) })
 	return m, m.Restart(d, port)
 }
 
@@ -79,7 +77,7 @@ func (m *Manager) Restart(d *device.Device, port *mad.Port) error {
 	if m.idle != nil {
 		return fmt.Errorf("the subnet manager on %v has yet to stop; try again", d)
 	}
-	m.port, m.last, m.rivals, m.state = port, nil, nil, wire.SMDiscovering
+	m.port, m.last, m.remotes, m.state = port, nil, nil, wire.SMDiscovering
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	ctx, err := d.Open(device.Owner{Client: "subnet manager"}, hca.Local{}, m.portEvent)
 	if err != nil {
@@ -89,7 +87,7 @@ func (m *Manager) Restart(d *device.Device, port *mad.Port) error {
 		ctx.Close()
 		return err
 	}
-	port.OpenStandbyISSM(m.displace)
+	port.OpenStandbyISSM(m.setDisplaced)
 	m.Sweep()
 	return nil
 }
@@ -110,7 +108,7 @@ func (m *Manager) register(ctx *device.Context) error {
 		}
 		m.smps = agent.HW()
 	}
-	m.admin, err = sa.New(ctx, pool, m.port, sa.Manager{Route: m.routeGroup, Managers: m.managers})
+	m.admin, err = sa.New(ctx, pool, m.port, sa.Manager{RouteGroup: m.routeGroup, Managers: m.smRecords})
 	return err
 }
 
@@ -118,7 +116,7 @@ func (m *Manager) portEvent(event ib.EventType, num ib.PortNum) {
 	switch {
 	case event == ib.EventDeviceFatal:
 		m.stop()
-		m.again.Stop()
+		m.retry.Stop()
 		m.poll.Stop()
 	case num == m.port.Num && (event == ib.EventLinkUp || event == ib.EventPortError):
 		m.Sweep()
@@ -131,7 +129,7 @@ func (m *Manager) receive(request *mad.Message) {
 	case smp.MAD().Method() == wire.MethodTrap && attr == wire.AttrNotice:
 		notice := wire.Unpack[wire.Notice](smp.Data()[:])
 		m.smps.Reply(request, wire.StatusOK)
-		m.trapped(&notice)
+		m.handleTrap(&notice)
 	case attr == wire.AttrSMInfo:
 		m.answerSMInfo(request)
 	default:
@@ -141,14 +139,14 @@ func (m *Manager) receive(request *mad.Message) {
 	}
 }
 
-func (m *Manager) trapped(n *wire.Notice) {
+func (m *Manager) handleTrap(n *wire.Notice) {
 	m.admin.Forward(n)
 	if n.Trap == wire.TrapCapsChanged && n.Caps&ib.CapIsSM != 0 && !m.port.Owns(n.LID) {
 		m.state = wire.SMNotActive // before the newcomer can ask
 	}
 	switch {
 	case n.Trap == wire.TrapLinkChanged:
-		m.suspect(n.LID)
+		m.scheduleLightSweep(n.LID)
 	case n.Trap == wire.TrapBadMKey && m.port.Owns(n.LID): // else each sweep would cause the next
 		m.explainLocked("cannot manage the port of LID %d: that wants an M_Key which it does not show", n.Issuer)
 	default:
@@ -156,17 +154,17 @@ func (m *Manager) trapped(n *wire.Notice) {
 	}
 }
 
-// suspect has the manager look for changed links soon, among them on the switch of a LID.
-func (m *Manager) suspect(lid ib.LID) {
-	m.suspects[lid] = true
-	m.schedule(linkJob)
+// scheduleLightSweep has the manager look for changed links soon, among them on the switch of a LID.
+func (m *Manager) scheduleLightSweep(lid ib.LID) {
+	m.trapSources[lid] = true
+	m.schedule(lightSweepJob)
 }
 
 // Sweep has the manager go over the fabric soon.
-func (m *Manager) Sweep() { m.schedule(sweepJob) }
+func (m *Manager) Sweep() { m.schedule(heavySweepJob) }
 
 func (m *Manager) routeGroup(lid ib.LID, then func()) {
-	m.groups[lid], m.awaiting = true, append(m.awaiting, then)
+	m.changedGroups[lid], m.afterMFTs = true, append(m.afterMFTs, then)
 	m.schedule(groupJob)
 }
 
@@ -194,10 +192,10 @@ func (m *Manager) Settled(ctx context.Context) error {
 func (m *Manager) work() {
 	for {
 		var due jobs
-		var suspects map[ib.LID]bool
+		var trapSources map[ib.LID]bool
 		m.net.Do(func() {
 			due, m.due = m.due, 0
-			suspects, m.suspects = m.suspects, map[ib.LID]bool{}
+			trapSources, m.trapSources = m.trapSources, map[ib.LID]bool{}
 			if due == 0 || m.ctx.Err() != nil {
 				close(m.idle)
 				due, m.idle = 0, nil
@@ -207,78 +205,17 @@ func (m *Manager) work() {
 			return
 		}
 		switch {
-		case due&pollJob != 0 && m.pollRivals(), due&sweepJob != 0:
-			m.report(m.sweep())
-		case due&linkJob != 0:
-			done, err := m.followLinks(suspects)
+		case due&pollJob != 0 && m.pollRemotes(), due&heavySweepJob != 0:
+			m.finishSweep(m.heavySweep())
+		case due&lightSweepJob != 0:
+			done, err := m.tryLightSweep(trapSources)
 			if !done {
-				err = m.sweep()
+				err = m.heavySweep()
 			}
-			m.report(err)
+			m.finishSweep(err)
 		}
 		if due&groupJob != 0 {
 			m.updateGroups()
 		}
 	}
-}
-
-// report has a sweep that left something undone repeated in full, ever more seldom.
-func (m *Manager) report(err error) {
-	const soonest, latest = 100 * time.Millisecond, 30 * time.Second
-	if err != nil {
-		m.plan = nil
-	}
-	m.net.Do(func() {
-		m.again.Stop()
-		if err == nil || m.ctx.Err() != nil {
-			m.backoff, m.fault = 0, nil
-			return
-		}
-		if m.fault == nil {
-			m.faultSince = time.Now()
-		}
-		m.fault = err
-		m.explainLocked("left a sweep unfinished, and will sweep again: %v", err)
-		m.backoff = min(max(soonest, 2*m.backoff), latest)
-		m.again.Start(m.backoff)
-	})
-}
-
-// sweep discovers the fabric and, unless another manager runs, gives out LIDs,
-// writes the tables and activates the ports. It does what it can for the nodes
-// that answer, and returns the first fault.
-func (m *Manager) sweep() error {
-	m.plan = nil
-	if m.isDisplaced() {
-		return nil
-	}
-	s := m.newSweep()
-	s.discover()
-	if len(s.Ends) == 0 || !m.elect(s.Ends[1:]) {
-		return s.err
-	}
-	// Whoever was master meanwhile may have changed anything.
-	takeover := m.last == nil || s.Ends[0].Info.SMLID != m.last.Ends[0].LID()
-	if takeover {
-		m.last = nil
-	}
-	m.net.Do(func() { s.partitions = m.policy })
-	s.address()
-	var planned *plan
-	var routing sync.WaitGroup // it reads only cables and LIDs, which configure leaves alone
-	routing.Go(func() { planned = routeAll(s.Subnet) })
-	s.configure()
-	routing.Wait()
-	for _, n := range s.Switches {
-		s.writeTable(n)
-	}
-	s.lookAgain()
-	m.net.Do(func() { m.admin.Publish(s.Subnet, s.partitions, takeover) })
-	err := m.writeGroups(s.Subnet, nil)
-	s.activate()
-	m.last, m.lastNodes, m.lastPolicy = s.Subnet, s.nodes, s.partitions
-	if s.Ends[0].Node.Switch != nil && !s.partial {
-		m.plan = planned
-	}
-	return cmp.Or(s.err, err)
 }

@@ -143,18 +143,18 @@ func TestItYieldsAndTakesOver(t *testing.T) {
 				t.Fatalf("the manager is in state %d, want %d", got.State, want)
 			}
 		}
-		var rival *Agent
+		var remote *Agent
 		info, hung := wire.SMInfo{GUID: 1, Priority: 5, State: wire.SMStandby}, false
-		rival = f.Agent("b", mad.Registration{Class: wire.ClassDirected, Version: 1, Methods: mad.MethodsOf(wire.MethodGet, wire.MethodSet), Receive: func(m *mad.Message) {
+		remote = f.Agent("b", mad.Registration{Class: wire.ClassDirected, Version: 1, Methods: mad.MethodsOf(wire.MethodGet, wire.MethodSet), Receive: func(m *mad.Message) {
 			if m.MAD().Modifier() == wire.SMHandover {
 				info.State = wire.SMMaster
 			}
 			if wire.Pack(m.Bytes[64:], &info); !hung {
-				rival.Reply(m, wire.StatusOK)
+				remote.Reply(m, wire.StatusOK)
 			}
 		}})
 		var leave func()
-		f.Change(func() { leave = Must(rival.Port.OpenISSM()) })
+		f.Change(func() { leave = Must(remote.Port.OpenISSM()) })
 		if wantState(wire.SMStandby); info.State != wire.SMMaster {
 			t.Error("a standby was not handed the subnet")
 		}

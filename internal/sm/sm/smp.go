@@ -2,6 +2,7 @@ package sm
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/core/mad"
@@ -10,42 +11,44 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// patience outlasts a link that loses a good part of its packets.
-func patience() mad.RetryPolicy { return mad.RetryPolicy{Timeout: 50 * time.Millisecond, Retries: 7} }
+// smpRetryPolicy outlasts a link that loses a good part of its packets.
+func smpRetryPolicy() mad.RetryPolicy {
+	return mad.RetryPolicy{Timeout: 50 * time.Millisecond, Retries: 7}
+}
 
 // call gets an attribute or, given a value, sets it.
 func (m *Manager) call(
-	to subnet.Route, key ib.MKey, attr wire.Attribute, modifier uint32, value wire.Record,
+	to subnet.DirectedRoute, key ib.MKey, attr wire.Attribute, modifier uint32, value wire.Record,
 ) (*wire.Block, error) {
 	smp := wire.NewDirectedSMP(wire.MethodGet, attr, modifier, to)
 	if smp.SetMKey(key); value != nil {
 		smp.MAD().SetMethod(wire.MethodSet)
 		wire.Pack(smp.Data()[:], value)
 	}
-	response, err := m.smps.Call(m.ctx, mad.Single(smp.MAD(), mad.Directed()), patience())
+	response, err := m.smps.Call(m.ctx, mad.Single(smp.MAD(), mad.Directed()), smpRetryPolicy())
 	if err != nil {
 		return nil, fmt.Errorf("a node must answer each SMP, but that at directed route %v did not, "+
 			"for attribute %#x: %w", to, uint16(attr), err)
 	}
 	if status := response.MAD().Status(); status != wire.StatusOK {
-		return nil, fmt.Errorf("the node at directed route %v %w", to, refusal{attr, status})
+		return nil, fmt.Errorf("the node at directed route %v %w", to, statusError{attr, status})
 	}
 	return (*wire.SMP)(response.MAD()).Data(), nil
 }
 
 // set sets an attribute of a port's node, with the M_Key that the node has shown.
 func (m *Manager) set(p *subnet.Port, attr wire.Attribute, modifier uint32, value wire.Record) error {
-	_, err := m.call(p.Route, p.End().Info.MKey, attr, modifier, value)
+	_, err := m.call(p.Route, p.EndPort().Info.MKey, attr, modifier, value)
 	return err
 }
 
-// refusal is a response with a bad status.
-type refusal struct {
+// statusError is a response with a bad status.
+type statusError struct {
 	attr   wire.Attribute
 	status wire.Status
 }
 
-func (r refusal) Error() string {
+func (r statusError) Error() string {
 	reason := "it does not take the request"
 	switch r.status {
 	case wire.StatusBadValue:
@@ -54,4 +57,25 @@ func (r refusal) Error() string {
 		reason = "it has no such attribute"
 	}
 	return fmt.Sprintf("refused attribute %#x with status %#x: %s", uint16(r.attr), uint16(r.status), reason)
+}
+
+// get reads an attribute.
+func get[T any, P interface {
+	*T
+	wire.Record
+}](s *sweep, to subnet.DirectedRoute, attr wire.Attribute, modifier uint32) (value T, ok bool) {
+	data, err := s.call(to, 0, attr, modifier, nil)
+	if !s.ok(err) {
+		return value, false
+	}
+	return wire.Unpack[T, P](data[:]), true
+}
+
+// routeThrough returns the route to the far end of a port's cable.
+func routeThrough(p *subnet.Port) subnet.DirectedRoute { return append(slices.Clip(p.Route), p.Num) }
+
+// leadsThrough reports whether a route equals beyond(p), without allocating.
+func leadsThrough(to subnet.DirectedRoute, p *subnet.Port) bool {
+	last := len(to) - 1
+	return last >= 0 && to[last] == p.Num && slices.Equal(to[:last], p.Route)
 }

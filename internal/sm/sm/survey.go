@@ -13,130 +13,121 @@ import (
 
 // survey walks the fabric breadth first, so that it has a working directed route to each
 // switch. It reports whether all that it found makes sense as a set of link changes.
-func (u *update) survey() bool {
-	own := u.last.Ends[0]
-	if !u.keepsItsAddresses(own.Node, nil) {
+func (s *lightSweep) survey() bool {
+	own := s.last.EndPorts[0]
+	if !s.keepsItsAddresses(own.Node, nil) {
 		return false
 	}
-	u.reach(own, nil)
-	for i := 0; i != len(u.Switches); i++ { // the list grows
-		n := u.Switches[i]
-		if len(n.Ports[0].Route) == wire.MaxHops || !u.poll(n) {
+	s.reach(own, nil)
+	for i := 0; i != len(s.Switches); i++ { // the list grows
+		n := s.Switches[i]
+		if len(n.Ports[0].Route) == wire.MaxHops || !s.pollSwitch(n) {
 			return false
 		}
-		for _, p := range u.portsOf(n)[1:] {
-			if p.Peer == nil && p.Info.State != ib.PortDown && !u.explore(p) {
+		for _, p := range s.portsOf(n)[1:] {
+			if p.Peer == nil && p.Info.State != ib.PortDown && !s.explore(p) {
 				return false
 			}
 			if p.Peer != nil {
-				u.reach(p.Peer, p)
+				s.reach(p.Peer, p)
 			}
 		}
 	}
-	return u.err == nil && u.endsAgree()
+	return s.err == nil && s.endsAgree()
 }
 
 // keepsItsAddresses reports whether a switch has been neither reset nor readdressed.
-func (u *update) keepsItsAddresses(n *subnet.Node, to subnet.Route) bool {
-	info, ok := get[wire.PortInfo](u.sweep, to, wire.AttrPortInfo, 0)
+func (s *lightSweep) keepsItsAddresses(n *subnet.Node, to subnet.DirectedRoute) bool {
+	info, ok := get[wire.PortInfo](s.sweep, to, wire.AttrPortInfo, 0)
 	return ok && addressesOf(&subnet.Port{Info: info}) == addressesOf(n.Ports[0])
 }
 
 // reach lists the node behind a switch's port, unless it is a switch that is listed already.
-func (u *update) reach(entry, from *subnet.Port) {
+func (s *lightSweep) reach(entry, from *subnet.Port) {
 	n := entry.Node
-	first := n.Survey != u.surveys
+	first := n.Survey != s.surveys
 	if !first && n.Switch != nil {
 		return
 	}
 	if first {
-		n.Survey = u.surveys
-		u.Nodes = append(u.Nodes, n)
+		n.Survey = s.surveys
+		s.Nodes = append(s.Nodes, n)
 	}
-	u.Ends = append(u.Ends, entry.End())
+	s.EndPorts = append(s.EndPorts, entry.EndPort())
 	if n.Switch != nil {
-		u.Switches = append(u.Switches, n)
-		u.entries = append(u.entries, entry)
+		s.Switches = append(s.Switches, n)
+		s.entries = append(s.entries, entry)
 	}
-	if from == nil || leadsThrough(entry.End().Route, from) {
+	if from == nil || leadsThrough(entry.EndPort().Route, from) {
 		return
 	}
-	to := beyond(from)
+	to := routeThrough(from)
 	entry.Route = to
 	if n.Switch != nil {
-		for _, p := range u.portsOf(n) {
+		for _, p := range s.portsOf(n) {
 			p.Route = to
 		}
 	}
 }
 
-// beyond returns the route to the far end of a port's cable.
-func beyond(p *subnet.Port) subnet.Route { return append(slices.Clip(p.Route), p.Num) }
-
-// leadsThrough reports whether a route equals beyond(p), without allocating.
-func leadsThrough(to subnet.Route, p *subnet.Port) bool {
-	last := len(to) - 1
-	return last >= 0 && to[last] == p.Num && slices.Equal(to[:last], p.Route)
-}
-
-// poll stages those ports of a switch whose links have changed. It asks every switch for its
+// pollSwitch stages those ports of a switch whose links have changed. It asks every switch for its
 // PortStateChange bit, since traps get lost.
-func (u *update) poll(n *subnet.Node) bool {
-	if u.isNew(n) {
+func (s *lightSweep) pollSwitch(n *subnet.Node) bool {
+	if s.isNew(n) {
 		return true
 	}
 	own := n.Ports[0]
-	info, ok := get[wire.SwitchInfo](u.sweep, own.Route, wire.AttrSwitchInfo, 0)
+	info, ok := get[wire.SwitchInfo](s.sweep, own.Route, wire.AttrSwitchInfo, 0)
 	if !ok {
 		return false
 	}
-	if !info.StateChanged && !u.suspects[own.LID()] {
+	if !info.StateChanged && !s.trapSources[own.LID()] {
 		return true
 	}
 	// The bit is cleared first, so that a change or a reset after a port has been read sets it again.
-	if !u.ok(u.set(own, wire.AttrSwitchInfo, 0, &info)) || !u.keepsItsAddresses(n, own.Route) {
+	if !s.ok(s.set(own, wire.AttrSwitchInfo, 0, &info)) || !s.keepsItsAddresses(n, own.Route) {
 		return false
 	}
 	for _, p := range n.Ports[1:] {
-		if u.isStaged(n, p.Num) {
+		if s.isStaged(n, p.Num) {
 			continue
 		}
-		now, ok := get[wire.PortInfo](u.sweep, own.Route, wire.AttrPortInfo, uint32(p.Num))
+		now, ok := get[wire.PortInfo](s.sweep, own.Route, wire.AttrPortInfo, uint32(p.Num))
 		if !ok {
 			return false
 		}
 		if now.State != p.Info.State || now.Phys != p.Info.Phys {
-			u.stage(&subnet.Port{Node: n, Num: p.Num, Route: own.Route, Info: now})
+			s.stage(&subnet.Port{Node: n, Num: p.Num, Route: own.Route, Info: now})
 		}
 	}
 	return true
 }
 
 // explore finds what is at the other end of a link that has come up.
-func (u *update) explore(p *subnet.Port) bool {
-	if !u.isStaged(p.Node, p.Num) {
+func (s *lightSweep) explore(p *subnet.Port) bool {
+	if !s.isStaged(p.Node, p.Num) {
 		return false
 	}
-	to := beyond(p)
-	info, ok := get[wire.NodeInfo](u.sweep, to, wire.AttrNodeInfo, 0)
+	to := routeThrough(p)
+	info, ok := get[wire.NodeInfo](s.sweep, to, wire.AttrNodeInfo, 0)
 	if !ok {
 		return false
 	}
-	n := u.identify(info, to)
+	n := s.identify(info, to)
 	if n == nil || info.LocalPort == 0 || int(info.LocalPort) >= len(n.Ports) {
 		return false
 	}
-	if !u.isStaged(n, info.LocalPort) {
-		now, ok := get[wire.PortInfo](u.sweep, to, wire.AttrPortInfo, uint32(info.LocalPort))
+	if !s.isStaged(n, info.LocalPort) {
+		now, ok := get[wire.PortInfo](s.sweep, to, wire.AttrPortInfo, uint32(info.LocalPort))
 		if !ok {
 			return false
 		}
 		if n.Switch != nil {
 			to = n.Ports[0].Route // all of a switch's ports share that, and reach keeps it right
 		}
-		u.stage(&subnet.Port{Node: n, Num: info.LocalPort, Route: to, Info: now})
+		s.stage(&subnet.Port{Node: n, Num: info.LocalPort, Route: to, Info: now})
 	}
-	far := u.portsOf(n)[info.LocalPort]
+	far := s.portsOf(n)[info.LocalPort]
 	if far.Peer != nil || far.Info.State == ib.PortDown {
 		return false
 	}
@@ -149,62 +140,62 @@ func (u *update) explore(p *subnet.Port) bool {
 
 // identify returns the node that has answered, or nil if it does not answer again.
 // One that was away, or a switch that has been reset, gets a new Node.
-func (u *update) identify(info wire.NodeInfo, to subnet.Route) *subnet.Node {
-	if n := u.nodes[info.NodeGUID]; n != nil {
+func (s *lightSweep) identify(info wire.NodeInfo, to subnet.DirectedRoute) *subnet.Node {
+	if n := s.nodes[info.NodeGUID]; n != nil {
 		return n
 	}
-	known := u.lastNodes[info.NodeGUID]
-	if known != nil && (known.Switch == nil || known.Survey == u.surveys || u.keepsItsAddresses(known, to)) {
+	known := s.lastNodes[info.NodeGUID]
+	if known != nil && (known.Switch == nil || known.Survey == s.surveys || s.keepsItsAddresses(known, to)) {
 		return known
 	}
 	n := &subnet.Node{Info: info, Ports: make([]*subnet.Port, 1+int(info.Ports))}
 	var ok bool
-	if n.Description, ok = get[wire.Block](u.sweep, to, wire.AttrNodeDescription, 0); !ok {
+	if n.Description, ok = get[wire.Block](s.sweep, to, wire.AttrNodeDescription, 0); !ok {
 		return nil
 	}
 	if info.Type == ib.NodeSwitch {
-		if !u.readSwitch(n, to) {
+		if !s.readSwitch(n, to) {
 			return nil
 		}
 		n.Ports[0].GUID = info.PortGUID
 	}
-	u.nodes[info.NodeGUID] = n
-	for p := range n.Known() {
-		u.stage(p)
+	s.nodes[info.NodeGUID] = n
+	for p := range n.KnownPorts() {
+		s.stage(p)
 	}
 	return n
 }
 
-func (u *update) isNew(n *subnet.Node) bool { return u.nodes[n.Info.NodeGUID] == n }
+func (s *lightSweep) isNew(n *subnet.Node) bool { return s.nodes[n.Info.NodeGUID] == n }
 
 // stage puts a port in the place of the one that its node has.
-func (u *update) stage(p *subnet.Port) {
-	if u.staged[p.Node] == nil {
-		u.staged[p.Node] = slices.Clone(p.Node.Ports)
-		u.touched = append(u.touched, p.Node)
+func (s *lightSweep) stage(p *subnet.Port) {
+	if s.staged[p.Node] == nil {
+		s.staged[p.Node] = slices.Clone(p.Node.Ports)
+		s.touched = append(s.touched, p.Node)
 	}
-	u.staged[p.Node][p.Num] = p
-	u.ports = append(u.ports, p)
+	s.staged[p.Node][p.Num] = p
+	s.ports = append(s.ports, p)
 }
 
 // portsOf returns a node's ports as they are now.
-func (u *update) portsOf(n *subnet.Node) []*subnet.Port {
-	if ports := u.staged[n]; ports != nil {
+func (s *lightSweep) portsOf(n *subnet.Node) []*subnet.Port {
+	if ports := s.staged[n]; ports != nil {
 		return ports
 	}
 	return n.Ports
 }
 
-func (u *update) isStaged(n *subnet.Node, num ib.PortNum) bool {
-	p := u.portsOf(n)[num]
-	return p != nil && (p != n.Ports[num] || u.isNew(n))
+func (s *lightSweep) isStaged(n *subnet.Node, num ib.PortNum) bool {
+	p := s.portsOf(n)[num]
+	return p != nil && (p != n.Ports[num] || s.isNew(n))
 }
 
 // endsAgree reports whether each link that has changed was seen to change at both ends, as far
 // as those are switches that can be reached. That fails if it changed during the survey.
-func (u *update) endsAgree() bool {
-	for _, p := range u.ports {
-		if u.nodes[p.Node.Info.NodeGUID] != nil && !u.isNew(p.Node) {
+func (s *lightSweep) endsAgree() bool {
+	for _, p := range s.ports {
+		if s.nodes[p.Node.Info.NodeGUID] != nil && !s.isNew(p.Node) {
 			return false // a switch was reached both as it was and as one that has been reset
 		}
 		old := p.Node.Ports[p.Num]
@@ -212,7 +203,7 @@ func (u *update) endsAgree() bool {
 			continue
 		}
 		far := old.Peer
-		if far.Node.Switch != nil && far.Node.Survey == u.surveys && !u.isStaged(far.Node, far.Num) {
+		if far.Node.Switch != nil && far.Node.Survey == s.surveys && !s.isStaged(far.Node, far.Num) {
 			return false
 		}
 	}

@@ -10,12 +10,12 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-const who = "the built-in subnet manager"
+const causeName = "the built-in subnet manager"
 
-// waiting is guarded by the Loop.
-type waiting struct {
-	fault      error     // of the last sweep
-	faultSince time.Time // when sweeps began to fail
+// sweepFailure is guarded by the Loop.
+type sweepFailure struct {
+	lastFailure  error     // of the last sweep
+	failingSince time.Time // when sweeps began to fail
 }
 
 // explain records a cause. It takes the Loop itself.
@@ -24,7 +24,7 @@ func (m *Manager) explain(format string, args ...any) {
 }
 
 func (m *Manager) explainLocked(format string, args ...any) {
-	m.net.Causes.Addf("%s %s", who, fmt.Sprintf(format, args...))
+	m.net.Causes.Addf("%s %s", causeName, fmt.Sprintf(format, args...))
 }
 
 // waits is the manager's cause.Source.
@@ -32,28 +32,28 @@ func (m *Manager) waits() (all []cause.Wait) {
 	if m.ctx.Err() != nil {
 		return nil
 	}
-	if m.fault != nil {
-		what := fmt.Sprintf("a sweep that finishes, which ports need to become Active; the last one failed: %v", m.fault)
-		all = append(all, cause.Wait{Who: who, For: what, Since: m.faultSince})
+	if m.lastFailure != nil {
+		what := fmt.Sprintf("a sweep that finishes, which ports need to become Active; the last one failed: %v", m.lastFailure)
+		all = append(all, cause.Wait{Who: causeName, For: what, Since: m.failingSince})
 	}
-	for _, r := range m.rivals {
+	for _, r := range m.remotes {
 		switch {
 		case !r.alive():
-		case r.silence > 0:
+		case r.missedPolls > 0:
 			what := fmt.Sprintf("an answer from the manager on port %v; it takes over after %d missed polls",
-				r.port.GUID, maxSilence)
-			all = append(all, cause.Wait{Who: who, For: what, Since: r.since})
+				r.port.GUID, maxMissedPolls)
+			all = append(all, cause.Wait{Who: causeName, For: what, Since: r.since})
 		case r.info.State != wire.SMMaster && !m.hasMaster():
 			what := fmt.Sprintf("the manager on port %v to become master; until then, no one activates ports",
 				r.port.GUID)
-			all = append(all, cause.Wait{Who: who, For: what, Since: r.since})
+			all = append(all, cause.Wait{Who: causeName, For: what, Since: r.since})
 		}
 	}
 	return all
 }
 
 func (m *Manager) hasMaster() bool {
-	for _, r := range m.rivals {
+	for _, r := range m.remotes {
 		if r.alive() && r.info.State == wire.SMMaster {
 			return true
 		}

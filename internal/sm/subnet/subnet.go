@@ -15,13 +15,13 @@ import (
 type Subnet struct {
 	Nodes    []*Node // nearest first
 	Switches []*Node // likewise
-	Ends     []*Port // the ports that have addresses; the manager's own is first
+	EndPorts []*Port // the ports that have addresses; the manager's own is first
 	ByGUID   map[ib.GUID]*Port
 	ByLID    []*Port // nil for a LID that no port has
 }
 
-// Route is a directed route.
-type Route []ib.PortNum
+// DirectedRoute is a directed route.
+type DirectedRoute []ib.PortNum
 
 // Node is an adapter, a router or a switch.
 type Node struct {
@@ -37,35 +37,35 @@ type Node struct {
 type Switch struct {
 	SwitchInfo wire.SwitchInfo
 	Index      int    // in Switches, during a full sweep
-	Up         *Port  // that by which it was found; nil for the first
-	Linear     []byte // the port for each LID, in whole blocks
-	Multicast  map[MulticastBlock]wire.Block
-	// Unsure is set once a write to a table has failed, so that there is no telling what it holds.
-	Unsure bool
+	Upstream   *Port  // that by which it was found; nil for the first
+	LFT        []byte // the port for each LID, in whole blocks
+	MFT        map[MFTBlockID]wire.Block
+	// TablesUnknown is set once a write to a table has failed, so that there is no telling what it holds.
+	TablesUnknown bool
 }
 
-// MulticastBlock names a block of a multicast table, for one group of 16 ports.
-type MulticastBlock struct {
+// MFTBlockID names a block of a multicast table, for one group of 16 ports.
+type MFTBlockID struct {
 	Index    uint16
 	Position uint8
 }
 
 // Port is a port.
 type Port struct {
-	Node  *Node
-	Num   ib.PortNum
-	GUID  ib.GUID // of an end port
-	Route Route
-	Info  wire.PortInfo
-	PKeys []ib.PKey // the start of its table
-	Slots []ib.PKey // the partition that each of those entries is, or was last, for
-	Peer  *Port
-	// Unregistered is set while the port has yet to hear that it must register again.
-	Unregistered bool
+	Node      *Node
+	Num       ib.PortNum
+	GUID      ib.GUID // of an end port
+	Route     DirectedRoute
+	Info      wire.PortInfo
+	PKeys     []ib.PKey // the start of its table
+	PKeySlots []ib.PKey // the partition that each of those entries is, or was last, for
+	Peer      *Port
+	// NeedsReregister is set while the port has yet to hear that it must register again.
+	NeedsReregister bool
 }
 
-// End returns the port whose address stands for this one.
-func (p *Port) End() *Port {
+// EndPort returns the port whose address stands for this one.
+func (p *Port) EndPort() *Port {
 	if p.Node.Switch != nil {
 		return p.Node.Ports[0]
 	}
@@ -73,16 +73,16 @@ func (p *Port) End() *Port {
 }
 
 // LID returns the first of the LIDs that stand for the port.
-func (p *Port) LID() ib.LID { return p.End().Info.LID }
+func (p *Port) LID() ib.LID { return p.EndPort().Info.LID }
 
-// LIDs returns how many LIDs an end port has.
-func (p *Port) LIDs() int { return 1 << p.Info.LMC }
+// NumLIDs returns how many NumLIDs an end port has.
+func (p *Port) NumLIDs() int { return 1 << p.Info.LMC }
 
 // GID returns an end port's GID.
 func (p *Port) GID() ib.GID { return ib.NewGID(p.Info.Prefix, p.GUID) }
 
-// Key returns the port's key of a partition, as a full member if it has both, or 0.
-func (p *Port) Key(partition ib.PKey) (key ib.PKey) {
+// PKey returns the port's key of a partition, as a full member if it has both, or 0.
+func (p *Port) PKey(partition ib.PKey) (key ib.PKey) {
 	for _, k := range p.PKeys {
 		if k.Partition() == partition.Partition() && k.Partition() != 0 {
 			key = max(key, k)
@@ -91,13 +91,13 @@ func (p *Port) Key(partition ib.PKey) (key ib.PKey) {
 	return key
 }
 
-// Meets reports whether two end ports share a partition in which they may talk.
-func (p *Port) Meets(other *Port) bool {
-	return p == other || slices.ContainsFunc(p.PKeys, func(k ib.PKey) bool { return k.Admits(other.Key(k)) })
+// SharesPartition reports whether two end ports share a partition in which they may talk.
+func (p *Port) SharesPartition(other *Port) bool {
+	return p == other || slices.ContainsFunc(p.PKeys, func(k ib.PKey) bool { return k.Admits(other.PKey(k)) })
 }
 
-// Known yields the ports that were reached.
-func (n *Node) Known() iter.Seq[*Port] {
+// KnownPorts yields the ports that were reached.
+func (n *Node) KnownPorts() iter.Seq[*Port] {
 	return func(yield func(*Port) bool) {
 		for _, p := range n.Ports {
 			if p != nil && !yield(p) {
@@ -107,16 +107,16 @@ func (n *Node) Known() iter.Seq[*Port] {
 	}
 }
 
-// At returns the end port that has a LID, or nil.
-func (s *Subnet) At(lid ib.LID) *Port {
+// PortByLID returns the end port that has a LID, or nil.
+func (s *Subnet) PortByLID(lid ib.LID) *Port {
 	if int(lid) >= len(s.ByLID) {
 		return nil
 	}
 	return s.ByLID[lid]
 }
 
-// Find returns the end port that has a GID, or nil.
-func (s *Subnet) Find(gid ib.GID) *Port {
+// PortByGID returns the end port that has a GID, or nil.
+func (s *Subnet) PortByGID(gid ib.GID) *Port {
 	if p := s.ByGUID[gid.GUID()]; p != nil && p.GID() == gid {
 		return p
 	}
@@ -139,14 +139,14 @@ func (p *Port) Limits() PathLimits { return PathLimits{p.Info.NeighborMTU, p.Inf
 
 // Trace follows the forwarding tables from an end port to a LID.
 func (s *Subnet) Trace(from *Port, lid ib.LID) (way PathLimits, reached bool) {
-	at, to := from, s.At(lid)
+	at, to := from, s.PortByLID(lid)
 	way = from.Limits()
 	for range wire.MaxHops + 2 {
-		if at.End() == to {
+		if at.EndPort() == to {
 			return way, true
 		}
-		if sw := at.Node.Switch; sw != nil && int(lid) < len(sw.Linear) && int(sw.Linear[lid]) < len(at.Node.Ports) {
-			at = at.Node.Ports[sw.Linear[lid]]
+		if sw := at.Node.Switch; sw != nil && int(lid) < len(sw.LFT) && int(sw.LFT[lid]) < len(at.Node.Ports) {
+			at = at.Node.Ports[sw.LFT[lid]]
 		} else if at != from {
 			break
 		}

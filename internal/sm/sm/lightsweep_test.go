@@ -42,16 +42,16 @@ func randomFabric(t *testing.T, random *rand.Rand) *Fabric {
 	return FromYAML(t, fmt.Sprintf("hosts: [%s]\nswitches: [%s]\ncables: [%s]", hosts, switches, cables))
 }
 
-// saboteur makes and mends random faults. Its methods need the Loop held.
-type saboteur struct {
-	random *rand.Rand
-	cabled []*fabric.Port
-	first  *fabric.Node // which has the manager
-	mends  []func()
+// faultInjector makes and repairs random faults. Its methods need the Loop held.
+type faultInjector struct {
+	random  *rand.Rand
+	cabled  []*fabric.Port
+	first   *fabric.Node // which has the manager
+	repairs []func()
 }
 
-func newSaboteur(f *Fabric, random *rand.Rand) *saboteur {
-	s := &saboteur{random: random, first: f.Switches[0]}
+func newFaultInjector(f *Fabric, random *rand.Rand) *faultInjector {
+	s := &faultInjector{random: random, first: f.Switches[0]}
 	for _, sw := range f.Switches {
 		for _, p := range sw.Ports() {
 			if p.Peer() != nil {
@@ -62,11 +62,11 @@ func newSaboteur(f *Fabric, random *rand.Rand) *saboteur {
 	return s
 }
 
-func (s *saboteur) strike() {
-	if len(s.mends) > s.random.IntN(6) {
-		i := s.random.IntN(len(s.mends))
-		s.mends[i]()
-		s.mends = slices.Delete(s.mends, i, i+1)
+func (s *faultInjector) step() {
+	if len(s.repairs) > s.random.IntN(6) {
+		i := s.random.IntN(len(s.repairs))
+		s.repairs[i]()
+		s.repairs = slices.Delete(s.repairs, i, i+1)
 		return
 	}
 	p := s.cabled[s.random.IntN(len(s.cabled))]
@@ -79,16 +79,16 @@ func (s *saboteur) strike() {
 		node.SetOff(false)
 	case kind == 2 && node != s.first:
 		node.SetOff(true)
-		s.mends = append(s.mends, func() { node.SetOff(false) })
+		s.repairs = append(s.repairs, func() { node.SetOff(false) })
 	default:
 		p.SetCut(true)
-		s.mends = append(s.mends, func() { p.SetCut(false) })
+		s.repairs = append(s.repairs, func() { p.SetCut(false) })
 	}
 }
 
-// picture describes, line by line, what any right routing has in common: the state and LID of
+// describeRouting describes, line by line, what any right routing has in common: the state and LID of
 // each port, and how many cables lie between each switch and each LID.
-func picture(f *Fabric) (lines []string) {
+func describeRouting(f *Fabric) (lines []string) {
 	f.Net.Do(func() {
 		ends := Must(f.Ports(""))
 		for _, sw := range f.Switches {
@@ -122,19 +122,19 @@ func distance(at *fabric.Node, to *fabric.Port, pathBits uint8) int {
 	return -1
 }
 
-func wantAsAfterAFullSweep(t *testing.T, f *Fabric) {
+func wantAsAfterAHeavySweep(t *testing.T, f *Fabric) {
 	t.Helper()
-	got := picture(f)
+	got := describeRouting(f)
 	f.Change(f.Manager.Sweep)
-	for i, want := range picture(f) {
+	for i, want := range describeRouting(f) {
 		if got[i] != want {
-			t.Fatalf("after the changes, %s; after a full sweep, %s", got[i], want)
+			t.Fatalf("after the changes, %s; after a heavy sweep, %s", got[i], want)
 		}
 	}
 }
 
 // eachSeed runs a test in simulated time on random fabrics, and on a few fat trees.
-func eachSeed(t *testing.T, seeds uint64, test func(*testing.T, *Fabric, *saboteur)) {
+func eachSeed(t *testing.T, seeds uint64, test func(*testing.T, *Fabric, *faultInjector)) {
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -145,46 +145,46 @@ func eachSeed(t *testing.T, seeds uint64, test func(*testing.T, *Fabric, *sabote
 				} else {
 					f = randomFabric(t, random)
 				}
-				test(t, f, newSaboteur(f, random))
+				test(t, f, newFaultInjector(f, random))
 			})
 		})
 	}
 }
 
-func TestChangesLeaveThePathsOfAFullSweep(t *testing.T) {
-	eachSeed(t, 200, func(t *testing.T, f *Fabric, s *saboteur) {
+func TestChangesLeaveThePathsOfAHeavySweep(t *testing.T) {
+	eachSeed(t, 200, func(t *testing.T, f *Fabric, s *faultInjector) {
 		for range 1 + s.random.IntN(25) {
 			f.Change(func() {
 				for range 1 + s.random.IntN(3) {
-					s.strike()
+					s.step()
 				}
 			})
 		}
-		wantAsAfterAFullSweep(t, f)
+		wantAsAfterAHeavySweep(t, f)
 	})
 }
 
 func TestChangesDuringASweepAreFound(t *testing.T) {
-	eachSeed(t, 100, func(t *testing.T, f *Fabric, s *saboteur) {
-		strikes := 12
+	eachSeed(t, 100, func(t *testing.T, f *Fabric, s *faultInjector) {
+		steps := 12
 		tap := &fabric.Tap{Take: func([]byte) {
-			if strikes > 0 && s.random.IntN(50) == 0 {
-				strikes--
-				f.Net.Defer(loop.Func(s.strike))
+			if steps > 0 && s.random.IntN(50) == 0 {
+				steps--
+				f.Net.Defer(loop.Func(s.step))
 			}
 		}}
 		f.Net.Do(func() { f.Net.AddTap(tap) })
 		for range 6 {
-			f.Change(s.strike)
+			f.Change(s.step)
 		}
 		f.Net.Do(func() { f.Net.RemoveTap(tap) })
 		time.Sleep(10 * time.Minute)
-		wantAsAfterAFullSweep(t, f)
+		wantAsAfterAHeavySweep(t, f)
 	})
 }
 
 func TestChangesAreFoundOverLossyLinks(t *testing.T) {
-	eachSeed(t, 50, func(t *testing.T, f *Fabric, s *saboteur) {
+	eachSeed(t, 50, func(t *testing.T, f *Fabric, s *faultInjector) {
 		impair := func(i fabric.Impairment) {
 			for _, p := range s.cabled {
 				p.Impair(i)
@@ -192,7 +192,7 @@ func TestChangesAreFoundOverLossyLinks(t *testing.T) {
 		}
 		f.Change(func() { impair(fabric.Impairment{Loss: 0.15, Rand: s.random}) })
 		for range 10 {
-			f.Change(s.strike)
+			f.Change(s.step)
 		}
 		f.Change(func() {
 			impair(fabric.Impairment{})
@@ -203,7 +203,7 @@ func TestChangesAreFoundOverLossyLinks(t *testing.T) {
 			}
 		})
 		time.Sleep(10 * time.Minute)
-		wantAsAfterAFullSweep(t, f)
+		wantAsAfterAHeavySweep(t, f)
 	})
 }
 
@@ -257,7 +257,7 @@ func TestTheSMPsOfAChangeGrowAtMostLinearly(t *testing.T) {
 	}
 	for name, count := range counts {
 		if name != "sweep" && (count[1] > count[0]*more/fewer || count[1] > counts["sweep"][1]/4) {
-			t.Errorf("%s: down and up take %v packets at %d and %d hosts, and a full sweep takes %v",
+			t.Errorf("%s: down and up take %v packets at %d and %d hosts, and a heavy sweep takes %v",
 				name, count, fewer, more, counts["sweep"])
 		}
 	}
@@ -281,10 +281,10 @@ func busiest(f *Fabric) int {
 	return slices.Max(slices.Collect(maps.Values(loads)))
 }
 
-func TestDetoursAreAboutAsBalancedAsAFullSweep(t *testing.T) {
+func TestDetoursAreAboutAsBalancedAsAHeavySweep(t *testing.T) {
 	for _, size := range []struct{ hosts, faults int }{{648, 1}, {648, 40}, {972, 1}, {972, 100}} {
 		f := Start(t, Must(topology.FatTree(size.hosts, 1)), cluster.Options{})
-		s := newSaboteur(f, rand.New(rand.NewPCG(1, 2)))
+		s := newFaultInjector(f, rand.New(rand.NewPCG(1, 2)))
 		trunks := slices.DeleteFunc(s.cabled, func(p *fabric.Port) bool { return p.Peer().Node.Switch == nil })
 		s.random.Shuffle(len(trunks), func(i, j int) { trunks[i], trunks[j] = trunks[j], trunks[i] })
 		setCut := func(cut bool) {
@@ -302,7 +302,7 @@ func TestDetoursAreAboutAsBalancedAsAFullSweep(t *testing.T) {
 		swept := busiest(f)
 		if mended != whole || detoured > swept*11/10 {
 			t.Errorf("%+v: the busiest cable has %d paths at first, %d with detours, "+
-				"%d once mended and %d after a full sweep", size, whole, detoured, mended, swept)
+				"%d once mended and %d after a heavy sweep", size, whole, detoured, mended, swept)
 		}
 	}
 }

@@ -22,27 +22,27 @@ func (m *Manager) SetPolicy(p partition.Policy) {
 // IsMaster reports whether the manager is in charge.
 func (m *Manager) IsMaster() bool { return m.state == wire.SMMaster }
 
-func (s *sweep) keysOf(end *subnet.Port) []ib.PKey {
-	return s.partitions.Keys(partition.Port{GUID: end.GUID, Type: end.Node.Info.Type, Manages: end == s.Ends[0]})
+func (s *sweep) pkeysOf(end *subnet.Port) []ib.PKey {
+	return s.partitions.Keys(partition.Port{GUID: end.GUID, Type: end.Node.Info.Type, Manages: end == s.EndPorts[0]})
 }
 
-// giveKeys writes an end port's table. QPs name their keys by index, so a key
+// assignPKeys writes an end port's table. QPs name their keys by index, so a key
 // stays where it is, and the place of one that has gone is given to another last.
-func (s *sweep) giveKeys(p *subnet.Port) {
-	keys, size := s.keysOf(p), int(p.Node.Info.PartitionCap)
+func (s *sweep) assignPKeys(p *subnet.Port) {
+	keys, size := s.pkeysOf(p), int(p.Node.Info.PartitionCap)
 	if old := s.previous(p); old != nil {
-		p.Slots = slices.Clone(old.Slots)
+		p.PKeySlots = slices.Clone(old.PKeySlots)
 	}
-	if len(p.Slots) > 0 && p.Slots[0] != keys[0].Partition() {
-		if i := slices.Index(p.Slots, keys[0].Partition()); i >= 0 {
-			p.Slots[i] = 0
+	if len(p.PKeySlots) > 0 && p.PKeySlots[0] != keys[0].Partition() {
+		if i := slices.Index(p.PKeySlots, keys[0].Partition()); i >= 0 {
+			p.PKeySlots[i] = 0
 		}
-		p.Slots[0] = keys[0].Partition()
+		p.PKeySlots[0] = keys[0].Partition()
 	}
-	table := make([]ib.PKey, len(p.Slots))
+	table := make([]ib.PKey, len(p.PKeySlots))
 	var homeless []ib.PKey
 	for _, key := range keys {
-		if i := slices.Index(p.Slots, key.Partition()); i >= 0 {
+		if i := slices.Index(p.PKeySlots, key.Partition()); i >= 0 {
 			table[i] = key
 		} else {
 			homeless = append(homeless, key)
@@ -51,31 +51,31 @@ func (s *sweep) giveKeys(p *subnet.Port) {
 	for _, key := range homeless {
 		switch free := slices.Index(table, 0); {
 		case len(table) < size:
-			table, p.Slots = append(table, key), append(p.Slots, key.Partition())
+			table, p.PKeySlots = append(table, key), append(p.PKeySlots, key.Partition())
 		case free >= 0:
-			table[free], p.Slots[free] = key, key.Partition()
+			table[free], p.PKeySlots[free] = key, key.Partition()
 		default:
 			s.explain("leaves a port out of a partition: port %v has no room for P_Key %v, as its table has %d entries",
 				p.GUID, key, size)
 		}
 	}
-	s.writeKeys(p, table)
+	s.writePKeyTable(p, table)
 }
 
-// enforce has a switch's port let through only what the adapter behind it may send
+// enforcePartitions has a switch's port let through only what the adapter behind it may send
 // and receive, unless it has no room for all of the keys. It reports whether the
 // port's settings have changed.
-func (s *sweep) enforce(p *subnet.Port) (changed bool) {
+func (s *sweep) enforcePartitions(p *subnet.Port) (changed bool) {
 	if p.Peer == nil || p.Peer.Node.Switch != nil {
 		return false
 	}
 	var wanted bool
 	if !s.partitions.IsOpen() {
-		keys := s.keysOf(p.Peer)
+		keys := s.pkeysOf(p.Peer)
 		room := int(p.Node.SwitchInfo.PartitionCap)
 		wanted = len(keys) <= room
 		if wanted {
-			s.writeKeys(p, keys)
+			s.writePKeyTable(p, keys)
 		} else {
 			s.explain("has no switch enforce the partitions of port %v: "+
 				"it is in %d, and a switch's port holds %d P_Keys", p.Peer.GUID, len(keys), room)
@@ -86,13 +86,13 @@ func (s *sweep) enforce(p *subnet.Port) (changed bool) {
 	return changed
 }
 
-// writeKeys gives a port a P_Key table.
-func (s *sweep) writeKeys(p *subnet.Port, keys []ib.PKey) {
+// writePKeyTable gives a port a P_Key table.
+func (s *sweep) writePKeyTable(p *subnet.Port, keys []ib.PKey) {
 	size, modifier := int(p.Node.Info.PartitionCap), uint32(0)
-	if p != p.End() {
+	if p != p.EndPort() {
 		size, modifier = int(p.Node.SwitchInfo.PartitionCap), uint32(p.Num)<<16
 	}
-	if old := s.before(p); old != nil && old.PKeys != nil {
+	if old := s.previousIfOurs(p); old != nil && old.PKeys != nil {
 		if size = max(len(keys), len(old.PKeys)); slices.Equal(keys, old.PKeys) {
 			size = 0
 		}
