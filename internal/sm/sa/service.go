@@ -65,7 +65,8 @@ func (q *query) changeService() {
 	case q.method == wire.MethodDelete && i < 0:
 		q.refuse(wire.StatusNoRecords, "service %#x is not registered with that GID and P_Key", uint64(want.ID))
 	case q.method == wire.MethodDelete:
-		want, q.services = q.services[i].ServiceRecord, slices.Delete(q.services, i, i+1)
+		want = q.services[i].ServiceRecord
+		q.services = slices.Delete(q.services, i, i+1)
 	case i >= 0:
 		q.services[i] = service{want, time.Now()}
 	case len(q.services) == maxServices:
