@@ -1,7 +1,6 @@
 package sm
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,7 +9,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// discover walks the fabric breadth first.
+// discover walks the fabric breadth first, by directed route.
 func (s *sweep) discover() {
 	if own := s.visit(nil); own != nil && own.Node.Switch == nil {
 		s.exploreLink(own)
@@ -25,28 +24,34 @@ func (s *sweep) discover() {
 	}
 }
 
-// exploreLink finds what is at the other end of a port's cable.
+// exploreLink finds what is at the other end of a port's link.
 func (s *sweep) exploreLink(p *subnet.Port) {
 	if p.Peer != nil || p.Info.State == ib.PortDown {
 		return
 	}
 	if len(p.Route) == wire.MaxHops {
 		s.partial = true
-		s.explain("leaves what is behind port %d of %v in Initializing: a directed route has at most %d hops",
-			p.Num, p.Node.Info.NodeGUID, wire.MaxHops)
+		s.explain("leaves what is behind port %d of %v in Initializing: "+
+			"a directed route has at most %d hops", p.Num, p.Node.Info.NodeGUID, wire.MaxHops)
 		return
 	}
-	to, earlier := routeThrough(p), s.err
+	to := routeThrough(p)
+	earlierErr := s.err
 	far := s.visit(to)
-	if old := s.previous(p); far == nil && old != nil && old.Peer != nil && p.Info.State == ib.PortActive {
-		s.explain("keeps the routes to %v as they were: its link is Active, but it does not answer SMPs "+
+	old := s.previous(p)
+	wasLinked := old != nil && old.Peer != nil
+	if far == nil && wasLinked && p.Info.State == ib.PortActive {
+		s.explain("keeps the routes to %v as they were: "+
+			"its link is Active, but it does not answer SMPs "+
 			"(it may have an M_Key, or the link may lose them)", old.Peer.Node.Info.NodeGUID)
-		far, s.err = s.assumeUnchanged(old.Peer, to), earlier
+		far = s.assumeUnchanged(old.Peer, to)
+		s.err = earlierErr
 	}
 	switch {
 	case far == nil:
 	case far.Peer != nil || far.Num == 0:
-		s.ok(fmt.Errorf("two cables lead to port %d of %v; two nodes may share that GUID", far.Num, far.Node.Info.NodeGUID))
+		s.ok(fmt.Errorf("two cables lead to port %d of %v; two nodes may share that GUID",
+			far.Num, far.Node.Info.NodeGUID))
 	default:
 		p.Peer, far.Peer = far, p
 	}
@@ -59,47 +64,82 @@ func (s *sweep) visit(to subnet.DirectedRoute) *subnet.Port {
 	if !ok {
 		return nil
 	}
-	n, known := s.nodes[info.NodeGUID]
-	if !known {
-		n = &subnet.Node{Info: info, Ports: make([]*subnet.Port, 1+int(info.Ports))}
-		if n.Description, ok = get[wire.Block](s, to, wire.AttrNodeDescription, 0); !ok {
-			return nil
-		}
+	n := s.nodes[info.NodeGUID]
+	if n == nil {
+		n = s.readNode(info, to)
 	}
-	switch entry := info.LocalPort; {
-	case int(entry) >= len(n.Ports):
-		s.ok(fmt.Errorf("node %v has no port %d; two nodes may share that GUID", info.NodeGUID, entry))
+	if n == nil {
 		return nil
-	case n.Ports[entry] != nil:
+	}
+	entry := info.LocalPort
+	if int(entry) >= len(n.Ports) {
+		s.ok(fmt.Errorf("node %v has no port %d; two nodes may share that GUID",
+			info.NodeGUID, entry))
+		return nil
+	}
+	if n.Ports[entry] != nil {
 		return n.Ports[entry]
-	case info.Type == ib.NodeSwitch && !s.readSwitch(n, to), info.Type != ib.NodeSwitch && !s.readPort(n, entry, to):
+	}
+	if info.Type == ib.NodeSwitch {
+		ok = s.readSwitch(n, to)
+	} else {
+		ok = s.readPort(n, entry, to)
+	}
+	if !ok {
 		return nil
 	}
-	return s.addEndPort(n.Ports[info.LocalPort], info.PortGUID)
+	s.addEndPort(n.Ports[entry], info.PortGUID)
+	return n.Ports[entry]
 }
 
-// addEndPort records the port by which an end port has been found.
-func (s *sweep) addEndPort(entry *subnet.Port, guid ib.GUID) *subnet.Port {
-	n, end := entry.Node, entry.EndPort()
+// readNode returns a new Node with its NodeDescription and as yet no ports, or nil.
+func (s *sweep) readNode(info wire.NodeInfo, to subnet.DirectedRoute) *subnet.Node {
+	description, ok := get[wire.Block](s, to, wire.AttrNodeDescription, 0)
+	if !ok {
+		return nil
+	}
+	return &subnet.Node{
+		Info:        info,
+		Description: description,
+		Ports:       make([]*subnet.Port, 1+int(info.Ports)),
+	}
+}
+
+// addEndPort adds to the subnet the end port, and the node, that discovery has entered by a port.
+func (s *sweep) addEndPort(entry *subnet.Port, guid ib.GUID) {
+	n := entry.Node
 	if s.nodes[n.Info.NodeGUID] == nil {
-		s.nodes[n.Info.NodeGUID], s.Nodes = n, append(s.Nodes, n)
+		s.nodes[n.Info.NodeGUID] = n
+		s.Nodes = append(s.Nodes, n)
 	}
 	if n.Switch != nil {
-		if n.Index, s.Switches = len(s.Switches), append(s.Switches, n); n.Index > 0 {
+		n.Index = len(s.Switches)
+		s.Switches = append(s.Switches, n)
+		if n.Index > 0 {
 			n.Upstream = entry
 		}
 	}
-	end.GUID, s.ByGUID[guid], s.EndPorts = guid, end, append(s.EndPorts, end)
-	return entry
+	end := entry.EndPort()
+	end.GUID = guid
+	s.ByGUID[guid] = end
+	s.EndPorts = append(s.EndPorts, end)
 }
 
-// assumeUnchanged takes a node to be as it was. That keeps the routes of one that has
-// stopped answering, as for an M_Key, while its link stays active.
+// assumeUnchanged is like visit, but copies the node from the last sweep. That keeps the routes of
+// a node that has stopped answering, as for an M_Key, while its link stays active.
 func (s *sweep) assumeUnchanged(old *subnet.Port, to subnet.DirectedRoute) *subnet.Port {
-	n := cmp.Or(s.nodes[old.Node.Info.NodeGUID], &subnet.Node{Info: old.Node.Info, Description: old.Node.Description, Ports: make([]*subnet.Port, len(old.Node.Ports))})
+	n := s.nodes[old.Node.Info.NodeGUID]
+	if n == nil {
+		n = &subnet.Node{
+			Info:        old.Node.Info,
+			Description: old.Node.Description,
+			Ports:       make([]*subnet.Port, len(old.Node.Ports)),
+		}
+	}
 	if len(n.Ports) != len(old.Node.Ports) {
 		return nil
-	} else if n.Ports[old.Num] != nil {
+	}
+	if n.Ports[old.Num] != nil {
 		return n.Ports[old.Num]
 	}
 	for p := range old.Node.KnownPorts() {
@@ -111,20 +151,26 @@ func (s *sweep) assumeUnchanged(old *subnet.Port, to subnet.DirectedRoute) *subn
 		n.Switch = &subnet.Switch{SwitchInfo: old.Node.SwitchInfo}
 		s.partial = true
 	}
-	return s.addEndPort(n.Ports[old.Num], old.EndPort().GUID)
+	s.addEndPort(n.Ports[old.Num], old.EndPort().GUID)
+	return n.Ports[old.Num]
 }
 
+// readSwitch reads a switch's SwitchInfo and every port's PortInfo, and reports whether it could.
 func (s *sweep) readSwitch(n *subnet.Node, to subnet.DirectedRoute) bool {
 	info, ok := get[wire.SwitchInfo](s, to, wire.AttrSwitchInfo, 0)
-	for num := 0; ok && num < len(n.Ports); num++ {
-		ok = s.readPort(n, ib.PortNum(num), to)
+	if !ok {
+		return false
 	}
-	if ok {
-		n.Switch = &subnet.Switch{SwitchInfo: info}
+	for num := range n.Ports {
+		if !s.readPort(n, ib.PortNum(num), to) {
+			return false
+		}
 	}
-	return ok
+	n.Switch = &subnet.Switch{SwitchInfo: info}
+	return true
 }
 
+// readPort reads one port's PortInfo, and reports whether it could.
 func (s *sweep) readPort(n *subnet.Node, num ib.PortNum, to subnet.DirectedRoute) bool {
 	info, ok := get[wire.PortInfo](s, to, wire.AttrPortInfo, uint32(num))
 	if ok {

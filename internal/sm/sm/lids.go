@@ -11,7 +11,7 @@ import (
 // subnetTimeout is about a second, which opensm also sets.
 const subnetTimeout ib.Timeout = 18
 
-// addresses is the part of an end port that the manager decides.
+// addresses holds the fields of an end port's PortInfo that the manager assigns.
 type addresses struct {
 	prefix     ib.SubnetPrefix
 	lid, smLID ib.LID
@@ -19,24 +19,35 @@ type addresses struct {
 }
 
 func addressesOf(p *subnet.Port) addresses {
-	return addresses{p.Info.Prefix, p.Info.LID, p.Info.SMLID, p.Info.SubnetTimeout}
+	return addresses{
+		prefix:  p.Info.Prefix,
+		lid:     p.Info.LID,
+		smLID:   p.Info.SMLID,
+		timeout: p.Info.SubnetTimeout,
+	}
 }
 
-// assignLIDs gives each end port its LIDs. A port keeps those that it has, or else
-// gets those that it had, and its LMC stays as it is.
+// assignLIDs gives each end port its LIDs. A port keeps those that it has, or else gets those that
+// it had, and its LMC stays as it is.
 func (s *sweep) assignLIDs() {
 	s.found = make(map[*subnet.Port]addresses, len(s.EndPorts))
 	for _, p := range s.EndPorts {
 		s.found[p] = addressesOf(p)
 	}
-	needy := slices.Clone(s.EndPorts)
-	for _, claim := range []func(*subnet.Port) bool{
-		func(p *subnet.Port) bool { return p.Info.LID == s.lids[p.GUID] && s.claimLIDs(p, p.Info.LID) },
-		func(p *subnet.Port) bool { return s.claimLIDs(p, p.Info.LID) },
-		func(p *subnet.Port) bool { return s.claimLIDs(p, s.lids[p.GUID]) },
-	} {
-		needy = slices.DeleteFunc(needy, claim)
-	}
+
+	// Where ports contend for a LID, the better claim wins: first a port that has the LID from this
+	// manager, then one that has it from elsewhere, and then one that had it once.
+	pending := slices.Clone(s.EndPorts)
+	pending = slices.DeleteFunc(pending, func(p *subnet.Port) bool {
+		return p.Info.LID == s.lids[p.GUID] && s.claimLIDs(p, p.Info.LID)
+	})
+	pending = slices.DeleteFunc(pending, func(p *subnet.Port) bool {
+		return s.claimLIDs(p, p.Info.LID)
+	})
+	pending = slices.DeleteFunc(pending, func(p *subnet.Port) bool {
+		return s.claimLIDs(p, s.lids[p.GUID])
+	})
+
 	// The LIDs of ports that are away are given out last.
 	away := map[ib.LID]bool{}
 	for guid, lid := range s.lids {
@@ -44,33 +55,42 @@ func (s *sweep) assignLIDs() {
 			away[lid] = true
 		}
 	}
-	for _, spared := range []map[ib.LID]bool{away, nil} {
-		var next [8]ib.LID // by LMC
-		needy = slices.DeleteFunc(needy, func(p *subnet.Port) bool {
-			for lid := &next[p.Info.LMC]; *lid <= ib.MaxUnicastLID; *lid += ib.LID(p.NumLIDs()) {
-				if !spared[*lid] && s.claimLIDs(p, *lid) {
-					return true
-				}
-			}
-			return false
-		})
-	}
-	for _, p := range needy {
+	pending = s.assignFreeLIDs(pending, away)
+	pending = s.assignFreeLIDs(pending, nil)
+
+	for _, p := range pending {
 		p.Info.LID = 0
-		s.ok(fmt.Errorf("no LID is left for port %v, whose LMC asks for %d in a row; a subnet has %d",
-			p.GUID, p.NumLIDs(), ib.MaxUnicastLID))
+		s.ok(fmt.Errorf("no LID is left for port %v, whose LMC asks for %d in a row; "+
+			"a subnet has %d", p.GUID, p.NumLIDs(), ib.MaxUnicastLID))
 	}
 	for _, p := range s.EndPorts {
 		s.setSubnetSettings(p)
 	}
 }
 
-// setSubnetSettings gives an end port the settings that all of this manager's have.
-func (s *sweep) setSubnetSettings(p *subnet.Port) {
-	p.Info.Prefix, p.Info.SMLID, p.Info.SubnetTimeout = ib.LinkLocal, s.EndPorts[0].LID(), subnetTimeout
+// assignFreeLIDs gives ports the lowest free LIDs that are not reserved, and returns the ports for
+// which none are left.
+func (s *sweep) assignFreeLIDs(ports []*subnet.Port, reserved map[ib.LID]bool) []*subnet.Port {
+	var next [8]ib.LID // where the search goes on, for each LMC
+	return slices.DeleteFunc(ports, func(p *subnet.Port) bool {
+		for lid := &next[p.Info.LMC]; *lid <= ib.MaxUnicastLID; *lid += ib.LID(p.NumLIDs()) {
+			if !reserved[*lid] && s.claimLIDs(p, *lid) {
+				return true
+			}
+		}
+		return false
+	})
 }
 
-// claimLIDs gives a port the LIDs from one on, if it may have them.
+// setSubnetSettings gives an end port the settings that are the same throughout the subnet.
+func (s *sweep) setSubnetSettings(p *subnet.Port) {
+	p.Info.Prefix = ib.LinkLocal
+	p.Info.SMLID = s.EndPorts[0].LID()
+	p.Info.SubnetTimeout = subnetTimeout
+}
+
+// claimLIDs gives a port a base LID and those that follow from its LMC. It reports false if they
+// are invalid, misaligned or taken.
 func (s *sweep) claimLIDs(p *subnet.Port, lid ib.LID) bool {
 	if lid == 0 || lid > ib.MaxUnicastLID || lid&p.Info.LMC.Mask() != 0 {
 		return false
@@ -80,10 +100,13 @@ func (s *sweep) claimLIDs(p *subnet.Port, lid ib.LID) bool {
 			return false
 		}
 	}
-	s.ByLID = append(s.ByLID, make([]*subnet.Port, max(0, int(lid)+p.NumLIDs()-len(s.ByLID)))...)
+	if missing := int(lid) + p.NumLIDs() - len(s.ByLID); missing > 0 {
+		s.ByLID = append(s.ByLID, make([]*subnet.Port, missing)...)
+	}
 	for i := range ib.LID(p.NumLIDs()) {
 		s.ByLID[lid+i] = p
 	}
-	p.Info.LID, s.lids[p.GUID] = lid, lid
+	p.Info.LID = lid
+	s.lids[p.GUID] = lid
 	return true
 }

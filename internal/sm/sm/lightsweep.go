@@ -10,8 +10,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// lightSweep is a sweep of only those links that have changed. Its Subnet shares the unchanged nodes
-// and ports with the last one, and its sweep's nodes and ports are only the new ones.
+// lightSweep is a sweep of only those links that have changed. Its Subnet shares the unchanged
+// nodes and ports with the last one, and the nodes and ports of its sweep are only the new ones.
 type lightSweep struct {
 	*sweep
 	trapSources map[ib.LID]bool                 // the switches whose ports it reads in any case
@@ -30,7 +30,11 @@ func (m *Manager) tryLightSweep(trapSources map[ib.LID]bool) (done bool, err err
 		return false, nil
 	}
 	m.surveys++
-	s := &lightSweep{sweep: m.newSweep(), trapSources: trapSources, staged: map[*subnet.Node][]*subnet.Port{}}
+	s := &lightSweep{
+		sweep:       m.newSweep(),
+		trapSources: trapSources,
+		staged:      map[*subnet.Node][]*subnet.Port{},
+	}
 	s.partitions = m.lastPolicy
 	s.Nodes = make([]*subnet.Node, 0, len(m.last.Nodes))
 	s.EndPorts = make([]*subnet.Port, 0, len(m.last.EndPorts))
@@ -55,9 +59,10 @@ func (m *Manager) tryLightSweep(trapSources map[ib.LID]bool) (done bool, err err
 }
 
 // readdress takes out the end ports that have gone, and gives those that have returned the LIDs
-// that they had. It reports false if one is a stranger, has other LIDs or runs a manager.
+// that they had. It reports false if one is unknown, has other LIDs or runs a manager.
 func (s *lightSweep) readdress() bool {
-	s.ByGUID, s.ByLID = maps.Clone(s.last.ByGUID), slices.Clone(s.last.ByLID)
+	s.ByGUID = maps.Clone(s.last.ByGUID)
+	s.ByLID = slices.Clone(s.last.ByLID)
 	for _, p := range s.last.EndPorts {
 		if s.hasGone(p) {
 			s.gone = append(s.gone, p)
@@ -75,7 +80,8 @@ func (s *lightSweep) readdress() bool {
 		}
 		lid := s.lids[p.GUID]
 		readdressed := p.Info.LID != 0 && p.Info.LID != lid
-		if readdressed || p.Info.Caps&ib.CapIsSM != 0 || s.ByGUID[p.GUID] != nil || !s.claimLIDs(p, lid) {
+		isSM := p.Info.Caps&ib.CapIsSM != 0
+		if readdressed || isSM || s.ByGUID[p.GUID] != nil || !s.claimLIDs(p, lid) {
 			return false
 		}
 		s.ByGUID[p.GUID] = p
@@ -87,10 +93,10 @@ func (s *lightSweep) readdress() bool {
 // hasGone reports whether an end port of the last sweep was not reached, or has been replaced.
 func (s *lightSweep) hasGone(end *subnet.Port) bool {
 	if end.Node.Switch != nil {
-		return end.Node.Survey != s.surveys
+		return !s.hasReached(end.Node)
 	}
 	near := end.Peer
-	return near.Node.Survey != s.surveys || s.portsOf(near.Node)[near.Num] != near
+	return !s.hasReached(near.Node) || s.portsOf(near.Node)[near.Num] != near
 }
 
 // isPlanned reports whether the last heavy sweep saw all the links that are up now.
@@ -100,6 +106,7 @@ func (s *lightSweep) isPlanned() bool {
 	})
 }
 
+// reroute works out which LFT entries the changes affect.
 func (s *lightSweep) reroute() {
 	r := newRerouter(s.plan)
 	for _, p := range s.gone {
@@ -144,15 +151,15 @@ func (s *lightSweep) writeEdits(sw *plannedSwitch) error {
 	return nil
 }
 
-// commit shows the administrator the links and the routes in one step, so that it never misses
-// a path between two ports that have one. It needs the Loop held.
+// commit shows the SA the links and the routes in one step, so that it never misses a path between
+// two ports that have one. It needs the Loop held.
 func (s *lightSweep) commit() {
 	for n, ports := range s.staged {
 		n.Ports = ports
 	}
 	for _, p := range s.gone {
 		n := p.Node
-		if n.Survey != s.surveys {
+		if !s.hasReached(n) {
 			delete(s.lastNodes, n.Info.NodeGUID)
 		} else if n.Ports[p.Num] == p { // of an adapter that has another port left
 			n.Ports[p.Num] = nil
@@ -167,7 +174,8 @@ func (s *lightSweep) commit() {
 		for _, edit := range sw.edits {
 			sw.node.LFT[edit.lid] = byte(edit.port)
 		}
-		sw.edits, sw.arrived = nil, false
+		sw.edits = nil
+		sw.arrived = false
 	}
 	s.admin.Publish(s.Subnet, s.partitions, false)
 }

@@ -39,7 +39,8 @@ func randomFabric(t *testing.T, random *rand.Rand) *Fabric {
 	for sw, count := range used {
 		switches += fmt.Sprintf("{name: s%d, ports: %d},", sw, count+1)
 	}
-	return FromYAML(t, fmt.Sprintf("hosts: [%s]\nswitches: [%s]\ncables: [%s]", hosts, switches, cables))
+	text := fmt.Sprintf("hosts: [%s]\nswitches: [%s]\ncables: [%s]", hosts, switches, cables)
+	return FromYAML(t, text)
 }
 
 // faultInjector makes and repairs random faults. Its methods need the Loop held.
@@ -62,6 +63,7 @@ func newFaultInjector(f *Fabric, random *rand.Rand) *faultInjector {
 	return s
 }
 
+// step makes one fault, or repairs one.
 func (s *faultInjector) step() {
 	if len(s.repairs) > s.random.IntN(6) {
 		i := s.random.IntN(len(s.repairs))
@@ -86,8 +88,8 @@ func (s *faultInjector) step() {
 	}
 }
 
-// describeRouting describes, line by line, what any right routing has in common: the state and LID of
-// each port, and how many cables lie between each switch and each LID.
+// describeRouting lists what any right routing has in common: the state and LID of each port, and
+// how many cables lie between each switch and each LID.
 func describeRouting(f *Fabric) (lines []string) {
 	f.Net.Do(func() {
 		ends := Must(f.Ports(""))
@@ -95,9 +97,12 @@ func describeRouting(f *Fabric) (lines []string) {
 			ends = append(ends, sw.Port(0))
 		}
 		for _, to := range ends {
-			lines = append(lines, fmt.Sprint(to, " is ", to.Settings().State, " with LID ", to.LID(0)))
+			state := to.Settings().State
+			lines = append(lines, fmt.Sprint(to, " is ", state, " with LID ", to.LID(0)))
 			for _, sw := range f.Switches {
-				lines = append(lines, fmt.Sprint(sw, " to ", to, ": ", distance(sw, to, 0), distance(sw, to, 255)))
+				toFirstLID := distance(sw, to, 0)
+				toLastLID := distance(sw, to, 255)
+				lines = append(lines, fmt.Sprint(sw, " to ", to, ": ", toFirstLID, toLastLID))
 			}
 		}
 	})
@@ -210,7 +215,8 @@ func TestChangesAreFoundOverLossyLinks(t *testing.T) {
 func TestAChangeWhoseTrapsWereLostIsFoundWithTheNext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := FromYAML(t, Ring)
-		b, c, trunks := f.Port("b"), f.Port("c"), []*fabric.Port{f.Port("u/3"), f.Port("u/4")}
+		b, c := f.Port("b"), f.Port("c")
+		trunks := []*fabric.Port{f.Port("u/3"), f.Port("u/4")}
 		impair := func(i fabric.Impairment) {
 			for _, p := range trunks {
 				p.Impair(i)
@@ -257,13 +263,14 @@ func TestTheSMPsOfAChangeGrowAtMostLinearly(t *testing.T) {
 	}
 	for name, count := range counts {
 		if name != "sweep" && (count[1] > count[0]*more/fewer || count[1] > counts["sweep"][1]/4) {
-			t.Errorf("%s: down and up take %v packets at %d and %d hosts, and a heavy sweep takes %v",
-				name, count, fewer, more, counts["sweep"])
+			t.Errorf("%s: down and up take %v packets at %d and %d hosts, "+
+				"and a heavy sweep takes %v", name, count, fewer, more, counts["sweep"])
 		}
 	}
 }
 
-// busiest returns the most paths between adapters that share a direction of a cable between switches.
+// busiest returns the most paths between adapters that share one direction of a link between
+// switches.
 func busiest(f *Fabric) int {
 	loads := map[*fabric.Port]int{}
 	f.Net.Do(func() {
@@ -285,8 +292,12 @@ func TestDetoursAreAboutAsBalancedAsAHeavySweep(t *testing.T) {
 	for _, size := range []struct{ hosts, faults int }{{648, 1}, {648, 40}, {972, 1}, {972, 100}} {
 		f := Start(t, Must(topology.FatTree(size.hosts, 1)), cluster.Options{})
 		s := newFaultInjector(f, rand.New(rand.NewPCG(1, 2)))
-		trunks := slices.DeleteFunc(s.cabled, func(p *fabric.Port) bool { return p.Peer().Node.Switch == nil })
-		s.random.Shuffle(len(trunks), func(i, j int) { trunks[i], trunks[j] = trunks[j], trunks[i] })
+		trunks := slices.DeleteFunc(s.cabled, func(p *fabric.Port) bool {
+			return p.Peer().Node.Switch == nil
+		})
+		s.random.Shuffle(len(trunks), func(i, j int) {
+			trunks[i], trunks[j] = trunks[j], trunks[i]
+		})
 		setCut := func(cut bool) {
 			for _, p := range trunks[:size.faults] {
 				f.Change(func() { p.SetCut(cut) })

@@ -11,14 +11,22 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// updateGroups writes the groups that have changed, and then lets the administrator answer.
+// portsPerPosition is how many ports one entry of an MFT block has bits for.
+const portsPerPosition = 16
+
+// mftBlocks holds some blocks of one switch's MFT.
+type mftBlocks = map[subnet.MFTBlockID]wire.Block
+
+// updateGroups routes the groups that have changed, and then lets the SA answer the joins and
+// leaves that changed them.
 func (m *Manager) updateGroups() {
 	var changed map[ib.LID]bool
-	var awaiting []func()
+	var callbacks []func()
 	var master bool
 	m.net.Do(func() {
 		changed, m.changedGroups = m.changedGroups, map[ib.LID]bool{}
-		awaiting, m.afterMFTs, master = m.afterMFTs, nil, m.state == wire.SMMaster
+		callbacks, m.afterMFTs = m.afterMFTs, nil
+		master = m.IsMaster()
 	})
 	if master && m.last != nil {
 		if err := m.writeGroups(m.last, changed); err != nil {
@@ -26,14 +34,15 @@ func (m *Manager) updateGroups() {
 		}
 	}
 	m.net.Do(func() {
-		for _, then := range awaiting {
-			then()
+		for _, callback := range callbacks {
+			callback()
 		}
 	})
 }
 
-// writeGroups writes the trees of some groups or, given nil, of all.
-func (m *Manager) writeGroups(s *subnet.Subnet, only map[ib.LID]bool) (err error) {
+// writeGroups writes the MFT entries of some groups or, given nil, of all. It goes on after an
+// error, and returns the first.
+func (m *Manager) writeGroups(s *subnet.Subnet, only map[ib.LID]bool) (firstErr error) {
 	var groups []subnet.Group
 	var top ib.LID
 	m.net.Do(func() { groups, top = m.admin.Groups(only) })
@@ -42,56 +51,82 @@ func (m *Manager) writeGroups(s *subnet.Subnet, only map[ib.LID]bool) (err error
 		trees[i] = multicastTree(s, g)
 	}
 	for _, n := range s.Switches {
-		blocks := map[subnet.MFTBlockID]wire.Block{}
+		blocks := mftBlocks{}
 		for i, g := range groups {
-			ports, index := cmp.Or(trees[i][n], new(fabric.PortSet)), int(g.LID-ib.FirstMulticastLID)
-			for position := range (len(n.Ports) + 15) / 16 {
-				at := subnet.MFTBlockID{Index: uint16(index / wire.MulticastBlock), Position: uint8(position)}
-				block, seen := blocks[at]
-				if !seen {
-					block = n.MFT[at]
-				}
-				block.SetWord(index%wire.MulticastBlock, ports[position])
-				blocks[at] = block
-			}
+			setMFTEntry(blocks, n, g.LID, trees[i][n])
 		}
-		err = cmp.Or(err, m.writeMFT(n, blocks, top))
+		err := m.writeMFT(n, blocks, top)
+		firstErr = cmp.Or(firstErr, err)
 	}
-	return err
+	return firstErr
 }
 
-func (m *Manager) writeMFT(n *subnet.Node, blocks map[subnet.MFTBlockID]wire.Block, top ib.LID) error {
-	modifier := func(at subnet.MFTBlockID) uint32 { return uint32(at.Position)<<28 | uint32(at.Index) }
-	for _, at := range slices.SortedFunc(maps.Keys(blocks), func(a, b subnet.MFTBlockID) int { return cmp.Compare(modifier(a), modifier(b)) }) {
-		block := blocks[at]
-		if old, known := n.MFT[at]; known && old == block {
+// setMFTEntry sets the ports of a multicast LID, which may be nil for none, in the blocks that are
+// to be written to a switch. A block that is not there yet starts as the switch has it.
+func setMFTEntry(blocks mftBlocks, n *subnet.Node, lid ib.LID, ports *fabric.PortSet) {
+	if ports == nil {
+		ports = new(fabric.PortSet)
+	}
+	entry := int(lid - ib.FirstMulticastLID)
+	for position := range (len(n.Ports) + portsPerPosition - 1) / portsPerPosition {
+		id := subnet.MFTBlockID{
+			Index:    uint16(entry / wire.MulticastBlock),
+			Position: uint8(position),
+		}
+		block, seen := blocks[id]
+		if !seen {
+			block = n.MFT[id]
+		}
+		block.SetWord(entry%wire.MulticastBlock, ports[position])
+		blocks[id] = block
+	}
+}
+
+// mftModifier returns the attribute modifier that addresses an MFT block.
+func mftModifier(id subnet.MFTBlockID) uint32 { return uint32(id.Position)<<28 | uint32(id.Index) }
+
+// writeMFT writes those of the blocks that differ from what a switch has, and its MulticastFDBTop.
+func (m *Manager) writeMFT(n *subnet.Node, blocks mftBlocks, top ib.LID) error {
+	ids := slices.SortedFunc(maps.Keys(blocks), func(a, b subnet.MFTBlockID) int {
+		return cmp.Compare(mftModifier(a), mftModifier(b))
+	})
+	for _, id := range ids {
+		block := blocks[id]
+		if old, known := n.MFT[id]; known && old == block {
 			continue
 		}
-		err := m.set(n.Ports[0], wire.AttrMulticastTable, modifier(at), &block)
+		err := m.set(n.Ports[0], wire.AttrMulticastTable, mftModifier(id), &block)
 		m.net.Do(func() {
 			if n.MFT == nil {
-				n.MFT = map[subnet.MFTBlockID]wire.Block{}
+				n.MFT = mftBlocks{}
 			}
-			n.MFT[at], n.TablesUnknown = block, n.TablesUnknown || err != nil
+			n.MFT[id] = block
+			if err != nil {
+				n.TablesUnknown = true
+			}
 		})
 		if err != nil {
 			return err
 		}
 	}
-	if info := n.SwitchInfo; info.MulticastTop != top {
-		info.MulticastTop = top
-		if err := m.set(n.Ports[0], wire.AttrSwitchInfo, 0, &info); err != nil {
-			return err
-		}
-		m.net.Do(func() { n.SwitchInfo = info })
+	if n.SwitchInfo.MulticastTop == top {
+		return nil
 	}
+	info := n.SwitchInfo
+	info.MulticastTop = top
+	if err := m.set(n.Ports[0], wire.AttrSwitchInfo, 0, &info); err != nil {
+		return err
+	}
+	m.net.Do(func() { n.SwitchInfo = info })
 	return nil
 }
 
-// multicastTree returns the ports that a group's packets leave each switch by. All trees
-// are parts of the one along which the switches were found.
+// multicastTree returns the ports that a group's packets leave each switch by. Every group's tree
+// is a part of the spanning tree along which the switches were discovered.
 func multicastTree(s *subnet.Subnet, g subnet.Group) map[*subnet.Node]*fabric.PortSet {
-	ports, below, receivers := map[*subnet.Node]*fabric.PortSet{}, map[*subnet.Node]int{}, 0
+	ports := map[*subnet.Node]*fabric.PortSet{}
+	receiversBelow := map[*subnet.Node]int{}
+	receivers := 0
 	for guid, state := range g.Members {
 		member := s.ByGUID[guid]
 		if member == nil || member.Peer == nil || member.Peer.Node.Switch == nil {
@@ -100,24 +135,32 @@ func multicastTree(s *subnet.Subnet, g subnet.Group) map[*subnet.Node]*fabric.Po
 		if state.Receives() {
 			receivers++
 		}
-		for down := member.Peer; down != nil; {
+		// Climb to the root. On each switch, down is the port that leads to the member.
+		for down := member.Peer; down != nil; down = parentPort(down.Node) {
 			n := down.Node
 			if ports[n] == nil {
 				ports[n] = new(fabric.PortSet)
 			}
 			if state.Receives() {
 				ports[n].Add(down.Num)
-				below[n]++
-			}
-			if down = nil; n.Upstream != nil {
-				down = n.Upstream.Peer
+				receiversBelow[n]++
 			}
 		}
 	}
+	// Packets go up from a switch only if there are receivers elsewhere.
 	for n, set := range ports {
-		if below[n] < receivers && n.Upstream != nil {
+		if receiversBelow[n] < receivers && n.Upstream != nil {
 			set.Add(n.Upstream.Num)
 		}
 	}
 	return ports
+}
+
+// parentPort returns the port that leads to a switch from its parent in the spanning tree, or nil
+// for the root.
+func parentPort(n *subnet.Node) *subnet.Port {
+	if n.Upstream == nil {
+		return nil
+	}
+	return n.Upstream.Peer
 }

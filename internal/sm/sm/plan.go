@@ -12,7 +12,7 @@ import (
 // parts of that cabling are up now.
 //
 // The entry for a LID is the planned one while that lies on a shortest path, and otherwise a
-// detour that depends only on what is up. So faults leave no trace once they are mended.
+// detour that depends only on what is up. So faults leave no trace once they are repaired.
 type plan struct {
 	switches []plannedSwitch
 	byGUID   map[ib.GUID]*plannedSwitch
@@ -26,7 +26,7 @@ type plannedSwitch struct {
 	lft   []byte     // the planned linear forwarding table
 	hops  []hopCount // from each switch to this one, by index; stale while it is away
 
-	// For the update that is under way:
+	// For the light sweep that is under way:
 	arrived bool       // node is new, so that no one else reads its table yet
 	edits   []lftEntry // what is to change in node's table otherwise
 	listed  bool       // it is in a switchSet
@@ -40,7 +40,7 @@ const unreachable hopCount = 255
 // plannedPort leads to another switch, to an end port, or nowhere.
 type plannedPort struct {
 	to  *plannedSwitch
-	lid ib.LID // the first of the end port's, or 0
+	lid ib.LID // the end port's base LID, or 0
 	lmc ib.LMC
 	up  bool
 }
@@ -58,7 +58,8 @@ func newPlan(s *subnet.Subnet) *plan {
 		byGUID:   make(map[ib.GUID]*plannedSwitch, len(s.Switches)),
 	}
 	for i, n := range s.Switches {
-		p.switches[i] = plannedSwitch{node: n, index: i, hops: slices.Repeat([]hopCount{unreachable}, len(s.Switches))}
+		hops := slices.Repeat([]hopCount{unreachable}, len(s.Switches))
+		p.switches[i] = plannedSwitch{node: n, index: i, hops: hops}
 		p.byGUID[n.Info.NodeGUID] = &p.switches[i]
 	}
 	for i, n := range s.Switches {
@@ -73,7 +74,8 @@ func newPlan(s *subnet.Subnet) *plan {
 
 // describe returns where a switch's port leads now.
 func (p *plan) describe(port *subnet.Port) plannedPort {
-	switch far := port.Peer; {
+	far := port.Peer
+	switch {
 	case port.Num == 0:
 		return plannedPort{lid: port.Info.LID, lmc: port.Info.LMC, up: true}
 	case far == nil:
@@ -92,7 +94,8 @@ func (p *plan) covers(n *subnet.Node, ports []*subnet.Port) bool {
 		return false
 	}
 	for num, port := range ports {
-		now, planned := p.describe(port), sw.ports[num]
+		now := p.describe(port)
+		planned := sw.ports[num]
 		planned.up = true
 		if now.up && now != planned {
 			return false
@@ -101,16 +104,17 @@ func (p *plan) covers(n *subnet.Node, ports []*subnet.Port) bool {
 	return true
 }
 
-// isSwitchLink reports whether the port has a link to a switch.
+// isSwitchLink reports whether the port's link is up and leads to a switch.
 func (p plannedPort) isSwitchLink() bool { return p.up && p.to != nil }
 
-// setRoute has the switch's table send a LID out of a port.
+// setRoute has the switch's LFT send a LID out of a port. The SA may be reading that table, so the
+// change waits in edits, unless the switch has just arrived.
 func (sw *plannedSwitch) setRoute(lid ib.LID, port ib.PortNum) {
 	switch {
 	case sw.arrived:
 		sw.node.LFT[lid] = byte(port)
 	case sw.node.LFT[lid] != byte(port):
-		sw.edits = append(sw.edits, lftEntry{lid, port})
+		sw.edits = append(sw.edits, lftEntry{lid: lid, port: port})
 	}
 }
 

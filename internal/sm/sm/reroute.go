@@ -11,13 +11,13 @@ import (
 // rerouter brings a plan's distances and routes up to date after links have gone or returned.
 type rerouter struct {
 	*plan
-	recabled []*plannedSwitch                // those that have lost or gained a trunk
-	ends     map[*plannedSwitch][]ib.PortNum // the ports whose end ports have gone or returned
+	recabled []*plannedSwitch                // those that have lost or gained a switch link
+	ends     map[*plannedSwitch][]ib.PortNum // the ports whose end port has gone or returned
 
 	// Scratch space.
 	stale  switchSet
 	queue  []*plannedSwitch
-	moved  []*plannedSwitch
+	moved  []*plannedSwitch // those whose distance has changed
 	nearer []ib.PortNum
 }
 
@@ -53,12 +53,14 @@ func (r *rerouter) remove(n *subnet.Node) {
 func (r *rerouter) observe(n *subnet.Node, ports []*subnet.Port) {
 	sw := r.byGUID[n.Info.NodeGUID]
 	if sw.node == nil {
-		sw.node, sw.arrived = n, true
+		sw.node = n
+		sw.arrived = true
 		n.LFT = emptyLFT(len(sw.lft))
 	}
 	r.setLinks(sw, func(num int) bool { return num == 0 || ports[num].Peer != nil })
 }
 
+// setLinks updates which of a switch's ports are up, and notes those that have changed.
 func (r *rerouter) setLinks(sw *plannedSwitch, isUp func(num int) bool) {
 	recabled := false
 	for num := range sw.ports {
@@ -78,25 +80,30 @@ func (r *rerouter) setLinks(sw *plannedSwitch, isUp func(num int) bool) {
 	}
 }
 
-// reroute sets the routes that the noted changes affect.
+// reroute sets the routes that the noted changes affect, one destination switch at a time.
 func (r *rerouter) reroute() {
-	var endPorts []ib.PortNum
+	var unchanged []ib.PortNum
 	for i := range r.switches {
 		to := &r.switches[i]
-		endPorts = endPorts[:0]
+		changed := r.ends[to]
+
+		// End ports that have stayed need new routes only where the shortest paths have changed.
 		if to.node != nil && len(r.recabled) > 0 {
 			r.measure(to)
+			unchanged = unchanged[:0]
 			for num, port := range to.ports {
-				if port.lid != 0 && port.up && !slices.Contains(r.ends[to], ib.PortNum(num)) {
-					endPorts = append(endPorts, ib.PortNum(num))
+				if port.lid != 0 && port.up && !slices.Contains(changed, ib.PortNum(num)) {
+					unchanged = append(unchanged, ib.PortNum(num))
 				}
 			}
 			for _, at := range r.stale {
-				r.route(at, to, endPorts)
+				r.route(at, to, unchanged)
 			}
 			r.stale.clear()
 		}
-		if changed := r.ends[to]; changed != nil {
+
+		// Those that have gone or returned need them on every switch.
+		if changed != nil {
 			for j := range r.switches {
 				r.route(&r.switches[j], to, changed)
 			}
@@ -116,7 +123,8 @@ func (r *rerouter) measure(to *plannedSwitch) {
 		r.queue = append(r.queue[:0], to)
 	} else {
 		r.forgetDistances(to)
-		r.queue = append(append(r.queue[:0], r.recabled...), r.moved...)
+		r.queue = append(r.queue[:0], r.recabled...)
+		r.queue = append(r.queue, r.moved...)
 	}
 	r.shortenDistances(to)
 	for _, sw := range r.recabled {
@@ -154,11 +162,11 @@ func (r *rerouter) forgetDistances(to *plannedSwitch) {
 
 // shortenDistances spreads shorter distances to and from the switches in the queue.
 func (r *rerouter) shortenDistances(to *plannedSwitch) {
-	shorten := func(at *plannedSwitch, neighbours hopCount) bool {
-		if int(neighbours)+1 >= int(to.hops[at.index]) {
+	shorten := func(at *plannedSwitch, neighbourHops hopCount) bool {
+		if int(neighbourHops)+1 >= int(to.hops[at.index]) {
 			return false
 		}
-		to.hops[at.index] = neighbours + 1
+		to.hops[at.index] = neighbourHops + 1
 		r.moved = append(r.moved, at)
 		return true
 	}
@@ -201,7 +209,8 @@ func (r *rerouter) route(at, to *plannedSwitch, endPorts []ib.PortNum) {
 	for _, num := range endPorts {
 		end := to.ports[num]
 		for lid := end.lid; lid <= end.lid|end.lmc.Mask(); lid++ {
-			switch planned := ib.PortNum(at.lft[lid]); {
+			planned := ib.PortNum(at.lft[lid])
+			switch {
 			case !end.up:
 				at.setRoute(lid, fabric.NoRoute)
 			case at == to || at.leadsNearer(planned, to):

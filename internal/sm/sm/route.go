@@ -8,35 +8,38 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// switchRouter works out one switch's linear forwarding table.
+// switchRouter holds what routing needs to know of one switch.
 type switchRouter struct {
 	*subnet.Node
 	links   []switchLink
 	sources int // the adapters on its ports
 
-	// For the switch that is being routed to:
+	// These are about the destination, the switch that is being routed to.
 	hops   int
-	nearer []*switchLink
-	inflow []int // for each of that one's LIDs, the adapters whose way leads through this
+	nearer []*switchLink // the links that lie on a shortest path to it
+	inflow []int         // for each of its adapters' LIDs, how many sources other switches forward here
 }
 
-// switchLink is a cable to another switch.
+// switchLink is one direction of a link between switches.
 type switchLink struct {
 	port ib.PortNum
 	to   *switchRouter
-	load int // the pairs of an adapter and a LID whose way it is on
+	load int // how many paths, each from an adapter to a LID, use it
 }
 
-// routeAll sends each LID along shortest paths. Among those, a switch picks the cable
-// with the least load. Counting only the ways that really pass, and not the table's
-// entries, keeps the upper levels of a fat tree balanced too.
+// routeAll computes every switch's LFT, and returns the plan for later light sweeps.
+//
+// Like opensm's minhop, it sends each LID along shortest paths, and among those a switch picks the
+// link with the least load. It counts only the paths that really pass, and not the table's
+// entries, which keeps the upper levels of a fat tree balanced too.
 func routeAll(s *subnet.Subnet) *plan {
 	planned := newPlan(s)
 	routers := make([]switchRouter, len(s.Switches))
-	size := (max(1, len(s.ByLID)) + wire.LinearBlock - 1) / wire.LinearBlock * wire.LinearBlock
+	blocks := (max(1, len(s.ByLID)) + wire.LinearBlock - 1) / wire.LinearBlock
 	for i, n := range s.Switches {
 		r := &routers[i]
-		r.Node, n.LFT = n, emptyLFT(size)
+		r.Node = n
+		n.LFT = emptyLFT(blocks * wire.LinearBlock)
 		for _, p := range n.Ports {
 			switch {
 			case p.Peer == nil:
@@ -66,62 +69,77 @@ func routeAll(s *subnet.Subnet) *plan {
 
 const unreached = -1
 
-// measureHops returns the other switches, nearest first.
+// measureHops makes r the destination: by a breadth-first search, it sets hops and nearer in all
+// the switches that it reaches. It returns those, nearest first, in the given queue's memory.
 func (r *switchRouter) measureHops(queue []*switchRouter) []*switchRouter {
-	r.hops, queue = 0, append(queue, r)
+	r.hops = 0
+	queue = append(queue, r)
 	for i := 0; i != len(queue); i++ { // the queue grows
 		at := queue[i]
 		at.nearer = at.nearer[:0]
 		for j := range at.links {
-			switch t := &at.links[j]; {
-			case t.to.hops == unreached:
-				t.to.hops, queue = at.hops+1, append(queue, t.to)
-			case t.to.hops < at.hops:
-				at.nearer = append(at.nearer, t)
+			link := &at.links[j]
+			switch {
+			case link.to.hops == unreached:
+				link.to.hops = at.hops + 1
+				queue = append(queue, link.to)
+			case link.to.hops < at.hops:
+				at.nearer = append(at.nearer, link)
 			}
 		}
 	}
 	return queue
 }
 
-// routeToHere routes the switch's own LID, and those of its adapters, from everywhere.
+// routeToHere routes the switch's own LIDs, and those of its adapters, from all the switches that
+// measureHops has returned.
 func (r *switchRouter) routeToHere(all []*switchRouter) {
-	var own, lids []ib.LID
-	for _, p := range r.Ports {
-		end, list := p.Peer, &lids
-		if p.Num == 0 {
-			end, list = p, &own
-		} else if end == nil || end.Node.Switch != nil {
-			continue
-		}
-		for i := 0; i < end.NumLIDs() && end.LID() != 0; i++ {
-			lid := end.LID() + ib.LID(i)
-			*list, r.LFT[lid] = append(*list, lid), byte(p.Num)
+	ownLIDs := r.routeLocally(nil, r.Ports[0], 0)
+	var adapterLIDs []ib.LID
+	for _, p := range r.Ports[1:] {
+		if p.Peer != nil && p.Peer.Node.Switch == nil {
+			adapterLIDs = r.routeLocally(adapterLIDs, p.Peer, p.Num)
 		}
 	}
 	for _, at := range all {
-		at.inflow = append(at.inflow[:0], make([]int, len(lids))...)
+		at.inflow = append(at.inflow[:0], make([]int, len(adapterLIDs))...)
 	}
+	// The farthest switches go first, so that each knows its inflow when its turn comes.
 	for _, at := range slices.Backward(all[1:]) {
-		for _, lid := range own {
+		for _, lid := range ownLIDs {
 			at.forward(lid, 0)
 		}
-		for i, lid := range lids {
+		for i, lid := range adapterLIDs {
 			flow := at.sources + at.inflow[i]
-			at.forward(lid, flow).inflow[i] += flow
+			next := at.forward(lid, flow)
+			next.inflow[i] += flow
 		}
 	}
 }
 
-// forward routes a LID that so many adapters send to through the switch, and returns the next.
+// routeLocally routes an end port's LIDs out of one of the switch's ports, and appends them to lids.
+func (r *switchRouter) routeLocally(lids []ib.LID, end *subnet.Port, out ib.PortNum) []ib.LID {
+	if end.LID() == 0 {
+		return lids
+	}
+	for i := range end.NumLIDs() {
+		lid := end.LID() + ib.LID(i)
+		r.LFT[lid] = byte(out)
+		lids = append(lids, lid)
+	}
+	return lids
+}
+
+// forward chooses the switch's link for a LID, and returns the next switch. The flow is how many
+// adapters reach the LID through this switch.
 func (r *switchRouter) forward(lid ib.LID, flow int) *switchRouter {
 	best := r.nearer[0]
 	if flow == 0 {
 		best = r.nearer[int(lid)%len(r.nearer)]
 	} else {
-		for _, t := range r.nearer[1:] {
-			if t.load < best.load {
-				best = t
+		for _, link := range r.nearer[1:] {
+			if link.load < best.load {
+				best = link
 			}
 		}
 	}

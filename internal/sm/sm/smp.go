@@ -11,17 +11,19 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// smpRetryPolicy outlasts a link that loses a good part of its packets.
+// smpRetryPolicy retries often enough for a link that loses a good part of its packets.
 func smpRetryPolicy() mad.RetryPolicy {
 	return mad.RetryPolicy{Timeout: 50 * time.Millisecond, Retries: 7}
 }
 
-// call gets an attribute or, given a value, sets it.
+// call sends a directed-route SubnGet or, given a value, a SubnSet, and waits for the attribute in
+// the response. It takes the Loop itself.
 func (m *Manager) call(
 	to subnet.DirectedRoute, key ib.MKey, attr wire.Attribute, modifier uint32, value wire.Record,
 ) (*wire.Block, error) {
 	smp := wire.NewDirectedSMP(wire.MethodGet, attr, modifier, to)
-	if smp.SetMKey(key); value != nil {
+	smp.SetMKey(key)
+	if value != nil {
 		smp.MAD().SetMethod(wire.MethodSet)
 		wire.Pack(smp.Data()[:], value)
 	}
@@ -31,18 +33,21 @@ func (m *Manager) call(
 			"for attribute %#x: %w", to, uint16(attr), err)
 	}
 	if status := response.MAD().Status(); status != wire.StatusOK {
-		return nil, fmt.Errorf("the node at directed route %v %w", to, statusError{attr, status})
+		return nil, fmt.Errorf("the node at directed route %v %w",
+			to, statusError{attr: attr, status: status})
 	}
 	return (*wire.SMP)(response.MAD()).Data(), nil
 }
 
 // set sets an attribute of a port's node, with the M_Key that the node has shown.
-func (m *Manager) set(p *subnet.Port, attr wire.Attribute, modifier uint32, value wire.Record) error {
+func (m *Manager) set(
+	p *subnet.Port, attr wire.Attribute, modifier uint32, value wire.Record,
+) error {
 	_, err := m.call(p.Route, p.EndPort().Info.MKey, attr, modifier, value)
 	return err
 }
 
-// statusError is a response with a bad status.
+// statusError is a response whose status is not zero.
 type statusError struct {
 	attr   wire.Attribute
 	status wire.Status
@@ -56,10 +61,11 @@ func (r statusError) Error() string {
 	case wire.StatusBadAttribute:
 		reason = "it has no such attribute"
 	}
-	return fmt.Sprintf("refused attribute %#x with status %#x: %s", uint16(r.attr), uint16(r.status), reason)
+	return fmt.Sprintf("refused attribute %#x with status %#x: %s",
+		uint16(r.attr), uint16(r.status), reason)
 }
 
-// get reads an attribute.
+// get reads an attribute. If that fails, the sweep keeps the error.
 func get[T any, P interface {
 	*T
 	wire.Record
@@ -71,10 +77,10 @@ func get[T any, P interface {
 	return wire.Unpack[T, P](data[:]), true
 }
 
-// routeThrough returns the route to the far end of a port's cable.
+// routeThrough returns the directed route to the far end of a port's link.
 func routeThrough(p *subnet.Port) subnet.DirectedRoute { return append(slices.Clip(p.Route), p.Num) }
 
-// leadsThrough reports whether a route equals beyond(p), without allocating.
+// leadsThrough reports whether a route equals routeThrough(p), without allocating.
 func leadsThrough(to subnet.DirectedRoute, p *subnet.Port) bool {
 	last := len(to) - 1
 	return last >= 0 && to[last] == p.Num && slices.Equal(to[:last], p.Route)

@@ -1,7 +1,8 @@
 package sm
 
-// This file finds which links have changed since the last sweep. It changes nothing that the
-// administrator reads: both ends of a link that has changed get new Ports, which stay staged.
+// This file is the first half of a light sweep, which finds the links that have changed. It changes
+// nothing that the SA reads: both ends of such a link get new Ports, which are staged until the
+// sweep commits them.
 
 import (
 	"slices"
@@ -42,10 +43,12 @@ func (s *lightSweep) keepsItsAddresses(n *subnet.Node, to subnet.DirectedRoute) 
 	return ok && addressesOf(&subnet.Port{Info: info}) == addressesOf(n.Ports[0])
 }
 
-// reach lists the node behind a switch's port, unless it is a switch that is listed already.
+// reach lists the node that the survey enters by a port, unless it is a switch that is listed
+// already, and keeps its directed route up to date. The survey comes from the port from, which is
+// nil for the manager's own node.
 func (s *lightSweep) reach(entry, from *subnet.Port) {
 	n := entry.Node
-	first := n.Survey != s.surveys
+	first := !s.hasReached(n)
 	if !first && n.Switch != nil {
 		return
 	}
@@ -84,7 +87,7 @@ func (s *lightSweep) pollSwitch(n *subnet.Node) bool {
 	if !info.StateChanged && !s.trapSources[own.LID()] {
 		return true
 	}
-	// The bit is cleared first, so that a change or a reset after a port has been read sets it again.
+	// The bit is cleared first, so that a change or a reset after a port is read sets it again.
 	if !s.ok(s.set(own, wire.AttrSwitchInfo, 0, &info)) || !s.keepsItsAddresses(n, own.Route) {
 		return false
 	}
@@ -103,7 +106,8 @@ func (s *lightSweep) pollSwitch(n *subnet.Node) bool {
 	return true
 }
 
-// explore finds what is at the other end of a link that has come up.
+// explore finds what is at the other end of a link that has come up, and stages that port. It
+// reports false if the answers do not fit what is known.
 func (s *lightSweep) explore(p *subnet.Port) bool {
 	if !s.isStaged(p.Node, p.Num) {
 		return false
@@ -144,13 +148,13 @@ func (s *lightSweep) identify(info wire.NodeInfo, to subnet.DirectedRoute) *subn
 	if n := s.nodes[info.NodeGUID]; n != nil {
 		return n
 	}
-	known := s.lastNodes[info.NodeGUID]
-	if known != nil && (known.Switch == nil || known.Survey == s.surveys || s.keepsItsAddresses(known, to)) {
-		return known
+	if known := s.lastNodes[info.NodeGUID]; known != nil {
+		if known.Switch == nil || s.hasReached(known) || s.keepsItsAddresses(known, to) {
+			return known
+		}
 	}
-	n := &subnet.Node{Info: info, Ports: make([]*subnet.Port, 1+int(info.Ports))}
-	var ok bool
-	if n.Description, ok = get[wire.Block](s.sweep, to, wire.AttrNodeDescription, 0); !ok {
+	n := s.readNode(info, to)
+	if n == nil {
 		return nil
 	}
 	if info.Type == ib.NodeSwitch {
@@ -166,9 +170,13 @@ func (s *lightSweep) identify(info wire.NodeInfo, to subnet.DirectedRoute) *subn
 	return n
 }
 
+// hasReached reports whether this sweep's survey has reached a node.
+func (s *lightSweep) hasReached(n *subnet.Node) bool { return n.Survey == s.surveys }
+
+// isNew reports whether this sweep has made the Node.
 func (s *lightSweep) isNew(n *subnet.Node) bool { return s.nodes[n.Info.NodeGUID] == n }
 
-// stage puts a port in the place of the one that its node has.
+// stage notes a port that is to replace the one that its node has.
 func (s *lightSweep) stage(p *subnet.Port) {
 	if s.staged[p.Node] == nil {
 		s.staged[p.Node] = slices.Clone(p.Node.Ports)
@@ -178,7 +186,7 @@ func (s *lightSweep) stage(p *subnet.Port) {
 	s.ports = append(s.ports, p)
 }
 
-// portsOf returns a node's ports as they are now.
+// portsOf returns a node's ports, with the staged ones in their places.
 func (s *lightSweep) portsOf(n *subnet.Node) []*subnet.Port {
 	if ports := s.staged[n]; ports != nil {
 		return ports
@@ -203,7 +211,7 @@ func (s *lightSweep) endsAgree() bool {
 			continue
 		}
 		far := old.Peer
-		if far.Node.Switch != nil && far.Node.Survey == s.surveys && !s.isStaged(far.Node, far.Num) {
+		if far.Node.Switch != nil && s.hasReached(far.Node) && !s.isStaged(far.Node, far.Num) {
 			return false
 		}
 	}

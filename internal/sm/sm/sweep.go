@@ -12,17 +12,17 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// sweep is one pass over the fabric.
+// sweep is the state of one pass over the fabric.
 type sweep struct {
 	*Manager
-	*subnet.Subnet
-	partitions partition.Policy
-	nodes      map[ib.GUID]*subnet.Node
-	found      map[*subnet.Port]addresses // what the end ports had
-	ports      []*subnet.Port             // those that it configures
-	unwatched  []*subnet.Node             // the switches on which a link change may have left no sign
-	partial    bool                       // a switch did not answer, or a directed route could not reach all
-	err        error                      // the first
+	*subnet.Subnet // what it has discovered
+	partitions     partition.Policy
+	nodes          map[ib.GUID]*subnet.Node
+	found          map[*subnet.Port]addresses // what the end ports had before this sweep
+	ports          []*subnet.Port             // those that it configures
+	unwatched      []*subnet.Node             // the switches on which a link change may leave no sign
+	partial        bool                       // a switch did not answer, or was too many hops away
+	err            error                      // the first
 }
 
 func (m *Manager) newSweep() *sweep {
@@ -34,15 +34,15 @@ func (m *Manager) newSweep() *sweep {
 	}
 }
 
-// ok keeps a fault, and reports whether there was none.
+// ok reports whether err is nil, and otherwise keeps it if it is the sweep's first error.
 func (s *sweep) ok(err error) bool {
 	s.err = cmp.Or(s.err, err)
 	return err == nil
 }
 
-// heavySweep discovers the fabric and, unless another manager runs, gives out LIDs,
-// writes the tables and activates the ports. It does what it can for the nodes
-// that answer, and returns the first fault.
+// heavySweep discovers the fabric and, unless another manager runs, assigns LIDs, writes the
+// tables and activates the ports. It does what it can for the nodes that answer, and returns the
+// first error.
 func (m *Manager) heavySweep() error {
 	m.plan = nil
 	if m.isDisplaced() {
@@ -60,8 +60,10 @@ func (m *Manager) heavySweep() error {
 	}
 	m.net.Do(func() { s.partitions = m.policy })
 	s.assignLIDs()
+
+	// Routing reads only links and LIDs, which configure leaves alone, so the two run at once.
 	var planned *plan
-	var routing sync.WaitGroup // it reads only cables and LIDs, which configure leaves alone
+	var routing sync.WaitGroup
 	routing.Go(func() { planned = routeAll(s.Subnet) })
 	s.configure()
 	routing.Wait()
@@ -72,23 +74,31 @@ func (m *Manager) heavySweep() error {
 	m.net.Do(func() { m.admin.Publish(s.Subnet, s.partitions, takeover) })
 	err := m.writeGroups(s.Subnet, nil)
 	s.activate()
-	m.last, m.lastNodes, m.lastPolicy = s.Subnet, s.nodes, s.partitions
+
+	m.last = s.Subnet
+	m.lastNodes = s.nodes
+	m.lastPolicy = s.partitions
 	if s.EndPorts[0].Node.Switch != nil && !s.partial {
 		m.plan = planned
 	}
 	return cmp.Or(s.err, err)
 }
 
-// finishSweep has a sweep that left something undone repeated in full, ever more seldom.
+// finishSweep takes a sweep's outcome. After an error it has a heavy sweep follow, with
+// exponential backoff.
 func (m *Manager) finishSweep(err error) {
-	const soonest, latest = 100 * time.Millisecond, 30 * time.Second
+	const (
+		minBackoff = 100 * time.Millisecond
+		maxBackoff = 30 * time.Second
+	)
 	if err != nil {
 		m.plan = nil
 	}
 	m.net.Do(func() {
 		m.retry.Stop()
 		if err == nil || m.ctx.Err() != nil {
-			m.backoff, m.lastFailure = 0, nil
+			m.backoff = 0
+			m.lastFailure = nil
 			return
 		}
 		if m.lastFailure == nil {
@@ -96,13 +106,13 @@ func (m *Manager) finishSweep(err error) {
 		}
 		m.lastFailure = err
 		m.explainLocked("left a sweep unfinished, and will sweep again: %v", err)
-		m.backoff = min(max(soonest, 2*m.backoff), latest)
+		m.backoff = min(max(minBackoff, 2*m.backoff), maxBackoff)
 		m.retry.Start(m.backoff)
 	})
 }
 
-// recheckLinks finds the links that have changed since they were read, on switches that did not yet
-// know where to send the trap or whose PortStateChange bit has been cleared since. Links that
+// recheckLinks finds the links that have changed since they were read, on switches that did not
+// yet know where to send the trap or whose PortStateChange bit has been cleared since. Links that
 // were armed just now are as they seem, or else activating them will fail.
 func (s *sweep) recheckLinks() {
 	for _, n := range s.unwatched {
@@ -112,8 +122,10 @@ func (s *sweep) recheckLinks() {
 	}
 }
 
+// hasChanged reads a port again, and reports whether its state has changed or its switch has been
+// reset.
 func (s *sweep) hasChanged(p *subnet.Port) bool {
-	if p.Info.State == ib.PortArmed || s.err != nil { // after a fault, there is another sweep anyway
+	if p.Info.State == ib.PortArmed || s.err != nil { // an error brings another sweep anyway
 		return false
 	}
 	now, ok := get[wire.PortInfo](s, p.Route, wire.AttrPortInfo, uint32(p.Num))
@@ -121,7 +133,8 @@ func (s *sweep) hasChanged(p *subnet.Port) bool {
 	return ok && (now.State != p.Info.State || wasReset)
 }
 
-// previousIfOurs is previous, unless the port has been reset or has had another manager since.
+// previousIfOurs is like previous, but returns nil if the port has been reset or has had another
+// manager since. Only otherwise does it still hold what the last sweep wrote.
 func (s *sweep) previousIfOurs(p *subnet.Port) *subnet.Port {
 	if s.last == nil || s.found[p.EndPort()].smLID != s.last.EndPorts[0].LID() {
 		return nil

@@ -12,13 +12,14 @@ import (
 
 const causeName = "the built-in subnet manager"
 
-// sweepFailure is guarded by the Loop.
+// sweepFailure says why sweeps fail, if they do. The Loop guards it.
 type sweepFailure struct {
 	lastFailure  error     // of the last sweep
 	failingSince time.Time // when sweeps began to fail
 }
 
-// explain records a cause. It takes the Loop itself.
+// explain records why the manager does something, in the fabric's log of causes. It takes the Loop
+// itself.
 func (m *Manager) explain(format string, args ...any) {
 	m.net.Do(func() { m.explainLocked(format, args...) })
 }
@@ -27,31 +28,33 @@ func (m *Manager) explainLocked(format string, args ...any) {
 	m.net.Causes.Addf("%s %s", causeName, fmt.Sprintf(format, args...))
 }
 
-// waits is the manager's cause.Source.
+// waits lists what the manager is waiting for. It is the manager's cause.Source.
 func (m *Manager) waits() (all []cause.Wait) {
 	if m.ctx.Err() != nil {
 		return nil
 	}
 	if m.lastFailure != nil {
-		what := fmt.Sprintf("a sweep that finishes, which ports need to become Active; the last one failed: %v", m.lastFailure)
+		what := fmt.Sprintf("a sweep that finishes, which ports need to become Active; "+
+			"the last one failed: %v", m.lastFailure)
 		all = append(all, cause.Wait{Who: causeName, For: what, Since: m.failingSince})
 	}
 	for _, r := range m.remotes {
 		switch {
 		case !r.alive():
 		case r.missedPolls > 0:
-			what := fmt.Sprintf("an answer from the manager on port %v; it takes over after %d missed polls",
-				r.port.GUID, maxMissedPolls)
+			what := fmt.Sprintf("an answer from the manager on port %v; "+
+				"it takes over after %d missed polls", r.port.GUID, maxMissedPolls)
 			all = append(all, cause.Wait{Who: causeName, For: what, Since: r.since})
 		case r.info.State != wire.SMMaster && !m.hasMaster():
-			what := fmt.Sprintf("the manager on port %v to become master; until then, no one activates ports",
-				r.port.GUID)
+			what := fmt.Sprintf("the manager on port %v to become master; "+
+				"until then, no one activates ports", r.port.GUID)
 			all = append(all, cause.Wait{Who: causeName, For: what, Since: r.since})
 		}
 	}
 	return all
 }
 
+// hasMaster reports whether a remote manager is the master.
 func (m *Manager) hasMaster() bool {
 	for _, r := range m.remotes {
 		if r.alive() && r.info.State == wire.SMMaster {

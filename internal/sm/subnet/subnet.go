@@ -1,6 +1,10 @@
-// Package subnet is what a subnet manager has learnt of the fabric by SMPs. The
-// manager builds one in each sweep, which may share nodes and ports with the one before. What its
-// administrator reads of them, the manager changes only under the fabric's Loop.
+// Package subnet is a subnet manager's model of its subnet: the nodes, ports and forwarding tables
+// that it has learnt and written through SMPs. It corresponds to opensm's osm_subn_t. Start with
+// Subnet.
+//
+// The manager builds a Subnet in each sweep, which may share nodes and ports with the one before,
+// and publishes it to the subnet administrator (SA). What the SA reads of them, the manager
+// changes only with the fabric's Loop held.
 package subnet
 
 import (
@@ -11,16 +15,18 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Subnet is all that can be reached from the manager's port.
+// Subnet is everything that can be reached from the manager's port.
 type Subnet struct {
 	Nodes    []*Node // nearest first
 	Switches []*Node // likewise
-	EndPorts []*Port // the ports that have addresses; the manager's own is first
-	ByGUID   map[ib.GUID]*Port
-	ByLID    []*Port // nil for a LID that no port has
+	// EndPorts are the ports that have addresses: those of adapters and routers, and port 0 of each
+	// switch. The manager's own is first.
+	EndPorts []*Port
+	ByGUID   map[ib.GUID]*Port // the end ports
+	ByLID    []*Port           // nil for a LID that no port has
 }
 
-// DirectedRoute is a directed route.
+// DirectedRoute lists the ports that an SMP leaves by, hop by hop, from the manager's port on.
 type DirectedRoute []ib.PortNum
 
 // Node is an adapter, a router or a switch.
@@ -29,42 +35,45 @@ type Node struct {
 	Description wire.Block
 	Ports       []*Port // by number; nil for an adapter's ports that were not reached
 	*Switch             // nil for others
-	// Survey numbers the manager's last survey of the links that reached the node.
+	// Survey is the number of the last light sweep whose survey reached the node.
 	Survey uint64
 }
 
-// Switch is what only a switch has.
+// Switch is the part of a Node that only a switch has, with its linear and multicast forwarding
+// tables (LFT and MFT).
 type Switch struct {
 	SwitchInfo wire.SwitchInfo
-	Index      int    // in Switches, during a full sweep
-	Upstream   *Port  // that by which it was found; nil for the first
-	LFT        []byte // the port for each LID, in whole blocks
-	MFT        map[MFTBlockID]wire.Block
-	// TablesUnknown is set once a write to a table has failed, so that there is no telling what it holds.
+	Index      int                       // in Subnet.Switches, during a heavy sweep
+	Upstream   *Port                     // by which discovery entered it; nil for the first
+	LFT        []byte                    // the port for each unicast LID, in whole blocks
+	MFT        map[MFTBlockID]wire.Block // the blocks that have been written
+	// TablesUnknown is set once a write to the LFT or the MFT has failed, so that there is no
+	// telling what the switch holds.
 	TablesUnknown bool
 }
 
-// MFTBlockID names a block of a multicast table, for one group of 16 ports.
+// MFTBlockID addresses one block of a multicast forwarding table.
 type MFTBlockID struct {
-	Index    uint16
-	Position uint8
+	Index    uint16 // which 32 multicast LIDs
+	Position uint8  // which 16 ports
 }
 
-// Port is a port.
+// Port is a port of a node: an end port, or an external port of a switch.
 type Port struct {
 	Node      *Node
 	Num       ib.PortNum
-	GUID      ib.GUID // of an end port
-	Route     DirectedRoute
+	GUID      ib.GUID       // of an end port
+	Route     DirectedRoute // to its node
 	Info      wire.PortInfo
-	PKeys     []ib.PKey // the start of its table
+	PKeys     []ib.PKey // the start of its P_Key table
 	PKeySlots []ib.PKey // the partition that each of those entries is, or was last, for
-	Peer      *Port
-	// NeedsReregister is set while the port has yet to hear that it must register again.
+	Peer      *Port     // the other end of its link, or nil
+	// NeedsReregister is set while the port has yet to receive a ClientReregister.
 	NeedsReregister bool
 }
 
-// EndPort returns the port whose address stands for this one.
+// EndPort returns the port that has this port's addresses: port 0 on a switch, and otherwise the
+// port itself.
 func (p *Port) EndPort() *Port {
 	if p.Node.Switch != nil {
 		return p.Node.Ports[0]
@@ -72,16 +81,17 @@ func (p *Port) EndPort() *Port {
 	return p
 }
 
-// LID returns the first of the LIDs that stand for the port.
+// LID returns the base LID of the port's end port.
 func (p *Port) LID() ib.LID { return p.EndPort().Info.LID }
 
-// NumLIDs returns how many NumLIDs an end port has.
+// NumLIDs returns how many LIDs an end port has, which is 2^LMC.
 func (p *Port) NumLIDs() int { return 1 << p.Info.LMC }
 
 // GID returns an end port's GID.
 func (p *Port) GID() ib.GID { return ib.NewGID(p.Info.Prefix, p.GUID) }
 
-// PKey returns the port's key of a partition, as a full member if it has both, or 0.
+// PKey returns the port's P_Key for a partition, or 0 if it is no member. If its table has both
+// keys, the full member's wins.
 func (p *Port) PKey(partition ib.PKey) (key ib.PKey) {
 	for _, k := range p.PKeys {
 		if k.Partition() == partition.Partition() && k.Partition() != 0 {
@@ -91,12 +101,13 @@ func (p *Port) PKey(partition ib.PKey) (key ib.PKey) {
 	return key
 }
 
-// SharesPartition reports whether two end ports share a partition in which they may talk.
+// SharesPartition reports whether two end ports have a partition in which they may communicate.
 func (p *Port) SharesPartition(other *Port) bool {
-	return p == other || slices.ContainsFunc(p.PKeys, func(k ib.PKey) bool { return k.Admits(other.PKey(k)) })
+	return p == other ||
+		slices.ContainsFunc(p.PKeys, func(k ib.PKey) bool { return k.Admits(other.PKey(k)) })
 }
 
-// KnownPorts yields the ports that were reached.
+// KnownPorts yields the node's ports that discovery has reached.
 func (n *Node) KnownPorts() iter.Seq[*Port] {
 	return func(yield func(*Port) bool) {
 		for _, p := range n.Ports {
@@ -123,45 +134,57 @@ func (s *Subnet) PortByGID(gid ib.GID) *Port {
 	return nil
 }
 
-// PathLimits is the least MTU and rate along a route.
+// PathLimits is the smallest MTU and the lowest rate along a path.
 type PathLimits struct {
 	MTU  ib.MTU
 	Gbps float64
 }
 
-// Meet returns what two ways allow together.
-func (w PathLimits) Meet(other PathLimits) PathLimits {
-	return PathLimits{min(w.MTU, other.MTU), min(w.Gbps, other.Gbps)}
+// Meet returns the limits of a path that is made of two parts.
+func (l PathLimits) Meet(other PathLimits) PathLimits {
+	return PathLimits{MTU: min(l.MTU, other.MTU), Gbps: min(l.Gbps, other.Gbps)}
 }
 
-// Limits returns what the port's link allows.
-func (p *Port) Limits() PathLimits { return PathLimits{p.Info.NeighborMTU, p.Info.Rate().Gbps()} }
+// Limits returns the MTU and the rate of the port's link.
+func (p *Port) Limits() PathLimits {
+	return PathLimits{MTU: p.Info.NeighborMTU, Gbps: p.Info.Rate().Gbps()}
+}
 
-// Trace follows the forwarding tables from an end port to a LID.
-func (s *Subnet) Trace(from *Port, lid ib.LID) (way PathLimits, reached bool) {
-	at, to := from, s.PortByLID(lid)
-	way = from.Limits()
+// Trace follows the LFTs from an end port to a LID, and returns the limits of that path.
+func (s *Subnet) Trace(from *Port, lid ib.LID) (limits PathLimits, reached bool) {
+	target := s.PortByLID(lid)
+	limits = from.Limits()
+	at := from
 	for range wire.MaxHops + 2 {
-		if at.EndPort() == to {
-			return way, true
+		if at.EndPort() == target {
+			return limits, true
 		}
-		if sw := at.Node.Switch; sw != nil && int(lid) < len(sw.LFT) && int(sw.LFT[lid]) < len(at.Node.Ports) {
-			at = at.Node.Ports[sw.LFT[lid]]
-		} else if at != from {
+		out := at.Node.outPort(lid)
+		if out == nil && at == from {
+			out = from // an adapter sends by its own port
+		}
+		if out == nil || out.Peer == nil {
 			break
 		}
-		if at.Peer == nil {
-			break
+		at = out.Peer
+		if from.Node.Switch != nil && out.Node == from.Node {
+			limits = at.Limits() // port 0 has no link to slow it
 		}
-		if at = at.Peer; from.Node.Switch != nil && at.Peer.Node == from.Node {
-			way = at.Limits() // port 0 has no link to slow it
-		}
-		way = way.Meet(at.Limits())
+		limits = limits.Meet(at.Limits())
 	}
-	return way, false
+	return limits, false
 }
 
-// Group is a multicast group, as far as switches need to know it.
+// outPort returns the port to which a switch's LFT forwards a LID. It returns nil if there is no
+// route, or if the node is no switch.
+func (n *Node) outPort(lid ib.LID) *Port {
+	if n.Switch == nil || int(lid) >= len(n.LFT) || int(n.LFT[lid]) >= len(n.Ports) {
+		return nil
+	}
+	return n.Ports[n.LFT[lid]]
+}
+
+// Group is what the manager needs to know of a multicast group in order to route it.
 type Group struct {
 	LID     ib.LID
 	Members map[ib.GUID]wire.JoinState
