@@ -4,6 +4,7 @@ package sa
 
 import (
 	"cmp"
+	"encoding/binary"
 	"maps"
 	"slices"
 
@@ -12,33 +13,45 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// listByLID serves the records that start with an end port's LID.
+// listByLID serves the records that start with an end port's LID, and reports whether the attribute
+// is one of those.
 func (q *query) listByLID(attr wire.Attribute) bool {
-	records := map[wire.Attribute]func(*subnet.Port){
-		wire.AttrNodeRecord: q.nodeRecord, wire.AttrPortRecord: q.portRecords(), wire.AttrPKeyRecord: q.pkeyRecords,
-		wire.AttrGUIDRecord: q.guidRecord, wire.AttrSwitchRecord: q.switchRecord,
-		wire.AttrLinearTableRecord: q.lftRecords, wire.AttrMulticastTableRecord: q.mftRecords,
-	}[attr]
-	if records == nil {
+	var addRecords func(end *subnet.Port)
+	switch attr {
+	case wire.AttrNodeRecord:
+		addRecords = q.nodeRecord
+	case wire.AttrPortRecord:
+		caps := q.takeCapabilityMask()
+		addRecords = func(end *subnet.Port) { q.portRecords(end, caps) }
+	case wire.AttrPKeyRecord:
+		addRecords = q.pkeyRecords
+	case wire.AttrGUIDRecord:
+		addRecords = q.guidRecord
+	case wire.AttrSwitchRecord:
+		addRecords = q.switchRecord
+	case wire.AttrLinearTableRecord:
+		addRecords = q.lftRecords
+	case wire.AttrMulticastTableRecord:
+		addRecords = q.mftRecords
+	default:
 		return false
 	}
 	ends := q.subnet.EndPorts
-	if q.mask.Has(wire.ByLID) { // any of a port's LIDs will do
+	if q.mask.Has(wire.ByLID) {
+		// Any of a port's LIDs will do, so this component is not compared bit by bit.
 		q.mask &^= wire.ByLID
-		ends = []*subnet.Port{q.subnet.PortByLID(ib.LID((*wire.Block)(q.template).Word(0)))}
-	}
-	if attr == wire.AttrPortRecord {
-		q.mask &^= wire.PortRecordCaps
+		lid := ib.LID(binary.BigEndian.Uint16(q.template))
+		ends = []*subnet.Port{q.subnet.PortByLID(lid)}
 	}
 	for _, p := range ends {
 		if p != nil && q.maySee(p) {
-			records(p)
+			addRecords(p)
 		}
 	}
 	return true
 }
 
-// maySee reports whether the asker may know of an end port.
+// maySee reports whether the requester may learn of an end port.
 func (q *query) maySee(p *subnet.Port) bool { return q.trusted || q.requester.SharesPartition(p) }
 
 // portsOf returns the ports that an end port's LID stands for.
@@ -51,24 +64,29 @@ func portsOf(end *subnet.Port) []*subnet.Port {
 
 func (q *query) nodeRecord(p *subnet.Port) {
 	r := wire.NodeRecord{LID: p.LID(), NodeInfo: p.Node.Info, Description: p.Node.Description}
-	r.PortGUID, r.LocalPort = p.GUID, p.Num
+	r.PortGUID = p.GUID
+	r.LocalPort = p.Num
 	q.addIfMatching(&r)
 }
 
-func (q *query) portRecords() func(*subnet.Port) {
-	var caps ib.PortCaps
-	if q.mask.Has(wire.PortRecordCaps) {
-		caps = wire.Unpack[wire.PortRecord](q.template).Info.Caps
+// takeCapabilityMask returns the capabilities that a query of PortInfoRecords asks for. A port may
+// have others too, so it takes that component out of the mask.
+func (q *query) takeCapabilityMask() ib.PortCaps {
+	if !q.mask.Has(wire.PortRecordCaps) {
+		return 0
 	}
-	return func(end *subnet.Port) {
-		for _, p := range portsOf(end) {
-			r := wire.PortRecord{LID: p.LID(), Port: p.Num, Info: p.Info}
-			if !q.trusted {
-				r.Info.MKey = 0
-			}
-			if r.Info.Caps&caps == caps {
-				q.addIfMatching(&r)
-			}
+	q.mask &^= wire.PortRecordCaps
+	return wire.Unpack[wire.PortRecord](q.template).Info.Caps
+}
+
+func (q *query) portRecords(end *subnet.Port, caps ib.PortCaps) {
+	for _, p := range portsOf(end) {
+		r := wire.PortRecord{LID: p.LID(), Port: p.Num, Info: p.Info}
+		if !q.trusted {
+			r.Info.MKey = 0
+		}
+		if r.Info.Caps&caps == caps {
+			q.addIfMatching(&r)
 		}
 	}
 }
@@ -96,8 +114,15 @@ func (q *query) switchRecord(p *subnet.Port) {
 }
 
 func (q *query) lftRecords(p *subnet.Port) {
-	for first := 0; p.Node.Switch != nil && first < len(p.Node.LFT); first += wire.LinearBlock {
-		q.addIfMatching(&wire.TableRecord{LID: p.LID(), Index: uint16(first / wire.LinearBlock), Block: wire.Block(p.Node.LFT[first:])})
+	if p.Node.Switch == nil {
+		return
+	}
+	for first := 0; first < len(p.Node.LFT); first += wire.LinearBlock {
+		q.addIfMatching(&wire.TableRecord{
+			LID:   p.LID(),
+			Index: uint16(first / wire.LinearBlock),
+			Block: wire.Block(p.Node.LFT[first:]),
+		})
 	}
 }
 
@@ -105,15 +130,21 @@ func (q *query) mftRecords(p *subnet.Port) {
 	if p.Node.Switch == nil {
 		return
 	}
-	for _, at := range slices.SortedFunc(maps.Keys(p.Node.MFT), func(a, b subnet.MFTBlockID) int {
+	ids := slices.SortedFunc(maps.Keys(p.Node.MFT), func(a, b subnet.MFTBlockID) int {
 		return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Position, b.Position))
-	}) {
-		q.addIfMatching(&wire.MulticastTableRecord{LID: p.LID(), Position: at.Position, Index: at.Index, Block: p.Node.MFT[at]})
+	})
+	for _, id := range ids {
+		q.addIfMatching(&wire.MulticastTableRecord{
+			LID:      p.LID(),
+			Position: id.Position,
+			Index:    id.Index,
+			Block:    p.Node.MFT[id],
+		})
 	}
 }
 
 func (q *query) listLinks() {
-	// Any of a port's LIDs will do.
+	// Any of a port's LIDs will do, so those of the template are replaced by base LIDs.
 	want := wire.Unpack[wire.LinkRecord](q.template)
 	for _, lid := range []*ib.LID{&want.From, &want.To} {
 		if p := q.subnet.PortByLID(*lid); p != nil {
@@ -124,7 +155,10 @@ func (q *query) listLinks() {
 	for _, n := range q.subnet.Nodes {
 		for p := range n.KnownPorts() {
 			if far := p.Peer; far != nil && q.maySee(p.EndPort()) && q.maySee(far.EndPort()) {
-				q.addIfMatching(&wire.LinkRecord{From: p.LID(), FromPort: p.Num, To: far.LID(), ToPort: far.Num})
+				q.addIfMatching(&wire.LinkRecord{
+					From: p.LID(), FromPort: p.Num,
+					To: far.LID(), ToPort: far.Num,
+				})
 			}
 		}
 	}

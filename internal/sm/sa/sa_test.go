@@ -17,7 +17,12 @@ import (
 
 func client(f *Fabric, place string, receive func(*mad.Message)) *Agent {
 	return f.Agent(place, mad.Registration{
-		QP: ib.QP1, Class: wire.ClassAdmin, Version: wire.AdminVersion, RMPP: true, Methods: mad.MethodsOf(wire.MethodReport), Receive: receive,
+		QP:      ib.QP1,
+		Class:   wire.ClassAdmin,
+		Version: wire.AdminVersion,
+		RMPP:    true,
+		Methods: mad.MethodsOf(wire.MethodReport),
+		Receive: receive,
 	})
 }
 
@@ -25,10 +30,14 @@ func client(f *Fabric, place string, receive func(*mad.Message)) *Agent {
 func ask[T any, P interface {
 	*T
 	wire.Record
-}](a *Agent, method wire.Method, attr wire.Attribute, template T, chosen wire.Components) (records []T, status wire.Status) {
-	response := Must(a.Ask(a.Fabric.Switches[0].Name, wire.NewQuery(method, attr, P(&template), chosen)))
+}](
+	a *Agent, method wire.Method, attr wire.Attribute, template T, mask wire.Components,
+) (records []T, status wire.Status) {
+	request := wire.NewQuery(method, attr, P(&template), mask)
+	response := Must(a.Ask(a.Fabric.Switches[0].Name, request))
 	stride := 8 * int(wire.Unpack[wire.AdminHeader](response.Bytes[wire.RMPPEnd:]).Stride)
-	if status = response.MAD().Status(); status != wire.StatusOK || stride == 0 {
+	status = response.MAD().Status()
+	if status != wire.StatusOK || stride == 0 {
 		return nil, status
 	}
 	data := response.Bytes[wire.AdminHeaderSize:]
@@ -46,35 +55,43 @@ func TestTablesAreWhole(t *testing.T) {
 	nodes, _ := ask(a, wire.MethodGetTable, wire.AttrNodeRecord, wire.NodeRecord{}, 0)
 	links, _ := ask(a, wire.MethodGetTable, wire.AttrLinkRecord, wire.LinkRecord{}, 0)
 	paths, _ := ask(a, wire.MethodGetTable, wire.AttrPathRecord, wire.PathRecord{}, 0)
-	if n := 100 + len(a.Fabric.Switches); len(nodes) != n || len(links) != 2*(100+6*18) || len(paths) != n*n {
+	n := 100 + len(a.Fabric.Switches)
+	if len(nodes) != n || len(links) != 2*(100+6*18) || len(paths) != n*n {
 		t.Errorf("there are %d nodes, %d links and %d paths", len(nodes), len(links), len(paths))
 	}
-	if _, status := ask(a, wire.MethodGet, wire.AttrNodeRecord, wire.NodeRecord{}, 0); status != wire.StatusTooManyRecords {
+	_, status := ask(a, wire.MethodGet, wire.AttrNodeRecord, wire.NodeRecord{}, 0)
+	if status != wire.StatusTooManyRecords {
 		t.Errorf("a Get of any node has status %#x", status)
 	}
-	if _, status := ask(a, wire.MethodGet, wire.AttrNodeRecord, wire.NodeRecord{LID: 999}, wire.ByLID); status != wire.StatusNoRecords {
+	_, status = ask(a, wire.MethodGet, wire.AttrNodeRecord, wire.NodeRecord{LID: 999}, wire.ByLID)
+	if status != wire.StatusNoRecords {
 		t.Errorf("a Get of an unused LID has status %#x", status)
 	}
 }
 
 func TestPaths(t *testing.T) {
+	const ends = wire.PathSGID | wire.PathDGID
 	f := FromYAML(t, Ring)
-	a, ends := client(f, "a", nil), wire.PathSGID|wire.PathDGID
+	a := client(f, "a", nil)
+	below2048 := wire.Selected[ib.MTU]{Selector: wire.LessThan, Value: ib.MTU2048}
+	above56 := wire.Selected[ib.RateCode]{Selector: wire.MoreThan, Value: ib.RateCodeOf(56)}
 	for _, c := range []struct {
 		to     string
 		want   wire.PathRecord
-		chosen wire.Components
-		result string
+		mask   wire.Components
+		result string // the MTU and the rate, if there is a path
 	}{
 		{"b", wire.PathRecord{}, 0, "4096 100"},
 		{"c", wire.PathRecord{}, 0, "4096 56"},
-		{"b", wire.PathRecord{MTU: wire.Selected[ib.MTU]{Selector: wire.LessThan, Value: ib.MTU2048}}, wire.PathMTUSelector | wire.PathMTU, "1024 100"},
-		{"c", wire.PathRecord{Rate: wire.Selected[ib.RateCode]{Value: ib.RateCodeOf(56)}}, wire.PathRateSelector | wire.PathRate, ""},
+		{"b", wire.PathRecord{MTU: below2048}, wire.PathMTUSelector | wire.PathMTU, "1024 100"},
+		{"c", wire.PathRecord{Rate: above56}, wire.PathRateSelector | wire.PathRate, ""},
 		{"b", wire.PathRecord{PKey: 0x8001}, wire.PathPKey, ""},
 	} {
-		c.want.SGID, c.want.DGID = f.Port("a").GID(), f.Port(c.to).GID()
+		c.want.SGID = f.Port("a").GID()
+		c.want.DGID = f.Port(c.to).GID()
 		got := ""
-		if paths, _ := ask(a, wire.MethodGet, wire.AttrPathRecord, c.want, ends|c.chosen); paths != nil && paths[0].DLID == f.Settings(c.to).LID {
+		paths, _ := ask(a, wire.MethodGet, wire.AttrPathRecord, c.want, ends|c.mask)
+		if paths != nil && paths[0].DLID == f.Settings(c.to).LID {
 			got = fmt.Sprint(paths[0].MTU.Value.Bytes(), paths[0].Rate.Value.Gbps())
 		}
 		if got != c.result {
@@ -85,9 +102,14 @@ func TestPaths(t *testing.T) {
 
 func TestGroupsGetTreesAndEndWithTheirMembers(t *testing.T) {
 	f := FromYAML(t, Ring)
-	gid, own := ib.GID{0xff, 0x12, 15: 9}, wire.MemberMGID|wire.MemberPortGID|wire.MemberState
-	const creation = wire.MemberQKey | wire.MemberPKey | wire.MemberSL | wire.MemberFlowLabel | wire.MemberTrafficClass
-	clients := map[string]*Agent{"a": client(f, "a", nil), "b": client(f, "b", nil), "c": client(f, "c", nil)}
+	gid := ib.GID{0xff, 0x12, 15: 9}
+	const basic = wire.MemberMGID | wire.MemberPortGID | wire.MemberState
+	const creation = wire.MemberQKey | wire.MemberPKey | wire.MemberSL | wire.MemberFlowLabel |
+		wire.MemberTrafficClass
+	clients := map[string]*Agent{}
+	for _, place := range []string{"a", "b", "c"} {
+		clients[place] = client(f, place, nil)
+	}
 	const lid = ib.FirstMulticastLID + 1
 	for _, step := range []struct {
 		place  string
@@ -104,8 +126,12 @@ func TestGroupsGetTreesAndEndWithTheirMembers(t *testing.T) {
 		{"a", wire.MethodDelete, wire.FullMember, 0, wire.StatusInvalidRequest, "[s/1 s/4 t/2 u/1 u/4]"},
 		{"b", wire.MethodDelete, wire.FullMember, 0, 0, "[]"},
 	} {
-		member := wire.MemberRecord{MGID: gid, PortGID: f.Port(step.place).GID(), State: step.state, QKey: 5, PKey: ib.DefaultPKey}
-		_, status := ask(clients[step.place], step.method, wire.AttrMemberRecord, member, own|step.more)
+		member := wire.MemberRecord{
+			MGID: gid, QKey: 5, PKey: ib.DefaultPKey,
+			PortGID: f.Port(step.place).GID(), State: step.state,
+		}
+		mask := basic | step.more
+		_, status := ask(clients[step.place], step.method, wire.AttrMemberRecord, member, mask)
 		var tree []string
 		f.Net.Do(func() {
 			for _, s := range f.Switches {
@@ -120,27 +146,39 @@ func TestGroupsGetTreesAndEndWithTheirMembers(t *testing.T) {
 			t.Fatalf("%+v gave status %#x and the tree %v", step, status, tree)
 		}
 	}
-	if groups, _ := ask(clients["a"], wire.MethodGetTable, wire.AttrMemberRecord, wire.MemberRecord{}, 0); len(groups) != 1 || groups[0].MGID != ib.BroadcastGID(ib.DefaultPKey) {
+	a := clients["a"]
+	groups, _ := ask(a, wire.MethodGetTable, wire.AttrMemberRecord, wire.MemberRecord{}, 0)
+	if len(groups) != 1 || groups[0].MGID != ib.BroadcastGID(ib.DefaultPKey) {
 		t.Errorf("the groups are %+v", groups)
 	}
 }
 
 func TestServicesLastForTheirLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		const attr = wire.AttrServiceRecord
 		f := FromYAML(t, Ring)
 		a, b := client(f, "a", nil), client(f, "b", nil)
-		service := wire.ServiceRecord{ID: 7, GID: f.Port("a").GID(), Lease: 10, Key: [16]byte{1}, Name: wire.Block{'x'}}
-		ask(a, wire.MethodSet, wire.AttrServiceRecord, service, wire.ServiceID|wire.ServiceGID|wire.ServiceLease)
+		service := wire.ServiceRecord{
+			ID: 7, GID: f.Port("a").GID(), Lease: 10, Key: [16]byte{1}, Name: wire.Block{'x'},
+		}
+		ask(a, wire.MethodSet, attr, service, wire.ServiceID|wire.ServiceGID|wire.ServiceLease)
+
 		time.Sleep(4 * time.Second)
-		found, _ := ask(b, wire.MethodGet, wire.AttrServiceRecord, wire.ServiceRecord{ID: 7}, wire.ServiceID)
-		if len(found) != 1 || found[0].Lease != 6 || found[0].Name != service.Name || found[0].Key == service.Key {
+		found, _ := ask(b, wire.MethodGet, attr, wire.ServiceRecord{ID: 7}, wire.ServiceID)
+		if len(found) != 1 {
 			t.Fatalf("found %+v", found)
 		}
-		if _, status := ask(b, wire.MethodDelete, wire.AttrServiceRecord, found[0], wire.ServiceID|wire.ServiceGID); status != wire.StatusDenied {
+		if r := found[0]; r.Lease != 6 || r.Name != service.Name || r.Key == service.Key {
+			t.Fatalf("found %+v", r)
+		}
+		_, status := ask(b, wire.MethodDelete, attr, found[0], wire.ServiceID|wire.ServiceGID)
+		if status != wire.StatusDenied {
 			t.Errorf("deleting without the key has status %#x", status)
 		}
+
 		time.Sleep(6 * time.Second)
-		if _, status := ask(b, wire.MethodGet, wire.AttrServiceRecord, service, wire.ServiceID); status != wire.StatusNoRecords {
+		_, status = ask(b, wire.MethodGet, attr, service, wire.ServiceID)
+		if status != wire.StatusNoRecords {
 			t.Errorf("after its lease, the service has status %#x", status)
 		}
 	})
@@ -154,14 +192,21 @@ func TestSubscribersGetReports(t *testing.T) {
 		traps = append(traps, wire.Unpack[wire.Report](m.Bytes[wire.AdminHeaderSize:]).Trap)
 		a.Reply(m, wire.StatusOK)
 	})
-	info := wire.InformInfo{FirstLID: ib.PermissiveLID, Generic: 1, Subscribe: 1, Type: wire.AnyNoticeType, Trap: wire.AnyTrap, Producer: wire.AnyProducer}
+	info := wire.InformInfo{
+		FirstLID: ib.PermissiveLID, Generic: 1, Subscribe: 1,
+		Type: wire.AnyNoticeType, Trap: wire.AnyTrap, Producer: wire.AnyProducer,
+	}
 	ask(a, wire.MethodSet, wire.AttrInformInfo, info, 0)
 	b := f.Port("b")
 	f.Change(func() { b.SetCut(true) })
 	f.Change(func() { b.SetCut(false) })
 	info.Subscribe = 0
 	ask(a, wire.MethodSet, wire.AttrInformInfo, info, 0)
-	if f.Change(b.Retrain); !slices.Equal(traps, []wire.Trap{wire.TrapLinkChanged, wire.TrapPortVanished, wire.TrapLinkChanged, wire.TrapPortAppeared}) {
+	f.Change(b.Retrain)
+	want := []wire.Trap{
+		wire.TrapLinkChanged, wire.TrapPortVanished, wire.TrapLinkChanged, wire.TrapPortAppeared,
+	}
+	if !slices.Equal(traps, want) {
 		t.Errorf("the reports were %v", traps)
 	}
 }

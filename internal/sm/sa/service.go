@@ -14,12 +14,13 @@ const (
 	indefiniteLease = math.MaxUint32
 )
 
+// service is a registered ServiceRecord, which lasts until its ServiceLease runs out.
 type service struct {
 	wire.ServiceRecord
 	registered time.Time
 }
 
-// leaseLeft returns the seconds of the lease that are left.
+// leaseLeft returns the seconds of the ServiceLease that are left.
 func (s *service) leaseLeft() uint32 {
 	if s.Lease == indefiniteLease {
 		return indefiniteLease
@@ -39,7 +40,8 @@ func (q *query) listServices() {
 	q.expireServices()
 	for _, s := range q.services {
 		r := s.ServiceRecord
-		if r.Lease = s.leaseLeft(); !q.trusted {
+		r.Lease = s.leaseLeft()
+		if !q.trusted {
 			r.Key = [16]byte{}
 		}
 		if q.trusted || r.PKey == 0 || q.requester.PKey(r.PKey) != 0 {
@@ -48,31 +50,36 @@ func (q *query) listServices() {
 	}
 }
 
+// changeService serves a Set, which registers or renews a service, or a Delete.
 func (q *query) changeService() {
 	q.expireServices()
 	want := wire.Unpack[wire.ServiceRecord](q.template)
 	if !q.mask.Has(wire.ServiceLease) {
 		want.Lease = indefiniteLease
 	}
-	i := slices.IndexFunc(q.services, func(s service) bool { return s.ID == want.ID && s.GID == want.GID && s.PKey == want.PKey })
+	i := slices.IndexFunc(q.services, func(s service) bool {
+		return s.ID == want.ID && s.GID == want.GID && s.PKey == want.PKey
+	})
 	switch {
 	case !q.mask.Has(wire.ServiceID | wire.ServiceGID):
 		q.refuse(wire.StatusTooFewComponents, "it needs the components ServiceID and ServiceGID")
 	case i >= 0 && q.services[i].Key != want.Key:
-		q.refuse(wire.StatusDenied, "it needs the ServiceKey that service %#x was registered with", uint64(want.ID))
+		q.refuse(wire.StatusDenied,
+			"it needs the ServiceKey that service %#x was registered with", uint64(want.ID))
 	case want.PKey != 0 && q.requester.PKey(want.PKey) == 0:
 		q.refuse(wire.StatusDenied, "the port must be in the service's partition %v", want.PKey)
 	case q.method == wire.MethodDelete && i < 0:
-		q.refuse(wire.StatusNoRecords, "service %#x is not registered with that GID and P_Key", uint64(want.ID))
+		q.refuse(wire.StatusNoRecords,
+			"service %#x is not registered with that GID and P_Key", uint64(want.ID))
 	case q.method == wire.MethodDelete:
 		want = q.services[i].ServiceRecord
 		q.services = slices.Delete(q.services, i, i+1)
 	case i >= 0:
-		q.services[i] = service{want, time.Now()}
+		q.services[i] = service{ServiceRecord: want, registered: time.Now()}
 	case len(q.services) == maxServices:
 		q.refuse(wire.StatusNoResources, "it keeps at most %d services", maxServices)
 	default:
-		q.services = append(q.services, service{want, time.Now()})
+		q.services = append(q.services, service{ServiceRecord: want, registered: time.Now()})
 	}
 	q.add(&want)
 }
