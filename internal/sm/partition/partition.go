@@ -1,4 +1,6 @@
-// Package partition describes who may talk to whom, and reads opensm's partitions.conf.
+// Package partition describes a subnet's partitions, which say which ports may communicate, and
+// reads them from opensm's partitions.conf. Start with Policy: the subnet manager asks it for each
+// port's P_Keys. Its values are plain data, and need no lock.
 package partition
 
 import (
@@ -11,19 +13,23 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Membership is how a port is in a partition.
+// Membership is a port's kind of membership in a partition.
 type Membership uint8
 
-// The memberships. Two limited members cannot talk.
+// The kinds of membership. A limited member can communicate only with full members.
 const (
 	None Membership = iota
 	Limited
 	Full
 )
 
-func (m Membership) String() string { return [...]string{"none", "limited", "full"}[m] }
+// String names the membership as fabric files do.
+func (m Membership) String() string {
+	return [...]string{None: "none", Limited: "limited", Full: "full"}[m]
+}
 
-// Class is a kind of port. The zero value is just one, by its GUID.
+// Class is a keyword of partitions.conf that stands for a set of ports. The zero value stands for
+// none, in a Member that has a GUID instead.
 type Class string
 
 // The classes, as opensm names them.
@@ -37,7 +43,7 @@ const (
 
 func classes() []Class { return []Class{All, Adapters, Switches, Routers, Manager} }
 
-// ClassOf returns the class of a name in either case, or the zero value.
+// ClassOf returns the class that a word names, in upper or lower case, or the zero value.
 func ClassOf(name string) Class {
 	if class := Class(strings.ToUpper(name)); slices.Contains(classes(), class) {
 		return class
@@ -45,18 +51,18 @@ func ClassOf(name string) Class {
 	return ""
 }
 
-// Member is some ports, and their membership.
+// Member gives a membership to a class of ports, or to the one port that has a GUID.
 type Member struct {
 	Class      Class
 	GUID       ib.GUID
 	Membership Membership
 }
 
-// Port is what decides an end port's memberships.
+// Port describes an end port, as far as its memberships depend on it.
 type Port struct {
 	GUID    ib.GUID
 	Type    ib.NodeType
-	Manages bool
+	Manages bool // the subnet manager runs on it
 }
 
 func (m Member) includes(p Port) bool {
@@ -76,25 +82,31 @@ func (m Member) includes(p Port) bool {
 	}
 }
 
-// Definition adds to a partition. What is said later of a port replaces what was said before.
+// Definition is one entry of partitions.conf, which adds members and groups to a partition. A
+// port's last mention in a partition decides its membership.
 type Definition struct {
 	Name    string
 	PKey    ib.PKey // without the membership bit
-	First   bool    // its members have its key at index 0
+	First   bool    // indx0: its members have its key at index 0
 	Members []Member
-	Groups  []wire.MemberRecord // that exist without members
+	Groups  []wire.MemberRecord // multicast groups that exist even without members
 }
 
-// Default is the partition that every port is in, and through which it reaches the administrator.
+// Default is the default partition. Every port is in it, and reaches the SA through it.
 const Default ib.PKey = 0x7fff
 
-// Policy is the definitions of a fabric. Before them, the manager is a full member
-// of the default partition and all others are limited ones.
+// Policy is a subnet's partition definitions, in order. Before the first, the subnet manager is a
+// full member of the default partition, and all other ports are limited ones.
 type Policy []Definition
 
 // Open returns the policy of a fabric that is given none: all may talk, and use IPoIB.
 func Open() Policy {
-	return Policy{{Name: "Default", PKey: Default, Members: []Member{{Class: All, Membership: Full}}, Groups: []wire.MemberRecord{Broadcast(Default)}}}
+	return Policy{{
+		Name:    "Default",
+		PKey:    Default,
+		Members: []Member{{Class: All, Membership: Full}},
+		Groups:  []wire.MemberRecord{Broadcast(Default)},
+	}}
 }
 
 // IsOpen reports whether the policy keeps nobody out of anything.
@@ -102,24 +114,33 @@ func (p Policy) IsOpen() bool {
 	return len(p) == 1 && p[0].PKey == Default && slices.Equal(p[0].Members, Open()[0].Members)
 }
 
-// Broadcast returns a partition's IPoIB group, with the values that opensm gives it.
+// Broadcast returns a partition's IPoIB broadcast group, with the values that opensm gives it.
 func Broadcast(key ib.PKey) wire.MemberRecord {
 	const gbps = 10
-	return wire.MemberRecord{MGID: ib.BroadcastGID(key), QKey: ib.IPoIBQKey, PKey: key.Full(), MTU: wire.Exact(ib.MTU2048), Rate: wire.Exact(ib.RateCodeOf(gbps))}
+	return wire.MemberRecord{
+		MGID: ib.BroadcastGID(key),
+		QKey: ib.IPoIBQKey,
+		PKey: key.Full(),
+		MTU:  wire.Exact(ib.MTU2048),
+		Rate: wire.Exact(ib.RateCodeOf(gbps)),
+	}
 }
 
-// Broadcast returns the definition's IPoIB group, or nil.
+// Broadcast returns the definition's IPoIB broadcast group, or nil.
 func (d *Definition) Broadcast() *wire.MemberRecord {
-	if i := slices.IndexFunc(d.Groups, func(g wire.MemberRecord) bool { return g.MGID == ib.BroadcastGID(d.PKey) }); i >= 0 {
-		return &d.Groups[i]
+	for i := range d.Groups {
+		if d.Groups[i].MGID == ib.BroadcastGID(d.PKey) {
+			return &d.Groups[i]
+		}
 	}
 	return nil
 }
 
-// Keys returns a port's keys in the order of opensm's tables: the first, and then
-// the others by their low byte.
+// Keys returns a port's P_Keys in the order of opensm's tables: the key for index 0, and then the
+// others by their low byte.
 func (p Policy) Keys(port Port) []ib.PKey {
-	first, held := Default, map[ib.PKey]Membership{Default: Limited}
+	first := Default
+	held := map[ib.PKey]Membership{Default: Limited}
 	if port.Manages {
 		held[Default] = Full
 	}
@@ -128,7 +149,8 @@ func (p Policy) Keys(port Port) []ib.PKey {
 			if !m.includes(port) {
 				continue
 			}
-			if held[d.PKey] = m.Membership; d.First && m.Membership != None {
+			held[d.PKey] = m.Membership
+			if d.First && m.Membership != None {
 				first = d.PKey
 			} else if first == d.PKey {
 				first = Default
