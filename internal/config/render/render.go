@@ -1,4 +1,6 @@
-// Package render writes fabrics out, as files that load again and as pictures.
+// Package render writes a fabric's description out: as a file that package topology loads again,
+// or as a picture. Start with Fabric; each format has a file of its own. It has no state and needs
+// no lock.
 package render
 
 import (
@@ -8,18 +10,18 @@ import (
 	"github.com/verbena-ib/verbena/internal/config/topology"
 )
 
-// Format is a way to write a fabric.
+// Format names an output format, as the command line does.
 type Format string
 
-// The formats.
+// The output formats.
 const (
-	YAML          Format = "yaml"
-	IBNetDiscover Format = "ibnetdiscover"
-	DOT           Format = "dot"
-	SVG           Format = "svg"
+	YAML          Format = "yaml"          // Verbena's own fabric file
+	IBNetDiscover Format = "ibnetdiscover" // as that program prints a fabric, and ibsim reads one
+	DOT           Format = "dot"           // a graph for Graphviz
+	SVG           Format = "svg"           // a picture that needs no other tool
 )
 
-// Fabric returns a fabric in a format.
+// Fabric returns the text of a fabric's description in a format.
 func Fabric(f *topology.Fabric, format Format) ([]byte, error) {
 	var b bytes.Buffer
 	var err error
@@ -33,7 +35,8 @@ func Fabric(f *topology.Fabric, format Format) ([]byte, error) {
 	case SVG:
 		writeSVG(&b, f)
 	default:
-		err = fmt.Errorf("there is no format %q; the formats are %s, %s, %s and %s", format, YAML, IBNetDiscover, DOT, SVG)
+		err = fmt.Errorf("there is no format %q; the formats are %s, %s, %s and %s",
+			format, YAML, IBNetDiscover, DOT, SVG)
 	}
 	return b.Bytes(), err
 }

@@ -22,21 +22,23 @@ func must[T any](v T, err error) T {
 
 // texts returns all the text in an SVG, which must be well formed.
 func texts(t *testing.T, svg []byte) (all string) {
-	for decoder := xml.NewDecoder(bytes.NewReader(svg)); ; {
-		switch token, err := decoder.Token(); {
-		case errors.Is(err, io.EOF):
+	decoder := xml.NewDecoder(bytes.NewReader(svg))
+	for {
+		token, err := decoder.Token()
+		if errors.Is(err, io.EOF) {
 			return all
-		case err != nil:
+		}
+		if err != nil {
 			t.Fatal(err)
-		default:
-			if text, ok := token.(xml.CharData); ok {
-				all += string(text)
-			}
+		}
+		if text, ok := token.(xml.CharData); ok {
+			all += string(text)
 		}
 	}
 }
 
-// FuzzRoundTrip checks that whatever loads can be written in each format, and loads again the same.
+// FuzzRoundTrip checks that whatever loads can be written in each format, and loads again the
+// same.
 func FuzzRoundTrip(f *testing.F) {
 	f.Add(must(os.ReadFile("../../../examples/cluster.topo")))
 	f.Add(must(os.ReadFile("../../../examples/two-rails.yaml")))
@@ -49,12 +51,17 @@ func FuzzRoundTrip(f *testing.F) {
 		}
 		fabric.Warnings = nil
 		text := must(Fabric(fabric, YAML))
-		if again, err := topology.Parse("YAML", text); err != nil || !reflect.DeepEqual(again, fabric) {
+		again, err := topology.Parse("YAML", text)
+		if err != nil || !reflect.DeepEqual(again, fabric) {
 			t.Errorf("%v:\n%s", err, text)
 		}
 		text = must(Fabric(fabric, IBNetDiscover))
-		if again, err := topology.Parse("dump", text); err != nil || len(again.Cables) != len(fabric.Cables) || len(again.Places()) != len(fabric.Places()) {
-			t.Errorf("%v:\n%s", err, text)
+		again, err = topology.Parse("dump", text)
+		if err != nil {
+			t.Fatalf("%v:\n%s", err, text)
+		}
+		if len(again.Cables) != len(fabric.Cables) || len(again.Places()) != len(fabric.Places()) {
+			t.Errorf("the dump has other cables or nodes:\n%s", text)
 		}
 		picture := texts(t, must(Fabric(fabric, SVG)))
 		for n := range fabric.Places() {

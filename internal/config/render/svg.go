@@ -18,17 +18,22 @@ import (
 
 // Sizes, in pixels.
 const (
-	letterWidth = 7 // the width of one, at the font's size
+	letterWidth = 7 // at the font's size
 	lineHeight  = 18
 	margin      = 16
 	columnGap   = 220
-	blockWidth  = 900
+	blockWidth  = 900 // the most for a switch's block of ports
+	arcWidth    = 40  // the room for the arcs between switches of one column
 )
 
-// label is a box with a name, and more to be seen on hovering.
+// unplaced is the level of a box that has none yet.
+const unplaced = -1
+
+// label is the text in a rectangle, and the title that shows when the pointer is over it.
 type label struct{ text, title string }
 
-// box is a switch, or the block of ports that have none.
+// box is a switch with the end ports that are cabled to it, or stands for the ports that have no
+// switch.
 type box struct {
 	label
 	level     int // cables from the nearest switch that has adapters
@@ -37,91 +42,139 @@ type box struct {
 	x, y      int
 }
 
+// picture is the layout of a fabric.
 type picture struct {
-	boxes                          []*box
-	cables                         map[[2]*box]int // how many cables
-	pairs                          [][2]*box
-	boxWidth, endWidth, endsPerRow int // the last is how many ends stand side by side
-	levels, height                 int
+	boxes  []*box
+	pairs  [][2]*box       // the switches that are linked, in the order of their first cables
+	cables map[[2]*box]int // how many each pair has
+
+	// arrange sets these.
+	boxWidth, endWidth int
+	endsPerRow         int
+	levels, height     int
 }
 
 func newPicture(f *topology.Fabric) *picture {
 	p := &picture{cables: map[[2]*box]int{}}
-	places, peers, of := f.Places(), f.Peers(), map[*topology.Node]*box{}
+	boxOf := map[*topology.Node]*box{}
 	for _, n := range f.Switches {
-		of[n] = &box{label: label{n.Name, fmt.Sprintf("%s\n%v, LID %d", n.Description, n.GUID, n.Port0.LID)}, level: -1}
-		p.boxes = append(p.boxes, of[n])
+		b := &box{label: label{text: n.Name, title: title(n, n.GUID, n.Port0.LID)}, level: unplaced}
+		boxOf[n] = b
+		p.boxes = append(p.boxes, b)
 	}
-	loose := &box{label: label{"no switch", "ports that are not cabled to a switch"}}
-	for _, n := range slices.Concat(f.Adapters(), f.Routers) {
-		for i, port := range n.Ports {
-			end := topology.End{Node: n, Port: ib.PortNum(i + 1)}
-			l := label{places[n], fmt.Sprintf("%s\n%v, LID %d", n.Description, port.GUID, port.LID)}
-			if len(n.Ports) > 1 {
-				l.text += fmt.Sprint("/", end.Port)
-			}
-			far, cabled := peers[end]
-			if cabled {
-				l.title += fmt.Sprintf("\n%v to %s/%d", topology.Cable{end, far}.Rate(), places[far.Node], far.Port)
-			}
-			at := cmp.Or(of[far.Node], loose)
-			if cabled && at == loose {
-				l.text += " ↔ " + places[far.Node]
-			}
-			at.ends, at.level = append(at.ends, l), 0
-		}
-	}
-	if loose.ends != nil {
-		p.boxes = append(p.boxes, loose)
-	}
+	p.addEndPorts(f, boxOf)
 	for _, c := range f.Cables {
-		if a, b := of[c[0].Node], of[c[1].Node]; a != nil && b != nil {
+		if a, b := boxOf[c[0].Node], boxOf[c[1].Node]; a != nil && b != nil {
 			p.join(a, b)
 		}
 	}
 	return p
 }
 
+func title(n *topology.Node, guid ib.GUID, lid ib.LID) string {
+	return fmt.Sprintf("%s\n%v, LID %d", n.Description, guid, lid)
+}
+
+// addEndPorts puts each port of an adapter or a router beside its switch.
+func (p *picture) addEndPorts(f *topology.Fabric, boxOf map[*topology.Node]*box) {
+	places := f.Places()
+	peers := f.Peers()
+	loose := &box{label: label{text: "no switch", title: "ports that are not cabled to a switch"}}
+	for _, n := range slices.Concat(f.Adapters(), f.Routers) {
+		for i, port := range n.Ports {
+			end := topology.End{Node: n, Port: ib.PortNum(i + 1)}
+			l := label{text: places[n], title: title(n, port.GUID, port.LID)}
+			if len(n.Ports) > 1 {
+				l.text += fmt.Sprint("/", end.Port)
+			}
+			far, cabled := peers[end]
+			if cabled {
+				rate := topology.Cable{end, far}.Rate()
+				l.title += fmt.Sprintf("\n%v to %s/%d", rate, places[far.Node], far.Port)
+			}
+			at := cmp.Or(boxOf[far.Node], loose)
+			if cabled && at == loose {
+				l.text += " ↔ " + places[far.Node]
+			}
+			at.ends = append(at.ends, l)
+			at.level = 0
+		}
+	}
+	if loose.ends != nil {
+		p.boxes = append(p.boxes, loose)
+	}
+}
+
+// join counts a cable between two switches.
 func (p *picture) join(a, b *box) {
 	pair := [2]*box{a, b}
 	if reverse := [2]*box{b, a}; p.cables[reverse] != 0 {
 		pair = reverse
 	}
-	if p.cables[pair]++; p.cables[pair] == 1 {
-		p.pairs, a.neighbors, b.neighbors = append(p.pairs, pair), append(a.neighbors, b), append(b.neighbors, a)
+	p.cables[pair]++
+	if p.cables[pair] == 1 {
+		p.pairs = append(p.pairs, pair)
+		a.neighbors = append(a.neighbors, b)
+		b.neighbors = append(b.neighbors, a)
 	}
 }
 
 func width(l label) int { return letterWidth*utf8.RuneCountInString(l.text) + 10 }
 
-func (p *picture) arrange() {
+// assignLevels searches breadth first from the switches that have end ports. Switches that it does
+// not reach join those in level 0.
+func (p *picture) assignLevels() {
 	queue := slices.DeleteFunc(slices.Clone(p.boxes), func(b *box) bool { return b.level != 0 })
 	for ; len(queue) > 0; queue = queue[1:] {
 		for _, next := range queue[0].neighbors {
-			if next.level < 0 {
-				next.level, queue = queue[0].level+1, append(queue, next)
+			if next.level == unplaced {
+				next.level = queue[0].level + 1
+				queue = append(queue, next)
 			}
 		}
 	}
-	columns := map[int][]*box{}
 	for _, b := range p.boxes {
-		b.level = max(0, b.level)
-		columns[b.level], p.levels, p.boxWidth = append(columns[b.level], b), max(p.levels, b.level+1), max(p.boxWidth, width(b.label))
+		if b.level == unplaced {
+			b.level = 0
+		}
+		p.levels = max(p.levels, b.level+1)
+	}
+}
+
+// measure makes all boxes as wide as the widest, and likewise all end ports.
+func (p *picture) measure() {
+	mostEnds := 0
+	for _, b := range p.boxes {
+		p.boxWidth = max(p.boxWidth, width(b.label))
+		mostEnds = max(mostEnds, len(b.ends))
 		for _, l := range b.ends {
-			p.endWidth, p.endsPerRow = max(p.endWidth, width(l)), max(p.endsPerRow, len(b.ends))
+			p.endWidth = max(p.endWidth, width(l))
 		}
 	}
-	p.endsPerRow = max(1, min(p.endsPerRow, blockWidth/max(1, p.endWidth)))
+	p.endsPerRow = max(1, min(mostEnds, blockWidth/max(1, p.endWidth)))
+}
+
+// arrange gives each box its position. Level 0 is stacked by the height of its blocks of ports, and
+// the other levels are spread evenly over the picture.
+func (p *picture) arrange() {
+	p.assignLevels()
+	p.measure()
+	columns := map[int][]*box{}
+	for _, b := range p.boxes {
+		columns[b.level] = append(columns[b.level], b)
+	}
 	for _, b := range columns[0] {
 		b.y = margin + p.height
-		p.height += max(1, (len(b.ends)+p.endsPerRow-1)/p.endsPerRow)*lineHeight + lineHeight/2
+		rows := max(1, (len(b.ends)+p.endsPerRow-1)/p.endsPerRow)
+		p.height += rows*lineHeight + lineHeight/2
 	}
 	for _, column := range columns {
 		p.height = max(p.height, len(column)*(lineHeight+4))
 	}
 	for level, column := range columns {
 		for i, b := range column {
-			if b.x = margin + (p.levels-1-level)*(p.boxWidth+columnGap); level > 0 {
+			b.x = margin + (p.levels-1-level)*(p.boxWidth+columnGap)
+			if level > 0 {
 				b.y = margin + (2*i+1)*p.height/(2*len(column)) - lineHeight/2
 			}
 		}
@@ -129,36 +182,56 @@ func (p *picture) arrange() {
 }
 
 func writeLabel(b *bytes.Buffer, l label, class string, x, y, width int) {
-	fmt.Fprintf(b, `<g><title>%s</title><rect class="%s" x="%d" y="%d" width="%d" height="%d" rx="3"/><text x="%d" y="%d">%s</text></g>`+"\n",
-		html.EscapeString(l.title), class, x, y, width, lineHeight-2, x+4, y+lineHeight-6, html.EscapeString(l.text))
+	fmt.Fprintf(b, `<g><title>%s</title>`, html.EscapeString(l.title))
+	fmt.Fprintf(b, `<rect class="%s" x="%d" y="%d" width="%d" height="%d" rx="3"/>`,
+		class, x, y, width, lineHeight-2)
+	fmt.Fprintf(b, `<text x="%d" y="%d">%s</text></g>`+"\n",
+		x+4, y+lineHeight-6, html.EscapeString(l.text))
+}
+
+// writeLink draws one line for all the cables between two switches: straight between columns, and
+// an arc within one.
+func (p *picture) writeLink(b *bytes.Buffer, pair [2]*box) {
+	const maxStroke = 4
+	left, right := pair[0], pair[1]
+	if left.x > right.x {
+		left, right = right, left
+	}
+	fromY := left.y + lineHeight/2
+	toY := right.y + lineHeight/2
+	shape := fmt.Sprintf("M%d %dL%d %d", left.x+p.boxWidth, fromY, right.x, toY)
+	if left.x == right.x {
+		x := left.x
+		shape = fmt.Sprintf("M%d %dC%d %d %d %d %d %d",
+			x, fromY-4, x-arcWidth, fromY-12, x-arcWidth, toY+12, x, toY+4)
+	}
+	cables := p.cables[pair]
+	fmt.Fprintf(b, `<path d="%s" stroke-width="%d"><title>%s to %s: %d</title></path>`+"\n",
+		shape, min(cables, maxStroke), left.text, right.text, cables)
 }
 
 func writeSVG(b *bytes.Buffer, f *topology.Fabric) {
 	p := newPicture(f)
 	p.arrange()
-	const bow = 40 // the room for cables within a column
-	ends := margin + p.levels*(p.boxWidth+columnGap) - columnGap + margin
-	w, h := bow+ends+p.endsPerRow*p.endWidth+margin, p.height+2*margin
-	fmt.Fprintf(b, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="%d 0 %[1]d %[2]d">`+"\n", w, h, -bow)
+	endsX := margin + p.levels*(p.boxWidth+columnGap) - columnGap + margin
+	w := arcWidth + endsX + p.endsPerRow*p.endWidth + margin
+	h := p.height + 2*margin
+	opacity := max(0.15, min(0.9, 40/float64(1+len(p.pairs)))) // the more lines, the fainter
+
+	fmt.Fprintf(b, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" `+
+		`viewBox="%d 0 %[1]d %[2]d">`+"\n", w, h, -arcWidth)
 	fmt.Fprintf(b, "<style>text{font:11px monospace}.switch{fill:#cfe0f7}.end{fill:#e4f2dc}"+
-		"path{fill:none;stroke:#35588a;opacity:%.2f}path:hover{stroke:#d33;opacity:1}</style>\n", max(0.15, min(0.9, 40/float64(1+len(p.pairs)))))
-	fmt.Fprintf(b, `<rect x="%d" width="%d" height="%d" fill="white"/>`+"\n", -bow, w, h)
+		"path{fill:none;stroke:#35588a;opacity:%.2f}path:hover{stroke:#d33;opacity:1}</style>\n",
+		opacity)
+	fmt.Fprintf(b, `<rect x="%d" width="%d" height="%d" fill="white"/>`+"\n", -arcWidth, w, h)
 	for _, pair := range p.pairs {
-		left, right := pair[0], pair[1]
-		if left.x > right.x {
-			left, right = right, left
-		}
-		x, y, toY := left.x+p.boxWidth, left.y+lineHeight/2, right.y+lineHeight/2
-		shape := fmt.Sprintf("M%d %dL%d %d", x, y, right.x, toY)
-		if left.x == right.x {
-			shape = fmt.Sprintf("M%d %dC%d %d %d %d %d %d", left.x, y-4, left.x-bow, y-12, left.x-bow, toY+12, left.x, toY+4)
-		}
-		fmt.Fprintf(b, `<path d="%s" stroke-width="%d"><title>%s to %s: %d</title></path>`+"\n", shape, min(p.cables[pair], 4), left.text, right.text, p.cables[pair])
+		p.writeLink(b, pair)
 	}
 	for _, box := range p.boxes {
 		writeLabel(b, box.label, "switch", box.x, box.y, p.boxWidth)
 		for i, l := range box.ends {
-			writeLabel(b, l, "end", ends+i%p.endsPerRow*p.endWidth, box.y+i/p.endsPerRow*lineHeight, p.endWidth-3)
+			row, column := i/p.endsPerRow, i%p.endsPerRow
+			writeLabel(b, l, "end", endsX+column*p.endWidth, box.y+row*lineHeight, p.endWidth-3)
 		}
 	}
 	fmt.Fprint(b, "</svg>\n")

@@ -23,6 +23,7 @@ func (h hex) MarshalYAML() (any, error) {
 	return &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprintf("%#x", uint64(h))}, nil
 }
 
+// These types have the keys of a fabric file, in the order in which they are written.
 type (
 	yamlPartition struct {
 		Name                string
@@ -65,7 +66,7 @@ type (
 	yamlCable [2]string
 )
 
-// MarshalYAML gives just their number, if there is no more to say.
+// MarshalYAML writes a list on one line, or just the number of ports if there is no more to say.
 func (p yamlPorts) MarshalYAML() (any, error) {
 	if !slices.ContainsFunc(p, func(p yamlPort) bool { return p != yamlPort{} }) {
 		return len(p), nil
@@ -76,6 +77,7 @@ func (p yamlPorts) MarshalYAML() (any, error) {
 	return list, err
 }
 
+// MarshalYAML writes both ends on one line.
 func (c yamlCable) MarshalYAML() (any, error) {
 	list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
 	for _, place := range c {
@@ -84,7 +86,7 @@ func (c yamlCable) MarshalYAML() (any, error) {
 	return list, nil
 }
 
-// omitDefault returns a GUID, or 0 if it is the one that goes without saying.
+// omitDefault returns a GUID, or 0 if it is the one that the loader would fill in.
 func omitDefault(guid, usual ib.GUID) hex {
 	if guid == usual {
 		return 0
@@ -96,11 +98,18 @@ func yamlNodes(nodes []*topology.Node) (all []yamlNode) {
 	for _, n := range nodes {
 		rate := n.Ports[0].Rate
 		y := yamlNode{
-			Name: n.Name, GUID: hex(n.GUID), SystemGUID: omitDefault(n.SystemGUID, n.GUID), PortGUID: omitDefault(n.Port0.GUID, n.GUID),
-			Description: n.Description, LID: n.Port0.LID, LMC: n.Port0.LMC, Rate: rate.String(),
+			Name:        n.Name,
+			GUID:        hex(n.GUID),
+			SystemGUID:  omitDefault(n.SystemGUID, n.GUID),
+			PortGUID:    omitDefault(n.Port0.GUID, n.GUID),
+			Description: n.Description,
+			LID:         n.Port0.LID,
+			LMC:         n.Port0.LMC,
+			Rate:        rate.String(),
 		}
 		if n.Model != n.UsualModel() {
-			y.VendorID, y.DeviceID = hex(n.Model.Vendor), hex(n.Model.Device)
+			y.VendorID = hex(n.Model.Vendor)
+			y.DeviceID = hex(n.Model.Device)
 		}
 		if n.BasePort0 {
 			y.Managed = new(false)
@@ -117,29 +126,56 @@ func yamlNodes(nodes []*topology.Node) (all []yamlNode) {
 	return all
 }
 
-// yamlPartitions starts a new entry where the members are not in the order of the keys, as the later counts.
+// yamlPartitions returns the entries for a policy. A port's last mention counts, and an entry's
+// lists are read in the order limited, full, none. So a definition whose members come in another
+// order takes several entries.
 func yamlPartitions(policy partition.Policy) (all []yamlPartition) {
 	for _, d := range policy {
 		y := yamlPartition{Name: d.Name, PKey: hex(d.PKey), First: d.First}
 		if g := d.Broadcast(); g != nil {
-			y.IPoIB, y.MTU = true, g.MTU.Value.Bytes()
+			y.IPoIB = true
+			y.MTU = g.MTU.Value.Bytes()
 		}
 		for _, m := range d.Members {
-			if m.Membership == partition.Limited && y.Full != nil || m.Membership != partition.None && y.None != nil {
-				all, y = append(all, y), yamlPartition{Name: y.Name, PKey: y.PKey, First: y.First}
+			if y.hasListAfter(m.Membership) {
+				all = append(all, y)
+				y = yamlPartition{Name: y.Name, PKey: y.PKey, First: y.First}
 			}
-			list := [...]*[]string{partition.None: &y.None, partition.Limited: &y.Limited, partition.Full: &y.Full}[m.Membership]
-			*list = append(*list, cmp.Or(string(m.Class), m.GUID.String()))
+			y.add(m)
 		}
 		all = append(all, y)
 	}
 	return all
 }
 
+// hasListAfter reports whether the entry has members that are read after those of a membership.
+func (y *yamlPartition) hasListAfter(m partition.Membership) bool {
+	switch m {
+	case partition.Limited:
+		return y.Full != nil || y.None != nil
+	case partition.Full:
+		return y.None != nil
+	default:
+		return false
+	}
+}
+
+func (y *yamlPartition) add(m partition.Member) {
+	name := cmp.Or(string(m.Class), m.GUID.String())
+	switch m.Membership {
+	case partition.Limited:
+		y.Limited = append(y.Limited, name)
+	case partition.Full:
+		y.Full = append(y.Full, name)
+	case partition.None:
+		y.None = append(y.None, name)
+	}
+}
+
 func writeYAML(b *bytes.Buffer, f *topology.Fabric) error {
 	var hosts []yamlHost
 	for _, h := range f.Hosts {
-		hosts = append(hosts, yamlHost{h.Name, yamlNodes(h.Adapters)})
+		hosts = append(hosts, yamlHost{Name: h.Name, Adapters: yamlNodes(h.Adapters)})
 	}
 	places := f.Places()
 	place := func(e topology.End) string { return fmt.Sprintf("%s/%d", places[e.Node], e.Port) }
@@ -184,7 +220,10 @@ func writeList[Entry any](b *bytes.Buffer, key string, entries []Entry) error {
 		text.Reset()
 		encoder := yaml.NewEncoder(&text)
 		encoder.SetIndent(2)
-		if err := errors.Join(encoder.Encode(map[string][]Entry{key: some}), encoder.Close()); err != nil {
+		if err := encoder.Encode(map[string][]Entry{key: some}); err != nil {
+			return err
+		}
+		if err := encoder.Close(); err != nil {
 			return err
 		}
 		b.Write(bytes.TrimPrefix(text.Bytes(), heading))

@@ -7,12 +7,13 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// cursor is the rest of a line. Its methods skip blanks, and move on only if they succeed.
+// cursor is the part of a line that has yet to be read. Its methods skip blanks, and consume text
+// only if they succeed.
 type cursor string
 
 func (c *cursor) skipBlanks() { *c = cursor(strings.TrimLeft(string(*c), " \t")) }
 
-// take takes a literal, in either case.
+// take consumes a literal, in upper or lower case, and reports whether it was next.
 func (c *cursor) take(literal string) bool {
 	c.skipBlanks()
 	if len(*c) < len(literal) || !strings.EqualFold(string((*c)[:len(literal)]), literal) {
@@ -22,7 +23,7 @@ func (c *cursor) take(literal string) bool {
 	return true
 }
 
-// run takes the longest run of some characters.
+// run consumes the longest run of some characters.
 func (c *cursor) run(of string) string {
 	c.skipBlanks()
 	rest := strings.TrimLeft(string(*c), of)
@@ -31,7 +32,7 @@ func (c *cursor) run(of string) string {
 	return run
 }
 
-// word takes all up to the next blank.
+// word consumes all up to the next blank.
 func (c *cursor) word() string {
 	c.skipBlanks()
 	end := strings.IndexAny(string(*c)+" ", " \t")
@@ -40,32 +41,35 @@ func (c *cursor) word() string {
 	return word
 }
 
-// number takes a decimal number. One that is too long reads as a very large one.
+// number consumes a decimal number. One that is too long reads as a very large one.
 func (c *cursor) number() (n int, ok bool) {
 	digits := c.run("0123456789")
 	v, _ := strconv.ParseUint(digits, 10, 31)
 	return int(v), digits != ""
 }
 
-// numberAfter takes a literal and the number that follows it.
+// numberAfter consumes a literal and the number that follows it.
 func (c *cursor) numberAfter(literal string) (n int, ok bool) {
 	ahead := *c
-	if ahead.take(literal) {
-		if n, ok = ahead.number(); ok {
-			*c = ahead
-		}
+	if !ahead.take(literal) {
+		return 0, false
+	}
+	n, ok = ahead.number()
+	if ok {
+		*c = ahead
 	}
 	return n, ok
 }
 
-// hex takes a hexadecimal number of up to 64 bits, with or without 0x.
+// hex consumes a hexadecimal number of up to 64 bits, with or without 0x.
 func (c *cursor) hex() (ib.GUID, bool) {
 	c.take("0x")
 	v, err := strconv.ParseUint(c.run("0123456789abcdefABCDEF"), 16, 64)
 	return ib.GUID(v), err == nil
 }
 
-// quoted takes text in quotes, which end where index finds the next or the last.
+// quoted consumes text in quotes. The index function finds the closing quote: strings.Index for
+// the next one, or strings.LastIndex if the text may itself have quotes.
 func (c *cursor) quoted(quote string, index func(s, quote string) int) (text string, ok bool) {
 	ahead := *c
 	if !ahead.take(quote) {

@@ -1,15 +1,16 @@
 package topology
 
-// This file joins what the lines of a dump say into a fabric.
+// This file collects what the lines of a dump say about nodes and links, and checks that they
+// agree. A dump has a record for each node: a header line, and then a line for each cabled port.
 
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
+// dumpParser reads the output of ibnetdiscover, or one of ibsim's files. It keeps the first error.
 type dumpParser struct {
 	line     int
 	err      *Error
@@ -20,10 +21,10 @@ type dumpParser struct {
 	current *record
 	next    Node // what has been said of the next record
 
-	initiator, initiatorPort ib.GUID
+	initiator, initiatorPort ib.GUID // where ibnetdiscover ran
 }
 
-// record is what is known of a node.
+// record is what the dump has said of a node so far.
 type record struct {
 	Node
 	id              string
@@ -34,6 +35,7 @@ type record struct {
 	ports           []*recordPort
 }
 
+// recordPort is what the dump has said of a port so far.
 type recordPort struct {
 	Port
 	node *record
@@ -57,23 +59,41 @@ func (d *dumpParser) warnf(line int, format string, args ...any) {
 	d.warnings = append(d.warnings, fmt.Sprintf("%d: %s", line, fmt.Sprintf(format, args...)))
 }
 
-// mention returns the node of an id. One such as "S-0002c90200000010" tells its type and GUID.
+// mention returns the record of the node that has an id, which it creates at the first mention.
 func (d *dumpParser) mention(id string) *record {
 	if r := d.byID[id]; r != nil {
 		return r
 	}
 	r := &record{id: id, line: d.line}
-	if c := cursor(id); len(id) == len("S-0002c90200000010") && id[1] == '-' {
-		typ := map[byte]ib.NodeType{'S': ib.NodeSwitch, 'H': ib.NodeCA, 'R': ib.NodeRouter}[id[0]]
-		c = c[2:]
-		if guid, ok := c.hex(); ok && c == "" && typ != 0 {
-			r.Type, r.GUID = typ, guid
-		}
-	}
-	if d.byID[id], d.records = r, append(d.records, r); len(d.records) > MaxLIDs {
-		d.failf("from here on, the fabric needs more than the %d LIDs that a subnet has", MaxLIDs)
+	r.Type, r.GUID = parseNodeID(id)
+	d.byID[id] = r
+	d.records = append(d.records, r)
+	if len(d.records) > MaxLIDs {
+		d.failf("%v", errTooManyLIDs())
 	}
 	return r
+}
+
+// parseNodeID returns the type and the GUID in an id such as "S-0002c90200000010". For an id of
+// another form it returns zeros.
+func parseNodeID(id string) (ib.NodeType, ib.GUID) {
+	if len(id) != len("S-0002c90200000010") {
+		return 0, 0
+	}
+	c := cursor(id[2:])
+	guid, ok := c.hex()
+	if !ok || c != "" {
+		return 0, 0
+	}
+	switch id[:2] {
+	case "S-":
+		return ib.NodeSwitch, guid
+	case "H-":
+		return ib.NodeCA, guid
+	case "R-":
+		return ib.NodeRouter, guid
+	}
+	return 0, 0
 }
 
 func maxPorts(typ ib.NodeType) int {
@@ -85,8 +105,9 @@ func maxPorts(typ ib.NodeType) int {
 
 // define starts a node's record. A second record of it must agree with the first.
 func (d *dumpParser) define(id string, typ ib.NodeType, ports int) *record {
-	r, said := d.mention(id), d.next
-	d.next = Node{Identity: ib.Identity{Model: said.Model}}
+	r := d.mention(id)
+	said := d.next
+	d.next = Node{Identity: ib.Identity{Model: said.Model}} // only the model carries over
 	switch {
 	case ports < 1 || ports > maxPorts(typ):
 		d.failf("a node of this kind has from 1 to %d ports, not %d", maxPorts(typ), ports)
@@ -100,22 +121,30 @@ func (d *dumpParser) define(id string, typ ib.NodeType, ports int) *record {
 	if r.declaredPorts == 0 {
 		r.line = d.line
 	}
-	r.Type, r.declaredPorts, r.GUID, r.SystemGUID, r.Model = typ, ports, cmp.Or(r.GUID, said.GUID), said.SystemGUID, said.Model
+	r.Type = typ
+	r.declaredPorts = ports
+	r.GUID = cmp.Or(r.GUID, said.GUID)
+	r.SystemGUID = said.SystemGUID
+	r.Model = said.Model
 	if typ == ib.NodeSwitch {
 		d.setGUID(r.port(0), said.Port0.GUID)
 	}
 	return r
 }
 
+// port returns one of the node's ports, which it creates at the first mention.
 func (r *record) port(num ib.PortNum) *recordPort {
-	r.ports = append(r.ports, make([]*recordPort, max(0, int(num)+1-len(r.ports)))...)
+	if missing := int(num) + 1 - len(r.ports); missing > 0 {
+		r.ports = append(r.ports, make([]*recordPort, missing)...)
+	}
 	if r.ports[num] == nil {
 		r.ports[num] = &recordPort{node: r, num: num}
 	}
 	return r.ports[num]
 }
 
-// addressed returns the port whose addresses stand for one of the node's.
+// addressed returns the port that has a port's GUID and LID: port 0 on a switch, and otherwise the
+// port itself.
 func (r *record) addressed(p *recordPort) *recordPort {
 	if r.Type == ib.NodeSwitch {
 		return r.port(0)
@@ -123,6 +152,8 @@ func (r *record) addressed(p *recordPort) *recordPort {
 	return p
 }
 
+// portOf returns the port that the current line names. If the node has no such port, it fails and
+// returns port 1.
 func (d *dumpParser) portOf(r *record, num int) *recordPort {
 	if most := cmp.Or(r.declaredPorts, maxPorts(r.Type)); num < 1 || num > most {
 		d.failf("%q has no port %d; its ports are 1 to %d", r.id, num, most)
@@ -135,17 +166,22 @@ func (d *dumpParser) portOf(r *record, num int) *recordPort {
 
 // link records a cable, which both of its ends may describe.
 func (d *dumpParser) link(a *record, aNum int, b *record, bNum int) (near, far *recordPort) {
-	near, far = d.portOf(a, aNum), d.portOf(b, bNum)
+	near = d.portOf(a, aNum)
+	far = d.portOf(b, bNum)
 	if near == far {
 		d.failf("%v is cabled to itself", near)
 	}
-	for _, ends := range [][2]*recordPort{{near, far}, {far, near}} {
-		if p := ends[0]; p.peer != nil && p.peer != ends[1] {
-			d.failf("%v is cabled to %v here, and to %v on line %d", p, ends[1], p.peer, p.line)
-		}
-	}
+	d.checkPeer(near, far)
+	d.checkPeer(far, near)
 	near.peer, far.peer = far, near
 	return near, far
+}
+
+// checkPeer fails if an earlier line has given a port another peer.
+func (d *dumpParser) checkPeer(p, peer *recordPort) {
+	if p.peer != nil && p.peer != peer {
+		d.failf("%v is cabled to %v here, and to %v on line %d", p, peer, p.peer, p.line)
+	}
 }
 
 func (d *dumpParser) setGUID(p *recordPort, guid ib.GUID) {
@@ -154,131 +190,20 @@ func (d *dumpParser) setGUID(p *recordPort, guid ib.GUID) {
 	case p.GUID != 0:
 		d.failf("%v has the GUID %v here, and %v on line %d", p, guid, p.GUID, p.guidLine)
 	default:
-		p.GUID, p.guidLine = guid, d.line
+		p.GUID = guid
+		p.guidLine = d.line
 	}
 }
 
-// setLID takes 0 and 65535, which ports show before a manager has come, as no LID.
+// setLID records a port's LID. A line of the port's own overrules those of its peer. Both 0 and
+// 65535, which ports show before a subnet manager has come, count as no LID.
 func (d *dumpParser) setLID(p *recordPort, lid int, lmc ib.LMC, own bool) {
 	if lid > int(ib.MaxUnicastLID) {
 		lid = 0
 	}
 	if own || p.lidLine == 0 {
-		p.LID, p.LMC, p.lidLine = ib.LID(lid), lmc, d.line
+		p.LID = ib.LID(lid)
+		p.LMC = lmc
+		p.lidLine = d.line
 	}
-}
-
-func (d *dumpParser) finish() (*Fabric, *Error) {
-	// Nodes go in the order of their records, but for the one that the dump was taken on.
-	slices.SortStableFunc(d.records, func(a, b *record) int { return cmp.Compare(a.line, b.line) })
-	if i := slices.IndexFunc(d.records, func(r *record) bool { return r.GUID == d.initiator && r.GUID != 0 }); i >= 0 {
-		r := d.records[i]
-		d.records = slices.Insert(slices.Delete(d.records, i, i+1), 0, r)
-		if r.declaredPorts == 1 && len(r.ports) == 0 {
-			r.port(1).GUID, r.port(1).guidLine = d.initiatorPort, r.line
-		}
-	}
-	f, a := new(Fabric), addressBook{nodes: map[ib.GUID]int{}, ports: map[ib.GUID]int{}}
-	var nodes []*Node
-	for _, r := range d.records {
-		if d.completeNode(r); d.err != nil {
-			return nil, d.err
-		}
-		d.checkAddresses(r, &a)
-		nodes = append(nodes, &r.Node)
-	}
-	for _, r := range d.records {
-		for _, p := range r.ports {
-			if p != nil && p.peer != nil {
-				d.addCable(f, p)
-			}
-		}
-	}
-	if f.addNamedNodes(nodes); len(f.Hosts) == 0 {
-		d.failAt(d.records[0].line, "there is no adapter in this file, and a fabric needs one")
-	}
-	if d.err != nil {
-		return nil, d.err
-	}
-	f.Warnings = d.warnings
-	f.complete(func(g ib.GUID) bool { return a.nodes[g]+a.ports[g] != 0 })
-	return f, nil
-}
-
-// completeNode fills in a record's node. A port with no rate has its peer's, or else its node's best.
-func (d *dumpParser) completeNode(r *record) {
-	switch last := len(r.ports) - 1; {
-	case r.Type == 0:
-		d.failAt(r.line, "%q has no record, and its name does not tell what it is", r.id)
-		return
-	case r.declaredPorts != 0 && last > r.declaredPorts:
-		d.failAt(r.ports[last].line, "%q has no port %d; line %d gives it %d", r.id, last, r.line, r.declaredPorts)
-		return
-	case r.declaredPorts == 0 && !r.fromPortList:
-		d.warnf(r.line, "%q has no record, so it has only the ports that its peers name", r.id)
-	}
-	r.Description = plainText(cmp.Or(r.Description, r.peerDescription, r.id))
-	r.Ports = make([]Port, max(r.declaredPorts, len(r.ports)-1))
-	var best ib.Rate
-	for _, p := range r.ports {
-		if p == nil {
-			continue
-		}
-		if p.peer != nil {
-			p.Rate = cmp.Or(p.Rate, p.peer.Rate, ib.DefaultRate())
-		}
-		if p.Rate.Gbps() > best.Gbps() {
-			best = p.Rate
-		}
-		if *(End{&r.Node, p.num}).Spec() = p.Port; p != r.addressed(p) {
-			r.Ports[p.num-1] = Port{Rate: p.Rate}
-		}
-	}
-	for i := range r.Ports {
-		r.Ports[i].Rate = cmp.Or(r.Ports[i].Rate, best, ib.DefaultRate())
-	}
-}
-
-// addressBook has the lines on which addresses are given.
-type addressBook struct {
-	nodes, ports map[ib.GUID]int
-	lids         lidSpace
-}
-
-// checkAddresses refuses GUIDs that repeat. LIDs that do are left to the subnet manager.
-func (d *dumpParser) checkAddresses(r *record, a *addressBook) {
-	claim := func(used map[ib.GUID]int, guid ib.GUID, line int) {
-		if first := used[guid]; first != 0 && guid != 0 {
-			d.failAt(max(line, first), "GUID %v is already used on line %d", guid, min(line, first))
-		}
-		used[guid] = line
-	}
-	claim(a.nodes, r.GUID, r.line)
-	first, last := ib.PortNum(1), ib.PortNum(len(r.Ports))
-	if r.Type == ib.NodeSwitch {
-		first, last, r.Port0.GUID = 0, 0, cmp.Or(r.Port0.GUID, r.GUID)
-	}
-	for num := first; num <= last; num++ {
-		port, said := End{&r.Node, num}.Spec(), r.port(num)
-		claim(a.ports, port.GUID, cmp.Or(said.guidLine, r.line))
-		if err := a.lids.count(port); err != nil {
-			d.failAt(r.line, "%v", err)
-		}
-		if port.LID == 0 {
-			continue
-		}
-		if err := a.lids.claim(port, said.lidLine); err != nil {
-			d.warnf(said.lidLine, "%v, so this port will get another", err)
-			port.LID = 0
-		}
-	}
-}
-
-func (d *dumpParser) addCable(f *Fabric, p *recordPort) {
-	far := p.peer
-	cable := Cable{{&p.node.Node, p.num}, {&far.node.Node, far.num}}
-	if p.Rate != far.Rate {
-		d.warnf(p.line, "%v runs at %v and %v at %v, so the link has %v", p, p.Rate, far, far.Rate, cable.Rate())
-	}
-	f.Cables, far.peer = append(f.Cables, cable), nil
 }

@@ -29,7 +29,7 @@ func outline(f *Fabric) string {
 }
 
 func TestDumps(t *testing.T) {
-	for name, c := range map[string][2]string{
+	for name, c := range map[string]struct{ text, outline string }{
 		"ibnetdiscover": {string(must(os.ReadFile(exampleDump))), `
 login/HCA-1/2 lid 12, switch2/5 lid 41, 1xQDR
 core/1 lid 40, gpu1/mlx5_0/1 lid 7, 4xNDR
@@ -60,28 +60,42 @@ n1/HCA-1/2 lid 5, switch1/2 lid 9, 4xFDR10
 switch1/3 lid 9, n1-2/HCA-1/1 lid 6, 1xSDR
 `},
 	} {
-		f := must(Parse(name, []byte(c[0])))
-		if checkWhole(t, f); outline(f) != c[1][1:] {
+		f := must(Parse(name, []byte(c.text)))
+		checkWhole(t, f)
+		if outline(f) != strings.TrimPrefix(c.outline, "\n") {
 			t.Errorf("%s gave:\n%s", name, outline(f))
 		}
 	}
-	if f := must(Load(exampleDump)); len(f.Warnings) != 3 || f.Switches[1].Description != `rack #2 "old"` || f.Hosts[0].Adapters[0].Ports[1].GUID != 0x2c90300000122 {
-		t.Errorf("read %+v, with the warnings %q", f.Switches[1], f.Warnings)
+
+	f := must(Load(exampleDump))
+	if len(f.Warnings) != 3 {
+		t.Errorf("the warnings are %q, want 3", f.Warnings)
+	}
+	if got := f.Switches[1].Description; got != `rack #2 "old"` {
+		t.Errorf("a description with quotes was read as %q", got)
+	}
+	if got := f.Hosts[0].Adapters[0].Ports[1].GUID; got != 0x2c90300000122 {
+		t.Errorf("the first adapter's port 2 has the GUID %v", got)
 	}
 }
 
 func TestADumpHoweverItWasSaved(t *testing.T) {
-	text, want := must(os.ReadFile(exampleDump)), must(Load(exampleDump))
-	swap := func(old, with string) []byte { return bytes.ReplaceAll(text, []byte(old), []byte(with)) }
+	const noise = "\n[root@login ~]# x=1\n[1]+  Done  sleep 1\n[ 12.5] mlx5_core: up\n"
+	text := must(os.ReadFile(exampleDump))
+	want := must(Load(exampleDump))
+	swap := func(old, with string) []byte {
+		return bytes.ReplaceAll(text, []byte(old), []byte(with))
+	}
+	utf16 := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder()
 	for name, data := range map[string][]byte{
 		"CRLF":             swap("\n", "\r\n"),
-		"UTF-16":           must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().Bytes(text)),
+		"UTF-16":           must(utf16.Bytes(text)),
 		"lost tabs":        swap("\t", " "),
 		"indented":         swap("\n", "\n    "),
 		"blank lines":      swap("\n", "\n\n"),
 		"no blank lines":   swap("\n\n", "\n"),
 		"colours":          swap("Switch", "\x1b[01;31mSwitch\x1b[0m"),
-		"prompts and jobs": swap("\n\n", "\n[root@login ~]# x=1\n[1]+  Done  sleep 1\n[ 12.5] mlx5_core: up\n"),
+		"prompts and jobs": swap("\n\n", noise),
 		"fenced":           []byte("```text\n" + string(text) + "```"),
 		"pasted twice":     bytes.Repeat(text, 2),
 	} {
@@ -97,24 +111,39 @@ func TestADumpHoweverItWasSaved(t *testing.T) {
 
 func TestFaultyDumpsHaveALineAndACause(t *testing.T) {
 	text := string(must(os.ReadFile(exampleDump)))
-	for _, c := range [][3]string{
-		{`a10"[2]`, `a10"[3]`, `:45: port 1 of "H-0002c90300000111" is cabled to port 3 of "S-0002c90200000a10" here, and to port 2 of "S-0002c90200000a10" on line 17`},
-		{"[1](2c90300000111) \t\"S", "[1](2c90300000119) \t\"S", ":45: port 1 of \"H-0002c90300000111\" has the GUID 0x0002c90300000119 here"},
+	checkMistakes(t, text, []mistake{
+		{
+			`a10"[2]`, `a10"[3]`,
+			`:45: port 1 of "H-0002c90300000111" is cabled to port 3 of "S-0002c90200000a10" here, ` +
+				`and to port 2 of "S-0002c90200000a10" on line 17`,
+		},
+		{
+			"[1](2c90300000111) \t\"S", "[1](2c90300000119) \t\"S",
+			":45: port 1 of \"H-0002c90300000111\" has the GUID 0x0002c90300000119 here",
+		},
 		{"Switch\t149", "Switch\t36", `:22: "S-0002c90200000a10" has no port 149`},
 		{"Switch\t12", "Switch\t999", ":29: a node of this kind has from 1 to 254 ports"},
-		{`[20]	"S-0002c90200000a10"[21]`, `[20]	"S-0002c90200000a10"[20]`, ":19: port 20 of \"S-0002c90200000a10\" is cabled to itself"},
-		{`[5]	"H-0002c90300000120"[2]`, `[5]	"H-0002c9030`, ":31: a port's line has the form"},
-		{"caguid=0x2c90300000111", "caguid=0x2c90300000110", ":44: \"H-0002c90300000111\" has been given the GUID 0x0002c90300000110"},
+		{
+			`[20]	"S-0002c90200000a10"[21]`, `[20]	"S-0002c90200000a10"[20]`,
+			":19: port 20 of \"S-0002c90200000a10\" is cabled to itself",
+		},
+		{
+			`[5]	"H-0002c90300000120"[2]`, `[5]	"H-0002c9030`,
+			":31: a port's line has the form",
+		},
+		{
+			"caguid=0x2c90300000111", "caguid=0x2c90300000110",
+			":44: \"H-0002c90300000111\" has been given the GUID 0x0002c90300000110",
+		},
 		{"devid=0x1003", "devid=banana", ":48: devid is not followed by a hexadecimal number"},
 		{`"H-0002c90200000a18"`, `"sharp"`, `:22: "sharp" has no record`},
 		{"Non-Chassis Nodes", `include "more"`, `:24: ibsim's "include" lines are not supported`},
-		{"(2c90200000a18)", "(2c90400000011)", ":22: GUID 0x0002c90400000011 is already used on line 21"},
+		{
+			"(2c90200000a18)", "(2c90400000011)",
+			":22: GUID 0x0002c90400000011 is already used on line 21",
+		},
 		{text, `Switch 8 "alone"`, ":1: there is no adapter"},
-	} {
-		if _, err := Parse("f", []byte(strings.Replace(text, c[0], c[1], 1))); err == nil || !strings.Contains(err.Error(), c[2]) {
-			t.Errorf("with %q: %v\nwant %s", c[1], err, c[2])
-		}
-	}
+	})
 }
 
 func TestFilesPastTheLimits(t *testing.T) {
@@ -122,7 +151,8 @@ func TestFilesPastTheLimits(t *testing.T) {
 	for i := range 4 * MaxLIDs {
 		fmt.Fprintf(&many, "Hca 1 \"%d\"\n", i)
 	}
-	if _, err := Parse("f", many.Bytes()); err == nil || !strings.HasPrefix(err.Error(), "f:49152: from here on") {
+	_, err := Parse("f", many.Bytes())
+	if err == nil || !strings.HasPrefix(err.Error(), "f:49152: from here on") {
 		t.Errorf("too many nodes gave %v", err)
 	}
 	huge := must(os.CreateTemp(t.TempDir(), "huge"))

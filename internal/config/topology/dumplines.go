@@ -16,8 +16,9 @@ import (
 // isDump reports whether any line starts a node's record, or is of a port list.
 func isDump(text []byte) bool {
 	for line := range bytes.Lines(text) {
-		c := cursor(line)
-		if listed := c; c.recordType() != 0 || listed.listedType() != 0 {
+		header := cursor(line)
+		listed := header
+		if header.recordType() != 0 || listed.listedType() != 0 {
 			return true
 		}
 	}
@@ -30,48 +31,83 @@ func parseDump(text []byte) (*Fabric, *Error) {
 	plainListMarks := strings.NewReplacer("‘", "'", "’", "'", " – ", " - ", " — ", " - ")
 	for line := range strings.Lines(string(text)) {
 		d.line++
-		if !strings.Contains(line, `"`) && strings.Contains(line, "”") { // it has been through a word processor
+		// A word processor may have replaced the quotes, and a port list's dashes too.
+		if !strings.Contains(line, `"`) && strings.Contains(line, "”") {
 			line = plainQuotes.Replace(line)
 		}
-		if !strings.ContainsAny(line, `"'`) && strings.Contains(line, "’") { // likewise, in a port list
+		if !strings.ContainsAny(line, `"'`) && strings.Contains(line, "’") {
 			line = plainListMarks.Replace(line)
 		}
-		if d.readLine(cursor(strings.TrimRight(line, " \t\n"))); d.err != nil {
+		d.readLine(cursor(strings.TrimRight(line, " \t\n")))
+		if d.err != nil {
 			return nil, d.err
 		}
 	}
 	return d.finish()
 }
 
-func (d *dumpParser) readLine(c cursor) {
+// readLine tries each shape of line in turn, on a copy of the cursor.
+func (d *dumpParser) readLine(line cursor) {
+	c := line
 	if c.take("#") {
-		if c.take("Initiated from node") {
-			d.initiator, _ = c.hex()
-			c.take("port")
-			d.initiatorPort, _ = c.hex()
-		}
+		d.readComment(c)
 		return
 	}
-	port, header, listed := c, c, c
-	if num, ok := port.numberAfter("["); ok && port.take("]") {
-		d.readPort(num, port)
-	} else if typ := header.recordType(); typ != 0 {
-		d.readHeader(typ, header)
-	} else if listed.listedType() != 0 {
-		d.readListed(c)
-	} else if key, value, found := strings.Cut(string(c), "="); found {
+	c = line
+	if num, ok := c.numberAfter("["); ok && c.take("]") {
+		d.readPort(num, c)
+		return
+	}
+	c = line
+	if typ := c.recordType(); typ != 0 {
+		d.readHeader(typ, c)
+		return
+	}
+	c = line
+	if c.listedType() != 0 {
+		d.readListed(line)
+		return
+	}
+	if key, value, found := strings.Cut(string(line), "="); found {
 		d.readSetting(strings.ToLower(strings.TrimSpace(key)), cursor(value))
-	} else if word := c.word(); (word == "include" || word == "module") && c.take(`"`) || word == "do" && c != "" {
-		d.failf("ibsim's %q lines are not supported; save what ibnetdiscover prints under ibsim, and load that", word)
+		return
+	}
+	d.refuseDirective(line)
+}
+
+// readComment reads the comment that says where ibnetdiscover ran, and passes over any other.
+func (d *dumpParser) readComment(c cursor) {
+	if c.take("Initiated from node") {
+		d.initiator, _ = c.hex()
+		c.take("port")
+		d.initiatorPort, _ = c.hex()
 	}
 }
 
-// recordType takes the word that starts a record, if a number and a name follow.
+// refuseDirective fails if a line is one of ibsim's directives, which would change the fabric.
+func (d *dumpParser) refuseDirective(c cursor) {
+	word := c.word()
+	namesFile := (word == "include" || word == "module") && c.take(`"`)
+	isCommand := word == "do" && c != ""
+	if namesFile || isCommand {
+		d.failf("ibsim's %q lines are not supported; "+
+			"save what ibnetdiscover prints under ibsim, and load that", word)
+	}
+}
+
+// recordType consumes the word that starts a record, if a number and a name follow. Otherwise it
+// returns 0.
 func (c *cursor) recordType() ib.NodeType {
 	for _, kind := range []struct {
 		word string
 		typ  ib.NodeType
-	}{{"Switch", ib.NodeSwitch}, {"Ca", ib.NodeCA}, {"Hca", ib.NodeCA}, {"Rt", ib.NodeRouter}, {"Router", ib.NodeRouter}} {
+	}{
+		{word: "Switch", typ: ib.NodeSwitch},
+		{word: "Ca", typ: ib.NodeCA},
+		{word: "Hca", typ: ib.NodeCA},
+		{word: "Rt", typ: ib.NodeRouter},
+		{word: "Router", typ: ib.NodeRouter},
+	} {
 		ahead := *c
 		if _, ok := ahead.numberAfter(kind.word); ok && (ahead.take(`"`) || ahead.take("“")) {
 			c.take(kind.word)
@@ -81,19 +117,23 @@ func (c *cursor) recordType() ib.NodeType {
 	return 0
 }
 
-// readSetting reads a line that describes the next record.
+// readSetting reads the value of a line such as "vendid=0x2c9", which describes the next record.
 func (d *dumpParser) readSetting(key string, c cursor) {
 	value, ok := c.hex()
 	ok = ok && (c == "" || strings.ContainsRune(" \t(#", rune(c[0])))
-	switch next := &d.next; key {
+	next := &d.next
+	switch key {
 	case "vendid":
-		next.Model.Vendor, ok = uint32(value), ok && value < 1<<24
+		next.Model.Vendor = uint32(value)
+		ok = ok && value < 1<<24
 	case "devid":
-		next.Model.Device, ok = uint16(value), ok && value < 1<<16
+		next.Model.Device = uint16(value)
+		ok = ok && value < 1<<16
 	case "sysimgguid":
 		next.SystemGUID = value
 	case "switchguid", "caguid", "hcaguid", "rtguid", "routerguid":
-		if next.GUID = value; c.take("(") {
+		next.GUID = value
+		if c.take("(") {
 			next.Port0.GUID, _ = c.hex()
 		}
 	default:
@@ -115,13 +155,15 @@ func (d *dumpParser) readHeader(typ ib.NodeType, c cursor) {
 		return
 	}
 	r := d.define(id, typ, ports)
-	if d.current = r; d.err != nil || !c.take("#") {
+	d.current = r
+	if d.err != nil || !c.take("#") {
 		return
 	}
 	if description, ok := c.quoted(`"`, strings.LastIndex); ok {
 		r.Description = description
 	}
-	if r.BasePort0 = c.take("base"); typ == ib.NodeSwitch && (r.BasePort0 || c.take("enhanced")) && c.take("port 0") {
+	r.BasePort0 = c.take("base")
+	if typ == ib.NodeSwitch && (r.BasePort0 || c.take("enhanced")) && c.take("port 0") {
 		d.readLID(&c, r.port(0), true)
 	}
 }
@@ -137,7 +179,8 @@ func (d *dumpParser) readLID(c *cursor, p *recordPort, own bool) {
 	}
 }
 
-// portDetails takes what may follow a port's number: "[ext 6]" and "(GUID)".
+// portDetails consumes what may follow a port's number: "[ext 6]" and "(GUID)". It reports false
+// if one of them is damaged.
 func (c *cursor) portDetails() (guid ib.GUID, ok bool) {
 	if _, external := c.numberAfter("[ext"); external && !c.take("]") {
 		return 0, false
@@ -156,43 +199,50 @@ func (d *dumpParser) readPort(num int, c cursor) {
 	if c != "" && !strings.ContainsAny(string(c), `"(`) {
 		return // a shell reports on its jobs like this
 	}
-	guid, ok1 := c.portDetails()
-	id, ok2 := c.quoted(`"`, strings.Index)
-	farNum, ok3 := c.numberAfter("[")
-	ok4 := c.take("]")
-	farGUID, ok5 := c.portDetails()
-	switch {
-	case !ok1 || !ok2 || !ok3 || !ok4 || !ok5:
-		d.failf(`a port's line has the form [PORT] "NODE"[PORT], and this one is cut short or damaged`)
-	case d.current == nil:
-		d.failf("a port's line comes before any Switch, Ca or Rt line")
-	}
-	if d.err != nil {
+	guid, detailsOK := c.portDetails()
+	id, idOK := c.quoted(`"`, strings.Index)
+	farNum, farNumOK := c.numberAfter("[")
+	closed := c.take("]")
+	farGUID, farDetailsOK := c.portDetails()
+	if !detailsOK || !idOK || !farNumOK || !closed || !farDetailsOK {
+		d.failf(`a port's line has the form [PORT] "NODE"[PORT], ` +
+			"and this one is cut short or damaged")
 		return
 	}
-	peer := d.mention(id)
-	near, far := d.link(d.current, num, peer, farNum)
+	if d.current == nil {
+		d.failf("a port's line comes before any Switch, Ca or Rt line")
+		return
+	}
+	near, far := d.link(d.current, num, d.mention(id), farNum)
 	if d.err != nil {
 		return
 	}
 	d.setGUID(near, guid)
 	d.setGUID(far, farGUID)
-	rate := d.readOptions(&c)
-	if c.take("#") {
-		if d.current.Type != ib.NodeSwitch {
-			d.readLID(&c, near, true)
-		}
-		if description, ok := c.quoted(`"`, strings.LastIndex); ok {
-			peer.peerDescription = description
-			d.readLID(&c, peer.addressed(far), false)
-		}
-		rate = cmp.Or(d.readRate(c.word()), rate)
-	}
-	near.Rate = cmp.Or(rate, near.Rate)
+	optionRate := d.readOptions(&c)
+	commentRate := d.readPortComment(c, near, far)
+	near.Rate = cmp.Or(commentRate, optionRate, near.Rate)
 }
 
-// readOptions reads ibsim's w=, s= and e=, which are sets as PortInfo has them.
-func (d *dumpParser) readOptions(c *cursor) (rate ib.Rate) {
+// readPortComment reads the LIDs and the peer's description in the comment that may end a port's
+// line. It returns the link's rate, or the zero value.
+func (d *dumpParser) readPortComment(c cursor, near, far *recordPort) ib.Rate {
+	if !c.take("#") {
+		return ib.Rate{}
+	}
+	if near.node.Type != ib.NodeSwitch {
+		d.readLID(&c, near, true)
+	}
+	if description, ok := c.quoted(`"`, strings.LastIndex); ok {
+		far.node.peerDescription = description
+		d.readLID(&c, far.node.addressed(far), false)
+	}
+	return d.readRate(c.word())
+}
+
+// readOptions reads ibsim's w=, s= and e=: the sets of widths, speeds and extended speeds, encoded
+// as in PortInfo. It returns the best rate among them, or the zero value.
+func (d *dumpParser) readOptions(c *cursor) ib.Rate {
 	var widths ib.Widths
 	var speeds wire.SpeedFields
 	for c.skipBlanks(); *c != "" && (*c)[0] != '#'; c.skipBlanks() {
@@ -204,11 +254,18 @@ func (d *dumpParser) readOptions(c *cursor) (rate ib.Rate) {
 			speeds.Extended = uint8(n)
 		} else {
 			d.failf("after a port's peer come only w=1 to 31, s=1 to 7, e=0 to 15 and a comment")
-			return rate
+			return ib.Rate{}
 		}
 	}
-	if widths != 0 || speeds.Speeds() != 0 {
-		rate = ib.Rate{Width: cmp.Or(widths.Best(), ib.DefaultRate().Width), Speed: cmp.Or(speeds.Speeds(), ib.DefaultRate().Speed.Only()).Best()}
+	if widths == 0 && speeds.Speeds() == 0 {
+		return ib.Rate{}
+	}
+	rate := ib.DefaultRate()
+	if widths != 0 {
+		rate.Width = widths.Best()
+	}
+	if speeds.Speeds() != 0 {
+		rate.Speed = speeds.Speeds().Best()
 	}
 	return rate
 }
@@ -221,7 +278,8 @@ func (d *dumpParser) readRate(word string) ib.Rate {
 	}
 	rate, err := ib.ParseRate(word)
 	if err != nil {
-		d.warnf(d.line, "the rate %q is unknown, so the link has its other end's, or the default", word)
+		d.warnf(d.line,
+			"the rate %q is unknown, so the link has its other end's, or the default", word)
 	}
 	return rate
 }

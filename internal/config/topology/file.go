@@ -2,7 +2,7 @@ package topology
 
 import "github.com/verbena-ib/verbena/internal/textfile"
 
-// Error is a fault in a fabric file.
+// Error is a mistake in a fabric file, with its line.
 type Error = textfile.Error
 
 // Load reads a fabric file.
@@ -16,7 +16,8 @@ func Load(path string) (*Fabric, error) {
 
 // Parse reads the contents of a fabric file, in any of the formats. Its errors are of type *Error.
 func Parse(name string, data []byte) (*Fabric, error) {
-	parse, text := parseYAML, textfile.Normalize(data)
+	text := textfile.Normalize(data)
+	parse := parseYAML
 	if isDump(text) {
 		parse = parseDump
 	}

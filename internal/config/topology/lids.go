@@ -14,10 +14,17 @@ type lidSpace struct {
 	lines  map[ib.LID]int // where each is given
 }
 
-// count counts an end port's LIDs.
+// errTooManyLIDs returns the error for the first node that a subnet has no room for.
+func errTooManyLIDs() error {
+	return fmt.Errorf("from here on, the fabric needs more than the %d LIDs that a subnet has",
+		MaxLIDs)
+}
+
+// count adds an end port's LIDs to those that the fabric needs.
 func (s *lidSpace) count(p *Port) error {
-	if s.needed += 1 << p.LMC; s.needed > MaxLIDs {
-		return fmt.Errorf("from here on, the fabric needs more than the %d LIDs that a subnet has", MaxLIDs)
+	s.needed += 1 << p.LMC
+	if s.needed > MaxLIDs {
+		return errTooManyLIDs()
 	}
 	return nil
 }
@@ -25,7 +32,8 @@ func (s *lidSpace) count(p *Port) error {
 // claim reserves the LIDs that a port is given on a line.
 func (s *lidSpace) claim(p *Port, line int) error {
 	if p.LID&p.LMC.Mask() != 0 {
-		return fmt.Errorf("with an LMC of %d, a LID is a multiple of %d, and %d is not", p.LMC, 1<<p.LMC, p.LID)
+		return fmt.Errorf("with an LMC of %d, a LID is a multiple of %d, and %d is not",
+			p.LMC, 1<<p.LMC, p.LID)
 	}
 	for lid := p.LID; lid <= p.LID|p.LMC.Mask(); lid++ {
 		if first, taken := s.lines[lid]; taken {

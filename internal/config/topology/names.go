@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	// adapterDescription is what a host writes there: its name, and mostly the device's.
+	// adapterDescription is the NodeDescription that a host sets: its name, and mostly the device's.
 	adapterDescription = regexp.MustCompile(`^\s*(\S+)(?:\s+([A-Za-z][\w-]*\d))?\s*$`)
 	// switchDescription is that of a managed switch, such as "MF0;leaf1:MQM8700/U1".
 	switchDescription = regexp.MustCompile(`^MF\d+;([^:]+):`)
@@ -21,7 +21,8 @@ var (
 // nameAllocator hands out names that are valid and unique.
 type nameAllocator map[string]int
 
-// take returns a name as like the wanted one as can be.
+// take returns a name that is as like the wanted one as can be. If that is no valid name, it
+// starts from the other.
 func (n nameAllocator) take(want, otherwise string) string {
 	if !validName.MatchString(want) {
 		want = otherwise
@@ -35,31 +36,10 @@ func (n nameAllocator) take(want, otherwise string) string {
 	return name
 }
 
-// addNamedNodes adds nodes, and groups the adapters into hosts. Where an adapter's
-// description does not name a host, or repeats, it has a host to itself.
+// addNamedNodes names the nodes of a dump and adds them to the fabric. Hosts get their names first.
 func (f *Fabric) addNamedNodes(nodes []*Node) {
-	taken, hosts := nameAllocator{}, map[string]int{}
-	for _, n := range nodes {
-		if n.Type != ib.NodeCA {
-			continue
-		}
-		host := ""
-		if n.Name = "hca0"; adapterDescription.MatchString(n.Description) {
-			parts := adapterDescription.FindStringSubmatch(n.Description)
-			if host = parts[1]; validName.MatchString(parts[2]) {
-				n.Name = parts[2]
-			}
-		}
-		i, known := hosts[host]
-		if !known || len(f.Hosts[i].Adapters) == MaxAdapters || slices.ContainsFunc(f.Hosts[i].Adapters, func(a *Node) bool { return a.Name == n.Name }) {
-			i, hosts[host] = len(f.Hosts), len(f.Hosts)
-			f.Hosts = append(f.Hosts, Host{Name: taken.take(host, fmt.Sprint("host", i+1))})
-		}
-		f.Hosts[i].Adapters = append(f.Hosts[i].Adapters, n)
-	}
-	for _, h := range f.Hosts {
-		slices.SortFunc(h.Adapters, func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
-	}
+	names := nameAllocator{}
+	f.addHosts(nodes, names)
 	for _, n := range nodes {
 		want := strings.TrimSpace(n.Description)
 		if parts := switchDescription.FindStringSubmatch(want); parts != nil {
@@ -68,11 +48,53 @@ func (f *Fabric) addNamedNodes(nodes []*Node) {
 		switch n.Type {
 		case ib.NodeSwitch:
 			f.Switches = append(f.Switches, n)
-			n.Name = taken.take(want, fmt.Sprint("switch", len(f.Switches)))
+			n.Name = names.take(want, fmt.Sprint("switch", len(f.Switches)))
 		case ib.NodeRouter:
 			f.Routers = append(f.Routers, n)
-			n.Name = taken.take(want, fmt.Sprint("router", len(f.Routers)))
+			n.Name = names.take(want, fmt.Sprint("router", len(f.Routers)))
 		default:
 		}
 	}
+}
+
+// addHosts groups the adapters among some nodes into hosts. Where an adapter's description does not
+// name a host, or repeats, it has a host to itself.
+func (f *Fabric) addHosts(nodes []*Node, names nameAllocator) {
+	hosts := map[string]int{} // the index of the last that was wanted under each name
+	for _, n := range nodes {
+		if n.Type != ib.NodeCA {
+			continue
+		}
+		host, adapter := splitDescription(n.Description)
+		n.Name = adapter
+		i, known := hosts[host]
+		if !known || !f.Hosts[i].hasRoomFor(adapter) {
+			i = len(f.Hosts)
+			hosts[host] = i
+			f.Hosts = append(f.Hosts, Host{Name: names.take(host, fmt.Sprint("host", i+1))})
+		}
+		f.Hosts[i].Adapters = append(f.Hosts[i].Adapters, n)
+	}
+	for _, h := range f.Hosts {
+		slices.SortFunc(h.Adapters, func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
+	}
+}
+
+// splitDescription returns the names in an adapter's description. The host's may be empty.
+func splitDescription(description string) (host, adapter string) {
+	const defaultAdapter = "hca0"
+	parts := adapterDescription.FindStringSubmatch(description)
+	switch {
+	case parts == nil:
+		return "", defaultAdapter
+	case !validName.MatchString(parts[2]):
+		return parts[1], defaultAdapter
+	}
+	return parts[1], parts[2]
+}
+
+// hasRoomFor reports whether the host can take another adapter, of a given name.
+func (h Host) hasRoomFor(adapter string) bool {
+	nameTaken := slices.ContainsFunc(h.Adapters, func(a *Node) bool { return a.Name == adapter })
+	return len(h.Adapters) < MaxAdapters && !nameTaken
 }

@@ -21,7 +21,7 @@ type listedPort struct {
 
 func (c *cursor) listedType() ib.NodeType { return c.listedPort().typ }
 
-// listedPort returns the zero value unless a port is next.
+// listedPort consumes one half of a line. It returns the zero value unless that is next.
 func (c *cursor) listedPort() listedPort {
 	var p listedPort
 	switch {
@@ -36,7 +36,8 @@ func (c *cursor) listedPort() listedPort {
 	}
 	var lidOK, numOK, guidOK bool
 	p.lid, lidOK = c.number()
-	if p.num, numOK = c.number(); c.take("0x") {
+	p.num, numOK = c.number()
+	if c.take("0x") {
 		p.guid, guidOK = c.hex()
 	}
 	if !lidOK || !numOK || !guidOK {
@@ -45,8 +46,11 @@ func (c *cursor) listedPort() listedPort {
 	return p
 }
 
+// readListed reads a line of a port list.
 func (d *dumpParser) readListed(c cursor) {
-	own, rate := c.listedPort(), c.word()+c.word()
+	own := c.listedPort()
+	width := c.word()
+	speed := c.word()
 	if !c.take("-") {
 		description, ok := c.quoted("'", strings.LastIndex)
 		if !ok {
@@ -63,8 +67,11 @@ func (d *dumpParser) readListed(c cursor) {
 		d.failf("a port's peer is cut short or damaged")
 		return
 	}
-	if near, _ := d.link(d.listedNode(own, description), own.num, d.listedNode(other, farDescription), other.num); d.err == nil {
-		near.Rate = d.readRate(rate)
+	ownNode := d.listedNode(own, description)
+	otherNode := d.listedNode(other, farDescription)
+	near, _ := d.link(ownNode, own.num, otherNode, other.num)
+	if d.err == nil {
+		near.Rate = d.readRate(width + speed)
 	}
 }
 
@@ -80,8 +87,12 @@ func (d *dumpParser) listedNode(p listedPort, description string) *record {
 	if r.Type != 0 && r.Type != p.typ {
 		d.failf("%v is of another kind on line %d", p.guid, r.line)
 	}
-	r.Type, r.GUID, r.Description, r.fromPortList = p.typ, cmp.Or(r.GUID, p.guid), description, true
-	if port := d.portOf(r, p.num); d.err == nil {
+	r.Type = p.typ
+	r.GUID = cmp.Or(r.GUID, p.guid)
+	r.Description = description
+	r.fromPortList = true
+	port := d.portOf(r, p.num)
+	if d.err == nil {
 		d.setGUID(r.addressed(port), p.guid)
 		d.setLID(r.addressed(port), p.lid, 0, true)
 	}

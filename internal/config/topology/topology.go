@@ -1,4 +1,14 @@
-// Package topology describes fabrics: it reads and writes fabric files, and generates fat trees.
+// Package topology describes fabrics: their hosts, adapters, switches and cables, and the
+// partitions, IPoIB interfaces and faults that they start with. A description is plain data, and
+// needs no lock. Package cluster builds a running fabric from one, and package render writes it out.
+//
+// Start with Fabric, in topology.go. FatTree generates one, and Load reads one from a file:
+//
+//	yaml*.go     Verbena's own format, starting with yaml.go
+//	dump*.go     the output of ibnetdiscover, and ibsim's topology files, starting with dumplines.go
+//	portlist.go  the output of ibnetdiscover -p
+//
+// A place is the name of a port or a node within a fabric, such as HOST/ADAPTER/PORT or SWITCH/PORT.
 package topology
 
 import (
@@ -57,16 +67,17 @@ func (f *Fabric) Places() map[*Node]string {
 	return places
 }
 
-// Peers returns the other end of each cable.
+// Peers maps each port that has a cable to the port at its other end.
 func (f *Fabric) Peers() map[End]End {
 	peers := make(map[End]End, 2*len(f.Cables))
 	for _, c := range f.Cables {
-		peers[c[0]], peers[c[1]] = c[1], c[0]
+		peers[c[0]] = c[1]
+		peers[c[1]] = c[0]
 	}
 	return peers
 }
 
-// Host is a machine.
+// Host is a machine that runs programs, with its channel adapters.
 type Host struct {
 	Name     string
 	Adapters []*Node
@@ -80,7 +91,7 @@ type Node struct {
 	Ports []Port // from port 1 on
 }
 
-// Port is a port. Of a switch's ports, only port 0 has addresses.
+// Port describes one port of a node. Of a switch's ports, only port 0 has a GUID and a LID.
 type Port struct {
 	GUID ib.GUID
 	Rate ib.Rate // the best that it can do
@@ -88,13 +99,13 @@ type Port struct {
 	LMC  ib.LMC
 }
 
-// End is where a cable is plugged in.
+// End is a port of a node, as the end of a cable.
 type End struct {
 	Node *Node
 	Port ib.PortNum
 }
 
-// Spec returns the port.
+// Spec returns the description of the port.
 func (e End) Spec() *Port {
 	if e.Port == 0 {
 		return &e.Node.Port0
@@ -102,7 +113,8 @@ func (e End) Spec() *Port {
 	return &e.Node.Ports[e.Port-1]
 }
 
-// Addressed returns the port whose addresses stand for this one.
+// Addressed returns the port that has this one's GUID and LID: port 0 on a switch, and otherwise
+// the port itself.
 func (e End) Addressed() *Port {
 	if e.Node.Type == ib.NodeSwitch {
 		return &e.Node.Port0
@@ -124,48 +136,61 @@ func newNode(typ ib.NodeType, name string, ports int, rate ib.Rate) *Node {
 	return n
 }
 
-// complete fills in the descriptions and GUIDs that are missing. The GUIDs go
-// by position, in steps that leave room for the ports' after each node's, and
-// pass over those that are taken.
+// complete fills in the descriptions, models and GUIDs that are missing. The GUIDs go by position,
+// in steps that leave room for the ports' after each node's, and avoid those that are taken.
 func (f *Fabric) complete(taken func(ib.GUID) bool) {
 	const step = 16
-	last := ib.GUID(ib.VendorID) << 40
-	fill := func(g *ib.GUID, want ib.GUID) {
-		for ; *g == 0; want += 1 << 32 {
-			if !taken(want) {
-				*g = want
-			}
-		}
-	}
-	name := func(n *Node, description string) {
-		last += step
-		fill(&n.GUID, last)
-		if n.Description == "" {
-			n.Description = plainText(description)
-		}
-		n.SystemGUID, n.Model = cmp.Or(n.SystemGUID, n.GUID), cmp.Or(n.Model, n.UsualModel())
-		if n.Type == ib.NodeSwitch {
-			n.Port0.GUID, n.Port0.Rate = cmp.Or(n.Port0.GUID, n.GUID), n.Ports[0].Rate
-			return
-		}
-		for i := range n.Ports {
-			fill(&n.Ports[i].GUID, last+ib.GUID(i+1))
-		}
-	}
+	guid := ib.GUID(ib.VendorID) << 40
 	for _, h := range f.Hosts {
 		for _, a := range h.Adapters {
-			name(a, h.Name+" "+a.Name)
+			guid += step
+			a.complete(guid, h.Name+" "+a.Name, taken)
 		}
 	}
 	for _, n := range slices.Concat(f.Switches, f.Routers) {
-		name(n, n.Name)
+		guid += step
+		n.complete(guid, n.Name, taken)
 	}
+}
+
+// complete gives a node the GUID and the description, unless it has its own, and derives the rest.
+func (n *Node) complete(guid ib.GUID, description string, taken func(ib.GUID) bool) {
+	if n.GUID == 0 {
+		n.GUID = freeGUID(guid, taken)
+	}
+	if n.Description == "" {
+		n.Description = plainText(description)
+	}
+	n.SystemGUID = cmp.Or(n.SystemGUID, n.GUID)
+	n.Model = cmp.Or(n.Model, n.UsualModel())
+	if n.Type == ib.NodeSwitch {
+		n.Port0.GUID = cmp.Or(n.Port0.GUID, n.GUID)
+		n.Port0.Rate = n.Ports[0].Rate
+		return
+	}
+	for i := range n.Ports {
+		if n.Ports[i].GUID == 0 {
+			n.Ports[i].GUID = freeGUID(guid+ib.GUID(i+1), taken)
+		}
+	}
+}
+
+// freeGUID returns the wanted GUID or, if that is taken, one that differs in its upper half.
+func freeGUID(want ib.GUID, taken func(ib.GUID) bool) ib.GUID {
+	for taken(want) {
+		want += 1 << 32
+	}
+	return want
 }
 
 // UsualModel returns the model that the node has unless it is given another. The
 // diagnostics ask only certain of Mellanox's whether a link runs at FDR10.
 func (n *Node) UsualModel() ib.Model {
-	const mellanox, connectX3, switchX = 0x2c9, 0x1003, 0xc738
+	const (
+		mellanox  = 0x2c9
+		connectX3 = 0x1003
+		switchX   = 0xc738
+	)
 	switch {
 	case !slices.ContainsFunc(n.Ports, func(p Port) bool { return p.Rate.Speed == ib.FDR10 }):
 		return ib.Model{Vendor: ib.VendorID, Device: ib.DeviceID}
@@ -178,7 +203,7 @@ func (n *Node) UsualModel() ib.Model {
 // unprintable reports whether a character could do more on a terminal than show.
 func unprintable(r rune) bool { return !unicode.IsGraphic(r) }
 
-// plainText makes a description of any text.
+// plainText makes a NodeDescription of any text: printable, and short enough.
 func plainText(s string) string {
 	s = strings.Map(func(r rune) rune {
 		if unprintable(r) {

@@ -15,7 +15,7 @@ import (
 type yamlParser struct {
 	document
 	fabric Fabric
-	rate   ib.Rate
+	rate   ib.Rate // of the nodes that give none
 	lids   lidSpace
 
 	lines map[string]int // where each host, adapter and switch is named, by place
@@ -27,6 +27,7 @@ type yamlParser struct {
 	interfaces           map[interfaceName]bool
 }
 
+// guidUse says what has been given a GUID, and on which line.
 type guidUse struct {
 	end  End // port 0 for a node's own GUID
 	line int
@@ -34,17 +35,25 @@ type guidUse struct {
 
 func parseYAML(data []byte) (*Fabric, *Error) { return parseInPieces(data, pieceSize) }
 
+// parseInPieces reads a file, which it hands to the YAML library in pieces of about the given size.
 func parseInPieces(data []byte, size int) (*Fabric, *Error) {
-	p := yamlParser{lines: map[string]int{}, nodes: map[string]*Node{}, hosts: map[string][]*Node{}, cabled: map[End]int{}}
-	p.nodeGUIDs, p.portGUIDs = map[ib.GUID]guidUse{}, map[ib.GUID]guidUse{}
-	p.interfaces = map[interfaceName]bool{}
+	p := yamlParser{
+		lines:      map[string]int{},
+		nodes:      map[string]*Node{},
+		hosts:      map[string][]*Node{},
+		nodeGUIDs:  map[ib.GUID]guidUse{},
+		portGUIDs:  map[ib.GUID]guidUse{},
+		cabled:     map[End]int{},
+		interfaces: map[interfaceName]bool{},
+	}
 	root := p.read(data, size)
 	p.checkSize(root)
 	if p.err != nil {
 		return nil, p.err
 	}
 	p.checkVersion(root)
-	top := p.fields(root, "a fabric file", "version", "rate", "hosts", "switches", "routers", "cables", "partitions", "ipoib", "faults")
+	top := p.fields(root, "a fabric file",
+		"version", "rate", "hosts", "switches", "routers", "cables", "partitions", "ipoib", "faults")
 	p.rate = p.rateOr(top["rate"], ib.DefaultRate())
 	p.each(top["hosts"], "hosts", p.host)
 	if len(p.fabric.Hosts) == 0 {
@@ -60,11 +69,15 @@ func parseInPieces(data []byte, size int) (*Fabric, *Error) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	p.fabric.complete(func(g ib.GUID) bool { return p.nodeGUIDs[g].line+p.portGUIDs[g].line != 0 })
+	p.fabric.complete(p.isGUIDUsed)
 	p.each(top["partitions"], "partitions", p.partition)
 	p.each(top["ipoib"], "ipoib", p.ipoib)
 	p.each(top["faults"], "faults", p.fault)
 	return &p.fabric, p.err
+}
+
+func (p *yamlParser) isGUIDUsed(g ib.GUID) bool {
+	return p.nodeGUIDs[g].line != 0 || p.portGUIDs[g].line != 0
 }
 
 // checkVersion comes before all else, since a later version may have other keys.
@@ -81,20 +94,24 @@ func (p *yamlParser) checkVersion(root value) {
 			return
 		}
 	}
-	p.failf(root, `a fabric file starts with "version: 1", unless it is the output of ibnetdiscover or a file of ibsim's`)
+	p.failf(root, `a fabric file starts with "version: 1", `+
+		"unless it is the output of ibnetdiscover or a file of ibsim's")
 }
 
 // validName allows what can be a file name in sysfs and a part of a place.
 var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}$`)
 
-// name reads the name of the thing at n, and claims its place.
+// name reads the name that is given to the host or node at n, and claims the place that it makes
+// with the prefix.
 func (p *yamlParser) name(n, given value, what, prefix string) string {
 	name := p.text(given, "a name")
-	switch line, taken := p.lines[prefix+name]; {
+	line, taken := p.lines[prefix+name]
+	switch {
 	case name == "":
 		p.failf(n, "%s needs a name", what)
 	case !validName.MatchString(name):
-		p.failf(given, "%q cannot be a name: use at most 63 letters, digits and the marks _ . -", name)
+		p.failf(given,
+			"%q cannot be a name: use at most 63 letters, digits and the marks _ . -", name)
 	case taken:
 		p.failf(given, "%s%s is already named on line %d", prefix, name, line)
 	default:
@@ -103,6 +120,7 @@ func (p *yamlParser) name(n, given value, what, prefix string) string {
 	return name
 }
 
+// rateOr reads a rate, or returns the inherited one if none is given.
 func (p *yamlParser) rateOr(n value, inherited ib.Rate) ib.Rate {
 	if n.isNull() {
 		return inherited
@@ -120,7 +138,8 @@ func (p *yamlParser) guid(n value, used map[ib.GUID]guidUse, of End) ib.GUID {
 		return 0
 	}
 	g, err := ib.ParseGUID(p.text(n, "guid"))
-	switch use, taken := used[g]; {
+	use, taken := used[g]
+	switch {
 	case err != nil:
 		p.failf(n, "%v", err)
 	case g == 0:
@@ -128,7 +147,7 @@ func (p *yamlParser) guid(n value, used map[ib.GUID]guidUse, of End) ib.GUID {
 	case taken:
 		p.failf(n, "GUID %v is already used on line %d", g, use.line)
 	}
-	used[g] = guidUse{of, n.at()}
+	used[g] = guidUse{end: of, line: n.at()}
 	return g
 }
 
@@ -143,78 +162,126 @@ func (p *yamlParser) host(n value) {
 	for _, a := range adapters {
 		host.Adapters = append(host.Adapters, p.node(a, ib.NodeCA, host.Name+"/"))
 	}
-	p.fabric.Hosts, p.hosts[host.Name] = append(p.fabric.Hosts, host), host.Adapters
+	p.fabric.Hosts = append(p.fabric.Hosts, host)
+	p.hosts[host.Name] = host.Adapters
 }
 
-// node reads a switch, a router or an adapter, whose place has a prefix.
+// node reads a switch, a router or an adapter. An adapter's place has its host as a prefix.
 func (p *yamlParser) node(n value, typ ib.NodeType, prefix string) *Node {
-	what, count, maxPorts := "an adapter", 1, MaxAdapterPorts
-	keys := []string{"name", "guid", "description", "rate", "ports", "system_guid", "vendor_id", "device_id"}
-	if typ == ib.NodeSwitch {
-		what, count, maxPorts, keys = "a switch", commonRadix, MaxSwitchPorts, append(keys, "port_guid", "lid", "lmc", "managed")
+	what := describeType(typ)
+	keys := []string{
+		"name", "guid", "description", "rate", "ports", "system_guid", "vendor_id", "device_id",
 	}
-	if typ == ib.NodeRouter {
-		what = "a router"
+	if typ == ib.NodeSwitch {
+		keys = append(keys, "port_guid", "lid", "lmc", "managed")
 	}
 	f := p.fields(n, what, keys...)
 	name := p.name(n, f["name"], what, prefix)
-	var listed []value
-	if ports := f["ports"]; ports.kind == scalarKind {
-		count = p.count(ports, "ports", maxPorts)
-	} else if listed = p.list(ports, "ports, unless it is a number,"); !ports.isNull() {
-		if count = len(listed); count < 1 || count > maxPorts {
-			p.failf(ports, "%s has from 1 to %d ports", what, maxPorts)
-		}
-	}
+	count, listed := p.portList(f["ports"], typ)
 	if p.err != nil {
 		return new(Node)
 	}
 	node := newNode(typ, name, count, p.rateOr(f["rate"], p.rate))
 	p.identity(f, node)
 	for i := range node.Ports {
-		keys, end := []string{"rate", "guid", "lid", "lmc"}, End{node, ib.PortNum(i + 1)}
-		if typ == ib.NodeSwitch {
-			keys = keys[:1]
-		}
-		var f fields
+		var entry value
 		if listed != nil {
-			f = p.fields(listed[i], "a port of "+what, keys...)
+			entry = listed[i]
 		}
-		if end.Spec().Rate = p.rateOr(f["rate"], end.Spec().Rate); typ != ib.NodeSwitch {
-			p.addresses(n, f["guid"], f, end)
-		}
+		p.port(n, entry, End{Node: node, Port: ib.PortNum(i + 1)})
 	}
 	if typ == ib.NodeSwitch {
-		node.BasePort0 = !p.boolean(f["managed"], "managed", true)
-		if f["port_guid"].isNull() {
-			f["port_guid"] = f["guid"]
-		}
-		p.addresses(n, f["port_guid"], f, End{Node: node})
+		p.port0(n, f, node)
 	}
 	p.nodes[prefix+name] = node
 	return node
 }
 
+// describeType names a type of node for messages.
+func describeType(typ ib.NodeType) string {
+	switch typ {
+	case ib.NodeSwitch:
+		return "a switch"
+	case ib.NodeRouter:
+		return "a router"
+	default:
+		return "an adapter"
+	}
+}
+
+// portList reads a node's key "ports", which is a number, a list, or missing. The entries are nil
+// unless it is a list.
+func (p *yamlParser) portList(ports value, typ ib.NodeType) (count int, entries []value) {
+	switch {
+	case ports.isNull() && typ == ib.NodeSwitch:
+		return commonRadix, nil
+	case ports.isNull():
+		return 1, nil
+	case ports.kind == scalarKind:
+		return p.count(ports, "ports", maxPorts(typ)), nil
+	}
+	entries = p.list(ports, "ports, unless it is a number,")
+	if len(entries) < 1 || len(entries) > maxPorts(typ) {
+		p.failf(ports, "%s has from 1 to %d ports", describeType(typ), maxPorts(typ))
+	}
+	return len(entries), entries
+}
+
+// port reads a port of the node at n, from an entry that may be missing.
+func (p *yamlParser) port(n, entry value, end End) {
+	isSwitch := end.Node.Type == ib.NodeSwitch
+	keys := []string{"rate", "guid", "lid", "lmc"}
+	if isSwitch {
+		keys = keys[:1] // its external ports have no addresses
+	}
+	var f fields
+	if !entry.isNull() {
+		f = p.fields(entry, "a port of "+describeType(end.Node.Type), keys...)
+	}
+	port := end.Spec()
+	port.Rate = p.rateOr(f["rate"], port.Rate)
+	if !isSwitch {
+		p.addresses(n, f["guid"], f, end)
+	}
+}
+
+// port0 reads the management port of the switch at n, from the switch's own fields.
+func (p *yamlParser) port0(n value, f fields, node *Node) {
+	node.BasePort0 = !p.boolean(f["managed"], "managed", true)
+	guid := f["port_guid"]
+	if guid.isNull() {
+		guid = f["guid"]
+	}
+	p.addresses(n, guid, f, End{Node: node})
+}
+
+// identity reads what a node reports in NodeInfo and NodeDescription.
 func (p *yamlParser) identity(f fields, node *Node) {
-	node.GUID, node.SystemGUID = p.guid(f["guid"], p.nodeGUIDs, End{Node: node}), p.guid(f["system_guid"], map[ib.GUID]guidUse{}, End{})
-	node.Model = ib.Model{Vendor: uint32(p.optionalNumber(f["vendor_id"], "vendor_id", 1<<24-1)), Device: uint16(p.optionalNumber(f["device_id"], "device_id", 1<<16-1))}
+	node.GUID = p.guid(f["guid"], p.nodeGUIDs, End{Node: node})
+	node.SystemGUID = p.guid(f["system_guid"], map[ib.GUID]guidUse{}, End{}) // nodes may share it
+	node.Model.Vendor = uint32(p.optionalNumber(f["vendor_id"], "vendor_id", 1<<24-1))
+	node.Model.Device = uint16(p.optionalNumber(f["device_id"], "device_id", 1<<16-1))
 	node.Description = p.text(f["description"], "description")
 	if len(node.Description) > maxDescription || strings.ContainsFunc(node.Description, unprintable) {
 		p.failf(f["description"], "a description is one line of at most %d bytes", maxDescription)
 	}
 }
 
-// addresses reads those of an end port of the node at n.
+// addresses reads the GUID, the LID and the LMC of an end port of the node at n.
 func (p *yamlParser) addresses(n, guid value, f fields, end End) {
 	port := end.Spec()
 	port.GUID = p.guid(guid, p.portGUIDs, end)
-	port.LID, port.LMC = ib.LID(p.optionalNumber(f["lid"], "lid", uint64(ib.MaxUnicastLID))), ib.LMC(p.optionalNumber(f["lmc"], "lmc", maxLMC))
+	port.LID = ib.LID(p.optionalNumber(f["lid"], "lid", uint64(ib.MaxUnicastLID)))
+	port.LMC = ib.LMC(p.optionalNumber(f["lmc"], "lmc", maxLMC))
 	if err := p.lids.count(port); err != nil {
 		p.failf(n, "%v", err)
-	} else if port.LID != 0 {
-		if err := p.lids.claim(port, f["lid"].at()); err != nil {
-			p.failf(f["lid"], "%v", err)
-		}
+		return
+	}
+	if port.LID == 0 {
+		return
+	}
+	if err := p.lids.claim(port, f["lid"].at()); err != nil {
+		p.failf(f["lid"], "%v", err)
 	}
 }
 
@@ -233,39 +300,53 @@ func (p *yamlParser) cable(n value) {
 		} else if line, taken := p.cabled[end]; taken {
 			p.failf(at, "%s already has the cable on line %d", place, line)
 		}
-		cable[i], p.cabled[end] = end, at.at()
+		cable[i] = end
+		p.cabled[end] = at.at()
 	}
 	p.fabric.Cables = append(p.fabric.Cables, cable)
 }
 
-// find returns the port that a place names.
+// find returns the port that a place names. A GUID may stand for the node or the port, and the
+// port's number may be left out if there is no choice.
 func (p *yamlParser) find(place string) (End, error) {
-	end, name, port := End{Node: p.nodes[place]}, place, ""
+	name, port := place, ""
+	end := End{Node: p.nodes[name]}
 	if i := strings.LastIndexByte(place, '/'); end.Node == nil && i >= 0 {
 		name, port = place[:i], place[i+1:]
 		end.Node = p.nodes[name]
 	}
-	if g, err := ib.ParseGUID(name); end.Node == nil && err == nil {
-		end = cmp.Or(p.portGUIDs[g].end, p.nodeGUIDs[g].end)
+	if end.Node == nil {
+		end = p.findGUID(name)
 	}
 	if end.Node == nil {
 		return end, p.unknown(place)
 	}
 	count := len(end.Node.Ports)
-	switch num, err := strconv.Atoi(port); {
-	case port == "" && end.Port != 0:
-	case port == "" && count == 1:
-		end.Port = 1
-	case port == "":
-		return end, fmt.Errorf("%s has %d ports; say which, as in %[1]s/1", name, count)
-	case err != nil || num < 1 || num > count:
-		return end, fmt.Errorf("%s has no port %q; its ports are 1 to %d", name, port, count)
-	default:
-		end.Port = ib.PortNum(num)
+	if port == "" {
+		if end.Port == 0 && count != 1 {
+			return end, fmt.Errorf("%s has %d ports; say which, as in %[1]s/1", name, count)
+		}
+		end.Port = cmp.Or(end.Port, 1)
+		return end, nil
 	}
+	num, err := strconv.Atoi(port)
+	if err != nil || num < 1 || num > count {
+		return end, fmt.Errorf("%s has no port %q; its ports are 1 to %d", name, port, count)
+	}
+	end.Port = ib.PortNum(num)
 	return end, nil
 }
 
+// findGUID returns the port or else the node that the file has given a GUID, or the zero value.
+func (p *yamlParser) findGUID(text string) End {
+	g, err := ib.ParseGUID(text)
+	if err != nil {
+		return End{}
+	}
+	return cmp.Or(p.portGUIDs[g].end, p.nodeGUIDs[g].end)
+}
+
+// unknown returns the error for a place that names nothing.
 func (p *yamlParser) unknown(place string) error {
 	name, _, _ := strings.Cut(place, "/")
 	var places []string
@@ -273,7 +354,9 @@ func (p *yamlParser) unknown(place string) error {
 		places = append(places, name+"/"+a.Name)
 	}
 	if places != nil {
-		return fmt.Errorf("%q names no port; the adapters of that host are %s", place, strings.Join(places, ", "))
+		return fmt.Errorf("%q names no port; the adapters of that host are %s",
+			place, strings.Join(places, ", "))
 	}
-	return fmt.Errorf("%q names no port; write HOST/ADAPTER/PORT or SWITCH/PORT, with names from this file", place)
+	return fmt.Errorf("%q names no port; "+
+		"write HOST/ADAPTER/PORT or SWITCH/PORT, with names from this file", place)
 }

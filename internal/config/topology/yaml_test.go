@@ -64,9 +64,13 @@ func TestMergeKeys(t *testing.T) {
 	}
 	var adapters []string
 	for _, a := range got.Hosts[2].Adapters {
-		adapters = append(adapters, fmt.Sprint(a.Name, " ", a.Ports[1].Rate, " ", a.Ports[1].LMC, a.Model.Vendor == 7))
+		port := a.Ports[1]
+		summary := fmt.Sprint(a.Name, " ", port.Rate, " ", port.LMC, a.Model.Vendor == 7)
+		adapters = append(adapters, summary)
 	}
-	want := []string{"own 4xSDR 0 true", "early 4xQDR 0 true", "listed 4xQDR 0 false", "x 1xSDR 1 true"}
+	want := []string{
+		"own 4xSDR 0 true", "early 4xQDR 0 true", "listed 4xQDR 0 false", "x 1xSDR 1 true",
+	}
 	if !reflect.DeepEqual(adapters, want) {
 		t.Errorf("the adapters are %q, want %q", adapters, want)
 	}
@@ -86,12 +90,14 @@ func TestFaultsOfAliasesHaveTheirLines(t *testing.T) {
 		"  - <<:\n    - *card\n    - []": ":8: the merge key << takes a mapping",
 		"  - {<<: , name: y}":            ":6: the merge key << takes a mapping",
 		`  - {"<<": *card}`:              `:6: an adapter has no key "<<"`,
-		"  # *cart\n  - <<: *cart":       ":7: this is not valid YAML: the alias *cart has no anchor &cart before it",
-		"  - &self\n    <<: *self":       ":7: the alias *self is inside the value that it stands for",
-		"cables: &all [*all]":            ":6: the alias *all is inside",
+		"  # *cart\n  - <<: *cart": ":7: this is not valid YAML: " +
+			"the alias *cart has no anchor &cart before it",
+		"  - &self\n    <<: *self": ":7: the alias *self is inside the value that it stands for",
+		"cables: &all [*all]":      ":6: the alias *all is inside",
 	} {
 		for _, size := range []int{pieceSize, 10} {
-			if _, err := parseInPieces([]byte(start+rest), size); err == nil || !strings.Contains(err.Error(), want) {
+			_, err := parseInPieces([]byte(start+rest), size)
+			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("with %q in pieces of %d: %v\nwant %s", rest, size, err, want)
 			}
 		}
@@ -100,10 +106,12 @@ func TestFaultsOfAliasesHaveTheirLines(t *testing.T) {
 
 func TestAliasBombsAreRefused(t *testing.T) {
 	const start = "version: 1\nhosts: [{name: a, adapters: [{name: x}]}]\n"
-	laughs, merges := start+"cables:\n- &l0 [a, a]\n", start+"routers:\n- &m0 {name: r}\n"
+	laughs := start + "cables:\n- &l0 [a, a]\n"
+	merges := start + "routers:\n- &m0 {name: r}\n"
 	for i := range 100 {
 		laughs += fmt.Sprintf("- &l%d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*l%d,", i), 9))
-		merges += fmt.Sprintf("- &m%d {name: r%[1]d, <<: [%s]}\n", i+1, strings.Repeat(fmt.Sprintf("*m%d,", i), 9))
+		merges += fmt.Sprintf("- &m%d {name: r%[1]d, <<: [%s]}\n",
+			i+1, strings.Repeat(fmt.Sprintf("*m%d,", i), 9))
 	}
 	repeat := func(entry string) string { return strings.Repeat(entry+",", 10000) }
 	members := "partitions: [&p {pkey: 1, full: [" + repeat("a") + "]}," + repeat("*p") + "]"
@@ -173,7 +181,11 @@ func TestLongListsAreReadInPiecesAndKeepTheirLines(t *testing.T) {
 		{"version: 1\nhosts:\n", "  - {name: h%d, adapters: [{name: x}]}\n", ""},
 		{"version: 1\nhosts:\n", "- {name: h%d, adapters: [{name: x}]}\n", ""},
 		{"version: 1\nhosts: [\n", "  {name: h%d, adapters: [{name: x}]},\n", "]"},
-		{"{\"version\": 1,\n\"hosts\": [\n", `{"name": "h%d", "adapters": [{"name": "x"}]},` + "\n", "]}"},
+		{
+			"{\"version\": 1,\n\"hosts\": [\n",
+			`{"name": "h%d", "adapters": [{"name": "x"}]},` + "\n",
+			"]}",
+		},
 	} {
 		var b strings.Builder
 		b.WriteString(style.start)
@@ -181,7 +193,8 @@ func TestLongListsAreReadInPiecesAndKeepTheirLines(t *testing.T) {
 			fmt.Fprintf(&b, style.entry, h)
 		}
 		var d document
-		if d.read([]byte(b.String()+style.end), pieceSize); d.err != nil || len(d.stores) <= b.Len()/pieceSize {
+		d.read([]byte(b.String()+style.end), pieceSize)
+		if d.err != nil || len(d.stores) <= b.Len()/pieceSize {
 			t.Errorf("%d bytes of %q make %d pieces: %v", b.Len(), style.entry, len(d.stores), d.err)
 		}
 		for last, want := range map[string]string{

@@ -1,6 +1,7 @@
 package topology
 
-// This file reads a YAML file's partitions, IPoIB interfaces and faults, once all ports have their GUIDs.
+// This file reads a YAML file's partitions, IPoIB interfaces and faults, once all ports have their
+// GUIDs.
 
 import (
 	"net/netip"
@@ -12,11 +13,11 @@ import (
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 )
 
-// Interface sets up an IPoIB interface: a port's own or, with a key, a child of that.
+// Interface describes an IPoIB interface: a port's own or, with a P_Key, a child of that.
 type Interface struct {
 	Port      End
 	PKey      ib.PKey
-	Connected bool
+	Connected bool // connected mode, rather than datagram mode
 	Addresses []netip.Prefix
 }
 
@@ -38,8 +39,13 @@ func (p *yamlParser) pkey(n value) ib.PKey {
 }
 
 func (p *yamlParser) partition(n value) {
-	f := p.fields(n, "a partition", "name", "pkey", "ipoib", "mtu", "first", "limited", "full", "none")
-	d := partition.Definition{Name: p.text(f["name"], "name"), PKey: p.pkey(f["pkey"]).Partition(), First: p.boolean(f["first"], "first", false)}
+	f := p.fields(n, "a partition",
+		"name", "pkey", "ipoib", "mtu", "first", "limited", "full", "none")
+	d := partition.Definition{
+		Name:  p.text(f["name"], "name"),
+		PKey:  p.pkey(f["pkey"]).Partition(),
+		First: p.boolean(f["first"], "first", false),
+	}
 	if d.PKey == 0 || strings.ContainsFunc(d.Name, unprintable) {
 		p.failf(n, "a partition needs a pkey, and a name that is plain text")
 	}
@@ -54,8 +60,11 @@ func (p *yamlParser) partition(n value) {
 		}
 		d.Groups[0].MTU.Value = ib.MTU256 + ib.MTU(i)
 	}
-	for _, membership := range []partition.Membership{partition.Limited, partition.Full, partition.None} {
-		for _, at := range p.list(f[membership.String()], membership.String()) {
+	// For a port that is in several of the lists, the later one counts.
+	inOrder := []partition.Membership{partition.Limited, partition.Full, partition.None}
+	for _, membership := range inOrder {
+		key := membership.String()
+		for _, at := range p.list(f[key], key) {
 			for _, m := range p.members(at) {
 				m.Membership = membership
 				d.Members = append(d.Members, m)
@@ -66,30 +75,39 @@ func (p *yamlParser) partition(n value) {
 }
 
 // members returns the end ports at a place, or the class that it names.
-func (p *yamlParser) members(at value) (all []partition.Member) {
+func (p *yamlParser) members(at value) []partition.Member {
 	place := p.text(at, "a member")
-	nodes := p.hosts[place]
 	if n := p.nodes[place]; n != nil {
-		nodes = []*Node{n}
+		return endPortsOf(n)
 	}
-	for _, n := range nodes {
-		for i := range n.Ports {
-			all = append(all, partition.Member{GUID: End{n, ib.PortNum(i + 1)}.Addressed().GUID})
-		}
+	if adapters := p.hosts[place]; adapters != nil {
+		return endPortsOf(adapters...)
 	}
-	if class := partition.ClassOf(place); all == nil && class != "" {
+	if class := partition.ClassOf(place); class != "" {
 		return []partition.Member{{Class: class}}
-	} else if all != nil {
-		return slices.Compact(all)
 	}
 	end, err := p.find(place)
-	if guid, guidErr := ib.ParseGUID(place); err != nil && guidErr == nil && guid != 0 && len(place) > len("0x") && place[:2] == "0x" {
-		return []partition.Member{{GUID: guid}} // as in opensm, it need not be there
-	} else if err != nil {
-		p.failf(at, "%v", err)
-		return nil
+	if err == nil {
+		return []partition.Member{{GUID: end.Addressed().GUID}}
 	}
-	return []partition.Member{{GUID: end.Addressed().GUID}}
+	// As in opensm, a GUID need not be that of any port.
+	guid, guidErr := ib.ParseGUID(place)
+	if guidErr == nil && guid != 0 && strings.HasPrefix(place, "0x") {
+		return []partition.Member{{GUID: guid}}
+	}
+	p.failf(at, "%v", err)
+	return nil
+}
+
+// endPortsOf returns a member for each end port of some nodes.
+func endPortsOf(nodes ...*Node) (all []partition.Member) {
+	for _, n := range nodes {
+		for i := range n.Ports {
+			end := End{Node: n, Port: ib.PortNum(i + 1)}
+			all = append(all, partition.Member{GUID: end.Addressed().GUID})
+		}
+	}
+	return slices.Compact(all) // all ports of a switch have led to its port 0
 }
 
 func (p *yamlParser) ipoib(n value) {
@@ -100,6 +118,7 @@ func (p *yamlParser) ipoib(n value) {
 	if i.PKey != 0 {
 		i.PKey = i.PKey.Full()
 	}
+	name := interfaceName{port: end, pkey: i.PKey}
 	switch {
 	case err != nil:
 		p.failf(n, "%v", err)
@@ -107,21 +126,24 @@ func (p *yamlParser) ipoib(n value) {
 		p.failf(n, "only an adapter's port has interfaces")
 	case mode != "" && mode != "connected" && mode != "datagram":
 		p.failf(f["mode"], "mode is datagram or connected, not %q", mode)
-	case p.interfaces[interfaceName{end, i.PKey}]:
+	case p.interfaces[name]:
 		p.failf(n, "this interface is already listed")
 	}
 	for _, at := range p.list(f["addresses"], "addresses") {
 		prefix, err := netip.ParsePrefix(p.text(at, "an address"))
-		if i.Addresses = append(i.Addresses, prefix); err != nil {
-			p.failf(at, "%q is not an address with its prefix length, such as 10.0.0.1/24", p.scalar(at))
+		if err != nil {
+			p.failf(at, "%q is not an address with its prefix length, such as 10.0.0.1/24",
+				p.scalar(at))
 		}
+		i.Addresses = append(i.Addresses, prefix)
 	}
-	p.interfaces[interfaceName{end, i.PKey}] = true
+	p.interfaces[name] = true
 	p.fabric.Interfaces = append(p.fabric.Interfaces, i)
 }
 
 func (p *yamlParser) fault(n value) {
-	fields, settings := p.fields(n, "a fault", fault.Keys()...), fault.Settings{}
+	fields := p.fields(n, "a fault", fault.Keys()...)
+	settings := fault.Settings{}
 	for key, given := range fields {
 		settings[key] = p.text(given, key)
 	}
@@ -129,7 +151,8 @@ func (p *yamlParser) fault(n value) {
 	if err != nil {
 		p.failf(n, "%v", err)
 	}
-	if _, isNode := p.nodes[f.Place]; f.Place != "" && !isNode && p.hosts[f.Place] == nil {
+	namesPort := f.Place != "" && p.nodes[f.Place] == nil && p.hosts[f.Place] == nil
+	if namesPort {
 		if _, err := p.find(f.Place); err != nil {
 			p.failf(fields["place"], "%v", err)
 		}

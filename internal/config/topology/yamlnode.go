@@ -11,7 +11,8 @@ import (
 // fields are the values of a mapping, by key.
 type fields map[string]value
 
-// expect reports whether a value is there and of a kind.
+// expect reports whether a value is there and can be read. It fails if the value is of another
+// kind; what and shape name the value and the kind in that message.
 func (d *document) expect(v value, kind valueKind, what, shape string) bool {
 	if !v.isNull() && v.kind != kind {
 		d.failf(v, "%s must be %s", what, shape)
@@ -32,7 +33,8 @@ func (d *document) fields(v value, what string, keys ...string) fields {
 	for pair := range slices.Chunk(d.content(v), 2) {
 		key := pair[0].within(v)
 		name := d.scalar(key)
-		switch _, twice := values[name]; {
+		_, twice := values[name]
+		switch {
 		case !slices.Contains(keys, name):
 			d.failf(key, "%s has no key %q; its keys are %s", what, name, strings.Join(keys, ", "))
 			return values
@@ -60,7 +62,7 @@ func (d *document) list(v value, what string) []value {
 	return entries
 }
 
-// each calls a function for a list's entries, up to the first fault.
+// each calls a function for a list's entries, up to the first error.
 func (d *document) each(v value, what string, read func(value)) {
 	for _, entry := range d.list(v, what) {
 		if d.err != nil {
@@ -78,9 +80,11 @@ func (d *document) text(v value, what string) string {
 	return d.scalar(v)
 }
 
-// optionalNumber reads a number, also in hexadecimal, that is 0 if it is missing.
+// optionalNumber reads a number from 0 to most, in decimal or with 0x in hexadecimal. A missing
+// one is 0.
 func (d *document) optionalNumber(n value, what string, most uint64) uint64 {
-	text, base := d.text(n, what), 10
+	text := d.text(n, what)
+	base := 10
 	digits, hex := strings.CutPrefix(strings.ToLower(text), "0x")
 	if hex {
 		base = 16
@@ -93,8 +97,10 @@ func (d *document) optionalNumber(n value, what string, most uint64) uint64 {
 	return v
 }
 
+// boolean reads true, yes, false or no. A missing value is the usual one.
 func (d *document) boolean(n value, what string, usual bool) bool {
-	switch text := d.text(n, what); strings.ToLower(text) {
+	text := d.text(n, what)
+	switch strings.ToLower(text) {
 	case "":
 	case "true", "yes":
 		return true
@@ -106,6 +112,7 @@ func (d *document) boolean(n value, what string, usual bool) bool {
 	return usual
 }
 
+// count reads a decimal number from 1 to most.
 func (d *document) count(n value, what string, most int) int {
 	text := d.text(n, what)
 	v, err := strconv.Atoi(text)

@@ -23,6 +23,7 @@ import (
 // pieceSize is the least size of a piece, but for the last.
 const pieceSize = 64 << 10
 
+// marker is the entry that closes a piece. A file that has this text is read whole.
 const marker = "the-end-of-a-piece"
 
 // cut is a place between two entries of a list.
@@ -36,39 +37,43 @@ type cut struct {
 type piece struct {
 	root        *yaml.Node
 	end         *cut // nil for the last
-	linesBefore int  // what turns the library's lines into the file's
+	linesBefore int  // added to the library's line numbers, it gives the file's
 }
 
-// read returns the file's one document.
+// read returns the file's one document, which it reads in pieces of at least the given size.
 func (d *document) read(text []byte, size int) value {
 	d.anchors = map[string]value{}
-	if bytes.Contains(text, []byte(marker)) || bytes.Contains(text, []byte("%TAG")) { // which holds for all pieces
+	// A %TAG directive would have to hold for all pieces.
+	if bytes.Contains(text, []byte(marker)) || bytes.Contains(text, []byte("%TAG")) {
 		size = len(text)
 	}
 	var top mapping
 	var parts [][]value // the later entries of the list that has been cut
 	var firstLine int32
-	for start, line := new(cut), 1; start != nil; {
+	line := 1 // on which the piece starts
+	for start := new(cut); start != nil; {
 		d.newStore()
 		p := d.readPiece(text, *start, line, size)
 		if d.err != nil {
 			return value{}
 		}
-		if start.at == 0 && p.end == nil {
+		isFirst := start.at == 0
+		isLast := p.end == nil
+		if isFirst && isLast {
 			return d.add(p.root, 0)
 		}
-		pairs := p.root.Content
-		if p.end != nil {
-			open := pairs[len(pairs)-1]
-			last := len(open.Content) - 1
-			line, open.Content = open.Content[last].Line+p.linesBefore, open.Content[:last]
+		if !isLast {
+			line = p.removeMarker()
 		}
-		if start.at == 0 {
+		pairs := p.root.Content
+		if isFirst {
 			firstLine = int32(p.root.Line)
 		} else {
-			parts = append(parts, d.addAll(nil, pairs[1].Content[1:], p.linesBefore)) // after the lead's entry
+			// The first pair is the lead's. Its list continues the one that was cut.
+			entries := pairs[1].Content[1:] // after the lead's own entry
+			parts = append(parts, d.addAll(nil, entries, p.linesBefore))
 			pairs = pairs[2:]
-			if len(pairs) > 0 || p.end == nil {
+			if listEnds := len(pairs) > 0 || isLast; listEnds {
 				list := &top.pairs[len(top.pairs)-1]
 				*list = d.extend(*list, parts)
 				parts = nil
@@ -80,24 +85,37 @@ func (d *document) read(text []byte, size int) value {
 	return d.finishMapping(&top, firstLine)
 }
 
-// readPiece reads from a cut on a line to the next cut that stands, or else to the end.
+// removeMarker takes the marker off the piece's last list, and returns its line in the file, on
+// which the next piece starts.
+func (p piece) removeMarker() (line int) {
+	list := p.root.Content[len(p.root.Content)-1]
+	last := len(list.Content) - 1
+	line = list.Content[last].Line + p.linesBefore
+	list.Content = list.Content[:last]
+	return line
+}
+
+// readPiece reads from a cut, which is on the given line, to the next cut that stands, or else to
+// the end.
 func (d *document) readPiece(text []byte, start cut, line, size int) piece {
+	linesBefore := func(lead []byte) int { return line - 1 - bytes.Count(lead, []byte("\n")) }
 	for ; start.at+size < len(text); size *= 2 {
 		for _, end := range guessCuts(text, start, size) {
-			lead := d.leadTo(start, text[start.at:end.at])
-			root, fault := decode(slices.Concat(lead, text[start.at:end.at], []byte(end.close)))
-			if fault == nil && endsInMarker(root) {
-				return piece{root, &end, line - 1 - bytes.Count(lead, []byte("\n"))}
+			body := text[start.at:end.at]
+			lead := d.leadTo(start, body)
+			root, err := decode(slices.Concat(lead, body, []byte(end.close)))
+			if err == nil && endsInMarker(root) {
+				return piece{root: root, end: &end, linesBefore: linesBefore(lead)}
 			}
 		}
 	}
-	lead := d.leadTo(start, text[start.at:])
-	linesBefore := line - 1 - bytes.Count(lead, []byte("\n"))
-	root, fault := decode(slices.Concat(lead, text[start.at:]))
-	if fault != nil {
-		d.failf(value{line: int32(max(line, fault.Line+linesBefore))}, "%s", fault.Cause)
+	body := text[start.at:]
+	lead := d.leadTo(start, body)
+	root, err := decode(slices.Concat(lead, body))
+	if err != nil {
+		d.failf(value{line: int32(max(line, err.Line+linesBefore(lead)))}, "%s", err.Cause)
 	}
-	return piece{root: root, linesBefore: linesBefore}
+	return piece{root: root, linesBefore: linesBefore(lead)}
 }
 
 var aliasName = regexp.MustCompile(`\*([\w-]+)`)
@@ -122,12 +140,12 @@ func guessCuts(text []byte, start cut, size int) (cuts []cut) {
 	text = text[:min(len(text), from+size)]
 	if at, indent, found := outermostDash(text, from); found {
 		dash := strings.Repeat(" ", indent) + "- "
-		cuts = append(cuts, cut{at, "list:\n" + dash, dash + marker})
+		cuts = append(cuts, cut{at: at, lead: "list:\n" + dash, close: dash + marker})
 	}
 	// A list in brackets is inside braces too if the whole file is in flow style, as JSON is.
 	for _, style := range []cut{{lead: "{list: [", close: "]}"}, {lead: "list: [", close: "]"}} {
 		if at, found := commaAtDepth(text, start, from, len(style.close)); found {
-			cuts = append(cuts, cut{at, style.lead, ", " + marker + style.close})
+			cuts = append(cuts, cut{at: at, lead: style.lead, close: ", " + marker + style.close})
 		}
 	}
 	return cuts
@@ -141,7 +159,9 @@ func outermostDash(text []byte, from int) (at, indent int, found bool) {
 		spaces := len(line) - len(rest)
 		isEntry := bytes.HasPrefix(rest, []byte("- ")) || bytes.HasPrefix(rest, []byte("-\n"))
 		if offset > from && isEntry && (!found || spaces < indent) {
-			at, indent, found = offset, spaces, true
+			at = offset
+			indent = spaces
+			found = true
 		}
 		offset += len(line)
 	}
@@ -173,7 +193,8 @@ func endsInMarker(root *yaml.Node) bool {
 	}
 	isIndented := root.Style != yaml.FlowStyle && root.Content[0].Column != 1
 	list := root.Content[len(root.Content)-1]
-	if isIndented || list.Kind != yaml.SequenceNode || len(list.Content) == 0 || root.Anchor+list.Anchor != "" {
+	hasAnchor := root.Anchor != "" || list.Anchor != ""
+	if isIndented || hasAnchor || list.Kind != yaml.SequenceNode || len(list.Content) == 0 {
 		return false
 	}
 	last := list.Content[len(list.Content)-1]
@@ -186,12 +207,14 @@ func decode(text []byte) (*yaml.Node, *Error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	err := decoder.Decode(&first)
 	if errors.Is(err, io.EOF) {
-		return nil, &Error{Line: 1, Cause: `the file is empty; a fabric file starts with "version: 1"`}
+		const cause = `the file is empty; a fabric file starts with "version: 1"`
+		return nil, &Error{Line: 1, Cause: cause}
 	}
 	for err == nil {
 		err = decoder.Decode(&next)
 		if err == nil && next.Content[0].Tag != "!!null" {
-			return nil, &Error{Line: next.Line, Cause: "a fabric file holds one YAML document, and a second starts here"}
+			const cause = "a fabric file holds one YAML document, and a second starts here"
+			return nil, &Error{Line: next.Line, Cause: cause}
 		}
 	}
 	if !errors.Is(err, io.EOF) {
@@ -204,10 +227,12 @@ var (
 	syntaxError   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 	// grammarError matches the errors whose lines the library counts from 0.
-	grammarError = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
+	grammarError = regexp.MustCompile(
+		`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
 )
 
-// parseSyntaxError takes the line and the cause out of the library's error.
+// parseSyntaxError takes the line and the cause out of the library's error. It finds the line of
+// an unknown alias, which the library does not give, and points out tabs in the indentation.
 func parseSyntaxError(text []byte, err error) *Error {
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])

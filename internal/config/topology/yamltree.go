@@ -36,7 +36,7 @@ const (
 // value is a YAML node. The zero value is a missing one.
 type value struct {
 	kind       valueKind
-	store      uint16 // the index of that which holds its text or its content
+	store      uint16 // the index of the store that holds its text or its content
 	start, end uint32 // of the text or the content
 	line       int32  // where it is written
 	usedOn     int32  // the line of the alias that brought it here, or 0
@@ -52,7 +52,8 @@ func (v value) at() int {
 	return int(v.line)
 }
 
-// within returns a part of another value, as reached through the alias that the whole was.
+// within returns v, which is a part of whole, with the line of the alias by which whole was
+// reached.
 func (v value) within(whole value) value {
 	if whole.usedOn != 0 {
 		v.usedOn = whole.usedOn
@@ -60,14 +61,15 @@ func (v value) within(whole value) value {
 	return v
 }
 
-// store holds the values of one piece of a file. Having many keeps each small as it grows.
+// store holds the values of one piece of a file. With a store for each piece, no slice grows
+// large.
 type store struct {
 	text   []byte
 	values []value // a list's entries, or a mapping's keys and values in turn
 }
 
-// document is a YAML document. It keeps the first fault that is found in it. After a fault,
-// its methods return harmless values, so callers need not check at each step.
+// document is a YAML document. It keeps the first error that is found in it. After an error, its
+// methods return harmless values, so callers need not check at each step.
 type document struct {
 	err        *Error
 	stores     []*store
@@ -85,8 +87,10 @@ func (d *document) failf(at value, format string, args ...any) {
 	}
 }
 
+// content returns a list's entries, or a mapping's keys and values in turn.
 func (d *document) content(v value) []value { return d.stores[v.store].values[v.start:v.end] }
 
+// scalar returns a scalar's text, and "" for any other value.
 func (d *document) scalar(v value) string {
 	if v.kind != scalarKind {
 		return ""
@@ -98,7 +102,9 @@ func (d *document) scalar(v value) string {
 func (d *document) newStore() {
 	if last := len(d.stores) - 1; last >= 0 {
 		full := d.stores[last]
-		full.text, full.values = slices.Clone(full.text), slices.Clone(full.values) // to drop the spare capacity
+		// Cloning drops the spare capacity.
+		full.text = slices.Clone(full.text)
+		full.values = slices.Clone(full.values)
 	}
 	d.stores = append(d.stores, new(store))
 }
@@ -108,7 +114,10 @@ func (d *document) addScalar(text string, line int32) value {
 	s := d.stores[last]
 	start := len(s.text)
 	s.text = append(s.text, text...)
-	return value{kind: scalarKind, store: uint16(last), start: uint32(start), end: uint32(len(s.text)), line: line}
+	return value{
+		kind: scalarKind, line: line,
+		store: uint16(last), start: uint32(start), end: uint32(len(s.text)),
+	}
 }
 
 func (d *document) addCollection(kind valueKind, content []value, line int32) value {
@@ -116,18 +125,25 @@ func (d *document) addCollection(kind valueKind, content []value, line int32) va
 	s := d.stores[last]
 	start := len(s.values)
 	s.values = append(s.values, content...)
-	return value{kind: kind, store: uint16(last), start: uint32(start), end: uint32(len(s.values)), line: line}
+	return value{
+		kind: kind, line: line,
+		store: uint16(last), start: uint32(start), end: uint32(len(s.values)),
+	}
 }
 
-// extend returns a list with more entries. That has a store to itself, so it is never copied.
+// extend returns a list with more entries. The result has a store to itself, so it is never copied
+// again.
 func (d *document) extend(list value, parts [][]value) value {
 	entries := slices.Concat(slices.Insert(parts, 0, d.content(list))...)
-	list.store, list.start, list.end = uint16(len(d.stores)), 0, uint32(len(entries))
+	list.store = uint16(len(d.stores))
+	list.start = 0
+	list.end = uint32(len(entries))
 	d.stores = append(d.stores, &store{values: entries}, new(store))
 	return list
 }
 
-// add keeps one of the library's nodes, whose lines are so many less than the file's.
+// add stores one of the library's nodes. Adding linesBefore to the node's line gives its line in
+// the file.
 func (d *document) add(n *yaml.Node, linesBefore int) value {
 	v := value{line: int32(n.Line + linesBefore)}
 	if n.Anchor != "" {
@@ -146,7 +162,8 @@ func (d *document) add(n *yaml.Node, linesBefore int) value {
 		d.addPairs(&m, n.Content, linesBefore)
 		v = d.finishMapping(&m, v.line)
 	}
-	if n.Anchor != "" && d.anchors[n.Anchor].kind == unfinishedKind { // else a part has taken the name
+	// A value within this one may have taken the anchor's name, and then it keeps it.
+	if n.Anchor != "" && d.anchors[n.Anchor].kind == unfinishedKind {
 		d.anchors[n.Anchor] = v
 	}
 	return v
@@ -160,18 +177,19 @@ func (d *document) addAll(values []value, nodes []*yaml.Node, linesBefore int) [
 	return values
 }
 
+// resolve returns the value that an alias on a line stands for.
 func (d *document) resolve(anchor string, line int32) value {
 	v := d.anchors[anchor]
 	if v.kind == unfinishedKind {
-		d.failf(value{line: line}, "the alias *%s is inside the value that it stands for, which starts on line %d",
-			anchor, v.line)
+		d.failf(value{line: line}, "the alias *%s is inside the value that it stands for, "+
+			"which starts on line %d", anchor, v.line)
 		return value{line: line}
 	}
 	v.usedOn = line
 	return v
 }
 
-// mapping is one that is being read.
+// mapping is a YAML mapping that is being read.
 type mapping struct {
 	pairs  []value // keys and values in turn
 	merges []int   // where in pairs the merge keys are
@@ -187,19 +205,21 @@ func (d *document) addPairs(m *mapping, nodes []*yaml.Node, linesBefore int) {
 	m.pairs = d.addAll(m.pairs, nodes, linesBefore)
 }
 
-// finishMapping puts in the place of a merge key the keys that it brings and that are not there
-// yet. So a mapping's own keys win, and then those of the earlier mappings in a list.
+// finishMapping stores a mapping. It replaces a merge key (<<) by those of its keys that are not
+// there yet, so a mapping's own keys win, and then those of the earlier mappings in a list.
 func (d *document) finishMapping(m *mapping, line int32) value {
 	if m.merges == nil {
 		return d.addCollection(mappingKind, m.pairs, line)
 	}
 	if len(m.merges) > 1 {
-		d.failf(m.pairs[m.merges[1]], "a mapping has the merge key << twice; merge several as in <<: [*a, *b]")
+		d.failf(m.pairs[m.merges[1]],
+			"a mapping has the merge key << twice; merge several as in <<: [*a, *b]")
 	}
 	at := m.merges[0]
 	sources := d.mergeSources(m.pairs[at+1])
 	pairs := slices.Delete(m.pairs, at, at+2)
-	taken, noted := map[string]bool{}, 0
+	taken := map[string]bool{}
+	noted := 0 // how much of pairs is in taken
 	for _, source := range sources {
 		for ; noted < len(pairs); noted += 2 {
 			taken[d.scalar(pairs[noted])] = true
@@ -207,7 +227,8 @@ func (d *document) finishMapping(m *mapping, line int32) value {
 		content := d.content(source)
 		d.mergedKeys += len(content) / 2
 		if d.mergedKeys > maxMergedKeys {
-			d.failf(value{line: line}, "from here on, merge keys copy more than %d keys", maxMergedKeys)
+			d.failf(value{line: line},
+				"from here on, merge keys copy more than %d keys", maxMergedKeys)
 			break
 		}
 		for pair := range slices.Chunk(content, 2) {
@@ -231,7 +252,8 @@ func (d *document) mergeSources(merged value) []value {
 	d.mergedKeys += len(sources) // so that empty mappings count too
 	for _, source := range sources {
 		if source.kind != mappingKind {
-			d.failf(source, "the merge key << takes a mapping or a list of mappings, as in <<: *a or <<: [*a, *b]")
+			d.failf(source, "the merge key << takes a mapping or a list of mappings, "+
+				"as in <<: *a or <<: [*a, *b]")
 			return nil
 		}
 	}
@@ -246,7 +268,7 @@ func (d *document) checkSize(root value) {
 	count := 0
 	var visit func(v value, depth int)
 	visit = func(v value, depth int) {
-		if v.kind < listKind || depth > maxDepth {
+		if v.isNull() || v.kind == scalarKind || depth > maxDepth {
 			return
 		}
 		content := d.content(v)
