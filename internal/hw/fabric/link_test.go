@@ -1,6 +1,8 @@
 package fabric
 
 import (
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -26,10 +28,7 @@ func activePair(net *Network, endpoint Endpoint) (a, b *Port) {
 		node.Endpoint = endpoint
 		ports = append(ports, node.Port(1))
 	}
-	Connect(ports[0], ports[1])
-	for _, p := range ports {
-		p.setState(ib.PortActive)
-	}
+	connectActive(ports[0], ports[1])
 	return ports[0], ports[1]
 }
 
@@ -50,7 +49,8 @@ func TestADelayedLinkHoldsOnlySoMuch(t *testing.T) {
 			a, b := activePair(&net, &received)
 			send := func(packets int) {
 				p := Packet{Payload: mem.Bytes(make([]byte, packets*c.mtu.Bytes())), MTU: c.mtu}
-				p.DLID, p.Transport, p.Op = b.LID(0), wire.UC, wire.SendOnly
+				p.DLID = b.LID(0)
+				p.BTH = wire.BTH{Transport: wire.UC, Op: wire.SendOnly}
 				a.Send(&p)
 			}
 			net.Do(func() {
@@ -78,4 +78,67 @@ func TestADelayedLinkHoldsOnlySoMuch(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestImpairments(t *testing.T) {
+	// with impairs the link from s to t, and runs a test in simulated time.
+	with := func(name string, faults Impairment, test func(*rig)) {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t)
+				faults.Rand = rand.New(rand.NewPCG(1, 1))
+				r.s.Port(3).Impair(faults)
+				test(r)
+			})
+		})
+	}
+	elapse := func(r *rig, d time.Duration, arrivals int) {
+		r.Helper()
+		time.Sleep(d)
+		synctest.Wait()
+		r.net.Do(func() { r.wantDelivered(0, arrivals, 0) })
+	}
+	with("loss, in one direction, until it is cleared", Impairment{Loss: 1}, func(r *rig) {
+		if p := r.send(newPacket(lidB, 8)); p.DropReason != "the faulty link to t/3 lost it" {
+			r.Errorf("the drop reason is %q", p.DropReason)
+		}
+		r.b.Send(newPacket(lidA, 8))
+		r.wantDelivered(1, 0, 0)
+		r.s.Port(3).Impair(Impairment{})
+		r.send(newPacket(lidB, 8))
+		r.wantDelivered(0, 1, 0)
+	})
+	with("corruption is caught by the CRCs", Impairment{Corrupt: 1}, func(r *rig) {
+		r.send(newPacket(lidB, 100*1024))
+		r.wantDelivered(0, 0, 0)
+		r.wantCount(r.t.Port(3), ib.ReceiveErrors, 100)
+	})
+	with("duplication", Impairment{Duplicate: 1}, func(r *rig) {
+		r.send(newPacket(lidB, 2048))
+		r.wantDelivered(0, 4, 0)
+	})
+	with("delay", Impairment{Delay: time.Second}, func(r *rig) {
+		r.send(newPacket(lidB, 8))
+		elapse(r, time.Second-1, 0)
+		elapse(r, 1, 1)
+	})
+	const frameBits = 8 * (sendOverhead + 1024 + 2)
+	with("a limited rate", Impairment{BitsPerSecond: 4 * frameBits}, func(r *rig) {
+		r.send(newPacket(lidB, 3*1024))
+		elapse(r, time.Second/4, 1)
+		elapse(r, time.Second/2, 2)
+	})
+	with("reordering loses nothing", Impairment{Reorder: 0.5}, func(r *rig) {
+		r.send(newPacket(lidB, 20*1024))
+		time.Sleep(time.Second)
+		var psns []ib.PSN
+		r.net.Do(func() {
+			for _, p := range take(r.b) {
+				psns = append(psns, p.PSN)
+			}
+		})
+		if slices.IsSorted(psns) || len(slices.Compact(slices.Sorted(slices.Values(psns)))) != 20 {
+			r.Errorf("the PSNs came as %v", psns)
+		}
+	})
 }
