@@ -8,14 +8,14 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 )
 
-// The most that a link holds back in one direction.
+// These are the most that an impaired link holds back in one direction. It discards the rest.
 const (
 	MaxHeldBytes   = 128 << 20
 	MaxHeldPackets = 1 << 16
 )
 
-// backlog is the packets that have left a port, and that its faulty link is holding back.
-// It outlasts a change of the link's faults, as they do.
+// backlog is the packets that have left a port, and that its impaired link is delaying. Like them,
+// it outlasts a change of the link's impairment.
 type backlog struct {
 	from       *Port
 	packets    list.List // of time.Time: when each left, oldest first
@@ -23,7 +23,7 @@ type backlog struct {
 	removeWait func() // takes it out of the fabric's waits
 }
 
-// whyFull says why there is no room for a packet of a size, or nothing if there is.
+// whyFull says why there is no room for a packet of a size, or returns "" if there is.
 func (b *backlog) whyFull(size int) string {
 	switch {
 	case b.packets.Len() == MaxHeldPackets:
@@ -34,16 +34,16 @@ func (b *backlog) whyFull(size int) string {
 	return ""
 }
 
-// hold keeps a packet's room for a time, and then calls deliver.
+// hold counts a packet as held for a time, and then calls deliver.
 func (b *backlog) hold(size int, delay time.Duration, deliver func()) {
 	net := b.from.Node.Net
 	if b.packets.Len() == 0 {
 		b.removeWait = net.Causes.AddSource(b.waits)
 	}
-	place := b.packets.PushBack(time.Now())
+	element := b.packets.PushBack(time.Now())
 	b.bytes += size
 	net.NewTimer(func() {
-		b.packets.Remove(place)
+		b.packets.Remove(element)
 		b.bytes -= size
 		if b.packets.Len() == 0 {
 			b.removeWait()

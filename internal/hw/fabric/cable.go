@@ -1,23 +1,30 @@
 package fabric
 
+// This file has the physical layer: cables, power, and the training of links.
+
 import "github.com/verbena-ib/verbena/internal/ib"
 
-// Abilities are the widths and speeds that a link may settle on.
+// Abilities is a set of link widths and a set of link speeds.
 type Abilities struct {
 	Widths ib.Widths
 	Speeds ib.Speeds
 }
 
-// And returns what the two have in common.
+// And returns the widths and speeds that both have.
 func (a Abilities) And(b Abilities) Abilities {
-	return Abilities{a.Widths & b.Widths, a.Speeds & b.Speeds}
+	return Abilities{Widths: a.Widths & b.Widths, Speeds: a.Speeds & b.Speeds}
+}
+
+func abilitiesUpTo(best ib.Rate) Abilities {
+	return Abilities{Widths: best.Width.AndLess(), Speeds: best.Speed.AndLess()}
 }
 
 // Supported returns the port's best rate and all lesser ones. FDR10, which is
 // one vendor's, is among them only on a link that has an end of that speed.
 func (p *Port) Supported() Abilities {
-	a := Abilities{p.best.Width.AndLess(), p.best.Speed.AndLess()}
-	if p.best.Speed != ib.FDR10 && (p.peer == nil || p.peer.best.Speed != ib.FDR10) {
+	a := abilitiesUpTo(p.best)
+	hasFDR10End := p.best.Speed == ib.FDR10 || p.peer != nil && p.peer.best.Speed == ib.FDR10
+	if !hasFDR10End {
 		a.Speeds &^= ib.FDR10.Only()
 	}
 	return a
@@ -26,7 +33,7 @@ func (p *Port) Supported() Abilities {
 // Rate returns the rate of the link, or the port's best while that is down.
 func (p *Port) Rate() ib.Rate { return p.rate }
 
-// Phys returns the physical state.
+// Phys returns the port's physical state.
 func (p *Port) Phys() ib.PhysState {
 	switch {
 	case p.settings.State != ib.PortDown:
@@ -40,20 +47,21 @@ func (p *Port) Phys() ib.PhysState {
 // Peer returns the other end of the port's cable, or nil.
 func (p *Port) Peer() *Port { return p.peer }
 
-// Connect plugs a cable into two free ports, which then wait for a subnet manager.
+// Connect plugs a cable into two free ports. The link trains to state Init, where it waits for a
+// subnet manager.
 func Connect(a, b *Port) {
 	a.peer, b.peer = b, a
 	a.link, b.link = (*cable)(b), (*cable)(a)
 	a.train()
 }
 
-// SetCut breaks the port's cable, or mends it.
+// SetCut breaks the port's cable, or repairs it. The port must have one.
 func (p *Port) SetCut(cut bool) {
 	p.cut, p.peer.cut = cut, cut
 	p.train()
 }
 
-// SetDisabled switches the port off, or on.
+// SetDisabled puts the port in the physical state Disabled, or lets it poll for a link again.
 func (p *Port) SetDisabled(disabled bool) {
 	p.disabled = disabled
 	p.train()
@@ -71,17 +79,27 @@ func (n *Node) SetOff(off bool) {
 		if p == nil {
 			continue
 		}
-		if p.train(); off {
-			fresh := newPort(n, p.Num, PortSpec{Rate: p.best})
-			fresh.settings.State, fresh.settings.Services = p.settings.State, p.settings.Services
-			p.Enabled, p.disabled, p.Violations, p.counters = fresh.Enabled, false, Violations{}, ib.Counters{}
-			p.Configure(fresh.settings)
+		p.train()
+		if off {
+			p.restoreDefaults()
 		}
 	}
 	if off && n.Switch != nil {
 		*n.Switch = Switch{node: n}
 		n.Switch.notifyObserver()
 	}
+}
+
+// restoreDefaults makes the port forget all that a loss of power would erase.
+func (p *Port) restoreDefaults() {
+	fresh := newPort(p.Node, p.Num, PortSpec{Rate: p.best})
+	fresh.settings.State = p.settings.State
+	fresh.settings.Services = p.settings.Services
+	p.Enabled = fresh.Enabled
+	p.disabled = false
+	p.Violations = Violations{}
+	p.counters = ib.Counters{}
+	p.Configure(fresh.settings)
 }
 
 // Off reports whether the node is switched off.
@@ -93,7 +111,9 @@ func (p *Port) Retrain() {
 	p.train()
 }
 
-// train brings the link into the state that its cable and its ends allow.
+// train brings the link into the state that its cable and its ends allow. A link that comes up
+// gets the best width and speed that both ends support and have enabled; one that is up keeps its
+// rate.
 func (p *Port) train() {
 	p.notifyObserver()
 	far := p.peer
@@ -105,7 +125,7 @@ func (p *Port) train() {
 		both.Speeds &^= ib.FDR10.Only()
 	}
 	switch {
-	case p.cut || p.disabled || far.disabled || p.Node.off || far.Node.off:
+	case !p.canTrain() || !far.canTrain():
 		p.takeDown()
 	case p.settings.State == ib.PortDown && both.Widths != 0 && both.Speeds != 0:
 		p.rate = ib.Rate{Width: both.Widths.Best(), Speed: both.Speeds.Best()}
@@ -115,6 +135,9 @@ func (p *Port) train() {
 	}
 }
 
+func (p *Port) canTrain() bool { return !p.cut && !p.disabled && !p.Node.off }
+
+// takeDown puts both ends of the link in state Down.
 func (p *Port) takeDown() {
 	if p.peer == nil || p.settings.State == ib.PortDown {
 		return

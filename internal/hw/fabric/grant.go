@@ -2,33 +2,36 @@ package fabric
 
 import (
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Grant moves data between two ports without sending packets. That is right
-// only while the route that it stands for stays as it was traced, so it is
-// recalled before anything on the fabric changes.
+// Grant is a permission to move data between two ports without sending packets; see
+// docs/direct-path.md. That gives the right result only while the route that it stands for stays as
+// Trace found it, so every grant is revoked before a unicast route, a port or a link changes, and
+// before a tap starts.
 type Grant interface {
-	// Revoke ends the shortcut: it counts what it carried and calls RemoveShortcut.
+	// Revoke ends the grant. It counts the traffic that is still uncounted and calls RemoveGrant,
+	// which it may leave to a later Revoke if a copy is under way.
 	Revoke()
 	// CountTraffic adds to the ports' counters what has been carried since it last did.
 	CountTraffic()
 }
 
-// AddGrant registers a shortcut.
-func (n *Network) AddGrant(s Grant) {
+// AddGrant registers a grant, so that changes to the network revoke it.
+func (n *Network) AddGrant(g Grant) {
 	if n.grants == nil {
 		n.grants = map[Grant]struct{}{}
 	}
-	n.grants[s] = struct{}{}
+	n.grants[g] = struct{}{}
 }
 
-// RemoveGrant forgets a shortcut.
-func (n *Network) RemoveGrant(s Grant) { delete(n.grants, s) }
+// RemoveGrant forgets a grant that has ended.
+func (n *Network) RemoveGrant(g Grant) { delete(n.grants, g) }
 
-// RevokeGrants recalls every shortcut.
+// RevokeGrants revokes every grant.
 func (n *Network) RevokeGrants() {
-	for s := range n.grants {
-		s.Revoke()
+	for g := range n.grants {
+		g.Revoke()
 	}
 }
 
@@ -39,24 +42,30 @@ func (n *Network) CountGrants() {
 	}
 }
 
-// Route is the ports that a packet leaves by, in order.
+// dataVL is the only virtual lane for data.
+const dataVL wire.VL = 0
+
+// Route lists the ports that a packet leaves by, in order.
 type Route []*Port
 
-// Trace follows the way that data packets of an MTU and a P_Key would take from an
-// adapter's port to a LID, and appends it to route. It returns the adapter's
-// port that they would reach, or nil unless all would get there unharmed, unseen, at
-// once and within this process.
+// Trace follows the way that data packets of an MTU and a P_Key would take from an adapter's port
+// to a LID, and appends it to route. It returns the adapter's port that they would reach. That is
+// nil if they would be dropped, cross an impaired link, leave this process or be seen by a tap.
 func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *Port) {
-	for out, hops := p, 0; out != nil && hops <= maxHops && !p.Node.Net.Watched(); hops++ {
-		if out.whyCannotSend(0, mtu.Bytes()) != "" || !out.admitsOutbound(key) {
+	if p.Node.Net.Watched() {
+		return route, nil
+	}
+	out := p
+	for range maxHops + 1 {
+		if out.whyCannotSend(dataVL, mtu.Bytes()) != "" || !out.admitsOutbound(key) {
 			break
 		}
 		if out == p && p.Owns(to) {
-			return route, p
+			return route, p // loopback
 		}
-		link, perfect := out.link.(*cable)
+		link, isPerfect := out.link.(*cable)
 		in := (*Port)(link)
-		if !perfect || !in.canReceive(0) || !in.admitsInbound(key) {
+		if !isPerfect || !in.canReceive(dataVL) || !in.admitsInbound(key) {
 			break
 		}
 		route = append(route, out)
@@ -66,17 +75,19 @@ func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *P
 			}
 			break
 		}
-		if out = in.Node.Switch.egress(to); out == in {
+		out = in.Node.Switch.egress(to)
+		if out == nil || out == in {
 			break
 		}
 	}
 	return route, nil
 }
 
-// Count adds traffic to the counters of every port on the route.
+// Count adds unicast traffic to the counters at both ends of every link on the route.
 func (r Route) Count(t Traffic) {
+	const anyUnicastLID ib.LID = 1
 	for _, out := range r {
-		out.count(ib.SentWords, t, 0)
-		out.peer.count(ib.ReceivedWords, t, 0)
+		out.countSent(t, anyUnicastLID)
+		out.peer.countReceived(t, anyUnicastLID)
 	}
 }

@@ -21,7 +21,8 @@ type cable Port
 
 func (c *cable) Carry(p *Packet) { (*Port)(c).arrive(p) }
 
-// Impairment makes a link faulty. The chances are for each packet.
+// Impairment describes the faults of one direction of a link. Loss, Corrupt, Duplicate and Reorder
+// are probabilities, which apply to each packet.
 type Impairment struct {
 	Loss, Corrupt, Duplicate, Reorder float64
 	Delay                             time.Duration
@@ -50,11 +51,12 @@ func (p *Port) Impair(faults Impairment) {
 	p.link = &impairedLink{Impairment: faults, from: p, to: p.peer}
 }
 
-// impairedLink carries single packets, as bytes.
+// impairedLink is a link with faults. It splits bursts, and carries each packet as bytes with its
+// CRCs.
 type impairedLink struct {
 	Impairment
 	from, to  *Port
-	busyUntil time.Time // until when
+	busyUntil time.Time // when it will have sent all that is queued, at its limited rate
 }
 
 func (l *impairedLink) happens(chance float64) bool { return chance > 0 && l.Rand.Float64() < chance }
@@ -75,18 +77,18 @@ func (l *impairedLink) Carry(burst *Packet) {
 			frame[l.Rand.IntN(len(frame))] ^= 1 << l.Rand.IntN(8)
 		}
 		if why := l.schedule(frame, p); why != "" {
-			l.from.discard(p)
+			l.from.recountAsDiscarded(p)
 			l.from.Dropf(burst, "%s", why)
 			continue
 		}
 		if l.happens(l.Duplicate) {
-			l.schedule(frame, p) // a copy without room is no loss
+			l.schedule(frame, p) // a duplicate that finds no room is no loss
 		}
 	}
 }
 
 // schedule delivers a frame when it is due, or says why the link has no room for it.
-func (l *impairedLink) schedule(frame []byte, of *Packet) (refusal string) {
+func (l *impairedLink) schedule(frame []byte, original *Packet) (whyNot string) {
 	if why := l.from.backlog.whyFull(len(frame)); why != "" {
 		return why
 	}
@@ -104,7 +106,7 @@ func (l *impairedLink) schedule(frame []byte, of *Packet) (refusal string) {
 	if l.happens(l.Reorder) {
 		delay += reorderDelay
 	}
-	p := &Packet{MTU: MTUCap, tapped: true, hops: of.hops}
+	p := &Packet{MTU: MTUCap, tapped: true, hops: original.hops}
 	if delay == 0 {
 		l.deliver(frame, p)
 	} else {
@@ -113,6 +115,7 @@ func (l *impairedLink) schedule(frame []byte, of *Packet) (refusal string) {
 	return ""
 }
 
+// deliver checks a frame's CRCs, decodes it into p, and hands that to the far port.
 func (l *impairedLink) deliver(frame []byte, p *Packet) {
 	headers, payload, err := wire.Decode(frame)
 	if err != nil {
@@ -120,7 +123,8 @@ func (l *impairedLink) deliver(frame []byte, p *Packet) {
 		l.to.Node.Net.Causes.Addf("%v dropped a damaged packet: %v", l.to, err)
 		return
 	}
-	p.Headers, p.Payload = headers, mem.Bytes(payload)
+	p.Headers = headers
+	p.Payload = mem.Bytes(payload)
 	l.to.arrive(p)
 }
 

@@ -1,12 +1,15 @@
-// Package fabric is the link layer: nodes, ports, cables and switches.
+// Package fabric is InfiniBand's link layer (IBA chapter 7) and its switches (chapter 18): nodes,
+// ports, cables, forwarding tables and port counters. Adapters and management agents plug into it
+// as Endpoints.
 //
-// Sending a packet carries it all the way to its endpoint before the call
-// returns, unless a link delays it. Everything here needs the Network's Loop held.
+// Sending a packet carries it all the way to its Endpoint before the call returns, unless an
+// impaired link delays it. To follow one, start at Port.Send in transmit.go, which leads through
+// Transmit, Link.Carry, arrive and Switch.forward. cable.go has link training.
+//
+// Everything here needs the Network's Loop held.
 package fabric
 
 import (
-	"fmt"
-
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
@@ -14,10 +17,12 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Network is what the nodes of one fabric share. The zero value is ready.
+// Network holds what the nodes of one fabric share. The zero value is ready.
 type Network struct {
 	loop.Loop
+	// Causes records why packets were dropped and requests refused, and what is waiting.
 	Causes cause.Log
+	// Copier is shared by the adapters, so that a fabric has only one bounce buffer.
 	Copier mem.Copier
 	// Observer, if set, is told of changes to ports and forwarding tables.
 	Observer Observer
@@ -32,15 +37,16 @@ type Endpoint interface {
 	// Receive takes a packet that arrived by the given port. The packet and its
 	// payload are valid only during the call.
 	Receive(in *Port, p *Packet)
-	// PortChanged reports that a port's settings are no longer old.
+	// PortChanged reports that a port's settings have changed, and what they were.
 	PortChanged(port *Port, old Settings)
-	// Violated reports a packet that a port has dropped for its key.
+	// Violated reports a packet that a port has dropped for its P_Key or Q_Key, and the trap
+	// that this calls for.
 	Violated(port *Port, p *Packet, trap wire.Trap)
 }
 
 // NodeSpec describes a node.
 type NodeSpec struct {
-	Name string // its place, such as "node1/hca0" or "switch1"
+	Name string // for messages, such as "node1/hca0" or "switch1"
 	ib.Identity
 	Port0 PortSpec   // of a switch
 	Ports []PortSpec // from port 1 on
@@ -49,7 +55,7 @@ type NodeSpec struct {
 // PortSpec describes a port. Of a switch's ports, only port 0 has addresses.
 type PortSpec struct {
 	GUID ib.GUID
-	Rate ib.Rate // the best that it can do
+	Rate ib.Rate // the highest that it supports
 	LID  ib.LID  // what it holds until a subnet manager writes another
 	LMC  ib.LMC
 }
@@ -66,7 +72,7 @@ type Node struct {
 	off   bool
 }
 
-// NewNode returns a node with no cables.
+// NewNode adds a node, which has no cables yet.
 func (n *Network) NewNode(spec NodeSpec) *Node {
 	node := &Node{Net: n, Name: spec.Name, Identity: spec.Identity}
 	node.ports = make([]*Port, 1+len(spec.Ports))
@@ -83,7 +89,7 @@ func (n *Network) NewNode(spec NodeSpec) *Node {
 
 func (n *Node) String() string { return n.Name }
 
-// NumPorts returns the number of ports that take a cable.
+// NumPorts returns the number of physical ports, which leaves out a switch's port 0.
 func (n *Node) NumPorts() ib.PortNum { return ib.PortNum(len(n.ports) - 1) }
 
 // Port returns a port, or nil if the node has none of that number.
@@ -94,7 +100,7 @@ func (n *Node) Port(num ib.PortNum) *Port {
 	return n.ports[num]
 }
 
-// Ports returns the ports that take a cable.
+// Ports returns the physical ports, from port 1 on.
 func (n *Node) Ports() []*Port { return n.ports[1:] }
 
 // EndPorts returns the ports that have addresses: all of an adapter's, or a
@@ -104,11 +110,4 @@ func (n *Node) EndPorts() []*Port {
 		return n.ports[:1]
 	}
 	return n.ports[1:]
-}
-
-// Dropf records why a port dropped a packet.
-func (p *Port) Dropf(pkt *Packet, format string, args ...any) {
-	why := fmt.Sprintf(format, args...)
-	p.Node.Net.Causes.Addf("%v dropped a packet from LID %d to LID %d, QP %v: %s", p, pkt.SLID, pkt.DLID, pkt.DestQP, why)
-	pkt.DropReason = fmt.Sprintf("%v dropped it: %s", p, why)
 }

@@ -26,11 +26,17 @@ type Packet struct {
 	hops   int  // the switches that it has passed
 }
 
-// Count returns the number of packets.
+// Count returns the number of packets, which is more than one for a burst.
 func (p *Packet) Count() int { return p.MTU.Packets(p.Payload.Len()) }
 
 // maxPayload returns the longest payload among the packets.
 func (p *Packet) maxPayload() int { return min(p.Payload.Len(), p.MTU.Bytes()) }
+
+// isManagement reports whether the packet is on VL 15, where partitions do not apply.
+func (p *Packet) isManagement() bool { return p.VL == wire.ManagementVL }
+
+// isDirectedSMP reports whether the packet is for whichever node it reaches next.
+func (p *Packet) isDirectedSMP() bool { return p.isManagement() && p.DLID == ib.PermissiveLID }
 
 // Singles yields a burst's packets one by one, and stops if the payload proves unreadable.
 func (p *Packet) Singles() iter.Seq[*Packet] {
@@ -50,36 +56,3 @@ func (p *Packet) Singles() iter.Seq[*Packet] {
 		}
 	}
 }
-
-// Traffic is an amount of packets, as port counters measure it.
-type Traffic struct {
-	Packets uint64
-	Words   uint64 // four bytes each, from the LRH to the ICRC
-}
-
-// Beyond returns by how much the traffic exceeds an earlier amount, which is never less than nothing.
-func (t Traffic) Beyond(earlier Traffic) Traffic {
-	return Traffic{t.Packets - min(t.Packets, earlier.Packets), t.Words - min(t.Words, earlier.Words)}
-}
-
-// Plus returns the sum of two amounts.
-func (t Traffic) Plus(more Traffic) Traffic {
-	return Traffic{t.Packets + more.Packets, t.Words + more.Words}
-}
-
-// TrafficOf returns what the ports count for a burst that has the given headers and payload length.
-func TrafficOf(h *wire.Headers, mtu ib.MTU, length int) Traffic {
-	packets := mtu.Packets(length)
-	bytes := wire.Padded(length)
-	if packets == 1 {
-		bytes += h.Overhead(h.Op)
-	} else {
-		first := h.Overhead(h.Op.Part(true, false))
-		middle := h.Overhead(h.Op.Part(false, false))
-		last := h.Overhead(h.Op.Part(false, true))
-		bytes += first + (packets-2)*middle + last
-	}
-	return Traffic{Packets: uint64(packets), Words: uint64(bytes / 4)}
-}
-
-func (p *Packet) traffic() Traffic { return TrafficOf(&p.Headers, p.MTU, p.Payload.Len()) }

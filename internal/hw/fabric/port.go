@@ -5,20 +5,18 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// What every port can do.
 const (
-	MTUCap        = ib.MTU4096
+	// MTUCap is the largest MTU, which every port supports.
+	MTUCap = ib.MTU4096
+	// PKeyTableSize is the number of entries in an end port's P_Key table.
 	PKeyTableSize = 128
-	// SwitchPKeys is the size of the table of a switch's port that takes a cable.
-	SwitchPKeys  = 32
-	GIDTableSize = 8 // of which only the first entry is filled
+	// SwitchPKeys is the number of entries in the P_Key table of a switch's physical port.
+	SwitchPKeys = 32
+	// GIDTableSize is the number of entries in a port's GID table. Only the first is filled.
+	GIDTableSize = 8
 )
-
-// PKeyTable is a port's partition keys.
-type PKeyTable [PKeyTableSize]ib.PKey
 
 // Settings is the part of a port that a subnet manager writes.
 type Settings struct {
@@ -41,31 +39,38 @@ type Settings struct {
 // Violations counts the packets that an end port refused for their keys.
 type Violations struct{ PKey, QKey uint16 }
 
-// Port is one port of a node.
+// Port is one port of a node. An end port is one that has addresses: any port of an adapter, or
+// port 0 of a switch.
 type Port struct {
 	Node       *Node
 	Num        ib.PortNum
 	GUID       ib.GUID
 	Violations Violations
 
-	// Enabled limits what the link settles on when it next trains.
+	// Enabled limits the widths and speeds that the link may choose when it next trains.
 	Enabled Abilities
 
-	best, rate    ib.Rate
-	disabled, cut bool
-	settings      Settings
-	counters      ib.Counters
-	link          Link      // nil without a cable
-	peer          *Port     // the cable's other end
-	backlog       *backlog  // nil until the link is first impaired
-	stateSince    time.Time // when it entered its state
+	best       ib.Rate // the highest that it supports
+	rate       ib.Rate
+	disabled   bool
+	cut        bool // its cable is broken
+	settings   Settings
+	stateSince time.Time
+	counters   ib.Counters
+	link       Link     // nil without a cable
+	peer       *Port    // the cable's other end
+	backlog    *backlog // nil until the link is first impaired
 }
 
 func newPort(node *Node, num ib.PortNum, spec PortSpec) *Port {
 	return &Port{
-		Node: node, Num: num, GUID: spec.GUID, best: spec.Rate, rate: spec.Rate,
-		Enabled:  Abilities{spec.Rate.Width.AndLess(), spec.Rate.Speed.AndLess()},
-		settings: Settings{State: ib.PortDown, Prefix: ib.LinkLocal, MTU: MTUCap, LID: spec.LID, LMC: spec.LMC},
+		Node: node, Num: num, GUID: spec.GUID,
+		Enabled: abilitiesUpTo(spec.Rate),
+		best:    spec.Rate,
+		rate:    spec.Rate,
+		settings: Settings{
+			State: ib.PortDown, Prefix: ib.LinkLocal, MTU: MTUCap, LID: spec.LID, LMC: spec.LMC,
+		},
 	}
 }
 
@@ -77,22 +82,26 @@ func (p *Port) Settings() Settings { return p.settings }
 // StateSince returns when the port entered its state, or the zero time if it has always been in it.
 func (p *Port) StateSince() time.Time { return p.stateSince }
 
-// Configure changes the port's settings.
+// Configure changes the port's settings. A change revokes every grant, and is reported to the
+// Observer and to the node's Endpoint.
 func (p *Port) Configure(s Settings) {
-	if old := p.settings; s != old {
-		p.Node.Net.RevokeGrants()
-		p.settings = s
-		if s.State != old.State {
-			p.stateSince = time.Now()
-		}
-		p.notifyObserver()
-		p.Node.Endpoint.PortChanged(p, old)
+	old := p.settings
+	if s == old {
+		return
 	}
+	p.Node.Net.RevokeGrants()
+	p.settings = s
+	if s.State != old.State {
+		p.stateSince = time.Now()
+	}
+	p.notifyObserver()
+	p.Node.Endpoint.PortChanged(p, old)
 }
 
-// Caps returns the capability mask.
+// Caps returns the port's CapabilityMask.
 func (p *Port) Caps() ib.PortCaps {
-	caps := ib.CapSystemGUID | ib.CapExtendedSpeeds | ib.CapMask2 | ib.CapTraps | ib.CapCapsTrap | p.settings.Services
+	const everyPort = ib.CapSystemGUID | ib.CapExtendedSpeeds | ib.CapMask2 | ib.CapTraps | ib.CapCapsTrap
+	caps := everyPort | p.settings.Services
 	if p.Node.Switch != nil {
 		return caps | ib.CapMulticastTop | ib.CapSwitchPKeyTrap
 	}
@@ -102,13 +111,14 @@ func (p *Port) Caps() ib.PortCaps {
 // SetCapability adds a service to the capability mask, or takes it out.
 func (p *Port) SetCapability(service ib.PortCaps, offered bool) {
 	s := p.settings
-	if s.Services &^= service; offered {
+	s.Services &^= service
+	if offered {
 		s.Services |= service
 	}
 	p.Configure(s)
 }
 
-// End returns the port whose address stands for this one: on a switch, port 0.
+// End returns the end port that speaks for this one: itself on an adapter, and port 0 on a switch.
 func (p *Port) End() *Port {
 	if p.Node.Switch != nil {
 		return p.Node.ports[0]
@@ -116,30 +126,10 @@ func (p *Port) End() *Port {
 	return p
 }
 
-// Counters returns the counters, which include the traffic that has gone under grants.
-func (p *Port) Counters() ib.Counters {
-	p.Node.Net.CountGrants()
-	return p.counters
-}
-
-// CountedSoFar returns the counters as of the network's last CountGrants. It is for reading
-// many ports at once.
-func (p *Port) CountedSoFar() ib.Counters { return p.counters }
-
-// ResetCounters zeroes some of the counters.
-func (p *Port) ResetCounters(which wire.CounterSet) {
-	p.Node.Net.CountGrants()
-	for c := range ib.NumCounters {
-		if which.Has(c) {
-			p.counters[c] = 0
-		}
-	}
-}
-
 // GID returns the first entry of the port's GID table.
 func (p *Port) GID() ib.GID { return ib.NewGID(p.settings.Prefix, p.GUID) }
 
-// LID returns the LID that the given path bits choose.
+// LID returns the port's base LID plus the given path bits, of which the LMC says how many count.
 func (p *Port) LID(pathBits uint8) ib.LID {
 	return p.settings.LID | ib.LID(pathBits)&p.settings.LMC.Mask()
 }
@@ -147,33 +137,7 @@ func (p *Port) LID(pathBits uint8) ib.LID {
 // PathBits returns the low bits of one of the port's LIDs, as many as its LMC gives.
 func (p *Port) PathBits(lid ib.LID) uint8 { return uint8(lid & p.settings.LMC.Mask()) }
 
-// Owns reports whether lid is one of the port's.
+// Owns reports whether lid is one of the 2^LMC LIDs of the port.
 func (p *Port) Owns(lid ib.LID) bool {
 	return p.settings.LID != 0 && lid&^p.settings.LMC.Mask() == p.settings.LID
-}
-
-// PKey returns an entry of the P_Key table.
-func (p *Port) PKey(index uint16) ib.PKey {
-	switch {
-	case p.settings.PKeys != nil:
-		return p.settings.PKeys[index]
-	case index == 0:
-		return ib.DefaultPKey
-	}
-	return 0
-}
-
-// PKeyIndex returns the index of a key of a partition, that of a full member if
-// the table has both kinds.
-func (p *Port) PKeyIndex(partition ib.PKey) (index uint16, found bool) {
-	for i := range uint16(PKeyTableSize) {
-		switch key := p.PKey(i); {
-		case key.Partition() != partition.Partition() || key.Partition() == 0:
-		case key == key.Full():
-			return i, true
-		case !found:
-			index, found = i, true
-		}
-	}
-	return index, found
 }

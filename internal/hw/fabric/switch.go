@@ -1,19 +1,21 @@
 package fabric
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// NoRoute is the linear table's entry for a LID that leads nowhere.
+// NoRoute is the entry of the linear forwarding table for a LID that has no route.
 const NoRoute ib.PortNum = 255
 
 // MulticastCap is the number of multicast LIDs that a switch can route.
 const MulticastCap = 1024
 
-// maxHops stands in for the lifetime that ends a looping packet on hardware.
+// maxHops is how many switches a packet may pass. It stands in for the lifetime limits that end a
+// looping packet on hardware.
 const maxHops = 64
 
 // PortSet is a set of a switch's ports, in the groups of 16 that SMPs carry.
@@ -25,24 +27,25 @@ func (s *PortSet) Add(port ib.PortNum) { s[port/16] |= 1 << (port % 16) }
 // Has reports whether the port is in the set.
 func (s *PortSet) Has(port ib.PortNum) bool { return s[port/16]>>(port%16)&1 != 0 }
 
-// Switch is a switch's forwarding state.
+// Switch holds a switch's forwarding tables: the linear one for unicast LIDs, and the multicast
+// one.
 type Switch struct {
 	// MulticastTop, unless it is 0, is the highest multicast LID that is forwarded.
 	MulticastTop ib.LID
-	// StateChanged is set when a link comes or goes.
+	// StateChanged is SwitchInfo's PortStateChange: a link has come up or gone down.
 	StateChanged bool
 
 	node        *Node
 	top         ib.LID
 	linear      []ib.PortNum // by LID; grows as it is written
 	multicast   map[ib.LID]PortSet
-	replicating bool // a multicast packet is on its way out
+	replicating bool // a multicast packet is being sent out, so one that arrives has looped
 }
 
-// Top returns the highest LID that the switch forwards.
+// Top returns LinearFDBTop, the highest unicast LID that the switch forwards.
 func (s *Switch) Top() ib.LID { return s.top }
 
-// SetTop sets the highest LID that the switch forwards.
+// SetTop sets LinearFDBTop.
 func (s *Switch) SetTop(top ib.LID) {
 	if top != s.top {
 		s.node.Net.RevokeGrants()
@@ -52,7 +55,7 @@ func (s *Switch) SetTop(top ib.LID) {
 	s.linear = slices.Grow(s.linear, max(0, int(top)+wire.LinearBlock-len(s.linear)))
 }
 
-// Route returns the linear table's entry for a LID.
+// Route returns the output port that the linear table has for a LID.
 func (s *Switch) Route(lid ib.LID) ib.PortNum {
 	if int(lid) >= len(s.linear) {
 		return NoRoute
@@ -60,7 +63,7 @@ func (s *Switch) Route(lid ib.LID) ib.PortNum {
 	return s.linear[lid]
 }
 
-// SetRoutes writes the linear table from a LID on.
+// SetRoutes writes the output ports of consecutive LIDs to the linear table.
 func (s *Switch) SetRoutes(first ib.LID, ports []ib.PortNum) {
 	s.node.Net.RevokeGrants()
 	for len(s.linear) < int(first)+len(ports) {
@@ -101,17 +104,19 @@ func (s *Switch) egress(lid ib.LID) *Port {
 	return s.node.Port(s.Route(lid))
 }
 
+// forward relays a packet that has come in by a port, or delivers it to the switch's own port 0.
 func (s *Switch) forward(in *Port, p *Packet) {
 	p.hops++
 	switch out := s.egress(p.DLID); {
-	case p.DLID == ib.PermissiveLID && p.VL == wire.ManagementVL, out != nil && out.Owns(p.DLID):
+	case p.isDirectedSMP(), out != nil && out.Owns(p.DLID):
 		s.node.Endpoint.Receive(in, p)
 	case p.hops > maxHops, p.DLID.IsMulticast() && s.replicating:
 		s.dropUnroutable(in, p, "the forwarding tables make a loop")
 	case p.DLID.IsMulticast():
 		s.replicate(in, p)
 	case out == in && in.Num != 0:
-		s.dropUnroutable(in, p, "the switch's route to that LID is the port that it came by, and no packet may turn back")
+		s.dropUnroutable(in, p,
+			"the switch's route to that LID is the port that it came by, and no packet may turn back")
 	case out == nil || out.Num == 0:
 		s.dropUnroutable(in, p, "the switch has no route to that LID")
 	default:
@@ -120,14 +125,21 @@ func (s *Switch) forward(in *Port, p *Packet) {
 	p.hops--
 }
 
+// dropUnroutable drops a packet that the switch cannot relay, and counts it at the port that it
+// came by.
 func (s *Switch) dropUnroutable(in *Port, p *Packet, why string) {
 	in.counters[ib.RelayErrors] += uint64(p.Count())
 	in.Dropf(p, "%s", why)
 }
 
 // isIPGroup reports whether a multicast GID has IPoIB's signature for IPv4 or IPv6 (RFC 4391).
-func isIPGroup(gid ib.GID) bool { return (gid[2] == 0x40 || gid[2] == 0x60) && gid[3] == 0x1b }
+func isIPGroup(gid ib.GID) bool {
+	const ipv4Signature, ipv6Signature = 0x401b, 0x601b
+	signature := binary.BigEndian.Uint16(gid[2:])
+	return signature == ipv4Signature || signature == ipv6Signature
+}
 
+// replicate sends a multicast packet out by every port of its group but the one that it came by.
 func (s *Switch) replicate(in *Port, p *Packet) {
 	ports, ok := s.multicast[p.DLID]
 	routed := ok && (s.MulticastTop == 0 || p.DLID <= s.MulticastTop)
@@ -138,7 +150,8 @@ func (s *Switch) replicate(in *Port, p *Packet) {
 		return
 	}
 	if !routed {
-		s.dropUnroutable(in, p, "the switch has no route to that group, which gets one only when ports have joined it")
+		s.dropUnroutable(in, p,
+			"the switch has no route to that group, which gets one only when ports have joined it")
 		return
 	}
 	s.replicating = true

@@ -6,21 +6,22 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 )
 
-// Tap sees packets as bytes.
+// Tap receives a copy of packets as they would be on the wire, for a capture.
 type Tap struct {
 	// Ports are those whose traffic it sees, both ways. Without any, it sees each
 	// packet of the fabric once, as it sets out.
 	Ports map[*Port]bool
-	Take  func(frame []byte)
-	// Waits, if set, is among the fabric's sources while the tap is there.
+	// Take is called with each packet, from its LRH to its VCRC.
+	Take func(frame []byte)
+	// Waits, if set, lists what the tap is waiting for, for as long as it is added.
 	Waits cause.Source
 	// Net is set by AddTap.
 	Net *Network
 
-	removeWaits func() // takes Waits out again
+	removeWaits func() // undoes the listing of Waits
 }
 
-// AddTap starts a tap.
+// AddTap starts a tap. It revokes every grant, since their traffic has no packets to show.
 func (n *Network) AddTap(t *Tap) {
 	n.RevokeGrants()
 	n.taps = append(n.taps, t)
@@ -41,10 +42,10 @@ func (n *Network) RemoveTap(t *Tap) {
 // Watched reports whether there is any tap.
 func (n *Network) Watched() bool { return len(n.taps) > 0 }
 
-// tap shows the taps a packet that passes the port.
+// tap gives the taps a packet that passes the port.
 func (p *Port) tap(pkt *Packet) {
 	for _, t := range p.Node.Net.taps {
-		if t.Ports == nil && pkt.tapped || t.Ports != nil && !t.Ports[p] {
+		if !t.wants(p, pkt) {
 			continue
 		}
 		for one := range pkt.Singles() {
@@ -55,4 +56,11 @@ func (p *Port) tap(pkt *Packet) {
 		}
 	}
 	pkt.tapped = true
+}
+
+func (t *Tap) wants(at *Port, pkt *Packet) bool {
+	if t.Ports == nil {
+		return !pkt.tapped
+	}
+	return t.Ports[at]
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Send sends a packet from an end port.
+// Send sends a packet from an end port. A switch's port 0 hands it to the switch, and an adapter
+// loops back what is addressed to the port itself.
 func (p *Port) Send(pkt *Packet) {
 	switch {
 	case p.Num == 0:
@@ -20,7 +21,8 @@ func (p *Port) Send(pkt *Packet) {
 	}
 }
 
-// whyCannotSend says why the port cannot send a packet, or nothing if it can.
+// whyCannotSend says why the port cannot send a payload of a size on a VL, or returns "" if it
+// can.
 func (p *Port) whyCannotSend(vl wire.VL, payload int) string {
 	switch s := &p.settings; {
 	case s.State == ib.PortDown:
@@ -41,84 +43,49 @@ func (p *Port) Transmit(pkt *Packet) {
 		p.Dropf(pkt, "%s", why)
 		return
 	}
-	if pkt.VL != wire.ManagementVL && !p.admitsOutbound(pkt.PKey) {
+	if !pkt.isManagement() && !p.admitsOutbound(pkt.PKey) {
 		p.dropForPKey(pkt, ib.SendConstraintErrors)
 		return
 	}
-	p.count(ib.SentWords, traffic, pkt.DLID)
+	p.countSent(traffic, pkt.DLID)
 	p.tap(pkt)
 	p.link.Carry(pkt)
 }
 
-// count adds traffic to the counters of one direction, which words names.
-func (p *Port) count(words ib.Counter, t Traffic, to ib.LID) {
-	kind := ib.SentUnicast
-	if to.IsMulticast() {
-		kind = ib.SentMulticast
-	}
-	direction := words - ib.SentWords
-	p.counters[words] += t.Words
-	p.counters[ib.SentPackets+direction] += t.Packets
-	p.counters[kind+direction] += t.Packets
-}
-
-// discard counts a packet that Transmit took for sent as one that found no room on the link.
-func (p *Port) discard(pkt *Packet) {
-	t := pkt.traffic()
-	p.count(ib.SentWords, Traffic{Packets: -t.Packets, Words: -t.Words}, pkt.DLID)
-	p.counters[ib.SendDiscards] += t.Packets
-}
-
-// admitsInbound also keeps a limited member from passing for a full one.
-func (p *Port) admitsInbound(key ib.PKey) bool {
-	if !p.settings.EnforceIn {
-		return true
-	}
-	i, found := p.PKeyIndex(key)
-	return found && p.PKey(i) >= key
-}
-
-// admitsOutbound leaves the rule about two limited members to the receiver.
-func (p *Port) admitsOutbound(key ib.PKey) bool {
-	if !p.settings.EnforceOut {
-		return true
-	}
-	_, found := p.PKeyIndex(key)
-	return found
-}
-
-func (p *Port) dropForPKey(pkt *Packet, counter ib.Counter) {
-	p.counters[counter] += uint64(pkt.Count())
-	if _, member := p.PKeyIndex(pkt.PKey); member {
-		p.Dropf(pkt, "the switch enforces partitions, and a limited member may not send P_Key %v", pkt.PKey)
-	} else {
-		p.Dropf(pkt, "the switch enforces partitions, and the port does not have P_Key %v", pkt.PKey)
-	}
-	p.Node.Endpoint.Violated(p, pkt, wire.TrapBadSwitchPKey)
-}
-
-// canReceive reports whether the port's state lets it take packets on a lane.
+// canReceive reports whether the port's state lets it take packets on a VL.
 func (p *Port) canReceive(vl wire.VL) bool {
-	return p.settings.State >= ib.PortArmed || p.settings.State == ib.PortInit && vl == wire.ManagementVL
+	if p.settings.State == ib.PortInit {
+		return vl == wire.ManagementVL
+	}
+	return p.settings.State >= ib.PortArmed
 }
 
-// arrive takes a packet off the cable.
+// arrive takes a packet off the port's cable, and forwards or delivers it.
 func (p *Port) arrive(pkt *Packet) {
 	if !p.canReceive(pkt.VL) {
 		p.Dropf(pkt, "the port is %v, and takes data only when Armed or Active", p.settings.State)
 		return
 	}
-	p.count(ib.ReceivedWords, pkt.traffic(), pkt.DLID)
+	p.countReceived(pkt.traffic(), pkt.DLID)
 	p.tap(pkt)
 	switch {
-	case pkt.VL != wire.ManagementVL && !p.admitsInbound(pkt.PKey):
+	case !pkt.isManagement() && !p.admitsInbound(pkt.PKey):
 		p.dropForPKey(pkt, ib.ReceiveConstraintErrors)
 	case p.Node.Switch != nil:
 		p.Node.Switch.forward(p, pkt)
-	case p.Owns(pkt.DLID) || pkt.DLID.IsMulticast() || pkt.DLID == ib.PermissiveLID && pkt.VL == wire.ManagementVL:
+	case p.Owns(pkt.DLID) || pkt.DLID.IsMulticast() || pkt.isDirectedSMP():
 		p.Node.Endpoint.Receive(p, pkt)
 	default:
 		p.counters[ib.ReceiveErrors] += uint64(pkt.Count())
 		p.Dropf(pkt, "an adapter's port takes only packets for its own LID, which is %d", p.settings.LID)
 	}
+}
+
+// Dropf records why the port, or the node behind it, dropped a packet. The reason goes to the
+// network's causes and to the packet's DropReason.
+func (p *Port) Dropf(pkt *Packet, format string, args ...any) {
+	why := fmt.Sprintf(format, args...)
+	p.Node.Net.Causes.Addf("%v dropped a packet from LID %d to LID %d, QP %v: %s",
+		p, pkt.SLID, pkt.DLID, pkt.DestQP, why)
+	pkt.DropReason = fmt.Sprintf("%v dropped it: %s", p, why)
 }

@@ -1,5 +1,6 @@
-// Package pma is a node's performance management agent (IBA 16.1). It needs the
-// fabric's Loop held.
+// Package pma is a node's performance management agent (IBA 16.1), which perfquery talks to. It
+// serves ClassPortInfo, PortCounters and PortCountersExtended from the counters that package fabric
+// keeps. Start at Serve, which needs the fabric's Loop held.
 package pma
 
 import (
@@ -10,33 +11,40 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// What the agent says that it has, in its two capability masks.
+// These are the bits that the agent sets in ClassPortInfo's CapabilityMask and CapabilityMask2.
 const (
-	hasAllPorts       = 1 << 8
-	hasExtended       = 1 << 9
-	hasSendWaits      = 1 << 12
-	hasExtendedErrors = 1 << 1
+	capAllPortSelect   = 1 << 8
+	capExtendedWidth   = 1 << 9
+	capXmitWait        = 1 << 12
+	cap2ExtendedErrors = 1 << 1
 )
+
+// responseTime is the RespTimeValue of about a second.
+const responseTime = 18
 
 // Serve carries out a Get or a Set that came to an end port, and leaves the
 // attribute's value in it.
 func Serve(at *fabric.Port, m *wire.MAD) wire.Status {
-	data, set := m[wire.CountersAt:], m.Method() == wire.MethodSet
+	data := m[wire.CountersAt:]
 	switch attr := m.Attribute(); {
 	case m.ClassVersion() != 1:
 		return refuse(at, m, wire.StatusBadVersion, "its class version must be 1")
-	case attr == wire.AttrClassPortInfo && !set:
-		const aboutASecond = 18
-		wire.Pack(data, &wire.ClassPortInfo{Version: 1, Caps: hasAllPorts | hasExtended | hasSendWaits, Caps2: hasExtendedErrors, ResponseTime: aboutASecond})
+	case attr == wire.AttrClassPortInfo && m.Method() != wire.MethodSet:
+		wire.Pack(data, &wire.ClassPortInfo{
+			Version:      1,
+			Caps:         capAllPortSelect | capExtendedWidth | capXmitWait,
+			Caps2:        cap2ExtendedErrors,
+			ResponseTime: responseTime,
+		})
 		return wire.StatusOK
 	case attr == wire.AttrPortCounters:
 		counters := wire.Unpack[wire.PortCounters](data)
 		defer wire.Pack(data, &counters)
-		return fill(at, m, &counters)
+		return serveCounters(at, m, &counters)
 	case attr == wire.AttrExtendedCounters:
 		counters := wire.Unpack[wire.ExtendedCounters](data)
 		defer wire.Pack(data, &counters)
-		return fill(at, m, (*wire.PortCounters)(&counters))
+		return serveCounters(at, m, (*wire.PortCounters)(&counters))
 	}
 	return refuse(at, m, wire.StatusBadAttribute,
 		"its performance agent has only PortCounters, PortCountersExtended and a ClassPortInfo that cannot be set")
@@ -48,14 +56,23 @@ func refuse(at *fabric.Port, m *wire.MAD, status wire.Status, why string) wire.S
 	return status
 }
 
-func fill(at *fabric.Port, m *wire.MAD, counters *wire.PortCounters) wire.Status {
-	ports := []*fabric.Port{at.Node.Port(counters.Port)}
-	switch {
-	case counters.Port == wire.AllPorts:
-		ports = at.Node.Ports()
-	case counters.Port == 0:
-		ports[0] = at
-	case ports[0] == nil:
+// selectPorts returns the ports that a PortSelect field names. Zero means the port that was asked.
+func selectPorts(at *fabric.Port, num ib.PortNum) (ports []*fabric.Port, ok bool) {
+	switch num {
+	case wire.AllPorts:
+		return at.Node.Ports(), true
+	case 0:
+		return []*fabric.Port{at}, true
+	}
+	port := at.Node.Port(num)
+	return []*fabric.Port{port}, port != nil
+}
+
+// serveCounters fills in the sums of the selected ports' counters. A Set first zeroes those that
+// its CounterSelect names.
+func serveCounters(at *fabric.Port, m *wire.MAD, counters *wire.PortCounters) wire.Status {
+	ports, ok := selectPorts(at, counters.Port)
+	if !ok {
 		why := fmt.Sprintf("it selects port %d, and the node's last is %d", counters.Port, at.Node.NumPorts())
 		return refuse(at, m, wire.StatusBadValue, why)
 	}

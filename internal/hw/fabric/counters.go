@@ -1,0 +1,90 @@
+package fabric
+
+import (
+	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
+)
+
+// Traffic is an amount of packets, as port counters measure it.
+type Traffic struct {
+	Packets uint64
+	Words   uint64 // four bytes each, from the LRH to the ICRC
+}
+
+// Plus returns the sum of two amounts.
+func (t Traffic) Plus(more Traffic) Traffic {
+	return Traffic{Packets: t.Packets + more.Packets, Words: t.Words + more.Words}
+}
+
+// Beyond returns by how much the traffic exceeds an earlier amount, or zero if it does not.
+func (t Traffic) Beyond(earlier Traffic) Traffic {
+	return Traffic{
+		Packets: t.Packets - min(t.Packets, earlier.Packets),
+		Words:   t.Words - min(t.Words, earlier.Words),
+	}
+}
+
+// TrafficOf returns what the ports count for a burst that has the given headers and payload length.
+func TrafficOf(h *wire.Headers, mtu ib.MTU, length int) Traffic {
+	packets := mtu.Packets(length)
+	bytes := wire.Padded(length)
+	if packets == 1 {
+		bytes += h.Overhead(h.Op)
+	} else {
+		first := h.Overhead(h.Op.Part(true, false))
+		middle := h.Overhead(h.Op.Part(false, false))
+		last := h.Overhead(h.Op.Part(false, true))
+		bytes += first + (packets-2)*middle + last
+	}
+	return Traffic{Packets: uint64(packets), Words: uint64(bytes / 4)}
+}
+
+func (p *Packet) traffic() Traffic { return TrafficOf(&p.Headers, p.MTU, p.Payload.Len()) }
+
+// Counters returns the port's counters, including the traffic that has gone under grants.
+func (p *Port) Counters() ib.Counters {
+	p.Node.Net.CountGrants()
+	return p.counters
+}
+
+// CountedSoFar returns the counters as of the network's last CountGrants. It is for reading
+// many ports at once.
+func (p *Port) CountedSoFar() ib.Counters { return p.counters }
+
+// ResetCounters zeroes some of the counters.
+func (p *Port) ResetCounters(which wire.CounterSet) {
+	p.Node.Net.CountGrants()
+	for c := range ib.NumCounters {
+		if which.Has(c) {
+			p.counters[c] = 0
+		}
+	}
+}
+
+func (p *Port) countSent(t Traffic, to ib.LID) {
+	p.counters[ib.SentWords] += t.Words
+	p.counters[ib.SentPackets] += t.Packets
+	if to.IsMulticast() {
+		p.counters[ib.SentMulticast] += t.Packets
+	} else {
+		p.counters[ib.SentUnicast] += t.Packets
+	}
+}
+
+func (p *Port) countReceived(t Traffic, to ib.LID) {
+	p.counters[ib.ReceivedWords] += t.Words
+	p.counters[ib.ReceivedPackets] += t.Packets
+	if to.IsMulticast() {
+		p.counters[ib.ReceivedMulticast] += t.Packets
+	} else {
+		p.counters[ib.ReceivedUnicast] += t.Packets
+	}
+}
+
+// recountAsDiscarded corrects the counters for a packet that Transmit counted as sent, and that
+// then found no room on the link.
+func (p *Port) recountAsDiscarded(pkt *Packet) {
+	t := pkt.traffic()
+	p.countSent(Traffic{Packets: -t.Packets, Words: -t.Words}, pkt.DLID)
+	p.counters[ib.SendDiscards] += t.Packets
+}
