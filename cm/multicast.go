@@ -1,11 +1,13 @@
 package cm
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/verbs"
 )
 
@@ -90,7 +92,9 @@ func (m *Membership) Adapter() string { return m.route.Adapter }
 func (m *Membership) Path() verbs.Path { return m.path }
 
 // PKey returns the partition that the group is in.
-func (m *Membership) PKey() verbs.PKey { return verbs.PKey(m.route.PKey) }
+func (m *Membership) PKey() verbs.PKey {
+	return verbs.PKey(cmp.Or(m.route.PKey, ib.DefaultPKey)) // on RoCE, Linux reports 0
+}
 
 // QKey returns the Q_Key that the group's datagrams carry.
 func (m *Membership) QKey() verbs.QKey { return m.qkey }

@@ -1,6 +1,7 @@
 package verbs
 
 import (
+	"net/netip"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/backend"
@@ -9,6 +10,9 @@ import (
 
 // MulticastQP is the QP number in the [Destination] of a datagram to a multicast group.
 const MulticastQP QPN = 0xffffff
+
+// isMulticast also knows the groups of RoCE v2 over IPv4, such as ::ffff:239.1.2.3.
+func (g GID) isMulticast() bool { return netip.AddrFrom16(g).Unmap().IsMulticast() }
 
 // Attach has a UD QP receive the datagrams of a multicast group, as ibv_attach_mcast does.
 // Attaching to the same group again does nothing.
@@ -26,8 +30,8 @@ func (qp *QP) Attach(group GID, lid LID) error {
 		switch {
 		case qp.config.Transport != UD:
 			return invalid("only a UD QP can, and %s is %v", qp.o.name, qp.config.Transport)
-		case !ib.GID(group).IsMulticast():
-			return invalid("%v is not a multicast GID, which starts with ff", group)
+		case !group.isMulticast():
+			return invalid("%v is not a multicast GID", group)
 		case attached && attachedLID != lid:
 			return refuse(syscall.EEXIST, "%s is attached to %v with the LID %#x, and must be detached first",
 				qp.o.name, group, attachedLID)

@@ -8,9 +8,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log"
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -22,7 +24,15 @@ import (
 	"github.com/verbena-ib/verbena/verbs"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// Before rdma-core 52, librdmacm sorts its devices by the low 32 bits of the difference of their
+	// addresses. When an adapter is plugged in again and lands in another thread's malloc arena,
+	// it can lose track of all of them. glibc reads the number of arenas only at its start.
+	if os.Getenv("VERBENA_TEST_SYSTEM") != "" && os.Getenv("MALLOC_ARENA_MAX") == "" {
+		log.Fatal(syscall.Exec(Must(os.Executable()), os.Args, append(os.Environ(), "MALLOC_ARENA_MAX=1")))
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // rig is the host of one test. Tests use its first adapter and its last, which may be the same.
 type rig struct {
