@@ -129,7 +129,7 @@ func (qp *QP) Modify(a Attr, mask AttrMask) error {
 // modify needs the device locked.
 func (qp *QP) modify(a Attr, mask AttrMask) error {
 	if _, ok := a.MTU.code(); !ok && mask&AttrMTU != 0 {
-		return invalid("an MTU is a power of two from 256 to 4096, not %d", a.MTU)
+		return invalidMTU(a.MTU)
 	}
 	if unknown := mask &^ allAttrs; unknown != 0 {
 		return invalid("the attributes %#x are unknown", uint32(unknown))

@@ -14,7 +14,7 @@ const (
 )
 
 // Endpoint is what a peer must know to connect to a QP, or to send it datagrams. The two ends
-// exchange theirs by any means.
+// exchange theirs by any means, for which [Endpoint.MarshalBinary] gives an encoding.
 type Endpoint struct {
 	LID LID // the port's LID; 0 on RoCE
 	GID GID // the port's GID

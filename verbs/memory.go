@@ -108,7 +108,8 @@ func (s *Span) sge(d *Device) (ib.SGE, error) {
 }
 
 // Remote is a location in a peer's memory, for RDMA reads, writes and atomics. The peer gets it
-// from [Region.Remote] or [Window.Remote], and sends it by any means.
+// from [Region.Remote] or [Window.Remote], and sends it by any means, for which
+// [Remote.MarshalBinary] gives an encoding.
 type Remote struct {
 	Addr uint64 // a virtual address of the peer's, not an offset into its region
 	Key  RKey

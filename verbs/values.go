@@ -54,6 +54,8 @@ func (m MTU) code() (ib.MTU, bool) {
 	return 0, false
 }
 
+func invalidMTU(m MTU) error { return invalid("an MTU is a power of two from 256 to 4096, not %d", m) }
+
 // mtuOf decodes an MTU. It returns 0 for one that has not been set.
 func mtuOf(code ib.MTU) MTU {
 	if !code.Valid() {
