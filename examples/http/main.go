@@ -15,6 +15,10 @@ import (
 	"github.com/verbena-ib/verbena/cm"
 )
 
+func hello(w http.ResponseWriter, r *http.Request) {
+	fmt.Fprintf(w, "hello %s, over RDMA\n", r.RemoteAddr)
+}
+
 func run() error {
 	fabric, err := verbena.Start(verbena.Config{})
 	if err != nil {
@@ -27,14 +31,13 @@ func run() error {
 		return err
 	}
 	go func() {
-		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { // it ends with the fabric
-			fmt.Fprintf(w, "hello %s, over RDMA\n", r.RemoteAddr)
-		}))
+		_ = http.Serve(listener, http.HandlerFunc(hello)) // it returns when the fabric is closed
 	}()
 
-	client := http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
 		return cm.DialStream(ctx, fabric.Host("node1"), address)
-	}}}
+	}
+	client := http.Client{Transport: &http.Transport{DialContext: dial}}
 	response, err := client.Get("http://node2/")
 	if err != nil {
 		return err

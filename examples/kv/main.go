@@ -1,11 +1,10 @@
-// Kv is a key-value store whose clients read it with one-sided reads: after accepting a
-// connection, the server does nothing. Both run here, on an embedded fabric.
+// Kv is a key-value store whose clients read it with one-sided RDMA reads: after accepting a
+// connection, the server does nothing. Both run in this program, on an embedded fabric.
 package main
 
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -16,15 +15,18 @@ import (
 	"github.com/verbena-ib/verbena/verbs"
 )
 
-// The table is slots of "key=value", padded with zeros. A key that collides takes the next one.
-const slots, slotSize = 1024, 64
+// The store is a hash table with linear probing. Each slot is "key=value", padded with zeros.
+const (
+	slots    = 1024
+	slotSize = 64
+)
 
-func home(key string) int { return int(crc32.ChecksumIEEE([]byte(key)) % slots) }
+func firstSlot(key string) int { return int(crc32.ChecksumIEEE([]byte(key)) % slots) }
 
-func fill(values map[string]string) []byte {
+func newTable(values map[string]string) []byte {
 	table := make([]byte, slots*slotSize)
 	for key, value := range values {
-		i := home(key)
+		i := firstSlot(key)
 		for table[i*slotSize] != 0 {
 			i = (i + 1) % slots
 		}
@@ -33,23 +35,38 @@ func fill(values map[string]string) []byte {
 	return table
 }
 
-// newQP returns a QP on a device of its own, and a region for it.
-func newQP(host *verbs.Host, adapter string, memory []byte, rights verbs.Access) (*verbs.QP, *verbs.Region, error) {
-	device, err := host.Open(adapter)
+// end is what each end of a connection needs. Closing its device frees the rest.
+type end struct {
+	device *verbs.Device
+	qp     *verbs.QP
+	region *verbs.Region
+}
+
+func (e *end) open(host *verbs.Host, adapter string, memory []byte, rights verbs.Access) (err error) {
+	e.device, err = host.Open(adapter)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	pd, pdErr := device.NewPD()
-	cq, cqErr := device.NewCQ(0)
-	if err := errors.Join(pdErr, cqErr); err != nil {
-		return nil, nil, errors.Join(err, device.Close())
+	pd, err := e.device.NewPD()
+	if err != nil {
+		return err
 	}
-	region, regionErr := pd.Register(memory, rights)
-	qp, qpErr := pd.NewQP(verbs.QPConfig{CQ: cq})
-	if err := errors.Join(regionErr, qpErr); err != nil {
-		return nil, nil, errors.Join(err, device.Close())
+	cq, err := e.device.NewCQ(0)
+	if err != nil {
+		return err
 	}
-	return qp, region, nil
+	e.region, err = pd.Register(memory, rights)
+	if err != nil {
+		return err
+	}
+	e.qp, err = pd.NewQP(verbs.QPConfig{CQ: cq})
+	return err
+}
+
+func (e *end) close() {
+	if e.device != nil {
+		e.device.Close()
+	}
 }
 
 // serve tells one client where the table is, and waits until it has gone.
@@ -58,13 +75,13 @@ func serve(ctx context.Context, host *verbs.Host, l *cm.Listener, table []byte) 
 	if err != nil {
 		return err
 	}
-	qp, region, err := newQP(host, request.Adapter(), table, verbs.RemoteRead)
-	if err != nil {
+	var server end
+	defer server.close()
+	if err := server.open(host, request.Adapter(), table, verbs.RemoteRead); err != nil {
 		return errors.Join(err, request.Reject(nil))
 	}
-	defer qp.Device().Close()
-	where, _ := binary.Append(nil, binary.BigEndian, region.Remote())
-	conn, err := request.Accept(ctx, qp, where)
+	location, _ := server.region.Remote().MarshalBinary() // it never fails
+	conn, err := request.Accept(ctx, server.qp, location)
 	if err != nil {
 		return err
 	}
@@ -72,37 +89,62 @@ func serve(ctx context.Context, host *verbs.Host, l *cm.Listener, table []byte) 
 	return conn.Close()
 }
 
-func lookUp(ctx context.Context, host *verbs.Host, address string, keys ...string) error {
-	var qp *verbs.QP
-	var slot *verbs.Region
-	conn, err := cm.Dial(ctx, host, address, func(adapter string) (_ *verbs.QP, _ []byte, err error) {
-		qp, slot, err = newQP(host, adapter, make([]byte, slotSize), verbs.LocalWrite)
-		return qp, nil, err
+// client reads a server's table. Its region has room for one slot.
+type client struct {
+	end
+	table verbs.Remote
+}
+
+func (c *client) readSlot(ctx context.Context, i int) ([]byte, error) {
+	err := c.qp.PostSend(verbs.Send{
+		Op:     verbs.OpRead,
+		Spans:  []verbs.Span{c.region.Span(0, slotSize)},
+		Remote: c.table.Add(i * slotSize),
 	})
-	if qp != nil {
-		defer qp.Device().Close()
+	if err != nil {
+		return nil, err
 	}
+	if _, err := c.qp.Config().CQ.Next(ctx); err != nil {
+		return nil, err
+	}
+	return bytes.TrimRight(c.region.Bytes(), "\x00"), nil
+}
+
+// get returns a key's value, or "" if it has none.
+func (c *client) get(ctx context.Context, key string) (string, error) {
+	for i := firstSlot(key); ; i = (i + 1) % slots {
+		slot, err := c.readSlot(ctx, i)
+		if err != nil || len(slot) == 0 {
+			return "", err
+		}
+		if value, found := bytes.CutPrefix(slot, []byte(key+"=")); found {
+			return string(value), nil
+		}
+	}
+}
+
+// printValues connects to a server, and looks keys up.
+func printValues(ctx context.Context, host *verbs.Host, address string, keys ...string) error {
+	var c client
+	defer c.close()
+	conn, err := cm.Dial(ctx, host, address, func(adapter string) (*verbs.QP, []byte, error) {
+		err := c.open(host, adapter, make([]byte, slotSize), verbs.LocalWrite)
+		return c.qp, nil, err
+	})
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	var table verbs.Remote
-	if _, err := binary.Decode(conn.PeerData(), binary.BigEndian, &table); err != nil {
+	// Private data arrives padded with zeros.
+	if err := c.table.UnmarshalBinary(conn.PeerData()[:verbs.RemoteSize]); err != nil {
 		return err
 	}
 	for _, key := range keys {
-		for i := home(key); ; i = (i + 1) % slots {
-			if err := qp.PostSend(verbs.Send{Op: verbs.OpRead, Spans: []verbs.Span{slot.Span(0, slotSize)}, Remote: table.Add(i * slotSize)}); err != nil {
-				return err
-			}
-			if _, err := qp.Config().CQ.Next(ctx); err != nil {
-				return err
-			}
-			if value, found := bytes.CutPrefix(slot.Bytes(), []byte(key+"=")); found || value[0] == 0 {
-				fmt.Printf("%s: %q\n", key, bytes.TrimRight(value, "\x00"))
-				break
-			}
+		value, err := c.get(ctx, key)
+		if err != nil {
+			return err
 		}
+		fmt.Printf("%s: %q\n", key, value)
 	}
 	return nil
 }
@@ -116,11 +158,10 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	table := newTable(map[string]string{"EDR": "100 Gb/s", "HDR": "200 Gb/s"})
 	served := make(chan error)
-	go func() {
-		served <- serve(ctx, fabric.Host("node2"), l, fill(map[string]string{"EDR": "100 Gb/s", "HDR": "200 Gb/s"}))
-	}()
-	if err := lookUp(ctx, fabric.Host("node1"), "node2:7000", "HDR", "EDR", "ADR"); err != nil {
+	go func() { served <- serve(ctx, fabric.Host("node2"), l, table) }()
+	if err := printValues(ctx, fabric.Host("node1"), "node2:7000", "HDR", "EDR", "ADR"); err != nil {
 		return err
 	}
 	return errors.Join(<-served, l.Close(), fabric.Close())

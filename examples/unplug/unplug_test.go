@@ -20,27 +20,35 @@ type client struct {
 	conn net.Conn
 }
 
-// echo dials again, once, if its connection has broken.
+// echo returns the server's answer. If its connection has broken, it tries once more.
 func (c *client) echo(ctx context.Context, text string) (answer []byte, err error) {
 	for range 2 {
 		if c.conn == nil {
-			if c.conn, err = cm.DialStream(ctx, c.host, "node2:7"); err != nil {
+			c.conn, err = cm.DialStream(ctx, c.host, "node2:7")
+			if err != nil {
 				return nil, err
 			}
 		}
-		answer = make([]byte, len(text))
-		if _, err = io.WriteString(c.conn, text); err == nil {
-			_, err = io.ReadFull(c.conn, answer)
-		}
+		answer, err = c.exchange(text)
 		if err == nil {
-			break
+			return answer, nil
 		}
 		c.conn.Close()
 		c.conn = nil
 	}
+	return nil, err
+}
+
+func (c *client) exchange(text string) ([]byte, error) {
+	if _, err := io.WriteString(c.conn, text); err != nil {
+		return nil, err
+	}
+	answer := make([]byte, len(text))
+	_, err := io.ReadFull(c.conn, answer)
 	return answer, err
 }
 
+// serve runs an echo server until the test ends.
 func serve(t *testing.T, host *verbs.Host) {
 	listener, err := cm.ListenStream(host, ":7")
 	if err != nil {
@@ -52,7 +60,11 @@ func serve(t *testing.T, host *verbs.Host) {
 		running.Wait()
 	})
 	running.Go(func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
 			running.Go(func() { _, _ = io.Copy(conn, conn) })
 			running.Go(func() { // the peer of an adapter that was unplugged hears nothing of it
 				<-t.Context().Done()
