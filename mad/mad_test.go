@@ -1,9 +1,13 @@
 package mad
 
 import (
+	"errors"
+	"fmt"
+	"syscall"
 	"testing"
 
 	coremad "github.com/verbena-ib/verbena/internal/core/mad"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
@@ -26,4 +30,36 @@ func FuzzDatagram(f *testing.F) {
 			t.Errorf("%x came back as %x (%v)", m, again, err)
 		}
 	})
+}
+
+func TestHowValuesPrint(t *testing.T) {
+	for want, value := range map[string]fmt.Stringer{
+		"Subn":        ClassSubnet,
+		"SubnAdm":     ClassAdmin,
+		"Perf":        ClassPerformance,
+		"class 0x30":  Class(0x30),
+		"Set":         Set,
+		"ReportResp":  Method(0x86),
+		"method 0x12": Method(0x12),
+		"Switch":      Switch,
+		"node type 0": NodeType(0),
+	} {
+		if got := value.String(); got != want {
+			t.Errorf("a %T prints as %q, and not %q", value, got, want)
+		}
+	}
+}
+
+func TestAServiceTakesGetAndSetUnlessItNamesMethods(t *testing.T) {
+	r, err := (&Service{Class: ClassSubnet}).registration()
+	if err != nil || r.QP != ib.QP0 || r.Methods != coremad.MethodsOf(wire.MethodGet, wire.MethodSet) {
+		t.Errorf("%+v, %v", r, err)
+	}
+	r, err = (&Service{Class: 0x30, Methods: []Method{0x10}}).registration()
+	if err != nil || r.QP != ib.QP1 || r.Methods != coremad.MethodsOf(0x10) {
+		t.Errorf("%+v, %v", r, err)
+	}
+	if _, err := (&Service{Methods: []Method{Get, 0x81}}).registration(); !errors.Is(err, syscall.EINVAL) {
+		t.Errorf("a response's method gives %v", err)
+	}
 }

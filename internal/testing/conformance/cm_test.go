@@ -30,32 +30,41 @@ func (r *rig) dial(port uint16, data string) (e *end, c *cm.Connection, err erro
 	return e, c, err
 }
 
+// rejectThenAccept rejects one request and accepts the next. It then expects one message, the
+// peer's disconnection, and the listener to be closed.
+func (r *rig) rejectThenAccept(l *cm.Listener) {
+	r.ok(Must(l.Next(r.ctx)).Reject([]byte("busy")))
+
+	request := Must(l.Next(r.ctx))
+	b := r.open(request.Adapter(), verbs.QPConfig{})
+	r.ok(b.PostRecv(verbs.Recv{Spans: b.span(0, 8)}, verbs.Recv{}))
+	c := Must(request.Accept(r.ctx, b.QP, append([]byte("re "), request.Data()...)))
+	r.want(request.Reject(nil), syscall.EINVAL, "answered")
+
+	b.next()
+	r.want(second(b.cq.Next(r.ctx)), verbs.Flushed, "")
+	<-c.Done()
+	r.ok(c.Close())
+	r.want(second(l.Next(r.ctx)), verbs.ErrClosed, "")
+}
+
 func TestConnections(t *testing.T) {
 	r := newRig(t)
 	l := Must(cm.Listen(r.host, ":0"))
 	var serving sync.WaitGroup
-	serving.Go(func() {
-		r.ok(Must(l.Next(r.ctx)).Reject([]byte("busy")))
-		request := Must(l.Next(r.ctx))
-		b := r.open(request.Adapter(), verbs.QPConfig{})
-		r.ok(b.PostRecv(verbs.Recv{Spans: b.span(0, 8)}, verbs.Recv{}))
-		c := Must(request.Accept(r.ctx, b.QP, append([]byte("re "), request.Data()...)))
-		r.want(request.Reject(nil), syscall.EINVAL, "answered")
-		b.next()
-		r.want(second(b.cq.Next(r.ctx)), verbs.Flushed, "")
-		<-c.Done()
-		r.ok(c.Close())
-		r.want(second(l.Next(r.ctx)), verbs.ErrClosed, "")
-	})
+	serving.Go(func() { r.rejectThenAccept(l) })
+
 	_, _, err := r.dial(l.Addr().Port(), "")
 	if e, ok := errors.AsType[*cm.RejectError](err); !ok || !bytes.HasPrefix(e.Data, []byte("busy")) {
 		t.Error(err)
 	}
 	a, c, err := r.dial(l.Addr().Port(), "hello")
-	if r.ok(err); !bytes.HasPrefix(c.PeerData(), []byte("re hello\x00")) || c.RemoteAddr().Port() != l.Addr().Port() {
+	r.ok(err)
+	if !bytes.HasPrefix(c.PeerData(), []byte("re hello\x00")) || c.RemoteAddr().Port() != l.Addr().Port() {
 		t.Errorf("%q from %v", c.PeerData(), c.RemoteAddr())
 	}
-	r.ok(a.do(verbs.Send{Spans: a.span(0, 8)}), c.Close(), c.Close(), l.Close())
+	r.ok(a.do(verbs.Send{Spans: a.span(0, 8)}))
+	r.ok(c.Close(), c.Close(), l.Close())
 	serving.Wait()
 	_, _, err = r.dial(l.Addr().Port(), "")
 	r.want(err, syscall.ECONNREFUSED, "nobody listens")
@@ -64,6 +73,7 @@ func TestConnections(t *testing.T) {
 	r.want(second(cm.Listen(r.host, "no port")), syscall.EINVAL, "HOST:PORT")
 }
 
+// streams returns the two ends of a stream, and a function that closes both.
 func (r *rig) streams() (a *cm.Stream, b net.Conn, stop func()) {
 	l := Must(cm.ListenStream(r.host, r.address+":0"))
 	a = Must(cm.DialStream(context.Background(), r.host, l.Addr().String())).(*cm.Stream)
@@ -87,18 +97,23 @@ func TestStreamsHoldWritersBackAndHalfClose(t *testing.T) {
 	r := newRig(t)
 	a, b, stop := r.streams()
 	defer stop()
+	const ringSize = 1 << 18
 	sent := 0
-	for err := error(nil); !errors.Is(err, os.ErrDeadlineExceeded) || sent < 1<<18; {
-		var n int
+	for {
 		r.ok(a.SetWriteDeadline(time.Now().Add(50 * time.Millisecond)))
-		n, err = a.Write(make([]byte, 1000))
+		n, err := a.Write(make([]byte, 1000))
 		sent += n
+		// On a busy machine a write can also time out before the ring is full.
+		if errors.Is(err, os.ErrDeadlineExceeded) && sent >= ringSize {
+			break
+		}
 	}
 	r.ok(a.CloseWrite(), second(b.Write([]byte("bye"))))
-	if got := Must(io.ReadAll(b)); len(got) != sent || sent != 1<<18 {
+	if got := Must(io.ReadAll(b)); len(got) != sent || sent != ringSize {
 		t.Errorf("%d of %d bytes came", len(got), sent)
 	}
-	if r.ok(b.Close()); string(Must(io.ReadAll(a))) != "bye" {
+	r.ok(b.Close())
+	if string(Must(io.ReadAll(a))) != "bye" {
 		t.Error("the answer was lost")
 	}
 }

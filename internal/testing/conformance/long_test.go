@@ -13,9 +13,11 @@ func TestALongListCompletesInOrder(t *testing.T) {
 	const short, long = 3 << 20, 24 << 20
 	r := newRig(t)
 	a, b := r.pair(verbs.RC)
-	from, to, back := bytes.Repeat([]byte("verbena"), long/7+1)[:long], make([]byte, long), make([]byte, long)
-	source, copied := Must(a.pd.Register(from, allRights)), Must(a.pd.Register(back, allRights))
-	target := Must(b.pd.Register(to, allRights)).Remote()
+	from := bytes.Repeat([]byte("verbena"), long/7+1)[:long]
+	back := make([]byte, long)
+	source := Must(a.pd.Register(from, allRights))
+	copied := Must(a.pd.Register(back, allRights))
+	target := Must(b.pd.Register(make([]byte, long), allRights)).Remote()
 	write := func(length int) verbs.Send {
 		return verbs.Send{Op: verbs.OpWrite, Spans: []verbs.Span{source.Span(0, length)}, Remote: target}
 	}

@@ -43,9 +43,15 @@ func TestMistakesAreRefused(t *testing.T) {
 	r := newRig(t)
 	a, b := r.pair(verbs.RC)
 	for words, send := range map[string]verbs.Send{
-		"do not lie within": {Spans: a.span(size-1, 2), Inline: true}, "at offset -1": {Spans: a.span(-1, 1)}, "no region": {Spans: make([]verbs.Span, 1)},
-		"not made on this device": {Spans: b.span(0, 1)}, "3 spans": {Spans: make([]verbs.Span, 3)}, "32 bytes inline": {Spans: a.span(0, 33), Inline: true},
-		"no operation 99": {Op: 99}, "8 bytes": {Op: verbs.OpFetchAdd}, "needs a window": {Op: verbs.OpBind},
+		"do not lie within":       {Spans: a.span(size-1, 2), Inline: true},
+		"at offset -1":            {Spans: a.span(-1, 1)},
+		"no region":               {Spans: make([]verbs.Span, 1)},
+		"not made on this device": {Spans: b.span(0, 1)},
+		"3 spans":                 {Spans: make([]verbs.Span, maxSpans+1)},
+		"32 bytes inline":         {Spans: a.span(0, maxInline+1), Inline: true},
+		"no operation 99":         {Op: 99},
+		"8 bytes":                 {Op: verbs.OpFetchAdd},
+		"needs a window":          {Op: verbs.OpBind},
 	} {
 		err := a.PostSend(verbs.Send{Op: verbs.OpWrite, Remote: b.region.Remote()}, send)
 		r.want(err, syscall.EINVAL, words)
@@ -55,7 +61,8 @@ func TestMistakesAreRefused(t *testing.T) {
 		a.next()
 	}
 	r.want(a.PostRecv(make([]verbs.Recv, 1000)...), syscall.ENOMEM, "")
-	r.want(b.PostSend(slices.Repeat([]verbs.Send{{Op: verbs.OpWrite, Unsignaled: true}}, 65)...), syscall.ENOMEM, "unsignalled")
+	tooMany := slices.Repeat([]verbs.Send{{Op: verbs.OpWrite, Unsignaled: true}}, b.Config().SendDepth+1)
+	r.want(b.PostSend(tooMany...), syscall.ENOMEM, "unsignalled")
 	r.want(a.Connect(verbs.Endpoint{}), syscall.EINVAL, "only a new")
 	r.want(a.Modify(verbs.Attr{State: verbs.StateInit}, verbs.AttrState), syscall.EINVAL, "")
 	r.want(Must(a.pd.NewQP(verbs.QPConfig{CQ: a.cq})).PostSend(verbs.Send{}), syscall.EINVAL, "not connected")
@@ -73,8 +80,13 @@ func TestMistakesAreRefused(t *testing.T) {
 func TestErrorsCompleteAndFlush(t *testing.T) {
 	r := newRig(t)
 	a, b := r.pair(verbs.RC)
-	r.ok(a.PostSend(verbs.Send{Op: verbs.OpWrite, Spans: a.span(0, 8), Remote: b.region.Remote().Add(size)}, verbs.Send{}))
-	r.want(second(a.cq.Next(r.ctx)), verbs.RemoteAccessError, map[bool]string{true: "8 bytes past the end"}[r.fabric != nil])
+	pastTheEnd := verbs.Send{Op: verbs.OpWrite, Spans: a.span(0, 8), Remote: b.region.Remote().Add(size)}
+	r.ok(a.PostSend(pastTheEnd, verbs.Send{}))
+	cause := "" // only an embedded fabric gives one
+	if r.fabric != nil {
+		cause = "8 bytes past the end"
+	}
+	r.want(second(a.cq.Next(r.ctx)), verbs.RemoteAccessError, cause)
 	r.want(second(a.cq.Next(r.ctx)), verbs.Flushed, "")
 }
 
@@ -82,7 +94,8 @@ func TestPortsAndAdaptersComeAndGo(t *testing.T) {
 	r := newRig(t)
 	a, _ := r.pair(verbs.RC)
 	r.change("link down", (*verbena.Fabric).LinkDown)
-	if e, port := a.event(verbs.EventPortDown), Must(a.device.Port(1)); e.Port != 1 || port.State != verbs.PortDown {
+	e := a.event(verbs.EventPortDown)
+	if port := Must(a.device.Port(1)); e.Port != 1 || port.State != verbs.PortDown {
 		t.Errorf("%+v and %+v", e, port)
 	}
 	r.change("link up", (*verbena.Fabric).LinkUp)
@@ -90,21 +103,21 @@ func TestPortsAndAdaptersComeAndGo(t *testing.T) {
 
 	next, stop := iter.Pull2(r.host.Watch(r.ctx))
 	defer stop()
-	want := func(adapter int, present bool) {
+	wantChange := func(adapter int, present bool) {
 		if change, err, _ := next(); change != (verbs.Change{Adapter: r.adapters[adapter], Present: present}) {
 			t.Fatal(change, err)
 		}
 	}
-	want(0, true)
-	want(1, true)
+	wantChange(0, true)
+	wantChange(1, true)
 	r.change("hca disable", (*verbena.Fabric).Disable)
 	r.want(second(a.cq.Next(r.ctx)), verbs.ErrRemoved, "")
 	a.event(verbs.EventRemoved)
 	r.want(a.PostSend(verbs.Send{}), syscall.EIO, "removed")
 	r.ok(a.Close(), a.cq.Close())
 	r.change("hca enable", (*verbena.Fabric).Enable)
-	want(0, false)
-	want(0, true)
+	wantChange(0, false)
+	wantChange(0, true)
 	a, b := r.pair(verbs.RC)
 	r.ok(a.do(verbs.Send{Op: verbs.OpRead, Spans: a.span(0, 8), Remote: b.region.Remote()}))
 }

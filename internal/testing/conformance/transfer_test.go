@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/binary"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -19,20 +20,47 @@ func TestSendsAndWrites(t *testing.T) {
 		a, b := r.pair(transport)
 		for _, op := range []verbs.Op{verbs.OpSend, verbs.OpSendImm, verbs.OpWriteImm} {
 			for _, n := range []int{0, 20, 9000} {
-				rand.Read(a.memory[:n])
-				sent := bytes.Clone(a.memory[:n])
-				r.ok(b.PostRecv(verbs.Recv{ID: 1, Spans: append(b.span(5, 10), b.span(15, 9000)...)}))
-				r.ok(a.PostSend(verbs.Send{ID: 2, Op: op, Imm: 0x01020304, Inline: n == 20, Remote: b.region.Remote().Add(5), Spans: append(a.span(0, n/2), a.span(n/2, n/2)...)}))
-				if n == 20 {
-					clear(a.memory)
-				}
-				got, done := b.next(), a.next()
-				if got.ID != 1 || !got.Received || got.Op != op || got.Len != n || (got.Imm == 0x01020304) != (op != verbs.OpSend) || got.QP != b.Num() ||
-					done.ID != 2 || done.Received || done.Op != op&^1 || !bytes.Equal(b.memory[5:][:n], sent) {
-					t.Errorf("%v, operation %d of %d bytes: %+v and %+v", transport, op, n, got, done)
-				}
+				checkTransfer(a, b, op, n)
 			}
 		}
+	}
+}
+
+// checkTransfer moves n bytes from two spans of a to offset 5 of b, inline if they fit.
+func checkTransfer(a, b *end, op verbs.Op, n int) {
+	const recvID, sendID, imm, offset = 1, 2, 0x01020304, 5
+	rand.Read(a.memory[:n])
+	sent := bytes.Clone(a.memory[:n])
+	send := verbs.Send{
+		ID:     sendID,
+		Op:     op,
+		Spans:  append(a.span(0, n/2), a.span(n/2, n/2)...),
+		Remote: b.region.Remote().Add(offset),
+		Imm:    imm,
+		Inline: n > 0 && n <= maxInline,
+	}
+	b.ok(b.PostRecv(verbs.Recv{ID: recvID, Spans: append(b.span(offset, 10), b.span(offset+10, 9000)...)}))
+	a.ok(a.PostSend(send))
+	if send.Inline {
+		clear(a.memory)
+	}
+
+	what := fmt.Sprintf("%v %v of %d bytes", a.Config().Transport, op, n)
+	got := b.next()
+	rightRequest := got.ID == recvID && got.QP == b.Num() && got.Received
+	rightImm := (got.Imm == imm) == (op != verbs.OpSend)
+	if !rightRequest || !rightImm || got.Op != op || got.Len != n {
+		b.Errorf("%s: the receiver has got %+v", what, got)
+	}
+	completesAs := verbs.OpSend
+	if op == verbs.OpWriteImm {
+		completesAs = verbs.OpWrite
+	}
+	if done := a.next(); done.ID != sendID || done.Received || done.Op != completesAs {
+		a.Errorf("%s: the sender has got %+v", what, done)
+	}
+	if !bytes.Equal(b.memory[offset:][:n], sent) {
+		b.Errorf("%s: the bytes are wrong", what)
 	}
 }
 
@@ -50,8 +78,9 @@ func TestReadsAndAtomics(t *testing.T) {
 	for i, want := range []struct {
 		op    verbs.Op
 		value uint64
-	}{{verbs.OpFetchAdd, 40}, {verbs.OpCompareSwap, 42}, {verbs.OpRead, 9}} {
-		if op, value := a.next().Op, binary.NativeEndian.Uint64(a.memory[8+8*i:]); op != want.op || value != want.value {
+	}{{op: verbs.OpFetchAdd, value: 40}, {op: verbs.OpCompareSwap, value: 42}, {op: verbs.OpRead, value: 9}} {
+		op := a.next().Op
+		if value := binary.NativeEndian.Uint64(a.memory[8+8*i:]); op != want.op || value != want.value {
 			t.Errorf("operation %d gave %d, not %+v", op, value, want)
 		}
 	}
@@ -62,9 +91,11 @@ func TestDatagrams(t *testing.T) {
 	a, b := r.pair(verbs.UD)
 	ah := Must(a.pd.NewAH(Must(a.PathTo(Must(b.Endpoint())))))
 	copy(a.memory, "hello")
-	send := verbs.Send{Spans: a.span(0, 5), To: verbs.Destination{AH: ah, QP: b.Num(), QKey: 7}}
+	send := verbs.Send{Spans: a.span(0, 5), To: verbs.Destination{AH: ah, QP: b.Num(), QKey: qkey}}
 	r.ok(b.PostRecv(verbs.Recv{Spans: b.span(0, 100)}), a.do(send))
-	if c := b.next(); c.Len != 45 || c.FromQP != a.Num() || c.FromLID != Must(a.Endpoint()).LID || string(b.memory[40:45]) != "hello" {
+	c := b.next()
+	rightSender := c.FromQP == a.Num() && c.FromLID == Must(a.Endpoint()).LID
+	if !rightSender || c.Len != 45 || string(b.memory[40:45]) != "hello" {
 		t.Errorf("%+v", c)
 	}
 	r.ok(ah.Close())
@@ -77,11 +108,17 @@ func TestWindows(t *testing.T) {
 	w := Must(b.pd.NewWindow())
 	bind := verbs.Send{Op: verbs.OpBind, Window: w, Spans: b.span(100, 8), Rights: verbs.RemoteWrite}
 	copy(a.memory, "windowed")
-	r.ok(b.do(bind), b.do(verbs.Send{Op: verbs.OpInvalidate, Remote: w.Remote()}), b.do(bind), b.PostRecv(verbs.Recv{}))
+	r.ok(b.do(bind))
+	r.ok(b.do(verbs.Send{Op: verbs.OpInvalidate, Remote: w.Remote()}))
+	r.ok(b.do(bind))
+	r.ok(b.PostRecv(verbs.Recv{}))
 	write := verbs.Send{Op: verbs.OpWrite, Spans: a.span(0, 8), Remote: w.Remote()}
 	r.ok(a.do(write), a.do(verbs.Send{Op: verbs.OpSendInvalidate, Remote: w.Remote()}))
-	softRoCE := strings.HasPrefix(b.device.Name(), "rxe") // it sets the kernel's flag for an invalidation, which is not libibverbs'
-	if c := b.next(); c.Invalidated != w.Remote().Key && !softRoCE || string(b.memory[100:108]) != "windowed" {
+	// Soft-RoCE marks an invalidation with the kernel's flag, which is not libibverbs'.
+	softRoCE := strings.HasPrefix(b.device.Name(), "rxe")
+	c := b.next()
+	rightKey := c.Invalidated == w.Remote().Key || softRoCE
+	if !rightKey || string(b.memory[100:108]) != "windowed" {
 		t.Errorf("%+v, and %q", c, b.memory[100:108])
 	}
 	r.want(a.do(write), verbs.RemoteAccessError, "")
@@ -93,7 +130,8 @@ func TestSharedReceives(t *testing.T) {
 	srq := Must(b.pd.NewSRQ(verbs.SRQConfig{}))
 	r.ok(srq.PostRecv(verbs.Recv{ID: 0}, verbs.Recv{ID: 1}, verbs.Recv{ID: 2}), srq.SetLimit(2))
 	for id := range uint64(2) {
-		a.QP, b.QP = Must(a.pd.NewQP(verbs.QPConfig{CQ: a.cq})), Must(b.pd.NewQP(verbs.QPConfig{CQ: b.cq, SRQ: srq}))
+		a.QP = Must(a.pd.NewQP(verbs.QPConfig{CQ: a.cq}))
+		b.QP = Must(b.pd.NewQP(verbs.QPConfig{CQ: b.cq, SRQ: srq}))
 		r.connect(a.QP, b.QP)
 		r.ok(a.do(verbs.Send{}))
 		if c := b.next(); c.ID != id || c.QP != b.Num() {
@@ -109,9 +147,11 @@ func TestModifyAndQuery(t *testing.T) {
 	r := newRig(t)
 	a, b := r.pair(verbs.RC)
 	r.ok(a.Modify(verbs.Attr{State: verbs.StateRTS, RNRWait: time.Millisecond}, verbs.AttrState|verbs.AttrRNRWait))
-	got, peer := Must(a.Query()), Must(b.Endpoint())
-	if got.State != verbs.StateRTS || got.PeerQP != peer.QP || got.RecvPSN != peer.PSN || got.MTU != peer.MTU || got.Path.LID != peer.LID ||
-		got.RNRWait != 1280*time.Microsecond || got.Timeout.Milliseconds() != 67 || got.ReadsOut != 16 {
+	got := Must(a.Query())
+	peer := Must(b.Endpoint())
+	rightPeer := got.PeerQP == peer.QP && got.RecvPSN == peer.PSN && got.MTU == peer.MTU && got.Path.LID == peer.LID
+	rightTimes := got.RNRWait == 1280*time.Microsecond && got.Timeout.Milliseconds() == 67
+	if got.State != verbs.StateRTS || !rightPeer || !rightTimes || got.ReadsOut != 16 {
 		t.Errorf("%+v", got)
 	}
 	r.ok(a.PostRecv(verbs.Recv{}), a.Modify(verbs.Attr{State: verbs.StateError}, verbs.AttrState))
@@ -121,7 +161,7 @@ func TestModifyAndQuery(t *testing.T) {
 func TestPostingAndPollingDoNotAllocate(t *testing.T) {
 	r := newRig(t)
 	a, b := r.pair(verbs.RC)
-	if n := testing.AllocsPerRun(200, func() {
+	n := testing.AllocsPerRun(200, func() {
 		var c [2]verbs.Completion
 		_ = b.PostRecv(verbs.Recv{Spans: []verbs.Span{b.region.Span(0, 8)}})
 		_ = a.PostSend(verbs.Send{Spans: []verbs.Span{a.region.Span(0, 8)}})
@@ -130,7 +170,8 @@ func TestPostingAndPollingDoNotAllocate(t *testing.T) {
 				continue
 			}
 		}
-	}); n != 0 {
+	})
+	if n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
@@ -142,15 +183,17 @@ func TestGoroutinesShareQueues(t *testing.T) {
 	var all sync.WaitGroup
 	for i := range workers {
 		all.Go(func() {
+			add := verbs.Send{Op: verbs.OpFetchAdd, Add: 1, Spans: a.span(8*i, 8), Remote: b.region.Remote()}
 			for range each {
-				if err := a.do(verbs.Send{Op: verbs.OpFetchAdd, Add: 1, Spans: a.span(8*i, 8), Remote: b.region.Remote()}); err != nil {
+				if err := a.do(add); err != nil {
 					t.Error(err)
 					return
 				}
 			}
 		})
 	}
-	if all.Wait(); binary.NativeEndian.Uint64(b.memory) != workers*each {
-		t.Errorf("the sum is %d", binary.NativeEndian.Uint64(b.memory))
+	all.Wait()
+	if sum := binary.NativeEndian.Uint64(b.memory); sum != workers*each {
+		t.Errorf("the sum is %d", sum)
 	}
 }
