@@ -151,10 +151,14 @@ func (m *manager) readEvent(channel *rdmaEventChannel) {
 	m.Lock()
 	defer m.Unlock()
 	var e *rdmaCMEvent
-	if err := m.getEvent.call(ptr(channel), ptr(&e)); err != nil {
+	result, errno := m.getEvent.callForInt(ptr(channel), ptr(&e))
+	if result != 0 {
 		return
 	}
 	event := e.convert()
+	if e.status == -1 && errno != 0 { // the library itself has failed while it handled the event
+		event.Err = errno
+	}
 	c := e.id
 	listener := e.listener
 	m.ackEvent.callVoid(ptr(e)) // which frees e

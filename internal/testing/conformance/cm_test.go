@@ -117,3 +117,14 @@ func TestStreamsHoldWritersBackAndHalfClose(t *testing.T) {
 		t.Error("the answer was lost")
 	}
 }
+
+// librdmacm allocates a PD when an id gets its adapter. If that fails, the event has the status -1,
+// which is not -EPERM.
+func TestAFailureInsideLibrdmacmKeepsItsErrno(t *testing.T) {
+	r := newRig(t)
+	if r.fabric != nil {
+		t.Skip("an embedded fabric has no librdmacm")
+	}
+	r.change("fail alloc_pd --errno ENOMEM --on", nil)
+	r.want(second(cm.Join(r.ctx, r.host, "", "239.1.2.3")), syscall.ENOMEM, "")
+}
