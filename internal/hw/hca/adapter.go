@@ -1,6 +1,3 @@
-// Package hca is the channel adapter: queue pairs, memory keys and the RC, UC
-// and UD transports. It checks every access but does not track who holds what;
-// package access does that. Everything here needs the fabric's Loop held.
 package hca
 
 import (
@@ -11,40 +8,17 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// IDAllocator hands out QP numbers, keys and PD numbers. Adapters that share one
-// give out different values, so using one adapter's on another fails, and a
-// value comes round again only after 2^24 others. The zero value is ready.
-type IDAllocator struct {
-	qp, key, pd uint32
-
-	// These let causes say whose a number is.
-	adapters []*Adapter
-	qps      map[ib.QPN]*QP // the newest, should two adapters have the same number
-}
-
-// nextID returns the next 24-bit number that is free and has no special meaning.
-func nextID(counter *uint32, taken func(uint32) bool) uint32 {
-	const first, last = 0x10, 0xfffffe
-	for {
-		if *counter++; *counter < first || *counter > last {
-			*counter = first
-		}
-		if !taken(*counter) {
-			return *counter
-		}
-	}
-}
-
-// PD names a protection domain.
+// PD is the number of a protection domain. A QP may use only the keys and address handles of its
+// own.
 type PD uint32
 
 // Destroy does nothing: the adapter keeps no state for a PD.
 func (PD) Destroy() {}
 
-// Adapter is a channel adapter, or the one behind a switch's port 0.
+// Adapter is a host's channel adapter, or the one behind a switch's port 0.
 type Adapter struct {
 	Node *fabric.Node
-	// OnPortEvent may be set at any time.
+	// OnPortEvent receives the asynchronous events of the ports. It may be set at any time.
 	OnPortEvent PortHandler
 
 	net          *fabric.Network
@@ -52,19 +26,24 @@ type Adapter struct {
 	agent        *sma.Agent
 	qps          map[qpAddress]*QP
 	keys         map[KeySlot]*keyEntry
-	sendFault    func(*QP) ib.WCStatus // may be nil
-	atomicsGrant *Grant                // that has them, or nil
-	groups       map[ib.GID][]*QP
+	groups       map[ib.GID][]*QP      // the QPs that are attached to each multicast group
+	sendFault    func(*QP) ib.WCStatus // see SetSendFault; may be nil
+	atomicsGrant *Grant                // the grant that may do atomics on this adapter's memory, or nil
 	timeSlice    timeSlice
 
-	// A request may cause a response before it returns, but nothing nests
-	// deeper, so one of each saves allocating.
-	request, response      fabric.Packet
-	gather, fetch, scatter mem.List
-	operand                [atomicSize]byte
+	// The rest is working storage that saves allocating. Sending a request may cause a response
+	// before it returns, but nothing nests deeper, so one of each is enough.
+	request, response fabric.Packet
+	gather            mem.List // the payload of request
+	fetch             mem.List // the payload of response
+	scatter           mem.List // where an arriving payload goes
+	operand           [atomicSize]byte
 }
 
-// qpAddress finds a QP. Only QP0 and QP1, which each port has, need the port.
+// PortHandler takes the events of an adapter's ports, under the same rule as an ib.EventHandler.
+type PortHandler func(ib.EventType, ib.PortNum)
+
+// qpAddress identifies a QP of an adapter. Only QP0 and QP1, which every port has, need the port.
 type qpAddress struct {
 	num  ib.QPN
 	port ib.PortNum
@@ -74,35 +53,26 @@ func addressOf(num ib.QPN, port ib.PortNum) qpAddress {
 	if num > ib.QP1 {
 		port = 0
 	}
-	return qpAddress{num, port}
+	return qpAddress{num: num, port: port}
 }
 
-// New puts an adapter behind a node's end ports.
-func New(node *fabric.Node, numbers *IDAllocator) *Adapter {
+// New makes an adapter, and makes it the node's Endpoint.
+func New(node *fabric.Node, ids *IDAllocator) *Adapter {
 	a := &Adapter{
-		Node: node, net: node.Net, ids: numbers,
+		Node: node, net: node.Net, ids: ids,
 		qps: map[qpAddress]*QP{}, keys: map[KeySlot]*keyEntry{},
 	}
 	a.agent = sma.New(node, a.deliver, func(port *fabric.Port) { a.raise(ib.EventReregister, port) })
-	node.Endpoint, numbers.adapters = a, append(numbers.adapters, a)
-	if numbers.qps == nil {
-		numbers.qps = map[ib.QPN]*QP{}
+	node.Endpoint = a
+	ids.adapters = append(ids.adapters, a)
+	if ids.qps == nil {
+		ids.qps = map[ib.QPN]*QP{}
 	}
 	a.net.Causes.AddSource(a.waits) // an adapter lasts as long as its fabric
 	return a
 }
 
 func (a *Adapter) String() string { return a.Node.Name }
-
-// elsewhere returns words that name another adapter which has something, if one has.
-func (a *Adapter) elsewhere(has func(*Adapter) bool) string {
-	for _, other := range a.ids.adapters {
-		if other != a && has(other) {
-			return "; that is one of " + other.String()
-		}
-	}
-	return ""
-}
 
 // NewPD returns an unused PD number.
 func (a *Adapter) NewPD() PD {
@@ -118,10 +88,11 @@ func (a *Adapter) Port(num ib.PortNum) *fabric.Port {
 	return a.Node.Port(num)
 }
 
-// QP returns an ordinary QP, or nil if there is none of that number.
+// QP returns an RC, UC or UD QP, or nil if there is none of that number.
 func (a *Adapter) QP(num ib.QPN) *QP { return a.qps[qpAddress{num: num}] }
 
-// PortChanged implements fabric.Endpoint.
+// PortChanged implements fabric.Endpoint. It raises the traps and the events that the change calls
+// for.
 func (a *Adapter) PortChanged(port *fabric.Port, old fabric.Settings) {
 	a.agent.PortChanged(port, old)
 	now := port.Settings()
@@ -154,7 +125,7 @@ func (a *Adapter) Violated(port *fabric.Port, p *fabric.Packet, trap wire.Trap) 
 	a.agent.Violated(port, p, trap)
 }
 
-// Receive implements fabric.Endpoint.
+// Receive implements fabric.Endpoint. It hands a packet to an agent or a QP.
 func (a *Adapter) Receive(in *fabric.Port, p *fabric.Packet) {
 	switch {
 	case (p.DestQP == ib.QP0) != (p.VL == wire.ManagementVL):
@@ -163,12 +134,16 @@ func (a *Adapter) Receive(in *fabric.Port, p *fabric.Packet) {
 		a.agent.Receive(in, p)
 	case p.DLID.IsMulticast():
 		a.deliverToGroup(in, p)
-	case p.DestQP == ib.QP1 && a.answerGSI(in.End(), p):
+	case p.DestQP == ib.QP1:
+		if !a.answerGSI(in.End(), p) {
+			a.deliver(in, p)
+		}
 	default:
 		a.deliver(in, p)
 	}
 }
 
+// deliver hands a packet to the QP that it is addressed to.
 func (a *Adapter) deliver(in *fabric.Port, p *fabric.Packet) {
 	port := in.End()
 	if qp := a.qps[addressOf(p.DestQP, port.Num)]; qp != nil {

@@ -1,6 +1,10 @@
 package hca
 
+// This file is the requester's handling of responses, which rxe calls the completer: ACKs, NAKs, the
+// data of reads and atomics, retries, and the completion of send requests.
+
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -10,37 +14,51 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// handleResponse is an RC requester's side of IBA 9.7.6. It often runs inside
-// the transmit that it answers, so it sends nothing itself.
+// handleResponse takes a response to an RC requester (IBA 9.7.6). It often runs inside the transmit
+// that it answers, so it sends nothing itself.
 func (qp *QP) handleResponse(p *fabric.Packet) {
 	r := &qp.req
-	at := r.acked + extendedPSN(p.PSN.Since(r.acked.psn()))
-	if !qp.sending() || at >= r.end {
+	psn := r.acked + extendedPSN(p.PSN.Since(r.acked.psn()))
+	if !qp.sending() || psn >= r.end {
 		qp.port().Dropf(p, "it answers no request that is outstanding; it is late, or a duplicate")
 		return
 	}
-	if p.Op == wire.Acknowledge && p.Syndrome.IsACK() {
-		at++
-	}
 	r.lastPacketFate = qp.explainNAK(p)
+
+	// Every response acknowledges the packets before its PSN, and an ACK that PSN too.
+	isACK := p.Op == wire.Acknowledge && p.Syndrome.IsACK()
+	upTo := psn
+	if isACK {
+		upTo++
+	}
+	switch {
+	case !qp.acknowledge(upTo):
+		qp.resend("a response was lost")
+	case isACK || !qp.sending() || r.started.count == 0:
+		// There is no more to do, or no request left to do it for.
+	case p.Op == wire.Acknowledge:
+		qp.handleNAK(p)
+	default:
+		qp.storeResponse(r.started.at(0), p)
+	}
+	qp.retire()
+	if !qp.running {
+		qp.Doorbell()
+	}
+}
+
+// handleNAK acts on a NAK of the oldest request. An RNR NAK or a sequence error has it sent again,
+// and any other fails it.
+func (qp *QP) handleNAK(p *fabric.Packet) {
 	wait, isRNR := p.Syndrome.RNRTimer()
 	switch {
-	case !qp.acknowledge(at):
-		qp.resend("a response was lost")
-	case !qp.sending() || r.started.count == 0:
-	case p.Op != wire.Acknowledge:
-		qp.storeResponse(r.started.at(0), p)
-	case p.Syndrome.IsACK():
 	case isRNR:
 		qp.handleRNRNAK(wait)
 	case p.Syndrome == wire.NAKSequence:
 		qp.resend(fmt.Sprintf("the peer expects PSN %d next", p.PSN))
 	default:
-		qp.failSend(r.started.at(0), statusOfNAK(p.Syndrome), fmt.Errorf("QP %v at LID %d refused it", qp.attr.DestQP, p.SLID))
-	}
-	qp.retire()
-	if !qp.running {
-		qp.Doorbell()
+		why := fmt.Errorf("QP %v at LID %d refused it", qp.attr.DestQP, p.SLID)
+		qp.failSend(qp.req.started.at(0), statusOfNAK(p.Syndrome), why)
 	}
 }
 
@@ -57,21 +75,9 @@ func statusOfNAK(s wire.Syndrome) ib.WCStatus {
 	}
 }
 
-// explainNAK returns the responder's reason for a NAK that ends the connection, if it can be found.
-// No packet carries it, so it serves only to explain the failure.
-func (qp *QP) explainNAK(p *fabric.Packet) string {
-	if p.Op != wire.Acknowledge || statusOfNAK(p.Syndrome) == ib.WCBadResponseErr {
-		return ""
-	}
-	peer := qp.destination()
-	if peer == nil || peer.attr.DestQP != qp.num {
-		return ""
-	}
-	return peer.resp.nakReason
-}
-
-// acknowledge takes it that the responder has every packet before upTo. It
-// fails at a read or an atomic whose own response has not come.
+// acknowledge records that the responder has every packet before upTo, and completes the requests
+// that this covers. It stops and reports false at a read or an atomic, which only its own response
+// can complete: that response must have been lost.
 func (qp *QP) acknowledge(upTo extendedPSN) bool {
 	r := &qp.req
 	for r.acked < upTo && r.started.count > 0 && qp.sending() {
@@ -85,11 +91,13 @@ func (qp *QP) acknowledge(upTo extendedPSN) bool {
 	return true
 }
 
-// markAcknowledged notes that the oldest request is acknowledged up to a packet.
+// markAcknowledged records progress on the oldest request, which resets the retry counts.
 func (qp *QP) markAcknowledged(w *wqe, upTo extendedPSN) {
 	r := &qp.req
-	r.acked, r.sent = upTo, max(r.sent, upTo)
-	r.retries, r.rnrRetries, r.resending, r.rnrWait = 0, 0, false, false
+	r.acked = upTo
+	r.sent = max(r.sent, upTo)
+	r.retries, r.rnrRetries = 0, 0
+	r.resending, r.rnrWait = false, false
 	qp.timer.Stop()
 	if upTo == w.end {
 		w.done = true
@@ -149,26 +157,29 @@ func (qp *QP) scatterResponse(w *wqe, offset int, p *fabric.Packet) error {
 	return a.storePayload(into, p)
 }
 
-// rewind goes back to the oldest packet that is not acknowledged.
+// rewind makes the oldest packet that is not acknowledged the next to send.
 func (qp *QP) rewind() {
-	qp.req.sent, qp.req.cursor = qp.req.acked, 0
+	qp.req.sent = qp.req.acked
+	qp.req.cursor = 0
 	qp.timer.Stop()
 }
 
-// resend answers a gap. All that was sent beyond a gap reports it again, so
-// only the first report counts.
+// resend uses up one retry to go back after a loss. When none is left, the QP migrates to its
+// alternate path if that is armed, and otherwise the request fails.
 func (qp *QP) resend(why string) {
 	r := &qp.req
 	if r.resending || r.rnrWait {
-		return
+		return // every packet that was sent beyond a gap reports it again, and only the first counts
 	}
-	if r.retries++; r.retries > qp.attr.Retries {
+	r.retries++
+	if r.retries > qp.attr.Retries {
 		if qp.attr.Migration != ib.Armed {
 			err := fmt.Errorf("its retry_cnt of %d ran out: %s", qp.attr.Retries, why)
 			qp.failSend(r.started.at(0), ib.WCRetryExceededErr, err)
 			return
 		}
-		qp.causef("%v migrated to its alternate path, since its retry_cnt ran out: %s", qp, r.withPacketFate(why))
+		qp.causef("%v migrated to its alternate path, since its retry_cnt ran out: %s",
+			qp, r.withPacketFate(why))
 		qp.migrate()
 		r.retries = 0
 	}
@@ -177,13 +188,16 @@ func (qp *QP) resend(why string) {
 	qp.rewind()
 }
 
+// handleRNRNAK goes back after the wait that a receiver-not-ready NAK asks for, if rnr_retry
+// allows.
 func (qp *QP) handleRNRNAK(wait ib.RNRTimer) {
 	r := &qp.req
 	if r.rnrWait {
 		return
 	}
 	if qp.attr.RNRRetries != ib.RetryForever {
-		if r.rnrRetries++; r.rnrRetries > qp.attr.RNRRetries {
+		r.rnrRetries++
+		if r.rnrRetries > qp.attr.RNRRetries {
 			why := fmt.Errorf("its rnr_retry of %d ran out: %s has no receive posted",
 				qp.attr.RNRRetries, qp.receiverName())
 			qp.failSend(r.started.at(0), ib.WCRNRRetryExceededErr, why)
@@ -192,11 +206,12 @@ func (qp *QP) handleRNRNAK(wait ib.RNRTimer) {
 	}
 	qp.noteNotReady()
 	qp.rewind()
-	r.rnrWait, r.retries = true, 0
+	r.rnrWait = true
+	r.retries = 0
 	qp.timer.Start(wait.Duration())
 }
 
-// sendTimeout ends an RNR wait, or a wait for an ACK.
+// sendTimeout runs when the QP's timer ends an RNR wait, or a wait for an ACK.
 func (qp *QP) sendTimeout() {
 	r := &qp.req
 	r.resending = false
@@ -207,4 +222,74 @@ func (qp *QP) sendTimeout() {
 		qp.retire()
 	}
 	qp.Doorbell()
+}
+
+// failSend records a request's error. Its completion waits for those of all earlier requests.
+func (qp *QP) failSend(w *wqe, status ib.WCStatus, why error) {
+	why = qp.withRemoteReason(status, why)
+	qp.noteFailure(w, status, why)
+	w.done = true
+	w.status = status
+	qp.req.halted = true
+	qp.failure = cmp.Or(qp.failure, why)
+}
+
+// retire completes the requests that are done, in order. An error takes an RC QP to the error
+// state, and any other to SQE, in which it still receives.
+func (qp *QP) retire() {
+	r := &qp.req
+	for r.started.count > 0 && r.started.at(0).done && qp.sending() {
+		status := r.started.at(0).status
+		qp.completeSend(status)
+		if status == ib.WCSuccess {
+			continue
+		}
+		if qp.typ == ib.RC {
+			qp.enterError()
+		} else if qp.attr.State != ib.StateError {
+			qp.attr.State = ib.StateSQE
+			qp.Doorbell()
+		}
+	}
+}
+
+// completeSend removes the oldest started request and reports it.
+func (qp *QP) completeSend(status ib.WCStatus) {
+	r := &qp.req
+	w := r.started.at(0)
+	r.started.Pop()
+	r.cursor = max(0, r.cursor-1)
+	qp.Sends.Pop()
+	qp.reportSend(&w.SendWR, w.length, status)
+}
+
+// reportSend adds a send request's completion to the CQ, if the request is signalled or has failed.
+func (qp *QP) reportSend(wr *ib.SendWR, length int, status ib.WCStatus) {
+	signalled := qp.config.SignalAll || wr.Flags&ib.SendSignaled != 0
+	if status == ib.WCSuccess && !signalled {
+		return
+	}
+	wc := &qp.req.wc
+	*wc = ib.WC{ID: wr.ID, Status: status, Op: factsOf(wr.Op).completion, Len: uint32(length)}
+	qp.complete(qp.config.SendCQ, wc, false)
+}
+
+// flushSends completes every request on the send queue with a flush error.
+func (qp *QP) flushSends() {
+	r := &qp.req
+	for n, _ := qp.Sends.Len(); n > 0; n-- {
+		if r.started.count == 0 {
+			qp.noteLateSend()
+			w := r.started.spare()
+			qp.Sends.Read(0, &w.SendWR)
+			w.length = 0
+			r.started.count = 1
+		}
+		qp.completeSend(ib.WCFlushErr)
+	}
+	r.started.count = 0
+	r.executed.setUnstarted(0)
+	end := r.end
+	*r = requester{started: r.started, executed: r.executed, flushLogged: r.flushLogged}
+	r.startAt(end)
 }

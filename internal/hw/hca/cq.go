@@ -11,17 +11,19 @@ import (
 // Arm says which completion will raise a CQ's next event.
 type Arm uint32
 
-// The arming states, weakest first.
+// These are the arming states, weakest first.
 const (
 	Unarmed      Arm = iota
 	ArmSolicited     // a solicited receive, or an error
-	ArmNext
+	ArmNext          // any completion
 )
 
 // CQConfig describes a completion queue.
 type CQConfig struct {
-	Depth        int
-	OnCompletion func() // under Handler's rule; may be nil
+	Depth int
+	// OnCompletion, if set, is called for a completion that the CQ was armed for, under the same rule
+	// as an ib.EventHandler.
+	OnCompletion func()
 	OnEvent      ib.EventHandler
 }
 
@@ -41,12 +43,14 @@ func checkRange(op, what string, n, least, most int) error {
 	return nil
 }
 
-// resize resizes a CQ's or an SRQ's queue, unless entries would be lost.
-func (a *Adapter) resize(op string, q interface {
+// resizableQueue is the queue of a CQ or an SRQ.
+type resizableQueue interface {
 	Queue
 	Resize(n int) error
-}, depth, most int,
-) error {
+}
+
+// resize resizes a CQ's or an SRQ's queue, unless entries would be lost.
+func (a *Adapter) resize(op string, q resizableQueue, depth, most int) error {
 	a.net.RevokeGrants()
 	held, err := q.Len()
 	if err != nil {
@@ -73,12 +77,13 @@ func (a *Adapter) NewCQ(storage Storage, config CQConfig) (*CQ, error) {
 // Destroy frees the queue.
 func (cq *CQ) Destroy() { cq.Queue.Close() }
 
-// Resize changes the depth.
+// Resize changes how many completions fit, which must not be fewer than it holds.
 func (cq *CQ) Resize(depth int) error {
 	return cq.adapter.resize("resize CQ", cq.Queue, depth, MaxCQEs)
 }
 
-// Arm asks for one event. It never weakens an earlier request.
+// Arm asks for one completion event, as ibv_req_notify_cq does. It never weakens an earlier
+// request.
 func (cq *CQ) Arm(arm Arm) { cq.Queue.Arm(arm) }
 
 // hasRoom reports whether one more completion fits.
@@ -87,7 +92,7 @@ func (cq *CQ) hasRoom() bool {
 	return err == nil && n < cq.Queue.Cap()
 }
 
-// push adds a completion. Once one has not fitted, none does again.
+// push adds a completion, and reports false if the CQ has overrun. An overrun is permanent.
 func (cq *CQ) push(wc *ib.WC, solicited bool) bool {
 	if cq.overrun {
 		return false
@@ -96,7 +101,9 @@ func (cq *CQ) push(wc *ib.WC, solicited bool) bool {
 		net := cq.adapter.net
 		cq.overrun = true
 		net.Causes.Logf(true, "a CQ of %d entries on %v overran with a completion of QP %v: "+
-			"it must have room for every completion that has not been polled", cq.Queue.Cap(), cq.adapter, wc.QP)
+			"it must have room for every completion that has not been polled",
+			cq.Queue.Cap(), cq.adapter, wc.QP)
+		// Grantees must stop adding completions, but this may be the middle of a revocation.
 		net.Defer(loop.Func(net.RevokeGrants))
 		cq.config.OnEvent.Raise(ib.EventCQError)
 		return false
@@ -105,6 +112,7 @@ func (cq *CQ) push(wc *ib.WC, solicited bool) bool {
 	return true
 }
 
+// notify raises the completion event, if the CQ is armed for such a completion.
 func (cq *CQ) notify(solicited bool) {
 	if solicited {
 		cq.raiseIf(ArmSolicited)
@@ -113,6 +121,7 @@ func (cq *CQ) notify(solicited bool) {
 	}
 }
 
+// raiseIf raises the completion event and disarms the CQ, if it is armed at least so strongly.
 func (cq *CQ) raiseIf(armed Arm) {
 	if cq.Queue.Disarm(armed) && cq.config.OnCompletion != nil {
 		cq.config.OnCompletion()

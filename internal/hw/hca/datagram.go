@@ -1,5 +1,7 @@
 package hca
 
+// This file is the unreliable datagram transport, which QP0 and QP1 use too.
+
 import (
 	"errors"
 	"fmt"
@@ -32,15 +34,17 @@ func (qp *QP) checkDatagram(to *ib.Destination, length int) (ib.WCStatus, error)
 	return ib.WCSuccess, nil
 }
 
+// addressDatagram fills in the headers that a datagram's destination decides.
 func (qp *QP) addressDatagram(h *wire.Headers, to *ib.Destination) {
 	setRouteHeaders(h, &handleOf(to).path, qp.port())
-	h.DestQP, h.DETH = to.QPN&ib.MulticastQPN, wire.DETH{QKey: to.QKey, SrcQP: qp.num}
-	if to.QKey.Controlled() {
+	h.DestQP = to.QPN & ib.MulticastQPN // the highest number is also the mask
+	h.DETH = wire.DETH{QKey: to.QKey, SrcQP: qp.num}
+	if to.QKey.Controlled() { // a request may not choose such a key, and gets the QP's
 		h.QKey = qp.attr.QKey
 	}
 }
 
-// keepsToOneDestination reports whether a lease would last long enough to be worth its cost.
+// keepsToOneDestination reports whether a grant would last long enough to be worth its cost.
 func (qp *QP) keepsToOneDestination() bool {
 	const enough = 8
 	if qp.typ != ib.UD || qp.req.sameDestination < enough {
@@ -52,9 +56,12 @@ func (qp *QP) keepsToOneDestination() bool {
 
 // sendDatagram addresses a packet and sends it.
 func (qp *QP) sendDatagram(w *wqe, p *fabric.Packet) {
-	port, to, r := qp.port(), &w.To, &qp.req
-	if qp.addressDatagram(&p.Headers, to); *to != r.lastDestination {
-		r.lastDestination, r.sameDestination = *to, 0
+	r, to := &qp.req, &w.To
+	port := qp.port()
+	qp.addressDatagram(&p.Headers, to)
+	if *to != r.lastDestination {
+		r.lastDestination = *to
+		r.sameDestination = 0
 	}
 	r.sameDestination++
 	switch {
@@ -64,8 +71,8 @@ func (qp *QP) sendDatagram(w *wqe, p *fabric.Packet) {
 		return
 	case qp.typ == ib.GSI:
 		p.PKey = port.PKey(to.PKeyIndex)
-	case p.DLID.IsMulticast() && len(qp.adapter.groups[p.DGID]) > 0 && port.Settings().State == ib.PortActive:
-		qp.adapter.deliverToGroup(port, p) // no switch sends a packet back
+	case qp.adapter.loopsBack(port, p):
+		qp.adapter.deliverToGroup(port, p)
 	}
 	port.Send(p)
 }

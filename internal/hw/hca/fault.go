@@ -13,24 +13,41 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// fault is why a request is not carried out, and who is told (IBA 9.9.3.1).
+// fault is why a responder does not carry out a request, and who is told (IBA 9.9.3.1).
 type fault struct {
-	nak       wire.Syndrome
-	silent    bool        // no NAK is sent (class J)
-	status    ib.WCStatus // for the receive request, if one is held
-	event     ib.EventType
-	inRecv    bool // it lies in the receive request, so it ends a UC QP too
-	psnOffset int  // the packets of the response that went out before it
 	why       error
+	nak       wire.Syndrome // for an RC requester
+	silent    bool          // no NAK is sent (class J)
+	status    ib.WCStatus   // for the current receive request, if there is one
+	event     ib.EventType  // raised if no receive request reports the fault
+	inRecv    bool          // the receive request is to blame, so the fault ends a UC or UD QP too
+	psnOffset int           // the packets of a read's response that went out before the fault
 }
 
+// invalidRequest is the fault of a request that breaks the protocol, or that the QP does not allow.
 func invalidRequest(format string, args ...any) *fault {
-	why := fmt.Errorf(format, args...)
-	return &fault{nak: wire.NAKInvalidRequest, status: ib.WCRemoteInvalidErr, event: ib.EventQPRequestError, why: why}
+	return &fault{
+		why: fmt.Errorf(format, args...),
+		nak: wire.NAKInvalidRequest, status: ib.WCRemoteInvalidErr, event: ib.EventQPRequestError,
+	}
 }
 
+// accessViolation is the fault of a request whose rkey does not give access to its memory.
 func accessViolation(why error) *fault {
-	return &fault{nak: wire.NAKRemoteAccess, status: ib.WCFlushErr, event: ib.EventQPAccessError, why: why}
+	return &fault{why: why, nak: wire.NAKRemoteAccess, status: ib.WCFlushErr, event: ib.EventQPAccessError}
+}
+
+// recvViolation is the fault of a receive request whose lkeys do not give access to its buffers.
+func recvViolation(why error) *fault {
+	return &fault{why: why, nak: wire.NAKRemoteOp, status: ib.WCLocalProtectionErr, inRecv: true}
+}
+
+// payloadFault returns a fault if a packet's payload could not be read from its sender's memory.
+func payloadFault(p *fabric.Packet) *fault {
+	if p.Payload.ReadErr() != nil {
+		return &fault{why: errUnreadable}
+	}
+	return nil
 }
 
 // writeViolation also fails the receive that a write with immediate data would have taken. Only a
@@ -43,7 +60,7 @@ func (qp *QP) writeViolation(p *fabric.Packet, why error) *fault {
 	return f
 }
 
-// The reasons for which a request is dropped and the QP carries on.
+// These are the reasons for which a request is dropped and the QP carries on.
 var (
 	errNoReceive  = errors.New("no receive is posted")
 	errUnreadable = errors.New("its sender could not read it")
@@ -80,21 +97,22 @@ func (qp *QP) discardTooLong(p *fabric.Packet, f *fault) {
 	}
 	qp.resp.kind = 0
 	if qp.config.SRQ != nil {
-		qp.completeRecv(&ib.WC{Status: ib.WCLocalLengthErr}, false)
+		qp.failRecv(ib.WCLocalLengthErr)
 	}
 }
 
-// refuse ends the connection over a request.
+// refuse ends the connection because of a request: it tells both sides, and fails the QP.
 func (qp *QP) refuse(p *fabric.Packet, f *fault) {
-	// After a NAK it is the requester that takes the blame.
+	// If a NAK is sent, the misuse is recorded when the requester fails.
 	qp.adapter.net.Causes.Logf(f.silent, "%v refused a request from LID %d: %v", qp, p.SLID, f.why)
 	qp.failure = cmp.Or(qp.failure, f.why)
 	reported := qp.resp.hasRecv && f.status != ib.WCFlushErr
 	if reported {
-		qp.completeRecv(&ib.WC{Status: f.status}, false)
+		qp.failRecv(f.status)
 	}
 	if qp.typ == ib.RC && !f.silent {
-		if qp.resp.nakReason = f.why.Error(); !strings.Contains(qp.resp.nakReason, qp.adapter.String()) {
+		qp.resp.nakReason = f.why.Error()
+		if !strings.Contains(qp.resp.nakReason, qp.adapter.String()) {
 			qp.resp.nakReason += " on " + qp.adapter.String()
 		}
 		qp.acknowledgeWith(f.nak, p.PSN.Add(f.psnOffset))

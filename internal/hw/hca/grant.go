@@ -1,91 +1,194 @@
 package hca
 
+// This file makes grants, and revoke.go ends them. docs/direct-path.md describes the protocol.
+
 import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Grant lends one direction of a healthy, idle connection to a borrower, who
-// then carries out plain requests without the adapters. For a UD QP, that is the way
-// to the one destination that it keeps sending to. The
-// lease is recalled before either adapter touches anything that it covers.
+// Grant lets a Grantee carry out the requests of one QP's send queue itself, by copying straight to
+// the peer's memory, with no packets. It covers one direction of a healthy, idle connection or, for
+// a UD QP, the way to the one destination that it keeps sending to. It is revoked before either
+// adapter touches anything that it covers.
 type Grant struct {
+	// From is the requester, whose send queue is granted, and To is the responder.
 	From, To *QP
-	Port     ib.PortNum // From's
-	MTU      ib.MTU
-	// Rights are the remote accesses that the two QPs allow. Only one lease on an
-	// adapter has RemoteAtomic, which is what keeps atomics apart.
-	Rights      ib.Access
+	// Port is From's port, and MTU that of its packets.
+	Port ib.PortNum
+	MTU  ib.MTU
+	// Rights are the remote accesses that the two QPs' attributes allow. Each key must allow them
+	// too. Of all grants to one adapter only one has RemoteAtomic, which keeps atomics apart.
+	Rights ib.Access
+	// Destination is the only one that a UD QP's requests may name.
 	Destination ib.Destination
-	RecvPD      PD
-	// Recv has the fields that are the same in every receive completion.
+	// RecvPD is the PD that the keys of To's receive requests must be in.
+	RecvPD PD
+	// Recv has the fields that are the same in every receive completion at To.
 	Recv ib.WC
-	// OutOverhead and BackOverhead are the bytes in a packet that has no
-	// payload and no extended header.
+	// OutOverhead and BackOverhead are the bytes of a request and of a response packet that has no
+	// payload and no extended header, for counting traffic.
 	OutOverhead, BackOverhead int
 
 	grantee   Grantee
-	out, back fabric.Route
-	pending   *pendingRevocation
+	out, back fabric.Route       // the ways of requests and of responses
+	pending   *pendingRevocation // nil unless the grantee was busy when it was revoked
 	// countedOut and countedBack are the traffic that the ports' counters already have.
 	countedOut, countedBack fabric.Traffic
 }
 
-// Grantee holds a lease.
+// Grantee carries out requests under a Grant.
 type Grantee interface {
-	// Revoke stops the borrower, and must not block. Unless the report is Busy, the borrower
-	// will move no more bytes. Otherwise every later recall calls Revoke again, and the
-	// borrower sees to it that one comes. Only the first report counts traffic.
+	// Revoke stops the grantee, and must not block. Unless the report says Busy, the grantee will
+	// move no more bytes. Otherwise every later revocation calls Revoke again, and the grantee must
+	// see to it that one comes. Messages, PSNs and traffic count only in the first report.
 	Revoke() GrantReport
 	// Traffic returns what the grantee has carried since the grant was accepted, to the peer and
 	// back, and leaves it running. It may lag, but is never more than Revoke will report.
 	Traffic() (out, back fabric.Traffic)
 }
 
-// GrantReport is what a borrower did.
+// GrantReport tells the adapters what a grantee did under its grant, and what it left unfinished.
 type GrantReport struct {
-	Messages  uint32
-	PSNs      int
+	// Messages is how many requests it carried out and took off the send queue, and PSNs is how many
+	// PSNs their packets would have used, modulo 2^24.
+	Messages uint32
+	PSNs     int
+	// Out and Back are the request and the response packets that those would have made.
 	Out, Back fabric.Traffic
-	// Recv and Send are the completions of the last message that are left to the adapters.
+	// Recv and Send are the last message's completions, at To and at From, if it did not finish them.
 	Recv, Send PendingCompletion
-	// RequestsExecuted counts the writes and atomics, at the head of the send queue, that have taken
-	// effect. The target may have seen that, so they must not do so again.
+	// RequestsExecuted counts the writes and atomics that are still at the head of the send queue,
+	// but have taken effect. The target may have seen that, so they must not take effect again.
 	RequestsExecuted int
-	// ExecutionInDoubt means that only the borrower can tell, and is stopped. The send queue waits for Resume.
+	// ExecutionInDoubt means that only the grantee's thread can tell that count, and it is stopped.
+	// The send queue waits for Resume.
 	ExecutionInDoubt bool
-	// Busy means that the borrower may be inside a system call that began before the recall.
+	// Busy means that the grantee may be inside a system call that began before the revocation.
 	// Copying adds that this call moves a request's bytes.
 	Busy, Copying bool
 	// Reserved is the receive request that those bytes go to. It is no longer in its queue.
 	Reserved *ib.RecvWR
 }
 
-// PendingCompletion is a completion that a borrower did not see through.
+// PendingCompletion is a completion that a grantee left for the adapter to add or to announce.
 type PendingCompletion struct {
-	WC        *ib.WC // nil if nothing is owed
-	Pushed    bool   // it is in the CQ, and only the event is owed
+	// WC is the completion, or nil if none is pending.
+	WC *ib.WC
+	// Pushed means that it is in the CQ already, and only its event is pending.
+	Pushed    bool
 	Solicited bool
-	// Event is set alone, for a borrower that may have disarmed the CQ and has raised no event.
+	// Event is set alone, by a grantee that may have disarmed the CQ and has raised no event.
 	Event bool
 }
 
-// tracePeer returns the QP that a QP's packets would reach unharmed and at
-// once, or nil. It appends their way to route.
+// OfferGrant returns a grant of the QP's send queue, or nil if the adapters must see the next
+// message themselves. The grant is in force only once it is accepted.
+func (qp *QP) OfferGrant() *Grant {
+	g := new(Grant)
+	if !qp.prepareGrant(g) {
+		return nil
+	}
+	return g
+}
+
+// prepareGrant fills in a grant that is new or has ended, and reports false if none can be made.
+func (qp *QP) prepareGrant(g *Grant) bool {
+	if !qp.canGrant() {
+		return false
+	}
+	var request wire.Headers
+	peer, out := qp.tracePeer(g.out[:0], &request)
+	if peer == nil || !peer.canServeGrantOf(qp) {
+		return false
+	}
+	*g = Grant{
+		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.mtu(),
+		Rights: qp.grantableRights(peer),
+		RecvPD: peer.recvPD(),
+		Recv: ib.WC{
+			QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex,
+		},
+		OutOverhead: request.Overhead(wire.SendOnly),
+		out:         out,
+		back:        g.back[:0],
+	}
+	setSource(&g.Recv, peer.port(), &request)
+	if qp.typ == ib.UD {
+		g.Destination = qp.req.lastDestination
+		g.Recv.SrcQP = qp.num
+	}
+	if qp.typ != ib.RC {
+		return true
+	}
+	var response wire.Headers
+	answered, back := peer.tracePeer(g.back, &response)
+	g.back = back
+	g.BackOverhead = response.Overhead(wire.SendOnly)
+	return answered == qp
+}
+
+// canGrant reports whether the QP's requester is healthy and idle.
+func (qp *QP) canGrant() bool {
+	r := &qp.req
+	switch {
+	case qp.attr.State != ib.StateRTS, qp.outbound != nil, qp.config.SendCQ.overrun:
+		return false
+	case r.started.count > 0, r.paused, r.executed.anyUnstarted():
+		return false
+	case qp.attr.Migration == ib.Rearm: // only a packet can arm it
+		return false
+	case qp.adapter.sendFault != nil: // the hook must see every request
+		return false
+	}
+	return qp.transport != wire.UD || qp.keepsToOneDestination()
+}
+
+// canServeGrantOf reports whether the QP's responder is idle, and agrees with a requester.
+func (qp *QP) canServeGrantOf(from *QP) bool {
+	switch {
+	case qp.typ != from.typ, qp.attr.MTU != from.attr.MTU, qp.attr.Migration != from.attr.Migration:
+		return false
+	case qp.inbound != nil, qp.config.RecvCQ.overrun, qp.resp.hasRecv:
+		return false
+	}
+	return qp.typ == ib.UD || qp.resp.idleAt(from.req.end.psn())
+}
+
+// idleAt reports whether the responder is between messages, and expects psn next.
+func (r *responder) idleAt(psn ib.PSN) bool {
+	return r.established && r.expected == psn && r.kind == 0 && !r.nakSent
+}
+
+// grantableRights returns the remote accesses that a grant from the QP to its peer can include.
+func (qp *QP) grantableRights(peer *QP) ib.Access {
+	rights := ib.AccessRemoteWrite
+	if qp.typ == ib.RC && qp.attr.RdAtomic > 0 && peer.attr.DestRdAtomic > 0 {
+		rights |= ib.AccessRemoteRead
+		if qp.req.usesAtomics && peer.adapter.atomicsGrant == nil {
+			rights |= ib.AccessRemoteAtomic
+		}
+	}
+	return rights & peer.attr.Access
+}
+
+// tracePeer returns the QP that this one's packets would reach unharmed and at once, and that would
+// accept them, or nil. It sets h to their headers, and appends their way to route.
 func (qp *QP) tracePeer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route) {
-	if qp.initHeaders(h); qp.transport == wire.UD {
+	qp.initHeaders(h)
+	if qp.transport == wire.UD {
 		qp.addressDatagram(h, &qp.req.lastDestination)
 	}
 	route, port := qp.port().Trace(route, h.DLID, qp.mtu(), h.PKey)
 	if port == nil {
 		return nil, nil
 	}
-	far, local := port.Node.Endpoint.(*Adapter)
-	if !local {
+	far, isAdapter := port.Node.Endpoint.(*Adapter)
+	if !isAdapter {
 		return nil, nil
 	}
-	peer := far.qps[qpAddress{num: h.DestQP}]
+	peer := far.QP(h.DestQP)
 	if peer == nil {
 		return nil, nil
 	}
@@ -95,172 +198,33 @@ func (qp *QP) tracePeer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route)
 	return peer, route
 }
 
-// OfferGrant returns a lease on the QP's send queue, or nil if the adapters must
-// see the next message themselves. It holds only once it is accepted.
-func (qp *QP) OfferGrant() *Grant {
-	if l := new(Grant); qp.prepareGrant(l) {
-		return l
+// Accept puts the grant in force. The Loop must have been held, and nothing changed, since the offer.
+func (g *Grant) Accept(grantee Grantee) {
+	g.grantee = grantee
+	g.From.outbound, g.To.inbound = g, g
+	g.From.adapter.net.AddGrant(g)
+	if g.Rights&ib.AccessRemoteAtomic != 0 {
+		g.To.adapter.atomicsGrant = g
 	}
-	return nil
-}
-
-// prepareGrant fills in a lease that has ended.
-func (qp *QP) prepareGrant(l *Grant) bool {
-	r := &qp.req
-	if qp.transport == wire.UD && !qp.keepsToOneDestination() || qp.attr.State != ib.StateRTS || qp.outbound != nil || qp.attr.Migration == ib.Rearm ||
-		r.started.count > 0 || r.paused || r.executed.anyUnstarted() || qp.config.SendCQ.overrun || qp.adapter.sendFault != nil {
-		return false
-	}
-	var h wire.Headers
-	peer, out := qp.tracePeer(l.out[:0], &h)
-	if peer == nil || peer.typ != qp.typ || peer.inbound != nil || peer.attr.MTU != qp.attr.MTU || peer.attr.Migration != qp.attr.Migration ||
-		peer.config.RecvCQ.overrun || peer.resp.hasRecv || qp.typ != ib.UD && !peer.resp.idleAt(r.end.psn()) {
-		return false
-	}
-	*l = Grant{
-		From: qp, To: peer, Port: qp.attr.Port, MTU: qp.mtu(), Rights: peer.attr.Access & ib.AccessRemoteWrite, RecvPD: peer.recvPD(),
-		Recv:        ib.WC{QP: peer.num, Port: peer.attr.Port, SrcQP: peer.attr.DestQP, PKeyIndex: peer.attr.PKeyIndex},
-		OutOverhead: h.Overhead(wire.SendOnly), out: out, back: l.back[:0],
-	}
-	setSource(&l.Recv, peer.port(), &h)
-	if qp.typ == ib.UD {
-		l.Destination, l.Recv.SrcQP = r.lastDestination, qp.num
-	}
-	if qp.typ == ib.RC {
-		var answered *QP
-		if answered, l.back = peer.tracePeer(l.back, &h); answered != qp {
-			return false
-		}
-		l.BackOverhead = h.Overhead(wire.SendOnly)
-		if qp.attr.RdAtomic > 0 && peer.attr.DestRdAtomic > 0 {
-			if l.Rights |= peer.attr.Access & ib.AccessRemoteRead; r.usesAtomics && peer.adapter.atomicsGrant == nil {
-				l.Rights |= peer.attr.Access & ib.AccessRemoteAtomic
-			}
-		}
-	}
-	return true
-}
-
-// idleAt reports whether the responder is at rest, with psn next.
-func (r *responder) idleAt(psn ib.PSN) bool {
-	return r.established && r.expected == psn && r.kind == 0 && !r.nakSent
-}
-
-// Accept starts the lease. Nothing may have happened since it was offered.
-func (l *Grant) Accept(b Grantee) {
-	l.grantee, l.From.outbound, l.To.inbound = b, l, l
-	l.From.adapter.net.AddGrant(l)
-	if l.Rights&ib.AccessRemoteAtomic != 0 {
-		l.To.adapter.atomicsGrant = l
-	}
-	if ah := handleOf(&l.Destination); ah != nil {
+	if ah := handleOf(&g.Destination); ah != nil {
 		ah.granted = true
 	}
 }
 
-// Revoke ends the lease, unless it has ended, and books what was done under it. If the
-// borrower is busy, the lease is overdue instead, and AfterEnd tells when it has ended.
-func (l *Grant) Revoke() {
-	from, to := l.From, l.To
-	if from.outbound != l {
-		return
-	}
-	if l.pending != nil {
-		l.retryRevocation()
-		return
-	}
-	report := l.grantee.Revoke()
-	if report.Busy {
-		l.pending = &pendingRevocation{copying: report.Copying, reserved: report.Reserved}
-	} else {
-		l.detach()
-	}
-	if !report.Copying {
-		l.releaseAtomics()
-	}
-	from.req.startAt(from.req.end + extendedPSN(report.PSNs))
-	from.req.paused = report.ExecutionInDoubt || report.Copying
-	if to.typ != ib.UD {
-		to.advancePSN(report.PSNs)
-		to.resp.msn += report.Messages
-	}
-	var executed *executedRequests
-	if report.RequestsExecuted > 0 || from.req.paused {
-		executed = &executedRequests{unstarted: report.RequestsExecuted, first: from.req.end.psn()}
-	}
-	from.req.executed, to.resp.executed = executed, executed
-	l.countUpTo(report.Out, report.Back)
-	l.addCompletions(report)
-	from.Doorbell()
-}
-
 // CountTraffic implements fabric.Grant.
-func (l *Grant) CountTraffic() {
-	if l.pending == nil {
-		l.countUpTo(l.grantee.Traffic())
+func (g *Grant) CountTraffic() {
+	if g.pending == nil {
+		g.countUpTo(g.grantee.Traffic())
 	}
 }
 
 // countUpTo adds to the ports' counters the part of the grant's traffic that they lack.
-func (l *Grant) countUpTo(out, back fabric.Traffic) {
-	out, back = out.Beyond(l.countedOut), back.Beyond(l.countedBack)
-	l.out.Count(out)
-	l.back.Count(back)
-	l.countedOut, l.countedBack = l.countedOut.Plus(out), l.countedBack.Plus(back)
-}
+func (g *Grant) countUpTo(out, back fabric.Traffic) {
+	out = out.Beyond(g.countedOut)
+	g.out.Count(out)
+	g.countedOut = g.countedOut.Plus(out)
 
-func (l *Grant) detach() {
-	l.From.outbound, l.To.inbound = nil, nil
-	l.From.adapter.net.RemoveGrant(l)
-	l.releaseAtomics()
-}
-
-func (l *Grant) releaseAtomics() {
-	if l.To.adapter.atomicsGrant == l {
-		l.To.adapter.atomicsGrant = nil
-	}
-}
-
-// addCompletions adds the completions, and raises the events, that the borrower has left.
-func (l *Grant) addCompletions(report GrantReport) {
-	l.To.addPendingCompletion(l.To.config.RecvCQ, report.Recv)
-	l.From.addPendingCompletion(l.From.config.SendCQ, report.Send)
-}
-
-func (qp *QP) addPendingCompletion(cq *CQ, owed PendingCompletion) {
-	switch {
-	case owed.Event:
-		cq.raiseIf(Unarmed)
-	case owed.WC == nil:
-	case owed.Pushed:
-		cq.notify(owed.Solicited)
-	default:
-		qp.complete(cq, owed.WC, owed.Solicited)
-	}
-}
-
-// Resume settles the requests that were in doubt, unless they have been flushed since.
-func (qp *QP) Resume(executed int) {
-	if qp.req.paused {
-		qp.req.paused = false
-		qp.req.executed.setUnstarted(executed)
-		qp.Doorbell()
-	}
-}
-
-func (qp *QP) revokeOutbound() {
-	if qp.outbound != nil {
-		qp.outbound.Revoke()
-	}
-}
-
-func (qp *QP) revokeInbound() {
-	if qp.inbound != nil {
-		qp.inbound.Revoke()
-	}
-}
-
-func (qp *QP) revokeGrants() {
-	qp.revokeOutbound()
-	qp.revokeInbound()
+	back = back.Beyond(g.countedBack)
+	g.back.Count(back)
+	g.countedBack = g.countedBack.Plus(back)
 }

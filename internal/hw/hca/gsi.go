@@ -14,8 +14,17 @@ func validateGSI(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r *rejec
 	return pkeyIndex, checkKeys(h, port.PKey(pkeyIndex), ib.GSIQKey)
 }
 
-// answerGSI serves the requests that never reach QP1: those for the performance
-// agent, and all that come to a node without one. It reports whether it took the packet.
+// answersItself reports whether a MAD is a request that never reaches QP1: one for the performance
+// agent, or any that comes to a port without a QP1.
+func (a *Adapter) answersItself(port *fabric.Port, m *wire.MAD) bool {
+	if m.Method() != wire.MethodGet && m.Method() != wire.MethodSet {
+		return false
+	}
+	return m.Class() == wire.ClassPerformance || a.qps[addressOf(ib.QP1, port.Num)] == nil
+}
+
+// answerGSI looks at a packet for QP1, the general services interface, and serves it if the
+// adapter answers it itself. It reports whether it took the packet.
 func (a *Adapter) answerGSI(port *fabric.Port, p *fabric.Packet) bool {
 	if p.Transport != wire.UD || p.Payload.Len() != wire.MADSize {
 		return false
@@ -25,8 +34,7 @@ func (a *Adapter) answerGSI(port *fabric.Port, p *fabric.Packet) bool {
 		return true
 	}
 	m, err := wire.ParseMAD(data[:])
-	if err != nil || m.Method() != wire.MethodGet && m.Method() != wire.MethodSet ||
-		m.Class() != wire.ClassPerformance && a.qps[addressOf(ib.QP1, port.Num)] != nil {
+	if err != nil || !a.answersItself(port, m) {
 		return false
 	}
 	pkeyIndex, rejected := validateGSI(port, &p.Headers)
@@ -42,8 +50,11 @@ func (a *Adapter) answerGSI(port *fabric.Port, p *fabric.Packet) bool {
 	}
 	m.Answer(status)
 	reply := &fabric.Packet{Headers: p.Headers, Payload: mem.Bytes(m[:]), MTU: ib.MTU256}
-	reply.SLID, reply.DLID, reply.SGID, reply.DGID = p.DLID, p.SLID, p.DGID, p.SGID
-	reply.Op, reply.DestQP, reply.SrcQP, reply.PKey = wire.SendOnly, p.SrcQP, ib.QP1, port.PKey(pkeyIndex)
+	reply.SLID, reply.DLID = p.DLID, p.SLID
+	reply.SGID, reply.DGID = p.DGID, p.SGID
+	reply.SrcQP, reply.DestQP = ib.QP1, p.SrcQP
+	reply.Op = wire.SendOnly
+	reply.PKey = port.PKey(pkeyIndex)
 	port.Send(reply)
 	return true
 }

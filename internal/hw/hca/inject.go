@@ -1,8 +1,9 @@
 package hca
 
-// This file has the failures that are asked for.
+// This file has fault injection: failures that a user asks for, to test a program.
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -12,17 +13,20 @@ import (
 
 var errInjected = errors.New("a fault was set for it")
 
-// SetSendFault has doom decide the status of each send request, or stops that if it is nil.
-func (a *Adapter) SetSendFault(doom func(*QP) ib.WCStatus) {
+// SetSendFault installs a hook that is called for each send request, and fails it by returning a
+// status other than success. Nil removes the hook.
+func (a *Adapter) SetSendFault(hook func(*QP) ib.WCStatus) {
 	a.net.RevokeGrants()
-	a.sendFault = doom
+	a.sendFault = hook
 }
 
 // Break gives the QP a fatal error.
 func (qp *QP) Break() { qp.fatal(errInjected.Error()) }
 
+// breakUsers gives a fatal error to the QPs that use an object, in a repeatable order.
 func (a *Adapter) breakUsers(uses func(*QPConfig) bool, why string) {
-	for _, qp := range slices.SortedFunc(maps.Values(a.qps), func(x, y *QP) int { return int(x.num) - int(y.num) }) {
+	byNumber := func(x, y *QP) int { return cmp.Compare(x.num, y.num) }
+	for _, qp := range slices.SortedFunc(maps.Values(a.qps), byNumber) {
 		if qp.num > ib.QP1 && uses(&qp.config) {
 			qp.fatal(why)
 		}
@@ -34,7 +38,8 @@ func (cq *CQ) Break() {
 	cq.adapter.net.RevokeGrants()
 	cq.overrun = true
 	cq.config.OnEvent.Raise(ib.EventCQError)
-	cq.adapter.breakUsers(func(c *QPConfig) bool { return c.SendCQ == cq || c.RecvCQ == cq }, "a fault was set for its CQ")
+	usesCQ := func(c *QPConfig) bool { return c.SendCQ == cq || c.RecvCQ == cq }
+	cq.adapter.breakUsers(usesCQ, "a fault was set for its CQ")
 }
 
 // Break gives the SRQ a fatal error, and with it its QPs.

@@ -1,7 +1,6 @@
 package hca
 
 import (
-	"slices"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
@@ -14,12 +13,12 @@ type Local struct{}
 
 // NewSendQueue implements Storage.
 func (Local) NewSendQueue(depth, sges, inline int) (SendQueue, error) {
-	return &LocalSends{ring[ib.SendWR]{limit: depth}, sges, inline}, nil
+	return &LocalSends{ring: ring[ib.SendWR]{limit: depth}, sges: sges, inline: inline}, nil
 }
 
 // NewRecvQueue implements Storage.
 func (Local) NewRecvQueue(depth, sges int) (RecvQueue, error) {
-	return &LocalRecvs{ring[ib.RecvWR]{limit: depth}, sges}, nil
+	return &LocalRecvs{ring: ring[ib.RecvWR]{limit: depth}, sges: sges}, nil
 }
 
 // NewCompletionQueue implements Storage.
@@ -30,46 +29,12 @@ func (Local) NewCompletionQueue(depth int) (CompletionQueue, error) {
 // Silent implements Storage.
 func (Local) Silent() bool { return false }
 
-// ring is a queue that grows on demand and reuses its slots.
-type ring[T any] struct {
-	slots       []T
-	head, count int
-	limit       int
-}
-
-func (r *ring[T]) Cap() int           { return r.limit }
-func (r *ring[T]) Len() (int, error)  { return r.count, nil }
-func (r *ring[T]) Close()             { *r = ring[T]{} }
-func (r *ring[T]) Resize(n int) error { r.limit = n; return nil }
-func (r *ring[T]) at(i int) *T        { return &r.slots[(r.head+i)&(len(r.slots)-1)] }
-func (r *ring[T]) Pop()               { r.head, r.count = (r.head+1)&(len(r.slots)-1), r.count-1 }
-
-// spare returns the slot after the last, with whatever it held before. Raising
-// count adds it to the queue.
-func (r *ring[T]) spare() *T {
-	if r.count == len(r.slots) {
-		slots := make([]T, max(1, 2*r.count))
-		copy(slots[copy(slots, r.slots[r.head:]):], r.slots[:r.head])
-		r.slots, r.head = slots, 0
-	}
-	return r.at(r.count)
-}
-
-// add returns a new last slot, or nil if the ring is full.
-func (r *ring[T]) add() *T {
-	if r.count >= r.limit {
-		return nil
-	}
-	slot := r.spare()
-	r.count++
-	return slot
-}
-
-func copySendWR(wr, from *ib.SendWR) {
-	sges, inline := wr.SGEs[:0], wr.Inline[:0]
-	*wr = *from
-	sges, inline = append(sges, from.SGEs...), append(inline, from.Inline...)
-	wr.SGEs, wr.Inline = sges, inline
+// copySendWR makes a deep copy of a request, reusing to's slices.
+func copySendWR(to, from *ib.SendWR) {
+	sges, inline := to.SGEs, to.Inline
+	*to = *from
+	to.SGEs = append(sges[:0], from.SGEs...)
+	to.Inline = append(inline[:0], from.Inline...)
 }
 
 // LocalSends is a send queue in this process.
@@ -87,7 +52,8 @@ func (q *LocalSends) fits(wr *ib.SendWR) bool {
 func (q *LocalSends) Post(wr *ib.SendWR) error {
 	const op = "post send"
 	if !q.fits(wr) {
-		return cause.Refuse(op, syscall.EINVAL, "the queue takes at most %d SGEs or %d inline bytes", q.sges, q.inline)
+		return cause.Refuse(op, syscall.EINVAL,
+			"the queue takes at most %d SGEs or %d inline bytes", q.sges, q.inline)
 	}
 	slot := q.add()
 	if slot == nil {
@@ -116,7 +82,8 @@ func (q *LocalRecvs) Post(id ib.WRID, sges ...ib.SGE) error {
 	if slot == nil {
 		return cause.Refuse(op, syscall.ENOMEM, "the queue is full")
 	}
-	slot.ID, slot.SGEs = id, append(slot.SGEs[:0], sges...)
+	slot.ID = id
+	slot.SGEs = append(slot.SGEs[:0], sges...)
 	return nil
 }
 
@@ -125,7 +92,7 @@ func (q *LocalRecvs) Take(wr *ib.RecvWR) bool {
 	if q.count == 0 {
 		return false
 	}
-	*wr, *q.at(0) = *q.at(0), *wr
+	*wr, *q.at(0) = *q.at(0), *wr // the slot gets wr's slice to reuse
 	q.Pop()
 	return true
 }
@@ -161,23 +128,12 @@ func (q *LocalCompletions) Disarm(least Arm) bool {
 }
 
 // Take removes at most n completions. They are valid until the next Push.
-func (q *LocalCompletions) Take(n int) []ib.WC {
-	if n = min(n, q.count); q.head+n > len(q.slots) { // at most once a lap
-		slices.Reverse(q.slots[:q.head])
-		slices.Reverse(q.slots[q.head:])
-		slices.Reverse(q.slots)
-		q.head = 0
-	}
-	taken := q.slots[q.head:][:n]
-	q.head, q.count = (q.head+len(taken))&(len(q.slots)-1), q.count-len(taken)
-	return taken
-}
+func (q *LocalCompletions) Take(n int) []ib.WC { return q.take(n) }
 
 // Poll removes the oldest completion, if there is one.
 func (q *LocalCompletions) Poll() (wc ib.WC, ok bool) {
-	if ok = q.count > 0; ok {
-		wc = *q.at(0)
-		q.Pop()
+	if q.count == 0 {
+		return ib.WC{}, false
 	}
-	return wc, ok
+	return q.take(1)[0], true
 }

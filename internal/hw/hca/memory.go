@@ -1,5 +1,7 @@
 package hca
 
+// This file is memory protection: the table of keys, the checks of every access, and regions.
+
 import (
 	"errors"
 	"fmt"
@@ -15,23 +17,30 @@ import (
 // KeySlots is the size of an adapter's key table.
 const KeySlots = 1 << 17
 
+// A key is an index of 24 bits and a tag, which each bind of a window may change.
+const (
+	keyTagBits = 8
+	keyTagMask = 1<<keyTagBits - 1
+)
+
 // KeySlot is a key's place in the table. No two live keys of an adapter share one.
 type KeySlot uint32
 
 // SlotOf returns a key's slot.
 func SlotOf(key ib.Key) KeySlot { return KeySlot(key.Index() % KeySlots) }
 
-// Region is a range of memory and the rights to it.
+// Region is a range of memory, and the rights to access it.
 type Region struct {
 	PD     PD
 	Space  mem.Space
 	Addr   ib.Addr // where it starts in Space
-	IOVA   ib.Addr // what work requests call its start
+	IOVA   ib.Addr // the address by which work requests name its start
 	Len    uint64
 	Access ib.Access
 }
 
-// keyEntry is what a key opens: a whole region, or the part that an MW is bound to.
+// keyEntry is an entry of the key table: the memory that a key gives access to. That is a whole
+// MR, or the part of one that an MW is bound to.
 type keyEntry struct {
 	Region
 	key ib.Key
@@ -39,53 +48,59 @@ type keyEntry struct {
 	mw  *MW
 }
 
-func (w *keyEntry) String() string {
-	if w.mw != nil {
-		return "MW " + w.key.String()
+func (e *keyEntry) String() string {
+	if e.mw != nil {
+		return "MW " + e.key.String()
 	}
-	return "MR " + w.key.String()
+	return "MR " + e.key.String()
 }
 
-// span checks a range against the window's bounds.
-func (w *keyEntry) span(addr ib.Addr, n uint64) (mem.Span, error) {
-	switch off := uint64(addr - w.IOVA); {
-	case addr < w.IOVA:
-		return mem.Span{}, fmt.Errorf("%d bytes before the start of %v", w.IOVA-addr, w)
-	case off > w.Len || n > w.Len-off:
-		return mem.Span{}, fmt.Errorf("%d bytes past the end of %v", off+n-w.Len, w)
+// span checks a range against the entry's bounds, and translates it to its address space.
+func (e *keyEntry) span(addr ib.Addr, n uint64) (mem.Span, error) {
+	switch off := uint64(addr - e.IOVA); {
+	case addr < e.IOVA:
+		return mem.Span{}, fmt.Errorf("%d bytes before the start of %v", e.IOVA-addr, e)
+	case off > e.Len || n > e.Len-off:
+		return mem.Span{}, fmt.Errorf("%d bytes past the end of %v", off+n-e.Len, e)
 	default:
-		return mem.Span{Space: w.Space, Addr: w.Addr + ib.Addr(off), Len: int(n)}, nil
+		return mem.Span{Space: e.Space, Addr: e.Addr + ib.Addr(off), Len: int(n)}, nil
 	}
 }
 
-func (a *Adapter) addKey(w *keyEntry) {
-	index := nextID(&a.ids.key, func(i uint32) bool { return a.keys[SlotOf(ib.Key(i<<8))] != nil })
-	w.key = ib.Key(index << 8)
-	a.keys[SlotOf(w.key)] = w
+// addKey gives an entry an unused key, and puts it in the table.
+func (a *Adapter) addKey(e *keyEntry) {
+	taken := func(index uint32) bool { return a.keys[SlotOf(ib.Key(index<<keyTagBits))] != nil }
+	e.key = ib.Key(nextID(&a.ids.key, taken) << keyTagBits)
+	a.keys[SlotOf(e.key)] = e
 }
 
-// lookup finds what a key opens for a QP in a PD.
+// lookup returns a key's entry, if the key is valid and belongs to the PD.
 func (a *Adapter) lookup(key ib.Key, pd PD) (*keyEntry, error) {
-	switch w := a.keys[SlotOf(key)]; {
-	case w == nil || w.key != key:
+	switch e := a.keys[SlotOf(key)]; {
+	case e == nil || e.key != key:
 		return nil, a.unknownKey(key)
-	case w.PD != pd:
-		return nil, fmt.Errorf("%v is in another PD, and a key serves only the queues of its own", w)
+	case e.PD != pd:
+		return nil, fmt.Errorf("%v is in another PD, and a key serves only the queues of its own", e)
 	default:
-		return w, nil
+		return e, nil
 	}
 }
 
+// unknownKey explains why the adapter does not have a key.
 func (a *Adapter) unknownKey(key ib.Key) error {
-	if w := a.keys[SlotOf(key)]; w != nil && w.mw != nil && w.key.Index() == key.Index() {
-		return fmt.Errorf("%v has no key %v; that window is now %v, and only the key of its last bind is valid",
-			a, key, w)
+	if mw := a.windowAt(key); mw != nil {
+		return fmt.Errorf(
+			"%v has no key %v; that window is now %v, and only the key of its last bind is valid", a, key, mw)
 	}
-	owner := a.elsewhere(func(other *Adapter) bool {
-		w := other.keys[SlotOf(key)]
-		return w != nil && w.key == key
-	})
-	return fmt.Errorf("a key is valid only while it is registered, and only on its own adapter: %v has no key %v%s",
+	owner := ""
+	for _, other := range a.ids.adapters {
+		if e := other.keys[SlotOf(key)]; e != nil && e.key == key {
+			owner = "; that is one of " + other.String()
+			break
+		}
+	}
+	return fmt.Errorf(
+		"a key is valid only while it is registered, and only on its own adapter: %v has no key %v%s",
 		a, key, owner)
 }
 
@@ -165,14 +180,16 @@ type MR struct {
 	windows map[*MW]struct{}
 }
 
-// Register makes a region.
+// Register makes a memory region, as ibv_reg_mr does. It does not touch or pin the memory.
 func (a *Adapter) Register(r Region) (*MR, error) {
 	const op = "register MR"
-	switch unknown := r.Access &^ (ib.AccessLocalWrite | ib.AccessRemote | ib.AccessWindowBind | ib.AccessZeroBased); {
+	const known = ib.AccessLocalWrite | ib.AccessRemote | ib.AccessWindowBind | ib.AccessZeroBased
+	switch unknown := r.Access &^ known; {
 	case unknown != 0:
 		return nil, cause.Refuse(op, syscall.EINVAL, "access flags %v are unknown", unknown)
 	case r.Access.NeedsLocalWrite() && r.Access&ib.AccessLocalWrite == 0:
-		return nil, cause.Refuse(op, syscall.EINVAL, "%v needs %v", r.Access&ib.AccessRemote, ib.AccessLocalWrite)
+		return nil, cause.Refuse(op, syscall.EINVAL,
+			"%v needs %v", r.Access&ib.AccessRemote, ib.AccessLocalWrite)
 	case r.Len > math.MaxUint64-uint64(max(r.Addr, r.IOVA)):
 		return nil, cause.Refuse(op, syscall.EINVAL, "the range wraps around the end of memory")
 	}
@@ -208,7 +225,7 @@ func (mr *MR) Destroy() {
 // Its adapter is then as good as switched off.
 func processGone(err error) bool { return errors.Is(err, mem.ErrGone) }
 
-// CheckSGEs says why a PD's QPs could not use the elements, if they could not.
+// CheckSGEs returns the error that a PD's QPs would meet in using the elements, or nil.
 func (a *Adapter) CheckSGEs(pd PD, sges []ib.SGE, need ib.Access) error {
 	_, err := a.localView(new(mem.List), pd, sges, need)
 	return err

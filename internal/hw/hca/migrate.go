@@ -1,5 +1,7 @@
 package hca
 
+// This file is automatic path migration.
+
 import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -9,16 +11,23 @@ import (
 func (qp *QP) migrate() {
 	qp.revokeGrants()
 	a := &qp.attr
-	a.Path, a.Port, a.PKeyIndex, a.Timeout = a.Alt.Path, a.Alt.Port, a.Alt.PKeyIndex, a.Alt.Timeout
-	a.Alt, a.Migration = ib.AltPath{}, ib.Migrated
+	a.Path = a.Alt.Path
+	a.Port = a.Alt.Port
+	a.PKeyIndex = a.Alt.PKeyIndex
+	a.Timeout = a.Alt.Timeout
+	a.Alt = ib.AltPath{}
+	a.Migration = ib.Migrated
 	qp.config.OnEvent.Raise(ib.EventPathMigrated)
 }
 
 // followMigration acts on a packet's migration bit (IBA 17.2.8.1), and reports
 // whether the packet may go on.
 func (qp *QP) followMigration(port *fabric.Port, p *fabric.Packet) bool {
-	switch a := &qp.attr; {
-	case a.State == ib.StateError:
+	a := &qp.attr
+	if a.State == ib.StateError {
+		return true // validate drops it
+	}
+	switch {
 	case a.Migration == ib.Rearm && !p.Migrated:
 		a.Migration = ib.Armed
 	case a.Migration == ib.Armed && p.Migrated:

@@ -9,8 +9,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// Attach has the QP receive a group's packets. Attaching twice counts once.
-// Getting them routed to the port is the subnet manager's business.
+// Attach has a UD QP receive the packets of a multicast group, as ibv_attach_mcast does. Attaching
+// twice counts once. Routing them to the port is up to the subnet manager.
 func (qp *QP) Attach(gid ib.GID, lid ib.LID) error {
 	const op = "attach to a multicast group"
 	a := qp.adapter
@@ -19,11 +19,13 @@ func (qp *QP) Attach(gid ib.GID, lid ib.LID) error {
 		return cause.Refuse(op, syscall.EINVAL, "only a UD QP can")
 	case !gid.IsMulticast() || !lid.IsMulticast():
 		return cause.Refuse(op, syscall.EINVAL,
-			"GID %v and LID %#x are not both multicast, which is ff00::/8 and 0xc000 to 0xfffe", gid, uint16(lid))
+			"GID %v and LID %#x are not both multicast, which is ff00::/8 and 0xc000 to 0xfffe",
+			gid, uint16(lid))
 	case slices.Contains(members, qp):
 		return nil
 	case len(members) == MaxGroupMembers || members == nil && len(a.groups) == MaxGroups:
-		return cause.Refuse(op, syscall.ENOMEM, "an adapter has at most %d groups of %d QPs", MaxGroups, MaxGroupMembers)
+		return cause.Refuse(op, syscall.ENOMEM,
+			"an adapter has at most %d groups of %d QPs", MaxGroups, MaxGroupMembers)
 	}
 	if a.groups == nil {
 		a.groups = map[ib.GID][]*QP{}
@@ -37,11 +39,13 @@ func (qp *QP) Attach(gid ib.GID, lid ib.LID) error {
 func (qp *QP) Detach(gid ib.GID) error {
 	i := slices.Index(qp.groups, gid)
 	if i < 0 {
-		return cause.Refuse("detach from a multicast group", syscall.EINVAL, "the QP is not attached to %v", gid)
+		return cause.Refuse("detach from a multicast group", syscall.EINVAL,
+			"the QP is not attached to %v", gid)
 	}
 	qp.groups = slices.Delete(qp.groups, i, i+1)
 	groups := qp.adapter.groups
-	if groups[gid] = slices.DeleteFunc(groups[gid], func(m *QP) bool { return m == qp }); len(groups[gid]) == 0 {
+	groups[gid] = slices.DeleteFunc(groups[gid], func(member *QP) bool { return member == qp })
+	if len(groups[gid]) == 0 {
 		delete(groups, gid)
 	}
 	return nil
@@ -50,23 +54,32 @@ func (qp *QP) Detach(gid ib.GID) error {
 // Groups returns the groups that the QP is attached to.
 func (qp *QP) Groups() []ib.GID { return slices.Clone(qp.groups) }
 
+// loopsBack reports whether a packet that the adapter sends is for a group that its own QPs are
+// attached to. The adapter delivers that copy itself, since no switch sends a packet back.
+func (a *Adapter) loopsBack(from *fabric.Port, p *fabric.Packet) bool {
+	return p.DLID.IsMulticast() && len(a.groups[p.DGID]) > 0 && from.Settings().State == ib.PortActive
+}
+
+// deliverToGroup hands a multicast packet to each of the port's QPs that is attached to its group.
 func (a *Adapter) deliverToGroup(port *fabric.Port, p *fabric.Packet) {
-	switch members := a.groups[p.DGID]; {
-	case !p.Global || p.DestQP != ib.MulticastQPN:
+	if !p.Global || p.DestQP != ib.MulticastQPN {
 		port.Dropf(p, "a multicast packet needs a GRH and QP number %v", ib.MulticastQPN)
-	case members == nil:
+		return
+	}
+	members := a.groups[p.DGID]
+	if members == nil {
 		port.Dropf(p, "no QP is attached to %v", p.DGID)
-	default:
-		delivered := false
-		for _, qp := range members {
-			if qp.attr.Port == port.Num {
-				delivered = true
-				qp.receive(port, p)
-			}
+		return
+	}
+	delivered := false
+	for _, qp := range members {
+		if qp.attr.Port == port.Num {
+			delivered = true
+			qp.receive(port, p)
 		}
-		if !delivered {
-			port.Dropf(p, "the QPs that are attached to %v are on other ports, and take packets only from their own",
-				p.DGID)
-		}
+	}
+	if !delivered {
+		port.Dropf(p,
+			"the QPs that are attached to %v are on other ports, and take packets only from their own", p.DGID)
 	}
 }

@@ -15,6 +15,7 @@ const (
 	localOp               // nothing is sent
 )
 
+// opFacts is what the transport needs to know of a work request's opcode.
 type opFacts struct {
 	kind       opKind
 	wire       wire.Operation // if the message fits one packet
@@ -22,15 +23,15 @@ type opFacts struct {
 }
 
 var opTable = [...]opFacts{
-	ib.OpWrite:           {sendOrWriteOp, wire.WriteOnly, ib.WCWrite},
-	ib.OpWriteImm:        {sendOrWriteOp, wire.WriteOnlyImm, ib.WCWrite},
-	ib.OpSend:            {sendOrWriteOp, wire.SendOnly, ib.WCSend},
-	ib.OpSendImm:         {sendOrWriteOp, wire.SendOnlyImm, ib.WCSend},
-	ib.OpSendInvalidate:  {sendOrWriteOp, wire.SendOnlyInv, ib.WCSend},
-	ib.OpRead:            {readOrAtomicOp, wire.ReadRequest, ib.WCRead},
-	ib.OpCompareSwap:     {readOrAtomicOp, wire.CompareSwap, ib.WCCompareSwap},
-	ib.OpFetchAdd:        {readOrAtomicOp, wire.FetchAdd, ib.WCFetchAdd},
-	ib.OpAtomicWrite:     {readOrAtomicOp, wire.AtomicWrite, ib.WCAtomicWrite},
+	ib.OpWrite:           {kind: sendOrWriteOp, wire: wire.WriteOnly, completion: ib.WCWrite},
+	ib.OpWriteImm:        {kind: sendOrWriteOp, wire: wire.WriteOnlyImm, completion: ib.WCWrite},
+	ib.OpSend:            {kind: sendOrWriteOp, wire: wire.SendOnly, completion: ib.WCSend},
+	ib.OpSendImm:         {kind: sendOrWriteOp, wire: wire.SendOnlyImm, completion: ib.WCSend},
+	ib.OpSendInvalidate:  {kind: sendOrWriteOp, wire: wire.SendOnlyInv, completion: ib.WCSend},
+	ib.OpRead:            {kind: readOrAtomicOp, wire: wire.ReadRequest, completion: ib.WCRead},
+	ib.OpCompareSwap:     {kind: readOrAtomicOp, wire: wire.CompareSwap, completion: ib.WCCompareSwap},
+	ib.OpFetchAdd:        {kind: readOrAtomicOp, wire: wire.FetchAdd, completion: ib.WCFetchAdd},
+	ib.OpAtomicWrite:     {kind: readOrAtomicOp, wire: wire.AtomicWrite, completion: ib.WCAtomicWrite},
 	ib.OpLocalInvalidate: {kind: localOp, completion: ib.WCLocalInvalidate},
 	ib.OpBind:            {kind: localOp, completion: ib.WCBind},
 	ib.OpAtomicWrite + 1: {}, // stands for every higher opcode

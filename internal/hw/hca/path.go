@@ -1,7 +1,6 @@
 package hca
 
 import (
-	"cmp"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
@@ -17,10 +16,13 @@ func (a *Adapter) checkPort(op string, num ib.PortNum) error {
 	return nil
 }
 
-// checkPath leaves the DLID alone: as on hardware, a wrong one shows only when
-// packets go unanswered.
+// checkPath checks an address vector, but for its DLID: as on hardware, a wrong one shows only
+// when packets go unanswered.
 func (a *Adapter) checkPath(op string, p *ib.Path) error {
-	if err := cmp.Or(checkRange(op, "sl", int(p.SL), 0, int(ib.MaxSL)), a.checkPort(op, p.Port)); err != nil {
+	if err := checkRange(op, "sl", int(p.SL), 0, int(ib.MaxSL)); err != nil {
+		return err
+	}
+	if err := a.checkPort(op, p.Port); err != nil {
 		return err
 	}
 	if !p.Global || p.SGIDIndex == 0 {
@@ -29,23 +31,28 @@ func (a *Adapter) checkPath(op string, p *ib.Path) error {
 	if err := checkRange(op, "sgid_index", int(p.SGIDIndex), 0, fabric.GIDTableSize-1); err != nil {
 		return err
 	}
-	return cause.Refuse(op, syscall.ENODATA, "sgid_index %d names an empty entry: a port has only GID 0", p.SGIDIndex)
+	return cause.Refuse(op, syscall.ENODATA,
+		"sgid_index %d names an empty entry: a port has only GID 0", p.SGIDIndex)
 }
 
-// setRouteHeaders fills in the headers that the path decides.
+// setRouteHeaders fills in the LRH and, if the path is global, the GRH.
 func setRouteHeaders(h *wire.Headers, p *ib.Path, from *fabric.Port) {
 	h.LRH = wire.LRH{SL: p.SL, DLID: p.DLID, SLID: from.LID(p.PathBits)}
-	if h.Global = p.Global; p.Global {
-		h.GRH = wire.GRH{TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel, SGID: from.GID(), DGID: p.DGID}
+	h.Global = p.Global
+	if p.Global {
+		h.GRH = wire.GRH{
+			TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel,
+			SGID: from.GID(), DGID: p.DGID,
+		}
 	}
 }
 
-// AH is an address handle.
+// AH is an address handle: the path to a destination of datagrams.
 type AH struct {
-	adapter *Adapter
+	adapter *Adapter // nil once it is destroyed
 	pd      PD
 	path    ib.Path
-	granted bool // at any time
+	granted bool // a grant has been made for it at some time
 }
 
 // NewAH makes an address handle.
@@ -65,7 +72,7 @@ func handleOf(to *ib.Destination) *AH {
 	return ah
 }
 
-// Destroy makes requests that still name the handle fail.
+// Destroy ends the handle. Requests that still name it fail.
 func (ah *AH) Destroy() {
 	if ah.granted {
 		ah.adapter.net.RevokeGrants()

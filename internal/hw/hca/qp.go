@@ -19,23 +19,24 @@ type QPConfig struct {
 	Type           ib.QPType
 	PD             PD
 	SendCQ, RecvCQ *CQ
-	SRQ            *SRQ
+	SRQ            *SRQ // if set, the QP has no receive queue of its own
 	Caps           ib.QPCaps
-	SignalAll      bool
-	Port           ib.PortNum // for SMI and GSI
+	SignalAll      bool       // every send request gets a completion (sq_sig_all)
+	Port           ib.PortNum // only for SMI and GSI
 	Owner          string     // names the QP's user in causes
-	Own            bool       // it is the stack's own, and no program's
+	Own            bool       // it belongs to the stack itself, as QP1 does, and not to a program
 	OnEvent        ib.EventHandler
 }
 
-// QP is a queue pair.
+// QP is a queue pair: a send queue that its requester works through, and a receive queue that its
+// responder fills.
 type QP struct {
 	Sends SendQueue
 	Recvs RecvQueue // the SRQ's, if it has one
-	// OnDestroy may be set at any time.
+	// OnDestroy is called at the start of Destroy. It may be set at any time.
 	OnDestroy func()
 	// Continue, if set, is called in place of Doorbell when a send queue that has yielded may go on.
-	// It must ring the doorbell, unless the borrower of a lease has taken the work over.
+	// It must ring the doorbell, unless a grantee has taken the work over.
 	Continue func()
 
 	adapter   *Adapter
@@ -50,14 +51,16 @@ type QP struct {
 	failure   error    // the first since it was reset
 	groups    []ib.GID // the multicast groups that it is attached to
 
-	outbound, inbound *Grant
-	local             *localGrantee // made on first use
+	outbound *Grant        // the grant of its send queue, or nil
+	inbound  *Grant        // the grant of a send queue that leads to it, or nil
+	local    *localGrantee // made on first use
 
-	timer              *loop.Timer // for an ACK, an RNR wait or late receives
-	pollsRecvs         bool        // see Storage.Silent
-	pollEvery          time.Duration
-	scheduled, running bool
-	yielded            bool // it will ring its own doorbell
+	timer      *loop.Timer   // for an ACK, an RNR wait, or the next poll for receives to flush
+	pollsRecvs bool          // see Storage.Silent
+	pollEvery  time.Duration // 0 until the first flush of receives
+	scheduled  bool          // its doorbell has rung, and its task has not run yet
+	running    bool          // runSends is on the stack
+	yielded    bool          // it will ring its own doorbell when the Loop comes back to it
 }
 
 func (c *QPConfig) check(op string) error {
@@ -82,27 +85,25 @@ func (a *Adapter) NewQP(storage Storage, config QPConfig) (*QP, error) {
 	if err := config.check(op); err != nil {
 		return nil, err
 	}
-	qp := &QP{adapter: a, config: config, typ: config.Type, pd: config.PD, transport: wire.UD, pollsRecvs: storage.Silent()}
-	switch config.Type {
-	case ib.SMI, ib.GSI:
-		qp.num = ib.QPN(config.Type)
+	qp := &QP{
+		adapter: a, config: config, typ: config.Type, transport: transportOf(config.Type),
+		pd: config.PD, pollsRecvs: storage.Silent(),
+	}
+	if isSpecial(config.Type) {
+		qp.num = ib.QPN(config.Type) // these types' values are their QP numbers
 		if err := a.checkPort(op, config.Port); err != nil {
 			return nil, err
 		}
 		if a.qps[qp.address()] != nil {
-			return nil, cause.Refuse(op, syscall.EBUSY, "port %d of %v already has a QP%d", config.Port, a, qp.num)
+			return nil, cause.Refuse(op, syscall.EBUSY,
+				"port %d of %v already has a QP%d", config.Port, a, qp.num)
 		}
-	case ib.RC:
-		qp.transport = wire.RC
-	case ib.UC:
-		qp.transport = wire.UC
-	case ib.UD:
 	}
 	if err := qp.makeQueues(storage); err != nil {
 		return nil, err
 	}
-	if config.Type > ib.GSI {
-		qp.num = ib.QPN(nextID(&a.ids.qp, func(n uint32) bool { return a.qps[qpAddress{num: ib.QPN(n)}] != nil }))
+	if !isSpecial(config.Type) {
+		qp.num = ib.QPN(nextID(&a.ids.qp, func(n uint32) bool { return a.QP(ib.QPN(n)) != nil }))
 		a.ids.qps[qp.num] = qp
 	}
 	qp.attr.Port = config.Port
@@ -111,13 +112,29 @@ func (a *Adapter) NewQP(storage Storage, config QPConfig) (*QP, error) {
 	return qp, nil
 }
 
+// isSpecial reports whether the type is that of QP0 or QP1.
+func isSpecial(t ib.QPType) bool { return t == ib.SMI || t == ib.GSI }
+
+func transportOf(t ib.QPType) wire.Transport {
+	switch t {
+	case ib.RC:
+		return wire.RC
+	case ib.UC:
+		return wire.UC
+	default:
+		return wire.UD
+	}
+}
+
+// makeQueues makes the QP's queues, and puts the sizes that they got in its Caps.
 func (qp *QP) makeQueues(storage Storage) (err error) {
 	caps := &qp.config.Caps
 	// An entry's room holds either SGEs or inline data, so each gets all of it.
 	const sgeSize = 16
 	caps.SendSGEs = max(caps.SendSGEs, 1, (caps.Inline+sgeSize-1)/sgeSize)
 	caps.Inline = caps.SendSGEs * sgeSize
-	if qp.Sends, err = storage.NewSendQueue(caps.SendWRs, caps.SendSGEs, caps.Inline); err != nil {
+	qp.Sends, err = storage.NewSendQueue(caps.SendWRs, caps.SendSGEs, caps.Inline)
+	if err != nil {
 		return err
 	}
 	caps.SendWRs = qp.Sends.Cap()
@@ -126,7 +143,8 @@ func (qp *QP) makeQueues(storage Storage) (err error) {
 		return nil
 	}
 	caps.RecvSGEs = max(caps.RecvSGEs, 1)
-	if qp.Recvs, err = storage.NewRecvQueue(caps.RecvWRs, caps.RecvSGEs); err != nil {
+	qp.Recvs, err = storage.NewRecvQueue(caps.RecvWRs, caps.RecvSGEs)
+	if err != nil {
 		qp.Sends.Close()
 		return err
 	}
@@ -158,19 +176,21 @@ func (qp *QP) Destroy() {
 	qp.Sends, qp.Recvs = nil, nil
 }
 
+func (qp *QP) destroyed() bool { return qp.Sends == nil }
+
 // Num returns the QP's number.
 func (qp *QP) Num() ib.QPN { return qp.num }
 
 // Config returns what the QP was made with, and the sizes that it got.
 func (qp *QP) Config() QPConfig { return qp.config }
 
-// Transport returns the QP's service.
+// Transport returns the transport service of the QP's packets, which is UD for QP0 and QP1.
 func (qp *QP) Transport() wire.Transport { return qp.transport }
 
 // State returns the QP's state.
 func (qp *QP) State() ib.QPState { return qp.attr.State }
 
-// Failure returns the cause of the QP's first error, if it has had one.
+// Failure returns the cause of the QP's first error since it was reset, or "" if it has had none.
 func (qp *QP) Failure() string {
 	if qp.failure == nil {
 		return ""
@@ -186,7 +206,8 @@ func (qp *QP) port() *fabric.Port { return qp.adapter.Node.Port(qp.attr.Port) }
 
 func (qp *QP) causef(format string, args ...any) { qp.adapter.net.Causes.Addf(format, args...) }
 
-// initHeaders returns the headers that all of a connected QP's packets start from.
+// initHeaders sets h to the headers that all of the QP's packets start from. A datagram's address
+// is filled in later.
 func (qp *QP) initHeaders(h *wire.Headers) {
 	port := qp.port()
 	*h = wire.Headers{BTH: wire.BTH{
@@ -196,7 +217,8 @@ func (qp *QP) initHeaders(h *wire.Headers) {
 	setRouteHeaders(h, &qp.attr.Path, port)
 }
 
-// Doorbell has the QP look at its queues before the Loop is released.
+// Doorbell tells the QP that requests have been posted. It looks at its queues before the Loop is
+// released.
 func (qp *QP) Doorbell() {
 	if !qp.scheduled {
 		qp.scheduled = true
@@ -205,18 +227,20 @@ func (qp *QP) Doorbell() {
 	}
 }
 
+// qpTask is the loop.Task that answers a QP's doorbell.
 type qpTask QP
 
 func (t *qpTask) Run() {
 	qp := (*QP)(t)
 	qp.revokeOutbound()
 	qp.scheduled = false
-	if qp.Sends != nil {
+	if !qp.destroyed() {
 		qp.runQueues()
 	}
 	qp.adapter.timeSlice.doorbellAnswered()
 }
 
+// runQueues does with the posted requests what the QP's state calls for.
 func (qp *QP) runQueues() {
 	switch qp.attr.State {
 	case ib.StateReset, ib.StateInit, ib.StateRTR:
@@ -250,6 +274,8 @@ func (qp *QP) complete(cq *CQ, wc *ib.WC, solicited bool) {
 	}
 }
 
+// fatal moves the QP to the error state for a reason that no completion reports, and raises the
+// event.
 func (qp *QP) fatal(why string) {
 	if qp.attr.State != ib.StateError {
 		qp.causef("%v failed: %s", qp, why)
@@ -272,36 +298,6 @@ func (qp *QP) enterError() {
 	qp.Doorbell()
 }
 
-// Receives that are posted silently in the error state are found by polling,
-// quickly at first and then seldom enough to leave an idle fabric idle.
-const (
-	firstPoll   = time.Millisecond
-	slowestPoll = 32 * time.Millisecond
-)
-
-func (qp *QP) flushRecvs() {
-	first := qp.pollEvery == 0
-	qp.pollEvery = min(max(firstPoll, qp.pollEvery+qp.pollEvery/4), slowestPoll)
-	if qp.resp.hasRecv {
-		qp.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
-	}
-	if qp.config.SRQ != nil {
-		if first {
-			qp.config.OnEvent.Raise(ib.EventLastWQE)
-		}
-		return
-	}
-	for n, _ := qp.Recvs.Len(); n > 0 && qp.takeRecv(); n-- {
-		qp.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
-		qp.pollEvery = firstPoll
-	}
-	if qp.pollsRecvs {
-		// Round the time up, so that one wake-up serves many QPs.
-		wait := qp.pollEvery - time.Duration(time.Now().UnixNano())%qp.pollEvery
-		qp.timer.Start(wait)
-	}
-}
-
 // reset empties the queues and forgets the attributes.
 func (qp *QP) reset() {
 	qp.timer.Stop()
@@ -312,17 +308,22 @@ func (qp *QP) reset() {
 			qp.Recvs.Take(&qp.resp.recv)
 		}
 	}
-	qp.attr, qp.req, qp.resp, qp.failure = ib.QPAttr{Port: qp.config.Port}, requester{}, responder{}, nil
+	qp.attr = ib.QPAttr{Port: qp.config.Port}
+	qp.req = requester{}
+	qp.resp = responder{}
+	qp.failure = nil
 }
 
 // discardEarlySends discards the send requests of a QP that has not reached RTS.
 func (qp *QP) discardEarlySends() {
 	if qp.discardSends() > 0 {
 		qp.adapter.net.Causes.Logf(true,
-			"%v discarded a send request that was posted in state %v: a QP takes none before RTS", qp, qp.attr.State)
+			"%v discarded a send request that was posted in state %v: a QP takes none before RTS",
+			qp, qp.attr.State)
 	}
 }
 
+// discardSends empties the send queue without completions, and returns how many requests it had.
 func (qp *QP) discardSends() int {
 	n, _ := qp.Sends.Len()
 	for range n {

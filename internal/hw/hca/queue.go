@@ -2,7 +2,7 @@ package hca
 
 import "github.com/verbena-ib/verbena/internal/ib"
 
-// Queue is what all kinds of queue have in common. Their storage belongs to
+// Queue is what send, receive and completion queues have in common. Their storage belongs to
 // whoever uses the adapter, and their contents are not trusted.
 type Queue interface {
 	// Cap returns how many entries fit.
@@ -41,22 +41,25 @@ type CompletionQueue interface {
 	Push(wc *ib.WC) bool
 	// Resize makes room for at least n entries, keeping those there.
 	Resize(n int) error
-	// Arm never weakens an earlier request.
+	// Arm asks for one completion event. It never weakens an earlier request.
 	Arm(arm Arm)
 	// Disarm disarms the queue if it is armed at least so strongly, and reports whether it was.
 	Disarm(least Arm) bool
 }
 
-// Storage makes queues. It may round depths up.
+// Storage makes the queues of QPs, SRQs and CQs, in memory that their user can reach. It may round
+// depths up.
 type Storage interface {
+	// NewSendQueue makes a queue whose entries hold so many SGEs, or so many inline bytes.
 	NewSendQueue(depth, sges, inline int) (SendQueue, error)
 	NewRecvQueue(depth, sges int) (RecvQueue, error)
 	NewCompletionQueue(depth int) (CompletionQueue, error)
-	// Silent reports whether receives are posted without Doorbell being called.
+	// Silent reports whether receives are posted without a call of Doorbell. A QP in the error
+	// state then has to poll for receives to flush.
 	Silent() bool
 }
 
-// The limits of an adapter.
+// These are an adapter's limits, as ibv_query_device reports them.
 const (
 	MaxQPs          = 1 << 14
 	MaxCQs          = 1 << 15
@@ -74,6 +77,3 @@ const (
 	MaxGroups       = 1024
 	MaxGroupMembers = 256
 )
-
-// PortHandler takes the events of an adapter's ports, under Handler's rule.
-type PortHandler func(ib.EventType, ib.PortNum)

@@ -1,9 +1,10 @@
 package hca
 
+// This file is the RC responder's side of RDMA reads and atomics, which get a response of their own
+// in place of an ACK.
+
 import (
 	"encoding/binary"
-	"fmt"
-	"slices"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -11,10 +12,21 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// atomicResult is what an atomic request found, kept in case it comes again.
+// atomicResult is the value that an atomic found. It is kept so that a duplicate of the request
+// can be answered without taking effect again.
 type atomicResult struct {
 	psn      ib.PSN
 	original uint64
+}
+
+// saveAtomic keeps a result, in place of the oldest once as many are kept as may be outstanding.
+func (r *responder) saveAtomic(result atomicResult) {
+	if len(r.atomics) < MaxRdAtomic {
+		r.atomics = append(r.atomics, result)
+	} else {
+		r.atomics[r.atomicsDone%MaxRdAtomic] = result
+	}
+	r.atomicsDone++
 }
 
 // executeReadOrAtomic carries out a read or an atomic, and sends its response.
@@ -32,13 +44,8 @@ func (qp *QP) executeReadOrAtomic(p *fabric.Packet) *fault {
 	if f != nil {
 		return f
 	}
-	r := &qp.resp
-	if len(r.atomics) < MaxRdAtomic {
-		r.atomics = append(r.atomics, atomicResult{})
-	}
-	r.atomics[r.atomicsDone%MaxRdAtomic] = atomicResult{p.PSN, original}
-	r.atomicsDone++
-	r.msn++
+	qp.resp.saveAtomic(atomicResult{psn: p.PSN, original: original})
+	qp.resp.msn++
 	qp.advancePSN(1)
 	qp.answerAtomic(p, original)
 	return nil
@@ -52,7 +59,7 @@ func (qp *QP) checkResponderResources() *fault {
 	return nil
 }
 
-// answerRead sends the bytes that a read asks for. A duplicate is read afresh.
+// answerRead checks a read and starts its response. One that is not new uses up no PSNs.
 func (qp *QP) answerRead(p *fabric.Packet, isNew bool) *fault {
 	from, f := qp.readSource(p)
 	if f != nil {
@@ -68,7 +75,8 @@ func (qp *QP) answerRead(p *fabric.Packet, isNew bool) *fault {
 // readSource checks a read, and returns all the bytes that it asks for.
 func (qp *QP) readSource(p *fabric.Packet) (mem.View, *fault) {
 	if p.DMALength > MaxMessage {
-		return mem.View{}, invalidRequest("%d bytes exceed the longest message, %d", p.DMALength, MaxMessage)
+		return mem.View{}, invalidRequest(
+			"%d bytes exceed the longest message, %d", p.DMALength, MaxMessage)
 	}
 	if f := qp.checkAccessFlag(ib.AccessRemoteRead); f != nil {
 		return mem.View{}, f
@@ -80,16 +88,19 @@ func (qp *QP) readSource(p *fabric.Packet) (mem.View, *fault) {
 	return qp.adapter.fetch.Set(source), nil
 }
 
-// sendReadResponse sends one slice of a read's bytes, from start on.
+// sendReadResponse sends a read's bytes from start on, in bursts. After SliceBytes it leaves the
+// rest for later.
 func (qp *QP) sendReadResponse(p *fabric.Packet, from mem.View, start int, isNew bool) *fault {
 	length, mtu := from.Len(), qp.attr.MTU
-	for offset, psn := start, p.PSN.Add(start/mtu.Bytes()); ; psn = psn.Add(BurstPackets) {
+	offset := start
+	for {
 		if offset-start >= SliceBytes && mtu.Packets(length-offset) >= sendWindow {
 			qp.pauseRead(p, offset, isNew)
 			return nil
 		}
 		n := min(length-offset, BurstPackets*mtu.Bytes())
-		response := qp.newResponse(wire.ReadResponseOnly.Part(offset == 0, offset+n == length), psn)
+		op := wire.ReadResponseOnly.Part(offset == 0, offset+n == length)
+		response := qp.newResponse(op, p.PSN.Add(offset/mtu.Bytes()))
 		response.Payload = from.Slice(offset, n)
 		qp.port().Send(response)
 		if err := from.ReadErr(); err != nil {
@@ -97,7 +108,8 @@ func (qp *QP) sendReadResponse(p *fabric.Packet, from mem.View, start int, isNew
 			f.psnOffset = offset / mtu.Bytes()
 			return f
 		}
-		if offset += n; offset == length {
+		offset += n
+		if offset == length {
 			return nil
 		}
 	}
@@ -162,6 +174,7 @@ func (a *Adapter) applyAtomic(target mem.View, p *fabric.Packet) (original uint6
 	return original, target.Write(a.operand[:])
 }
 
+// answerAtomic sends an atomic's response. An atomic write gets that of a read of no bytes.
 func (qp *QP) answerAtomic(p *fabric.Packet, original uint64) {
 	response := qp.newResponse(wire.AtomicAcknowledge, p.PSN)
 	response.Original = original
@@ -171,32 +184,20 @@ func (qp *QP) answerAtomic(p *fabric.Packet, original uint64) {
 	qp.port().Send(response)
 }
 
-// answerDuplicate repeats the answer to a request that has been carried out.
-func (qp *QP) answerDuplicate(p *fabric.Packet) {
-	r := &qp.resp
-	if r.isFresh() {
-		qp.dropFirstPacket(p)
-	} else {
-		qp.port().Dropf(p, "its PSN has been used, so it is a duplicate, which is answered but takes no effect again")
+// repeatRead answers a duplicate read, from memory as it is now.
+func (qp *QP) repeatRead(p *fabric.Packet) {
+	if f := qp.answerRead(p, false); f != nil {
+		qp.refuseDuplicate(p, f)
 	}
-	response := &qp.adapter.response
-	response.DropReason = ""
-	switch {
-	case p.Op == wire.ReadRequest:
-		if f := qp.answerRead(p, false); f != nil {
-			qp.refuseDuplicate(p, f)
+}
+
+// repeatAtomic answers a duplicate atomic with its saved result, unless that is too old.
+func (qp *QP) repeatAtomic(p *fabric.Packet) {
+	for _, saved := range qp.resp.atomics {
+		if saved.psn == p.PSN {
+			qp.answerAtomic(p, saved.original)
+			return
 		}
-	case !p.Op.Traits().Has(wire.IsSend | wire.IsWrite):
-		if i := slices.IndexFunc(r.atomics, func(a atomicResult) bool { return a.psn == p.PSN }); i >= 0 {
-			qp.answerAtomic(p, r.atomics[i].original)
-		}
-	case p.AckRequest:
-		qp.acknowledgeWith(wire.ACK, r.expected.Add(-1))
-	}
-	// The requester repeats itself because the answers do not reach it, which is the better reason.
-	if response.DropReason != "" && !r.isFresh() {
-		p.DropReason = fmt.Sprintf("%v carried it out, but sends its answers to QP %v at LID %d: %s",
-			qp, qp.attr.DestQP, qp.attr.Path.DLID, response.DropReason)
 	}
 }
 

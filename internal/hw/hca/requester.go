@@ -1,5 +1,8 @@
 package hca
 
+// This file is the requester, which turns send work requests into packets. completer.go has what
+// happens when the responses come.
+
 import (
 	"cmp"
 	"errors"
@@ -20,54 +23,64 @@ const (
 	sendWindow = 4 * BurstPackets
 )
 
-// extendedPSN is a PSN that does not wrap.
+// extendedPSN is a packet sequence number that does not wrap, so that two can be compared
+// directly.
 type extendedPSN uint64
 
 func (s extendedPSN) psn() ib.PSN { return ib.PSN(s) & ib.MaxPSN }
 
-// wqe is a send request that has been started.
+// wqe is a work queue element: a send request that has been started, and its progress.
 type wqe struct {
 	ib.SendWR
 	length     int
-	first, end extendedPSN // its PSNs
+	first, end extendedPSN // its PSNs are [first, end); a read has one for each packet of its response
 	executed   bool        // it is among the requester's executedRequests
 	done       bool        // its outcome is known
 	status     ib.WCStatus
-	inline     mem.Buffer
+	inline     mem.Buffer // Inline, as an address space
 }
 
-// requester is the sending half of a QP. Always acked <= sent <= end.
+// requester is the sending half of a QP. Three PSNs, always in this order, divide its packets:
+//
+//	acknowledged | sent, not acknowledged | started, not sent | not started
+//	           acked                     sent                end
+//
+// A retry moves sent back to acked (go-back-N).
 type requester struct {
-	lastPacketFate  string      // on the last packet, by whoever dropped or refused it
-	started         ring[wqe]   // mirrors the head of the send queue
-	cursor          int         // no request before this one has packets left to send
-	acked           extendedPSN // the oldest packet not acknowledged
-	sent            extendedPSN // the next packet to send
-	end             extendedPSN // the first PSN of the next request
-	readsAndAtomics int         // the reads and atomics among started that are not done
+	acked extendedPSN // the oldest packet that is not acknowledged
+	sent  extendedPSN // the next packet to send
+	end   extendedPSN // the first PSN of the next request to start
+
+	started         ring[wqe] // the requests at the head of the send queue that have been started
+	cursor          int       // no request before this one in started has packets left to send
+	readsAndAtomics int       // those among started that are not done; max_rd_atomic limits them
 
 	retries, rnrRetries uint8 // used since the last progress
-	rnrWait             bool
-	resending           bool // a gap has been answered, and no progress seen since
-	halted              bool // a request has failed, so no later one starts
-	draining            bool
+	rnrWait             bool  // it is waiting out an RNR NAK's timer
+	resending           bool  // it has gone back, and has seen no progress since
+	halted              bool  // a request has failed, so no later one starts
+	draining            bool  // it is in SQD, and started requests are not done
 
-	stalls      *stalls // nil until a request has had to wait
-	flushLogged bool
+	// These are for causes.
+	lastPacketFate string  // who dropped or refused the last packet and why, if that is known
+	stalls         *stalls // nil until a request has had to wait
+	flushLogged    bool
 
-	// These are for leases.
-	paused          bool
+	// These are for grants.
+	paused          bool // it sends nothing until Resume, or the end of a pending revocation
 	executed        *executedRequests
-	usesAtomics     bool
-	lastDestination ib.Destination // of the last datagrams
-	sameDestination int            // how many those were
+	usesAtomics     bool           // it has started one, so a grant should include them
+	lastDestination ib.Destination // of the last datagram
+	sameDestination int            // how many datagrams in a row have gone there
 
 	wc ib.WC // saves allocating
 }
 
 func (r *requester) startAt(s extendedPSN) { r.acked, r.sent, r.end = s, s, s }
 
-// runSends sends what was on the queue when it was called, as far as it can.
+// runSends starts and transmits the requests that were on the send queue when it was called. It
+// stops early if the QP has to wait or to yield; a response, a timer or the Loop then rings the
+// doorbell.
 func (qp *QP) runSends() {
 	r := &qp.req
 	posted, err := qp.Sends.Len()
@@ -78,11 +91,11 @@ func (qp *QP) runSends() {
 		qp.fatal("the send queue is corrupt: " + err.Error())
 		return
 	}
-	fresh := posted - r.started.count
+	unstarted := posted - r.started.count
 	qp.running = true
 	for qp.maySend() {
 		w := r.unsent()
-		if w == nil && fresh == 0 {
+		if w == nil && unstarted == 0 {
 			break
 		}
 		if qp.mustYield(w) {
@@ -93,7 +106,7 @@ func (qp *QP) runSends() {
 			if !qp.startNext() {
 				break
 			}
-			fresh--
+			unstarted--
 		} else {
 			qp.transmit(w)
 		}
@@ -103,13 +116,17 @@ func (qp *QP) runSends() {
 	qp.afterSending()
 }
 
+// sending reports whether the QP is in a state in which started requests go on.
 func (qp *QP) sending() bool { return qp.attr.State == ib.StateRTS || qp.attr.State == ib.StateSQD }
 
+// maySend reports whether the next packet may go now.
 func (qp *QP) maySend() bool {
 	r := &qp.req
 	return qp.sending() && !r.rnrWait && !r.paused && r.sent-r.acked < sendWindow
 }
 
+// afterSending starts the ACK timer if packets are unacknowledged, and notices a drained send
+// queue.
 func (qp *QP) afterSending() {
 	r := &qp.req
 	if !qp.sending() {
@@ -117,7 +134,8 @@ func (qp *QP) afterSending() {
 	}
 	if r.acked < r.sent {
 		r.awaitAnswer()
-		if wait := qp.attr.Timeout.Duration(); wait > 0 && !qp.timer.Running() {
+		wait := qp.attr.Timeout.Duration() // 0 means for ever
+		if wait > 0 && !qp.timer.Running() {
 			qp.timer.Start(wait)
 		}
 	}
@@ -145,7 +163,8 @@ func (r *requester) unsent() *wqe {
 	return nil
 }
 
-// startNext takes up the next request, unless it has to wait.
+// startNext starts the next request of the send queue, and reports false if that has to wait.
+// Starting checks the request and gives it its PSNs, but sends nothing.
 func (qp *QP) startNext() bool {
 	r := &qp.req
 	if r.halted {
@@ -158,37 +177,46 @@ func (qp *QP) startNext() bool {
 	w := r.started.spare()
 	qp.Sends.Read(r.started.count, &w.SendWR)
 	kind := factsOf(w.Op).kind
-	switch {
-	case r.readsAndAtomics == 0:
-	case w.Flags&ib.SendFence != 0:
-		r.hold(heldByFence)
-		return false
-	case kind == readOrAtomicOp && r.readsAndAtomics >= int(qp.attr.RdAtomic):
-		r.hold(heldByReadLimit)
-		return false
+	if r.readsAndAtomics > 0 {
+		if w.Flags&ib.SendFence != 0 {
+			r.hold(heldByFence)
+			return false
+		}
+		if kind == readOrAtomicOp && r.readsAndAtomics >= int(qp.attr.RdAtomic) {
+			r.hold(heldByReadLimit)
+			return false
+		}
 	}
+
 	r.started.count++
-	w.first, w.end, w.length, w.done, w.status = r.end, r.end, 0, false, ib.WCSuccess
-	w.executed = r.executed.startRequest()
 	r.usesAtomics = r.usesAtomics || w.Op.IsAtomic()
 	length, status, err := qp.checkSend(&w.SendWR)
 	w.length = length
+	w.first, w.end = r.end, r.end
+	w.executed = r.executed.startRequest()
+	w.done = false
+	w.status = ib.WCSuccess
 	switch {
 	case err != nil:
 		qp.failSend(w, status, err)
 	case kind == localOp:
 		qp.runLocal(w)
 	default:
-		r.end += extendedPSN(qp.mtu().Packets(w.length))
-		w.end = r.end
-		if w.executed {
-			r.executed.psns += int(w.end - w.first)
-		}
+		r.assignPSNs(w, qp.mtu().Packets(length))
 		if kind == readOrAtomicOp {
 			r.readsAndAtomics++
 		}
 	}
 	return true
+}
+
+// assignPSNs gives the newest started request the next PSNs.
+func (r *requester) assignPSNs(w *wqe, psns int) {
+	r.end += extendedPSN(psns)
+	w.end = r.end
+	if w.executed {
+		r.executed.psns += psns
+	}
 }
 
 // mtu returns the largest payload of the QP's packets.
@@ -251,6 +279,7 @@ func (qp *QP) checkOpcode(wr *ib.SendWR) error {
 	return nil
 }
 
+// runLocal carries out a request that sends nothing: a bind or a local invalidate.
 func (qp *QP) runLocal(w *wqe) {
 	var err error
 	if w.Op == ib.OpBind {
@@ -258,12 +287,13 @@ func (qp *QP) runLocal(w *wqe) {
 	} else {
 		err = qp.invalidate(w.RKey, false)
 	}
-	if w.done = true; err != nil {
+	w.done = true
+	if err != nil {
 		qp.failSend(w, ib.WCBindErr, err)
 	}
 }
 
-// source returns the bytes that a request sends.
+// source returns the bytes that a request sends, after checking its lkeys.
 func (qp *QP) source(w *wqe) (mem.View, error) {
 	a := qp.adapter
 	if !isInline(&w.SendWR) {
@@ -273,115 +303,81 @@ func (qp *QP) source(w *wqe) (mem.View, error) {
 	return a.gather.Set(mem.Span{Space: &w.inline, Len: w.length}), nil
 }
 
-// transmit sends the next burst of a request. The keys of its payload are checked each time,
-// since a region may have gone since the last.
+// transmit sends the next burst of a request. An RC responder's answer may have been handled by the
+// time that it returns.
 func (qp *QP) transmit(w *wqe) {
-	r, a, mtu := &qp.req, qp.adapter, qp.mtu()
-	facts := factsOf(w.Op)
-	offset := int(r.sent-w.first) * mtu.Bytes()
-
-	p := &a.request
-	*p = fabric.Packet{MTU: mtu}
-	qp.initHeaders(&p.Headers)
-	p.Op, p.PSN, p.AckRequest = facts.wire, r.sent.psn(), qp.typ == ib.RC
-	p.Addr, p.RKey, p.DMALength, p.Imm = w.RemoteAddr+ib.Addr(offset), w.RKey, uint32(w.length-offset), w.Imm
-
-	var err error
+	r := &qp.req
+	offset := int(r.sent-w.first) * qp.mtu().Bytes()
+	p := qp.newRequest(w, offset)
 	if storesResult(w.Op) {
-		// As on hardware, its SGEs are checked only when the response is stored.
-		p.SwapAdd, p.Compare = w.Swap, w.CompareAdd
-		if w.Op == ib.OpFetchAdd {
-			p.SwapAdd, p.Compare = w.CompareAdd, 0
-		}
+		// One packet asks for all that is left, and uses up the PSNs of its response. As on
+		// hardware, the SGEs are checked only when that response is stored.
+		setAtomicOperands(&p.Headers, &w.SendWR)
 		r.sent = w.end
-		a.timeSlice.charge(w.length - offset)
-	} else if p.Payload, err = qp.source(w); err == nil {
-		n := min(w.length-offset, BurstPackets*mtu.Bytes())
-		p.Payload = p.Payload.Slice(offset, n)
-		a.timeSlice.charge(n)
-		r.sent += extendedPSN(p.Count())
-		p.Op = p.Op.Part(offset == 0, r.sent == w.end)
-		p.Solicited = w.Flags&ib.SendSolicited != 0 && r.sent == w.end && w.Op != ib.OpWrite
-	}
-	if err == nil {
-		if qp.transport == wire.UD {
-			qp.sendDatagram(w, p)
-		} else {
-			r.lastPacketFate = ""
-			qp.port().Send(p)
-			r.lastPacketFate = cmp.Or(p.DropReason, r.lastPacketFate)
-		}
-		err = p.Payload.ReadErr()
-	}
-	if err != nil {
+		qp.adapter.timeSlice.charge(w.length - offset)
+	} else if err := qp.loadBurst(p, w, offset); err != nil {
 		qp.failSend(w, ib.WCLocalProtectionErr, err)
-	} else if qp.typ != ib.RC {
-		r.acked, w.done = r.sent, r.sent == w.end
-	}
-}
-
-// failSend records a request's error, which is reported once all before it are.
-func (qp *QP) failSend(w *wqe, status ib.WCStatus, why error) {
-	if remark := qp.req.lastPacketFate; remark != "" && status >= ib.WCRemoteInvalidErr && status <= ib.WCRetryExceededErr {
-		why = fmt.Errorf("%w: %s", why, remark)
-	}
-	misuse := status < ib.WCRetryExceededErr && !errors.Is(why, errInjected) && !qp.config.Own
-	qp.adapter.net.Causes.Logf(misuse, "%v on %v failed with %v: %v", w.Op, qp, status, why)
-	w.done, w.status, qp.req.halted, qp.failure = true, status, true, cmp.Or(qp.failure, why)
-}
-
-// retire completes the requests that are done, in order.
-func (qp *QP) retire() {
-	r := &qp.req
-	for r.started.count > 0 && r.started.at(0).done && qp.sending() {
-		status := r.started.at(0).status
-		qp.completeSend(status)
-		switch {
-		case status == ib.WCSuccess:
-		case qp.typ == ib.RC:
-			qp.enterError()
-		case qp.attr.State != ib.StateError:
-			qp.attr.State = ib.StateSQE
-			qp.Doorbell()
-		}
-	}
-}
-
-// completeSend removes the oldest started request and reports it.
-func (qp *QP) completeSend(status ib.WCStatus) {
-	r := &qp.req
-	w := r.started.at(0)
-	r.started.Pop()
-	r.cursor = max(0, r.cursor-1)
-	qp.Sends.Pop()
-	qp.reportSend(&w.SendWR, w.length, status)
-}
-
-// reportSend adds a send request's completion to the CQ, if the request is signalled or has failed.
-func (qp *QP) reportSend(wr *ib.SendWR, length int, status ib.WCStatus) {
-	signalled := qp.config.SignalAll || wr.Flags&ib.SendSignaled != 0
-	if status == ib.WCSuccess && !signalled {
 		return
 	}
-	wc := &qp.req.wc
-	*wc = ib.WC{ID: wr.ID, Status: status, Op: factsOf(wr.Op).completion, Len: uint32(length)}
-	qp.complete(qp.config.SendCQ, wc, false)
+
+	if qp.transport == wire.UD {
+		qp.sendDatagram(w, p)
+	} else {
+		r.lastPacketFate = "" // a NAK may set it during Send
+		qp.port().Send(p)
+		r.lastPacketFate = cmp.Or(p.DropReason, r.lastPacketFate)
+	}
+	if err := p.Payload.ReadErr(); err != nil {
+		qp.failSend(w, ib.WCLocalProtectionErr, err)
+		return
+	}
+	if qp.typ != ib.RC { // the unreliable transports wait for no ACK
+		r.acked = r.sent
+		w.done = r.sent == w.end
+	}
 }
 
-func (qp *QP) flushSends() {
-	r := &qp.req
-	for n, _ := qp.Sends.Len(); n > 0; n-- {
-		if r.started.count == 0 {
-			qp.noteLateSend()
-			w := r.started.spare()
-			qp.Sends.Read(0, &w.SendWR)
-			w.length, r.started.count = 0, 1
-		}
-		qp.completeSend(ib.WCFlushErr)
+// newRequest returns the adapter's request packet, with the headers for the part of a request that
+// starts at offset. The operation decides which of the extended headers count.
+func (qp *QP) newRequest(w *wqe, offset int) *fabric.Packet {
+	p := &qp.adapter.request
+	*p = fabric.Packet{MTU: qp.mtu()}
+	qp.initHeaders(&p.Headers)
+	p.Op = factsOf(w.Op).wire
+	p.PSN = qp.req.sent.psn()
+	p.AckRequest = qp.typ == ib.RC
+	p.Addr = w.RemoteAddr + ib.Addr(offset)
+	p.RKey = w.RKey
+	p.DMALength = uint32(w.length - offset)
+	p.Imm = w.Imm
+	return p
+}
+
+// setAtomicOperands fills in the AtomicETH. A work request keeps the addend with the value to
+// compare, and the header keeps it with the value to swap.
+func setAtomicOperands(h *wire.Headers, wr *ib.SendWR) {
+	if wr.Op == ib.OpFetchAdd {
+		h.SwapAdd = wr.CompareAdd
+		return
 	}
-	r.started.count = 0
-	r.executed.setUnstarted(0)
-	end := r.end
-	*r = requester{started: r.started, executed: r.executed, flushLogged: r.flushLogged}
-	r.startAt(end)
+	h.SwapAdd = wr.Swap
+	h.Compare = wr.CompareAdd
+}
+
+// loadBurst gives the packet up to BurstPackets packets' worth of the request's bytes, and counts
+// those as sent. The lkeys are checked for each burst, since a region may have gone since the last.
+func (qp *QP) loadBurst(p *fabric.Packet, w *wqe, offset int) error {
+	source, err := qp.source(w)
+	if err != nil {
+		return err
+	}
+	r := &qp.req
+	n := min(w.length-offset, BurstPackets*p.MTU.Bytes())
+	p.Payload = source.Slice(offset, n)
+	qp.adapter.timeSlice.charge(n)
+	r.sent += extendedPSN(p.Count())
+	isLast := r.sent == w.end
+	p.Op = p.Op.Part(offset == 0, isLast)
+	p.Solicited = isLast && w.Flags&ib.SendSolicited != 0 && w.Op != ib.OpWrite
+	return nil
 }

@@ -1,5 +1,8 @@
 package hca
 
+// This file is the responder of the connected transports, RC and UC. It checks the order of request
+// packets, carries out sends and RDMA writes, and acknowledges them.
+
 import (
 	"fmt"
 
@@ -10,25 +13,21 @@ import (
 
 // responder is the receiving half of a QP.
 type responder struct {
-	nakReason   string // for the NAK that ends the connection
-	expected    ib.PSN
-	msn         uint32
-	nakSent     bool // a NAK for the expected PSN is out, so later ones get none
-	established bool
+	expected    ib.PSN // the PSN of the next new request packet (the ePSN)
+	msn         uint32 // the message sequence number: how many messages it has carried out
+	nakSent     bool   // a NAK for the expected PSN is out, so later packets get none
+	established bool   // a request has arrived
+	nakReason   string // why it sent the NAK that ended the connection; only for causes
 
-	// The message under way.
+	// These describe a message of several packets that has begun and not ended.
 	kind     wire.Traits // IsSend, IsWrite, or 0 between messages
-	received int
-	write    struct {
-		addr   ib.Addr
-		key    ib.Key
-		length int
-	}
+	received int         // the bytes that have been stored
+	write    writeTarget
 
-	recv    ib.RecvWR
-	hasRecv bool // recv has been taken from the queue and not completed
+	recv    ib.RecvWR // the current receive request
+	hasRecv bool      // recv has been taken from the queue and not completed
 
-	atomics     []atomicResult // the latest, to answer duplicates
+	atomics     []atomicResult // a ring of the latest, to answer duplicates
 	atomicsDone int
 	paused      *pausedRead
 	executed    *executedRequests
@@ -36,7 +35,15 @@ type responder struct {
 	wc ib.WC // saves allocating
 }
 
-// matchesMTU reports whether the packets have the lengths that an MTU gives.
+// writeTarget is the RETH of an RDMA write, which only its first packet carries.
+type writeTarget struct {
+	addr   ib.Addr
+	key    ib.Key
+	length int
+}
+
+// matchesMTU reports whether packets have the lengths that an MTU requires: exactly the MTU for
+// all but the last of a message, which may be empty only if it is also the first.
 func matchesMTU(p *fabric.Packet, mtu ib.MTU) bool {
 	n, traits := p.Payload.Len(), p.Op.Traits()
 	switch {
@@ -48,7 +55,7 @@ func matchesMTU(p *fabric.Packet, mtu ib.MTU) bool {
 	return n <= mtu.Bytes() && (n > 0 || traits.Has(wire.Starts))
 }
 
-// handleRequest is a connected responder's side of IBA 9.7.4 and 9.8.2.
+// handleRequest takes a request packet for an RC or UC responder (IBA 9.7.4 and 9.8.2).
 func (qp *QP) handleRequest(p *fabric.Packet) {
 	r := &qp.resp
 	if !r.established {
@@ -65,32 +72,18 @@ func (qp *QP) handleRequest(p *fabric.Packet) {
 	}
 }
 
-// inSequence reports whether the packet is the next one, and deals with it if not.
+// inSequence reports whether the packet is the one to carry out next, and deals with it if not.
 func (qp *QP) inSequence(p *fabric.Packet) bool {
-	r := &qp.resp
-	ahead := p.PSN.Sub(r.expected)
+	if qp.typ == ib.UC {
+		return qp.inSequenceUC(p)
+	}
+	ahead := p.PSN.Sub(qp.resp.expected)
 	switch {
-	case qp.typ == ib.UC && p.Op.Traits().Has(wire.Starts):
-		if r.kind != 0 {
-			qp.causef("%v discarded a message whose last packet never came: UC does not resend", qp)
-		}
-		r.kind, r.expected = 0, p.PSN
-		return true
 	case ahead == 0:
 		return true
-	case qp.typ == ib.UC:
-		qp.port().Dropf(p, "an earlier packet of its message was lost or discarded, and UC does not resend")
-		r.kind = 0
-	case ahead > 0 && !r.nakSent:
-		if r.isFresh() {
-			qp.dropFirstPacket(p)
-		} else {
-			qp.port().Dropf(p, "an earlier packet has not come, and RC takes packets only in the order of their PSNs")
-		}
-		r.nakSent = true
-		qp.acknowledgeWith(wire.NAKSequence, r.expected)
-	case ahead > 0: // the NAK that is out has the cause
-	case ahead+p.Count() > 0: // a burst of which only the start is old
+	case ahead > 0:
+		qp.reportGap(p)
+	case ahead+p.Count() > 0: // a burst of which only the start is a duplicate
 		for one := range p.Singles() {
 			if qp.attr.State != ib.StateError {
 				qp.handleRequest(one)
@@ -102,50 +95,130 @@ func (qp *QP) inSequence(p *fabric.Packet) bool {
 	return false
 }
 
+// inSequenceUC is inSequence for UC, which never resends. A gap loses the rest of its message, and
+// the first packet of any message is accepted whatever its PSN.
+func (qp *QP) inSequenceUC(p *fabric.Packet) bool {
+	r := &qp.resp
+	if p.Op.Traits().Has(wire.Starts) {
+		if r.kind != 0 {
+			qp.causef("%v discarded a message whose last packet never came: UC does not resend", qp)
+		}
+		r.kind = 0
+		r.expected = p.PSN
+	}
+	if p.PSN.Sub(r.expected) != 0 {
+		qp.port().Dropf(p, "an earlier packet of its message was lost or discarded, and UC does not resend")
+		r.kind = 0
+		return false
+	}
+	return true
+}
+
+// reportGap drops an RC packet that is ahead of the expected PSN. The first such packet gets a NAK,
+// which has the requester go back.
+func (qp *QP) reportGap(p *fabric.Packet) {
+	r := &qp.resp
+	if r.nakSent {
+		return // the NAK that is out has the cause
+	}
+	if r.isFresh() {
+		qp.dropFirstPacket(p)
+	} else {
+		qp.port().Dropf(p,
+			"an earlier packet has not come, and RC takes packets only in the order of their PSNs")
+	}
+	r.nakSent = true
+	qp.acknowledgeWith(wire.NAKSequence, r.expected)
+}
+
+// answerDuplicate repeats the answer to an RC request that has already been carried out. A read is
+// carried out afresh, an atomic gets its saved result, and a send or a write only an ACK.
+func (qp *QP) answerDuplicate(p *fabric.Packet) {
+	r := &qp.resp
+	if r.isFresh() {
+		qp.dropFirstPacket(p)
+	} else {
+		qp.port().Dropf(p,
+			"its PSN has been used, so it is a duplicate, which is answered but takes no effect again")
+	}
+	response := &qp.adapter.response
+	response.DropReason = ""
+	switch {
+	case p.Op == wire.ReadRequest:
+		qp.repeatRead(p)
+	case !p.Op.Traits().Has(wire.IsSend | wire.IsWrite):
+		qp.repeatAtomic(p)
+	case p.AckRequest:
+		qp.acknowledgeWith(wire.ACK, r.expected.Add(-1))
+	}
+	// The requester repeats itself because the answers do not reach it, which is the better reason.
+	if response.DropReason != "" && !r.isFresh() {
+		p.DropReason = fmt.Sprintf("%v carried it out, but sends its answers to QP %v at LID %d: %s",
+			qp, qp.attr.DestQP, qp.attr.Path.DLID, response.DropReason)
+	}
+}
+
 // isFresh reports whether the responder has yet to carry out anything.
 func (r *responder) isFresh() bool { return r.msn == 0 && r.kind == 0 }
 
 // dropFirstPacket explains a wrong PSN at the start of a connection. Later ones are explained
 // without their values, so that the causes of a lossy link fold.
 func (qp *QP) dropFirstPacket(p *fabric.Packet) {
-	qp.port().Dropf(p, "its PSN is %d and the QP expects %d; the sender's sq_psn must equal the receiver's rq_psn, "+
-		"and no packet may be missing", p.PSN, qp.resp.expected)
+	qp.port().Dropf(p, "its PSN is %d and the QP expects %d; "+
+		"the sender's sq_psn must equal the receiver's rq_psn, and no packet may be missing",
+		p.PSN, qp.resp.expected)
 }
 
 // execute carries out the packet that was expected, and answers it.
 func (qp *QP) execute(p *fabric.Packet) *fault {
 	r, traits := &qp.resp, p.Op.Traits()
 	kind := traits & (wire.IsSend | wire.IsWrite)
-	switch {
-	case traits.Has(wire.Starts) && r.kind != 0, !traits.Has(wire.Starts) && r.kind != kind:
+	if !r.allowsNext(traits) {
 		return invalidRequest("its packets are out of order: a message must end before the next starts")
-	case !matchesMTU(p, qp.attr.MTU):
-		return invalidRequest("its packets do not fit the QP's MTU of %d; both QPs must have the same path_mtu",
+	}
+	if !matchesMTU(p, qp.attr.MTU) {
+		return invalidRequest(
+			"its packets do not fit the QP's MTU of %d; both QPs must have the same path_mtu",
 			qp.attr.MTU.Bytes())
-	case kind == 0:
+	}
+	if kind == 0 {
 		return qp.executeReadOrAtomic(p)
-	case traits.Has(wire.Starts):
-		r.received = 0
 	}
 
-	land := qp.executeSend
-	if kind == wire.IsWrite {
-		land = qp.executeWrite
+	if traits.Has(wire.Starts) {
+		r.received = 0
 	}
-	if f := land(p); f != nil {
+	var f *fault
+	if kind == wire.IsWrite {
+		f = qp.executeWrite(p)
+	} else {
+		f = qp.executeSend(p)
+	}
+	if f != nil {
 		return f
 	}
-	r.kind, r.received = kind, r.received+p.Payload.Len()
+	r.kind = kind
+	r.received += p.Payload.Len()
 	if traits.Has(wire.Ends) {
 		if f := qp.endMessage(p); f != nil {
 			return f
 		}
 	}
 	qp.advancePSN(p.Count())
+	// The completion may have overrun the CQ, which fails the QP.
 	if qp.typ == ib.RC && p.AckRequest && qp.attr.State != ib.StateError {
 		qp.acknowledgeWith(wire.ACK, r.expected.Add(-1))
 	}
 	return nil
+}
+
+// allowsNext reports whether a packet's opcode may follow the last one's: a first packet comes only
+// between messages, and any other must be of the same kind as the message that is under way.
+func (r *responder) allowsNext(traits wire.Traits) bool {
+	if traits.Has(wire.Starts) {
+		return r.kind == 0
+	}
+	return r.kind == traits&(wire.IsSend|wire.IsWrite)
 }
 
 // advancePSN moves the expected PSN past packets that have been carried out.
@@ -158,6 +231,7 @@ func (qp *QP) advancePSN(psns int) {
 	}
 }
 
+// executeSend stores a packet of a send in the current receive request.
 func (qp *QP) executeSend(p *fabric.Packet) *fault {
 	if !qp.takeRecv() {
 		return &fault{why: errNoReceive}
@@ -165,78 +239,43 @@ func (qp *QP) executeSend(p *fabric.Packet) *fault {
 	return qp.storeInRecv(qp.resp.received, p)
 }
 
-// checkRecv checks that the current receive request is well formed and has room for length bytes.
-func (qp *QP) checkRecv(length int) *fault {
-	recv := &qp.resp.recv
-	if recv.Malformed != nil {
-		return &fault{nak: wire.NAKRemoteOp, status: ib.WCLocalQPOpErr, inRecv: true, why: recv.Malformed}
-	}
-	room := ib.TotalLength(recv.SGEs)
-	if uint64(length) <= min(room, MaxMessage) {
-		return nil
-	}
-	why := fmt.Errorf("%d bytes do not fit a receive of %d, and a message takes only one", length, room)
-	if qp.transport == wire.UD {
-		why = fmt.Errorf("%w, whose first %d bytes are kept for the GRH", why, wire.GRHSize)
-	}
-	return &fault{nak: wire.NAKInvalidRequest, status: ib.WCLocalLengthErr, inRecv: true, why: why}
-}
-
-// storeInRecv copies a packet's payload to an offset in the current receive request's buffers.
-func (qp *QP) storeInRecv(offset int, p *fabric.Packet) *fault {
-	r, a := &qp.resp, qp.adapter
-	if f := qp.checkRecv(offset + p.Payload.Len()); f != nil {
-		return f
-	}
-	into, err := a.localView(&a.scatter, qp.recvPD(), r.recv.SGEs, ib.AccessLocalWrite)
-	if err == nil {
-		err = a.storePayload(into.Slice(offset, p.Payload.Len()), p)
-	}
-	switch {
-	case err != nil:
-		return &fault{nak: wire.NAKRemoteOp, status: ib.WCLocalProtectionErr, inRecv: true, why: err}
-	case p.Payload.ReadErr() != nil:
-		return &fault{why: errUnreadable}
-	}
-	return nil
-}
-
+// executeWrite checks a packet of an RDMA write, and stores its payload.
 func (qp *QP) executeWrite(p *fabric.Packet) *fault {
-	r, a, traits := &qp.resp, qp.adapter, p.Op.Traits()
-	w := &r.write
+	r, traits := &qp.resp, p.Op.Traits()
 	if traits.Has(wire.Starts) {
-		w.addr, w.key, w.length = p.Addr, p.RKey, int(p.DMALength)
+		r.write = writeTarget{addr: p.Addr, key: p.RKey, length: int(p.DMALength)}
 	}
-	left, n := w.length-r.received, p.Payload.Len()
-	if n > left || traits.Has(wire.Ends) != (n == left) {
-		return invalidRequest("its payload is not the %d bytes that it announced", w.length)
+	left := r.write.length - r.received
+	if n := p.Payload.Len(); n > left || traits.Has(wire.Ends) != (n == left) {
+		return invalidRequest("its payload is not the %d bytes that it announced", r.write.length)
 	}
 	if f := qp.checkAccessFlag(ib.AccessRemoteWrite); f != nil {
 		return f
 	}
-	// Checking all that is left keeps a write that will fail from starting.
-	target, err := qp.remoteSpan(w.key, w.addr+ib.Addr(r.received), left, ib.AccessRemoteWrite)
 	executed := r.executed.has(p.PSN)
-	switch {
-	case err != nil && !executed:
+	// Checking all that is left keeps a write that will fail from starting.
+	target, err := qp.remoteSpan(r.write.key, r.write.addr+ib.Addr(r.received), left, ib.AccessRemoteWrite)
+	if err != nil && !executed {
 		return qp.writeViolation(p, err)
-	case traits.Has(wire.HasImm) && !qp.takeRecv():
+	}
+	if traits.Has(wire.HasImm) && !qp.takeRecv() {
 		return &fault{why: errNoReceive}
-	case executed:
+	}
+	if executed {
 		return nil
 	}
-	switch err := a.storePayload(a.scatter.Set(target), p); {
-	case err != nil:
+	a := qp.adapter
+	if err := a.storePayload(a.scatter.Set(target), p); err != nil {
 		return accessViolation(err)
-	case p.Payload.ReadErr() != nil:
-		return &fault{why: errUnreadable}
 	}
-	return nil
+	return payloadFault(p)
 }
 
+// checkAccessFlag checks that the QP's own access flags allow a kind of remote access.
 func (qp *QP) checkAccessFlag(right ib.Access) *fault {
 	if qp.attr.Access&right == 0 {
-		return invalidRequest("the QP's access flags lack %v, which the QP must grant as well as the region", right)
+		return invalidRequest(
+			"the QP's access flags lack %v, which the QP must grant as well as the region", right)
 	}
 	return nil
 }
@@ -277,59 +316,19 @@ func (qp *QP) completeMessage(last *wire.Headers, length int) {
 	qp.completeRecv(&wc, last.Solicited)
 }
 
-// setSource fills in the fields of a receive completion that come from the last packet's headers.
-func setSource(wc *ib.WC, port *fabric.Port, h *wire.Headers) {
-	wc.SLID = h.SLID
-	wc.SL = h.SL
-	wc.PathBits = port.PathBits(h.DLID)
-	if h.Op.Traits().Has(wire.HasImm) {
-		wc.Flags |= ib.WCWithImm
-		wc.Imm = h.Imm
-	}
-}
-
-// recvPD returns the PD that the keys of receive requests must be in.
-func (qp *QP) recvPD() PD {
-	if srq := qp.config.SRQ; srq != nil {
-		return srq.config.PD
-	}
-	return qp.pd
-}
-
-// takeRecv makes sure that a receive request is held. One that a broken-off
-// message took serves the next.
-func (qp *QP) takeRecv() bool {
-	r := &qp.resp
-	if r.hasRecv {
-		return true
-	}
-	if _, err := qp.Recvs.Len(); err != nil {
-		qp.fatal("the receive queue is corrupt: " + err.Error())
-		return false
-	}
-	if r.hasRecv = qp.Recvs.Take(&r.recv); r.hasRecv && qp.config.SRQ != nil {
-		qp.config.SRQ.checkLimit()
-	}
-	return r.hasRecv
-}
-
-// completeRecv completes the held receive request.
-func (qp *QP) completeRecv(wc *ib.WC, solicited bool) {
-	r := &qp.resp
-	r.wc, r.hasRecv = *wc, false
-	r.wc.ID, r.wc.Op = r.recv.ID, max(wc.Op, ib.WCRecv)
-	qp.complete(qp.config.RecvCQ, &r.wc, solicited)
-}
-
 // newResponse returns the adapter's response packet, ready to be filled in.
 func (qp *QP) newResponse(op wire.Operation, psn ib.PSN) *fabric.Packet {
 	p := &qp.adapter.response
 	*p = fabric.Packet{MTU: qp.attr.MTU}
 	qp.initHeaders(&p.Headers)
-	p.Op, p.PSN, p.Syndrome, p.MSN = op, psn, wire.ACK, qp.resp.msn
+	p.Op = op
+	p.PSN = psn
+	p.Syndrome = wire.ACK
+	p.MSN = qp.resp.msn
 	return p
 }
 
+// acknowledgeWith sends an Acknowledge packet, which the syndrome makes an ACK or a NAK.
 func (qp *QP) acknowledgeWith(s wire.Syndrome, psn ib.PSN) {
 	p := qp.newResponse(wire.Acknowledge, psn)
 	p.Syndrome = s

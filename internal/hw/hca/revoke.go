@@ -1,5 +1,7 @@
 package hca
 
+// This file ends grants, and hands their queues back to the transport.
+
 import (
 	"slices"
 
@@ -9,23 +11,122 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// pendingRevocation is the state of a lease that has been recalled while its borrower may be inside a
-// copy. Nothing can cut that copy short, and the Loop must not wait for it. So the lease stays
+func (qp *QP) revokeOutbound() {
+	if qp.outbound != nil {
+		qp.outbound.Revoke()
+	}
+}
+
+func (qp *QP) revokeInbound() {
+	if qp.inbound != nil {
+		qp.inbound.Revoke()
+	}
+}
+
+func (qp *QP) revokeGrants() {
+	qp.revokeOutbound()
+	qp.revokeInbound()
+}
+
+// Revoke ends the grant, unless it has ended, and brings the QPs and the counters up to date with
+// what was done under it. If the grantee is busy, the revocation stays pending, and AfterEnd tells
+// when it is over.
+func (g *Grant) Revoke() {
+	if g.From.outbound != g {
+		return
+	}
+	if g.pending != nil {
+		g.retryRevocation()
+		return
+	}
+	report := g.grantee.Revoke()
+	if report.Busy {
+		g.pending = &pendingRevocation{copying: report.Copying, reserved: report.Reserved}
+	} else {
+		g.detach()
+	}
+	if !report.Copying {
+		g.releaseAtomics()
+	}
+	g.advanceQPs(&report)
+	g.countUpTo(report.Out, report.Back)
+	g.addCompletions(&report)
+	g.From.Doorbell()
+}
+
+// advanceQPs leaves the requester and the responder as packets would have left them.
+func (g *Grant) advanceQPs(report *GrantReport) {
+	req, resp := &g.From.req, &g.To.resp
+	req.startAt(req.end + extendedPSN(report.PSNs))
+	req.paused = report.ExecutionInDoubt || report.Copying
+	if g.To.typ != ib.UD {
+		g.To.advancePSN(report.PSNs)
+		resp.msn += report.Messages
+	}
+	req.executed = nil
+	if report.RequestsExecuted > 0 || req.paused {
+		req.executed = &executedRequests{unstarted: report.RequestsExecuted, first: req.end.psn()}
+	}
+	resp.executed = req.executed
+}
+
+func (g *Grant) detach() {
+	g.From.outbound, g.To.inbound = nil, nil
+	g.From.adapter.net.RemoveGrant(g)
+	g.releaseAtomics()
+}
+
+func (g *Grant) releaseAtomics() {
+	if g.To.adapter.atomicsGrant == g {
+		g.To.adapter.atomicsGrant = nil
+	}
+}
+
+// addCompletions adds the completions, and raises the events, that the grantee has left.
+func (g *Grant) addCompletions(report *GrantReport) {
+	g.To.addPendingCompletion(g.To.config.RecvCQ, report.Recv)
+	g.From.addPendingCompletion(g.From.config.SendCQ, report.Send)
+}
+
+func (qp *QP) addPendingCompletion(cq *CQ, pending PendingCompletion) {
+	switch {
+	case pending.Event:
+		cq.raiseIf(Unarmed) // that is, however it is armed
+	case pending.WC != nil && pending.Pushed:
+		cq.notify(pending.Solicited)
+	case pending.WC != nil:
+		qp.complete(cq, pending.WC, pending.Solicited)
+	}
+}
+
+// Resume restarts a send queue after a report of ExecutionInDoubt, given how many requests turn out
+// to have been executed. It does nothing if the queue has been flushed since.
+func (qp *QP) Resume(executed int) {
+	if qp.req.paused {
+		qp.req.paused = false
+		qp.req.executed.setUnstarted(executed)
+		qp.Doorbell()
+	}
+}
+
+// pendingRevocation is the state of a grant that has been revoked while its grantee may be inside a
+// copy. Nothing can cut that copy short, and the Loop must not wait for it. So the grant stays
 // attached to its two QPs, and only what the copy could harm waits for its end:
 //
 //   - the send queue, since the request may or may not have taken effect;
 //   - the receive request that the bytes go to, which no other message may get;
 //   - error completions, which would give a program back a buffer that is still in use;
-//   - the target adapter's atomics, if the lease has them.
+//   - the target adapter's atomics, if the grant has them.
 type pendingRevocation struct {
-	copying  bool
-	reserved *ib.RecvWR
-	returned bool // reserved is back with the responder, and has not been completed
-	ending   bool // the borrower has finished
+	copying  bool       // see GrantReport.Copying
+	reserved *ib.RecvWR // see GrantReport.Reserved
+	returned bool       // reserved is back with the responder, and has not been completed
+	ending   bool       // the grantee has finished, and finishRevocation is on its way
 	withheld []withheldCompletion
-	waiters  []func()
+	waiters  []func() // see AfterEnd
 }
 
+// withheldCompletion holds the arguments of a call of QP.complete that has been put off.
 type withheldCompletion struct {
 	qp        *QP
 	cq        *CQ
@@ -33,117 +134,121 @@ type withheldCompletion struct {
 	solicited bool
 }
 
-// AfterEnd runs f once the lease has ended, which for an overdue one is later.
-func (l *Grant) AfterEnd(f func()) {
-	if l.pending == nil {
+// AfterEnd runs f once a revoked grant has ended: at once, unless its revocation is pending.
+func (g *Grant) AfterEnd(f func()) {
+	if g.pending == nil {
 		f()
 		return
 	}
-	l.pending.waiters = append(l.pending.waiters, f)
+	g.pending.waiters = append(g.pending.waiters, f)
 }
 
-// retryRevocation asks the borrower of an overdue lease whether it has finished.
-func (l *Grant) retryRevocation() {
-	if l.pending.ending {
+// retryRevocation asks a grantee that was busy whether it has finished.
+func (g *Grant) retryRevocation() {
+	if g.pending.ending {
 		return
 	}
-	report := l.grantee.Revoke()
+	report := g.grantee.Revoke()
 	if report.Busy {
 		return
 	}
-	l.pending.ending = true
-	l.addCompletions(report)
-	// The caller may be in the middle of a packet, and ending may send some.
-	l.From.adapter.net.Defer(loop.Func(func() { l.finishRevocation(report) }))
+	g.pending.ending = true
+	g.addCompletions(&report)
+	// The caller may be in the middle of a packet, and finishing may send some.
+	g.From.adapter.net.Defer(loop.Func(func() { g.finishRevocation(report) }))
 }
 
-func (l *Grant) finishRevocation(report GrantReport) {
-	o, from := l.pending, l.From
-	if o.copying && from.req.paused {
-		from.req.executed.setUnstarted(report.RequestsExecuted)
-		from.req.paused = report.ExecutionInDoubt
+// finishRevocation releases all that has waited for a busy grantee, given its last report.
+func (g *Grant) finishRevocation(report GrantReport) {
+	pending, req := g.pending, &g.From.req
+	if pending.copying && req.paused {
+		req.executed.setUnstarted(report.RequestsExecuted)
+		req.paused = report.ExecutionInDoubt
 	}
-	if o.reserved != nil {
-		l.returnReceive()
+	if pending.reserved != nil {
+		g.returnReceive()
 	}
-	l.detach()
-	l.pending = nil
-	for _, c := range o.withheld {
+	g.detach()
+	g.pending = nil
+	for _, c := range pending.withheld {
 		if !c.qp.destroyed() {
 			c.qp.complete(c.cq, &c.wc, c.solicited)
 		}
 	}
-	from.Doorbell()
-	for _, waiter := range o.waiters {
+	g.From.Doorbell()
+	for _, waiter := range pending.waiters {
 		waiter()
 	}
 }
 
-func (qp *QP) destroyed() bool { return qp.Sends == nil }
-
-// returnReceive has the responder hold the reserved receive request for its next message.
-func (l *Grant) returnReceive() {
-	from, to := l.From, l.To
+// returnReceive makes the reserved receive request the responder's current one.
+func (g *Grant) returnReceive() {
+	from, to := g.From, g.To
 	if to.destroyed() || to.attr.State == ib.StateReset {
 		return
 	}
 	if to.resp.hasRecv { // another sender's datagram took one, and could not be read
-		to.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
+		to.failRecv(ib.WCFlushErr)
 	}
-	to.resp.recv, to.resp.hasRecv = *l.pending.reserved, true
-	l.pending.returned = true
+	to.resp.recv = *g.pending.reserved
+	to.resp.hasRecv = true
+	g.pending.returned = true
 	switch {
 	case to.attr.State == ib.StateError:
-		to.completeRecv(&ib.WC{Status: ib.WCFlushErr}, false)
+		to.failRecv(ib.WCFlushErr)
 	case to.typ == ib.UD && !from.destroyed() && from.sending():
 		// Other senders have used later receives, whose completions must follow this one's.
 		from.runSends()
 	}
 }
 
-// withhold keeps a completion until an overdue lease of the QP has ended, if that is needed.
+// withhold puts a completion off until a grantee's copy has ended, and reports whether it did. That
+// is needed for an error, and for a receive that must not overtake the reserved one.
 func (qp *QP) withhold(cq *CQ, wc *ib.WC, solicited bool) bool {
-	for _, l := range [...]*Grant{qp.outbound, qp.inbound} {
-		if l == nil || l.pending == nil || !l.pending.copying {
+	for _, g := range [...]*Grant{qp.outbound, qp.inbound} {
+		if g == nil || g.pending == nil || !g.pending.copying {
 			continue
 		}
-		o := l.pending
-		followsReserved := qp == l.To && wc.Op >= ib.WCRecv && o.reserved != nil
-		if wc.Status == ib.WCSuccess && !followsReserved {
+		pending := g.pending
+		isOrderedRecv := qp == g.To && wc.Op >= ib.WCRecv && pending.reserved != nil
+		if wc.Status == ib.WCSuccess && !isOrderedRecv {
 			continue
 		}
-		at := len(o.withheld)
-		if followsReserved && o.returned {
-			at, o.returned = 0, false
+		at := len(pending.withheld)
+		if isOrderedRecv && pending.returned { // it is the reserved one's, which goes first
+			at = 0
+			pending.returned = false
 		}
-		o.withheld = slices.Insert(o.withheld, at, withheldCompletion{qp, cq, *wc, solicited})
+		completion := withheldCompletion{qp: qp, cq: cq, wc: *wc, solicited: solicited}
+		pending.withheld = slices.Insert(pending.withheld, at, completion)
 		return true
 	}
 	return false
 }
 
-// postponeAtomic recalls the lease that has the adapter's atomics. If that is overdue, it has
-// the requester send the packet again once the lease has ended, and reports true.
+// postponeAtomic revokes the grant that has the adapter's atomics, so that the responder may carry
+// one out. If the grantee is in the middle of a copy, it reports true, and has the requester send
+// the packet again once that has ended.
 func (qp *QP) postponeAtomic(p *fabric.Packet) bool {
-	l := qp.adapter.atomicsGrant
-	if l == nil || qp.resp.executed.has(p.PSN) {
+	g := qp.adapter.atomicsGrant
+	if g == nil || qp.resp.executed.has(p.PSN) {
 		return false
 	}
-	l.Revoke()
+	g.Revoke()
 	if qp.adapter.atomicsGrant == nil {
 		return false
 	}
-	requester, _ := qp.tracePeer(nil, new(wire.Headers))
-	if requester == nil { // it is left to its ACK timeout
-		qp.port().Dropf(p, "atomics on %v wait for one of %v to end", qp.adapter, l.From)
+	sender, _ := qp.tracePeer(nil, new(wire.Headers))
+	if sender == nil { // it is left to its ACK timeout
+		qp.port().Dropf(p, "atomics on %v wait for one of %v to end", qp.adapter, g.From)
 		return true
 	}
-	requester.rewind()
-	requester.req.paused = true
-	l.AfterEnd(func() {
+	sender.rewind()
+	sender.req.paused = true
+	g.AfterEnd(func() {
 		// Without a started request, it has been reset since and is paused for another reason.
-		if requester.req.started.count > 0 {
-			requester.Resume(0)
+		if sender.req.started.count > 0 {
+			sender.Resume(0)
 		}
 	})
 	return true

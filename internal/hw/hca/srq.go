@@ -41,10 +41,10 @@ func (a *Adapter) NewSRQ(storage Storage, config SRQConfig) (*SRQ, error) {
 // Destroy frees the queue.
 func (s *SRQ) Destroy() { s.Queue.Close() }
 
-// SGEs returns how many elements a request may have.
+// SGEs returns how many scatter/gather elements a request may have.
 func (s *SRQ) SGEs() int { return s.config.SGEs }
 
-// Limit returns the armed limit, or 0.
+// Limit returns the limit that the SRQ is armed with, or 0.
 func (s *SRQ) Limit() int { return s.limit }
 
 // SRQChange is a change to an SRQ. A nil field stays as it is.
@@ -57,7 +57,14 @@ type SRQChange struct {
 // Modify applies all of a change or none of it.
 func (s *SRQ) Modify(change SRQChange) error {
 	const op = "modify SRQ"
-	depth, limit := *cmp.Or(change.Depth, new(s.Queue.Cap())), *cmp.Or(change.Limit, &s.limit)
+	depth := s.Queue.Cap()
+	if change.Depth != nil {
+		depth = *change.Depth
+	}
+	limit := s.limit
+	if change.Limit != nil {
+		limit = *change.Limit
+	}
 	if err := checkRange(op, "srq_limit", limit, 0, depth); err != nil {
 		return err
 	}
@@ -75,7 +82,7 @@ func (s *SRQ) setLimit(n int) {
 	s.Queue.SetLimit(n)
 }
 
-// checkLimit runs after a request has been taken.
+// checkLimit raises the limit event, once, if taking a request has left too few.
 func (s *SRQ) checkLimit() {
 	if s.limit == 0 {
 		return

@@ -8,10 +8,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// rejection is why a QP will not look at a packet.
+// rejection is why a QP drops a packet silently, before its transport sees it.
 type rejection struct {
 	why  string
-	trap wire.Trap // if it is a violation
+	trap wire.Trap // set if the packet violates a P_Key or a Q_Key
 }
 
 func rejectf(format string, args ...any) *rejection {
@@ -23,8 +23,10 @@ func (r *rejection) violating(trap wire.Trap) *rejection {
 	return r
 }
 
+// reject drops a packet, and reports a violation of a key to the subnet management agent.
 func (a *Adapter) reject(port *fabric.Port, p *fabric.Packet, r *rejection) {
-	if port.Dropf(p, "%s", r.why); r.trap != 0 {
+	port.Dropf(p, "%s", r.why)
+	if r.trap != 0 {
 		a.Violated(port, p, r.trap)
 	}
 }
@@ -39,15 +41,18 @@ func (qp *QP) validate(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r 
 	case attr.State < ib.StateRTR || attr.State == ib.StateError:
 		return 0, rejectf("the QP is in state %v, and takes packets only in RTR, RTS, SQD and SQE", attr.State)
 	case h.Transport != qp.transport:
-		return 0, rejectf("it is %v and the QP is %v; both ends must have the same transport", h.Transport, qp.transport)
+		return 0, rejectf("it is %v and the QP is %v; both ends must have the same transport",
+			h.Transport, qp.transport)
 	case port.Num != attr.Port:
 		return 0, rejectf("the QP is on port %d, and takes packets only from its own port", attr.Port)
 	case qp.typ == ib.SMI:
 		return 0, nil
 	case h.Global && h.DGID != port.GID() && !h.DLID.IsMulticast():
-		return 0, rejectf("it is for GID %v and the port has %v; a GRH must name the port's GID", h.DGID, port.GID())
+		return 0, rejectf("it is for GID %v and the port has %v; a GRH must name the port's GID",
+			h.DGID, port.GID())
 	case qp.transport != wire.UD && h.SLID != attr.Path.DLID:
-		return 0, rejectf("the QP is connected to LID %d, and takes packets only from that LID", attr.Path.DLID)
+		return 0, rejectf("the QP is connected to LID %d, and takes packets only from that LID",
+			attr.Path.DLID)
 	}
 	if qp.typ == ib.GSI {
 		return validateGSI(port, h)
@@ -55,6 +60,7 @@ func (qp *QP) validate(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r 
 	return attr.PKeyIndex, checkKeys(h, port.PKey(attr.PKeyIndex), attr.QKey)
 }
 
+// checkKeys checks a packet's P_Key and, for a datagram, its Q_Key.
 func checkKeys(h *wire.Headers, pkey ib.PKey, qkey ib.QKey) *rejection {
 	switch {
 	case !pkey.Admits(h.PKey):
@@ -78,6 +84,7 @@ func brokenPKeyRule(a, b ib.PKey) string {
 	return "both are limited members, and at least one must be a full member"
 }
 
+// receive validates a packet for the QP, and hands it to the requester or the responder.
 func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
 	if qp.transport != wire.UD && !qp.followMigration(port, p) {
 		return
@@ -87,7 +94,7 @@ func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
 	case rejected != nil:
 		qp.adapter.reject(port, p, rejected)
 	case qp.transport == wire.UD:
-		// A borrower that has taken an earlier receive must complete it first.
+		// A grantee that has taken an earlier receive must complete it first.
 		qp.revokeInbound()
 		if qp.attr.State != ib.StateError {
 			qp.receiveDatagram(port, p, pkeyIndex)
@@ -96,7 +103,7 @@ func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
 		qp.handleResponse(p)
 	default:
 		qp.revokeInbound()
-		if qp.attr.State != ib.StateError { // what was owed may have overrun a CQ
+		if qp.attr.State != ib.StateError { // the grantee's last completion may have overrun a CQ
 			qp.handleRequest(p)
 		}
 	}

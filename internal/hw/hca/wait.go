@@ -11,21 +11,21 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// stall is when a send queue came to a stop. It holds only while the queue is at the same PSN, so
-// progress need not clear it.
+// stall records when a send queue stopped, and at which PSN. It applies only while the queue is at
+// that PSN, so progress need not clear it.
 type stall struct {
 	since time.Time
 	at    extendedPSN
 }
 
-func (m *stall) isAt(at extendedPSN) bool { return !m.since.IsZero() && m.at == at }
+func (s *stall) isAt(at extendedPSN) bool { return !s.since.IsZero() && s.at == at }
 
-// set reports whether the stop is a new one.
-func (m *stall) set(at extendedPSN) bool {
-	if m.isAt(at) {
+// set records a stop at a PSN, and reports whether it is a new one.
+func (s *stall) set(at extendedPSN) bool {
+	if s.isAt(at) {
 		return false
 	}
-	*m = stall{since: time.Now(), at: at}
+	*s = stall{since: time.Now(), at: at}
 	return true
 }
 
@@ -54,6 +54,7 @@ type stalls struct {
 // a receive. The longest RNR timer is 655 ms.
 const rnrMemory = 2 * time.Second
 
+// stalled returns the requester's stalls, which it makes on first use.
 func (r *requester) stalled() *stalls {
 	if r.stalls == nil {
 		r.stalls = new(stalls)
@@ -73,7 +74,8 @@ func (r *requester) awaitAnswer() {
 func (r *requester) hold(reason holdReason) {
 	s := r.stalled()
 	if s.heldBy != reason {
-		s.held, s.heldBy = stall{}, reason
+		s.held = stall{}
+		s.heldBy = reason
 	}
 	s.held.set(r.end)
 }
@@ -83,76 +85,6 @@ func (r *requester) forgetHold() {
 	if r.stalls != nil {
 		r.stalls.held = stall{}
 	}
-}
-
-// logInterval is the least time between two causes of one kind for a QP's retries. Retrying is
-// part of a working connection, and must not push failures out of the log.
-const logInterval = 10 * time.Second
-
-// mayLog reports whether logInterval has passed since *last, and starts another if so.
-func mayLog(last *time.Time) bool {
-	if time.Since(*last) < logInterval {
-		return false
-	}
-	*last = time.Now()
-	return true
-}
-
-// noteNotReady records an RNR NAK that will be retried. One wait gets one cause, however long.
-func (qp *QP) noteNotReady() {
-	r, s := &qp.req, qp.req.stalled()
-	s.lastRNR = time.Now()
-	if !s.notReady.set(r.acked) || !mayLog(&s.rnrLogged) {
-		return
-	}
-	limit := "for ever"
-	if qp.attr.RNRRetries != ib.RetryForever {
-		limit = fmt.Sprintf("at most %d times", qp.attr.RNRRetries)
-	}
-	qp.causef("%v on %v got an RNR NAK: it needs a receive, and none is posted on %s; it is retried %s (rnr_retry %d)",
-		r.started.at(0).Op, qp, qp.receiverName(), limit, qp.attr.RNRRetries)
-}
-
-// noteResend records that the QP goes back to its oldest unacknowledged packet.
-func (qp *QP) noteResend(why string) {
-	r, s := &qp.req, qp.req.stalled()
-	s.notReady = stall{}
-	if mayLog(&s.resendLogged) {
-		qp.causef("%v on %v is retried, at most %d times (retry_cnt): %s",
-			r.started.at(0).Op, qp, qp.attr.Retries, r.withPacketFate(why))
-	}
-}
-
-// withPacketFate adds what became of the last packet, if that is known.
-func (r *requester) withPacketFate(text string) string {
-	if r.lastPacketFate == "" {
-		return text
-	}
-	return text + ": " + r.lastPacketFate
-}
-
-// destination returns the QP that a connected QP is addressed to, or nil if there is none.
-func (qp *QP) destination() *QP {
-	peer := qp.adapter.ids.qps[qp.attr.DestQP]
-	if peer == nil || peer.port() == nil || !peer.port().Owns(qp.attr.Path.DLID) {
-		return nil
-	}
-	return peer
-}
-
-func (qp *QP) destinationName() string {
-	if peer := qp.destination(); peer != nil {
-		return peer.String()
-	}
-	return fmt.Sprintf("QP %v at LID %d", qp.attr.DestQP, qp.attr.Path.DLID)
-}
-
-// receiverName names the queue from which the QP's sends take their receives.
-func (qp *QP) receiverName() string {
-	if peer := qp.destination(); peer != nil && peer.config.SRQ != nil {
-		return "the SRQ of " + peer.String()
-	}
-	return qp.destinationName()
 }
 
 // waits is the adapter's cause.Source.
@@ -174,12 +106,12 @@ func (qp *QP) waits() []cause.Wait {
 	add := func(m stall, what string) {
 		all = append(all, cause.Wait{Who: qp.String(), For: what, Since: m.since})
 	}
-	switch {
-	case r.started.count == 0:
-	case s.notReady.isAt(r.acked) && (r.rnrWait || r.lastPacketFate == "" && time.Since(s.lastRNR) < rnrMemory):
-		add(s.notReady, "a receive on "+qp.receiverName())
-	case s.unanswered.isAt(r.acked):
-		add(s.unanswered, qp.awaitedAnswer())
+	if r.started.count > 0 {
+		if r.awaitsReceive() {
+			add(s.notReady, "a receive on "+qp.receiverName())
+		} else if s.unanswered.isAt(r.acked) {
+			add(s.unanswered, qp.awaitedAnswer())
+		}
 	}
 	if what := qp.awaitedRelease(); what != "" && s.held.isAt(r.end) {
 		add(s.held, what)
@@ -187,9 +119,18 @@ func (qp *QP) waits() []cause.Wait {
 	return all
 }
 
+// awaitsReceive reports whether the oldest request is held up by RNR NAKs: it is waiting out one's
+// timer, or its retry is on the way and is not known to have been dropped.
+func (r *requester) awaitsReceive() bool {
+	s := r.stalls
+	retrying := r.lastPacketFate == "" && time.Since(s.lastRNR) < rnrMemory
+	return s.notReady.isAt(r.acked) && (r.rnrWait || retrying)
+}
+
 func (qp *QP) awaitedAnswer() string {
 	r := &qp.req
-	op, answer := r.started.at(0).Op, "an ACK of"
+	op := r.started.at(0).Op
+	answer := "an ACK of"
 	if factsOf(op).kind == readOrAtomicOp {
 		answer = "the response to"
 	}
@@ -210,7 +151,8 @@ func (qp *QP) awaitedRelease() string {
 	case r.stalls.heldBy == heldByFence && r.readsAndAtomics > 0:
 		return "its reads and atomics to complete: the next request has IBV_SEND_FENCE"
 	case r.stalls.heldBy == heldByReadLimit && r.readsAndAtomics > 0:
-		return fmt.Sprintf("a read or an atomic to complete: max_rd_atomic allows only %d at a time", qp.attr.RdAtomic)
+		return fmt.Sprintf("a read or an atomic to complete: max_rd_atomic allows only %d at a time",
+			qp.attr.RdAtomic)
 	}
 	return ""
 }
@@ -218,51 +160,11 @@ func (qp *QP) awaitedRelease() string {
 func (qp *QP) awaitedResume() string {
 	switch {
 	case qp.req.started.count > 0:
-		return "another QP's atomic to end: an adapter carries out one at a time, and that one's thread is held up"
+		return "another QP's atomic to end: " +
+			"an adapter carries out one at a time, and that one's thread is held up"
 	case qp.outbound != nil:
-		return "" // the borrower of an overdue lease lists the wait itself
+		return "" // the grantee of a pending revocation lists the wait itself
 	}
-	return "its sending thread to run again: it was stopped in a write or an atomic, which must not land twice"
-}
-
-// noteAbandoned records that send requests will never complete, and what they were waiting for.
-func (qp *QP) noteAbandoned(how string) {
-	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Own {
-		return
-	}
-	text := fmt.Sprintf("%v was %s with send requests outstanding, which therefore never complete", qp, how)
-	qp.causef("%s%s", text, qp.lastWait())
-}
-
-// lastWait is the end of a cause for requests that are given up.
-func (qp *QP) lastWait() string {
-	waits := qp.waits()
-	if len(waits) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("; it had waited %s for %s", cause.Span(time.Since(waits[0].Since)), waits[0].For)
-}
-
-// noteFlush records that a move to Error will flush send requests. That it flushes receives is
-// how every connection ends, and needs no cause.
-func (qp *QP) noteFlush() {
-	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Own || qp.attr.State == ib.StateError {
-		return
-	}
-	qp.req.flushLogged = true
-	qp.causef("%v was moved to ERR with send requests outstanding, which complete with %v%s", qp, ib.WCFlushErr, qp.lastWait())
-}
-
-// noteLateSend records, once, that a request is flushed without having started.
-func (qp *QP) noteLateSend() {
-	if qp.req.flushLogged || qp.config.Own {
-		return
-	}
-	qp.req.flushLogged = true
-	how := "was moved to"
-	if qp.failure != nil {
-		how = "has failed and is in"
-	}
-	qp.causef("%v completes send requests with %v: it %s state %v, where none is carried out",
-		qp, ib.WCFlushErr, how, qp.attr.State)
+	return "its sending thread to run again: " +
+		"it was stopped in a write or an atomic, which must not land twice"
 }

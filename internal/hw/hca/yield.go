@@ -1,6 +1,7 @@
 package hca
 
-// This file cuts long work into slices, between which others have the Loop.
+// This file cuts long transfers into time slices, so that others get the Loop in between. A slice
+// is measured in bytes, which keeps runs in simulated time repeatable.
 
 import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
@@ -17,8 +18,8 @@ const (
 	minRequestCost = 2 << 10
 )
 
-// timeSlice measures a run of an adapter's send queues. The run ends once no doorbell is pending, so
-// many QPs that ring together share one slice.
+// timeSlice measures how much an adapter's send queues have sent in one run. The run ends once no
+// doorbell is pending, so many QPs that ring together share one slice.
 type timeSlice struct {
 	doorbells int // QPs that are scheduled
 	spent     int // bytes
@@ -35,7 +36,7 @@ func (s *timeSlice) doorbellAnswered() {
 
 // mustYield reports whether the QP has to leave the rest of its send queue for later, given the
 // request that it is in the middle of, if any. It finishes one that has less than a slice left,
-// since a queue can be leased only between requests. The stack's own QPs never yield: their
+// since a queue can be granted only between requests. The stack's own QPs never yield: their
 // callers count on a datagram having gone when the Loop is released.
 func (qp *QP) mustYield(w *wqe) bool {
 	if qp.adapter.timeSlice.spent < SliceBytes || qp.config.Own {
@@ -53,7 +54,7 @@ func (qp *QP) yield() {
 	qp.adapter.net.Yield(loop.Func(func() {
 		qp.yielded = false
 		switch {
-		case qp.destroyed():
+		case qp.destroyed(): // there is nothing left to send
 		case qp.Continue != nil:
 			qp.Continue()
 		default:
@@ -68,8 +69,8 @@ func (qp *QP) yield() {
 // nothing new with so many unacknowledged, so no later request has to be queued behind it.
 type pausedRead struct {
 	request fabric.Packet
-	offset  int // of the first byte that has not been sent
-	isNew   bool
+	offset  int  // of the first byte that has not been sent
+	isNew   bool // the request was no duplicate
 }
 
 // pauseRead has the rest of a response sent later. It takes the place of any that is paused,
@@ -85,7 +86,8 @@ func (qp *QP) pauseRead(request *fabric.Packet, offset int, isNew bool) {
 	}))
 }
 
-// resumeRead checks the key again, since the region may have gone meanwhile.
+// resumeRead sends more of a paused response. It checks the key again, since the region may have
+// gone meanwhile.
 func (qp *QP) resumeRead(read *pausedRead) {
 	if qp.attr.State == ib.StateError {
 		return
@@ -97,11 +99,12 @@ func (qp *QP) resumeRead(read *pausedRead) {
 	} else {
 		f.psnOffset = read.offset / qp.attr.MTU.Bytes()
 	}
-	switch {
-	case f == nil:
-	case read.isNew:
+	if f == nil {
+		return
+	}
+	if read.isNew {
 		qp.handleFault(request, f)
-	default:
+	} else {
 		qp.refuseDuplicate(request, f)
 	}
 }
