@@ -1,5 +1,9 @@
-// Package sma is a node's subnet management agent (IBA 14.3), and the interface
-// that steers directed-route SMPs. Everything here needs the fabric's Loop held.
+// Package sma is a node's subnet management agent (IBA 14.3), which lets a subnet manager read and
+// write the node's ports and tables, and sends it traps. It also has the subnet management
+// interface, which steers directed-route SMPs as drivers/infiniband/core/smi.c does in Linux.
+//
+// An SMP enters at Send or Receive in route.go, reaches dispatch at its destination, and is answered
+// by serve. Everything here needs the fabric's Loop held.
 package sma
 
 import (
@@ -10,26 +14,29 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// Agent is one node's agent.
+// Agent is the subnet management agent of one node.
 type Agent struct {
 	node       *fabric.Node
 	deliver    func(in *fabric.Port, p *fabric.Packet)
 	reregister func(port *fabric.Port)
 
-	tuning   []wire.PortTuning // by port number
+	tuning   []wire.PortTuning // by port number: the fields of PortInfo that are stored and have no effect
 	mkeys    []mkeyState       // by port number, as far as there are end ports
-	lifetime ib.Timeout        // a switch only stores it
+	lifetime ib.Timeout        // SwitchInfo's LifeTimeValue, which is stored and has no effect
 	traps    map[trapKey]*trap
 	lastTID  wire.TID
 	spare    *smpBuffer // saves allocating
 }
 
-// New returns a node's agent. Deliver hands QP0 the SMPs that are for a subnet
-// manager, and reregister says that the manager has lost what clients told it.
-func New(node *fabric.Node, deliver func(in *fabric.Port, p *fabric.Packet), reregister func(*fabric.Port)) *Agent {
+// New returns a node's agent. It calls deliver with the SMPs that are for a subnet manager on QP0,
+// and reregister when a manager sets ClientReregister on a port.
+func New(
+	node *fabric.Node, deliver func(in *fabric.Port, p *fabric.Packet), reregister func(*fabric.Port),
+) *Agent {
 	return &Agent{
 		node: node, deliver: deliver, reregister: reregister,
-		tuning: make([]wire.PortTuning, 1+len(node.Ports())), mkeys: make([]mkeyState, 1+len(node.EndPorts())),
+		tuning: make([]wire.PortTuning, 1+len(node.Ports())),
+		mkeys:  make([]mkeyState, 1+len(node.EndPorts())),
 	}
 }
 
@@ -69,7 +76,7 @@ func (a *Agent) respond(in *fabric.Port, p smpPacket) {
 // request is a Get or a Set. Its handler leaves the attribute's value in data.
 type request struct {
 	*Agent
-	in       *fabric.Port
+	in       *fabric.Port // the port that it came by
 	mad      *wire.MAD
 	set      bool
 	key      ib.MKey
@@ -77,10 +84,15 @@ type request struct {
 	data     *wire.Block
 }
 
+// serve carries out a Get or a Set, and leaves the attribute's value in the SMP.
 func (a *Agent) serve(in *fabric.Port, smp *wire.SMP) wire.Status {
 	m := smp.MAD()
-	r := request{a, in, m, m.Method() == wire.MethodSet, smp.MKey(), m.Modifier(), smp.Data()}
-	switch attr, sw := m.Attribute(), a.node.Switch; {
+	r := request{
+		Agent: a, in: in, mad: m,
+		set: m.Method() == wire.MethodSet, key: smp.MKey(), modifier: m.Modifier(), data: smp.Data(),
+	}
+	sw := a.node.Switch
+	switch attr := m.Attribute(); {
 	case m.ClassVersion() != 1:
 		return r.refuse(wire.StatusBadVersion, "its class version must be 1")
 	case attr == wire.AttrNodeDescription && !r.set:
@@ -129,7 +141,7 @@ func (r request) refuse(status wire.Status, format string, args ...any) wire.Sta
 	return status
 }
 
-// badValue refuses a request for a field or for its modifier.
+// badValue refuses a request because of one of its fields, or its modifier.
 func (r request) badValue(format string, args ...any) wire.Status {
 	return r.refuse(wire.StatusBadValue, format, args...)
 }
@@ -138,8 +150,8 @@ func (r request) noSuchPort(num uint32) wire.Status {
 	return r.badValue("its modifier names port %d, and the node's last is %d", num, r.node.NumPorts())
 }
 
-// port returns the port that a request numbers, or nil. On an adapter, 0 means
-// the port that the request came by.
+// port returns the port that a request names, or nil. Number 0 means a switch's port 0, or the
+// port of an adapter that the request came by.
 func (r request) port(num uint32) *fabric.Port {
 	switch {
 	case num > uint32(r.node.NumPorts()):
@@ -150,6 +162,7 @@ func (r request) port(num uint32) *fabric.Port {
 	return r.node.Port(ib.PortNum(num))
 }
 
+// answer puts an attribute's value in the response.
 func (r request) answer(value wire.Record) wire.Status {
 	*r.data = wire.Block{}
 	wire.Pack(r.data[:], value)
@@ -159,7 +172,8 @@ func (r request) answer(value wire.Record) wire.Status {
 // constant serves an attribute that can be set only to the value that it has.
 func (r request) constant(value wire.Block, rule string) wire.Status {
 	asked := *r.data
-	if *r.data = value; r.set && asked != value {
+	*r.data = value
+	if r.set && asked != value {
 		return r.badValue("%s", rule)
 	}
 	return wire.StatusOK
@@ -169,11 +183,12 @@ func (r request) nodeInfo() wire.Status {
 	node := r.node
 	return r.answer(&wire.NodeInfo{
 		Type: node.Type, Ports: node.NumPorts(), LocalPort: r.in.Num, Model: node.Model,
-		SystemGUID: node.SystemGUID, NodeGUID: node.GUID, PortGUID: r.in.End().GUID, PartitionCap: fabric.PKeyTableSize,
+		SystemGUID: node.SystemGUID, NodeGUID: node.GUID, PortGUID: r.in.End().GUID,
+		PartitionCap: fabric.PKeyTableSize,
 	})
 }
 
-// guidInfo has room for aliases, as the GID table has, but takes none.
+// guidInfo serves the GUID table, which holds the port's own GUID and accepts no aliases.
 func (r request) guidInfo() wire.Status {
 	if r.modifier != 0 {
 		return r.badValue("the GUID table has only block 0, not %d", r.modifier)
@@ -181,6 +196,6 @@ func (r request) guidInfo() wire.Status {
 	var table wire.Block
 	guid := r.in.End().GUID.Bytes()
 	copy(table[:], guid[:])
-	copy(r.data[:], guid[:]) // a Set cannot name the first
+	copy(r.data[:], guid[:]) // the first GUID is read-only, so a Set's is ignored
 	return r.constant(table, "a port takes no alias GUIDs")
 }

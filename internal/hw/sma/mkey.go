@@ -9,48 +9,55 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// What a Get without the M_Key meets (IBA 14.2.4.1). A Set always needs the key.
+// These are the values of M_KeyProtectBits under which a Get without the M_Key succeeds
+// (IBA 14.2.4.1). Under higher ones it is dropped. A Set always needs the key.
 const (
-	keyVisible = iota // it succeeds
-	keyHidden         // it succeeds, but shows a key of 0
+	keyVisible = iota // PortInfo shows the key
+	keyHidden         // PortInfo shows a key of 0
 )
 
-// mkeyState is an end port's M_Key.
+// mkeyState is the M_Key of an end port, with which a subnet manager keeps others from managing it.
 type mkeyState struct {
 	key        ib.MKey
 	protection uint8
 	violations uint16
-	// Unless the key is used within the lease after a violation, its owner is
-	// taken to be dead, and anyone may read it.
+	// lease is M_KeyLeasePeriod, in seconds. Unless the key is used within that time after a
+	// violation, its owner is taken to be dead, and anyone may read it.
 	lease   uint16
-	expires time.Time
+	expires time.Time // zero unless the lease is running out
 }
 
-// checkMKey checks an SMP's M_Key, and drops the SMP if it must.
+// checkMKey reports whether an SMP's M_Key lets it through. If not, it drops the SMP, counts the
+// violation and raises a trap.
 func (a *Agent) checkMKey(end *fabric.Port, p smpPacket) bool {
-	g, m := &a.mkeys[end.Num], p.smp.MAD()
-	if !g.expires.IsZero() && !time.Now().Before(g.expires) {
-		g.protection, g.expires = keyVisible, time.Time{}
+	state := &a.mkeys[end.Num]
+	m := p.smp.MAD()
+	if !state.expires.IsZero() && !time.Now().Before(state.expires) {
+		state.protection = keyVisible
+		state.expires = time.Time{}
 	}
 	switch {
-	case g.key == 0 || g.key == p.smp.MKey():
-		g.expires = time.Time{}
+	case state.key == 0 || state.key == p.smp.MKey():
+		state.expires = time.Time{}
 		return true
-	case m.Method() == wire.MethodGet && g.protection <= keyHidden:
+	case m.Method() == wire.MethodGet && state.protection <= keyHidden:
 		return true
-	case g.lease != 0 && g.expires.IsZero():
-		g.expires = time.Now().Add(time.Duration(g.lease) * time.Second)
+	case state.lease != 0 && state.expires.IsZero():
+		state.expires = time.Now().Add(time.Duration(state.lease) * time.Second)
 	}
-	increment(&g.violations)
-	end.Dropf(p.Packet, "its M_Key is %#x, and a port that has an M_Key takes that request only with its own",
+	increment(&state.violations)
+	end.Dropf(p.Packet,
+		"its M_Key is %#x, and a port that has an M_Key takes that request only with its own",
 		uint64(p.smp.MKey()))
 	a.raiseTrap(end, wire.Notice{
 		Type: wire.NoticeSecurity, Trap: wire.TrapBadMKey,
-		LID: p.SLID, Method: m.Method(), Attribute: m.Attribute(), Modifier: m.Modifier(), MKey: p.smp.MKey(),
+		LID: p.SLID, Method: m.Method(), Attribute: m.Attribute(), Modifier: m.Modifier(),
+		MKey: p.smp.MKey(),
 	})
 	return false
 }
 
+// increment adds one to a counter that stops at its maximum.
 func increment(counter *uint16) {
 	if *counter < math.MaxUint16 {
 		*counter++

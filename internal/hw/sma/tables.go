@@ -6,15 +6,19 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
+// pkeyTable serves a block of a P_Key table. The modifier's low half is the block, and on a switch
+// its high half is the port.
 func (r request) pkeyTable() wire.Status {
-	port, size := r.in.End(), fabric.PKeyTableSize
+	port := r.in.End()
+	size := fabric.PKeyTableSize
 	if num := r.modifier >> 16; r.node.Switch != nil && num != 0 {
-		port, size = r.port(num), fabric.SwitchPKeys
+		port = r.port(num)
+		if port == nil {
+			return r.noSuchPort(num)
+		}
+		size = fabric.SwitchPKeys
 	}
 	first := int(r.modifier&0xffff) * wire.PKeyBlock
-	if port == nil {
-		return r.noSuchPort(r.modifier >> 16)
-	}
 	if first >= size {
 		return r.badValue("block %d is past the end of a table of %d keys", first/wire.PKeyBlock, size)
 	}
@@ -44,15 +48,21 @@ func (r request) switchInfo(sw *fabric.Switch) wire.Status {
 			return r.badValue("LinearFDBTop must be a unicast LID, not %d", info.LinearTop)
 		}
 		sw.SetTop(info.LinearTop)
-		sw.MulticastTop, sw.StateChanged, r.lifetime = info.MulticastTop, sw.StateChanged && !info.StateChanged, info.Lifetime
+		sw.MulticastTop = info.MulticastTop
+		r.lifetime = info.Lifetime
+		if info.StateChanged { // writing a one clears it
+			sw.StateChanged = false
+		}
 	}
 	return r.answer(&wire.SwitchInfo{
-		LinearCap: uint16(ib.MaxUnicastLID) + 1, MulticastCap: fabric.MulticastCap, PartitionCap: fabric.SwitchPKeys,
-		LinearTop: sw.Top(), MulticastTop: sw.MulticastTop, Lifetime: r.lifetime, StateChanged: sw.StateChanged,
+		LinearCap: uint16(ib.MaxUnicastLID) + 1, MulticastCap: fabric.MulticastCap,
+		PartitionCap: fabric.SwitchPKeys, LinearTop: sw.Top(), MulticastTop: sw.MulticastTop,
+		Lifetime: r.lifetime, StateChanged: sw.StateChanged,
 		EnforcesIn: true, EnforcesOut: true, EnhancedPort0: !r.node.BasePort0,
 	})
 }
 
+// linearTable serves a block of a switch's linear forwarding table.
 func (r request) linearTable(sw *fabric.Switch) wire.Status {
 	if r.modifier > uint32(ib.MaxUnicastLID)/wire.LinearBlock {
 		return r.badValue("block %d is past the last unicast LID", r.modifier)
@@ -71,12 +81,16 @@ func (r request) linearTable(sw *fabric.Switch) wire.Status {
 	return wire.StatusOK
 }
 
+// multicastTable serves a block of a switch's multicast forwarding table. The modifier also has a
+// position, which says whose bits of each port mask the block holds.
 func (r request) multicastTable(sw *fabric.Switch) wire.Status {
-	position, block := r.modifier>>28, r.modifier&0x1ff
+	const portsPerPosition = 16
+	position := r.modifier >> 28
+	block := r.modifier & 0x1ff
 	if block >= fabric.MulticastCap/wire.MulticastBlock {
 		return r.badValue("block %d is past the end of a table of %d groups", block, fabric.MulticastCap)
 	}
-	if position > uint32(r.node.NumPorts())/16 {
+	if position > uint32(r.node.NumPorts())/portsPerPosition {
 		return r.badValue("position %d is past the last of the switch's %d ports", position, r.node.NumPorts())
 	}
 	for i := range wire.MulticastBlock {

@@ -30,7 +30,7 @@ type trap struct {
 	triesLeft  int
 	due        bool // it will be sent before the Loop is released
 	timer      *loop.Timer
-	removeWait func() // takes it out of the fabric's waits; nil unless it waits to be repressed
+	removeWait func() // takes it out of the fabric's waits; nil unless it awaits a TrapRepress
 }
 
 // stopWaiting ends the wait for the trap to be repressed.
@@ -42,7 +42,8 @@ func (t *trap) stopWaiting() {
 	}
 }
 
-// PortChanged raises the traps that a change calls for.
+// PortChanged raises the traps that a change of a port calls for. A node that is switched off also
+// loses its M_Keys.
 func (a *Agent) PortChanged(port *fabric.Port, old fabric.Settings) {
 	now, end := port.Settings(), port.End()
 	if a.node.Off() && port == end {
@@ -52,7 +53,9 @@ func (a *Agent) PortChanged(port *fabric.Port, old fabric.Settings) {
 		a.raiseTrap(end, wire.Notice{Type: wire.NoticeUrgent, Trap: wire.TrapLinkChanged, LID: end.LID(0)})
 	}
 	if now.Services != old.Services {
-		a.raiseTrap(end, wire.Notice{Type: wire.NoticeInfo, Trap: wire.TrapCapsChanged, LID: end.LID(0), Caps: end.Caps()})
+		a.raiseTrap(end, wire.Notice{
+			Type: wire.NoticeInfo, Trap: wire.TrapCapsChanged, LID: end.LID(0), Caps: end.Caps(),
+		})
 	}
 }
 
@@ -71,8 +74,10 @@ func (a *Agent) Violated(port *fabric.Port, p *fabric.Packet, number wire.Trap) 
 	a.raiseTrap(port.End(), n)
 }
 
+// raiseTrap has an end port send a notice to its subnet manager, if it has one, before the Loop is
+// released.
 func (a *Agent) raiseTrap(end *fabric.Port, notice wire.Notice) {
-	key := trapKey{end.Num, notice.Trap}
+	key := trapKey{port: end.Num, number: notice.Trap}
 	t := a.traps[key]
 	switch {
 	case end.Settings().SMLID == 0:
@@ -88,15 +93,23 @@ func (a *Agent) raiseTrap(end *fabric.Port, notice wire.Notice) {
 		return // bad packets come in floods
 	}
 	a.lastTID++
-	notice.Generic, notice.Producer, notice.Issuer = true, wire.Producer(a.node.Type), end.LID(0)
-	if t.notice, t.tid, t.triesLeft = notice, a.lastTID, trapTries; !t.due {
+	notice.Generic = true
+	notice.Producer = wire.Producer(a.node.Type)
+	notice.Issuer = end.LID(0)
+	t.notice = notice
+	t.tid = a.lastTID
+	t.triesLeft = trapTries
+	if !t.due {
 		t.due = true
 		a.node.Net.Defer(loop.Func(func() { a.sendTrap(end, t) }))
 	}
 }
 
+// repeatTrap runs when a trap's timer ends, and sends it again or gives up.
 func (a *Agent) repeatTrap(end *fabric.Port, t *trap) {
-	switch causes, manager := &a.node.Net.Causes, end.Settings().SMLID; {
+	causes := &a.node.Net.Causes
+	manager := end.Settings().SMLID
+	switch {
 	case t.removeWait == nil || manager == 0:
 		t.stopWaiting()
 	case t.triesLeft == 0:
@@ -111,17 +124,19 @@ func (a *Agent) repeatTrap(end *fabric.Port, t *trap) {
 }
 
 // addTrapWait has the fabric list a trap as waiting.
-func addTrapWait(end *fabric.Port, t *trap) (unlist func()) {
+func addTrapWait(end *fabric.Port, t *trap) (remove func()) {
 	since := time.Now()
 	return end.Node.Net.Causes.AddSource(func() []cause.Wait {
-		what := fmt.Sprintf("the subnet manager at LID %d to repress trap %d", end.Settings().SMLID, t.notice.Trap)
+		what := fmt.Sprintf("the subnet manager at LID %d to repress trap %d",
+			end.Settings().SMLID, t.notice.Trap)
 		return []cause.Wait{{Who: "port " + end.String(), For: what, Since: since}}
 	})
 }
 
 func (a *Agent) sendTrap(end *fabric.Port, t *trap) {
 	s := end.Settings()
-	if t.due = false; t.triesLeft == 0 || s.SMLID == 0 {
+	t.due = false
+	if t.triesLeft == 0 || s.SMLID == 0 {
 		return
 	}
 	t.triesLeft--
@@ -139,10 +154,13 @@ func (a *Agent) sendTrap(end *fabric.Port, t *trap) {
 	end.Send(p.Packet)
 }
 
+// repress takes a TrapRepress, which stops the trap with the same transaction id from being
+// repeated.
 func (a *Agent) repress(end *fabric.Port, m *wire.MAD) {
-	// One for a trap that a later one has replaced is in order.
+	// A TrapRepress for a trap that a later one has replaced is no mistake.
 	if id := uint32(m.TID()); id == 0 || id > uint32(a.lastTID) {
-		a.node.Net.Causes.Addf("%v ignored %s: it must have the transaction id of a trap that the node has sent",
+		a.node.Net.Causes.Addf(
+			"%v ignored %s: it must have the transaction id of a trap that the node has sent",
 			end, m.Describe())
 	}
 	for key, t := range a.traps {
