@@ -39,8 +39,8 @@ unsigned char *vb_extend(struct vb_arena *arena, vb_part *part, vb_offset start,
 /* vb_close_arena unmaps all. */
 void vb_close_arena(struct vb_arena *arena);
 
-/* vb_reach returns the address of size bytes, at an offset in the part that begins at start, or NULL. */
-static inline void *vb_reach(struct vb_arena *arena, vb_part *part, vb_offset start, size_t offset, size_t size, int protection)
+/* vb_mapped returns the address of size bytes, at an offset in the part that begins at start, or NULL. */
+static inline void *vb_mapped(struct vb_arena *arena, vb_part *part, vb_offset start, size_t offset, size_t size, int protection)
 {
 	uintptr_t newest = atomic_load_explicit(part, memory_order_acquire);
 	unsigned char *base = (unsigned char *)(newest & ~VB_PART_SIZE_BITS);
@@ -52,32 +52,32 @@ static inline void *vb_reach(struct vb_arena *arena, vb_part *part, vb_offset st
 static inline const struct vb_slot *vb_slot(struct vb_arena *arena, unsigned number)
 {
 	size_t offset = offsetof(struct vb_tables, slots) + number * sizeof(struct vb_slot);
-	return vb_reach(arena, &arena->slots, 0, offset, sizeof(struct vb_slot), PROT_READ);
+	return vb_mapped(arena, &arena->slots, 0, offset, sizeof(struct vb_slot), PROT_READ);
 }
 
 static inline struct vb_journal *vb_journal(struct vb_arena *arena, unsigned number)
 {
 	size_t size = sizeof(struct vb_journal);
-	return vb_reach(arena, &arena->journals, VB_JOURNALS_OFFSET, number * size, size, PROT_READ | PROT_WRITE);
+	return vb_mapped(arena, &arena->journals, VB_JOURNALS_OFFSET, number * size, size, PROT_READ | PROT_WRITE);
 }
 
 /* vb_signal returns how a CQ is armed. */
 static inline struct vb_signal *vb_signal(struct vb_arena *arena, uint32_t cq)
 {
 	size_t size = sizeof(struct vb_signal);
-	return vb_reach(arena, &arena->signals, VB_SIGNALS_OFFSET, cq * size, size, PROT_READ | PROT_WRITE);
+	return vb_mapped(arena, &arena->signals, VB_SIGNALS_OFFSET, cq * size, size, PROT_READ | PROT_WRITE);
 }
 
 static inline const struct vb_key *vb_key(struct vb_arena *arena, uint32_t index)
 {
 	size_t size = sizeof(struct vb_key), part = index / VB_KEYS_IN_PART;
 	vb_offset start = VB_KEYS_OFFSET + part * VB_KEYS_IN_PART * size;
-	return vb_reach(arena, &arena->keys[part], start, index % VB_KEYS_IN_PART * size, size, PROT_READ);
+	return vb_mapped(arena, &arena->keys[part], start, index % VB_KEYS_IN_PART * size, size, PROT_READ);
 }
 
 static inline struct vb_queue *vb_queue(struct vb_arena *arena, const struct vb_ring *ring)
 {
 	size_t window = ring->offset / VB_WINDOW_SIZE, size = sizeof(struct vb_queue) + (((size_t)ring->mask + 1) << ring->shift);
 	vb_offset start = (vb_offset)window * VB_WINDOW_SIZE;
-	return vb_reach(arena, &arena->windows[window], start, ring->offset - start, size, PROT_READ | PROT_WRITE);
+	return vb_mapped(arena, &arena->windows[window], start, ring->offset - start, size, PROT_READ | PROT_WRITE);
 }

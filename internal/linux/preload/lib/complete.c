@@ -1,7 +1,7 @@
 /* Counting what has been done, and reporting it in completions and events. */
 #include <fcntl.h>
 
-#include "turn.h"
+#include "owner.h"
 
 /* count adds what a message's packets would have added to the PSNs and to the ports' counters. */
 static void count(const struct vb_slot *s, const struct request *r, uint32_t length, struct vb_totals *sum)

@@ -1,5 +1,5 @@
 /* Moving bytes to and from the peer. */
-#include "turn.h"
+#include "owner.h"
 
 /* The size from which process_vm_writev beats pwritev. */
 #define BULK (16 << 10)

@@ -19,7 +19,7 @@ static bool is_private(unsigned first, unsigned last)
 static vb_result close_numbers(unsigned first, unsigned last, long nr, long a, long b, long c)
 {
 	uint64_t all = UINT64_MAX, old;
-	if (!is_private(first, last) || !vb_has_borrowed())
+	if (!is_private(first, last) || !vb_has_private_fds())
 		return vb_syscall(nr, a, b, c, 0, 0, VB_PASS);
 	SYSCALL(rt_sigprocmask, SIG_BLOCK, &all, &old, sizeof old);
 	vb_result result = vb_syscall(nr, a, b, c, 0, 0, VB_UNMARKED);
@@ -31,7 +31,7 @@ HOOK(int, close, (int fd))
 {
 	vb_set_kind(fd, VB_UNKNOWN);
 	if (!is_private((unsigned)fd, (unsigned)fd))
-		return NEXT(close)(fd);
+		return REAL(close)(fd);
 	return (int)vb_return(close_numbers((unsigned)fd, (unsigned)fd, SYS_close, fd, 0, 0));
 }
 
@@ -46,7 +46,7 @@ HOOK(int, close_range, (unsigned first, unsigned last, int flags))
 HOOK(void, closefrom, (int first))
 {
 	if (hook_close_range(first < 0 ? 0 : (unsigned)first, ~0u, 0) < 0)
-		NEXT(closefrom)(first);
+		REAL(closefrom)(first);
 }
 
 /* duplicated gives a duplicate the kind of its original. */
@@ -69,7 +69,7 @@ HOOK(int, dup3, (int from, int to, int flags))
 
 HOOK(int, dup2, (int from, int to))
 {
-	return from == to ? NEXT(dup2)(from, to) : hook_dup3(from, to, 0);
+	return from == to ? REAL(dup2)(from, to) : hook_dup3(from, to, 0);
 }
 
 /* The last parameter of fcntl is variadic, which on both architectures is passed like any other. */
@@ -77,13 +77,13 @@ HOOK(int, fcntl, (int fd, int command, void *arg))
 {
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
 		return duplicated(fd, SYSCALL(fcntl, fd, command, arg, 0, 0, VB_PASS));
-	return NEXT(fcntl)(fd, command, arg);
+	return REAL(fcntl)(fd, command, arg);
 }
 
 HOOK(int, fstat, (int fd, struct stat *st))
 {
 	vb_result result = SYSCALL(fstat, fd, st, 0, 0, 0, VB_PASS);
-	if (result == 0 && vb_is_char_device(vb_kind_of(st->st_mode))) {
+	if (result == 0 && vb_shows_as_device(vb_kind_of(st->st_mode))) {
 		do
 			result = SYSCALL(fstat, fd, st, 0, 0, 0, VB_CATCH);
 		while (result == -EINTR);

@@ -106,7 +106,7 @@ static struct vb_peer *new_peer(int fd, vb_serial serial)
 	return peer;
 }
 
-struct vb_peer *vb_peer(struct vb_device *device, struct vb_sender *sender, vb_serial serial)
+struct vb_peer *vb_peer(struct vb_device *device, struct vb_qp_local *sender, vb_serial serial)
 {
 	struct vb_peer *old = sender->peer, *peer = NULL;
 	if (old && old->arena.serial == serial)
@@ -137,16 +137,16 @@ struct vb_peer *vb_peer(struct vb_device *device, struct vb_sender *sender, vb_s
 	return peer;
 }
 
-static struct vb_sender *find_sender(struct vb_device *device, unsigned number)
+static struct vb_qp_local *find_sender(struct vb_device *device, unsigned number)
 {
-	struct vb_sender *_Atomic *place = &device->senders[number / VB_SENDERS_IN_BLOCK];
+	struct vb_qp_local *_Atomic *place = &device->senders[number / VB_LOCALS_IN_BLOCK];
 	if (!*place) {
-		struct vb_sender *fresh = calloc(VB_SENDERS_IN_BLOCK, sizeof *fresh), *none = NULL;
+		struct vb_qp_local *fresh = calloc(VB_LOCALS_IN_BLOCK, sizeof *fresh), *none = NULL;
 		if (!atomic_compare_exchange_strong(place, &none, fresh))
 			free(fresh);
 	}
-	struct vb_sender *block = *place;
-	return block ? &block[number % VB_SENDERS_IN_BLOCK] : NULL;
+	struct vb_qp_local *block = *place;
+	return block ? &block[number % VB_LOCALS_IN_BLOCK] : NULL;
 }
 
 bool vb_find_qp(struct vb_device *device, unsigned number, struct vb_qp *qp)
@@ -179,7 +179,7 @@ static void free_device(struct vb_device *device)
 		next = peer->next;
 		free_peer(peer);
 	}
-	for (unsigned i = 0; i < VB_MAX_QPS / VB_SENDERS_IN_BLOCK; i++)
+	for (unsigned i = 0; i < VB_MAX_QPS / VB_LOCALS_IN_BLOCK; i++)
 		free(device->senders[i]);
 	vb_close_arena(&device->arena);
 	free(device);
@@ -188,7 +188,7 @@ static void free_device(struct vb_device *device)
 void vb_closing(struct vb_device *device)
 {
 	if (device->process == self->pid && --self->devices == 0)
-		vb_return_borrowed(device);
+		vb_close_private_fds(device);
 	free_device(device);
 }
 

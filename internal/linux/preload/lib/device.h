@@ -18,12 +18,12 @@ struct vb_peer {
 };
 
 /* What this process keeps to itself about a QP. */
-struct vb_sender {
+struct vb_qp_local {
 	struct vb_peer *peer;       /* belongs to the journal's owner */
 	_Atomic uint8_t impatience; /* doorbells to go before waiting for a grant again */
 };
 
-#define VB_SENDERS_IN_BLOCK 64
+#define VB_LOCALS_IN_BLOCK 64
 
 struct vb_device {
 	int fd;
@@ -31,7 +31,7 @@ struct vb_device {
 	const struct vb_tables *tables; /* of which the slots are reached through the arena */
 	struct vb_arena arena;
 	struct vb_peer *peers;
-	struct vb_sender *_Atomic senders[VB_MAX_QPS / VB_SENDERS_IN_BLOCK];
+	struct vb_qp_local *_Atomic senders[VB_MAX_QPS / VB_LOCALS_IN_BLOCK];
 	_Atomic uint8_t slowness; /* how often the wait for a grant has been too short */
 };
 
@@ -40,7 +40,7 @@ struct vb_qp {
 	unsigned number; /* of its slot */
 	const struct vb_slot *slot;
 	struct vb_journal *journal; /* this and the next are NULL without the direct path */
-	struct vb_sender *sender;
+	struct vb_qp_local *sender;
 };
 
 /* vb_opened attaches to a device that has just been opened. */
@@ -60,16 +60,16 @@ pid_t vb_thread(const struct vb_device *device);
 bool vb_find_qp(struct vb_device *device, unsigned number, struct vb_qp *qp);
 
 /* vb_peer returns the other end of a QP whose journal the caller owns, or NULL. */
-struct vb_peer *vb_peer(struct vb_device *device, struct vb_sender *sender, vb_serial serial);
+struct vb_peer *vb_peer(struct vb_device *device, struct vb_qp_local *sender, vb_serial serial);
 
-/* vb_borrow asks for a descriptor that a QP's grant could have used. It then shows in the slot. */
-void vb_borrow(struct vb_device *device, unsigned slot, enum vb_need need);
+/* vb_open_private_fd asks for a descriptor that a QP's grant could have used. It then shows in the slot. */
+void vb_open_private_fd(struct vb_device *device, unsigned slot, enum vb_need need);
 
-/* vb_has_borrowed reports whether the process may hold such descriptors. */
-bool vb_has_borrowed(void);
+/* vb_has_private_fds reports whether the process may hold such descriptors. */
+bool vb_has_private_fds(void);
 
-/* vb_return_borrowed closes them. */
-void vb_return_borrowed(struct vb_device *device);
+/* vb_close_private_fds closes them. */
+void vb_close_private_fds(struct vb_device *device);
 
 /* vb_arm carries out an ioctl, if that only arms a CQ. */
 bool vb_arm(int fd, const void *argument);

@@ -21,9 +21,9 @@ typedef long vb_marker;
 enum vb_kind {
 	VB_UNKNOWN,
 	VB_ORDINARY,
-	VB_DEVICE = 01602,
-	VB_STREAM = 01604,
-	VB_MADS = 01624,
+	VB_UVERBS = 01602,
+	VB_CHARDEV = 01604,
+	VB_UMAD = 01624,
 	VB_EVENTS = 01606,
 	VB_NETLINK = 01620,
 };

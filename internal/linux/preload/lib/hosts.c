@@ -1,5 +1,5 @@
 /* Looking up hosts. A name server may take many seconds, which programs cut short with alarms, so
- * signals are held only for what /etc/hosts answers. Any other lookup is made again if one of its
+ * signals are blocked only for what /etc/hosts answers. Any other lookup is made again if one of its
  * calls was interrupted. */
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "hold.h"
+#include "sigmask.h"
 
 /* What is looked up: a name, or else an address. */
 struct key {
@@ -83,15 +83,15 @@ static void prepare(void)
 	static atomic_bool done;
 	if (done)
 		return;
-	getaddrinfo_function *lookup = FIND_NEXT("getaddrinfo", NULL);
+	getaddrinfo_function *lookup = FIND_REAL("getaddrinfo", NULL);
 	int host_error = h_errno;
-	vb_signals held = vb_hold();
+	vb_signals blocked = vb_block_signals();
 	struct addrinfo *found;
 	if (lookup("no..name", NULL, NULL, &found) == 0)
 		freeaddrinfo(found);
 	if (lookup(NULL, "0", &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &found) == 0)
 		freeaddrinfo(found);
-	vb_release(held);
+	vb_unblock_signals(blocked);
 	h_errno = host_error;
 	done = true;
 }
@@ -99,7 +99,7 @@ static void prepare(void)
 struct lookup {
 	int errno_before;
 	bool local;
-	vb_signals held;
+	vb_signals blocked;
 	int64_t deadline; /* for another attempt */
 };
 
@@ -110,7 +110,7 @@ static struct lookup begin(struct key key)
 	struct lookup l = {.errno_before = errno};
 	l.local = is_local(key);
 	if (l.local)
-		l.held = vb_hold();
+		l.blocked = vb_block_signals();
 	else
 		prepare();
 	l.deadline = vb_microseconds() + RETRY_US;
@@ -127,7 +127,7 @@ static bool again(const struct lookup *l, bool failed)
 	}
 	if (errno == 0)
 		errno = l->errno_before;
-	vb_release(l->held);
+	vb_unblock_signals(l->blocked);
 	return false;
 }
 
@@ -137,7 +137,7 @@ static bool again(const struct lookup *l, bool failed)
 		struct lookup l = begin(key); \
 		type result; \
 		do \
-			result = NEXT(name) arguments; \
+			result = REAL(name) arguments; \
 		while (again(&l, failed)); \
 		return result; \
 	}
@@ -200,8 +200,8 @@ HOST_LOOKUP(int, gethostbyname2_r, (const char *name, int family, OUTPUT_PARAMET
 HOST_LOOKUP(int, gethostbyaddr_r, (const void *address, socklen_t size, int family, OUTPUT_PARAMETERS),
 	    (address, size, family, OUTPUT_ARGUMENTS), by_address(address, size, family), !*found)
 
-QUIET(struct hostent *, gethostent, (void), ())
-QUIET(int, gethostent_r, (OUTPUT_PARAMETERS), (OUTPUT_ARGUMENTS))
-QUIET_VOID(sethostent, (int stay_open), (stay_open))
-QUIET_VOID(endhostent, (void), ())
-QUIET(int, __res_init, (void), ())
+MASKED(struct hostent *, gethostent, (void), ())
+MASKED(int, gethostent_r, (OUTPUT_PARAMETERS), (OUTPUT_ARGUMENTS))
+MASKED_VOID(sethostent, (int stay_open), (stay_open))
+MASKED_VOID(endhostent, (void), ())
+MASKED(int, __res_init, (void), ())

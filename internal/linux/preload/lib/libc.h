@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "next.h"
+#include "real.h"
 
 /* HOOK defines libc's function NAME as hook_NAME, which keeps it clear of the
  * headers' declarations. */
@@ -23,7 +23,7 @@
 	__attribute__((visibility("default"), alias(#target))) __typeof__(hook_##target) hook_##name __asm__(#name)
 
 /* NEXT is the function that a hook stands in for. */
-#define NEXT(name) ((__typeof__(hook_##name) *)FIND_NEXT(#name, NULL))
+#define REAL(name) ((__typeof__(hook_##name) *)FIND_REAL(#name, NULL))
 
 /* A system call's value, or minus its errno. */
 typedef long vb_result;

@@ -4,16 +4,16 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "hold.h"
+#include "sigmask.h"
 
 /* What this thread holds back for a dlopen that has yet to run a constructor. */
-static VB_THREAD_LOCAL vb_signals held_for_loading;
+static VB_THREAD_LOCAL vb_signals blocked_for_loading;
 
 static void end_loading(void)
 {
-	vb_signals held = held_for_loading;
-	held_for_loading = 0;
-	vb_release(held);
+	vb_signals blocked = blocked_for_loading;
+	blocked_for_loading = 0;
+	vb_unblock_signals(blocked);
 }
 
 /* Each library's _init calls this, if it exists, before the library's constructors. By then the
@@ -95,12 +95,12 @@ __attribute__((noinline)) static bool can_stand_in(const char *name, const void 
 
 HOOK(void *, dlopen, (const char *name, int flags))
 {
-	vb_find_all();
+	vb_find_all_real();
 	/* libc tells the caller by the return address, which this tail call leaves as it is. */
 	if (!can_stand_in(name, __builtin_return_address(0)))
-		return NEXT(dlopen)(name, flags);
-	held_for_loading |= vb_hold();
-	void *handle = NEXT(dlopen)(name, flags);
+		return REAL(dlopen)(name, flags);
+	blocked_for_loading |= vb_block_signals();
+	void *handle = REAL(dlopen)(name, flags);
 	end_loading();
 	return handle;
 }
@@ -112,28 +112,28 @@ __attribute__((noinline)) static void load_unwinder(void)
 	static atomic_bool loaded;
 	if (loaded)
 		return;
-	__typeof__(backtrace) *trace = FIND_NEXT("backtrace", NULL);
+	__typeof__(backtrace) *trace = FIND_REAL("backtrace", NULL);
 	void *frame;
-	vb_signals held = vb_hold();
+	vb_signals blocked = vb_block_signals();
 	trace(&frame, 1);
-	vb_release(held);
+	vb_unblock_signals(blocked);
 	loaded = true;
 }
 
 HOOK(int, backtrace, (void **frames, int room))
 {
 	load_unwinder();
-	return NEXT(backtrace)(frames, room); /* a tail call, which adds no frame */
+	return REAL(backtrace)(frames, room); /* a tail call, which adds no frame */
 }
 
 HOOK(int, pthread_cancel, (pthread_t thread))
 {
 	load_unwinder();
-	return NEXT(pthread_cancel)(thread);
+	return REAL(pthread_cancel)(thread);
 }
 
 HOOK(void, pthread_exit, (void *result))
 {
 	load_unwinder();
-	NEXT(pthread_exit)(result);
+	REAL(pthread_exit)(result);
 }

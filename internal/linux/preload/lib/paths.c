@@ -111,7 +111,7 @@ static vb_marker marker_for(const struct call *c)
 		return VB_PASS; /* to the same error */
 	if (!c->path || !*c->path) {
 		bool is_fstat = c->nr == SYS_newfstatat || c->nr == SYS_statx;
-		return is_fstat && found == 0 && vb_is_char_device(vb_kind_of(st.st_mode)) ? VB_CATCH : VB_PASS;
+		return is_fstat && found == 0 && vb_shows_as_device(vb_kind_of(st.st_mode)) ? VB_CATCH : VB_PASS;
 	}
 	if (surely_served(c->path))
 		return VB_CATCH;
@@ -135,7 +135,7 @@ static vb_result invoke(const struct call *c, vb_marker marker)
 static void note_opened(int fd, const char *path)
 {
 	vb_set_kind(fd, VB_UNKNOWN);
-	if (vb_kind(fd) == VB_DEVICE)
+	if (vb_kind(fd) == VB_UVERBS)
 		vb_opened(fd);
 	else if (may_be_served(path) && is_type(fd, "", S_IFDIR))
 		whereabouts = INSIDE;
@@ -249,7 +249,7 @@ PLAIN(int, __fxstatat, (VERSION, int dir, const char *path, struct stat *st, int
 HOOK(int, faccessat, (int dir, const char *path, int mode, int flags))
 {
 	int result = (int)(flags ? ON_PATH(faccessat2, path, dir, path, mode, flags) : ON_PATH(faccessat, path, dir, path, mode));
-	return result < 0 && errno == ENOSYS ? NEXT(faccessat)(dir, path, mode, flags) : result;
+	return result < 0 && errno == ENOSYS ? REAL(faccessat)(dir, path, mode, flags) : result;
 }
 
 HOOK(int, eaccess, (const char *path, int mode))
@@ -262,7 +262,7 @@ HOOK(DIR *, fdopendir, (int fd))
 {
 	DIR *dir;
 	do
-		dir = NEXT(fdopendir)(fd);
+		dir = REAL(fdopendir)(fd);
 	while (!dir && errno == EINTR);
 	return dir;
 }
@@ -294,7 +294,7 @@ HOOK(FILE *, fopen, (const char *path, const char *mode))
 {
 	FILE *file;
 	do
-		file = NEXT(fopen)(path, mode);
+		file = REAL(fopen)(path, mode);
 	while (!file && errno == EINTR && !can_wait(AT_FDCWD, path));
 	if (file)
 		vb_set_kind(fileno(file), VB_UNKNOWN);

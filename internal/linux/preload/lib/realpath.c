@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "libc.h"
-#include "next.h"
+#include "real.h"
 
 #define MAX_LINKS 40
 
@@ -124,7 +124,7 @@ HOOK(char *, realpath, (const char *path, char *out))
 
 HOOK(char *, __realpath_chk, (const char *path, char *out, size_t room))
 {
-	return room >= PATH_MAX ? resolve(path, out) : NEXT(__realpath_chk)(path, out, room);
+	return room >= PATH_MAX ? resolve(path, out) : REAL(__realpath_chk)(path, out, room);
 }
 
 HOOK(char *, canonicalize_file_name, (const char *path))

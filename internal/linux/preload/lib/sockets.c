@@ -12,7 +12,7 @@ HOOK(int, socket, (int domain, int type, int protocol))
 {
 	vb_result result;
 	if (domain != AF_NETLINK || protocol != NETLINK_RDMA)
-		return NEXT(socket)(domain, type, protocol);
+		return REAL(socket)(domain, type, protocol);
 	do
 		result = SYSCALL(socket, domain, type, protocol, 0, 0, VB_CATCH);
 	while (result == -EINTR);
@@ -26,7 +26,7 @@ static bool is_netlink(int fd)
 {
 	if (vb_kind(fd) != VB_NETLINK)
 		return false;
-	if (vb_examine(fd) == VB_NETLINK)
+	if (vb_stat_kind(fd) == VB_NETLINK)
 		return true;
 	vb_set_kind(fd, VB_UNKNOWN);
 	return false;
@@ -40,7 +40,7 @@ static bool needs_marker(int fd)
 HOOK(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags))
 {
 	if (!needs_marker(fd))
-		return NEXT(sendmsg)(fd, message, flags);
+		return REAL(sendmsg)(fd, message, flags);
 	vb_marker marker = is_netlink(fd) ? VB_CATCH : VB_PASS;
 	vb_result result;
 	do
@@ -53,7 +53,7 @@ HOOK(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags))
 HOOK(ssize_t, sendto, (int fd, const void *data, size_t size, int flags, const void *to, socklen_t to_size))
 {
 	if (!needs_marker(fd))
-		return NEXT(sendto)(fd, data, size, flags, to, to_size);
+		return REAL(sendto)(fd, data, size, flags, to, to_size);
 	struct iovec piece = {(void *)data, size};
 	struct msghdr message = {.msg_name = (void *)to, .msg_namelen = to_size, .msg_iov = &piece, .msg_iovlen = 1};
 	return hook_sendmsg(fd, &message, flags);
@@ -61,7 +61,7 @@ HOOK(ssize_t, sendto, (int fd, const void *data, size_t size, int flags, const v
 
 HOOK(ssize_t, send, (int fd, const void *data, size_t size, int flags))
 {
-	return needs_marker(fd) ? hook_sendto(fd, data, size, flags, NULL, 0) : NEXT(send)(fd, data, size, flags);
+	return needs_marker(fd) ? hook_sendto(fd, data, size, flags, NULL, 0) : REAL(send)(fd, data, size, flags);
 }
 
 /* note_received has the descriptors that came with a message examined afresh. */
@@ -96,7 +96,7 @@ HOOK(ssize_t, recvmsg, (int fd, struct msghdr *message, int flags))
 	if (vb_is_reserved(fd))
 		result = vb_return(vb_cancellable(SYS_recvmsg, fd, (long)message, flags, 0, 0, VB_PASS));
 	else
-		result = NEXT(recvmsg)(fd, message, flags);
+		result = REAL(recvmsg)(fd, message, flags);
 	if (result >= 0)
 		note_received(message);
 	return result;
@@ -105,7 +105,7 @@ HOOK(ssize_t, recvmsg, (int fd, struct msghdr *message, int flags))
 HOOK(ssize_t, recvfrom, (int fd, void *data, size_t size, int flags, void *from, socklen_t *from_size))
 {
 	if (!from || !from_size || !needs_marker(fd))
-		return NEXT(recvfrom)(fd, data, size, flags, from, from_size);
+		return REAL(recvfrom)(fd, data, size, flags, from, from_size);
 	struct iovec piece = {data, size};
 	struct msghdr message = {.msg_name = from, .msg_namelen = *from_size, .msg_iov = &piece, .msg_iovlen = 1};
 	ssize_t result = hook_recvmsg(fd, &message, flags);
@@ -117,6 +117,6 @@ HOOK(ssize_t, recvfrom, (int fd, void *data, size_t size, int flags, void *from,
 HOOK(ssize_t, __recvfrom_chk, (int fd, void *data, size_t size, size_t room, int flags, void *from, socklen_t *from_size))
 {
 	if (size > room)
-		return NEXT(__recvfrom_chk)(fd, data, size, room, flags, from, from_size);
+		return REAL(__recvfrom_chk)(fd, data, size, room, flags, from, from_size);
 	return hook_recvfrom(fd, data, size, flags, from, from_size);
 }

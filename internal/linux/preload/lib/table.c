@@ -48,13 +48,13 @@ static struct entry *make(unsigned fd)
 enum vb_kind vb_kind_of(mode_t mode)
 {
 	mode_t bits = mode & ~S_IFMT;
-	if ((S_ISREG(mode) && bits == VB_DEVICE) || (S_ISSOCK(mode) && bits == VB_NETLINK) ||
-	    (S_ISFIFO(mode) && (bits == VB_STREAM || bits == VB_MADS || bits == VB_EVENTS)))
+	if ((S_ISREG(mode) && bits == VB_UVERBS) || (S_ISSOCK(mode) && bits == VB_NETLINK) ||
+	    (S_ISFIFO(mode) && (bits == VB_CHARDEV || bits == VB_UMAD || bits == VB_EVENTS)))
 		return (enum vb_kind)bits;
 	return VB_ORDINARY;
 }
 
-enum vb_kind vb_examine(int fd)
+enum vb_kind vb_stat_kind(int fd)
 {
 	struct stat st;
 	return SYSCALL(fstat, fd, &st, 0, 0, 0, VB_PASS) == 0 ? vb_kind_of(st.st_mode) : VB_UNKNOWN;
@@ -65,7 +65,7 @@ enum vb_kind vb_kind(int fd)
 	struct entry *e = find((unsigned)fd);
 	enum vb_kind kind = e ? atomic_load_explicit(&e->kind, memory_order_relaxed) : VB_UNKNOWN;
 	if (kind == VB_UNKNOWN) {
-		kind = vb_examine(fd);
+		kind = vb_stat_kind(fd);
 		vb_set_kind(fd, kind);
 	}
 	return kind;

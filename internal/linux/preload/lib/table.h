@@ -11,8 +11,8 @@ struct vb_device;
 /* vb_kind_of returns the kind that a file's mode stands for. */
 enum vb_kind vb_kind_of(mode_t mode);
 
-/* vb_examine asks the kernel what a descriptor is. */
-enum vb_kind vb_examine(int fd);
+/* vb_stat_kind asks the kernel what a descriptor is. */
+enum vb_kind vb_stat_kind(int fd);
 
 /* vb_kind does so only if the number has changed hands since the last time. */
 enum vb_kind vb_kind(int fd);
@@ -23,15 +23,15 @@ void vb_set_kind(int fd, enum vb_kind kind);
 /* vb_forget says that the numbers from first to last are about to be closed. */
 void vb_forget(unsigned first, unsigned last);
 
-static inline bool vb_is_stream(enum vb_kind kind)
+static inline bool vb_is_chardev(enum vb_kind kind)
 {
-	return kind == VB_STREAM || kind == VB_MADS;
+	return kind == VB_CHARDEV || kind == VB_UMAD;
 }
 
-/* vb_is_char_device reports whether a kind must show as one to fstat. */
-static inline bool vb_is_char_device(enum vb_kind kind)
+/* vb_shows_as_device reports whether a kind must show as one to fstat. */
+static inline bool vb_shows_as_device(enum vb_kind kind)
 {
-	return kind == VB_DEVICE || vb_is_stream(kind);
+	return kind == VB_UVERBS || vb_is_chardev(kind);
 }
 
 /* vb_device returns the uverbs device that the library has attached to at a number, or NULL. */

@@ -5,7 +5,7 @@
 #include <ftw.h>
 #include <glob.h>
 
-#include "hold.h"
+#include "sigmask.h"
 
 typedef int glob_callback(const char *path, int error);
 typedef int ftw_callback(const char *path, const struct stat *st, int type);
@@ -18,7 +18,7 @@ struct walk {
 		ftw_callback *ftw;
 		nftw_callback *nftw;
 	} callback;
-	vb_signals held;
+	vb_signals blocked;
 };
 
 /* The walk whose code in libc this thread is running. A callback may start other walks and jump
@@ -27,14 +27,14 @@ static VB_THREAD_LOCAL struct walk *current;
 
 static void enter_libc(struct walk *w)
 {
-	w->held = vb_hold();
+	w->blocked = vb_block_signals();
 	current = w;
 }
 
 static struct walk *leave_libc(void)
 {
 	struct walk *w = current;
-	vb_release(w->held);
+	vb_unblock_signals(w->blocked);
 	return w;
 }
 
@@ -64,14 +64,14 @@ static int on_nftw_entry(const char *path, const struct stat *st, int type, stru
 
 typedef int glob_function(const char *pattern, int flags, glob_callback *on_error, glob_t *out);
 
-static int quiet_glob(glob_function *original, const char *pattern, int flags, glob_callback *on_error, glob_t *out)
+static int masked_glob(glob_function *original, const char *pattern, int flags, glob_callback *on_error, glob_t *out)
 {
 	if (flags & GLOB_ALTDIRFUNC) /* the program's own functions make the calls */
 		return original(pattern, flags, on_error, out);
 	struct walk w = {.callback.glob = on_error};
 	enter_libc(&w);
 	int result = original(pattern, flags, on_error ? on_glob_error : NULL, out);
-	vb_release(w.held);
+	vb_unblock_signals(w.blocked);
 	return result;
 }
 
@@ -79,7 +79,7 @@ static int quiet_glob(glob_function *original, const char *pattern, int flags, g
 	VERSIONED_HOOK(int, name, function binding version, \
 		       (const char *pattern, int flags, glob_callback *on_error, glob_t *out)) \
 	{ \
-		return quiet_glob(FIND_NEXT(function, version), pattern, flags, on_error, out); \
+		return masked_glob(FIND_REAL(function, version), pattern, flags, on_error, out); \
 	}
 
 /* Since 2.27 it calls gl_lstat, which older programs leave unset. */
@@ -92,20 +92,20 @@ HOOK(int, ftw, (const char *path, ftw_callback *on_entry, int descriptors))
 {
 	struct walk w = {.callback.ftw = on_entry};
 	enter_libc(&w);
-	int result = NEXT(ftw)(path, on_ftw_entry, descriptors);
-	vb_release(w.held);
+	int result = REAL(ftw)(path, on_ftw_entry, descriptors);
+	vb_unblock_signals(w.blocked);
 	return result;
 }
 ALIAS(ftw64, ftw);
 
 typedef int nftw_function(const char *path, nftw_callback *on_entry, int descriptors, int flags);
 
-static int quiet_nftw(nftw_function *original, const char *path, nftw_callback *on_entry, int descriptors, int flags)
+static int masked_nftw(nftw_function *original, const char *path, nftw_callback *on_entry, int descriptors, int flags)
 {
 	struct walk w = {.callback.nftw = on_entry};
 	enter_libc(&w);
 	int result = original(path, on_nftw_entry, descriptors, flags);
-	vb_release(w.held);
+	vb_unblock_signals(w.blocked);
 	return result;
 }
 
@@ -113,7 +113,7 @@ static int quiet_nftw(nftw_function *original, const char *path, nftw_callback *
 	VERSIONED_HOOK(int, name, function binding version, \
 		       (const char *path, nftw_callback *on_entry, int descriptors, int flags)) \
 	{ \
-		return quiet_nftw(FIND_NEXT(function, version), path, on_entry, descriptors, flags); \
+		return masked_nftw(FIND_REAL(function, version), path, on_entry, descriptors, flags); \
 	}
 
 #if defined(__x86_64__)
@@ -128,10 +128,10 @@ NFTW(nftw64, "nftw64", "@@", FIRST_GLIBC)
 #endif
 
 /* These call back only to compare two entries. */
-QUIET(FTS *, fts_open, (char *const *paths, int options, int (*compare)(const FTSENT **, const FTSENT **)),
+MASKED(FTS *, fts_open, (char *const *paths, int options, int (*compare)(const FTSENT **, const FTSENT **)),
       (paths, options, compare))
-QUIET(FTSENT *, fts_read, (FTS *walk), (walk))
-QUIET(FTSENT *, fts_children, (FTS *walk, int options), (walk, options))
+MASKED(FTSENT *, fts_read, (FTS *walk), (walk))
+MASKED(FTSENT *, fts_children, (FTS *walk, int options), (walk, options))
 ALIAS(fts64_open, fts_open);
 ALIAS(fts64_read, fts_read);
 ALIAS(fts64_children, fts_children);
@@ -146,7 +146,7 @@ HOOK(int, scandirat, (int dir, const char *path, struct dirent ***out, entry_fil
 	int count;
 	do {
 		errno = before;
-		count = NEXT(scandirat)(dir, path, out, filter, order);
+		count = REAL(scandirat)(dir, path, out, filter, order);
 	} while (count < 0 && errno == EINTR);
 	return count;
 }

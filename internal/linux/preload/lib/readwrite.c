@@ -30,15 +30,15 @@ static bool need_not_wait(int fd)
 	return SYSCALL(ppoll, &p, 1, &(struct timespec){0}) > 0 || SYSCALL(fcntl, fd, F_GETFL) & O_NONBLOCK;
 }
 
-/* read_stream takes a plain MAD straight from the pipe. For anything else, the engine puts a
+/* read_chardev takes a plain MAD straight from the pipe. For anything else, the engine puts a
  * token there, and answers the read itself. */
-static vb_result read_stream(enum vb_kind kind, int fd, void *data, size_t size)
+static vb_result read_chardev(enum vb_kind kind, int fd, void *data, size_t size)
 {
 	bool took_token = false;
 	vb_result result;
-	if (kind == VB_MADS && size >= MAX_PLAIN) {
+	if (kind == VB_UMAD && size >= MAX_PLAIN) {
 		result = transfer(SYS_read, fd, data, size, VB_PASS);
-		took_token = result == TOKEN_SIZE && vb_examine(fd) == VB_MADS;
+		took_token = result == TOKEN_SIZE && vb_stat_kind(fd) == VB_UMAD;
 		if (!took_token)
 			return result;
 	}
@@ -58,20 +58,20 @@ static bool is_end(const void *data, ssize_t got)
 HOOK(ssize_t, read, (int fd, void *data, size_t size))
 {
 	enum vb_kind kind = vb_kind(fd);
-	if (vb_is_stream(kind))
-		return vb_return(read_stream(kind, fd, data, size));
+	if (vb_is_chardev(kind))
+		return vb_return(read_chardev(kind, fd, data, size));
 	if (size == COMPLETION_EVENT_SIZE)
 		vb_await_event(fd);
-	ssize_t result = vb_is_reserved(fd) ? vb_return(transfer(SYS_read, fd, data, size, VB_PASS)) : NEXT(read)(fd, data, size);
+	ssize_t result = vb_is_reserved(fd) ? vb_return(transfer(SYS_read, fd, data, size, VB_PASS)) : REAL(read)(fd, data, size);
 	bool is_event_size = size == COMPLETION_EVENT_SIZE || size == ASYNC_EVENT_SIZE;
-	if (is_event_size && is_end(data, result) && vb_examine(fd) == VB_EVENTS)
+	if (is_event_size && is_end(data, result) && vb_stat_kind(fd) == VB_EVENTS)
 		return vb_return(-EIO);
 	return result;
 }
 
 HOOK(ssize_t, __read_chk, (int fd, void *data, size_t size, size_t room))
 {
-	return size <= room ? hook_read(fd, data, size) : NEXT(__read_chk)(fd, data, size, room);
+	return size <= room ? hook_read(fd, data, size) : REAL(__read_chk)(fd, data, size, room);
 }
 
 /* asks_for_event reports whether a write asks rdma_cm for an event, and so waits as a read does. */
@@ -82,7 +82,7 @@ static bool asks_for_event(const void *data, size_t size)
 	return size == GET_EVENT_SIZE && !memcmp(data, &get_event, sizeof get_event);
 }
 
-static vb_result write_stream(int fd, const void *data, size_t size)
+static vb_result write_chardev(int fd, const void *data, size_t size)
 {
 	for (;;) {
 		vb_result result = transfer(SYS_write, fd, data, size, VB_CATCH);
@@ -95,21 +95,21 @@ HOOK(ssize_t, write, (int fd, const void *data, size_t size))
 {
 	vb_result result;
 	switch (vb_kind(fd)) {
-	case VB_DEVICE:
+	case VB_UVERBS:
 		if (vb_ring_doorbell(fd, data, size, &result))
 			return vb_return(result);
 		break;
-	case VB_STREAM:
-	case VB_MADS:
-		return vb_return(write_stream(fd, data, size));
+	case VB_CHARDEV:
+	case VB_UMAD:
+		return vb_return(write_chardev(fd, data, size));
 	case VB_NETLINK:
-		if (vb_examine(fd) == VB_NETLINK)
+		if (vb_stat_kind(fd) == VB_NETLINK)
 			return send(fd, data, size, 0);
 		break;
 	default:
 		break;
 	}
-	return vb_is_reserved(fd) ? vb_return(transfer(SYS_write, fd, data, size, VB_PASS)) : NEXT(write)(fd, data, size);
+	return vb_is_reserved(fd) ? vb_return(transfer(SYS_write, fd, data, size, VB_PASS)) : REAL(write)(fd, data, size);
 }
 
 /* each_piece serves readv and writev of a stream as Linux does, with a call for each piece. */
@@ -129,17 +129,17 @@ static ssize_t each_piece(bool reads, int fd, const struct iovec *pieces, int co
 	return sum;
 }
 
-static bool is_stream(int fd)
+static bool is_chardev(int fd)
 {
-	return vb_is_stream(vb_kind(fd)) && vb_is_stream(vb_examine(fd));
+	return vb_is_chardev(vb_kind(fd)) && vb_is_chardev(vb_stat_kind(fd));
 }
 
 HOOK(ssize_t, readv, (int fd, const struct iovec *pieces, int count))
 {
-	return is_stream(fd) ? each_piece(true, fd, pieces, count) : NEXT(readv)(fd, pieces, count);
+	return is_chardev(fd) ? each_piece(true, fd, pieces, count) : REAL(readv)(fd, pieces, count);
 }
 
 HOOK(ssize_t, writev, (int fd, const struct iovec *pieces, int count))
 {
-	return is_stream(fd) ? each_piece(false, fd, pieces, count) : NEXT(writev)(fd, pieces, count);
+	return is_chardev(fd) ? each_piece(false, fd, pieces, count) : REAL(writev)(fd, pieces, count);
 }

@@ -18,22 +18,22 @@
 	__asm__(".symver versioned_" #name ", " symbol); \
 	__attribute__((visibility("default"))) type versioned_##name parameters
 
-struct vb_next {
+struct vb_real {
 	const char *name;
 	const char *version; /* NULL for any */
 	void *_Atomic address;
 };
 
-void *vb_find(struct vb_next *next);
+void *vb_find_real(struct vb_real *next);
 
-/* vb_find_all looks up every function now. A lookup frees the message that dlerror has
+/* vb_find_all_real looks up every function now. A lookup frees the message that dlerror has
  * returned, so this goes before a program can have one. */
-void vb_find_all(void);
+void vb_find_all_real(void);
 
-/* FIND_NEXT is the address of the next definition of a function. */
-#define FIND_NEXT(name, version) \
+/* FIND_REAL is the address of the next definition of a function. */
+#define FIND_REAL(name, version) \
 	({ \
-		static struct vb_next next_ __attribute__((section("vb_next"), aligned(8))) = {name, version, NULL}; \
+		static struct vb_real next_ __attribute__((section("vb_real"), aligned(8))) = {name, version, NULL}; \
 		void *address_ = atomic_load_explicit(&next_.address, memory_order_relaxed); \
-		address_ ? address_ : vb_find(&next_); \
+		address_ ? address_ : vb_find_real(&next_); \
 	})

@@ -21,7 +21,7 @@ HOOK(int, ioctl, (int fd, unsigned long request, void *arg))
 	if ((uint32_t)request == VERBS_IOCTL && vb_arm(fd, arg))
 		return 0;
 	do
-		result = NEXT(ioctl)(fd, request, arg);
+		result = REAL(ioctl)(fd, request, arg);
 	while (result < 0 && errno == EINTR && caught);
 	return result;
 }
@@ -32,7 +32,7 @@ HOOK(int, ioctl, (int fd, unsigned long request, void *arg))
 	{ \
 		int result; \
 		do \
-			result = NEXT(name) arguments; \
+			result = REAL(name) arguments; \
 		while (result < 0 && errno == EINTR); \
 		return result; \
 	}

@@ -1,4 +1,4 @@
-#include "hold.h"
+#include "sigmask.h"
 
 #include <signal.h>
 
@@ -25,9 +25,9 @@ static bool interrupts(int signal)
 	return action.handler != SIG_DFL && action.handler != SIG_IGN && !(action.flags & SA_RESTART);
 }
 
-vb_signals vb_hold(void)
+vb_signals vb_block_signals(void)
 {
-	/* These are held only if they have to be, so that they can end or stop a call that is stuck. */
+	/* These are blocked only if they have to be, so that they can end or stop a call that is stuck. */
 	static const int from_users[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 	vb_signals wanted = ROUTINE;
 	for (size_t i = 0; i < sizeof from_users / sizeof *from_users; i++)
@@ -39,8 +39,8 @@ vb_signals vb_hold(void)
 	return wanted & ~before;
 }
 
-void vb_release(vb_signals held)
+void vb_unblock_signals(vb_signals blocked)
 {
-	if (held)
-		SYSCALL(rt_sigprocmask, SIG_UNBLOCK, &held, NULL, sizeof held);
+	if (blocked)
+		SYSCALL(rt_sigprocmask, SIG_UNBLOCK, &blocked, NULL, sizeof blocked);
 }

@@ -1,5 +1,5 @@
 /* Checking requests against the engine's tables. */
-#include "turn.h"
+#include "owner.h"
 
 /* The engine may have to wait for a copy to end, so a longer one is its own. */
 #define MAX_LENGTH (16 << 20)

@@ -1,5 +1,5 @@
 /* Taking turns at send queues. */
-#include "turn.h"
+#include "owner.h"
 
 /* carry_out does what is at the head of the send queue, which is held. */
 static bool carry_out(struct turn *t)
@@ -28,7 +28,7 @@ static bool open_queue(struct queue *q, struct vb_arena *arena, const struct vb_
 }
 
 /* take_turn works until the send queue is empty, or until it has to give up. */
-static bool take_turn(struct turn *t, struct vb_sender *sender)
+static bool take_turn(struct turn *t, struct vb_qp_local *sender)
 {
 	const struct vb_slot *s = t->slot;
 	struct vb_arena *own = &t->device->arena;
@@ -79,7 +79,7 @@ enum vb_outcome vb_drain(struct vb_device *device, const struct vb_qp *qp)
 		bool emptied = take_turn(&t, qp->sender);
 		atomic_fetch_and(&t.journal->state, UINT32_MAX);
 		if (t.missed != VB_NEED_NOTHING)
-			vb_borrow(device, qp->number, t.missed);
+			vb_open_private_fd(device, qp->number, t.missed);
 		if (!emptied || t.sends.theirs->index == t.sends.ours->index)
 			return emptied ? VB_DRAINED : VB_DECLINED;
 	}

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "device.h"
-#include "hold.h"
+#include "sigmask.h"
 
 /* After a refusal, so many needs go by before the next request. */
 #define PAUSE 4096
@@ -13,7 +13,7 @@
 static _Atomic bool borrowed, busy;
 static _Atomic int pause_left;
 
-bool vb_has_borrowed(void)
+bool vb_has_private_fds(void)
 {
 	return borrowed;
 }
@@ -77,11 +77,11 @@ static int duplicate_privately(int fd)
 
 	/* Above the soft limit, a descriptor costs the program nothing. */
 	pthread_once(&once, guard_fork);
-	vb_signals held = vb_hold(); /* a handler may fork */
+	vb_signals held = vb_block_signals(); /* a handler may fork */
 	lock_limit();
 	int number = duplicate_above(fd, limit.rlim_max);
 	unlock_limit();
-	vb_release(held);
+	vb_unblock_signals(held);
 	return number;
 }
 
@@ -102,7 +102,7 @@ static bool borrow(struct vb_device *device, unsigned slot, enum vb_need need)
 	return false;
 }
 
-void vb_borrow(struct vb_device *device, unsigned slot, enum vb_need need)
+void vb_open_private_fd(struct vb_device *device, unsigned slot, enum vb_need need)
 {
 	if (pause_left > 0) {
 		pause_left--;
@@ -116,7 +116,7 @@ void vb_borrow(struct vb_device *device, unsigned slot, enum vb_need need)
 	busy = false;
 }
 
-void vb_return_borrowed(struct vb_device *device)
+void vb_close_private_fds(struct vb_device *device)
 {
 	struct vb_attachment a = {.op = VB_ATTACH_RETURN};
 	if (!borrowed || !vb_attach(device->fd, &a))
