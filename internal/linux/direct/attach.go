@@ -2,8 +2,9 @@
 
 package direct
 
+// This file serves the ioctl by which the library makes requests of the engine.
+
 import (
-	"cmp"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -15,20 +16,15 @@ import (
 
 const opAttach = "attach the preloaded library"
 
-// Attach serves the library's ioctl.
+// Attach serves the library's ioctl, AttachRequest, and leaves the answer in its argument.
 func (d *Device) Attach(call *seccomp.Call, a *Attachment) error {
 	if a.Version != version {
 		return cause.Refuse(opAttach, unix.EPROTO, "it is of version %d, not %d", a.Version, version)
 	}
+	// Any process may see its own device, from which it learns its doorbells' errors.
 	switch {
 	case a.Op == attachOwn:
-		a.PID = int32(os.Getpid())
-		if d.mayGoDirect(call.Thread) {
-			d.direct = true
-			d.canary = cmp.Or(a.Canary, d.canary)
-			a.Direct = 1
-		}
-		return d.giveArena(call, a)
+		return d.attachOwn(call, a)
 	case a.Op == attachArena && a.Peer == 0:
 		return d.giveArena(call, a)
 	case !d.mayGoDirect(call.Thread):
@@ -36,22 +32,39 @@ func (d *Device) Attach(call *seccomp.Call, a *Attachment) error {
 	}
 	switch a.Op {
 	case attachArena:
-		peer := d.manager.devices[a.Peer]
-		if peer == nil { // it has just been closed
-			return unix.ESRCH
-		}
-		a.PID, a.Canary = int32(peer.process.PID), peer.canary
-		return peer.giveArena(call, a)
-	case attachBorrow:
-		return d.sender.lend(call, d.grantAt(a.Slot), a)
-	case attachKeep:
-		return d.sender.keep(call.Thread, int(a.FD))
-	case attachReturn:
-		d.sender.takeBack(&a.Held)
+		return d.attachPeer(call, a)
+	case attachOpenFD:
+		return d.sender.openFD(call, d.grantAt(a.Slot), a)
+	case attachRegisterFD:
+		return d.sender.registerFD(call.Thread, int(a.FD))
+	case attachReleaseFDs:
+		a.Released = d.sender.releaseFDs()
 		return nil
 	default:
 		return cause.Refuse(opAttach, unix.EINVAL, "there is no request %d", a.Op)
 	}
+}
+
+func (d *Device) attachOwn(call *seccomp.Call, a *Attachment) error {
+	a.PID = int32(os.Getpid())
+	if d.mayGoDirect(call.Thread) {
+		d.direct = true
+		a.Direct = 1
+		if a.Canary != 0 {
+			d.canary = a.Canary
+		}
+	}
+	return d.giveArena(call, a)
+}
+
+func (d *Device) attachPeer(call *seccomp.Call, a *Attachment) error {
+	peer := d.manager.devices[a.Peer]
+	if peer == nil { // it has just been closed
+		return unix.ESRCH
+	}
+	a.PID = int32(peer.process.PID)
+	a.Canary = peer.canary
+	return peer.giveArena(call, a)
 }
 
 // mayGoDirect reports whether a thread is of the process that opened the device, and sees the
@@ -60,7 +73,8 @@ func (d *Device) mayGoDirect(t procmem.Thread) bool {
 	return d.manager.enabled && d.process.Has(t) && t.SharesPIDs()
 }
 
-// giveArena gives no cause for a full table of descriptors: the engine then does the work.
+// giveArena gives the caller a descriptor of the device's arena. It records no cause if the
+// caller has no free descriptor, since the engine then does the work and nothing fails.
 func (d *Device) giveArena(call *seccomp.Call, a *Attachment) error {
 	fd, err := call.Give(d.arena.File(), unix.O_CLOEXEC)
 	if err != nil {

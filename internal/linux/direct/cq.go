@@ -10,73 +10,84 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 )
 
-// Channel numbers a device's completion channels from 1.
+// Channel numbers a device's completion channels from 1. A CQ that has none has 0.
 type Channel uint32
 
-// CQ is what the library sees of a completion queue.
+// CQ keeps the library's view of a completion queue up to date.
 type CQ struct {
 	device  *Device
 	hw      *hca.CQ
 	handle  Handle
-	signal  *signal
+	shared  *cqState
 	channel Channel
-	raised  *uint32
+	events  *uint32 // how many it has raised
 }
 
-// AddCQ shows a new CQ to the library. The events that senders raise themselves are
-// added to a count when their grants end.
-func (d *Device) AddCQ(handle Handle, hw *hca.CQ, cookie abi.Cookie, channel Channel, raised *uint32) *CQ {
-	cq := &CQ{d, hw, handle, &d.signals[handle%hca.MaxCQs], channel, raised}
-	cq.signal.Cookie = cookie
-	hw.Queue.(*rxe.CompletionQueue).Arming = &cq.signal.Arming
-	hw.Queue.Disarm(hca.Unarmed)
+// AddCQ shows a new CQ to the library. The events that senders raise themselves are added to
+// *events when their grants end.
+func (d *Device) AddCQ(handle Handle, hw *hca.CQ, cookie abi.Cookie, channel Channel, events *uint32) *CQ {
+	cq := &CQ{device: d, hw: hw, handle: handle, channel: channel, events: events}
+	cq.shared = &d.cqStates[cq.index()]
+	cq.shared.Cookie = cookie
+	hw.Queue.(*rxe.CompletionQueue).Arming = &cq.shared.Arming
+	hw.Queue.Disarm(hca.Unarmed) // an earlier CQ may have left the word armed
 	d.manager.cqs[hw] = cq
 	return cq
 }
 
 // Remove forgets a CQ that has been destroyed.
 func (cq *CQ) Remove() {
-	cq.signal.Lent.Store(0)
-	delete(cq.device.manager.lent, cq)
+	cq.shared.Armable.Store(0)
+	delete(cq.device.manager.armable, cq)
 	delete(cq.device.manager.cqs, cq.hw)
 }
 
-// GrantArming lets the library arm the CQ, until anything on the fabric changes.
+func (cq *CQ) exists() bool { return cq.device.manager.cqs[cq.hw] == cq }
+
+// GrantArming lets the library arm the CQ itself, until anything on the fabric changes.
 func (cq *CQ) GrantArming() {
-	if m := cq.device.manager; cq.device.direct {
-		cq.signal.Lent.Store(uint32(cq.handle))
-		m.lent[cq] = struct{}{}
-		m.net.AddGrant(m)
+	if !cq.device.direct {
+		return
 	}
+	m := cq.device.manager
+	cq.shared.Armable.Store(uint32(cq.handle))
+	m.armable[cq] = struct{}{}
+	m.net.AddGrant(m)
 }
 
-// Revoke implements fabric.Shortcut for the CQs that are lent.
+// Revoke implements fabric.Grant. It undoes every GrantArming.
 func (m *Manager) Revoke() {
-	for cq := range m.lent {
-		cq.signal.Lent.Store(0)
+	for cq := range m.armable {
+		cq.shared.Armable.Store(0)
 	}
-	clear(m.lent)
+	clear(m.armable)
 	m.net.RemoveGrant(m)
 }
 
 // CountTraffic implements fabric.Grant. Arming a CQ carries no traffic.
 func (m *Manager) CountTraffic() {}
 
-// index returns the CQ's place among the signals.
+// index returns the CQ's place in its device's cqStates.
 func (cq *CQ) index() uint32 { return uint32(cq.handle % hca.MaxCQs) }
 
-// describe tells a sender where the CQ's events are raised. It leaves out the channel of a
-// program without the library, which could not tell that it has ended while a sender keeps it open.
-func (cq *CQ) describe(n *notice) {
-	n.CQ = cq.index()
-	n.Channel = 0
-	if cq.device.direct {
-		n.Channel = cq.channel
+// takesDirectEvents reports whether senders may raise the CQ's events themselves. They may not for
+// a program without the library, which could not tell that its channel has ended while a sender
+// keeps that open.
+func (cq *CQ) takesDirectEvents() bool { return cq.channel != 0 && cq.device.direct }
+
+// describe tells a sender where the CQ's events are raised.
+func (cq *CQ) describe(route *eventRoute) {
+	route.CQ = cq.index()
+	route.Channel = 0
+	if cq.takesDirectEvents() {
+		route.Channel = cq.channel
 	}
 }
 
-// delivered reports whether a journal's offset has moved past the CQ's cookie.
+// delivered reports whether the splice of an event has moved its offset past the CQ's cookie.
 func (cq *CQ) delivered(offset uint64) bool {
-	var s signal
-	return offset&^poison == uint64(signalsOffset)+uint64(uintptr(cq.index())*unsafe.Sizeof(s)+unsafe.Offsetof(s.Cookie)+unsafe.Sizeof(s.Cookie))
+	var s cqState
+	start := uint64(cqStatesOffset) + uint64(cq.index())*uint64(unsafe.Sizeof(s))
+	cookieEnd := start + uint64(unsafe.Offsetof(s.Cookie)+unsafe.Sizeof(s.Cookie))
+	return offset&^poison == cookieEnd
 }

@@ -2,7 +2,8 @@
 
 package direct
 
-// This file reads a grant's totals for the ports' counters, while its owner may be writing them.
+// This file reads a grant's totals for the ports' counters, while its owner may be writing them
+// ("Totals").
 
 import (
 	"sync/atomic"
@@ -44,7 +45,8 @@ func (j *journal) totalsAt(s state) totals {
 		OutWords:    atomic.LoadUint64(&t.OutWords),
 		BackPackets: atomic.LoadUint64(&t.BackPackets),
 		BackWords:   atomic.LoadUint64(&t.BackWords),
-		Events:      [...]uint64{atomic.LoadUint64(&t.Events[0]), atomic.LoadUint64(&t.Events[1])},
+		RecvEvents:  atomic.LoadUint64(&t.RecvEvents),
+		SendEvents:  atomic.LoadUint64(&t.SendEvents),
 	}
 }
 

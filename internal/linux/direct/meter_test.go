@@ -24,7 +24,7 @@ func record(j *journal, messages uint64) {
 	atomic.StoreUint64(&next.OutWords, messages*wordsEach)
 }
 
-func commit(j *journal) { j.State.Store(uint64((j.state()+oneCommit)&commitsMask | granted)) }
+func commit(j *journal) { j.State.Store(uint64((j.state()+oneCommit)&commitsMask | grantedBit)) }
 
 func newRunningGrant() (*Manager, *grant) {
 	m := NewManager(nil, true)

@@ -2,15 +2,12 @@
 
 package direct
 
-// This file keeps track of the descriptors that the library holds in a sending process.
+// This file keeps track of the descriptors that the library has open in a sending process. The
+// program does not know of them, so it may close them and reuse their numbers; see "Private
+// descriptors".
 //
-// The program does not know of them, so it may close them and reuse their numbers. They
-// therefore lie in trap.Private, where every close is caught, and the library uses only the
-// numbers that it finds in a grant. A close first recalls the process's grants, which poisons
-// any call that is about to be made on the number.
-//
-// A sender needs none of them. It can name its peer by process id, which is slower for small
-// messages, and leave events to the engine.
+// A sender can do without any of them. It then names its peer by process id, which is slower for
+// small messages, and leaves events to the engine.
 
 import (
 	"slices"
@@ -27,16 +24,16 @@ const (
 	noDescriptor = -1
 )
 
-// need is one of the descriptors that a grant can use.
-type need uint32
+// fdRole is what a grant uses a private descriptor for.
+type fdRole uint32
 
 const (
-	needMemory need = iota
-	needRecvArena
-	needRecvPipe
-	needSendArena
-	needSendPipe
-	needs
+	roleMemory    fdRole = iota // the peer's /proc/PID/mem
+	roleRecvArena               // the arena that the receive CQ's events are spliced from
+	roleRecvPipe                // the completion channel that they are spliced to
+	roleSendArena               // likewise for the send CQ
+	roleSendPipe
+	roleCount
 )
 
 // target is what a private descriptor leads to: a process's memory, a device's arena, or one of
@@ -50,18 +47,20 @@ type target struct {
 // sender is a process that has devices open.
 type sender struct {
 	devices map[*Device]struct{}
-	numbers map[target]int
-	// lent is what the library has been given and is moving to a private number.
-	lent struct {
-		target target
-		file   procmem.FileID
-	}
+	fds     map[target]int // its private descriptors
+	opening openingFD
+}
+
+// openingFD is a descriptor that the library has been given, and is moving to a private number.
+type openingFD struct {
+	target target
+	file   procmem.FileID
 }
 
 func (m *Manager) addToSender(d *Device) {
 	d.sender = m.senders[d.process]
 	if d.sender == nil {
-		d.sender = &sender{devices: map[*Device]struct{}{}, numbers: map[target]int{}}
+		d.sender = &sender{devices: map[*Device]struct{}{}, fds: map[target]int{}}
 		m.senders[d.process] = d.sender
 	}
 	d.sender.devices[d] = struct{}{}
@@ -74,96 +73,102 @@ func (m *Manager) removeFromSender(d *Device) {
 	}
 }
 
-// Closing must come before a process closes descriptors in trap.Private.
+// Closing revokes the grants that use some descriptors of a process. It must be called before the
+// process closes any in the private range.
 func (m *Manager) Closing(process *procmem.Process, closed seccomp.Range) {
 	if s := m.senders[process]; s != nil {
-		s.forget(closed)
+		s.forgetFDs(closed)
 	}
 }
 
-// grants yields those of the process's own send queues that are in force.
+// grants yields the grants of the process's own send queues that are in force.
 func (s *sender) grants(yield func(*grant) bool) {
 	for d := range s.devices {
 		for g := range d.grants {
-			if g.qp.device == d && !g.stopped && !yield(g) {
+			if g.qp.device != d || g.stopped {
+				continue
+			}
+			if !yield(g) {
 				return
 			}
 		}
 	}
 }
 
-// targets returns what each of a grant's descriptors would lead to.
-func (g *grant) targets() (all [needs]target) {
-	all[needMemory] = target{memory: g.peer.process}
-	all[needRecvArena], all[needRecvPipe] = g.cqs[0].targets()
-	all[needSendArena], all[needSendPipe] = g.cqs[1].targets()
+// targets returns what the grant's descriptor in each role would lead to.
+func (g *grant) targets() (all [roleCount]target) {
+	all[roleMemory] = target{memory: g.peer.process}
+	all[roleRecvArena], all[roleRecvPipe] = g.recvCQ.targets()
+	all[roleSendArena], all[roleSendPipe] = g.sendCQ.targets()
 	return all
 }
 
 func (cq *CQ) targets() (arena, pipe target) {
-	if cq.channel == 0 || !cq.device.direct {
+	if !cq.takesDirectEvents() {
 		return target{}, target{}
 	}
-	return target{device: cq.device.serial}, target{device: cq.device.serial, channel: cq.channel}
+	serial := cq.device.serial
+	return target{device: serial}, target{device: serial, channel: cq.channel}
 }
 
-// publish puts the numbers of the descriptors that the process has into a grant's slot.
-func (s *sender) publish(g *grant) {
+// publishFDs puts into a grant's slot the numbers of those of its descriptors that the process has.
+func (s *sender) publishFDs(g *grant) {
 	targets := g.targets()
-	numberFor := func(n need) int32 {
-		if number, held := s.numbers[targets[n]]; held {
-			return int32(number)
+	fdFor := func(role fdRole) int32 {
+		if fd, ok := s.fds[targets[role]]; ok {
+			return int32(fd)
 		}
 		return noDescriptor
 	}
 	slot := g.qp.slot
-	slot.Memory.Store(numberFor(needMemory))
-	slot.RecvNotice.Arena.Store(numberFor(needRecvArena))
-	slot.RecvNotice.Pipe.Store(numberFor(needRecvPipe))
-	slot.SendNotice.Arena.Store(numberFor(needSendArena))
-	slot.SendNotice.Pipe.Store(numberFor(needSendPipe))
+	slot.Memory.Store(fdFor(roleMemory))
+	slot.RecvEvents.Arena.Store(fdFor(roleRecvArena))
+	slot.RecvEvents.Pipe.Store(fdFor(roleRecvPipe))
+	slot.SendEvents.Arena.Store(fdFor(roleSendArena))
+	slot.SendEvents.Pipe.Store(fdFor(roleSendPipe))
 }
 
-func (s *sender) hold(t target, number int) {
-	s.numbers[t] = number
+// addFD records a new private descriptor, and lets every grant use it.
+func (s *sender) addFD(t target, fd int) {
+	s.fds[t] = fd
 	for g := range s.grants {
-		s.publish(g)
+		s.publishFDs(g)
 	}
 }
 
-// forget returns once the library will make no call on some numbers.
-func (s *sender) forget(closed seccomp.Range) {
-	for t, number := range s.numbers {
-		if !closed.Has(number) {
+// forgetFDs keeps the library from making any more calls on some numbers.
+func (s *sender) forgetFDs(closed seccomp.Range) {
+	for t, fd := range s.fds {
+		if !closed.Has(fd) {
 			continue
 		}
-		delete(s.numbers, t)
+		delete(s.fds, t)
 		for g := range s.grants {
 			if targets := g.targets(); slices.Contains(targets[:], t) {
-				g.lease.Revoke()
+				g.hw.Revoke()
 			}
 		}
 	}
 }
 
-// takeBack forgets all the numbers, and says which they were.
-func (s *sender) takeBack(held *[privateCount]bool) {
-	clear(held[:])
-	for _, number := range s.numbers {
-		held[number-seccomp.PrivateFirst] = true
+// releaseFDs forgets all the private descriptors, and says which numbers they had.
+func (s *sender) releaseFDs() (released [privateCount]bool) {
+	for _, fd := range s.fds {
+		released[fd-seccomp.PrivateFirst] = true
 	}
-	s.forget(seccomp.Private())
+	s.forgetFDs(seccomp.Private())
+	return released
 }
 
-// unused returns a target that the process holds and no grant has a use for.
-func (s *sender) unused() (t target, found bool) {
+// unusedTarget returns the target of a private descriptor that no grant has a use for.
+func (s *sender) unusedTarget() (t target, found bool) {
 	used := map[target]bool{}
 	for g := range s.grants {
 		for _, t := range g.targets() {
 			used[t] = true
 		}
 	}
-	for t := range s.numbers {
+	for t := range s.fds {
 		if !used[t] {
 			return t, true
 		}
@@ -171,66 +176,72 @@ func (s *sender) unused() (t target, found bool) {
 	return target{}, false
 }
 
-// open returns a new descriptor for one of a grant's needs.
-func (g *grant) open(n need) (int, error) {
-	cq := g.cqs[0]
-	if n >= needSendArena {
-		cq = g.cqs[1]
-	}
-	switch n {
-	case needMemory:
-		return unix.FcntlInt(uintptr(g.peer.process.File()), unix.F_DUPFD_CLOEXEC, 0)
-	case needRecvArena, needSendArena:
-		return unix.FcntlInt(uintptr(cq.device.arena.File()), unix.F_DUPFD_CLOEXEC, 0)
+// open returns a new descriptor, of this process, for one of the grant's roles.
+func (g *grant) open(role fdRole) (int, error) {
+	switch role {
+	case roleMemory:
+		return duplicate(g.peer.process.File())
+	case roleRecvArena:
+		return duplicate(g.recvCQ.device.arena.File())
+	case roleSendArena:
+		return duplicate(g.sendCQ.device.arena.File())
+	case roleRecvPipe:
+		return g.recvCQ.device.OpenChannel(g.recvCQ.channel)
 	default:
-		return cq.device.OpenChannel(cq.channel)
+		return g.sendCQ.device.OpenChannel(g.sendCQ.channel)
 	}
 }
 
-// lend gives the caller a descriptor that a grant needs, in the place of an unused one if there
-// is any. The library does without one that cannot be had, so its errors are bare errnos.
-func (s *sender) lend(call *seccomp.Call, g *grant, a *Attachment) error {
+func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
+
+// openFD gives the caller a descriptor that a grant can use, in the place of an unused one if there
+// is any. The library does without one that cannot be had, so its errors have no cause.
+func (s *sender) openFD(call *seccomp.Call, g *grant, a *Attachment) error {
 	a.FD = noDescriptor
-	if g == nil || a.Need >= needs {
+	if g == nil || a.Role >= roleCount {
 		return nil
 	}
-	wanted := g.targets()[a.Need]
-	if _, held := s.numbers[wanted]; held || wanted == (target{}) {
+	wanted := g.targets()[a.Role]
+	_, alreadyOpen := s.fds[wanted]
+	if alreadyOpen || wanted == (target{}) {
 		return nil
 	}
-	fd, err := g.open(a.Need)
+	ours, err := g.open(a.Role)
 	if err != nil {
 		return cause.Errno(err)
 	}
-	defer unix.Close(fd)
+	defer unix.Close(ours)
 
-	if old, found := s.unused(); found {
-		number := s.numbers[old]
-		if _, err := call.Replace(fd, number, unix.O_CLOEXEC); err != nil {
+	if unused, found := s.unusedTarget(); found {
+		fd := s.fds[unused]
+		if _, err := call.Replace(ours, fd, unix.O_CLOEXEC); err != nil {
 			return cause.Errno(err)
 		}
-		delete(s.numbers, old)
-		s.hold(wanted, number)
+		delete(s.fds, unused)
+		s.addFD(wanted, fd)
 		return nil
 	}
-	number, err := call.Give(fd, unix.O_CLOEXEC)
+	fd, err := call.Give(ours, unix.O_CLOEXEC)
 	if err != nil {
 		return cause.Errno(err)
 	}
-	a.FD = int32(number)
-	s.lent.target = wanted
-	s.lent.file, _ = procmem.IDOf(fd) // else keep refuses it
+	a.FD = int32(fd)
+	file, _ := procmem.IDOf(ours) // on failure, registerFD refuses the descriptor
+	s.opening = openingFD{target: wanted, file: file}
 	return nil
 }
 
-// keep records where the library has put what it was lent last.
-func (s *sender) keep(t procmem.Thread, number int) error {
-	lent := s.lent
-	s.lent.target = target{}
-	file, err := t.File(number)
-	if err != nil || file != lent.file || lent.target == (target{}) || !seccomp.Private().Has(number) {
+// registerFD records the private number to which the library has moved what openFD gave it last.
+func (s *sender) registerFD(t procmem.Thread, fd int) error {
+	opening := s.opening
+	s.opening = openingFD{}
+	if opening.target == (target{}) || !seccomp.Private().Has(fd) {
 		return unix.EBADF
 	}
-	s.hold(lent.target, number)
+	file, err := t.File(fd)
+	if err != nil || file != opening.file {
+		return unix.EBADF
+	}
+	s.addFD(opening.target, fd)
 	return nil
 }

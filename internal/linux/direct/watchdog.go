@@ -2,50 +2,54 @@
 
 package direct
 
+// This file revokes a grant whose owner makes no progress ("Watchdog"). Nothing but polling can
+// tell: such an owner rings no doorbell, and neither do other senders to its CQs. An unused grant
+// is revoked too, so that an idle fabric has no timer.
+
 import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
-// A sender that is stopped between disarming a CQ and raising its event leaves the CQ's reader
-// asleep, whatever other senders add: they find the CQ unarmed, so none of them rings. Only
-// looking can tell. A grant that can raise events is therefore recalled if its owner makes no
-// progress from one look to the next. An unused one is recalled too, to leave an idle fabric idle.
 const (
-	watchInterval = 250 * time.Millisecond
-	idleLooks     = 8
+	watchdogInterval = 250 * time.Millisecond
+	// maxIdleIntervals is how long an unused grant lasts.
+	maxIdleIntervals = 8
 )
 
 type watchdog struct {
-	timer *loop.Timer
-	state state // at the last look
-	quiet int   // how many looks in a row have found those unchanged
+	timer     *loop.Timer
+	state     state // at the last check; every commit changes it
+	unchanged int   // how many checks in a row have found that state
 }
 
 // startWatchdog does nothing for a grant that can raise no event.
 func (g *grant) startWatchdog() {
-	if g.cqs[recvSide].channel == 0 && g.cqs[sendSide].channel == 0 {
+	if g.recvCQ.channel == 0 && g.sendCQ.channel == 0 {
 		return
 	}
-	g.watchdog = &watchdog{timer: g.qp.device.manager.net.NewTimer(g.look)}
+	g.watchdog = &watchdog{timer: g.qp.device.manager.net.NewTimer(g.checkProgress)}
 	g.watchdog.start()
 }
 
 // start rounds the time, so that one wake-up serves all grants.
 func (w *watchdog) start() {
-	w.timer.Start(watchInterval - time.Duration(time.Now().UnixNano())%watchInterval)
+	w.timer.Start(watchdogInterval - time.Duration(time.Now().UnixNano())%watchdogInterval)
 }
 
-func (g *grant) look() {
-	w, s := g.watchdog, g.journal.state()
+func (g *grant) checkProgress() {
+	w := g.watchdog
+	s := g.journal.state()
 	if s == w.state {
-		w.quiet++
+		w.unchanged++
 	} else {
-		w.state, w.quiet = s, 0
+		w.state = s
+		w.unchanged = 0
 	}
-	if w.quiet >= idleLooks || w.quiet > 0 && s.stage() != idle {
-		g.lease.Revoke()
+	stuck := w.unchanged > 0 && s.stage() != idle
+	if stuck || w.unchanged >= maxIdleIntervals {
+		g.hw.Revoke()
 		return
 	}
 	w.start()

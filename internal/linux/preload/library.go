@@ -1,7 +1,16 @@
 //go:build linux
 
-// Package preload holds the C sources of the preloaded library and of the probe that
-// `verbena doctor` runs, and finds or builds them.
+// Package preload holds the C sources of the library that Verbena preloads into programs, in lib,
+// and of the probe that `verbena doctor` runs, in probe. It finds them built, or builds them.
+//
+// The library has three jobs, and these are the files to start with:
+//
+//   - It decides which system calls the seccomp filter catches (filter.h, paths.c, readwrite.c),
+//     and keeps signals from failing those (retry.c, sigmask.h).
+//   - It returns the errors of the provider's doorbell (doorbell.c).
+//   - It runs the direct path (owner.h, and docs/direct-path.md).
+//
+// Nothing here needs the fabric's Loop.
 package preload
 
 import (
@@ -19,7 +28,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The directories of C sources. Each has its compiler's flags in a file called flags. Those of
+// sources has the directories of C sources. Each has its compiler's flags in a file called flags. Those of
 // the library leave the names of libc's functions, which it defines again, untouched by the
 // headers and by the optimiser, and link the libraries that had them before glibc 2.34.
 //
@@ -32,10 +41,10 @@ type product struct {
 	pattern string // of its name, given the architecture and a hash of the sources
 }
 
-func preloaded() product { return product{"lib", "libverbena-%s-%x.so"} }
-func probe() product     { return product{"probe", "probe-%s-%x"} }
+func preloaded() product { return product{dir: "lib", pattern: "libverbena-%s-%x.so"} }
+func probe() product     { return product{dir: "probe", pattern: "probe-%s-%x"} }
 
-// fileName is that of the file that these sources give.
+// fileName returns the name of the built file, which changes whenever its sources do.
 func (p product) fileName(arch string) string {
 	files, _ := fs.Glob(sources, p.dir+"/*") // the pattern is valid
 	sum := sha256.New()
@@ -46,12 +55,13 @@ func (p product) fileName(arch string) string {
 	return fmt.Sprintf(p.pattern, arch, sum.Sum(nil)[:8])
 }
 
-// installed is where a package has the library, below the parent of the binary's directory.
-const installed = "lib/verbena"
+// installedDir is where a package has the library, below the parent of the binary's directory.
+const installedDir = "lib/verbena"
 
-// Install builds the library and the probe for a package.
+// Install builds the library and the probe with a compiler for an architecture, and puts them where
+// a binary in prefix/bin finds them.
 func Install(prefix, arch, cc string) error {
-	dir := filepath.Join(prefix, installed)
+	dir := filepath.Join(prefix, installedDir)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
@@ -63,10 +73,13 @@ func Install(prefix, arch, cc string) error {
 	return nil
 }
 
+// fitsLDPreload reports whether a path is free of the characters that separate those in LD_PRELOAD.
+func fitsLDPreload(path string) bool { return !strings.ContainsAny(path, " :") }
+
 // loads reports whether a library that was built elsewhere suits this machine's libc. One
 // that did not would keep every program from starting.
 func loads(path string) bool {
-	if _, err := os.Stat(path); err != nil || strings.ContainsAny(path, " :") {
+	if _, err := os.Stat(path); err != nil || !fitsLDPreload(path) {
 		return false
 	}
 	shell := exec.Command("/bin/sh", "-c", "")
@@ -89,8 +102,9 @@ func Probe() (string, error) {
 func (p product) find(works func(path string) bool) (string, error) {
 	name := p.fileName(runtime.GOARCH)
 	self, _ := os.Executable() // without it, there is the cache
-	if path := filepath.Join(self, "../..", installed, name); filepath.IsAbs(path) && works(path) {
-		return path, nil
+	installed := filepath.Join(self, "../..", installedDir, name)
+	if filepath.IsAbs(installed) && works(installed) {
+		return installed, nil
 	}
 	dir, err := cacheDir()
 	if err != nil {
@@ -114,19 +128,36 @@ func cacheDir() (string, error) {
 		}
 		candidates = append(candidates, filepath.Join(home, "verbena"))
 	}
-	candidates = append(candidates, filepath.Join(os.TempDir(), fmt.Sprintf("verbena-cache-%d", os.Geteuid())))
+	temporary := filepath.Join(os.TempDir(), fmt.Sprintf("verbena-cache-%d", os.Geteuid()))
+	candidates = append(candidates, temporary)
 	for _, dir := range candidates {
-		var st unix.Stat_t
-		var fsys unix.Statfs_t
-		if filepath.IsAbs(dir) && !strings.ContainsAny(dir, " :") && os.MkdirAll(dir, 0o755) == nil &&
-			unix.Lstat(dir, &st) == nil && int(st.Uid) == os.Geteuid() && st.Mode&0o022 == 0 &&
-			unix.Statfs(dir, &fsys) == nil && fsys.Flags&unix.ST_NOEXEC == 0 {
+		if !filepath.IsAbs(dir) || !fitsLDPreload(dir) {
+			continue
+		}
+		if err := os.MkdirAll(dir, 0o755); err == nil && isPrivate(dir) && allowsExec(dir) {
 			return dir, nil
 		}
 	}
-	return "", fmt.Errorf("there is nowhere to keep it (tried %s); set XDG_CACHE_HOME to a directory of your own", strings.Join(candidates, " and "))
+	return "", fmt.Errorf(
+		"there is nowhere to keep it (tried %s); set XDG_CACHE_HOME to a directory of your own",
+		strings.Join(candidates, " and "))
 }
 
+// isPrivate reports whether a directory is the user's, and nobody else can write to it.
+func isPrivate(dir string) bool {
+	var st unix.Stat_t
+	if err := unix.Lstat(dir, &st); err != nil {
+		return false
+	}
+	return int(st.Uid) == os.Geteuid() && st.Mode&(unix.S_IWGRP|unix.S_IWOTH) == 0
+}
+
+func allowsExec(dir string) bool {
+	var st unix.Statfs_t
+	return unix.Statfs(dir, &st) == nil && st.Flags&unix.ST_NOEXEC == 0
+}
+
+// build compiles in a directory beside path, so that the result appears there whole.
 func (p product) build(compiler, path string) error {
 	cc, err := exec.LookPath(compiler)
 	if err != nil {

@@ -1,8 +1,11 @@
 //go:build linux
 
-// Package rxe keeps queues in shared memory, laid out as rdma-core's rxe
-// provider expects them (rdma/rdma_user_rxe.h). The program can write anything
-// there at any time, so nothing read from a queue is trusted.
+// Package rxe keeps queues in shared memory, laid out as rdma-core's rxe (Soft-RoCE) provider
+// expects them in rdma/rdma_user_rxe.h. It is the counterpart of Linux's rxe_queue.c. The program
+// can write anything there at any time, so nothing read from a queue is trusted.
+//
+// Start with Storage in queues.go, which gives the adapter its queues; each is a Ring in an Arena.
+// Everything here needs the fabric's Loop held.
 package rxe
 
 import (
@@ -20,23 +23,25 @@ import (
 // Offset is a position in an arena's file.
 type Offset uint64
 
-// An arena is mapped a window at a time, and nothing in it spans two.
 const (
+	// WindowSize is how much of an arena is mapped at a time. Nothing in it spans two windows.
 	WindowSize Offset = 64 << 20
-	Windows           = 256
-	// QueuesStart leaves the first window to package direct.
+	// Windows is the number of windows in an arena.
+	Windows = 256
+	// QueuesStart is the offset of the first queue. The window before it is package direct's.
 	QueuesStart = WindowSize
-	// sinkStart is where the program's doorbells are written, far from the queues.
-	sinkStart = WindowSize * Windows
+	// doorbellsStart is where the program's doorbells are written, after the last window.
+	doorbellsStart = WindowSize * Windows
 )
 
 // Arena is the sparse memory file behind one open uverbs device.
 type Arena struct {
-	fd      int
-	windows [Windows][]byte
-	next    Offset
-	free    map[int][]Offset // by size
-	sink    sink
+	fd        int
+	windows   [Windows][]byte  // nil until mapped
+	end       Offset           // of all that has ever been allocated
+	free      map[int][]Offset // what has been released, by size
+	doorbells doorbellLog
+	onStep    func() // see Interleave
 }
 
 // NewArena makes an empty arena.
@@ -45,20 +50,25 @@ func NewArena() (*Arena, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make the queues' file: %w", err)
 	}
-	err = unix.Ftruncate(fd, int64(sinkStart))
-	if err == nil { // a file that shrank would kill this process with SIGBUS
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL)
-	}
-	if err != nil {
+	if err := setSize(fd); err != nil {
 		return nil, fmt.Errorf("size the queues' file: %w", errors.Join(err, unix.Close(fd)))
 	}
-	return &Arena{fd: fd, next: QueuesStart, free: map[int][]Offset{}, sink: sink{read: sinkStart, freed: sinkStart}}, nil
+	return &Arena{fd: fd, end: QueuesStart, free: map[int][]Offset{}, doorbells: newDoorbellLog()}, nil
+}
+
+// setSize also seals the file, since one that shrank would kill this process with SIGBUS.
+func setSize(fd int) error {
+	if err := unix.Ftruncate(fd, int64(doorbellsStart)); err != nil {
+		return err
+	}
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL)
+	return err
 }
 
 // File returns the arena's own descriptor.
 func (a *Arena) File() int { return a.fd }
 
-// Path names the file, for this process.
+// Path returns a path by which this process can open the file.
 func (a *Arena) Path() string { return procmem.PathOf(a.fd) }
 
 // Reopen returns a descriptor for the program. Unlike the arena's own, it
@@ -68,17 +78,19 @@ func (a *Arena) Reopen() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if _, err := unix.Seek(fd, int64(sinkStart), unix.SEEK_SET); err != nil {
+	if _, err := unix.Seek(fd, int64(doorbellsStart), unix.SEEK_SET); err != nil {
 		return 0, errors.Join(err, unix.Close(fd))
 	}
 	return fd, nil
 }
 
-// Bytes returns a range that lies within one window.
+// Bytes returns the memory of a range, which must lie within one window.
 func (a *Arena) Bytes(at Offset, size int) ([]byte, error) {
 	window := &a.windows[at/WindowSize]
 	if *window == nil {
-		mapped, err := unix.Mmap(a.fd, int64(at-at%WindowSize), int(WindowSize), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		const protection = unix.PROT_READ | unix.PROT_WRITE
+		start := at - at%WindowSize
+		mapped, err := unix.Mmap(a.fd, int64(start), int(WindowSize), protection, unix.MAP_SHARED)
 		if err != nil {
 			return nil, fmt.Errorf("map queues: %w", err)
 		}
@@ -91,14 +103,16 @@ func (a *Arena) Bytes(at Offset, size int) ([]byte, error) {
 func (a *Arena) alloc(size int) (Offset, []byte, error) {
 	page := os.Getpagesize()
 	size = (size + page - 1) / page * page
-	at, spare := a.next, a.free[size]
+	at := a.end
+	spare := a.free[size]
 	if len(spare) > 0 {
 		at = spare[len(spare)-1]
 	} else if left := WindowSize - at%WindowSize; left < Offset(size) {
-		at += left
+		at += left // to the next window
 	}
-	if at >= sinkStart {
-		return 0, nil, cause.Refuse("make a queue", unix.ENOMEM, "a context's queues may take %d GiB", sinkStart>>30)
+	if at >= doorbellsStart {
+		return 0, nil, cause.Refuse("make a queue", unix.ENOMEM,
+			"a context's queues may take %d GiB", doorbellsStart>>30)
 	}
 	b, err := a.Bytes(at, size)
 	if err != nil {
@@ -107,24 +121,24 @@ func (a *Arena) alloc(size int) (Offset, []byte, error) {
 	if len(spare) > 0 {
 		a.free[size] = spare[:len(spare)-1]
 	} else {
-		a.next = at + Offset(size)
+		a.end = at + Offset(size)
 	}
 	return at, b, nil
 }
 
 func (a *Arena) release(at Offset, size int) {
-	a.punch(at, int64(size))
+	a.punchHole(at, int64(size))
 	a.free[size] = append(a.free[size], at)
 }
 
-// punch gives pages back. Failing to would cost only memory.
-func (a *Arena) punch(at Offset, size int64) {
+// punchHole gives pages back. Failing to would cost only memory.
+func (a *Arena) punchHole(at Offset, size int64) {
 	_ = unix.Fallocate(a.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(at), size)
 }
 
 // Close frees the arena, even if others still have it mapped.
 func (a *Arena) Close() {
-	a.punch(0, math.MaxInt64)
+	a.punchHole(0, math.MaxInt64)
 	for i, window := range a.windows {
 		if window != nil {
 			_ = unix.Munmap(window) // it is a whole mapping

@@ -2,8 +2,10 @@
 
 package rxe
 
+// The provider rings a doorbell by writing a command to its uverbs descriptor. That descriptor is
+// the arena's file, so the commands pile up at the file's end, and the engine reads them from there.
+
 import (
-	"cmp"
 	"math"
 	"slices"
 	"unsafe"
@@ -13,67 +15,88 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
 
-// A doorbell is a struct ib_uverbs_post_send with no requests, after its header.
+// A doorbell is a struct ib_uverbs_cmd_hdr, and a struct ib_uverbs_post_send with no requests.
 const (
-	bellSize    = 32
-	bellCommand = 28
-	bellQP      = 16 // the offset of the handle
+	doorbellSize     = 32
+	doorbellCommand  = 28 // IB_USER_VERBS_CMD_POST_SEND
+	doorbellQPOffset = 16
 )
 
-// sink is the end of the file, where the program's writes pile up.
-type sink struct {
-	read, freed Offset
-	garbled     bool // something other than a doorbell has been written
-	buffer      [128 * bellSize]byte
+const (
+	doorbellsPerRead = 128
+	// reclaimBatch is how many bytes of old doorbells are given back at a time.
+	reclaimBatch = 256 << 10
+)
 
-	// These are set by Interleave.
-	readSize int
-	onStep   func()
+// doorbellLog is the engine's place among the doorbells.
+type doorbellLog struct {
+	read      Offset // where the next one will be
+	reclaimed Offset // the pages before this have been given back
+	garbled   bool   // something other than a doorbell has been written
+	buffer    [doorbellsPerRead * doorbellSize]byte
+	readSize  int // how much of the buffer is used
+}
+
+func newDoorbellLog() doorbellLog {
+	return doorbellLog{read: doorbellsStart, reclaimed: doorbellsStart, readSize: doorbellsPerRead * doorbellSize}
 }
 
 // Interleave is for tests that explore what programs can do between the engine's steps. The
-// engine calls onStep before each read of doorbells and before it looks at, takes or frees one
-// of the arena's rings. It reads so many doorbells at a time, which must be at most 128.
+// engine calls onStep before each read of doorbells and before it looks at, locks or unlocks one
+// of the arena's rings. It reads so many doorbells at a time, which must be from 1 to 128.
 func (a *Arena) Interleave(doorbells int, onStep func()) {
-	a.sink.readSize, a.sink.onStep = doorbells*bellSize, onStep
+	a.doorbells.readSize = doorbells * doorbellSize
+	a.onStep = onStep
 }
 
 func (a *Arena) step() {
-	if a.sink.onStep != nil {
-		a.sink.onStep()
+	if a.onStep != nil {
+		a.onStep()
 	}
 }
 
-// Doorbells calls ring for each doorbell since the last call. It reports false
-// if it cannot tell which QPs rang.
+// Doorbells calls ring with the QP of each doorbell since the last call. It reports false if it
+// cannot tell which QPs rang.
 func (a *Arena) Doorbells(ring func(abi.Handle)) bool {
-	const batch = 256 << 10
-	s := &a.sink
-	size := cmp.Or(s.readSize, len(s.buffer))
-	for n := size; n == size && !s.garbled; s.read += Offset(n) {
+	log := &a.doorbells
+	for !log.garbled {
 		a.step()
 		// Reading memory never blocks, so the scheduler need not hear of it.
-		got, _, errno := unix.RawSyscall6(unix.SYS_PREAD64, uintptr(a.fd), uintptr(unsafe.Pointer(&s.buffer)), uintptr(n), uintptr(s.read), 0, 0)
-		if n = int(got); errno != 0 {
+		n, _, errno := unix.RawSyscall6(unix.SYS_PREAD64, uintptr(a.fd),
+			uintptr(unsafe.Pointer(&log.buffer)), uintptr(log.readSize), uintptr(log.read), 0, 0)
+		if errno != 0 {
 			return false
 		}
-		s.garbled = !decodeDoorbells(s.buffer[:n], ring)
+		log.garbled = !decodeDoorbells(log.buffer[:n], ring)
+		log.read += Offset(n)
+		if int(n) < log.readSize {
+			break
+		}
 	}
-	if s.garbled {
-		a.punch(sinkStart, math.MaxInt64-int64(sinkStart))
-	} else if done := (s.read - s.freed) / batch * batch; done > 0 {
-		a.punch(s.freed, int64(done))
-		s.freed += done
-	}
-	return !s.garbled
+	a.reclaimDoorbells()
+	return !log.garbled
 }
 
+// reclaimDoorbells gives back the pages of those that have been read, or that never will be.
+func (a *Arena) reclaimDoorbells() {
+	log := &a.doorbells
+	if log.garbled {
+		a.punchHole(doorbellsStart, math.MaxInt64-int64(doorbellsStart))
+		return
+	}
+	if size := (log.read - log.reclaimed) / reclaimBatch * reclaimBatch; size > 0 {
+		a.punchHole(log.reclaimed, int64(size))
+		log.reclaimed += size
+	}
+}
+
+// decodeDoorbells stops, and reports false, at anything that is not a doorbell.
 func decodeDoorbells(b []byte, ring func(abi.Handle)) bool {
-	for bell := range slices.Chunk(b, bellSize) {
-		if len(bell) < bellSize || entry(bell).u32(0) != bellCommand {
+	for doorbell := range slices.Chunk(entry(b), doorbellSize) {
+		if len(doorbell) < doorbellSize || doorbell.u32(0) != doorbellCommand {
 			return false
 		}
-		ring(abi.Handle(entry(bell).u32(bellQP)))
+		ring(abi.Handle(doorbell.u32(doorbellQPOffset)))
 	}
 	return true
 }

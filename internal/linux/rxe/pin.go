@@ -2,51 +2,54 @@
 
 package rxe
 
-import (
-	"slices"
-	"unsafe"
-)
+import "slices"
 
-// pin guards an entry of a completion queue that an evicted holder may yet store to.
+// pin guards an entry of a completion queue that the owner of a revoked grant may yet store to.
+// See "Pinned entry" in docs/direct-path.md.
 //
-// The engine stores the same bytes there itself, so the late store does no harm until the ring
-// comes round to that entry again. It keeps the ring meanwhile, so that all completions go
-// through it. From the second lap on it adds them without showing them to the program.
+// The late store does no harm until the ring comes round to that entry again. The engine keeps the
+// ring locked meanwhile, so that all completions go through it. From the second lap on it adds
+// them without showing them to the program.
 type pin struct {
-	holder Tag
-	index  uint32 // of the entry
-	entry  []byte // stands in for it
-	next   uint32 // the true producer index
-	lapped bool   // the program's producer index has stopped at the entry
+	holder   Tag
+	index    uint32 // of the entry
+	entry    []byte // stands in for it
+	producer uint32 // the true producer index
+	lapped   bool   // the producer index that the program sees has stopped at the entry
 }
 
-// Pin adds the completion that holder is adding to a completion queue, and guards its entry
-// until Unpin. It does nothing, and reports false, unless holder has the ring.
+// Pin adds the completion that holder is adding to a completion queue, and guards its entry until
+// Unpin. It does nothing, and reports false, unless holder has locked the ring.
 func (r *Ring) Pin(holder Tag, wc WC) bool {
-	index, ok := r.seize(holder)
+	index, ok := r.stealLock(holder)
 	if !ok {
 		return false
 	}
-	entry := r.entry(index)
-	*(*WC)(unsafe.Pointer(&entry[0])) = wc
-	r.pin = &pin{holder: holder, index: index, entry: slices.Clone(entry), next: (index + 1) & r.Mask}
-	r.own().Store(pack(r.pin.next, engineTag))
+	*r.completion(index) = wc
+	r.pin = &pin{
+		holder:   holder,
+		index:    index,
+		entry:    slices.Clone(r.entry(index)),
+		producer: (index + 1) & r.Mask,
+	}
+	r.lockWord().Store(pack(r.pin.producer, engineTag))
 	return true
 }
 
-func (r *Ring) commitPinned(index uint32) {
+// advancePinned sets the producer index of a pinned ring, and leaves the ring locked.
+func (r *Ring) advancePinned(producer uint32) {
 	p := r.pin
-	if p.next == p.index && index != p.next {
+	if p.producer == p.index && producer != p.producer {
 		p.lapped = true
 	}
-	p.next = index
+	p.producer = producer
 	if !p.lapped {
-		r.own().Store(pack(index, engineTag))
+		r.lockWord().Store(pack(producer, engineTag))
 	}
 }
 
-// Unpin frees a ring once holder can store nothing more. It reports whether completions may
-// have been hidden, in which case their event has come too early.
+// Unpin unlocks a ring once holder can store nothing more. It reports whether completions may have
+// been hidden, in which case their event has come too early.
 func (r *Ring) Unpin(holder Tag) (hidden bool) {
 	p := r.pin
 	if p == nil || p.holder != holder { // it has been resized
@@ -56,6 +59,6 @@ func (r *Ring) Unpin(holder Tag) (hidden bool) {
 	if p.lapped {
 		copy(r.entry(p.index), p.entry)
 	}
-	r.commit(p.next)
+	r.unlock(p.producer)
 	return p.lapped
 }

@@ -11,18 +11,19 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-const holder = Held | 1
+const holder = Locked | 1
 
 // pollAll takes what the program can see of a completion queue.
 func pollAll(r *Ring) (ids []ib.WRID) {
-	consumer := r.word32(consumerOffset)
-	for consumer.Load() != r.word32(producerOffset).Load() {
+	consumer := r.consumer()
+	for consumer.Load() != r.producer().Load() {
 		ids = append(ids, stored(r, consumer.Load()).ID)
 		consumer.Store((consumer.Load() + 1) & r.Mask)
 	}
 	return ids
 }
 
+// stored returns the real entry at an index, even if that is pinned.
 func stored(r *Ring, index uint32) *WC {
 	return (*WC)(unsafe.Pointer(&r.mem[HeaderSize+index<<r.Shift]))
 }
@@ -32,11 +33,11 @@ func lappedCQ(t *testing.T, s *Storage) (hca.CompletionQueue, *Ring) {
 	cq := must(s.NewCompletionQueue(3))
 	r := RingOf(cq)
 	if r.Pin(holder, WC{ID: 1}) {
-		t.Fatal("a free ring was pinned")
+		t.Fatal("an unlocked ring was pinned")
 	}
-	r.own().Store(pack(0, holder))
+	r.lockWord().Store(pack(0, holder))
 	if !r.Pin(holder, WC{ID: 1}) {
-		t.Fatal("a held ring was not pinned")
+		t.Fatal("a locked ring was not pinned")
 	}
 	var seen []ib.WRID
 	for id := ib.WRID(2); id <= 6; id++ {
@@ -60,8 +61,8 @@ func TestALateStoreToAPinnedEntryDoesNoHarm(t *testing.T) {
 	if got := pollAll(r); !slices.Equal(got, []ib.WRID{5, 6}) {
 		t.Errorf("after the pin came %v, want 5 and 6", got)
 	}
-	if tag := Tag(r.own().Load() >> 32); tag != r.Free {
-		t.Errorf("the ring's tag is %#x, and not free", tag)
+	if _, tag := unpack(r.lockWord().Load()); tag != r.Unlocked {
+		t.Errorf("the ring's tag is %#x, and not that of an unlocked ring", tag)
 	}
 }
 

@@ -27,25 +27,28 @@ func newStorage(t *testing.T) *Storage {
 }
 
 func TestDoorbellsAreReadAndTheirPagesReclaimed(t *testing.T) {
-	const bells = 100_000
+	const doorbells = 100_000
 	a := newStorage(t).Arena
 	fd := must(a.Reopen())
 	defer unix.Close(fd)
 	var next abi.Handle
-	for i := range uint32(bells) {
-		bell := [bellSize]byte{bellCommand}
-		binary.NativeEndian.PutUint32(bell[bellQP:], i)
-		must(unix.Write(fd, bell[:]))
-		if i%1000 == 999 && !a.Doorbells(func(h abi.Handle) {
-			if h == next {
-				next++
-			}
-		}) {
+	countInOrder := func(h abi.Handle) {
+		if h == next {
+			next++
+		}
+	}
+	for i := range uint32(doorbells) {
+		doorbell := [doorbellSize]byte{doorbellCommand}
+		binary.NativeEndian.PutUint32(doorbell[doorbellQPOffset:], i)
+		must(unix.Write(fd, doorbell[:]))
+		if i%1000 == 999 && !a.Doorbells(countInOrder) {
 			t.Fatal("the doorbells were garbled")
 		}
 	}
+	const blockSize = 512
 	var st unix.Stat_t
-	if err := unix.Fstat(fd, &st); err != nil || next != bells || st.Blocks*512 > 1<<19 {
+	err := unix.Fstat(fd, &st)
+	if err != nil || next != doorbells || st.Blocks*blockSize > 2*reclaimBatch {
 		t.Errorf("read %d doorbells in order, and %d blocks are left (%v)", next, st.Blocks, err)
 	}
 	must(unix.Write(fd, []byte("noise")))
@@ -58,13 +61,19 @@ func TestDoorbellsAreReadAndTheirPagesReclaimed(t *testing.T) {
 func FuzzWorkRequests(f *testing.F) {
 	for op := range byte(17) {
 		seed := make([]byte, HeaderSize+sendData)
-		seed[producerOffset], seed[HeaderSize+sendOpcode], seed[HeaderSize+sendSGEs], seed[HeaderSize+sendLength] = 1, op, op%4, op*4
+		seed[producerOffset] = 1
+		wqe := seed[HeaderSize:]
+		wqe[sendOpcode] = op
+		wqe[sendSGEs] = op % 4
+		wqe[sendLength] = op * 4
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, contents []byte) {
 		const depth, sges = 3, 2
 		s := newStorage(t)
-		sends, recvs, cq := must(s.NewSendQueue(depth, sges, 0)), must(s.NewRecvQueue(depth, sges)), must(s.NewCompletionQueue(depth))
+		sends := must(s.NewSendQueue(depth, sges, 0))
+		recvs := must(s.NewRecvQueue(depth, sges))
+		cq := must(s.NewCompletionQueue(depth))
 		for _, q := range []hca.Queue{sends, recvs, cq} {
 			copy(RingOf(q).mem, contents)
 			if n, _ := q.Len(); n > depth {
@@ -86,7 +95,7 @@ func FuzzWorkRequests(f *testing.F) {
 			t.Error("cannot resize")
 		}
 		rung := 0
-		if decodeDoorbells(contents, func(abi.Handle) { rung++ }) && rung*bellSize != len(contents) {
+		if decodeDoorbells(contents, func(abi.Handle) { rung++ }) && rung*doorbellSize != len(contents) {
 			t.Errorf("%d bytes rang %d times", len(contents), rung)
 		}
 	})

@@ -42,7 +42,8 @@ import (
 //
 // A sender may also be parked where the engine cannot tell whether it is copying. No timer runs,
 // so nothing but the protocol makes progress. After each round, every request must have
-// completed once and in order, and every write and atomic must have taken effect once.
+// completed once and in order, every write and atomic must have taken effect once, and the
+// counters, which are read after every move, must be exact.
 
 // As in testdata/senders.c.
 const (
@@ -50,6 +51,7 @@ const (
 	rounds  = 8
 )
 
+// command is what the program's main thread is told to do.
 type command byte
 
 const (
@@ -63,7 +65,7 @@ const (
 type coverage struct {
 	direct      uint64 // messages
 	movesInside int    // of senders, between two steps of the engine
-	overdue     int    // recalls that could not finish at once
+	pending     int    // revocations that could not finish at once
 }
 
 // counts is what the fabric has counted.
@@ -72,25 +74,33 @@ type counts struct {
 	direct  uint64 // messages on the direct path
 }
 
+// mix is the chances of a round's moves. All but maxMovesInside are percentages.
+type mix struct {
+	drains, revocations int // of the round's moves
+	movesInside         int // of the engine's steps, before which senders move
+	maxMovesInside      int // before one step
+	senderChanges       int // of the senders' moves, for which a sender is drawn anew
+}
+
+// explorer makes one run.
 type explorer struct {
 	*rand.Rand
-	net               *fabric.Network
+	net     *fabric.Network
+	manager *direct.Manager
+	files   []*uverbs.File // the sending device, and the target
+	qps     []*hca.QP
+	target  *fabric.Port
+
 	commands, answers *os.File
 	senders           []*tracee
-	files             []*uverbs.File
-	qps               []*hca.QP
-	manager           *direct.Manager
-	target            *fabric.Port
-	counted           counts
-	// otherPackets is how many of the target's packets were not the program's.
-	otherPackets uint64
 
-	inEngine   bool // this goroutine is running the engine, so senders can be moved
-	eagerness  int  // the percentage of the engine's steps before which some are
-	burst      int  // the most moves before one step
-	current    *tracee
-	fickleness int // the percentage of moves that draw a sender anew
-	trace      hash.Hash64
+	mix      mix
+	inEngine bool    // this goroutine is running the engine, so senders can be moved
+	current  *tracee // the sender that moved last
+
+	counted      counts
+	otherPackets uint64      // how many of the target's packets were not the program's
+	trace        hash.Hash64 // of all that has happened
 	coverage
 }
 
@@ -137,7 +147,8 @@ func (e *explorer) unfinished() []*tracee {
 
 // nextSender mostly keeps to one, so that the others stay where they are for long.
 func (e *explorer) nextSender() *tracee {
-	if e.current == nil || e.current.marked || e.current.parked || e.IntN(100) < e.fickleness {
+	canGoOn := e.current != nil && !e.current.marked && !e.current.parked
+	if !canGoOn || e.IntN(100) < e.mix.senderChanges {
 		e.current = nil
 		if candidates := e.unfinished(); len(candidates) > 0 {
 			e.current = candidates[e.IntN(len(candidates))]
@@ -167,10 +178,10 @@ func (e *explorer) moveSender() {
 }
 
 func (e *explorer) onEngineStep() {
-	if !e.inEngine || e.IntN(100) >= e.eagerness {
+	if !e.inEngine || e.IntN(100) >= e.mix.movesInside {
 		return
 	}
-	for range 1 + e.IntN(e.burst) {
+	for range 1 + e.IntN(e.mix.maxMovesInside) {
 		e.movesInside++
 		e.moveSender()
 	}
@@ -184,7 +195,7 @@ func (e *explorer) runEngine(work func()) {
 		e.net.Settle()
 		for _, wait := range e.net.Causes.Waits() {
 			if strings.Contains(wait.For, "to finish a copy") {
-				e.overdue++
+				e.pending++
 			}
 		}
 	})
@@ -192,34 +203,43 @@ func (e *explorer) runEngine(work func()) {
 
 func (e *explorer) drain() { e.runEngine(e.files[0].Drain) }
 
-// revoke queries a QP, which recalls its grants in both directions.
+// revoke queries a QP, which revokes its grants in both directions.
 func (e *explorer) revoke() {
 	e.runEngine(func() { e.qps[e.IntN(len(e.qps))].Query() })
 }
 
-// round draws its own mix of moves, since some faults hide behind a busy engine, and any
+// drawMix gives each round a mix of its own, since some faults hide behind a busy engine, and any
 // revocation would mend a lost doorbell.
+func (e *explorer) drawMix() {
+	e.mix = mix{
+		drains:         10 + e.IntN(30),
+		revocations:    e.IntN(2) * e.IntN(20),
+		movesInside:    e.IntN(100),
+		maxMovesInside: 2,
+	}
+	// An engine that comes late and then loses its core finds doorbells whose queues are being
+	// worked on, and more doorbells as it reads on.
+	if e.IntN(2) == 0 {
+		e.mix = mix{drains: 5 + e.IntN(15), movesInside: 100, maxMovesInside: 12}
+	}
+	e.mix.senderChanges = 10 + e.IntN(70)
+}
+
+// round goes on until every sender has made its posts, and then checks what has come of them.
 func (e *explorer) round() {
+	const consumes = 5 // the percentage of the moves
 	for _, t := range e.senders {
 		t.run(unix.PTRACE_CONT, 1)
 		t.marked = false
 	}
-	drains, revocations := 10+e.IntN(30), e.IntN(2)*e.IntN(20)
-	e.eagerness, e.burst = e.IntN(100), 2
-	// An engine that comes late and then loses its core finds doorbells whose queues are being
-	// worked on, and more doorbells as it reads on.
-	if e.IntN(2) == 0 {
-		drains, revocations = 5+e.IntN(15), 0
-		e.eagerness, e.burst = 100, 12
-	}
-	e.fickleness = 10 + e.IntN(70)
+	e.drawMix()
 	for len(e.unfinished()) > 0 {
 		switch choice := e.IntN(100); {
-		case choice < drains:
+		case choice < e.mix.drains:
 			e.drain()
-		case choice < drains+revocations:
+		case choice < e.mix.drains+e.mix.revocations:
 			e.revoke()
-		case choice >= 95:
+		case choice >= 100-consumes:
 			e.command(consume)
 		default:
 			e.moveSender()
@@ -266,14 +286,26 @@ func explore(t *testing.T, program string, seed int) (trace uint64, reached cove
 	runtime.LockOSThread() // ptrace is between threads
 	defer runtime.UnlockOSThread()
 	c := fabrictest.Start(t, fabrictest.Must(topology.FatTree(2, 2)), cluster.Options{})
-	k := kernel.New(kernel.Config{Cluster: c.Cluster, Dir: t.TempDir(), Direct: true, Warn: func(m string) { t.Log(m) }})
-	e := &explorer{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), net: c.Net, trace: fnv.New64()}
+	k := kernel.New(kernel.Config{
+		Cluster: c.Cluster,
+		Dir:     t.TempDir(),
+		Direct:  true,
+		Warn:    func(message string) { t.Log(message) },
+	})
+	e := &explorer{
+		Rand:    rand.New(rand.NewPCG(uint64(seed), 0)),
+		net:     c.Net,
+		manager: k.Uverbs.Direct,
+		target:  c.Port("node1/hca1"),
+		trace:   fnv.New64(),
+	}
 
 	complaints := fabrictest.Must(os.Create(filepath.Join(t.TempDir(), "stderr")))
 	defer complaints.Close()
 	stdin, commands := linuxtest.Pipe(t)
 	answers, stdout := linuxtest.Pipe(t)
-	e.commands, e.answers = commands, answers
+	e.commands = commands
+	e.answers = answers
 	files := []*os.File{stdin, stdout, complaints}
 	for range threads {
 		parking, wake := linuxtest.Pipe(t)
@@ -291,24 +323,35 @@ func explore(t *testing.T, program string, seed int) (trace uint64, reached cove
 		}
 		(&tracee{id: pid}).reap()
 		if failure := recover(); failure != nil {
-			t.Errorf("VERBENA_TEST_SEED=%d: %v\n%s", seed, failure, fabrictest.Must(os.ReadFile(complaints.Name())))
+			stderr := fabrictest.Must(os.ReadFile(complaints.Name()))
+			t.Errorf("VERBENA_TEST_SEED=%d: %v\n%s", seed, failure, stderr)
 		}
 	}()
 
-	var ids [threads]int32
-	check(binary.Read(answers, binary.NativeEndian, &ids))
-	for i, sender := range e.senders {
-		sender.process, sender.id = pid, int(ids[i])
-		sender.seize()
-	}
+	e.seizeSenders(pid)
 	defer shareOneCore(e.senders)()
 	c.Net.Do(func() {
 		c.Net.Close() // which stops its timers
 		e.files = k.Uverbs.StepByHand(1, e.onEngineStep)
 		e.qps = append(e.files[0].QPs(), e.files[1].QPs()...)
 	})
-	e.manager = k.Uverbs.Direct
-	e.target = c.Port("node1/hca1")
+	e.run()
+	return e.trace.Sum64(), e.coverage
+}
+
+// seizeSenders starts to trace the threads whose ids the program gives first.
+func (e *explorer) seizeSenders(pid int) {
+	var ids [threads]int32
+	check(binary.Read(e.answers, binary.NativeEndian, &ids))
+	for i, sender := range e.senders {
+		sender.process = pid
+		sender.id = int(ids[i])
+		sender.seize()
+	}
+}
+
+// run takes the program from its warm-up to its end.
+func (e *explorer) run() {
 	e.readCounters()
 	e.otherPackets = e.counted.packets
 	e.command(start)
@@ -323,7 +366,6 @@ func explore(t *testing.T, program string, seed int) (trace uint64, reached cove
 	e.command(finish)
 	e.readCounters()
 	e.direct = e.counted.direct - warmUp
-	return e.trace.Sum64(), e.coverage
 }
 
 // VERBENA_TEST_SEED is the first seed, and VERBENA_TEST_SEEDS how many to try.
@@ -337,11 +379,11 @@ func TestEveryInterleavingCompletesEveryRequest(t *testing.T) {
 			_, reached := explore(t, program, seed)
 			total.direct += reached.direct
 			total.movesInside += reached.movesInside
-			total.overdue += reached.overdue
+			total.pending += reached.pending
 		})
 	}
 	t.Logf("%+v", total)
-	if len(seeds) >= usualSeeds && (total.direct == 0 || total.movesInside == 0 || total.overdue == 0) {
+	if len(seeds) >= usualSeeds && (total.direct == 0 || total.movesInside == 0 || total.pending == 0) {
 		t.Errorf("the runs reached too little: %+v", total)
 	}
 }

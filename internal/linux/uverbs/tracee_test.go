@@ -5,6 +5,7 @@ package uverbs_test
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -34,7 +35,8 @@ func check(err error) {
 }
 
 func (t *tracee) ptrace(request int, data uintptr) {
-	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, uintptr(request), uintptr(t.id), 0, data, 0, 0); errno != 0 {
+	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, uintptr(request), uintptr(t.id), 0, data, 0, 0)
+	if errno != 0 {
 		panic(fmt.Errorf("ptrace request %#x: %w", request, errno))
 	}
 }
@@ -49,7 +51,7 @@ func (t *tracee) await() unix.Signal {
 	_, err := unix.Wait4(t.id, &status, unix.WALL, nil)
 	check(err)
 	signal := status.StopSignal()
-	if signal != unix.SIGTRAP && signal != syscallStop && signal != parkSignal && signal != markSignal {
+	if !slices.Contains([]unix.Signal{unix.SIGTRAP, syscallStop, parkSignal, markSignal}, signal) {
 		panic(fmt.Errorf("a sending thread has status %#x", status))
 	}
 	t.marked = signal == markSignal
@@ -70,7 +72,8 @@ func (t *tracee) run(request, times int) (done int) {
 // inside a copy.
 func (t *tracee) park() {
 	check(unix.Tgkill(t.process, t.id, parkSignal))
-	for t.ptrace(unix.PTRACE_SYSCALL, 0); t.await() != parkSignal; {
+	t.ptrace(unix.PTRACE_SYSCALL, 0)
+	for t.await() != parkSignal {
 		t.ptrace(unix.PTRACE_SYSCALL, 0)
 	}
 	t.ptrace(unix.PTRACE_SYSCALL, uintptr(parkSignal))
@@ -103,7 +106,8 @@ func (t *tracee) unpark() {
 func (t *tracee) reap() {
 	var status unix.WaitStatus
 	for t.id != 0 {
-		if _, err := unix.Wait4(t.id, &status, unix.WALL, nil); err != nil || !status.Stopped() {
+		_, err := unix.Wait4(t.id, &status, unix.WALL, nil)
+		if err != nil || !status.Stopped() {
 			return
 		}
 	}

@@ -1,3 +1,4 @@
+/* See arena.h. */
 #include "arena.h"
 
 #include <stdlib.h>
@@ -20,26 +21,43 @@ bool vb_attach(int fd, struct vb_attachment *a)
 	return result == 0;
 }
 
-unsigned char *vb_map_part(struct vb_arena *arena, int file, vb_part *part, vb_offset start, size_t size, int protection)
+/* units_to_map returns how many units hold size bytes, and at least double a part within its window. */
+static uintptr_t units_to_map(const vb_part *part, size_t size)
 {
-	const uintptr_t most = VB_WINDOW_SIZE / VB_PART_UNIT, doubled = 2 * (*part & VB_PART_SIZE_BITS);
-	uintptr_t units = (size + VB_PART_UNIT - 1) / VB_PART_UNIT;
-	if (units < doubled)
-		units = doubled < most ? doubled : most;
+	const uintptr_t window = VB_WINDOW_SIZE / VB_PART_UNIT;
+	uintptr_t needed = (size + VB_PART_UNIT - 1) / VB_PART_UNIT;
+	uintptr_t doubled = 2 * (*part & VB_PART_SIZE_MASK);
+	if (needed >= doubled)
+		return needed;
+	return doubled < window ? doubled : window;
+}
+
+/* publish makes a mapping the newest of its part, unless another thread has mapped more meanwhile. */
+static void publish(vb_part *part, uintptr_t address, uintptr_t units)
+{
+	uintptr_t newest = *part;
+	while ((newest & VB_PART_SIZE_MASK) < units)
+		if (atomic_compare_exchange_weak(part, &newest, address | units))
+			return;
+}
+
+unsigned char *vb_map_part(struct vb_arena *arena, int file, vb_part *part, vb_offset start, size_t size,
+			   int protection)
+{
 	struct vb_mapping *m = malloc(sizeof *m);
-	vb_result address = m ? SYSCALL(mmap, NULL, units * VB_PART_UNIT, protection, MAP_SHARED, file, start) : -ENOMEM;
+	if (!m)
+		return NULL;
+	uintptr_t units = units_to_map(part, size);
+	vb_result address = SYSCALL(mmap, NULL, units * VB_PART_UNIT, protection, MAP_SHARED, file, start);
 	if (address < 0) {
 		free(m);
 		return NULL;
 	}
-	*m = (struct vb_mapping){arena->mappings, (uintptr_t)address, units * VB_PART_UNIT};
+	*m = (struct vb_mapping){.older = arena->mappings, .address = (uintptr_t)address, .size = units * VB_PART_UNIT};
 	SYSCALL(madvise, m->address, m->size, MADV_DONTDUMP);
 	while (!atomic_compare_exchange_weak(&arena->mappings, &m->older, m))
 		;
-	/* Another thread may have mapped more meanwhile. */
-	uintptr_t newest = *part;
-	while ((newest & VB_PART_SIZE_BITS) < units && !atomic_compare_exchange_weak(part, &newest, m->address | units))
-		;
+	publish(part, m->address, units);
 	return (unsigned char *)address;
 }
 
@@ -50,7 +68,7 @@ unsigned char *vb_extend(struct vb_arena *arena, vb_part *part, vb_offset start,
 	if (!vb_attach(arena->fd, &a))
 		return NULL;
 	unsigned char *base = vb_map_part(arena, a.fd, part, start, size, protection);
-	SYSCALL(close, a.fd, 0, 0, 0, 0, VB_PASS);
+	close_uncaught(a.fd);
 	return base;
 }
 

@@ -1,4 +1,4 @@
-/* Reaching into the arenas of devices.
+/* Mapping the arenas of devices.
  *
  * An arena is a sparse file of many gigabytes. mlockall would make all that is mapped of it
  * resident, so each part is mapped only as far as it is used. When more is needed, a mapping of
@@ -16,14 +16,16 @@
 /* A part's newest mapping: its address, with its size in units in the bits below a page. */
 typedef _Atomic uintptr_t vb_part;
 #define VB_PART_UNIT ((size_t)64 << 10)
-#define VB_PART_SIZE_BITS ((uintptr_t)4095)
+#define VB_PART_SIZE_MASK ((uintptr_t)4095)
 
 /* A device's arena, this process's own or a peer's. */
 struct vb_arena {
 	int fd;           /* of our own device, through which the engine is asked */
 	vb_serial serial; /* 0 for our own */
-	struct vb_mapping *_Atomic mappings;
-	vb_part slots, journals, signals, keys[VB_KEY_SLOTS / VB_KEYS_IN_PART], windows[VB_WINDOWS];
+	struct vb_mapping *_Atomic mappings; /* all that have been made, the newest first */
+	vb_part slots, journals, cq_states;
+	vb_part keys[VB_KEY_SLOTS / VB_KEYS_IN_PART];
+	vb_part windows[VB_WINDOWS]; /* which have the queues */
 };
 
 /* vb_attach makes a request of the engine through a device. */
@@ -31,20 +33,23 @@ bool vb_attach(int fd, struct vb_attachment *a);
 
 /* vb_map_part maps at least size bytes of a part from a descriptor of the arena, and returns
  * their address, or NULL. */
-unsigned char *vb_map_part(struct vb_arena *arena, int file, vb_part *part, vb_offset start, size_t size, int protection);
+unsigned char *vb_map_part(struct vb_arena *arena, int file, vb_part *part, vb_offset start, size_t size,
+			   int protection);
 
 /* vb_extend is vb_map_part with a descriptor that it asks the engine for. */
 unsigned char *vb_extend(struct vb_arena *arena, vb_part *part, vb_offset start, size_t size, int protection);
 
-/* vb_close_arena unmaps all. */
+/* vb_close_arena removes all the mappings. */
 void vb_close_arena(struct vb_arena *arena);
 
-/* vb_mapped returns the address of size bytes, at an offset in the part that begins at start, or NULL. */
-static inline void *vb_mapped(struct vb_arena *arena, vb_part *part, vb_offset start, size_t offset, size_t size, int protection)
+/* vb_mapped returns the address of size bytes, at an offset in the part that begins at start. It
+ * maps them if need be, and returns NULL if it cannot. So do the functions below. */
+static inline void *vb_mapped(struct vb_arena *arena, vb_part *part, vb_offset start, size_t offset, size_t size,
+			      int protection)
 {
 	uintptr_t newest = atomic_load_explicit(part, memory_order_acquire);
-	unsigned char *base = (unsigned char *)(newest & ~VB_PART_SIZE_BITS);
-	if (offset + size > (newest & VB_PART_SIZE_BITS) * VB_PART_UNIT)
+	unsigned char *base = (unsigned char *)(newest & ~VB_PART_SIZE_MASK);
+	if (offset + size > (newest & VB_PART_SIZE_MASK) * VB_PART_UNIT)
 		base = vb_extend(arena, part, start, offset + size, protection);
 	return base ? base + offset : NULL;
 }
@@ -61,23 +66,24 @@ static inline struct vb_journal *vb_journal(struct vb_arena *arena, unsigned num
 	return vb_mapped(arena, &arena->journals, VB_JOURNALS_OFFSET, number * size, size, PROT_READ | PROT_WRITE);
 }
 
-/* vb_signal returns how a CQ is armed. */
-static inline struct vb_signal *vb_signal(struct vb_arena *arena, uint32_t cq)
+static inline struct vb_cq_state *vb_cq_state(struct vb_arena *arena, uint32_t cq)
 {
-	size_t size = sizeof(struct vb_signal);
-	return vb_mapped(arena, &arena->signals, VB_SIGNALS_OFFSET, cq * size, size, PROT_READ | PROT_WRITE);
+	size_t size = sizeof(struct vb_cq_state);
+	return vb_mapped(arena, &arena->cq_states, VB_CQ_STATES_OFFSET, cq * size, size, PROT_READ | PROT_WRITE);
 }
 
 static inline const struct vb_key *vb_key(struct vb_arena *arena, uint32_t index)
 {
-	size_t size = sizeof(struct vb_key), part = index / VB_KEYS_IN_PART;
+	size_t size = sizeof(struct vb_key);
+	size_t part = index / VB_KEYS_IN_PART;
 	vb_offset start = VB_KEYS_OFFSET + part * VB_KEYS_IN_PART * size;
 	return vb_mapped(arena, &arena->keys[part], start, index % VB_KEYS_IN_PART * size, size, PROT_READ);
 }
 
 static inline struct vb_queue *vb_queue(struct vb_arena *arena, const struct vb_ring *ring)
 {
-	size_t window = ring->offset / VB_WINDOW_SIZE, size = sizeof(struct vb_queue) + (((size_t)ring->mask + 1) << ring->shift);
+	size_t window = ring->offset / VB_WINDOW_SIZE;
+	size_t size = sizeof(struct vb_queue) + (((size_t)ring->mask + 1) << ring->shift);
 	vb_offset start = (vb_offset)window * VB_WINDOW_SIZE;
 	return vb_mapped(arena, &arena->windows[window], start, ring->offset - start, size, PROT_READ | PROT_WRITE);
 }

@@ -3,151 +3,251 @@
 
 #include "owner.h"
 
-/* count adds what a message's packets would have added to the PSNs and to the ports' counters. */
-static void count(const struct vb_slot *s, const struct request *r, uint32_t length, struct vb_totals *sum)
+/* The sizes of the extended transport headers, and of the words that ports count. */
+enum { RETH = 16, AETH = 4, IMM_DT = 4, ATOMIC_ETH = 28, ATOMIC_ACK_ETH = 8, WORD = 4 };
+
+/* count_message adds what a message's packets would have added to the PSNs and to the ports' counters. */
+static void count_message(const struct vb_slot *s, const struct request *r, uint32_t length, struct vb_totals *sum)
 {
-	enum { RETH = 16, AETH = 4, IMM = 4, ATOMIC_ETH = 28, ATOMIC_ACK_ETH = 8 };
 	uint64_t packets = length ? ((length - 1) >> s->mtu_shift) + 1 : 1;
-	uint64_t padded = (length + 3) & ~3u;
+	uint64_t payload = (length + WORD - 1) / WORD * WORD;
+	uint64_t out_packets, back_packets;
+	uint64_t out_bytes, back_bytes; /* beside the headers that every packet has */
+	if (is_read_or_atomic(r)) {
+		uint64_t aeths = packets > 1 ? 2 : 1; /* in the first response and in the last */
+		out_packets = 1;
+		out_bytes = is_atomic(r) ? ATOMIC_ETH : RETH;
+		back_packets = packets;
+		back_bytes = aeths * AETH + (is_atomic(r) ? ATOMIC_ACK_ETH : payload);
+	} else {
+		out_packets = packets;
+		out_bytes = (is_write(r) ? RETH : 0) + (has_imm(r) ? IMM_DT : 0) + payload;
+		back_packets = s->reliable ? (packets - 1) / VB_BURST_PACKETS + 1 : 0;
+		back_bytes = back_packets * AETH;
+	}
 	sum->messages++;
 	sum->psns += packets;
-	if (r->opcode >= VB_READ) {
-		sum->out_packets++;
-		sum->out_words += (s->out_overhead + (is_atomic(r) ? ATOMIC_ETH : RETH)) / 4;
-		sum->back_packets += packets;
-		sum->back_words += (packets * s->back_overhead + (packets > 1 ? 2 : 1) * AETH + (is_atomic(r) ? ATOMIC_ACK_ETH : padded)) / 4;
-	} else {
-		uint64_t acks = s->reliable ? (packets - 1) / VB_BURST_PACKETS + 1 : 0;
-		sum->out_packets += packets;
-		sum->out_words += (packets * s->out_overhead + !is_send(r) * RETH + has_imm(r) * IMM + padded) / 4;
-		sum->back_packets += acks;
-		sum->back_words += acks * (s->back_overhead + AETH) / 4;
-	}
+	sum->out_packets += out_packets;
+	sum->out_words += (out_packets * s->out_overhead + out_bytes) / WORD;
+	sum->back_packets += back_packets;
+	sum->back_words += (back_packets * s->back_overhead + back_bytes) / WORD;
 }
 
-void vb_record(struct turn *t, const struct request *r)
+/* length_of returns that of one request of a batch. */
+static uint32_t length_of(const struct request *r, uint32_t i)
 {
-	static const enum vb_wc_opcode ops[] = {VB_WC_WRITE, VB_WC_WRITE, VB_WC_SEND, VB_WC_SEND, VB_WC_READ, VB_WC_COMPARE_SWAP, VB_WC_FETCH_ADD};
-	struct vb_journal *j = t->journal;
-	atomic_store_explicit(&j->landed, r->count, memory_order_release);
-	const volatile struct vb_send_wqe *wqe = entry(&t->sends, r->count - 1);
-	struct vb_totals *sum = next_totals(t);
-	uint32_t length = 0;
-	for (uint32_t i = 0; i < r->count; i++) {
-		length = r->opcode == VB_WRITE && r->length ? (uint32_t)r->remote[i].iov_len : r->length;
-		count(t->slot, r, length, sum);
-	}
-	j->owes_send = r->flags & VB_SIGNALED || t->slot->signal_all;
+	return r->opcode == VB_WRITE && r->length > 0 ? (uint32_t)r->remote[i].iov_len : r->length;
+}
+
+void vb_record(struct owner *o, const struct request *r)
+{
+	static const enum vb_wc_opcode wc_opcodes[] = {
+		[VB_WRITE] = VB_WC_WRITE,
+		[VB_WRITE_IMM] = VB_WC_WRITE,
+		[VB_SEND] = VB_WC_SEND,
+		[VB_SEND_IMM] = VB_WC_SEND,
+		[VB_READ] = VB_WC_READ,
+		[VB_COMPARE_SWAP] = VB_WC_COMPARE_SWAP,
+		[VB_FETCH_ADD] = VB_WC_FETCH_ADD,
+	};
+	const struct vb_slot *s = o->slot;
+	struct vb_journal *j = o->journal;
+	atomic_store_explicit(&j->executed, r->count, memory_order_release); /* first: "At most once" */
+
+	struct vb_totals *sum = begin_totals(o);
+	for (uint32_t i = 0; i < r->count; i++)
+		count_message(s, r, length_of(r, i), sum);
+
+	const volatile struct vb_send_wqe *last = entry(&o->sends, r->count - 1);
+	uint32_t length = length_of(r, r->count - 1);
+	j->needs_send_wc = r->flags & VB_SIGNALED || s->signal_all;
 	j->solicited = r->flags & VB_SOLICITED;
-	j->send = (struct vb_wc){.id = wqe->id, .op = ops[r->opcode], .len = length, .qp = t->slot->qpn, .port = t->slot->port};
-	j->recv = t->slot->recv;
-	j->recv.id = r->recv_id;
-	j->recv.op = is_send(r) ? VB_WC_RECV : VB_WC_RECV_WRITE_IMM;
-	j->recv.len = length + (t->slot->ah ? GRH_SIZE : 0);
+	j->send_wc = (struct vb_wc){
+		.id = last->id,
+		.op = wc_opcodes[r->opcode],
+		.len = length,
+		.qp = s->qpn,
+		.port = s->port,
+	};
+	j->recv_wc = s->recv_wc;
+	j->recv_wc.id = r->recv_id;
+	j->recv_wc.op = is_send(r) ? VB_WC_RECV : VB_WC_RECV_WRITE_IMM;
+	j->recv_wc.len = length + (is_ud(s) ? GRH_SIZE : 0);
 	if (has_imm(r)) {
-		j->recv.flags = VB_WITH_IMM;
-		j->recv.imm = wqe->imm;
+		j->recv_wc.flags = VB_WITH_IMM;
+		j->recv_wc.imm = last->imm;
 	}
 }
 
-/* store_unless_revoked checks the grant and stores a completion in a restartable sequence,
- * which the kernel cuts short if the thread loses its core or gets a signal. */
-static bool store_unless_revoked(const struct turn *t, struct vb_wc *to, const struct vb_wc *from)
+/* store_restartably checks the state and stores a completion in a restartable sequence, which the
+ * kernel aborts if the thread loses its core or gets a signal ("Restartable store"). */
+static bool store_restartably(const struct owner *o, struct vb_wc *to, const struct vb_wc *from)
 {
 #if defined(__x86_64__)
 	_Static_assert(sizeof *to == 48, "three registers");
 	void *area = vb_rseq_area();
 	if (!area)
 		return false;
-	__asm__ goto(".pushsection .data.rel.ro, \"aw\"; .balign 32; 3: .long 0, 0; .quad 1f, 2f - 1f, 4f; .popsection\n"
-		     "movups (%[from]), %%xmm0; movups 16(%[from]), %%xmm1; movups 32(%[from]), %%xmm2\n"
-		     "lea 3b(%%rip), %%rax; mov %%rax, 8(%[area])\n"
-		     "1: cmp %[expected], (%[state]); jne 4f\n"
-		     "movups %%xmm0, (%[to]); movups %%xmm1, 16(%[to]); movups %%xmm2, 32(%[to])\n"
+	__asm__ goto(/* 3 is the struct rseq_cs: the sequence runs from 1 to 2, and aborts to 4. */
+		     ".pushsection .data.rel.ro, \"aw\"\n"
+		     ".balign 32\n"
+		     "3: .long 0, 0\n"
+		     ".quad 1f, 2f - 1f, 4f\n"
+		     ".popsection\n"
+
+		     "movups (%[from]), %%xmm0\n"
+		     "movups 16(%[from]), %%xmm1\n"
+		     "movups 32(%[from]), %%xmm2\n"
+		     "lea 3b(%%rip), %%rax\n"
+		     "mov %%rax, 8(%[area])\n" /* rseq->rseq_cs */
+
+		     "1: cmp %[expected], (%[state])\n"
+		     "jne 4f\n"
+		     "movups %%xmm0, (%[to])\n"
+		     "movups %%xmm1, 16(%[to])\n"
+		     "movups %%xmm2, 32(%[to])\n"
 		     "2: jmp 5f\n"
-		     ".byte 0x0f, 0xb9, 0x3d; .long 0x53053053\n" /* glibc's signature */
-		     "4: jmp %l[cut_short]; 5:"
+
+		     ".byte 0x0f, 0xb9, 0x3d\n" /* an instruction that ends in glibc's RSEQ_SIG */
+		     ".long 0x53053053\n"
+		     "4: jmp %l[aborted]\n"
+		     "5:"
 		     :
-		     : [area] "r"(area), [from] "r"(from), [to] "r"(to), [state] "r"(&t->journal->state), [expected] "r"(t->state)
+		     : [area] "r"(area), [from] "r"(from), [to] "r"(to),
+		       [state] "r"(&o->journal->state), [expected] "r"(o->state)
 		     : "rax", "xmm0", "xmm1", "xmm2", "cc", "memory"
-		     : cut_short);
+		     : aborted);
 	return true;
-cut_short:
+aborted:
 #endif
-	(void)t, (void)to, (void)from;
+	(void)o, (void)to, (void)from;
 	return false;
 }
 
-/* push adds one of the journal's completions to a CQ. */
-static bool push(struct turn *t, struct queue *cq, enum vb_stage stage, const struct vb_wc *wc)
+/* store_completion stores one of the journal's, to where the journal's first iovec points. */
+static bool store_completion(const struct owner *o, struct vb_wc *to, const struct vb_wc *wc)
 {
-	will_write(cq->ours);
-	if (!hold(t, cq))
+	if (store_restartably(o, to, wc))
+		return true;
+	return SYSCALL(preadv, o->device->fd, o->journal->iov, 1, arena_offset_of(o, wc)) == sizeof *wc;
+}
+
+/* What differs between a request's two completions. */
+struct completion {
+	const struct vb_wc *wc; /* in the journal */
+	bool solicited;
+	struct queue *cq;
+	struct vb_arena *arena; /* that has the CQ */
+	const struct vb_event_route *route;
+	enum vb_stage pushing, notifying, done;
+	enum vb_fd_role arena_role, pipe_role;
+};
+
+/* push adds a completion to its CQ. */
+static bool push(struct owner *o, const struct completion *c)
+{
+	struct queue *cq = c->cq;
+	prefetch_for_write(cq->adapter);
+	if (!lock_queue(o, cq))
 		return false;
-	int64_t ahead = gap(cq);
-	t->journal->iov[0] = (struct iovec){entry(cq, 0), sizeof *wc};
-	if (ahead < 0 || ahead == 1 || !enter(t, stage)) { /* 1 means full */
-		release(t, cq, 0);
+	int64_t ahead = program_ahead(cq);
+	bool corrupt_or_full = ahead < 0 || ahead == 1;
+	o->journal->iov[0] = (struct iovec){.iov_base = entry(cq, 0), .iov_len = sizeof *c->wc};
+	if (corrupt_or_full || !enter_stage(o, c->pushing)) {
+		unlock_queue(o, cq, 0);
 		return false;
 	}
-	/* In this stage a free ring means that the entry is in, so on failure it stays held. */
-	bool pushed = (store_unless_revoked(t, entry(cq, 0), wc) || SYSCALL(preadv, t->device->fd, t->journal->iov, 1, offset_of(t, wc)) == sizeof *wc) &&
-		      release(t, cq, 1);
-	will_write(entry(cq, 1));
+	/* In this stage an unlocked CQ means that the completion is in it, so on failure it stays locked. */
+	bool pushed = store_completion(o, entry(cq, 0), c->wc) && unlock_queue(o, cq, 1);
+	prefetch_for_write(entry(cq, 1));
 	return pushed;
 }
 
-/* One end's side of completing a request. */
-struct ending {
-	struct vb_arena *arena;
-	const struct vb_notice *notice;
-	enum vb_stage pushing, notifying, after;
-	enum vb_need need_arena, need_pipe;
-	bool solicited;
-};
-
-/* notify raises a CQ's event if it is armed. It uses splice, which moves an offset in the
- * journal as it delivers, so the engine can always tell whether it has. */
-static bool notify(struct turn *t, const struct ending *e)
+/* deliver_event splices the cookie of a CQ that the owner has disarmed into its channel. */
+static bool deliver_event(struct owner *o, const struct completion *c, int arena, int pipe)
 {
-	struct vb_signal *signal = vb_signal(e->arena, e->notice->cq);
-	if (!signal)
+	struct vb_totals *sum = begin_totals(o);
+	if (c->pushing == VB_PUSHING_SEND)
+		sum->send_events++;
+	else
+		sum->recv_events++;
+	vb_offset *cookie = &o->journal->event_offset;
+	vb_result spliced = SYSCALL(splice, arena, cookie, pipe, NULL, sizeof(uint64_t), SPLICE_F_NONBLOCK);
+	return spliced > 0 && commit(o, c->done);
+}
+
+static vb_offset cookie_offset(uint32_t cq)
+{
+	return VB_CQ_STATES_OFFSET + cq * sizeof(struct vb_cq_state) + offsetof(struct vb_cq_state, cookie);
+}
+
+/* notify raises the CQ's event if it is armed ("One event"). */
+static bool notify(struct owner *o, const struct completion *c)
+{
+	struct vb_cq_state *cq = vb_cq_state(c->arena, c->route->cq);
+	if (!cq)
 		return false;
+	enum vb_arm least = c->solicited ? VB_ARM_SOLICITED : VB_ARM_NEXT;
 	for (;;) {
-		vb_arming arming = signal->arming;
-		if ((arming & VB_ARM_MASK) < (e->solicited ? VB_ARM_SOLICITED : VB_ARM_NEXT))
-			return enter(t, e->after);
-		int arena = e->notice->arena, pipe = e->notice->pipe;
+		vb_arming arming = cq->arming;
+		if ((arming & VB_ARM_MASK) < least)
+			return enter_stage(o, c->done);
+		int arena = c->route->arena;
+		int pipe = c->route->pipe;
 		if (arena == VB_NO_DESCRIPTOR || pipe == VB_NO_DESCRIPTOR) {
-			if (e->notice->channel)
-				t->missed = arena == VB_NO_DESCRIPTOR ? e->need_arena : e->need_pipe;
+			if (c->route->channel)
+				o->missing_fd = arena == VB_NO_DESCRIPTOR ? c->arena_role : c->pipe_role;
 			return false;
 		}
-		t->journal->event = VB_SIGNALS_OFFSET + e->notice->cq * sizeof *signal + offsetof(struct vb_signal, cookie);
-		if (!enter(t, e->notifying))
+		o->journal->event_offset = cookie_offset(c->route->cq);
+		if (!enter_stage(o, c->notifying))
 			return false;
-		if (atomic_compare_exchange_strong(&signal->arming, &arming, (arming | VB_ARM_MASK) + 1)) {
-			next_totals(t)->events[e->pushing == VB_PUSHING_SEND]++;
-			return SYSCALL(splice, arena, &t->journal->event, pipe, NULL, sizeof signal->cookie, SPLICE_F_NONBLOCK) > 0 &&
-			       commit(t, e->after);
-		}
-		if (!enter(t, e->pushing))
+		vb_arming disarmed = (arming | VB_ARM_MASK) + 1; /* the carry adds one to the count */
+		if (atomic_compare_exchange_strong(&cq->arming, &arming, disarmed))
+			return deliver_event(o, c, arena, pipe);
+		if (!enter_stage(o, c->pushing)) /* someone else has armed or disarmed it, so look again */
 			return false;
 	}
 }
 
-bool vb_complete(struct turn *t)
+static bool complete_recv(struct owner *o)
 {
-	struct vb_journal *j = t->journal;
-	struct ending recv = {
-		&t->peer->arena, &t->slot->recv_notice, VB_PUSHING_RECV, VB_NOTIFYING_RECV, VB_RECV_DONE,
-		VB_NEED_RECV_ARENA, VB_NEED_RECV_PIPE, j->solicited,
+	struct completion c = {
+		.wc = &o->journal->recv_wc,
+		.solicited = o->journal->solicited,
+		.cq = &o->recv_cq,
+		.arena = &o->peer->arena,
+		.route = &o->slot->recv_events,
+		.pushing = VB_PUSHING_RECV,
+		.notifying = VB_NOTIFYING_RECV,
+		.done = VB_RECV_DONE,
+		.arena_role = VB_ROLE_RECV_ARENA,
+		.pipe_role = VB_ROLE_RECV_PIPE,
 	};
-	struct ending send = {
-		&t->device->arena, &t->slot->send_notice, VB_PUSHING_SEND, VB_NOTIFYING_SEND, VB_IDLE,
-		VB_NEED_SEND_ARENA, VB_NEED_SEND_PIPE, false,
+	return push(o, &c) && notify(o, &c);
+}
+
+static bool complete_send(struct owner *o)
+{
+	struct completion c = {
+		.wc = &o->journal->send_wc,
+		.cq = &o->send_cq,
+		.arena = &o->device->arena,
+		.route = &o->slot->send_events,
+		.pushing = VB_PUSHING_SEND,
+		.notifying = VB_NOTIFYING_SEND,
+		.done = VB_IDLE,
+		.arena_role = VB_ROLE_SEND_ARENA,
+		.pipe_role = VB_ROLE_SEND_PIPE,
 	};
-	if (j->owes_recv && !(push(t, &t->recv_cq, recv.pushing, &j->recv) && notify(t, &recv)))
+	return push(o, &c) && notify(o, &c);
+}
+
+bool vb_complete(struct owner *o)
+{
+	if (o->journal->needs_recv_wc && !complete_recv(o))
 		return false;
-	return j->owes_send ? push(t, &t->send_cq, send.pushing, &j->send) && notify(t, &send) : enter(t, VB_IDLE);
+	if (o->journal->needs_send_wc)
+		return complete_send(o);
+	return enter_stage(o, VB_IDLE);
 }

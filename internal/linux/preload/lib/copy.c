@@ -1,105 +1,141 @@
-/* Moving bytes to and from the peer. */
+/* Moving bytes to and from the peer: through its /proc/PID/mem, or by its process id. Every local
+ * iovec lies in the journal, and is written before the stage of its call is entered ("Poison"). */
 #include "owner.h"
 
 /* The size from which process_vm_writev beats pwritev. */
-#define BULK (16 << 10)
+#define BULK_SIZE (16 << 10)
 
-/* copy_by_pid must not touch an address space that has taken the peer's place. The call stops
- * at its first fault, so it starts with a page that only the peer has. For a peer without
- * one, it first checks that reading address 0 is still an error, and not an end.
- *
- * Both lists have room for the canary before them, and the local one is in the journal. */
-static vb_result copy_by_pid(struct turn *t, bool reads, struct iovec *local, unsigned local_count,
-			     struct iovec *remote, unsigned remote_count)
-{
-	struct vb_peer *peer = t->peer;
-	long call = reads ? SYS_process_vm_readv : SYS_process_vm_writev;
-	unsigned extra = peer->canary != 0;
-	char byte;
-	if (!extra && SYSCALL(pread64, t->slot->memory, &byte, 1, 0) != -EIO)
-		return -ESRCH;
-	remote[-1] = (struct iovec){(void *)peer->canary, 1};
-	vb_result n = SYSCALL6(call, peer->pid, local - extra, local_count + extra, remote - extra, remote_count + extra, 0);
-	if (n == -EPERM)
-		peer->protected = true;
-	return n < 0 ? n : n - extra;
-}
+enum direction { TO_PEER, FROM_PEER };
 
-/* leave_room_for_canary must come before the stage that it is for, as all changes to the iovecs do. */
-static void leave_room_for_canary(struct turn *t)
+/* set_canary_iovec fills in the place before a request's local iovecs. */
+static void set_canary_iovec(struct owner *o)
 {
-	t->journal->iov[0] = (struct iovec){&t->canary, 1};
+	o->journal->iov[0] = (struct iovec){.iov_base = &o->canary, .iov_len = 1};
 }
 
 /* peer_memory returns the descriptor of the peer's memory, and notes if there is none. */
-static int peer_memory(struct turn *t)
+static int peer_memory(struct owner *o)
 {
-	int memory = t->slot->memory;
+	int memory = o->slot->memory;
 	if (memory == VB_NO_DESCRIPTOR)
-		t->missed = VB_NEED_MEMORY;
+		o->missing_fd = VB_ROLE_MEMORY;
 	return memory;
 }
 
-static bool keep_landed(struct request *r, vb_result landed)
+/* peer_is_unchanged is for a peer without a canary. Reading its address 0 is an error for as long as
+ * its address space lasts, and afterwards the end of the file. */
+static bool peer_is_unchanged(const struct owner *o)
 {
-	for (r->count = 0; landed >= (vb_result)r->remote[r->count].iov_len; r->count++)
-		landed -= (vb_result)r->remote[r->count].iov_len;
-	r->flags &= ~VB_SIGNALED;
+	char byte;
+	return SYSCALL(pread64, o->slot->memory, &byte, 1, 0) == -EIO;
+}
+
+/* copy_by_pid returns how many bytes it has moved. The call stops at its first fault, so the canary
+ * goes first ("Canary"). Both lists must have room for that before them. */
+static vb_result copy_by_pid(struct owner *o, enum direction direction, struct iovec *local, unsigned local_count,
+			     struct iovec *remote, unsigned remote_count)
+{
+	struct vb_peer *peer = o->peer;
+	if (!peer->canary && !peer_is_unchanged(o))
+		return -ESRCH;
+	unsigned canaries = peer->canary ? 1 : 0;
+	remote[-1] = (struct iovec){.iov_base = (void *)peer->canary, .iov_len = 1};
+	long call = direction == FROM_PEER ? SYS_process_vm_readv : SYS_process_vm_writev;
+	vb_result moved = SYSCALL6(call, peer->pid, local - canaries, local_count + canaries,
+				   remote - canaries, remote_count + canaries, 0);
+	if (moved == -EPERM)
+		peer->pid_forbidden = true;
+	return moved < 0 ? moved : moved - canaries;
+}
+
+static long file_call(enum direction direction)
+{
+	return direction == FROM_PEER ? SYS_preadv : SYS_pwritev;
+}
+
+/* Atomics */
+
+/* move_word reads or writes eight bytes of a file. */
+static bool move_word(struct owner *o, long call, int fd, void *word, uint64_t offset)
+{
+	o->journal->iov[0] = (struct iovec){.iov_base = word, .iov_len = sizeof(uint64_t)};
+	if (!enter_stage(o, VB_COPYING))
+		return false;
+	return SYSCALL6(call, fd, o->journal->iov, 1, offset, 0, 0) == sizeof(uint64_t);
+}
+
+/* move_operand copies between the target of an atomic and the journal's operand. */
+static bool move_operand(struct owner *o, const struct request *r, enum direction direction)
+{
+	struct vb_journal *j = o->journal;
+	int memory = peer_memory(o);
+	if (memory != VB_NO_DESCRIPTOR)
+		return move_word(o, file_call(direction), memory, &j->operand, (uintptr_t)r->remote->iov_base);
+	set_canary_iovec(o);
+	j->iov[1] = (struct iovec){.iov_base = &j->operand, .iov_len = sizeof j->operand};
+	if (!enter_stage(o, VB_COPYING))
+		return false;
+	return copy_by_pid(o, direction, &j->iov[1], 1, r->remote, 1) == sizeof j->operand;
+}
+
+/* run_atomic needs no lock ("Atomics"). It changes the target last, since only that step must not be
+ * repeated. */
+static bool run_atomic(struct owner *o, const struct request *r)
+{
+	const volatile struct vb_send_wqe *wqe = entry(&o->sends, 0);
+	uint64_t compare_add = wqe->atomic.compare_add;
+	uint64_t *operand = &o->journal->operand;
+	void *result = r->local->iov_base;
+	if (!move_operand(o, r, FROM_PEER))
+		return false;
+	if (!move_word(o, SYS_preadv, o->device->fd, result, arena_offset_of(o, operand)))
+		return false;
+	if (r->opcode == VB_FETCH_ADD)
+		*operand += compare_add;
+	else if (*operand == compare_add)
+		*operand = wqe->atomic.swap;
+	else
+		return true;
+	return move_operand(o, r, TO_PEER);
+}
+
+/* Sends, writes and reads */
+
+/* shorten_batch keeps the writes that a short copy has moved whole, and reports whether there are any. */
+static bool shorten_batch(struct request *r, vb_result moved)
+{
+	r->count = 0;
+	while (moved >= (vb_result)r->remote[r->count].iov_len) {
+		moved -= (vb_result)r->remote[r->count].iov_len;
+		r->count++;
+	}
+	r->flags &= ~VB_SIGNALED; /* only the last could have been */
 	return r->count > 0;
 }
 
-/* move_by_file is one of an atomic's three calls. */
-static bool move_by_file(struct turn *t, long call, int fd, void *memory, uint64_t offset)
-{
-	t->journal->iov[0] = (struct iovec){memory, sizeof(uint64_t)};
-	return enter(t, VB_COPYING) && SYSCALL6(call, fd, t->journal->iov, 1, offset, 0, 0) == sizeof(uint64_t);
-}
-
-/* move_operand reads or writes the target of an atomic. */
-static bool move_operand(struct turn *t, const struct request *r, bool reads)
-{
-	struct vb_journal *j = t->journal;
-	int memory = peer_memory(t);
-	if (memory != VB_NO_DESCRIPTOR)
-		return move_by_file(t, reads ? SYS_preadv : SYS_pwritev, memory, &j->operand, (uintptr_t)r->remote->iov_base);
-	leave_room_for_canary(t);
-	j->iov[1] = (struct iovec){&j->operand, sizeof j->operand};
-	return enter(t, VB_COPYING) && copy_by_pid(t, reads, &j->iov[1], 1, r->remote, 1) == sizeof j->operand;
-}
-
-/* run_atomic needs no lock, since the engine grants an adapter's atomics to one QP at a
- * time. Only its last step must not be repeated. */
-static bool run_atomic(struct turn *t, const struct request *r)
-{
-	const volatile struct vb_send_wqe *wqe = entry(&t->sends, 0);
-	uint64_t *operand = &t->journal->operand, given = wqe->atomic.compare_add;
-	void *result = r->local->iov_base;
-	if (!move_operand(t, r, true) || !move_by_file(t, SYS_preadv, t->device->fd, result, offset_of(t, operand)))
-		return false;
-	if (r->opcode == VB_COMPARE_SWAP && *operand != given)
-		return true;
-	*operand = r->opcode == VB_FETCH_ADD ? *operand + given : wqe->atomic.swap;
-	return move_operand(t, r, false);
-}
-
-bool vb_copy(struct turn *t, struct request *r)
+bool vb_copy(struct owner *o, struct request *r)
 {
 	if (is_atomic(r))
-		return run_atomic(t, r);
-	leave_room_for_canary(t);
-	if (!enter(t, VB_COPYING))
+		return run_atomic(o, r);
+	set_canary_iovec(o);
+	if (!enter_stage(o, VB_COPYING))
 		return false;
-	if (!r->length)
+	if (r->length == 0)
 		return true;
-	const struct vb_peer *peer = t->peer;
-	bool reads = r->opcode == VB_READ;
+
+	const struct vb_peer *peer = o->peer;
+	enum direction direction = r->opcode == VB_READ ? FROM_PEER : TO_PEER;
 	bool contiguous = r->remote->iov_len >= r->length;
-	bool prefers_file = contiguous && (r->length < BULK || peer->protected);
-	int memory = prefers_file || !peer->canary ? peer_memory(t) : VB_NO_DESCRIPTOR;
-	if (prefers_file && memory != VB_NO_DESCRIPTOR)
-		return SYSCALL6(reads ? SYS_preadv : SYS_pwritev, memory, r->local, r->local_count, r->remote->iov_base, 0, 0) == r->length;
-	if (peer->protected)
+	bool prefers_file = contiguous && (r->length < BULK_SIZE || peer->pid_forbidden);
+	bool needs_file = prefers_file || !peer->canary; /* for peer_is_unchanged */
+	int memory = needs_file ? peer_memory(o) : VB_NO_DESCRIPTOR;
+	vb_result moved;
+	if (prefers_file && memory != VB_NO_DESCRIPTOR) {
+		moved = SYSCALL6(file_call(direction), memory, r->local, r->local_count, r->remote->iov_base, 0, 0);
+		return moved == r->length;
+	}
+	if (peer->pid_forbidden)
 		return false;
-	vb_result n = copy_by_pid(t, reads, r->local, r->local_count, r->remote, r->remote_count);
-	return n == r->length || (r->count > 1 && keep_landed(r, n));
+	moved = copy_by_pid(o, direction, r->local, r->local_count, r->remote, r->remote_count);
+	return moved == r->length || (r->count > 1 && shorten_batch(r, moved));
 }

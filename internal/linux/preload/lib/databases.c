@@ -1,4 +1,5 @@
-/* The databases of nsswitch.conf, but for that of hosts. */
+/* The databases of nsswitch.conf, but for that of hosts. Signals are blocked during their lookups; see
+ * sigmask.h. */
 #include <aliases.h>
 #include <grp.h>
 #include <gshadow.h>
@@ -15,12 +16,13 @@
 #define LOOKUP(entry, name, keys, arguments) \
 	MASKED(struct entry *, name, keys, arguments) \
 	MASKED(int, name##_r, (LIST keys, struct entry *to, char *room, size_t size, struct entry **found), \
-	      (LIST arguments, to, room, size, found))
+	       (LIST arguments, to, room, size, found))
 
 /* NEXT_ENTRY is the same for a function that goes through a database. */
 #define NEXT_ENTRY(entry, name) \
 	MASKED(struct entry *, name, (void), ()) \
-	MASKED(int, name##_r, (struct entry *to, char *room, size_t size, struct entry **found), (to, room, size, found))
+	MASKED(int, name##_r, (struct entry *to, char *room, size_t size, struct entry **found), \
+	       (to, room, size, found))
 
 LOOKUP(passwd, getpwnam, (const char *name), (name))
 LOOKUP(passwd, getpwuid, (uid_t id), (id))
@@ -78,7 +80,7 @@ MASKED_VOID(endnetent, (void), ())
 MASKED(int, setnetgrent, (const char *group), (group))
 MASKED(int, getnetgrent, (char **host, char **user, char **domain), (host, user, domain))
 MASKED(int, innetgr, (const char *group, const char *host, const char *user, const char *domain),
-      (group, host, user, domain))
+       (group, host, user, domain))
 
 MASKED(int, ether_hostton, (const char *name, struct ether_addr *out), (name, out))
 MASKED(int, ether_ntohost, (char *out, const struct ether_addr *address), (out, address))

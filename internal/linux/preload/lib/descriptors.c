@@ -5,22 +5,24 @@
 
 #include "device.h"
 #include "libc.h"
+#include "sigmask.h"
 #include "table.h"
 
-#define CLOSE_RANGE_ONLY_ON_EXEC 4
+#define CLOSE_RANGE_ONLY_ON_EXEC 4 /* CLOSE_RANGE_CLOEXEC, which older headers lack */
 
-static bool is_private(unsigned first, unsigned last)
+static bool overlaps_private(unsigned first, unsigned last)
 {
 	return first < VB_PRIVATE_END && last >= VB_PRIVATE_FIRST;
 }
 
 /* close_numbers makes a call that closes the numbers from first to last. The engine must hear of
- * it if one of them may be the library's own. A close cannot be made twice, so signals wait. */
+ * it if one of them may be a private descriptor. A close cannot be made twice, so signals wait. */
 static vb_result close_numbers(unsigned first, unsigned last, long nr, long a, long b, long c)
 {
-	uint64_t all = UINT64_MAX, old;
-	if (!is_private(first, last) || !vb_has_private_fds())
+	if (!overlaps_private(first, last) || !vb_has_private_fds())
 		return vb_syscall(nr, a, b, c, 0, 0, VB_PASS);
+	vb_signals all = ~(vb_signals)0;
+	vb_signals old;
 	SYSCALL(rt_sigprocmask, SIG_BLOCK, &all, &old, sizeof old);
 	vb_result result = vb_syscall(nr, a, b, c, 0, 0, VB_UNMARKED);
 	SYSCALL(rt_sigprocmask, SIG_SETMASK, &old, NULL, sizeof old);
@@ -30,7 +32,7 @@ static vb_result close_numbers(unsigned first, unsigned last, long nr, long a, l
 HOOK(int, close, (int fd))
 {
 	vb_set_kind(fd, VB_UNKNOWN);
-	if (!is_private((unsigned)fd, (unsigned)fd))
+	if (!overlaps_private((unsigned)fd, (unsigned)fd))
 		return REAL(close)(fd);
 	return (int)vb_return(close_numbers((unsigned)fd, (unsigned)fd, SYS_close, fd, 0, 0));
 }

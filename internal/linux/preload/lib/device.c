@@ -10,7 +10,12 @@
 
 #define GETRANDOM_NONBLOCK 1
 
-/* This page is zeroed in a forked child, however the child was made. */
+/* Canaries lie at one of 2^30 pages from here on, where nothing is mapped unasked. */
+#define CANARY_BASE ((vb_addr)1 << 45)
+#define CANARY_PAGES ((uint32_t)1 << 30)
+#define CANARY_PAGE_SIZE 4096
+
+/* The process's own state. Its page is zeroed in a forked child, however the child was made. */
 static struct {
 	_Atomic pid_t pid;
 	_Atomic vb_addr canary;
@@ -28,7 +33,7 @@ static void claim_self(void)
 
 static void map_self(void)
 {
-	vb_result page = SYSCALL(mmap, NULL, sizeof *self, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	vb_result page = map_anonymous(0, sizeof *self, 0);
 	if (page > 0 && SYSCALL(madvise, page, sizeof *self, MADV_WIPEONFORK) == 0) {
 		self = (void *)page;
 		pthread_atfork(NULL, NULL, claim_self);
@@ -64,21 +69,27 @@ static char *thread_pointer(void)
 
 void *vb_rseq_area(void)
 {
-	struct {
-		int32_t unused, cpu; /* negative unless the kernel has it */
-	} *area = rseq_offset ? (void *)(thread_pointer() + *rseq_offset) : NULL;
-	return area && area->cpu >= 0 ? area : NULL;
+	struct rseq_start {
+		int32_t cpu_id_start;
+		int32_t cpu_id; /* negative unless the area is registered with the kernel */
+	};
+	if (!rseq_offset)
+		return NULL;
+	struct rseq_start *area = (void *)(thread_pointer() + *rseq_offset);
+	return area->cpu_id >= 0 ? area : NULL;
 }
 
-/* map_canary returns a page at a random one of 2^30 places, where nothing is mapped unasked, or 0. */
+/* map_canary returns a page at a random address, which a forked child does not have, or 0. */
 static vb_addr map_canary(void)
 {
-	uint32_t place;
-	if (SYSCALL(getrandom, &place, sizeof place, GETRANDOM_NONBLOCK) != sizeof place)
+	uint32_t random;
+	if (SYSCALL(getrandom, &random, sizeof random, GETRANDOM_NONBLOCK) != sizeof random)
 		return 0;
-	vb_addr wanted = ((vb_addr)1 << 45) + ((vb_addr)(place >> 2) << 12);
-	vb_result page = SYSCALL(mmap, wanted, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-	return page > 0 && SYSCALL(madvise, page, 1, MADV_DONTFORK) == 0 ? (vb_addr)page : 0;
+	vb_addr wanted = CANARY_BASE + (vb_addr)(random % CANARY_PAGES) * CANARY_PAGE_SIZE;
+	vb_result page = map_anonymous(wanted, 1, MAP_FIXED_NOREPLACE);
+	if (page <= 0 || SYSCALL(madvise, page, 1, MADV_DONTFORK) != 0)
+		return 0;
+	return (vb_addr)page;
 }
 
 static void free_peer(struct vb_peer *peer)
@@ -101,14 +112,46 @@ static struct vb_peer *new_peer(int fd, vb_serial serial)
 	peer->pid = a.pid;
 	peer->canary = a.canary;
 	/* What every peer needs is mapped while the descriptor is at hand. */
-	vb_map_part(arena, a.fd, &arena->signals, VB_SIGNALS_OFFSET, 1, PROT_READ | PROT_WRITE);
-	SYSCALL(close, a.fd, 0, 0, 0, 0, VB_PASS);
+	vb_map_part(arena, a.fd, &arena->cq_states, VB_CQ_STATES_OFFSET, 1, PROT_READ | PROT_WRITE);
+	close_uncaught(a.fd);
 	return peer;
 }
 
-struct vb_peer *vb_peer(struct vb_device *device, struct vb_qp_local *sender, vb_serial serial)
+/* find_peer returns the peer of a serial number, or NULL. On its way it frees the others that no QP uses. */
+static struct vb_peer *find_peer(struct vb_device *device, vb_serial serial)
 {
-	struct vb_peer *old = sender->peer, *peer = NULL;
+	struct vb_peer *found = NULL;
+	struct vb_peer **link = &device->peers;
+	while (*link) {
+		struct vb_peer *peer = *link;
+		if (peer->arena.serial == serial)
+			found = peer;
+		if (peer == found || peer->users > 0) {
+			link = &peer->next;
+		} else {
+			*link = peer->next;
+			free_peer(peer);
+		}
+	}
+	return found;
+}
+
+static struct vb_peer *find_or_add_peer(struct vb_device *device, vb_serial serial)
+{
+	struct vb_peer *peer = find_peer(device, serial);
+	if (peer)
+		return peer;
+	peer = new_peer(device->fd, serial);
+	if (peer) {
+		peer->next = device->peers;
+		device->peers = peer;
+	}
+	return peer;
+}
+
+struct vb_peer *vb_peer(struct vb_device *device, struct vb_qp_local *local, vb_serial serial)
+{
+	struct vb_peer *old = local->peer;
 	if (old && old->arena.serial == serial)
 		return old;
 	/* Rather than wait, leave this one request to the engine. */
@@ -116,32 +159,21 @@ struct vb_peer *vb_peer(struct vb_device *device, struct vb_qp_local *sender, vb
 		return NULL;
 	if (old)
 		old->users--;
-	for (struct vb_peer **link = &device->peers, *p; (p = *link);) {
-		if (p->arena.serial == serial)
-			peer = p;
-		if (p == peer || p->users > 0) {
-			link = &p->next;
-		} else {
-			*link = p->next;
-			free_peer(p);
-		}
-	}
-	if (!peer && (peer = new_peer(device->fd, serial))) {
-		peer->next = device->peers;
-		device->peers = peer;
-	}
+	struct vb_peer *peer = find_or_add_peer(device, serial);
 	if (peer)
 		peer->users++;
-	sender->peer = peer;
+	local->peer = peer;
 	pthread_mutex_unlock(&self->peers_lock);
 	return peer;
 }
 
-static struct vb_qp_local *find_sender(struct vb_device *device, unsigned number)
+/* find_local allocates a block of them at a time, and returns NULL if it cannot. */
+static struct vb_qp_local *find_local(struct vb_device *device, unsigned number)
 {
-	struct vb_qp_local *_Atomic *place = &device->senders[number / VB_LOCALS_IN_BLOCK];
+	struct vb_qp_local *_Atomic *place = &device->locals[number / VB_LOCALS_IN_BLOCK];
 	if (!*place) {
-		struct vb_qp_local *fresh = calloc(VB_LOCALS_IN_BLOCK, sizeof *fresh), *none = NULL;
+		struct vb_qp_local *fresh = calloc(VB_LOCALS_IN_BLOCK, sizeof *fresh);
+		struct vb_qp_local *none = NULL;
 		if (!atomic_compare_exchange_strong(place, &none, fresh))
 			free(fresh);
 	}
@@ -151,17 +183,17 @@ static struct vb_qp_local *find_sender(struct vb_device *device, unsigned number
 
 bool vb_find_qp(struct vb_device *device, unsigned number, struct vb_qp *qp)
 {
-	*qp = (struct vb_qp){.number = number, .slot = vb_slot(&device->arena, number)};
+	*qp = (struct vb_qp){.slot_number = number, .slot = vb_slot(&device->arena, number)};
 	if (device->process) {
 		qp->journal = vb_journal(&device->arena, number);
-		qp->sender = find_sender(device, number);
+		qp->local = find_local(device, number);
 	}
-	return qp->slot;
+	return qp->slot != NULL;
 }
 
 pid_t vb_thread(const struct vb_device *device)
 {
-	static __thread __attribute__((tls_model("initial-exec"))) struct {
+	static VB_THREAD_LOCAL struct {
 		pid_t process, id;
 	} thread;
 	if (!device->process || device->process != self->pid)
@@ -180,7 +212,7 @@ static void free_device(struct vb_device *device)
 		free_peer(peer);
 	}
 	for (unsigned i = 0; i < VB_MAX_QPS / VB_LOCALS_IN_BLOCK; i++)
-		free(device->senders[i]);
+		free(device->locals[i]);
 	vb_close_arena(&device->arena);
 	free(device);
 }
@@ -206,18 +238,20 @@ static bool attach_own(struct vb_device *device)
 	device->tables = (void *)vb_map_part(arena, a.fd, &arena->slots, 0, 1, PROT_READ);
 	if (device->tables && a.direct) {
 		vb_map_part(arena, a.fd, &arena->journals, VB_JOURNALS_OFFSET, 1, PROT_READ | PROT_WRITE);
-		vb_map_part(arena, a.fd, &arena->signals, VB_SIGNALS_OFFSET, 1, PROT_READ | PROT_WRITE);
+		vb_map_part(arena, a.fd, &arena->cq_states, VB_CQ_STATES_OFFSET, 1, PROT_READ | PROT_WRITE);
 		device->process = self->pid;
 		/* Under Yama, this lets the fabric's other programs reach us. */
 		SYSCALL(prctl, PR_SET_PTRACER, a.pid);
 	}
-	SYSCALL(close, a.fd, 0, 0, 0, 0, VB_PASS);
-	return device->tables;
+	close_uncaught(a.fd);
+	return device->tables != NULL;
 }
 
 void vb_opened(int fd)
 {
-	struct vb_device *device = vb_owns_memory() && self ? calloc(1, sizeof *device) : NULL;
+	if (!vb_owns_memory() || !self)
+		return;
+	struct vb_device *device = calloc(1, sizeof *device);
 	if (!device)
 		return;
 	device->fd = fd;

@@ -5,7 +5,7 @@
 #include "libc.h"
 #include "table.h"
 
-/* struct ib_uverbs_post_send with its header, carrying no requests */
+/* struct ib_uverbs_cmd_hdr, and a struct ib_uverbs_post_send that carries no requests */
 struct doorbell {
 	uint32_t command;
 	uint16_t in_words, out_words;
@@ -14,59 +14,74 @@ struct doorbell {
 	uint32_t requests, sges, request_size;
 };
 
-#define POST_SEND 28
+#define CMD_POST_SEND 28
 
-/* The engine grants a send queue only when it has caught up with it, which it
- * never would with a program that posts without pause. So the program waits for
- * it, unless the last requests were the engine's anyway. */
+/* The wait for a grant. It doubles each time that it proves too short, up to a limit. */
+#define GRANT_TIMEOUT_US 20000
+#define MAX_DOUBLINGS 3
+/* How many doorbells go without that wait, after a request that was the engine's or a timeout. */
+#define BACKOFF_AFTER_DECLINE 16
+#define BACKOFF_AFTER_TIMEOUT 255
+
+/* The engine grants a send queue only when that is idle, which it never would be with a program that
+ * posts without pause. So the program waits, unless the last requests were the engine's anyway. */
 static void await_grant(struct vb_device *device, const struct vb_qp *qp, enum vb_outcome outcome)
 {
-	enum { PATIENCE_US = 20000, SLOWEST = 3, AFTER_DECLINE = 16, AFTER_TIMEOUT = 255 };
-	_Atomic uint8_t *impatience = &qp->sender->impatience;
+	_Atomic uint8_t *backoff = &qp->local->backoff;
 	if (outcome == VB_DECLINED) {
-		*impatience = AFTER_DECLINE;
+		*backoff = BACKOFF_AFTER_DECLINE;
 		return;
 	}
-	if (*impatience > 0) {
-		--*impatience;
+	if (*backoff > 0) {
+		--*backoff;
 		return;
 	}
-	int64_t deadline = vb_microseconds() + (PATIENCE_US << device->slowness);
-	while (qp->slot->expected && !(qp->journal->state & VB_GRANTED)) {
+	int64_t deadline = vb_microseconds() + (GRANT_TIMEOUT_US << device->doublings);
+	while (qp->slot->grant_expected && !(qp->journal->state & VB_GRANTED)) {
 		if (vb_microseconds() > deadline) {
-			*impatience = AFTER_TIMEOUT;
-			device->slowness = device->slowness < SLOWEST ? device->slowness + 1 : SLOWEST;
+			uint8_t doublings = device->doublings;
+			if (doublings < MAX_DOUBLINGS)
+				device->doublings = doublings + 1;
+			*backoff = BACKOFF_AFTER_TIMEOUT;
 			return;
 		}
 		SYSCALL(sched_yield, 0);
 	}
 }
 
+/* doorbell_error returns the errno that Linux would give, or 0. */
+static int doorbell_error(const struct vb_device *device, const struct vb_qp *qp, vb_handle handle)
+{
+	int error = device->tables->error;
+	if (error)
+		return error;
+	return qp->slot->handle == handle ? qp->slot->error : ENOENT;
+}
+
 bool vb_ring_doorbell(int fd, const void *data, size_t size, vb_result *result)
 {
 	struct vb_device *device = vb_device(fd);
-	struct doorbell bell;
-	struct vb_qp qp;
-	if (!device || size != sizeof bell)
+	struct doorbell doorbell;
+	if (!device || size != sizeof doorbell)
 		return false;
 	if (!device->tables->open) { /* a bare system call has closed it */
 		vb_set_kind(fd, VB_UNKNOWN);
 		return false;
 	}
-	memcpy(&bell, data, size);
-	if (bell.command != POST_SEND || !vb_find_qp(device, bell.qp % VB_MAX_QPS, &qp))
+	memcpy(&doorbell, data, size);
+	struct vb_qp qp;
+	if (doorbell.command != CMD_POST_SEND || !vb_find_qp(device, doorbell.qp % VB_MAX_QPS, &qp))
 		return false;
 
-	int error = device->tables->error;
-	if (!error)
-		error = qp.slot->handle == bell.qp ? qp.slot->error : ENOENT;
+	int error = doorbell_error(device, &qp, doorbell.qp);
 	enum vb_outcome outcome = error ? VB_DECLINED : vb_drain(device, &qp);
-	*result = (vb_result)size;
-	if (outcome == VB_DRAINED)
+	if (outcome == VB_DRAINED) {
+		*result = (vb_result)size;
 		return true;
-	/* The engine also has to discard a request that is refused. */
+	}
+	/* The engine is woken after an error too, since it has to discard the request. */
 	vb_result written = SYSCALL(write, fd, data, size, 0, 0, VB_PASS);
-	if (written > 0 && qp.journal && qp.sender)
+	if (written > 0 && qp.journal && qp.local)
 		await_grant(device, &qp, outcome);
 	*result = error ? -error : written;
 	return true;

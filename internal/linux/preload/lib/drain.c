@@ -1,86 +1,120 @@
-/* Taking turns at send queues. */
+/* Becoming the owner of a QP's journal, and carrying out the requests on its send queue. */
 #include "owner.h"
 
-/* carry_out does what is at the head of the send queue, which is held. */
-static bool carry_out(struct turn *t)
+/* run_request carries out what is at the head of the send queue, which is locked, and unlocks it. */
+static bool run_request(struct owner *o)
 {
 	struct iovec remote[1 + VB_MAX_SGES];
-	struct request r = {.count = 1, .local = t->journal->iov + 1, .remote = remote + 1};
-	bool landed = vb_plan(t, &r) && vb_copy(t, &r);
-	if (landed)
-		vb_record(t, &r);
-	bool done = landed && commit(t, VB_COPIED);
-	release(t, &t->recvs, done);
-	release(t, &t->sends, done ? r.count : 0);
-	return done && vb_complete(t);
+	struct request r = {.count = 1, .local = o->journal->iov + 1, .remote = remote + 1};
+	bool committed = false;
+	if (vb_check(o, &r) && vb_copy(o, &r)) {
+		vb_record(o, &r);
+		committed = commit(o, VB_COPIED);
+	}
+	unlock_queue(o, &o->recvs, committed ? 1 : 0);
+	unlock_queue(o, &o->sends, committed ? r.count : 0);
+	return committed && vb_complete(o);
 }
 
-static bool open_queue(struct queue *q, struct vb_arena *arena, const struct vb_ring *ring, bool is_cq)
+enum queue_kind { WORK_QUEUE, COMPLETION_QUEUE };
+
+static bool map_queue(struct queue *q, struct vb_arena *arena, const struct vb_ring *ring, enum queue_kind kind)
 {
 	struct vb_queue *shared = vb_queue(arena, ring);
-	if (shared)
-		*q = (struct queue){
-			.ring = ring, .shared = shared,
-			.ours = is_cq ? &shared->producer : &shared->consumer,
-			.theirs = is_cq ? &shared->consumer : &shared->producer,
-		};
-	return shared;
+	if (!shared)
+		return false;
+	*q = (struct queue){
+		.ring = ring,
+		.shared = shared,
+		.adapter = kind == COMPLETION_QUEUE ? &shared->producer : &shared->consumer,
+		.program = kind == COMPLETION_QUEUE ? &shared->consumer : &shared->producer,
+	};
+	return true;
 }
 
-/* take_turn works until the send queue is empty, or until it has to give up. */
-static bool take_turn(struct turn *t, struct vb_qp_local *sender)
+/* load_grant finds the peer and the four queues that the slot names. */
+static bool load_grant(struct owner *o, struct vb_qp_local *local)
 {
-	const struct vb_slot *s = t->slot;
-	struct vb_arena *own = &t->device->arena;
-	if (!(t->tag = s->tag) || !(t->peer = vb_peer(t->device, sender, s->peer)) ||
-	    !open_queue(&t->sends, own, &s->sends, false) || !open_queue(&t->send_cq, own, &s->send_cq, true) ||
-	    !open_queue(&t->recvs, &t->peer->arena, &s->recvs, false) || !open_queue(&t->recv_cq, &t->peer->arena, &s->recv_cq, true))
+	const struct vb_slot *s = o->slot;
+	o->tag = s->tag;
+	if (!o->tag) /* it has just been revoked */
 		return false;
-	while (t->sends.theirs->index != t->sends.ours->index) {
-		if (!hold(t, &t->sends))
+	o->peer = vb_peer(o->device, local, s->peer);
+	return o->peer &&
+	       map_queue(&o->sends, &o->device->arena, &s->sends, WORK_QUEUE) &&
+	       map_queue(&o->send_cq, &o->device->arena, &s->send_cq, COMPLETION_QUEUE) &&
+	       map_queue(&o->recvs, &o->peer->arena, &s->recvs, WORK_QUEUE) &&
+	       map_queue(&o->recv_cq, &o->peer->arena, &s->recv_cq, COMPLETION_QUEUE);
+}
+
+static bool is_empty(const struct queue *q)
+{
+	return q->program->index == q->adapter->index;
+}
+
+/* run_queue works until the send queue is empty, or else fails. */
+static bool run_queue(struct owner *o)
+{
+	while (!is_empty(&o->sends)) {
+		if (!lock_queue(o, &o->sends))
 			return false;
-		if (gap(&t->sends) <= 0) {
-			release(t, &t->sends, 0);
+		if (program_ahead(&o->sends) <= 0) {
+			unlock_queue(o, &o->sends, 0);
 			return false;
 		}
-		if (!carry_out(t))
+		if (!run_request(o))
 			return false;
 	}
 	return true;
 }
 
+enum claim { CLAIMED, OWNED_BY_ANOTHER, NOT_GRANTED };
+
+/* claim_journal tries to make a thread the journal's owner. */
+static enum claim claim_journal(struct owner *o, pid_t thread)
+{
+	for (;;) {
+		vb_state state = o->journal->state;
+		if (!(state & VB_GRANTED))
+			return NOT_GRANTED;
+		if (state & VB_OWNER_MASK) {
+			/* If that owner has not let go by this fence, it will see our request when it has
+			 * ("No lost doorbell"). */
+			atomic_thread_fence(memory_order_seq_cst);
+			if ((o->journal->state & VB_OWNER_MASK) == (state & VB_OWNER_MASK))
+				return OWNED_BY_ANOTHER;
+			continue;
+		}
+		if (state & VB_STAGE_MASK) /* the last owner has left a request for the engine to finish */
+			return NOT_GRANTED;
+		o->state = state | (vb_state)thread << VB_OWNER_SHIFT;
+		if (atomic_compare_exchange_strong(&o->journal->state, &state, o->state))
+			return CLAIMED;
+	}
+}
+
 enum vb_outcome vb_drain(struct vb_device *device, const struct vb_qp *qp)
 {
 	pid_t thread = vb_thread(device);
-	if (!thread || !qp->journal || !qp->sender)
+	if (!thread || !qp->journal || !qp->local)
 		return VB_DECLINED;
-	struct turn t;
-	t.device = device;
-	t.canary = 0;
-	t.number = qp->number;
-	t.slot = qp->slot;
-	t.journal = qp->journal;
-	for (;;) {
-		vb_state state = t.journal->state;
-		if (state & VB_GRANTED && state >> 32) {
-			/* An owner looks at the queue once more after letting go. If it has
-			 * not let go by this fence, it will see our request then. */
-			atomic_thread_fence(memory_order_seq_cst);
-			if (t.journal->state >> 32 == state >> 32)
-				return VB_DRAINED;
-			continue;
-		}
-		if (!(state & VB_GRANTED) || state & VB_STAGE_MASK)
-			return VB_NO_GRANT;
-		t.state = state | (vb_state)thread << 32;
-		if (!atomic_compare_exchange_strong(&t.journal->state, &state, t.state))
-			continue;
-		t.missed = VB_NEED_NOTHING;
-		bool emptied = take_turn(&t, qp->sender);
-		atomic_fetch_and(&t.journal->state, UINT32_MAX);
-		if (t.missed != VB_NEED_NOTHING)
-			vb_open_private_fd(device, qp->number, t.missed);
-		if (!emptied || t.sends.theirs->index == t.sends.ours->index)
-			return emptied ? VB_DRAINED : VB_DECLINED;
-	}
+	struct owner o; /* not cleared, since this runs for every post and load_grant sets the rest */
+	o.device = device;
+	o.canary = 0;
+	o.slot_number = qp->slot_number;
+	o.slot = qp->slot;
+	o.journal = qp->journal;
+	do {
+		enum claim claim = claim_journal(&o, thread);
+		if (claim != CLAIMED)
+			return claim == OWNED_BY_ANOTHER ? VB_DRAINED : VB_NO_GRANT;
+		o.missing_fd = VB_ROLE_NONE;
+		bool emptied = load_grant(&o, qp->local) && run_queue(&o);
+		atomic_fetch_and(&o.journal->state, ~VB_OWNER_MASK);
+		if (o.missing_fd != VB_ROLE_NONE)
+			vb_open_private_fd(device, qp->slot_number, o.missing_fd);
+		if (!emptied)
+			return VB_DECLINED;
+	} while (!is_empty(&o.sends)); /* another thread may have left us its request */
+	return VB_DRAINED;
 }

@@ -17,8 +17,8 @@ struct key {
 	const void *address;
 };
 
-/* parse returns the family of an address in text, or AF_UNSPEC if it is none. */
-static int parse(const char *text, struct in6_addr *out)
+/* parse_address returns the family of an address in text, or AF_UNSPEC if it is none. */
+static int parse_address(const char *text, struct in6_addr *out)
 {
 	if (inet_pton(AF_INET, text, out) == 1)
 		return AF_INET;
@@ -28,7 +28,7 @@ static int parse(const char *text, struct in6_addr *out)
 static bool is_numeric(const char *name)
 {
 	struct in6_addr address;
-	return parse(name, &address) != AF_UNSPEC;
+	return parse_address(name, &address) != AF_UNSPEC;
 }
 
 /* line_has takes a line of /etc/hosts apart, and reports whether it has the key. */
@@ -39,11 +39,13 @@ static bool line_has(char *line, struct key key)
 	char *rest;
 	const char *word = strtok_r(line, spaces, &rest);
 	struct in6_addr address;
-	int family = word ? parse(word, &address) : AF_UNSPEC;
+	int family = word ? parse_address(word, &address) : AF_UNSPEC;
 	if (family == AF_UNSPEC || (key.family != AF_UNSPEC && key.family != family))
 		return false;
-	if (!key.name)
-		return memcmp(&address, key.address, family == AF_INET ? sizeof(struct in_addr) : sizeof address) == 0;
+	if (!key.name) {
+		size_t size = family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+		return memcmp(&address, key.address, size) == 0;
+	}
 	while ((word = strtok_r(NULL, spaces, &rest)))
 		if (strcasecmp(word, key.name) == 0)
 			return true;
@@ -75,10 +77,10 @@ static bool is_local(struct key key)
 
 typedef int getaddrinfo_function(const char *, const char *, const struct addrinfo *, struct addrinfo **);
 
-/* prepare has libc load the modules and the settings that it loads only once, and would go without
+/* preload_resolver has libc load the modules and the settings that it loads only once, and would go without
  * for ever if that were interrupted. A name with an empty label passes every module but cannot be
  * put in a query, and sorting the addresses of no name reads gai.conf. */
-static void prepare(void)
+static void preload_resolver(void)
 {
 	static atomic_bool done;
 	if (done)
@@ -96,14 +98,15 @@ static void prepare(void)
 	done = true;
 }
 
+/* A lookup in progress. */
 struct lookup {
 	int errno_before;
-	bool local;
+	bool local; /* it needs no name server */
 	vb_signals blocked;
 	int64_t deadline; /* for another attempt */
 };
 
-static struct lookup begin(struct key key)
+static struct lookup begin_lookup(struct key key)
 {
 	/* A wait for a name server that a signal has interrupted leaves EINTR too, and may every time. */
 	enum { RETRY_US = 1000000 };
@@ -112,14 +115,14 @@ static struct lookup begin(struct key key)
 	if (l.local)
 		l.blocked = vb_block_signals();
 	else
-		prepare();
+		preload_resolver();
 	l.deadline = vb_microseconds() + RETRY_US;
 	errno = 0;
 	return l;
 }
 
-/* again reports whether to make another attempt, and otherwise ends the lookup. */
-static bool again(const struct lookup *l, bool failed)
+/* should_retry reports whether to make another attempt, and otherwise ends the lookup. */
+static bool should_retry(const struct lookup *l, bool failed)
 {
 	if (failed && errno == EINTR && !l->local && vb_microseconds() < l->deadline) {
 		errno = 0;
@@ -131,14 +134,15 @@ static bool again(const struct lookup *l, bool failed)
 	return false;
 }
 
+/* HOST_LOOKUP defines a hook. The expression failed may use its result, and its struct lookup l. */
 #define HOST_LOOKUP(type, name, parameters, arguments, key, failed) \
 	HOOK(type, name, parameters) \
 	{ \
-		struct lookup l = begin(key); \
+		struct lookup l = begin_lookup(key); \
 		type result; \
 		do \
 			result = REAL(name) arguments; \
-		while (again(&l, failed)); \
+		while (should_retry(&l, failed)); \
 		return result; \
 	}
 
@@ -166,9 +170,11 @@ static struct key by_socket_address(const struct sockaddr *address, socklen_t si
 {
 	if (!address || size < sizeof(struct sockaddr_in))
 		return (struct key){0};
+	const struct sockaddr_in *v4 = (const void *)address;
+	const struct sockaddr_in6 *v6 = (const void *)address;
 	if (address->sa_family == AF_INET6 && size >= sizeof(struct sockaddr_in6))
-		return by_address(&((const struct sockaddr_in6 *)address)->sin6_addr, sizeof(struct in6_addr), AF_INET6);
-	return by_address(&((const struct sockaddr_in *)address)->sin_addr, sizeof(struct in_addr), address->sa_family);
+		return by_address(&v6->sin6_addr, sizeof v6->sin6_addr, AF_INET6);
+	return by_address(&v4->sin_addr, sizeof v4->sin_addr, address->sa_family);
 }
 
 HOST_LOOKUP(int, getaddrinfo,

@@ -6,7 +6,7 @@
 
 #include "sigmask.h"
 
-/* What this thread holds back for a dlopen that has yet to run a constructor. */
+/* The signals that this thread has blocked for a dlopen that has yet to run a constructor. */
 static VB_THREAD_LOCAL vb_signals blocked_for_loading;
 
 static void end_loading(void)
@@ -32,6 +32,7 @@ static bool is_profiled(void)
 	       found.dli_fbase != own.dli_fbase;
 }
 
+/* A dlopen whose search path is in question. */
 struct search {
 	ElfW(Addr) caller;
 	bool bare_name; /* it has no slash */
@@ -82,8 +83,8 @@ static int compare_search(struct dl_phdr_info *object, size_t size __attribute__
 	return s->bare_name && has_own_path ? OTHER_SEARCH : SAME_SEARCH;
 }
 
-/* can_stand_in reports whether a dlopen finds the same files from here as from its caller. */
-__attribute__((noinline)) static bool can_stand_in(const char *name, const void *caller)
+/* finds_same_files reports whether a dlopen finds the same files from here as from its caller. */
+__attribute__((noinline)) static bool finds_same_files(const char *name, const void *caller)
 {
 	/* Some compilers give every library a path, and so this one too. */
 	bool we_have_a_path = find_tag(_DYNAMIC, DT_RPATH) || find_tag(_DYNAMIC, DT_RUNPATH);
@@ -96,8 +97,8 @@ __attribute__((noinline)) static bool can_stand_in(const char *name, const void 
 HOOK(void *, dlopen, (const char *name, int flags))
 {
 	vb_find_all_real();
-	/* libc tells the caller by the return address, which this tail call leaves as it is. */
-	if (!can_stand_in(name, __builtin_return_address(0)))
+	/* libc knows the caller by the return address, which this tail call leaves as it is. */
+	if (!finds_same_files(name, __builtin_return_address(0)))
 		return REAL(dlopen)(name, flags);
 	blocked_for_loading |= vb_block_signals();
 	void *handle = REAL(dlopen)(name, flags);

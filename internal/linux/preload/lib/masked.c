@@ -1,4 +1,5 @@
-/* The functions of libc that make caught calls themselves, end soon, and call nothing back. */
+/* The functions of libc that make caught calls themselves, end soon, and call nothing back. Signals
+ * can simply be blocked while they run; see sigmask.h. */
 #include <fcntl.h>
 #include <iconv.h>
 #include <langinfo.h>
@@ -21,7 +22,7 @@ struct winsize;
 
 /* Files */
 
-/* Opening these can wait, and then a signal is meant to interrupt it. */
+/* Opening a FIFO can wait, and then a signal is meant to interrupt it. */
 static bool can_wait(const char *path)
 {
 	int error = errno;
@@ -42,7 +43,8 @@ MASKED(key_t, ftok, (const char *path, int project), (path, project))
 MASKED(long, pathconf, (const char *path, int name), (path, name))
 MASKED(long, fpathconf, (int fd, int name), (fd, name))
 MASKED(int, lchmod, (const char *path, mode_t mode), (path, mode))
-MASKED_IF(flags != 0 || vb_machine_has_adapter(), int, fchmodat, (int dir, const char *path, mode_t mode, int flags), (dir, path, mode, flags))
+MASKED_IF(flags != 0 || vb_machine_has_adapter(), int, fchmodat,
+	  (int dir, const char *path, mode_t mode, int flags), (dir, path, mode, flags))
 MASKED(int, shm_open, (const char *name, int flags, mode_t mode), (name, flags, mode))
 /* The last two parameters are variadic, which on both architectures are passed like any other. */
 MASKED(sem_t *, sem_open, (const char *name, int flags, mode_t mode, unsigned value), (name, flags, mode, value))
@@ -73,9 +75,9 @@ static bool runs_commands(const char *words, int flags)
 }
 
 MASKED_IF(!runs_commands(words, flags), int, wordexp, (const char *words, wordexp_t *out, int flags),
-	 (words, out, flags))
+	  (words, out, flags))
 
-/* Terminals and sessions. Those that fork return in the child too, which so releases its signals. */
+/* Terminals and sessions. Those that fork return in the child too, which so unblocks its signals. */
 
 MASKED(char *, ttyname, (int fd), (fd))
 MASKED(int, ttyname_r, (int fd, char *out, size_t size), (fd, out, size))
@@ -87,9 +89,9 @@ MASKED(char *, ptsname, (int fd), (fd))
 MASKED(int, ptsname_r, (int fd, char *out, size_t size), (fd, out, size))
 MASKED(int, __ptsname_r_chk, (int fd, char *out, size_t size, size_t room), (fd, out, size, room))
 MASKED(int, openpty, (int *master, int *slave, char *name, const struct termios *modes, const struct winsize *size),
-      (master, slave, name, modes, size))
+       (master, slave, name, modes, size))
 MASKED(pid_t, forkpty, (int *master, char *name, const struct termios *modes, const struct winsize *size),
-      (master, name, modes, size))
+       (master, name, modes, size))
 MASKED(int, daemon, (int stay_in_dir, int keep_files), (stay_in_dir, keep_files))
 MASKED(char *, getlogin, (void), ())
 MASKED(int, getlogin_r, (char *out, size_t size), (out, size))
@@ -124,10 +126,10 @@ MESSAGE(dgettext, (const char *domain, const char *id), (domain, id))
 MESSAGE(ngettext, (const char *one, const char *many, unsigned long n), (one, many, n))
 MESSAGE(dngettext, (const char *domain, const char *one, const char *many, unsigned long n), (domain, one, many, n))
 MASKED_IF(translates(category), char *, dcgettext, (const char *domain, const char *id, int category),
-	 (domain, id, category))
+	  (domain, id, category))
 MASKED_IF(translates(category), char *, dcngettext,
-	 (const char *domain, const char *one, const char *many, unsigned long n, int category),
-	 (domain, one, many, n, category))
+	  (const char *domain, const char *one, const char *many, unsigned long n, int category),
+	  (domain, one, many, n, category))
 
 /* Time zones */
 
@@ -180,7 +182,7 @@ MASKED(int, pthread_setname_np, (pthread_t thread, const char *name), (thread, n
 
 /* Limits. Calls on RLIMIT_LOCKS are caught, since it carries the process's host. */
 
-static int limit(pid_t pid, int resource, const struct rlimit *set, struct rlimit *old)
+static int prlimit_retrying(pid_t pid, int resource, const struct rlimit *set, struct rlimit *old)
 {
 	vb_result result;
 	do
@@ -191,17 +193,17 @@ static int limit(pid_t pid, int resource, const struct rlimit *set, struct rlimi
 
 HOOK(int, prlimit, (pid_t pid, int resource, const struct rlimit *set, struct rlimit *old))
 {
-	return limit(pid, resource, set, old);
+	return prlimit_retrying(pid, resource, set, old);
 }
 
 HOOK(int, getrlimit, (int resource, struct rlimit *old))
 {
-	return limit(0, resource, NULL, old);
+	return prlimit_retrying(0, resource, NULL, old);
 }
 
 HOOK(int, setrlimit, (int resource, const struct rlimit *set))
 {
-	return limit(0, resource, set, NULL);
+	return prlimit_retrying(0, resource, set, NULL);
 }
 
 ALIAS(prlimit64, prlimit);

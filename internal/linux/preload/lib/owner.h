@@ -1,20 +1,18 @@
-/* The direct path: sends, writes, reads and atomics, carried out in the calling process.
+/* The direct path: sends, writes, reads and atomics, carried out in the calling thread.
  *
- * This thread may be stopped at any instruction, and go on after the engine has
- * taken the grant back. So outside its own journal it changes shared memory only
- * by a compare-and-swap that names its tag, in a restartable sequence, or by a
- * system call whose iovecs lie in the journal, where the engine can poison them.
- * Each such call follows a change of stage, which fails once the grant is gone.
- * ../grant.go is the other half.
+ * docs/direct-path.md has the protocol, and the invariants that comments name in quotes. They all
+ * follow from this: the thread may be stopped at any instruction, and go on after its grant has
+ * been revoked. ../../direct is the engine's half.
  *
- * Whatever is not plainly right is left to the engine, which alone reports errors. */
-
+ * A doorbell (doorbell.c) makes the thread the owner of the QP's journal (drain.c). For each request
+ * the owner checks it (check.c), moves its bytes (copy.c) and completes it (complete.c). A step that
+ * returns false leaves the rest to the engine, which alone reports errors. */
 #pragma once
 
 #include "device.h"
 #include "libc.h"
 
-/* How often to look at a ring that is held, or at an empty receive queue. */
+/* How often to look at a ring that is locked, or at an empty receive queue. */
 #define SPINS 2000
 /* What a datagram leaves free at the start of its receive. */
 #define GRH_SIZE 40
@@ -23,33 +21,37 @@
 struct queue {
 	const struct vb_ring *ring;
 	struct vb_queue *shared;
-	struct vb_cursor *ours, *theirs;
-	vb_index index; /* while it is held */
-	bool held;
+	struct vb_side *adapter; /* the side that the owner moves */
+	struct vb_side *program;
+	vb_index index; /* the adapter's, while it is locked */
+	bool locked;
 };
 
-/* A thread's turn at a send queue. */
-struct turn {
+/* A thread that owns a QP's journal, and what it works with. */
+struct owner {
 	struct vb_device *device;
 	struct vb_peer *peer;
-	unsigned number; /* of the slot */
+	unsigned slot_number;
 	const struct vb_slot *slot;
 	struct vb_journal *journal;
 	vb_tag tag;
-	vb_state state;
+	vb_state state; /* the journal's, unless the grant has been revoked */
 	struct queue sends, send_cq, recvs, recv_cq;
-	unsigned char canary; /* the byte that goes to, or comes from, the peer's canary */
-	enum vb_need missed; /* a descriptor that would have served */
+	unsigned char canary;       /* the byte that goes to, or comes from, the peer's canary */
+	enum vb_fd_role missing_fd; /* a private descriptor that would have served */
 };
 
 /* One request, or a batch of plain writes of which only the last may be signalled. */
 struct request {
 	enum vb_opcode opcode;
 	enum vb_send_flag flags; /* of the last */
-	uint64_t recv_id;
-	uint32_t count, length;
+	vb_wr_id recv_id;
+	uint32_t count;  /* of requests */
+	uint32_t length; /* of them all */
+	/* Its memory in the two processes. Each list has room for the canary before it. */
+	struct iovec *local; /* in the journal */
+	struct iovec *remote;
 	unsigned local_count, remote_count;
-	struct iovec *local, *remote; /* each has room for a canary before it; local is in the journal */
 };
 
 static inline bool is_send(const struct request *r)
@@ -57,9 +59,9 @@ static inline bool is_send(const struct request *r)
 	return r->opcode == VB_SEND || r->opcode == VB_SEND_IMM;
 }
 
-static inline bool has_imm(const struct request *r)
+static inline bool is_write(const struct request *r)
 {
-	return r->opcode == VB_WRITE_IMM || r->opcode == VB_SEND_IMM;
+	return r->opcode == VB_WRITE || r->opcode == VB_WRITE_IMM;
 }
 
 static inline bool is_atomic(const struct request *r)
@@ -67,83 +69,118 @@ static inline bool is_atomic(const struct request *r)
 	return r->opcode == VB_COMPARE_SWAP || r->opcode == VB_FETCH_ADD;
 }
 
-static inline uint64_t tagged(vb_index index, vb_tag tag)
+static inline bool is_read_or_atomic(const struct request *r)
+{
+	return r->opcode == VB_READ || is_atomic(r);
+}
+
+static inline bool has_imm(const struct request *r)
+{
+	return r->opcode == VB_WRITE_IMM || r->opcode == VB_SEND_IMM;
+}
+
+static inline bool is_ud(const struct vb_slot *slot)
+{
+	return slot->ah != 0;
+}
+
+/* Queues */
+
+/* entry returns one that is some way ahead of the adapter's index, in a locked queue. */
+static inline void *entry(const struct queue *q, vb_index ahead)
+{
+	vb_index index = (q->index + ahead) & q->ring->mask;
+	return q->shared->entries + ((size_t)index << q->ring->shift);
+}
+
+/* program_ahead returns how far the program's index is ahead of the adapter's, or -1 if it is
+ * corrupt. For a work queue that is the number of requests. */
+static inline int64_t program_ahead(const struct queue *q)
+{
+	vb_index index = q->program->index;
+	if (index > q->ring->mask)
+		return -1;
+	return (index - q->index) & q->ring->mask;
+}
+
+static inline uint64_t lock_word(vb_index index, vb_tag tag)
 {
 	return (uint64_t)tag << 32 | index;
 }
 
-static inline void *entry(const struct queue *q, vb_index ahead)
-{
-	return q->shared->entries + ((size_t)((q->index + ahead) & q->ring->mask) << q->ring->shift);
-}
-
-/* gap returns how far the program's index is ahead of ours, or -1 if it is corrupt. */
-static inline int64_t gap(const struct queue *q)
-{
-	vb_index theirs = q->theirs->index;
-	return theirs > q->ring->mask ? -1 : (int64_t)((theirs - q->index) & q->ring->mask);
-}
-
-static inline bool hold(const struct turn *t, struct queue *q)
+/* lock_queue fails if the queue stays locked for long, or is corrupt ("Ring tags"). */
+static inline bool lock_queue(const struct owner *o, struct queue *q)
 {
 	for (unsigned spins = 0; spins < SPINS; spins++) {
-		uint64_t word = q->ours->tagged;
+		uint64_t word = q->adapter->lock_word;
 		q->index = (vb_index)word;
-		if (word >> 32 == q->ring->free && q->index <= q->ring->mask &&
-		    atomic_compare_exchange_strong(&q->ours->tagged, &word, tagged(q->index, t->tag)))
-			return q->held = true;
+		if (word != lock_word(q->index, q->ring->unlocked) || q->index > q->ring->mask)
+			continue;
+		if (atomic_compare_exchange_strong(&q->adapter->lock_word, &word, lock_word(q->index, o->tag))) {
+			q->locked = true;
+			return true;
+		}
 	}
 	return false;
 }
 
-/* release frees a ring and moves its index on. It fails if the engine has freed it. */
-static inline bool release(const struct turn *t, struct queue *q, vb_index step)
+/* unlock_queue also moves the index on. It fails if the owner had not locked the queue, or the engine
+ * has unlocked it since. */
+static inline bool unlock_queue(const struct owner *o, struct queue *q, vb_index step)
 {
-	uint64_t word = tagged(q->index, t->tag);
-	bool held = q->held;
-	q->held = false;
-	return held && atomic_compare_exchange_strong(&q->ours->tagged, &word, tagged((q->index + step) & q->ring->mask, q->ring->free));
+	if (!q->locked)
+		return false;
+	q->locked = false;
+	uint64_t word = lock_word(q->index, o->tag);
+	uint64_t unlocked = lock_word((q->index + step) & q->ring->mask, q->ring->unlocked);
+	return atomic_compare_exchange_strong(&q->adapter->lock_word, &word, unlocked);
 }
 
-static inline bool change_state(struct turn *t, enum vb_stage stage, vb_state commits)
+/* The journal */
+
+static inline bool change_state(struct owner *o, enum vb_stage stage, vb_state added_commits)
 {
-	vb_state now = t->state, next = (now & ~(VB_STAGE_MASK | VB_COMMITS_MASK)) | stage;
-	next |= (now + commits) & VB_COMMITS_MASK;
-	if (!atomic_compare_exchange_strong(&t->journal->state, &now, next))
+	vb_state expected = o->state;
+	vb_state commits = (expected + added_commits) & VB_COMMITS_MASK;
+	vb_state changed = (expected & ~(VB_STAGE_MASK | VB_COMMITS_MASK)) | commits | stage;
+	if (!atomic_compare_exchange_strong(&o->journal->state, &expected, changed))
 		return false;
-	t->state = next;
+	o->state = changed;
 	return true;
 }
 
-static inline bool enter(struct turn *t, enum vb_stage stage)
+/* enter_stage fails once the grant has been revoked ("Stage first"). */
+static inline bool enter_stage(struct owner *o, enum vb_stage stage)
 {
-	return change_state(t, stage, 0);
+	return change_state(o, stage, 0);
 }
 
-/* next_totals returns a copy of the totals, which commit makes the ones that count. */
-static inline struct vb_totals *next_totals(const struct turn *t)
+/* begin_totals returns a copy of the current totals, to be added to and then committed ("Totals"). */
+static inline struct vb_totals *begin_totals(const struct owner *o)
 {
-	bool current = t->state & VB_ONE_COMMIT;
+	bool current = o->state & VB_ONE_COMMIT;
 	/* A reader who sees any of the stores below must also see the last commit. */
 	atomic_thread_fence(memory_order_release);
-	t->journal->totals[!current] = t->journal->totals[current];
-	return &t->journal->totals[!current];
+	o->journal->totals[!current] = o->journal->totals[current];
+	return &o->journal->totals[!current];
 }
 
-static inline bool commit(struct turn *t, enum vb_stage stage)
+/* commit is enter_stage that also makes that copy the current totals. */
+static inline bool commit(struct owner *o, enum vb_stage stage)
 {
-	return change_state(t, stage, VB_ONE_COMMIT);
+	return change_state(o, stage, VB_ONE_COMMIT);
 }
 
-/* offset_of returns where part of a journal is in the device's file. The kernel can copy
- * it from there, by an iovec that can be poisoned. */
-static inline vb_offset offset_of(const struct turn *t, const void *part)
+/* arena_offset_of returns where a member of the journal is in the device's file. The kernel can copy
+ * it from there, by an iovec that can be poisoned ("Poison"). */
+static inline vb_offset arena_offset_of(const struct owner *o, const void *member)
 {
-	return VB_JOURNALS_OFFSET + t->number * sizeof *t->journal + (vb_offset)((const char *)part - (const char *)t->journal);
+	vb_offset journal = VB_JOURNALS_OFFSET + o->slot_number * sizeof *o->journal;
+	return journal + (vb_offset)((const char *)member - (const char *)o->journal);
 }
 
-/* will_write starts to fetch a cache line that another core may have. */
-static inline void will_write(const void *line)
+/* prefetch_for_write starts to fetch a cache line that another core may have. */
+static inline void prefetch_for_write(const void *line)
 {
 #if defined(__x86_64__)
 	__asm__("prefetchw (%0)" : : "r"(line));
@@ -152,14 +189,17 @@ static inline void will_write(const void *line)
 #endif
 }
 
-/* vb_plan checks what is at the head of the send queue, and finds its memory. */
-bool vb_plan(struct turn *t, struct request *r);
+/* The steps of a request */
 
-/* vb_copy moves the bytes. It shortens a batch of which only the first have landed. */
-bool vb_copy(struct turn *t, struct request *r);
+/* vb_check checks what is at the head of the send queue, and finds its memory. It locks the peer's
+ * receive queue if the request takes a receive. */
+bool vb_check(struct owner *o, struct request *r);
+
+/* vb_copy moves the bytes. It shortens a batch of which only the first writes have executed. */
+bool vb_copy(struct owner *o, struct request *r);
 
 /* vb_record writes into the journal all that the engine would need to finish the request. */
-void vb_record(struct turn *t, const struct request *r);
+void vb_record(struct owner *o, const struct request *r);
 
-/* vb_complete adds the completions that the journal owes, and raises their events. */
-bool vb_complete(struct turn *t);
+/* vb_complete adds the completions that the journal has recorded, and raises their events. */
+bool vb_complete(struct owner *o);

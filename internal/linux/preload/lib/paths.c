@@ -1,5 +1,5 @@
-/* Calls on paths. Those on ordinary paths get the marker and are not caught, so
- * they stay fast and no signal can interrupt them. */
+/* Calls on paths. A served path is one that the engine answers for, in /dev/infiniband or in sysfs.
+ * Calls on any other get VB_PASS and are not caught, so they stay fast and no signal can fail them. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -15,7 +15,7 @@
 #include "table.h"
 
 /* Whether a relative path may start in a served directory. */
-static _Atomic enum { UNKNOWN, OUTSIDE, INSIDE } whereabouts;
+static _Atomic enum { UNKNOWN, OUTSIDE, INSIDE } relative_start;
 
 static bool starts_with(const char *path, const char *start)
 {
@@ -34,19 +34,19 @@ static bool may_be_served(const char *path)
 	return strstr(path, "infiniband") || strstr(path, "rdma_cm") || strstr(path, "class/net");
 }
 
-static bool inside(void)
+static bool may_start_inside(void)
 {
-	if (whereabouts == UNKNOWN) {
+	if (relative_start == UNKNOWN) {
 		char cwd[512];
-		whereabouts = SYSCALL(getcwd, cwd, sizeof cwd) > 0 && may_be_served(cwd) ? INSIDE : OUTSIDE;
+		relative_start = SYSCALL(getcwd, cwd, sizeof cwd) > 0 && may_be_served(cwd) ? INSIDE : OUTSIDE;
 	}
-	return whereabouts == INSIDE;
+	return relative_start == INSIDE;
 }
 
 /* may_lead_inside reports whether a path may be served, by its spelling or by where it starts. */
 static bool may_lead_inside(const char *path)
 {
-	return may_be_served(path) || (*path != '/' && inside());
+	return may_be_served(path) || (*path != '/' && may_start_inside());
 }
 
 static vb_result stat_uncaught(int dir, const char *path, struct stat *st)
@@ -63,7 +63,7 @@ static bool is_type(int dir, const char *path, mode_t type)
 /* Opening a FIFO or a serial line can wait, and then a signal is meant to interrupt it. */
 static bool can_wait(int dir, const char *path)
 {
-	enum { TTY = 4, ACM = 166, USB_SERIAL = 188, SERIAL = 204 };
+	enum { TTY = 4, ACM = 166, USB_SERIAL = 188, SERIAL = 204 }; /* major device numbers */
 	struct stat st;
 	if (surely_served(path) || stat_uncaught(dir, path, &st) != 0)
 		return false;
@@ -74,7 +74,9 @@ static bool can_wait(int dir, const char *path)
 /* is_beside_real_adapter reports whether a file system is one that holds files of the machine's own adapter. */
 static bool is_beside_real_adapter(dev_t device)
 {
-	static const char *const homes[] = {"/sys/devices", "/sys/class", "/sys/class/infiniband", "/dev", "/dev/infiniband"};
+	static const char *const homes[] = {
+		"/sys/devices", "/sys/class", "/sys/class/infiniband", "/dev", "/dev/infiniband",
+	};
 	enum { HOMES = sizeof homes / sizeof *homes };
 	static _Atomic dev_t devices[HOMES];
 	static _Atomic bool known;
@@ -88,11 +90,14 @@ static bool is_beside_real_adapter(dev_t device)
 	return false;
 }
 
+/* A system call on a path. */
 struct call {
 	long nr;
-	const char *path;
+	const char *path; /* which is among the arguments too */
 	long args[5];
 };
+
+enum { OPENAT_FLAGS = 2 }; /* the index of that argument */
 
 /* dir_of returns where a call's path starts. A call that has a directory has it before the path. */
 static int dir_of(const struct call *c)
@@ -120,8 +125,10 @@ static vb_marker marker_for(const struct call *c)
 	if (!vb_machine_has_adapter())
 		return VB_PASS;
 	/* Symbolic links may lead to one of its files, or to a new one among them. */
-	bool creates = c->nr == SYS_openat && c->args[2] & O_CREAT;
-	return (found == 0 ? is_beside_real_adapter(st.st_dev) : creates) ? VB_UNMARKED : VB_PASS;
+	if (found == 0)
+		return is_beside_real_adapter(st.st_dev) ? VB_UNMARKED : VB_PASS;
+	bool creates = c->nr == SYS_openat && c->args[OPENAT_FLAGS] & O_CREAT;
+	return creates ? VB_UNMARKED : VB_PASS;
 }
 
 static vb_result invoke(const struct call *c, vb_marker marker)
@@ -138,16 +145,16 @@ static void note_opened(int fd, const char *path)
 	if (vb_kind(fd) == VB_UVERBS)
 		vb_opened(fd);
 	else if (may_be_served(path) && is_type(fd, "", S_IFDIR))
-		whereabouts = INSIDE;
+		relative_start = INSIDE;
 }
 
 /* open_issm_again follows an open of issmN that a signal has failed. That was right only if
  * another subnet manager holds the device, so that the open had to wait. */
 static vb_result open_issm_again(struct call c, vb_marker marker)
 {
-	long flags = c.args[2];
+	long flags = c.args[OPENAT_FLAGS];
 	vb_result fd;
-	c.args[2] |= O_NONBLOCK;
+	c.args[OPENAT_FLAGS] |= O_NONBLOCK;
 	do
 		fd = invoke(&c, marker);
 	while (fd == -EINTR);
@@ -158,8 +165,8 @@ static vb_result open_issm_again(struct call c, vb_marker marker)
 	return fd == -EAGAIN ? -EINTR : fd;
 }
 
-/* repeat follows a caught call that a signal has failed. */
-static vb_result repeat(const struct call *c, vb_marker marker)
+/* retry follows a caught call that a signal has failed. */
+static vb_result retry(const struct call *c, vb_marker marker)
 {
 	bool opens = c->nr == SYS_openat;
 	vb_result result = -EINTR;
@@ -182,7 +189,7 @@ static vb_result on_path(const struct call *c)
 	vb_marker marker = marker_for(c);
 	vb_result result = invoke(c, marker);
 	if (result == -EINTR && marker != VB_PASS)
-		result = repeat(c, marker);
+		result = retry(c, marker);
 
 	if (opens && result >= 0 && marker == VB_PASS)
 		vb_set_kind((int)result, VB_ORDINARY);
@@ -191,13 +198,15 @@ static vb_result on_path(const struct call *c)
 	return result;
 }
 
+/* ON_PATH makes a system call of up to five arguments on a path, and returns as libc does. */
 #define ON_PATH(name, path, ...) ON_PATH5(SYS_##name, path, __VA_ARGS__, 0, 0, 0, 0, 0)
 #define ON_PATH5(nr, path, a, b, c, d, e, ...) \
 	vb_return(on_path(&(struct call){nr, path, {(long)(a), (long)(b), (long)(c), (long)(d), (long)(e)}}))
 
 static int open_at(int dir, const char *path, int flags, va_list rest)
 {
-	mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
+	bool has_mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
+	mode_t mode = has_mode ? va_arg(rest, mode_t) : 0;
 	return (int)ON_PATH(openat, path, dir, path, flags, mode);
 }
 
@@ -236,7 +245,8 @@ PLAIN(int, access, (const char *path, int mode), faccessat, AT_FDCWD, path, mode
 PLAIN(ssize_t, readlink, (const char *path, char *out, size_t size), readlinkat, AT_FDCWD, path, out, size)
 PLAIN(ssize_t, readlinkat, (int dir, const char *path, char *out, size_t size), readlinkat, dir, path, out, size)
 PLAIN(ssize_t, getxattr, (const char *path, const char *name, void *out, size_t size), getxattr, path, name, out, size)
-PLAIN(ssize_t, lgetxattr, (const char *path, const char *name, void *out, size_t size), lgetxattr, path, name, out, size)
+PLAIN(ssize_t, lgetxattr, (const char *path, const char *name, void *out, size_t size),
+      lgetxattr, path, name, out, size)
 PLAIN(ssize_t, listxattr, (const char *path, char *out, size_t size), listxattr, path, out, size)
 PLAIN(ssize_t, llistxattr, (const char *path, char *out, size_t size), llistxattr, path, out, size)
 
@@ -244,11 +254,16 @@ PLAIN(ssize_t, llistxattr, (const char *path, char *out, size_t size), llistxatt
 #define VERSION int version __attribute__((unused))
 PLAIN(int, __xstat, (VERSION, const char *path, struct stat *st), newfstatat, AT_FDCWD, path, st)
 PLAIN(int, __lxstat, (VERSION, const char *path, struct stat *st), newfstatat, AT_FDCWD, path, st, AT_SYMLINK_NOFOLLOW)
-PLAIN(int, __fxstatat, (VERSION, int dir, const char *path, struct stat *st, int flags), newfstatat, dir, path, st, flags)
+PLAIN(int, __fxstatat, (VERSION, int dir, const char *path, struct stat *st, int flags),
+      newfstatat, dir, path, st, flags)
 
 HOOK(int, faccessat, (int dir, const char *path, int mode, int flags))
 {
-	int result = (int)(flags ? ON_PATH(faccessat2, path, dir, path, mode, flags) : ON_PATH(faccessat, path, dir, path, mode));
+	int result;
+	if (flags)
+		result = (int)ON_PATH(faccessat2, path, dir, path, mode, flags);
+	else
+		result = (int)ON_PATH(faccessat, path, dir, path, mode);
 	return result < 0 && errno == ENOSYS ? REAL(faccessat)(dir, path, mode, flags) : result;
 }
 
@@ -279,7 +294,7 @@ HOOK(DIR *, opendir, (const char *path))
 /* The engine can serve an open, but cannot change our directory for us. */
 HOOK(int, chdir, (const char *path))
 {
-	if (marker_for(&(struct call){SYS_chdir, path, {(long)path}}) == VB_PASS)
+	if (marker_for(&(struct call){.nr = SYS_chdir, .path = path, .args = {(long)path}}) == VB_PASS)
 		return (int)vb_return(SYSCALL(chdir, path, 0, 0, 0, 0, VB_PASS));
 	int fd = hook_open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0)

@@ -1,37 +1,36 @@
-/* The descriptors that the library holds for itself. ../sender.go says how they are kept safe. */
+/* The descriptors that the library keeps for itself. See "Private descriptors" in docs/direct-path.md,
+ * and ../../direct/private.go. */
 #include <fcntl.h>
 #include <sys/resource.h>
 
 #include "device.h"
 #include "sigmask.h"
 
-/* After a refusal, so many needs go by before the next request. */
-#define PAUSE 4096
+/* After a refusal, so many chances to ask for a descriptor go by before the next request. */
+#define BACKOFF 4096
 /* Where they count against the program's limit, they take at most one descriptor in so many. */
-#define SHARE 256
+#define LIMIT_SHARE 256
 
-static _Atomic bool borrowed, busy;
-static _Atomic int pause_left;
+static _Atomic bool may_have_fds;
+static _Atomic bool opening; /* a thread is in open_private_fd */
+static _Atomic int backoff;
 
 bool vb_has_private_fds(void)
 {
-	return borrowed;
-}
-
-static void close_uncaught(long fd)
-{
-	SYSCALL(close, fd, 0, 0, 0, 0, VB_PASS);
+	return may_have_fds;
 }
 
 /* duplicate_below returns a duplicate with a private number below end, or -1. */
 static int duplicate_below(int fd, rlim_t end)
 {
 	vb_result number = SYSCALL(fcntl, fd, F_DUPFD_CLOEXEC, VB_PRIVATE_FIRST, 0, 0, VB_PASS);
-	if (number >= 0 && (number >= VB_PRIVATE_END || (rlim_t)number >= end)) {
-		close_uncaught(number);
+	if (number < 0)
+		return -1;
+	if (number >= VB_PRIVATE_END || (rlim_t)number >= end) {
+		close_uncaught((int)number);
 		return -1;
 	}
-	return number < 0 ? -1 : (int)number;
+	return (int)number;
 }
 
 /* This is held while the soft limit is raised, and by fork, whose child would keep the raised limit. */
@@ -55,7 +54,8 @@ static void guard_fork(void)
 /* duplicate_above raises the soft limit, which matters only while a number is given out. */
 static int duplicate_above(int fd, rlim_t hard_limit)
 {
-	struct rlimit raised = {VB_PRIVATE_END, hard_limit}, before, during;
+	struct rlimit raised = {.rlim_cur = VB_PRIVATE_END, .rlim_max = hard_limit};
+	struct rlimit before, during;
 	if (SYSCALL(prlimit64, 0, RLIMIT_NOFILE, &raised, &before) != 0)
 		return -1;
 	int number = duplicate_below(fd, VB_PRIVATE_END);
@@ -73,56 +73,56 @@ static int duplicate_privately(int fd)
 	if (SYSCALL(prlimit64, 0, RLIMIT_NOFILE, NULL, &limit) != 0)
 		return -1;
 	if (limit.rlim_cur > VB_PRIVATE_FIRST)
-		return duplicate_below(fd, VB_PRIVATE_FIRST + limit.rlim_cur / SHARE);
+		return duplicate_below(fd, VB_PRIVATE_FIRST + limit.rlim_cur / LIMIT_SHARE);
 
 	/* Above the soft limit, a descriptor costs the program nothing. */
 	pthread_once(&once, guard_fork);
-	vb_signals held = vb_block_signals(); /* a handler may fork */
+	vb_signals blocked = vb_block_signals(); /* a handler may fork */
 	lock_limit();
 	int number = duplicate_above(fd, limit.rlim_max);
 	unlock_limit();
-	vb_unblock_signals(held);
+	vb_unblock_signals(blocked);
 	return number;
 }
 
-static bool borrow(struct vb_device *device, unsigned slot, enum vb_need need)
+static bool open_private_fd(struct vb_device *device, unsigned slot, enum vb_fd_role role)
 {
-	struct vb_attachment a = {.op = VB_ATTACH_BORROW, .slot = slot, .need = need};
+	struct vb_attachment a = {.op = VB_ATTACH_OPEN_FD, .slot = slot, .role = role};
 	if (!vb_attach(device->fd, &a))
 		return false;
-	if (a.fd == VB_NO_DESCRIPTOR) /* the engine has done all */
+	if (a.fd == VB_NO_DESCRIPTOR) /* none was needed, or the engine has reused a private number */
 		return true;
 	int number = duplicate_privately(a.fd);
 	close_uncaught(a.fd);
 	if (number < 0)
 		return false;
-	if (vb_attach(device->fd, &(struct vb_attachment){.op = VB_ATTACH_KEEP, .fd = number}))
+	if (vb_attach(device->fd, &(struct vb_attachment){.op = VB_ATTACH_REGISTER_FD, .fd = number}))
 		return true;
 	close_uncaught(number);
 	return false;
 }
 
-void vb_open_private_fd(struct vb_device *device, unsigned slot, enum vb_need need)
+void vb_open_private_fd(struct vb_device *device, unsigned slot, enum vb_fd_role role)
 {
-	if (pause_left > 0) {
-		pause_left--;
+	if (backoff > 0) {
+		backoff--;
 		return;
 	}
-	if (atomic_exchange(&busy, true))
+	if (atomic_exchange(&opening, true))
 		return;
-	borrowed = true;
-	if (!borrow(device, slot, need))
-		pause_left = PAUSE;
-	busy = false;
+	may_have_fds = true;
+	if (!open_private_fd(device, slot, role))
+		backoff = BACKOFF;
+	opening = false;
 }
 
 void vb_close_private_fds(struct vb_device *device)
 {
-	struct vb_attachment a = {.op = VB_ATTACH_RETURN};
-	if (!borrowed || !vb_attach(device->fd, &a))
+	struct vb_attachment a = {.op = VB_ATTACH_RELEASE_FDS};
+	if (!may_have_fds || !vb_attach(device->fd, &a))
 		return;
 	for (int i = 0; i < VB_PRIVATE_END - VB_PRIVATE_FIRST; i++)
-		if (a.held[i])
+		if (a.released[i])
 			close_uncaught(VB_PRIVATE_FIRST + i);
-	pause_left = 0;
+	backoff = 0;
 }

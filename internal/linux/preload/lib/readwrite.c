@@ -1,7 +1,5 @@
-/* Reads and writes: those of streams such as umadN, which the engine answers, and those of
+/* Reads and writes: those of character devices such as umadN, which the engine answers, and those of
  * other descriptors whose numbers the filter would catch. */
-#include <fcntl.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -9,8 +7,9 @@
 #include "libc.h"
 #include "table.h"
 
-/* These are as the engine's package stream has them. */
-#define MAX_PLAIN 320
+/* As in the engine's package chardev: the longest MAD that comes through a pipe, and the size of the
+ * token that stands for anything else. */
+#define MAX_PIPED_MAD 320
 #define TOKEN_SIZE 1
 
 /* And these as package uverbs has them. */
@@ -26,8 +25,7 @@ static vb_result transfer(long nr, int fd, const void *data, size_t size, vb_mar
  * If a signal has failed it, it was cut short on its way to the engine. */
 static bool need_not_wait(int fd)
 {
-	struct pollfd p = {.fd = fd, .events = POLLIN};
-	return SYSCALL(ppoll, &p, 1, &(struct timespec){0}) > 0 || SYSCALL(fcntl, fd, F_GETFL) & O_NONBLOCK;
+	return poll_now(fd) > 0 || is_nonblocking(fd);
 }
 
 /* read_chardev takes a plain MAD straight from the pipe. For anything else, the engine puts a
@@ -36,7 +34,7 @@ static vb_result read_chardev(enum vb_kind kind, int fd, void *data, size_t size
 {
 	bool took_token = false;
 	vb_result result;
-	if (kind == VB_UMAD && size >= MAX_PLAIN) {
+	if (kind == VB_UMAD && size >= MAX_PIPED_MAD) {
 		result = transfer(SYS_read, fd, data, size, VB_PASS);
 		took_token = result == TOKEN_SIZE && vb_stat_kind(fd) == VB_UMAD;
 		if (!took_token)
@@ -48,11 +46,12 @@ static vb_result read_chardev(enum vb_kind kind, int fd, void *data, size_t size
 	return result;
 }
 
-/* is_end reports whether a read may have found the end of an event file. One that senders
+/* is_end_of_events reports whether a read may have found the end of an event file. One that senders
  * keep open has events of all ones instead. */
-static bool is_end(const void *data, ssize_t got)
+static bool is_end_of_events(const void *data, ssize_t got)
 {
-	return got == 0 || (got == COMPLETION_EVENT_SIZE && !memcmp(data, &(uint64_t){UINT64_MAX}, COMPLETION_EVENT_SIZE));
+	static const uint64_t all_ones = UINT64_MAX;
+	return got == 0 || (got == COMPLETION_EVENT_SIZE && memcmp(data, &all_ones, sizeof all_ones) == 0);
 }
 
 HOOK(ssize_t, read, (int fd, void *data, size_t size))
@@ -62,9 +61,13 @@ HOOK(ssize_t, read, (int fd, void *data, size_t size))
 		return vb_return(read_chardev(kind, fd, data, size));
 	if (size == COMPLETION_EVENT_SIZE)
 		vb_await_event(fd);
-	ssize_t result = vb_is_reserved(fd) ? vb_return(transfer(SYS_read, fd, data, size, VB_PASS)) : REAL(read)(fd, data, size);
+	ssize_t result;
+	if (vb_is_reserved(fd))
+		result = vb_return(transfer(SYS_read, fd, data, size, VB_PASS));
+	else
+		result = REAL(read)(fd, data, size);
 	bool is_event_size = size == COMPLETION_EVENT_SIZE || size == ASYNC_EVENT_SIZE;
-	if (is_event_size && is_end(data, result) && vb_stat_kind(fd) == VB_EVENTS)
+	if (is_event_size && is_end_of_events(data, result) && vb_stat_kind(fd) == VB_EVENTS)
 		return vb_return(-EIO);
 	return result;
 }
@@ -78,8 +81,8 @@ HOOK(ssize_t, __read_chk, (int fd, void *data, size_t size, size_t room))
 static bool asks_for_event(const void *data, size_t size)
 {
 	enum { GET_EVENT_SIZE = 16 };
-	static const uint32_t get_event = 12;
-	return size == GET_EVENT_SIZE && !memcmp(data, &get_event, sizeof get_event);
+	static const uint32_t get_event = 12; /* RDMA_USER_CM_CMD_GET_EVENT */
+	return size == GET_EVENT_SIZE && memcmp(data, &get_event, sizeof get_event) == 0;
 }
 
 static vb_result write_chardev(int fd, const void *data, size_t size)
@@ -109,17 +112,21 @@ HOOK(ssize_t, write, (int fd, const void *data, size_t size))
 	default:
 		break;
 	}
-	return vb_is_reserved(fd) ? vb_return(transfer(SYS_write, fd, data, size, VB_PASS)) : REAL(write)(fd, data, size);
+	if (vb_is_reserved(fd))
+		return vb_return(transfer(SYS_write, fd, data, size, VB_PASS));
+	return REAL(write)(fd, data, size);
 }
 
-/* each_piece serves readv and writev of a stream as Linux does, with a call for each piece. */
+/* each_piece serves readv and writev of a character device as Linux does, with a call for each piece. */
 static ssize_t each_piece(bool reads, int fd, const struct iovec *pieces, int count)
 {
 	ssize_t sum = 0;
 	for (int i = 0; i < count; i++) {
 		void *data = pieces[i].iov_base;
 		size_t size = pieces[i].iov_len;
-		ssize_t moved = size == 0 ? 0 : reads ? hook_read(fd, data, size) : hook_write(fd, data, size);
+		if (size == 0)
+			continue;
+		ssize_t moved = reads ? hook_read(fd, data, size) : hook_write(fd, data, size);
 		if (moved < 0)
 			return sum > 0 ? sum : moved;
 		sum += moved;

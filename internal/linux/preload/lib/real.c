@@ -1,3 +1,4 @@
+/* See real.h. */
 #include "real.h"
 
 #include <dlfcn.h>
@@ -7,10 +8,14 @@
 extern struct vb_real __start_vb_real[] __attribute__((visibility("hidden")));
 extern struct vb_real __stop_vb_real[] __attribute__((visibility("hidden")));
 
-void *vb_find_real(struct vb_real *next)
+void *vb_find_real(struct vb_real *real)
 {
-	void *address = next->version ? dlvsym(RTLD_NEXT, next->name, next->version) : dlsym(RTLD_NEXT, next->name);
-	atomic_store_explicit(&next->address, address, memory_order_relaxed);
+	void *address;
+	if (real->version)
+		address = dlvsym(RTLD_NEXT, real->name, real->version);
+	else
+		address = dlsym(RTLD_NEXT, real->name);
+	atomic_store_explicit(&real->address, address, memory_order_relaxed);
 	return address;
 }
 
@@ -19,8 +24,8 @@ void vb_find_all_real(void)
 	static atomic_bool done;
 	if (done)
 		return;
-	for (struct vb_real *next = __start_vb_real; next < __stop_vb_real; next++)
-		if (!next->address)
-			vb_find_real(next);
+	for (struct vb_real *real = __start_vb_real; real < __stop_vb_real; real++)
+		if (!real->address)
+			vb_find_real(real);
 	done = true;
 }

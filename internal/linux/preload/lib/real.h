@@ -1,4 +1,4 @@
-/* Finding the functions that hooks stand in for, in each of their versions. */
+/* Finding the real functions that hooks stand in for, in each of their versions. */
 #pragma once
 
 #include <stdatomic.h>
@@ -18,22 +18,24 @@
 	__asm__(".symver versioned_" #name ", " symbol); \
 	__attribute__((visibility("default"))) type versioned_##name parameters
 
+/* A function, and its address once that has been looked up. */
 struct vb_real {
 	const char *name;
 	const char *version; /* NULL for any */
 	void *_Atomic address;
 };
 
-void *vb_find_real(struct vb_real *next);
+/* vb_find_real looks a function up, and remembers its address. */
+void *vb_find_real(struct vb_real *real);
 
 /* vb_find_all_real looks up every function now. A lookup frees the message that dlerror has
  * returned, so this goes before a program can have one. */
 void vb_find_all_real(void);
 
-/* FIND_REAL is the address of the next definition of a function. */
+/* FIND_REAL is the address of a function's next definition after this library's (RTLD_NEXT). */
 #define FIND_REAL(name, version) \
 	({ \
-		static struct vb_real next_ __attribute__((section("vb_real"), aligned(8))) = {name, version, NULL}; \
-		void *address_ = atomic_load_explicit(&next_.address, memory_order_relaxed); \
-		address_ ? address_ : vb_find_real(&next_); \
+		static struct vb_real real_ __attribute__((section("vb_real"), aligned(8))) = {name, version, NULL}; \
+		void *address_ = atomic_load_explicit(&real_.address, memory_order_relaxed); \
+		address_ ? address_ : vb_find_real(&real_); \
 	})

@@ -10,10 +10,12 @@
 
 #define MAX_LINKS 40
 
+/* A path that is being resolved. */
 struct walk {
-	char done[PATH_MAX], todo[PATH_MAX];
-	size_t length; /* of done, which is empty for the root */
-	char *next;    /* in todo */
+	char done[PATH_MAX]; /* the part that has been, which is empty for the root */
+	size_t length;       /* of that */
+	char todo[PATH_MAX];
+	char *next; /* in todo */
 	unsigned links;
 };
 
@@ -29,7 +31,8 @@ static bool append(struct walk *w, const char *name, size_t size)
 		return fail(ENAMETOOLONG);
 	w->done[w->length] = '/';
 	memcpy(w->done + w->length + 1, name, size);
-	w->done[w->length += 1 + size] = '\0';
+	w->length += 1 + size;
+	w->done[w->length] = '\0';
 	return true;
 }
 
@@ -46,10 +49,12 @@ static bool follow(struct walk *w)
 	char target[PATH_MAX];
 	ssize_t size = readlink(w->done, target, sizeof target);
 	size_t rest = strlen(w->next) + 1;
-	if (size < 0)
+	if (size < 0) /* EINVAL means that it is no link */
 		return errno == EINVAL;
-	if (++w->links > MAX_LINKS || (size_t)size + rest > PATH_MAX)
-		return fail(w->links > MAX_LINKS ? ELOOP : ENAMETOOLONG);
+	if (++w->links > MAX_LINKS)
+		return fail(ELOOP);
+	if ((size_t)size + rest > PATH_MAX)
+		return fail(ENAMETOOLONG);
 	memmove(w->todo + size, w->next, rest);
 	w->next = memcpy(w->todo, target, (size_t)size);
 	do
@@ -65,7 +70,8 @@ static bool step(struct walk *w)
 	const char *name = w->next;
 	size_t size = strcspn(name, "/");
 	w->next += size;
-	if (size > 2 || strspn(name, ".") < size)
+	bool is_name = size > 2 || strspn(name, ".") < size; /* and not empty, "." or ".." */
+	if (is_name)
 		return append(w, name, size) && follow(w);
 	if (!append(w, "", 0))
 		return false;
@@ -76,19 +82,30 @@ static bool step(struct walk *w)
 	return is_directory;
 }
 
+static bool start_walk(struct walk *w, const char *path)
+{
+	if (!path)
+		return fail(EINVAL);
+	if (!*path)
+		return fail(ENOENT);
+	if (strlen(path) >= PATH_MAX)
+		return fail(ENAMETOOLONG);
+	if (*path == '/')
+		*w->done = '\0';
+	else if (!getcwd(w->done, sizeof w->done))
+		return false;
+	w->length = strcmp(w->done, "/") == 0 ? 0 : strlen(w->done);
+	w->next = strcpy(w->todo, path);
+	w->links = 0;
+	return true;
+}
+
 static char *resolve(const char *path, char *out)
 {
 	struct walk w;
 	int before = errno;
-	if (!path || !*path || strlen(path) >= PATH_MAX)
-		return fail(!path ? EINVAL : *path ? ENAMETOOLONG : ENOENT), NULL;
-	if (*path == '/')
-		*w.done = '\0';
-	else if (!getcwd(w.done, sizeof w.done))
+	if (!start_walk(&w, path))
 		return NULL;
-	w.length = strcmp(w.done, "/") ? strlen(w.done) : 0;
-	w.next = strcpy(w.todo, path);
-	w.links = 0;
 	bool found = true;
 	while (found && *w.next)
 		found = step(&w);

@@ -1,4 +1,4 @@
-/* Keeping signals from failing the calls that are caught.
+/* Retrying the caught calls that a signal has failed.
  *
  * A signal that comes before the engine has received a caught call makes it
  * fail with EINTR, unless its handler has SA_RESTART. The call has had no effect
@@ -10,15 +10,17 @@
 #include "device.h"
 #include "libc.h"
 
-#define VERBS_IOCTL 0xc0181b01
+#define RDMA_IOCTL_MAGIC 0x1b
+#define RDMA_VERBS_IOCTL 0xc0181b01
+#define IOCTL_TYPE(request) ((request) >> 8 & 0xff)
 
 /* The last parameter of ioctl is variadic, which on both
  * architectures is passed like any other. */
 HOOK(int, ioctl, (int fd, unsigned long request, void *arg))
 {
-	bool caught = (request >> 8 & 0xff) == 0x1b;
+	bool caught = IOCTL_TYPE(request) == RDMA_IOCTL_MAGIC;
 	int result;
-	if ((uint32_t)request == VERBS_IOCTL && vb_arm(fd, arg))
+	if ((uint32_t)request == RDMA_VERBS_IOCTL && vb_arm(fd, arg))
 		return 0;
 	do
 		result = REAL(ioctl)(fd, request, arg);
@@ -46,8 +48,10 @@ RETRY(utime, (const char *path, const void *times), (path, times))
 RETRY(utimes, (const char *path, const void *times), (path, times))
 RETRY(utimensat, (int dir, const char *path, const void *times, int flags), (dir, path, times, flags))
 RETRY(futimens, (int fd, const void *times), (fd, times))
-RETRY(setxattr, (const char *path, const char *name, const void *value, size_t size, int flags), (path, name, value, size, flags))
-RETRY(lsetxattr, (const char *path, const char *name, const void *value, size_t size, int flags), (path, name, value, size, flags))
+RETRY(setxattr, (const char *path, const char *name, const void *value, size_t size, int flags),
+      (path, name, value, size, flags))
+RETRY(lsetxattr, (const char *path, const char *name, const void *value, size_t size, int flags),
+      (path, name, value, size, flags))
 RETRY(removexattr, (const char *path, const char *name), (path, name))
 RETRY(lremovexattr, (const char *path, const char *name), (path, name))
 RETRY(unlink, (const char *path), (path))
@@ -60,10 +64,12 @@ RETRY(mkfifo, (const char *path, mode_t mode), (path, mode))
 RETRY(symlink, (const char *target, const char *path), (target, path))
 RETRY(symlinkat, (const char *target, int dir, const char *path), (target, dir, path))
 RETRY(link, (const char *from, const char *to), (from, to))
-RETRY(linkat, (int from_dir, const char *from, int to_dir, const char *to, int flags), (from_dir, from, to_dir, to, flags))
+RETRY(linkat, (int from_dir, const char *from, int to_dir, const char *to, int flags),
+      (from_dir, from, to_dir, to, flags))
 RETRY(rename, (const char *from, const char *to), (from, to))
 RETRY(renameat, (int from_dir, const char *from, int to_dir, const char *to), (from_dir, from, to_dir, to))
-RETRY(renameat2, (int from_dir, const char *from, int to_dir, const char *to, unsigned flags), (from_dir, from, to_dir, to, flags))
+RETRY(renameat2, (int from_dir, const char *from, int to_dir, const char *to, unsigned flags),
+      (from_dir, from, to_dir, to, flags))
 ALIAS(truncate64, truncate);
 
 /* AddressSanitizer refuses to start after a preloaded library unless told so. */

@@ -1,5 +1,6 @@
-/* What the library shares with the engine (../layout.go), and with the rxe
- * provider (rdma/rdma_user_rxe.h). */
+/* What the library shares with the rxe provider (rdma/rdma_user_rxe.h), and with the engine. The
+ * engine's definitions, in ../../direct/layout.go and journal.go, explain each member, and a test
+ * there holds the three together. */
 #pragma once
 
 #include <stdatomic.h>
@@ -10,43 +11,73 @@
 #include "filter.h"
 
 #define VB_VERSION 4
+
+/* The adapter's limits */
 #define VB_MAX_QPS (1 << 14)
 #define VB_MAX_CQS (1 << 15)
 #define VB_KEY_SLOTS (1 << 17)
 #define VB_MAX_SGES 32
-#define VB_BURST_PACKETS 256
+#define VB_MAX_BATCH VB_MAX_SGES /* requests that one call copies */
+#define VB_BURST_PACKETS 256     /* that one ACK answers */
+
+/* The layout of an arena */
 #define VB_WINDOW_SIZE (64 << 20)
 #define VB_WINDOWS 256
 #define VB_KEYS_OFFSET (8 << 20)
-#define VB_SIGNALS_OFFSET (16 << 20)
+#define VB_CQ_STATES_OFFSET (16 << 20)
 #define VB_JOURNALS_OFFSET (32 << 20)
-#define VB_ATTACH (0xc0001bf0 | sizeof(struct vb_attachment) << 16)
+
 #define VB_NO_DESCRIPTOR (-1)
 
-typedef uint32_t vb_serial; /* of an open device */
-typedef uint32_t vb_handle; /* of a QP, a CQ or an address handle */
-typedef uint32_t vb_tag;    /* of a ring's holder, or of a free ring */
+typedef uint32_t vb_serial;  /* of an open device */
+typedef uint32_t vb_handle;  /* of a QP, a CQ or an address handle */
+typedef uint32_t vb_channel; /* a completion channel's number within its device */
+typedef uint32_t vb_tag;     /* of whoever has locked a ring, or of an unlocked ring */
 typedef uint32_t vb_pd;
-typedef uint32_t vb_mkey;
+typedef uint32_t vb_qpn;
+typedef uint32_t vb_qkey;
+typedef uint32_t vb_mkey;  /* an lkey or an rkey */
 typedef uint32_t vb_index; /* into a ring */
+typedef uint64_t vb_wr_id;
 typedef uint64_t vb_addr;
 typedef uint64_t vb_offset; /* into an arena */
 
-enum vb_opcode { VB_WRITE, VB_WRITE_IMM, VB_SEND, VB_SEND_IMM, VB_READ, VB_COMPARE_SWAP, VB_FETCH_ADD };
-enum vb_send_flag { VB_SIGNALED = 2, VB_SOLICITED = 4, VB_INLINE = 8 };
-enum vb_access { VB_LOCAL_READ = 0, VB_LOCAL_WRITE = 1, VB_REMOTE_WRITE = 2, VB_REMOTE_READ = 4, VB_REMOTE_ATOMIC = 8 };
-enum vb_wc_opcode { VB_WC_SEND, VB_WC_WRITE, VB_WC_READ, VB_WC_COMPARE_SWAP, VB_WC_FETCH_ADD, VB_WC_RECV = 128, VB_WC_RECV_WRITE_IMM };
-enum vb_wc_flag { VB_WITH_IMM = 2 };
-enum vb_arm { VB_UNARMED, VB_ARM_SOLICITED, VB_ARM_NEXT, VB_ARM_MASK };
+/* The provider's queues. The enumerations have the values of libibverbs' own. */
 
+enum vb_opcode { VB_WRITE, VB_WRITE_IMM, VB_SEND, VB_SEND_IMM, VB_READ, VB_COMPARE_SWAP, VB_FETCH_ADD };
+
+enum vb_send_flag { VB_SIGNALED = 2, VB_SOLICITED = 4, VB_INLINE = 8 };
+
+enum vb_access {
+	VB_LOCAL_READ = 0,
+	VB_LOCAL_WRITE = 1,
+	VB_REMOTE_WRITE = 2,
+	VB_REMOTE_READ = 4,
+	VB_REMOTE_ATOMIC = 8,
+};
+
+enum vb_wc_opcode {
+	VB_WC_SEND,
+	VB_WC_WRITE,
+	VB_WC_READ,
+	VB_WC_COMPARE_SWAP,
+	VB_WC_FETCH_ADD,
+	VB_WC_RECV = 128,
+	VB_WC_RECV_WRITE_IMM,
+};
+
+enum vb_wc_flag { VB_WITH_IMM = 2 };
+
+/* struct rxe_sge */
 struct vb_sge {
 	vb_addr addr;
 	uint32_t length;
 	vb_mkey key;
 };
 
+/* struct rxe_send_wqe */
 struct vb_send_wqe {
-	uint64_t id;
+	vb_wr_id id;
 	uint32_t unused0;
 	enum vb_opcode opcode;
 	enum vb_send_flag flags;
@@ -57,11 +88,14 @@ struct vb_send_wqe {
 			vb_mkey rkey;
 		} rdma;
 		struct {
-			uint64_t addr, compare_add, swap;
+			vb_addr addr;
+			uint64_t compare_add, swap;
 			vb_mkey rkey;
 		} atomic;
 		struct {
-			uint32_t qpn, qkey, unused;
+			vb_qpn qpn;
+			vb_qkey qkey;
+			uint32_t unused;
 			vb_handle ah;
 		} ud;
 		uint32_t unused1[40];
@@ -70,85 +104,98 @@ struct vb_send_wqe {
 	uint32_t unused2[2];
 	uint32_t sges;
 	uint32_t unused3[2];
-	struct vb_sge data[];
+	struct vb_sge data[]; /* or inline data */
 };
 
+/* struct rxe_recv_wqe */
 struct vb_recv_wqe {
-	uint64_t id;
+	vb_wr_id id;
 	uint32_t unused0[5];
 	uint32_t sges;
 	uint32_t unused1[2];
 	struct vb_sge data[];
 };
 
+/* struct ib_uverbs_wc */
 struct vb_wc {
-	uint64_t id;
+	vb_wr_id id;
 	uint32_t status;
 	enum vb_wc_opcode op;
-	uint32_t unused0, len, imm, qp, src_qp;
+	uint32_t unused0, len, imm;
+	vb_qpn qp, src_qp;
 	enum vb_wc_flag flags;
 	uint16_t pkey_index, slid;
 	uint8_t sl, path_bits, port, unused1;
 };
 
-/* One side of a queue. The program's side has only an index. */
-struct vb_cursor {
+/* The producer's or the consumer's side of a queue. The program's side has only an index. */
+struct vb_side {
 	union {
 		_Atomic vb_index index;
-		_Atomic uint64_t tagged; /* the index, with a vb_tag above it */
+		_Atomic uint64_t lock_word; /* the index, with a vb_tag above it */
 	};
-	_Atomic uint32_t watch; /* an SRQ's limit */
+	_Atomic uint32_t srq_limit;
 	uint32_t unused[29];
 };
 
+/* struct rxe_queue_buf */
 struct vb_queue {
 	uint32_t unused[32];
-	struct vb_cursor producer, consumer;
+	struct vb_side producer, consumer;
 	unsigned char entries[];
 };
 
+/* The engine's tables */
+
+/* Where a queue is, and its shape. */
 struct vb_ring {
 	vb_offset offset;
-	vb_tag free;
+	vb_tag unlocked;
 	vb_index mask;
 	uint32_t shift, sges;
 };
 
+enum vb_arm { VB_UNARMED, VB_ARM_SOLICITED, VB_ARM_NEXT, VB_ARM_MASK };
+
 /* The bits of enum vb_arm, below a count of the events. */
 typedef uint64_t vb_arming;
 
-struct vb_signal {
+struct vb_cq_state {
 	_Atomic vb_arming arming;
 	uint64_t cookie;
-	_Atomic vb_handle lent;
+	_Atomic vb_handle armable;
 	uint32_t unused[11];
 };
 
-struct vb_notice {
-	uint32_t cq, channel;
+struct vb_event_route {
+	uint32_t cq;
+	vb_channel channel;
 	_Atomic int32_t arena, pipe;
 };
 
+/* A QP and its grant. */
 struct vb_slot {
 	_Atomic vb_handle handle;
 	_Atomic int32_t error;
 	_Atomic vb_tag tag;
-	_Atomic uint32_t expected;
+	_Atomic uint32_t grant_expected;
 	_Atomic int32_t memory;
 	vb_serial peer;
 	vb_pd pd, peer_pd, recv_pd;
 	enum vb_access rights;
-	uint32_t qpn;
+	vb_qpn qpn;
 	uint8_t port, mtu_shift;
 	bool reliable, signal_all;
 	uint32_t out_overhead, back_overhead;
 	vb_handle ah;
-	uint32_t to_qpn, to_qkey;
-	struct vb_notice send_notice, recv_notice;
+	vb_qpn to_qpn;
+	vb_qkey to_qkey;
+	struct vb_event_route send_events, recv_events;
 	struct vb_ring sends, send_cq, recvs, recv_cq;
-	struct vb_wc recv;
+	struct vb_wc recv_wc;
 };
 
+/* A memory region. */
 struct vb_key {
 	_Atomic vb_mkey key;
 	vb_pd pd;
@@ -166,7 +213,18 @@ struct vb_tables {
 	struct vb_slot slots[VB_MAX_QPS];
 };
 
-enum vb_stage { VB_IDLE, VB_COPYING, VB_COPIED, VB_PUSHING_RECV, VB_NOTIFYING_RECV, VB_RECV_DONE, VB_PUSHING_SEND, VB_NOTIFYING_SEND };
+/* Journals */
+
+enum vb_stage {
+	VB_IDLE,
+	VB_COPYING,
+	VB_COPIED,
+	VB_PUSHING_RECV,
+	VB_NOTIFYING_RECV,
+	VB_RECV_DONE,
+	VB_PUSHING_SEND,
+	VB_NOTIFYING_SEND,
+};
 
 /* A stage and the bits below, with the owner's thread id in the upper half. */
 typedef uint64_t vb_state;
@@ -174,37 +232,53 @@ typedef uint64_t vb_state;
 #define VB_GRANTED ((vb_state)1 << 3)
 /* These bits count the commits, and wrap. The lowest says which of the two totals is current. */
 #define VB_ONE_COMMIT ((vb_state)1 << 4)
-#define VB_COMMITS_MASK (((vb_state)1 << 32) - VB_ONE_COMMIT)
+#define VB_COMMITS_MASK (((vb_state)1 << VB_OWNER_SHIFT) - VB_ONE_COMMIT)
+#define VB_OWNER_SHIFT 32
+#define VB_OWNER_MASK (~(vb_state)0 << VB_OWNER_SHIFT)
 
 struct vb_totals {
-	uint64_t messages, psns, out_packets, out_words, back_packets, back_words, events[2];
+	uint64_t messages, psns;
+	uint64_t out_packets, out_words;
+	uint64_t back_packets, back_words;
+	uint64_t recv_events, send_events;
 };
 
 struct vb_journal {
 	_Atomic vb_state state;
-	_Atomic uint32_t landed;
-	bool only_once, owes_recv, owes_send, solicited;
+	_Atomic uint32_t executed;
+	bool at_most_once, needs_recv_wc, needs_send_wc, solicited;
 	struct vb_totals totals[2];
-	struct vb_wc recv, send;
+	struct vb_wc recv_wc, send_wc;
 	uint64_t operand;
-	vb_offset event;
+	vb_offset event_offset;
 	struct iovec iov[1 + VB_MAX_SGES];
 	uint64_t unused[6];
 };
 
-enum vb_attach_op { VB_ATTACH_OWN, VB_ATTACH_ARENA, VB_ATTACH_BORROW, VB_ATTACH_KEEP, VB_ATTACH_RETURN };
+/* Requests to the engine, which are an ioctl on the device */
 
-/* One of the descriptors that a grant can use. */
-enum vb_need { VB_NEED_MEMORY, VB_NEED_RECV_ARENA, VB_NEED_RECV_PIPE, VB_NEED_SEND_ARENA, VB_NEED_SEND_PIPE, VB_NEED_NOTHING };
+#define VB_ATTACH (0xc0001bf0 | sizeof(struct vb_attachment) << 16)
+
+enum vb_attach_op { VB_ATTACH_OWN, VB_ATTACH_ARENA, VB_ATTACH_OPEN_FD, VB_ATTACH_REGISTER_FD, VB_ATTACH_RELEASE_FDS };
+
+/* What a grant uses a private descriptor for. */
+enum vb_fd_role {
+	VB_ROLE_MEMORY,
+	VB_ROLE_RECV_ARENA,
+	VB_ROLE_RECV_PIPE,
+	VB_ROLE_SEND_ARENA,
+	VB_ROLE_SEND_PIPE,
+	VB_ROLE_NONE,
+};
 
 struct vb_attachment {
 	uint32_t version;
 	enum vb_attach_op op;
 	vb_serial peer;
 	uint32_t slot;
-	enum vb_need need;
+	enum vb_fd_role role;
 	int32_t fd, pid;
 	uint32_t direct;
 	vb_addr canary;
-	bool held[VB_PRIVATE_END - VB_PRIVATE_FIRST];
+	bool released[VB_PRIVATE_END - VB_PRIVATE_FIRST];
 };

@@ -1,3 +1,4 @@
+/* See sigmask.h. */
 #include "sigmask.h"
 
 #include <signal.h>

@@ -1,4 +1,4 @@
-/* Holding signals back during the functions of libc that make caught calls themselves.
+/* Blocking signals during the functions of libc that make caught calls themselves.
  *
  * A signal that comes before the engine has received a caught call makes it fail with EINTR,
  * unless its handler has SA_RESTART. Inside libc such a call cannot be made again, and libc may
@@ -16,13 +16,13 @@
 /* A set of signals, as the kernel has it. */
 typedef uint64_t vb_signals;
 
-/* vb_block_signals blocks signals, and returns those that were not blocked before. */
+/* vb_block_signals blocks those that could fail a call, and returns those that were not blocked before. */
 vb_signals vb_block_signals(void);
 
 /* vb_unblock_signals unblocks them again, and leaves errno alone. */
 void vb_unblock_signals(vb_signals blocked);
 
-/* MASKED_IF defines a hook that holds signals back if a condition holds. */
+/* MASKED_IF defines a hook that blocks signals around the real function, if a condition holds. */
 #define MASKED_IF(condition, type, name, parameters, arguments) \
 	HOOK(type, name, parameters) \
 	{ \
@@ -32,6 +32,7 @@ void vb_unblock_signals(vb_signals blocked);
 		return result; \
 	}
 
+/* MASKED always blocks them, and so does MASKED_VOID for a function without a result. */
 #define MASKED(type, name, parameters, arguments) MASKED_IF(true, type, name, parameters, arguments)
 
 #define MASKED_VOID(name, parameters, arguments) \
@@ -41,6 +42,3 @@ void vb_unblock_signals(vb_signals blocked);
 		REAL(name) arguments; \
 		vb_unblock_signals(blocked); \
 	}
-
-/* VB_THREAD_LOCAL is for variables that are reached without a call into the loader. */
-#define VB_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))

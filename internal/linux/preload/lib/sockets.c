@@ -114,7 +114,8 @@ HOOK(ssize_t, recvfrom, (int fd, void *data, size_t size, int flags, void *from,
 	return result;
 }
 
-HOOK(ssize_t, __recvfrom_chk, (int fd, void *data, size_t size, size_t room, int flags, void *from, socklen_t *from_size))
+HOOK(ssize_t, __recvfrom_chk,
+     (int fd, void *data, size_t size, size_t room, int flags, void *from, socklen_t *from_size))
 {
 	if (size > room)
 		return REAL(__recvfrom_chk)(fd, data, size, room, flags, from, from_size);

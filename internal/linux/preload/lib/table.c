@@ -12,13 +12,13 @@
 #define LEAF_SIZE 256
 #define LEAVES 4096
 
-/* No reserve starts below this unless the hard limit on open files is tiny. */
+/* No reserved range starts below this unless the hard limit on open files is tiny. */
 #define LEAST_RESERVED 16
 
 struct entry {
 	struct vb_device *_Atomic device;
 	_Atomic enum vb_kind kind;
-	_Atomic enum { NOT_ASKED, NOT_RESERVED, RESERVED } reserve;
+	_Atomic enum { NOT_ASKED, NOT_RESERVED, RESERVED } reserved;
 };
 
 static struct entry first_leaf[LEAF_SIZE];
@@ -36,10 +36,11 @@ static struct entry *find(unsigned fd)
 /* make returns a number's entry if it can have one. */
 static struct entry *make(unsigned fd)
 {
-	struct entry *found = find(fd), *none = NULL;
+	struct entry *found = find(fd);
 	if (found || fd / LEAF_SIZE >= LEAVES)
 		return found;
-	vb_result leaf = SYSCALL(mmap, NULL, sizeof first_leaf, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	vb_result leaf = map_anonymous(0, sizeof first_leaf, 0);
+	struct entry *none = NULL;
 	if (leaf > 0 && !atomic_compare_exchange_strong(&leaves[fd / LEAF_SIZE], &none, (struct entry *)leaf))
 		SYSCALL(munmap, leaf, sizeof first_leaf);
 	return find(fd);
@@ -47,11 +48,19 @@ static struct entry *make(unsigned fd)
 
 enum vb_kind vb_kind_of(mode_t mode)
 {
-	mode_t bits = mode & ~S_IFMT;
-	if ((S_ISREG(mode) && bits == VB_UVERBS) || (S_ISSOCK(mode) && bits == VB_NETLINK) ||
-	    (S_ISFIFO(mode) && (bits == VB_CHARDEV || bits == VB_UMAD || bits == VB_EVENTS)))
-		return (enum vb_kind)bits;
-	return VB_ORDINARY;
+	enum vb_kind kind = mode & ~S_IFMT;
+	switch (kind) {
+	case VB_UVERBS:
+		return S_ISREG(mode) ? kind : VB_ORDINARY;
+	case VB_NETLINK:
+		return S_ISSOCK(mode) ? kind : VB_ORDINARY;
+	case VB_CHARDEV:
+	case VB_UMAD:
+	case VB_EVENTS:
+		return S_ISFIFO(mode) ? kind : VB_ORDINARY;
+	default:
+		return VB_ORDINARY;
+	}
 }
 
 enum vb_kind vb_stat_kind(int fd)
@@ -96,7 +105,7 @@ void vb_forget(unsigned first, unsigned last)
 		if (find(fd))
 			vb_set_kind((int)fd, VB_UNKNOWN);
 		else
-			fd |= LEAF_SIZE - 1;
+			fd |= LEAF_SIZE - 1; /* skip the rest of a leaf that is not there */
 	}
 }
 
@@ -111,7 +120,7 @@ bool vb_set_device(int fd, struct vb_device *device)
 	struct entry *e = make((unsigned)fd);
 	if (e)
 		e->device = device;
-	return e;
+	return e != NULL;
 }
 
 /* probe returns the bits of the filter's answer. There are none without a filter. */
@@ -124,9 +133,9 @@ static long probe(int fd)
 bool vb_is_reserved(int fd)
 {
 	struct entry *e = fd < LEAST_RESERVED ? NULL : make((unsigned)fd);
-	if (e && e->reserve == NOT_ASKED)
-		e->reserve = probe(fd) & VB_PROBE_RESERVED ? RESERVED : NOT_RESERVED;
-	return e && e->reserve == RESERVED;
+	if (e && e->reserved == NOT_ASKED)
+		e->reserved = probe(fd) & VB_PROBE_RESERVED ? RESERVED : NOT_RESERVED;
+	return e && e->reserved == RESERVED;
 }
 
 bool vb_machine_has_adapter(void)

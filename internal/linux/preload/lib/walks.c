@@ -129,7 +129,7 @@ NFTW(nftw64, "nftw64", "@@", FIRST_GLIBC)
 
 /* These call back only to compare two entries. */
 MASKED(FTS *, fts_open, (char *const *paths, int options, int (*compare)(const FTSENT **, const FTSENT **)),
-      (paths, options, compare))
+       (paths, options, compare))
 MASKED(FTSENT *, fts_read, (FTS *walk), (walk))
 MASKED(FTSENT *, fts_children, (FTS *walk, int options), (walk, options))
 ALIAS(fts64_open, fts_open);

@@ -29,7 +29,7 @@ __attribute__((noreturn, format(printf, 1, 2))) static void fail(const char *for
 	exit(1);
 }
 
-static void *find(const char *name)
+static void *find_function(const char *name)
 {
 	void *function = dlsym(libibverbs, name);
 	if (!function)
@@ -37,14 +37,14 @@ static void *find(const char *name)
 	return function;
 }
 
-static void *made(const char *function, void *object)
+static void *check_object(const char *function, void *object)
 {
 	if (!object)
 		fail("%s: %m", function);
 	return object;
 }
 
-static void done(const char *function, int error)
+static void check_status(const char *function, int error)
 {
 	if (error)
 		fail("%s: %s", function, strerror(error));
@@ -52,10 +52,11 @@ static void done(const char *function, int error)
 
 /* CALL calls a function of libibverbs. MAKE is for those that return an object, and DO for
  * those that return an error. */
-#define CALL(function, ...) ((__typeof__(function) *)find(#function))(__VA_ARGS__)
-#define MAKE(function, ...) made(#function, CALL(function, __VA_ARGS__))
-#define DO(function, ...) done(#function, CALL(function, __VA_ARGS__))
+#define CALL(function, ...) ((__typeof__(function) *)find_function(#function))(__VA_ARGS__)
+#define MAKE(function, ...) check_object(#function, CALL(function, __VA_ARGS__))
+#define DO(function, ...) check_status(#function, CALL(function, __VA_ARGS__))
 
+/* One end of the connection. */
 struct end {
 	struct ibv_context *context;
 	struct ibv_cq *cq;
@@ -71,7 +72,11 @@ static void create_qp(struct end *e)
 	e->mr = MAKE(ibv_reg_mr, pd, e->buffer, sizeof e->buffer, RIGHTS);
 	e->cq = MAKE(ibv_create_cq, e->context, 4, NULL, NULL, 0);
 	struct ibv_qp_init_attr init = {
-		.send_cq = e->cq, .recv_cq = e->cq, .cap = {2, 2, 1, 1, 0}, .qp_type = IBV_QPT_RC, .sq_sig_all = 1,
+		.send_cq = e->cq,
+		.recv_cq = e->cq,
+		.cap = {.max_send_wr = 2, .max_recv_wr = 2, .max_send_sge = 1, .max_recv_sge = 1},
+		.qp_type = IBV_QPT_RC,
+		.sq_sig_all = 1,
 	};
 	e->qp = MAKE(ibv_create_qp, pd, &init);
 	DO(ibv_query_port, e->context, PORT, &e->port);
@@ -92,7 +97,8 @@ static void connect_to(const struct end *e, const struct end *peer)
 		   IBV_QP_MIN_RNR_TIMER);
 	attr.qp_state = IBV_QPS_RTS;
 	DO(ibv_modify_qp, e->qp, &attr,
-	   IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
+	   IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+		   IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
 static void await_completion(const struct end *e)
@@ -111,7 +117,7 @@ static void await_completion(const struct end *e)
 
 static struct ibv_sge span(const struct end *e, uint32_t length)
 {
-	return (struct ibv_sge){(uintptr_t)e->buffer, length, e->mr->lkey};
+	return (struct ibv_sge){.addr = (uintptr_t)e->buffer, .length = length, .lkey = e->mr->lkey};
 }
 
 /* transfer fills the two buffers differently, and has one request make them alike. */
@@ -127,7 +133,7 @@ static void transfer(struct end *e, struct end *peer, enum ibv_wr_opcode opcode,
 		struct ibv_sge room = span(peer, length);
 		struct ibv_recv_wr receive = {.sg_list = &room, .num_sge = 1};
 		struct ibv_recv_wr *bad;
-		done("ibv_post_recv", peer->context->post_recv(peer->qp, &receive, &bad));
+		check_status("ibv_post_recv", peer->context->post_recv(peer->qp, &receive, &bad));
 	}
 	struct ibv_sge data = span(e, length);
 	struct ibv_send_wr request = {
@@ -135,7 +141,7 @@ static void transfer(struct end *e, struct end *peer, enum ibv_wr_opcode opcode,
 		.remote_addr = (uintptr_t)peer->buffer, .rkey = peer->mr->rkey,
 	};
 	struct ibv_send_wr *bad;
-	done("ibv_post_send", e->context->post_send(e->qp, &request, &bad));
+	check_status("ibv_post_send", e->context->post_send(e->qp, &request, &bad));
 	await_completion(e);
 	if (opcode == IBV_WR_SEND)
 		await_completion(peer);
@@ -167,7 +173,7 @@ int main(int argc, char **argv)
 	if (count < 2)
 		fail("libibverbs lists %d of the 2 adapters", count);
 	Dl_info library;
-	dladdr(find("ibv_get_device_list"), &library);
+	dladdr(find_function("ibv_get_device_list"), &library);
 	printf("%s and %s, through %s\n", CALL(ibv_get_device_name, devices[0]), CALL(ibv_get_device_name, devices[1]),
 	       library.dli_fname);
 

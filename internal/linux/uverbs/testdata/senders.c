@@ -23,9 +23,24 @@
 		} \
 	} while (0)
 
-enum { THREADS = 4, ROUNDS = 8, MOST_POSTS = 3, RC_LINKS = 4, LINKS = RC_LINKS + 2, WARM_UP = 12 };
-enum { REQUESTS = THREADS * ROUNDS * MOST_POSTS, RECEIVES = REQUESTS + LINKS * WARM_UP };
-enum { BATCH = 3, GRH = 40, QKEY = 7, FIRST_PARKING_PIPE = 3, WARMING = REQUESTS };
+enum {
+	THREADS = 4,
+	ROUNDS = 8,
+	MOST_POSTS = 3, /* of a thread in a round */
+	RC_LINKS = 4,
+	LINKS = RC_LINKS + 2, /* the rest are UD */
+	WARM_UP = 12,         /* sends on each link, before the first round */
+	REQUESTS = THREADS * ROUNDS * MOST_POSTS,
+	WARM_UP_ID = REQUESTS,
+	RECEIVES = REQUESTS + LINKS * WARM_UP,
+	BATCH = 3, /* unsignalled writes in a list */
+	GRH = 40,
+	QKEY = 7,
+	FIRST_PARKING_PIPE = 3, /* the descriptor of thread 0's */
+	REMOTE_RIGHTS = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC,
+};
+
+enum command { START = 's', CONSUME = 'c', CHECK_ROUND = 'r', FINISH = 'f' };
 
 enum kind { SEND, WRITE_WITH_IMM, BATCH_AND_SEND, READ, FETCH_ADD, KINDS };
 
@@ -36,7 +51,7 @@ struct request {
 	bool on_demand; /* its region is, so the library leaves it to the engine */
 	enum kind kind;
 	int thread, round, link;
-	int landings[BATCH];
+	int landings[BATCH]; /* how often each of its writes has been seen to land */
 };
 
 /* All that both ends have registered. */
@@ -59,7 +74,7 @@ struct side {
 	bool by_events; /* its CQ is polled only after an event */
 };
 
-/* The UD links have one target, with a receive queue of its own. */
+/* A link is a sending QP and its target. The UD links have one target, with a receive queue of its own. */
 struct link {
 	struct ibv_qp *from, *to;
 	uint32_t sent[REQUESTS], received[REQUESTS]; /* the order of the requests that take a receive */
@@ -124,7 +139,7 @@ static struct side open_side(int number)
 	CHECK(fcntl(s.channel->fd, F_SETFL, O_NONBLOCK) == 0);
 	CHECK(s.pd = ibv_alloc_pd(s.context));
 	CHECK(s.cq = ibv_create_cq(s.context, THREADS * MOST_POSTS, NULL, s.channel, 0));
-	int rights = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+	int rights = IBV_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS;
 	CHECK(s.mr = ibv_reg_mr(s.pd, &memory, sizeof memory, rights));
 	CHECK(s.on_demand = ibv_reg_mr(s.pd, &memory, sizeof memory, rights | IBV_ACCESS_ON_DEMAND));
 	CHECK(!s.by_events || ibv_req_notify_cq(s.cq, 0) == 0);
@@ -142,18 +157,19 @@ static struct ibv_qp *new_qp(const struct side *s, enum ibv_qp_type type, struct
 	return qp;
 }
 
-/* start allows no retries, since nothing here may need one. */
-static void start(struct ibv_qp *qp, uint16_t lid, uint32_t peer)
+/* start_qp takes a QP to RTS. It allows no retries, since nothing here may need one. */
+static void start_qp(struct ibv_qp *qp, uint16_t lid, uint32_t peer)
 {
 	struct ibv_qp_attr a = {
 		.port_num = 1, .qkey = QKEY, .path_mtu = IBV_MTU_1024, .dest_qp_num = peer,
-		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC,
+		.qp_access_flags = REMOTE_RIGHTS,
 		.ah_attr = {.dlid = lid, .port_num = 1}, .max_rd_atomic = 4, .max_dest_rd_atomic = 4,
 	};
 	const int ud[] = {IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN};
 	const int rc[] = {
 		IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
-		IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+		IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+			IBV_QP_MIN_RNR_TIMER,
 		IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC,
 	};
 	const int *masks = qp->qp_type == IBV_QPT_UD ? ud : rc;
@@ -168,20 +184,24 @@ static void connect_all(void)
 	CHECK(srq = ibv_create_srq(target.pd, &(struct ibv_srq_init_attr){.attr = {RECEIVES, 1, 0}}));
 	CHECK(ah = ibv_create_ah(sender.pd, &(struct ibv_ah_attr){.dlid = target.lid, .port_num = 1}));
 	struct ibv_qp *datagrams = new_qp(&target, IBV_QPT_UD, NULL);
-	start(datagrams, 0, 0);
+	start_qp(datagrams, 0, 0);
 	for (int i = 0; i < LINKS; i++) {
 		struct link *l = &links[i];
 		l->from = new_qp(&sender, i < RC_LINKS ? IBV_QPT_RC : IBV_QPT_UD, NULL);
 		l->to = i < RC_LINKS ? new_qp(&target, IBV_QPT_RC, srq) : datagrams;
-		start(l->from, target.lid, l->to->qp_num);
+		start_qp(l->from, target.lid, l->to->qp_num);
 		if (i < RC_LINKS)
-			start(l->to, sender.lid, l->from->qp_num);
+			start_qp(l->to, sender.lid, l->from->qp_num);
 	}
 	/* No receive is used twice, so a byte that lands late is still there at the end. */
 	for (uint64_t id = 0; id < 2 * RECEIVES; id++) {
 		bool shared = id < RECEIVES;
 		uint32_t skipped = shared ? GRH : 0;
-		struct ibv_sge sge = {(uintptr_t)&memory.receives[id] + skipped, sizeof *memory.receives - skipped, target.mr->lkey};
+		struct ibv_sge sge = {
+			.addr = (uintptr_t)&memory.receives[id] + skipped,
+			.length = sizeof *memory.receives - skipped,
+			.lkey = target.mr->lkey,
+		};
 		struct ibv_recv_wr *bad, wr = {.wr_id = id, .sg_list = &sge, .num_sge = 1};
 		CHECK((shared ? ibv_post_srq_recv(srq, &wr, &bad) : ibv_post_recv(datagrams, &wr, &bad)) == 0);
 	}
@@ -199,8 +219,8 @@ static void plan(void)
 		for (int thread = 0; thread < THREADS; thread++) {
 			int link = apart ? thread : (int)(random() % link_count);
 			for (long posts = MOST_POSTS - random() % 2; posts > 0; posts--) {
-				enum kind kind = link < RC_LINKS ? random() % kind_count : SEND;
-				*r = (struct request){.planned = true, .kind = kind, .thread = thread, .round = round, .link = link};
+				*r = (struct request){.planned = true, .thread = thread, .round = round, .link = link};
+				r->kind = link < RC_LINKS ? random() % kind_count : SEND;
 				r->on_demand = random() % 8 < on_demand_eighths;
 				r++;
 			}
@@ -217,7 +237,9 @@ static bool takes_a_receive(const struct request *r)
 
 static int writes_of(const struct request *r)
 {
-	return r->kind == BATCH_AND_SEND ? BATCH : r->kind == WRITE_WITH_IMM;
+	if (r->kind == BATCH_AND_SEND)
+		return BATCH;
+	return r->kind == WRITE_WITH_IMM ? 1 : 0;
 }
 
 static void post(uint32_t id)
@@ -225,7 +247,9 @@ static void post(uint32_t id)
 	const struct request *r = &requests[id];
 	uint64_t *local = takes_a_receive(r) ? &memory.payloads[id] : &memory.results[id];
 	struct ibv_sge sge = {(uintptr_t)local, sizeof *local, (r->on_demand ? sender.on_demand : sender.mr)->lkey};
-	struct ibv_send_wr *bad, list[BATCH + 1], *last = &list[BATCH];
+	struct ibv_send_wr *bad;
+	struct ibv_send_wr list[BATCH + 1];
+	struct ibv_send_wr *last = &list[BATCH];
 	*last = (struct ibv_send_wr){
 		.wr_id = id, .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND_WITH_IMM,
 		.send_flags = IBV_SEND_SIGNALED, .imm_data = id, .wr.rdma.rkey = target.mr->rkey,
@@ -337,8 +361,10 @@ static int take_completions(const struct side *s)
 		uint64_t id = s == &sender ? wc.wr_id : wc.imm_data;
 		CHECK(wc.status == IBV_WC_SUCCESS && id <= REQUESTS && wc.wr_id < 2 * RECEIVES);
 		answer.digest = answer.digest * 1000003 + (uint32_t)(id << 16 | wc.wr_id);
-		if (id != WARMING)
-			(s == &sender ? take_send : take_receive)(&wc);
+		if (id != WARM_UP_ID && s == &sender)
+			take_send(&wc);
+		else if (id != WARM_UP_ID)
+			take_receive(&wc);
 		if (s == &target)
 			memory.receives[wc.wr_id].payload = 0;
 	}
@@ -357,8 +383,8 @@ static void warm_up(void)
 {
 	for (int link = 0; link < LINKS; link++) {
 		for (int i = 0; i < WARM_UP; i++) {
-			requests[WARMING] = (struct request){.kind = SEND, .link = link};
-			post(WARMING);
+			requests[WARM_UP_ID] = (struct request){.kind = SEND, .link = link};
+			post(WARM_UP_ID);
 			CHECK(ibv_dealloc_pd(ibv_alloc_pd(sender.context)) == 0);
 			CHECK(consume() == 2);
 		}
@@ -373,7 +399,8 @@ static void check_round(int round)
 	bool fetched[REQUESTS] = {false};
 	for (const struct request *r = requests; r->planned && r->round <= round; r++) {
 		if (!r->sent || r->received != takes_a_receive(r)) {
-			fprintf(stderr, "LOST: request %td, of thread %d on link %d, has not completed\n", r - requests, r->thread, r->link);
+			fprintf(stderr, "LOST: request %td, of thread %d on link %d, has not completed\n",
+				r - requests, r->thread, r->link);
 			_exit(1);
 		}
 		if (r->kind == FETCH_ADD) {
@@ -393,7 +420,8 @@ static void finish(void)
 {
 	for (int i = 0; i < LINKS; i++)
 		CHECK(ibv_destroy_qp(links[i].from) == 0 && (i > RC_LINKS || ibv_destroy_qp(links[i].to) == 0));
-	sender.by_events = target.by_events = false;
+	sender.by_events = false;
+	target.by_events = false;
 	CHECK(consume() == 0);
 	for (int id = 0; id < 2 * RECEIVES; id++)
 		CHECK(memory.receives[id].payload == 0);
@@ -418,17 +446,17 @@ int main(int argc, char **argv)
 	int round = 0;
 	for (char command; read(STDIN_FILENO, &command, 1) == 1;) {
 		switch (command) {
-		case 's':
+		case START:
 			warm_up();
 			pthread_barrier_wait(&barrier);
 			break;
-		case 'c':
+		case CONSUME:
 			consume();
 			break;
-		case 'r':
+		case CHECK_ROUND:
 			check_round(round++);
 			break;
-		case 'f':
+		case FINISH:
 			CHECK(round == ROUNDS);
 			finish();
 			break;
