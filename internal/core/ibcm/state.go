@@ -2,12 +2,14 @@ package ibcm
 
 import "github.com/verbena-ib/verbena/internal/ib"
 
+// maxCMRetries is how often a message that gets no answer is sent again.
+const maxCMRetries = 15
+
 // The CM's timers. A value of n stands for 4.096 µs × 2^n.
 const (
 	// responseTimeout, about a second, is how long a REQ, REP, DREQ or SIDR_REQ waits for its
-	// answer before it is sent again, up to maxCMRetries times.
+	// answer before it is sent again.
 	responseTimeout ib.Timeout = 18
-	maxCMRetries               = 15
 	// serviceTimeout, about a minute, is what an MRA asks for when the user is slower than that.
 	serviceTimeout ib.Timeout = 24
 	// ackDelay is the local CA ACK delay that every adapter reports.

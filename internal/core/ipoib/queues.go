@@ -191,8 +191,8 @@ func (i *Interface) post(t target, data []byte) {
 	if &data[0] != &f.buffer.B[0] {
 		copy(f.buffer.B, data)
 	}
-	sges := append(i.wr.SGEs[:0], f.sge(len(data)))
-	i.wr = ib.SendWR{ID: f.id, Op: ib.OpSend, SGEs: sges, To: t.to}
+	i.wr = ib.SendWR{ID: f.id, Op: ib.OpSend, SGEs: i.wr.SGEs[:0], To: t.to}
+	i.wr.SGEs = append(i.wr.SGEs, f.sge(len(data)))
 	qp := t.qp.HW()
 	if err := qp.Sends.(*hca.LocalSends).Post(&i.wr); err != nil {
 		i.Dropf("%v", err)

@@ -67,7 +67,7 @@ type madFilter struct {
 // Receive implements fabric.Endpoint.
 func (f madFilter) Receive(in *fabric.Port, p *fabric.Packet) {
 	copies := 1
-	if p.BTH.DestQP == ib.QP1 && p.Payload.Len() == wire.MADSize {
+	if p.DestQP == ib.QP1 && p.Payload.Len() == wire.MADSize {
 		var m wire.MAD
 		Must(0, p.Payload.Read(m[:]))
 		copies = f.copies(&m)
