@@ -48,6 +48,8 @@ type Membership struct {
 	changed func(error)
 	joined  bool // the SA has accepted the join
 	left    bool // the user has left, or has been given an error
+	// mustLeave is set if the port has stayed in the group for this join while it was in flight.
+	mustLeave bool
 }
 
 // Join joins a group. changed is called when the join has succeeded or failed, and later with
@@ -71,6 +73,9 @@ func (c *Client) Join(
 func (m *Membership) joinDone(record wire.MemberRecord, err error) {
 	if err != nil {
 		m.fail(err)
+		if m.mustLeave {
+			m.sendLeave()
+		}
 		return
 	}
 	m.joined = true
@@ -127,8 +132,12 @@ func (m *Membership) sendLeave() {
 	leave := m.Record
 	leave.State = m.state
 	for _, other := range c.members {
-		if other.Record.MGID == leave.MGID {
-			leave.State &^= other.state
+		if other.Record.MGID != leave.MGID || other.state&m.state == 0 {
+			continue
+		}
+		leave.State &^= other.state
+		if !other.joined {
+			other.mustLeave = true
 		}
 	}
 	if leave.State == 0 {

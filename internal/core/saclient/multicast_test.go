@@ -188,3 +188,19 @@ func TestLosingAPartitionEndsOnlyItsMemberships(t *testing.T) {
 		r.wantTold(inDefault, nil)
 	})
 }
+
+func TestThePortLeavesIfTheJoinThatItStayedForFails(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		first := r.join(groupRecord(wire.FullMember))
+		mismatched := groupRecord(wire.FullMember)
+		mismatched.QKey++
+		var second *member
+		r.do(func() {
+			second = r.startJoin(mismatched, saclient.ToCreate)
+			first.Leave()
+		})
+		r.wantTold(second, syscall.EINVAL)
+		r.wantRequests(wire.MethodSet, wire.MethodDelete)
+		r.wantGroup(false)
+	})
+}
