@@ -8,10 +8,9 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-const (
-	defaultAckTimeout ib.AckTimeout = 14 // 67 ms
-	roceHopLimit                    = 64
-)
+const defaultAckTimeout ib.AckTimeout = 14 // 67 ms
+
+const roceHopLimit = 64
 
 // Endpoint is what a peer must know to connect to a QP, or to send it datagrams. The two ends
 // exchange theirs by any means, for which [Endpoint.MarshalBinary] gives an encoding.
