@@ -11,56 +11,112 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
+// badAccess is a way to spoil a request from a to b, and what must come of it.
+type badAccess struct {
+	cause  string
+	ops    []ib.WROpcode
+	status ib.WCStatus
+	spoil  func(wr *ib.SendWR, a, b *end)
+}
+
+func badAccesses() []badAccess {
+	all := []ib.WROpcode{ib.OpWrite, ib.OpRead, ib.OpFetchAdd}
+	writeAndRead, readAndAtomic, atomic := all[:2], all[1:], all[2:]
+	unknown := []ib.WROpcode{10, 14, 16, 1 << 31}
+	return []badAccess{
+		{
+			"has no key", all, ib.WCRemoteAccessErr,
+			func(wr *ib.SendWR, _, _ *end) { wr.RKey++ },
+		},
+		{
+			"node2/hca1 has no key", all, ib.WCRemoteAccessErr,
+			func(wr *ib.SendWR, a, _ *end) { wr.RKey = a.key },
+		},
+		{
+			"in another PD", all, ib.WCRemoteAccessErr,
+			func(wr *ib.SendWR, a, b *end) { wr.RKey = b.keyWith(a.pd, allRights) },
+		},
+		{
+			"8 bytes past the end of MR", all, ib.WCRemoteAccessErr,
+			func(wr *ib.SendWR, _, _ *end) { wr.RemoteAddr = bufferSize },
+		},
+		{
+			"past the end", all, ib.WCRemoteAccessErr,
+			func(wr *ib.SendWR, _, _ *end) { wr.RemoteAddr = 1<<64 - 8 },
+		},
+		{
+			"lacks IBV_ACCESS_REMOTE", all, ib.WCRemoteAccessErr,
+			func(wr *ib.SendWR, _, b *end) { wr.RKey = b.keyWith(b.pd, ib.AccessLocalWrite) },
+		},
+		{
+			"access flags lack", all, ib.WCRemoteInvalidErr,
+			func(_ *ib.SendWR, _, b *end) { b.modify(ib.QPAttr{State: ib.StateRTS}, ib.AttrAccess) },
+		},
+		{
+			"not aligned", atomic, ib.WCRemoteInvalidErr,
+			func(wr *ib.SendWR, _, _ *end) { wr.RemoteAddr = 4 },
+		},
+		{
+			"node1/hca1 has no key", all, ib.WCLocalProtectionErr,
+			func(wr *ib.SendWR, _, b *end) { wr.SGEs[0].LKey = b.key },
+		},
+		{
+			"in another PD", all, ib.WCLocalProtectionErr,
+			func(wr *ib.SendWR, a, b *end) { wr.SGEs[0].LKey = a.keyWith(b.pd, allRights) },
+		},
+		{
+			"1 bytes past the end", all, ib.WCLocalProtectionErr,
+			func(wr *ib.SendWR, _, _ *end) { wr.SGEs[0].Addr = bufferSize - 7 },
+		},
+		{
+			"lacks IBV_ACCESS_LOCAL_WRITE", readAndAtomic, ib.WCLocalProtectionErr,
+			func(wr *ib.SendWR, a, _ *end) { wr.SGEs[0].LKey = a.keyWith(a.pd, 0) },
+		},
+		{
+			"its length is 9", atomic, ib.WCLocalLengthErr,
+			func(wr *ib.SendWR, _, _ *end) { wr.SGEs[0].Len = 9 },
+		},
+		{
+			"exceed the longest", writeAndRead, ib.WCLocalLengthErr,
+			func(wr *ib.SendWR, _, _ *end) { wr.SGEs[0].Len = hca.MaxMessage + 1 },
+		},
+		{
+			"cannot be inline", readAndAtomic, ib.WCLocalQPOpErr,
+			func(wr *ib.SendWR, _, _ *end) { wr.Flags |= ib.SendInline },
+		},
+		{"cannot do that", unknown, ib.WCLocalQPOpErr, func(*ib.SendWR, *end, *end) {}},
+	}
+}
+
 func TestEveryAccessIsChecked(t *testing.T) {
-	type spoiler func(wr *ib.SendWR, a, b *end)
-	const atomic = ib.OpFetchAdd
-	remote := []ib.WROpcode{ib.OpWrite, ib.OpRead, atomic}
-	for _, c := range []struct {
-		cause  string
-		ops    []ib.WROpcode
-		spoil  spoiler
-		status ib.WCStatus
-		event  ib.EventType // at the responder, if the error is remote
-	}{
-		{"has no key", remote, func(wr *ib.SendWR, _, _ *end) { wr.RKey++ }, ib.WCRemoteAccessErr, ib.EventQPAccessError},
-		{"node2/hca1 has no key", remote, func(wr *ib.SendWR, a, _ *end) { wr.RKey = a.key }, ib.WCRemoteAccessErr, ib.EventQPAccessError},
-		{"in another PD", remote, func(wr *ib.SendWR, a, b *end) { wr.RKey = b.keyWith(a.pd, allRights) }, ib.WCRemoteAccessErr, ib.EventQPAccessError},
-		{"8 bytes past the end of MR", remote, func(wr *ib.SendWR, _, _ *end) { wr.RemoteAddr = bufferSize }, ib.WCRemoteAccessErr, ib.EventQPAccessError},
-		{"past the end", remote, func(wr *ib.SendWR, _, _ *end) { wr.RemoteAddr = 1<<64 - 8 }, ib.WCRemoteAccessErr, ib.EventQPAccessError},
-		{"lacks IBV_ACCESS_REMOTE", remote, func(wr *ib.SendWR, _, b *end) { wr.RKey = b.keyWith(b.pd, ib.AccessLocalWrite) }, ib.WCRemoteAccessErr, ib.EventQPAccessError},
-		{"access flags lack", remote, func(_ *ib.SendWR, _, b *end) { b.modify(ib.QPAttr{State: ib.StateRTS}, ib.AttrAccess) }, ib.WCRemoteInvalidErr, ib.EventQPRequestError},
-		{"not aligned", remote[2:], func(wr *ib.SendWR, _, _ *end) { wr.RemoteAddr = 4 }, ib.WCRemoteInvalidErr, ib.EventQPRequestError},
-		{"node1/hca1 has no key", remote, func(wr *ib.SendWR, _, b *end) { wr.SGEs[0].LKey = b.key }, ib.WCLocalProtectionErr, 0},
-		{"in another PD", remote, func(wr *ib.SendWR, a, b *end) { wr.SGEs[0].LKey = a.keyWith(b.pd, allRights) }, ib.WCLocalProtectionErr, 0},
-		{"1 bytes past the end", remote, func(wr *ib.SendWR, _, _ *end) { wr.SGEs[0].Addr = bufferSize - 7 }, ib.WCLocalProtectionErr, 0},
-		{"lacks IBV_ACCESS_LOCAL_WRITE", remote[1:], func(wr *ib.SendWR, a, _ *end) { wr.SGEs[0].LKey = a.keyWith(a.pd, 0) }, ib.WCLocalProtectionErr, 0},
-		{"its length is 9", remote[2:], func(wr *ib.SendWR, _, _ *end) { wr.SGEs[0].Len = 9 }, ib.WCLocalLengthErr, 0},
-		{"exceed the longest", remote[:2], func(wr *ib.SendWR, _, _ *end) { wr.SGEs[0].Len = hca.MaxMessage + 1 }, ib.WCLocalLengthErr, 0},
-		{"cannot be inline", remote[1:], func(wr *ib.SendWR, _, _ *end) { wr.Flags |= ib.SendInline }, ib.WCLocalQPOpErr, 0},
-		{"cannot do that", []ib.WROpcode{10, 14, 16, 1 << 31}, func(*ib.SendWR, *end, *end) {}, ib.WCLocalQPOpErr, 0},
-	} {
+	for _, c := range badAccesses() {
 		for _, op := range c.ops {
 			simulate(t, fmt.Sprint(op, " ", c.cause), func(t *testing.T, r *rig) {
 				a, b := r.pair(ib.RC)
 				fill(a.buf, 1)
 				bad := a.request(op, b, 8)
-				bad.Flags, bad.CompareAdd = 0, 1
+				bad.Flags = 0
+				bad.CompareAdd = 1
 				c.spoil(&bad, a, b)
 				a.recv(0)
 				b.recv(0)
 				a.post(a.request(ib.OpSend, b, 0), bad, a.request(ib.OpWrite, b, 8))
 				a.want(ib.WCSuccess, c.status, ib.WCFlushErr, ib.WCFlushErr)
 				a.wantState(ib.StateError)
-				if c.event != 0 {
-					b.wantState(ib.StateError, c.event)
-				} else {
+				switch c.status {
+				case ib.WCRemoteAccessErr:
+					b.wantState(ib.StateError, ib.EventQPAccessError)
+				case ib.WCRemoteInvalidErr:
+					b.wantState(ib.StateError, ib.EventQPRequestError)
+				default:
 					b.wantState(ib.StateRTS)
 				}
 				want := make([]byte, bufferSize)
-				if op == atomic && c.status == ib.WCLocalProtectionErr {
+				if op == ib.OpFetchAdd && c.status == ib.WCLocalProtectionErr {
 					binary.NativeEndian.PutUint64(want, 1) // only the result had nowhere to go
 				}
-				if r.wantCause(c.cause); !bytes.Equal(b.buf, want) {
+				r.wantCause(c.cause)
+				if !bytes.Equal(b.buf, want) {
 					t.Error("bytes landed")
 				}
 			})
@@ -93,7 +149,7 @@ func TestBadReceives(t *testing.T) {
 	})
 }
 
-// This includes case 8: LID 0 and an unused LID end in RETRY_EXC_ERR.
+// Even a DLID of 0, or an unused one, shows only as RETRY_EXC_ERR, as it does on hardware.
 func TestUnansweredRequestsRunOutOfRetries(t *testing.T) {
 	for cause, spoil := range map[string]tweak{
 		"to LID 0, QP":          func(a, _ *ib.QPAttr) { a.Path.DLID = 0 },
@@ -163,7 +219,8 @@ func TestACableThatIsPulledAndPutBack(t *testing.T) {
 		r.Net.Do(func() { a.port.SetCut(false) })
 		r.must(r.Settled(t.Context()))
 		elapse(ackTimeout.Duration())
-		if a.want(ib.WCSuccess); a.port.LID(0) != lid || a.counters()[ib.LinkDowned] != 1 {
+		a.want(ib.WCSuccess)
+		if a.port.LID(0) != lid || a.counters()[ib.LinkDowned] != 1 {
 			t.Errorf("the LID went from %d to %d, and the port counted %+v", lid, a.port.LID(0), a.counters())
 		}
 	})

@@ -113,7 +113,9 @@ func TestTheDirectPathChecksEveryKey(t *testing.T) {
 			e.Net.Do(mr.Destroy)
 			return mr.Key(), iova
 		},
-		"an unbound window": func(e *end, _ ib.Access) (ib.Key, ib.Addr) { return e.newWindow(ib.WindowType1).Key(), 0 },
+		"an unbound window": func(e *end, _ ib.Access) (ib.Key, ib.Addr) {
+			return e.newWindow(ib.WindowType1).Key(), 0
+		},
 		"a missing right": func(e *end, right ib.Access) (ib.Key, ib.Addr) {
 			if right == ib.AccessLocalWrite {
 				return e.keyWith(e.pd, ib.AccessRemoteRead), 0
@@ -157,7 +159,7 @@ func TestTheDirectPathChecksTheQPs(t *testing.T) {
 		adjust tweak
 		status ib.WCStatus
 	}{
-		{"no remote reads", ib.OpRead, func(_, b *ib.QPAttr) { b.Access &^= ib.AccessRemoteRead }, ib.WCRemoteInvalidErr},
+		{"no reads", ib.OpRead, func(_, b *ib.QPAttr) { b.Access = ib.AccessRemoteWrite }, ib.WCRemoteInvalidErr},
 		{"max_dest_rd_atomic 0", ib.OpRead, func(_, b *ib.QPAttr) { b.DestRdAtomic = 0 }, ib.WCRemoteInvalidErr},
 		{"max_rd_atomic 0", ib.OpRead, func(a, _ *ib.QPAttr) { a.RdAtomic = 0 }, ib.WCLocalQPOpErr},
 	} {

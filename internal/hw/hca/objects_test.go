@@ -29,7 +29,8 @@ func TestCQEvents(t *testing.T) {
 			b.recv(0, b.sge(0, 1))
 			wr := a.request(ib.OpSend, b, step.size)
 			wr.Flags = step.flags
-			if a.post(wr); b.completions != step.total {
+			a.post(wr)
+			if b.completions != step.total {
 				t.Errorf("after step %d there were %d events, want %d", i, b.completions, step.total)
 			}
 		}
@@ -74,7 +75,9 @@ func TestSRQ(t *testing.T) {
 		first.wantState(ib.StateRTS)
 		b.post(b.request(ib.OpSend, second, 1))
 		first.wantState(ib.StateRTS, ib.EventSRQLimit)
-		if one, two := first.want(ib.WCSuccess)[0], second.want(ib.WCSuccess)[0]; one.ID != 0 || two.ID != 1 || srq.Limit() != 0 {
+		one := first.want(ib.WCSuccess)[0]
+		two := second.want(ib.WCSuccess)[0]
+		if one.ID != 0 || two.ID != 1 || srq.Limit() != 0 {
 			t.Errorf("received %+v and %+v, and the limit is %d", one, two, srq.Limit())
 		}
 
@@ -99,7 +102,8 @@ func (e *end) newWindow(typ ib.WindowType) (mw *hca.MW) {
 func (e *end) bind(mw *hca.MW, access ib.Access, want ib.WCStatus) ib.Key {
 	e.Helper()
 	key := mw.Key() + 1
-	e.post(ib.SendWR{Op: ib.OpBind, Flags: ib.SendSignaled, RKey: key, Bind: ib.WindowBinding{Window: mw.Key(), Region: e.key, Addr: 100, Len: 100, Access: access}})
+	binding := ib.WindowBinding{Window: mw.Key(), Region: e.key, Addr: 100, Len: 100, Access: access}
+	e.post(ib.SendWR{Op: ib.OpBind, Flags: ib.SendSignaled, RKey: key, Bind: binding})
 	e.want(want)
 	return key
 }
@@ -108,7 +112,9 @@ func TestWindows(t *testing.T) {
 	write := func(a *end, key ib.Key, at ib.Addr, want ib.WCStatus) {
 		a.Helper()
 		a.buf[0] = 1
-		a.post(ib.SendWR{Op: ib.OpWrite, Flags: ib.SendSignaled, SGEs: []ib.SGE{a.sge(0, 1)}, RKey: key, RemoteAddr: at})
+		a.post(ib.SendWR{
+			Op: ib.OpWrite, Flags: ib.SendSignaled, SGEs: []ib.SGE{a.sge(0, 1)}, RKey: key, RemoteAddr: at,
+		})
 		a.want(want)
 	}
 	with := func(name string, typ ib.WindowType, test func(a, b *end, mw *hca.MW)) {
@@ -123,38 +129,41 @@ func TestWindows(t *testing.T) {
 		connect(other, b.newEnd(1, ib.RC, func(_ *end, c *hca.QPConfig) { c.PD = b.pd }))
 		return other
 	}
-	with("unbound", 1, func(a, _ *end, mw *hca.MW) { write(a, mw.Key(), 0, ib.WCRemoteAccessErr) })
-	with("bounds", 1, func(a, b *end, mw *hca.MW) {
+	with("unbound", ib.WindowType1, func(a, _ *end, mw *hca.MW) {
+		write(a, mw.Key(), 0, ib.WCRemoteAccessErr)
+	})
+	with("bounds", ib.WindowType1, func(a, b *end, mw *hca.MW) {
 		key := b.bind(mw, ib.AccessRemoteWrite, ib.WCSuccess)
 		write(sibling(b), key, 199, ib.WCSuccess)
 		write(a, key, 200, ib.WCRemoteAccessErr)
 	})
-	with("rights", 1, func(a, b *end, mw *hca.MW) {
+	with("rights", ib.WindowType1, func(a, b *end, mw *hca.MW) {
 		write(a, b.bind(mw, ib.AccessRemoteRead, ib.WCSuccess), 100, ib.WCRemoteAccessErr)
 	})
-	with("bound again", 1, func(a, b *end, mw *hca.MW) {
+	with("bound again", ib.WindowType1, func(a, b *end, mw *hca.MW) {
 		old := b.bind(mw, ib.AccessRemoteWrite, ib.WCSuccess)
 		write(a, b.bind(mw, ib.AccessRemoteWrite, ib.WCSuccess), 100, ib.WCSuccess)
 		write(a, old, 100, ib.WCRemoteAccessErr)
 	})
-	with("a region without the right", 1, func(_, b *end, mw *hca.MW) {
+	with("a region without the right", ib.WindowType1, func(_, b *end, mw *hca.MW) {
 		b.key = b.keyWith(b.pd, ib.AccessLocalWrite)
 		b.bind(mw, ib.AccessRemoteWrite, ib.WCBindErr)
 	})
-	with("zero-based, for one QP", 2, func(a, b *end, mw *hca.MW) {
+	with("zero-based, for one QP", ib.WindowType2, func(a, b *end, mw *hca.MW) {
 		key := b.bind(mw, ib.AccessRemoteWrite|ib.AccessZeroBased, ib.WCSuccess)
-		if write(a, key, 5, ib.WCSuccess); b.buf[105] != 1 {
+		write(a, key, 5, ib.WCSuccess)
+		if b.buf[105] != 1 {
 			a.Fatalf("the byte went elsewhere")
 		}
 		write(sibling(b), key, 5, ib.WCRemoteAccessErr)
 		b.bind(mw, ib.AccessRemoteWrite, ib.WCBindErr)
 	})
-	with("invalidated locally", 2, func(a, b *end, mw *hca.MW) {
+	with("invalidated locally", ib.WindowType2, func(a, b *end, mw *hca.MW) {
 		key := b.bind(mw, ib.AccessRemoteWrite, ib.WCSuccess)
 		b.post(ib.SendWR{Op: ib.OpLocalInvalidate, RKey: key})
 		write(a, key, 100, ib.WCRemoteAccessErr)
 	})
-	with("invalidated on another QP", 2, func(a, b *end, mw *hca.MW) {
+	with("invalidated on another QP", ib.WindowType2, func(a, b *end, mw *hca.MW) {
 		key := b.bind(mw, ib.AccessRemoteWrite, ib.WCSuccess)
 		invalidate := func(want ib.WCStatus) {
 			other := b.newEnd(1, ib.RC, func(_ *end, c *hca.QPConfig) { c.PD = b.pd })
@@ -167,7 +176,7 @@ func TestWindows(t *testing.T) {
 		b.Net.Do(b.qp.Destroy)
 		invalidate(ib.WCSuccess)
 	})
-	with("invalidated by a send", 2, func(a, b *end, mw *hca.MW) {
+	with("invalidated by a send", ib.WindowType2, func(a, b *end, mw *hca.MW) {
 		key := b.bind(mw, ib.AccessRemoteWrite, ib.WCSuccess)
 		b.recv(0, b.sge(0, 3000))
 		a.post(ib.SendWR{Op: ib.OpSendInvalidate, SGEs: []ib.SGE{a.sge(0, 3000)}, RKey: key})

@@ -19,9 +19,12 @@ import (
 )
 
 func drawFaults(t *rapid.T, r *rand.Rand) fabric.Impairment {
-	chance := func(label string, most int) float64 { return float64(rapid.IntRange(0, most).Draw(t, label)) / 100 }
+	chance := func(label string, most int) float64 {
+		return float64(rapid.IntRange(0, most).Draw(t, label)) / 100
+	}
 	return fabric.Impairment{
-		Loss: chance("loss", 5), Corrupt: chance("corrupt", 2), Duplicate: chance("duplicate", 20), Reorder: chance("reorder", 20),
+		Loss: chance("loss", 5), Corrupt: chance("corrupt", 2),
+		Duplicate: chance("duplicate", 20), Reorder: chance("reorder", 20),
 		Delay: time.Duration(rapid.IntRange(0, 1).Draw(t, "delay")) * 10 * time.Microsecond, Rand: r,
 	}
 }
@@ -40,21 +43,28 @@ func TestRCDeliversOnceAndInOrderOverFaultyLinks(t *testing.T) {
 			fill(b.buf[:counter], 2)
 			wantA, wantB := bytes.Clone(a.buf), bytes.Clone(b.buf)
 
-			ops := rapid.SliceOfN(rapid.SampledFrom([]ib.WROpcode{ib.OpSend, ib.OpSendImm, ib.OpWrite, ib.OpWriteImm, ib.OpRead, ib.OpFetchAdd}), 1, 60).Draw(t, "ops")
+			opcodes := []ib.WROpcode{ib.OpSend, ib.OpSendImm, ib.OpWrite, ib.OpWriteImm, ib.OpRead, ib.OpFetchAdd}
+			ops := rapid.SliceOfN(rapid.SampledFrom(opcodes), 1, 60).Draw(t, "ops")
 			var added uint64
 			var receives []ib.WC
 			for i, op := range ops {
-				at, n := i*slot, rapid.IntRange(0, slot).Draw(t, "size")
-				wr := ib.SendWR{ID: ib.WRID(i), Op: op, Flags: ib.SendSignaled, RKey: b.key, RemoteAddr: ib.Addr(at), CompareAdd: 1}
+				at := i * slot
+				n := rapid.IntRange(0, slot).Draw(t, "size")
+				wr := ib.SendWR{
+					ID: ib.WRID(i), Op: op, Flags: ib.SendSignaled,
+					RKey: b.key, RemoteAddr: ib.Addr(at), CompareAdd: 1,
+				}
 				switch op {
 				case ib.OpFetchAdd:
-					n, wr.RemoteAddr = 8, counter
+					n = 8
+					wr.RemoteAddr = counter
 					binary.NativeEndian.PutUint64(wantA[at:], added)
 					added++
 				case ib.OpRead:
 					copy(wantA[at:at+n], wantB[at:])
 				default:
-					if copy(wantB[at:at+n], wantA[at:]); op != ib.OpWrite {
+					copy(wantB[at:at+n], wantA[at:])
+					if op != ib.OpWrite {
 						receives = append(receives, ib.WC{ID: wr.ID, Len: uint32(n)})
 					}
 				}
@@ -78,7 +88,8 @@ func TestRCDeliversOnceAndInOrderOverFaultyLinks(t *testing.T) {
 					t.Fatalf("receive %d is %+v, want %+v", i, wc, receives[i])
 				}
 			}
-			if binary.NativeEndian.PutUint64(wantB[counter:], added); !bytes.Equal(a.buf, wantA) || !bytes.Equal(b.buf, wantB) {
+			binary.NativeEndian.PutUint64(wantB[counter:], added)
+			if !bytes.Equal(a.buf, wantA) || !bytes.Equal(b.buf, wantB) {
 				t.Fatalf("the buffers are wrong")
 			}
 		})
@@ -89,7 +100,9 @@ func TestASeedReplaysTheSameFaults(t *testing.T) {
 	run := func() (c ib.Counters) {
 		synctest.Test(t, func(t *testing.T) {
 			a, b := newRig(t).pair(ib.RC)
-			a.impair(fabric.Impairment{Loss: 0.05, Corrupt: 0.05, Duplicate: 0.05, Reorder: 0.05, Rand: rand.New(rand.NewPCG(7, 7))})
+			a.impair(fabric.Impairment{
+				Loss: 0.05, Corrupt: 0.05, Duplicate: 0.05, Reorder: 0.05, Rand: rand.New(rand.NewPCG(7, 7)),
+			})
 			a.post(a.request(ib.OpWrite, b, bufferSize))
 			elapse(time.Minute)
 			a.want(ib.WCSuccess)
@@ -113,28 +126,20 @@ func FuzzTransport(f *testing.F) {
 			typ := ib.RC + ib.QPType(kind%3)
 			a, b := newRig(t).pair(typ)
 			const open = 4096
-			var window ib.Key
+			var key ib.Key
 			a.do(func() error {
-				mr, err := b.adapter.Register(hca.Region{PD: b.pd, Space: &mem.Buffer{B: b.buf}, Len: open, Access: allRights})
-				window = mr.Key()
+				region := hca.Region{PD: b.pd, Space: &mem.Buffer{B: b.buf}, Len: open, Access: allRights}
+				mr, err := b.adapter.Register(region)
+				key = mr.Key()
 				b.port.Impair(fabric.Impairment{Delay: time.Hour})
 				return err
 			})
 			b.recv(0, b.sge(0, open))
 			b.post(b.request(ib.OpSend, a, 3000), b.request(ib.OpRead, a, 3000), b.request(ib.OpFetchAdd, a, 8))
-			for ; len(script) >= 6; script = script[6:] {
-				p := fabric.Packet{MTU: ib.MTU1024, Payload: mem.Bytes(bytes.Repeat([]byte{1}, int(script[2])*32))}
-				p.LRH = wire.LRH{SLID: a.port.LID(0), DLID: b.port.LID(0)}
-				p.BTH = wire.BTH{
-					Transport: []wire.Transport{wire.RC, wire.UC, wire.UD}[kind%3], Op: wire.Operation(script[0] % 32),
-					PKey: ib.DefaultPKey, DestQP: b.qp.Num(), PSN: (ib.MaxPSN - 2).Add(int(int8(script[1]))), AckRequest: true,
-				}
-				p.QKey, p.RKey, p.Addr, p.DMALength, p.Syndrome = testQKey, window, ib.Addr(script[3])*32, uint32(script[4])*32, wire.Syndrome(script[5])
-				if !p.Op.Traits().Has(wire.HasPayload) {
-					p.Payload = mem.View{}
-				}
+			for ; len(script) >= stepSize; script = script[stepSize:] {
+				p := scriptedPacket(a, b, key, [stepSize]byte(script))
 				if p.Transport.Carries(p.Op) {
-					a.Net.Do(func() { a.port.Send(&p) })
+					a.Net.Do(func() { a.port.Send(p) })
 				}
 			}
 			elapse(time.Second)
@@ -143,4 +148,29 @@ func FuzzTransport(f *testing.F) {
 			}
 		})
 	})
+}
+
+// stepSize is how many bytes of FuzzTransport's script describe one packet.
+const stepSize = 6
+
+// scriptedPacket returns a packet from a to b. The step gives its opcode, PSN, payload length,
+// address, DMA length and syndrome.
+func scriptedPacket(a, b *end, key ib.Key, step [stepSize]byte) *fabric.Packet {
+	const unit = 32
+	p := &fabric.Packet{MTU: ib.MTU1024}
+	p.LRH = wire.LRH{SLID: a.port.LID(0), DLID: b.port.LID(0)}
+	p.BTH = wire.BTH{
+		Transport: b.qp.Transport(), PKey: ib.DefaultPKey, DestQP: b.qp.Num(), AckRequest: true,
+		Op:  wire.Operation(step[0] % 32),
+		PSN: firstPSN.Add(int(int8(step[1]))),
+	}
+	if p.Op.Traits().Has(wire.HasPayload) {
+		p.Payload = mem.Bytes(bytes.Repeat([]byte{1}, int(step[2])*unit))
+	}
+	p.QKey = testQKey
+	p.RKey = key
+	p.Addr = ib.Addr(step[3]) * unit
+	p.DMALength = uint32(step[4]) * unit
+	p.Syndrome = wire.Syndrome(step[5])
+	return p
 }

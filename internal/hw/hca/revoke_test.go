@@ -5,47 +5,34 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// slowBorrower is inside a copy until finish is called.
-type slowBorrower struct {
-	from     *end
-	lease    *hca.Grant
-	reserved *ib.RecvWR
-	finished bool
+// busyGrantee is inside a copy until finish is called.
+type busyGrantee struct {
+	fakeGrantee
+	from  *end
+	grant *hca.Grant
 }
 
-func (b *slowBorrower) Revoke() hca.GrantReport {
-	if b.finished {
-		return hca.GrantReport{}
+// startCopy grants the end's send queue to a busyGrantee. With takesReceive, its copy goes to the
+// peer's next receive.
+func (e *end) startCopy(takesReceive bool) *busyGrantee {
+	g := &busyGrantee{from: e}
+	g.report = hca.GrantReport{Busy: true, Copying: true}
+	g.grant = e.grantTo(g)
+	if takesReceive {
+		g.report.Reserved = new(ib.RecvWR)
+		e.Net.Do(func() { g.grant.To.Recvs.Take(g.report.Reserved) })
 	}
-	return hca.GrantReport{Busy: true, Copying: true, Reserved: b.reserved}
+	return g
 }
 
-// lendSlowly lends the end's send queue. With takesReceive, the copy goes to the peer's next receive.
-func (e *end) lendSlowly(takesReceive bool) *slowBorrower {
-	b := &slowBorrower{from: e}
-	e.Net.Do(func() { b.lease = e.qp.OfferGrant() })
-	if b.lease == nil {
-		e.Fatalf("%v offers no lease", e.qp)
-	}
-	e.Net.Do(func() {
-		b.lease.Accept(b)
-		if takesReceive {
-			b.reserved = new(ib.RecvWR)
-			b.lease.To.Recvs.Take(b.reserved)
-		}
-	})
-	return b
-}
-
-func (b *slowBorrower) finish() {
-	b.finished = true
-	b.from.Net.Do(b.lease.Revoke)
+func (g *busyGrantee) finish() {
+	g.report = hca.GrantReport{}
+	g.from.Net.Do(g.grant.Revoke)
 }
 
 func (e *end) wantReceives(status ib.WCStatus, ids ...ib.WRID) {
@@ -57,20 +44,20 @@ func (e *end) wantReceives(status ib.WCStatus, ids ...ib.WRID) {
 	}
 }
 
-func TestAnOverdueLease(t *testing.T) {
+func TestAPendingRevocation(t *testing.T) {
 	simulate(t, "keeps flushed buffers from their owners", func(_ *testing.T, r *rig) {
 		a, b := r.pair(ib.RC)
 		a.post(a.request(ib.OpWrite, b, 8))
 		a.want(ib.WCSuccess)
 		b.recv(1, b.sge(0, 8))
 		b.recv(2, b.sge(8, 8))
-		borrower := a.lendSlowly(true)
+		grantee := a.startCopy(true)
 		a.post(a.request(ib.OpSend, b, 8))
 		a.modify(ib.QPAttr{State: ib.StateError}, 0)
 		b.modify(ib.QPAttr{State: ib.StateError}, 0)
 		a.want()
 		b.want()
-		borrower.finish()
+		grantee.finish()
 		a.want(ib.WCFlushErr)
 		b.wantReceives(ib.WCFlushErr, 1, 2)
 	})
@@ -79,17 +66,17 @@ func TestAnOverdueLease(t *testing.T) {
 		c, d := r.pair(ib.RC, func(from, _ *ib.QPAttr) { from.Retries, from.RNRRetries = 0, 0 })
 		a.post(a.request(ib.OpFetchAdd, b, 8))
 		a.want(ib.WCSuccess)
-		borrower := a.lendSlowly(false)
+		grantee := a.startCopy(false)
 		add := c.request(ib.OpFetchAdd, d, 8)
 		add.CompareAdd = 1
 		c.post(c.request(ib.OpRead, d, 8), add)
 		elapse(100 * ackTimeout.Duration())
 		c.want(ib.WCSuccess)
 		before := binary.NativeEndian.Uint64(d.buf)
-		borrower.finish()
+		grantee.finish()
 		c.want(ib.WCSuccess)
 		if after := binary.NativeEndian.Uint64(d.buf); before != 0 || after != 1 {
-			t.Errorf("the target was %d during the lease and %d after it, want 0 and 1", before, after)
+			t.Errorf("the target was %d during the copy and %d after it, want 0 and 1", before, after)
 		}
 	})
 	simulate(t, "keeps the order of receives that other senders take", func(_ *testing.T, r *rig) {
@@ -105,14 +92,12 @@ func TestAnOverdueLease(t *testing.T) {
 		for id := ib.WRID(1); id <= 3; id++ {
 			b.recv(id, b.sge(0, wire.GRHSize+8))
 		}
-		borrower := a.lendSlowly(true)
+		grantee := a.startCopy(true)
 		other.post(other.request(ib.OpSend, b, 8))
 		other.want(ib.WCSuccess)
 		a.post(datagram, datagram)
 		b.want()
-		borrower.finish()
+		grantee.finish()
 		b.wantReceives(ib.WCSuccess, 1, 2, 3)
 	})
 }
-
-func (*slowBorrower) Traffic() (out, back fabric.Traffic) { return out, back }

@@ -29,9 +29,11 @@ type tester interface {
 }
 
 const (
-	allRights  = ib.AccessLocalWrite | ib.AccessRemoteWrite | ib.AccessRemoteRead | ib.AccessRemoteAtomic | ib.AccessWindowBind
+	allRights = ib.AccessLocalWrite | ib.AccessRemoteWrite | ib.AccessRemoteRead |
+		ib.AccessRemoteAtomic | ib.AccessWindowBind
 	bufferSize = 1 << 19
 	testQKey   = 0x1234
+	firstPSN   = ib.MaxPSN - 2 // just short of wrapping
 	ackTimeout = ib.AckTimeout(14)
 )
 
@@ -64,7 +66,8 @@ func simulate(t *testing.T, name string, test func(*testing.T, *rig)) {
 }
 
 func (r *rig) must(err error) {
-	if r.Helper(); err != nil {
+	r.Helper()
+	if err != nil {
 		r.Fatalf("%v", err)
 	}
 }
@@ -106,7 +109,7 @@ type end struct {
 	qp      *hca.QP
 
 	events      []ib.EventType
-	completions int // events
+	completions int // how many completion events there have been
 }
 
 // newEnd makes an end on a host's second adapter.
@@ -115,7 +118,8 @@ func (r *rig) newEnd(host int, typ ib.QPType, adjust ...func(*end, *hca.QPConfig
 	r.do(func() (err error) {
 		devices := r.Hosts[host].Devices()
 		e.adapter = devices[len(devices)-1].Adapter
-		e.port, e.pd = e.adapter.Port(1), e.adapter.NewPD()
+		e.port = e.adapter.Port(1)
+		e.pd = e.adapter.NewPD()
 		e.mr = e.register(e.pd, allRights)
 		e.key = e.mr.Key()
 		e.cq = e.newCQ(1024)
@@ -135,7 +139,8 @@ func (r *rig) newEnd(host int, typ ib.QPType, adjust ...func(*end, *hca.QPConfig
 func (e *end) note(event ib.EventType) { e.events = append(e.events, event) }
 
 func (e *end) newCQ(depth int) *hca.CQ {
-	cq, err := e.adapter.NewCQ(hca.Local{}, hca.CQConfig{Depth: depth, OnEvent: e.note, OnCompletion: func() { e.completions++ }})
+	config := hca.CQConfig{Depth: depth, OnEvent: e.note, OnCompletion: func() { e.completions++ }}
+	cq, err := e.adapter.NewCQ(hca.Local{}, config)
 	e.must(err)
 	return cq
 }
@@ -165,21 +170,25 @@ func steps(typ ib.QPType) [3]ib.QPAttrMask {
 		init = ib.AttrPKeyIndex | ib.AttrPort
 		rtr  = ib.AttrPath | ib.AttrMTU | ib.AttrDestQP | ib.AttrRecvPSN
 	)
-	return map[ib.QPType][3]ib.QPAttrMask{
-		ib.UD: {init | ib.AttrQKey, 0, ib.AttrSendPSN},
-		ib.UC: {init | ib.AttrAccess, rtr, ib.AttrSendPSN},
-		ib.RC: {
-			init | ib.AttrAccess, rtr | ib.AttrDestRdAtomic | ib.AttrRNRTimer,
+	switch typ {
+	case ib.UD:
+		return [3]ib.QPAttrMask{init | ib.AttrQKey, 0, ib.AttrSendPSN}
+	case ib.UC:
+		return [3]ib.QPAttrMask{init | ib.AttrAccess, rtr, ib.AttrSendPSN}
+	default:
+		return [3]ib.QPAttrMask{
+			init | ib.AttrAccess,
+			rtr | ib.AttrDestRdAtomic | ib.AttrRNRTimer,
 			ib.AttrSendPSN | ib.AttrTimeout | ib.AttrRetries | ib.AttrRNRRetries | ib.AttrRdAtomic,
-		},
-	}[typ]
+		}
+	}
 }
 
-// attrTo returns ordinary attributes. The PSNs start just short of wrapping.
+// attrTo returns ordinary attributes.
 func (e *end) attrTo(peer *end) ib.QPAttr {
 	return ib.QPAttr{
 		Port: 1, Access: allRights, QKey: testQKey, Path: e.pathTo(peer), MTU: ib.MTU1024, DestQP: peer.qp.Num(),
-		RecvPSN: ib.MaxPSN - 2, SendPSN: ib.MaxPSN - 2, RdAtomic: 4, DestRdAtomic: 4,
+		RecvPSN: firstPSN, SendPSN: firstPSN, RdAtomic: 4, DestRdAtomic: 4,
 		Timeout: ackTimeout, Retries: 7, RNRRetries: ib.RetryForever, RNRTimer: 12,
 	}
 }
@@ -222,7 +231,10 @@ func (e *end) request(op ib.WROpcode, peer *end, n int) ib.SendWR {
 }
 
 func (e *end) newAH(path ib.Path) (ah *hca.AH) {
-	e.do(func() (err error) { ah, err = e.adapter.NewAH(e.pd, path); return err })
+	e.do(func() (err error) {
+		ah, err = e.adapter.NewAH(e.pd, path)
+		return err
+	})
 	return ah
 }
 
@@ -242,15 +254,15 @@ func (e *end) post(wrs ...ib.SendWR) {
 
 func (e *end) recv(id ib.WRID, sges ...ib.SGE) {
 	e.Helper()
-	e.do(func() error { e.qp.Doorbell(); return e.qp.Recvs.(*hca.LocalRecvs).Post(id, sges...) })
+	e.do(func() error {
+		e.qp.Doorbell()
+		return e.qp.Recvs.(*hca.LocalRecvs).Post(id, sges...)
+	})
 }
 
 func (e *end) poll() (all []ib.WC) {
-	e.Net.Do(func() {
-		for wc, ok := e.cq.Queue.(*hca.LocalCompletions).Poll(); ok; wc, ok = e.cq.Queue.(*hca.LocalCompletions).Poll() {
-			all = append(all, wc)
-		}
-	})
+	queue := e.cq.Queue.(*hca.LocalCompletions)
+	e.Net.Do(func() { all = append(all, queue.Take(queue.Cap())...) })
 	return all
 }
 
@@ -270,7 +282,11 @@ func (e *end) wantState(want ib.QPState, events ...ib.EventType) {
 	e.Helper()
 	var state ib.QPState
 	var got []ib.EventType
-	e.Net.Do(func() { state, got, e.events = e.qp.State(), e.events, nil })
+	e.Net.Do(func() {
+		state = e.qp.State()
+		got = e.events
+		e.events = nil
+	})
 	if state != want || !slices.Equal(got, events) {
 		e.Fatalf("%v is in %v with events %v, want %v with %v", e.qp, state, got, want, events)
 	}

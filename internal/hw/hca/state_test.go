@@ -42,14 +42,19 @@ func TestStateTable(t *testing.T) {
 	for _, typ := range []ib.QPType{ib.RC, ib.UC, ib.UD} {
 		simulate(t, fmt.Sprint(typ), func(t *testing.T, r *rig) {
 			for from, targets := range allowed {
-				for to := ib.StateReset; to <= ib.StateError+1 && (from != ib.StateSQE || typ != ib.RC); to++ {
+				if from == ib.StateSQE && typ == ib.RC {
+					continue // RC has no such state
+				}
+				for to := ib.StateReset; to <= ib.StateError+1; to++ {
 					e, attr := r.enter(typ, from)
 					attr.State = to
 					set := ib.AttrState
 					if to == from+1 && to <= ib.StateRTS {
 						set |= steps(typ)[from]
 					}
-					modify := func(set ib.QPAttrMask) error { return r.try(func() error { return e.qp.Modify(attr, set) }) }
+					modify := func(set ib.QPAttrMask) error {
+						return r.try(func() error { return e.qp.Modify(attr, set) })
+					}
 					for bit := ib.QPAttrMask(2); bit != 0; bit <<= 1 {
 						if set&bit == 0 {
 							continue

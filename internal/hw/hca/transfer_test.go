@@ -32,21 +32,26 @@ func TestEveryTransferAtEverySize(t *testing.T) {
 		fill(from.buf, 1)
 		b.recv(7, b.sge(0, n/3), b.sge(0, 0), b.sge(n/3, n))
 		wr := a.request(op, b, n)
-		wr.ID, wr.Imm, wr.SGEs = 9, ib.Immediate{1, 2, 3, 4}, []ib.SGE{a.sge(0, n/2), a.sge(n/2, n-n/2)}
+		wr.ID = 9
+		wr.Imm = ib.Immediate{1, 2, 3, 4}
+		wr.SGEs = []ib.SGE{a.sge(0, n/2), a.sge(n/2, n-n/2)}
 		a.post(wr)
 		elapse(time.Millisecond)
 		if !bytes.Equal(to.buf[:n], from.buf[:n]) || to.buf[n] != 0 {
 			r.Fatalf("the bytes differ")
 		}
-		o.sent, o.counters = a.want(ib.WCSuccess)[0], a.counters()
+		o.sent = a.want(ib.WCSuccess)[0]
+		o.counters = a.counters()
 		if op == ib.OpWrite || op == ib.OpRead {
 			b.want()
 			return o
 		}
 		o.received = b.want(ib.WCSuccess)[0]
 		hasImm := op != ib.OpSend
-		if wc := o.received; wc.ID != 7 || int(wc.Len) != n || (wc.Imm == wr.Imm) != hasImm || (wc.Flags == ib.WCWithImm) != hasImm ||
-			(wc.Op == ib.WCRecvWriteImm) != (op == ib.OpWriteImm) {
+		wc := o.received
+		immRight := (wc.Imm == wr.Imm) == hasImm && (wc.Flags == ib.WCWithImm) == hasImm
+		opRight := (wc.Op == ib.WCRecvWriteImm) == (op == ib.OpWriteImm)
+		if wc.ID != 7 || int(wc.Len) != n || !immRight || !opRight {
 			r.Fatalf("received %+v", wc)
 		}
 		return o
@@ -55,7 +60,9 @@ func TestEveryTransferAtEverySize(t *testing.T) {
 		for op := ib.OpWrite; op <= ib.OpRead && (op != ib.OpRead || typ == ib.RC); op++ {
 			for _, n := range []int{0, 1, 1023, 1024, 1025, 3072, 256 << 10, 300<<10 + 1} {
 				simulate(t, fmt.Sprint(typ, op, n), func(t *testing.T, r *rig) {
-					if bursts, singles := transfer(r, typ, op, n, false), transfer(newRig(t), typ, op, n, true); bursts != singles {
+					bursts := transfer(r, typ, op, n, false)
+					singles := transfer(newRig(t), typ, op, n, true)
+					if bursts != singles {
 						t.Errorf("as bursts: %+v\nas single packets: %+v", bursts, singles)
 					}
 				})
@@ -85,10 +92,12 @@ func TestCountersCountPacketsAndWords(t *testing.T) {
 func TestInlineAndUnsignalled(t *testing.T) {
 	simulate(t, "RC", func(t *testing.T, r *rig) {
 		a, b := r.pair(ib.RC)
-		quiet := ib.SendWR{ID: 1, Op: ib.OpWrite, Flags: ib.SendInline, Inline: []byte("inline"), RKey: b.key, RemoteAddr: 100}
-		loud := a.request(ib.OpWrite, b, 1)
-		loud.ID = 2
-		a.post(quiet, loud)
+		unsignalled := ib.SendWR{
+			ID: 1, Op: ib.OpWrite, Flags: ib.SendInline, Inline: []byte("inline"), RKey: b.key, RemoteAddr: 100,
+		}
+		signalled := a.request(ib.OpWrite, b, 1)
+		signalled.ID = 2
+		a.post(unsignalled, signalled)
 		if wc := a.want(ib.WCSuccess)[0]; wc.ID != 2 || string(b.buf[100:106]) != "inline" {
 			t.Errorf("completed %+v and wrote %q", wc, b.buf[100:106])
 		}
@@ -109,10 +118,15 @@ func TestAtomics(t *testing.T) {
 			{ib.SendWR{Op: ib.OpAtomicWrite, Inline: ne.AppendUint64(nil, 1<<60)}, 5, 1 << 60},
 		} {
 			wr := step.wr
-			wr.Flags, wr.RKey, wr.RemoteAddr, wr.SGEs = ib.SendSignaled, b.key, 16, []ib.SGE{a.sge(0, 8)}
+			wr.Flags = ib.SendSignaled
+			wr.RKey = b.key
+			wr.RemoteAddr = 16
+			wr.SGEs = []ib.SGE{a.sge(0, 8)}
 			a.post(wr)
-			if a.want(ib.WCSuccess); ne.Uint64(a.buf) != step.found || ne.Uint64(b.buf[16:]) != step.after {
-				t.Errorf("%v found %d and left %d, want %d and %d", wr.Op, ne.Uint64(a.buf), ne.Uint64(b.buf[16:]), step.found, step.after)
+			a.want(ib.WCSuccess)
+			found, after := ne.Uint64(a.buf), ne.Uint64(b.buf[16:])
+			if found != step.found || after != step.after {
+				t.Errorf("%v found %d and left %d, want %d and %d", wr.Op, found, after, step.found, step.after)
 			}
 		}
 	})
@@ -125,10 +139,12 @@ func TestFenceWaitsForEarlierReads(t *testing.T) {
 			b.impair(fabric.Impairment{Delay: time.Millisecond})
 			b.buf[0] = 42
 			echo := a.request(ib.OpWrite, b, 1)
-			echo.Flags, echo.RemoteAddr = ib.SendSignaled|flags, 1
+			echo.Flags |= flags
+			echo.RemoteAddr = 1
 			a.post(a.request(ib.OpRead, b, 1), echo)
 			elapse(time.Second)
-			if a.want(ib.WCSuccess, ib.WCSuccess); b.buf[1] != want {
+			a.want(ib.WCSuccess, ib.WCSuccess)
+			if b.buf[1] != want {
 				t.Errorf("wrote back %d, want %d", b.buf[1], want)
 			}
 		})
@@ -160,7 +176,8 @@ func TestUCLosesWholeMessages(t *testing.T) {
 			a.post(a.request(ib.OpSend, b, size))
 			a.want(ib.WCSuccess)
 			for _, wc := range b.poll() {
-				if arrived++; wc.Status != ib.WCSuccess || wc.Len != size || !bytes.Equal(a.buf[:size], b.buf[:size]) {
+				arrived++
+				if wc.Status != ib.WCSuccess || wc.Len != size || !bytes.Equal(a.buf[:size], b.buf[:size]) {
 					t.Fatalf("message %d arrived damaged: %+v", i, wc)
 				}
 				b.recv(0, b.sge(0, size))
@@ -177,15 +194,21 @@ func TestDatagrams(t *testing.T) {
 		a, b := r.pair(ib.UD)
 		copy(a.buf, "hello")
 		b.recv(1, b.sge(0, wire.GRHSize+5))
-		wr, path := a.request(ib.OpSendImm, b, 5), a.pathTo(b)
-		path.Global, path.DGID, path.SL = true, b.port.GID(), 3
-		wr.To.AH, wr.To.QKey, wr.Imm = a.newAH(path), 1<<31, ib.Immediate{9}
+		wr := a.request(ib.OpSendImm, b, 5)
+		path := a.pathTo(b)
+		path.Global = true
+		path.DGID = b.port.GID()
+		path.SL = 3
+		wr.To.AH = a.newAH(path)
+		wr.To.QKey = 1 << 31 // a controlled key, for which the QP's own is sent
+		wr.Imm = ib.Immediate{9}
 		a.post(wr)
 		want := ib.WC{
 			ID: 1, Op: ib.WCRecv, Len: wire.GRHSize + 5, Imm: wr.Imm, QP: b.qp.Num(), SrcQP: a.qp.Num(),
 			Flags: ib.WCWithGRH | ib.WCWithImm, SLID: a.port.LID(0), SL: 3, Port: 1,
 		}
-		if got := b.want(ib.WCSuccess)[0]; got != want || ib.GID(b.buf[8:]) != a.port.GID() || string(b.buf[40:45]) != "hello" {
+		got := b.want(ib.WCSuccess)[0]
+		if got != want || ib.GID(b.buf[8:]) != a.port.GID() || string(b.buf[40:45]) != "hello" {
 			t.Errorf("received %+v and %q, want %+v", got, b.buf[:45], want)
 		}
 	})
@@ -197,7 +220,8 @@ func TestDatagrams(t *testing.T) {
 		a.post(wr)
 		a.want(ib.WCSuccess)
 		b.want()
-		if r.wantCause("its Q_Key is 0x1235"); b.port.Violations.QKey != 1 {
+		r.wantCause("its Q_Key is 0x1235")
+		if b.port.Violations.QKey != 1 {
 			t.Errorf("counted %+v", b.port.Violations)
 		}
 	})
@@ -227,7 +251,8 @@ func TestMulticast(t *testing.T) {
 			return outsider.qp.Detach(group)
 		})
 		wr := a.request(ib.OpSend, b, 5)
-		wr.To.AH, wr.To.QPN = a.newAH(ib.Path{Port: 1, DLID: lid, Global: true, DGID: group}), ib.MulticastQPN
+		wr.To.AH = a.newAH(ib.Path{Port: 1, DLID: lid, Global: true, DGID: group})
+		wr.To.QPN = ib.MulticastQPN
 		a.post(wr)
 		a.want(ib.WCSuccess, ib.WCSuccess) // its own copy, and the send
 		b.want(ib.WCSuccess)
@@ -247,7 +272,8 @@ func TestLoopback(t *testing.T) {
 		a.buf[0] = 5
 		a.recv(0, a.sge(10, 1))
 		a.post(a.request(ib.OpSend, a, 1))
-		if a.want(ib.WCSuccess, ib.WCSuccess); a.buf[10] != 5 || a.counters() != before {
+		a.want(ib.WCSuccess, ib.WCSuccess)
+		if a.buf[10] != 5 || a.counters() != before {
 			t.Errorf("received %d, and the port counted %+v", a.buf[10], a.counters())
 		}
 	})

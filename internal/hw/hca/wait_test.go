@@ -131,7 +131,7 @@ func TestOtherWaits(t *testing.T) {
 	simulate(t, "a stopped sender", func(_ *testing.T, r *rig) {
 		a, b := r.pair(ib.RC)
 		a.post(a.request(ib.OpWrite, b, 8))
-		r.Net.Do(func() { a.qp.OfferGrant().Accept(stoppedSender{}) })
+		a.grantTo(&fakeGrantee{report: hca.GrantReport{ExecutionInDoubt: true}})
 		a.post(a.request(ib.OpWrite, b, 8))
 		elapse(time.Second)
 		r.wantWaits("1 s for its sending thread to run again")
@@ -139,10 +139,6 @@ func TestOtherWaits(t *testing.T) {
 		r.wantWaits()
 	})
 }
-
-type stoppedSender struct{}
-
-func (stoppedSender) Revoke() hca.GrantReport { return hca.GrantReport{ExecutionInDoubt: true} }
 
 func TestHealthyTrafficHasNoCauseAndNoWait(t *testing.T) {
 	simulate(t, "RC", func(t *testing.T, r *rig) {
@@ -215,5 +211,3 @@ func TestWhatIsDiscardedHasACause(t *testing.T) {
 		r.wantCause("posted in state RTR: a QP takes none before RTS")
 	})
 }
-
-func (stoppedSender) Traffic() (out, back fabric.Traffic) { return out, back }

@@ -47,7 +47,8 @@ func (r *rig) longestTurn(memory *sink, start func()) (longest int) {
 	var look loop.Func
 	look = func() {
 		if memory.written > seen {
-			longest, seen = max(longest, memory.written-seen), memory.written
+			longest = max(longest, memory.written-seen)
+			seen = memory.written
 			r.Net.Yield(look)
 		}
 	}
@@ -146,7 +147,11 @@ func TestWhatHappensBetweenSlices(t *testing.T) {
 		simulate(t, op.String()+" and another message", func(t *testing.T, r *rig) {
 			a, b := r.longPair()
 			c, d := r.pair(ib.RC)
-			fill(map[ib.WROpcode]*end{ib.OpWrite: a, ib.OpRead: b}[op].buf, 1)
+			if op == ib.OpRead {
+				fill(b.buf, 1)
+			} else {
+				fill(a.buf, 1)
+			}
 			var short, long int
 			a.interrupt(func() {
 				d.postLocked(d.request(ib.OpWrite, c, 8))
@@ -182,7 +187,7 @@ func TestWhatHappensBetweenSlices(t *testing.T) {
 	}
 }
 
-func TestAQueueCanBeLeasedBetweenSlices(t *testing.T) {
+func TestAQueueCanBeGrantedBetweenSlices(t *testing.T) {
 	simulate(t, "RC", func(t *testing.T, r *rig) {
 		a, b := r.longPair()
 		var offered []bool
@@ -194,7 +199,7 @@ func TestAQueueCanBeLeasedBetweenSlices(t *testing.T) {
 		synctest.Wait()
 		a.want(make([]ib.WCStatus, 5)...)
 		if want := []bool{true, true}; !slices.Equal(offered, want) {
-			t.Errorf("between slices a lease was offered: %v, want %v", offered, want)
+			t.Errorf("between slices a grant was offered: %v, want %v", offered, want)
 		}
 	})
 }

@@ -38,7 +38,8 @@ func TestRefusalsNameTheirRule(t *testing.T) {
 		Must(a.Ask("b", m))
 		f.WantCause(rule)
 	}
-	Must(f.Agent("a", mad.Registration{QP: ib.QP1}).Ask("b", wire.NewMAD(wire.ClassPerformance, wire.MethodGet, 0x77, 0)))
+	gsi := f.Agent("a", mad.Registration{QP: ib.QP1})
+	Must(gsi.Ask("b", wire.NewMAD(wire.ClassPerformance, wire.MethodGet, 0x77, 0)))
 	f.WantCause("refused PerfGet(attribute 0x77): its performance agent has only")
 }
 

@@ -19,7 +19,8 @@ import (
 func portInfo(a *Agent, place string, key ib.MKey, value *wire.PortInfo) (wire.PortInfo, error) {
 	port := a.Fabric.Port(place)
 	smp := (*wire.SMP)(wire.NewMAD(wire.ClassSubnet, wire.MethodGet, wire.AttrPortInfo, uint32(port.Num)))
-	if smp.SetMKey(key); value != nil {
+	smp.SetMKey(key)
+	if value != nil {
 		smp.MAD().SetMethod(wire.MethodSet)
 		wire.Pack(smp.Data()[:], value)
 	}
@@ -27,7 +28,8 @@ func portInfo(a *Agent, place string, key ib.MKey, value *wire.PortInfo) (wire.P
 	if err == nil && response.MAD().Status() != wire.StatusOK {
 		err = syscall.EINVAL
 	}
-	if a.Fabric.Change(func() {}); err != nil {
+	a.Fabric.Change(func() {}) // lets the subnet manager finish with what the SMP has caused
+	if err != nil {
 		return wire.PortInfo{}, err
 	}
 	return wire.Unpack[wire.PortInfo](response.Bytes[64:]), nil
@@ -48,7 +50,11 @@ func TestMKeys(t *testing.T) {
 	}{{77, nil}, {0, nil}, {0, syscall.ETIMEDOUT}} {
 		synctest.Test(t, func(t *testing.T) {
 			a := FromYAML(t, Ring).Agent("a", mad.Registration{})
-			Must(0, change(a, "b", func(p *wire.PortInfo) { p.MKey, p.MKeyProtection, p.MKeyLease = 77, uint8(level), 600 }))
+			Must(0, change(a, "b", func(p *wire.PortInfo) {
+				p.MKey = 77
+				p.MKeyProtection = uint8(level)
+				p.MKeyLease = 600
+			}))
 			if info, err := portInfo(a, "b", 0, nil); info.MKey != want.shown || !errors.Is(err, want.err) {
 				t.Errorf("at level %d, a Get without the key shows %d, %v", level, info.MKey, err)
 			}
@@ -59,7 +65,8 @@ func TestMKeys(t *testing.T) {
 			a.Fabric.WantCause("its M_Key is 0x5")
 			time.Sleep(601 * time.Second)
 			if info := Must(portInfo(a, "b", 0, nil)); info.MKey != 77 || info.MKeyViolations == 0 {
-				t.Errorf("at level %d, after the lease the key shows as %d, with %d violations", level, info.MKey, info.MKeyViolations)
+				t.Errorf("at level %d, after the lease the key shows as %d, with %d violations",
+					level, info.MKey, info.MKeyViolations)
 			}
 		})
 	}
@@ -73,9 +80,13 @@ func TestPortsAreDisabledEnabledAndSlowed(t *testing.T) {
 		t.Errorf("the port is %v, and the way to b %v", info.Phys, f.Path("a", "b"))
 	}
 	Must(0, change(a, "s/4", func(p *wire.PortInfo) {
-		p.Phys, p.WidthsEnabled, p.SpeedsEnabled = ib.PhysPolling, 1, wire.SpeedFields{Base: 3, Extended: 0x1e}
+		p.Phys = ib.PhysPolling
+		p.WidthsEnabled = 1
+		p.SpeedsEnabled = wire.SpeedFields{Base: 3, Extended: 0x1e}
 	}))
-	if info := Must(portInfo(a, "u/4", 0, nil)); info.Rate().String() != "1xDDR" || len(f.Path("a", "b")) != 3 || f.Port("u/4").Counters()[ib.LinkDowned] != 1 {
+	info := Must(portInfo(a, "u/4", 0, nil))
+	downed := f.Port("u/4").Counters()[ib.LinkDowned]
+	if info.Rate().String() != "1xDDR" || len(f.Path("a", "b")) != 3 || downed != 1 {
 		t.Errorf("the link came back at %v, and the way to b is %v", info.Rate(), f.Path("a", "b"))
 	}
 	for name, edit := range map[string]func(*wire.PortInfo){
@@ -97,7 +108,8 @@ func FuzzManagement(f *testing.F) {
 		f.Add(wire.NewDirectedSMP(wire.MethodSet, attr, 1, []ib.PortNum{1, 2})[:], uint8(0))
 		f.Add(wire.NewMAD(wire.ClassSubnet, wire.MethodGet, attr, 0)[:], uint8(attr))
 		for _, method := range []wire.Method{wire.MethodGetTable, wire.MethodSet} {
-			f.Add(wire.NewQuery(method, attr, new(wire.Block), wire.Components(attr%2)*0x1ffff)[:], uint8(toManager|viaQP1))
+			query := wire.NewQuery(method, attr, new(wire.Block), wire.Components(attr%2)*0x1ffff)
+			f.Add(query[:], uint8(toManager|viaQP1))
 		}
 	}
 	f.Add(wire.NewMAD(wire.ClassPerformance, wire.MethodSet, wire.AttrPortCounters, 0)[:], uint8(toManager|viaQP1))
@@ -110,13 +122,15 @@ func FuzzManagement(f *testing.F) {
 			p := fabric.Packet{Payload: mem.Bytes(payload[:min(len(payload), ib.MTU4096.Bytes())]), MTU: ib.MTU4096}
 			p.LRH = wire.LRH{SLID: from.LID(0), DLID: ib.LID(to>>1%8) - 1}
 			p.BTH = wire.BTH{Transport: wire.UD, Op: wire.SendOnly, PKey: ib.DefaultPKey, DestQP: ib.QPN(to & viaQP1)}
-			if p.QKey, p.SrcQP = ib.GSIQKey, p.DestQP; p.DestQP == ib.QP0 {
+			p.DETH = wire.DETH{QKey: ib.GSIQKey, SrcQP: p.DestQP}
+			if p.DestQP == ib.QP0 {
 				p.VL = wire.ManagementVL
 			}
 			c.Change(func() { from.Send(&p) })
 			c.Change(c.Manager.Sweep)
 			own := wire.NewDirectedSMP(wire.MethodGet, wire.AttrNodeInfo, 0, nil)
-			Must(c.Agent("b", mad.Registration{}).Call(t.Context(), mad.Single(own.MAD(), mad.Directed()), mad.RetryPolicy{Timeout: time.Second}))
+			agent := c.Agent("b", mad.Registration{})
+			Must(agent.Call(t.Context(), mad.Single(own.MAD(), mad.Directed()), mad.RetryPolicy{Timeout: time.Second}))
 		})
 	})
 }
