@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os/exec"
+	"runtime"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -55,8 +57,24 @@ func newStartError(command string, err error) error {
 	return &StartError{Command: command, Err: err}
 }
 
+// parentDeathSignal is the signal that this process was started to get when its parent dies, or 0.
+// Linux keeps it for each thread, and new threads have none. So it is read while the package is
+// initialised, which happens on the main thread, and is never changed.
+var parentDeathSignal = threadsParentDeathSignal()
+
+func threadsParentDeathSignal() unix.Signal {
+	var sig int32
+	// This fails only for a bad pointer.
+	_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_GET_PDEATHSIG, uintptr(unsafe.Pointer(&sig)), 0)
+	return unix.Signal(sig)
+}
+
 // Exec replaces this process with a command, as execvp(3) does. It returns only if it fails, with a
 // [*StartError].
 func Exec(argv, env []string) error {
+	// Only the thread that calls exec survives it, so that thread must carry the signal.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(parentDeathSignal), 0, 0, 0) // the signal is valid
 	return execvp(argv, func(path string, argv []string) error { return syscall.Exec(path, argv, env) })
 }

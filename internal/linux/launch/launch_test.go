@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
@@ -53,7 +55,8 @@ func launch(mode string, argv []string) (unix.WaitStatus, error) {
 	case modeService:
 		return runInService(argv)
 	default:
-		return 0, Exec(argv, os.Environ())
+		// A goroutine may be on any thread, and one other than the main thread is the harder case.
+		return 0, rawpoll.OnOwnThread(func() error { return Exec(argv, os.Environ()) })
 	}
 }
 
