@@ -25,8 +25,11 @@ func establish(a, b *end) {
 	a.want(ib.WCSuccess)
 }
 
-// registerAt registers bytes 100 to 199 of the buffer, for requests to name from iova on.
-func (e *end) registerAt(iova ib.Addr) (mr *hca.MR) {
+// iova is the address by which requests name the start of a region from registerPart.
+const iova = 0x7000
+
+// registerPart registers bytes 100 to 199 of the buffer.
+func (e *end) registerPart() (mr *hca.MR) {
 	e.do(func() (err error) {
 		mr, err = e.adapter.Register(hca.Region{
 			PD: e.pd, Space: &mem.Buffer{B: e.buf}, Addr: 100, IOVA: iova, Len: 100, Access: allRights,
@@ -100,16 +103,15 @@ func (x *directTransfer) wantRefused(status ib.WCStatus) {
 }
 
 func TestTheDirectPathChecksEveryKey(t *testing.T) {
-	const iova = 0x7000
 	type spoiler func(owner *end, right ib.Access) (ib.Key, ib.Addr)
 	spoilers := map[string]spoiler{
 		"a wrong key":      func(e *end, _ ib.Access) (ib.Key, ib.Addr) { return e.key + 1, 0 },
 		"another PD":       func(e *end, _ ib.Access) (ib.Key, ib.Addr) { return e.keyWith(e.pd+99, allRights), 0 },
-		"before the start": func(e *end, _ ib.Access) (ib.Key, ib.Addr) { return e.registerAt(iova).Key(), iova - 1 },
-		"past the end":     func(e *end, _ ib.Access) (ib.Key, ib.Addr) { return e.registerAt(iova).Key(), iova + 93 },
+		"before the start": func(e *end, _ ib.Access) (ib.Key, ib.Addr) { return e.registerPart().Key(), iova - 1 },
+		"past the end":     func(e *end, _ ib.Access) (ib.Key, ib.Addr) { return e.registerPart().Key(), iova + 93 },
 		"wrapping around":  func(e *end, _ ib.Access) (ib.Key, ib.Addr) { return e.key, 1<<64 - 4 },
 		"a destroyed region": func(e *end, _ ib.Access) (ib.Key, ib.Addr) {
-			mr := e.registerAt(iova)
+			mr := e.registerPart()
 			e.Net.Do(mr.Destroy)
 			return mr.Key(), iova
 		},
@@ -138,7 +140,7 @@ func TestTheDirectPathChecksEveryKey(t *testing.T) {
 		simulate(t, access.name+" at the end of a region with an IOVA", func(t *testing.T, r *rig) {
 			x := r.newDirectTransfer(access.op)
 			owner, key, addr := access.locate(x)
-			*key = owner.registerAt(iova).Key()
+			*key = owner.registerPart().Key()
 			*addr = iova + 92
 			other := x.a
 			if owner == x.a {
@@ -206,7 +208,7 @@ func TestTheDirectPathLooksLikePackets(t *testing.T) {
 		psns           [2]ib.PSN
 	}
 	run := func(r *rig, typ ib.QPType, op ib.WROpcode, n int, direct bool) (o outcome) {
-		a, b := r.pair(typ, func(a, b *ib.QPAttr) {
+		a, b := r.pair(typ, func(a, _ *ib.QPAttr) {
 			a.Path.SL = 2
 			a.Path.Global = true
 			a.Path.DGID = r.Hosts[1].Devices()[1].Adapter.Port(1).GID()

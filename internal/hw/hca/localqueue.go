@@ -31,10 +31,11 @@ func (Local) Silent() bool { return false }
 
 // copySendWR makes a deep copy of a request, reusing to's slices.
 func copySendWR(to, from *ib.SendWR) {
+	to.SGEs = append(to.SGEs[:0], from.SGEs...)
+	to.Inline = append(to.Inline[:0], from.Inline...)
 	sges, inline := to.SGEs, to.Inline
 	*to = *from
-	to.SGEs = append(sges[:0], from.SGEs...)
-	to.Inline = append(inline[:0], from.Inline...)
+	to.SGEs, to.Inline = sges, inline
 }
 
 // LocalSends is a send queue in this process.
