@@ -28,7 +28,7 @@ import (
 
 const (
 	usualSeeds         = 7
-	connectionsPerSeed = 100
+	connectionsPerSeed = 150
 	// stepsPerConnection keeps a connection's requests within queueDepth.
 	stepsPerConnection = queueDepth / maxList
 )
@@ -51,11 +51,11 @@ func (c *comparison) runConnection() {
 		p.connect(connection)
 	}
 	// The first requests are correct, so that a bad one meets a grant.
-	correct := 2 + c.IntN(8)
+	correct := 1 + c.IntN(6)
 	for i := range stepsPerConnection {
 		s := c.newStep()
-		if i >= correct && c.oneIn(3) {
-			c.spoil(s)
+		if i >= correct && c.oneIn(2) {
+			s = c.newBadStep()
 		}
 		if !c.runStep(s, i == stepsPerConnection-1) {
 			return
@@ -153,7 +153,7 @@ func compare(t *testing.T, interpreter string, seed int) *comparison {
 	t.Logf("VERBENA_TEST_SEED=%d: the direct path carried %d of %d requests; of %d steps, "+
 		"%d ended under a grant there and %d in the embedded fabric",
 		seed, messages, c.requests, c.steps, direct.grantedSteps, granted.grantedSteps)
-	if messages < c.requests/3 || direct.grantedSteps < c.steps/3 || granted.grantedSteps < c.steps/8 {
+	if messages < c.requests/3 || direct.grantedSteps < c.steps/4 || granted.grantedSteps < c.steps/10 {
 		t.Error("the grants carried too little for the comparison to mean much")
 	}
 	if engine.grantedSteps > 0 || tapped.grantedSteps > 0 {

@@ -64,17 +64,22 @@ func allFaults() []fault {
 	return faults
 }
 
-// spoil gives one of a step's requests a fault.
-func (g *generator) spoil(s *step) {
-	faults := allFaults()
+// newBadStep returns a step in which one request has a fault. It draws the fault first, so that
+// those which suit few requests are as common as the others.
+func (g *generator) newBadStep() *step {
+	const tries = 20 // the connection may allow no request that suits a fault
 	for {
-		f := pick(g, faults...)
-		if f.spoil(g, s, pick(g, s.requests...)) {
-			s.fault = f.name
-			return
-		}
-		if g.oneIn(len(faults)) { // its requests may be such that none fits
-			*s = *g.newStep()
+		f := pick(g, allFaults()...)
+		for range tries {
+			s := g.newStep()
+			// In a list, an earlier request may have ended the grant.
+			if !g.oneIn(3) {
+				s.requests = []*request{g.newRequest(g.allowedOp())}
+			}
+			if f.spoil(g, s, pick(g, s.requests...)) {
+				s.fault = f.name
+				return s
+			}
 		}
 	}
 }

@@ -252,7 +252,8 @@ func (g *generator) allows(op ib.WROpcode) bool {
 }
 
 func (g *generator) allowedOp() ib.WROpcode {
-	return pick(g, slices.DeleteFunc(allOps(), func(op ib.WROpcode) bool { return !g.allows(op) })...)
+	ops := append(allOps(), ib.OpRead) // as common as the others, which come in pairs
+	return pick(g, slices.DeleteFunc(ops, func(op ib.WROpcode) bool { return !g.allows(op) })...)
 }
 
 // newStep returns a step of correct requests.
