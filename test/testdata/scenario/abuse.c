@@ -23,13 +23,13 @@ SCENARIO(unmapped_memory_gives_errors)
 	for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
 		for (uint32_t length = 8; length <= 1 << 19; length <<= 8) {
 			struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC), *gone = cases[i].local ? &a : &b;
-			join(&a, &b);
+			connect_pair(&a, &b);
 			exchange(&a, &b);
 			exchange(&a, &b);
 			size_t hole = (length - 1) & -(size_t)getpagesize();
 			CHECK(munmap(gone->buffer + hole, getpagesize()) == 0);
-			receive(&b, 0, 0, length);
-			CHECK(post(&a, cases[i].opcode, 0, 0, length) == 0 && await(&a).status == cases[i].status);
+			post_receive(&b, 0, 0, length);
+			CHECK(post_send(&a, cases[i].opcode, 0, 0, length) == 0 && await_completion(&a).status == cases[i].status);
 			CHECK((state_of(&b) == IBV_QPS_RTS) == cases[i].local);
 			CHECK(!ibv_reg_mr(gone->pd, gone->buffer, length, 0) && errno == EFAULT);
 			close_end(&a);
@@ -45,9 +45,9 @@ SCENARIO(read_only_memory_cannot_be_written)
 	CHECK(ibv_reg_mr(b.pd, b.buffer, 1, IBV_ACCESS_REMOTE_READ));
 	CHECK(!ibv_reg_mr(b.pd, b.buffer, 1, IBV_ACCESS_LOCAL_WRITE) && errno == EFAULT);
 	CHECK(b.mr = ibv_reg_mr(b.pd, NULL, SIZE_MAX, ALL_RIGHTS | IBV_ACCESS_ON_DEMAND));
-	join(&a, &b);
-	CHECK(post(&a, IBV_WR_RDMA_READ, 0, 0, 1) == 0 && await(&a).status == IBV_WC_SUCCESS);
-	CHECK(post(&a, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await(&a).status == IBV_WC_REM_ACCESS_ERR);
+	connect_pair(&a, &b);
+	CHECK(post_send(&a, IBV_WR_RDMA_READ, 0, 0, 1) == 0 && await_completion(&a).status == IBV_WC_SUCCESS);
+	CHECK(post_send(&a, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await_completion(&a).status == IBV_WC_REM_ACCESS_ERR);
 }
 
 SCENARIO(bad_pointers_give_efault)
@@ -82,8 +82,8 @@ SCENARIO(duplicates_keep_a_device_open)
 	CHECK(S_ISCHR(by_number.st_mode) && by_number.st_rdev == by_path.st_rdev);
 }
 
-/* scribble overwrites words of the queues that the provider has mapped through a descriptor. */
-static void scribble(int fd, unsigned one_in)
+/* corrupt_queues overwrites words of the queues that the provider has mapped through a descriptor. */
+static void corrupt_queues(int fd, unsigned one_in)
 {
 	struct stat st;
 	char line[512];
@@ -104,7 +104,7 @@ static void scribble(int fd, unsigned one_in)
 	fclose(maps);
 }
 
-static void ring(struct end *e)
+static void ring_doorbell(struct end *e)
 {
 	struct {
 		struct ib_uverbs_cmd_hdr header;
@@ -116,21 +116,21 @@ static void ring(struct end *e)
 SCENARIO(corrupt_queues_give_errors)
 {
 	struct end x = open_end("hca0", IBV_QPT_RC), y = open_end("hca1", IBV_QPT_RC);
-	join(&x, &y);
+	connect_pair(&x, &y);
 	for (unsigned round = 0; round < 60; round++) {
 		struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
-		join(&a, &b);
+		connect_pair(&a, &b);
 		for (int i = 0; i < 2; i++) {
 			exchange(&a, &b);
 			exchange(&b, &a);
 		}
 		srandom(round);
-		scribble(a.context->cmd_fd, 1 + round % 4);
-		CHECK(post(&b, IBV_WR_SEND, 0, 0, 8) == 0);
-		ring(&a);
+		corrupt_queues(a.context->cmd_fd, 1 + round % 4);
+		CHECK(post_send(&b, IBV_WR_SEND, 0, 0, 8) == 0);
+		ring_doorbell(&a);
 		if (round % 4 == 0) {
-			CHECK(await_event(&a) == IBV_EVENT_QP_FATAL);
-			CHECK(await(&b).status == IBV_WC_RETRY_EXC_ERR);
+			CHECK(await_async_event(&a) == IBV_EVENT_QP_FATAL);
+			CHECK(await_completion(&b).status == IBV_WC_RETRY_EXC_ERR);
 		}
 		exchange(&x, &y);
 		close_end(&a);
@@ -140,9 +140,9 @@ SCENARIO(corrupt_queues_give_errors)
 
 static void exec_when_told(struct end *e, int socket)
 {
-	hear(socket);
+	await_other(socket);
 	if (fork() == 0) { /* keeps the device open */
-		hear(socket);
+		await_other(socket);
 		_exit(0);
 	}
 	char fd[16];
@@ -158,8 +158,8 @@ SCENARIO(after_exec)
 	void *at = (void *)strtoul(getenv("BUFFER"), NULL, 16);
 	int socket = atoi(getenv("SOCKET"));
 	unsigned char *same = mmap(at, BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-	tell(socket);
-	hear(socket);
+	notify_other(socket);
+	await_other(socket);
 	CHECK(same == MAP_FAILED || same[0] == 0);
 }
 
@@ -170,12 +170,12 @@ SCENARIO(nothing_lands_after_exec)
 		struct partner p = start_partner(&e, exec_when_told);
 		memset(e.buffer, 1, length);
 		for (int i = 0; i < 2; i++)
-			CHECK(post(&e, IBV_WR_RDMA_WRITE, 0, 0, length) == 0 && await(&e).status == IBV_WC_SUCCESS);
-		tell(p.socket);
-		hear(p.socket);
-		CHECK(post(&e, IBV_WR_RDMA_WRITE, 0, 0, length) == 0 && await(&e).status == IBV_WC_RETRY_EXC_ERR);
-		tell(p.socket);
-		tell(p.socket);
+			CHECK(post_send(&e, IBV_WR_RDMA_WRITE, 0, 0, length) == 0 && await_completion(&e).status == IBV_WC_SUCCESS);
+		notify_other(p.socket);
+		await_other(p.socket);
+		CHECK(post_send(&e, IBV_WR_RDMA_WRITE, 0, 0, length) == 0 && await_completion(&e).status == IBV_WC_RETRY_EXC_ERR);
+		notify_other(p.socket);
+		notify_other(p.socket);
 		finish_partner(p, 0);
 	}
 }

@@ -18,7 +18,7 @@ SCENARIO(bad_handles_give_enoent)
 
 	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RESET};
 	e.qp->handle = e.cq->handle = e.mr->handle = 999;
-	CHECK(post(&e, IBV_WR_SEND, 1, 0, 0) == ENOENT);
+	CHECK(post_send(&e, IBV_WR_SEND, 1, 0, 0) == ENOENT);
 	CHECK(system("until verbena why | grep 'handle 0x3e7 names no QP'; do sleep 0.01; done") == 0);
 	CHECK(ibv_modify_qp(e.qp, &attr, IBV_QP_STATE) == ENOENT);
 	CHECK(ibv_query_qp(e.qp, &attr, IBV_QP_STATE, &init) == ENOENT);
@@ -43,13 +43,13 @@ SCENARIO(an_empty_region_needs_a_page)
 	struct ibv_mr *empty = ibv_reg_mr(b.pd, pages + 8, 0, ALL_RIGHTS);
 	CHECK(empty);
 
-	join(&a, &b);
+	connect_pair(&a, &b);
 	a.peer.rkey = empty->rkey;
 	a.peer.buffer = (uintptr_t)empty->addr;
 	for (int i = 0; i < 20; i++) /* the later ones go direct */
-		CHECK(post(&a, IBV_WR_RDMA_WRITE, 1, 0, 0) == 0 && await(&a).status == IBV_WC_SUCCESS);
+		CHECK(post_send(&a, IBV_WR_RDMA_WRITE, 1, 0, 0) == 0 && await_completion(&a).status == IBV_WC_SUCCESS);
 	a.buffer[0] = 1;
-	CHECK(post(&a, IBV_WR_RDMA_WRITE, 1, 0, 1) == 0 && await(&a).status == IBV_WC_REM_ACCESS_ERR);
+	CHECK(post_send(&a, IBV_WR_RDMA_WRITE, 1, 0, 1) == 0 && await_completion(&a).status == IBV_WC_REM_ACCESS_ERR);
 	CHECK(pages[8] == 0);
 }
 
@@ -65,7 +65,7 @@ static void connect_warm(struct end *a, struct end *b, enum ibv_qp_type type)
 {
 	*a = open_end("hca0", type);
 	*b = open_end("hca1", type);
-	join(a, b);
+	connect_pair(a, b);
 	for (int i = 0; i < 20; i++)
 		exchange(a, b);
 }
@@ -74,21 +74,21 @@ SCENARIO(errors_complete_as_specified)
 {
 	struct end a, b;
 	connect_warm(&a, &b, IBV_QPT_RC);
-	receive(&b, 7, 0, 0);
+	post_receive(&b, 7, 0, 0);
 	a.peer.rkey ^= 0x400000;
-	CHECK(post(&a, IBV_WR_RDMA_WRITE_WITH_IMM, 1, 0, 8) == 0 && await(&a).status == IBV_WC_REM_ACCESS_ERR);
-	CHECK(await(&b).status == IBV_WC_LOC_ACCESS_ERR);
+	CHECK(post_send(&a, IBV_WR_RDMA_WRITE_WITH_IMM, 1, 0, 8) == 0 && await_completion(&a).status == IBV_WC_REM_ACCESS_ERR);
+	CHECK(await_completion(&b).status == IBV_WC_LOC_ACCESS_ERR);
 
 	connect_warm(&a, &b, IBV_QPT_RC);
 	a.peer.rkey ^= 0x400000;
 	a.mr->lkey ^= 0x400000;
-	CHECK(post(&a, IBV_WR_RDMA_READ, 1, 0, 8) == 0 && await(&a).status == IBV_WC_REM_ACCESS_ERR);
+	CHECK(post_send(&a, IBV_WR_RDMA_READ, 1, 0, 8) == 0 && await_completion(&a).status == IBV_WC_REM_ACCESS_ERR);
 
 	connect_warm(&a, &b, IBV_QPT_UC);
-	receive(&b, 7, 0, 8);
-	CHECK(post(&a, IBV_WR_SEND, 1, 0, 9) == 0 && await(&a).status == IBV_WC_SUCCESS);
-	CHECK(post(&a, IBV_WR_SEND, 1, 0, 8) == 0 && await(&a).status == IBV_WC_SUCCESS);
-	struct ibv_wc wc = await(&b);
+	post_receive(&b, 7, 0, 8);
+	CHECK(post_send(&a, IBV_WR_SEND, 1, 0, 9) == 0 && await_completion(&a).status == IBV_WC_SUCCESS);
+	CHECK(post_send(&a, IBV_WR_SEND, 1, 0, 8) == 0 && await_completion(&a).status == IBV_WC_SUCCESS);
+	struct ibv_wc wc = await_completion(&b);
 	CHECK(wc.status == IBV_WC_SUCCESS && wc.wr_id == 7 && wc.byte_len == 8);
 }
 
@@ -96,10 +96,10 @@ SCENARIO(a_wait_for_a_receive_is_explained)
 {
 	struct end a, b;
 	connect_warm(&a, &b, IBV_QPT_RC);
-	CHECK(post(&a, IBV_WR_SEND, 1, 0, 8) == 0);
+	CHECK(post_send(&a, IBV_WR_SEND, 1, 0, 8) == 0);
 	CHECK(system("until verbena why | grep 'has waited .* for a receive on QP'; do sleep 0.01; done") == 0);
-	receive(&b, 7, 0, 8);
-	CHECK(await(&a).status == IBV_WC_SUCCESS);
+	post_receive(&b, 7, 0, 8);
+	CHECK(await_completion(&a).status == IBV_WC_SUCCESS);
 	CHECK(system("! verbena why | grep 'has waited'") == 0);
 }
 
@@ -113,13 +113,13 @@ SCENARIO(long_requests_arrive_whole)
 	CHECK((b.buffer = malloc(SIZE)) && (b.mr = ibv_reg_mr(b.pd, b.buffer, SIZE, ALL_RIGHTS)));
 	a.peer = address_of(&b);
 	const enum ibv_wr_opcode opcodes[] = {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_SEND};
-	receive(&b, 7, 0, SIZE);
+	post_receive(&b, 7, 0, SIZE);
 	for (int i = 0; i < 3; i++) {
 		memset(a.buffer, 2 * i, SIZE);
 		memset(b.buffer, 2 * i + 1, SIZE);
-		CHECK(post(&a, opcodes[i], 1, 0, SIZE) == 0 && post(&a, IBV_WR_RDMA_WRITE, 2, 0, 0) == 0);
+		CHECK(post_send(&a, opcodes[i], 1, 0, SIZE) == 0 && post_send(&a, IBV_WR_RDMA_WRITE, 2, 0, 0) == 0);
 		for (uint64_t id = 1; id <= 2; id++) {
-			struct ibv_wc wc = await(&a);
+			struct ibv_wc wc = await_completion(&a);
 			CHECK(wc.status == IBV_WC_SUCCESS && wc.wr_id == id);
 		}
 		CHECK(memcmp(a.buffer, b.buffer, SIZE) == 0);

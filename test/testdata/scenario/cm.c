@@ -180,7 +180,7 @@ static void start_waiter(int flags)
 	waiter.id = waiter.signals = 0;
 	CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count, .sa_flags = flags}, NULL) == 0);
 	CHECK(pthread_create(&waiter.thread, NULL, wait_for_event, NULL) == 0);
-	await_call(&waiter.id, SYS_write);
+	await_system_call(&waiter.id, SYS_write);
 	/* Calls are served in turn, so after this one the waiter's has been received. */
 	end_id(new_id(waiter.channel));
 }

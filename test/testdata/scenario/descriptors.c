@@ -74,7 +74,7 @@ static void write_checked(struct end *a, struct end *b, int rounds)
 {
 	for (int i = 1; i <= rounds; i++) {
 		a->buffer[0] = (unsigned char)i;
-		CHECK(post(a, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await(a).status == IBV_WC_SUCCESS && b->buffer[0] == (unsigned char)i);
+		CHECK(post_send(a, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await_completion(a).status == IBV_WC_SUCCESS && b->buffer[0] == (unsigned char)i);
 	}
 }
 
@@ -114,15 +114,15 @@ SCENARIO(devices_open_beside_thousands_of_files)
 	struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
 	struct rdma_event_channel *channel = rdma_create_event_channel();
 	struct rdma_cm_id *id;
-	join(&a, &b);
+	connect_pair(&a, &b);
 	write_checked(&a, &b, 20);
 	CHECK(channel && rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) == 0);
 }
 
 static void answer_once(struct end *e, int socket)
 {
-	receive(e, 0, 0, 8);
-	hear(socket);
+	post_receive(e, 0, 0, 8);
+	await_other(socket);
 }
 
 SCENARIO(peers_take_no_descriptors)
@@ -138,10 +138,10 @@ SCENARIO(peers_take_no_descriptors)
 	struct rlimit limit = file_limit();
 	int room = count_free();
 	for (int i = 0; i < 10 * PEERS; i++)
-		CHECK(post(&ends[i % PEERS], IBV_WR_RDMA_WRITE, 0, 0, 8) == 0 && await(&ends[0]).status == IBV_WC_SUCCESS);
+		CHECK(post_send(&ends[i % PEERS], IBV_WR_RDMA_WRITE, 0, 0, 8) == 0 && await_completion(&ends[0]).status == IBV_WC_SUCCESS);
 	CHECK(count_free() == room && file_limit().rlim_cur == limit.rlim_cur);
 	for (int i = 0; i < PEERS; i++) {
-		tell(partners[i].socket);
+		notify_other(partners[i].socket);
 		finish_partner(partners[i], 0);
 	}
 }
@@ -160,7 +160,7 @@ SCENARIO(closing_the_last_device_leaves_no_descriptor)
 {
 	int before = count_open();
 	struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
-	join(&a, &b);
+	connect_pair(&a, &b);
 	for (int i = 0; i < 20; i++)
 		send_with_event(&a, &b);
 	close_end(&a);
@@ -201,7 +201,7 @@ SCENARIO(closing_unknown_descriptors_loses_nothing)
 		struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
 		int file = memfd_create("log", 0), end = 2 * SELECT_LIMIT;
 		struct stat st;
-		join(&a, &b);
+		connect_pair(&a, &b);
 		for (int i = 0; i < 20; i++)
 			send_with_event(&a, &b);
 		take_over(way, file, file + 1, end);
@@ -246,7 +246,7 @@ SCENARIO(opening_devices_replaces_no_descriptor)
 		struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
 		struct rdma_event_channel *channel = rdma_create_event_channel();
 		CHECK(channel && chdir("/sys/class/infiniband/hca0") == 0);
-		join(&a, &b);
+		connect_pair(&a, &b);
 		for (int j = 0; j < 5; j++)
 			send_with_event(&a, &b);
 		rdma_destroy_event_channel(channel);
@@ -340,7 +340,7 @@ SCENARIO(asynchronous_descriptors_raise_sigio)
 	int fds[] = {b.channel->fd, b.context->async_fd, umad_open_port("hca0", 1), rdma_create_event_channel()->fd};
 	for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
 		CHECK(fcntl(fds[i], F_GETSIG) == 0 && fcntl(fds[i], F_SETOWN, getpid()) == 0 && fcntl(fds[i], F_SETFL, O_ASYNC) == 0);
-	join(&a, &b);
+	connect_pair(&a, &b);
 	for (int i = 0; i < 20; i++) {
 		send_with_event(&a, &b);
 		CHECK(sigwaitinfo(&only, NULL) == SIGIO);
@@ -372,7 +372,7 @@ SCENARIO(print_what_is_mapped)
 	struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
 	uintptr_t start, end, sum = 0;
 	char line[512];
-	join(&a, &b);
+	connect_pair(&a, &b);
 	for (int i = 0; i < 20; i++) {
 		send_with_event(&a, &b);
 		send_with_event(&b, &a);

@@ -18,7 +18,7 @@ static void warm_pair(struct end *a, struct end *b)
 {
 	*a = open_end("hca0", IBV_QPT_RC);
 	*b = open_end("hca1", IBV_QPT_RC);
-	join(a, b);
+	connect_pair(a, b);
 	for (int i = 0; i < 100; i++)
 		exchange(a, b);
 }
@@ -38,13 +38,13 @@ SCENARIO(unplugging_gives_fatal_and_then_eio)
 	warm_pair(&a, &b);
 
 	VERBENA("hca disable node1/hca0");
-	CHECK(await_event(&a) == IBV_EVENT_DEVICE_FATAL);
+	CHECK(await_async_event(&a) == IBV_EVENT_DEVICE_FATAL);
 	CHECK(ibv_get_async_event(a.context, &(struct ibv_async_event){0}) != 0 && errno == EIO);
 	CHECK(rdma_get_cm_event(channel, &event) == 0 && event->event == RDMA_CM_EVENT_DEVICE_REMOVAL);
 	CHECK(rdma_ack_cm_event(event) == 0 && rdma_destroy_id(id) == 0);
-	CHECK(!ibv_alloc_pd(a.context) && errno == EIO && post(&a, IBV_WR_RDMA_WRITE, 1, 0, 8) == EIO);
+	CHECK(!ibv_alloc_pd(a.context) && errno == EIO && post_send(&a, IBV_WR_RDMA_WRITE, 1, 0, 8) == EIO);
 	CHECK(umad_send(umad, agent, mad, 256, 0, 0) < 0 && errno == EIO && adapters() == 1);
-	CHECK(post(&b, IBV_WR_RDMA_WRITE, 1, 0, 8) == 0 && await(&b).status == IBV_WC_RETRY_EXC_ERR);
+	CHECK(post_send(&b, IBV_WR_RDMA_WRITE, 1, 0, 8) == 0 && await_completion(&b).status == IBV_WC_RETRY_EXC_ERR);
 	close_end(&a);
 	close_end(&b);
 
@@ -58,15 +58,15 @@ SCENARIO(cutting_the_only_link_fails_and_then_flushes)
 	struct end a, b;
 	warm_pair(&a, &b);
 	VERBENA("link down node1/hca0");
-	CHECK(await_event(&a) == IBV_EVENT_PORT_ERR);
+	CHECK(await_async_event(&a) == IBV_EVENT_PORT_ERR);
 	for (uint64_t id = 0; id < 3; id++)
-		CHECK(post(&a, IBV_WR_RDMA_WRITE, id, 0, 8) == 0);
+		CHECK(post_send(&a, IBV_WR_RDMA_WRITE, id, 0, 8) == 0);
 	for (uint64_t id = 0; id < 3; id++) {
-		struct ibv_wc wc = await(&a);
+		struct ibv_wc wc = await_completion(&a);
 		CHECK(wc.wr_id == id && wc.status == (id ? IBV_WC_WR_FLUSH_ERR : IBV_WC_RETRY_EXC_ERR));
 	}
 	VERBENA("link up node1/hca0");
-	while (await_event(&a) != IBV_EVENT_PORT_ACTIVE)
+	while (await_async_event(&a) != IBV_EVENT_PORT_ACTIVE)
 		;
 }
 
@@ -98,22 +98,22 @@ SCENARIO(faults_interrupt_the_direct_path)
 	VERBENA("fail completion --nth 3 --status REM_OP_ERR --on node1/hca0");
 	exchange(&a, &b);
 	exchange(&a, &b);
-	CHECK(post(&a, IBV_WR_RDMA_WRITE, 1, 0, 8) == 0 && await(&a).status == IBV_WC_REM_OP_ERR);
+	CHECK(post_send(&a, IBV_WR_RDMA_WRITE, 1, 0, 8) == 0 && await_completion(&a).status == IBV_WC_REM_OP_ERR);
 }
 
 SCENARIO(objects_get_fatal_events)
 {
 	struct end a, b;
 	warm_pair(&a, &b);
-	receive(&a, 5, 0, 8);
+	post_receive(&a, 5, 0, 8);
 	VERBENA("fail qp --on node1/hca0");
-	CHECK(await_event(&a) == IBV_EVENT_QP_FATAL && await(&a).status == IBV_WC_WR_FLUSH_ERR && state_of(&b) == IBV_QPS_RTS);
+	CHECK(await_async_event(&a) == IBV_EVENT_QP_FATAL && await_completion(&a).status == IBV_WC_WR_FLUSH_ERR && state_of(&b) == IBV_QPS_RTS);
 	VERBENA("fail cq --on node1/hca1");
-	CHECK(await_event(&b) == IBV_EVENT_CQ_ERR && await_event(&b) == IBV_EVENT_QP_FATAL);
+	CHECK(await_async_event(&b) == IBV_EVENT_CQ_ERR && await_async_event(&b) == IBV_EVENT_QP_FATAL);
 	CHECK(a.srq = ibv_create_srq(a.pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1, 0}}));
 	a = add_qp(a, IBV_QPT_RC);
 	VERBENA("fail srq");
-	CHECK(await_event(&a) == IBV_EVENT_SRQ_ERR && await_event(&a) == IBV_EVENT_QP_FATAL && await_event(&a) == IBV_EVENT_QP_LAST_WQE_REACHED);
+	CHECK(await_async_event(&a) == IBV_EVENT_SRQ_ERR && await_async_event(&a) == IBV_EVENT_QP_FATAL && await_async_event(&a) == IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
 /* Case 13. Each message is written, read back and followed by a send, until a request fails or ROUNDS are done. */
@@ -138,7 +138,7 @@ static void verify(const unsigned char *got, uint32_t round)
 
 static struct ibv_wc succeed(struct end *e)
 {
-	struct ibv_wc wc = await(e);
+	struct ibv_wc wc = await_completion(e);
 	CHECK(wc.status == IBV_WC_SUCCESS);
 	return wc;
 }
@@ -151,12 +151,12 @@ static uint32_t rounds(void)
 static void verify_each(struct end *e, int socket)
 {
 	for (uint32_t round = 0; round < rounds(); round++) {
-		receive(e, round, SLOT, SLOT);
-		tell(socket);
+		post_receive(e, round, SLOT, SLOT);
+		notify_other(socket);
 		verify(e->buffer + SLOT, succeed(e).imm_data == round ? round : ~round);
 		verify(e->buffer, round);
 	}
-	hear(socket);
+	await_other(socket);
 }
 
 SCENARIO(checked_data_arrives_whole)
@@ -166,16 +166,16 @@ SCENARIO(checked_data_arrives_whole)
 	struct partner p = start_partner(&e, verify_each);
 	for (uint32_t round = 0; round < rounds(); round++) {
 		uint32_t length = fill(e.buffer, round);
-		hear(p.socket);
-		CHECK(post(&e, IBV_WR_RDMA_WRITE, round, 0, length) == 0 && succeed(&e).wr_id == round);
+		await_other(p.socket);
+		CHECK(post_send(&e, IBV_WR_RDMA_WRITE, round, 0, length) == 0 && succeed(&e).wr_id == round);
 		memset(e.buffer, 0, length);
-		CHECK(post(&e, IBV_WR_RDMA_READ, round, 0, length) == 0 && succeed(&e).wr_id == round);
+		CHECK(post_send(&e, IBV_WR_RDMA_READ, round, 0, length) == 0 && succeed(&e).wr_id == round);
 		verify(e.buffer, round);
-		CHECK(post(&e, IBV_WR_SEND_WITH_IMM, round, SLOT, fill(e.buffer + SLOT, round)) == 0 && succeed(&e).wr_id == round);
+		CHECK(post_send(&e, IBV_WR_SEND_WITH_IMM, round, SLOT, fill(e.buffer + SLOT, round)) == 0 && succeed(&e).wr_id == round);
 		if (round == rounds() / 2 && getenv("HALFWAY"))
 			CHECK(system(getenv("HALFWAY")) == 0);
 	}
-	tell(p.socket);
+	notify_other(p.socket);
 	finish_partner(p, 0);
 }
 

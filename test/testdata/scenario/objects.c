@@ -19,12 +19,12 @@ SCENARIO(destroy_reports_the_events_delivered)
 	struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC), other = a;
 	CHECK(other.cq = ibv_create_cq(a.context, 1, NULL, a.channel, 0));
 	other = add_qp(other, IBV_QPT_RC);
-	join(&a, &b);
+	connect_pair(&a, &b);
 	connect_to(&other, address_of(&other));
 	for (int i = 0; i < 10000; i++) { /* more than a pipe holds */
 		struct end *e = i == 9000 ? &other : &a;
-		CHECK(ibv_req_notify_cq(e->cq, 0) == 0 && post(e, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0);
-		CHECK(await(e).status == IBV_WC_SUCCESS);
+		CHECK(ibv_req_notify_cq(e->cq, 0) == 0 && post_send(e, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0);
+		CHECK(await_completion(e).status == IBV_WC_SUCCESS);
 	}
 	struct ibv_cq *cq;
 	void *cookie;
@@ -35,8 +35,8 @@ SCENARIO(destroy_reports_the_events_delivered)
 	ibv_ack_cq_events(cq, 1);
 
 	/* An overrun raises an event for the CQ and one for the QP. Only the first is read. */
-	CHECK(post(&other, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && post(&other, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0);
-	CHECK(await_event(&other) == IBV_EVENT_CQ_ERR && state_of(&other) == IBV_QPS_ERR);
+	CHECK(post_send(&other, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && post_send(&other, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0);
+	CHECK(await_async_event(&other) == IBV_EVENT_CQ_ERR && state_of(&other) == IBV_QPS_ERR);
 	CHECK(ibv_destroy_qp(other.qp) == 0 && ibv_destroy_cq(other.cq) == 0);
 	struct pollfd fds[] = {{a.channel->fd, POLLIN, 0}, {a.context->async_fd, POLLIN, 0}};
 	CHECK(poll(fds, 2, 0) == 0);
@@ -54,7 +54,7 @@ SCENARIO(wrong_lids_exceed_the_retries)
 		wrong.lid = lid;
 		move_to(&a, IBV_QPS_RESET);
 		connect_to(&a, wrong);
-		CHECK(post(&a, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await(&a).status == IBV_WC_RETRY_EXC_ERR);
+		CHECK(post_send(&a, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await_completion(&a).status == IBV_WC_RETRY_EXC_ERR);
 	}
 }
 
@@ -65,10 +65,10 @@ SCENARIO(adapters_cannot_be_mixed)
 	struct ibv_qp_init_attr attr = {.send_cq = b.cq, .recv_cq = b.cq, .qp_type = IBV_QPT_RC};
 	CHECK(!ibv_create_qp(a.pd, &attr) && errno == EINVAL);
 	CHECK(!ibv_create_cq(a.context, 1, NULL, b.channel, 0) && errno == EBADF);
-	join(&a, &b);
+	connect_pair(&a, &b);
 	exchange(&a, &b);
 	a.mr = b.mr;
-	CHECK(post(&a, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await(&a).status == IBV_WC_LOC_PROT_ERR);
+	CHECK(post_send(&a, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await_completion(&a).status == IBV_WC_LOC_PROT_ERR);
 }
 
 SCENARIO(limits_are_enforced)
@@ -102,8 +102,8 @@ SCENARIO(doorbells_refuse_the_wrong_state)
 {
 	for (enum ibv_qp_type type = IBV_QPT_RC; type <= IBV_QPT_UC; type++) {
 		struct end a = open_end("hca0", type), b = open_end("hca1", type);
-		CHECK(post(&a, IBV_WR_SEND, 1, 0, 1) == EINVAL);
-		join(&a, &b);
+		CHECK(post_send(&a, IBV_WR_SEND, 1, 0, 1) == EINVAL);
+		connect_pair(&a, &b);
 		exchange(&a, &b); /* and not the refused request */
 	}
 }
@@ -113,8 +113,8 @@ SCENARIO(late_receives_are_flushed)
 	struct end e = open_end("hca0", IBV_QPT_RC);
 	connect_to(&e, address_of(&e));
 	move_to(&e, IBV_QPS_ERR);
-	receive(&e, 5, 0, 1);
-	struct ibv_wc wc = await(&e);
+	post_receive(&e, 5, 0, 1);
+	struct ibv_wc wc = await_completion(&e);
 	CHECK(wc.status == IBV_WC_WR_FLUSH_ERR && wc.wr_id == 5 && wc.qp_num == e.qp->qp_num);
 }
 
@@ -123,23 +123,23 @@ SCENARIO(queues_resize_with_their_entries)
 	struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
 	CHECK(b.srq = ibv_create_srq(b.pd, &(struct ibv_srq_init_attr){.attr = {7, 1, 0}}));
 	b = add_qp(b, IBV_QPT_RC);
-	join(&a, &b);
+	connect_pair(&a, &b);
 	for (uint64_t id = 0; id < 20; id++) {
-		receive(&b, id, 0, 8);
+		post_receive(&b, id, 0, 8);
 		if (id < 4)
-			CHECK(post(&a, IBV_WR_SEND, id, 0, 8) == 0 && await(&a).status == IBV_WC_SUCCESS);
+			CHECK(post_send(&a, IBV_WR_SEND, id, 0, 8) == 0 && await_completion(&a).status == IBV_WC_SUCCESS);
 		if (id == 8)
 			CHECK(ibv_modify_srq(b.srq, &(struct ibv_srq_attr){.max_wr = 100, .srq_limit = 5}, IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT) == 0);
 	}
 	CHECK(ibv_resize_cq(b.cq, 3) == EINVAL && ibv_resize_cq(b.cq, 5000) == 0 && b.cq->cqe >= 5000);
 	struct pollfd event = {b.context->async_fd, POLLIN, 0};
 	for (uint64_t id = 4; id < 20; id++) {
-		CHECK(post(&a, IBV_WR_SEND, id, 0, 8) == 0 && await(&a).status == IBV_WC_SUCCESS);
+		CHECK(post_send(&a, IBV_WR_SEND, id, 0, 8) == 0 && await_completion(&a).status == IBV_WC_SUCCESS);
 		CHECK(poll(&event, 1, 0) == (19 - id < 5));
 	}
-	CHECK(await_event(&b) == IBV_EVENT_SRQ_LIMIT_REACHED);
+	CHECK(await_async_event(&b) == IBV_EVENT_SRQ_LIMIT_REACHED);
 	for (uint64_t id = 0; id < 20; id++)
-		CHECK(await(&b).wr_id == id);
+		CHECK(await_completion(&b).wr_id == id);
 }
 
 /* rdma-core 44 gets both of these wrong in the request. */
@@ -149,19 +149,19 @@ SCENARIO(extended_posts_are_read_as_meant)
 	CHECK(a.qp = ibv_create_qp_ex(a.context, &(struct ibv_qp_init_attr_ex){
 		.send_cq = a.cq, .recv_cq = a.cq, .qp_type = IBV_QPT_RC, .cap = {4, 4, 4, 4, 64}, .sq_sig_all = 1, .pd = a.pd,
 		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS, .send_ops_flags = IBV_QP_EX_WITH_SEND}));
-	join(&a, &b);
+	connect_pair(&a, &b);
 	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(a.qp);
 	memcpy(a.buffer, "one, two", 8);
 	for (int round = 0; round < 2; round++) {
 		memset(b.buffer, 0, 64);
-		receive(&b, 0, 0, 32);
-		receive(&b, 0, 32, 32);
+		post_receive(&b, 0, 0, 32);
+		post_receive(&b, 0, 32, 32);
 		ibv_wr_start(qp);
 		ibv_wr_send(qp);
 		ibv_wr_set_sge_list(qp, 2, (struct ibv_sge[]){{(uintptr_t)a.buffer, 5, a.mr->lkey}, {(uintptr_t)a.buffer + 5, 3, a.mr->lkey}});
 		ibv_wr_send(qp);
 		ibv_wr_set_inline_data(qp, "inline", 6);
-		CHECK(ibv_wr_complete(qp) == 0 && await(&b).byte_len == 8 && await(&b).byte_len == 6);
+		CHECK(ibv_wr_complete(qp) == 0 && await_completion(&b).byte_len == 8 && await_completion(&b).byte_len == 6);
 		CHECK(strcmp((char *)b.buffer, "one, two") == 0 && strcmp((char *)b.buffer + 32, "inline") == 0);
 	}
 }

@@ -8,9 +8,9 @@ static enum ibv_wc_status outcome(uint16_t index)
 {
 	struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
 	a.pkey_index = b.pkey_index = index;
-	join(&a, &b);
-	CHECK(post(&a, IBV_WR_RDMA_WRITE, 1, 0, 8) == 0);
-	return await(&a).status;
+	connect_pair(&a, &b);
+	CHECK(post_send(&a, IBV_WR_RDMA_WRITE, 1, 0, 8) == 0);
+	return await_completion(&a).status;
 }
 
 static uint32_t violations(const struct end *e)
@@ -33,11 +33,11 @@ SCENARIO(revoking_a_membership_stops_traffic)
 	struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
 	__be16 key;
 	a.pkey_index = b.pkey_index = 1;
-	join(&a, &b);
+	connect_pair(&a, &b);
 	for (int i = 0; i < 100; i++)
 		exchange(&a, &b);
 	CHECK(system("verbena partition remove p node1/hca1") == 0);
-	CHECK(await_event(&b) == IBV_EVENT_PKEY_CHANGE && ibv_query_pkey(b.context, 1, 1, &key) == 0 && key == 0);
+	CHECK(await_async_event(&b) == IBV_EVENT_PKEY_CHANGE && ibv_query_pkey(b.context, 1, 1, &key) == 0 && key == 0);
 	a.buffer[0] = (unsigned char)~b.buffer[0];
-	CHECK(post(&a, IBV_WR_RDMA_WRITE, 1, 0, 8) == 0 && await(&a).status == IBV_WC_RETRY_EXC_ERR && a.buffer[0] != b.buffer[0]);
+	CHECK(post_send(&a, IBV_WR_RDMA_WRITE, 1, 0, 8) == 0 && await_completion(&a).status == IBV_WC_RETRY_EXC_ERR && a.buffer[0] != b.buffer[0]);
 }

@@ -90,7 +90,7 @@ void connect_to(struct end *e, struct address peer)
 	e->peer = peer;
 }
 
-void join(struct end *a, struct end *b)
+void connect_pair(struct end *a, struct end *b)
 {
 	connect_to(a, address_of(b));
 	connect_to(b, address_of(a));
@@ -108,7 +108,7 @@ enum ibv_qp_state state_of(const struct end *e)
 	return attr.qp_state;
 }
 
-int post(struct end *e, enum ibv_wr_opcode opcode, uint64_t id, size_t offset, uint32_t length)
+int post_send(struct end *e, enum ibv_wr_opcode opcode, uint64_t id, size_t offset, uint32_t length)
 {
 	struct ibv_sge sge = {(uintptr_t)e->buffer + offset, length, e->mr->lkey};
 	struct ibv_send_wr *bad, wr = {
@@ -118,14 +118,14 @@ int post(struct end *e, enum ibv_wr_opcode opcode, uint64_t id, size_t offset, u
 	return ibv_post_send(e->qp, &wr, &bad);
 }
 
-void receive(struct end *e, uint64_t id, size_t offset, uint32_t length)
+void post_receive(struct end *e, uint64_t id, size_t offset, uint32_t length)
 {
 	struct ibv_sge sge = {(uintptr_t)e->buffer + offset, length, e->mr->lkey};
 	struct ibv_recv_wr *bad, wr = {.wr_id = id, .sg_list = &sge, .num_sge = 1};
 	CHECK((e->srq ? ibv_post_srq_recv(e->srq, &wr, &bad) : ibv_post_recv(e->qp, &wr, &bad)) == 0);
 }
 
-struct ibv_wc await(struct end *e)
+struct ibv_wc await_completion(struct end *e)
 {
 	struct ibv_wc wc;
 	while (ibv_poll_cq(e->cq, 1, &wc) == 0)
@@ -135,13 +135,13 @@ struct ibv_wc await(struct end *e)
 
 void exchange(struct end *a, struct end *b)
 {
-	receive(b, 77, BUFFER_SIZE - 8, 8);
-	CHECK(post(a, IBV_WR_SEND, 78, BUFFER_SIZE - 8, 8) == 0);
-	struct ibv_wc received = await(b), sent = await(a);
+	post_receive(b, 77, BUFFER_SIZE - 8, 8);
+	CHECK(post_send(a, IBV_WR_SEND, 78, BUFFER_SIZE - 8, 8) == 0);
+	struct ibv_wc received = await_completion(b), sent = await_completion(a);
 	CHECK(received.status == IBV_WC_SUCCESS && received.wr_id == 77 && sent.status == IBV_WC_SUCCESS && sent.wr_id == 78);
 }
 
-enum ibv_event_type await_event(struct end *e)
+enum ibv_event_type await_async_event(struct end *e)
 {
 	struct ibv_async_event event;
 	CHECK(ibv_get_async_event(e->context, &event) == 0);
@@ -149,24 +149,24 @@ enum ibv_event_type await_event(struct end *e)
 	return event.event_type;
 }
 
-void tell(int socket)
+void notify_other(int socket)
 {
 	CHECK(write(socket, "", 1) == 1);
 }
 
-void hear(int socket)
+void await_other(int socket)
 {
 	char byte;
 	CHECK(read(socket, &byte, 1) == 1);
 }
 
-static void meet(struct end *e, int socket)
+static void connect_to_other(struct end *e, int socket)
 {
 	struct address own = address_of(e), peer;
 	CHECK(write(socket, &own, sizeof own) == sizeof own && read(socket, &peer, sizeof peer) == sizeof peer);
 	connect_to(e, peer);
-	tell(socket);
-	hear(socket);
+	notify_other(socket);
+	await_other(socket);
 }
 
 struct partner start_partner(struct end *e, void (*run)(struct end *e, int socket))
@@ -178,11 +178,11 @@ struct partner start_partner(struct end *e, void (*run)(struct end *e, int socke
 	if (pid == 0) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		struct end own = open_end("hca1", IBV_QPT_RC);
-		meet(&own, sockets[0]);
+		connect_to_other(&own, sockets[0]);
 		run(&own, sockets[0]);
 		_exit(0);
 	}
-	meet(e, sockets[1]);
+	connect_to_other(e, sockets[1]);
 	return (struct partner){pid, sockets[1]};
 }
 

@@ -64,20 +64,20 @@ struct end add_qp(struct end e, enum ibv_qp_type type);
 void close_end(struct end *e);
 struct address address_of(const struct end *e);
 void connect_to(struct end *e, struct address peer);
-void join(struct end *a, struct end *b);
+void connect_pair(struct end *a, struct end *b);
 void move_to(struct end *e, enum ibv_qp_state state);
 enum ibv_qp_state state_of(const struct end *e);
 
 /* post posts a signalled request for the same bytes of both buffers. */
-int post(struct end *e, enum ibv_wr_opcode opcode, uint64_t id, size_t offset, uint32_t length);
-void receive(struct end *e, uint64_t id, size_t offset, uint32_t length);
-struct ibv_wc await(struct end *e);
+int post_send(struct end *e, enum ibv_wr_opcode opcode, uint64_t id, size_t offset, uint32_t length);
+void post_receive(struct end *e, uint64_t id, size_t offset, uint32_t length);
+struct ibv_wc await_completion(struct end *e);
 /* exchange sends a message from a to b, and checks both completions. */
 void exchange(struct end *a, struct end *b);
-enum ibv_event_type await_event(struct end *e);
+enum ibv_event_type await_async_event(struct end *e);
 
 /* await_call waits until a thread, once it has set its id, sleeps in a system call. */
-void await_call(_Atomic pid_t *thread, long wanted);
+void await_system_call(_Atomic pid_t *thread, long wanted);
 
 /* A second process, with an RC connection to the first. */
 struct partner {
@@ -88,5 +88,5 @@ struct partner {
 /* start_partner connects e to an end on hca1 in a new process, which calls run and exits. */
 struct partner start_partner(struct end *e, void (*run)(struct end *e, int socket));
 void finish_partner(struct partner p, int want_status);
-void tell(int socket);
-void hear(int socket);
+void notify_other(int socket);
+void await_other(int socket);

@@ -39,7 +39,7 @@ static void *wait_for_event(void *arg)
 	return NULL;
 }
 
-void await_call(_Atomic pid_t *thread, long wanted)
+void await_system_call(_Atomic pid_t *thread, long wanted)
 {
 	for (long call = -1; call != wanted; sched_yield()) {
 		char path[64];
@@ -56,7 +56,7 @@ static void start(struct waiter *w)
 {
 	w->id = 0;
 	CHECK(pthread_create(&w->thread, NULL, wait_for_event, w) == 0);
-	await_call(&w->id, SYS_read);
+	await_system_call(&w->id, SYS_read);
 }
 
 SCENARIO(event_reads_yield_restart_and_cancel)
@@ -80,9 +80,9 @@ SCENARIO(event_reads_yield_restart_and_cancel)
 		CHECK(pthread_kill(w.thread, SIGUSR1) == 0);
 		while (!handled)
 			sched_yield();
-		await_call(&w.id, SYS_read);
+		await_system_call(&w.id, SYS_read);
 		e.peer.rkey++; /* raises both kinds of event */
-		CHECK(ibv_req_notify_cq(e.cq, 0) == 0 && post(&e, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0);
+		CHECK(ibv_req_notify_cq(e.cq, 0) == 0 && post_send(&e, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0);
 		CHECK(pthread_join(w.thread, NULL) == 0 && w.error == 0);
 
 		CHECK(fcntl(async ? e.context->async_fd : e.channel->fd, F_SETFL, O_NONBLOCK) == 0);

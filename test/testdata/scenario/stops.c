@@ -11,8 +11,8 @@ static void write_until_refused(struct end *e, int socket)
 	memset(e->buffer, 1, BUFFER_SIZE);
 	struct ibv_wc wc;
 	do {
-		CHECK(post(e, IBV_WR_RDMA_WRITE, 0, 0, getpid() % 2 ? 64 : BUFFER_SIZE / 2) == 0);
-		wc = await(e);
+		CHECK(post_send(e, IBV_WR_RDMA_WRITE, 0, 0, getpid() % 2 ? 64 : BUFFER_SIZE / 2) == 0);
+		wc = await_completion(e);
 	} while (wc.status == IBV_WC_SUCCESS);
 	CHECK(wc.status == IBV_WC_REM_ACCESS_ERR);
 }
@@ -56,12 +56,12 @@ static void post_on_demand(struct end *e, int socket)
 	for (uint64_t n = 1;; n++) {
 		/* These bring the QP back onto the direct path. */
 		for (int i = 0; i < 20; i++)
-			CHECK(post(e, IBV_WR_RDMA_WRITE, 0, 8, 1) == 0 && await(e).status == IBV_WC_SUCCESS);
+			CHECK(post_send(e, IBV_WR_RDMA_WRITE, 0, 8, 1) == 0 && await_completion(e).status == IBV_WC_SUCCESS);
 		memcpy(e->buffer, &n, sizeof n);
 		raise(SIGUSR1);
-		CHECK(post(e, n % 2 ? IBV_WR_SEND_WITH_IMM : IBV_WR_RDMA_WRITE_WITH_IMM, n, 0, sizeof n) == 0);
+		CHECK(post_send(e, n % 2 ? IBV_WR_SEND_WITH_IMM : IBV_WR_RDMA_WRITE_WITH_IMM, n, 0, sizeof n) == 0);
 		raise(SIGUSR2);
-		struct ibv_wc wc = await(e);
+		struct ibv_wc wc = await_completion(e);
 		CHECK(wc.status == IBV_WC_SUCCESS && wc.wr_id == n && ibv_poll_cq(e->cq, 1, &wc) == 0);
 	}
 }
@@ -99,9 +99,9 @@ static struct target open_target(void)
 	struct target t = {.e = open_end("hca0", IBV_QPT_RC), .caller = open_end("hca1", IBV_QPT_RC)};
 	CHECK(t.e.srq = ibv_create_srq(t.e.pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1, 0}}));
 	t.bystander = add_qp(t.e, IBV_QPT_RC);
-	join(&t.caller, &t.bystander);
+	connect_pair(&t.caller, &t.bystander);
 	while (t.posted < 8)
-		receive(&t.e, t.posted++, 64, 8);
+		post_receive(&t.e, t.posted++, 64, 8);
 	return t;
 }
 
@@ -113,15 +113,15 @@ static struct partner start_stepped(struct target *t)
 	return p;
 }
 
-/* carry_on sends past the partner, and takes in what has arrived up to that message. */
-static void carry_on(struct target *t)
+/* check_others_still_work sends past the partner, and takes in what has arrived up to that message. */
+static void check_others_still_work(struct target *t)
 {
-	CHECK(post(&t->caller, IBV_WR_SEND, 0, 0, 8) == 0 && await(&t->caller).status == IBV_WC_SUCCESS);
+	CHECK(post_send(&t->caller, IBV_WR_SEND, 0, 0, 8) == 0 && await_completion(&t->caller).status == IBV_WC_SUCCESS);
 	state_of(&t->e); /* the engine settles the partner's grant */
 	bool seen = false;
 	for (struct ibv_wc wc; ibv_poll_cq(t->e.cq, 1, &wc) == 1;) {
 		CHECK(wc.status == IBV_WC_SUCCESS && wc.byte_len == 8 && wc.wr_id < t->posted);
-		receive(&t->e, t->posted++, 64, 8);
+		post_receive(&t->e, t->posted++, 64, 8);
 		if (wc.qp_num == t->bystander.qp->qp_num) {
 			CHECK(!seen);
 			seen = true;
@@ -148,7 +148,7 @@ SCENARIO(a_sender_may_stop_at_any_instruction)
 		inside = step(p, (n - 1) / 2 * stride());
 		if (n % 4 < 2)
 			state_of(&t.e); /* recall it before, and not by, contending for its queues */
-		carry_on(&t);
+		check_others_still_work(&t);
 		unsigned landings = *written == n;
 		*written = 0;
 		CHECK(!inside || resume(p, PTRACE_CONT) == SIGUSR2);
@@ -156,8 +156,8 @@ SCENARIO(a_sender_may_stop_at_any_instruction)
 		landings += *written == n;
 		struct ibv_wc wc;
 		if (t.arrivals < n) {
-			wc = await(&t.e);
-			receive(&t.e, t.posted++, 64, 8);
+			wc = await_completion(&t.e);
+			post_receive(&t.e, t.posted++, 64, 8);
 			CHECK(wc.status == IBV_WC_SUCCESS);
 			t.arrivals++;
 			t.last = wc.imm_data;
@@ -178,7 +178,7 @@ SCENARIO(a_sender_may_die_at_any_instruction)
 		kill(p.pid, SIGKILL);
 		finish_partner(p, SIGKILL);
 		t.arrivals = 0;
-		carry_on(&t);
+		check_others_still_work(&t);
 		CHECK(t.arrivals == 1 || (t.arrivals == 0 && inside));
 		CHECK(ibv_destroy_qp(t.e.qp) == 0);
 	}
@@ -211,13 +211,13 @@ static void post_everything(struct end *e, int socket)
 	for (*e->buffer = 1;;) {
 		for (int i = 0; i < WARM_UP; i++) {
 			add_one(e);
-			CHECK(await(e).status == IBV_WC_SUCCESS);
+			CHECK(await_completion(e).status == IBV_WC_SUCCESS);
 		}
 		uint64_t before = *(uint64_t *)result.addr;
 		raise(SIGUSR1);
 		CHECK(ibv_post_send(e->qp, wr, &bad) == 0);
 		raise(SIGUSR2);
-		CHECK(await(e).status == IBV_WC_SUCCESS && *(uint64_t *)result.addr - before - 1 <= 1);
+		CHECK(await_completion(e).status == IBV_WC_SUCCESS && *(uint64_t *)result.addr - before - 1 <= 1);
 	}
 }
 
@@ -245,14 +245,14 @@ SCENARIO(a_sender_may_stop_in_a_batch_an_atomic_or_an_event)
 		CHECK(ibv_req_notify_cq(t.e.cq, 0) == 0);
 		inside = step(p, (n - 1) * (3 * stride() - 2)); /* its post is three times as long */
 		add_one(&t.caller);
-		CHECK(await(&t.caller).status == IBV_WC_SUCCESS && state_of(&t.e) == IBV_QPS_RTS);
+		CHECK(await_completion(&t.caller).status == IBV_WC_SUCCESS && state_of(&t.e) == IBV_QPS_RTS);
 		unsigned landings = take_landings(&t.e);
 		CHECK((!inside || resume(p, PTRACE_CONT) == SIGUSR2) && resume(p, PTRACE_CONT) == SIGUSR1);
 		CHECK(landings + take_landings(&t.e) == 0x111 && *(uint64_t *)(t.e.buffer + 256) == WARM_UP + n * (WARM_UP + 2));
-		CHECK(ibv_get_cq_event(t.e.channel, &cq, &context) == 0 && await(&t.e).status == IBV_WC_SUCCESS);
+		CHECK(ibv_get_cq_event(t.e.channel, &cq, &context) == 0 && await_completion(&t.e).status == IBV_WC_SUCCESS);
 		CHECK(poll(&(struct pollfd){t.e.channel->fd, POLLIN, 0}, 1, 0) == 0);
 		ibv_ack_cq_events(cq, 1);
-		receive(&t.e, 0, 64, 8);
+		post_receive(&t.e, 0, 64, 8);
 	}
 	kill(p.pid, SIGKILL);
 	finish_partner(p, SIGKILL);
@@ -264,10 +264,10 @@ enum { ADDS = 20000 };
 
 static void add_many(struct end *e, int socket)
 {
-	hear(socket);
+	await_other(socket);
 	for (int i = 0; i < ADDS; i++) {
 		add_one(e);
-		CHECK(await(e).status == IBV_WC_SUCCESS);
+		CHECK(await_completion(e).status == IBV_WC_SUCCESS);
 	}
 }
 
@@ -276,6 +276,6 @@ SCENARIO(atomics_of_several_processes_add_up)
 	struct end a = open_end("hca0", IBV_QPT_RC), b = add_qp(a, IBV_QPT_RC);
 	struct partner partners[] = {start_partner(&a, add_many), start_partner(&b, add_many)};
 	for (int i = 0; i < 4; i++)
-		i < 2 ? tell(partners[i].socket) : finish_partner(partners[i - 2], 0);
+		i < 2 ? notify_other(partners[i].socket) : finish_partner(partners[i - 2], 0);
 	CHECK(*(uint64_t *)(a.buffer + 256) == 2 * ADDS);
 }

@@ -51,7 +51,7 @@ static void take_receive(struct group *g, const struct ibv_wc *wc)
 	for (uint32_t at = 0; at < wc->byte_len; at++)
 		if (data[at] != byte_of(s, message, at))
 			wrong(s, message, "has changed on its way");
-	receive(&s->to, wc->wr_id, wc->wr_id * LONGEST, LONGEST);
+	post_receive(&s->to, wc->wr_id, wc->wr_id * LONGEST, LONGEST);
 	s->received++;
 }
 
@@ -85,7 +85,7 @@ static void *run_stream(void *arg)
 			uint32_t length = length_of(s, posted);
 			for (uint32_t at = 0; at < length; at++)
 				s->from.buffer[offset + at] = byte_of(s, posted, at);
-			CHECK(post(&s->from, IBV_WR_SEND_WITH_IMM, posted * PER_GROUP + s->number, offset, length) == 0);
+			CHECK(post_send(&s->from, IBV_WR_SEND_WITH_IMM, posted * PER_GROUP + s->number, offset, length) == 0);
 		}
 		/* The time is the process's own, which does not pass while it is stopped. */
 		clock_t deadline = clock() + STALL_SECONDS * CLOCKS_PER_SEC;
@@ -107,12 +107,12 @@ SCENARIO(threads_stream_checked_data_into_srqs)
 		CHECK(to.srq = ibv_create_srq(to.pd, &(struct ibv_srq_init_attr){.attr = {SLOTS, 1, 0}}));
 		CHECK(pthread_mutex_init(&g->polling, NULL) == 0);
 		for (uint64_t slot = 0; slot < SLOTS; slot++)
-			receive(&to, slot, slot * LONGEST, LONGEST);
+			post_receive(&to, slot, slot * LONGEST, LONGEST);
 		for (uint32_t i = 0; i < PER_GROUP; i++) {
 			g->streams[i] = (struct stream){
 				.from = add_qp(from, IBV_QPT_RC), .to = add_qp(to, IBV_QPT_RC), .group = g, .number = i,
 			};
-			join(&g->streams[i].from, &g->streams[i].to);
+			connect_pair(&g->streams[i].from, &g->streams[i].to);
 		}
 	}
 	for (int i = 0; i < SENDERS; i++)

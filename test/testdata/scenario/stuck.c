@@ -23,13 +23,13 @@ static struct server open_server(void)
 	CHECK(s.victim.srq = ibv_create_srq(s.victim.pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1, 0}}));
 	s.bystander = add_qp(s.victim, IBV_QPT_RC);
 	CHECK(s.bystander.mr = ibv_reg_mr(s.victim.pd, s.victim.buffer, BUFFER_SIZE, ALL_RIGHTS));
-	join(&s.client, &s.bystander);
+	connect_pair(&s.client, &s.bystander);
 	s.victim = add_qp(s.victim, IBV_QPT_RC);
 	return s;
 }
 
-/* carry_on needs the engine, the SRQ and the CQ. */
-static void carry_on(struct server *s)
+/* check_others_still_work needs the engine, the SRQ and the CQ. */
+static void check_others_still_work(struct server *s)
 {
 	for (int i = 0; i < 20; i++) {
 		CHECK(state_of(&s->client) == IBV_QPS_RTS);
@@ -44,8 +44,8 @@ static void write_until_refused(struct end *e, int socket)
 	uint32_t length = getpid() % 2 ? 64 : LARGE;
 	struct ibv_wc wc;
 	do {
-		CHECK(post(e, IBV_WR_RDMA_WRITE, 0, 0, length) == 0);
-		wc = await(e);
+		CHECK(post_send(e, IBV_WR_RDMA_WRITE, 0, 0, length) == 0);
+		wc = await_completion(e);
 	} while (wc.status == IBV_WC_SUCCESS);
 	CHECK(wc.status == IBV_WC_REM_ACCESS_ERR);
 }
@@ -103,7 +103,7 @@ SCENARIO(a_frozen_sender_stops_nobody)
 		freeze(p.pid);
 		CHECK(ibv_dereg_mr(s.victim.mr) == 0);
 		memset(s.victim.buffer, 0, LARGE);
-		carry_on(&s);
+		check_others_still_work(&s);
 		CHECK(set_control("cgroup.freeze", "0") || set_control("freezer.state", "THAWED"));
 		finish_partner(p, 0);
 		CHECK(all_are(s.victim.buffer, LARGE, 0));
@@ -162,15 +162,15 @@ SCENARIO(a_starved_sender_stops_nobody)
 		struct partner p = start_partner(&s.victim, write_until_refused);
 		await_writes(&s.victim);
 		atomic_bool stop = false;
-		pthread_t rival;
-		CHECK(pthread_create(&rival, NULL, burn_cpu, &stop) == 0);
-		CHECK(pthread_setaffinity_np(rival, sizeof one, &one) == 0 && sched_setaffinity(p.pid, sizeof one, &one) == 0);
+		pthread_t competitor;
+		CHECK(pthread_create(&competitor, NULL, burn_cpu, &stop) == 0);
+		CHECK(pthread_setaffinity_np(competitor, sizeof one, &one) == 0 && sched_setaffinity(p.pid, sizeof one, &one) == 0);
 		CHECK(sched_setscheduler(p.pid, SCHED_IDLE, &(struct sched_param){0}) == 0);
 		struct revocation r = {.end = &s.victim, .command = deregister};
 		CHECK(pthread_create(&r.thread, NULL, run_revocation, &r) == 0);
-		carry_on(&s);
+		check_others_still_work(&s);
 		stop = true;
-		CHECK(pthread_join(rival, NULL) == 0 && pthread_join(r.thread, NULL) == 0);
+		CHECK(pthread_join(competitor, NULL) == 0 && pthread_join(r.thread, NULL) == 0);
 		finish_partner(p, 0);
 		CHECK(all_are(s.victim.buffer, LARGE, 0));
 	}
@@ -188,8 +188,8 @@ static void *supply_page(void *arg)
 	struct missing_page *page = arg;
 	struct uffd_msg fault;
 	CHECK(read(page->faults, &fault, sizeof fault) == sizeof fault);
-	tell(page->socket);
-	hear(page->socket);
+	notify_other(page->socket);
+	await_other(page->socket);
 	memset(ones, 1, sizeof ones);
 	struct uffdio_copy copy = {.dst = (uintptr_t)page->address, .src = (uintptr_t)ones, .len = PAGE};
 	CHECK(ioctl(page->faults, UFFDIO_COPY, &copy) == 0);
@@ -208,11 +208,11 @@ static void post_over_a_missing_page(struct end *e, int socket, enum ibv_wr_opco
 	CHECK(pthread_create(&supplier, NULL, supply_page, &page) == 0);
 	/* After the answer to a command, the engine has seen every doorbell and has granted the QP. */
 	for (int i = 0; i < 5; i++) {
-		CHECK(post(e, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await(e).status == IBV_WC_SUCCESS);
+		CHECK(post_send(e, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await_completion(e).status == IBV_WC_SUCCESS);
 		CHECK(ibv_dealloc_pd(ibv_alloc_pd(e->context)) == 0);
 	}
-	CHECK(post(e, opcode, 1, 0, LARGE) == 0);
-	await(e);
+	CHECK(post_send(e, opcode, 1, 0, LARGE) == 0);
+	await_completion(e);
 }
 
 static void write_over_a_missing_page(struct end *e, int socket)
@@ -225,7 +225,7 @@ static void send_over_a_missing_page(struct end *e, int socket)
 	post_over_a_missing_page(e, socket, IBV_WR_SEND);
 }
 
-/* carry_on checks that no completion comes but the bystander's, with the receive just posted. */
+/* check_others_still_work checks that no completion comes but the bystander's, with the receive just posted. */
 SCENARIO(revocation_waits_alone_for_a_page_fault)
 {
 	void (*const commands[])(struct end *) = {deregister, fail_qp, destroy_qp};
@@ -233,20 +233,20 @@ SCENARIO(revocation_waits_alone_for_a_page_fault)
 		bool sends = round % 2;
 		struct server s = open_server();
 		if (sends)
-			receive(&s.victim, 5, 0, LARGE);
+			post_receive(&s.victim, 5, 0, LARGE);
 		struct partner p = start_partner(&s.victim, sends ? send_over_a_missing_page : write_over_a_missing_page);
-		hear(p.socket);
+		await_other(p.socket);
 		struct revocation r = {.end = &s.victim, .command = commands[round / 2]};
 		CHECK(pthread_create(&r.thread, NULL, run_revocation, &r) == 0);
-		await_call(&r.id, SYS_ioctl);
-		carry_on(&s);
+		await_system_call(&r.id, SYS_ioctl);
+		check_others_still_work(&s);
 		CHECK(!r.returned);
-		tell(p.socket);
+		notify_other(p.socket);
 		CHECK(pthread_join(r.thread, NULL) == 0);
 		finish_partner(p, 0);
 		CHECK(all_are(s.victim.buffer, LARGE, 0));
 		if (sends && r.command == fail_qp) {
-			struct ibv_wc wc = await(&s.victim);
+			struct ibv_wc wc = await_completion(&s.victim);
 			CHECK(wc.wr_id == 5 && wc.status == IBV_WC_WR_FLUSH_ERR);
 		}
 	}
@@ -255,27 +255,27 @@ SCENARIO(revocation_waits_alone_for_a_page_fault)
 SCENARIO(a_send_in_a_page_fault_keeps_only_its_own_receive)
 {
 	struct server s = open_server();
-	receive(&s.victim, 5, 0, LARGE);
+	post_receive(&s.victim, 5, 0, LARGE);
 	struct partner p = start_partner(&s.victim, send_over_a_missing_page);
-	hear(p.socket);
-	carry_on(&s);
-	tell(p.socket);
-	struct ibv_wc wc = await(&s.victim);
+	await_other(p.socket);
+	check_others_still_work(&s);
+	notify_other(p.socket);
+	struct ibv_wc wc = await_completion(&s.victim);
 	CHECK(wc.wr_id == 5 && wc.status == IBV_WC_SUCCESS && wc.byte_len == LARGE && all_are(s.victim.buffer, LARGE, 1));
 	finish_partner(p, 0);
-	carry_on(&s);
+	check_others_still_work(&s);
 }
 
 static void send_when_traced(struct end *e, int socket)
 {
 	for (int i = 0; i < 5; i++) {
-		hear(socket);
-		CHECK(post(e, IBV_WR_SEND, 0, 0, 8) == 0 && await(e).status == IBV_WC_SUCCESS);
+		await_other(socket);
+		CHECK(post_send(e, IBV_WR_SEND, 0, 0, 8) == 0 && await_completion(e).status == IBV_WC_SUCCESS);
 		CHECK(ibv_dealloc_pd(ibv_alloc_pd(e->context)) == 0);
 	}
-	hear(socket);
+	await_other(socket);
 	CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0 && raise(SIGUSR1) == 0);
-	CHECK(post(e, IBV_WR_SEND, 0, 0, 8) == 0 && await(e).status == IBV_WC_SUCCESS);
+	CHECK(post_send(e, IBV_WR_SEND, 0, 0, 8) == 0 && await_completion(e).status == IBV_WC_SUCCESS);
 }
 
 static void take_event(struct end *e)
@@ -292,13 +292,13 @@ SCENARIO(a_stopped_sender_keeps_no_event_back)
 	struct end e = open_end("hca0", IBV_QPT_RC);
 	struct partner p = start_partner(&e, send_when_traced);
 	for (int i = 0; i < 6; i++) {
-		receive(&e, 0, 0, 8);
+		post_receive(&e, 0, 0, 8);
 		CHECK(ibv_req_notify_cq(e.cq, 0) == 0);
-		tell(p.socket);
+		notify_other(p.socket);
 		if (i == 5)
 			break;
 		take_event(&e);
-		CHECK(await(&e).status == IBV_WC_SUCCESS);
+		CHECK(await_completion(&e).status == IBV_WC_SUCCESS);
 	}
 	int status;
 	CHECK(waitpid(p.pid, &status, 0) == p.pid && ptrace(PTRACE_SETOPTIONS, p.pid, NULL, PTRACE_O_TRACESYSGOOD) == 0);
@@ -308,7 +308,7 @@ SCENARIO(a_stopped_sender_keeps_no_event_back)
 		CHECK(ptrace(PTRACE_GET_SYSCALL_INFO, p.pid, sizeof call, &call) > 0);
 	} while (call.op != PTRACE_SYSCALL_INFO_ENTRY || call.entry.nr != SYS_splice);
 	take_event(&e);
-	CHECK(await(&e).status == IBV_WC_SUCCESS && ptrace(PTRACE_DETACH, p.pid, NULL, NULL) == 0);
+	CHECK(await_completion(&e).status == IBV_WC_SUCCESS && ptrace(PTRACE_DETACH, p.pid, NULL, NULL) == 0);
 	finish_partner(p, 0);
 	CHECK(poll(&(struct pollfd){e.channel->fd, POLLIN, 0}, 1, 0) == 0);
 }

@@ -6,7 +6,7 @@
 static void print_completions(struct end *e, int count)
 {
 	while (count--) {
-		struct ibv_wc wc = await(e);
+		struct ibv_wc wc = await_completion(e);
 		printf("%lu status %d op %d len %u imm %u qp %u src %u flags %u pkey %u slid %u sl %u bits %u\n", wc.wr_id, wc.status, wc.opcode,
 		       wc.byte_len, wc.imm_data, wc.qp_num, wc.src_qp, wc.wc_flags, wc.pkey_index, wc.slid, wc.sl, wc.dlid_path_bits);
 	}
@@ -82,7 +82,7 @@ static void random_list(struct end *a)
 static void random_datagrams(void)
 {
 	struct end a = open_end("hca0", IBV_QPT_UD), b = open_end("hca1", IBV_QPT_UD);
-	join(&a, &b);
+	connect_pair(&a, &b);
 	for (uint32_t round = 0; round < 4; round++) {
 		struct ibv_ah *ah = ibv_create_ah(a.pd, &(struct ibv_ah_attr){.dlid = a.peer.lid, .sl = (uint8_t)round, .port_num = 1});
 		for (uint32_t id = 0; id < 100; id++) {
@@ -111,14 +111,14 @@ SCENARIO(print_a_mixed_workload)
 	random_datagrams();
 	for (enum ibv_qp_type type = IBV_QPT_RC; type <= IBV_QPT_UC; type++) {
 		struct end a = open_end("hca0", type), b = open_end("hca1", type);
-		join(&a, &b);
+		connect_pair(&a, &b);
 		for (size_t i = 0; i < BUFFER_SIZE; i++)
 			a.buffer[i] = (unsigned char)random();
 		for (uint64_t id = 0; id < 1000; id++)
 			random() % 2 ? random_request(&a, &b, id) : random_request(&b, &a, id);
 		for (int i = 0; i < 20; i++)
 			random_list(&a);
-		CHECK(post(&a, IBV_WR_RDMA_WRITE, 0, BUFFER_SIZE - 1, 2) == 0);
+		CHECK(post_send(&a, IBV_WR_RDMA_WRITE, 0, BUFFER_SIZE - 1, 2) == 0);
 		print_completions(&a, 1);
 		print_state(&a);
 		print_state(&b);
@@ -157,22 +157,22 @@ SCENARIO(threads_share_queues)
 	struct poster posters[THREADS];
 	pthread_t threads[THREADS];
 	for (credits = 0; credits < DEPTH / 2; credits++)
-		receive(&b, 0, 0, 0);
+		post_receive(&b, 0, 0, 0);
 	credits += 8; /* so that receives sometimes run out */
 	for (uint32_t i = 0; i < THREADS; i++) {
 		if (i % 2 == 0) {
 			a = add_qp(a, IBV_QPT_RC);
 			b = add_qp(b, IBV_QPT_RC);
-			join(&a, &b);
+			connect_pair(&a, &b);
 		}
 		posters[i] = (struct poster){a, i};
 		CHECK(pthread_create(&threads[i], NULL, post_many, &posters[i]) == 0);
 	}
 	uint32_t next[THREADS] = {0};
 	for (int i = 0; i < THREADS * EACH; i++) {
-		struct ibv_wc wc = await(&b);
+		struct ibv_wc wc = await_completion(&b);
 		CHECK(wc.status == IBV_WC_SUCCESS && wc.imm_data % EACH == next[wc.imm_data / EACH]++);
-		receive(&b, 0, 0, 0);
+		post_receive(&b, 0, 0, 0);
 		credits++;
 		if (i % 50 == 0)
 			CHECK(ibv_dereg_mr(ibv_reg_mr(b.pd, b.buffer, 1, 0)) == 0);
