@@ -2,61 +2,94 @@
 
 package main
 
+// This file measures what a fabric costs to start and to keep, and what it costs other programs.
+
 import (
+	"context"
 	"errors"
-	"os/exec"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-func startTime() *figure {
-	return &figure{name: "time of `run -- true`", unit: "ms", measure: func() (float64, error) {
-		start := time.Now()
-		err := exec.Command("verbena", "run", "--", "true").Run()
-		return time.Since(start).Seconds() * 1000, err
-	}}
+func costTargets() []target {
+	return []target{
+		{of: startTime(), limit: atMost(100)},
+		{of: startMemory(), limit: atMost(40)},
+		{of: idleLoad(), limit: atMost(1)},
+		slowdown("a Python start", "/usr/bin/python3 -c 'import argparse, asyncio, json'"),
+		slowdown("a compile", "cc -D_GNU_SOURCE -c test/testdata/scenario/rig.c -o /dev/null"),
+	}
 }
 
-// peakMemory is a script that prints the peak resident size of the fabric that runs it.
-const peakMemory = "grep VmHWM /proc/$PPID/status"
+func startTime() *figure {
+	measure := func(ctx context.Context) (float64, error) {
+		cmd := command(ctx, "verbena", "run", "--", "true")
+		start := time.Now()
+		err := cmd.Run()
+		return time.Since(start).Seconds() * 1000, explain(ctx, cmd, err)
+	}
+	return &figure{name: "time of `run -- true`", unit: "ms", measure: measure}
+}
 
+// startMemory is the peak resident size of a fabric that runs only a shell.
 func startMemory() *figure {
-	return &figure{name: "memory of `run`", unit: "MiB", measure: func() (float64, error) {
-		kib, err := scrape(`(\d+) kB`, onFabric("", "sh", "-c", peakMemory)...)
-		return kib / 1024, err
-	}}
+	measure := func(ctx context.Context) (float64, error) {
+		peakKiB, err := scrape(ctx, `(\d+) kB`, onFabric(direct, shell("grep VmHWM /proc/$PPID/status")))
+		return peakKiB / 1024, err
+	}
+	return &figure{name: "memory of `run`", unit: "MiB", measure: measure}
 }
 
 // idleLoad watches a fabric on which a program has a device open and waits for an event.
 func idleLoad() *figure {
-	return &figure{name: "CPU of an idle fabric", unit: "% of a core", measure: func() (percent float64, err error) {
-		cmd := exec.Command("verbena", "run", "--", "sh", "-c", "ibv_asyncwatch >/dev/null & sleep 3")
+	const (
+		settle = 500 * time.Millisecond
+		watch  = 2 * time.Second
+	)
+	measure := func(ctx context.Context) (float64, error) {
+		cmd := command(ctx, onFabric(direct, shell("ibv_asyncwatch >/dev/null & sleep 3"))...)
 		if err := cmd.Start(); err != nil {
 			return 0, err
 		}
-		const watch = 2 * time.Second
-		clock := int32(^cmd.Process.Pid<<3 | 2) // what clock_getcpuclockid gives
-		var before, after unix.Timespec
-		time.Sleep(500 * time.Millisecond)
-		err = unix.ClockGettime(clock, &before)
+		time.Sleep(settle)
+		before, errBefore := cpuTime(cmd.Process.Pid)
 		time.Sleep(watch)
-		err = errors.Join(err, unix.ClockGettime(clock, &after), cmd.Wait())
-		return 100 * float64(after.Nano()-before.Nano()) / float64(watch), err
-	}}
+		after, errAfter := cpuTime(cmd.Process.Pid)
+		err := errors.Join(errBefore, errAfter, explain(ctx, cmd, cmd.Wait()))
+		return 100 * float64(after-before) / float64(watch), err
+	}
+	return &figure{name: "CPU of an idle fabric", unit: "% of a core", measure: measure}
 }
 
-// Commands that use no RDMA.
-const (
-	python  = "/usr/bin/python3 -c 'import argparse, asyncio, json'"
-	compile = "cc -D_GNU_SOURCE -c test/testdata/scenario/rig.c -o /dev/null"
-)
+// cpuTime returns the time for which all the threads of a process have run.
+func cpuTime(pid int) (time.Duration, error) {
+	const cpuClockSched = 2
+	clock := int32(^pid<<3 | cpuClockSched) // what clock_getcpuclockid returns
+	var t unix.Timespec
+	err := unix.ClockGettime(clock, &t)
+	return time.Duration(t.Nano()), err
+}
 
-// ordinary times a command, on a fabric that is up or without one.
-func ordinary(name, command string, inside bool) *figure {
-	argv := []string{"sh", "-ec", "start=$(date +%s%N); for i in 1 2 3 4 5 6 7 8 9 10; do " + command + "; done; echo $((($(date +%s%N) - start) / 10000))e-3"}
-	if inside {
-		name, argv = name+" on a fabric", onFabric(direct, argv...)
+// slowdown compares the time of a command that uses no RDMA, on a running fabric and without one.
+func slowdown(name, command string) target {
+	argv := shell(meanTimeScript(command, 1))
+	return target{
+		of:   &figure{name: name + " on a fabric", unit: "ms", measure: scraper(meanTime, onFabric(direct, argv))},
+		over: &figure{name: name, unit: "ms", measure: scraper(meanTime, argv)},
 	}
-	return &figure{name: name, unit: "ms", measure: func() (float64, error) { return scrape(`^(\d+e-3)`, argv...) }}
+}
+
+// meanTime is the pattern of what meanTimeScript prints.
+const meanTime = `^(\d+e-3) ms`
+
+// meanTimeScript returns a script that runs some commands ten times, and prints the mean time of
+// one command. count says how many commands there are.
+func meanTimeScript(commands string, count int) string {
+	return `
+		start=$(date +%s%N)
+		for i in 1 2 3 4 5 6 7 8 9 10; do ` + commands + `; done
+		microseconds=$((($(date +%s%N) - start) / 1000))
+		echo "$((microseconds / 10 / ` + strconv.Itoa(count) + `))e-3 ms"`
 }

@@ -2,8 +2,11 @@
 
 package main
 
+// This file measures the Go library, mostly with Go benchmarks that run in this process.
+
 import (
 	"bytes"
+	"context"
 	"errors"
 	"testing"
 
@@ -12,66 +15,128 @@ import (
 )
 
 func libraryTargets() []target {
-	small, large := func(b *testing.B) { embedded(b, verbs.OpSend, 8) }, func(b *testing.B) { embedded(b, verbs.OpWrite, bulk) }
-	allocations := func(r testing.BenchmarkResult) float64 { return float64(r.AllocsPerOp()) }
-	pingpong := &figure{name: "Go ping-pong on the system back end, 2 B", unit: "µs", measure: func() (float64, error) {
-		const command = "pingpong -s 2 -n 20000 -p PORT"
-		return scrape(`([\d.]+) µs`, onFabric(direct, pair("verbena on node2 -- "+command, command+" localhost")...)...)
-	}}
+	smallSend := func(b *testing.B) { embeddedRequest(b, verbs.OpSend, 8) }
+	largeWrite := func(b *testing.B) { embeddedRequest(b, verbs.OpWrite, bulk) }
 	return []target{
-		{"library", timed("embedded write, 64 KiB", "MiB/s", large, rateOf(bulk)), plainCopy(bulk), atLeast, 0.7},
-		{"library", timed("embedded send, 8 B", "ns", small, nanoseconds), timed("channel round trip", "ns", channelRoundTrip, nanoseconds), atMost, 1},
-		{"library", timed("allocations of an embedded send", "objects", small, allocations), nil, atMost, 0},
-		{"library", timed("allocations of an embedded write", "objects", large, allocations), nil, atMost, 0},
-		{"library", timed("start of the embedded fabric", "ms", startEmbedded, func(r testing.BenchmarkResult) float64 { return nanoseconds(r) / 1e6 }), nil, atMost, 5},
-		{"library", pingpong, latency("ib_send_lat", direct, 2), atMost, 1.3},
+		{
+			of:    benchmarked("embedded write, 64 KiB", "MiB/s", largeWrite, mibPerSecond(bulk)),
+			over:  plainCopy(bulk),
+			limit: atLeast(0.7),
+		},
+		{
+			of:    benchmarked("embedded send, 8 B", "ns", smallSend, nanoseconds),
+			over:  benchmarked("channel round trip", "ns", channelRoundTrip, nanoseconds),
+			limit: atMost(1),
+		},
+		{
+			of:    benchmarked("allocations of an embedded send", "objects", smallSend, allocations),
+			limit: atMost(0),
+		},
+		{
+			of:    benchmarked("allocations of an embedded write", "objects", largeWrite, allocations),
+			limit: atMost(0),
+		},
+		{
+			of:    benchmarked("start of the embedded fabric", "ms", startEmbedded, milliseconds),
+			limit: atMost(5),
+		},
+		{of: goPingpong(), over: latency("ib_send_lat", direct, 2), limit: atMost(1.3)},
 	}
 }
+
+// goPingpong is the latency of examples/pingpong between two processes.
+func goPingpong() *figure {
+	const command = "pingpong -s 2 -n 20000 -p $port"
+	measure := func(ctx context.Context) (float64, error) {
+		both := serverAndClient("verbena on node2 -- "+command, command+" localhost")
+		return scrape(ctx, `([\d.]+) µs`, onFabric(direct, both))
+	}
+	return &figure{name: "Go ping-pong on the system back end, 2 B", unit: "µs", measure: measure}
+}
+
+// metric turns the result of a Go benchmark into a value for one of its operations.
+type metric func(testing.BenchmarkResult) float64
 
 func nanoseconds(r testing.BenchmarkResult) float64 { return float64(r.T) / float64(r.N) }
 
-func timed(name, unit string, run func(*testing.B), value func(testing.BenchmarkResult) float64) *figure {
-	return &figure{name: name, unit: unit, measure: func() (float64, error) {
-		if r := testing.Benchmark(run); r.N > 0 {
-			return value(r), nil
-		}
-		return 0, errors.New("it has failed")
-	}}
+func milliseconds(r testing.BenchmarkResult) float64 { return nanoseconds(r) / 1e6 }
+
+func allocations(r testing.BenchmarkResult) float64 { return float64(r.AllocsPerOp()) }
+
+// mibPerSecond is the metric for operations that each move size bytes.
+func mibPerSecond(size int) metric {
+	return func(r testing.BenchmarkResult) float64 {
+		return float64(size) / mib / (nanoseconds(r) / 1e9)
+	}
 }
 
-func must[T any](v T, err error) T {
+// benchmarked returns a figure that a Go benchmark measures.
+func benchmarked(name, unit string, benchmark func(*testing.B), value metric) *figure {
+	measure := func(context.Context) (float64, error) {
+		r := testing.Benchmark(benchmark)
+		if r.N == 0 {
+			return 0, errors.New("the benchmark has failed")
+		}
+		return value(r), nil
+	}
+	return &figure{name: name, unit: unit, measure: measure}
+}
+
+func check(err error) {
 	if err != nil {
 		panic(err)
 	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
 	return v
 }
 
-// filled returns memory that is not the kernel's one page of zeros.
+// filled returns memory that has been written, so that its pages are not all the kernel's one page
+// of zeros.
 func filled(size int) []byte { return bytes.Repeat([]byte{1}, size) }
 
-// embedded times a request between two hosts, with its completions.
-func embedded(b *testing.B, op verbs.Op, size int) {
+// embeddedEnd is one end of a connection on an embedded fabric.
+type embeddedEnd struct {
+	device *verbs.Device
+	cq     *verbs.CQ
+	qp     *verbs.QP
+	buffer verbs.Span
+}
+
+func openEmbeddedEnd(f *verbena.Fabric, host string, size int) embeddedEnd {
+	device := must(f.Host(host).Open(""))
+	pd := must(device.NewPD())
+	cq := must(device.NewCQ(0))
+	qp := must(pd.NewQP(verbs.QPConfig{CQ: cq}))
+	region := must(pd.Register(filled(size), verbs.LocalWrite|verbs.RemoteWrite))
+	return embeddedEnd{device: device, cq: cq, qp: qp, buffer: region.Span(0, size)}
+}
+
+// embeddedRequest times a request between two hosts of an embedded fabric, with its completions.
+func embeddedRequest(b *testing.B, op verbs.Op, size int) {
 	f := verbena.New(b, verbena.Config{})
-	var qps [2]*verbs.QP
-	var spans [2][]verbs.Span
-	for i, host := range []string{"node1", "node2"} {
-		d := must(f.Host(host).Open(""))
-		defer d.Close()
-		pd := must(d.NewPD())
-		qps[i] = must(pd.NewQP(verbs.QPConfig{CQ: must(d.NewCQ(0))}))
-		spans[i] = append(spans[i], must(pd.Register(filled(size), verbs.LocalWrite|verbs.RemoteWrite)).Span(0, size))
+	from := openEmbeddedEnd(f, "node1", size)
+	defer from.device.Close()
+	to := openEmbeddedEnd(f, "node2", size)
+	defer to.device.Close()
+	check(from.qp.Connect(must(to.qp.Endpoint())))
+	check(to.qp.Connect(must(from.qp.Endpoint())))
+
+	send := []verbs.Send{{Op: op, Spans: []verbs.Span{from.buffer}, Remote: to.buffer.Region.Remote()}}
+	recv := []verbs.Recv{{Spans: []verbs.Span{to.buffer}}}
+	needsReceive := op == verbs.OpSend
+	cqs := []*verbs.CQ{from.cq}
+	if needsReceive {
+		cqs = append(cqs, to.cq)
 	}
-	must(0, errors.Join(qps[0].Connect(must(qps[1].Endpoint())), qps[1].Connect(must(qps[0].Endpoint()))))
-	send, recv := []verbs.Send{{Op: op, Spans: spans[0], Remote: spans[1][0].Region.Remote()}}, []verbs.Recv{{Spans: spans[1]}}
-	cqs := []*verbs.CQ{qps[0].Config().CQ, qps[1].Config().CQ}
-	if op != verbs.OpSend {
-		cqs, recv = cqs[:1], nil
-	}
-	for done := make([]verbs.Completion, 1); b.Loop(); {
-		if recv != nil {
-			must(0, qps[1].PostRecv(recv...))
+	done := make([]verbs.Completion, 1)
+	for b.Loop() {
+		if needsReceive {
+			check(to.qp.PostRecv(recv...))
 		}
-		must(0, qps[0].PostSend(send...))
+		check(from.qp.PostSend(send...))
 		for _, cq := range cqs {
 			if must(cq.Poll(done)) != 1 || done[0].Status != verbs.Success {
 				b.FailNow()
@@ -80,20 +145,21 @@ func embedded(b *testing.B, op verbs.Op, size int) {
 	}
 }
 
-func rateOf(size int) func(testing.BenchmarkResult) float64 {
-	return func(r testing.BenchmarkResult) float64 { return float64(size) / nanoseconds(r) * 1e9 / (1 << 20) }
-}
-
+// plainCopy is the rate of Go's copy.
 func plainCopy(size int) *figure {
-	return timed(sized("copy()", size), "MiB/s", func(b *testing.B) {
-		for to, from := filled(size), filled(size); b.Loop(); {
+	benchmark := func(b *testing.B) {
+		from := filled(size)
+		to := filled(size)
+		for b.Loop() {
 			copy(to, from)
 		}
-	}, rateOf(size))
+	}
+	return benchmarked(withSize("copy()", size), "MiB/s", benchmark, mibPerSecond(size))
 }
 
 func channelRoundTrip(b *testing.B) {
-	there, back := make(chan int), make(chan int)
+	there := make(chan int)
+	back := make(chan int)
 	defer close(there)
 	go func() {
 		for v := range there {
@@ -108,6 +174,7 @@ func channelRoundTrip(b *testing.B) {
 
 func startEmbedded(b *testing.B) {
 	for b.Loop() {
-		must(0, must(verbena.Start(verbena.Config{})).Close())
+		f := must(verbena.Start(verbena.Config{}))
+		check(f.Close())
 	}
 }

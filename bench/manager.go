@@ -2,89 +2,145 @@
 
 package main
 
+// This file measures how long subnet managers take to bring a fat tree up, and their memory.
+
 import (
-	"errors"
+	"cmp"
+	"context"
 	"fmt"
 	"os"
-	"os/exec"
+	"path/filepath"
+	"regexp"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 )
 
-// hostsOf returns how many hosts a full tree of 36-port switches has.
-func hostsOf(levels int) int { return map[int]int{2: 648, 3: 11664}[levels] }
+// The numbers of hosts in full fat trees of 36-port switches.
+const (
+	twoLevelHosts   = 648
+	threeLevelHosts = 11664
+)
 
-// bringUp is the cost of bringing a fabric up. Measuring the time also finds the memory.
-type bringUp struct{ time, memory *figure }
-
-// awaitUp is a script that starts opensm, with a prefix, and waits for it.
-const awaitUp = `%s opensm -f log -d2 -s 0 >/dev/null & sm=$!; until grep -qs 'SUBNET UP' log; do sleep 0.01; kill -0 $sm; done; `
-
-// newBringUp runs a script in a directory that has the fabric as the file "tree".
-// The script prints the time at which the fabric is up, and the status files of its processes.
-func newBringUp(name string, levels int, script string) bringUp {
-	name = fmt.Sprintf("%s, %d hosts", name, hostsOf(levels))
-	var kib float64
-	measure := func() (seconds float64, err error) {
-		dir, err := os.MkdirTemp("", "bench-")
-		if err != nil {
-			return 0, err
-		}
-		defer os.RemoveAll(dir)
-		if err := writeTree(dir+"/tree", hostsOf(levels)); err != nil {
-			return 0, err
-		}
-		cmd := exec.Command("timeout", "900", "sh", "-ec", script)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), "OSM_TMP_DIR="+dir, "OSM_CACHE_DIR="+dir, fmt.Sprint("IBSIM_SOCKNAME=bench", os.Getpid()))
-		start := time.Now()
-		output, err := cmd.CombinedOutput()
-		kib = 0
-		for line := range strings.Lines(string(output)) {
-			if f := strings.Fields(line); len(f) > 1 {
-				switch value, _ := strconv.ParseFloat(f[1], 64); f[0] {
-				case "VmHWM:":
-					kib += value
-				case "up":
-					seconds = value - float64(start.UnixNano())/1e9
-				}
-			}
-		}
-		if seconds <= 0 {
-			return 0, fmt.Errorf("the fabric did not come up (%w):\n%s", errors.Join(err, errors.New("no time")), output)
-		}
-		return seconds, nil
-	}
-	return bringUp{
-		&figure{name: name, unit: "s", measure: measure, slow: true},
-		&figure{name: "memory of " + name, unit: "MiB", measure: func() (float64, error) { return kib / 1024, nil }, slow: true},
+func managerTargets() []target {
+	builtin := builtinManager(threeLevelHosts)
+	simulated := openSMOnIbsim(threeLevelHosts)
+	return []target{
+		{of: builtin.time, over: simulated.time, limit: atMost(0.1)},
+		{of: builtin.memory, over: simulated.memory, limit: atMost(1)},
+		{of: openSMOnVerbena(twoLevelHosts).time, over: openSMOnIbsim(twoLevelHosts).time},
 	}
 }
 
-func writeTree(path string, hosts int) error {
+// printUpTime is a line of script that reports that the fabric is up now.
+const printUpTime = "\necho up $(date +%s.%N)\n"
+
+// runOpenSM is a script that starts opensm, with $wrapper before it, and reports when it has brought
+// the fabric up. It leaves the process id in $sm.
+const runOpenSM = `
+	$wrapper opensm -f log -d2 -s 0 >/dev/null &
+	sm=$!
+	until grep -qs 'SUBNET UP' log; do
+		sleep 0.01
+		kill -0 $sm
+	done` + printUpTime
+
+func builtinManager(hosts int) bringUp {
+	const script = "grep -q ACTIVE /sys/class/infiniband/*/ports/1/state" +
+		printUpTime +
+		"cat /proc/$PPID/status"
+	return newBringUp("built-in manager", hosts, onFabric("-f tree", shell(script)))
+}
+
+func openSMOnVerbena(hosts int) bringUp {
+	const script = "wrapper=" + runOpenSM + "kill -9 $sm"
+	return newBringUp("opensm on Verbena", hosts, onFabric("--sm none -f tree", shell(script)))
+}
+
+func openSMOnIbsim(hosts int) bringUp {
+	const script = `
+		ibsim -s -n -N 16000 -S 2000 -P 80000 -L 49152 tree >sim 2>&1 &
+		sim=$!
+		trap 'kill -9 $sim $sm' EXIT
+		until grep -qs "@$IBSIM_SOCKNAME:ctl" /proc/net/unix; do
+			sleep 0.01
+			kill -0 $sim
+		done
+		export SIM_HOST=H-0256420000000010
+		wrapper=ibsim-run` + runOpenSM + `
+		cat /proc/$sim/status /proc/$sm/status`
+	return newBringUp("opensm on ibsim", hosts, shell(script))
+}
+
+// bringUp is the cost of bringing a fabric up. Measuring time runs the programs, and memory only
+// reports what that run found.
+type bringUp struct{ time, memory *figure }
+
+// newBringUp measures a command, which runs in a directory that has the fabric in the file "tree".
+// The command must do printUpTime, and then print the /proc/PID/status of each of its processes.
+func newBringUp(name string, hosts int, argv []string) bringUp {
+	var (
+		latest    bringUpRun
+		latestErr error
+	)
+	measureTime := func(ctx context.Context) (float64, error) {
+		latest, latestErr = runBringUp(ctx, hosts, argv)
+		return latest.seconds, latestErr
+	}
+	reportMemory := func(context.Context) (float64, error) { return latest.peakKiB / 1024, latestErr }
+
+	name = fmt.Sprintf("%s, %d hosts", name, hosts)
+	return bringUp{
+		time:   &figure{name: name, unit: "s", slow: true, timeout: longTimeout, measure: measureTime},
+		memory: &figure{name: "memory of " + name, unit: "MiB", slow: true, measure: reportMemory},
+	}
+}
+
+// bringUpRun is the outcome of one run. peakKiB is the sum over its processes.
+type bringUpRun struct{ seconds, peakKiB float64 }
+
+func runBringUp(ctx context.Context, hosts int, argv []string) (bringUpRun, error) {
+	dir, err := os.MkdirTemp("", "bench-")
+	if err != nil {
+		return bringUpRun{}, err
+	}
+	defer os.RemoveAll(dir)
+	if err := writeFatTree(filepath.Join(dir, "tree"), hosts); err != nil {
+		return bringUpRun{}, err
+	}
+	cmd := command(ctx, argv...)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(),
+		"OSM_TMP_DIR="+dir,
+		"OSM_CACHE_DIR="+dir,
+		fmt.Sprint("IBSIM_SOCKNAME=bench", os.Getpid()),
+	)
+
+	// A command that has reported the time counts, even if it then fails to end its programs.
+	start := float64(time.Now().UnixNano()) / 1e9
+	output, runErr := outputOf(ctx, cmd)
+	up, err := findNumber(`^up ([\d.]+)`, output)
+	if err != nil {
+		return bringUpRun{}, fmt.Errorf("the fabric did not come up: %w", cmp.Or(runErr, err))
+	}
+	outcome := bringUpRun{seconds: up - start}
+	for _, match := range regexp.MustCompile(`(?m)^VmHWM:\s+(\d+)`).FindAllSubmatch(output, -1) {
+		outcome.peakKiB += must(strconv.ParseFloat(string(match[1]), 64))
+	}
+	return outcome, nil
+}
+
+// writeFatTree writes a fat tree in the format of ibnetdiscover, which ibsim reads too.
+func writeFatTree(path string, hosts int) error {
 	tree, err := topology.FatTree(hosts, 1)
 	if err != nil {
 		return err
 	}
 	text, err := render.Fabric(tree, render.IBNetDiscover)
-	return errors.Join(err, os.WriteFile(path, text, 0o644))
-}
-
-const sayUp = "echo up $(date +%s.%N); "
-
-func builtinManager(levels int) bringUp {
-	return newBringUp("built-in manager", levels, `verbena run -f tree -- sh -ec 'grep -q ACTIVE /sys/class/infiniband/*/ports/1/state; `+sayUp+`cat /proc/$PPID/status'`)
-}
-
-func openSM(levels int) *figure {
-	return newBringUp("opensm on Verbena", levels, `verbena run --sm none -f tree -- sh -ec "`+strings.ReplaceAll(fmt.Sprintf(awaitUp, "")+sayUp+"kill -9 $sm", "$", `\$`)+`"`).time
-}
-
-func ibsimWithOpenSM(levels int) bringUp {
-	const start = `ibsim -s -n -N 16000 -S 2000 -P 80000 -L 49152 tree >sim 2>&1 & sim=$!; trap 'kill -9 $sim $sm' EXIT
-until grep -qs "@$IBSIM_SOCKNAME:ctl" /proc/net/unix; do sleep 0.01; kill -0 $sim; done; `
-	return newBringUp("opensm on ibsim", levels, start+fmt.Sprintf(awaitUp, "SIM_HOST=H-0256420000000010 ibsim-run")+sayUp+"cat /proc/$sim/status /proc/$sm/status")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, text, 0o644)
 }

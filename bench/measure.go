@@ -3,97 +3,156 @@
 package main
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"log"
 	"slices"
+	"time"
 )
-
-// figure is something that can be measured. Those of the same name are the same.
-type figure struct {
-	name, unit string
-	measure    func() (float64, error)
-	slow       bool // so it is measured once in a round, and in only three rounds
-	samples    []float64
-	rounds     int // in which it has been measured
-}
-
-func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
-
-// bound says which side of its limit a target lies on.
-type bound string
 
 const (
-	atMost  bound = "at most"
-	atLeast bound = "at least"
-	// shown is for a figure that has no target.
-	shown bound = ""
+	// usualTimeout is how long one measurement may take before its programs are killed.
+	usualTimeout = 2 * time.Minute
+	// longTimeout is for the measurements that take a minute or so even when all goes well.
+	longTimeout = 15 * time.Minute
+	// slowRounds is the number of rounds in which a slow figure is measured.
+	slowRounds = 3
 )
 
-// target is a limit on a figure or, if over is set, on the ratio of two.
-type target struct {
-	group    string
-	of, over *figure
-	bound    bound
-	limit    float64
+// measureFunc takes one sample. It gives up when its context ends.
+type measureFunc func(context.Context) (float64, error)
+
+// figure is a quantity that can be measured. Figures with the same name are the same.
+type figure struct {
+	name, unit string
+	measure    measureFunc
+	// timeout limits each call of measure. Zero means usualTimeout.
+	timeout time.Duration
+	// slow is set for a figure that is measured only once in a round, and only in slowRounds.
+	slow bool
+
+	samples []float64
+	// timeouts counts the measurements that have timed out, and so gave no sample.
+	timeouts int
+	// lastRound is the latest round in which the figure was measured, and lastTimedOut tells
+	// whether that gave no sample.
+	lastRound    int
+	lastTimedOut bool
 }
 
-// result has a target's value in each round.
+func median(samples []float64) float64 {
+	return slices.Sorted(slices.Values(samples))[len(samples)/2]
+}
+
+// take returns a sample of the figure in a round, which counts from 1. There is none if the
+// measurement times out, or if the figure is slow and has had its rounds.
+func (f *figure) take(ctx context.Context, round int) (sample float64, ok bool, err error) {
+	if f.slow && round > slowRounds {
+		return 0, false, nil
+	}
+	if !f.slow || f.lastRound < round {
+		f.lastRound = round
+		if err := f.measureOnce(ctx); err != nil {
+			return 0, false, err
+		}
+	}
+	if f.lastTimedOut {
+		return 0, false, nil
+	}
+	return f.samples[len(f.samples)-1], true, nil
+}
+
+// measureOnce adds a sample, or counts a time-out. A time-out is not an error here, so that one
+// program that hangs does not cost the results of all the others.
+func (f *figure) measureOnce(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(f.timeout, usualTimeout))
+	defer cancel()
+	sample, err := f.measure(ctx)
+	f.lastTimedOut = errors.Is(err, context.DeadlineExceeded)
+	switch {
+	case f.lastTimedOut:
+		f.timeouts++
+		log.Printf("%s timed out: %v", f.name, err)
+	case err != nil:
+		return fmt.Errorf("%s: %w", f.name, err)
+	default:
+		f.samples = append(f.samples, sample)
+	}
+	return nil
+}
+
+// figures are the figures that are to be measured, each name once.
+type figures []*figure
+
+// add returns the figure that has f's name. That is f itself, if there was none yet.
+func (all *figures) add(f *figure) *figure {
+	for _, known := range *all {
+		if known.name == f.name {
+			return known
+		}
+	}
+	*all = append(*all, f)
+	return f
+}
+
+// timeoutError names the figures whose measurements have timed out. It is nil if there are none.
+func (all figures) timeoutError() error {
+	var errs []error
+	for _, f := range all {
+		if f.timeouts > 0 {
+			errs = append(errs, fmt.Errorf("%s: %d of its measurements timed out", f.name, f.timeouts))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// result is a target with its value in each round.
 type result struct {
 	target
 	values []float64
 }
 
-// figures are those that are to be measured.
-type figures []*figure
-
-// add puts the one figure of a name in place of its equal.
-func (all *figures) add(f **figure) {
-	if *f == nil {
-		return
+// take adds the target's value in a round, if its figures have samples in that round. It measures
+// the two sides of a ratio one right after the other, since the speed of a shared machine can halve
+// from one second to the next.
+func (r *result) take(ctx context.Context, round int) error {
+	value, ok, err := r.of.take(ctx, round)
+	if !ok {
+		return err
 	}
-	if i := slices.IndexFunc(*all, func(other *figure) bool { return other.name == (*f).name }); i >= 0 {
-		*f = (*all)[i]
-	} else {
-		*all = append(*all, *f)
-	}
-}
-
-// take measures a figure in a round, which counts from 1. A slow one may have no value in it.
-func (f *figure) take(round int) (value float64, ok bool) {
-	const slowRounds = 3
-	if f.slow && round > slowRounds {
-		return 0, false
-	}
-	if !f.slow || f.rounds < round {
-		sample, err := f.measure()
-		if err != nil {
-			log.Fatalf("%s: %v", f.name, err)
+	if r.over != nil {
+		divisor, ok, err := r.over.take(ctx, round)
+		if !ok {
+			return err
 		}
-		f.samples, f.rounds = append(f.samples, sample), round
+		value /= divisor
 	}
-	return f.samples[len(f.samples)-1], true
+	r.values = append(r.values, value)
+	return nil
 }
 
-// measure takes the two sides of each ratio one right after the other, since the speed
-// of a shared machine can halve from one second to the next. Then it takes the other figures.
-func measure(rounds int, results []result, all figures) {
+// measure runs the rounds. Each takes the targets, and then the figures that no target has needed.
+func measure(ctx context.Context, rounds int, results []*result, all figures) error {
 	for round := 1; round <= rounds; round++ {
 		log.Printf("round %d of %d", round, rounds)
-		for i := range results {
-			r := &results[i]
-			value, ok := r.of.take(round)
-			if ok && r.over != nil {
-				var divisor float64
-				divisor, ok = r.over.take(round)
-				value /= divisor
-			}
-			if ok {
-				r.values = append(r.values, value)
+		for _, r := range results {
+			if err := r.take(ctx, round); err != nil {
+				return err
 			}
 		}
 		for _, f := range all {
-			if f.rounds < round {
-				f.take(round)
+			if f.lastRound == round {
+				continue
+			}
+			if _, _, err := f.take(ctx, round); err != nil {
+				return err
 			}
 		}
 	}
+	return nil
 }

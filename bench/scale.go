@@ -3,55 +3,58 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 )
 
-// scaleTargets hold what things cost at ten times their number.
+// scaleTargets compare the cost of an operation at two sizes, one ten times the other.
 func scaleTargets() []target {
-	const flat, linear = 1.5, 10
-	small, large := newLinkChanges(2000), newLinkChanges(20000)
+	constant := atMost(1.5)
+	linear := atMost(10)
 	return []target{
-		{"scale", objectCost("channels", 2000), objectCost("channels", 200), atMost, flat},
-		{"scale", objectCost("contexts", 500), objectCost("contexts", 50), atMost, flat},
-		{"scale", large.host, small.host, atMost, linear},
-		{"scale", large.trunk, small.trunk, atMost, linear},
+		{of: objectCost("channels", 2000), over: objectCost("channels", 200), limit: constant},
+		{of: objectCost("contexts", 500), over: objectCost("contexts", 50), limit: constant},
+		{of: hostLinkChange(20000), over: hostLinkChange(2000), limit: linear},
+		{of: switchLinkChange(20000), over: switchLinkChange(2000), limit: linear},
 	}
 }
 
-// objectCost times creating and destroying completion channels or contexts.
+// objectCost is the time to create and destroy each of count completion channels or contexts.
 func objectCost(kind string, count int) *figure {
-	measure := func() (float64, error) {
+	measure := func(ctx context.Context) (float64, error) {
 		dir, err := os.MkdirTemp("", "bench-")
 		if err != nil {
 			return 0, err
 		}
 		defer os.RemoveAll(dir)
 		program := filepath.Join(dir, "objects")
-		if _, err := run("cc", "-O1", "bench/testdata/objects.c", "-libverbs", "-o", program); err != nil {
+		_, err = run(ctx, "cc", "-O1", "bench/testdata/objects.c", "-libverbs", "-o", program)
+		if err != nil {
 			return 0, err
 		}
-		return scrape(`^([\d.]+) microseconds`, onFabric(direct, program, kind, strconv.Itoa(count))...)
+		argv := []string{program, kind, strconv.Itoa(count)}
+		return scrape(ctx, `^([\d.]+) microseconds`, onFabric(direct, argv))
 	}
 	return &figure{name: fmt.Sprintf("each of %d %s", count, kind), unit: "µs", measure: measure}
 }
 
-// linkChanges is the time of `verbena link down` or `up`, which return once the routes are right.
-type linkChanges struct{ host, trunk *figure }
+func hostLinkChange(hosts int) *figure { return linkChange("to a host", "node100/hca0", hosts) }
 
-// newLinkChanges measures in a fat tree, where port 36 of each leaf is an uplink at both sizes.
-func newLinkChanges(hosts int) linkChanges {
-	const script = `start=$(date +%s%N)
-for i in 1 2 3 4 5 6 7 8 9 10; do verbena link down $0; verbena link up $0; done
-echo "$((($(date +%s%N) - start) / 20000))e-3 ms"`
-	change := func(name, place string) *figure {
-		argv := onFabric(fmt.Sprint("--hcas 1 --hosts ", hosts), "sh", "-ec", script, place)
-		return &figure{
-			name: fmt.Sprintf("change of a link %s, %d hosts", name, hosts), unit: "ms", slow: true,
-			measure: func() (float64, error) { return scrape(`^(\d+e-3) ms`, argv...) },
-		}
+// switchLinkChange uses port 36 of a leaf, which is an uplink at both sizes.
+func switchLinkChange(hosts int) *figure { return linkChange("between switches", "switch2/36", hosts) }
+
+// linkChange is the time of `verbena link down` or `up` on a fat tree. Those return once the routes
+// are right again.
+func linkChange(kind, place string, hosts int) *figure {
+	script := meanTimeScript("verbena link down "+place+"; verbena link up "+place, 2)
+	flags := fmt.Sprint("--hcas 1 --hosts ", hosts)
+	return &figure{
+		name:    fmt.Sprintf("change of a link %s, %d hosts", kind, hosts),
+		unit:    "ms",
+		slow:    true,
+		measure: scraper(meanTime, onFabric(flags, shell(script))),
 	}
-	return linkChanges{change("to a host", "node100/hca0"), change("between switches", "switch2/36")}
 }

@@ -5,67 +5,95 @@ package main
 import "slices"
 
 const (
-	direct = ""
-	engine = "--no-direct"
-	bulk   = 64 << 10
+	kib = 1 << 10
+	mib = 1 << 20
+	// bulk is the usual size of a large message.
+	bulk = 64 * kib
 )
 
+// target is a limit on a figure or, if over is set, on the ratio of two figures.
+type target struct {
+	// group is the name by which -only can choose the target.
+	group    string
+	of, over *figure
+	// limit is zero for a figure or ratio that is only reported.
+	limit limit
+}
+
+// bound says on which side of a limit a value should lie.
+type bound string
+
+const (
+	upperBound bound = "at most"
+	lowerBound bound = "at least"
+)
+
+type limit struct {
+	bound bound
+	value float64
+}
+
+func atMost(value float64) limit { return limit{bound: upperBound, value: value} }
+
+func atLeast(value float64) limit { return limit{bound: lowerBound, value: value} }
+
+func (l limit) missedBy(value float64) bool {
+	return l.bound == upperBound && value > l.value || l.bound == lowerBound && value < l.value
+}
+
+// targets returns all the targets, in the order of the report. guest is the -guest flag.
 func targets(guest string) []target {
-	groups := slices.Concat(latencyTargets(), bandwidthTargets(), guestTargets(guest), libraryTargets(),
-		managerTargets(), scaleTargets(), ipoibTargets())
-	return slices.Concat(groups, []target{
-		{"connections", cycleRate(1), nil, atLeast, 1000},
-		{"connections", cycleRate(1000), nil, atLeast, 1000},
-		{"connections", cycleGrowth(), nil, atMost, 10},
-		{"cost", startTime(), nil, atMost, 100},
-		{"cost", startMemory(), nil, atMost, 40},
-		{"cost", idleLoad(), nil, atMost, 1},
-		{"cost", ordinary("a Python start", python, true), ordinary("a Python start", python, false), shown, 0},
-		{"cost", ordinary("a compile", compile, true), ordinary("a compile", compile, false), shown, 0},
-		{"ranks", eightRanks(), nil, atLeast, 10},
-	})
-}
-
-func latencyTargets() []target {
-	const group = "latency"
-	small := func(program string) *figure { return latency(program, direct, 2) }
-	return []target{
-		{group, small("ib_write_lat"), bareWrite(2), atMost, 1.5},
-		{group, small("ib_write_lat"), ucxLatency(tcp, 2), atMost, 0.2},
-		{group, small("ib_write_lat"), ucxLatency(sharedMemory, 2), shown, 0},
-		{group, small("ib_send_lat"), bareWrite(2), atMost, 2},
-		{group, small("ib_read_lat"), bareWrite(2), atMost, 2},
-		{group, latency("ib_atomic_lat", direct, 8), bareWrite(2), atMost, 3},
-		{group, small("ib_send_lat -c UD"), bareWrite(2), atMost, 3},
-		{group, small("ib_send_lat -e"), blockingTCP(), atMost, 1},
-		{group, latency("ib_write_lat", engine, 2), blockingTCP(), atMost, 1},
-		{group, meanLatency("ib_write_lat", engine), blockingTCP(), atMost, 1},
-	}
-}
-
-func bandwidthTargets() (all []target) {
-	const group = "bandwidth"
-	for _, size := range []int{bulk, 1 << 20} {
-		for _, program := range []string{"ib_write_bw", "ib_read_bw", "ib_send_bw"} {
-			all = append(all, target{group, bandwidth(program, direct, size), bareCopy(size), atLeast, 0.75})
-		}
-	}
-	write := bandwidth("ib_write_bw", direct, bulk)
-	return append(all,
-		target{group, write, ucxBandwidth(tcp, bulk), shown, 0},
-		target{group, write, ucxBandwidth(sharedMemory, bulk), shown, 0},
-		target{group, messageRate(), bareWriteRate(), atLeast, 1.5},
-		target{group, manyQPs(), write, atLeast, 0.8},
-		target{group, bandwidth("ib_write_bw", engine, bulk), bareCopy(bulk), atLeast, 0.35},
+	return slices.Concat(
+		inGroup("latency", latencyTargets()),
+		inGroup("bandwidth", bandwidthTargets()),
+		inGroup("guest", guestTargets(guest)),
+		inGroup("library", libraryTargets()),
+		inGroup("manager", managerTargets()),
+		inGroup("scale", scaleTargets()),
+		inGroup("ipoib", ipoibTargets()),
+		inGroup("connections", connectionTargets()),
+		inGroup("cost", costTargets()),
+		inGroup("ranks", []target{{of: eightRanks(), limit: atLeast(10)}}),
 	)
 }
 
-func managerTargets() []target {
-	const group = "manager"
-	large, simulated := builtinManager(3), ibsimWithOpenSM(3)
-	return []target{
-		{group, large.time, simulated.time, atMost, 0.1},
-		{group, large.memory, simulated.memory, atMost, 1},
-		{group, openSM(2), ibsimWithOpenSM(2).time, shown, 0},
+func inGroup(group string, targets []target) []target {
+	for i := range targets {
+		targets[i].group = group
 	}
+	return targets
+}
+
+func latencyTargets() []target {
+	small := func(program string) *figure { return latency(program, direct, 2) }
+	return []target{
+		{of: small("ib_write_lat"), over: bareWrite(2), limit: atMost(1.5)},
+		{of: small("ib_write_lat"), over: polledTCP().latency(2), limit: atMost(0.2)},
+		{of: small("ib_write_lat"), over: sharedMemory().latency(2)},
+		{of: small("ib_send_lat"), over: bareWrite(2), limit: atMost(2)},
+		{of: small("ib_read_lat"), over: bareWrite(2), limit: atMost(2)},
+		{of: latency("ib_atomic_lat", direct, 8), over: bareWrite(2), limit: atMost(3)},
+		{of: small("ib_send_lat -c UD"), over: bareWrite(2), limit: atMost(3)},
+		{of: small("ib_send_lat -e"), over: blockingTCP(), limit: atMost(1)},
+		{of: latency("ib_write_lat", engine, 2), over: blockingTCP(), limit: atMost(1)},
+		{of: meanLatency("ib_write_lat", engine), over: blockingTCP(), limit: atMost(1)},
+	}
+}
+
+func bandwidthTargets() []target {
+	var all []target
+	for _, size := range []int{bulk, mib} {
+		for _, program := range []string{"ib_write_bw", "ib_read_bw", "ib_send_bw"} {
+			ours := bandwidth(program, direct, size)
+			all = append(all, target{of: ours, over: bareCopy(size), limit: atLeast(0.75)})
+		}
+	}
+	write := bandwidth("ib_write_bw", direct, bulk)
+	return append(all, []target{
+		{of: write, over: polledTCP().bandwidth(bulk)},
+		{of: write, over: sharedMemory().bandwidth(bulk)},
+		{of: messageRate(), over: bareWriteRate(), limit: atLeast(1.5)},
+		{of: manyQPs(), over: write, limit: atLeast(0.8)},
+		{of: bandwidth("ib_write_bw", engine, bulk), over: bareCopy(bulk), limit: atLeast(0.35)},
+	}...)
 }

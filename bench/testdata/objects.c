@@ -54,7 +54,9 @@ int main(int argc, char **argv)
 		fputs("usage: objects channels|contexts COUNT\n", stderr);
 		return 2;
 	}
-	void (*cycle)(struct ibv_context *, int) = strcmp(argv[1], "channels") ? cycle_contexts : cycle_channels;
+	void (*cycle)(struct ibv_context *, int) = cycle_contexts;
+	if (strcmp(argv[1], "channels") == 0)
+		cycle = cycle_channels;
 
 	struct rlimit files;
 	need(getrlimit(RLIMIT_NOFILE, &files) == 0, "getrlimit");

@@ -1,19 +1,36 @@
-/* Prints the fewest allreduces that all ranks finished in any of six half seconds. */
+/* Prints the rate of allreduces among all ranks, in the slowest of six half seconds. */
+#include <limits.h>
 #include <mpi.h>
 #include <stdio.h>
 
+enum { PERIODS = 6 };
+
+/* allreduces_in_half_a_second returns the same count in every rank. What they reduce is the time
+ * that has passed, so that they agree on when to stop. */
+static int allreduces_in_half_a_second(void)
+{
+	int count = 0;
+	double start = MPI_Wtime();
+	double elapsed = 0;
+	while (elapsed < 0.5) {
+		elapsed = MPI_Wtime() - start;
+		MPI_Allreduce(MPI_IN_PLACE, &elapsed, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+		count++;
+	}
+	return count;
+}
+
 int main(int argc, char **argv)
 {
-	int rank, fewest = -1;
+	int rank;
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-	for (int period = 0; period <= 6; period++) {
-		int count = 0;
-		for (double start = MPI_Wtime(), took = 0; took < 0.5; count++) {
-			took = MPI_Wtime() - start;
-			MPI_Allreduce(MPI_IN_PLACE, &took, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-		}
-		if (period > 0 && (fewest < 0 || count < fewest)) /* the first one connects them */
+	allreduces_in_half_a_second(); /* connects the ranks */
+
+	int fewest = INT_MAX;
+	for (int period = 0; period < PERIODS; period++) {
+		int count = allreduces_in_half_a_second();
+		if (count < fewest)
 			fewest = count;
 	}
 	if (rank == 0)
