@@ -98,7 +98,7 @@ lid() { verbena stat "$1" | awk 'NR == 2 { print $4 }'; }
 `
 
 // pingFunction defines `ping_twice ARGUMENT...`, which fails unless two pings in a row are
-// answered. The first has to resolve the neighbour, and the second finds it known.
+// answered. The first may have to find the neighbour, and the second uses what it has set up.
 const pingFunction = `
 ping_once() { ping -q -c 1 -W 2 "$@" | grep ' 0% packet loss'; }
 ping_twice() { ping_once "$@" >/dev/null && ping_once "$@"; }

@@ -11,7 +11,7 @@ static void fill(int *data, int rank)
 		data[i] = rank + i;
 }
 
-/* check wants data[i] to be base + step * i. */
+/* check aborts the job unless data[i] is base + step * i. */
 static void check(const char *what, const int *data, int base, int step)
 {
 	for (int i = 0; i < COUNT; i++) {
@@ -24,33 +24,38 @@ static void check(const char *what, const int *data, int base, int step)
 
 int main(int argc, char **argv)
 {
-	static int own[COUNT], got[COUNT];
-	int rank, size, *shown;
+	static int own[COUNT];
+	static int got[COUNT];
+	int rank;
+	int size;
+	int *exposed;
 	MPI_Win window;
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
-	int next = (rank + 1) % size, last = (rank + size - 1) % size;
+	int next = (rank + 1) % size;
+	int previous = (rank + size - 1) % size;
 	fill(own, rank);
 
-	MPI_Sendrecv(own, COUNT, MPI_INT, next, 0, got, COUNT, MPI_INT, last, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-	check("sendrecv", got, last, 1);
+	MPI_Sendrecv(own, COUNT, MPI_INT, next, 0, got, COUNT, MPI_INT, previous, 0, MPI_COMM_WORLD,
+		     MPI_STATUS_IGNORE);
+	check("sendrecv", got, previous, 1);
 
 	MPI_Allreduce(own, got, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
 	check("allreduce", got, size * (size - 1) / 2, size);
 
-	MPI_Alloc_mem(sizeof own, MPI_INFO_NULL, &shown);
-	MPI_Win_create(shown, sizeof own, sizeof *own, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+	MPI_Alloc_mem(sizeof own, MPI_INFO_NULL, &exposed);
+	MPI_Win_create(exposed, sizeof own, sizeof *own, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
 	MPI_Win_fence(0, window);
 	MPI_Put(own, COUNT, MPI_INT, next, 0, COUNT, MPI_INT, window);
 	MPI_Win_fence(0, window);
-	check("put", shown, last, 1);
+	check("put", exposed, previous, 1);
 	MPI_Get(got, COUNT, MPI_INT, next, 0, COUNT, MPI_INT, window);
 	MPI_Win_fence(0, window);
 	check("get", got, rank, 1);
 
 	MPI_Win_free(&window);
-	MPI_Free_mem(shown);
+	MPI_Free_mem(exposed);
 	printf("rank %d of %d is right\n", rank, size);
 	return MPI_Finalize();
 }

@@ -1,21 +1,11 @@
 #pragma once
 
-#include <errno.h>
 #include <signal.h>
 #include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-#define CHECK(condition) \
-	do { \
-		if (!(condition)) { \
-			fprintf(stderr, "%s:%d: failed: %s (errno %d)\n", __FILE__, __LINE__, #condition, errno); \
-			exit(1); \
-		} \
-	} while (0)
+#include "../check.h"
 
+/* is_blocked reports whether the calling thread has a signal blocked. */
 static inline bool is_blocked(int number)
 {
 	sigset_t mask;

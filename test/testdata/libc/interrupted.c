@@ -29,22 +29,30 @@
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <string.h>
 #include <time.h>
+#include <unistd.h>
 #include <wordexp.h>
 
-#include "check.h"
+#include "blocked.h"
 
+/* A small directory that exists wherever these tests run. */
 #define TREE "/etc/libibverbs.d"
 
+/* A name for shared memory that no other process uses. */
 static char unique[32];
 
 static void shared_memory(void)
 {
-	CHECK(close(shm_open(unique, O_RDWR | O_CREAT, 0600)) == 0 && shm_unlink(unique) == 0);
+	CHECK(close(shm_open(unique, O_RDWR | O_CREAT, 0600)) == 0);
+	CHECK(shm_unlink(unique) == 0);
 	sem_t *s = sem_open(unique, O_CREAT, 0600, 7);
 	int value;
-	CHECK(s != SEM_FAILED && sem_getvalue(s, &value) == 0 && value == 7);
-	CHECK(sem_close(s) == 0 && sem_unlink(unique) == 0);
+	CHECK(s != SEM_FAILED);
+	CHECK(sem_getvalue(s, &value) == 0);
+	CHECK(value == 7);
+	CHECK(sem_close(s) == 0);
+	CHECK(sem_unlink(unique) == 0);
 }
 
 static void fortified_readlink(void)
@@ -61,9 +69,12 @@ static void hosts(void)
 	struct addrinfo *found;
 	CHECK(getaddrinfo("localhost", "ssh", &(struct addrinfo){.ai_family = AF_INET}, &found) == 0);
 	char host[64], service[16];
-	CHECK(getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof host, service, sizeof service, NI_NAMEREQD) == 0);
-	CHECK(strcmp(service, "ssh") == 0 && gethostbyname("localhost"));
-	CHECK(gethostbyaddr(&((struct sockaddr_in *)found->ai_addr)->sin_addr, sizeof(struct in_addr), AF_INET));
+	CHECK(getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof host, service, sizeof service,
+			  NI_NAMEREQD) == 0);
+	CHECK(strcmp(service, "ssh") == 0);
+	CHECK(gethostbyname("localhost"));
+	CHECK(gethostbyaddr(&((struct sockaddr_in *)found->ai_addr)->sin_addr, sizeof(struct in_addr),
+			    AF_INET));
 	freeaddrinfo(found);
 }
 
@@ -72,26 +83,37 @@ static struct sockaddr_in name_server;
 /* start_name_server starts a process that answers every query with the loopback address. */
 static pid_t start_name_server(void)
 {
-	name_server = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	name_server = (struct sockaddr_in){.sin_family = AF_INET,
+					   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
 	int server = socket(AF_INET, SOCK_DGRAM, 0);
 	CHECK(bind(server, (void *)&name_server, sizeof name_server) == 0);
 	CHECK(getsockname(server, (void *)&name_server, &(socklen_t){sizeof name_server}) == 0);
 	pid_t child = fork();
-	while (child == 0) {
-		static const unsigned char record[] = {0xc0, 12, 0, T_A, 0, C_IN, 0, 0, 0, 0, 0, 4, 127, 0, 0, 1};
+	if (child != 0)
+		return child;
+	for (;;) {
+		static const unsigned char record[] = {
+			0xc0, 12,     /* a pointer to the name in the question */
+			0, T_A,       /* the type */
+			0, C_IN,      /* the class */
+			0, 0, 0, 0,   /* the time to live */
+			0, 4,         /* the length of the address */
+			127, 0, 0, 1,
+		};
 		union {
 			HEADER header;
 			unsigned char bytes[PACKETSZ + sizeof record];
 		} message;
 		struct sockaddr_in from;
-		ssize_t size = recvfrom(server, &message, PACKETSZ, 0, (void *)&from, &(socklen_t){sizeof from});
+		ssize_t size = recvfrom(server, &message, PACKETSZ, 0, (void *)&from,
+					&(socklen_t){sizeof from});
 		CHECK(size > 0);
-		message.header.qr = message.header.ra = 1;
+		message.header.qr = 1; /* a response */
+		message.header.ra = 1; /* recursion is available */
 		message.header.ancount = htons(1);
 		memcpy(message.bytes + size, record, sizeof record);
 		sendto(server, &message, (size_t)size + sizeof record, 0, (void *)&from, sizeof from);
 	}
-	return child;
 }
 
 static void remote_hosts(void)
@@ -100,7 +122,8 @@ static void remote_hosts(void)
 		sigset_t all, old;
 		sigfillset(&all);
 		sigprocmask(SIG_BLOCK, &all, &old);
-		CHECK(__nss_configure_lookup("hosts", "files dns") == 0 && res_init() == 0);
+		CHECK(__nss_configure_lookup("hosts", "files dns") == 0);
+		CHECK(res_init() == 0);
 		sigprocmask(SIG_SETMASK, &old, NULL);
 	}
 	_res.nscount = 1;
@@ -108,15 +131,20 @@ static void remote_hosts(void)
 	_res.options &= ~RES_USE_EDNS0;
 	struct addrinfo *found;
 	struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
-	CHECK(getaddrinfo("far.test.", "ssh", &hints, &found) == 0 && gethostbyname("far.test."));
+	CHECK(getaddrinfo("far.test.", "ssh", &hints, &found) == 0);
+	CHECK(gethostbyname("far.test."));
 }
 
 static void databases(void)
 {
 	gid_t groups[64];
 	int count = 64;
-	CHECK(getpwnam("root") && getgrgid(0) && getgrouplist("root", 0, groups, &count) > 0);
-	CHECK(getservbyname("ssh", "tcp") && getservbyport(htons(22), NULL) && getprotobyname("tcp"));
+	CHECK(getpwnam("root"));
+	CHECK(getgrgid(0));
+	CHECK(getgrouplist("root", 0, groups, &count) > 0);
+	CHECK(getservbyname("ssh", "tcp"));
+	CHECK(getservbyport(htons(22), NULL));
+	CHECK(getprotobyname("tcp"));
 	setpwent();
 	CHECK(getpwent());
 	endpwent();
@@ -131,15 +159,18 @@ static void interfaces(void)
 	freeifaddrs(all);
 }
 
+/* How often the walks have come across rxe.driver. */
 static int seen;
 
 static int on_ftw_entry(const char *path, const struct stat *st __attribute__((unused)), int type)
 {
-	seen += type == FTW_F && strstr(path, "/rxe.driver");
+	if (type == FTW_F && strstr(path, "/rxe.driver"))
+		seen++;
 	return type == FTW_NS || type == FTW_DNR;
 }
 
-static int on_nftw_entry(const char *path, const struct stat *st, int type, struct FTW *place __attribute__((unused)))
+static int on_nftw_entry(const char *path, const struct stat *st, int type,
+			 struct FTW *place __attribute__((unused)))
 {
 	return on_ftw_entry(path, st, type);
 }
@@ -147,36 +178,45 @@ static int on_nftw_entry(const char *path, const struct stat *st, int type, stru
 static void walks(void)
 {
 	seen = 0;
-	CHECK(ftw(TREE, on_ftw_entry, 4) == 0 && nftw(TREE, on_nftw_entry, 4, FTW_PHYS) == 0);
+	CHECK(ftw(TREE, on_ftw_entry, 4) == 0);
+	CHECK(nftw(TREE, on_nftw_entry, 4, FTW_PHYS) == 0);
 	FTS *walk = fts_open((char *[]){TREE, NULL}, FTS_PHYSICAL, NULL);
 	CHECK(walk);
-	for (FTSENT *entry; (entry = fts_read(walk));)
-		seen += entry->fts_info == FTS_F && strcmp(entry->fts_name, "rxe.driver") == 0;
-	CHECK(fts_close(walk) == 0 && seen == 3);
+	for (FTSENT *entry = fts_read(walk); entry; entry = fts_read(walk))
+		if (entry->fts_info == FTS_F && strcmp(entry->fts_name, "rxe.driver") == 0)
+			seen++;
+	CHECK(fts_close(walk) == 0);
+	CHECK(seen == 3);
 }
 
 static void listings(void)
 {
 	struct dirent **entries;
-	CHECK(scandir(TREE, &entries, NULL, alphasort) > 2 && scandirat(AT_FDCWD, TREE, &entries, NULL, NULL) > 2);
+	CHECK(scandir(TREE, &entries, NULL, alphasort) > 2);
+	CHECK(scandirat(AT_FDCWD, TREE, &entries, NULL, NULL) > 2);
 	glob_t paths;
 	CHECK(glob(TREE "/rx*", 0, NULL, &paths) == 0);
 	wordexp_t words;
-	CHECK(wordexp(TREE "/rx*", &words, 0) == 0 && strcmp(words.we_wordv[0], TREE "/rxe.driver") == 0);
+	CHECK(wordexp(TREE "/rx*", &words, 0) == 0);
+	CHECK(strcmp(words.we_wordv[0], TREE "/rxe.driver") == 0);
 }
 
 static void files(void)
 {
-	CHECK(close(creat("made", 0600)) == 0 && ftok("made", 1) != -1 && fclose(freopen("made", "r", tmpfile())) == 0);
+	CHECK(close(creat("made", 0600)) == 0);
+	CHECK(ftok("made", 1) != -1);
+	CHECK(fclose(freopen("made", "r", tmpfile())) == 0);
 	CHECK(endmntent(setmntent("/proc/mounts", "r")) == 1);
 }
 
 static void libraries(void)
 {
 	void *library = dlopen("libm.so.6", RTLD_NOW);
-	CHECK(library && dlclose(library) == 0);
+	CHECK(library);
+	CHECK(dlclose(library) == 0);
 	library = dlopen("./plugins/libplugin.so", RTLD_NOW);
-	CHECK(library && dlclose(library) == 0);
+	CHECK(library);
+	CHECK(dlclose(library) == 0);
 }
 
 static void unwinder(void)
@@ -194,8 +234,10 @@ static void locales(void)
 static void zones(void)
 {
 	struct tm parts;
-	CHECK(setenv("TZ", ":Asia/Tokyo", 1) == 0 && localtime_r(&(time_t){0}, &parts)->tm_hour == 9);
-	CHECK(setenv("TZ", ":Europe/Paris", 1) == 0 && localtime(&(time_t){0})->tm_hour == 1);
+	CHECK(setenv("TZ", ":Asia/Tokyo", 1) == 0);
+	CHECK(localtime_r(&(time_t){0}, &parts)->tm_hour == 9);
+	CHECK(setenv("TZ", ":Europe/Paris", 1) == 0);
+	CHECK(localtime(&(time_t){0})->tm_hour == 1);
 	CHECK(setenv("TZ", ":Asia/Tokyo", 1) == 0);
 	tzset();
 	CHECK(timezone == -9 * 3600);
@@ -204,17 +246,21 @@ static void zones(void)
 static void terminals(void)
 {
 	int master, slave;
-	CHECK(openpty(&master, &slave, NULL, NULL, NULL) == 0 && ttyname(slave));
-	CHECK(close(master) == 0 && close(slave) == 0);
+	CHECK(openpty(&master, &slave, NULL, NULL, NULL) == 0);
+	CHECK(ttyname(slave));
+	CHECK(close(master) == 0);
+	CHECK(close(slave) == 0);
 }
 
-static void facts(void)
+static void system_facts(void)
 {
 	pthread_attr_t attr;
 	struct rlimit limit;
-	CHECK(pthread_getattr_np(pthread_self(), &attr) == 0 && getrlimit(RLIMIT_LOCKS, &limit) == 0);
+	CHECK(pthread_getattr_np(pthread_self(), &attr) == 0);
+	CHECK(getrlimit(RLIMIT_LOCKS, &limit) == 0);
 	errno = 0;
-	CHECK(sysconf(_SC_NPROCESSORS_ONLN) > 0 && sysconf(_SC_NGROUPS_MAX) > 0 && errno != EINTR);
+	CHECK(sysconf(_SC_NPROCESSORS_ONLN) > 0);
+	CHECK(sysconf(_SC_NGROUPS_MAX) > 0 && errno != EINTR);
 	CHECK(getlogin() || errno != EINTR);
 	CHECK(catopen("/none/none", 0) == (nl_catd)-1 && errno == ENOENT);
 }
@@ -237,7 +283,9 @@ static void spawning(void)
 	CHECK(wait_for(child) == 0);
 }
 
-static void on_signal(int number __attribute__((unused))) {}
+static void on_signal(int number __attribute__((unused)))
+{
+}
 
 /* repeat calls a function while a signal keeps coming. */
 static void repeat(void (*function)(void), int number)
@@ -247,7 +295,11 @@ static void repeat(void (*function)(void), int number)
 	snprintf(unique, sizeof unique, "/interrupted-%d", getpid());
 	CHECK(sigaction(number, &(struct sigaction){.sa_handler = on_signal}, NULL) == 0);
 	CHECK(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_signo = number}, &timer) == 0);
-	CHECK(timer_settime(timer, 0, &(struct itimerspec){{0, INTERVAL_NS}, {0, INTERVAL_NS}}, NULL) == 0);
+	struct itimerspec times = {
+		.it_interval.tv_nsec = INTERVAL_NS,
+		.it_value.tv_nsec = INTERVAL_NS,
+	};
+	CHECK(timer_settime(timer, 0, &times, NULL) == 0);
 	for (int i = 0; i < ROUNDS; i++)
 		function();
 	CHECK(!is_blocked(number));
@@ -257,19 +309,21 @@ int main(void)
 {
 	enum { PROCESSES = 10 };
 	void (*const functions[])(void) = {
-		shared_memory, fortified_readlink, hosts, remote_hosts, databases, interfaces, walks, listings,
-		files, libraries, unwinder, locales, zones, terminals, facts, spawning,
+		shared_memory, fortified_readlink, hosts,	 remote_hosts, databases, interfaces,
+		walks,	       listings,	   files,	 libraries,    unwinder,  locales,
+		zones,	       terminals,	   system_facts, spawning,
 	};
 	pid_t server = start_name_server();
 	int failed = 0;
-	for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
+	for (size_t i = 0; i < LENGTH_OF(functions); i++) {
 		for (int j = 0; j < PROCESSES; j++) {
 			pid_t child = fork();
 			if (child == 0) {
 				repeat(functions[i], j % 2 ? SIGHUP : SIGALRM);
 				_exit(0);
 			}
-			failed += wait_for(child) != 0;
+			if (wait_for(child) != 0)
+				failed++;
 		}
 	}
 	kill(server, SIGKILL);

@@ -1,5 +1,5 @@
 /* A library whose constructor must run with its loader's signal mask. */
-#include "check.h"
+#include "blocked.h"
 
 __attribute__((constructor)) static void start(void)
 {

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <infiniband/umad.h>
 #include <linux/netlink.h>
-#include <poll.h>
 #include <rdma/rdma_cma.h>
 #include <rdma/rdma_netlink.h>
 #include <sys/eventfd.h>
@@ -15,11 +14,13 @@
 
 #include "rig.h"
 
-/* INTACT is CHECK for what must hold whatever faults the fabric has. */
-#define INTACT(condition) \
+/* CHECK_INTACT is CHECK for what must hold whatever faults the fabric has. The chaos test, in
+ * which a CHECK may fail, looks for its message. */
+#define CHECK_INTACT(condition) \
 	do { \
 		if (!(condition)) { \
-			fprintf(stderr, "%s:%d: WRONG DESCRIPTOR: %s\n", __FILE__, __LINE__, #condition); \
+			fprintf(stderr, "%s:%d: WRONG DESCRIPTOR: %s\n", __FILE__, __LINE__, \
+				#condition); \
 			exit(1); \
 		} \
 	} while (0)
@@ -38,6 +39,7 @@ static void allow_files(rlim_t soft)
 	CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){soft, file_limit().rlim_max}) == 0);
 }
 
+/* count_free returns how many more descriptors the process may open. */
 static int count_free(void)
 {
 	int count = 0;
@@ -57,10 +59,14 @@ static int count_open(void)
 	return count;
 }
 
+/* fill_to opens files until all numbers below end are in use. */
 static void fill_to(int end)
 {
-	for (int fd = 0; fd < end - 1;)
-		CHECK((fd = eventfd(0, 0)) >= 0);
+	int fd;
+	do {
+		fd = eventfd(0, 0);
+		CHECK(fd >= 0);
+	} while (fd < end - 1);
 }
 
 static struct ibv_device *first_device(void)
@@ -74,7 +80,8 @@ static void write_checked(struct end *a, struct end *b, int rounds)
 {
 	for (int i = 1; i <= rounds; i++) {
 		a->buffer[0] = (unsigned char)i;
-		CHECK(post_send(a, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await_completion(a).status == IBV_WC_SUCCESS && b->buffer[0] == (unsigned char)i);
+		CHECK(post_and_wait(a, IBV_WR_RDMA_WRITE, 0, 1) == IBV_WC_SUCCESS);
+		CHECK(b->buffer[0] == (unsigned char)i);
 	}
 }
 
@@ -82,7 +89,8 @@ static void write_checked(struct end *a, struct end *b, int rounds)
 SCENARIO(contexts_fill_the_table)
 {
 	struct ibv_device *device = first_device();
-	int room = count_free(), opened = 0;
+	int room = count_free();
+	int opened = 0;
 	while (ibv_open_device(device))
 		opened++;
 	CHECK(opened == room / 2);
@@ -101,9 +109,12 @@ SCENARIO(cm_channels_fill_the_table)
 {
 	struct rdma_event_channel *last = rdma_create_event_channel();
 	struct rdma_cm_id *id;
-	for (int room = count_free(); room > 0; room--)
-		CHECK(last = rdma_create_event_channel());
-	CHECK(rdma_create_id(last, &id, NULL, RDMA_PS_TCP) == 0 && rdma_destroy_id(id) == 0);
+	for (int room = count_free(); room > 0; room--) {
+		last = rdma_create_event_channel();
+		CHECK(last);
+	}
+	CHECK(rdma_create_id(last, &id, NULL, RDMA_PS_TCP) == 0);
+	CHECK(rdma_destroy_id(id) == 0);
 	CHECK(!rdma_create_event_channel());
 }
 
@@ -111,12 +122,14 @@ SCENARIO(devices_open_beside_thousands_of_files)
 {
 	allow_files(file_limit().rlim_max);
 	fill_to(3 * SELECT_LIMIT);
-	struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
+	struct end a = open_end("hca0", IBV_QPT_RC);
+	struct end b = open_end("hca1", IBV_QPT_RC);
 	struct rdma_event_channel *channel = rdma_create_event_channel();
 	struct rdma_cm_id *id;
 	connect_pair(&a, &b);
 	write_checked(&a, &b, 20);
-	CHECK(channel && rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) == 0);
+	CHECK(channel);
+	CHECK(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) == 0);
 }
 
 static void answer_once(struct end *e, int socket)
@@ -137,9 +150,12 @@ SCENARIO(peers_take_no_descriptors)
 	}
 	struct rlimit limit = file_limit();
 	int room = count_free();
-	for (int i = 0; i < 10 * PEERS; i++)
-		CHECK(post_send(&ends[i % PEERS], IBV_WR_RDMA_WRITE, 0, 0, 8) == 0 && await_completion(&ends[0]).status == IBV_WC_SUCCESS);
-	CHECK(count_free() == room && file_limit().rlim_cur == limit.rlim_cur);
+	for (int i = 0; i < 10 * PEERS; i++) {
+		CHECK(post_send(&ends[i % PEERS], IBV_WR_RDMA_WRITE, 0, 0, 8) == 0);
+		CHECK(await_completion(&ends[0]).status == IBV_WC_SUCCESS);
+	}
+	CHECK(count_free() == room);
+	CHECK(file_limit().rlim_cur == limit.rlim_cur);
 	for (int i = 0; i < PEERS; i++) {
 		notify_other(partners[i].socket);
 		finish_partner(partners[i], 0);
@@ -148,18 +164,16 @@ SCENARIO(peers_take_no_descriptors)
 
 static void send_with_event(struct end *a, struct end *b)
 {
-	struct ibv_cq *cq;
-	void *cookie;
 	CHECK(ibv_req_notify_cq(b->cq, 0) == 0);
 	exchange(a, b);
-	CHECK(ibv_get_cq_event(b->channel, &cq, &cookie) == 0 && cq == b->cq);
-	ibv_ack_cq_events(cq, 1);
+	CHECK(await_cq_event(b) == b->cq);
 }
 
 SCENARIO(closing_the_last_device_leaves_no_descriptor)
 {
 	int before = count_open();
-	struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
+	struct end a = open_end("hca0", IBV_QPT_RC);
+	struct end b = open_end("hca1", IBV_QPT_RC);
 	connect_pair(&a, &b);
 	for (int i = 0; i < 20; i++)
 		send_with_event(&a, &b);
@@ -168,67 +182,92 @@ SCENARIO(closing_the_last_device_leaves_no_descriptor)
 	CHECK(count_open() == before);
 }
 
+/* The ways in which a program can get rid of a descriptor. A bare system call bypasses libc. */
 enum way { CLOSE, BARE_CLOSE, CLOSEFROM, BARE_CLOSE_RANGE, DUP2, BARE_DUP3, FCLOSE, WAYS };
 
-/* take_over puts a file at every number from first on, which the program knows nothing of. */
-static void take_over(enum way way, int file, int first, int end)
+/* replace_descriptor puts a file at the number fd, whatever is there. */
+static void replace_descriptor(enum way way, int file, int fd)
+{
+	switch (way) {
+	case DUP2:
+		CHECK(dup2(file, fd) == fd);
+		return;
+	case BARE_DUP3:
+		CHECK(syscall(SYS_dup3, file, fd, 0) == fd);
+		return;
+	case CLOSE:
+		close(fd);
+		break;
+	case BARE_CLOSE:
+		syscall(SYS_close, fd);
+		break;
+	case FCLOSE: {
+		FILE *stream = fdopen(fd, "r");
+		if (stream)
+			fclose(stream);
+		break;
+	}
+	default: /* replace_descriptors has closed the whole range */
+		break;
+	}
+	CHECK(syscall(SYS_fcntl, file, F_DUPFD, fd) == fd);
+}
+
+/* replace_descriptors puts a file at every number from first up to end. The preloaded library has
+ * descriptors there, which the program knows nothing of. */
+static void replace_descriptors(enum way way, int file, int first, int end)
 {
 	if (way == CLOSEFROM)
 		closefrom(first);
 	if (way == BARE_CLOSE_RANGE)
 		CHECK(syscall(SYS_close_range, first, ~0u, 0) == 0);
-	for (int fd = first; fd < end; fd++) {
-		FILE *stream = way == FCLOSE ? fdopen(fd, "r") : NULL;
-		if (stream)
-			fclose(stream);
-		if (way == CLOSE)
-			close(fd);
-		if (way == BARE_CLOSE)
-			syscall(SYS_close, fd);
-		if (way == DUP2)
-			CHECK(dup2(file, fd) == fd);
-		else if (way == BARE_DUP3)
-			CHECK(syscall(SYS_dup3, file, fd, 0) == fd);
-		else
-			CHECK(syscall(SYS_fcntl, file, F_DUPFD, fd) == fd);
-	}
+	for (int fd = first; fd < end; fd++)
+		replace_descriptor(way, file, fd);
 }
 
+/* Traffic goes on, and the library neither writes to the new files nor closes them. */
 SCENARIO(closing_unknown_descriptors_loses_nothing)
 {
 	allow_files(MANY);
 	for (enum way way = 0; way < WAYS; way++) {
-		struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
-		int file = memfd_create("log", 0), end = 2 * SELECT_LIMIT;
+		struct end a = open_end("hca0", IBV_QPT_RC);
+		struct end b = open_end("hca1", IBV_QPT_RC);
+		int file = memfd_create("log", 0);
+		int end = 2 * SELECT_LIMIT;
 		struct stat st;
 		connect_pair(&a, &b);
 		for (int i = 0; i < 20; i++)
 			send_with_event(&a, &b);
-		take_over(way, file, file + 1, end);
+		replace_descriptors(way, file, file + 1, end);
 		write_checked(&a, &b, 20);
 		for (int i = 0; i < 20; i++)
 			send_with_event(&a, &b);
 		close_end(&a);
 		close_end(&b);
-		INTACT(fstat(file, &st) == 0 && st.st_size == 0);
+		CHECK_INTACT(fstat(file, &st) == 0);
+		CHECK_INTACT(st.st_size == 0);
 		for (int fd = file; fd < end; fd++)
-			INTACT(close(fd) == 0);
+			CHECK_INTACT(close(fd) == 0);
 	}
 }
 
-static atomic_bool enough;
+static atomic_bool stop_churning;
 
 /* churn opens descriptors in bursts, and checks that each is still its own when it closes it. */
 static void *churn(void *unused)
 {
 	enum { BURST = 200 };
-	while (!enough) {
+	while (!stop_churning) {
 		int fds[BURST];
-		for (int i = 0; i < BURST; i++)
-			CHECK((fds[i] = eventfd((unsigned)i + 1, EFD_NONBLOCK)) >= 0);
+		for (int i = 0; i < BURST; i++) {
+			fds[i] = eventfd((unsigned)i + 1, EFD_NONBLOCK);
+			CHECK(fds[i] >= 0);
+		}
 		for (int i = 0; i < BURST; i++) {
 			eventfd_t value = 0;
-			INTACT(read(fds[i], &value, sizeof value) == sizeof value && value == (eventfd_t)i + 1 && close(fds[i]) == 0);
+			CHECK_INTACT(read(fds[i], &value, sizeof value) == sizeof value);
+			CHECK_INTACT(value == (eventfd_t)i + 1);
+			CHECK_INTACT(close(fds[i]) == 0);
 		}
 	}
 	return unused;
@@ -238,14 +277,16 @@ static void *churn(void *unused)
 SCENARIO(opening_devices_replaces_no_descriptor)
 {
 	pthread_t thread;
-	int rounds = getenv("ROUNDS") ? atoi(getenv("ROUNDS")) : 30;
+	unsigned rounds = number_from_environment("ROUNDS", 30);
 	allow_files(MANY);
 	fill_to(SELECT_LIMIT - 100);
 	CHECK(pthread_create(&thread, NULL, churn, NULL) == 0);
-	for (int i = 0; i < rounds; i++) {
-		struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
+	for (unsigned i = 0; i < rounds; i++) {
+		struct end a = open_end("hca0", IBV_QPT_RC);
+		struct end b = open_end("hca1", IBV_QPT_RC);
 		struct rdma_event_channel *channel = rdma_create_event_channel();
-		CHECK(channel && chdir("/sys/class/infiniband/hca0") == 0);
+		CHECK(channel);
+		CHECK(chdir("/sys/class/infiniband/hca0") == 0);
 		connect_pair(&a, &b);
 		for (int j = 0; j < 5; j++)
 			send_with_event(&a, &b);
@@ -253,7 +294,7 @@ SCENARIO(opening_devices_replaces_no_descriptor)
 		close_end(&a);
 		close_end(&b);
 	}
-	enough = true;
+	stop_churning = true;
 	CHECK(pthread_join(thread, NULL) == 0);
 }
 
@@ -264,48 +305,77 @@ static long times_slept(void)
 	return usage.ru_nvcsw;
 }
 
-/* A call that is caught sleeps, and these others do not. It prints how many sockets had one. */
+/* is_intercepted reports whether calls on a socket go to Verbena. An intercepted call sleeps, and
+ * these calls otherwise do not. */
+static bool is_intercepted(int socket, int peer)
+{
+	enum { ROUNDS = 4 };
+	long before = times_slept();
+	for (int i = 0; i < ROUNDS; i++) {
+		char byte = 0;
+		struct sockaddr_storage from;
+		socklen_t size = sizeof from;
+		CHECK(write(socket, &byte, 1) == 1);
+		CHECK(read(peer, &byte, 1) == 1);
+		CHECK(send(socket, &byte, 1, 0) == 1);
+		CHECK(recvfrom(peer, &byte, 1, 0, (void *)&from, &size) == 1);
+	}
+	return times_slept() - before >= ROUNDS;
+}
+
 SCENARIO(count_the_sockets_that_are_intercepted)
 {
-	int caught = 0;
 	allow_files(MANY);
-	for (int pair[2] = {0, 0}; pair[1] < MANY - 10;) {
-		struct sockaddr_storage from;
-		char byte = 0;
+	int intercepted = 0;
+	int pair[2];
+	do {
 		CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) == 0);
-		for (int i = 0; i < 2; i++) {
-			long before = times_slept();
-			for (int j = 0; j < 4; j++) {
-				CHECK(write(pair[i], &byte, 1) == 1 && read(pair[!i], &byte, 1) == 1 && send(pair[i], &byte, 1, 0) == 1);
-				CHECK(recvfrom(pair[!i], &byte, 1, 0, (void *)&from, &(socklen_t){sizeof from}) == 1);
-			}
-			caught += times_slept() - before >= 4;
-		}
-	}
-	printf("%d\n", caught);
+		intercepted += is_intercepted(pair[0], pair[1]);
+		intercepted += is_intercepted(pair[1], pair[0]);
+	} while (pair[1] < MANY - 10);
+	printf("%d\n", intercepted);
 }
 
+/* create_id_on checks that a descriptor works as the device rdma_cm. */
 static void create_id_on(int fd)
 {
-	struct rdma_event_channel channel = {fd};
+	struct rdma_event_channel channel = {.fd = fd};
 	struct rdma_cm_id *id;
 	struct stat st;
-	CHECK(fstat(fd, &st) == 0 && S_ISCHR(st.st_mode));
-	CHECK(rdma_create_id(&channel, &id, NULL, RDMA_PS_TCP) == 0 && rdma_destroy_id(id) == 0);
-	CHECK(poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) == 0); /* no command has landed in the pipe */
+	CHECK(fstat(fd, &st) == 0);
+	CHECK(S_ISCHR(st.st_mode));
+	CHECK(rdma_create_id(&channel, &id, NULL, RDMA_PS_TCP) == 0);
+	CHECK(rdma_destroy_id(id) == 0);
+	CHECK(!is_readable(fd)); /* no command has landed in the pipe */
 }
 
+/* pass_to_self returns the copy of a descriptor that comes through a Unix socket. */
 static int pass_to_self(int fd)
 {
-	int pair[2], received;
+	int pair[2];
+	int received;
 	union {
 		struct cmsghdr header;
 		char room[CMSG_SPACE(sizeof fd)];
-	} control = {{.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
-	struct msghdr message = {.msg_iov = &(struct iovec){&received, 1}, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+	} control;
+	control.header = (struct cmsghdr){
+		.cmsg_len = CMSG_LEN(sizeof fd),
+		.cmsg_level = SOL_SOCKET,
+		.cmsg_type = SCM_RIGHTS,
+	};
+	char byte = 0;
+	struct iovec data = {.iov_base = &byte, .iov_len = 1};
+	struct msghdr message = {
+		.msg_iov = &data,
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof control,
+	};
 	memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
-	CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) == 0 && sendmsg(pair[0], &message, 0) == 1);
-	closedir(opendir("/")); /* leaves the next number known as an ordinary one */
+	CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) == 0);
+	CHECK(sendmsg(pair[0], &message, 0) == 1);
+	/* The library now remembers the next number as that of an ordinary file. */
+	closedir(opendir("/"));
 	CHECK(recvmsg(pair[1], &message, 0) == 1);
 	memcpy(&received, CMSG_DATA(&control.header), sizeof received);
 	return received;
@@ -314,32 +384,50 @@ static int pass_to_self(int fd)
 SCENARIO(a_device_descriptor_can_be_copied_and_inherited)
 {
 	enum { INHERITED = 9 };
-	int status, fd = open("/dev/infiniband/rdma_cm", O_RDWR | O_CLOEXEC);
+	int status;
+	int fd = open("/dev/infiniband/rdma_cm", O_RDWR | O_CLOEXEC);
 	if (getenv("AFTER_EXEC")) {
 		create_id_on(INHERITED);
 		return;
 	}
 	char data[1024];
-	CHECK(fd == 3 && read(fd, data, sizeof data) < 0 && errno == EINVAL);
+	CHECK(fd == 3);
+	CHECK(read(fd, data, sizeof data) < 0 && errno == EINVAL);
 	create_id_on(dup(fd));
 	create_id_on(pass_to_self(fd));
 	CHECK(dup2(fd, INHERITED) == INHERITED);
 	create_id_on(INHERITED);
+
+	/* What a child of vfork does with the number must not confuse its parent. */
 	if (vfork() == 0)
 		_exit(dup2(STDERR_FILENO, fd) != fd || write(fd, "", 0) != 0);
-	CHECK(wait(&status) > 0 && status == 0);
+	CHECK(wait(&status) > 0);
+	CHECK(status == 0);
 	create_id_on(fd);
-	CHECK(setenv("AFTER_EXEC", "1", 1) == 0 && execl("/proc/self/exe", "scenario", "a_device_descriptor_can_be_copied_and_inherited", NULL) == 0);
+
+	CHECK(setenv("AFTER_EXEC", "1", 1) == 0);
+	CHECK(execl("/proc/self/exe", "scenario", __func__, NULL) == 0);
 }
 
 SCENARIO(asynchronous_descriptors_raise_sigio)
 {
-	struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
+	struct end a = open_end("hca0", IBV_QPT_RC);
+	struct end b = open_end("hca1", IBV_QPT_RC);
 	sigset_t only;
-	CHECK(sigemptyset(&only) == 0 && sigaddset(&only, SIGIO) == 0 && sigprocmask(SIG_BLOCK, &only, NULL) == 0);
-	int fds[] = {b.channel->fd, b.context->async_fd, umad_open_port("hca0", 1), rdma_create_event_channel()->fd};
-	for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
-		CHECK(fcntl(fds[i], F_GETSIG) == 0 && fcntl(fds[i], F_SETOWN, getpid()) == 0 && fcntl(fds[i], F_SETFL, O_ASYNC) == 0);
+	CHECK(sigemptyset(&only) == 0);
+	CHECK(sigaddset(&only, SIGIO) == 0);
+	CHECK(sigprocmask(SIG_BLOCK, &only, NULL) == 0);
+	int fds[] = {
+		b.channel->fd,
+		b.context->async_fd,
+		umad_open_port("hca0", 1),
+		rdma_create_event_channel()->fd,
+	};
+	for (size_t i = 0; i < LENGTH_OF(fds); i++) {
+		CHECK(fcntl(fds[i], F_GETSIG) == 0);
+		CHECK(fcntl(fds[i], F_SETOWN, getpid()) == 0);
+		CHECK(fcntl(fds[i], F_SETFL, O_ASYNC) == 0);
+	}
 	connect_pair(&a, &b);
 	for (int i = 0; i < 20; i++) {
 		send_with_event(&a, &b);
@@ -347,30 +435,58 @@ SCENARIO(asynchronous_descriptors_raise_sigio)
 	}
 }
 
+/* Each way of receiving must name the kernel as the sender, whether or not the socket is bound. */
+static void check_netlink_sender(bool bound)
+{
+	struct sockaddr_nl kernel = {.nl_family = AF_NETLINK};
+	int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA);
+	CHECK(fd >= 0);
+	if (bound)
+		CHECK(bind(fd, (void *)&kernel, sizeof kernel) == 0);
+	struct nlmsghdr request = {
+		.nlmsg_len = sizeof request,
+		.nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_GET),
+		.nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP,
+		.nlmsg_seq = 1,
+	};
+	ssize_t sent = sendto(fd, &request, sizeof request, 0, (void *)&kernel, sizeof kernel);
+	CHECK(sent == sizeof request);
+
+	char reply[8192];
+	struct sockaddr_nl from;
+	socklen_t size = sizeof from;
+	memset(&from, 0xff, sizeof from);
+	CHECK(recvfrom(fd, reply, sizeof reply, MSG_PEEK, (void *)&from, &size) > 0);
+	CHECK(size == sizeof from);
+	CHECK(memcmp(&from, &kernel, sizeof from) == 0);
+
+	struct iovec data = {.iov_base = reply, .iov_len = sizeof reply};
+	struct msghdr message = {
+		.msg_name = &from,
+		.msg_namelen = sizeof from,
+		.msg_iov = &data,
+		.msg_iovlen = 1,
+	};
+	memset(&from, 0xff, sizeof from);
+	CHECK(recvmsg(fd, &message, 0) > 0);
+	CHECK(message.msg_namelen == sizeof from);
+	CHECK(memcmp(&from, &kernel, sizeof from) == 0);
+}
+
 SCENARIO(netlink_replies_come_from_the_kernel)
 {
-	for (int bound = 0; bound <= 1; bound++) {
-		int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA);
-		struct sockaddr_nl kernel = {.nl_family = AF_NETLINK}, from;
-		struct nlmsghdr request = {sizeof request, RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_GET), NLM_F_REQUEST | NLM_F_DUMP, 1, 0};
-		char reply[8192];
-		socklen_t size = sizeof from;
-		struct msghdr message = {.msg_name = &from, .msg_namelen = size, .msg_iov = &(struct iovec){reply, sizeof reply}, .msg_iovlen = 1};
-		CHECK(fd >= 0 && (!bound || bind(fd, (void *)&kernel, sizeof kernel) == 0));
-		CHECK(sendto(fd, &request, sizeof request, 0, (void *)&kernel, sizeof kernel) == sizeof request);
-		memset(&from, 0xff, sizeof from);
-		CHECK(recvfrom(fd, reply, sizeof reply, MSG_PEEK, (void *)&from, &size) > 0);
-		CHECK(size == sizeof from && !memcmp(&from, &kernel, sizeof from));
-		memset(&from, 0xff, sizeof from);
-		CHECK(recvmsg(fd, &message, 0) > 0 && message.msg_namelen == sizeof from && !memcmp(&from, &kernel, sizeof from));
-	}
+	check_netlink_sender(false);
+	check_netlink_sender(true);
 }
 
 /* It prints how many KiB of the devices' files are mapped, all of which mlockall makes resident. */
 SCENARIO(print_what_is_mapped)
 {
-	struct end a = open_end("hca0", IBV_QPT_RC), b = open_end("hca1", IBV_QPT_RC);
-	uintptr_t start, end, sum = 0;
+	struct end a = open_end("hca0", IBV_QPT_RC);
+	struct end b = open_end("hca1", IBV_QPT_RC);
+	uintptr_t start;
+	uintptr_t end;
+	uintptr_t sum = 0;
 	char line[512];
 	connect_pair(&a, &b);
 	for (int i = 0; i < 20; i++) {
@@ -381,16 +497,18 @@ SCENARIO(print_what_is_mapped)
 	while (fgets(line, sizeof line, maps))
 		if (strstr(line, "verbena-uverbs") && sscanf(line, "%lx-%lx", &start, &end) == 2)
 			sum += end - start;
-	printf("%lu\n", sum >> 10);
+	printf("%lu\n", sum / 1024);
 }
 
 SCENARIO(an_undumpable_process_is_refused)
 {
-	struct rdma_event_channel channel = {open("/dev/infiniband/rdma_cm", O_RDWR)};
+	int fd = open("/dev/infiniband/rdma_cm", O_RDWR);
 	uint32_t command[8] = {0};
 	int count = 0;
-	CHECK(channel.fd >= 0 && prctl(PR_SET_DUMPABLE, 0) == 0);
+	CHECK(fd >= 0);
+	CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
 	ibv_get_device_list(&count);
 	CHECK(count == 0);
-	CHECK(!getenv("LD_PRELOAD") || (write(channel.fd, command, sizeof command) < 0 && errno == EACCES));
+	if (getenv("LD_PRELOAD"))
+		CHECK(write(fd, command, sizeof command) < 0 && errno == EACCES);
 }

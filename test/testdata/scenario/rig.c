@@ -1,20 +1,24 @@
 #include "rig.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 
-static struct scenario {
+struct scenario {
 	const char *name;
 	void (*run)(void);
 	struct scenario *next;
-} *scenarios;
+};
+
+static struct scenario *scenarios;
 
 void add_scenario(const char *name, void (*run)(void))
 {
 	struct scenario *s = malloc(sizeof *s);
 	CHECK(s);
-	*s = (struct scenario){name, run, scenarios};
+	*s = (struct scenario){.name = name, .run = run, .next = scenarios};
 	scenarios = s;
 }
 
@@ -30,35 +34,78 @@ int main(int argc, char **argv)
 	return 2;
 }
 
-struct end open_end(const char *adapter, enum ibv_qp_type type)
+unsigned number_from_environment(const char *name, unsigned otherwise)
 {
-	struct end e = {.timeout = 10, .mtu = IBV_MTU_1024, .psn = 0xfffff0};
+	const char *text = getenv(name);
+	return text ? (unsigned)atoi(text) : otherwise;
+}
+
+static struct ibv_context *open_adapter(const char *name)
+{
+	struct ibv_context *context = NULL;
 	struct ibv_device **all = ibv_get_device_list(NULL);
 	CHECK(all);
-	for (struct ibv_device **d = all; *d; d++)
-		if (strcmp(ibv_get_device_name(*d), adapter) == 0)
-			e.context = ibv_open_device(*d);
+	for (struct ibv_device **device = all; *device; device++)
+		if (strcmp(ibv_get_device_name(*device), name) == 0)
+			context = ibv_open_device(*device);
 	ibv_free_device_list(all);
-	CHECK(e.context);
+	CHECK(context);
+	return context;
+}
+
+struct end open_end(const char *adapter, enum ibv_qp_type type)
+{
+	struct end e = {
+		.context = open_adapter(adapter),
+		.timeout = 10,
+		.mtu = IBV_MTU_1024,
+		.psn = 0xfffff0, /* so that it soon wraps round */
+	};
 	e.buffer = mmap(NULL, BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	CHECK(e.channel = ibv_create_comp_channel(e.context));
-	CHECK(e.pd = ibv_alloc_pd(e.context));
-	CHECK(e.mr = ibv_reg_mr(e.pd, e.buffer, BUFFER_SIZE, ALL_RIGHTS));
-	CHECK(e.cq = ibv_create_cq(e.context, 4 * DEPTH, NULL, e.channel, 0));
+	e.channel = ibv_create_comp_channel(e.context);
+	CHECK(e.channel);
+	e.pd = ibv_alloc_pd(e.context);
+	CHECK(e.pd);
+	e.mr = ibv_reg_mr(e.pd, e.buffer, BUFFER_SIZE, ALL_RIGHTS);
+	CHECK(e.mr);
+	e.cq = ibv_create_cq(e.context, 4 * DEPTH, NULL, e.channel, 0);
+	CHECK(e.cq);
 	return add_qp(e, type);
+}
+
+void add_srq(struct end *e, uint32_t depth)
+{
+	struct ibv_srq_init_attr attr = {.attr = {.max_wr = depth, .max_sge = 1}};
+	e->srq = ibv_create_srq(e->pd, &attr);
+	CHECK(e->srq);
 }
 
 struct end add_qp(struct end e, enum ibv_qp_type type)
 {
-	struct ibv_qp_init_attr attr = {.send_cq = e.cq, .recv_cq = e.cq, .srq = e.srq, .qp_type = type, .cap = {DEPTH, DEPTH, 4, 4, 64}};
-	CHECK(e.qp = ibv_create_qp(e.pd, &attr));
+	struct ibv_qp_init_attr attr = {
+		.qp_type = type,
+		.send_cq = e.cq,
+		.recv_cq = e.cq,
+		.srq = e.srq,
+		.cap.max_send_wr = DEPTH,
+		.cap.max_recv_wr = DEPTH,
+		.cap.max_send_sge = 4,
+		.cap.max_recv_sge = 4,
+		.cap.max_inline_data = 64,
+	};
+	e.qp = ibv_create_qp(e.pd, &attr);
+	CHECK(e.qp);
 	return e;
 }
 
 void close_end(struct end *e)
 {
-	CHECK(ibv_destroy_qp(e->qp) == 0 && ibv_destroy_cq(e->cq) == 0 && ibv_dereg_mr(e->mr) == 0);
-	CHECK(ibv_dealloc_pd(e->pd) == 0 && ibv_destroy_comp_channel(e->channel) == 0 && ibv_close_device(e->context) == 0);
+	CHECK(ibv_destroy_qp(e->qp) == 0);
+	CHECK(ibv_destroy_cq(e->cq) == 0);
+	CHECK(ibv_dereg_mr(e->mr) == 0);
+	CHECK(ibv_dealloc_pd(e->pd) == 0);
+	CHECK(ibv_destroy_comp_channel(e->channel) == 0);
+	CHECK(ibv_close_device(e->context) == 0);
 	munmap(e->buffer, BUFFER_SIZE);
 }
 
@@ -66,27 +113,54 @@ struct address address_of(const struct end *e)
 {
 	struct ibv_port_attr port;
 	CHECK(ibv_query_port(e->context, 1, &port) == 0);
-	return (struct address){port.lid, e->qp->qp_num, e->mr->rkey, (uintptr_t)e->buffer};
+	return (struct address){
+		.lid = port.lid,
+		.qpn = e->qp->qp_num,
+		.rkey = e->mr->rkey,
+		.buffer = (uintptr_t)e->buffer,
+	};
 }
 
 void connect_to(struct end *e, struct address peer)
 {
-	struct ibv_qp_attr a = {
-		.port_num = 1, .pkey_index = e->pkey_index, .qp_access_flags = ALL_RIGHTS, .qkey = QKEY, .path_mtu = e->mtu,
-		.ah_attr = {.dlid = peer.lid, .port_num = 1}, .dest_qp_num = peer.qpn, .rq_psn = e->psn, .sq_psn = e->psn,
-		.max_rd_atomic = 4, .max_dest_rd_atomic = 4, .min_rnr_timer = 1, .timeout = e->timeout, .retry_cnt = 7, .rnr_retry = 7,
+	struct ibv_qp_attr attr = {
+		.port_num = 1,
+		.pkey_index = e->pkey_index,
+		.qp_access_flags = ALL_RIGHTS,
+		.qkey = QKEY,
+		.path_mtu = e->mtu,
+		.ah_attr = {.dlid = peer.lid, .port_num = 1},
+		.dest_qp_num = peer.qpn,
+		.rq_psn = e->psn,
+		.sq_psn = e->psn,
+		.max_rd_atomic = 4,
+		.max_dest_rd_atomic = 4,
+		.min_rnr_timer = 1,
+		.timeout = e->timeout,
+		.retry_cnt = 7,
+		.rnr_retry = 7,
 	};
-	int masks[] = {IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN};
-	if (e->qp->qp_type != IBV_QPT_UD) {
-		masks[0] ^= IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS;
-		masks[1] |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+	int to_init = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+	int to_rtr = IBV_QP_STATE;
+	int to_rts = IBV_QP_STATE | IBV_QP_SQ_PSN;
+	if (e->qp->qp_type == IBV_QPT_UD) {
+		to_init |= IBV_QP_QKEY;
+	} else {
+		to_init |= IBV_QP_ACCESS_FLAGS;
+		to_rtr |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
 	}
 	if (e->qp->qp_type == IBV_QPT_RC) {
-		masks[1] |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-		masks[2] |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+		to_rtr |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+		to_rts |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+			  IBV_QP_MAX_QP_RD_ATOMIC;
 	}
-	for (a.qp_state = IBV_QPS_INIT; a.qp_state <= IBV_QPS_RTS; a.qp_state++)
-		CHECK(ibv_modify_qp(e->qp, &a, IBV_QP_STATE | masks[a.qp_state - IBV_QPS_INIT]) == 0);
+
+	attr.qp_state = IBV_QPS_INIT;
+	CHECK(ibv_modify_qp(e->qp, &attr, to_init) == 0);
+	attr.qp_state = IBV_QPS_RTR;
+	CHECK(ibv_modify_qp(e->qp, &attr, to_rtr) == 0);
+	attr.qp_state = IBV_QPS_RTS;
+	CHECK(ibv_modify_qp(e->qp, &attr, to_rts) == 0);
 	e->peer = peer;
 }
 
@@ -96,33 +170,63 @@ void connect_pair(struct end *a, struct end *b)
 	connect_to(b, address_of(a));
 }
 
+void open_busy_pair(struct end *a, struct end *b, enum ibv_qp_type type, int messages)
+{
+	*a = open_end("hca0", type);
+	*b = open_end("hca1", type);
+	connect_pair(a, b);
+	for (int i = 0; i < messages; i++)
+		exchange(a, b);
+}
+
 void move_to(struct end *e, enum ibv_qp_state state)
 {
-	CHECK(ibv_modify_qp(e->qp, &(struct ibv_qp_attr){.qp_state = state}, IBV_QP_STATE) == 0);
+	struct ibv_qp_attr attr = {.qp_state = state};
+	CHECK(ibv_modify_qp(e->qp, &attr, IBV_QP_STATE) == 0);
 }
 
 enum ibv_qp_state state_of(const struct end *e)
 {
 	struct ibv_qp_attr attr;
-	CHECK(ibv_query_qp(e->qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){0}) == 0);
+	struct ibv_qp_init_attr init;
+	CHECK(ibv_query_qp(e->qp, &attr, IBV_QP_STATE, &init) == 0);
 	return attr.qp_state;
+}
+
+struct ibv_sge sge_of(const struct end *e, size_t offset, uint32_t length)
+{
+	return (struct ibv_sge){
+		.addr = (uintptr_t)e->buffer + offset,
+		.length = length,
+		.lkey = e->mr->lkey,
+	};
 }
 
 int post_send(struct end *e, enum ibv_wr_opcode opcode, uint64_t id, size_t offset, uint32_t length)
 {
-	struct ibv_sge sge = {(uintptr_t)e->buffer + offset, length, e->mr->lkey};
-	struct ibv_send_wr *bad, wr = {
-		.wr_id = id, .sg_list = &sge, .num_sge = 1, .opcode = opcode, .send_flags = IBV_SEND_SIGNALED,
-		.imm_data = (uint32_t)id, .wr.rdma = {e->peer.buffer + offset, e->peer.rkey},
+	struct ibv_sge sge = sge_of(e, offset, length);
+	struct ibv_send_wr wr = {
+		.wr_id = id,
+		.sg_list = &sge,
+		.num_sge = 1,
+		.opcode = opcode,
+		.send_flags = IBV_SEND_SIGNALED,
+		.imm_data = (uint32_t)id,
+		.wr.rdma = {.remote_addr = e->peer.buffer + offset, .rkey = e->peer.rkey},
 	};
+	struct ibv_send_wr *bad;
 	return ibv_post_send(e->qp, &wr, &bad);
 }
 
 void post_receive(struct end *e, uint64_t id, size_t offset, uint32_t length)
 {
-	struct ibv_sge sge = {(uintptr_t)e->buffer + offset, length, e->mr->lkey};
-	struct ibv_recv_wr *bad, wr = {.wr_id = id, .sg_list = &sge, .num_sge = 1};
-	CHECK((e->srq ? ibv_post_srq_recv(e->srq, &wr, &bad) : ibv_post_recv(e->qp, &wr, &bad)) == 0);
+	struct ibv_sge sge = sge_of(e, offset, length);
+	struct ibv_recv_wr wr = {.wr_id = id, .sg_list = &sge, .num_sge = 1};
+	struct ibv_recv_wr *bad;
+	if (e->srq)
+		CHECK(ibv_post_srq_recv(e->srq, &wr, &bad) == 0);
+	else
+		CHECK(ibv_post_recv(e->qp, &wr, &bad) == 0);
 }
 
 struct ibv_wc await_completion(struct end *e)
@@ -133,12 +237,23 @@ struct ibv_wc await_completion(struct end *e)
 	return wc;
 }
 
+enum ibv_wc_status post_and_wait(struct end *e, enum ibv_wr_opcode opcode, size_t offset,
+				 uint32_t length)
+{
+	CHECK(post_send(e, opcode, 0, offset, length) == 0);
+	return await_completion(e).status;
+}
+
 void exchange(struct end *a, struct end *b)
 {
-	post_receive(b, 77, BUFFER_SIZE - 8, 8);
-	CHECK(post_send(a, IBV_WR_SEND, 78, BUFFER_SIZE - 8, 8) == 0);
-	struct ibv_wc received = await_completion(b), sent = await_completion(a);
-	CHECK(received.status == IBV_WC_SUCCESS && received.wr_id == 77 && sent.status == IBV_WC_SUCCESS && sent.wr_id == 78);
+	/* It keeps to the end of the buffers, and to ids that the scenarios do not use. */
+	enum { LENGTH = 8, OFFSET = BUFFER_SIZE - LENGTH, RECEIVE_ID = 77, SEND_ID = 78 };
+	post_receive(b, RECEIVE_ID, OFFSET, LENGTH);
+	CHECK(post_send(a, IBV_WR_SEND, SEND_ID, OFFSET, LENGTH) == 0);
+	struct ibv_wc received = await_completion(b);
+	struct ibv_wc sent = await_completion(a);
+	CHECK(received.status == IBV_WC_SUCCESS && received.wr_id == RECEIVE_ID);
+	CHECK(sent.status == IBV_WC_SUCCESS && sent.wr_id == SEND_ID);
 }
 
 enum ibv_event_type await_async_event(struct end *e)
@@ -147,6 +262,72 @@ enum ibv_event_type await_async_event(struct end *e)
 	CHECK(ibv_get_async_event(e->context, &event) == 0);
 	ibv_ack_async_event(&event);
 	return event.event_type;
+}
+
+struct ibv_cq *await_cq_event(struct end *e)
+{
+	struct ibv_cq *cq;
+	void *cq_context;
+	CHECK(ibv_get_cq_event(e->channel, &cq, &cq_context) == 0);
+	ibv_ack_cq_events(cq, 1);
+	return cq;
+}
+
+bool is_readable(int fd)
+{
+	struct pollfd wanted = {.fd = fd, .events = POLLIN};
+	int ready = poll(&wanted, 1, 0);
+	CHECK(ready >= 0);
+	return ready == 1;
+}
+
+bool all_bytes_are(const unsigned char *bytes, size_t count, unsigned char value)
+{
+	return bytes[0] == value && memcmp(bytes, bytes + 1, count - 1) == 0;
+}
+
+atomic_int signals_counted;
+
+static void on_signal(int number)
+{
+	(void)number;
+	signals_counted++;
+}
+
+void count_signal(int number, int flags)
+{
+	struct sigaction action = {.sa_handler = on_signal, .sa_flags = flags};
+	CHECK(sigaction(number, &action, NULL) == 0);
+}
+
+void start_interval_timer(suseconds_t microseconds)
+{
+	struct itimerval timer = {
+		.it_interval.tv_usec = microseconds,
+		.it_value.tv_usec = microseconds,
+	};
+	CHECK(setitimer(ITIMER_REAL, &timer, NULL) == 0);
+}
+
+/* system_call_of returns the number of the call that a thread is blocked in, or -1. */
+static long system_call_of(pid_t thread)
+{
+	char path[64];
+	snprintf(path, sizeof path, "/proc/self/task/%d/syscall", thread);
+	FILE *file = fopen(path, "r");
+	if (!file)
+		return -1;
+	long number;
+	if (fscanf(file, "%ld", &number) != 1)
+		number = -1;
+	fclose(file);
+	return number;
+}
+
+void await_system_call(_Atomic pid_t *thread, long wanted)
+{
+	while (system_call_of(*thread) != wanted)
+		sched_yield();
 }
 
 void notify_other(int socket)
@@ -160,10 +341,13 @@ void await_other(int socket)
 	CHECK(read(socket, &byte, 1) == 1);
 }
 
+/* connect_to_other swaps addresses over a socket, and returns once both QPs are in RTS. */
 static void connect_to_other(struct end *e, int socket)
 {
-	struct address own = address_of(e), peer;
-	CHECK(write(socket, &own, sizeof own) == sizeof own && read(socket, &peer, sizeof peer) == sizeof peer);
+	struct address own = address_of(e);
+	struct address peer;
+	CHECK(write(socket, &own, sizeof own) == sizeof own);
+	CHECK(read(socket, &peer, sizeof peer) == sizeof peer);
 	connect_to(e, peer);
 	notify_other(socket);
 	await_other(socket);
@@ -171,24 +355,49 @@ static void connect_to_other(struct end *e, int socket)
 
 struct partner start_partner(struct end *e, void (*run)(struct end *e, int socket))
 {
+	enum { CHILD, PARENT };
 	int sockets[2];
 	CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
 	pid_t pid = fork();
-	close(sockets[pid == 0]);
 	if (pid == 0) {
+		close(sockets[PARENT]);
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		struct end own = open_end("hca1", IBV_QPT_RC);
-		connect_to_other(&own, sockets[0]);
-		run(&own, sockets[0]);
+		connect_to_other(&own, sockets[CHILD]);
+		run(&own, sockets[CHILD]);
 		_exit(0);
 	}
-	connect_to_other(e, sockets[1]);
-	return (struct partner){pid, sockets[1]};
+	close(sockets[CHILD]);
+	connect_to_other(e, sockets[PARENT]);
+	return (struct partner){.pid = pid, .socket = sockets[PARENT]};
 }
 
 void finish_partner(struct partner p, int want_status)
 {
 	int status;
-	CHECK(waitpid(p.pid, &status, 0) == p.pid && status == want_status);
+	CHECK(waitpid(p.pid, &status, 0) == p.pid);
+	CHECK(status == want_status);
 	close(p.socket);
+}
+
+void write_until_refused(struct end *e, int socket)
+{
+	(void)socket;
+	memset(e->buffer, 1, BUFFER_SIZE);
+	uint32_t length = getpid() % 2 ? 64 : BUFFER_SIZE / 2;
+	enum ibv_wc_status status;
+	do
+		status = post_and_wait(e, IBV_WR_RDMA_WRITE, 0, length);
+	while (status == IBV_WC_SUCCESS);
+	CHECK(status == IBV_WC_REM_ACCESS_ERR);
+}
+
+void await_writes(struct end *e)
+{
+	volatile unsigned char *first = e->buffer;
+	for (int i = 0; i < 5; i++) {
+		*first = 0;
+		while (*first == 0)
+			sched_yield();
+	}
 }

@@ -1,281 +1,361 @@
-/* Senders that are stopped or killed in the middle of their work. */
-#include <poll.h>
+/* Senders that are stopped or killed in the middle of their work. Most of these scenarios trace
+ * the sender, and single-step it into ibv_post_send. They try every STRIDE-th instruction. */
 #include <sched.h>
 #include <sys/ptrace.h>
 
 #include "rig.h"
 
-static void write_until_refused(struct end *e, int socket)
-{
-	(void)socket;
-	memset(e->buffer, 1, BUFFER_SIZE);
-	struct ibv_wc wc;
-	do {
-		CHECK(post_send(e, IBV_WR_RDMA_WRITE, 0, 0, getpid() % 2 ? 64 : BUFFER_SIZE / 2) == 0);
-		wc = await_completion(e);
-	} while (wc.status == IBV_WC_SUCCESS);
-	CHECK(wc.status == IBV_WC_REM_ACCESS_ERR);
-}
-
-static void await_writes(struct end *e)
-{
-	for (int i = 0; i < 5; i++) {
-		volatile unsigned char *first = e->buffer;
-		for (*first = 0; !*first;)
-			sched_yield();
-	}
-}
-
-static bool all_zero(const struct end *e)
-{
-	return e->buffer[0] == 0 && memcmp(e->buffer, e->buffer + 1, BUFFER_SIZE - 1) == 0;
-}
-
 SCENARIO(nothing_lands_after_deregistration)
 {
 	for (int round = 0; round < 60; round++) {
-		bool stop = round % 4 != 0;
 		struct end e = open_end("hca0", IBV_QPT_RC);
 		struct partner p = start_partner(&e, write_until_refused);
 		await_writes(&e);
-		CHECK(!stop || (kill(p.pid, SIGSTOP) == 0 && waitpid(p.pid, NULL, WUNTRACED) == p.pid));
+		if (round % 4 != 0) {
+			CHECK(kill(p.pid, SIGSTOP) == 0);
+			CHECK(waitpid(p.pid, NULL, WUNTRACED) == p.pid);
+		}
 		CHECK(ibv_dereg_mr(e.mr) == 0);
 		memset(e.buffer, 0, BUFFER_SIZE);
 		CHECK(kill(p.pid, SIGCONT) == 0);
 		finish_partner(p, 0);
-		CHECK(all_zero(&e) && (e.mr = ibv_reg_mr(e.pd, e.buffer, 1, 0)));
+		CHECK(all_bytes_are(e.buffer, BUFFER_SIZE, 0));
+
+		e.mr = ibv_reg_mr(e.pd, e.buffer, 1, 0); /* for close_end to deregister */
+		CHECK(e.mr);
 		close_end(&e);
 	}
 }
 
-/* The stepped partner posts message n each time it is let run, after stopping itself. */
-static void post_on_demand(struct end *e, int socket)
+/* A traced sender raises these signals on either side of its post, and so stops there. */
+enum { BEFORE_POST = SIGUSR1, AFTER_POST = SIGUSR2 };
+
+/* Where things lie in the buffers. The writes under test go to the start. */
+enum { RECEIVE_OFFSET = 64, COUNTER_OFFSET = 256, OLD_VALUE_OFFSET = 512 };
+
+/* The messages are sends and RDMA writes in turn. */
+static bool is_write(uint64_t message)
+{
+	return message % 2 == 0;
+}
+
+/* post_numbered_messages is a traced sender. Message n has n as its payload and immediate data. */
+static void post_numbered_messages(struct end *e, int socket)
 {
 	(void)socket;
 	CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
 	for (uint64_t n = 1;; n++) {
 		/* These bring the QP back onto the direct path. */
 		for (int i = 0; i < 20; i++)
-			CHECK(post_send(e, IBV_WR_RDMA_WRITE, 0, 8, 1) == 0 && await_completion(e).status == IBV_WC_SUCCESS);
+			CHECK(post_and_wait(e, IBV_WR_RDMA_WRITE, sizeof n, 1) == IBV_WC_SUCCESS);
+
+		enum ibv_wr_opcode opcode = is_write(n) ? IBV_WR_RDMA_WRITE_WITH_IMM
+							: IBV_WR_SEND_WITH_IMM;
 		memcpy(e->buffer, &n, sizeof n);
-		raise(SIGUSR1);
-		CHECK(post_send(e, n % 2 ? IBV_WR_SEND_WITH_IMM : IBV_WR_RDMA_WRITE_WITH_IMM, n, 0, sizeof n) == 0);
-		raise(SIGUSR2);
+		raise(BEFORE_POST);
+		CHECK(post_send(e, opcode, n, 0, sizeof n) == 0);
+		raise(AFTER_POST);
+
 		struct ibv_wc wc = await_completion(e);
-		CHECK(wc.status == IBV_WC_SUCCESS && wc.wr_id == n && ibv_poll_cq(e->cq, 1, &wc) == 0);
+		CHECK(wc.status == IBV_WC_SUCCESS && wc.wr_id == n);
+		CHECK(ibv_poll_cq(e->cq, 1, &wc) == 0);
 	}
 }
 
+/* resume lets a traced sender run, and returns the signal that stops it next. */
 static int resume(struct partner p, enum __ptrace_request how)
 {
 	int status;
-	CHECK(ptrace(how, p.pid, NULL, NULL) == 0 && waitpid(p.pid, &status, 0) == p.pid && WIFSTOPPED(status));
+	CHECK(ptrace(how, p.pid, NULL, NULL) == 0);
+	CHECK(waitpid(p.pid, &status, 0) == p.pid);
+	CHECK(WIFSTOPPED(status));
 	return WSTOPSIG(status);
 }
 
-/* step runs a partner into its post, and reports whether it is still in there. */
-static bool step(struct partner p, unsigned instructions)
+/* step_into_post runs some instructions of a post, and reports whether it is still unfinished. */
+static bool step_into_post(struct partner p, unsigned instructions)
 {
-	while (instructions--)
-		if (resume(p, PTRACE_SINGLESTEP) == SIGUSR2)
+	for (unsigned i = 0; i < instructions; i++)
+		if (resume(p, PTRACE_SINGLESTEP) == AFTER_POST)
 			return false;
 	return true;
 }
 
-/* A target whose CQ and SRQ also serve a connection that has to carry on. */
+static void run_to_next_post(struct partner p, bool in_post)
+{
+	if (in_post)
+		CHECK(resume(p, PTRACE_CONT) == AFTER_POST);
+	CHECK(resume(p, PTRACE_CONT) == BEFORE_POST);
+}
+
+static void kill_partner(struct partner p)
+{
+	kill(p.pid, SIGKILL);
+	finish_partner(p, SIGKILL);
+}
+
+/* The traced sender's peer. Its CQ and SRQ also serve a second connection, from client to
+ * bystander, which has to keep working. */
 struct target {
-	struct end e, bystander, caller;
-	uint64_t posted;
-	unsigned arrivals; /* of the partner's messages */
-	uint32_t last;     /* the immediate data of the latest */
+	struct end e;
+	struct end bystander;
+	struct end client;
+	uint64_t receives_posted;
+	unsigned arrivals; /* of the traced sender's messages */
+	uint32_t last_arrival; /* the immediate data of the latest one */
 };
+
+static void replace_receive(struct target *t)
+{
+	post_receive(&t->e, t->receives_posted, RECEIVE_OFFSET, 8);
+	t->receives_posted++;
+}
+
+static void count_arrival(struct target *t, const struct ibv_wc *wc)
+{
+	t->arrivals++;
+	t->last_arrival = wc->imm_data;
+}
 
 static struct target open_target(void)
 {
+	/* Single-stepping is much quicker when both processes are on one core. */
 	cpu_set_t one;
 	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one); /* makes stepping quick */
+	CPU_SET(sched_getcpu(), &one);
 	CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
-	struct target t = {.e = open_end("hca0", IBV_QPT_RC), .caller = open_end("hca1", IBV_QPT_RC)};
-	CHECK(t.e.srq = ibv_create_srq(t.e.pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1, 0}}));
+
+	struct target t = {.e = open_end("hca0", IBV_QPT_RC)};
+	t.client = open_end("hca1", IBV_QPT_RC);
+	add_srq(&t.e, DEPTH);
 	t.bystander = add_qp(t.e, IBV_QPT_RC);
-	connect_pair(&t.caller, &t.bystander);
-	while (t.posted < 8)
-		post_receive(&t.e, t.posted++, 64, 8);
+	connect_pair(&t.client, &t.bystander);
+	for (int i = 0; i < 8; i++)
+		replace_receive(&t);
 	return t;
 }
 
-static struct partner start_stepped(struct target *t)
+/* start_traced_sender connects a sender to a new QP, and waits until it is before its first post. */
+static struct partner start_traced_sender(struct target *t, void (*run)(struct end *, int))
 {
 	t->e = add_qp(t->e, IBV_QPT_RC);
-	struct partner p = start_partner(&t->e, post_on_demand);
+	struct partner p = start_partner(&t->e, run);
 	CHECK(waitpid(p.pid, NULL, 0) == p.pid);
 	return p;
 }
 
-/* check_others_still_work sends past the partner, and takes in what has arrived up to that message. */
+/* Querying the target's QP makes the engine revoke the sender's grant, and finish its request. */
+static void revoke_grant(struct target *t)
+{
+	state_of(&t->e);
+}
+
+/* check_others_still_work sends one message to the bystander, and takes all the completions that
+ * are there. */
 static void check_others_still_work(struct target *t)
 {
-	CHECK(post_send(&t->caller, IBV_WR_SEND, 0, 0, 8) == 0 && await_completion(&t->caller).status == IBV_WC_SUCCESS);
-	state_of(&t->e); /* the engine settles the partner's grant */
-	bool seen = false;
-	for (struct ibv_wc wc; ibv_poll_cq(t->e.cq, 1, &wc) == 1;) {
-		CHECK(wc.status == IBV_WC_SUCCESS && wc.byte_len == 8 && wc.wr_id < t->posted);
-		post_receive(&t->e, t->posted++, 64, 8);
-		if (wc.qp_num == t->bystander.qp->qp_num) {
-			CHECK(!seen);
-			seen = true;
-		} else {
-			t->arrivals++;
-			t->last = wc.imm_data;
-		}
+	CHECK(post_and_wait(&t->client, IBV_WR_SEND, 0, 8) == IBV_WC_SUCCESS);
+	revoke_grant(t);
+	unsigned for_bystander = 0;
+	struct ibv_wc wc;
+	while (ibv_poll_cq(t->e.cq, 1, &wc) == 1) {
+		CHECK(wc.status == IBV_WC_SUCCESS && wc.byte_len == 8);
+		CHECK(wc.wr_id < t->receives_posted);
+		replace_receive(t);
+		if (wc.qp_num == t->bystander.qp->qp_num)
+			for_bystander++;
+		else
+			count_arrival(t, &wc);
 	}
-	CHECK(seen);
+	CHECK(for_bystander == 1);
 }
 
 static unsigned stride(void)
 {
-	return getenv("STRIDE") ? (unsigned)atoi(getenv("STRIDE")) : 1;
+	return number_from_environment("STRIDE", 1);
 }
 
+/* Each message arrives exactly once. A send and a write are stopped at each instruction. */
 SCENARIO(a_sender_may_stop_at_any_instruction)
 {
 	struct target t = open_target();
-	struct partner p = start_stepped(&t);
+	struct partner p = start_traced_sender(&t, post_numbered_messages);
 	volatile uint64_t *written = (uint64_t *)t.e.buffer;
-	bool inside = true;
-	for (unsigned n = 1; inside || n % 2 == 0; n++) {
-		inside = step(p, (n - 1) / 2 * stride());
+	bool in_post = true;
+	for (unsigned n = 1; in_post || is_write(n); n++) {
+		in_post = step_into_post(p, (n - 1) / 2 * stride());
+		/* Half of the time, leave it to the bystander's need for the queues to revoke it. */
 		if (n % 4 < 2)
-			state_of(&t.e); /* recall it before, and not by, contending for its queues */
+			revoke_grant(&t);
 		check_others_still_work(&t);
+
+		/* The bytes of a write land before the sender resumes or after, but not both. */
 		unsigned landings = *written == n;
 		*written = 0;
-		CHECK(!inside || resume(p, PTRACE_CONT) == SIGUSR2);
-		CHECK(resume(p, PTRACE_CONT) == SIGUSR1);
+		run_to_next_post(p, in_post);
 		landings += *written == n;
+		CHECK(landings == (is_write(n) ? 1 : 0));
+
 		struct ibv_wc wc;
 		if (t.arrivals < n) {
 			wc = await_completion(&t.e);
-			post_receive(&t.e, t.posted++, 64, 8);
+			replace_receive(&t);
 			CHECK(wc.status == IBV_WC_SUCCESS);
-			t.arrivals++;
-			t.last = wc.imm_data;
+			count_arrival(&t, &wc);
 		}
-		CHECK(t.arrivals == n && t.last == n && landings == (n % 2 == 0) && ibv_poll_cq(t.e.cq, 1, &wc) == 0);
+		CHECK(t.arrivals == n && t.last_arrival == n);
+		CHECK(ibv_poll_cq(t.e.cq, 1, &wc) == 0);
 	}
-	kill(p.pid, SIGKILL);
-	finish_partner(p, SIGKILL);
+	kill_partner(p);
 }
 
+/* A message arrives at most once, and does arrive if its post has returned. */
 SCENARIO(a_sender_may_die_at_any_instruction)
 {
 	struct target t = open_target();
-	bool inside = true;
-	for (unsigned instructions = 0; inside; instructions += stride()) {
-		struct partner p = start_stepped(&t);
-		inside = step(p, instructions);
-		kill(p.pid, SIGKILL);
-		finish_partner(p, SIGKILL);
+	bool in_post = true;
+	for (unsigned instructions = 0; in_post; instructions += stride()) {
+		struct partner p = start_traced_sender(&t, post_numbered_messages);
+		in_post = step_into_post(p, instructions);
+		kill_partner(p);
 		t.arrivals = 0;
 		check_others_still_work(&t);
-		CHECK(t.arrivals == 1 || (t.arrivals == 0 && inside));
+		CHECK(t.arrivals == 1 || (t.arrivals == 0 && in_post));
 		CHECK(ibv_destroy_qp(t.e.qp) == 0);
 	}
 }
 
-static void add_one(struct end *e)
+static uint64_t value_at(const struct end *e, size_t offset)
 {
-	struct ibv_sge sge = {(uintptr_t)e->buffer + 512, 8, e->mr->lkey};
-	struct ibv_send_wr *bad, wr = {
-		.sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .send_flags = IBV_SEND_SIGNALED,
-		.wr.atomic = {e->peer.buffer + 256, 1, 0, e->peer.rkey},
-	};
-	CHECK(ibv_post_send(e->qp, &wr, &bad) == 0);
+	return *(uint64_t *)(e->buffer + offset);
 }
 
-enum { BATCH = 3, WARM_UP = 3 };
+/* increment_request returns an atomic that adds 1 to the peer's counter. */
+static struct ibv_send_wr increment_request(const struct end *e, struct ibv_sge *old_value)
+{
+	return (struct ibv_send_wr){
+		.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+		.sg_list = old_value,
+		.num_sge = 1,
+		.wr.atomic.remote_addr = e->peer.buffer + COUNTER_OFFSET,
+		.wr.atomic.compare_add = 1,
+		.wr.atomic.rkey = e->peer.rkey,
+	};
+}
 
-/* post_everything posts a batch of writes, an atomic and a send in one list, each time it is let run. */
-static void post_everything(struct end *e, int socket)
+static void increment_and_wait(struct end *e)
+{
+	struct ibv_sge old_value = sge_of(e, OLD_VALUE_OFFSET, 8);
+	struct ibv_send_wr wr = increment_request(e, &old_value);
+	struct ibv_send_wr *bad;
+	wr.send_flags = IBV_SEND_SIGNALED;
+	CHECK(ibv_post_send(e->qp, &wr, &bad) == 0);
+	CHECK(await_completion(e).status == IBV_WC_SUCCESS);
+}
+
+enum { WRITES = 3, WARM_UP_INCREMENTS = 3 };
+
+/* post_mixed_lists is a traced sender. Each post is a list of writes, an atomic and a send. Write i
+ * stores a 1 in byte 2i. */
+static void post_mixed_lists(struct end *e, int socket)
 {
 	(void)socket;
 	CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
-	struct ibv_sge one = {(uintptr_t)e->buffer, 1, e->mr->lkey}, result = {(uintptr_t)e->buffer + 512, 8, e->mr->lkey};
-	struct ibv_send_wr *bad, wr[BATCH + 2] = {
-		[BATCH] = {.next = &wr[BATCH + 1], .sg_list = &result, .num_sge = 1, .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .wr.atomic = {e->peer.buffer + 256, 1, 0, e->peer.rkey}},
-		{.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED},
-	};
-	for (int i = 0; i < BATCH; i++)
-		wr[i] = (struct ibv_send_wr){.next = &wr[i + 1], .sg_list = &one, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE, .wr.rdma = {e->peer.buffer + 2 * i, e->peer.rkey}};
-	for (*e->buffer = 1;;) {
-		for (int i = 0; i < WARM_UP; i++) {
-			add_one(e);
-			CHECK(await_completion(e).status == IBV_WC_SUCCESS);
-		}
-		uint64_t before = *(uint64_t *)result.addr;
-		raise(SIGUSR1);
-		CHECK(ibv_post_send(e->qp, wr, &bad) == 0);
-		raise(SIGUSR2);
-		CHECK(await_completion(e).status == IBV_WC_SUCCESS && *(uint64_t *)result.addr - before - 1 <= 1);
+	e->buffer[0] = 1;
+	struct ibv_sge one = sge_of(e, 0, 1);
+	struct ibv_sge old_value = sge_of(e, OLD_VALUE_OFFSET, 8);
+	struct ibv_send_wr list[WRITES + 2];
+	for (int i = 0; i < WRITES; i++) {
+		list[i] = (struct ibv_send_wr){
+			.opcode = IBV_WR_RDMA_WRITE,
+			.sg_list = &one,
+			.num_sge = 1,
+			.wr.rdma = {.remote_addr = e->peer.buffer + 2 * i, .rkey = e->peer.rkey},
+		};
+	}
+	list[WRITES] = increment_request(e, &old_value);
+	list[WRITES + 1] = (struct ibv_send_wr){.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED};
+	for (size_t i = 0; i + 1 < LENGTH_OF(list); i++)
+		list[i].next = &list[i + 1];
+
+	for (;;) {
+		for (int i = 0; i < WARM_UP_INCREMENTS; i++)
+			increment_and_wait(e);
+		uint64_t before = value_at(e, OLD_VALUE_OFFSET);
+		struct ibv_send_wr *bad;
+		raise(BEFORE_POST);
+		CHECK(ibv_post_send(e->qp, list, &bad) == 0);
+		raise(AFTER_POST);
+		CHECK(await_completion(e).status == IBV_WC_SUCCESS);
+
+		/* The client's increment may have come before this one, or after. */
+		uint64_t increments = value_at(e, OLD_VALUE_OFFSET) - before;
+		CHECK(increments == 1 || increments == 2);
 	}
 }
 
-static unsigned take_landings(struct end *e)
+/* take_landings adds 1 to the count of each write whose byte is there, and clears the bytes. */
+static void take_landings(struct end *e, unsigned landings[WRITES])
 {
-	unsigned landings = 0;
-	for (int i = 0; i < BATCH; i++)
-		landings += (unsigned)e->buffer[2 * i] << 4 * i;
-	memset(e->buffer, 0, 2 * BATCH);
-	return landings;
+	for (int i = 0; i < WRITES; i++)
+		landings[i] += e->buffer[2 * i];
+	memset(e->buffer, 0, 2 * WRITES);
 }
 
-/* Closing the end waits for ever unless the engine has counted the events exactly. */
 SCENARIO(a_sender_may_stop_in_a_batch_an_atomic_or_an_event)
 {
 	struct target t = open_target();
-	struct end own = t.e;
-	t.e = add_qp(t.e, IBV_QPT_RC);
-	struct partner p = start_partner(&t.e, post_everything);
-	CHECK(waitpid(p.pid, NULL, 0) == p.pid);
-	bool inside = true;
-	for (unsigned n = 1; inside; n++) {
-		struct ibv_cq *cq;
-		void *context;
+	struct end first = t.e;
+	struct partner p = start_traced_sender(&t, post_mixed_lists);
+	const unsigned long_stride = 3 * stride() - 2; /* this post is three times as long */
+	const unsigned increments_in_round = WARM_UP_INCREMENTS + 2; /* the list's, and the client's */
+	bool in_post = true;
+	for (unsigned n = 1; in_post; n++) {
 		CHECK(ibv_req_notify_cq(t.e.cq, 0) == 0);
-		inside = step(p, (n - 1) * (3 * stride() - 2)); /* its post is three times as long */
-		add_one(&t.caller);
-		CHECK(await_completion(&t.caller).status == IBV_WC_SUCCESS && state_of(&t.e) == IBV_QPS_RTS);
-		unsigned landings = take_landings(&t.e);
-		CHECK((!inside || resume(p, PTRACE_CONT) == SIGUSR2) && resume(p, PTRACE_CONT) == SIGUSR1);
-		CHECK(landings + take_landings(&t.e) == 0x111 && *(uint64_t *)(t.e.buffer + 256) == WARM_UP + n * (WARM_UP + 2));
-		CHECK(ibv_get_cq_event(t.e.channel, &cq, &context) == 0 && await_completion(&t.e).status == IBV_WC_SUCCESS);
-		CHECK(poll(&(struct pollfd){t.e.channel->fd, POLLIN, 0}, 1, 0) == 0);
-		ibv_ack_cq_events(cq, 1);
-		post_receive(&t.e, 0, 64, 8);
+		in_post = step_into_post(p, (n - 1) * long_stride);
+		increment_and_wait(&t.client);
+		CHECK(state_of(&t.e) == IBV_QPS_RTS);
+
+		/* Each write, each atomic and the event happen exactly once. */
+		unsigned landings[WRITES] = {0};
+		take_landings(&t.e, landings);
+		run_to_next_post(p, in_post);
+		take_landings(&t.e, landings);
+		for (int i = 0; i < WRITES; i++)
+			CHECK(landings[i] == 1);
+		CHECK(value_at(&t.e, COUNTER_OFFSET) == WARM_UP_INCREMENTS + n * increments_in_round);
+		await_cq_event(&t.e);
+		CHECK(await_completion(&t.e).status == IBV_WC_SUCCESS);
+		CHECK(!is_readable(t.e.channel->fd));
+		replace_receive(&t);
 	}
-	kill(p.pid, SIGKILL);
-	finish_partner(p, SIGKILL);
-	CHECK(ibv_destroy_qp(t.e.qp) == 0 && ibv_destroy_qp(t.bystander.qp) == 0 && ibv_destroy_srq(own.srq) == 0);
-	close_end(&own);
+	kill_partner(p);
+
+	/* Destroying the CQ waits for ever unless the engine has counted its events exactly. */
+	CHECK(ibv_destroy_qp(t.e.qp) == 0);
+	CHECK(ibv_destroy_qp(t.bystander.qp) == 0);
+	CHECK(ibv_destroy_srq(first.srq) == 0);
+	close_end(&first);
 }
 
-enum { ADDS = 20000 };
+enum { INCREMENTS = 20000 };
 
-static void add_many(struct end *e, int socket)
+static void increment_many_times(struct end *e, int socket)
 {
 	await_other(socket);
-	for (int i = 0; i < ADDS; i++) {
-		add_one(e);
-		CHECK(await_completion(e).status == IBV_WC_SUCCESS);
-	}
+	for (int i = 0; i < INCREMENTS; i++)
+		increment_and_wait(e);
 }
 
 SCENARIO(atomics_of_several_processes_add_up)
 {
-	struct end a = open_end("hca0", IBV_QPT_RC), b = add_qp(a, IBV_QPT_RC);
-	struct partner partners[] = {start_partner(&a, add_many), start_partner(&b, add_many)};
-	for (int i = 0; i < 4; i++)
-		i < 2 ? notify_other(partners[i].socket) : finish_partner(partners[i - 2], 0);
-	CHECK(*(uint64_t *)(a.buffer + 256) == 2 * ADDS);
+	struct end a = open_end("hca0", IBV_QPT_RC);
+	struct end b = add_qp(a, IBV_QPT_RC);
+	struct partner first = start_partner(&a, increment_many_times);
+	struct partner second = start_partner(&b, increment_many_times);
+	notify_other(first.socket);
+	notify_other(second.socket);
+	finish_partner(first, 0);
+	finish_partner(second, 0);
+	CHECK(value_at(&a, COUNTER_OFFSET) == 2 * INCREMENTS);
 }

@@ -13,7 +13,8 @@ struct stream {
 	struct end from, to;
 	struct group *group;
 	uint32_t number;
-	_Atomic uint32_t sent, received;
+	_Atomic uint32_t sent; /* counts the completed sends */
+	_Atomic uint32_t received;
 };
 
 struct group {
@@ -31,26 +32,30 @@ static unsigned char byte_of(const struct stream *s, uint32_t message, uint32_t 
 	return (unsigned char)(message * 131 + s->number * 17 + at * 7 + (at >> 8));
 }
 
-/* wrong ends the program over something that no fault of the fabric may cause. */
-static void wrong(const struct stream *s, uint32_t message, const char *what)
+/* report_corruption ends the program over something that no fault of the fabric may cause. The
+ * chaos test looks for its message. */
+static void report_corruption(const struct stream *s, uint32_t message, const char *what)
 {
 	fprintf(stderr, "WRONG BYTE: message %u of stream %u %s\n", message, s->number, what);
 	exit(1);
 }
 
+/* A send's id and its immediate data are both message * PER_GROUP + the number of its stream. */
 static void take_receive(struct group *g, const struct ibv_wc *wc)
 {
 	CHECK(wc->status == IBV_WC_SUCCESS && wc->wr_id < SLOTS);
 	struct stream *s = g->streams;
-	while (s->to.qp->qp_num != wc->qp_num)
-		CHECK(++s < g->streams + PER_GROUP);
+	while (s->to.qp->qp_num != wc->qp_num) {
+		s++;
+		CHECK(s < g->streams + PER_GROUP);
+	}
 	uint32_t message = s->received;
 	if (wc->imm_data != message * PER_GROUP + s->number || wc->byte_len != length_of(s, message))
-		wrong(s, message, "is missing, repeated or out of order");
+		report_corruption(s, message, "is missing, repeated or out of order");
 	const unsigned char *data = s->to.buffer + wc->wr_id * LONGEST;
 	for (uint32_t at = 0; at < wc->byte_len; at++)
 		if (data[at] != byte_of(s, message, at))
-			wrong(s, message, "has changed on its way");
+			report_corruption(s, message, "has changed on its way");
 	post_receive(&s->to, wc->wr_id, wc->wr_id * LONGEST, LONGEST);
 	s->received++;
 }
@@ -60,7 +65,7 @@ static void take_send(struct group *g, const struct ibv_wc *wc)
 	CHECK(wc->status == IBV_WC_SUCCESS);
 	struct stream *s = &g->streams[wc->wr_id % PER_GROUP];
 	if (wc->wr_id / PER_GROUP != s->sent)
-		wrong(s, s->sent, "has not completed in its turn");
+		report_corruption(s, s->sent, "has not completed in its turn");
 	s->sent++;
 }
 
@@ -75,24 +80,38 @@ static void poll_group(struct group *g)
 	CHECK(pthread_mutex_unlock(&g->polling) == 0);
 }
 
+static void send_message(struct stream *s, uint32_t message)
+{
+	size_t offset = (size_t)(s->number * WINDOW + message % WINDOW) * LONGEST;
+	uint32_t length = length_of(s, message);
+	for (uint32_t at = 0; at < length; at++)
+		s->from.buffer[offset + at] = byte_of(s, message, at);
+	uint32_t id = message * PER_GROUP + s->number;
+	CHECK(post_send(&s->from, IBV_WR_SEND_WITH_IMM, id, offset, length) == 0);
+}
+
+/* await_messages polls until so many of a stream's messages have completed at both ends. */
+static void await_messages(struct stream *s, uint32_t count)
+{
+	/* This is the CPU time of the process, which does not pass while it is stopped. */
+	clock_t deadline = clock() + STALL_SECONDS * CLOCKS_PER_SEC;
+	for (;;) {
+		poll_group(s->group);
+		if (s->sent >= count && s->received >= count)
+			return;
+		CHECK(clock() < deadline);
+		sched_yield();
+	}
+}
+
 static void *run_stream(void *arg)
 {
 	struct stream *s = arg;
-	uint32_t rounds = getenv("ROUNDS") ? (uint32_t)atoi(getenv("ROUNDS")) : 100;
-	for (uint32_t posted = 0; posted < rounds * WINDOW;) {
-		for (uint32_t i = 0; i < WINDOW; i++, posted++) {
-			size_t offset = (size_t)(s->number * WINDOW + i) * LONGEST;
-			uint32_t length = length_of(s, posted);
-			for (uint32_t at = 0; at < length; at++)
-				s->from.buffer[offset + at] = byte_of(s, posted, at);
-			CHECK(post_send(&s->from, IBV_WR_SEND_WITH_IMM, posted * PER_GROUP + s->number, offset, length) == 0);
-		}
-		/* The time is the process's own, which does not pass while it is stopped. */
-		clock_t deadline = clock() + STALL_SECONDS * CLOCKS_PER_SEC;
-		for (poll_group(s->group); s->sent < posted || s->received < posted; poll_group(s->group)) {
-			CHECK(clock() < deadline);
-			sched_yield();
-		}
+	uint32_t rounds = number_from_environment("ROUNDS", 100);
+	for (uint32_t round = 0; round < rounds; round++) {
+		for (uint32_t i = 0; i < WINDOW; i++)
+			send_message(s, round * WINDOW + i);
+		await_messages(s, (round + 1) * WINDOW);
 	}
 	return NULL;
 }
@@ -102,21 +121,28 @@ SCENARIO(threads_stream_checked_data_into_srqs)
 	static struct group groups[GROUPS];
 	pthread_t threads[SENDERS];
 	for (struct group *g = groups; g < groups + GROUPS; g++) {
-		struct end from = open_end("hca0", IBV_QPT_RC), to = open_end("hca1", IBV_QPT_RC);
-		from.timeout = to.timeout = 14;
-		CHECK(to.srq = ibv_create_srq(to.pd, &(struct ibv_srq_init_attr){.attr = {SLOTS, 1, 0}}));
+		struct end from = open_end("hca0", IBV_QPT_RC);
+		struct end to = open_end("hca1", IBV_QPT_RC);
+		from.timeout = 14;
+		to.timeout = 14;
+		add_srq(&to, SLOTS);
 		CHECK(pthread_mutex_init(&g->polling, NULL) == 0);
 		for (uint64_t slot = 0; slot < SLOTS; slot++)
 			post_receive(&to, slot, slot * LONGEST, LONGEST);
 		for (uint32_t i = 0; i < PER_GROUP; i++) {
 			g->streams[i] = (struct stream){
-				.from = add_qp(from, IBV_QPT_RC), .to = add_qp(to, IBV_QPT_RC), .group = g, .number = i,
+				.from = add_qp(from, IBV_QPT_RC),
+				.to = add_qp(to, IBV_QPT_RC),
+				.group = g,
+				.number = i,
 			};
 			connect_pair(&g->streams[i].from, &g->streams[i].to);
 		}
 	}
-	for (int i = 0; i < SENDERS; i++)
-		CHECK(pthread_create(&threads[i], NULL, run_stream, &groups[i / PER_GROUP].streams[i % PER_GROUP]) == 0);
+	for (int i = 0; i < SENDERS; i++) {
+		struct stream *s = &groups[i / PER_GROUP].streams[i % PER_GROUP];
+		CHECK(pthread_create(&threads[i], NULL, run_stream, s) == 0);
+	}
 	for (int i = 0; i < SENDERS; i++)
 		CHECK(pthread_join(threads[i], NULL) == 0);
 }

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/userfaultfd.h>
-#include <poll.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>
@@ -12,23 +11,31 @@
 
 enum { LARGE = BUFFER_SIZE / 2, PAGE = 4096 };
 
-/* A server whose SRQ and CQ serve the stuck sender, and a client that has to carry on. */
+/* A server with two QPs that share an SRQ and a CQ. The stuck sender is connected to victim. The
+ * client is connected to bystander, and has to keep working. */
 struct server {
-	struct end victim, bystander, client;
+	struct end victim;
+	struct end bystander;
+	struct end client;
 };
 
 static struct server open_server(void)
 {
-	struct server s = {.victim = open_end("hca0", IBV_QPT_RC), .client = open_end("hca1", IBV_QPT_RC)};
-	CHECK(s.victim.srq = ibv_create_srq(s.victim.pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1, 0}}));
+	struct server s = {
+		.victim = open_end("hca0", IBV_QPT_RC),
+		.client = open_end("hca1", IBV_QPT_RC),
+	};
+	add_srq(&s.victim, DEPTH);
 	s.bystander = add_qp(s.victim, IBV_QPT_RC);
-	CHECK(s.bystander.mr = ibv_reg_mr(s.victim.pd, s.victim.buffer, BUFFER_SIZE, ALL_RIGHTS));
+	s.bystander.mr = ibv_reg_mr(s.victim.pd, s.victim.buffer, BUFFER_SIZE, ALL_RIGHTS);
+	CHECK(s.bystander.mr);
 	connect_pair(&s.client, &s.bystander);
 	s.victim = add_qp(s.victim, IBV_QPT_RC);
 	return s;
 }
 
-/* check_others_still_work needs the engine, the SRQ and the CQ. */
+/* check_others_still_work uses the engine, the SRQ and the CQ. It also checks that no completion
+ * comes but the bystander's, for the receive that it has just posted. */
 static void check_others_still_work(struct server *s)
 {
 	for (int i = 0; i < 20; i++) {
@@ -37,33 +44,7 @@ static void check_others_still_work(struct server *s)
 	}
 }
 
-static void write_until_refused(struct end *e, int socket)
-{
-	(void)socket;
-	memset(e->buffer, 1, LARGE);
-	uint32_t length = getpid() % 2 ? 64 : LARGE;
-	struct ibv_wc wc;
-	do {
-		CHECK(post_send(e, IBV_WR_RDMA_WRITE, 0, 0, length) == 0);
-		wc = await_completion(e);
-	} while (wc.status == IBV_WC_SUCCESS);
-	CHECK(wc.status == IBV_WC_REM_ACCESS_ERR);
-}
-
-static void await_writes(struct end *e)
-{
-	volatile unsigned char *first = e->buffer;
-	for (int i = 0; i < 5; i++)
-		for (*first = 0; !*first;)
-			sched_yield();
-}
-
-static bool all_are(const unsigned char *bytes, size_t count, unsigned char value)
-{
-	return bytes[0] == value && memcmp(bytes, bytes + 1, count - 1) == 0;
-}
-
-/* open_control opens a file of the cgroup that CGROUP names. */
+/* open_control opens a file of the cgroup that CGROUP names, which may be of version 1 or 2. */
 static FILE *open_control(const char *name, const char *mode)
 {
 	char path[PATH_MAX];
@@ -81,7 +62,11 @@ static bool control_has(const char *name, const char *part)
 {
 	char text[256] = "";
 	FILE *file = open_control(name, "r");
-	return file && fread(text, 1, sizeof text - 1, file) > 0 && fclose(file) == 0 && strstr(text, part);
+	if (!file)
+		return false;
+	size_t length = fread(text, 1, sizeof text - 1, file);
+	fclose(file);
+	return length > 0 && strstr(text, part);
 }
 
 static void freeze(pid_t pid)
@@ -106,7 +91,7 @@ SCENARIO(a_frozen_sender_stops_nobody)
 		check_others_still_work(&s);
 		CHECK(set_control("cgroup.freeze", "0") || set_control("freezer.state", "THAWED"));
 		finish_partner(p, 0);
-		CHECK(all_are(s.victim.buffer, LARGE, 0));
+		CHECK(all_bytes_are(s.victim.buffer, LARGE, 0));
 	}
 }
 
@@ -164,24 +149,28 @@ SCENARIO(a_starved_sender_stops_nobody)
 		atomic_bool stop = false;
 		pthread_t competitor;
 		CHECK(pthread_create(&competitor, NULL, burn_cpu, &stop) == 0);
-		CHECK(pthread_setaffinity_np(competitor, sizeof one, &one) == 0 && sched_setaffinity(p.pid, sizeof one, &one) == 0);
+		CHECK(pthread_setaffinity_np(competitor, sizeof one, &one) == 0);
+		CHECK(sched_setaffinity(p.pid, sizeof one, &one) == 0);
 		CHECK(sched_setscheduler(p.pid, SCHED_IDLE, &(struct sched_param){0}) == 0);
 		struct revocation r = {.end = &s.victim, .command = deregister};
 		CHECK(pthread_create(&r.thread, NULL, run_revocation, &r) == 0);
 		check_others_still_work(&s);
 		stop = true;
-		CHECK(pthread_join(competitor, NULL) == 0 && pthread_join(r.thread, NULL) == 0);
+		CHECK(pthread_join(competitor, NULL) == 0);
+		CHECK(pthread_join(r.thread, NULL) == 0);
 		finish_partner(p, 0);
-		CHECK(all_are(s.victim.buffer, LARGE, 0));
+		CHECK(all_bytes_are(s.victim.buffer, LARGE, 0));
 	}
 }
 
-/* A page that is missing until the server says otherwise. */
+/* A page of the sender, whose fault is held up until the server lets it go on. */
 struct missing_page {
-	int faults, socket;
+	int faults; /* a userfaultfd */
+	int socket;
 	unsigned char *address;
 };
 
+/* supply_page tells the server of the fault, and resolves it when the server answers. */
 static void *supply_page(void *arg)
 {
 	static unsigned char ones[PAGE];
@@ -191,25 +180,43 @@ static void *supply_page(void *arg)
 	notify_other(page->socket);
 	await_other(page->socket);
 	memset(ones, 1, sizeof ones);
-	struct uffdio_copy copy = {.dst = (uintptr_t)page->address, .src = (uintptr_t)ones, .len = PAGE};
+	struct uffdio_copy copy = {
+		.dst = (uintptr_t)page->address,
+		.src = (uintptr_t)ones,
+		.len = PAGE,
+	};
 	CHECK(ioctl(page->faults, UFFDIO_COPY, &copy) == 0);
 	return NULL;
+}
+
+/* Once it has answered a command, the engine has seen every doorbell, and has granted the QP. */
+static void await_engine(struct end *e)
+{
+	CHECK(ibv_dealloc_pd(ibv_alloc_pd(e->context)) == 0);
 }
 
 /* post_over_a_missing_page posts a message whose copy has to wait half way. */
 static void post_over_a_missing_page(struct end *e, int socket, enum ibv_wr_opcode opcode)
 {
-	struct missing_page page = {(int)syscall(SYS_userfaultfd, O_CLOEXEC), socket, e->buffer + LARGE / 2};
-	struct uffdio_register range = {.range = {(uintptr_t)page.address, PAGE}, .mode = UFFDIO_REGISTER_MODE_MISSING};
+	struct missing_page page = {
+		.faults = (int)syscall(SYS_userfaultfd, O_CLOEXEC),
+		.socket = socket,
+		.address = e->buffer + LARGE / 2,
+	};
+	struct uffdio_register range = {
+		.range = {.start = (uintptr_t)page.address, .len = PAGE},
+		.mode = UFFDIO_REGISTER_MODE_MISSING,
+	};
 	memset(e->buffer, 1, LARGE);
-	CHECK(page.faults >= 0 && ioctl(page.faults, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}) == 0);
-	CHECK(ioctl(page.faults, UFFDIO_REGISTER, &range) == 0 && madvise(page.address, PAGE, MADV_DONTNEED) == 0);
+	CHECK(page.faults >= 0);
+	CHECK(ioctl(page.faults, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}) == 0);
+	CHECK(ioctl(page.faults, UFFDIO_REGISTER, &range) == 0);
+	CHECK(madvise(page.address, PAGE, MADV_DONTNEED) == 0);
 	pthread_t supplier;
 	CHECK(pthread_create(&supplier, NULL, supply_page, &page) == 0);
-	/* After the answer to a command, the engine has seen every doorbell and has granted the QP. */
 	for (int i = 0; i < 5; i++) {
-		CHECK(post_send(e, IBV_WR_RDMA_WRITE, 0, 0, 1) == 0 && await_completion(e).status == IBV_WC_SUCCESS);
-		CHECK(ibv_dealloc_pd(ibv_alloc_pd(e->context)) == 0);
+		CHECK(post_and_wait(e, IBV_WR_RDMA_WRITE, 0, 1) == IBV_WC_SUCCESS);
+		await_engine(e);
 	}
 	CHECK(post_send(e, opcode, 1, 0, LARGE) == 0);
 	await_completion(e);
@@ -225,7 +232,8 @@ static void send_over_a_missing_page(struct end *e, int socket)
 	post_over_a_missing_page(e, socket, IBV_WR_SEND);
 }
 
-/* check_others_still_work checks that no completion comes but the bystander's, with the receive just posted. */
+/* Each command that revokes access is tried on a write and on a send. It must wait for the copy,
+ * and hold up nothing else. */
 SCENARIO(revocation_waits_alone_for_a_page_fault)
 {
 	void (*const commands[])(struct end *) = {deregister, fail_qp, destroy_qp};
@@ -234,7 +242,8 @@ SCENARIO(revocation_waits_alone_for_a_page_fault)
 		struct server s = open_server();
 		if (sends)
 			post_receive(&s.victim, 5, 0, LARGE);
-		struct partner p = start_partner(&s.victim, sends ? send_over_a_missing_page : write_over_a_missing_page);
+		struct partner p = start_partner(&s.victim, sends ? send_over_a_missing_page
+								  : write_over_a_missing_page);
 		await_other(p.socket);
 		struct revocation r = {.end = &s.victim, .command = commands[round / 2]};
 		CHECK(pthread_create(&r.thread, NULL, run_revocation, &r) == 0);
@@ -244,7 +253,7 @@ SCENARIO(revocation_waits_alone_for_a_page_fault)
 		notify_other(p.socket);
 		CHECK(pthread_join(r.thread, NULL) == 0);
 		finish_partner(p, 0);
-		CHECK(all_are(s.victim.buffer, LARGE, 0));
+		CHECK(all_bytes_are(s.victim.buffer, LARGE, 0));
 		if (sends && r.command == fail_qp) {
 			struct ibv_wc wc = await_completion(&s.victim);
 			CHECK(wc.wr_id == 5 && wc.status == IBV_WC_WR_FLUSH_ERR);
@@ -261,54 +270,66 @@ SCENARIO(a_send_in_a_page_fault_keeps_only_its_own_receive)
 	check_others_still_work(&s);
 	notify_other(p.socket);
 	struct ibv_wc wc = await_completion(&s.victim);
-	CHECK(wc.wr_id == 5 && wc.status == IBV_WC_SUCCESS && wc.byte_len == LARGE && all_are(s.victim.buffer, LARGE, 1));
+	CHECK(wc.wr_id == 5 && wc.status == IBV_WC_SUCCESS && wc.byte_len == LARGE);
+	CHECK(all_bytes_are(s.victim.buffer, LARGE, 1));
 	finish_partner(p, 0);
 	check_others_still_work(&s);
 }
 
+enum { UNTRACED_SENDS = 5 };
+
+/* send_when_traced sends a message each time that it is told to. It stops before the last one. */
 static void send_when_traced(struct end *e, int socket)
 {
-	for (int i = 0; i < 5; i++) {
+	for (int i = 0; i < UNTRACED_SENDS; i++) {
 		await_other(socket);
-		CHECK(post_send(e, IBV_WR_SEND, 0, 0, 8) == 0 && await_completion(e).status == IBV_WC_SUCCESS);
-		CHECK(ibv_dealloc_pd(ibv_alloc_pd(e->context)) == 0);
+		CHECK(post_and_wait(e, IBV_WR_SEND, 0, 8) == IBV_WC_SUCCESS);
+		await_engine(e);
 	}
 	await_other(socket);
-	CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0 && raise(SIGUSR1) == 0);
-	CHECK(post_send(e, IBV_WR_SEND, 0, 0, 8) == 0 && await_completion(e).status == IBV_WC_SUCCESS);
+	CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
+	CHECK(raise(SIGUSR1) == 0);
+	CHECK(post_and_wait(e, IBV_WR_SEND, 0, 8) == IBV_WC_SUCCESS);
 }
 
-static void take_event(struct end *e)
+static void ask_for_a_message(struct end *e, struct partner p)
 {
-	struct ibv_cq *cq;
-	void *context;
-	CHECK(ibv_get_cq_event(e->channel, &cq, &context) == 0);
-	ibv_ack_cq_events(cq, 1);
+	post_receive(e, 0, 0, 8);
+	CHECK(ibv_req_notify_cq(e->cq, 0) == 0);
+	notify_other(p.socket);
 }
 
-/* The sender is stopped as it enters the call that raises the event. Nobody rings or recalls. */
+/* run_to_system_call lets a traced partner run until it enters a system call. */
+static void run_to_system_call(struct partner p, uint64_t number)
+{
+	int status;
+	CHECK(waitpid(p.pid, &status, 0) == p.pid);
+	CHECK(ptrace(PTRACE_SETOPTIONS, p.pid, NULL, PTRACE_O_TRACESYSGOOD) == 0);
+	struct __ptrace_syscall_info call;
+	do {
+		CHECK(ptrace(PTRACE_SYSCALL, p.pid, NULL, NULL) == 0);
+		CHECK(waitpid(p.pid, &status, 0) == p.pid);
+		CHECK(WIFSTOPPED(status));
+		CHECK(ptrace(PTRACE_GET_SYSCALL_INFO, p.pid, sizeof call, &call) > 0);
+	} while (call.op != PTRACE_SYSCALL_INFO_ENTRY || call.entry.nr != number);
+}
+
+/* The sender is stopped as it enters the splice that raises the event. The engine has to notice
+ * that by itself, since nobody rings a doorbell or revokes the grant. */
 SCENARIO(a_stopped_sender_keeps_no_event_back)
 {
 	struct end e = open_end("hca0", IBV_QPT_RC);
 	struct partner p = start_partner(&e, send_when_traced);
-	for (int i = 0; i < 6; i++) {
-		post_receive(&e, 0, 0, 8);
-		CHECK(ibv_req_notify_cq(e.cq, 0) == 0);
-		notify_other(p.socket);
-		if (i == 5)
-			break;
-		take_event(&e);
+	for (int i = 0; i < UNTRACED_SENDS; i++) {
+		ask_for_a_message(&e, p);
+		await_cq_event(&e);
 		CHECK(await_completion(&e).status == IBV_WC_SUCCESS);
 	}
-	int status;
-	CHECK(waitpid(p.pid, &status, 0) == p.pid && ptrace(PTRACE_SETOPTIONS, p.pid, NULL, PTRACE_O_TRACESYSGOOD) == 0);
-	struct __ptrace_syscall_info call;
-	do {
-		CHECK(ptrace(PTRACE_SYSCALL, p.pid, NULL, NULL) == 0 && waitpid(p.pid, &status, 0) == p.pid && WIFSTOPPED(status));
-		CHECK(ptrace(PTRACE_GET_SYSCALL_INFO, p.pid, sizeof call, &call) > 0);
-	} while (call.op != PTRACE_SYSCALL_INFO_ENTRY || call.entry.nr != SYS_splice);
-	take_event(&e);
-	CHECK(await_completion(&e).status == IBV_WC_SUCCESS && ptrace(PTRACE_DETACH, p.pid, NULL, NULL) == 0);
+	ask_for_a_message(&e, p);
+	run_to_system_call(p, SYS_splice);
+	await_cq_event(&e);
+	CHECK(await_completion(&e).status == IBV_WC_SUCCESS);
+	CHECK(ptrace(PTRACE_DETACH, p.pid, NULL, NULL) == 0);
 	finish_partner(p, 0);
-	CHECK(poll(&(struct pollfd){e.channel->fd, POLLIN, 0}, 1, 0) == 0);
+	CHECK(!is_readable(e.channel->fd));
 }
