@@ -209,6 +209,21 @@ SCENARIO(a_sender_may_stop_at_any_instruction)
 	kill_partner(p);
 }
 
+/* A QP may have taken a receive from the SRQ for a message that never finished. Destroying the QP
+ * would lose that receive, so destroy_target_qp first has it flushed, and replaces it. */
+static void destroy_target_qp(struct target *t)
+{
+	move_to(&t->e, IBV_QPS_ERR);
+	while (await_async_event(&t->e) != IBV_EVENT_QP_LAST_WQE_REACHED)
+		continue;
+	struct ibv_wc wc;
+	while (ibv_poll_cq(t->e.cq, 1, &wc) == 1) {
+		CHECK(wc.status == IBV_WC_WR_FLUSH_ERR);
+		replace_receive(t);
+	}
+	CHECK(ibv_destroy_qp(t->e.qp) == 0);
+}
+
 /* A message arrives at most once, and does arrive if its post has returned. */
 SCENARIO(a_sender_may_die_at_any_instruction)
 {
@@ -221,7 +236,7 @@ SCENARIO(a_sender_may_die_at_any_instruction)
 		t.arrivals = 0;
 		check_others_still_work(&t);
 		CHECK(t.arrivals == 1 || (t.arrivals == 0 && in_post));
-		CHECK(ibv_destroy_qp(t.e.qp) == 0);
+		destroy_target_qp(&t);
 	}
 }
 
