@@ -50,7 +50,7 @@ type RejectError struct {
 
 // Error describes the reason.
 func (e *RejectError) Error() string {
-	switch wire.Reason(e.Reason) {
+	switch wire.RejectReason(e.Reason) {
 	case wire.RejectNoListener:
 		return "nobody listens there"
 	case wire.RejectByConsumer:

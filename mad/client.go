@@ -37,7 +37,7 @@ func Open(host *verbs.Host, adapter string, port verbs.PortNum) (*Client, error)
 	// An agent can send any class. The one on QP1 asks for RMPP, to reassemble the SA's tables.
 	registrations := []coremad.Registration{
 		{QP: ib.QP0},
-		{QP: ib.QP1, Class: wire.ClassAdmin, Version: wire.AdminVersion, RMPP: true},
+		{QP: ib.QP1, Class: wire.ClassSA, Version: wire.SAVersion, RMPP: true},
 	}
 	for _, r := range registrations {
 		agent, err := backendOf(host).NewAgent(device.Name(), ib.PortNum(c.port), r)

@@ -14,11 +14,11 @@ func (c Class) String() string {
 		return "Subn"
 	case wire.ClassDirected:
 		return "Subn (directed route)"
-	case wire.ClassAdmin:
+	case wire.ClassSA:
 		return "SubnAdm"
 	case wire.ClassPerformance:
 		return "Perf"
-	case wire.ClassConnection:
+	case wire.ClassCM:
 		return "ComMgt"
 	}
 	return fmt.Sprintf("class %#02x", uint8(c))

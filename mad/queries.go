@@ -134,11 +134,11 @@ func (c *Client) Counters(ctx context.Context, at verbs.LID, num verbs.PortNum) 
 		return Counters{}, err
 	}
 	errs := wire.Unpack[wire.PortCounters](data).Values
-	data, err = c.queryPMA(ctx, at, wire.AttrExtendedCounters, num)
+	data, err = c.queryPMA(ctx, at, wire.AttrPortCountersExtended, num)
 	if err != nil {
 		return Counters{}, err
 	}
-	traffic := wire.Unpack[wire.ExtendedCounters](data).Values
+	traffic := wire.Unpack[wire.PortCountersExtended](data).Values
 	return Counters{
 		SentBytes:       wordSize * traffic[ib.SentWords],
 		ReceivedBytes:   wordSize * traffic[ib.ReceivedWords],
@@ -182,7 +182,7 @@ func (c *Client) Path(ctx context.Context, to verbs.GID, partition verbs.PKey) (
 	if err != nil {
 		return PathRecord{}, err
 	}
-	r := wire.Unpack[wire.PathRecord](m[wire.AdminHeaderSize:])
+	r := wire.Unpack[wire.PathRecord](m[wire.SAHeaderSize:])
 	return PathRecord{
 		Path: verbs.Path{
 			Port:         c.port,

@@ -159,7 +159,7 @@ func (d *daemonServer) accept(listener *daemon.Listener) {
 
 func (d *daemonServer) serve(conn *net.UnixConn) {
 	defer conn.Close()
-	purpose, fds := daemon.Greet(conn)
+	purpose, fds := daemon.ReadGreeting(conn)
 	switch purpose {
 	case daemon.Control:
 		service.Serve(d.session.fabric, conn)

@@ -186,7 +186,7 @@ func probeOnNewFabric(ctx context.Context) (result probe.Result, err error) {
 	cmd.Stderr = &complaints
 	output, err := cmd.Output()
 	if err != nil {
-		return result, errors.New(probe.Complaint(complaints.String(), err))
+		return result, errors.New(probe.SummarizeFailure(complaints.String(), err))
 	}
 	return result, json.Unmarshal(output, &result)
 }

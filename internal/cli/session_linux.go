@@ -130,7 +130,7 @@ func (s *session) close() (err error) {
 // linuxPrograms is the service.Programs of Linux's RDMA interface.
 type linuxPrograms struct{ kernel *kernel.Kernel }
 
-func (p linuxPrograms) ReapClosed() { p.kernel.Closings.Reap() }
+func (p linuxPrograms) ReapClosed() { p.kernel.CloseWatcher.Reap() }
 
 func (p linuxPrograms) FillStatus(status *service.Status) {
 	status.Direct = p.kernel.Direct

@@ -116,7 +116,7 @@ func (c *Cluster) Settled(ctx context.Context) error {
 	if err := c.Manager.Settled(ctx); err != nil || c.IPoIB == nil {
 		return err
 	}
-	c.Net.Do(c.IPoIB.Hurry)
+	c.Net.Do(c.IPoIB.RetryJoinsNow)
 	return c.Manager.Settled(ctx)
 }
 

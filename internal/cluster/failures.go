@@ -122,7 +122,7 @@ func (c *Cluster) callHook(h *device.Host) func(*device.Device, device.Owner, st
 
 // sendHook returns the status that a QP's next send request is to get. The stack's own never fail.
 func (c *Cluster) sendHook(qp *hca.QP) ib.WCStatus {
-	if qp.Config().Own {
+	if qp.Config().Internal {
 		return ib.WCSuccess
 	}
 	due := c.countDown(func(f *failure) bool { return f.coversQP(qp) })

@@ -89,7 +89,7 @@ func detail(part device.HWObject) string {
 			return fmt.Sprintf("%v, %v, to QP %v at LID %d", part.Transport(), a.State, a.DestQP, a.Path.DLID)
 		}
 		return fmt.Sprintf("%v, %v", part.Transport(), part.State())
-	case rdmacm.Anchor:
+	case rdmacm.DeviceObject:
 		if part.Dst.Family == rdmacm.Unspecified {
 			return "at " + part.Src.String()
 		}

@@ -165,7 +165,7 @@ func TestACaptureThatIsClosedLeavesNoTap(t *testing.T) {
 		ok(t, must(r.Capture("")).Close())
 		time.Sleep(time.Second)
 		r.local.Cluster.Net.Do(func() {
-			if r.local.Cluster.Net.Watched() {
+			if r.local.Cluster.Net.HasTaps() {
 				t.Error("the fabric is still tapped")
 			}
 		})

@@ -17,9 +17,9 @@ const (
 	AttrGUIDInfo        Attribute = 0x14
 	AttrPortInfo        Attribute = 0x15
 	AttrPKeyTable       Attribute = 0x16
-	AttrLaneMap         Attribute = 0x17 // SLtoVLMappingTable
-	AttrLinearTable     Attribute = 0x19 // LinearForwardingTable (LFT): a port for each unicast LID
-	AttrMulticastTable  Attribute = 0x1b // MulticastForwardingTable (MFT): a port mask for each MLID
+	AttrSLToVLTable     Attribute = 0x17 // SLtoVLMappingTable
+	AttrLFT             Attribute = 0x19 // LinearForwardingTable (LFT): a port for each unicast LID
+	AttrMFT             Attribute = 0x1b // MulticastForwardingTable (MFT): a port mask for each MLID
 	AttrSMInfo          Attribute = 0x20
 	AttrFDR10Info       Attribute = 0xff90 // Mellanox's ExtendedPortInfo
 )

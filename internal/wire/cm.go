@@ -6,8 +6,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// ConnectionVersion is the class version of communication management (IBA 12.6).
-const ConnectionVersion = 2
+// CMVersion is the class version of communication management (IBA 12.6).
+const CMVersion = 2
 
 // The messages of communication management. A connection is made by REQ, REP and RTU, and ended by
 // DREQ and DREP.
@@ -25,8 +25,8 @@ const (
 
 // NewConnectionMAD returns a message of communication management.
 func NewConnectionMAD(attr Attribute, id TID, modifier uint32, message Record) *MAD {
-	m := NewMAD(ClassConnection, MethodSend, attr, modifier)
-	m[classVersionAt] = ConnectionVersion
+	m := NewMAD(ClassCM, MethodSend, attr, modifier)
+	m[classVersionAt] = CMVersion
 	m.SetTID(id)
 	Pack(m[MADHeaderSize:], message)
 	return m
@@ -190,25 +190,25 @@ func (m *MRA) layout(c *coder) {
 	c.reserved(3)
 }
 
-// Reason is the code by which a REJ says why it rejects a connection.
-type Reason uint16
+// RejectReason is the code by which a REJ says why it rejects a connection.
+type RejectReason uint16
 
 // The reasons that Verbena's CM gives.
 const (
-	RejectTimeout       Reason = 4
-	RejectBadID         Reason = 6
-	RejectNoListener    Reason = 8
-	RejectBadTransport  Reason = 9
-	RejectStale         Reason = 10
-	RejectBadGID        Reason = 12
-	RejectBadAltGID     Reason = 18
-	RejectBadMTU        Reason = 26
-	RejectByConsumer    Reason = 28
-	RejectVendorOptions Reason = 35
+	RejectTimeout       RejectReason = 4
+	RejectBadID         RejectReason = 6
+	RejectNoListener    RejectReason = 8
+	RejectBadTransport  RejectReason = 9
+	RejectStale         RejectReason = 10
+	RejectBadGID        RejectReason = 12
+	RejectBadAltGID     RejectReason = 18
+	RejectBadMTU        RejectReason = 26
+	RejectByConsumer    RejectReason = 28
+	RejectVendorOptions RejectReason = 35
 )
 
 // String explains the reason in words.
-func (r Reason) String() string {
+func (r RejectReason) String() string {
 	switch r {
 	case RejectTimeout:
 		return "the peer gave up"
@@ -237,7 +237,7 @@ func (r Reason) String() string {
 type REJ struct {
 	CommIDs
 	Answers Answered
-	Reason  Reason
+	Reason  RejectReason
 	Adapter ib.GUID // the sender's, with RejectTimeout
 	Private [148]byte
 }

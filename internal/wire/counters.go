@@ -4,9 +4,9 @@ import "github.com/verbena-ib/verbena/internal/ib"
 
 // The performance management attributes (IBA 16.1), and their offset in a MAD.
 const (
-	AttrPortCounters     Attribute = 0x12
-	AttrExtendedCounters Attribute = 0x1d
-	CountersAt                     = 64
+	AttrPortCounters         Attribute = 0x12
+	AttrPortCountersExtended Attribute = 0x1d
+	CountersAt                         = 64
 )
 
 // AllPorts is the PortSelect that asks for the sums over all of a node's ports.
@@ -26,8 +26,8 @@ type PortCounters struct {
 	Values ib.Counters
 }
 
-// ExtendedCounters is the attribute of a port's counters in fields of 64 bits.
-type ExtendedCounters PortCounters
+// PortCountersExtended is the attribute of a port's counters in fields of 64 bits.
+type PortCountersExtended PortCounters
 
 // selection codes a CounterSelect field, which has a bit for each of the given counters, from the
 // lowest bit up.
@@ -82,7 +82,7 @@ func (p *PortCounters) layout(c *coder) {
 		ib.SentWords, ib.ReceivedWords, ib.SentPackets, ib.ReceivedPackets, ib.SendWaits)
 }
 
-func (p *ExtendedCounters) layout(c *coder) {
+func (p *PortCountersExtended) layout(c *coder) {
 	traffic := []ib.Counter{
 		ib.SentWords, ib.ReceivedWords, ib.SentPackets, ib.ReceivedPackets,
 		ib.SentUnicast, ib.ReceivedUnicast, ib.SentMulticast, ib.ReceivedMulticast,

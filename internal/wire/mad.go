@@ -15,9 +15,9 @@ type Class uint8
 const (
 	ClassSubnet      Class = 0x01 // Subn: subnet management, routed by LID
 	ClassDirected    Class = 0x81 // Subn: subnet management, by directed route
-	ClassAdmin       Class = 0x03 // SubnAdm: subnet administration
+	ClassSA          Class = 0x03 // SubnAdm: subnet administration
 	ClassPerformance Class = 0x04 // Perf: performance management
-	ClassConnection  Class = 0x07 // ComMgt: communication management
+	ClassCM          Class = 0x07 // ComMgt: communication management
 )
 
 // IsSMP reports whether the class's MADs are subnet management packets, which go to QP0.

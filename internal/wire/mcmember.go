@@ -19,9 +19,9 @@ func (s JoinState) Receives() bool { return s&(FullMember|NonMember) != 0 }
 // Full reports whether the port keeps the group alive.
 func (s JoinState) Full() bool { return s&(FullMember|SendOnlyFullMember) != 0 }
 
-// MemberRecord is the SA record of a multicast group and of one port's membership in it (IBA
+// MCMemberRecord is the SA record of a multicast group and of one port's membership in it (IBA
 // 15.2.5.17). A Set joins the group, and a Delete leaves it.
-type MemberRecord struct {
+type MCMemberRecord struct {
 	MGID, PortGID          ib.GID
 	QKey                   ib.QKey
 	MLID                   ib.LID
@@ -39,7 +39,7 @@ type MemberRecord struct {
 
 // The components of an MCMemberRecord.
 const (
-	MemberMGID Components = 1 << iota
+	MemberMGID ComponentMask = 1 << iota
 	MemberPortGID
 	MemberQKey
 	MemberMLID
@@ -58,7 +58,7 @@ const (
 	MemberState
 )
 
-func (r *MemberRecord) layout(c *coder) {
+func (r *MCMemberRecord) layout(c *coder) {
 	c.bytes(r.MGID[:])
 	c.bytes(r.PortGID[:])
 	field(c, &r.QKey, 32)

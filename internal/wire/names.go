@@ -19,11 +19,11 @@ func (m *MAD) Describe() string {
 	switch {
 	case class.IsSMP():
 		return fmt.Sprintf("Subn%s(%s)", method, name)
-	case class == ClassAdmin:
+	case class == ClassSA:
 		return fmt.Sprintf("SubnAdm%s(%s)", method, name)
 	case class == ClassPerformance:
 		return fmt.Sprintf("Perf%s(%s)", method, name)
-	case class == ClassConnection && known && m.Method() == MethodSend:
+	case class == ClassCM && known && m.Method() == MethodSend:
 		return "CM " + name
 	}
 	return fmt.Sprintf("%s(%s) of class %#x", method, name, uint8(class))
@@ -63,38 +63,38 @@ func attributeNames(class Class) map[Attribute]string {
 			AttrGUIDInfo:        "GUIDInfo",
 			AttrPortInfo:        "PortInfo",
 			AttrPKeyTable:       "P_KeyTable",
-			AttrLaneMap:         "SLtoVLMappingTable",
+			AttrSLToVLTable:     "SLtoVLMappingTable",
 			AttrSMInfo:          "SMInfo",
-			AttrLinearTable:     "LinearForwardingTable",
-			AttrMulticastTable:  "MulticastForwardingTable",
+			AttrLFT:             "LinearForwardingTable",
+			AttrMFT:             "MulticastForwardingTable",
 			AttrFDR10Info:       "ExtendedPortInfo",
 		}
-	case ClassAdmin:
+	case ClassSA:
 		return map[Attribute]string{
-			AttrClassPortInfo:        "ClassPortInfo",
-			AttrNotice:               "Notice",
-			AttrInformInfo:           "InformInfo",
-			AttrNodeRecord:           "NodeRecord",
-			AttrPortRecord:           "PortInfoRecord",
-			AttrSwitchRecord:         "SwitchInfoRecord",
-			AttrLinearTableRecord:    "LinearForwardingTableRecord",
-			AttrSMRecord:             "SMInfoRecord",
-			AttrMulticastTableRecord: "MulticastForwardingTableRecord",
-			AttrLinkRecord:           "LinkRecord",
-			AttrGUIDRecord:           "GUIDInfoRecord",
-			AttrServiceRecord:        "ServiceRecord",
-			AttrPKeyRecord:           "P_KeyTableRecord",
-			AttrPathRecord:           "PathRecord",
-			AttrMemberRecord:         "MCMemberRecord",
-			AttrInformRecord:         "InformInfoRecord",
+			AttrClassPortInfo:    "ClassPortInfo",
+			AttrNotice:           "Notice",
+			AttrInformInfo:       "InformInfo",
+			AttrNodeRecord:       "NodeRecord",
+			AttrPortInfoRecord:   "PortInfoRecord",
+			AttrSwitchInfoRecord: "SwitchInfoRecord",
+			AttrLFTRecord:        "LinearForwardingTableRecord",
+			AttrSMInfoRecord:     "SMInfoRecord",
+			AttrMFTRecord:        "MulticastForwardingTableRecord",
+			AttrLinkRecord:       "LinkRecord",
+			AttrGUIDInfoRecord:   "GUIDInfoRecord",
+			AttrServiceRecord:    "ServiceRecord",
+			AttrPKeyRecord:       "P_KeyTableRecord",
+			AttrPathRecord:       "PathRecord",
+			AttrMCMemberRecord:   "MCMemberRecord",
+			AttrInformInfoRecord: "InformInfoRecord",
 		}
 	case ClassPerformance:
 		return map[Attribute]string{
-			AttrClassPortInfo:    "ClassPortInfo",
-			AttrPortCounters:     "PortCounters",
-			AttrExtendedCounters: "PortCountersExtended",
+			AttrClassPortInfo:        "ClassPortInfo",
+			AttrPortCounters:         "PortCounters",
+			AttrPortCountersExtended: "PortCountersExtended",
 		}
-	case ClassConnection:
+	case ClassCM:
 		return map[Attribute]string{
 			AttrREQ:     "REQ",
 			AttrMRA:     "MRA",

@@ -64,8 +64,8 @@ type PathRecord struct {
 
 // The components of a PathRecord. The ServiceID counts as two.
 const (
-	PathService Components = 3
-	PathDGID    Components = 1 << (iota + 1)
+	PathService ComponentMask = 3
+	PathDGID    ComponentMask = 1 << (iota + 1)
 	PathSGID
 	PathDLID
 	PathSLID

@@ -12,12 +12,12 @@ type Record interface {
 	layout(c *coder)
 }
 
-// Components is an SA component mask (IBA 15.2.1.3), which says which fields of a query's record
+// ComponentMask is an SA component mask (IBA 15.2.1.3), which says which fields of a query's record
 // must match. Bit n stands for the record's nth field, reserved ones included.
-type Components uint64
+type ComponentMask uint64
 
 // Has reports whether the mask has all of the given components.
-func (m Components) Has(all Components) bool { return m&all == all }
+func (m ComponentMask) Has(all ComponentMask) bool { return m&all == all }
 
 type codingMode uint8
 
@@ -33,8 +33,8 @@ const (
 type coder struct {
 	mode   codingMode
 	buf    []byte
-	offset int        // of the next field, in bits
-	chosen Components // of the fields still to come
+	offset int           // of the next field, in bits
+	chosen ComponentMask // of the fields still to come
 }
 
 // Pack writes a record over the start of b, which must have room for it.
@@ -57,7 +57,7 @@ func Size(r Record) int {
 }
 
 // Selection returns a bit mask as long as the record, in which the chosen components are all ones.
-func Selection(r Record, chosen Components) []byte {
+func Selection(r Record, chosen ComponentMask) []byte {
 	c := coder{mode: selecting, buf: make([]byte, Size(r)), chosen: chosen}
 	r.layout(&c)
 	return c.buf

@@ -22,8 +22,8 @@ func (c Class) HeaderSize() int {
 		bootInformation      = 0x12
 	)
 	switch {
-	case c == ClassAdmin:
-		return AdminHeaderSize
+	case c == ClassSA:
+		return SAHeaderSize
 	case c == deviceManagement, c == deviceAdministration, c == bootInformation:
 		return 64
 	case c.HasOUI():

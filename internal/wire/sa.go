@@ -5,8 +5,8 @@ import "github.com/verbena-ib/verbena/internal/ib"
 // The class version of subnet administration (IBA 15.2), and the length of all the headers before
 // the records.
 const (
-	AdminVersion    = 2
-	AdminHeaderSize = 56
+	SAVersion    = 2
+	SAHeaderSize = 56
 )
 
 // The methods of subnet administration.
@@ -30,29 +30,29 @@ const (
 
 // The attributes of subnet administration, which are called records.
 const (
-	AttrNodeRecord           Attribute = 0x11
-	AttrPortRecord           Attribute = 0x12
-	AttrSwitchRecord         Attribute = 0x14
-	AttrLinearTableRecord    Attribute = 0x15 // LinearForwardingTableRecord
-	AttrMulticastTableRecord Attribute = 0x17 // MulticastForwardingTableRecord
-	AttrSMRecord             Attribute = 0x18
-	AttrLinkRecord           Attribute = 0x20
-	AttrGUIDRecord           Attribute = 0x30
-	AttrServiceRecord        Attribute = 0x31
-	AttrPKeyRecord           Attribute = 0x33
-	AttrPathRecord           Attribute = 0x35
-	AttrMemberRecord         Attribute = 0x38
-	AttrInformRecord         Attribute = 0xf3
+	AttrNodeRecord       Attribute = 0x11
+	AttrPortInfoRecord   Attribute = 0x12
+	AttrSwitchInfoRecord Attribute = 0x14
+	AttrLFTRecord        Attribute = 0x15 // LinearForwardingTableRecord
+	AttrMFTRecord        Attribute = 0x17 // MulticastForwardingTableRecord
+	AttrSMInfoRecord     Attribute = 0x18
+	AttrLinkRecord       Attribute = 0x20
+	AttrGUIDInfoRecord   Attribute = 0x30
+	AttrServiceRecord    Attribute = 0x31
+	AttrPKeyRecord       Attribute = 0x33
+	AttrPathRecord       Attribute = 0x35
+	AttrMCMemberRecord   Attribute = 0x38
+	AttrInformInfoRecord Attribute = 0xf3
 )
 
-// AdminHeader is the SA header, which follows the RMPP header.
-type AdminHeader struct {
+// SAHeader is the SA header, which follows the RMPP header.
+type SAHeader struct {
 	Key        ib.MKey // SM_Key
 	Stride     uint16  // AttributeOffset: from record to record, in units of 8 bytes
-	Components Components
+	Components ComponentMask
 }
 
-func (h *AdminHeader) layout(c *coder) {
+func (h *SAHeader) layout(c *coder) {
 	field(c, &h.Key, 64)
 	field(c, &h.Stride, 16)
 	c.reserved(16)
@@ -61,16 +61,16 @@ func (h *AdminHeader) layout(c *coder) {
 
 // NewQuery returns a request to the SA, about the records that match the template in the chosen
 // components.
-func NewQuery(method Method, attr Attribute, template Record, chosen Components) *MAD {
-	m := NewMAD(ClassAdmin, method, attr, 0)
-	m[classVersionAt] = AdminVersion
-	Pack(m[RMPPEnd:], &AdminHeader{Components: chosen})
-	Pack(m[AdminHeaderSize:], template)
+func NewQuery(method Method, attr Attribute, template Record, chosen ComponentMask) *MAD {
+	m := NewMAD(ClassSA, method, attr, 0)
+	m[classVersionAt] = SAVersion
+	Pack(m[RMPPEnd:], &SAHeader{Components: chosen})
+	Pack(m[SAHeaderSize:], template)
 	return m
 }
 
 // ByLID is the first component of the records that describe a port or a switch.
-const ByLID Components = 1
+const ByLID ComponentMask = 1
 
 // NodeRecord is the SA record of a node's NodeInfo and NodeDescription. There is one for each end
 // port.
@@ -87,8 +87,8 @@ func (r *NodeRecord) layout(c *coder) {
 	c.bytes(r.Description[:])
 }
 
-// PortRecord is the SA record of a port's PortInfo.
-type PortRecord struct {
+// PortInfoRecord is the SA record of a port's PortInfo.
+type PortInfoRecord struct {
 	LID  ib.LID
 	Port ib.PortNum
 	Info PortInfo
@@ -96,35 +96,35 @@ type PortRecord struct {
 
 // PortRecordCaps is the component of PortInfo's CapabilityMask. It matches the ports that have all
 // of the query's bits.
-const PortRecordCaps Components = 1 << 7
+const PortRecordCaps ComponentMask = 1 << 7
 
-func (r *PortRecord) layout(c *coder) {
+func (r *PortInfoRecord) layout(c *coder) {
 	field(c, &r.LID, 16)
 	field(c, &r.Port, 8)
 	c.reserved(8)
 	r.Info.layout(c)
 }
 
-// SwitchRecord is the SA record of a switch's SwitchInfo.
-type SwitchRecord struct {
+// SwitchInfoRecord is the SA record of a switch's SwitchInfo.
+type SwitchInfoRecord struct {
 	LID  ib.LID
 	Info SwitchInfo
 }
 
-func (r *SwitchRecord) layout(c *coder) {
+func (r *SwitchInfoRecord) layout(c *coder) {
 	field(c, &r.LID, 16)
 	c.chosen = 0 // only the LID is matched
 	c.reserved(16)
 	r.Info.layout(c)
 }
 
-// SMRecord is the SA record of a subnet manager's SMInfo.
-type SMRecord struct {
+// SMInfoRecord is the SA record of a subnet manager's SMInfo.
+type SMInfoRecord struct {
 	LID  ib.LID
 	Info SMInfo
 }
 
-func (r *SMRecord) layout(c *coder) {
+func (r *SMInfoRecord) layout(c *coder) {
 	field(c, &r.LID, 16)
 	c.reserved(16)
 	r.Info.layout(c)
@@ -160,16 +160,16 @@ func (r *TableRecord) layout(c *coder) {
 	c.bytes(r.Block[:])
 }
 
-// MulticastTableRecord is a MulticastForwardingTableRecord: one block of a switch's MFT, for the
+// MFTRecord is a MulticastForwardingTableRecord: one block of a switch's MFT, for the
 // 16 ports that Position chooses.
-type MulticastTableRecord struct {
+type MFTRecord struct {
 	LID      ib.LID
 	Position uint8
 	Index    uint16
 	Block    Block
 }
 
-func (r *MulticastTableRecord) layout(c *coder) {
+func (r *MFTRecord) layout(c *coder) {
 	field(c, &r.LID, 16)
 	field(c, &r.Position, 4)
 	c.reserved(3)
@@ -178,14 +178,14 @@ func (r *MulticastTableRecord) layout(c *coder) {
 	c.bytes(r.Block[:])
 }
 
-// GUIDRecord is the SA record of one block of a port's GUIDInfo.
-type GUIDRecord struct {
+// GUIDInfoRecord is the SA record of one block of a port's GUIDInfo.
+type GUIDInfoRecord struct {
 	LID   ib.LID
 	Index uint8
 	GUIDs [8]ib.GUID
 }
 
-func (r *GUIDRecord) layout(c *coder) {
+func (r *GUIDInfoRecord) layout(c *coder) {
 	field(c, &r.LID, 16)
 	field(c, &r.Index, 8)
 	c.reserved(8)
@@ -208,7 +208,7 @@ type ServiceRecord struct {
 
 // The components of a ServiceRecord.
 const (
-	ServiceID Components = 1 << iota
+	ServiceID ComponentMask = 1 << iota
 	ServiceGID
 	ServicePKey
 	_
@@ -232,14 +232,14 @@ func (r *ServiceRecord) layout(c *coder) {
 	}
 }
 
-// InformRecord is the SA record of a subscription to notices: an InformInfo and its subscriber.
-type InformRecord struct {
+// InformInfoRecord is the SA record of a subscription to notices: an InformInfo and its subscriber.
+type InformInfoRecord struct {
 	Subscriber ib.GID
 	Index      uint16
 	Info       InformInfo
 }
 
-func (r *InformRecord) layout(c *coder) {
+func (r *InformInfoRecord) layout(c *coder) {
 	c.bytes(r.Subscriber[:])
 	field(c, &r.Index, 16)
 	c.reserved(48)

@@ -41,7 +41,7 @@ func (h Host) NewID(space rdmacm.Space) (made backend.ID, err error) {
 // wrapID queues the events of a new id, and records it as open. It needs the Loop.
 func (f *Fabric) wrapID(inner *rdmacm.ID) *id {
 	i := &id{fabric: f, id: inner}
-	inner.Room = func() bool { return i.events.Len() < backend.Backlog }
+	inner.BacklogHasRoom = func() bool { return i.events.Len() < backend.Backlog }
 	inner.Handler = i.onEvent
 	f.open[i] = struct{}{}
 	return i

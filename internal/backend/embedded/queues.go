@@ -85,7 +85,7 @@ func (q qp) PostSend(requests []backend.Send) (int, error) {
 	for i := range requests {
 		wr := &requests[i]
 		bytes += wr.Len()
-		if bytes <= hca.SliceBytes && q.HW().Express(&wr.SendWR) {
+		if bytes <= hca.SliceBytes && q.HW().TryDirect(&wr.SendWR) {
 			continue
 		}
 		q.HW().Doorbell()

@@ -103,7 +103,7 @@ func (c *Context) NewQP(parts QPParts, config hca.QPConfig) (*QP, error) {
 	config.RecvCQ = parts.RecvCQ.hw
 	config.SRQ = nil
 	config.Owner = c.Owner.String()
-	config.Own = c.Owner.isStack()
+	config.Internal = c.Owner.isStack()
 	uses := []*Object{&parts.PD.Object, &parts.SendCQ.Object, &parts.RecvCQ.Object}
 	if parts.SRQ != nil {
 		config.SRQ = parts.SRQ.hw

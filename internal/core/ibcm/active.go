@@ -133,7 +133,7 @@ func (c *Conn) receiveFirstREP(message *mad.Message, rep *wire.REP) {
 		c.raise(Event{Type: Rejected, Reason: wire.RejectStale})
 		return
 	}
-	c.raise(Event{Type: Replied})
+	c.raise(Event{Type: ReplyReceived})
 }
 
 // Confirm sends the RTU, which tells the passive side that this end's QP is ready to use.

@@ -90,8 +90,8 @@ func (c *Conn) fillRTS(attr *ib.QPAttr) ib.QPAttrMask {
 	return mask
 }
 
-// Ready moves a QP from Reset or Init through RTR to RTS, with the connection's attributes.
-func (c *Conn) Ready(qp *hca.QP) error {
+// MoveToRTS moves a QP from Reset or Init through RTR to RTS, with the connection's attributes.
+func (c *Conn) MoveToRTS(qp *hca.QP) error {
 	// This RNR NAK timer is 10 µs. rdma_cm's programs keep Attr's 0, which is 655 ms.
 	const shortestRNRTimer = 1
 	for _, to := range []ib.QPState{ib.StateInit, ib.StateRTR, ib.StateRTS} {

@@ -29,8 +29,8 @@ type Params struct {
 type EventType uint8
 
 const (
-	// Replied tells the active side that a REP has come. It must Confirm or Reject.
-	Replied EventType = iota
+	// ReplyReceived tells the active side that a REP has come. It must Confirm or Reject.
+	ReplyReceived EventType = iota
 	// Established tells the passive side that the RTU has come, or the sender of a SIDR_REQ that
 	// the service was found.
 	Established
@@ -40,8 +40,8 @@ const (
 	Unreachable
 	// Disconnected reports the peer's DREQ, or the end of the wait for its DREP.
 	Disconnected
-	// Expired reports that timewait is over, so that none of the QPs' packets is still under way.
-	Expired
+	// TimeWaitExit reports that timewait is over, so that none of the QPs' packets is still under way.
+	TimeWaitExit
 )
 
 // Event is something that has happened to a connection.
@@ -50,8 +50,8 @@ type Event struct {
 	TimedOut bool // the peer never answered
 
 	// These are set for Rejected.
-	Reason  wire.Reason     // from a REJ
-	Status  wire.SIDRStatus // from a SIDR_REP
+	Reason  wire.RejectReason // from a REJ
+	Status  wire.SIDRStatus   // from a SIDR_REP
 	Private []byte
 }
 
@@ -140,7 +140,7 @@ func (c *Conn) timeout() {
 	switch {
 	case c.state == timeWait:
 		c.release()
-		c.raise(Event{Type: Expired})
+		c.raise(Event{Type: TimeWaitExit})
 	case c.retriesLeft > 0:
 		c.retransmit()
 	default:

@@ -147,7 +147,7 @@ func TestTheAttributesTakeQPsToRTS(t *testing.T) {
 			p.advanceTo(afterREP)
 			for host, e := range map[string]*end{"a": p.a, "b": p.b} {
 				qp := p.newQP(host, typ)
-				p.do(func() error { return e.Ready(qp) })
+				p.do(func() error { return e.MoveToRTS(qp) })
 				if qp.State() != ib.StateRTS {
 					t.Errorf("the %v QP of %s is in %v", typ, host, qp.State())
 				}

@@ -39,8 +39,8 @@ const (
 	// Busy drops the request unanswered, so that the peer retries it. The listener has recorded
 	// the cause.
 	Busy
-	// NotHeard rejects the request as if nobody listened for its service ID.
-	NotHeard
+	// NoListener rejects the request as if nobody listened for its service ID.
+	NoListener
 )
 
 // serviceKey identifies a listener. All adapters of a host share their service IDs.
@@ -106,8 +106,8 @@ func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
 	for _, port := range d.Ports() {
 		m.agents[port.Num], err = l.mad.Port(port).RegisterOwn(ctx, mad.Registration{
 			QP:      ib.QP1,
-			Class:   wire.ClassConnection,
-			Version: wire.ConnectionVersion,
+			Class:   wire.ClassCM,
+			Version: wire.CMVersion,
 			Methods: mad.MethodsOf(wire.MethodSend),
 			Receive: func(message *mad.Message) { m.receive(port, message) },
 		})

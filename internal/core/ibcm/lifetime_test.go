@@ -48,7 +48,7 @@ func TestARequestOutlivesItsListener(t *testing.T) {
 
 func TestAListenerMayDisownARequest(t *testing.T) {
 	withPair(t, func(_ *testing.T, p *pair) {
-		p.verdict = ibcm.NotHeard
+		p.verdict = ibcm.NoListener
 		p.connect()
 		p.want("REQ to b", "b: request", "REJ to a", "a: rejected")
 		p.wantReason(p.a, wire.RejectNoListener)

@@ -123,7 +123,7 @@ func (p *pair) path(from, to string) wire.PathRecord {
 
 // arrive traces a message that has reached a host, and returns how many copies to deliver.
 func (p *pair) arrive(host string, m *wire.MAD) int {
-	if m.Class() != wire.ClassConnection {
+	if m.Class() != wire.ClassCM {
 		return 1
 	}
 	name := strings.TrimPrefix(m.Describe(), "CM ")
@@ -180,12 +180,12 @@ func (p *pair) newEnd(c *ibcm.Conn) *end {
 
 func (p *pair) handler(host string, user *end) ibcm.Handler {
 	names := map[ibcm.EventType]string{
-		ibcm.Replied:      "replied",
-		ibcm.Established:  "established",
-		ibcm.Rejected:     "rejected",
-		ibcm.Unreachable:  "unreachable",
-		ibcm.Disconnected: "disconnected",
-		ibcm.Expired:      "timewait exit",
+		ibcm.ReplyReceived: "replied",
+		ibcm.Established:   "established",
+		ibcm.Rejected:      "rejected",
+		ibcm.Unreachable:   "unreachable",
+		ibcm.Disconnected:  "disconnected",
+		ibcm.TimeWaitExit:  "timewait exit",
 	}
 	return func(e ibcm.Event) {
 		user.last = e
@@ -269,7 +269,7 @@ func (p *pair) do(call func() error) {
 	p.wantErr(nil, call)
 }
 
-func (p *pair) wantReason(e *end, want wire.Reason) {
+func (p *pair) wantReason(e *end, want wire.RejectReason) {
 	p.t.Helper()
 	if e.last.Type != ibcm.Rejected || e.last.Reason != want {
 		p.t.Errorf("the last event is %+v, want a rejection for reason %d", e.last, want)

@@ -46,7 +46,7 @@ func (m *manager) receiveREQ(message *mad.Message, req *wire.REQ) {
 }
 
 // admit checks a REQ and hands it to its listener. It returns the reason for a REJ, or 0.
-func (c *Conn) admit(req *wire.REQ) wire.Reason {
+func (c *Conn) admit(req *wire.REQ) wire.RejectReason {
 	if req.Transport != wire.RC && req.Transport != wire.UC {
 		return wire.RejectBadTransport
 	}
@@ -70,7 +70,7 @@ func (c *Conn) admit(req *wire.REQ) wire.Reason {
 	if !c.insertRemote() {
 		return wire.RejectStale
 	}
-	if c.callListener() == NotHeard {
+	if c.callListener() == NoListener {
 		return wire.RejectNoListener
 	}
 	return 0
@@ -80,7 +80,7 @@ func (c *Conn) admit(req *wire.REQ) wire.Reason {
 func (c *Conn) callListener() Verdict {
 	listener := c.manager.listeners[serviceKey{host: c.Device.Host, service: c.Service}]
 	if listener == nil {
-		return NotHeard
+		return NoListener
 	}
 	verdict := listener(c)
 	if verdict == Busy {

@@ -9,7 +9,7 @@ import (
 
 // Reject refuses a REQ or a REP, or withdraws this end's own, with a REJ. It refuses a SIDR_REQ
 // with a SIDR_REP, which has no room for the reason.
-func (c *Conn) Reject(reason wire.Reason, private []byte) error {
+func (c *Conn) Reject(reason wire.RejectReason, private []byte) error {
 	const op = "reject"
 	rej := wire.REJ{CommIDs: c.ids, Reason: reason, Adapter: c.Device.Adapter.Node.GUID}
 	switch c.state {

@@ -14,7 +14,7 @@ func (p *pair) reject(e *end) {
 
 func TestTheCMRejectsBadRequestsItself(t *testing.T) {
 	const reliableDatagram wire.Transport = 2 << 5
-	for reason, spoil := range map[wire.Reason]func(*pair){
+	for reason, spoil := range map[wire.RejectReason]func(*pair){
 		wire.RejectNoListener:   func(p *pair) { p.request.Service++ },
 		wire.RejectBadTransport: func(p *pair) { p.request.Transport = reliableDatagram },
 		wire.RejectBadMTU:       func(p *pair) { p.request.Primary.MTU.Value = 6 },

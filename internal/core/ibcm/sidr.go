@@ -36,7 +36,7 @@ func (m *manager) receiveSIDRREQ(port *fabric.Port, message *mad.Message, req *w
 		PKey: req.PKey,
 	}}
 	m.byRemoteID[from] = c
-	if c.callListener() == NotHeard {
+	if c.callListener() == NoListener {
 		_ = c.sendSIDRREP(wire.SIDRUnsupported, Params{}) // cannot fail without private data
 	}
 }

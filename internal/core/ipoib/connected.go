@@ -83,7 +83,7 @@ func (c *connection) sendREQ() (err error) {
 // failed or ended, and the next packet starts again from ARP.
 func (c *connection) senderEvent(e ibcm.Event) {
 	n := c.neighbour
-	if e.Type != ibcm.Replied {
+	if e.Type != ibcm.ReplyReceived {
 		n.remove()
 		return
 	}
@@ -97,7 +97,7 @@ func (c *connection) senderEvent(e ibcm.Event) {
 }
 
 func (c *connection) sendRTU() error {
-	if err := c.cm.Ready(c.qp.HW()); err != nil {
+	if err := c.cm.MoveToRTS(c.qp.HW()); err != nil {
 		return err
 	}
 	return c.cm.Confirm()
@@ -117,7 +117,7 @@ func (i *Interface) accept(request *ibcm.Conn) ibcm.Verdict {
 	request.Label = i.Name
 	if why := i.whyRefuse(request); why != "" {
 		i.net.Causes.Addf("%v cannot take a connection: %s", i, why)
-		return ibcm.NotHeard
+		return ibcm.NoListener
 	}
 	c := &connection{owner: i}
 	if err := c.sendREP(request); err != nil {
@@ -159,7 +159,7 @@ func (c *connection) sendREP(request *ibcm.Conn) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := request.Ready(c.qp.HW()); err != nil {
+	if err := request.MoveToRTS(c.qp.HW()); err != nil {
 		return err
 	}
 	if err := postRecv(c.qp, c.recvFrame); err != nil {

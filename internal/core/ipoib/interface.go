@@ -230,7 +230,7 @@ func (i *Interface) refresh() {
 		i.pkey = i.PKey()
 		i.pkeyIndex = index
 		mgid := ib.BroadcastGID(i.pkey)
-		want := wire.MemberRecord{MGID: mgid, PKey: i.pkey, State: wire.FullMember}
+		want := wire.MCMemberRecord{MGID: mgid, PKey: i.pkey, State: wire.FullMember}
 		i.broadcast = i.sa.Join(want, saclient.ToJoin, i.broadcastChanged)
 	}
 }

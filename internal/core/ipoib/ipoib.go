@@ -149,8 +149,8 @@ func (i *Interface) RemoveChild(key ib.PKey) error {
 	return nil
 }
 
-// Hurry makes every interface that is backing off from a join try again now.
-func (l *Layer) Hurry() {
+// RetryJoinsNow makes every interface that is backing off from a join try again now.
+func (l *Layer) RetryJoinsNow() {
 	for _, all := range l.hosts {
 		for _, i := range all {
 			if i.retry.Running() {

@@ -110,7 +110,7 @@ func (i *Interface) makeQueues() (err error) {
 
 // readyDatagrams takes the UD QP from any state to RTS, and attaches it to the broadcast group,
 // whose Q_Key it takes.
-func (i *Interface) readyDatagrams(broadcast *wire.MemberRecord) error {
+func (i *Interface) readyDatagrams(broadcast *wire.MCMemberRecord) error {
 	i.qkey = broadcast.QKey
 	qp := i.ud.HW()
 	attr := ib.QPAttr{Port: i.Port.Num, PKeyIndex: i.pkeyIndex, QKey: i.qkey}

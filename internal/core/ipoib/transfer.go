@@ -22,7 +22,7 @@ func (i *Interface) Send(length int, sum Checksum) {
 		i.Dropf("it has no carrier, and waits for %s", i.carrierNeeds())
 		return
 	}
-	if i.net.Watched() || !sum.fitsHeader() {
+	if i.net.HasTaps() || !sum.fitsHeader() {
 		sum.complete(packet)
 		sum = Checksum{}
 	}

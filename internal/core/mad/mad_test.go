@@ -139,7 +139,7 @@ func TestRegistrationsThatAreRefused(t *testing.T) {
 		"QP2":              {QP: 2},
 		"an SMP on QP1":    {QP: ib.QP1, Class: wire.ClassSubnet},
 		"no OUI":           {QP: ib.QP1, Class: vendorClass},
-		"RMPP for the CM":  {QP: ib.QP1, Class: wire.ClassConnection, RMPP: true},
+		"RMPP for the CM":  {QP: ib.QP1, Class: wire.ClassCM, RMPP: true},
 		"a method in use":  vendorAgent(nil, wire.MethodSet, wire.MethodGet),
 		"an unknown class": {QP: ib.QP1, Class: 0x60},
 	} {
@@ -197,7 +197,7 @@ func TestLongMessagesSurviveBadLinksBothWays(t *testing.T) {
 func TestAReceiverWithoutRoomStopsTheSender(t *testing.T) {
 	f := FromYAML(t, Ring)
 	server := echo(f, "b")
-	f.Net.Do(func() { _ = server.Pool.HW().Take(PoolSize - 4096) })
+	f.Net.Do(func() { _ = server.Pool.HW().Reserve(PoolSize - 4096) })
 	client := f.Agent("a", vendorAgent(nil))
 	request := long(make([]byte, 10_000), f.To("b", ib.QP1))
 	_, err := client.Call(t.Context(), request, mad.RetryPolicy{Timeout: time.Minute})

@@ -52,8 +52,8 @@ func NewPool(ctx *device.Context, size int) (*Pool, error) {
 	return device.NewResource(ctx, device.KindPool, build)
 }
 
-// Take reserves n bytes, or fails with ENOMEM.
-func (b *Buffers) Take(n int) error {
+// Reserve reserves n bytes, or fails with ENOMEM.
+func (b *Buffers) Reserve(n int) error {
 	if n > b.size-b.used {
 		return cause.Refuse("take a MAD buffer", syscall.ENOMEM,
 			"%d bytes are wanted, and %d of the pool's %d are in use", n, b.used, b.size)
@@ -62,8 +62,8 @@ func (b *Buffers) Take(n int) error {
 	return nil
 }
 
-// Give releases n reserved bytes.
-func (b *Buffers) Give(n int) { b.used -= n }
+// Release releases n reserved bytes.
+func (b *Buffers) Release(n int) { b.used -= n }
 
 // Used returns how many bytes are reserved.
 func (b *Buffers) Used() int { return b.used }

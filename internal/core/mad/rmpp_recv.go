@@ -51,7 +51,7 @@ func (a *Endpoint) receiveData(m *Message, r wire.RMPP) *Message {
 		in.dropOutOfOrder(m, r)
 		return nil
 	}
-	if err := a.pool.Take(wire.MADSize); err != nil {
+	if err := a.pool.Reserve(wire.MADSize); err != nil {
 		a.Port.dropf(m, "%s has no room for it: %v", a.who(), err)
 		a.sendControl(m, wire.RMPP{Type: wire.RMPPStop, Status: wire.RMPPNoResources})
 		in.release()
@@ -127,7 +127,7 @@ func (in *incoming) complete(m *Message, r wire.RMPP) *Message {
 	if padding := payloadSize - int(r.Extent); padding > 0 && padding <= dataPerSegment(m) {
 		whole.Bytes = whole.Bytes[:len(whole.Bytes)-padding]
 	}
-	in.agent.pool.Give(in.reserved)
+	in.agent.pool.Release(in.reserved)
 	in.reserved = 0
 	in.message.Bytes = nil
 	in.timer.Start(cleanupTimeout)
@@ -140,6 +140,6 @@ func (in *incoming) sendACK(to *Message) {
 
 func (in *incoming) release() {
 	in.timer.Stop()
-	in.agent.pool.Give(in.reserved)
+	in.agent.pool.Release(in.reserved)
 	delete(in.agent.incoming, in.key)
 }

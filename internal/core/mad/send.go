@@ -111,7 +111,7 @@ func (o *outgoing) sendOnce() error {
 // start makes the first try of a message, and keeps it until finish.
 func (o *outgoing) start() error {
 	a := o.agent
-	if err := a.pool.Take(len(o.message.Bytes)); err != nil {
+	if err := a.pool.Reserve(len(o.message.Bytes)); err != nil {
 		return err
 	}
 	if a.outgoing == nil {
@@ -182,7 +182,7 @@ func (o *outgoing) finish(response *Message, err error) {
 	}
 	delete(a.outgoing, o.key)
 	o.timer.Stop()
-	a.pool.Give(len(o.message.Bytes))
+	a.pool.Release(len(o.message.Bytes))
 	o.response = response
 	o.err = err
 	if o.done != nil {

@@ -48,7 +48,7 @@ func (id *ID) Connect(p ibcm.Params) error {
 
 // connEvent raises the ID's event for one of its connection's.
 func (id *ID) connEvent(e ibcm.Event) {
-	if e.Type == ibcm.Expired {
+	if e.Type == ibcm.TimeWaitExit {
 		if id.state == disconnected {
 			id.raise(Event{Type: TimeWaitExit})
 		}
@@ -63,7 +63,7 @@ func (id *ID) connEvent(e ibcm.Event) {
 			"its connection manager does not answer")
 	}
 	switch {
-	case e.Type == ibcm.Replied:
+	case e.Type == ibcm.ReplyReceived:
 		out.Type = ConnectResponse
 		out.Params = swapResources(id.conn.Remote)
 	case e.Type == ibcm.Established && id.isDatagram():
@@ -115,7 +115,7 @@ func (id *ID) accept(p *ibcm.Params) error {
 }
 
 // Reject refuses a ConnectRequest or a ConnectResponse.
-func (id *ID) Reject(reason wire.Reason, private []byte) error {
+func (id *ID) Reject(reason wire.RejectReason, private []byte) error {
 	if err := id.checkState("reject", connected); err != nil {
 		return err
 	}

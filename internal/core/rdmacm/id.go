@@ -72,8 +72,8 @@ type ID struct {
 	PeerGID   ib.GID            // the GID that Dst has resolved to
 	Paths     []wire.PathRecord // the primary path, and perhaps an alternate
 	Options
-	// Room, if set, reports whether a listener's backlog has room for another request.
-	Room func() bool
+	// BacklogHasRoom, if set, reports whether a listener's backlog has room for another request.
+	BacklogHasRoom func() bool
 
 	host    *Host
 	owner   device.Owner
@@ -191,11 +191,11 @@ func (id *ID) SetOptions(o Options) error {
 	return nil
 }
 
-// Anchor is the device.HWObject by which an ID appears among the objects of an adapter.
-type Anchor struct{ *ID }
+// DeviceObject is the device.HWObject by which an ID appears among the objects of an adapter.
+type DeviceObject struct{ *ID }
 
 // Destroy implements device.HWObject. It does nothing, since an ID outlives its adapter.
-func (Anchor) Destroy() {}
+func (DeviceObject) Destroy() {}
 
 // attach ties the ID to an interface, unless it is tied to one already.
 func (id *ID) attach(i Interface) error {
@@ -224,7 +224,7 @@ func (id *ID) openContext(d *device.Device, onEvent hca.PortHandler) (*device.Co
 	if err != nil {
 		return nil, err
 	}
-	build := func(*hca.Adapter) (Anchor, error) { return Anchor{ID: id}, nil }
+	build := func(*hca.Adapter) (DeviceObject, error) { return DeviceObject{ID: id}, nil }
 	if _, err := device.NewResource(ctx, device.KindConnection, build); err != nil {
 		ctx.Close()
 		return nil, err

@@ -75,7 +75,7 @@ func (b *binding) handleRequest(conn *ibcm.Conn) ibcm.Verdict {
 				id, id.Src, err)
 		}
 	}
-	return ibcm.NotHeard
+	return ibcm.NoListener
 }
 
 // matchRequest returns the local and the remote address of a request's new ID, or why the request
@@ -133,7 +133,7 @@ func (id *ID) covers(a Addr) bool {
 // newChild makes the ID for a request, and raises the listener's ConnectRequest.
 func (id *ID) newChild(conn *ibcm.Conn, src, dst Addr) ibcm.Verdict {
 	causes := &id.host.net.Causes
-	if id.Room != nil && !id.Room() {
+	if id.BacklogHasRoom != nil && !id.BacklogHasRoom() {
 		causes.Addf("%v left a request for %v to be repeated: "+
 			"its backlog is full of requests that the program has not read", id, src)
 		return ibcm.Busy

@@ -61,7 +61,7 @@ func (id *ID) Join(a Addr, state wire.JoinState) (*Membership, error) {
 	m := &Membership{id: id}
 	id.groups = append(id.groups, m)
 	m.pending.begin(id, "the subnet administrator to let it join the group %v", a.IP)
-	client.Group(ib.BroadcastGID(id.PKey), func(broadcast wire.MemberRecord, err error) {
+	client.Group(ib.BroadcastGID(id.PKey), func(broadcast wire.MCMemberRecord, err error) {
 		if err != nil {
 			m.changed(err)
 			return

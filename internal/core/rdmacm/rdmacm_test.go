@@ -194,7 +194,7 @@ func TestBacklogStaleConnectionsAndSilence(t *testing.T) {
 		f := FromYAML(t, Ring)
 		l, child := listen(f)
 		room := false
-		l.Room = func() bool { return room }
+		l.BacklogHasRoom = func() bool { return room }
 		first := route(f, "a", "b").connect(100)
 		f.WantCause("backlog is full")
 		f.Net.Do(func() { room = true })

@@ -31,9 +31,9 @@ const (
 )
 
 // Group queries for a group's MCMemberRecord, without joining it.
-func (c *Client) Group(gid ib.GID, done func(wire.MemberRecord, error)) (cancel func()) {
-	want := wire.MemberRecord{MGID: gid}
-	request := wire.NewQuery(wire.MethodGet, wire.AttrMemberRecord, &want, wire.MemberMGID)
+func (c *Client) Group(gid ib.GID, done func(wire.MCMemberRecord, error)) (cancel func()) {
+	want := wire.MCMemberRecord{MGID: gid}
+	request := wire.NewQuery(wire.MethodGet, wire.AttrMCMemberRecord, &want, wire.MemberMGID)
 	return query(c, "find group "+gid.String(), request, multicastTimeout, done)
 }
 
@@ -41,7 +41,7 @@ func (c *Client) Group(gid ib.GID, done func(wire.MemberRecord, error)) (cancel 
 // of its users have left.
 type Membership struct {
 	// Record is the SA's description of the group, once the join has succeeded.
-	Record wire.MemberRecord
+	Record wire.MCMemberRecord
 
 	client  *Client
 	state   wire.JoinState // as this user asked; Record has the whole port's
@@ -55,7 +55,7 @@ type Membership struct {
 // Join joins a group. changed is called when the join has succeeded or failed, and later with
 // ENETRESET if the membership is lost. Any error ends the membership.
 func (c *Client) Join(
-	want wire.MemberRecord, components wire.Components, changed func(error),
+	want wire.MCMemberRecord, components wire.ComponentMask, changed func(error),
 ) *Membership {
 	want.PortGID = c.port.GID()
 	m := &Membership{Record: want, client: c, state: want.State, changed: changed}
@@ -65,12 +65,12 @@ func (c *Client) Join(
 			cancel() // a retry of that leave would undo this join
 		}
 	}
-	request := wire.NewQuery(wire.MethodSet, wire.AttrMemberRecord, &want, components)
+	request := wire.NewQuery(wire.MethodSet, wire.AttrMCMemberRecord, &want, components)
 	query(c, "join group "+want.MGID.String(), request, multicastTimeout, m.joinDone)
 	return m
 }
 
-func (m *Membership) joinDone(record wire.MemberRecord, err error) {
+func (m *Membership) joinDone(record wire.MCMemberRecord, err error) {
 	if err != nil {
 		m.fail(err)
 		if m.mustLeave {
@@ -143,7 +143,7 @@ func (m *Membership) sendLeave() {
 	if leave.State == 0 {
 		return
 	}
-	done := func(_ wire.MemberRecord, err error) {
+	done := func(_ wire.MCMemberRecord, err error) {
 		delete(c.leaving, &leave)
 		// A port that has lost its link has left its groups anyway.
 		if err != nil && !errors.Is(err, syscall.ECANCELED) && !errors.Is(err, syscall.ENETDOWN) {
@@ -152,10 +152,10 @@ func (m *Membership) sendLeave() {
 		}
 	}
 	if c.leaving == nil {
-		c.leaving = map[*wire.MemberRecord]func(){}
+		c.leaving = map[*wire.MCMemberRecord]func(){}
 	}
 	const components = wire.MemberMGID | wire.MemberPortGID | wire.MemberState
-	request := wire.NewQuery(wire.MethodDelete, wire.AttrMemberRecord, &leave, components)
+	request := wire.NewQuery(wire.MethodDelete, wire.AttrMCMemberRecord, &leave, components)
 	c.leaving[&leave] = query(c, "leave a group", request, multicastTimeout, done)
 }
 

@@ -19,8 +19,8 @@ type member struct {
 	told []error
 }
 
-func groupRecord(state wire.JoinState) wire.MemberRecord {
-	return wire.MemberRecord{
+func groupRecord(state wire.JoinState) wire.MCMemberRecord {
+	return wire.MCMemberRecord{
 		MGID:  ib.GID{0xff, 0x12, 15: 1},
 		PKey:  ib.DefaultPKey,
 		QKey:  0x77,
@@ -29,14 +29,14 @@ func groupRecord(state wire.JoinState) wire.MemberRecord {
 }
 
 // startJoin needs the Loop held.
-func (r *rig) startJoin(want wire.MemberRecord, components wire.Components) *member {
+func (r *rig) startJoin(want wire.MCMemberRecord, components wire.ComponentMask) *member {
 	m := new(member)
 	m.Membership = r.client.Join(want, components, func(err error) { m.told = append(m.told, err) })
 	return m
 }
 
 // join joins a group, and creates it if need be.
-func (r *rig) join(want wire.MemberRecord) (m *member) {
+func (r *rig) join(want wire.MCMemberRecord) (m *member) {
 	r.t.Helper()
 	r.do(func() { m = r.startJoin(want, saclient.ToCreate) })
 	r.wantTold(m, nil)
@@ -57,7 +57,7 @@ func (r *rig) wantGroup(want bool) {
 	gid := groupRecord(0).MGID
 	exists := false
 	r.do(func() {
-		r.client.Group(gid, func(got wire.MemberRecord, _ error) { exists = got.MGID == gid })
+		r.client.Group(gid, func(got wire.MCMemberRecord, _ error) { exists = got.MGID == gid })
 	})
 	if exists != want {
 		r.t.Errorf("the group exists: %v, want %v", exists, want)
@@ -112,7 +112,7 @@ func TestThePortLeavesWithItsLastUser(t *testing.T) {
 		}{{second, wire.FullMember}, {sender, wire.SendOnlyFullMember}} {
 			r.do(step.member.Leave)
 			request := r.wantRequests(wire.MethodDelete)[0]
-			got := wire.Unpack[wire.MemberRecord](request[wire.AdminHeaderSize:]).State
+			got := wire.Unpack[wire.MCMemberRecord](request[wire.SAHeaderSize:]).State
 			if got != step.state {
 				t.Errorf("the port gave up the join state %v, want %v", got, step.state)
 			}

@@ -37,7 +37,7 @@ type Client struct {
 	agent   *mad.Endpoint
 	members []*Membership
 	// leaving has the leave requests that are in flight, each with the function that cancels it.
-	leaving map[*wire.MemberRecord]func()
+	leaving map[*wire.MCMemberRecord]func()
 }
 
 // On returns the client of a device's port, creating it on first use. It lasts until the device
@@ -106,7 +106,7 @@ func query[T any, P recordPointer[T]](
 				uint16(status), explainStatus(status)))
 			return
 		}
-		done(wire.Unpack[T, P](response.MAD()[wire.AdminHeaderSize:]), nil)
+		done(wire.Unpack[T, P](response.MAD()[wire.SAHeaderSize:]), nil)
 	})
 }
 

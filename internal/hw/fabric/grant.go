@@ -52,7 +52,7 @@ type Route []*Port
 // to a LID, and appends it to route. It returns the adapter's port that they would reach. That is
 // nil if they would be dropped, cross an impaired link, leave this process or be seen by a tap.
 func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *Port) {
-	if p.Node.Net.Watched() {
+	if p.Node.Net.HasTaps() {
 		return route, nil
 	}
 	out := p

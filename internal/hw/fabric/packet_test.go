@@ -71,7 +71,7 @@ func TestTaps(t *testing.T) {
 	r.send(newPacket(lidB, 1500))
 
 	got := [...]int{len(frames[0]), len(frames[1]), len(frames[2])}
-	if want := [...]int{2, 4, 0}; got != want || r.net.Watched() {
+	if want := [...]int{2, 4, 0}; got != want || r.net.HasTaps() {
 		t.Fatalf("the taps saw %v packets, want %v", got, want)
 	}
 	last := take(r.b)[1]

@@ -39,8 +39,8 @@ func (n *Network) RemoveTap(t *Tap) {
 	}
 }
 
-// Watched reports whether there is any tap.
-func (n *Network) Watched() bool { return len(n.taps) > 0 }
+// HasTaps reports whether there is any tap.
+func (n *Network) HasTaps() bool { return len(n.taps) > 0 }
 
 // tap gives the taps a packet that passes the port.
 func (p *Port) tap(pkt *Packet) {

@@ -98,7 +98,7 @@ func (qp *QP) withRemoteReason(status ib.WCStatus, why error) error {
 // noteFailure records that a send request has failed. That is a program's misuse unless the fabric
 // or an injected fault could be the cause.
 func (qp *QP) noteFailure(w *wqe, status ib.WCStatus, why error) {
-	misuse := status < ib.WCRetryExceededErr && !errors.Is(why, errInjected) && !qp.config.Own
+	misuse := status < ib.WCRetryExceededErr && !errors.Is(why, errInjected) && !qp.config.Internal
 	qp.adapter.net.Causes.Logf(misuse, "%v on %v failed with %v: %v", w.Op, qp, status, why)
 }
 
@@ -117,7 +117,7 @@ func (qp *QP) explainNAK(p *fabric.Packet) string {
 
 // noteAbandoned records that send requests will never complete, and what they were waiting for.
 func (qp *QP) noteAbandoned(how string) {
-	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Own {
+	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Internal {
 		return
 	}
 	text := fmt.Sprintf("%v was %s with send requests outstanding, which therefore never complete", qp, how)
@@ -136,7 +136,7 @@ func (qp *QP) lastWait() string {
 // noteFlush records that a move to Error will flush send requests. That it flushes receives is
 // how every connection ends, and needs no cause.
 func (qp *QP) noteFlush() {
-	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Own || qp.attr.State == ib.StateError {
+	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Internal || qp.attr.State == ib.StateError {
 		return
 	}
 	qp.req.flushLogged = true
@@ -146,7 +146,7 @@ func (qp *QP) noteFlush() {
 
 // noteLateSend records, once, that a request is flushed without having started.
 func (qp *QP) noteLateSend() {
-	if qp.req.flushLogged || qp.config.Own {
+	if qp.req.flushLogged || qp.config.Internal {
 		return
 	}
 	qp.req.flushLogged = true

@@ -92,7 +92,7 @@ func (qp *QP) handleFault(p *fabric.Packet, f *fault) {
 // cannot go back (class E).
 func (qp *QP) discardTooLong(p *fabric.Packet, f *fault) {
 	qp.port().Dropf(p, "%v", f.why)
-	if !qp.config.Own {
+	if !qp.config.Internal {
 		qp.adapter.net.Causes.Misusef("%v discarded a message: %v", qp, f.why)
 	}
 	qp.resp.kind = 0

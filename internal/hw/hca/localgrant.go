@@ -30,13 +30,13 @@ func (l *localGrantee) Revoke() GrantReport {
 // Traffic implements Grantee.
 func (l *localGrantee) Traffic() (out, back fabric.Traffic) { return l.report.Out, l.report.Back }
 
-// Express carries out a send, an RDMA write or an RDMA read under a grant, at once and without
+// TryDirect carries out a send, an RDMA write or an RDMA read under a grant, at once and without
 // packets, if it has at most one SGE on each side and passes every check. Otherwise it reports
 // false, and the caller must post the request, so that the transport runs it or reports its error.
 //
 // It never yields the Loop, so the caller must keep the lengths of a run of requests within
 // SliceBytes.
-func (qp *QP) Express(wr *ib.SendWR) bool {
+func (qp *QP) TryDirect(wr *ib.SendWR) bool {
 	if !qp.mayBypassQueue(wr) || !qp.acquireLocalGrant() {
 		return false
 	}

@@ -14,7 +14,7 @@ import (
 
 // direct offers a request to the in-process direct path, and reports whether that carried it out.
 func (e *end) direct(wr ib.SendWR) (done bool) {
-	e.Net.Do(func() { done = e.qp.Express(&wr) })
+	e.Net.Do(func() { done = e.qp.TryDirect(&wr) })
 	return done
 }
 

@@ -24,7 +24,7 @@ type QPConfig struct {
 	SignalAll      bool       // every send request gets a completion (sq_sig_all)
 	Port           ib.PortNum // only for SMI and GSI
 	Owner          string     // names the QP's user in causes
-	Own            bool       // it belongs to the stack itself, as QP1 does, and not to a program
+	Internal       bool       // it belongs to the stack itself, as QP1 does, and not to a program
 	OnEvent        ib.EventHandler
 }
 

@@ -39,7 +39,7 @@ func (s *timeSlice) doorbellAnswered() {
 // since a queue can be granted only between requests. The stack's own QPs never yield: their
 // callers count on a datagram having gone when the Loop is released.
 func (qp *QP) mustYield(w *wqe) bool {
-	if qp.adapter.timeSlice.spent < SliceBytes || qp.config.Own {
+	if qp.adapter.timeSlice.spent < SliceBytes || qp.config.Internal {
 		return false
 	}
 	return w == nil || int(w.end-qp.req.sent)*qp.mtu().Bytes() > SliceBytes

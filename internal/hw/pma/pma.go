@@ -41,8 +41,8 @@ func Serve(at *fabric.Port, m *wire.MAD) wire.Status {
 		counters := wire.Unpack[wire.PortCounters](data)
 		defer wire.Pack(data, &counters)
 		return serveCounters(at, m, &counters)
-	case attr == wire.AttrExtendedCounters:
-		counters := wire.Unpack[wire.ExtendedCounters](data)
+	case attr == wire.AttrPortCountersExtended:
+		counters := wire.Unpack[wire.PortCountersExtended](data)
 		defer wire.Pack(data, &counters)
 		return serveCounters(at, m, (*wire.PortCounters)(&counters))
 	}

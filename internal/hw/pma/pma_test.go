@@ -62,8 +62,8 @@ func TestOnlyTheExtendedCountersPass32Bits(t *testing.T) {
 	if got := wire.Unpack[wire.PortCounters](serve(t, node, m)); got.Values[ib.SentWords] != math.MaxUint32 {
 		t.Errorf("PortCounters has %d words, and should saturate", got.Values[ib.SentWords])
 	}
-	m = request(wire.MethodGet, wire.AttrExtendedCounters, &wire.ExtendedCounters{Port: 1})
-	if got := wire.Unpack[wire.ExtendedCounters](serve(t, node, m)); got.Values[ib.SentWords] != manyWords {
+	m = request(wire.MethodGet, wire.AttrPortCountersExtended, &wire.PortCountersExtended{Port: 1})
+	if got := wire.Unpack[wire.PortCountersExtended](serve(t, node, m)); got.Values[ib.SentWords] != manyWords {
 		t.Errorf("PortCountersExtended has %d words", got.Values[ib.SentWords])
 	}
 }

@@ -109,13 +109,13 @@ func (a *Agent) serve(in *fabric.Port, smp *wire.SMP) wire.Status {
 		return r.guidInfo()
 	case attr == wire.AttrPKeyTable:
 		return r.pkeyTable()
-	case attr == wire.AttrLaneMap:
+	case attr == wire.AttrSLToVLTable:
 		return r.constant(wire.Block{}, "there is one data VL, so every SL must map to VL 0")
 	case attr == wire.AttrSwitchInfo && sw != nil:
 		return r.switchInfo(sw)
-	case attr == wire.AttrLinearTable && sw != nil:
+	case attr == wire.AttrLFT && sw != nil:
 		return r.linearTable(sw)
-	case attr == wire.AttrMulticastTable && sw != nil:
+	case attr == wire.AttrMFT && sw != nil:
 		return r.multicastTable(sw)
 	}
 	return r.refuse(wire.StatusBadAttribute, "%s", whyNotServed(m.Attribute()))
@@ -126,7 +126,7 @@ func whyNotServed(attr wire.Attribute) string {
 	switch attr {
 	case wire.AttrNodeDescription, wire.AttrNodeInfo:
 		return "that attribute cannot be set"
-	case wire.AttrSwitchInfo, wire.AttrLinearTable, wire.AttrMulticastTable:
+	case wire.AttrSwitchInfo, wire.AttrLFT, wire.AttrMFT:
 		return "only a switch has that attribute"
 	case wire.AttrSMInfo:
 		return "no subnet manager runs on that port"

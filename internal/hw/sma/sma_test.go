@@ -104,11 +104,11 @@ func TestPortsAreDisabledEnabledAndSlowed(t *testing.T) {
 // Whatever they do to the ports' settings, the fabric comes to rest and answers.
 func FuzzManagement(f *testing.F) {
 	const toManager, viaQP1 = 2 << 1, 1
-	for attr := wire.AttrClassPortInfo; attr <= wire.AttrMemberRecord; attr++ {
+	for attr := wire.AttrClassPortInfo; attr <= wire.AttrMCMemberRecord; attr++ {
 		f.Add(wire.NewDirectedSMP(wire.MethodSet, attr, 1, []ib.PortNum{1, 2})[:], uint8(0))
 		f.Add(wire.NewMAD(wire.ClassSubnet, wire.MethodGet, attr, 0)[:], uint8(attr))
 		for _, method := range []wire.Method{wire.MethodGetTable, wire.MethodSet} {
-			query := wire.NewQuery(method, attr, new(wire.Block), wire.Components(attr%2)*0x1ffff)
+			query := wire.NewQuery(method, attr, new(wire.Block), wire.ComponentMask(attr%2)*0x1ffff)
 			f.Add(query[:], uint8(toManager|viaQP1))
 		}
 	}

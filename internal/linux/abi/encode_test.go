@@ -31,9 +31,9 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(text[:length]))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		checkRoundTrip[IoctlHeader](t, b)  // its memory is its encoding
-		checkRoundTrip[Registration](t, b) // Go pads it, and C does not
-		checkRoundTrip[Handle](t, b)       // it is not a structure
+		checkRoundTrip[IoctlHeader](t, b) // its memory is its encoding
+		checkRoundTrip[MADRegReq](t, b)   // Go pads it, and C does not
+		checkRoundTrip[Handle](t, b)      // it is not a structure
 	})
 }
 

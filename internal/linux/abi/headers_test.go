@@ -124,8 +124,8 @@ func TestStructuresMatchTheKernelsHeaders(t *testing.T) {
 		{value: AsyncEvent{}, name: "ib_uverbs_async_event_desc"},
 		{value: MapInfo{}, name: "mminfo"},
 		{value: MADHeader{}, name: "ib_user_mad_hdr"},
-		{value: Registration{}, name: "ib_user_mad_reg_req", partial: true},
-		{value: Registration2{}, name: "ib_user_mad_reg_req2"},
+		{value: MADRegReq{}, name: "ib_user_mad_reg_req", partial: true},
+		{value: MADRegReq2{}, name: "ib_user_mad_reg_req2"},
 		{value: UserPathRec{}, name: "ib_user_path_rec"},
 		{value: PathRecData{}, name: "ib_path_rec_data"},
 		{value: CMHeader{}, name: "rdma_ucm_cmd_hdr"},
@@ -266,7 +266,7 @@ func TestConstantsMatchTheKernelsHeaders(t *testing.T) {
 		"IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL": PathPrimary,
 		"sizeof(struct ib_user_mad_hdr)":                        MADHeaderSize,
 		"sizeof(struct ib_user_mad_hdr_old)":                    OldMADHeaderSize,
-		"offsetof(struct ib_user_mad_reg_req2, flags)":          Registration2FlagsAt,
+		"offsetof(struct ib_user_mad_reg_req2, flags)":          MADRegReq2FlagsOffset,
 	} {
 		a.add("(%s) == %dULL", expression, value)
 	}

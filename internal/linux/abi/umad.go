@@ -47,9 +47,9 @@ const (
 	OldMADHeaderSize = 56
 )
 
-// Registration is struct ib_user_mad_reg_req, the argument of RegisterAgent, without the byte that
+// MADRegReq is struct ib_user_mad_reg_req, the argument of RegisterAgent, without the byte that
 // pads its end.
-type Registration struct {
+type MADRegReq struct {
 	ID      AgentID   `c:"id"`
 	Methods [2]uint64 `c:"method_mask"`
 	QPN     uint8     `c:"qpn"`
@@ -59,8 +59,8 @@ type Registration struct {
 	RMPP    uint8     `c:"rmpp_version"`
 }
 
-// Registration2 is struct ib_user_mad_reg_req2, the argument of RegisterAgent2.
-type Registration2 struct {
+// MADRegReq2 is struct ib_user_mad_reg_req2, the argument of RegisterAgent2.
+type MADRegReq2 struct {
 	ID      AgentID `c:"id"`
 	QPN     ib.QPN  `c:"qpn"`
 	Class   uint8   `c:"mgmt_class"`
@@ -77,5 +77,5 @@ type Registration2 struct {
 // segments and reassembles its own MADs.
 const UserRMPP = 1
 
-// Registration2FlagsAt is the offset of Flags in a Registration2.
-const Registration2FlagsAt = 12
+// MADRegReq2FlagsOffset is the offset of Flags in a Registration2.
+const MADRegReq2FlagsOffset = 12

@@ -45,7 +45,7 @@ type Device interface {
 }
 
 // Opener is a driver's open method. It too returns EAGAIN to block.
-type Opener func(pid int, queue Outlet) (Device, error)
+type Opener func(pid int, queue ReadQueue) (Device, error)
 
 // Server holds the open files of one fabric.
 type Server struct {
@@ -150,7 +150,7 @@ func (f *File) open(call *seccomp.Call, kind seccomp.Kind, flags int, open Opene
 		return 0, os.NewSyscallError("reopen a pipe", err)
 	}
 	defer unix.Close(fd)
-	return call.GiveIn(fd, call.FDRanges().CharDevs, flags)
+	return call.AddFDIn(fd, call.FDRanges().CharDevs, flags)
 }
 
 // File returns the open device whose pipe has an id, or nil.

@@ -28,7 +28,7 @@ const devicePath = "/chardev-test/echo"
 
 // echo is a device whose reads return what has been written, one message at a time.
 type echo struct {
-	queue    Outlet
+	queue    ReadQueue
 	pid      int
 	messages []string
 	closes   int
@@ -46,12 +46,12 @@ func (e *echo) Read(c Caller, to ib.Addr, _ int) (int, error) {
 	message := e.messages[0]
 	e.messages = e.messages[1:]
 	e.queue.SetReadable(len(e.messages) > 0)
-	return len(message), c.Out([]byte(message), to)
+	return len(message), c.CopyOut([]byte(message), to)
 }
 
 func (e *echo) Write(c Caller, from ib.Addr, size int) (int, error) {
 	b := make([]byte, size)
-	if err := c.In(b, from); err != nil {
+	if err := c.CopyIn(b, from); err != nil {
 		return 0, err
 	}
 	e.add(string(b))
@@ -63,7 +63,7 @@ func (e *echo) Ioctl(c Caller, request uint32, arg ib.Addr) error {
 	if arg == 0 {
 		return unix.ENOTTY
 	}
-	return c.Out(abi.Encode(request), arg)
+	return c.CopyOut(abi.Encode(request), arg)
 }
 
 func (e *echo) Close() { e.closes++ }
@@ -95,7 +95,7 @@ func (r *rig) handle(call *seccomp.Call) {
 	switch call.Op {
 	case seccomp.Open:
 		if path, _ := call.Thread.ReadString(call.Args[1].Addr()); path == devicePath {
-			r.server.Open(call, seccomp.KindStream, abi.CMNumber(), call.Args[2].Int(), r.openEcho)
+			r.server.Open(call, seccomp.KindCharDev, abi.CMNumber(), call.Args[2].Int(), r.openEcho)
 			return
 		}
 	case seccomp.Read, seccomp.Write, seccomp.Ioctl:
@@ -109,7 +109,7 @@ func (r *rig) handle(call *seccomp.Call) {
 	call.Continue()
 }
 
-func (r *rig) openEcho(pid int, queue Outlet) (Device, error) {
+func (r *rig) openEcho(pid int, queue ReadQueue) (Device, error) {
 	if r.openErr != nil {
 		return nil, r.openErr
 	}
@@ -179,7 +179,7 @@ func TestOpenGivesAMarkedPipeAtAReservedNumber(t *testing.T) {
 	r := start(t)
 	fd := r.MustOpen(devicePath, unix.O_RDWR|unix.O_CLOEXEC)
 	mode, _ := r.Thread.FileMode(fd)
-	if !r.FDRanges.CharDevs.Has(fd) || seccomp.KindOf(mode) != seccomp.KindStream || !r.CloseOnExec(fd) {
+	if !r.FDRanges.CharDevs.Has(fd) || seccomp.KindOf(mode) != seccomp.KindCharDev || !r.CloseOnExec(fd) {
 		t.Errorf("got descriptor %d, of mode %#o", fd, mode)
 	}
 	r.do(func() {

@@ -19,15 +19,15 @@ func badPointer(err error) error {
 	return cause.Refuse("reach the program's memory", unix.EFAULT, "%v", err)
 }
 
-// In reads the caller's memory, as copy_from_user does. Its error is an EFAULT.
-func (c Caller) In(b []byte, from ib.Addr) error { return badPointer(c.Memory.Read(b, from)) }
+// CopyIn reads the caller's memory, as copy_from_user does. Its error is an EFAULT.
+func (c Caller) CopyIn(b []byte, from ib.Addr) error { return badPointer(c.Memory.Read(b, from)) }
 
-// Out writes the caller's memory, as copy_to_user does. Its error is an EFAULT.
-func (c Caller) Out(b []byte, to ib.Addr) error { return badPointer(c.Memory.Write(b, to)) }
+// CopyOut writes the caller's memory, as copy_to_user does. Its error is an EFAULT.
+func (c Caller) CopyOut(b []byte, to ib.Addr) error { return badPointer(c.Memory.Write(b, to)) }
 
 // CopyInValue reads a structure from the caller's memory.
 func CopyInValue[T any](c Caller, from ib.Addr) (v T, err error) {
 	b := make([]byte, binary.Size(v))
-	err = c.In(b, from)
+	err = c.CopyIn(b, from)
 	return abi.Decode[T](b), err
 }

@@ -77,9 +77,9 @@ func (p *pipe) close() {
 	}
 }
 
-// Outlet is how a Device shows what there is to read. It stands for a Linux driver's poll method
+// ReadQueue is how a Device shows what there is to read. It stands for a Linux driver's poll method
 // and its wake-ups. A device that has no packets to post needs only SetReadable.
-type Outlet interface {
+type ReadQueue interface {
 	// Post puts a packet in the pipe, if it can. It must be what any read of MaxPosted bytes
 	// would return after those already posted. The program may then read it without the Device.
 	Post(packet []byte) bool

@@ -68,7 +68,7 @@ func serveOneCommand() error {
 	if err != nil {
 		return err
 	}
-	_, fds := Greet(conn)
+	_, fds := ReadGreeting(conn)
 	ServeCommand(conn, fds, service)
 	return service.Close()
 }

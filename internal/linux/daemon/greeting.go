@@ -39,9 +39,9 @@ func Open(name string, purpose Purpose) (*net.UnixConn, error) {
 	return conn, nil
 }
 
-// Greet reads the greeting that [Open] has sent. The caller must close the descriptors. If the
+// ReadGreeting reads the greeting that [Open] has sent. The caller must close the descriptors. If the
 // client has sent nothing, the purpose is 0.
-func Greet(conn *net.UnixConn) (purpose Purpose, fds []int) {
+func ReadGreeting(conn *net.UnixConn) (purpose Purpose, fds []int) {
 	const maxFDs, fdSize = 3, 4
 	greeting := make([]byte, 1)
 	control := make([]byte, unix.CmsgSpace(maxFDs*fdSize))

@@ -24,7 +24,7 @@ func TestOnlyACommandsGreetingCarriesTheStandardDescriptors(t *testing.T) {
 	for want, wantFDs := range map[Purpose]int{Control: 0, Down: 0, Command: 3} {
 		conn, err := Open("a", want)
 		check(t, err)
-		purpose, fds := Greet(accept(t, l))
+		purpose, fds := ReadGreeting(accept(t, l))
 		if purpose != want || len(fds) != wantFDs {
 			t.Errorf("got %q with %d descriptors, want %q with %d", purpose, len(fds), want, wantFDs)
 		}
@@ -66,7 +66,7 @@ func FuzzGreet(f *testing.F) {
 		check(t, client.Close())
 
 		server := accept(t, l)
-		purpose, fds := Greet(server)
+		purpose, fds := ReadGreeting(server)
 		for _, fd := range fds {
 			check(t, unix.Close(fd))
 		}

@@ -70,13 +70,13 @@ func (d *Device) attachPeer(call *seccomp.Call, a *Attachment) error {
 // mayGoDirect reports whether a thread is of the process that opened the device, and sees the
 // process ids that the fabric sees.
 func (d *Device) mayGoDirect(t procmem.Thread) bool {
-	return d.manager.enabled && d.process.Has(t) && t.SharesPIDs()
+	return d.manager.enabled && d.process.Has(t) && t.SharesPIDNamespace()
 }
 
 // giveArena gives the caller a descriptor of the device's arena. It records no cause if the
 // caller has no free descriptor, since the engine then does the work and nothing fails.
 func (d *Device) giveArena(call *seccomp.Call, a *Attachment) error {
-	fd, err := call.Give(d.arena.File(), unix.O_CLOEXEC)
+	fd, err := call.AddFD(d.arena.File(), unix.O_CLOEXEC)
 	if err != nil {
 		return cause.Errno(err)
 	}

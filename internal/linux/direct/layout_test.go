@@ -72,10 +72,10 @@ func sharedConstants() map[string]uint64 {
 		"PROBE_REAL_ADAPTER": seccomp.ProbeRealAdapter,
 		"PRIVATE_FIRST":      seccomp.PrivateFirst,
 		"PRIVATE_END":        seccomp.PrivateEnd,
-		"UVERBS":             uint64(seccomp.KindDevice),
-		"CHARDEV":            uint64(seccomp.KindStream),
+		"UVERBS":             uint64(seccomp.KindUverbs),
+		"CHARDEV":            uint64(seccomp.KindCharDev),
 		"EVENTS":             uint64(seccomp.KindEvents),
-		"UMAD":               uint64(seccomp.KindMADs),
+		"UMAD":               uint64(seccomp.KindUmad),
 		"NETLINK":            uint64(seccomp.KindNetlink),
 
 		"ATTACH":             uint64(AttachRequest),

@@ -73,9 +73,9 @@ func (m *Manager) removeFromSender(d *Device) {
 	}
 }
 
-// Closing revokes the grants that use some descriptors of a process. It must be called before the
+// BeforeClose revokes the grants that use some descriptors of a process. It must be called before the
 // process closes any in the private range.
-func (m *Manager) Closing(process *procmem.Process, closed seccomp.Range) {
+func (m *Manager) BeforeClose(process *procmem.Process, closed seccomp.Range) {
 	if s := m.senders[process]; s != nil {
 		s.forgetFDs(closed)
 	}
@@ -214,14 +214,14 @@ func (s *sender) openFD(call *seccomp.Call, g *grant, a *Attachment) error {
 
 	if unused, found := s.unusedTarget(); found {
 		fd := s.fds[unused]
-		if _, err := call.Replace(ours, fd, unix.O_CLOEXEC); err != nil {
+		if _, err := call.AddFDAt(ours, fd, unix.O_CLOEXEC); err != nil {
 			return cause.Errno(err)
 		}
 		delete(s.fds, unused)
 		s.addFD(wanted, fd)
 		return nil
 	}
-	fd, err := call.Give(ours, unix.O_CLOEXEC)
+	fd, err := call.AddFD(ours, unix.O_CLOEXEC)
 	if err != nil {
 		return cause.Errno(err)
 	}

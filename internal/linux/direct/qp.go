@@ -57,9 +57,9 @@ func (qp *QP) Refresh() {
 	qp.slot.GrantExpected.Store(expected)
 }
 
-// Ring passes a doorbell on to the adapter, if there is work for it. Every doorbell must be
+// Doorbell passes a doorbell on to the adapter, if there is work for it. Every doorbell must be
 // followed by a call that starts after it was read ("No lost doorbell").
-func (qp *QP) Ring() {
+func (qp *QP) Doorbell() {
 	qp.resolveDoubt()
 	needsEngine := false
 	if qp.grant != nil {

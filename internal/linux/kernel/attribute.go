@@ -41,7 +41,7 @@ func (k *Kernel) openWritableAttribute(text string, set func(string) error) (int
 	a := &writableAttribute{kernel: k, set: set, fd: own}
 	a.applied, _ = unix.Write(own, []byte(text))
 	k.Cluster.Net.Do(func() {
-		a.watch, err = k.Closings.AddWithWrites(path, a.changed)
+		a.watch, err = k.CloseWatcher.AddWithWrites(path, a.changed)
 		if err == nil {
 			k.writableAttributes++
 		}
@@ -64,7 +64,7 @@ func (a *writableAttribute) changed(closed bool) {
 	}
 	if closed {
 		k.writableAttributes--
-		k.Closings.Remove(a.watch)
+		k.CloseWatcher.Remove(a.watch)
 		_ = unix.Close(a.fd) // it is only memory
 	}
 }
@@ -76,7 +76,7 @@ func (k *Kernel) applyAttributeWrites() {
 	}
 	k.Cluster.Net.Do(func() {
 		if k.writableAttributes > 0 {
-			k.Closings.Reap()
+			k.CloseWatcher.Reap()
 		}
 	})
 }

@@ -39,9 +39,9 @@ func (c chdirs) addFD(call *seccomp.Call, dir string) (int, error) {
 	}
 	const marks = chdirMark | unix.O_DIRECTORY
 	if last, found := c[pid]; found && call.Thread.Flags(last)&marks == marks {
-		return call.Replace(fd, last, unix.O_CLOEXEC)
+		return call.AddFDAt(fd, last, unix.O_CLOEXEC)
 	}
-	number, err := call.Give(fd, unix.O_CLOEXEC)
+	number, err := call.AddFD(fd, unix.O_CLOEXEC)
 	if err == nil {
 		c[pid] = number
 	}

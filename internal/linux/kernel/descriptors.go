@@ -16,7 +16,7 @@ func (k *Kernel) onDevice(call *seccomp.Call) {
 	id := k.fdCache.File(call.Thread, call.Args[0].Int()) // no device has the zero id
 	net := k.Cluster.Net
 	net.Lock()
-	k.Closings.Reap()
+	k.CloseWatcher.Reap()
 	answer := k.serveDevice(call, id)
 	net.Unlock()
 	if answer != nil {
@@ -38,7 +38,7 @@ func (k *Kernel) serveDevice(call *seccomp.Call, id procmem.FileID) (answer func
 	case verbs != nil && call.Op == seccomp.Ioctl:
 		err := verbs.Ioctl(call)
 		answer = func() { call.Return(0, err) }
-		if verbs.Postpone(call, answer) {
+		if verbs.PostponeAnswer(call, answer) {
 			return nil
 		}
 		return answer
@@ -72,9 +72,9 @@ func onDup(call *seccomp.Call) {
 	fd := call.Args[0].Int()
 	var reserved seccomp.RangeList
 	switch kindOf(call.Thread, fd) {
-	case seccomp.KindDevice:
-		reserved = call.FDRanges().Devices
-	case seccomp.KindStream, seccomp.KindMADs:
+	case seccomp.KindUverbs:
+		reserved = call.FDRanges().Uverbs
+	case seccomp.KindCharDev, seccomp.KindUmad:
 		reserved = call.FDRanges().CharDevs
 	case seccomp.KindNetlink:
 		reserved = call.FDRanges().Sockets
@@ -94,7 +94,7 @@ func onDup(call *seccomp.Call) {
 		call.Continue()
 		return
 	}
-	number, err := call.GiveIn(own, reserved, flags)
+	number, err := call.AddFDIn(own, reserved, flags)
 	_ = unix.Close(own) // the caller still has it
 	if err != nil {
 		call.Continue()
@@ -112,6 +112,6 @@ func (k *Kernel) onClose(call *seccomp.Call) {
 		last = min(uint32(call.Args[1]), math.MaxInt32)
 	}
 	closed := seccomp.Range{First: int(first), End: int(last) + 1}
-	k.Cluster.Net.Do(func() { k.Uverbs.Closing(call.Thread, closed) })
+	k.Cluster.Net.Do(func() { k.Uverbs.BeforeClose(call.Thread, closed) })
 	call.Continue()
 }

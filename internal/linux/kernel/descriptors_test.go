@@ -19,10 +19,10 @@ func TestDevicesGetReservedNumbersAndKeepThemWhenDuplicated(t *testing.T) {
 		kind     seccomp.Kind
 		reserved seccomp.RangeList
 	}{
-		{uverbs0, seccomp.KindDevice, r.FDRanges.Devices},
-		{umad0, seccomp.KindMADs, r.FDRanges.CharDevs},
-		{"/dev/infiniband/issm0", seccomp.KindStream, r.FDRanges.CharDevs},
-		{"/dev/infiniband/rdma_cm", seccomp.KindStream, r.FDRanges.CharDevs},
+		{uverbs0, seccomp.KindUverbs, r.FDRanges.Uverbs},
+		{umad0, seccomp.KindUmad, r.FDRanges.CharDevs},
+		{"/dev/infiniband/issm0", seccomp.KindCharDev, r.FDRanges.CharDevs},
+		{"/dev/infiniband/rdma_cm", seccomp.KindCharDev, r.FDRanges.CharDevs},
 	} {
 		fd := r.MustOpen(c.path, unix.O_RDWR)
 		plain := r.Must(unix.SYS_DUP, fd)

@@ -47,8 +47,8 @@ type Config struct {
 // Kernel answers the caught calls of one process tree.
 type Kernel struct {
 	Config
-	Uverbs   *uverbs.Server      // serves uverbsN
-	Closings *closewatch.Watcher // notices the last close of any served file
+	Uverbs       *uverbs.Server      // serves uverbsN
+	CloseWatcher *closewatch.Watcher // notices the last close of any served file
 
 	labels labels
 	trials []*trialFabric
@@ -80,13 +80,13 @@ func newUnlabelled(config Config) *Kernel {
 	net := config.Cluster.Net
 	watcher := closewatch.New(&net.Loop)
 	k := &Kernel{
-		Config:   config,
-		Uverbs:   uverbs.NewServer(net, watcher, config.Direct),
-		Closings: watcher,
-		backing:  sysfs.Backing{Parent: config.Dir},
-		realDirs: findRealDirs(),
-		chdirs:   chdirs{},
-		netlink:  -1,
+		Config:       config,
+		Uverbs:       uverbs.NewServer(net, watcher, config.Direct),
+		CloseWatcher: watcher,
+		backing:      sysfs.Backing{Parent: config.Dir},
+		realDirs:     findRealDirs(),
+		chdirs:       chdirs{},
+		netlink:      -1,
 	}
 	k.charDevs = chardev.NewServer(net, watcher, &k.Uverbs.Lifelines)
 	k.cm.DeviceOf = k.charDevs.DeviceOf
@@ -98,7 +98,7 @@ func (k *Kernel) Close() error {
 	k.endTrials()
 	k.Cluster.Net.Do(k.charDevs.Close)
 	k.Uverbs.Close()
-	k.Closings.Close()
+	k.CloseWatcher.Close()
 	k.fdCache.Close()
 	k.snapshots.close()
 	k.inodes.close()

@@ -40,7 +40,7 @@ func addNetlinkSocket(call *seccomp.Call) (int, error) {
 	if err := seccomp.Mark(fd, seccomp.KindNetlink); err != nil {
 		return 0, err
 	}
-	return call.GiveIn(fd, call.FDRanges().Sockets, typ) // SOCK_CLOEXEC is O_CLOEXEC
+	return call.AddFDIn(fd, call.FDRanges().Sockets, typ) // SOCK_CLOEXEC is O_CLOEXEC
 }
 
 // netlinkAddress returns the address of a socket from newNetlinkSocket. It binds one that has
@@ -112,7 +112,7 @@ func (k *Kernel) answerNetlink(call *seccomp.Call, to nldev.PortID) (int, error)
 		}
 		k.netlink = fd
 	}
-	if nldev.SeeksProvider(datagram) {
+	if nldev.IsGetChardev(datagram) {
 		k.checkProvider(call.Thread)
 	}
 	host := k.hostOf(call.Thread)

@@ -56,13 +56,13 @@ func (k *Kernel) openDevice(call *seccomp.Call, host *device.Host, d *sysfs.Devi
 	case d.Kind == sysfs.Uverbs:
 		call.Return(k.openUverbs(call, d.Adapter, flags))
 	case d.Kind == sysfs.CM:
-		k.charDevs.Open(call, seccomp.KindStream, d.Number, flags, k.cm.Opener(k.Cluster.ByAddress(host)))
+		k.charDevs.Open(call, seccomp.KindCharDev, d.Number, flags, k.cm.Opener(k.Cluster.ByAddress(host)))
 	case port == nil: // it has just been removed
 		call.Return(0, unix.ENXIO)
 	case d.Kind == sysfs.Umad:
-		k.charDevs.Open(call, seccomp.KindMADs, d.Number, flags, umad.Opener(d.Adapter, port))
+		k.charDevs.Open(call, seccomp.KindUmad, d.Number, flags, umad.Opener(d.Adapter, port))
 	default:
-		k.charDevs.Open(call, seccomp.KindStream, d.Number, flags, umad.ISSMOpener(port))
+		k.charDevs.Open(call, seccomp.KindCharDev, d.Number, flags, umad.ISSMOpener(port))
 	}
 }
 
@@ -115,7 +115,7 @@ func (k *Kernel) openFile(call *seccomp.Call, t target, flags int) (number int, 
 		return 0, err
 	}
 	defer unix.Close(fd)
-	return call.Give(fd, flags)
+	return call.AddFD(fd, flags)
 }
 
 func openDir(dir string) (int, error) {

@@ -218,12 +218,12 @@ func TestWritesToAnAttributeAreAppliedOneByOne(t *testing.T) {
 	}
 	for _, value := range []string{"new", "wrong"} {
 		fabrictest.Must(file.WriteString(value))
-		r.fabric.Net.Do(r.kernel.Closings.Reap)
+		r.fabric.Net.Do(r.kernel.CloseWatcher.Reap)
 	}
 	r.fabric.WantCause("a write to sysfs was refused")
 	_ = file.Close()
 	r.fabric.Net.Do(func() {
-		r.kernel.Closings.Reap()
+		r.kernel.CloseWatcher.Reap()
 		if !slices.Equal(values, []string{"new", "wrong"}) || r.kernel.writableAttributes != 0 {
 			t.Errorf("it was set to %q, and %d are open", values, r.kernel.writableAttributes)
 		}

@@ -40,9 +40,9 @@ type TrialReport struct {
 // maxReport is the room for a TrialReport in JSON.
 const maxReport = 16 << 10
 
-// Trial calls run, and gives a fabric of their own to the children that this process has meanwhile.
+// WithTrialFabric calls run, and gives a fabric of their own to the children that this process has meanwhile.
 // It must be called inside a fabric.
-func Trial(run func()) (report TrialReport, err error) {
+func WithTrialFabric(run func()) (report TrialReport, err error) {
 	if _, err := ask(beginTrial, 0); err != nil {
 		return report, fmt.Errorf("start a trial fabric: %w", err)
 	}
@@ -146,7 +146,7 @@ func (t *trialFabric) report() (r TrialReport) {
 	const last = 3
 	net := t.kernel.Cluster.Net
 	net.Do(func() {
-		t.kernel.Closings.Reap()
+		t.kernel.CloseWatcher.Reap()
 		r.DirectMessages = t.kernel.Uverbs.Direct.Carried()
 		entries := net.Causes.Entries()
 		for _, e := range entries[max(0, len(entries)-last):] {

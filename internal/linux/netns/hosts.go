@@ -90,7 +90,7 @@ func (h *Hosts) serve() {
 	stop := &fds[1]
 	events := make([]unix.EpollEvent, 64)
 	for {
-		n := rawpoll.Ready(h.epoll, events)
+		n := rawpoll.EpollEvents(h.epoll, events)
 		if n == 0 {
 			if err := rawpoll.Wait(fds); err != nil || stop.Revents != 0 {
 				return

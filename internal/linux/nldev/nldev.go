@@ -37,9 +37,9 @@ func Answer(h *device.Host, to PortID, datagram []byte) (replies [][]byte) {
 	return replies
 }
 
-// SeeksProvider reports whether a datagram is RDMA_NLDEV_CMD_GET_CHARDEV, by which libibverbs asks
+// IsGetChardev reports whether a datagram is RDMA_NLDEV_CMD_GET_CHARDEV, by which libibverbs asks
 // which provider to load.
-func SeeksProvider(datagram []byte) bool {
+func IsGetChardev(datagram []byte) bool {
 	return len(datagram) >= unix.NLMSG_HDRLEN && abi.Decode[netlink.Header](datagram).Type == cmdGetChardev
 }
 

@@ -97,7 +97,7 @@ func objectResource(c *device.Context, o *device.Object) resource {
 	case *hca.QP:
 		res.number = uint32(hw.Num())
 		res.port = uint32(hw.Query().Port)
-	case rdmacm.Anchor:
+	case rdmacm.DeviceObject:
 		if hw.Port != nil {
 			res.port = uint32(hw.Port.Num)
 		}
@@ -138,7 +138,7 @@ func putObject(e *netlink.AttributeEncoder, c *device.Context, o *device.Object)
 		nest(e, attrResQP, func(e *netlink.AttributeEncoder) { putSRQUsers(e, o) })
 	case *hca.QP:
 		putQP(e, hw)
-	case rdmacm.Anchor:
+	case rdmacm.DeviceObject:
 		e.Uint32(attrResPS, uint32(hw.Space))
 		e.Uint8(attrResState, uint8(hw.State()))
 		putSockAddr(e, attrResSrcAddr, hw.Src)

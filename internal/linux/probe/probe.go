@@ -73,7 +73,7 @@ func runTrial(ctx context.Context, argv []string) (result Result, status int) {
 	cmd.Stderr = &stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	var runErr error
-	report, trialErr := kernel.Trial(func() { runErr = cmd.Run() })
+	report, trialErr := kernel.WithTrialFabric(func() { runErr = cmd.Run() })
 
 	result.Direct = report.DirectMessages > 0
 	for line := range strings.Lines(stdout.String()) {
@@ -85,15 +85,15 @@ func runTrial(ctx context.Context, argv []string) (result Result, status int) {
 	if err := errors.Join(trialErr, runErr); err != nil {
 		// If it failed after its last line, the last step counts as failed.
 		result.Passed = result.Passed[:min(len(result.Passed), len(Steps())-1)]
-		reasons := append([]string{Complaint(stderr.String(), err)}, report.Causes...)
+		reasons := append([]string{SummarizeFailure(stderr.String(), err)}, report.Causes...)
 		result.Failure = strings.Join(reasons, "; ")
 	}
 	return result, cmd.ProcessState.ExitCode()
 }
 
-// Complaint sums up on one line why a command failed: what it wrote to standard error or, if it
+// SummarizeFailure sums up on one line why a command failed: what it wrote to standard error or, if it
 // wrote nothing, how it ended.
-func Complaint(stderr string, err error) string {
+func SummarizeFailure(stderr string, err error) string {
 	lines := strings.Split(strings.TrimSpace(stderr), "\n")
 	if lines[0] == "" {
 		lines = strings.Split(err.Error(), "\n")

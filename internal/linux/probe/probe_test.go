@@ -14,7 +14,7 @@ func TestComplaint(t *testing.T) {
 		"a\nb\nc\nd\ne\n":    "a; b; c; d",
 		"couldn't load driver 'mlx5'\ncouldn't load driver 'rxe'\nnone": "couldn't load driver 'rxe'; none",
 	} {
-		if got := Complaint(stderr, errors.New("signal: killed")); got != want {
+		if got := SummarizeFailure(stderr, errors.New("signal: killed")); got != want {
 			t.Errorf("%q: got %q, want %q", stderr, got, want)
 		}
 	}

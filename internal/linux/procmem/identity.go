@@ -43,8 +43,8 @@ func (t Thread) StartTime() uint64 {
 	return start
 }
 
-// SharesPIDs reports whether the thread is in this process's PID namespace.
-func (t Thread) SharesPIDs() bool {
+// SharesPIDNamespace reports whether the thread is in this process's PID namespace.
+func (t Thread) SharesPIDNamespace() bool {
 	theirs, err := os.Readlink(t.path("ns/pid"))
 	ours, _ := os.Readlink("/proc/self/ns/pid")
 	return err == nil && theirs == ours

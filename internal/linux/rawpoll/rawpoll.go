@@ -54,9 +54,9 @@ func transfer(call uintptr, fd int, b []byte) int {
 	return int(n)
 }
 
-// Hurry asks the scheduler for a short time slice for the calling thread, which lets
+// ShortenTimeSlice asks the scheduler for a short time slice for the calling thread, which lets
 // it take a core from a polling program at once. Linux before 6.12 ignores that.
-func Hurry() {
+func ShortenTimeSlice() {
 	if attr, err := unix.SchedGetAttr(0, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
 		attr.Runtime = uint64(100 * time.Microsecond)
 		_ = unix.SchedSetAttr(0, attr, 0)
@@ -73,8 +73,8 @@ func Vector(call uintptr, fd int, first, second []byte) (int, unix.Errno) {
 	return int(n), errno
 }
 
-// Ready stores the events that an epoll instance has now, without waiting, and returns their number.
-func Ready(epoll int, events []unix.EpollEvent) int {
+// EpollEvents stores the events that an epoll instance has now, without waiting, and returns their number.
+func EpollEvents(epoll int, events []unix.EpollEvent) int {
 	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll),
 		uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
 	if errno != 0 {

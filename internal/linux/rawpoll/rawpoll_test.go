@@ -64,11 +64,11 @@ func TestEpollDoesNotWait(t *testing.T) {
 		t.Fatal(err)
 	}
 	events := make([]unix.EpollEvent, 4)
-	if n := Ready(epoll, events); n != 0 {
+	if n := EpollEvents(epoll, events); n != 0 {
 		t.Errorf("an empty pipe has %d events", n)
 	}
 	Write(writer, []byte("x"))
-	if n := Ready(epoll, events); n != 1 || events[0] != interest {
+	if n := EpollEvents(epoll, events); n != 1 || events[0] != interest {
 		t.Errorf("got %+v", events[:n])
 	}
 }

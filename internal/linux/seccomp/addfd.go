@@ -29,9 +29,9 @@ func (c *Call) addFD(request addFDRequest, flags int) (int, error) {
 	return c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))
 }
 
-// Give installs a duplicate of fd in the caller, at the caller's lowest free number, which it
+// AddFD installs a duplicate of fd in the caller, at the caller's lowest free number, which it
 // returns (SECCOMP_IOCTL_NOTIF_ADDFD). Of the flags of open, it heeds only O_CLOEXEC.
-func (c *Call) Give(fd, flags int) (int, error) {
+func (c *Call) AddFD(fd, flags int) (int, error) {
 	number, err := c.addFD(addFDRequest{from: uint32(fd)}, flags)
 	if errors.Is(err, unix.EMFILE) {
 		return 0, cause.Refuse(opAddFD, unix.EMFILE,
@@ -41,9 +41,9 @@ func (c *Call) Give(fd, flags int) (int, error) {
 	return number, err
 }
 
-// Replace installs a duplicate of fd in the caller at a chosen number, as dup2 does. What had that
+// AddFDAt installs a duplicate of fd in the caller at a chosen number, as dup2 does. What had that
 // number is closed, so it must be free or Verbena's own.
-func (c *Call) Replace(fd, number, flags int) (int, error) {
+func (c *Call) AddFDAt(fd, number, flags int) (int, error) {
 	request := addFDRequest{flags: unix.SECCOMP_ADDFD_FLAG_SETFD, from: uint32(fd), to: uint32(number)}
 	got, err := c.addFD(request, flags)
 	if errors.Is(err, unix.EBADF) { // the soft limit stands in the way
@@ -52,11 +52,11 @@ func (c *Call) Replace(fd, number, flags int) (int, error) {
 	return got, err
 }
 
-// GiveIn installs a duplicate of a descriptor whose calls must be caught. It gets a number in the
+// AddFDIn installs a duplicate of a descriptor whose calls must be caught. It gets a number in the
 // reserved ranges or, if the call is from the preloaded library, the lowest free one.
-func (c *Call) GiveIn(fd int, reserved RangeList, flags int) (int, error) {
+func (c *Call) AddFDIn(fd int, reserved RangeList, flags int) (int, error) {
 	if c.FromLibrary {
-		return c.Give(fd, flags)
+		return c.AddFD(fd, flags)
 	}
 	table, err := c.Thread.FileTable()
 	if err != nil {
@@ -64,7 +64,7 @@ func (c *Call) GiveIn(fd int, reserved RangeList, flags int) (int, error) {
 	}
 	for _, margin := range []int{ampleMargin, leastMargin} {
 		if number, found := reserved.safeNumber(table, margin); found {
-			return c.Replace(fd, number, flags)
+			return c.AddFDAt(fd, number, flags)
 		}
 	}
 	return 0, cause.Refuse(opAddFD, unix.EMFILE,

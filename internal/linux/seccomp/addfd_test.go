@@ -49,7 +49,7 @@ func TestRangesFitTheirLimitAndTheFilter(t *testing.T) {
 	for _, limit := range []int{64, 200, 1024, 1100, 4096, 20000, highestChosen} {
 		n := fdRangesBelow(limit)
 		for fd := range limit + 1 {
-			reserved := n.CharDevs.Has(fd) || n.Sockets.Has(fd) || n.Devices.Has(fd)
+			reserved := n.CharDevs.Has(fd) || n.Sockets.Has(fd) || n.Uverbs.Has(fd)
 			usable := n.all().Has(fd) && fd < limit
 			if reserved && !usable {
 				t.Fatalf("under a limit of %d, %d is reserved", limit, fd)

@@ -49,7 +49,7 @@ func (r RangeList) From(least int) RangeList {
 // file. So a program without the preloaded library gets its served files at these numbers, and the
 // filter catches calls on them whatever is open there.
 type FDRanges struct {
-	Devices  RangeList // for uverbsN
+	Uverbs   RangeList // for uverbsN
 	CharDevs RangeList // for umadN, issmN and rdma_cm; reads and writes are caught
 	Sockets  RangeList // for RDMA netlink; sends and receives are caught
 
@@ -92,7 +92,7 @@ func fdRangesBelow(limit int) FDRanges {
 	first := low / 4
 	n := FDRanges{
 		first: first,
-		Devices: RangeList{
+		Uverbs: RangeList{
 			{First: PrivateEnd, End: highCharDevs},
 			{First: first, End: lowCharDevs},
 			{First: lowCharDevs, End: limit},

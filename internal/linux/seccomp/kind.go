@@ -11,9 +11,9 @@ type Kind uint32
 
 // These are the kinds. Their values are modes that no program is likely to give a file.
 const (
-	KindDevice  Kind = 0o1602 // uverbsN
-	KindStream  Kind = 0o1604 // a character device whose reads and writes are caught
-	KindMADs    Kind = 0o1624 // umadN, from whose pipe the library may read single MADs itself
+	KindUverbs  Kind = 0o1602 // uverbsN
+	KindCharDev Kind = 0o1604 // a character device whose reads and writes are caught
+	KindUmad    Kind = 0o1624 // umadN, from whose pipe the library may read single MADs itself
 	KindEvents  Kind = 0o1606 // a completion channel, or asynchronous events
 	KindNetlink Kind = 0o1620 // a socket that stands for NETLINK_RDMA
 )

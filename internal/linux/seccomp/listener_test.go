@@ -80,10 +80,10 @@ func (s supervisor) setFileLimit(soft, hard uint64) {
 	s.Must(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, limit, 0)
 }
 
-func lowest(call *seccomp.Call, fd int) (int, error) { return call.Give(fd, 0) }
+func lowest(call *seccomp.Call, fd int) (int, error) { return call.AddFD(fd, 0) }
 
 func reserved(call *seccomp.Call, fd int) (int, error) {
-	return call.GiveIn(fd, call.FDRanges().CharDevs, unix.O_CLOEXEC)
+	return call.AddFDIn(fd, call.FDRanges().CharDevs, unix.O_CLOEXEC)
 }
 
 func TestACaughtCallIsAnsweredOrContinued(t *testing.T) {

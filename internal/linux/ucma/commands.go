@@ -100,7 +100,7 @@ func lookUpCommand(c abi.CMCommand) handler {
 // Write implements chardev.Device. It serves one command: an abi.CMHeader and then the arguments.
 func (f *file) Write(c chardev.Caller, from ib.Addr, size int) (int, error) {
 	b := make([]byte, min(size, maxCommand))
-	if err := c.In(b, from); err != nil {
+	if err := c.CopyIn(b, from); err != nil {
 		return 0, err
 	}
 	h := abi.Decode[abi.CMHeader](b)
@@ -127,5 +127,5 @@ func (r *request) respondWithOptionalTail(to ib.Addr, response []byte, tail int)
 		return cause.Refuse(opCommand, unix.ENOSPC,
 			"its response needs %d bytes, and has room for %d", least, r.outSize)
 	}
-	return r.Out(response[:min(r.outSize, len(response))], to)
+	return r.CopyOut(response[:min(r.outSize, len(response))], to)
 }

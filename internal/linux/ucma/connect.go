@@ -162,7 +162,7 @@ func (r *request) accept(in *abi.CMAcceptArgs) error {
 }
 
 func (r *request) reject(in *abi.CMRejectArgs) error {
-	reason := cmp.Or(wire.Reason(in.Reason), wire.RejectByConsumer)
+	reason := cmp.Or(wire.RejectReason(in.Reason), wire.RejectByConsumer)
 	if reason != wire.RejectByConsumer && reason != wire.RejectVendorOptions {
 		return cause.Refuse("reject", unix.EINVAL, "a program cannot give %v", reason)
 	}

@@ -38,7 +38,7 @@ func (f *file) newContext(id *rdmacm.ID, cookie abi.Cookie) *context {
 	ctx := &context{userHandle: f.newHandle(cookie), ID: id, file: f}
 	f.contexts[ctx.number] = ctx
 	id.Handler = ctx.queueEvent
-	id.Room = func() bool { return ctx.backlog > 0 }
+	id.BacklogHasRoom = func() bool { return ctx.backlog > 0 }
 	return ctx
 }
 
@@ -144,7 +144,7 @@ func (r *request) migrateID(in *abi.CMMigrateIDArgs) error {
 	}
 	r.setEvents(append(r.events, events...))
 	// Linux does not check the size of this response's buffer.
-	return r.Out(abi.Encode(ctx.reported), in.Response)
+	return r.CopyOut(abi.Encode(ctx.reported), in.Response)
 }
 
 func (ctx *context) moveTo(f *file) {

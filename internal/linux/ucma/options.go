@@ -33,7 +33,7 @@ func (r *request) setOption(in *abi.CMOptionArgs) error {
 		return cause.Refuse(opSetOption, unix.EINVAL, "no option has %d bytes", in.Len)
 	}
 	value := make([]byte, in.Len)
-	if err := r.In(value, in.Value); err != nil {
+	if err := r.CopyIn(value, in.Value); err != nil {
 		return err
 	}
 	ctx, err := r.context(in.ID)

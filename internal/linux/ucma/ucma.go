@@ -38,7 +38,7 @@ type file struct {
 	*Server
 	host             *rdmacm.Host
 	owner            device.Owner
-	out              chardev.Outlet
+	out              chardev.ReadQueue
 	contexts         map[abi.CMID]*context
 	multicasts       map[abi.CMID]*multicast
 	events           []event // unread, oldest first
@@ -54,7 +54,7 @@ type userHandle struct {
 
 // Opener returns the function that opens rdma_cm on a host.
 func (s *Server) Opener(host *rdmacm.Host) chardev.Opener {
-	return func(pid int, out chardev.Outlet) (chardev.Device, error) {
+	return func(pid int, out chardev.ReadQueue) (chardev.Device, error) {
 		f := &file{
 			Server: s, host: host, owner: device.Owner{PID: pid}, out: out,
 			contexts: map[abi.CMID]*context{}, multicasts: map[abi.CMID]*multicast{},

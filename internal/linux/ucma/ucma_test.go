@@ -17,7 +17,7 @@ import (
 	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
 )
 
-type noOutlet struct{ chardev.Outlet }
+type noOutlet struct{ chardev.ReadQueue }
 
 func (noOutlet) SetReadable(bool) {}
 

@@ -44,11 +44,11 @@ func (f *file) enablePKey() error {
 
 // registerAgent is the old form of registration, which leaves the header as it is.
 func (f *file) registerAgent(c chardev.Caller, arg ib.Addr) error {
-	old, err := chardev.CopyInValue[abi.Registration](c, arg)
+	old, err := chardev.CopyInValue[abi.MADRegReq](c, arg)
 	if err != nil {
 		return err
 	}
-	r := abi.Registration2{
+	r := abi.MADRegReq2{
 		QPN:     ib.QPN(old.QPN),
 		Class:   old.Class,
 		Version: old.Version,
@@ -61,14 +61,14 @@ func (f *file) registerAgent(c chardev.Caller, arg ib.Addr) error {
 
 // registerAgent2 is the new form, which has flags. As a file's first, it implies enablePKey.
 func (f *file) registerAgent2(c chardev.Caller, arg ib.Addr) error {
-	r, err := chardev.CopyInValue[abi.Registration2](c, arg)
+	r, err := chardev.CopyInValue[abi.MADRegReq2](c, arg)
 	if err != nil {
 		return err
 	}
 	const knownFlags uint32 = abi.UserRMPP
 	if r.Flags&^knownFlags != 0 {
 		// Linux tells the program which flags it knows.
-		if err := c.Out(abi.Encode(knownFlags), arg+abi.Registration2FlagsAt); err != nil {
+		if err := c.CopyOut(abi.Encode(knownFlags), arg+abi.MADRegReq2FlagsOffset); err != nil {
 			return err
 		}
 		return cause.Refuse(opRegister, unix.EINVAL, "flags %#x are unknown", r.Flags)
@@ -77,7 +77,7 @@ func (f *file) registerAgent2(c chardev.Caller, arg ib.Addr) error {
 }
 
 // register creates an agent, and stores its id at idAt. The first agent fixes the header's size.
-func (f *file) register(c chardev.Caller, idAt ib.Addr, r *abi.Registration2, headerSize int) error {
+func (f *file) register(c chardev.Caller, idAt ib.Addr, r *abi.MADRegReq2, headerSize int) error {
 	const ouiBits = 24
 	free := slices.Index(f.agents[:], nil)
 	switch {
@@ -101,7 +101,7 @@ func (f *file) register(c chardev.Caller, idAt ib.Addr, r *abi.Registration2, he
 	if err != nil {
 		return err
 	}
-	if err := c.Out(abi.Encode(id), idAt); err != nil {
+	if err := c.CopyOut(abi.Encode(id), idAt); err != nil {
 		return errors.Join(err, agent.Destroy())
 	}
 	f.agents[id] = agent

@@ -23,7 +23,7 @@ type issm struct{ release func() }
 // for as long as another program holds the device.
 func ISSMOpener(port *mad.Port) chardev.Opener {
 	var waiting *issmWait
-	return func(pid int, _ chardev.Outlet) (chardev.Device, error) {
+	return func(pid int, _ chardev.ReadQueue) (chardev.Device, error) {
 		release, err := port.OpenISSM()
 		if err == nil {
 			waiting.end()

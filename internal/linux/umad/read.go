@@ -44,7 +44,7 @@ func (f *file) enqueue(h *abi.MADHeader, data []byte) {
 	if f.pipe.Post(packet) {
 		return
 	}
-	if err := f.pool.HW().Take(len(packet)); err != nil {
+	if err := f.pool.HW().Reserve(len(packet)); err != nil {
 		f.port.Node.Net.Causes.Addf(
 			"%v on %v does not read its MADs, and has lost one: a file keeps at most %d MiB",
 			f.ctx.Owner, f.port, poolSize>>20)
@@ -58,7 +58,7 @@ func (f *file) enqueue(h *abi.MADHeader, data []byte) {
 }
 
 func (f *file) dequeue() {
-	f.pool.HW().Give(len(f.queue[0]))
+	f.pool.HW().Release(len(f.queue[0]))
 	f.queue[0] = nil // for the garbage collector
 	f.queue = f.queue[1:]
 }
@@ -85,12 +85,12 @@ func (f *file) Read(c chardev.Caller, to ib.Addr, size int) (int, error) {
 		return 0, cause.Refuse(op, unix.EINVAL, "%d bytes have no room for a MAD", size)
 	}
 	if size < len(packet) {
-		if err := c.Out(firstMAD, to); err != nil {
+		if err := c.CopyOut(firstMAD, to); err != nil {
 			return 0, err
 		}
 		return 0, unix.ENOSPC
 	}
-	if err := c.Out(packet, to); err != nil {
+	if err := c.CopyOut(packet, to); err != nil {
 		return 0, err
 	}
 	f.dequeue()
@@ -101,7 +101,7 @@ func (f *file) Read(c chardev.Caller, to ib.Addr, size int) (int, error) {
 // takeBackPosted moves the unread packets of the pipe to the front of the queue.
 func (f *file) takeBackPosted() {
 	for _, packet := range slices.Backward(f.pipe.TakeBack()) {
-		f.pool.HW().Give(-len(packet)) // unlike Take, this cannot fail; there are too few to matter
+		f.pool.HW().Release(-len(packet)) // unlike Take, this cannot fail; there are too few to matter
 		f.queue = slices.Insert(f.queue, 0, packet)
 	}
 }

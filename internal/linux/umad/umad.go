@@ -33,7 +33,7 @@ type file struct {
 	ctx        *device.Context
 	port       *mad.Port
 	pool       *mad.Pool
-	pipe       chardev.Outlet
+	pipe       chardev.ReadQueue
 	agents     [maxAgents]*mad.Agent
 	headerSize int       // with or without the P_Key index
 	used       bool      // an agent has been registered, which fixes the header's size
@@ -44,7 +44,7 @@ type file struct {
 
 // Opener returns the open method of a port's umadN.
 func Opener(d *device.Device, port *mad.Port) chardev.Opener {
-	return func(pid int, pipe chardev.Outlet) (chardev.Device, error) {
+	return func(pid int, pipe chardev.ReadQueue) (chardev.Device, error) {
 		onEvent := func(event ib.EventType, _ ib.PortNum) {
 			if event == ib.EventDeviceFatal {
 				pipe.Fail()

@@ -80,7 +80,7 @@ func (p *program) ioctl(request uint32, arg []byte) (err error) {
 	return err
 }
 
-func (p *program) register(r abi.Registration2) abi.AgentID {
+func (p *program) register(r abi.MADRegReq2) abi.AgentID {
 	p.t.Helper()
 	arg := abi.Encode(r)
 	p.want(nil, p.ioctl(abi.RegisterAgent2, arg))
@@ -146,14 +146,14 @@ func getNodeInfo(tid wire.TID) []byte {
 }
 
 // vendorServer takes the Sets of the vendor's class.
-func vendorServer() abi.Registration2 {
+func vendorServer() abi.MADRegReq2 {
 	r := vendorClient()
 	r.Methods = mad.MethodsOf(wire.MethodSet)
 	return r
 }
 
-func vendorClient() abi.Registration2 {
-	return abi.Registration2{QPN: ib.QP1, Class: vendorClass, Version: 1, OUI: vendorOUI, RMPP: 1}
+func vendorClient() abi.MADRegReq2 {
+	return abi.MADRegReq2{QPN: ib.QP1, Class: vendorClass, Version: 1, OUI: vendorOUI, RMPP: 1}
 }
 
 func vendorSet() *wire.MAD {
@@ -172,8 +172,8 @@ func longVendorSet(data []byte) []byte {
 func TestAResponseComesBackToItsAgent(t *testing.T) {
 	simulate(t, func(t *testing.T, f *Fabric) {
 		p := open(t, f, "a")
-		p.register(abi.Registration2{})
-		agent := p.register(abi.Registration2{})
+		p.register(abi.MADRegReq2{})
+		agent := p.register(abi.MADRegReq2{})
 		p.want(unix.EAGAIN, p.readError(anySize))
 
 		request := p.toB(ib.QP0, agent)
@@ -219,7 +219,7 @@ func TestTheFirstAgentFixesTheHeaderSize(t *testing.T) {
 			p := open(t, FromYAML(t, Ring), "a")
 			p.headerSize = c.size
 			for _, s := range c.steps {
-				p.want(s.want, p.ioctl(s.request, abi.Encode(abi.Registration2{})))
+				p.want(s.want, p.ioctl(s.request, abi.Encode(abi.MADRegReq2{})))
 			}
 			p.want(nil, p.write(p.toB(ib.QP0, 0), getNodeInfo(1)))
 			if h, m := p.mustRead(); len(m) != wire.MADSize || int(h.Length) != c.size+wire.MADSize {
@@ -235,13 +235,13 @@ func TestRefusedRegistrations(t *testing.T) {
 	for _, request := range []uint32{abi.RegisterAgent, abi.RegisterAgent2, abi.UnregisterAgent} {
 		p.want(unix.EFAULT, p.ioctl(request, nil))
 	}
-	for _, r := range []abi.Registration2{{QPN: 2}, {RMPP: 2}, {OUI: 1 << 24}} {
+	for _, r := range []abi.MADRegReq2{{QPN: 2}, {RMPP: 2}, {OUI: 1 << 24}} {
 		p.want(unix.EINVAL, p.ioctl(abi.RegisterAgent2, abi.Encode(r)))
 	}
 
-	arg := abi.Encode(abi.Registration2{Flags: 0x80})
+	arg := abi.Encode(abi.MADRegReq2{Flags: 0x80})
 	p.want(unix.EINVAL, p.ioctl(abi.RegisterAgent2, arg))
-	if flags := abi.Decode[abi.Registration2](arg).Flags; flags != abi.UserRMPP {
+	if flags := abi.Decode[abi.MADRegReq2](arg).Flags; flags != abi.UserRMPP {
 		t.Errorf("the known flags are said to be %#x", flags)
 	}
 
@@ -253,22 +253,22 @@ func TestRefusedRegistrations(t *testing.T) {
 func TestAgentsGetTheLowestFreeID(t *testing.T) {
 	p := open(t, FromYAML(t, Ring), "a")
 	for want := range abi.AgentID(32) {
-		if id := p.register(abi.Registration2{}); id != want {
+		if id := p.register(abi.MADRegReq2{}); id != want {
 			t.Fatalf("got agent %d, want %d", id, want)
 		}
 	}
-	p.want(unix.ENOMEM, p.ioctl(abi.RegisterAgent2, abi.Encode(abi.Registration2{})))
+	p.want(unix.ENOMEM, p.ioctl(abi.RegisterAgent2, abi.Encode(abi.MADRegReq2{})))
 	p.want(nil, p.ioctl(abi.UnregisterAgent, abi.Encode(abi.AgentID(5))))
 	p.want(unix.EINVAL, p.ioctl(abi.UnregisterAgent, abi.Encode(abi.AgentID(5))))
 	p.want(unix.EINVAL, p.ioctl(abi.UnregisterAgent, abi.Encode(abi.AgentID(32))))
-	if id := p.register(abi.Registration2{}); id != 5 {
+	if id := p.register(abi.MADRegReq2{}); id != 5 {
 		t.Errorf("got agent %d, want 5", id)
 	}
 }
 
 func TestRefusedWrites(t *testing.T) {
 	p := open(t, FromYAML(t, Ring), "a")
-	agent := p.register(abi.Registration2{})
+	agent := p.register(abi.MADRegReq2{})
 	request := getNodeInfo(1)
 	p.want(unix.EINVAL, p.write(p.toB(ib.QP0, agent), request[:wire.RMPPEnd-1]))
 	p.want(unix.EINVAL, p.write(p.toB(ib.QP0, agent), append(request, 0)))
@@ -286,7 +286,7 @@ func TestARequestTimesOutAfterItsRetries(t *testing.T) {
 	simulate(t, func(t *testing.T, f *Fabric) {
 		p := open(t, f, "a")
 		const unusedLID ib.LID = 99
-		request := abi.MADHeader{Agent: p.register(abi.Registration2{}), Timeout: 100, Retries: 2}
+		request := abi.MADHeader{Agent: p.register(abi.MADRegReq2{}), Timeout: 100, Retries: 2}
 		request.LID = abi.ToBig16(unusedLID)
 		p.want(nil, p.write(request, getNodeInfo(0x42)))
 		time.Sleep(299 * time.Millisecond)
@@ -311,7 +311,7 @@ func TestARequestTimesOutAfterItsRetries(t *testing.T) {
 func TestAServerAnswersWithTheHeaderThatItHasRead(t *testing.T) {
 	f := FromYAML(t, Ring)
 	client, server := open(t, f, "a"), open(t, f, "b")
-	old := abi.Registration{
+	old := abi.MADRegReq{
 		QPN:     1,
 		Class:   vendorClass,
 		Version: 1,
@@ -392,7 +392,7 @@ func TestAnAgentWithUserRMPPReadsSegments(t *testing.T) {
 func TestMADsKeepTheirOrderBetweenThePipeAndTheQueue(t *testing.T) {
 	simulate(t, func(t *testing.T, f *Fabric) {
 		p := open(t, f, "a")
-		request := p.toB(ib.QP0, p.register(abi.Registration2{}))
+		request := p.toB(ib.QP0, p.register(abi.MADRegReq2{}))
 		const count = 7
 		for tid := range wire.TID(count) {
 			p.want(nil, p.write(request, getNodeInfo(tid)))
@@ -420,14 +420,14 @@ func TestMADsKeepTheirOrderBetweenThePipeAndTheQueue(t *testing.T) {
 func TestRemovingTheAdapterFailsEveryCall(t *testing.T) {
 	f := FromYAML(t, Ring)
 	p := open(t, f, "c")
-	request := p.toB(ib.QP0, p.register(abi.Registration2{}))
+	request := p.toB(ib.QP0, p.register(abi.MADRegReq2{}))
 	f.Change(f.Device("c").Remove)
 	if !p.pollsReadable() {
 		t.Error("a reader is not woken")
 	}
 	p.want(unix.EIO, p.readError(anySize))
 	p.want(unix.EIO, p.write(request, getNodeInfo(1)))
-	p.want(unix.EPIPE, p.ioctl(abi.RegisterAgent2, abi.Encode(abi.Registration2{})))
+	p.want(unix.EPIPE, p.ioctl(abi.RegisterAgent2, abi.Encode(abi.MADRegReq2{})))
 	if !p.pollsReadable() {
 		t.Error("a reader would block")
 	}

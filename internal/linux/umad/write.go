@@ -26,7 +26,7 @@ func (f *file) Write(c chardev.Caller, from ib.Addr, size int) (int, error) {
 		return 0, cause.Refuse(op, unix.ENOMEM, "a message has at most %d bytes", poolSize)
 	}
 	b := make([]byte, size, max(size, f.headerSize+wire.MADSize)) // a short MAD is padded with zeros
-	if err := c.In(b, from); err != nil {
+	if err := c.CopyIn(b, from); err != nil {
 		return 0, err
 	}
 	h := abi.Decode[abi.MADHeader](b[:f.headerSize])

@@ -55,7 +55,7 @@ func (w *channelWatcher) remove(channel *eventFile) {
 func (w *channelWatcher) reap() {
 	var events [64]unix.EpollEvent
 	for len(w.channels) > 0 {
-		n := rawpoll.Ready(w.epoll, events[:])
+		n := rawpoll.EpollEvents(w.epoll, events[:])
 		for _, event := range events[:n] {
 			c := w.channels[event.Fd]
 			w.remove(c.channel)
@@ -89,7 +89,7 @@ func (r *request) createCompChannel(*abi.NoArgs) (uint32, error) {
 		channel.close()
 		return 0, err
 	}
-	fd, err := r.caller.Give(reader, unix.O_CLOEXEC)
+	fd, err := r.caller.AddFD(reader, unix.O_CLOEXEC)
 	if err != nil {
 		watcher.remove(channel)
 		return 0, err

@@ -63,7 +63,7 @@ func (w *doorbellWatcher) remove(f *File) {
 func (w *doorbellWatcher) serve() {
 	var events closewatch.Events
 	runtime.LockOSThread()
-	rawpoll.Hurry()
+	rawpoll.ShortenTimeSlice()
 	fds := []unix.PollFd{
 		{Fd: int32(w.fd), Events: unix.POLLIN},
 		{Fd: int32(w.stop), Events: unix.POLLIN},

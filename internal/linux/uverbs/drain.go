@@ -23,7 +23,7 @@ func (f *File) drain() {
 		}
 	}
 	for _, q := range f.rung {
-		q.direct.Ring()
+		q.direct.Doorbell()
 	}
 	f.server.net.Settle()
 	for _, q := range f.rung {
@@ -33,13 +33,13 @@ func (f *File) drain() {
 	f.server.Direct.ForgetRevocations()
 }
 
-// Postpone decides whether the answer to an ioctl that has just been served must wait. It must if
+// PostponeAnswer decides whether the answer to an ioctl that has just been served must wait. It must if
 // the command revoked a grant of this device whose thread may still be copying, because the program
-// takes the answer to mean that no more bytes will land. Postpone then returns true, and calls
+// takes the answer to mean that no more bytes will land. PostponeAnswer then returns true, and calls
 // answer once those revocations have finished.
 //
 // A command starts with a drain, so the revocations since the last drain are its own.
-func (f *File) Postpone(call *seccomp.Call, answer func()) bool {
+func (f *File) PostponeAnswer(call *seccomp.Call, answer func()) bool {
 	return uint32(call.Args[1]) == abi.VerbsIoctl && f.direct.AfterRevocations(answer)
 }
 

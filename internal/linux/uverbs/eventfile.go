@@ -71,7 +71,7 @@ func (r *request) newAsyncFile() (*eventFile, int, error) {
 		return nil, 0, err
 	}
 	defer unix.Close(reader)
-	number, err := r.caller.Give(reader, unix.O_CLOEXEC)
+	number, err := r.caller.AddFD(reader, unix.O_CLOEXEC)
 	if err != nil {
 		e.close()
 		return nil, 0, err

@@ -19,7 +19,7 @@ type File struct {
 	opener        *opener
 	process       *procmem.Process // the opener's
 	id            procmem.FileID   // the arena's
-	salt          uint32           // the file's serial number, which is part of its handles
+	serial        uint32           // the file's serial number, which is part of its handles
 	arena         *rxe.Arena
 	direct        *direct.Device
 	doorbellWatch closewatch.Watch
@@ -60,7 +60,7 @@ func (f *File) close() {
 		m.release()
 	}
 	f.closeChannels()
-	f.server.bells.remove(f)
+	f.server.doorbells.remove(f)
 	f.server.closeWatcher.Remove(f.closeWatch)
 	f.direct.Close()
 	f.arena.Close()

@@ -29,14 +29,14 @@ type handleTable[T any] struct {
 }
 
 func newHandleTable[T any](kind device.Kind, f *File) handleTable[T] {
-	base := f.salt<<fileShift | (uint32(kind)+1)<<indexBits
+	base := f.serial<<fileShift | (uint32(kind)+1)<<indexBits
 	return handleTable[T]{file: f, kind: kind, base: abi.Handle(base)}
 }
 
 // issued reports whether a handle carries this file's serial number.
 func (f *File) issued(h abi.Handle) bool {
 	const fileMask = 1<<(32-fileShift) - 1
-	return uint32(h)>>fileShift == f.salt&fileMask
+	return uint32(h)>>fileShift == f.serial&fileMask
 }
 
 // add gives an object a handle, reusing the one that was freed last if there is any.

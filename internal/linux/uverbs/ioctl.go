@@ -23,7 +23,7 @@ const opIoctl = "uverbs ioctl"
 
 // fdInstaller installs descriptors in the calling process.
 type fdInstaller interface {
-	Give(fd, flags int) (int, error)
+	AddFD(fd, flags int) (int, error)
 }
 
 // request is one ioctl that is being served, like Linux's struct uverbs_attr_bundle.

@@ -31,7 +31,7 @@ func must[T any](v T, err error) T {
 // discardFDs is an fdInstaller that installs nothing.
 type discardFDs struct{}
 
-func (discardFDs) Give(int, int) (int, error) { return 0, nil }
+func (discardFDs) AddFD(int, int) (int, error) { return 0, nil }
 
 // The caller's memory is the ioctl, then its input, and then room for its responses.
 const inputAt, coreAt, driverAt, memorySize = 256, 1024, 2048, 4096

@@ -60,10 +60,10 @@ func (s *Server) releaseOpener(o *opener) {
 	o.Close()
 }
 
-// Closing must be called before a thread closes descriptors in seccomp.Private, where the preloaded
+// BeforeClose must be called before a thread closes descriptors in seccomp.Private, where the preloaded
 // library keeps its own. It revokes the grants that depend on them.
-func (s *Server) Closing(t procmem.Thread, closed seccomp.Range) {
+func (s *Server) BeforeClose(t procmem.Thread, closed seccomp.Range) {
 	if o := s.openerOf(t); o != nil {
-		s.Direct.Closing(o.Process, closed)
+		s.Direct.BeforeClose(o.Process, closed)
 	}
 }

@@ -103,7 +103,7 @@ func (r *request) createQP(in *abi.CreateQP) (out createQPResponse, err error) {
 // doorbell has rung. So a deep queue can be granted to the library again between two slices. That
 // would never happen if the engine first had to empty a queue that the program keeps filling.
 func (q *qp) nextSlice(l *loop.Loop) {
-	q.direct.Ring()
+	q.direct.Doorbell()
 	l.Defer(loop.Func(func() {
 		if !q.Gone() {
 			q.direct.Grant()

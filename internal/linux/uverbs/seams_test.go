@@ -13,9 +13,9 @@ import (
 // StepByHand stops the engine's thread from hearing the open devices' doorbells, and returns
 // those devices in the order of their opening. See rxe.Arena.Interleave for the arguments.
 func (s *Server) StepByHand(doorbells int, onStep func()) []*File {
-	files := slices.SortedFunc(maps.Values(s.files), func(a, b *File) int { return cmp.Compare(a.salt, b.salt) })
+	files := slices.SortedFunc(maps.Values(s.files), func(a, b *File) int { return cmp.Compare(a.serial, b.serial) })
 	for _, f := range files {
-		s.bells.remove(f)
+		s.doorbells.remove(f)
 		f.arena.Interleave(doorbells, onStep)
 	}
 	return files

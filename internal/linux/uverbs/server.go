@@ -44,7 +44,7 @@ type Server struct {
 	opened         uint32          // how many files have ever been opened
 	closeWatcher   *closewatch.Watcher
 	channelWatcher channelWatcher
-	bells          *doorbellWatcher // nil until the first file is opened
+	doorbells      *doorbellWatcher // nil until the first file is opened
 }
 
 // NewServer returns a server with no open files. The watcher tells it when a program has closed
@@ -78,14 +78,14 @@ func (s *Server) Open(call *seccomp.Call, device *device.Device, flags int) (int
 // install starts to watch a new file for doorbells and for its last close, and gives the caller a
 // descriptor of it.
 func (s *Server) install(call *seccomp.Call, f *File, flags int) (number int, err error) {
-	if s.bells == nil {
-		s.bells, err = newDoorbellWatcher(s.net)
+	if s.doorbells == nil {
+		s.doorbells, err = newDoorbellWatcher(s.net)
 		if err != nil {
 			return 0, err
 		}
 		go growFileTable()
 	}
-	if err := s.bells.add(f); err != nil {
+	if err := s.doorbells.add(f); err != nil {
 		return 0, err
 	}
 	f.closeWatch, err = s.closeWatcher.Add(f.arena.Path(), f.close)
@@ -98,7 +98,7 @@ func (s *Server) install(call *seccomp.Call, f *File, flags int) (number int, er
 	}
 	defer unix.Close(fd)
 	// This fails if the caller has died, and so if its id has been reused.
-	return call.GiveIn(fd, call.FDRanges().Devices, flags)
+	return call.AddFDIn(fd, call.FDRanges().Uverbs, flags)
 }
 
 // growFileTable makes room for thousands of descriptors at once. Linux otherwise doubles the
@@ -123,11 +123,11 @@ func (s *Server) newFile(t procmem.Thread, device *device.Device) (*File, error)
 	}
 	s.opened++
 	f := &File{
-		server: s, device: device, salt: s.opened,
+		server: s, device: device, serial: s.opened,
 		opener: opener, process: opener.Process, arena: arena,
 	}
 	f.id, err = procmem.IDOf(arena.File())
-	err = errors.Join(err, seccomp.Mark(arena.File(), seccomp.KindDevice))
+	err = errors.Join(err, seccomp.Mark(arena.File(), seccomp.KindUverbs))
 	if err == nil {
 		f.direct, err = s.Direct.NewDevice(arena, f.process)
 	}
@@ -152,7 +152,7 @@ func (s *Server) Close() {
 		}
 		s.channelWatcher.close()
 	})
-	if s.bells != nil {
-		s.bells.close()
+	if s.doorbells != nil {
+		s.doorbells.close()
 	}
 }

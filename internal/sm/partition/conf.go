@@ -234,7 +234,7 @@ func (p *parser) readFlags(flags string) {
 }
 
 // groupFlag applies a flag that describes a multicast group, and reports whether it is one.
-func (p *parser) groupFlag(s setting, g *wire.MemberRecord, scopes *[]uint8) bool {
+func (p *parser) groupFlag(s setting, g *wire.MCMemberRecord, scopes *[]uint8) bool {
 	switch {
 	case abbreviates(s.name, "mtu"):
 		g.MTU.Value = ib.MTU(p.number(s, uint64(ib.MTU256), uint64(ib.MTU4096)))
@@ -257,7 +257,7 @@ func (p *parser) groupFlag(s setting, g *wire.MemberRecord, scopes *[]uint8) boo
 }
 
 // addGroups adds a group to the current definition, once for each scope.
-func (p *parser) addGroups(g wire.MemberRecord, scopes []uint8) {
+func (p *parser) addGroups(g wire.MCMemberRecord, scopes []uint8) {
 	if scopes == nil {
 		scopes = []uint8{2} // link-local
 	}

@@ -89,7 +89,7 @@ type Definition struct {
 	PKey    ib.PKey // without the membership bit
 	First   bool    // indx0: its members have its key at index 0
 	Members []Member
-	Groups  []wire.MemberRecord // multicast groups that exist even without members
+	Groups  []wire.MCMemberRecord // multicast groups that exist even without members
 }
 
 // Default is the default partition. Every port is in it, and reaches the SA through it.
@@ -105,7 +105,7 @@ func Open() Policy {
 		Name:    "Default",
 		PKey:    Default,
 		Members: []Member{{Class: All, Membership: Full}},
-		Groups:  []wire.MemberRecord{Broadcast(Default)},
+		Groups:  []wire.MCMemberRecord{Broadcast(Default)},
 	}}
 }
 
@@ -115,9 +115,9 @@ func (p Policy) IsOpen() bool {
 }
 
 // Broadcast returns a partition's IPoIB broadcast group, with the values that opensm gives it.
-func Broadcast(key ib.PKey) wire.MemberRecord {
+func Broadcast(key ib.PKey) wire.MCMemberRecord {
 	const gbps = 10
-	return wire.MemberRecord{
+	return wire.MCMemberRecord{
 		MGID: ib.BroadcastGID(key),
 		QKey: ib.IPoIBQKey,
 		PKey: key.Full(),
@@ -127,7 +127,7 @@ func Broadcast(key ib.PKey) wire.MemberRecord {
 }
 
 // Broadcast returns the definition's IPoIB broadcast group, or nil.
-func (d *Definition) Broadcast() *wire.MemberRecord {
+func (d *Definition) Broadcast() *wire.MCMemberRecord {
 	for i := range d.Groups {
 		if d.Groups[i].MGID == ib.BroadcastGID(d.PKey) {
 			return &d.Groups[i]

@@ -17,14 +17,14 @@ func TestRefusalsNameTheirRule(t *testing.T) {
 	a := client(f, "a", nil)
 	own := f.Port("a").GID()
 	far := f.Port("b").GID()
-	path := func(want wire.PathRecord, mask wire.Components) {
+	path := func(want wire.PathRecord, mask wire.ComponentMask) {
 		want.SGID = own
 		ask(a, wire.MethodGet, wire.AttrPathRecord, want, wire.PathSGID|mask)
 	}
-	join := func(want wire.MemberRecord, mask wire.Components) {
+	join := func(want wire.MCMemberRecord, mask wire.ComponentMask) {
 		want.State = wire.FullMember
 		want.PKey = ib.DefaultPKey
-		ask(a, wire.MethodSet, wire.AttrMemberRecord, want, saclient.ToJoin|mask)
+		ask(a, wire.MethodSet, wire.AttrMCMemberRecord, want, saclient.ToJoin|mask)
 	}
 	path(wire.PathRecord{DGID: far}, wire.PathDGID)
 	ask(a, wire.MethodGetTable, wire.AttrServiceRecord, wire.ServiceRecord{}, 0)
@@ -38,11 +38,11 @@ func TestRefusalsNameTheirRule(t *testing.T) {
 	f.WantCause("has the MTU, rate and lifetime that are asked for")
 
 	broadcast := ib.BroadcastGID(ib.DefaultPKey)
-	join(wire.MemberRecord{MGID: broadcast, PortGID: far}, 0)
+	join(wire.MCMemberRecord{MGID: broadcast, PortGID: far}, 0)
 	f.WantCause("may join and leave only for itself")
-	join(wire.MemberRecord{MGID: broadcast, PortGID: own, QKey: 5}, wire.MemberQKey)
+	join(wire.MCMemberRecord{MGID: broadcast, PortGID: own, QKey: 5}, wire.MemberQKey)
 	f.WantCause("a join must agree with the group")
-	join(wire.MemberRecord{MGID: ib.GID{0xff, 0x12, 15: 1}, PortGID: own}, 0)
+	join(wire.MCMemberRecord{MGID: ib.GID{0xff, 0x12, 15: 1}, PortGID: own}, 0)
 	f.WantCause("making one needs the components Q_Key")
 
 	ask(a, wire.MethodGet, wire.AttrNodeRecord, wire.NodeRecord{}, 0)

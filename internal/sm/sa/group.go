@@ -14,9 +14,9 @@ import (
 
 // group is a multicast group.
 type group struct {
-	wire.MemberRecord // without PortGID and JoinState
-	members           map[ib.GUID]wire.JoinState
-	permanent         bool // the partition policy defines it, so it needs no member
+	wire.MCMemberRecord // without PortGID and JoinState
+	members             map[ib.GUID]wire.JoinState
+	permanent           bool // the partition policy defines it, so it needs no member
 }
 
 func (g *group) limits() subnet.PathLimits {
@@ -34,7 +34,7 @@ func (a *Administrator) applyPolicy(policy partition.Policy) {
 			wanted[r.MGID] = true
 			if a.groupByMGID(r.MGID) == nil {
 				r.Lifetime = wire.Exact(packetLifetime)
-				a.addGroup(&group{permanent: true, MemberRecord: r})
+				a.addGroup(&group{permanent: true, MCMemberRecord: r})
 			}
 		}
 	}

@@ -15,12 +15,12 @@ import (
 )
 
 // groupMatches reports whether a group's parameters are as the query describes them.
-func (q *query) groupMatches(g *group, want *wire.MemberRecord) bool {
+func (q *query) groupMatches(g *group, want *wire.MCMemberRecord) bool {
 	const exact = wire.MemberQKey | wire.MemberMLID | wire.MemberTrafficClass | wire.MemberSL |
 		wire.MemberFlowLabel | wire.MemberHopLimit | wire.MemberScope
 	selection := wire.Selection(want, q.mask&exact)
 	record := make([]byte, len(selection))
-	wire.Pack(record, &g.MemberRecord)
+	wire.Pack(record, &g.MCMemberRecord)
 	switch {
 	case !equalUnderMask(record, q.template, selection):
 		return false
@@ -38,7 +38,7 @@ func (q *query) groupMatches(g *group, want *wire.MemberRecord) bool {
 
 // listGroups adds the records of the groups that match, in the partitions that the requester may see.
 func (q *query) listGroups() {
-	want := wire.Unpack[wire.MemberRecord](q.template)
+	want := wire.Unpack[wire.MCMemberRecord](q.template)
 	byMGID := q.mask.Has(wire.MemberMGID)
 	if byMGID && q.groupByMGID(want.MGID) == nil {
 		q.whyEmpty = fmt.Sprintf("there is no group %v", want.MGID)
@@ -56,14 +56,14 @@ func (q *query) listGroups() {
 
 // listMembers shows a group's members only to a query that is trusted, or that names one. Any other
 // gets one record for the group, without a port.
-func (q *query) listMembers(g *group, want *wire.MemberRecord) {
+func (q *query) listMembers(g *group, want *wire.MCMemberRecord) {
 	named := q.mask.Has(wire.MemberPortGID)
 	if !named && (!q.trusted || len(g.members) == 0) {
-		q.add(&g.MemberRecord)
+		q.add(&g.MCMemberRecord)
 		return
 	}
 	for _, guid := range slices.Sorted(maps.Keys(g.members)) {
-		r := g.MemberRecord
+		r := g.MCMemberRecord
 		r.PortGID = q.subnet.ByGUID[guid].GID()
 		r.State = g.members[guid]
 		if !named || r.PortGID == want.PortGID {
@@ -74,7 +74,7 @@ func (q *query) listMembers(g *group, want *wire.MemberRecord) {
 
 // changeMembership serves a join or a leave. The first join of a group creates it.
 func (q *query) changeMembership() {
-	want := wire.Unpack[wire.MemberRecord](q.template)
+	want := wire.Unpack[wire.MCMemberRecord](q.template)
 	port := q.subnet.PortByGID(want.PortGID)
 	g := q.groupByMGID(want.MGID)
 	switch {
@@ -100,7 +100,7 @@ func (q *query) changeMembership() {
 	if q.status != wire.StatusOK {
 		return
 	}
-	r := g.MemberRecord
+	r := g.MCMemberRecord
 	r.PortGID = want.PortGID
 	r.State = g.members[port.GUID]
 	q.add(&r)
@@ -108,7 +108,7 @@ func (q *query) changeMembership() {
 }
 
 // join adds a port to a group that exists, or refuses the query.
-func (q *query) join(g *group, port *subnet.Port, want *wire.MemberRecord) {
+func (q *query) join(g *group, port *subnet.Port, want *wire.MCMemberRecord) {
 	switch {
 	case port.PKey(g.PKey) == 0:
 		q.refuse(wire.StatusInvalidRequest,
@@ -128,7 +128,7 @@ func (q *query) join(g *group, port *subnet.Port, want *wire.MemberRecord) {
 
 // createGroupFor makes the group that a port asks to join, with the port as its member. Otherwise
 // it refuses the query and returns nil.
-func (q *query) createGroupFor(port *subnet.Port, want *wire.MemberRecord) *group {
+func (q *query) createGroupFor(port *subnet.Port, want *wire.MCMemberRecord) *group {
 	const required = wire.MemberQKey | wire.MemberPKey | wire.MemberSL | wire.MemberFlowLabel |
 		wire.MemberTrafficClass
 	g, limitsOK := q.proposeGroup(port, want)
@@ -161,7 +161,7 @@ func (q *query) createGroupFor(port *subnet.Port, want *wire.MemberRecord) *grou
 
 // proposeGroup returns the group that a join describes, and reports whether the port can have its
 // MTU, rate and lifetime.
-func (q *query) proposeGroup(port *subnet.Port, want *wire.MemberRecord) (*group, bool) {
+func (q *query) proposeGroup(port *subnet.Port, want *wire.MCMemberRecord) (*group, bool) {
 	possible := port.Limits()
 	possible.Gbps = max(possible.Gbps, want.Rate.Value.Gbps()) // a group may be faster than the port
 	components := selectors{
@@ -171,7 +171,7 @@ func (q *query) proposeGroup(port *subnet.Port, want *wire.MemberRecord) (*group
 	}
 	wanted := limits{mtu: want.MTU, rate: want.Rate, lifetime: want.Lifetime}
 	got, ok := q.selectLimits(components, wanted, possible)
-	g := &group{MemberRecord: wire.MemberRecord{
+	g := &group{MCMemberRecord: wire.MCMemberRecord{
 		QKey:         want.QKey,
 		PKey:         want.PKey.Full(),
 		SL:           want.SL,

@@ -10,7 +10,7 @@ import (
 
 // pathEnds returns the ports that the source, or the destination, of a path query can mean: the
 // one with the GID and the LID that the mask selects, or all if it selects neither.
-func (q *query) pathEnds(byGID, byLID wire.Components, gid ib.GID, lid ib.LID) []*subnet.Port {
+func (q *query) pathEnds(byGID, byLID wire.ComponentMask, gid ib.GID, lid ib.LID) []*subnet.Port {
 	var p *subnet.Port
 	switch {
 	case q.mask.Has(byGID):

@@ -19,7 +19,7 @@ type query struct {
 	*mad.Message
 	requester *subnet.Port
 	method    wire.Method
-	mask      wire.Components
+	mask      wire.ComponentMask
 	trusted   bool   // it has the SM_Key
 	template  []byte // the request's record
 
@@ -50,7 +50,7 @@ func classPortInfo() *wire.ClassPortInfo {
 		aboutASecond       = 18
 	)
 	return &wire.ClassPortInfo{
-		Version:      wire.AdminVersion,
+		Version:      wire.SAVersion,
 		Caps:         udMulticast | capMaskMatch,
 		Caps2:        sendOnlyFullMember,
 		ResponseTime: aboutASecond,
@@ -66,7 +66,7 @@ func (q *query) serve(attr wire.Attribute) {
 		q.add(classPortInfo())
 	case attr == wire.AttrInformInfo && q.method == wire.MethodSet:
 		q.subscribe()
-	case attr == wire.AttrMemberRecord && writes:
+	case attr == wire.AttrMCMemberRecord && writes:
 		q.changeMembership()
 	case attr == wire.AttrServiceRecord && writes:
 		q.changeService()
@@ -87,15 +87,15 @@ func (q *query) list(attr wire.Attribute) bool {
 	switch attr {
 	case wire.AttrPathRecord:
 		q.listPaths()
-	case wire.AttrMemberRecord:
+	case wire.AttrMCMemberRecord:
 		q.listGroups()
 	case wire.AttrServiceRecord:
 		q.listServices()
-	case wire.AttrInformRecord:
+	case wire.AttrInformInfoRecord:
 		q.listSubscriptions()
 	case wire.AttrLinkRecord:
 		q.listLinks()
-	case wire.AttrSMRecord:
+	case wire.AttrSMInfoRecord:
 		for _, r := range q.manager.Managers() {
 			q.addIfMatching(&r)
 		}
@@ -164,12 +164,12 @@ func (q *query) respond() {
 	}
 	response := &mad.Message{Bytes: bytes.Clone(q.MAD()[:]), Peer: q.Peer}
 	if q.status == wire.StatusOK {
-		clear(response.Bytes[wire.AdminHeaderSize:])
-		response.Bytes = append(response.Bytes[:wire.AdminHeaderSize], q.table...)
+		clear(response.Bytes[wire.SAHeaderSize:])
+		response.Bytes = append(response.Bytes[:wire.SAHeaderSize], q.table...)
 	}
 	m := response.MAD()
 	clear(m[wire.MADHeaderSize:wire.RMPPEnd])
-	wire.Pack(m[wire.RMPPEnd:], &wire.AdminHeader{Stride: uint16(q.stride / 8), Components: q.mask})
+	wire.Pack(m[wire.RMPPEnd:], &wire.SAHeader{Stride: uint16(q.stride / 8), Components: q.mask})
 	m.Answer(q.status)
 	if q.method == wire.MethodGetTable && q.status == wire.StatusOK {
 		m.SetRMPP(wire.RMPP{Type: wire.RMPPData})
@@ -182,7 +182,7 @@ func (q *query) respond() {
 }
 
 // copyComponent copies a field of the template, if the component mask selects it.
-func copyComponent[T any](q *query, component wire.Components, into *T, value T) {
+func copyComponent[T any](q *query, component wire.ComponentMask, into *T, value T) {
 	if q.mask.Has(component) {
 		*into = value
 	}

@@ -20,18 +20,18 @@ func (q *query) listByLID(attr wire.Attribute) bool {
 	switch attr {
 	case wire.AttrNodeRecord:
 		addRecords = q.nodeRecord
-	case wire.AttrPortRecord:
+	case wire.AttrPortInfoRecord:
 		caps := q.takeCapabilityMask()
 		addRecords = func(end *subnet.Port) { q.portRecords(end, caps) }
 	case wire.AttrPKeyRecord:
 		addRecords = q.pkeyRecords
-	case wire.AttrGUIDRecord:
+	case wire.AttrGUIDInfoRecord:
 		addRecords = q.guidRecord
-	case wire.AttrSwitchRecord:
+	case wire.AttrSwitchInfoRecord:
 		addRecords = q.switchRecord
-	case wire.AttrLinearTableRecord:
+	case wire.AttrLFTRecord:
 		addRecords = q.lftRecords
-	case wire.AttrMulticastTableRecord:
+	case wire.AttrMFTRecord:
 		addRecords = q.mftRecords
 	default:
 		return false
@@ -76,12 +76,12 @@ func (q *query) takeCapabilityMask() ib.PortCaps {
 		return 0
 	}
 	q.mask &^= wire.PortRecordCaps
-	return wire.Unpack[wire.PortRecord](q.template).Info.Caps
+	return wire.Unpack[wire.PortInfoRecord](q.template).Info.Caps
 }
 
 func (q *query) portRecords(end *subnet.Port, caps ib.PortCaps) {
 	for _, p := range portsOf(end) {
-		r := wire.PortRecord{LID: p.LID(), Port: p.Num, Info: p.Info}
+		r := wire.PortInfoRecord{LID: p.LID(), Port: p.Num, Info: p.Info}
 		if !q.trusted {
 			r.Info.MKey = 0
 		}
@@ -104,12 +104,12 @@ func (q *query) pkeyRecords(end *subnet.Port) {
 }
 
 func (q *query) guidRecord(p *subnet.Port) {
-	q.addIfMatching(&wire.GUIDRecord{LID: p.LID(), GUIDs: [8]ib.GUID{p.GUID}})
+	q.addIfMatching(&wire.GUIDInfoRecord{LID: p.LID(), GUIDs: [8]ib.GUID{p.GUID}})
 }
 
 func (q *query) switchRecord(p *subnet.Port) {
 	if p.Node.Switch != nil {
-		q.addIfMatching(&wire.SwitchRecord{LID: p.LID(), Info: p.Node.SwitchInfo})
+		q.addIfMatching(&wire.SwitchInfoRecord{LID: p.LID(), Info: p.Node.SwitchInfo})
 	}
 }
 
@@ -134,7 +134,7 @@ func (q *query) mftRecords(p *subnet.Port) {
 		return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Position, b.Position))
 	})
 	for _, id := range ids {
-		q.addIfMatching(&wire.MulticastTableRecord{
+		q.addIfMatching(&wire.MFTRecord{
 			LID:      p.LID(),
 			Position: id.Position,
 			Index:    id.Index,

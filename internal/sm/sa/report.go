@@ -57,7 +57,7 @@ func (q *query) listSubscriptions() {
 	counts := map[ib.GUID]uint16{}
 	for _, s := range q.subscriptions {
 		if p := q.subnet.ByGUID[s.port]; q.maySee(p) {
-			q.addIfMatching(&wire.InformRecord{
+			q.addIfMatching(&wire.InformInfoRecord{
 				Subscriber: p.GID(),
 				Index:      counts[s.port],
 				Info:       s.info,

@@ -30,7 +30,7 @@ type Manager struct {
 	// RouteGroup writes a multicast group's tree to the switches, and then calls then.
 	RouteGroup func(lid ib.LID, then func())
 	// Managers returns a record for each of the subnet's managers.
-	Managers func() []wire.SMRecord
+	Managers func() []wire.SMInfoRecord
 }
 
 // Administrator answers queries about a subnet, and keeps its multicast groups, services and
@@ -52,8 +52,8 @@ func New(
 	a := &Administrator{manager: manager}
 	agent, err := port.Register(ctx, pool, mad.Registration{
 		QP:      ib.QP1,
-		Class:   wire.ClassAdmin,
-		Version: wire.AdminVersion,
+		Class:   wire.ClassSA,
+		Version: wire.SAVersion,
 		Methods: mad.MethodsOf(wire.MethodGet, wire.MethodSet, wire.MethodGetTable,
 			wire.MethodGetTrace, wire.MethodGetMulti, wire.MethodDelete),
 		RMPP:     true,
@@ -119,7 +119,7 @@ func (a *Administrator) causef(request *mad.Message, outcome, format string, arg
 // receive serves one request.
 func (a *Administrator) receive(request *mad.Message) {
 	m := request.MAD()
-	header := wire.Unpack[wire.AdminHeader](m[wire.RMPPEnd:])
+	header := wire.Unpack[wire.SAHeader](m[wire.RMPPEnd:])
 	if a.subnet == nil || a.subnet.PortByLID(request.Peer.DLID) == nil {
 		a.causef(request, "ignored", "it answers only ports that a finished sweep has found")
 		return // the port will ask again
@@ -131,7 +131,7 @@ func (a *Administrator) receive(request *mad.Message) {
 		method:        m.Method(),
 		mask:          header.Components,
 		trusted:       header.Key == trustedKey,
-		template:      m[wire.AdminHeaderSize:],
+		template:      m[wire.SAHeaderSize:],
 	}
 	if header.Key != 0 && !q.trusted {
 		q.refuse(wire.StatusDenied, "its SM_Key must be 0 or the manager's")

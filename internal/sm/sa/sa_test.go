@@ -18,8 +18,8 @@ import (
 func client(f *Fabric, place string, receive func(*mad.Message)) *Agent {
 	return f.Agent(place, mad.Registration{
 		QP:      ib.QP1,
-		Class:   wire.ClassAdmin,
-		Version: wire.AdminVersion,
+		Class:   wire.ClassSA,
+		Version: wire.SAVersion,
 		RMPP:    true,
 		Methods: mad.MethodsOf(wire.MethodReport),
 		Receive: receive,
@@ -31,16 +31,16 @@ func ask[T any, P interface {
 	*T
 	wire.Record
 }](
-	a *Agent, method wire.Method, attr wire.Attribute, template T, mask wire.Components,
+	a *Agent, method wire.Method, attr wire.Attribute, template T, mask wire.ComponentMask,
 ) (records []T, status wire.Status) {
 	request := wire.NewQuery(method, attr, P(&template), mask)
 	response := Must(a.Ask(a.Fabric.Switches[0].Name, request))
-	stride := 8 * int(wire.Unpack[wire.AdminHeader](response.Bytes[wire.RMPPEnd:]).Stride)
+	stride := 8 * int(wire.Unpack[wire.SAHeader](response.Bytes[wire.RMPPEnd:]).Stride)
 	status = response.MAD().Status()
 	if status != wire.StatusOK || stride == 0 {
 		return nil, status
 	}
-	data := response.Bytes[wire.AdminHeaderSize:]
+	data := response.Bytes[wire.SAHeaderSize:]
 	if method != wire.MethodGetTable {
 		data = data[:stride]
 	}
@@ -78,7 +78,7 @@ func TestPaths(t *testing.T) {
 	for _, c := range []struct {
 		to     string
 		want   wire.PathRecord
-		mask   wire.Components
+		mask   wire.ComponentMask
 		result string // the MTU and the rate, if there is a path
 	}{
 		{"b", wire.PathRecord{}, 0, "4096 100"},
@@ -115,7 +115,7 @@ func TestGroupsGetTreesAndEndWithTheirMembers(t *testing.T) {
 		place  string
 		method wire.Method
 		state  wire.JoinState
-		more   wire.Components
+		more   wire.ComponentMask
 		status wire.Status
 		tree   string
 	}{
@@ -126,12 +126,12 @@ func TestGroupsGetTreesAndEndWithTheirMembers(t *testing.T) {
 		{"a", wire.MethodDelete, wire.FullMember, 0, wire.StatusInvalidRequest, "[s/1 s/4 t/2 u/1 u/4]"},
 		{"b", wire.MethodDelete, wire.FullMember, 0, 0, "[]"},
 	} {
-		member := wire.MemberRecord{
+		member := wire.MCMemberRecord{
 			MGID: gid, QKey: 5, PKey: ib.DefaultPKey,
 			PortGID: f.Port(step.place).GID(), State: step.state,
 		}
 		mask := basic | step.more
-		_, status := ask(clients[step.place], step.method, wire.AttrMemberRecord, member, mask)
+		_, status := ask(clients[step.place], step.method, wire.AttrMCMemberRecord, member, mask)
 		var tree []string
 		f.Net.Do(func() {
 			for _, s := range f.Switches {
@@ -147,7 +147,7 @@ func TestGroupsGetTreesAndEndWithTheirMembers(t *testing.T) {
 		}
 	}
 	a := clients["a"]
-	groups, _ := ask(a, wire.MethodGetTable, wire.AttrMemberRecord, wire.MemberRecord{}, 0)
+	groups, _ := ask(a, wire.MethodGetTable, wire.AttrMCMemberRecord, wire.MCMemberRecord{}, 0)
 	if len(groups) != 1 || groups[0].MGID != ib.BroadcastGID(ib.DefaultPKey) {
 		t.Errorf("the groups are %+v", groups)
 	}
@@ -189,7 +189,7 @@ func TestSubscribersGetReports(t *testing.T) {
 	var a *Agent
 	var traps []wire.Trap
 	a = client(f, "a", func(m *mad.Message) {
-		traps = append(traps, wire.Unpack[wire.Report](m.Bytes[wire.AdminHeaderSize:]).Trap)
+		traps = append(traps, wire.Unpack[wire.Report](m.Bytes[wire.SAHeaderSize:]).Trap)
 		a.Reply(m, wire.StatusOK)
 	})
 	info := wire.InformInfo{

@@ -23,7 +23,7 @@ type limits struct {
 
 // selectors holds the components of a record's three selectors. The component of each value is the
 // one after its selector's.
-type selectors struct{ mtu, rate, lifetime wire.Components }
+type selectors struct{ mtu, rate, lifetime wire.ComponentMask }
 
 func compareRates(a, b ib.RateCode) int { return cmp.Compare(a.Gbps(), b.Gbps()) }
 
@@ -47,7 +47,7 @@ func (q *query) selectLimits(s selectors, want limits, path subnet.PathLimits) (
 // selectValue returns the greatest value, up to most, that a query's selector admits. It tries the
 // codes from 0 to choices-1, and order compares two of them.
 func selectValue[T ~uint8](
-	q *query, selector wire.Components, want wire.Selected[T], most, choices T, order func(a, b T) int,
+	q *query, selector wire.ComponentMask, want wire.Selected[T], most, choices T, order func(a, b T) int,
 ) (best T, ok bool) {
 	value := selector << 1
 	if !q.mask.Has(value) {

@@ -104,7 +104,7 @@ func (s *sweep) writeChangedBlocks(n *subnet.Node, old []byte) error {
 			continue
 		}
 		index := uint32(first / wire.LinearBlock)
-		if err := s.set(n.Ports[0], wire.AttrLinearTable, index, block); err != nil {
+		if err := s.set(n.Ports[0], wire.AttrLFT, index, block); err != nil {
 			return err
 		}
 	}

@@ -144,7 +144,7 @@ func (s *lightSweep) writeEdits(sw *plannedSwitch) error {
 			block[edits[0].lid%wire.LinearBlock] = byte(edits[0].port)
 			edits = edits[1:]
 		}
-		if err := s.set(sw.node.Ports[0], wire.AttrLinearTable, uint32(index), &block); err != nil {
+		if err := s.set(sw.node.Ports[0], wire.AttrLFT, uint32(index), &block); err != nil {
 			return err
 		}
 	}

@@ -95,7 +95,7 @@ func (m *Manager) writeMFT(n *subnet.Node, blocks mftBlocks, top ib.LID) error {
 		if old, known := n.MFT[id]; known && old == block {
 			continue
 		}
-		err := m.set(n.Ports[0], wire.AttrMulticastTable, mftModifier(id), &block)
+		err := m.set(n.Ports[0], wire.AttrMFT, mftModifier(id), &block)
 		m.net.Do(func() {
 			if n.MFT == nil {
 				n.MFT = mftBlocks{}

@@ -50,11 +50,11 @@ func (m *Manager) info() wire.SMInfo {
 }
 
 // smRecords returns the SA's record of each manager, without SM_Keys.
-func (m *Manager) smRecords() []wire.SMRecord {
-	all := []wire.SMRecord{{LID: m.port.LID(0), Info: m.info()}}
+func (m *Manager) smRecords() []wire.SMInfoRecord {
+	all := []wire.SMInfoRecord{{LID: m.port.LID(0), Info: m.info()}}
 	for _, r := range m.remotes {
 		r.info.Key = 0
-		all = append(all, wire.SMRecord{LID: r.port.LID(), Info: r.info})
+		all = append(all, wire.SMInfoRecord{LID: r.port.LID(), Info: r.info})
 	}
 	return all
 }
