@@ -9,6 +9,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -17,6 +18,12 @@ linters:
     - unparam
     - usestdlibvars
     - wastedassign
+  settings:
+    lll:
+      line-length: 120
+      tab-width: 4
+    gocritic:
+      enabled-checks: [initClause]
   exclusions:
     presets:
       - std-error-handling

@@ -8,11 +8,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/gopacket/gopacket/pcapgo"
 
 	"github.com/verbena-ib/verbena"
+	"github.com/verbena-ib/verbena/cm"
 	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
 	"github.com/verbena-ib/verbena/verbs"
 )
@@ -131,6 +133,21 @@ func TestStrictFailsMisuseAndNotInjectedFaults(t *testing.T) {
 			t.Error(err)
 		}
 	}
+	busy := func(t *testing.T, f *verbena.Fabric) {
+		qps, _ := pair(t, f, 0)
+		if err := qps[0].Config().CQ.Close(); !errors.Is(err, syscall.EBUSY) {
+			t.Error(err)
+		}
+	}
+	stream := func(t *testing.T, f *verbena.Fabric) {
+		listener := Must(cm.ListenStream(f.Host("node2"), ":80"))
+		client := Must(cm.DialStream(t.Context(), f.Host("node1"), "node2:80"))
+		server := Must(listener.Accept())
+		Must(client.Write([]byte("x")))
+		ok(t, client.Close())
+		Must(io.ReadAll(server))
+		ok(t, server.Close(), listener.Close())
+	}
 	for _, c := range []struct {
 		name    string
 		strict  bool
@@ -139,6 +156,8 @@ func TestStrictFailsMisuseAndNotInjectedFaults(t *testing.T) {
 	}{
 		{"a wrong key", true, badKey, "REM_ACCESS_ERR"},
 		{"a wrong key, not strict", false, badKey, ""},
+		{"a CQ in use", true, busy, "node1/hca0: close CQ"},
+		{"a stream", true, stream, ""},
 		{"an injected fault", true, injected, ""},
 	} {
 		f := Must(verbena.Start(verbena.Config{Strict: c.strict}))

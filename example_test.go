@@ -88,7 +88,7 @@ func ExampleFabric_Fail() {
 	}
 	defer device.Close()
 
-	err = fabric.Fail("node1", verbena.Failure{What: "alloc_pd", Nth: 2, Errno: syscall.ENOMEM})
+	err = fabric.Fail("node1", verbena.Failure{What: verbena.FailAllocPD, Nth: 2, Errno: syscall.ENOMEM})
 	if err != nil {
 		log.Fatal(err)
 	}

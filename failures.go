@@ -46,6 +46,45 @@ const (
 	FailNothing = fault.Nothing
 )
 
+// These are the values of [Failure.What] that make a call fail. Beside each is where a program
+// in Go makes that call.
+const (
+	FailOpenDevice    = "open_device"    // verbs.Host.Open
+	FailQueryDevice   = "query_device"   // verbs.Host.Open, which asks for the limits
+	FailQueryPort     = "query_port"     // verbs.Device.Port
+	FailAllocPD       = "alloc_pd"       // verbs.Device.NewPD
+	FailDeallocPD     = "dealloc_pd"     // verbs.PD.Close
+	FailRegMR         = "reg_mr"         // verbs.PD.Register
+	FailDeregMR       = "dereg_mr"       // verbs.Region.Close
+	FailAllocMW       = "alloc_mw"       // verbs.PD.NewWindow
+	FailDeallocMW     = "dealloc_mw"     // verbs.Window.Close
+	FailCreateAH      = "create_ah"      // verbs.PD.NewAH
+	FailDestroyAH     = "destroy_ah"     // verbs.AH.Close
+	FailCreateCQ      = "create_cq"      // verbs.Device.NewCQ
+	FailReqNotifyCQ   = "req_notify_cq"  // verbs.CQ.Wait and Next, when they have to wait
+	FailDestroyCQ     = "destroy_cq"     // verbs.CQ.Close
+	FailCreateQP      = "create_qp"      // verbs.PD.NewQP
+	FailModifyQP      = "modify_qp"      // verbs.QP.Modify and Connect
+	FailQueryQP       = "query_qp"       // verbs.QP.Query
+	FailDestroyQP     = "destroy_qp"     // verbs.QP.Close
+	FailAttachMcast   = "attach_mcast"   // verbs.QP.Attach
+	FailDetachMcast   = "detach_mcast"   // verbs.QP.Detach
+	FailCreateSRQ     = "create_srq"     // verbs.PD.NewSRQ
+	FailModifySRQ     = "modify_srq"     // verbs.SRQ.SetLimit
+	FailDestroySRQ    = "destroy_srq"    // verbs.SRQ.Close
+	FailUmadRegister  = "umad_register"  // mad.Open and Listen
+	FailUmadSend      = "umad_send"      // every MAD that package mad sends
+	FailCreateID      = "create_id"      // cm.Dial, Listen and Join
+	FailBindAddr      = "bind_addr"      // cm.Listen
+	FailResolveAddr   = "resolve_addr"   // cm.Dial and Join
+	FailResolveRoute  = "resolve_route"  // cm.Dial
+	FailListen        = "listen"         // cm.Listen
+	FailConnect       = "connect"        // cm.Dial
+	FailAccept        = "accept"         // cm.Request.Accept
+	FailReject        = "reject"         // cm.Request.Reject
+	FailJoinMulticast = "join_multicast" // cm.Join
+)
+
 // Fail sets a failure on the adapters at a place or, given no place, on all of them.
 func (f *Fabric) Fail(place string, failure Failure) error {
 	settings := fault.Settings{"what": failure.What}

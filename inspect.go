@@ -15,7 +15,7 @@ import (
 	"github.com/verbena-ib/verbena/verbs"
 )
 
-// Causes says why calls were refused, packets dropped and requests failed, oldest first.
+// Causes says why packets were dropped and requests failed, oldest first.
 func (f *Fabric) Causes() []string {
 	why, _ := f.service.Why(time.Time{}) // a fabric in this process always answers
 	return causeTexts(why.Causes)

@@ -104,8 +104,8 @@ func (f *Fabric) explain(t testing.TB) {
 	}
 }
 
-// Close ends the fabric. Its error lists the devices, listeners, connections and MAD agents that
-// were still open and, with [Config.Strict], the misuses. Closing it again does nothing.
+// Close ends the fabric. Its error lists the devices, listeners, connections, multicast memberships
+// and MAD agents that were still open and, with [Config.Strict], the misuses. Closing it again does nothing.
 func (f *Fabric) Close() (err error) {
 	f.closing.Do(func() {
 		misused := f.checkStrict()

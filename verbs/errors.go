@@ -46,6 +46,22 @@ func failedAfter(posted int, op string, err error) error {
 	return &Error{Op: op, Cause: why, Err: kind, Posted: posted}
 }
 
+// failed is the function failed for a call on the device, or on one of its objects. It also tells
+// the back end of a misuse, and so needs the device's lock, or that of any of its queues.
+func (d *Device) failed(op string, err error) error { return d.failedAfter(0, op, err) }
+
+// failedAfter is likewise for the function failedAfter.
+func (d *Device) failedAfter(posted int, op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	failure := failedAfter(posted, op, err)
+	if cause.IsMisuse(err) {
+		d.back.NoteMisuse(failure)
+	}
+	return failure
+}
+
 // refuse returns an errno with its cause in words, for failed to wrap.
 func refuse(errno syscall.Errno, format string, args ...any) error {
 	return cause.Refuse("", errno, format, args...)

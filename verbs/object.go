@@ -75,12 +75,12 @@ func (d *Device) create(o *object, k kind, build func() (backend.Object, error),
 	}
 	for _, used := range uses {
 		if err := used.usableOn(d); err != nil {
-			return failed(op, err)
+			return d.failed(op, err)
 		}
 	}
 	back, err := build()
 	if err != nil {
-		return failed(op, err)
+		return d.failed(op, err)
 	}
 	d.lastSerial++
 	o.device = d
@@ -113,7 +113,7 @@ func (o *object) do(op string, call func() error) error {
 	if err := o.usable(); err != nil {
 		return failed(op, err)
 	}
-	return failed(op, call())
+	return o.device.failed(op, call())
 }
 
 // close destroys the object, unless another uses it.
@@ -125,11 +125,11 @@ func (o *object) close() error {
 		return nil
 	}
 	if o.users > 0 {
-		return failed("close "+o.name, refuse(syscall.EBUSY, "%s still uses it", o.firstUser().name))
+		return d.failed("close "+o.name, refuse(syscall.EBUSY, "%s still uses it", o.firstUser().name))
 	}
 	// The objects of a removed adapter can always be closed.
 	if err := o.back.Destroy(); err != nil && d.err == nil {
-		return failed("close "+o.name, err)
+		return d.failed("close "+o.name, err)
 	}
 	o.forget()
 	return nil

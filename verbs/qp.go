@@ -90,7 +90,9 @@ func (pd *PD) NewQP(c QPConfig) (*QP, error) {
 	}
 	inlineInRange := c.Inline >= 0 && c.Inline <= maxInline
 	if c.CQ == nil || c.Transport > UD || !inlineInRange {
-		return nil, failed("create QP", invalid("it needs a CQ, the transport RC, UC or UD, and a sane Inline"))
+		return nil, pd.o.do("create QP", func() error {
+			return invalid("it needs a CQ, the transport RC, UC or UD, and a sane Inline")
+		})
 	}
 	c = c.withDefaults()
 	uses := []*object{&pd.o, &c.CQ.o, &c.RecvCQ.o}

@@ -23,7 +23,7 @@ func (qp *QP) PostRecv(requests ...Recv) error {
 		return failed(opPostRecv, backend.ZeroValue("QP"))
 	}
 	if qp.config.SRQ != nil {
-		return failed(opPostRecv, invalid("%s takes its receives from an SRQ", qp.o.name))
+		return qp.o.do(opPostRecv, func() error { return invalid("%s takes its receives from an SRQ", qp.o.name) })
 	}
 	return qp.recvs.post(&qp.o, requests)
 }
@@ -45,10 +45,10 @@ func (q *recvQueue) post(owner *object, requests []Recv) error {
 	valid, refusal := q.convert(owner.device, requests)
 	if len(valid) > 0 {
 		if posted, err := q.back.PostRecv(valid); err != nil {
-			return failedAfter(posted, opPostRecv, err)
+			return owner.device.failedAfter(posted, opPostRecv, err)
 		}
 	}
-	return failedAfter(len(valid), opPostRecv, refusal)
+	return owner.device.failedAfter(len(valid), opPostRecv, refusal)
 }
 
 // convert converts the requests up to the first that is wrong, and says what is wrong with it.

@@ -122,7 +122,7 @@ func (qp *QP) PostSend(requests ...Send) error {
 		return failed(opPostSend, err)
 	}
 	if qp.state < StateRTS {
-		return failed(opPostSend, invalid("%s is in state %v, and not connected", qp.o.name, qp.state))
+		return qp.o.device.failed(opPostSend, invalid("%s is in state %v, and not connected", qp.o.name, qp.state))
 	}
 	valid, refusal := qp.convertSends(requests)
 	posted := len(valid)
@@ -135,7 +135,7 @@ func (qp *QP) PostSend(requests ...Send) error {
 	for i := range posted {
 		qp.unsignaled = unsignaledAfter(qp.unsignaled, &requests[i])
 	}
-	return failedAfter(posted, opPostSend, refusal)
+	return qp.o.device.failedAfter(posted, opPostSend, refusal)
 }
 
 // unsignaledAfter returns the length of a run of unsignalled requests after one more request.

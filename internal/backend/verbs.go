@@ -19,6 +19,9 @@ type Device interface {
 	NewCQ(depth int, notify func(), onEvent ib.EventHandler) (CQ, error)
 	// Failure returns the cause of a QP's first error, or "" if that is not known.
 	Failure(ib.QPN) string
+	// NoteMisuse hears of a call that was refused for its caller's mistake. It needs the device
+	// locked, or any of its queues.
+	NoteMisuse(refusal error)
 	// Close closes the device. It takes the lock itself.
 	Close()
 }

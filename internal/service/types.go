@@ -52,11 +52,11 @@ type Port struct {
 	// Sent and Received are the port's data counters, in bytes.
 	Sent     uint64 `json:"sent_bytes"`
 	Received uint64 `json:"received_bytes"`
+	// Impaired reports whether the port's link has been made to lose, damage or delay packets.
+	Impaired bool `json:"impaired"`
 	// IPv4 and IPv6 are the addresses that rdma_cm knows the port by, if it has any.
 	IPv4 netip.Addr `json:"ipv4"`
 	IPv6 netip.Addr `json:"ipv6"`
-	// Impaired reports whether the port's link has been made to lose, damage or delay packets.
-	Impaired bool `json:"impaired"`
 }
 
 // Condition returns the port's logical state in a word, or "Removed" if it is not present.

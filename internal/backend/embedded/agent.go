@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"syscall"
@@ -13,7 +14,10 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// agent is a backend.Agent. Its Call is the endpoint's.
+// opSend names the sending of a MAD to injected faults.
+const opSend = "send MAD"
+
+// agent is a backend.Agent.
 type agent struct {
 	*mad.Endpoint
 	fabric   *Fabric
@@ -64,8 +68,20 @@ func (a *agent) onEvent(t ib.EventType, _ ib.PortNum) {
 
 func (a *agent) String() string { return fmt.Sprintf("a MAD agent on %v", a.Port) }
 
+func (a *agent) Call(ctx context.Context, request *mad.Message, retry mad.RetryPolicy) (*mad.Message, error) {
+	if err := a.fabric.Do(func() error { return a.ctx.Check(opSend) }); err != nil {
+		return nil, err
+	}
+	return a.Endpoint.Call(ctx, request, retry)
+}
+
 func (a *agent) Send(m *mad.Message) error {
-	return a.fabric.Do(func() error { return a.Endpoint.Send(m, mad.RetryPolicy{}, nil) })
+	return a.fabric.Do(func() error {
+		if err := a.ctx.Check(opSend); err != nil {
+			return err
+		}
+		return a.Endpoint.Send(m, mad.RetryPolicy{}, nil)
+	})
 }
 
 func (a *agent) Requests() *backend.Queue[*mad.Message] { return &a.requests }

@@ -85,6 +85,10 @@ func (d *openDevice) Port(num ib.PortNum) (backend.Port, error) {
 	return port, d.ctx.Check("query port")
 }
 
+func (d *openDevice) NoteMisuse(refusal error) {
+	d.fabric.Net.Causes.Misusef("%v: %v", d.ctx.Device, refusal)
+}
+
 func (d *openDevice) Failure(num ib.QPN) string {
 	if qp := d.ctx.Device.Adapter.QP(num); qp != nil {
 		return qp.Failure()

@@ -143,6 +143,9 @@ func (d *device) NewQueueLock() sync.Locker { return &queueLock{device: &d.RWMut
 // Failure returns nothing, since libibverbs gives only a status.
 func (*device) Failure(ib.QPN) string { return "" }
 
+// NoteMisuse does nothing, since only an embedded fabric can be strict.
+func (*device) NoteMisuse(error) {}
+
 func (d *device) Limits() (backend.Limits, error) {
 	const windowsOfType2 = 1<<23 | 1<<24 // IBV_DEVICE_MEM_WINDOW_TYPE_2A and _2B
 	var a ibvDeviceAttr
