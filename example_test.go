@@ -17,23 +17,23 @@ import (
 func Example() {
 	fabric, err := verbena.Start(verbena.Config{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer fabric.Close()
 
 	listener, err := cm.ListenStream(fabric.Host("node2"), ":80")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer listener.Close()
 	client, err := cm.DialStream(context.Background(), fabric.Host("node1"), "node2:80")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer client.Close()
 	server, err := listener.Accept()
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer server.Close()
 
@@ -43,7 +43,7 @@ func Example() {
 	fmt.Println(string(message), err)
 
 	if err := fabric.Disable("node2/hca0"); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	_, err = server.Read(message)
 	fmt.Println("removed:", errors.Is(err, verbs.ErrRemoved))
@@ -55,17 +55,17 @@ func Example() {
 func ExampleFabric_Ports() {
 	fabric, err := verbena.Start(verbena.Config{Hosts: 3, Adapters: 1})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer fabric.Close()
 	if err := fabric.LinkDown("node3"); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	for _, host := range fabric.Hosts() {
 		ports, err := fabric.Ports(host)
 		if err != nil {
-			log.Fatal(err)
+			log.Panic(err)
 		}
 		fmt.Println(ports[0].Place, "is", ports[0].State, "and is cabled to", ports[0].Peer)
 	}
@@ -79,18 +79,18 @@ func ExampleFabric_Ports() {
 func ExampleFabric_Fail() {
 	fabric, err := verbena.Start(verbena.Config{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer fabric.Close()
 	device, err := fabric.Host("node1").Open("hca0")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer device.Close()
 
 	err = fabric.Fail("node1", verbena.Failure{What: verbena.FailAllocPD, Nth: 2, Errno: syscall.ENOMEM})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	for range 3 {
 		_, err := device.NewPD()
@@ -106,20 +106,20 @@ func ExampleFabric_Fail() {
 func ExampleFabric_Events() {
 	fabric, err := verbena.Start(verbena.Config{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer fabric.Close()
 	events, err := fabric.Events(context.Background(), "node2/hca1", verbena.PortEvent)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	if err := errors.Join(fabric.LinkDown("node2"), fabric.LinkUp("node2")); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	for event, err := range events {
 		if err != nil {
-			log.Fatal(err)
+			log.Panic(err)
 		}
 		fmt.Println(event.Place, event.Port.State)
 		if event.Port.State == verbs.PortActive {

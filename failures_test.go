@@ -57,10 +57,11 @@ func useManagement(t *testing.T, f *verbena.Fabric) {
 	}
 	for _, accept := range []bool{false, true} {
 		qp := newQP("node1", "hca0")
-		prepare := func(string) (*verbs.QP, []byte, error) { return qp, nil, nil }
 		ctx, cancel := context.WithCancelCause(t.Context())
 		go func() {
-			_, err := cm.Dial(ctx, f.Host("node1"), "node2:80", prepare)
+			_, err := cm.Dial(ctx, f.Host("node1"), "node2:80", func(string) (*verbs.QP, []byte, error) {
+				return qp, nil, nil
+			})
 			cancel(err)
 		}()
 		request, err := listener.Next(ctx)

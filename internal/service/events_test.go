@@ -69,7 +69,7 @@ func TestPortEventsFollowEachChangeOnce(t *testing.T) {
 }
 
 func TestARouteEventStandsForAWholeUpdate(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(_ *testing.T, r *rig) {
 		here := r.subscribe("switch1", RouteEvent)
 		elsewhere := r.subscribe("node1", RouteEvent)
 		r.inject(fault.LinkDown, "node2")
@@ -81,7 +81,7 @@ func TestARouteEventStandsForAWholeUpdate(t *testing.T) {
 }
 
 func TestObjectEventsNameProgramsObjects(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(_ *testing.T, r *rig) {
 		events := r.subscribe("node2", ObjectEvent)
 		r.connect()
 		objects := must(r.Resources("node2"))[0].Objects
@@ -100,7 +100,7 @@ func TestObjectEventsNameProgramsObjects(t *testing.T) {
 }
 
 func TestRepeatsOfACauseAreFolded(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(_ *testing.T, r *rig) {
 		events := r.subscribe("node1", CauseEvent)
 		for range 1000 {
 			r.addCause("flood")
@@ -116,7 +116,7 @@ func TestRepeatsOfACauseAreFolded(t *testing.T) {
 }
 
 func TestTrafficIsReportedEachSecondUntilItStops(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(_ *testing.T, r *rig) {
 		write := r.connect()
 		write()
 		busy := r.subscribe("node1", TrafficEvent)
