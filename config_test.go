@@ -42,6 +42,22 @@ func TestBadConfigsAreRefused(t *testing.T) {
 	}
 }
 
+func TestAZeroFabricGivesErrors(t *testing.T) {
+	for _, f := range []*verbena.Fabric{nil, {}} {
+		_, portsErr := f.Ports("")
+		_, eventsErr := f.Events(t.Context(), "")
+		_, openErr := f.Host("node1").Open("")
+		for i, err := range []error{portsErr, eventsErr, openErr, f.Disable("node1"), f.Close()} {
+			if err == nil {
+				t.Errorf("call %d gives no error", i)
+			}
+		}
+		if f.Hosts() != nil || f.Causes() != nil || f.Waits() != nil {
+			t.Error("it has hosts, causes or waits")
+		}
+	}
+}
+
 func TestPartitionsComeFromAFile(t *testing.T) {
 	f := verbena.New(t, verbena.Config{Adapters: 1, PartitionsFile: partitionsFile(t)})
 	blue := Must(f.Partitions())[1]

@@ -88,7 +88,7 @@ func (f *Fabric) Events(ctx context.Context, place string, kinds ...EventKind) (
 	for _, kind := range kinds {
 		filter.Kinds = append(filter.Kinds, service.EventKind(kind))
 	}
-	events, err := f.service.Events(ctx, filter)
+	events, err := f.running().Events(ctx, filter)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ func (f *Fabric) apply(action fault.Action, place string, particulars fault.Sett
 	if err != nil {
 		return err
 	}
-	return f.service.Apply(parsed)
+	return f.running().Apply(parsed)
 }
 
 // Disable removes the adapters at a place without warning, as a surprise hot removal does. Like

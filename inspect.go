@@ -17,13 +17,13 @@ import (
 
 // Causes says why packets were dropped and requests failed, oldest first.
 func (f *Fabric) Causes() []string {
-	why, _ := f.service.Why(time.Time{}) // a fabric in this process always answers
+	why, _ := f.running().Why(time.Time{}) // it fails only for a zero Fabric, which has none
 	return causeTexts(why.Causes)
 }
 
 // Waits says what is waiting now, for what and for how long, the longest wait first.
 func (f *Fabric) Waits() []string {
-	why, _ := f.service.Why(time.Now()) // a fabric in this process always answers
+	why, _ := f.running().Why(time.Now()) // it fails only for a zero Fabric, which has none
 	return waitTexts(why.Waits)
 }
 
@@ -84,7 +84,7 @@ func portOf(p service.Port) Port {
 
 // Ports returns the ports at a place or, given no place, those of every adapter.
 func (f *Fabric) Ports(place string) (all []Port, err error) {
-	ports, err := f.service.Ports(place)
+	ports, err := f.running().Ports(place)
 	for _, p := range ports {
 		all = append(all, portOf(p))
 	}
@@ -105,7 +105,7 @@ type Object struct {
 
 // Objects returns what the program holds at a place or, given no place, anywhere.
 func (f *Fabric) Objects(place string) (all []Object, err error) {
-	resources, err := f.service.Resources(place)
+	resources, err := f.running().Resources(place)
 	for _, held := range resources {
 		for _, o := range held.Objects {
 			all = append(all, Object{Adapter: held.Adapter, Name: o.Name, Detail: o.Detail, Uses: o.Uses})
@@ -128,7 +128,7 @@ const (
 // Topology returns the fabric as it is now: the adapters that are present, their LIDs, and the
 // links that are up.
 func (f *Fabric) Topology(format Format) ([]byte, error) {
-	return f.service.Topology(render.Format(format))
+	return f.running().Topology(render.Format(format))
 }
 
 // Capture writes the packets that pass the ports at a place or, given no place, all packets, as
@@ -140,7 +140,7 @@ func (f *Fabric) Capture(w io.Writer, place string) (stop func() error, err erro
 	if w == nil {
 		return nil, errors.New("a capture needs a writer")
 	}
-	packets, err := f.service.Capture(place)
+	packets, err := f.running().Capture(place)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ type Partition struct {
 
 // Partitions returns the partitions, the default one first, with each member port's place.
 func (f *Fabric) Partitions() (all []Partition, err error) {
-	partitions, err := f.service.Partitions()
+	partitions, err := f.running().Partitions()
 	for _, p := range partitions {
 		all = append(all, Partition{
 			Name:    p.Name,
@@ -35,7 +35,7 @@ func (f *Fabric) Partitions() (all []Partition, err error) {
 
 // AddPartition makes a partition, or adds members to the one of that name and P_Key.
 func (f *Fabric) AddPartition(p Partition) error {
-	return f.service.AddPartition(cluster.Partition{
+	return f.running().AddPartition(cluster.Partition{
 		Name:    p.Name,
 		PKey:    ib.PKey(p.PKey),
 		Full:    p.Full,
@@ -47,5 +47,5 @@ func (f *Fabric) AddPartition(p Partition) error {
 // RemovePartition removes a partition or, given places, only their memberships. All ports start
 // as full members of "Default", and always stay limited members of it.
 func (f *Fabric) RemovePartition(name string, places ...string) error {
-	return f.service.RemovePartition(name, places)
+	return f.running().RemovePartition(name, places)
 }

@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"sync"
 	"testing"
@@ -26,7 +27,7 @@ import (
 	"github.com/verbena-ib/verbena/verbs"
 )
 
-// Fabric is a running fabric. Its methods may be called from any goroutine.
+// Fabric is a running fabric, as made by [New] or [Start]. Its methods may be called from any goroutine.
 type Fabric struct {
 	service *service.Local
 	back    *embedded.Fabric
@@ -58,6 +59,18 @@ func Start(c Config) (*Fabric, error) {
 	f.back = embedded.New(f.service.Cluster)
 	f.service.SetPrograms(thisProgram{back: f.back})
 	return f, nil
+}
+
+var errNotStarted = errors.New("a Fabric must come from New or Start")
+
+func (f *Fabric) isZero() bool { return f == nil || f.service == nil }
+
+// running returns the fabric's service. That of a zero Fabric refuses every call.
+func (f *Fabric) running() service.Service {
+	if f.isZero() {
+		return service.Client{Dial: func() (io.ReadWriteCloser, error) { return nil, errNotStarted }}
+	}
+	return f.service
 }
 
 // thisProgram is the service.Programs of the library's back end.
@@ -107,6 +120,9 @@ func (f *Fabric) explain(t testing.TB) {
 // Close ends the fabric. Its error lists the devices, listeners, connections, multicast memberships
 // and MAD agents that were still open and, with [Config.Strict], the misuses. Closing it again does nothing.
 func (f *Fabric) Close() (err error) {
+	if f.isZero() {
+		return errNotStarted
+	}
 	f.closing.Do(func() {
 		misused := f.checkStrict()
 		leaked := f.service.Close()
@@ -137,11 +153,14 @@ func (f *Fabric) closeCapture() error {
 
 // Hosts returns the names of the hosts, in the order of the fabric's description.
 func (f *Fabric) Hosts() []string {
-	names, _ := f.service.Hosts() // a fabric in this process always answers
+	names, _ := f.running().Hosts() // it fails only for a zero Fabric, which has none
 	return names
 }
 
 // Host returns the host of a name. If there is none, each call on the result says so.
 func (f *Fabric) Host(name string) *verbs.Host {
+	if f.isZero() {
+		return new(verbs.Host)
+	}
 	return (*verbs.Host)(backend.NewRef(embedded.Host{Fabric: f.back, Name: name}))
 }

@@ -154,6 +154,14 @@ func TestGrantsAndPacketsGiveTheSameResults(t *testing.T) {
 	}
 }
 
+func TestNamedNumbersStillPrintInHexadecimal(t *testing.T) {
+	got := fmt.Sprintf("%x %#x %02x %d %v %5s", verbs.RemoteRead, mad.ClassAdmin, mad.Method(1),
+		verbs.OpRead, verbs.RemoteRead, mad.Method(1))
+	if want := "4 0x3 01 4 RemoteRead   Get"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestFailures(t *testing.T) {
 	simulate(t, func(t *testing.T, f *verbena.Fabric) {
 		write := writer(t, f, 0)

@@ -223,7 +223,7 @@ func TestEventsArePrintedUntilTheFabricEnds(t *testing.T) {
 
 		now := time.Now().Format(clock)
 		want := now + " cause   node2/hca1 was removed\n" +
-			now + " port    node2/hca1/1 is Removed (Polling), LID 0, 4xEDR\n"
+			now + " port    node2/hca1/1 is Removed\n"
 		if got := <-text; got != want {
 			t.Errorf("got\n%swant\n%s", got, want)
 		}

@@ -89,6 +89,8 @@ type daemonServer struct {
 	ended chan struct{}
 	// commands are the clients of `verbena on`, which must learn how their commands ended.
 	commands sync.WaitGroup
+	// readers are the service's clients, which may have events or packets left to read.
+	readers sync.WaitGroup
 }
 
 // runDaemon runs a lasting fabric until `verbena down` or a signal.
@@ -99,7 +101,7 @@ func runDaemon(ctx context.Context, flags *fabricFlags, name string) (err error)
 	ctx, stop := signal.NotifyContext(ctx, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
 	defer stop()
 	d := &daemonServer{stop: stop, ended: make(chan struct{})}
-	defer d.commands.Wait()
+	defer d.awaitClients()
 	defer close(d.ended)
 
 	listener, err := daemon.Listen(name)
@@ -124,6 +126,22 @@ func runDaemon(ctx context.Context, flags *fabricFlags, name string) (err error)
 	go d.accept(listener)
 	<-ctx.Done()
 	return nil
+}
+
+// awaitClients keeps the daemon's process, after its fabric has ended, until its clients have had all
+// that is due to them. It gives up on a reader that has stalled.
+func (d *daemonServer) awaitClients() {
+	const readersTime = 10 * time.Second
+	d.commands.Wait()
+	read := make(chan struct{})
+	go func() {
+		d.readers.Wait()
+		close(read)
+	}()
+	select {
+	case <-read:
+	case <-time.After(readersTime):
+	}
 }
 
 // detach leaves the working directory, says that the fabric is up, and leaves the terminal.
@@ -162,6 +180,8 @@ func (d *daemonServer) serve(conn *net.UnixConn) {
 	purpose, fds := daemon.ReadGreeting(conn)
 	switch purpose {
 	case daemon.Control:
+		d.readers.Add(1)
+		defer d.readers.Done()
 		service.Serve(d.session.fabric, conn)
 	case daemon.Command:
 		d.commands.Add(1)

@@ -24,6 +24,7 @@ func (a *app) eventsCommand() *cobra.Command {
   object   a program has created an object, or one is gone
   cause    a call was refused, a packet dropped or a request failed
   traffic  the bytes that ports have carried in the last second
+  lost     events were dropped, as they were not read in time
 
 Given a place, it leaves out other places' events, but not the causes.`,
 		Example: "  verbena events --kind port,cause node1",

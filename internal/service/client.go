@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"syscall"
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
@@ -197,25 +196,22 @@ func (c Client) Events(ctx context.Context, filter EventFilter) (iter.Seq2[Event
 		defer cancel()
 		decoder := json.NewDecoder(x.rest)
 		for {
-			var e Event
-			if err := decoder.Decode(&e); err != nil {
-				yield(Event{}, endOfEvents(ctx, err))
-				return
-			}
-			if !yield(e, nil) {
+			e, err := readEvent(ctx, decoder)
+			if !yield(e, err) || err != nil {
 				return
 			}
 		}
 	}, nil
 }
 
-// endOfEvents returns why a stream of events could not be read on.
-func endOfEvents(ctx context.Context, err error) error {
-	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
-		return ErrClosed
+func readEvent(ctx context.Context, decoder *json.Decoder) (e Event, _ error) {
+	switch err := decoder.Decode(&e); {
+	case err != nil && ctx.Err() != nil:
+		return Event{}, ctx.Err()
+	case err != nil:
+		return Event{}, fmt.Errorf("the fabric has gone before all of its events were read: %w", err)
+	case e.Kind == endOfEvents:
+		return Event{}, ErrClosed
 	}
-	return err
+	return e, nil
 }

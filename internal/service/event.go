@@ -37,14 +37,16 @@ func EventKinds() []EventKind {
 	return []EventKind{PortEvent, RouteEvent, ObjectEvent, CauseEvent, TrafficEvent}
 }
 
-// Event is something that has happened on a fabric. Of the fields after Time, only that of its
-// kind is set. Subscribers share what those point to, and must not change it.
+// Event is something that has happened on a fabric. Of the fields after Time, only those of its
+// kind are set. Subscribers share what those point to, and must not change it.
 type Event struct {
 	Kind EventKind `json:"kind"`
 	Time time.Time `json:"time"`
 
-	// Port is the port's new state.
-	Port   *Port         `json:"port,omitempty"`
+	// Port is the port's new state, and Changed says what is new about it.
+	Port    *Port        `json:"port,omitempty"`
+	Changed []PortChange `json:"changed,omitempty"`
+
 	Route  *RouteChange  `json:"route,omitempty"`
 	Object *ObjectChange `json:"object,omitempty"`
 	// Cause counts how often the same cause has come up so far.
@@ -53,6 +55,19 @@ type Event struct {
 	// Lost is the number of events that are missing here.
 	Lost int `json:"lost,omitempty"`
 }
+
+// PortChange is something about a port that can change.
+type PortChange string
+
+// These are the changes that make a PortEvent.
+const (
+	StateChanged      PortChange = "state"
+	LIDChanged        PortChange = "lid"
+	SMLIDChanged      PortChange = "sm_lid"
+	RateChanged       PortChange = "rate"
+	PKeysChanged      PortChange = "pkeys"
+	ImpairmentChanged PortChange = "impairment"
+)
 
 // RouteChange names a switch whose unicast or multicast forwarding table has changed.
 type RouteChange struct {
@@ -88,7 +103,7 @@ type PortTraffic struct {
 func (e Event) String() string {
 	switch {
 	case e.Port != nil:
-		return portNews(e.Port)
+		return portNews(e.Port, e.Changed)
 	case e.Route != nil:
 		return e.Route.Switch + " has new routes"
 	case e.Object != nil:
@@ -103,8 +118,17 @@ func (e Event) String() string {
 	return string(e.Kind) // of a newer fabric
 }
 
-func portNews(p *Port) string {
-	text := fmt.Sprintf("%s is %s (%s), LID %d, %s", p.Place, p.Condition(), p.Physical, p.LID, p.Rate)
+func portNews(p *Port, changed []PortChange) string {
+	if !p.Present {
+		return p.Place + " is " + p.Condition()
+	}
+	text := fmt.Sprintf("%s is %v (%s), LID %d, %s", p.Place, p.State, p.Physical, p.LID, p.Rate)
+	if slices.Contains(changed, SMLIDChanged) {
+		text += fmt.Sprintf(", SM LID %d", p.SMLID)
+	}
+	if slices.Contains(changed, PKeysChanged) {
+		text += ", new P_Keys"
+	}
 	if p.Impaired {
 		text += ", impaired"
 	}
@@ -149,7 +173,7 @@ type EventFilter struct {
 
 func (f EventFilter) check() error {
 	for _, kind := range f.Kinds {
-		if !slices.Contains(EventKinds(), kind) {
+		if !slices.Contains(EventKinds(), kind) && kind != LostEvent {
 			const kinds = "port, route, object, cause and traffic"
 			return fmt.Errorf("there is no kind of event %q; the kinds are %s", kind, kinds)
 		}

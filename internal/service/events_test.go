@@ -53,7 +53,10 @@ func TestPortEventsFollowEachChangeOnce(t *testing.T) {
 		r.inject(fault.LinkDown, "switch1/4")
 		r.inject(fault.LinkUp, "switch1/4")
 		ok(t, r.AddPartition(cluster.Partition{Name: "p", PKey: 0x10, Full: []string{"node2"}}))
-		ok(t, r.Apply(must(fault.Parse(fault.Settings{"do": "link impair", "place": "switch1/4", "delay": "1ms"}))))
+		for _, delay := range []string{"1ms", "2ms", "2ms"} {
+			impair := fault.Settings{"do": "link impair", "place": "switch1/4", "delay": delay}
+			ok(t, r.Apply(must(fault.Parse(impair))))
+		}
 		r.inject(fault.Disable, "node2")
 
 		is := func(state string) string {
@@ -61,9 +64,9 @@ func TestPortEventsFollowEachChangeOnce(t *testing.T) {
 		}
 		r.wantEvents(events,
 			is("Down (Polling)"), is("Initializing (LinkUp)"), is("Armed (LinkUp)"), is("Active (LinkUp)"),
-			is("Active (LinkUp)"), // with a new P_Key
-			is("Active (LinkUp)")+", impaired",
-			"node2/hca1/1 is Removed (Polling), LID 0, "+port.Rate+", impaired",
+			is("Active (LinkUp)")+", new P_Keys",
+			is("Active (LinkUp)")+", impaired", is("Active (LinkUp)")+", impaired",
+			"node2/hca1/1 is Removed",
 		)
 	})
 }
@@ -133,6 +136,16 @@ func TestTrafficIsReportedEachSecondUntilItStops(t *testing.T) {
 		}
 		r.wantEvents(busy, carried(3), carried(1), "none")
 		r.wantEvents(idle)
+	})
+}
+
+func TestTrafficIsReportedDespiteAResetAndTheEndOfTheFabric(t *testing.T) {
+	onBoth(t, func(_ *testing.T, r *rig) {
+		write := r.connect()
+		events := r.subscribe("node1/hca0", TrafficEvent)
+		write()
+		r.inject(fault.Disable, "node1") // which clears its counters
+		r.wantEvents(events, fmt.Sprintf("node1/hca0/1 sent %d and received %d bytes", writeBytes, ackBytes))
 	})
 }
 

@@ -85,10 +85,11 @@ type Local struct {
 	Cluster *cluster.Cluster
 
 	// These need the fabric's Loop held.
-	programs Programs
-	events   *publisher // nil while nobody subscribes
-	captures map[*localCapture]struct{}
-	closed   bool
+	programs   Programs
+	events     *publisher // nil while nobody subscribes
+	captures   map[*localCapture]struct{}
+	closed     bool
+	lastCauses []cause.Entry // as of Close, since taking the fabric apart makes some more
 }
 
 // Start starts a fabric, and returns when the subnet manager has brought it up.
@@ -156,6 +157,7 @@ func (l *Local) Outcome(causes int) Outcome {
 func (l *Local) Close() error {
 	programs, err := query(l, func() (Programs, error) {
 		l.closed = true
+		l.lastCauses = l.Cluster.Net.Causes.Entries()
 		for c := range l.captures {
 			c.removeTap()
 		}

@@ -39,6 +39,10 @@ const (
 	opEvents          operation = "events"
 )
 
+// endOfEvents is the kind of a last object, which says that the fabric has ended and that none of
+// its events is missing.
+const endOfEvents EventKind = "end"
+
 // maxRequestBytes is the longest request that a fabric reads.
 const maxRequestBytes = 1 << 20
 

@@ -49,6 +49,16 @@ func TestAClientSaysWhenAFabricDoesNotAnswer(t *testing.T) {
 	wantError(t, err, "the fabric did not answer")
 }
 
+func TestEventsThatAreCutShortEndInAnError(t *testing.T) {
+	const cutShort = `{}{"kind": "route", "route": {"switch": "s"}}`
+	dial := func() (io.ReadWriteCloser, error) { return &scripted{Reader: strings.NewReader(cutShort)}, nil }
+	var last error
+	for _, err := range must(Client{Dial: dial}.Events(t.Context(), EventFilter{})) {
+		last = err
+	}
+	wantError(t, last, "before all of its events were read")
+}
+
 // FuzzServe checks that any request gets a response, and leaves the fabric answering.
 func FuzzServe(f *testing.F) {
 	f.Add(`{"Op": "stat", "Place": "node1/hca0"}`)

@@ -65,21 +65,36 @@ type portFacts struct {
 	rate       ib.Rate
 	pkeys      *fabric.PKeyTable // which is replaced when it changes
 	off        bool
-	impaired   bool
+	impairment fabric.Impairment
 }
 
 func factsOf(p *fabric.Port) portFacts {
 	settings := p.Settings()
 	return portFacts{
-		state:    settings.State,
-		physical: p.Phys(),
-		lid:      settings.LID,
-		smLID:    settings.SMLID,
-		rate:     p.Rate(),
-		pkeys:    settings.PKeys,
-		off:      p.Node.Off(),
-		impaired: p.Impaired(),
+		state:      settings.State,
+		physical:   p.Phys(),
+		lid:        settings.LID,
+		smLID:      settings.SMLID,
+		rate:       p.Rate(),
+		pkeys:      settings.PKeys,
+		off:        p.Node.Off(),
+		impairment: p.Impairment(),
 	}
+}
+
+func (f portFacts) changedSince(old portFacts) (changed []PortChange) {
+	note := func(change PortChange, differs bool) {
+		if differs {
+			changed = append(changed, change)
+		}
+	}
+	note(StateChanged, f.state != old.state || f.physical != old.physical || f.off != old.off)
+	note(LIDChanged, f.lid != old.lid)
+	note(SMLIDChanged, f.smLID != old.smLID)
+	note(RateChanged, f.rate != old.rate)
+	note(PKeysChanged, f.pkeys != old.pkeys)
+	note(ImpairmentChanged, f.impairment != old.impairment)
+	return changed
 }
 
 // newPublisher starts to observe a fabric.
@@ -108,6 +123,9 @@ func (p *publisher) close() {
 	p.net.Settle()
 	p.publishFolded()
 	p.foldTimer.Stop()
+	if p.traffic != nil {
+		p.traffic.publish()
+	}
 	p.net.Observer = nil
 	p.net.Causes.OnAdd = nil
 	for _, host := range p.service.Cluster.Hosts {
@@ -157,12 +175,13 @@ func (p *publisher) PortChanged(port *fabric.Port) {
 
 func (p *publisher) publishPort(port *fabric.Port) {
 	facts := factsOf(port)
-	if facts == p.published[port] {
+	changed := facts.changedSince(p.published[port])
+	if changed == nil {
 		return
 	}
 	p.published[port] = facts
 	p.net.CountGrants()
-	e := Event{Kind: PortEvent, Port: new(p.service.describePort(port))}
+	e := Event{Kind: PortEvent, Port: new(p.service.describePort(port)), Changed: changed}
 	p.publish(e, func(s *subscription) bool { return s.coversPort(port) })
 }
 

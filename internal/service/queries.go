@@ -106,10 +106,11 @@ func (l *Local) Why(since time.Time) (Why, error) {
 	net := l.Cluster.Net
 	net.Lock()
 	defer net.Unlock()
-	if !l.closed {
-		l.programs.ReapClosed()
-	}
 	isOld := func(e cause.Entry) bool { return !e.Time.After(since) }
+	if l.closed {
+		return Why{Causes: slices.DeleteFunc(slices.Clone(l.lastCauses), isOld)}, nil
+	}
+	l.programs.ReapClosed()
 	return Why{Causes: slices.DeleteFunc(net.Causes.Entries(), isOld), Waits: net.Causes.Waits()}, nil
 }
 

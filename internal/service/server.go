@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 
@@ -112,6 +113,9 @@ func serveEvents(s Service, conn io.ReadWriter, r request) {
 	afterClientEnds(conn, cancel)
 	encoder := json.NewEncoder(conn)
 	for e, err := range events {
+		if errors.Is(err, ErrClosed) {
+			_ = encoder.Encode(Event{Kind: endOfEvents}) // there is nobody else to tell
+		}
 		if err != nil || encoder.Encode(e) != nil {
 			return
 		}

@@ -182,8 +182,9 @@ func TestAFabricThatHasEndedSaysSo(t *testing.T) {
 		wantError(t, err, ErrClosed.Error())
 		_, err = r.Events(t.Context(), EventFilter{})
 		wantError(t, err, ErrClosed.Error())
-		if causes := must(r.Why(time.Time{})).Causes; causes[0].Text != "last words" {
-			t.Errorf("the causes are %v", causes)
+		why := must(r.Why(time.Time{}))
+		if len(why.Causes) != 1 || why.Causes[0].Text != "last words" || len(why.Waits) != 0 {
+			t.Errorf("why gives %v", why)
 		}
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
-	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
 )
 
@@ -47,12 +46,12 @@ func (m *trafficMeter) read() (busy []busyPort) {
 	m.publisher.net.CountGrants()
 	m.readAt = time.Now()
 	for i, before := range m.ports {
-		counters := before.port.CountedSoFar()
-		now := meteredPort{port: before.port, sent: counters[ib.SentWords], received: counters[ib.ReceivedWords]}
+		now := meteredPort{port: before.port}
+		now.sent, now.received = now.port.LifetimeWords()
 		m.ports[i] = now
 		traffic := PortTraffic{
-			Sent:     bytesPerWord * growth(before.sent, now.sent),
-			Received: bytesPerWord * growth(before.received, now.received),
+			Sent:     bytesPerWord * (now.sent - min(now.sent, before.sent)), // a discard takes some back
+			Received: bytesPerWord * (now.received - before.received),
 		}
 		if traffic != (PortTraffic{}) {
 			traffic.Place = now.port.String()
@@ -60,14 +59,6 @@ func (m *trafficMeter) read() (busy []busyPort) {
 		}
 	}
 	return busy
-}
-
-// growth returns by how much a counter has grown. One that is lower than before has been reset.
-func growth(before, now uint64) uint64 {
-	if now < before {
-		return now
-	}
-	return now - before
 }
 
 func (m *trafficMeter) publish() {

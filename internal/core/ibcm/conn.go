@@ -60,7 +60,7 @@ type Handler func(Event)
 
 // Conn is one end of a connection, or of a SIDR exchange. It is Linux's ib_cm_id.
 type Conn struct {
-	Handler   Handler // nil once the user has closed the connection
+	Handler   Handler // nil once the user has closed the connection, or has answered a SIDR_REQ
 	Label     string  // names the connection's user in causes
 	Device    *device.Device
 	Service   ib.ServiceID
@@ -70,12 +70,11 @@ type Conn struct {
 	Local     Params // what this end has told its peer
 	Remote    Params // what the peer has told this end
 
-	manager   *manager
-	ids       wire.CommIDs
-	state     state
-	tid       wire.TID // of the exchange in progress
-	peer      mad.Peer // the address of the remote CM
-	unwatchQP func()   // undoes watchQP; may be nil
+	manager *manager
+	ids     wire.CommIDs
+	state   state
+	tid     wire.TID // of the exchange in progress
+	peer    mad.Peer // the address of the remote CM
 
 	lastSent    *wire.MAD // kept for retransmission
 	retriesLeft uint8
@@ -191,7 +190,8 @@ func (c *Conn) receiveMRA(mra wire.MRA) bool {
 	return true
 }
 
-// watchQP arranges for an established connection to disconnect if its QP is destroyed.
+// watchQP arranges for an established connection to disconnect if its QP is destroyed. The hook is
+// never cleared, since by then it may be that of the QP's next connection.
 func (c *Conn) watchQP() {
 	qp := c.Device.Adapter.QP(c.Local.QPN)
 	if qp == nil || qp.Transport() != c.Transport {
@@ -202,7 +202,6 @@ func (c *Conn) watchQP() {
 			c.Disconnect()
 		}
 	}
-	c.unwatchQP = func() { qp.OnDestroy = nil }
 }
 
 func (c *Conn) remoteID() remoteKey {
@@ -228,13 +227,9 @@ func (c *Conn) insertRemote() bool {
 	return true
 }
 
-// releaseQPs ends the connection's ties to both QPs. As in Linux, they are free for another
+// releaseRemoteQP forgets the peer's QP. As in Linux, that is free for another
 // connection as soon as this one enters timewait, so a retry after a REJ is not taken for stale.
-func (c *Conn) releaseQPs() {
-	if c.unwatchQP != nil {
-		c.unwatchQP()
-		c.unwatchQP = nil
-	}
+func (c *Conn) releaseRemoteQP() {
 	if m := c.manager; m.byRemoteQP[c.remoteQP()] == c {
 		delete(m.byRemoteQP, c.remoteQP())
 	}
@@ -242,7 +237,7 @@ func (c *Conn) releaseQPs() {
 
 // enterTimeWait starts timewait, in which the peer's duplicates are still answered.
 func (c *Conn) enterTimeWait() {
-	c.releaseQPs()
+	c.releaseRemoteQP()
 	c.state = timeWait
 	c.timer.Start(max(c.Primary.ackTimeout, ackDelay).Duration())
 }
@@ -255,7 +250,7 @@ func (c *Conn) end(e Event) {
 
 // release makes the connection idle, and removes it from its manager's tables.
 func (c *Conn) release() {
-	c.releaseQPs()
+	c.releaseRemoteQP()
 	c.timer.Stop()
 	m := c.manager
 	if m.byRemoteID[c.remoteID()] == c {

@@ -45,8 +45,8 @@ const (
 //	             REP              REJ       timeWait
 //	             its timer                  idle          timewait exit
 //
-//	reqSent to repRcvd   Reject   REJ       timeWait
-//	reqSent to dreqSent  REJ                timeWait      rejected
+//	any handshake state  Reject   REJ       timeWait
+//	any up to dreqSent   REJ                timeWait      rejected
 //
 //	idle         Connect for UD   SIDR_REQ  sidrReqSent
 //	             SIDR_REQ                   sidrReqRcvd   the listener is called
@@ -56,8 +56,8 @@ const (
 //
 // The specification has more states. Its Listen is here an entry in Layer.listeners, its MRA and
 // timeout states are folded into their neighbours since they change only a timer, and there is no
-// peer-to-peer setup. Also, a rejected connection always passes through timeWait, where a
-// duplicate REQ gets the same REJ again and is not taken for a new request.
+// peer-to-peer setup. A REQ that the CM itself rejects is forgotten at once. Other rejections pass
+// through timeWait, and while that lasts a duplicate REQ gets the same REJ again.
 type state uint8
 
 const (

@@ -98,7 +98,9 @@ func (p *Port) restoreDefaults() {
 	p.Enabled = fresh.Enabled
 	p.disabled = false
 	p.Violations = Violations{}
-	p.counters = ib.Counters{}
+	for c := range ib.NumCounters {
+		p.clearCounter(c)
+	}
 	p.Configure(fresh.settings)
 }
 

@@ -51,12 +51,29 @@ func (p *Port) Counters() ib.Counters {
 // many ports at once.
 func (p *Port) CountedSoFar() ib.Counters { return p.counters }
 
+// LifetimeWords returns the data that the port has ever sent and received, as of the network's last
+// CountGrants. Unlike its counters, these are never reset.
+func (p *Port) LifetimeWords() (sent, received uint64) {
+	return p.clearedSent + p.counters[ib.SentWords], p.clearedReceived + p.counters[ib.ReceivedWords]
+}
+
+func (p *Port) clearCounter(c ib.Counter) {
+	switch c {
+	case ib.SentWords:
+		p.clearedSent += p.counters[c]
+	case ib.ReceivedWords:
+		p.clearedReceived += p.counters[c]
+	default:
+	}
+	p.counters[c] = 0
+}
+
 // ResetCounters zeroes some of the counters.
 func (p *Port) ResetCounters(which wire.CounterSet) {
 	p.Node.Net.CountGrants()
 	for c := range ib.NumCounters {
 		if which.Has(c) {
-			p.counters[c] = 0
+			p.clearCounter(c)
 		}
 	}
 }

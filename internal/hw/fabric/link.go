@@ -133,3 +133,14 @@ func (p *Port) Impaired() bool {
 	_, faulty := p.link.(*impairedLink)
 	return faulty
 }
+
+// Impairment returns those faults, without their source of random numbers.
+func (p *Port) Impairment() Impairment {
+	link, faulty := p.link.(*impairedLink)
+	if !faulty {
+		return Impairment{}
+	}
+	faults := link.Impairment
+	faults.Rand = nil
+	return faults
+}

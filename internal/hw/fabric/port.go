@@ -60,6 +60,9 @@ type Port struct {
 	link       Link     // nil without a cable
 	peer       *Port    // the cable's other end
 	backlog    *backlog // nil until the link is first impaired
+
+	// clearedSent and clearedReceived are what resets have taken from the data counters.
+	clearedSent, clearedReceived uint64
 }
 
 func newPort(node *Node, num ib.PortNum, spec PortSpec) *Port {

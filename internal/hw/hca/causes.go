@@ -1,7 +1,6 @@
 package hca
 
 // This file puts a requester's retries and failures into words, for the fabric's log of causes.
-// Nothing here changes what the transport does.
 
 import (
 	"errors"

@@ -7,7 +7,7 @@
 //
 //  1. qp.go: Doorbell schedules the QP, whose task looks at the send queue.
 //  2. requester.go: runSends starts each work request, gives it PSNs and transmits its packets.
-//  3. validate.go: the destination QP checks a packet's state, addresses and keys.
+//  3. validate.go: the destination QP checks a packet's state, addresses, P_Key and Q_Key.
 //  4. responder.go: handleRequest checks the PSN, stores the payload and sends an ACK or a NAK.
 //     receive.go has the receive queue, readatomic.go reads and atomics, and fault.go the errors.
 //  5. completer.go: handleResponse takes the ACK, or retries, and retire completes the request.
@@ -16,7 +16,8 @@
 // a healthy fabric steps 3 to 5 happen inside step 2. And a fabric.Packet may be a burst, which
 // stands for up to BurstPackets consecutive packets of one message.
 //
-// The transport does not depend on the rest. wait.go and causes.go explain delays and failures, and
+// On a first reading, skip the calls into the other files. wait.go and
+// causes.go explain delays and failures, and
 // yield.go shares the Loop during long transfers. grant.go, revoke.go, executed.go and
 // localgrant.go are the adapter's side of the direct path, which docs/direct-path.md describes.
 package hca

@@ -42,7 +42,8 @@ type Grant struct {
 type Grantee interface {
 	// Revoke stops the grantee, and must not block. Unless the report says Busy, the grantee will
 	// move no more bytes. Otherwise every later revocation calls Revoke again, and the grantee must
-	// see to it that one comes. Messages, PSNs and traffic count only in the first report.
+	// itself call Grant.Revoke until it is no longer Busy.
+	// Messages, PSNs and traffic count only in the first report.
 	Revoke() GrantReport
 	// Traffic returns what the grantee has carried since the grant was accepted, to the peer and
 	// back, and leaves it running. It may lag, but is never more than Revoke will report.
@@ -79,7 +80,8 @@ type PendingCompletion struct {
 	// Pushed means that it is in the CQ already, and only its event is pending.
 	Pushed    bool
 	Solicited bool
-	// Event is set alone, by a grantee that may have disarmed the CQ and has raised no event.
+	// Event asks for an event with no completion, and WC is then nil. The grantee may have disarmed
+	// the CQ, and has raised no event.
 	Event bool
 }
 

@@ -100,7 +100,8 @@ func (qp *QP) addPendingCompletion(cq *CQ, pending PendingCompletion) {
 }
 
 // Resume restarts a send queue after a report of ExecutionInDoubt, given how many requests turn out
-// to have been executed. It does nothing if the queue has been flushed since.
+// to have been executed, or after postponeAtomic.
+// It does nothing if the queue has been flushed since.
 func (qp *QP) Resume(executed int) {
 	if qp.req.paused {
 		qp.req.paused = false

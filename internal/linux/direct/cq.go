@@ -55,7 +55,7 @@ func (cq *CQ) GrantArming() {
 	m.net.AddGrant(m)
 }
 
-// Revoke implements fabric.Grant. It undoes every GrantArming.
+// Revoke implements fabric.Grant. It undoes every GrantArming, and revokes no send queue.
 func (m *Manager) Revoke() {
 	for cq := range m.armable {
 		cq.shared.Armable.Store(0)

@@ -38,7 +38,7 @@ const (
 // tables is the start of an arena.
 type tables struct {
 	Errno atomic.Int32  // that every doorbell gives, once the adapter is gone
-	Open  atomic.Uint32 // 0 once the device has been closed
+	Open  atomic.Uint32 // reads 0 once closing the device has emptied its arena
 	_     [62]uint32
 	Slots [hca.MaxQPs]slot
 }

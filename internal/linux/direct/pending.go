@@ -173,10 +173,12 @@ func (g *grant) unpin(cq grantCQ) hca.PendingCompletion {
 	if !hidden {
 		return hca.PendingCompletion{}
 	}
+	// The completion is a placeholder: Pushed means that only the event is raised.
 	return hca.PendingCompletion{WC: new(ib.WC), Pushed: true, Solicited: true}
 }
 
-// ForgetRevocations makes AfterRevocations ignore all revocations up to now.
+// ForgetRevocations is called before each command, so that its answer waits only for the
+// revocations that it has caused itself; see AfterRevocations.
 func (m *Manager) ForgetRevocations() { m.pending = nil }
 
 // AfterRevocations reports whether any revocation of a grant from or to the device, since

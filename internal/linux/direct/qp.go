@@ -57,8 +57,8 @@ func (qp *QP) Refresh() {
 	qp.slot.GrantExpected.Store(expected)
 }
 
-// Doorbell passes a doorbell on to the adapter, if there is work for it. Every doorbell must be
-// followed by a call that starts after it was read ("No lost doorbell").
+// Doorbell passes a doorbell on to the adapter, if there is work for it. Call it after
+// reading each doorbell ("No lost doorbell").
 func (qp *QP) Doorbell() {
 	qp.resolveDoubt()
 	needsEngine := false

@@ -75,7 +75,7 @@ func (g *grant) reportTotals(t totals) {
 // unlockWorkQueues also removes from them what the owner has committed and not yet removed.
 func (g *grant) unlockWorkQueues() {
 	if g.stage >= copied {
-		g.sends.ForceUnlock(g.tag, g.journal.Executed.Load())
+		g.sends.ForceUnlock(g.tag, min(g.journal.Executed.Load(), maxBatch))
 		g.recvs.ForceUnlock(g.tag, 1)
 		return
 	}
@@ -146,8 +146,8 @@ func (g *grant) takeOverEvent(cq grantCQ) hca.PendingCompletion {
 }
 
 // executedRequests says how many of the requests that were being copied when the grant stopped have
-// taken effect. An owner that is stopped just as its call returns has not recorded that yet, which
-// leaves them in doubt ("At most once").
+// taken effect. An owner that is stopped with no result recorded may be before its call or after it,
+// which leaves them in doubt ("At most once").
 func (g *grant) executedRequests() (executed int, inDoubt bool) {
 	s := g.journal.state() // first, since an owner records the result before it lets go
 	executed = int(min(g.journal.Executed.Load(), maxBatch))
