@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -216,11 +217,30 @@ func TestUCX(t *testing.T) {
 	wantSteps(t, steps, output)
 }
 
-func TestMPI(t *testing.T) {
-	compile := exec.Command("mpicc", "-Wall", "-Werror", "testdata/mpi.c", "-o", binDir+"/mpi")
+// compileMPI builds testdata/mpi.c for messages of a number of integers.
+func compileMPI(t *testing.T, count int) {
+	compile := exec.Command("mpicc", "-Wall", "-Werror", fmt.Sprint("-DCOUNT=", count),
+		"testdata/mpi.c", "-o", binDir+"/mpi")
 	if output, err := compile.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
+}
+
+// The ranks never yield, so on a machine with few cores the job ends only if Verbena yields for them.
+func TestMPIWithMoreRanksThanCores(t *testing.T) {
+	const ranks = 64
+	compileMPI(t, 1<<12)
+	recipe := commandsFromManual(t, "connecting.md", "mpirun")
+	output, _ := runOnFabric(t, fmt.Sprint("--hcas 1 --hosts ", ranks), `
+		export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_mpi_yield_when_idle=0
+		`+strings.Replace(recipe, "-n 4", fmt.Sprint("-n ", ranks), 1))
+	for rank := range ranks {
+		wantAll(t, output, fmt.Sprintf("rank %d of %d is right", rank, ranks))
+	}
+}
+
+func TestMPI(t *testing.T) {
+	compileMPI(t, 1<<18)
 	output, _ := runOnFabric(t, "--hosts 4 --hcas 1", `
 		export OMPI_MCA_oob_tcp_if_include=lo
 		`+commandsFromManual(t, "connecting.md", "mpirun")+`

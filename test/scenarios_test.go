@@ -26,6 +26,17 @@ func TestScenarios(t *testing.T) {
 		"late_receives_are_flushed",
 		"queues_resize_with_their_entries",
 		"extended_posts_are_read_as_meant",
+		// polling.c
+		"sends_of_every_small_size_fill_only_their_bytes",
+		"deregistration_does_not_lose_or_delay_a_message",
+		"a_resized_cq_keeps_its_messages",
+		"protected_buffers_still_carry_messages",
+		"small_sends_with_unmapped_buffers_give_errors",
+		"faults_of_the_program_are_still_its_own",
+		"a_destroyed_or_reset_qp_takes_its_completions",
+		"an_extended_cq_may_be_polled_to_its_end",
+		"a_list_of_inline_data_is_sent_whole",
+		"pollers_give_a_shared_core_away",
 		// workload.c
 		"threads_share_queues",
 		// signals.c
@@ -96,6 +107,16 @@ func TestBothPathsGiveTheSameCompletionsAndCounters(t *testing.T) {
 	direct, directMessages := runOnFabric(t, "", mixedWorkload)
 	engine, _ := runOnFabric(t, "--no-direct", mixedWorkload)
 	wantSameResults(t, direct, engine, directMessages)
+}
+
+func TestDatagramsOfSeveralSendersGoDirect(t *testing.T) {
+	const sent = 4 * 200 * 31 // as in datagrams.c
+	onBothPaths(t, "order", func(t *testing.T, flags string) {
+		_, directMessages := runOnFabric(t, flags, "scenario datagrams_of_several_senders_keep_their_order")
+		if flags == "" && directMessages < sent*3/4 {
+			t.Errorf("only %d of %d datagrams took the direct path", directMessages, sent)
+		}
+	})
 }
 
 func TestKillsLeaveNothing(t *testing.T) {

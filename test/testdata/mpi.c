@@ -1,9 +1,8 @@
-/* Checks the results of point-to-point, collective and one-sided calls among any number of ranks. */
+/* Checks the results of point-to-point, collective and one-sided calls among any number of ranks.
+ * Each moves COUNT integers, which the compiler's command line defines. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-enum { COUNT = 1 << 18 };
 
 static void fill(int *data, int rank)
 {
@@ -44,6 +43,18 @@ int main(int argc, char **argv)
 	MPI_Allreduce(own, got, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
 	check("allreduce", got, size * (size - 1) / 2, size);
 
+	for (int i = 0; i < size; i++)
+		own[i] = rank * size + i;
+	MPI_Alltoall(own, 1, MPI_INT, got, 1, MPI_INT, MPI_COMM_WORLD);
+	for (int i = 0; i < size; i++)
+		if (got[i] != i * size + rank)
+			MPI_Abort(MPI_COMM_WORLD, 2);
+	fill(own, rank);
+
+	fill(got, rank);
+	MPI_Bcast(got, COUNT, MPI_INT, size - 1, MPI_COMM_WORLD);
+	check("broadcast", got, size - 1, 1);
+
 	MPI_Alloc_mem(sizeof own, MPI_INFO_NULL, &exposed);
 	MPI_Win_create(exposed, sizeof own, sizeof *own, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
 	MPI_Win_fence(0, window);
@@ -53,6 +64,12 @@ int main(int argc, char **argv)
 	MPI_Get(got, COUNT, MPI_INT, next, 0, COUNT, MPI_INT, window);
 	MPI_Win_fence(0, window);
 	check("get", got, rank, 1);
+
+	/* Every rank adds to the last one's integers, which are those of the rank before it. */
+	MPI_Accumulate(&rank, 1, MPI_INT, size - 1, 0, 1, MPI_INT, MPI_SUM, window);
+	MPI_Win_fence(0, window);
+	if (rank == size - 1 && exposed[0] != previous + size * (size - 1) / 2)
+		MPI_Abort(MPI_COMM_WORLD, 3);
 
 	MPI_Win_free(&window);
 	MPI_Free_mem(exposed);

@@ -3,6 +3,8 @@ package hca
 // This file makes grants, and revoke.go ends them. docs/direct-path.md describes the protocol.
 
 import (
+	"slices"
+
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/wire"
@@ -31,9 +33,10 @@ type Grant struct {
 	// payload and no extended header, for counting traffic.
 	OutOverhead, BackOverhead int
 
-	grantee   Grantee
-	out, back fabric.Route       // the ways of requests and of responses
-	pending   *pendingRevocation // nil unless the grantee was busy when it was revoked
+	grantee     Grantee
+	out, back   fabric.Route       // the ways of requests and of responses
+	pending     *pendingRevocation // nil unless the grantee was busy when it was revoked
+	interrupted bool               // see RevokeSoon
 	// countedOut and countedBack are the traffic that the ports' counters already have.
 	countedOut, countedBack fabric.Traffic
 }
@@ -152,10 +155,17 @@ func (qp *QP) canServeGrantOf(from *QP) bool {
 	switch {
 	case qp.typ != from.typ, qp.attr.MTU != from.attr.MTU, qp.attr.Migration != from.attr.Migration:
 		return false
-	case qp.inbound != nil, qp.config.RecvCQ.overrun, qp.resp.hasRecv:
+	case !qp.takesAnotherGrant(), qp.config.RecvCQ.overrun, qp.resp.hasRecv:
 		return false
 	}
 	return qp.typ == ib.UD || qp.resp.idleAt(from.req.end.psn())
+}
+
+// takesAnotherGrant reports whether one more send queue may be granted its way to the QP. The senders
+// to a UD QP keep its receives in order by the lock of its receive queue.
+func (qp *QP) takesAnotherGrant() bool {
+	isEnding := func(g *Grant) bool { return g.pending != nil || g.interrupted }
+	return len(qp.inbound) == 0 || qp.typ == ib.UD && !slices.ContainsFunc(qp.inbound, isEnding)
 }
 
 // idleAt reports whether the responder is between messages, and expects psn next.
@@ -203,7 +213,8 @@ func (qp *QP) tracePeer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route)
 // Accept puts the grant in force. The Loop must have been held, and nothing changed, since the offer.
 func (g *Grant) Accept(grantee Grantee) {
 	g.grantee = grantee
-	g.From.outbound, g.To.inbound = g, g
+	g.From.outbound = g
+	g.To.inbound = append(g.To.inbound, g)
 	g.From.adapter.net.AddGrant(g)
 	if g.Rights&ib.AccessRemoteAtomic != 0 {
 		g.To.adapter.atomicsGrant = g

@@ -101,6 +101,12 @@ func (q *LocalRecvs) Take(wr *ib.RecvWR) bool {
 // SetLimit implements RecvQueue.
 func (*LocalRecvs) SetLimit(int) {}
 
+// Hold implements RecvQueue. Grantees in this process need the Loop, which the caller has.
+func (*LocalRecvs) Hold() {}
+
+// Release implements RecvQueue.
+func (*LocalRecvs) Release() {}
+
 // LocalCompletions is a completion queue in this process.
 type LocalCompletions struct {
 	ring[ib.WC]

@@ -52,7 +52,7 @@ type QP struct {
 	groups    []ib.GID // the multicast groups that it is attached to
 
 	outbound *Grant        // the grant of its send queue, or nil
-	inbound  *Grant        // the grant of a send queue that leads to it, or nil
+	inbound  []*Grant      // those of the send queues that lead to it; only a UD QP has several
 	local    *localGrantee // made on first use
 
 	timer      *loop.Timer   // for an ACK, an RNR wait, or the next poll for receives to flush
@@ -283,6 +283,19 @@ func (qp *QP) fatal(why string) {
 		qp.enterError()
 		qp.config.OnEvent.Raise(ib.EventQPFatal)
 	}
+}
+
+// FailReceive puts the QP in the error state for a receive that a grantee has completed with a local
+// protection error. It may be called in the middle of the adapter's work.
+func (qp *QP) FailReceive(why error) {
+	net := qp.adapter.net
+	net.Causes.Logf(true, "a receive on %v failed with %v: %v", qp, ib.WCLocalProtectionErr, why)
+	qp.failure = cmp.Or(qp.failure, why)
+	net.Defer(loop.Func(func() {
+		if qp.adapter.QP(qp.num) == qp {
+			qp.enterError()
+		}
+	}))
 }
 
 // enterError stops the QP at once. The flush follows as deferred work, since

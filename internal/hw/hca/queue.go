@@ -32,6 +32,9 @@ type RecvQueue interface {
 	Resize(n int) error
 	// SetLimit tells the queue the limit that its SRQ is armed with, or 0.
 	SetLimit(n int)
+	// Hold keeps grantees from taking requests, until Release. It interrupts one that is slow to let go.
+	Hold()
+	Release()
 }
 
 // CompletionQueue holds completions until they are polled.

@@ -18,9 +18,39 @@ func (qp *QP) revokeOutbound() {
 }
 
 func (qp *QP) revokeInbound() {
-	if qp.inbound != nil {
-		qp.inbound.Revoke()
+	switch len(qp.inbound) {
+	case 0:
+	case 1:
+		qp.inbound[0].Revoke()
+	default:
+		for _, g := range slices.Clone(qp.inbound) {
+			g.Revoke()
+		}
 	}
+}
+
+// receiveAmongGrants receives a datagram for a QP that other senders have grants to, and leaves those
+// in force. It keeps them from the receive queue meanwhile, so that completions stay in its order.
+func (qp *QP) receiveAmongGrants(receive func()) {
+	qp.Recvs.Hold()
+	defer qp.Recvs.Release()
+	// A grantee that was interrupted may have taken an earlier receive, which must complete first.
+	if slices.ContainsFunc(qp.inbound, func(g *Grant) bool { return g.interrupted }) {
+		qp.revokeInbound()
+	}
+	if qp.attr.State != ib.StateError { // that may have overrun a CQ
+		receive()
+	}
+	if qp.resp.hasRecv { // the datagram has not used it, and it is for the next one
+		qp.revokeInbound()
+	}
+}
+
+// RevokeSoon is for a grantee that has stopped in the middle of the adapters' work. The grant is
+// revoked once that work is done, or before its target receives anything.
+func (g *Grant) RevokeSoon() {
+	g.interrupted = true
+	g.From.adapter.net.Defer(loop.Func(g.Revoke))
 }
 
 func (qp *QP) revokeGrants() {
@@ -71,7 +101,8 @@ func (g *Grant) advanceQPs(report *GrantReport) {
 }
 
 func (g *Grant) detach() {
-	g.From.outbound, g.To.inbound = nil, nil
+	g.From.outbound = nil
+	g.To.inbound = slices.DeleteFunc(g.To.inbound, func(other *Grant) bool { return other == g })
 	g.From.adapter.net.RemoveGrant(g)
 	g.releaseAtomics()
 }
@@ -206,25 +237,34 @@ func (g *Grant) returnReceive() {
 // withhold puts a completion off until a grantee's copy has ended, and reports whether it did. That
 // is needed for an error, and for a receive that must not overtake the reserved one.
 func (qp *QP) withhold(cq *CQ, wc *ib.WC, solicited bool) bool {
-	for _, g := range [...]*Grant{qp.outbound, qp.inbound} {
-		if g == nil || g.pending == nil || !g.pending.copying {
-			continue
-		}
-		pending := g.pending
-		isOrderedRecv := qp == g.To && wc.Op >= ib.WCRecv && pending.reserved != nil
-		if wc.Status == ib.WCSuccess && !isOrderedRecv {
-			continue
-		}
-		at := len(pending.withheld)
-		if isOrderedRecv && pending.returned { // it is the reserved one's, which goes first
-			at = 0
-			pending.returned = false
-		}
-		completion := withheldCompletion{qp: qp, cq: cq, wc: *wc, solicited: solicited}
-		pending.withheld = slices.Insert(pending.withheld, at, completion)
+	if qp.outbound != nil && qp.outbound.withhold(qp, cq, wc, solicited) {
 		return true
 	}
+	for _, g := range qp.inbound {
+		if g.withhold(qp, cq, wc, solicited) {
+			return true
+		}
+	}
 	return false
+}
+
+func (g *Grant) withhold(qp *QP, cq *CQ, wc *ib.WC, solicited bool) bool {
+	pending := g.pending
+	if pending == nil || !pending.copying {
+		return false
+	}
+	isOrderedRecv := qp == g.To && wc.Op >= ib.WCRecv && pending.reserved != nil
+	if wc.Status == ib.WCSuccess && !isOrderedRecv {
+		return false
+	}
+	at := len(pending.withheld)
+	if isOrderedRecv && pending.returned { // it is the reserved one's, which goes first
+		at = 0
+		pending.returned = false
+	}
+	completion := withheldCompletion{qp: qp, cq: cq, wc: *wc, solicited: solicited}
+	pending.withheld = slices.Insert(pending.withheld, at, completion)
+	return true
 }
 
 // postponeAtomic revokes the grant that has the adapter's atomics, so that the responder may carry

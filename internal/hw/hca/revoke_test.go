@@ -30,6 +30,14 @@ func (e *end) startCopy(takesReceive bool) *busyGrantee {
 	return g
 }
 
+// lockedRecvs is a receive queue that a grantee has locked, and is slow to let go of.
+type lockedRecvs struct {
+	hca.RecvQueue
+	holder *hca.Grant
+}
+
+func (q lockedRecvs) Hold() { q.holder.RevokeSoon() }
+
 func (g *busyGrantee) finish() {
 	g.report = hca.GrantReport{}
 	g.from.Net.Do(g.grant.Revoke)
@@ -93,6 +101,7 @@ func TestAPendingRevocation(t *testing.T) {
 			b.recv(id, b.sge(0, wire.GRHSize+8))
 		}
 		grantee := a.startCopy(true)
+		b.qp.Recvs = lockedRecvs{b.qp.Recvs, grantee.grant}
 		other.post(other.request(ib.OpSend, b, 8))
 		other.want(ib.WCSuccess)
 		a.post(datagram, datagram)

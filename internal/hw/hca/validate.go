@@ -93,12 +93,10 @@ func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
 	switch {
 	case rejected != nil:
 		qp.adapter.reject(port, p, rejected)
+	case qp.transport == wire.UD && len(qp.inbound) == 0:
+		qp.receiveDatagram(port, p, pkeyIndex)
 	case qp.transport == wire.UD:
-		// A grantee that has taken an earlier receive must complete it first.
-		qp.revokeInbound()
-		if qp.attr.State != ib.StateError {
-			qp.receiveDatagram(port, p, pkeyIndex)
-		}
+		qp.receiveAmongGrants(func() { qp.receiveDatagram(port, p, pkeyIndex) })
 	case p.Op.Traits().Has(wire.IsResponse):
 		qp.handleResponse(p)
 	default:

@@ -27,6 +27,11 @@ func (d *Device) Attach(call *seccomp.Call, a *Attachment) error {
 		return d.attachOwn(call, a)
 	case a.Op == attachArena && a.Peer == 0:
 		return d.giveArena(call, a)
+	case a.Op == attachDeliver:
+		return d.deliver(call.Thread, a)
+	case a.Op == attachRefusePayloads:
+		d.refusePayloads()
+		return nil
 	case !d.mayGoDirect(call.Thread):
 		return unix.EPERM
 	}

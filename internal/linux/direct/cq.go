@@ -15,12 +15,14 @@ type Channel uint32
 
 // CQ keeps the library's view of a completion queue up to date.
 type CQ struct {
-	device  *Device
-	hw      *hca.CQ
-	handle  Handle
-	shared  *cqState
-	channel Channel
-	events  *uint32 // how many it has raised
+	device   *Device
+	hw       *hca.CQ
+	handle   Handle
+	shared   *cqState
+	channel  Channel
+	events   *uint32 // how many it has raised
+	used     bool    // a QP has been made with it
+	resizing bool    // see BeginResize
 }
 
 // AddCQ shows a new CQ to the library. The events that senders raise themselves are added to
@@ -29,7 +31,8 @@ func (d *Device) AddCQ(handle Handle, hw *hca.CQ, cookie abi.Cookie, channel Cha
 	cq := &CQ{device: d, hw: hw, handle: handle, channel: channel, events: events}
 	cq.shared = &d.cqStates[cq.index()]
 	cq.shared.Cookie = cookie
-	hw.Queue.(*rxe.CompletionQueue).Arming = &cq.shared.Arming
+	cq.shared.Wrapped.Store(0)
+	cq.queue().Arming = &cq.shared.Arming
 	hw.Queue.Disarm(hca.Unarmed) // an earlier CQ may have left the word armed
 	d.manager.cqs[hw] = cq
 	return cq
@@ -43,6 +46,38 @@ func (cq *CQ) Remove() {
 }
 
 func (cq *CQ) exists() bool { return cq.device.manager.cqs[cq.hw] == cq }
+
+func (cq *CQ) queue() *rxe.CompletionQueue { return cq.hw.Queue.(*rxe.CompletionQueue) }
+
+// startUsing is called when a QP is made with the CQ. At the first, the CQ moves to a ring that the
+// library polls, if that has asked for it and will hear of the QP.
+func (cq *CQ) startUsing(noticed bool) {
+	if !cq.used && noticed && cq.shared.Wrapped.Load() != 0 {
+		_ = cq.queue().MoveAway(&cq.shared.Location) // else the provider goes on polling it
+	}
+	cq.used = true
+}
+
+// BeginResize reports whether the library polls the CQ, and so has to lock it and deliver its
+// payloads before it can be resized. No more payloads come until EndResize.
+func (cq *CQ) BeginResize() bool {
+	if !cq.queue().IsMoved() {
+		return false
+	}
+	cq.resizing = true
+	cq.device.manager.net.RevokeGrants()
+	return true
+}
+
+// EndResize lets payloads come again, under later grants.
+func (cq *CQ) EndResize() { cq.resizing = false }
+
+func (cq *CQ) maxPayload() int {
+	if cq.resizing || cq.device.refusesPayloads || !cq.device.direct {
+		return 0
+	}
+	return cq.queue().MaxPayload()
+}
 
 // GrantArming lets the library arm the CQ itself, until anything on the fabric changes.
 func (cq *CQ) GrantArming() {

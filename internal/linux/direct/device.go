@@ -28,9 +28,10 @@ type Device struct {
 	cqStates *cqStates
 	journals *journals
 
-	direct bool                // the library has attached, and may be granted QPs
-	canary ib.Addr             // a page that only this process has, or 0
-	grants map[*grant]struct{} // from or to the device
+	direct          bool                // the library has attached, and may be granted QPs
+	canary          ib.Addr             // a page that only this process has, or 0
+	refusesPayloads bool                // it has posted a receive whose buffer is not mapped
+	grants          map[*grant]struct{} // from or to the device
 }
 
 // NewDevice sets up the tables in the arena of a device that a process has opened.

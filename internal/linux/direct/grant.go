@@ -120,6 +120,7 @@ func (g *grant) fillSlot(ah rxe.AHNumber) {
 	s.ToQPN = g.hw.Destination.QPN
 	s.ToQKey = g.hw.Destination.QKey
 
+	s.MaxPayload = uint32(g.recvCQ.maxPayload())
 	s.Sends = g.sends.Geometry
 	s.SendCQ = g.sendCQ.ring.Geometry
 	s.Recvs = g.recvs.Geometry

@@ -82,15 +82,16 @@ type journal struct {
 	NeedsRecvWC, NeedsSendWC uint8 // it has those completions
 	Solicited                uint8
 
-	Totals         [2]totals
-	RecvWC, SendWC rxe.WC
-	Operand        uint64 // an atomic's value, on its way from or to the peer
+	Totals  [2]totals
+	RecvCQE rxe.CQE
+	SendWC  rxe.WC
+	Operand uint64 // an atomic's value, on its way from or to the peer
 
 	// These are the arguments of the owner's next system call.
 	EventOffset atomic.Uint64          // in the arena, that an event is spliced from
 	IOV         [1 + hca.MaxSGEs]iovec // a call starts at the first or at the second
 
-	_ [6]uint64 // to a whole number of cache lines
+	_ [4]uint64 // to a whole number of cache lines
 }
 
 func (j *journal) state() state       { return state(j.State.Load()) }

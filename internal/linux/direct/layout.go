@@ -16,7 +16,7 @@ import (
 )
 
 // version changes with every change to what the engine and the library share.
-const version = 4
+const version = 5
 
 // Serial identifies an open device among those of a fabric. It is never 0.
 type Serial uint32
@@ -77,6 +77,10 @@ type slot struct {
 	ToQPN  ib.QPN
 	ToQKey ib.QKey
 
+	// MaxPayload is the longest send whose bytes may travel beside its receive's completion.
+	MaxPayload uint32
+	_          uint32
+
 	SendEvents, RecvEvents       eventRoute
 	Sends, SendCQ, Recvs, RecvCQ rxe.Geometry
 	RecvWC                       rxe.WC // the fields that are the same in every receive completion
@@ -108,7 +112,10 @@ type cqState struct {
 	Arming  atomic.Uint64 // see rxe.CompletionQueue
 	Cookie  abi.Cookie    // the contents of its events, which are spliced from here
 	Armable atomic.Uint32 // its handle, while the library may arm it
-	_       [11]uint32
+	// Wrapped is set by the library if it will poll the CQ in the provider's place.
+	Wrapped atomic.Uint32
+	rxe.Location
+	_ [2]uint32
 }
 
 // AttachRequest is the number of the library's ioctl, whose argument is an Attachment. It is
@@ -132,18 +139,26 @@ const (
 	// attachReleaseFDs ends the use of all private descriptors, and gives their numbers in
 	// Released, for the library to close.
 	attachReleaseFDs
+	// attachDeliver copies Length bytes from a Payload to a receive Buffer that the program cannot
+	// write itself. If that fails, the QP of the QPN goes to the error state.
+	attachDeliver
+	// attachRefusePayloads has senders copy every message to the device themselves from now on.
+	attachRefusePayloads
 )
 
 // Attachment is a request of the library to the engine, and its answer.
 type Attachment struct {
-	Version  uint32
-	Op       attachOp
-	Peer     Serial
-	Slot     uint32
-	Role     fdRole
-	FD       int32
-	PID      int32
-	Direct   uint32
-	Canary   ib.Addr
-	Released [privateCount]bool
+	Version         uint32
+	Op              attachOp
+	Peer            Serial
+	Slot            uint32
+	Role            fdRole
+	FD              int32
+	PID             int32
+	Direct          uint32
+	Canary          ib.Addr
+	Payload, Buffer ib.Addr
+	Length          uint32
+	QPN             ib.QPN
+	Released        [privateCount]bool
 }

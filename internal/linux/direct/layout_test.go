@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
@@ -23,6 +24,8 @@ func cName(field string) string {
 		return "error"
 	case "MTUShift":
 		return "mtu_shift"
+	case "CQs":
+		return "cqs"
 	case "ToQKey":
 		return "to_qkey"
 	}
@@ -42,6 +45,9 @@ func sharedStructs() map[string]reflect.Type {
 		"cq_state":    reflect.TypeFor[cqState](),
 		"event_route": reflect.TypeFor[eventRoute](),
 		"ring":        reflect.TypeFor[rxe.Geometry](),
+		"location":    reflect.TypeFor[rxe.Location](),
+		"cqe":         reflect.TypeFor[rxe.CQE](),
+		"notice":      reflect.TypeFor[Notice](),
 		"wc":          reflect.TypeFor[rxe.WC](),
 	}
 }
@@ -56,6 +62,9 @@ func sharedConstants() map[string]uint64 {
 		"MAX_SGES":      hca.MaxSGEs,
 		"MAX_BATCH":     maxBatch,
 		"BURST_PACKETS": hca.BurstPackets,
+		"MAX_INLINE":    hca.MaxInline,
+		"MAX_PAYLOAD":   rxe.MaxPayload,
+		"ENGINE_TAG":    uint64(rxe.EngineTag),
 		"ARM_NEXT":      uint64(hca.ArmNext),
 
 		"WINDOW_SIZE":      uint64(rxe.WindowSize),
@@ -78,14 +87,24 @@ func sharedConstants() map[string]uint64 {
 		"UMAD":               uint64(seccomp.KindUmad),
 		"NETLINK":            uint64(seccomp.KindNetlink),
 
-		"ATTACH":             uint64(AttachRequest),
-		"ATTACH_ARENA":       uint64(attachArena),
-		"ATTACH_OPEN_FD":     uint64(attachOpenFD),
-		"ATTACH_REGISTER_FD": uint64(attachRegisterFD),
-		"ATTACH_RELEASE_FDS": uint64(attachReleaseFDs),
-		"ROLE_RECV_PIPE":     uint64(roleRecvPipe),
-		"ROLE_SEND_ARENA":    uint64(roleSendArena),
-		"ROLE_NONE":          uint64(roleCount),
+		"ATTACH":                 uint64(AttachRequest),
+		"ATTACH_ARENA":           uint64(attachArena),
+		"ATTACH_OPEN_FD":         uint64(attachOpenFD),
+		"ATTACH_REGISTER_FD":     uint64(attachRegisterFD),
+		"ATTACH_RELEASE_FDS":     uint64(attachReleaseFDs),
+		"ATTACH_DELIVER":         uint64(attachDeliver),
+		"ATTACH_REFUSE_PAYLOADS": uint64(attachRefusePayloads),
+		"ROLE_RECV_PIPE":         uint64(roleRecvPipe),
+		"ROLE_SEND_ARENA":        uint64(roleSendArena),
+		"ROLE_NONE":              uint64(roleCount),
+
+		"VERBS_IOCTL":              abi.VerbsIoctl,
+		"NOTICE_NONE":              uint64(noNotice),
+		"NOTICE_CQ_CREATED":        uint64(cqCreated),
+		"NOTICE_CQ_MUST_BE_LOCKED": uint64(cqMustBeLocked),
+		"NOTICE_QP_CREATED":        uint64(qpCreated),
+		"NOTICE_QP_EMPTIED":        uint64(qpEmptied),
+		"NOTICE_KEY_WITHDRAWN":     uint64(keyWithdrawn),
 
 		"STAGE_MASK":     uint64(stageMask),
 		"GRANTED":        uint64(grantedBit),
@@ -121,7 +140,7 @@ func providerMembers() map[string]string {
 func TestGoAndCAgree(t *testing.T) {
 	var c strings.Builder
 	c.WriteString("#include <stddef.h>\n#include <rdma/rdma_user_rxe.h>\n")
-	c.WriteString("#include \"../preload/lib/shared.h\"\n")
+	c.WriteString("#include <infiniband/verbs.h>\n#include \"../preload/lib/ibverbs.h\"\n")
 	assertEqual := func(a, b string) {
 		fmt.Fprintf(&c, "_Static_assert(%s == %s, \"%[1]s\");\n", a, b)
 	}
@@ -140,11 +159,41 @@ func TestGoAndCAgree(t *testing.T) {
 	for ours, providers := range providerMembers() {
 		assertEqual("offsetof(struct "+ours+")", "offsetof(struct "+providers+")")
 	}
+	for ours, theirs := range wrappedMembers() {
+		assertEqual("offsetof(struct "+ours+")", "offsetof(struct "+theirs+")")
+	}
+	assertEqual("sizeof(struct vb_wc)", "sizeof(struct ibv_wc)")
 	cc := exec.CommandContext(t.Context(), "cc", "-fsyntax-only", "-xc", "-")
 	cc.Stdin = strings.NewReader(c.String())
 	if output, err := cc.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)
 	}
+}
+
+// wrappedMembers returns libibverbs' struct and member for each of the library's.
+func wrappedMembers() map[string]string {
+	members := map[string]string{
+		"vb_ibv_context, cmd_fd":  "ibv_context, cmd_fd",
+		"vb_ibv_recv_wr, sg_list": "ibv_recv_wr, sg_list",
+		"vb_ibv_recv_wr, num_sge": "ibv_recv_wr, num_sge",
+		"vb_wc, payload_length":   "ibv_wc, vendor_err",
+		"vb_wc, path_bits":        "ibv_wc, dlid_path_bits",
+		"vb_sge, key":             "ibv_sge, lkey",
+	}
+	for _, name := range strings.Fields("poll_cq req_notify_cq post_srq_recv post_recv") {
+		members["vb_ibv_context, "+name] = "ibv_context, ops." + name
+	}
+	for _, name := range strings.Fields("handle status wr_id") {
+		members["vb_ibv_cq, "+name] = "ibv_cq_ex, " + name
+	}
+	for _, name := range strings.Fields(`start_poll next_poll end_poll read_opcode read_vendor_err read_byte_len
+		read_imm_data read_qp_num read_src_qp read_wc_flags read_slid read_sl read_dlid_path_bits`) {
+		members["vb_ibv_cq, ex."+name] = "ibv_cq_ex, " + name
+	}
+	for _, name := range strings.Fields("wr_set_inline_data wr_set_inline_data_list") {
+		members["vb_ibv_qp, "+name] = "ibv_qp_ex, " + name
+	}
+	return members
 }
 
 func TestTablesDoNotOverlap(t *testing.T) {

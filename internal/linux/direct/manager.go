@@ -14,7 +14,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
-	"github.com/verbena-ib/verbena/internal/loop"
 )
 
 // Manager gives out the grants of one fabric.
@@ -56,7 +55,7 @@ func NewManager(net *fabric.Network, enabled bool) *Manager {
 func (m *Manager) Evict(holder rxe.Tag) {
 	if g := m.grants[holder]; g != nil {
 		g.stop()
-		m.net.Defer(loop.Func(g.hw.Revoke))
+		g.hw.RevokeSoon()
 	}
 }
 

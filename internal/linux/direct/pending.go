@@ -118,7 +118,7 @@ func (g *grant) copyJournal() {
 	to.NeedsRecvWC = from.NeedsRecvWC
 	to.NeedsSendWC = from.NeedsSendWC
 	to.Solicited = from.Solicited
-	to.RecvWC = from.RecvWC
+	to.RecvCQE = from.RecvCQE
 	to.SendWC = from.SendWC
 }
 

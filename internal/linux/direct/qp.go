@@ -11,22 +11,27 @@ import (
 
 // QP keeps the library's view of a queue pair up to date.
 type QP struct {
-	device  *Device
-	hw      *hca.QP
-	slot    *slot
-	journal *journal
-	grant   *grant // nil while the engine has the send queue
-	inDoubt *grant // a revoked one whose last write or atomic may or may not have executed
+	device         *Device
+	hw             *hca.QP
+	slot           *slot
+	journal        *journal
+	sendCQ, recvCQ *CQ
+	grant          *grant // nil while the engine has the send queue
+	inDoubt        *grant // a revoked one whose last write or atomic may or may not have executed
 }
 
-// AddQP shows a new QP to the library.
-func (d *Device) AddQP(handle Handle, hw *hca.QP) *QP {
+// AddQP shows a new QP to the library. Noticed says that the library will get its CreatedNotice.
+func (d *Device) AddQP(handle Handle, hw *hca.QP, noticed bool) *QP {
 	qp := &QP{
 		device:  d,
 		hw:      hw,
 		slot:    &d.tables.Slots[handle.slot()],
 		journal: &d.journals[handle.slot()],
+		sendCQ:  d.manager.cqs[hw.Config().SendCQ],
+		recvCQ:  d.manager.cqs[hw.Config().RecvCQ],
 	}
+	qp.sendCQ.startUsing(noticed)
+	qp.recvCQ.startUsing(noticed)
 	qp.Refresh()
 	qp.slot.Handle.Store(uint32(handle))
 	d.manager.qps[hw] = qp

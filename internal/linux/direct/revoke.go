@@ -51,6 +51,7 @@ func (g *grant) stop() {
 		g.checkOwner(s.owner())
 	}
 	g.report.Busy = g.pending != nil
+	g.stopOtherSenders()
 	g.unlockWorkQueues()
 	g.reportCompletions()
 	if !g.report.Busy {
@@ -70,6 +71,21 @@ func (g *grant) reportTotals(t totals) {
 	}
 	*g.recvCQ.events += uint32(t.RecvEvents)
 	*g.sendCQ.events += uint32(t.SendEvents)
+}
+
+// stopOtherSenders stops the other grants to a UD QP if the owner has taken a receive whose completion
+// is left to the engine. Theirs would overtake it once the receive queue is unlocked ("Receive order").
+func (g *grant) stopOtherSenders() {
+	isUnfinished := g.stage == copied || g.stage == pushingRecv || g.report.Busy && g.stage == copying
+	if !isUnfinished || g.hw.To.Config().Type != ib.UD {
+		return
+	}
+	for other := range g.peer.grants {
+		if other.hw.To == g.hw.To && !other.stopped {
+			other.stop()
+			other.hw.RevokeSoon()
+		}
+	}
 }
 
 // unlockWorkQueues also removes from them what the owner has committed and not yet removed.
@@ -93,21 +109,25 @@ func (g *grant) unlockWorkQueues() {
 func (g *grant) reportCompletions() {
 	j := g.journal
 	if j.NeedsRecvWC != 0 && (g.stage == copied || g.stage == pushingRecv) {
-		pushed := g.stage == pushingRecv && g.takeOverPush(g.recvCQ, j.RecvWC)
-		g.report.Recv = pendingCompletion(g.hw.Recv, j.RecvWC, pushed)
+		cqe := j.RecvCQE
+		pushed := g.stage == pushingRecv && g.takeOverPush(g.recvCQ, &cqe)
+		g.report.Recv = pendingCompletion(g.hw.Recv, cqe.WC, pushed)
+		if !pushed {
+			g.deliverFromJournal(&cqe, g.report.Recv.WC)
+		}
 		g.report.Recv.Solicited = j.Solicited != 0
 	}
 	if j.NeedsSendWC != 0 && g.stage >= copied && g.stage != notifyingSend {
-		pushed := g.stage == pushingSend && g.takeOverPush(g.sendCQ, j.SendWC)
+		pushed := g.stage == pushingSend && g.takeOverPush(g.sendCQ, &rxe.CQE{WC: j.SendWC})
 		g.report.Send = pendingCompletion(ib.WC{}, j.SendWC, pushed)
 	}
 }
 
 // takeOverPush takes a CQ from an owner that was adding a completion, and reports whether the
 // completion is in it.
-func (g *grant) takeOverPush(cq grantCQ, wc rxe.WC) (pushed bool) {
+func (g *grant) takeOverPush(cq grantCQ, cqe *rxe.CQE) (pushed bool) {
 	if g.pending != nil {
-		g.pending.pinned = cq.ring.Pin(g.tag, wc)
+		g.pending.pinned = cq.ring.Pin(g.tag, cqe)
 		return true
 	}
 	wasLocked := cq.ring.ForceUnlock(g.tag, 0)

@@ -18,8 +18,9 @@ type Tag uint32
 
 const (
 	// Locked is set in the tag of whoever locks a ring, and clear in that of an unlocked ring.
-	Locked    Tag = 1 << 31
-	engineTag     = ^Tag(0)
+	Locked Tag = 1 << 31
+	// EngineTag is that of the engine.
+	EngineTag = ^Tag(0)
 )
 
 // newUnlockedTag returns a tag of a new ring's own, which is unlike a small number or a zeroed page.
@@ -55,7 +56,7 @@ func (r *Ring) lock() uint32 {
 		index, tag := unpack(word)
 		switch {
 		case tag&Locked == 0 || tag == evicted:
-			if r.lockWord().CompareAndSwap(word, pack(index, engineTag)) {
+			if r.lockWord().CompareAndSwap(word, pack(index, EngineTag)) {
 				return index & r.Mask
 			}
 		case spins > evictAfter:
@@ -87,7 +88,7 @@ func (r *Ring) stealLock(holder Tag) (index uint32, ok bool) {
 		return 0, false
 	}
 	index &= r.Mask
-	return index, r.lockWord().CompareAndSwap(word, pack(index, engineTag))
+	return index, r.lockWord().CompareAndSwap(word, pack(index, EngineTag))
 }
 
 // ForceUnlock unlocks the ring if holder has locked it, and moves its index on by n. It reports

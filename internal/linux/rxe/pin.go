@@ -20,19 +20,19 @@ type pin struct {
 
 // Pin adds the completion that holder is adding to a completion queue, and guards its entry until
 // Unpin. It does nothing, and reports false, unless holder has locked the ring.
-func (r *Ring) Pin(holder Tag, wc WC) bool {
+func (r *Ring) Pin(holder Tag, cqe *CQE) bool {
 	index, ok := r.stealLock(holder)
 	if !ok {
 		return false
 	}
-	*r.completion(index) = wc
+	copy(r.entry(index), cqe.bytes())
 	r.pin = &pin{
 		holder:   holder,
 		index:    index,
 		entry:    slices.Clone(r.entry(index)),
 		producer: (index + 1) & r.Mask,
 	}
-	r.lockWord().Store(pack(r.pin.producer, engineTag))
+	r.lockWord().Store(pack(r.pin.producer, EngineTag))
 	return true
 }
 
@@ -44,7 +44,7 @@ func (r *Ring) advancePinned(producer uint32) {
 	}
 	p.producer = producer
 	if !p.lapped {
-		r.lockWord().Store(pack(producer, engineTag))
+		r.lockWord().Store(pack(producer, EngineTag))
 	}
 }
 

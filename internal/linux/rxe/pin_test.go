@@ -32,11 +32,11 @@ func stored(r *Ring, index uint32) *WC {
 func lappedCQ(t *testing.T, s *Storage) (hca.CompletionQueue, *Ring) {
 	cq := must(s.NewCompletionQueue(3))
 	r := RingOf(cq)
-	if r.Pin(holder, WC{ID: 1}) {
+	if r.Pin(holder, &CQE{WC: WC{ID: 1}}) {
 		t.Fatal("an unlocked ring was pinned")
 	}
 	r.lockWord().Store(pack(0, holder))
-	if !r.Pin(holder, WC{ID: 1}) {
+	if !r.Pin(holder, &CQE{WC: WC{ID: 1}}) {
 		t.Fatal("a locked ring was not pinned")
 	}
 	var seen []ib.WRID

@@ -3,10 +3,6 @@
 package rxe
 
 import (
-	"encoding/binary"
-	"sync/atomic"
-	"unsafe"
-
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
@@ -64,7 +60,10 @@ func (q *SendQueue) NumberOf(ah ib.AddressHandle) (number AHNumber, ok bool) {
 func (q *SendQueue) Pop() { q.unlock(q.lock() + 1) }
 
 // RecvQueue is a ring of struct rxe_recv_wqe.
-type RecvQueue struct{ Ring }
+type RecvQueue struct {
+	Ring
+	held bool // the engine keeps it locked
+}
 
 // NewRecvQueue implements hca.Storage.
 func (s *Storage) NewRecvQueue(depth, sges int) (hca.RecvQueue, error) {
@@ -75,107 +74,30 @@ func (s *Storage) NewRecvQueue(depth, sges int) (hca.RecvQueue, error) {
 
 // Take implements hca.RecvQueue.
 func (q *RecvQueue) Take(wr *ib.RecvWR) bool {
-	index := q.lock()
-	found := index != q.producer().Load()
-	if found {
-		decodeRecv(q.entry(index), q.SGEs, wr)
-		index++
+	if !q.held {
+		q.Hold()
+		defer q.Release()
 	}
-	q.unlock(index)
-	return found
+	index := q.consumer().Load() & q.Mask
+	if index == q.producer().Load() {
+		return false
+	}
+	decodeRecv(q.entry(index), q.SGEs, wr)
+	q.lockWord().Store(pack((index+1)&q.Mask, EngineTag))
+	return true
+}
+
+// Hold implements hca.RecvQueue.
+func (q *RecvQueue) Hold() {
+	q.lock()
+	q.held = true
+}
+
+// Release implements hca.RecvQueue.
+func (q *RecvQueue) Release() {
+	q.held = false
+	q.unlock(q.consumer().Load())
 }
 
 // SetLimit implements hca.RecvQueue.
 func (q *RecvQueue) SetLimit(n int) { q.srqLimit().Store(uint32(n)) }
-
-// CompletionQueue is a ring of WC.
-type CompletionQueue struct {
-	Ring
-	// Arming has the bits of hca.Arm, below a count of the events. See "One event" in
-	// docs/direct-path.md.
-	Arming *atomic.Uint64
-}
-
-// NewCompletionQueue implements hca.Storage.
-func (s *Storage) NewCompletionQueue(depth int) (hca.CompletionQueue, error) {
-	r, err := s.newRing(depth, int(unsafe.Sizeof(WC{})), producerOffset)
-	return &CompletionQueue{Ring: r, Arming: new(atomic.Uint64)}, err
-}
-
-func (r *Ring) completion(index uint32) *WC { return (*WC)(unsafe.Pointer(&r.entry(index)[0])) }
-
-// Push implements hca.CompletionQueue.
-func (q *CompletionQueue) Push(wc *ib.WC) bool {
-	index := q.lock()
-	consumer := q.consumer().Load()
-	fits := consumer <= q.Mask && (index+1)&q.Mask != consumer
-	if fits {
-		*q.completion(index) = EncodeWC(wc)
-		index++
-	}
-	q.unlock(index)
-	return fits
-}
-
-// Arm implements hca.CompletionQueue.
-func (q *CompletionQueue) Arm(arm hca.Arm) { q.Arming.Or(uint64(arm)) }
-
-// Disarm implements hca.CompletionQueue.
-func (q *CompletionQueue) Disarm(least hca.Arm) bool {
-	const (
-		armBits = uint64(hca.ArmSolicited | hca.ArmNext)
-		tries   = 1000 // only a program that scribbles without pause uses them up
-	)
-	for range tries {
-		word := q.Arming.Load()
-		if word&armBits < uint64(least) {
-			return false
-		}
-		// The carry clears the bits, and adds one to the count.
-		if q.Arming.CompareAndSwap(word, (word|armBits)+1) {
-			break
-		}
-	}
-	return true
-}
-
-// WC is a work completion as programs see it: struct ib_uverbs_wc.
-type WC struct {
-	ID        ib.WRID
-	Status    ib.WCStatus
-	Op        ib.WCOpcode
-	_         uint32
-	Len       uint32
-	Imm       ib.Immediate // or the invalidated key
-	QP, SrcQP ib.QPN
-	Flags     ib.WCFlags
-	PKeyIndex uint16
-	SLID      ib.LID
-	SL        ib.SL
-	PathBits  uint8
-	Port      ib.PortNum
-	_         uint8
-}
-
-// EncodeWC returns a completion as programs see it.
-func EncodeWC(wc *ib.WC) WC {
-	out := WC{
-		ID:        wc.ID,
-		Status:    wc.Status,
-		Op:        wc.Op,
-		Len:       wc.Len,
-		Imm:       wc.Imm,
-		QP:        wc.QP,
-		SrcQP:     wc.SrcQP,
-		Flags:     wc.Flags,
-		PKeyIndex: wc.PKeyIndex,
-		SLID:      wc.SLID,
-		SL:        wc.SL,
-		PathBits:  wc.PathBits,
-		Port:      wc.Port,
-	}
-	if wc.Flags&ib.WCWithInvalidate != 0 {
-		binary.NativeEndian.PutUint32(out.Imm[:], uint32(wc.Invalidated))
-	}
-	return out
-}

@@ -113,8 +113,10 @@ func (r *Ring) entry(index uint32) []byte {
 
 // Resize implements hca.RecvQueue and hca.CompletionQueue. The program holds its own lock on the
 // queue meanwhile, and maps the new one afterwards.
-func (r *Ring) Resize(depth int) error {
-	resized, err := r.storage.newRing(depth, 1<<r.Shift, r.adapterSide)
+func (r *Ring) Resize(depth int) error { return r.resize(depth, 1<<r.Shift) }
+
+func (r *Ring) resize(depth, entrySize int) error {
+	resized, err := r.storage.newRing(depth, entrySize, r.adapterSide)
 	if err != nil {
 		return err
 	}

@@ -63,6 +63,7 @@ func (r *request) createCQ(in *abi.CreateCQ) (out createCQResponse, err error) {
 	}
 	handle := r.cqs.add(c)
 	c.direct = r.direct.AddCQ(direct.Handle(handle), c.HW(), in.Cookie, channelNumber, &c.completions.posted)
+	r.notice = c.direct.CreatedNotice()
 	ring := rxe.RingOf(c.HW().Queue)
 	out.core = abi.CreateCQResp{Handle: handle, Depth: uint32(ring.Cap())}
 	out.driver = mapInfo(ring)
@@ -79,6 +80,13 @@ func (r *request) createCQEx(in *abi.CreateCQEx) (createCQExResponse, error) {
 }
 
 func (r *request) resizeCQ(in *abi.ResizeCQ) (out resizeCQResponse, err error) {
+	if c := r.cqs.find(in.Handle); c != nil && !c.Gone() {
+		if !r.cqLocked && c.direct.BeginResize() {
+			r.notice = c.direct.LockNotice()
+			return out, unix.EAGAIN
+		}
+		defer c.direct.EndResize()
+	}
 	_, hw, err := use[*hca.CQ](&r.cqs, in.Handle, "resize CQ")
 	if err != nil {
 		return out, err
@@ -87,7 +95,7 @@ func (r *request) resizeCQ(in *abi.ResizeCQ) (out resizeCQResponse, err error) {
 		return out, err
 	}
 	out.core.Depth = uint32(hw.Queue.Cap())
-	out.driver = mapInfo(rxe.RingOf(hw.Queue))
+	out.driver = mapInfo(hw.Queue.(*rxe.CompletionQueue).ProvidersRing())
 	return out, nil
 }
 

@@ -33,6 +33,11 @@ type request struct {
 	thread procmem.Thread // the calling thread
 	memory mem.Space      // its memory
 	attrs  []abi.Attr
+
+	// These are for a command that comes through the preloaded library; see preload/lib/commands.c.
+	noticeAt ib.Addr // where it wants its notice, or 0
+	cqLocked bool    // it has locked the CQ, as the notice of its first try has asked
+	notice   direct.Notice
 }
 
 // errFallBack says that a method or an attribute is unknown. It makes libibverbs fall back to an
@@ -47,8 +52,13 @@ func (f *File) Ioctl(call *seccomp.Call) error {
 	var err error
 	switch uint32(call.Args[1]) {
 	case abi.VerbsIoctl:
+		if call.FromLibrary {
+			r.noticeAt = call.Args[3].Addr()
+			r.cqLocked = call.Args[4] != 0
+		}
 		f.drain() // what was posted before the command must run before it
 		err = call.Thread.Explain(r.run(arg))
+		r.sendNotice()
 	case direct.AttachRequest:
 		err = r.attach(call, arg)
 	default:
@@ -61,6 +71,12 @@ func (f *File) Ioctl(call *seccomp.Call) error {
 			f.process.PID, f.device, err, unix.ErrnoName(cause.Errno(err)))
 	}
 	return err
+}
+
+func (r *request) sendNotice() {
+	if r.noticeAt != 0 && r.notice != (direct.Notice{}) {
+		_ = r.memory.Write(abi.Encode(r.notice), r.noticeAt) // the caller may have been killed
+	}
 }
 
 // attach serves direct.AttachRequest. It writes the argument back even if attaching fails.

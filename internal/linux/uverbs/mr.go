@@ -13,6 +13,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
@@ -116,6 +117,7 @@ func (r *request) deregMR(h *abi.Handle) error {
 	}
 	r.direct.Withdraw(m.HW().Key())
 	m.release()
+	r.notice = direct.WithdrawnNotice()
 	return nil
 }
 

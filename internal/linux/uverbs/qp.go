@@ -93,7 +93,8 @@ func (r *request) createQP(in *abi.CreateQP) (out createQPResponse, err error) {
 	if parts.SRQ == nil {
 		out.driver.Recvs = mapInfo(rxe.RingOf(hw.Recvs))
 	}
-	q.direct = r.direct.AddQP(direct.Handle(out.core.Handle), hw)
+	q.direct = r.direct.AddQP(direct.Handle(out.core.Handle), hw, r.noticeAt != 0)
+	r.notice = q.direct.CreatedNotice(in.Cookie)
 	net := r.server.net
 	hw.Continue = func() { q.nextSlice(&net.Loop) }
 	return out, nil
@@ -126,7 +127,13 @@ func (r *request) modifyQP(in *abi.ModifyQP) error {
 		return err
 	}
 	defer q.direct.Refresh()
-	return hw.Modify(toQPAttr(in), ib.QPAttrMask(in.Mask))
+	if err := hw.Modify(toQPAttr(in), ib.QPAttrMask(in.Mask)); err != nil {
+		return err
+	}
+	if hw.State() == ib.StateReset {
+		r.notice = q.direct.EmptiedNotice()
+	}
+	return nil
 }
 
 func toQPAttr(in *abi.ModifyQP) ib.QPAttr {
@@ -208,6 +215,7 @@ func (r *request) destroyQP(in *abi.HandleArgs) (uint32, error) {
 		return 0, err
 	}
 	q.direct.Remove()
+	r.notice = q.direct.EmptiedNotice()
 	return q.events.withdraw(), nil
 }
 

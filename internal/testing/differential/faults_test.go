@@ -76,7 +76,7 @@ func (g *generator) newBadStep() *step {
 			if !g.oneIn(3) {
 				s.requests = []*request{g.newRequest(g.allowedOp())}
 			}
-			if f.spoil(g, s, pick(g, s.requests...)) {
+			if f.spoil(g, s, pick(g, s.requests...)) && !racesWithAPoll(s.requests) {
 				s.fault = f.name
 				return s
 			}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
@@ -266,10 +267,40 @@ func (g *generator) newStep() *step {
 		s.requests = g.newWriteList()
 		return s
 	}
-	for range pick(g, 1, 1, 1, 2, 3, maxList) {
-		s.requests = append(s.requests, g.newRequest(g.allowedOp()))
+	for count := pick(g, 1, 1, 1, 2, 3, maxList); len(s.requests) < count; {
+		next := g.newRequest(g.allowedOp())
+		if !racesWithAPoll(append(slices.Clip(s.requests), next)) {
+			s.requests = append(s.requests, next)
+		}
 	}
 	return s
+}
+
+// racesWithAPoll reports whether a request touches the buffer of an earlier small send. That buffer
+// is undefined until its completion has been polled, and on the direct path the poll fills it.
+func racesWithAPoll(list []*request) bool {
+	var unpolled []span
+	for _, r := range list {
+		touched := r.recv
+		if !isSend(r.op) {
+			touched = []span{r.remote}
+		}
+		for _, s := range touched {
+			if slices.ContainsFunc(unpolled, s.overlaps) {
+				return true
+			}
+		}
+		if isSend(r.op) && r.remote.length <= rxe.MaxPayload {
+			unpolled = append(unpolled, r.recv...)
+		}
+	}
+	return false
+}
+
+func (s span) overlaps(other span) bool {
+	start := s.region.region().offset + s.offset
+	otherStart := other.region.region().offset + other.offset
+	return start < otherStart+other.length && otherStart < start+s.length
 }
 
 // newWriteList returns writes that are mostly unsignalled and of one SGE. The preloaded library
@@ -352,7 +383,7 @@ func (g *generator) newLength(op ib.WROpcode) int {
 	}
 	mtu := g.connection.mtu.Bytes()
 	burst := hca.BurstPackets * mtu
-	near := pick(g, 0, 0, maxInline, g.IntN(maxInline), mtu, 2*mtu, g.IntN(mtu), g.IntN(4*mtu))
+	near := pick(g, 0, 0, rxe.MaxPayload, maxInline, g.IntN(maxInline), mtu, 2*mtu, g.IntN(mtu), g.IntN(4*mtu))
 	if g.oneIn(8) {
 		near = pick(g, bulk, burst, burst+mtu, 2*burst, g.IntN(burst))
 	}

@@ -105,14 +105,22 @@ struct target {
 	uint32_t last_arrival; /* the immediate data of the latest one */
 };
 
+/* Receives that are posted at the same time have buffers of their own. */
+static size_t receive_offset(uint64_t id)
+{
+	return RECEIVE_OFFSET + id % 16 * 8;
+}
+
 static void replace_receive(struct target *t)
 {
-	post_receive(&t->e, t->receives_posted, RECEIVE_OFFSET, 8);
+	post_receive(&t->e, t->receives_posted, receive_offset(t->receives_posted), 8);
 	t->receives_posted++;
 }
 
 static void count_arrival(struct target *t, const struct ibv_wc *wc)
 {
+	if (wc->opcode == IBV_WC_RECV)
+		CHECK(*(uint64_t *)(t->e.buffer + receive_offset(wc->wr_id)) == wc->imm_data);
 	t->arrivals++;
 	t->last_arrival = wc->imm_data;
 }

@@ -72,6 +72,20 @@ unsigned char *vb_extend(struct vb_arena *arena, vb_part *part, vb_offset start,
 	return base;
 }
 
+struct vb_queue *vb_own_queue(struct vb_arena *arena, const struct vb_ring *ring)
+{
+	struct vb_queue *queue = vb_queue(arena, ring);
+	if (queue)
+		return queue;
+	/* A mapping of the device itself keeps that open, as the provider's own mappings do. */
+	size_t window = ring->offset / VB_WINDOW_SIZE;
+	vb_offset start = (vb_offset)window * VB_WINDOW_SIZE;
+	size_t size = ring->offset - start + vb_queue_size(ring);
+	if (!vb_map_part(arena, arena->fd, &arena->windows[window], start, size, PROT_READ | PROT_WRITE))
+		return NULL;
+	return vb_queue(arena, ring);
+}
+
 void vb_close_arena(struct vb_arena *arena)
 {
 	for (struct vb_mapping *m = arena->mappings, *older; m; m = older) {

@@ -39,6 +39,9 @@ unsigned char *vb_map_part(struct vb_arena *arena, int file, vb_part *part, vb_o
 /* vb_extend is vb_map_part with a descriptor that it asks the engine for. */
 unsigned char *vb_extend(struct vb_arena *arena, vb_part *part, vb_offset start, size_t size, int protection);
 
+/* vb_own_queue is vb_queue for our own arena, and works even if no descriptor is free. */
+struct vb_queue *vb_own_queue(struct vb_arena *arena, const struct vb_ring *ring);
+
 /* vb_close_arena removes all the mappings. */
 void vb_close_arena(struct vb_arena *arena);
 
@@ -80,10 +83,22 @@ static inline const struct vb_key *vb_key(struct vb_arena *arena, uint32_t index
 	return vb_mapped(arena, &arena->keys[part], start, index % VB_KEYS_IN_PART * size, size, PROT_READ);
 }
 
+/* vb_key_of returns the region that has a key now, or NULL. */
+static inline const struct vb_key *vb_key_of(struct vb_arena *arena, vb_mkey key)
+{
+	const struct vb_key *k = vb_key(arena, (key >> VB_KEY_TAG_BITS) % VB_KEY_SLOTS);
+	return k && key && k->key == key ? k : NULL;
+}
+
+static inline size_t vb_queue_size(const struct vb_ring *ring)
+{
+	return sizeof(struct vb_queue) + (((size_t)ring->mask + 1) << ring->shift);
+}
+
 static inline struct vb_queue *vb_queue(struct vb_arena *arena, const struct vb_ring *ring)
 {
 	size_t window = ring->offset / VB_WINDOW_SIZE;
-	size_t size = sizeof(struct vb_queue) + (((size_t)ring->mask + 1) << ring->shift);
+	size_t size = vb_queue_size(ring);
 	vb_offset start = (vb_offset)window * VB_WINDOW_SIZE;
 	return vb_mapped(arena, &arena->windows[window], start, ring->offset - start, size, PROT_READ | PROT_WRITE);
 }

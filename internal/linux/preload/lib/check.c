@@ -6,8 +6,6 @@
 #define MAX_LENGTH (16 << 20)
 /* Fewer writes than this are quicker one by one. */
 #define MIN_BATCH 3
-/* The bits of a key below its index. */
-#define KEY_TAG_BITS 8
 #define ATOMIC_SIZE sizeof(uint64_t)
 
 /* A length in bytes, or REFUSED. */
@@ -24,10 +22,8 @@ struct protection {
 /* resolve checks an access against its key, and finds the memory. */
 static bool resolve(const struct protection *need, struct vb_sge sge, struct iovec *out)
 {
-	const struct vb_key *k = vb_key(need->arena, (sge.key >> KEY_TAG_BITS) % VB_KEY_SLOTS);
-	if (!k || !sge.key || k->key != sge.key)
-		return false;
-	if (k->pd != need->pd || (k->access & need->rights) != need->rights)
+	const struct vb_key *k = vb_key_of(need->arena, sge.key);
+	if (!k || k->pd != need->pd || (k->access & need->rights) != need->rights)
 		return false;
 	uint64_t offset = sge.addr - k->iova;
 	*out = (struct iovec){.iov_base = (void *)(k->addr + offset), .iov_len = sge.length};
@@ -110,10 +106,10 @@ static bool check_datagram(const struct vb_slot *s, const volatile struct vb_sen
 static bool skip_grh(struct request *r)
 {
 	struct iovec *first = r->remote;
-	if (first->iov_len < GRH_SIZE)
+	if (first->iov_len < VB_GRH_SIZE)
 		return false;
-	first->iov_base = (char *)first->iov_base + GRH_SIZE;
-	first->iov_len -= GRH_SIZE;
+	first->iov_base = (char *)first->iov_base + VB_GRH_SIZE;
+	first->iov_len -= VB_GRH_SIZE;
 	if (first->iov_len == 0) {
 		r->remote++;
 		r->remote_count--;
@@ -144,7 +140,7 @@ static bool check_receive(struct owner *o, struct request *r)
 	struct protection need = {.arena = &o->peer->arena, .pd = o->slot->recv_pd, .rights = VB_LOCAL_WRITE};
 	checked_length room = resolve_list(&need, wqe->data, sges, r->remote, &r->remote_count);
 	if (is_ud(o->slot))
-		return room >= GRH_SIZE + r->length && skip_grh(r);
+		return room >= VB_GRH_SIZE + r->length && skip_grh(r);
 	return room >= r->length;
 }
 

@@ -69,22 +69,34 @@ void vb_record(struct owner *o, const struct request *r)
 		.qp = s->qpn,
 		.port = s->port,
 	};
-	j->recv_wc = s->recv_wc;
-	j->recv_wc.id = r->recv_id;
-	j->recv_wc.op = is_send(r) ? VB_WC_RECV : VB_WC_RECV_WRITE_IMM;
-	j->recv_wc.len = length + (is_ud(s) ? GRH_SIZE : 0);
+	struct vb_wc *recv = &j->recv_cqe.wc;
+	*recv = s->recv_wc;
+	recv->id = r->recv_id;
+	recv->op = is_send(r) ? VB_WC_RECV : VB_WC_RECV_WRITE_IMM;
+	recv->len = length + (is_ud(s) ? VB_GRH_SIZE : 0);
+	recv->payload_length = r->payload_length;
 	if (has_imm(r)) {
-		j->recv_wc.flags = VB_WITH_IMM;
-		j->recv_wc.imm = last->imm;
+		recv->flags = VB_WITH_IMM;
+		recv->imm = last->imm;
 	}
+}
+
+/* An entry is stored in pieces of this size. */
+#define STORE_UNIT 16
+
+/* stored_size returns how much of an entry a completion fills, with its payload. */
+static size_t stored_size(const struct vb_wc *wc)
+{
+	if (wc->payload_length == 0)
+		return sizeof *wc;
+	return (offsetof(struct vb_cqe, payload) + wc->payload_length + STORE_UNIT - 1) / STORE_UNIT * STORE_UNIT;
 }
 
 /* store_restartably checks the state and stores a completion in a restartable sequence, which the
  * kernel aborts if the thread loses its core or gets a signal ("Restartable store"). */
-static bool store_restartably(const struct owner *o, struct vb_wc *to, const struct vb_wc *from)
+static bool store_restartably(const struct owner *o, struct vb_wc *to, const struct vb_wc *from, size_t size)
 {
 #if defined(__x86_64__)
-	_Static_assert(sizeof *to == 48, "three registers");
 	void *area = vb_rseq_area();
 	if (!area)
 		return false;
@@ -95,17 +107,17 @@ static bool store_restartably(const struct owner *o, struct vb_wc *to, const str
 		     ".quad 1f, 2f - 1f, 4f\n"
 		     ".popsection\n"
 
-		     "movups (%[from]), %%xmm0\n"
-		     "movups 16(%[from]), %%xmm1\n"
-		     "movups 32(%[from]), %%xmm2\n"
 		     "lea 3b(%%rip), %%rax\n"
 		     "mov %%rax, 8(%[area])\n" /* rseq->rseq_cs */
 
 		     "1: cmp %[expected], (%[state])\n"
 		     "jne 4f\n"
-		     "movups %%xmm0, (%[to])\n"
-		     "movups %%xmm1, 16(%[to])\n"
-		     "movups %%xmm2, 32(%[to])\n"
+		     "xor %%eax, %%eax\n"
+		     "6: movups (%[from], %%rax), %%xmm0\n"
+		     "movups %%xmm0, (%[to], %%rax)\n"
+		     "add %[unit], %%rax\n"
+		     "cmp %[size], %%rax\n"
+		     "jb 6b\n"
 		     "2: jmp 5f\n"
 
 		     ".byte 0x0f, 0xb9, 0x3d\n" /* an instruction that ends in glibc's RSEQ_SIG */
@@ -113,23 +125,23 @@ static bool store_restartably(const struct owner *o, struct vb_wc *to, const str
 		     "4: jmp %l[aborted]\n"
 		     "5:"
 		     :
-		     : [area] "r"(area), [from] "r"(from), [to] "r"(to),
+		     : [area] "r"(area), [from] "r"(from), [to] "r"(to), [size] "r"(size), [unit] "i"(STORE_UNIT),
 		       [state] "r"(&o->journal->state), [expected] "r"(o->state)
-		     : "rax", "xmm0", "xmm1", "xmm2", "cc", "memory"
+		     : "rax", "xmm0", "cc", "memory"
 		     : aborted);
 	return true;
 aborted:
 #endif
-	(void)o, (void)to, (void)from;
+	(void)o, (void)to, (void)from, (void)size;
 	return false;
 }
 
 /* store_completion stores one of the journal's, to where the journal's first iovec points. */
-static bool store_completion(const struct owner *o, struct vb_wc *to, const struct vb_wc *wc)
+static bool store_completion(const struct owner *o, struct vb_wc *to, const struct vb_wc *wc, size_t size)
 {
-	if (store_restartably(o, to, wc))
+	if (store_restartably(o, to, wc, size))
 		return true;
-	return SYSCALL(preadv, o->device->fd, o->journal->iov, 1, arena_offset_of(o, wc)) == sizeof *wc;
+	return SYSCALL(preadv, o->device->fd, o->journal->iov, 1, arena_offset_of(o, wc)) == (vb_result)size;
 }
 
 /* What differs between a request's two completions. */
@@ -152,13 +164,14 @@ static bool push(struct owner *o, const struct completion *c)
 		return false;
 	int64_t ahead = program_ahead(cq);
 	bool corrupt_or_full = ahead < 0 || ahead == 1;
-	o->journal->iov[0] = (struct iovec){.iov_base = entry(cq, 0), .iov_len = sizeof *c->wc};
+	size_t size = stored_size(c->wc);
+	o->journal->iov[0] = (struct iovec){.iov_base = entry(cq, 0), .iov_len = size};
 	if (corrupt_or_full || !enter_stage(o, c->pushing)) {
 		unlock_queue(o, cq, 0);
 		return false;
 	}
 	/* In this stage an unlocked CQ means that the completion is in it, so on failure it stays locked. */
-	bool pushed = store_completion(o, entry(cq, 0), c->wc) && unlock_queue(o, cq, 1);
+	bool pushed = store_completion(o, entry(cq, 0), c->wc, size) && unlock_queue(o, cq, 1);
 	prefetch_for_write(entry(cq, 1));
 	return pushed;
 }
@@ -213,7 +226,7 @@ static bool notify(struct owner *o, const struct completion *c)
 static bool complete_recv(struct owner *o)
 {
 	struct completion c = {
-		.wc = &o->journal->recv_wc,
+		.wc = &o->journal->recv_cqe.wc,
 		.solicited = o->journal->solicited,
 		.cq = &o->recv_cq,
 		.arena = &o->peer->arena,
@@ -224,7 +237,10 @@ static bool complete_recv(struct owner *o)
 		.arena_role = VB_ROLE_RECV_ARENA,
 		.pipe_role = VB_ROLE_RECV_PIPE,
 	};
-	return push(o, &c) && notify(o, &c);
+	if (!push(o, &c))
+		return false;
+	unlock_queue(o, &o->recvs, 1); /* a datagram has kept it locked */
+	return notify(o, &c);
 }
 
 static bool complete_send(struct owner *o)

@@ -1,5 +1,6 @@
 /* Moving bytes to and from the peer: through its /proc/PID/mem, or by its process id. Every local
  * iovec lies in the journal, and is written before the stage of its call is entered ("Poison"). */
+#include "guard.h"
 #include "owner.h"
 
 /* The size from which process_vm_writev beats pwritev. */
@@ -113,8 +114,31 @@ static bool shorten_batch(struct request *r, vb_result moved)
 	return r->count > 0;
 }
 
+/* fits_in_completion reports whether the peer's own poll can put a request's bytes in place ("Payloads"). */
+static bool fits_in_completion(const struct owner *o, const struct request *r)
+{
+	return is_send(r) && r->length > 0 && r->length <= o->slot->max_payload && r->remote->iov_len >= r->length;
+}
+
+/* gather_payload copies those bytes into the journal. That changes nothing for anyone, so it needs no stage. */
+static bool gather_payload(struct owner *o, struct request *r)
+{
+	struct vb_cqe *cqe = &o->journal->recv_cqe;
+	cqe->buffer = (uintptr_t)r->remote->iov_base;
+	for (unsigned i = 0; i < r->local_count; i++) {
+		size_t size = r->local[i].iov_len; /* the engine may have poisoned it */
+		if (size > r->length - r->payload_length ||
+		    !vb_guarded_copy(cqe->payload + r->payload_length, r->local[i].iov_base, size))
+			return false;
+		r->payload_length += (uint32_t)size;
+	}
+	return true;
+}
+
 bool vb_copy(struct owner *o, struct request *r)
 {
+	if (fits_in_completion(o, r))
+		return gather_payload(o, r);
 	if (is_atomic(r))
 		return run_atomic(o, r);
 	set_canary_iovec(o);

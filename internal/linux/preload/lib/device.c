@@ -213,6 +213,8 @@ static void free_device(struct vb_device *device)
 	}
 	for (unsigned i = 0; i < VB_MAX_QPS / VB_LOCALS_IN_BLOCK; i++)
 		free(device->locals[i]);
+	for (unsigned i = 0; i < VB_MAX_CQS / VB_CQS_IN_BLOCK; i++)
+		free(device->cqs[i]);
 	vb_close_arena(&device->arena);
 	free(device);
 }

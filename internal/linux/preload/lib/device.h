@@ -21,9 +21,11 @@ struct vb_peer {
 struct vb_qp_local {
 	struct vb_peer *peer;    /* only the journal's owner may use this */
 	_Atomic uint8_t backoff; /* doorbells to go before waiting for a grant again */
+	_Atomic uint8_t posts_without_grant; /* in a row */
 };
 
 #define VB_LOCALS_IN_BLOCK 64
+#define VB_CQS_IN_BLOCK 64
 
 struct vb_device {
 	int fd;
@@ -32,7 +34,9 @@ struct vb_device {
 	struct vb_arena arena;
 	struct vb_peer *peers;
 	struct vb_qp_local *_Atomic locals[VB_MAX_QPS / VB_LOCALS_IN_BLOCK];
-	_Atomic uint8_t doublings; /* of the time to wait for a grant */
+	struct vb_ibv_context *_Atomic context; /* once it has been wrapped */
+	struct vb_cq *_Atomic cqs[VB_MAX_CQS / VB_CQS_IN_BLOCK];
+	_Atomic bool refuses_payloads;
 };
 
 /* The parts of one QP. */
@@ -80,10 +84,15 @@ bool vb_has_private_fds(void);
 /* vb_close_private_fds closes them. */
 void vb_close_private_fds(struct vb_device *device);
 
+/* commands.c */
+
+/* vb_command makes one of libibverbs' commands, which is an ioctl on the device. */
+vb_result vb_command(struct vb_device *device, void *command);
+
 /* events.c */
 
-/* vb_arm carries out an ioctl if that only arms a CQ, and reports whether it has. */
-bool vb_arm(int fd, const void *argument);
+/* vb_arm arms a CQ if the engine allows that, and reports whether it has. */
+bool vb_arm(const struct vb_device *device, struct vb_cq_state *cq, vb_handle handle, bool solicited_only);
 
 /* vb_await_event goes before the read of a completion event. Waking a core costs more than
  * an answer takes, so a thread whose events have been coming soon polls for a moment first. */

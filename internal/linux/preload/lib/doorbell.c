@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "device.h"
+#include "idle.h"
 #include "libc.h"
 #include "table.h"
 
@@ -16,36 +17,43 @@ struct doorbell {
 
 #define CMD_POST_SEND 28
 
-/* The wait for a grant. It doubles each time that it proves too short, up to a limit. */
-#define GRANT_TIMEOUT_US 20000
-#define MAX_DOUBLINGS 3
-/* How many doorbells go without that wait, after a request that was the engine's or a timeout. */
+/* The longest that a post waits for a grant. */
+#define GRANT_TIMEOUT_US 400
+/* After so many such waits in a row, the engine is taken to be busy with something long. */
+#define MAX_TIMEOUTS 64
+/* How many doorbells go without a wait, after a request that was the engine's or after those timeouts. */
 #define BACKOFF_AFTER_DECLINE 16
-#define BACKOFF_AFTER_TIMEOUT 255
+#define BACKOFF_AFTER_TIMEOUTS 255
+
+static bool is_grant_on_its_way(const struct vb_qp *qp)
+{
+	return qp->slot->grant_expected && !(qp->journal->state & VB_GRANTED);
+}
 
 /* The engine grants a send queue only when that is idle, which it never would be with a program that
- * posts without pause. So the program waits, unless the last requests were the engine's anyway. */
-static void await_grant(struct vb_device *device, const struct vb_qp *qp, enum vb_outcome outcome)
+ * posts without pause. So a post waits a moment if the one before it had no grant either, unless the
+ * last requests were the engine's anyway. */
+static void await_grant(const struct vb_qp *qp, enum vb_outcome outcome)
 {
-	_Atomic uint8_t *backoff = &qp->local->backoff;
+	struct vb_qp_local *local = qp->local;
 	if (outcome == VB_DECLINED) {
-		*backoff = BACKOFF_AFTER_DECLINE;
+		local->backoff = BACKOFF_AFTER_DECLINE;
 		return;
 	}
-	if (*backoff > 0) {
-		--*backoff;
+	if (local->backoff > 0) {
+		local->backoff--;
 		return;
 	}
-	int64_t deadline = vb_microseconds() + (GRANT_TIMEOUT_US << device->doublings);
-	while (qp->slot->grant_expected && !(qp->journal->state & VB_GRANTED)) {
-		if (vb_microseconds() > deadline) {
-			uint8_t doublings = device->doublings;
-			if (doublings < MAX_DOUBLINGS)
-				device->doublings = doublings + 1;
-			*backoff = BACKOFF_AFTER_TIMEOUT;
-			return;
-		}
+	if (local->posts_without_grant++ == 0)
+		return;
+	int64_t deadline = vb_microseconds() + GRANT_TIMEOUT_US;
+	while (is_grant_on_its_way(qp) && vb_microseconds() <= deadline)
 		SYSCALL(sched_yield, 0);
+	if (!is_grant_on_its_way(qp)) {
+		local->posts_without_grant = 1;
+	} else if (local->posts_without_grant > MAX_TIMEOUTS) {
+		local->posts_without_grant = 1;
+		local->backoff = BACKOFF_AFTER_TIMEOUTS;
 	}
 }
 
@@ -73,16 +81,18 @@ bool vb_ring_doorbell(int fd, const void *data, size_t size, vb_result *result)
 	if (doorbell.command != CMD_POST_SEND || !vb_find_qp(device, doorbell.qp % VB_MAX_QPS, &qp))
 		return false;
 
+	vb_made_progress();
 	int error = doorbell_error(device, &qp, doorbell.qp);
 	enum vb_outcome outcome = error ? VB_DECLINED : vb_drain(device, &qp);
 	if (outcome == VB_DRAINED) {
+		atomic_store_explicit(&qp.local->posts_without_grant, 0, memory_order_relaxed);
 		*result = (vb_result)size;
 		return true;
 	}
 	/* The engine is woken after an error too, since it has to discard the request. */
 	vb_result written = SYSCALL(write, fd, data, size, 0, 0, VB_PASS);
 	if (written > 0 && qp.journal && qp.local)
-		await_grant(device, &qp, outcome);
+		await_grant(&qp, outcome);
 	*result = error ? -error : written;
 	return true;
 }

@@ -11,7 +11,8 @@ static bool run_request(struct owner *o)
 		vb_record(o, &r);
 		committed = commit(o, VB_COPIED);
 	}
-	unlock_queue(o, &o->recvs, committed ? 1 : 0);
+	if (!committed || !is_ud(o->slot)) /* else it stays locked until the completion is in ("Receive order") */
+		unlock_queue(o, &o->recvs, committed ? 1 : 0);
 	unlock_queue(o, &o->sends, committed ? r.count : 0);
 	return committed && vb_complete(o);
 }

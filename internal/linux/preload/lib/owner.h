@@ -14,8 +14,6 @@
 
 /* How often to look at a ring that is locked, or at an empty receive queue. */
 #define SPINS 2000
-/* What a datagram leaves free at the start of its receive. */
-#define GRH_SIZE 40
 
 /* One of the four queues that a request involves. */
 struct queue {
@@ -48,6 +46,7 @@ struct request {
 	vb_wr_id recv_id;
 	uint32_t count;  /* of requests */
 	uint32_t length; /* of them all */
+	uint32_t payload_length; /* how much of that travels in the receive's completion */
 	/* Its memory in the two processes. Each list has room for the canary before it. */
 	struct iovec *local; /* in the journal */
 	struct iovec *remote;

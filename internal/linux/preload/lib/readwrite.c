@@ -59,7 +59,7 @@ HOOK(ssize_t, read, (int fd, void *data, size_t size))
 	enum vb_kind kind = vb_kind(fd);
 	if (vb_is_chardev(kind))
 		return vb_return(read_chardev(kind, fd, data, size));
-	if (size == COMPLETION_EVENT_SIZE)
+	if (kind == VB_EVENTS)
 		vb_await_event(fd);
 	ssize_t result;
 	if (vb_is_reserved(fd))

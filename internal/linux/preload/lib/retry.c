@@ -9,9 +9,9 @@
 
 #include "device.h"
 #include "libc.h"
+#include "table.h"
 
 #define RDMA_IOCTL_MAGIC 0x1b
-#define RDMA_VERBS_IOCTL 0xc0181b01
 #define IOCTL_TYPE(request) ((request) >> 8 & 0xff)
 
 /* The last parameter of ioctl is variadic, which on both
@@ -20,8 +20,9 @@ HOOK(int, ioctl, (int fd, unsigned long request, void *arg))
 {
 	bool caught = IOCTL_TYPE(request) == RDMA_IOCTL_MAGIC;
 	int result;
-	if ((uint32_t)request == RDMA_VERBS_IOCTL && vb_arm(fd, arg))
-		return 0;
+	struct vb_device *device = (uint32_t)request == VB_VERBS_IOCTL ? vb_device(fd) : NULL;
+	if (device)
+		return (int)vb_return(vb_command(device, arg));
 	do
 		result = REAL(ioctl)(fd, request, arg);
 	while (result < 0 && errno == EINTR && caught);

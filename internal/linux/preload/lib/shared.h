@@ -10,13 +10,14 @@
 
 #include "filter.h"
 
-#define VB_VERSION 4
+#define VB_VERSION 5
 
 /* The adapter's limits */
 #define VB_MAX_QPS (1 << 14)
 #define VB_MAX_CQS (1 << 15)
 #define VB_KEY_SLOTS (1 << 17)
 #define VB_MAX_SGES 32
+#define VB_MAX_INLINE 512
 #define VB_MAX_BATCH VB_MAX_SGES /* requests that one call copies */
 #define VB_BURST_PACKETS 256     /* that one ACK answers */
 
@@ -26,6 +27,11 @@
 #define VB_KEYS_OFFSET (8 << 20)
 #define VB_CQ_STATES_OFFSET (16 << 20)
 #define VB_JOURNALS_OFFSET (32 << 20)
+
+/* What a datagram leaves free at the start of its receive. */
+#define VB_GRH_SIZE 40
+/* The bits of a memory key below its index. */
+#define VB_KEY_TAG_BITS 8
 
 #define VB_NO_DESCRIPTOR (-1)
 
@@ -65,6 +71,8 @@ enum vb_wc_opcode {
 	VB_WC_RECV = 128,
 	VB_WC_RECV_WRITE_IMM,
 };
+
+enum vb_wc_status { VB_SUCCESS, VB_LOCAL_PROTECTION_ERROR = 4 };
 
 enum vb_wc_flag { VB_WITH_IMM = 2 };
 
@@ -119,14 +127,25 @@ struct vb_recv_wqe {
 /* struct ib_uverbs_wc */
 struct vb_wc {
 	vb_wr_id id;
-	uint32_t status;
+	enum vb_wc_status status;
 	enum vb_wc_opcode op;
-	uint32_t unused0, len, imm;
+	uint32_t payload_length; /* in the place of vendor_err */
+	uint32_t len, imm;
 	vb_qpn qp, src_qp;
 	enum vb_wc_flag flags;
 	uint16_t pkey_index, slid;
 	uint8_t sl, path_bits, port, unused1;
 };
+
+/* An entry of a completion queue that the library polls. A ring's entries may end before this does. */
+#define VB_MAX_PAYLOAD 200
+struct vb_cqe {
+	struct vb_wc wc;
+	vb_addr buffer;
+	unsigned char payload[VB_MAX_PAYLOAD];
+};
+
+#define VB_ENGINE_TAG ((vb_tag)0xffffffff)
 
 /* The producer's or the consumer's side of a queue. The program's side has only an index. */
 struct vb_side {
@@ -155,6 +174,12 @@ struct vb_ring {
 	uint32_t shift, sges;
 };
 
+/* Where a CQ is that the library polls. */
+struct vb_location {
+	struct vb_ring ring;
+	_Atomic vb_tag tag;
+};
+
 enum vb_arm { VB_UNARMED, VB_ARM_SOLICITED, VB_ARM_NEXT, VB_ARM_MASK };
 
 /* The bits of enum vb_arm, below a count of the events. */
@@ -164,7 +189,9 @@ struct vb_cq_state {
 	_Atomic vb_arming arming;
 	uint64_t cookie;
 	_Atomic vb_handle armable;
-	uint32_t unused[11];
+	_Atomic uint32_t wrapped;
+	struct vb_location location;
+	uint32_t unused[2];
 };
 
 struct vb_event_route {
@@ -190,6 +217,7 @@ struct vb_slot {
 	vb_handle ah;
 	vb_qpn to_qpn;
 	vb_qkey to_qkey;
+	uint32_t max_payload, unused;
 	struct vb_event_route send_events, recv_events;
 	struct vb_ring sends, send_cq, recvs, recv_cq;
 	struct vb_wc recv_wc;
@@ -248,18 +276,27 @@ struct vb_journal {
 	_Atomic uint32_t executed;
 	bool at_most_once, needs_recv_wc, needs_send_wc, solicited;
 	struct vb_totals totals[2];
-	struct vb_wc recv_wc, send_wc;
+	struct vb_cqe recv_cqe;
+	struct vb_wc send_wc;
 	uint64_t operand;
 	vb_offset event_offset;
 	struct iovec iov[1 + VB_MAX_SGES];
-	uint64_t unused[6];
+	uint64_t unused[4];
 };
 
 /* Requests to the engine, which are an ioctl on the device */
 
 #define VB_ATTACH (0xc0001bf0 | sizeof(struct vb_attachment) << 16)
 
-enum vb_attach_op { VB_ATTACH_OWN, VB_ATTACH_ARENA, VB_ATTACH_OPEN_FD, VB_ATTACH_REGISTER_FD, VB_ATTACH_RELEASE_FDS };
+enum vb_attach_op {
+	VB_ATTACH_OWN,
+	VB_ATTACH_ARENA,
+	VB_ATTACH_OPEN_FD,
+	VB_ATTACH_REGISTER_FD,
+	VB_ATTACH_RELEASE_FDS,
+	VB_ATTACH_DELIVER,
+	VB_ATTACH_REFUSE_PAYLOADS,
+};
 
 /* What a grant uses a private descriptor for. */
 enum vb_fd_role {
@@ -280,5 +317,29 @@ struct vb_attachment {
 	int32_t fd, pid;
 	uint32_t direct;
 	vb_addr canary;
+	vb_addr payload, buffer;
+	uint32_t length;
+	vb_qpn qpn;
 	bool released[VB_PRIVATE_END - VB_PRIVATE_FIRST];
+};
+
+/* What the engine tells the library about a command of libibverbs' */
+
+#define VB_VERBS_IOCTL 0xc0181b01
+#define VB_NOTICE_CQS 2
+
+enum vb_notice_kind {
+	VB_NOTICE_NONE,
+	VB_NOTICE_CQ_CREATED,
+	VB_NOTICE_CQ_MUST_BE_LOCKED,
+	VB_NOTICE_QP_CREATED,
+	VB_NOTICE_QP_EMPTIED,
+	VB_NOTICE_KEY_WITHDRAWN,
+};
+
+struct vb_notice {
+	enum vb_notice_kind kind;
+	vb_qpn qpn;
+	vb_handle cqs[VB_NOTICE_CQS];
+	vb_addr object;
 };

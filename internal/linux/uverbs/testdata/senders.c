@@ -150,7 +150,7 @@ static struct ibv_qp *new_qp(const struct side *s, enum ibv_qp_type type, struct
 {
 	struct ibv_qp_init_attr attr = {
 		.send_cq = s->cq, .recv_cq = s->cq, .srq = shared, .qp_type = type,
-		.cap = {THREADS * MOST_POSTS * (BATCH + 1), RECEIVES, 1, 1, 0},
+		.cap = {THREADS * MOST_POSTS * (BATCH + 1), RECEIVES, 1, 2, 0},
 	};
 	struct ibv_qp *qp = ibv_create_qp(s->pd, &attr);
 	CHECK(qp);
@@ -181,7 +181,7 @@ static void connect_all(void)
 {
 	sender = open_side(0);
 	target = open_side(1);
-	CHECK(srq = ibv_create_srq(target.pd, &(struct ibv_srq_init_attr){.attr = {RECEIVES, 1, 0}}));
+	CHECK(srq = ibv_create_srq(target.pd, &(struct ibv_srq_init_attr){.attr = {RECEIVES, 2, 0}}));
 	CHECK(ah = ibv_create_ah(sender.pd, &(struct ibv_ah_attr){.dlid = target.lid, .port_num = 1}));
 	struct ibv_qp *datagrams = new_qp(&target, IBV_QPT_UD, NULL);
 	start_qp(datagrams, 0, 0);
@@ -202,7 +202,12 @@ static void connect_all(void)
 			.length = sizeof *memory.receives - skipped,
 			.lkey = target.mr->lkey,
 		};
-		struct ibv_recv_wr *bad, wr = {.wr_id = id, .sg_list = &sge, .num_sge = 1};
+		/* A message that has to be scattered is copied by its sender. The others travel as payloads. */
+		struct ibv_sge sges[] = {sge, {.addr = sge.addr + sge.length - 4, .length = 4, .lkey = sge.lkey}};
+		bool scattered = random() % 2;
+		if (scattered)
+			sges[0].length -= 4;
+		struct ibv_recv_wr *bad, wr = {.wr_id = id, .sg_list = sges, .num_sge = scattered ? 2 : 1};
 		CHECK((shared ? ibv_post_srq_recv(srq, &wr, &bad) : ibv_post_recv(datagrams, &wr, &bad)) == 0);
 	}
 }
@@ -383,7 +388,8 @@ static void warm_up(void)
 {
 	for (int link = 0; link < LINKS; link++) {
 		for (int i = 0; i < WARM_UP; i++) {
-			requests[WARM_UP_ID] = (struct request){.kind = SEND, .link = link};
+			enum kind kind = link < RC_LINKS && i % 2 ? WRITE_WITH_IMM : SEND;
+			requests[WARM_UP_ID] = (struct request){.kind = kind, .link = link};
 			post(WARM_UP_ID);
 			CHECK(ibv_dealloc_pd(ibv_alloc_pd(sender.context)) == 0);
 			CHECK(consume() == 2);
