@@ -2,7 +2,7 @@
 
 package main
 
-// This file has the figures of stock programs: perftest, UCX, qperf and Open MPI.
+// This file has the figures of stock programs: perftest, UCX and qperf.
 
 import (
 	"context"
@@ -99,6 +99,17 @@ func messageRate() *figure {
 	}
 }
 
+// rateMessages is how many small messages take a good part of a second.
+const rateMessages = 4 << 20
+
+func sendRate() *figure {
+	return &figure{
+		name:    "ib_send_bw rate, 2 B",
+		unit:    "million/s",
+		measure: perftest(fmt.Sprint("ib_send_bw -s 2 -N -n ", rateMessages), direct, millionsASecond),
+	}
+}
+
 // manyQPs keeps perftest's queue depth of 128. Each QP has buffers of its own, so with a much
 // smaller depth the figure would be the bandwidth of the machine's memory.
 func manyQPs() *figure {
@@ -118,9 +129,9 @@ func sharedMemory() ucxTransport { return ucxTransport{name: "shared memory", tl
 
 // perftest measures a test of ucx_perftest, without Verbena. The result is the number that follows
 // the first skip numbers of the final line.
-func (u ucxTransport) perftest(test string, size, skip int) measureFunc {
+func (u ucxTransport) perftest(test string, size, messages, skip int) measureFunc {
 	server := "env UCX_TLS=" + u.tls + " UCX_NET_DEVICES=lo ucx_perftest -p $port"
-	client := fmt.Sprintf("%s 127.0.0.1 -t %s -s %d -w 100 -n %d", server, test, size, latencyMessages(size))
+	client := fmt.Sprintf("%s 127.0.0.1 -t %s -s %d -w 100 -n %d", server, test, size, messages)
 	pattern := fmt.Sprintf(`^Final:(?: +\S+){%d} +([\d.]+)`, skip)
 	return func(ctx context.Context) (float64, error) {
 		return scrape(ctx, pattern, serverAndClient(server, client))
@@ -131,7 +142,7 @@ func (u ucxTransport) latency(size int) *figure {
 	return &figure{
 		name:    withSize(u.name+" latency (ucx_perftest)", size),
 		unit:    "µs",
-		measure: u.perftest("tag_lat", size, 1),
+		measure: u.perftest("tag_lat", size, latencyMessages(size), 1),
 	}
 }
 
@@ -139,8 +150,16 @@ func (u ucxTransport) bandwidth(size int) *figure {
 	return &figure{
 		name:    withSize(u.name+" bandwidth (ucx_perftest)", size),
 		unit:    "MiB/s",
-		measure: u.perftest("tag_bw", size, 5),
+		measure: u.perftest("tag_bw", size, latencyMessages(size), 5),
 	}
+}
+
+func (u ucxTransport) messageRate() *figure {
+	measure := func(ctx context.Context) (float64, error) {
+		rate, err := u.perftest("tag_bw", 2, rateMessages, 7)(ctx)
+		return rate / 1e6, err
+	}
+	return &figure{name: u.name + " rate (ucx_perftest), 2 B", unit: "million/s", measure: measure}
 }
 
 // blockingTCP is the latency of TCP between two processes that sleep while they wait.
@@ -154,20 +173,4 @@ func blockingTCP() *figure {
 		return ns / 1000, err
 	}
 	return &figure{name: "qperf tcp_lat", unit: "µs", measure: measure}
-}
-
-// eightRanks runs testdata/ranks.c as eight MPI ranks that poll without yielding, on two cores.
-func eightRanks() *figure {
-	const script = `
-		export UCX_TLS=rc_verbs,ud_verbs,self OMPI_MCA_pml=ucx OMPI_MCA_btl=self
-		export OMPI_MCA_opal_common_ucx_tls=any OMPI_MCA_opal_common_ucx_devices=any
-		export OMPI_MCA_mpi_yield_when_idle=0
-		taskset -c 0,1 mpirun --allow-run-as-root --oversubscribe --bind-to none -n 8 \
-			sh -c 'exec verbena on node$((OMPI_COMM_WORLD_RANK + 1)) -- ranks'`
-	return &figure{
-		name:    "eight polling ranks, in their slowest half second",
-		unit:    "allreduces/s",
-		slow:    true,
-		measure: scraper(`^(\d+) allreduces`, onFabric("--hosts 8 --hcas 1", shell(script))),
-	}
 }

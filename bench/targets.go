@@ -53,7 +53,7 @@ func targets(guest string) []target {
 		inGroup("ipoib", ipoibTargets()),
 		inGroup("connections", connectionTargets()),
 		inGroup("cost", costTargets()),
-		inGroup("ranks", []target{{of: eightRanks(), limit: atLeast(10)}}),
+		inGroup("ranks", rankTargets()),
 	)
 }
 
@@ -71,9 +71,11 @@ func latencyTargets() []target {
 		{of: small("ib_write_lat"), over: polledTCP().latency(2), limit: atMost(0.2)},
 		{of: small("ib_write_lat"), over: sharedMemory().latency(2)},
 		{of: small("ib_send_lat"), over: bareWrite(2), limit: atMost(2)},
+		{of: small("ib_send_lat"), over: sharedMemory().latency(2), limit: atMost(1.5)},
 		{of: small("ib_read_lat"), over: bareWrite(2), limit: atMost(2)},
 		{of: latency("ib_atomic_lat", direct, 8), over: bareWrite(2), limit: atMost(3)},
 		{of: small("ib_send_lat -c UD"), over: bareWrite(2), limit: atMost(3)},
+		{of: small("ib_send_lat -c UD"), over: sharedMemory().latency(2), limit: atMost(1.5)},
 		{of: small("ib_send_lat -e"), over: blockingTCP(), limit: atMost(1)},
 		{of: latency("ib_write_lat", engine, 2), over: blockingTCP(), limit: atMost(1)},
 		{of: meanLatency("ib_write_lat", engine), over: blockingTCP(), limit: atMost(1)},
@@ -93,6 +95,7 @@ func bandwidthTargets() []target {
 		{of: write, over: polledTCP().bandwidth(bulk)},
 		{of: write, over: sharedMemory().bandwidth(bulk)},
 		{of: messageRate(), over: bareWriteRate(), limit: atLeast(1.5)},
+		{of: sendRate(), over: sharedMemory().messageRate(), limit: atLeast(0.5)},
 		{of: manyQPs(), over: write, limit: atLeast(0.8)},
 		{of: bandwidth("ib_write_bw", engine, bulk), over: bareCopy(bulk), limit: atLeast(0.35)},
 	}...)

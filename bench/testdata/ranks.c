@@ -1,23 +1,37 @@
-/* Prints the rate of allreduces among all ranks, in the slowest of six half seconds. */
-#include <limits.h>
+/* An MPI job that measures what its argument names: "allreduce", "latency", or else nothing. */
 #include <mpi.h>
 #include <stdio.h>
+#include <string.h>
 
-enum { PERIODS = 6 };
-
-/* allreduces_in_half_a_second returns the same count in every rank. What they reduce is the time
- * that has passed, so that they agree on when to stop. */
-static int allreduces_in_half_a_second(void)
+/* allreduce_rate returns how many allreduces a second all ranks make, over some seconds. What they
+ * reduce is the time that has passed, so that they agree on when to stop. */
+static double allreduce_rate(double seconds)
 {
-	int count = 0;
+	long count = 0;
 	double start = MPI_Wtime();
 	double elapsed = 0;
-	while (elapsed < 0.5) {
+	while (elapsed < seconds) {
 		elapsed = MPI_Wtime() - start;
 		MPI_Allreduce(MPI_IN_PLACE, &elapsed, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
 		count++;
 	}
-	return count;
+	return (double)count / elapsed;
+}
+
+/* one_way_seconds returns the mean time of eight bytes between two ranks. */
+static double one_way_seconds(int rank, int round_trips)
+{
+	double message = 0;
+	int other = 1 - rank;
+	double start = MPI_Wtime();
+	for (int i = 0; i < round_trips; i++) {
+		if (rank == 0)
+			MPI_Send(&message, 1, MPI_DOUBLE, other, 0, MPI_COMM_WORLD);
+		MPI_Recv(&message, 1, MPI_DOUBLE, other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		if (rank == 1)
+			MPI_Send(&message, 1, MPI_DOUBLE, other, 0, MPI_COMM_WORLD);
+	}
+	return (MPI_Wtime() - start) / round_trips / 2;
 }
 
 int main(int argc, char **argv)
@@ -25,15 +39,17 @@ int main(int argc, char **argv)
 	int rank;
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-	allreduces_in_half_a_second(); /* connects the ranks */
-
-	int fewest = INT_MAX;
-	for (int period = 0; period < PERIODS; period++) {
-		int count = allreduces_in_half_a_second();
-		if (count < fewest)
-			fewest = count;
+	const char *mode = argc > 1 ? argv[1] : "";
+	if (strcmp(mode, "allreduce") == 0) {
+		allreduce_rate(0.5); /* connects the ranks */
+		double rate = allreduce_rate(2);
+		if (rank == 0)
+			printf("%.0f allreduces a second\n", rate);
+	} else if (strcmp(mode, "latency") == 0) {
+		allreduce_rate(0.5);
+		double seconds = one_way_seconds(rank, 100000);
+		if (rank == 0)
+			printf("%.3f microseconds\n", seconds * 1e6);
 	}
-	if (rank == 0)
-		printf("%d allreduces a second\n", 2 * fewest);
 	return MPI_Finalize();
 }
