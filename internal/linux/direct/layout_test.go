@@ -65,6 +65,7 @@ func sharedConstants() map[string]uint64 {
 		"MAX_INLINE":    hca.MaxInline,
 		"MAX_PAYLOAD":   rxe.MaxPayload,
 		"ENGINE_TAG":    uint64(rxe.EngineTag),
+		"ADVANCED":      uint64(rxe.Advanced),
 		"ARM_NEXT":      uint64(hca.ArmNext),
 
 		"WINDOW_SIZE":      uint64(rxe.WindowSize),

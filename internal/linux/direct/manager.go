@@ -53,7 +53,7 @@ func NewManager(net *fabric.Network, enabled bool) *Manager {
 // Evict revokes the grant whose tag has locked a ring that the engine needs; see rxe.Storage. The
 // adapters are in the middle of their work, so they hear of it afterwards.
 func (m *Manager) Evict(holder rxe.Tag) {
-	if g := m.grants[holder]; g != nil {
+	if g := m.grants[holder&^rxe.Advanced]; g != nil {
 		g.stop()
 		g.hw.RevokeSoon()
 	}
@@ -63,7 +63,7 @@ func (m *Manager) Evict(holder rxe.Tag) {
 func (m *Manager) newTag() rxe.Tag {
 	for {
 		m.lastTag++
-		tag := m.lastTag%(rxe.Locked>>1) | rxe.Locked
+		tag := m.lastTag%(rxe.Advanced-1) | rxe.Locked
 		if m.grants[tag] == nil {
 			return tag
 		}

@@ -93,6 +93,7 @@ func (g *grant) unlockWorkQueues() {
 	if g.stage >= copied {
 		g.sends.ForceUnlock(g.tag, min(g.journal.Executed.Load(), maxBatch))
 		g.recvs.ForceUnlock(g.tag, 1)
+		g.recvs.ForceUnlock(g.tag|rxe.Advanced, 0)
 		return
 	}
 	g.report.Copying = g.report.Busy

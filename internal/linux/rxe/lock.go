@@ -19,6 +19,8 @@ type Tag uint32
 const (
 	// Locked is set in the tag of whoever locks a ring, and clear in that of an unlocked ring.
 	Locked Tag = 1 << 31
+	// Advanced is added to the tag of a holder that has moved the index on, and keeps the ring locked.
+	Advanced Tag = 1 << 30
 	// EngineTag is that of the engine.
 	EngineTag = ^Tag(0)
 )

@@ -126,6 +126,7 @@ static bool check_receive(struct owner *o, struct request *r)
 	int64_t posted = program_ahead(q);
 	for (unsigned spins = 0; posted == 0 && spins < SPINS; spins++)
 		posted = program_ahead(q);
+	o->lacks_receive = posted == 0;
 	if (posted <= q->adapter->srq_limit) /* there is none, or taking it would raise the SRQ's event */
 		return false;
 

@@ -167,11 +167,11 @@ static bool push(struct owner *o, const struct completion *c)
 	size_t size = stored_size(c->wc);
 	o->journal->iov[0] = (struct iovec){.iov_base = entry(cq, 0), .iov_len = size};
 	if (corrupt_or_full || !enter_stage(o, c->pushing)) {
-		unlock_queue(o, cq, 0);
+		unlock_queue(cq, 0);
 		return false;
 	}
 	/* In this stage an unlocked CQ means that the completion is in it, so on failure it stays locked. */
-	bool pushed = store_completion(o, entry(cq, 0), c->wc, size) && unlock_queue(o, cq, 1);
+	bool pushed = store_completion(o, entry(cq, 0), c->wc, size) && unlock_queue(cq, 1);
 	prefetch_for_write(entry(cq, 1));
 	return pushed;
 }
@@ -239,7 +239,7 @@ static bool complete_recv(struct owner *o)
 	};
 	if (!push(o, &c))
 		return false;
-	unlock_queue(o, &o->recvs, 1); /* a datagram has kept it locked */
+	unlock_queue(&o->recvs, 0); /* a datagram has kept it locked */
 	return notify(o, &c);
 }
 

@@ -11,9 +11,11 @@ static bool run_request(struct owner *o)
 		vb_record(o, &r);
 		committed = commit(o, VB_COPIED);
 	}
-	if (!committed || !is_ud(o->slot)) /* else it stays locked until the completion is in ("Receive order") */
-		unlock_queue(o, &o->recvs, committed ? 1 : 0);
-	unlock_queue(o, &o->sends, committed ? r.count : 0);
+	if (committed && is_ud(o->slot)) /* it stays locked until the completion is in ("Receive order") */
+		advance_queue(&o->recvs);
+	else
+		unlock_queue(&o->recvs, committed ? 1 : 0);
+	unlock_queue(&o->sends, committed ? r.count : 0);
 	return committed && vb_complete(o);
 }
 
@@ -53,6 +55,23 @@ static bool is_empty(const struct queue *q)
 	return q->program->index == q->adapter->index;
 }
 
+/* await_receive gives a receiver that has fallen behind a chance to catch up, and reports whether
+ * to try again. The engine would need a core to send the RNR NAK, and might take the receiver's. */
+static bool await_receive(struct owner *o)
+{
+	enum { TIMEOUT_US = 100 };
+	if (!o->lacks_receive || !o->slot->reliable)
+		return false;
+	o->lacks_receive = false;
+	int64_t deadline = vb_microseconds() + TIMEOUT_US;
+	while (is_empty(&o->recvs)) {
+		if (vb_microseconds() > deadline)
+			return false;
+		SYSCALL(sched_yield, 0);
+	}
+	return o->journal->state == o->state; /* else the grant has been revoked */
+}
+
 /* run_queue works until the send queue is empty, or else fails. */
 static bool run_queue(struct owner *o)
 {
@@ -60,10 +79,10 @@ static bool run_queue(struct owner *o)
 		if (!lock_queue(o, &o->sends))
 			return false;
 		if (program_ahead(&o->sends) <= 0) {
-			unlock_queue(o, &o->sends, 0);
+			unlock_queue(&o->sends, 0);
 			return false;
 		}
-		if (!run_request(o))
+		if (!run_request(o) && !await_receive(o))
 			return false;
 	}
 	return true;
@@ -110,6 +129,7 @@ enum vb_outcome vb_drain(struct vb_device *device, const struct vb_qp *qp)
 		if (claim != CLAIMED)
 			return claim == OWNED_BY_ANOTHER ? VB_DRAINED : VB_NO_GRANT;
 		o.missing_fd = VB_ROLE_NONE;
+		o.lacks_receive = false;
 		bool emptied = load_grant(&o, qp->local) && run_queue(&o);
 		atomic_fetch_and(&o.journal->state, ~VB_OWNER_MASK);
 		if (o.missing_fd != VB_ROLE_NONE)

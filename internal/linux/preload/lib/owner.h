@@ -22,7 +22,7 @@ struct queue {
 	struct vb_side *adapter; /* the side that the owner moves */
 	struct vb_side *program;
 	vb_index index; /* the adapter's, while it is locked */
-	bool locked;
+	vb_tag locked_as; /* 0 unless the owner has locked it */
 };
 
 /* A thread that owns a QP's journal, and what it works with. */
@@ -36,6 +36,7 @@ struct owner {
 	vb_state state; /* the journal's, unless the grant has been revoked */
 	struct queue sends, send_cq, recvs, recv_cq;
 	unsigned char canary;       /* the byte that goes to, or comes from, the peer's canary */
+	bool lacks_receive;         /* the peer had posted none for the last request */
 	enum vb_fd_role missing_fd; /* a private descriptor that would have served */
 };
 
@@ -116,7 +117,7 @@ static inline bool lock_queue(const struct owner *o, struct queue *q)
 		if (word != lock_word(q->index, q->ring->unlocked) || q->index > q->ring->mask)
 			continue;
 		if (atomic_compare_exchange_strong(&q->adapter->lock_word, &word, lock_word(q->index, o->tag))) {
-			q->locked = true;
+			q->locked_as = o->tag;
 			return true;
 		}
 	}
@@ -125,14 +126,23 @@ static inline bool lock_queue(const struct owner *o, struct queue *q)
 
 /* unlock_queue also moves the index on. It fails if the owner had not locked the queue, or the engine
  * has unlocked it since. */
-static inline bool unlock_queue(const struct owner *o, struct queue *q, vb_index step)
+static inline bool unlock_queue(struct queue *q, vb_index step)
 {
-	if (!q->locked)
+	if (!q->locked_as)
 		return false;
-	q->locked = false;
-	uint64_t word = lock_word(q->index, o->tag);
+	uint64_t word = lock_word(q->index, q->locked_as);
 	uint64_t unlocked = lock_word((q->index + step) & q->ring->mask, q->ring->unlocked);
+	q->locked_as = 0;
 	return atomic_compare_exchange_strong(&q->adapter->lock_word, &word, unlocked);
+}
+
+/* advance_queue moves the index of a locked queue on by one, and keeps it locked. */
+static inline void advance_queue(struct queue *q)
+{
+	uint64_t word = lock_word(q->index, q->locked_as);
+	q->index = (q->index + 1) & q->ring->mask;
+	q->locked_as |= VB_ADVANCED;
+	atomic_compare_exchange_strong(&q->adapter->lock_word, &word, lock_word(q->index, q->locked_as));
 }
 
 /* The journal */

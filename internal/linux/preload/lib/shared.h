@@ -146,6 +146,8 @@ struct vb_cqe {
 };
 
 #define VB_ENGINE_TAG ((vb_tag)0xffffffff)
+/* This is added to the tag of an owner that has moved a ring's index on, and keeps the ring locked. */
+#define VB_ADVANCED ((vb_tag)1 << 30)
 
 /* The producer's or the consumer's side of a queue. The program's side has only an index. */
 struct vb_side {
