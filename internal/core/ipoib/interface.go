@@ -43,6 +43,9 @@ type Interface struct {
 	unlist        func() // takes it out of the fabric's waits
 	removed       bool
 
+	coalescer     coalescer // has no link unless Link is a LargeLink
+	flushDeferred bool
+
 	broadcast *saclient.Membership // nil unless it has joined, or is joining
 	pkey      ib.PKey              // the one that it joined with
 	mtu       int                  // of a datagram
@@ -106,6 +109,7 @@ func (i *Interface) start() (err error) {
 	if err != nil {
 		return err
 	}
+	i.coalescer.link, _ = i.Link.(LargeLink)
 	i.setMTU()
 	if i.config.Down {
 		return nil

@@ -52,6 +52,14 @@ type Link interface {
 	Close()
 }
 
+// LargeLink is a Link that also takes several TCP segments as one packet.
+type LargeLink interface {
+	Link
+	// DeliverLarge is Deliver for a packet that has been joined from segments, of which all but the
+	// last carried segmentSize bytes.
+	DeliverLarge(packet []byte, sum Checksum, segmentSize int)
+}
+
 // Config is the settings that an interface starts with.
 type Config struct {
 	// PKey is the partition of a child interface. A parent has 0, and follows the first entry of

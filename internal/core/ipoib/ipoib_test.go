@@ -36,6 +36,15 @@ type link struct {
 	stack
 	addresses []netip.Prefix
 	packets   [][]byte
+	sizes     map[int]int // the segment sizes of those that are large, by index
+}
+
+func (l *link) DeliverLarge(packet []byte, sum Checksum, segmentSize int) {
+	if l.sizes == nil {
+		l.sizes = map[int]int{}
+	}
+	l.sizes[len(l.packets)] = segmentSize
+	l.Deliver(packet, sum)
 }
 
 func (l *link) Deliver(packet []byte, _ Checksum) {

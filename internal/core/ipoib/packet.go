@@ -75,15 +75,22 @@ func checksum(parts ...[]byte) uint16 {
 			sum += uint64(b[0]) << 8
 		}
 	}
+	return ^fold(sum)
+}
+
+// fold reduces a sum of 16-bit words to their one's complement sum.
+func fold(sum uint64) uint16 {
 	for sum>>16 != 0 {
 		sum = sum>>16 + sum&0xffff
 	}
-	return ^uint16(sum)
+	return uint16(sum)
 }
 
 // These are the offsets of fields in an IPv4 header, and its size without options.
 const (
 	ipv4Length   = 2
+	ipv4ID       = 4
+	ipv4Fragment = 6
 	ipv4TTL      = 8
 	ipv4Protocol = 9
 	ipv4Checksum = 10
@@ -106,6 +113,7 @@ const (
 	protocolHopByHop = 0
 	protocolICMP     = 1
 	protocolIGMP     = 2
+	protocolTCP      = 6
 	protocolICMPv6   = 58
 )
 

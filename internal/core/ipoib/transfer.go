@@ -78,7 +78,32 @@ func (i *Interface) receive(data []byte) {
 			"and is not well-formed IPv4, IPv6 or ARP of that type", uint16(t))
 		return
 	}
-	i.Link.Deliver(packet, sum)
+	i.deliver(packet, sum)
+}
+
+// deliver passes a packet to the stack. Datagrams that come in one turn of the Loop may go as one,
+// but none stays behind when the Loop is released.
+func (i *Interface) deliver(packet []byte, sum Checksum) {
+	if i.coalescer.link == nil || len(packet) > i.mtu {
+		i.coalescer.flush()
+		i.Link.Deliver(packet, sum)
+		return
+	}
+	i.coalescer.add(packet, sum)
+	if i.coalescer.count > 0 && !i.flushDeferred {
+		i.flushDeferred = true
+		i.net.Defer((*flushTask)(i))
+	}
+}
+
+// flushTask is the loop.Task that delivers what an interface's coalescer holds.
+type flushTask Interface
+
+func (t *flushTask) Run() {
+	t.flushDeferred = false
+	if !t.removed {
+		t.coalescer.flush()
+	}
 }
 
 // packetQueue holds copies of packets, with their IPoIB headers, until they can be sent.

@@ -3,7 +3,6 @@
 package netns
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -18,7 +17,7 @@ import (
 
 const tunPath = "/dev/net/tun"
 
-// link is the TUN device of one IPoIB interface. It implements ipoib.Link.
+// link is the TUN device of one IPoIB interface. It implements ipoib.LargeLink.
 type link struct {
 	space          *Space
 	owner          *ipoib.Interface
@@ -29,36 +28,7 @@ type link struct {
 	header         virtioNetHeader // of the packet that is being read or written
 }
 
-// virtioNetHeader is struct virtio_net_hdr, which precedes each packet on the device. It lets a
-// packet cross the fabric with its checksum left uncomputed.
-type virtioNetHeader [10]byte
-
-// These are the offsets of its members.
-const (
-	virtioFlags      = 0
-	virtioCsumStart  = 6
-	virtioCsumOffset = 8
-)
-
-func (h *virtioNetHeader) checksum() ipoib.Checksum {
-	if h[virtioFlags]&unix.VIRTIO_NET_HDR_F_NEEDS_CSUM == 0 {
-		return ipoib.Checksum{}
-	}
-	return ipoib.Checksum{
-		Start:  binary.NativeEndian.Uint16(h[virtioCsumStart:]),
-		Offset: binary.NativeEndian.Uint16(h[virtioCsumOffset:]),
-	}
-}
-
-func (h *virtioNetHeader) set(sum ipoib.Checksum) {
-	*h = virtioNetHeader{}
-	if sum == (ipoib.Checksum{}) {
-		return
-	}
-	h[virtioFlags] = unix.VIRTIO_NET_HDR_F_NEEDS_CSUM
-	binary.NativeEndian.PutUint16(h[virtioCsumStart:], sum.Start)
-	binary.NativeEndian.PutUint16(h[virtioCsumOffset:], sum.Offset)
-}
+var _ ipoib.LargeLink = (*link)(nil)
 
 // NewLink implements ipoib.Stack by creating a TUN device, without a carrier.
 func (s *Space) NewLink(i *ipoib.Interface) (ipoib.Link, error) {
@@ -138,7 +108,12 @@ func (l *link) transmit() {
 			l.owner.DropForLackOfFrames()
 			continue
 		}
-		l.owner.Send(n-len(l.header), l.header.checksum())
+		length := n - len(l.header)
+		if size, isLarge := l.header.segmentSize(); isLarge {
+			l.owner.SendLarge(length, l.header.checksum(), size)
+		} else {
+			l.owner.Send(length, l.header.checksum())
+		}
 		l.space.hosts.net.Settle()
 	}
 }
@@ -146,6 +121,17 @@ func (l *link) transmit() {
 // Deliver passes a packet that IPoIB has received to the host's stack.
 func (l *link) Deliver(packet []byte, sum ipoib.Checksum) {
 	l.header.set(sum)
+	l.write(packet)
+}
+
+// DeliverLarge passes TCP segments that IPoIB has joined to the host's stack.
+func (l *link) DeliverLarge(packet []byte, sum ipoib.Checksum, segmentSize int) {
+	l.header.setLarge(packet, sum, segmentSize)
+	l.write(packet)
+}
+
+// write writes the header and a packet to the device.
+func (l *link) write(packet []byte) {
 	_, errno := rawpoll.Vector(unix.SYS_WRITEV, l.fd, l.header[:], packet)
 	switch errno {
 	case 0:
@@ -167,8 +153,16 @@ func (l *link) SetCarrier(on bool) {
 	_, _ = l.space.netlink.LinkByIndex(l.device.Attrs().Index)
 }
 
-// SetMTU sets the device's MTU.
-func (l *link) SetMTU(mtu int) { _ = l.space.netlink.LinkSetMTU(l.device, mtu) }
+// SetMTU sets the device's MTU. As in Linux, the device offers TSO only in datagram mode.
+func (l *link) SetMTU(mtu int) {
+	offloads := unix.TUN_F_CSUM
+	if mtu < ipoib.ConnectedMTU {
+		offloads |= unix.TUN_F_TSO4 | unix.TUN_F_TSO6 | unix.TUN_F_TSO_ECN
+	}
+	// These fail if the device has been deleted.
+	_ = unix.IoctlSetInt(l.fd, unix.TUNSETOFFLOAD, offloads)
+	_ = l.space.netlink.LinkSetMTU(l.device, mtu)
+}
 
 // addAddress adds an address that is usable at once, without duplicate address detection.
 func (l *link) addAddress(p netip.Prefix) error {
