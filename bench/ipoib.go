@@ -2,7 +2,8 @@
 
 package main
 
-// ipoibTargets compare TCP between two hosts' network namespaces over IPoIB and over a veth pair.
+// ipoibTargets compare TCP between two hosts' network namespaces over IPoIB, in both its modes, and
+// over a veth pair.
 func ipoibTargets() []target {
 	const useConnectedMode = `
 		for host in node1 node2; do
@@ -14,10 +15,12 @@ func ipoibTargets() []target {
 		ip link set v0 up
 		verbena on node2 -- sh -c 'ip addr add 10.9.0.2/24 dev v1; ip link set v1 up'`
 	ipoibRate, ipoibPerCore := iperf("IPoIB", useConnectedMode, "10.56.0.2")
+	datagramRate, _ := iperf("IPoIB in datagram mode", "", "10.56.0.2")
 	vethRate, vethPerCore := iperf("veth", addVethPair, "10.9.0.2")
 	return []target{
 		{of: ipoibRate, over: vethRate, limit: atLeast(0.5)},
 		{of: ipoibPerCore, over: vethPerCore, limit: atLeast(0.5)},
+		{of: datagramRate, over: ipoibRate, limit: atLeast(0.3)},
 	}
 }
 
