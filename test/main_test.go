@@ -61,6 +61,8 @@ func buildCommands() [][]string {
 		slices.Concat(goBuild, []string{"-o", binDir + "/verbena", "../cmd/verbena"}),
 		slices.Concat(compileScenarios, []string{"-o", binDir + "/scenario"}),
 		slices.Concat(compileScenarios, []string{"-fsanitize=address", "-o", binDir + "/scenario-asan"}),
+		slices.Concat(compileScenarios, []string{"-shared", "-fPIC", "-o", binDir + "/scenario.so"}),
+		{"cc", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "testdata/launcher.c", "-ldl", "-o", binDir + "/launcher"},
 		{"chmod", "-R", "a+rwX", binDir},
 	}
 }

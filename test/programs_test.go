@@ -55,13 +55,17 @@ func testPingpongs(t *testing.T, pathPrefix string) {
 
 func TestPingpongs(t *testing.T) { testPingpongs(t, "") }
 
-func TestPingpongsOfANewerRDMACore(t *testing.T) {
+// newerRDMACore returns the prefix of an rdma-core other than the machine's.
+func newerRDMACore(t *testing.T) string {
+	t.Helper()
 	prefix := os.Getenv("VERBENA_TEST_RDMA_CORE")
 	if prefix == "" && os.Getenv("CI") == "" {
 		t.Skip("set VERBENA_TEST_RDMA_CORE to the prefix of another rdma-core, such as conda-forge's")
 	}
-	testPingpongs(t, prefix+"/bin/")
+	return prefix
 }
+
+func TestPingpongsOfANewerRDMACore(t *testing.T) { testPingpongs(t, newerRDMACore(t)+"/bin/") }
 
 func TestEveryPairOfAdapters(t *testing.T) {
 	adapters := []endpoint{

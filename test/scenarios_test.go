@@ -7,15 +7,30 @@ package test
 import (
 	"cmp"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
+
+// pollingScenarios are those of polling.c. Several pass only if the library has wrapped the provider.
+var pollingScenarios = []string{
+	"sends_of_every_small_size_fill_only_their_bytes",
+	"deregistration_does_not_lose_or_delay_a_message",
+	"a_resized_cq_keeps_its_messages",
+	"protected_buffers_still_carry_messages",
+	"small_sends_with_unmapped_buffers_give_errors",
+	"faults_of_the_program_are_still_its_own",
+	"a_destroyed_or_reset_qp_takes_its_completions",
+	"an_extended_cq_may_be_polled_to_its_end",
+	"a_list_of_inline_data_is_sent_whole",
+	"pollers_give_a_shared_core_away",
+}
 
 // After each scenario, the fabric must hold what it held before, and still carry traffic.
 func TestScenarios(t *testing.T) {
 	// A scenario that single-steps a sender stops it at every STRIDE-th instruction.
 	stride := cmp.Or(os.Getenv("VERBENA_TEST_STRIDE"), "11")
-	for _, name := range []string{
+	for _, name := range slices.Concat(pollingScenarios, []string{
 		// objects.c
 		"parents_in_use_are_busy",
 		"destroy_reports_the_events_delivered",
@@ -26,17 +41,6 @@ func TestScenarios(t *testing.T) {
 		"late_receives_are_flushed",
 		"queues_resize_with_their_entries",
 		"extended_posts_are_read_as_meant",
-		// polling.c
-		"sends_of_every_small_size_fill_only_their_bytes",
-		"deregistration_does_not_lose_or_delay_a_message",
-		"a_resized_cq_keeps_its_messages",
-		"protected_buffers_still_carry_messages",
-		"small_sends_with_unmapped_buffers_give_errors",
-		"faults_of_the_program_are_still_its_own",
-		"a_destroyed_or_reset_qp_takes_its_completions",
-		"an_extended_cq_may_be_polled_to_its_end",
-		"a_list_of_inline_data_is_sent_whole",
-		"pollers_give_a_shared_core_away",
 		// workload.c
 		"threads_share_queues",
 		// signals.c
@@ -56,6 +60,9 @@ func TestScenarios(t *testing.T) {
 		"a_sender_may_die_at_any_instruction",
 		"a_sender_may_stop_in_a_batch_an_atomic_or_an_event",
 		"atomics_of_several_processes_add_up",
+		// datagram_stops.c
+		"a_sender_of_datagrams_may_stop_at_any_instruction",
+		"a_sender_of_datagrams_may_die_at_any_instruction",
 		// umad.c
 		"umad_refuses_as_linux_does",
 		"umad_carries_long_messages",
@@ -66,7 +73,7 @@ func TestScenarios(t *testing.T) {
 		"cutting_the_only_link_fails_and_then_flushes",
 		"objects_get_fatal_events",
 		"a_channel_that_a_sender_holds_ends_with_its_adapter",
-	} {
+	}) {
 		onBothPaths(t, name, func(t *testing.T, flags string) {
 			output, _ := runOnFabric(t, flags, footprintFunction+`
 				footprint >before
@@ -76,6 +83,22 @@ func TestScenarios(t *testing.T) {
 			wantAll(t, output, "10 iters in")
 		})
 	}
+}
+
+// runPollingScenarios runs them all with a command that stands for `scenario`.
+func runPollingScenarios(t *testing.T, command string) {
+	t.Helper()
+	script := "for name in " + strings.Join(pollingScenarios, " ") + "; do echo $name; " + command + " $name; done"
+	_, directMessages := runOnFabric(t, "", script)
+	wantDirectPathUsed(t, "", directMessages)
+}
+
+func TestTheProviderIsWrappedAfterDlopen(t *testing.T) {
+	runPollingScenarios(t, "launcher "+binDir+"/scenario.so")
+}
+
+func TestTheProviderOfANewerRDMACoreIsWrapped(t *testing.T) {
+	runPollingScenarios(t, "LD_LIBRARY_PATH="+newerRDMACore(t)+"/lib scenario")
 }
 
 // mixedWorkload is a script that sends some 3,400 seeded messages of all kinds. It prints their
@@ -150,6 +173,23 @@ func TestProgramsRunWithoutTheLibrary(t *testing.T) {
 	wantAll(t, output, "1000 iters in")
 	if directMessages != 0 {
 		t.Errorf("%d messages took the direct path", directMessages)
+	}
+}
+
+// Only the library delivers payloads, so a receiver without it must get its bytes in their buffer.
+func TestSmallSendsReachAReceiverWithoutTheLibrary(t *testing.T) {
+	for _, kind := range []string{"rc", "ud"} {
+		program := "/usr/bin/ibv_" + kind + "_pingpong -c -s 100 -p $port"
+		output, directMessages := runOnFabric(t, "", setFreePort()+`
+			verbena on node2 -- env -i `+program+` -d hca1 &
+			listening $port
+			`+program+` -d hca0 localhost
+			wait $!`)
+		if strings.Count(output, "1000 iters in") != 2 {
+			t.Errorf("not both ends have finished:\n%s", output)
+		}
+		wantNone(t, output, "invalid data")
+		wantDirectPathUsed(t, "", directMessages)
 	}
 }
 

@@ -1,7 +1,6 @@
 /* What the preloaded library does in the provider's place: polling, the payloads of small sends, and
  * removing a QP's completions. A program must see what it would see on an adapter. */
 #include <errno.h>
-#include <sched.h>
 #include <setjmp.h>
 #include <sys/resource.h>
 
@@ -282,10 +281,7 @@ static void answer_without_yielding(struct end *e, int socket)
  * slice of polling, which is some 100,000 polls. */
 SCENARIO(pollers_give_a_shared_core_away)
 {
-	cpu_set_t one;
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+	keep_to_one_core();
 	struct end e = open_end("hca0", IBV_QPT_RC);
 	struct partner p = start_partner(&e, answer_without_yielding);
 	await_other(p.socket);

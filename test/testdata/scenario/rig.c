@@ -286,6 +286,14 @@ bool all_bytes_are(const unsigned char *bytes, size_t count, unsigned char value
 	return bytes[0] == value && memcmp(bytes, bytes + 1, count - 1) == 0;
 }
 
+void keep_to_one_core(void)
+{
+	cpu_set_t one;
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+}
+
 atomic_int signals_counted;
 
 static void on_signal(int number)

@@ -104,6 +104,8 @@ bool is_readable(int fd);
 /* all_bytes_are reports whether each of count bytes has a value. */
 bool all_bytes_are(const unsigned char *bytes, size_t count, unsigned char value);
 
+/* keep_to_one_core confines this process, and those that it starts, to the core that it is on. */
+void keep_to_one_core(void);
 /* count_signal installs a handler, with flags such as SA_RESTART, that adds to signals_counted. */
 void count_signal(int number, int flags);
 extern atomic_int signals_counted;

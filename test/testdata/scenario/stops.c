@@ -1,9 +1,5 @@
-/* Senders that are stopped or killed in the middle of their work. Most of these scenarios trace
- * the sender, and single-step it into ibv_post_send. They try every STRIDE-th instruction. */
-#include <sched.h>
-#include <sys/ptrace.h>
-
-#include "rig.h"
+/* Senders that are stopped or killed in the middle of their work. */
+#include "trace.h"
 
 SCENARIO(nothing_lands_after_deregistration)
 {
@@ -27,9 +23,6 @@ SCENARIO(nothing_lands_after_deregistration)
 	}
 }
 
-/* A traced sender raises these signals on either side of its post, and so stops there. */
-enum { BEFORE_POST = SIGUSR1, AFTER_POST = SIGUSR2 };
-
 /* Where things lie in the buffers. The writes under test go to the start. */
 enum { RECEIVE_OFFSET = 64, COUNTER_OFFSET = 256, OLD_VALUE_OFFSET = 512 };
 
@@ -43,7 +36,7 @@ static bool is_write(uint64_t message)
 static void post_numbered_messages(struct end *e, int socket)
 {
 	(void)socket;
-	CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
+	become_traced();
 	for (uint64_t n = 1;; n++) {
 		/* These bring the QP back onto the direct path. */
 		for (int i = 0; i < 20; i++)
@@ -60,38 +53,6 @@ static void post_numbered_messages(struct end *e, int socket)
 		CHECK(wc.status == IBV_WC_SUCCESS && wc.wr_id == n);
 		CHECK(ibv_poll_cq(e->cq, 1, &wc) == 0);
 	}
-}
-
-/* resume lets a traced sender run, and returns the signal that stops it next. */
-static int resume(struct partner p, enum __ptrace_request how)
-{
-	int status;
-	CHECK(ptrace(how, p.pid, NULL, NULL) == 0);
-	CHECK(waitpid(p.pid, &status, 0) == p.pid);
-	CHECK(WIFSTOPPED(status));
-	return WSTOPSIG(status);
-}
-
-/* step_into_post runs some instructions of a post, and reports whether it is still unfinished. */
-static bool step_into_post(struct partner p, unsigned instructions)
-{
-	for (unsigned i = 0; i < instructions; i++)
-		if (resume(p, PTRACE_SINGLESTEP) == AFTER_POST)
-			return false;
-	return true;
-}
-
-static void run_to_next_post(struct partner p, bool in_post)
-{
-	if (in_post)
-		CHECK(resume(p, PTRACE_CONT) == AFTER_POST);
-	CHECK(resume(p, PTRACE_CONT) == BEFORE_POST);
-}
-
-static void kill_partner(struct partner p)
-{
-	kill(p.pid, SIGKILL);
-	finish_partner(p, SIGKILL);
 }
 
 /* The traced sender's peer. Its CQ and SRQ also serve a second connection, from client to
@@ -127,12 +88,6 @@ static void count_arrival(struct target *t, const struct ibv_wc *wc)
 
 static struct target open_target(void)
 {
-	/* Single-stepping is much quicker when both processes are on one core. */
-	cpu_set_t one;
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
-
 	struct target t = {.e = open_end("hca0", IBV_QPT_RC)};
 	t.client = open_end("hca1", IBV_QPT_RC);
 	add_srq(&t.e, DEPTH);
@@ -147,9 +102,7 @@ static struct target open_target(void)
 static struct partner start_traced_sender(struct target *t, void (*run)(struct end *, int))
 {
 	t->e = add_qp(t->e, IBV_QPT_RC);
-	struct partner p = start_partner(&t->e, run);
-	CHECK(waitpid(p.pid, NULL, 0) == p.pid);
-	return p;
+	return start_traced(&t->e, run);
 }
 
 /* Querying the target's QP makes the engine revoke the sender's grant, and finish its request. */
@@ -176,11 +129,6 @@ static void check_others_still_work(struct target *t)
 			count_arrival(t, &wc);
 	}
 	CHECK(for_bystander == 1);
-}
-
-static unsigned stride(void)
-{
-	return number_from_environment("STRIDE", 1);
 }
 
 /* Each message arrives exactly once. A send and a write are stopped at each instruction. */
@@ -283,7 +231,7 @@ enum { WRITES = 3, WARM_UP_INCREMENTS = 3 };
 static void post_mixed_lists(struct end *e, int socket)
 {
 	(void)socket;
-	CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
+	become_traced();
 	e->buffer[0] = 1;
 	struct ibv_sge one = sge_of(e, 0, 1);
 	struct ibv_sge old_value = sge_of(e, OLD_VALUE_OFFSET, 8);
