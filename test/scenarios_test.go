@@ -49,6 +49,7 @@ func TestScenarios(t *testing.T) {
 		"opening_a_fifo_is_still_interrupted",
 		// abuse.c
 		"unmapped_memory_gives_errors",
+		"an_atomic_survives_the_loss_of_its_result_buffer",
 		"read_only_memory_cannot_be_written",
 		"bad_pointers_give_efault",
 		"duplicates_keep_a_device_open",

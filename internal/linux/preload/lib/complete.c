@@ -1,6 +1,7 @@
 /* Counting what has been done, and reporting it in completions and events. */
 #include <fcntl.h>
 
+#include "guard.h"
 #include "owner.h"
 
 /* The sizes of the extended transport headers, and of the words that ports count. */
@@ -81,65 +82,19 @@ void vb_record(struct owner *o, const struct request *r)
 	}
 }
 
-/* An entry is stored in pieces of this size. */
-#define STORE_UNIT 16
-
 /* stored_size returns how much of an entry a completion fills, with its payload. */
 static size_t stored_size(const struct vb_wc *wc)
 {
 	if (wc->payload_length == 0)
 		return sizeof *wc;
-	return (offsetof(struct vb_cqe, payload) + wc->payload_length + STORE_UNIT - 1) / STORE_UNIT * STORE_UNIT;
-}
-
-/* store_restartably checks the state and stores a completion in a restartable sequence, which the
- * kernel aborts if the thread loses its core or gets a signal ("Restartable store"). */
-static bool store_restartably(const struct owner *o, struct vb_wc *to, const struct vb_wc *from, size_t size)
-{
-#if defined(__x86_64__)
-	void *area = vb_rseq_area();
-	if (!area)
-		return false;
-	__asm__ goto(/* 3 is the struct rseq_cs: the sequence runs from 1 to 2, and aborts to 4. */
-		     ".pushsection .data.rel.ro, \"aw\"\n"
-		     ".balign 32\n"
-		     "3: .long 0, 0\n"
-		     ".quad 1f, 2f - 1f, 4f\n"
-		     ".popsection\n"
-
-		     "lea 3b(%%rip), %%rax\n"
-		     "mov %%rax, 8(%[area])\n" /* rseq->rseq_cs */
-
-		     "1: cmp %[expected], (%[state])\n"
-		     "jne 4f\n"
-		     "xor %%eax, %%eax\n"
-		     "6: movups (%[from], %%rax), %%xmm0\n"
-		     "movups %%xmm0, (%[to], %%rax)\n"
-		     "add %[unit], %%rax\n"
-		     "cmp %[size], %%rax\n"
-		     "jb 6b\n"
-		     "2: jmp 5f\n"
-
-		     ".byte 0x0f, 0xb9, 0x3d\n" /* an instruction that ends in glibc's RSEQ_SIG */
-		     ".long 0x53053053\n"
-		     "4: jmp %l[aborted]\n"
-		     "5:"
-		     :
-		     : [area] "r"(area), [from] "r"(from), [to] "r"(to), [size] "r"(size), [unit] "i"(STORE_UNIT),
-		       [state] "r"(&o->journal->state), [expected] "r"(o->state)
-		     : "rax", "xmm0", "cc", "memory"
-		     : aborted);
-	return true;
-aborted:
-#endif
-	(void)o, (void)to, (void)from, (void)size;
-	return false;
+	size_t words = (wc->payload_length + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+	return offsetof(struct vb_cqe, payload) + words * sizeof(uint64_t);
 }
 
 /* store_completion stores one of the journal's, to where the journal's first iovec points. */
 static bool store_completion(const struct owner *o, struct vb_wc *to, const struct vb_wc *wc, size_t size)
 {
-	if (store_restartably(o, to, wc, size))
+	if (vb_restartable_store(to, wc, size, &o->journal->state, o->state))
 		return true;
 	return SYSCALL(preadv, o->device->fd, o->journal->iov, 1, arena_offset_of(o, wc)) == (vb_result)size;
 }

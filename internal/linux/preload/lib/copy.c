@@ -79,6 +79,16 @@ static bool move_operand(struct owner *o, const struct request *r, enum directio
 	return copy_by_pid(o, direction, &j->iov[1], 1, r->remote, 1) == sizeof j->operand;
 }
 
+/* store_old_value copies the journal's operand to the program's buffer. */
+static bool store_old_value(struct owner *o, void *result)
+{
+	struct vb_journal *j = o->journal;
+	vb_catch_faults();
+	if (vb_restartable_store(result, &j->operand, sizeof j->operand, &j->state, o->state))
+		return true;
+	return move_word(o, SYS_preadv, o->device->fd, result, arena_offset_of(o, &j->operand));
+}
+
 /* run_atomic needs no lock ("Atomics"). It changes the target last, since only that step must not be
  * repeated. */
 static bool run_atomic(struct owner *o, const struct request *r)
@@ -87,9 +97,7 @@ static bool run_atomic(struct owner *o, const struct request *r)
 	uint64_t compare_add = wqe->atomic.compare_add;
 	uint64_t *operand = &o->journal->operand;
 	void *result = r->local->iov_base;
-	if (!move_operand(o, r, FROM_PEER))
-		return false;
-	if (!move_word(o, SYS_preadv, o->device->fd, result, arena_offset_of(o, operand)))
+	if (!move_operand(o, r, FROM_PEER) || !store_old_value(o, result))
 		return false;
 	if (r->opcode == VB_FETCH_ADD)
 		*operand += compare_add;

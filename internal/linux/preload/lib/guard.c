@@ -1,15 +1,18 @@
-/* See guard.h. The copy is in assembly, so that a fault in it can be told by its address, as the kernel
- * tells those in copy_from_user. The first copy installs a handler of SIGSEGV and SIGBUS, which passes
- * any other fault on to the program's own. */
+/* See guard.h. The copies are in assembly, so that a fault in one can be told by its address, as the kernel
+ * tells those in copy_from_user. The first guarded copy installs a handler of SIGSEGV and SIGBUS, which
+ * passes any other fault on to the program's own. */
 #include "guard.h"
 
 #include <signal.h>
 #include <ucontext.h>
 
+#include "device.h"
 #include "libc.h"
 
-/* vb_copy_bytes returns true. A fault between it and vb_copy_failed goes on there, and returns false. */
+/* These return true. A fault from vb_copy_bytes to vb_copy_failed goes on at the latter, and returns false. */
 bool vb_copy_bytes(void *to, const void *from, size_t size);
+bool vb_store_words(void *to, const void *from, size_t size, const _Atomic uint64_t *state, uint64_t expected,
+		    void *rseq_area);
 extern const char vb_copy_failed[] __attribute__((visibility("hidden")));
 
 __asm__(".pushsection .text\n"
@@ -36,6 +39,30 @@ __asm__(".pushsection .text\n"
 	"	jb 3b\n"
 	"	mov $1, %eax\n"
 	"	ret\n"
+
+	/* 5 is the struct rseq_cs: the sequence runs from 6 to 8, and aborts to vb_copy_failed. */
+	".pushsection .data.rel.ro, \"aw\"\n"
+	".balign 32\n"
+	"5:	.long 0, 0\n"
+	"	.quad 6f, 8f - 6f, vb_copy_failed\n"
+	".popsection\n"
+	".globl vb_store_words\n"
+	".hidden vb_store_words\n"
+	"vb_store_words:\n"
+	"	lea 5b(%rip), %rax\n"
+	"	mov %rax, 8(%r9)\n" /* rseq->rseq_cs */
+	"6:	cmp %r8, (%rcx)\n"
+	"	jne vb_copy_failed\n"
+	"	xor %ecx, %ecx\n"
+	"7:	mov (%rsi, %rcx), %rax\n"
+	"	mov %rax, (%rdi, %rcx)\n"
+	"	add $8, %rcx\n"
+	"	cmp %rdx, %rcx\n"
+	"	jb 7b\n"
+	"8:	mov $1, %eax\n"
+	"	ret\n"
+	"	.byte 0x0f, 0xb9, 0x3d\n" /* an instruction that ends in glibc's RSEQ_SIG */
+	"	.long 0x53053053\n"
 	"vb_copy_failed:\n"
 	"	xor %eax, %eax\n"
 	"	ret\n"
@@ -91,7 +118,8 @@ static void on_fault(int signal, siginfo_t *info, void *context)
 {
 	ucontext_t *interrupted = context;
 	uintptr_t at = (uintptr_t)PROGRAM_COUNTER(interrupted);
-	bool is_in_copy = at >= (uintptr_t)vb_copy_bytes && at < (uintptr_t)vb_copy_failed;
+	/* A fault in the restartable sequence has aborted it already. */
+	bool is_in_copy = at >= (uintptr_t)vb_copy_bytes && at <= (uintptr_t)vb_copy_failed;
 	if (is_in_copy && info->si_code > 0)
 		PROGRAM_COUNTER(interrupted) = (intptr_t)vb_copy_failed;
 	else
@@ -117,10 +145,26 @@ static void install(void)
 	installed = true;
 }
 
-bool vb_guarded_copy(void *to, const void *from, size_t size)
+void vb_catch_faults(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	if (!installed)
 		pthread_once(&once, install);
+}
+
+bool vb_guarded_copy(void *to, const void *from, size_t size)
+{
+	vb_catch_faults();
 	return vb_copy_bytes(to, from, size);
+}
+
+bool vb_restartable_store(void *to, const void *from, size_t size, const _Atomic uint64_t *state, uint64_t expected)
+{
+#if defined(__x86_64__)
+	void *area = vb_rseq_area();
+	return area && vb_store_words(to, from, size, state, expected, area);
+#else
+	(void)to, (void)from, (void)size, (void)state, (void)expected;
+	return false;
+#endif
 }
