@@ -170,7 +170,7 @@ func (f *File) Serve(call *seccomp.Call) {
 	f.server.try(&blockingCall{
 		call:     call,
 		file:     f,
-		mayBlock: func() bool { return call.Thread.Flags(call.Args[0].Int())&unix.O_NONBLOCK == 0 },
+		mayBlock: func() bool { return mayBlock(call) },
 		run: func() (int, error) {
 			n, err := f.dispatch(call)
 			return n, f.logRefusal(err)

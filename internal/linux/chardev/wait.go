@@ -21,6 +21,25 @@ type blockingCall struct {
 	mayBlock func() bool // the file does not have O_NONBLOCK
 }
 
+// fileMode is what the preloaded library says of a file, in the unused fourth argument of a call.
+// Zero says nothing.
+type fileMode seccomp.Arg
+
+const (
+	modeBlocking fileMode = iota + 1
+	modeNonBlocking
+)
+
+// mayBlock reports whether the file of a call lacks O_NONBLOCK. It takes the library's word, since
+// reading /proc costs as much as a whole command, and a wrong word misleads only its own caller.
+func mayBlock(call *seccomp.Call) bool {
+	mode := fileMode(call.Args[3])
+	if call.FromLibrary && (mode == modeBlocking || mode == modeNonBlocking) {
+		return mode == modeBlocking
+	}
+	return call.Thread.Flags(call.Args[0].Int())&unix.O_NONBLOCK == 0
+}
+
 // waitQueue holds the calls that are blocked, oldest first. The kernel does not tell a
 // supervisor when a signal comes for one of their threads, so a timer checks for that.
 type waitQueue struct {

@@ -4,6 +4,7 @@ package procmem
 
 import (
 	"strconv"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,6 +29,16 @@ func (d *fdDir) close() {
 	}
 }
 
+// file identifies a descriptor in the directory. As in Thread.transfer, Go's scheduler is not told.
+func (d *fdDir) file(fd int) (FileID, bool) {
+	var name [24]byte // has room for any number, and the zero after it
+	strconv.AppendInt(name[:0], int64(fd), 10)
+	var st unix.Stat_t
+	_, _, errno := unix.RawSyscall6(unix.SYS_NEWFSTATAT, uintptr(d.fd),
+		uintptr(unsafe.Pointer(&name)), uintptr(unsafe.Pointer(&st)), 0, 0, 0)
+	return fileID(&st), errno == 0
+}
+
 // File identifies one of a thread's descriptors, or returns the zero id.
 func (c *FDCache) File(t Thread, fd int) FileID {
 	entry := &c.recent[c.next]
@@ -37,9 +48,8 @@ func (c *FDCache) File(t Thread, fd int) FileID {
 		}
 		entry = &c.recent[i]
 		// The directory of a thread that has ended is empty, even once its id is another's.
-		var st unix.Stat_t
-		if unix.Fstatat(entry.fd, strconv.Itoa(fd), &st, 0) == nil {
-			return fileID(&st)
+		if id, ok := entry.file(fd); ok {
+			return id
 		}
 	}
 	if dir, err := unix.Open(t.path("fd"), unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {

@@ -77,18 +77,31 @@ HOOK(ssize_t, __read_chk, (int fd, void *data, size_t size, size_t room))
 	return size <= room ? hook_read(fd, data, size) : REAL(__read_chk)(fd, data, size, room);
 }
 
+/* The size of rdma_cm's command that asks for an event. */
+#define GET_EVENT_SIZE 16
+
 /* asks_for_event reports whether a write asks rdma_cm for an event, and so waits as a read does. */
 static bool asks_for_event(const void *data, size_t size)
 {
-	enum { GET_EVENT_SIZE = 16 };
 	static const uint32_t get_event = 12; /* RDMA_USER_CM_CMD_GET_EVENT */
 	return size == GET_EVENT_SIZE && memcmp(data, &get_event, sizeof get_event) == 0;
+}
+
+/* What a caught write says of its file, in its unused fourth argument, as package chardev has it.
+ * The engine would otherwise have to read the file's flags from /proc. */
+enum file_mode { MODE_UNKNOWN, MODE_BLOCKING, MODE_NONBLOCKING };
+
+static enum file_mode mode_of(int fd)
+{
+	return is_nonblocking(fd) ? MODE_NONBLOCKING : MODE_BLOCKING;
 }
 
 static vb_result write_chardev(int fd, const void *data, size_t size)
 {
 	for (;;) {
-		vb_result result = transfer(SYS_write, fd, data, size, VB_CATCH);
+		/* Only the size is looked at, since a bad pointer must give EFAULT. */
+		enum file_mode mode = size == GET_EVENT_SIZE ? mode_of(fd) : MODE_UNKNOWN;
+		vb_result result = vb_cancellable(SYS_write, fd, (long)data, (long)size, mode, 0, VB_CATCH);
 		if (result != -EINTR || (asks_for_event(data, size) && !need_not_wait(fd)))
 			return result;
 	}
