@@ -6,8 +6,8 @@ import "fmt"
 
 func connectionTargets() []target {
 	return []target{
-		{of: cycleRate(1), limit: atLeast(1000)},
-		{of: cycleRate(1000), limit: atLeast(1000)},
+		{of: cycleRate(1), over: tcpCycleRate(), limit: atLeast(0.2)},
+		{of: cycleRate(1000), over: tcpCycleRate(), limit: atLeast(0.2)},
 		{of: cycleGrowth(), limit: atMost(10)},
 	}
 }
@@ -29,6 +29,15 @@ func cycleRate(atOnce int) *figure {
 		name:    fmt.Sprintf("connections made and ended, %d open at once", atOnce),
 		unit:    "cycles/s",
 		measure: besideCMServer(fmt.Sprintf("COUNT=3000 AT_ONCE=%d scenario cm_cycle", atOnce)),
+	}
+}
+
+// tcpCycleRate is the same for TCP on loopback, one connection at a time, without Verbena.
+func tcpCycleRate() *figure {
+	return &figure{
+		name:    "TCP connections made and ended",
+		unit:    "cycles/s",
+		measure: scraper(`^([\d.]+) cycles`, shell("COUNT=3000 scenario tcp_cycle")),
 	}
 }
 

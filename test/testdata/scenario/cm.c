@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
 #include <sched.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -277,4 +278,55 @@ SCENARIO(cm_cycle)
 		}
 	}
 	printf("%.0f cycles a second\n", total / (seconds_now() - start));
+}
+
+/* tcp_serve is cm_serve for TCP. Its reply stands for the CM's REP. */
+static void tcp_serve(int listener)
+{
+	for (;;) {
+		char request[sizeof "hello"];
+		int fd = accept(listener, NULL, NULL);
+		CHECK(fd >= 0);
+		CHECK(recv(fd, request, sizeof request, MSG_WAITALL) == sizeof request);
+		CHECK(write(fd, "y", 1) == 1);
+		CHECK(read(fd, request, sizeof request) == 0);
+		CHECK(close(fd) == 0);
+	}
+}
+
+/* tcp_connect_and_end waits for the server twice, as cm_cycle does: to be accepted, and to have ended. */
+static void tcp_connect_and_end(const struct sockaddr_in *server)
+{
+	char reply;
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
+	CHECK(fd >= 0);
+	CHECK(connect(fd, (const struct sockaddr *)server, sizeof *server) == 0);
+	CHECK(write(fd, "hello", sizeof "hello") == sizeof "hello");
+	CHECK(read(fd, &reply, 1) == 1);
+	CHECK(shutdown(fd, SHUT_WR) == 0);
+	CHECK(read(fd, &reply, 1) == 0);
+	CHECK(close(fd) == 0);
+}
+
+/* tcp_cycle is cm_cycle with TCP on loopback, one connection at a time. It starts its own server. */
+SCENARIO(tcp_cycle)
+{
+	int total = atoi(getenv("COUNT"));
+	struct sockaddr_in server = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+	socklen_t size = sizeof server;
+	int listener = socket(AF_INET, SOCK_STREAM, 0);
+	CHECK(bind(listener, (struct sockaddr *)&server, size) == 0);
+	CHECK(getsockname(listener, (struct sockaddr *)&server, &size) == 0);
+	CHECK(listen(listener, 1) == 0);
+	pid_t child = fork();
+	CHECK(child >= 0);
+	if (child == 0)
+		tcp_serve(listener);
+
+	double start = seconds_now();
+	for (int done = 0; done < total; done++)
+		tcp_connect_and_end(&server);
+	printf("%.0f cycles a second\n", total / (seconds_now() - start));
+	CHECK(kill(child, SIGKILL) == 0);
+	CHECK(wait(NULL) == child);
 }
