@@ -199,6 +199,7 @@ bool vb_check(struct owner *o, struct request *r)
 		prefetch_for_write(o->recvs.adapter);
 		__builtin_prefetch(o->recvs.program);
 		__builtin_prefetch(o->recv_cq.program);
+		prefetch_entry(&o->recv_cq, o->recv_cq.adapter->index, offsetof(struct vb_cqe, payload));
 	}
 
 	if (r->opcode > VB_FETCH_ADD) /* a bind, an invalidation or an atomic write */

@@ -127,7 +127,7 @@ static bool push(struct owner *o, const struct completion *c)
 	}
 	/* In this stage an unlocked CQ means that the completion is in it, so on failure it stays locked. */
 	bool pushed = store_completion(o, entry(cq, 0), c->wc, size) && unlock_queue(cq, 1);
-	prefetch_for_write(entry(cq, 1));
+	prefetch_entry(cq, cq->index + 1, size);
 	return pushed;
 }
 

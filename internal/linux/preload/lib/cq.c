@@ -112,6 +112,7 @@ static int take_locked(struct vb_cq *cq, int count, struct vb_wc *out)
 {
 	vb_index head = consumer_index(cq->queue);
 	__builtin_prefetch(cqe_at(cq, head));
+	__builtin_prefetch(cqe_at(cq, head)->payload);
 	vb_index present = count_entries(cq);
 	vb_index used = 0;
 	int taken = 0;

@@ -76,7 +76,9 @@ bool vb_ring_doorbell(int fd, const void *data, size_t size, vb_result *result)
 		vb_set_kind(fd, VB_UNKNOWN);
 		return false;
 	}
-	memcpy(&doorbell, data, size);
+	/* Only the two fields are read. A wider load would wait for all of the provider's stores. */
+	memcpy(&doorbell.command, (const char *)data + offsetof(struct doorbell, command), sizeof doorbell.command);
+	memcpy(&doorbell.qp, (const char *)data + offsetof(struct doorbell, qp), sizeof doorbell.qp);
 	struct vb_qp qp;
 	if (doorbell.command != CMD_POST_SEND || !vb_find_qp(device, doorbell.qp % VB_MAX_QPS, &qp))
 		return false;

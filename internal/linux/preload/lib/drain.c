@@ -16,6 +16,8 @@ static bool run_request(struct owner *o)
 	else
 		unlock_queue(&o->recvs, committed ? 1 : 0);
 	unlock_queue(&o->sends, committed ? r.count : 0);
+	/* The provider fills this one next. */
+	prefetch_entry(&o->sends, o->sends.index + r.count, sizeof(struct vb_send_wqe) + sizeof(struct vb_sge));
 	return committed && vb_complete(o);
 }
 

@@ -198,6 +198,15 @@ static inline void prefetch_for_write(const void *line)
 #endif
 }
 
+/* prefetch_entry does that for the first bytes of a queue's entry. The queue need not be locked. */
+static inline void prefetch_entry(const struct queue *q, vb_index index, size_t bytes)
+{
+	enum { CACHE_LINE = 64 };
+	const unsigned char *start = q->shared->entries + ((size_t)(index & q->ring->mask) << q->ring->shift);
+	for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
+		prefetch_for_write(start + offset);
+}
+
 /* The steps of a request */
 
 /* vb_check checks what is at the head of the send queue, and finds its memory. It locks the peer's
