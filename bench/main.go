@@ -35,8 +35,8 @@ func main() {
 	var o options
 	flag.IntVar(&o.rounds, "rounds", 7, "measure everything `N` times")
 	flag.StringVar(&o.only, "only", "", "run the targets whose group or figure matches `REGEXP`")
-	flag.StringVar(&o.guest, "guest", "../shared/tools/linux-guest",
-		"a `PROGRAM` that runs a script in a guest with Soft-RoCE, if there is one")
+	flag.StringVar(&o.guest, "guest", "",
+		"a `PROGRAM` that runs a script in a guest with Soft-RoCE, to compare with that")
 	flag.BoolVar(&o.write, "write", false,
 		"also measure by message size, and rewrite docs/performance.md and its plots")
 	flag.Parse()
