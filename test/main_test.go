@@ -51,8 +51,9 @@ func buildCommands() [][]string {
 	if raceEnabled() {
 		goBuild = []string{"go", "build", "-race"}
 	}
+	compile := []string{"cc", "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Wextra", "-Werror"}
 	compileScenarios := slices.Concat(
-		[]string{"cc", "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Wextra", "-Werror"},
+		compile,
 		[]string{"-pthread", "-Wl,-z,now"},
 		must(filepath.Glob("testdata/scenario/*.c")),
 		[]string{"-libverbs", "-libumad", "-lrdmacm"},
@@ -62,7 +63,7 @@ func buildCommands() [][]string {
 		slices.Concat(compileScenarios, []string{"-o", binDir + "/scenario"}),
 		slices.Concat(compileScenarios, []string{"-fsanitize=address", "-o", binDir + "/scenario-asan"}),
 		slices.Concat(compileScenarios, []string{"-shared", "-fPIC", "-o", binDir + "/scenario.so"}),
-		{"cc", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "testdata/launcher.c", "-ldl", "-o", binDir + "/launcher"},
+		slices.Concat(compile, []string{"testdata/launcher.c", "-ldl", "-o", binDir + "/launcher"}),
 		{"chmod", "-R", "a+rwX", binDir},
 	}
 }
