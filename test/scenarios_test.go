@@ -16,6 +16,8 @@ import (
 var pollingScenarios = []string{
 	"sends_of_every_small_size_fill_only_their_bytes",
 	"deregistration_does_not_lose_or_delay_a_message",
+	"a_forked_child_gets_none_of_its_parents_messages",
+	"destroying_a_qp_writes_to_none_of_its_buffers",
 	"a_resized_cq_keeps_its_messages",
 	"protected_buffers_still_carry_messages",
 	"small_sends_with_unmapped_buffers_give_errors",

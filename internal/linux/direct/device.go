@@ -79,14 +79,15 @@ func (d *Device) Publish(mr *hca.MR) {
 }
 
 // Withdraw keeps the library from touching a region again ("Keys"). A thread that becomes an owner
-// from now on sees that the key is gone, so grants that have no owner stay in force.
+// from now on sees that the key is gone, so idle grants that have no owner stay in force. One that is
+// not idle may have a payload in its journal.
 func (d *Device) Withdraw(key ib.Key) {
 	wasPublished := d.keys[hca.SlotOf(key)].Key.CompareAndSwap(uint32(key), 0)
 	if !wasPublished {
 		return
 	}
 	for g := range d.grants {
-		if g.journal.state().hasOwner() {
+		if s := g.journal.state(); s.hasOwner() || s.stage() != idle {
 			g.hw.Revoke()
 		}
 	}

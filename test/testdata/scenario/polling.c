@@ -58,6 +58,37 @@ SCENARIO(deregistration_does_not_lose_or_delay_a_message)
 	expect_receive(&b, 0, 8, 2);
 }
 
+/* A child's memory is its own, even at the addresses of its parent's buffers. */
+SCENARIO(a_forked_child_gets_none_of_its_parents_messages)
+{
+	struct end a, b;
+	open_busy_pair(&a, &b, IBV_QPT_RC, WARM_UP);
+	send_and_leave(&a, &b, 0, 8, 1);
+	pid_t child = fork();
+	if (child == 0) {
+		memset(b.buffer, 2, 8);
+		struct ibv_mr *mr = ibv_reg_mr(b.pd, b.buffer + 4096, 1, 0);
+		CHECK(mr && ibv_dereg_mr(mr) == 0);
+		CHECK(await_completion(&b).status == IBV_WC_SUCCESS);
+		CHECK(all_bytes_are(b.buffer, 8, 2));
+		_exit(0);
+	}
+	int status;
+	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	CHECK(all_bytes_are(b.buffer, 8, 1));
+}
+
+/* A program may have freed the buffer of a message that it is never going to poll. */
+SCENARIO(destroying_a_qp_writes_to_none_of_its_buffers)
+{
+	struct end a, b;
+	open_busy_pair(&a, &b, IBV_QPT_RC, WARM_UP);
+	send_and_leave(&a, &b, 0, 8, 1);
+	memset(b.buffer, 2, 8);
+	CHECK(ibv_destroy_qp(b.qp) == 0 && ibv_dereg_mr(b.mr) == 0);
+	CHECK(all_bytes_are(b.buffer, 8, 2));
+}
+
 SCENARIO(a_resized_cq_keeps_its_messages)
 {
 	struct end a, b;

@@ -39,7 +39,12 @@ static void cq_created(struct vb_device *device, const struct vb_notice *notice)
 static struct vb_cq *moved_cq(const struct vb_device *device, vb_handle handle)
 {
 	struct vb_cq *cq = vb_cq_of(device, handle);
-	return cq && cq->verbs && cq->state->location.tag ? cq : NULL;
+	if (!cq || !cq->verbs)
+		return NULL;
+	vb_lock(&cq->lock); /* it has no tag while it is being resized */
+	bool is_moved = cq->state->location.tag != 0;
+	vb_unlock(&cq->lock);
+	return is_moved ? cq : NULL;
 }
 
 /* The provider sets an extended CQ's operations after it has been created, so they are wrapped

@@ -128,7 +128,7 @@ static bool fits_in_completion(const struct owner *o, const struct request *r)
 	return is_send(r) && r->length > 0 && r->length <= o->slot->max_payload && r->remote->iov_len >= r->length;
 }
 
-/* gather_payload copies those bytes into the journal. That changes nothing for anyone, so it needs no stage. */
+/* gather_payload copies those bytes into the journal. */
 static bool gather_payload(struct owner *o, struct request *r)
 {
 	struct vb_cqe *cqe = &o->journal->recv_cqe;
@@ -145,8 +145,6 @@ static bool gather_payload(struct owner *o, struct request *r)
 
 bool vb_copy(struct owner *o, struct request *r)
 {
-	if (fits_in_completion(o, r))
-		return gather_payload(o, r);
 	if (is_atomic(r))
 		return run_atomic(o, r);
 	set_canary_iovec(o);
@@ -154,6 +152,8 @@ bool vb_copy(struct owner *o, struct request *r)
 		return false;
 	if (r->length == 0)
 		return true;
+	if (fits_in_completion(o, r))
+		return gather_payload(o, r);
 
 	const struct vb_peer *peer = o->peer;
 	enum direction direction = r->opcode == VB_READ ? FROM_PEER : TO_PEER;

@@ -77,6 +77,12 @@ static void consume(struct vb_cq *cq, vb_index count)
 	cq->delivered -= count < cq->delivered ? count : cq->delivered;
 }
 
+/* is_inherited reports whether this process is a forked child of the one that has the device's buffers. */
+static bool is_inherited(const struct vb_device *device)
+{
+	return device->process && !vb_thread(device);
+}
+
 /* deliver copies an entry's payload into its receive buffer. If the program cannot write there, the
  * engine tries as an adapter would, and failing that puts the QP, unless it is 0, in the error state. */
 static bool deliver(const struct vb_cq *cq, const struct vb_cqe *cqe, vb_qpn qp)
@@ -84,9 +90,9 @@ static bool deliver(const struct vb_cq *cq, const struct vb_cqe *cqe, vb_qpn qp)
 	uint32_t length = cqe->wc.payload_length;
 	vb_addr buffer = cqe->buffer;
 	size_t room = ((size_t)1 << cq->ring.shift) - offsetof(struct vb_cqe, payload);
-	if (length == 0 || length > room || !ring_exists(cq))
+	if (length == 0 || length > room || cqe->wc.status == REMOVED || !ring_exists(cq))
 		return true;
-	if (vb_guarded_copy((void *)buffer, cqe->payload, length))
+	if (!is_inherited(cq->device) && vb_guarded_copy((void *)buffer, cqe->payload, length))
 		return true;
 	struct vb_attachment a = {
 		.op = VB_ATTACH_DELIVER,
@@ -162,6 +168,8 @@ static void lock_and_deliver(struct vb_cq *cq)
 
 void vb_deliver_payloads(struct vb_device *device)
 {
+	if (is_inherited(device))
+		return;
 	for (unsigned i = 0; i < VB_MAX_CQS / VB_CQS_IN_BLOCK; i++) {
 		struct vb_cq *block = device->cqs[i];
 		for (unsigned j = 0; block && j < VB_CQS_IN_BLOCK; j++) {
@@ -194,12 +202,12 @@ static void remove_locked(struct vb_cq *cq, vb_qpn qp)
 	uint64_t lock_word = cq->queue->producer.lock_word;
 	vb_index head = consumer_index(cq->queue);
 	vb_index count = ((vb_index)lock_word - head) & cq->ring.mask;
-	deliver_all(cq, count);
 	for (vb_index i = 0; i < count; i++) {
 		struct vb_wc *wc = &cqe_at(cq, head + i)->wc;
 		if (wc->qp == qp)
 			wc->status = REMOVED;
 	}
+	deliver_all(cq, count); /* of the other QPs, since payloads do not move with their entries */
 	/* No entry may move while one of them may yet be stored to ("Pinned entry"). */
 	if (lock_word >> 32 != VB_ENGINE_TAG)
 		close_gaps(cq, count);
