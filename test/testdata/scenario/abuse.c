@@ -51,21 +51,6 @@ SCENARIO(unmapped_memory_gives_errors)
 	}
 }
 
-static enum ibv_wc_status add_one(struct end *e)
-{
-	struct ibv_sge old_value = sge_of(e, 0, 8);
-	struct ibv_send_wr wr = {
-		.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
-		.send_flags = IBV_SEND_SIGNALED,
-		.sg_list = &old_value,
-		.num_sge = 1,
-		.wr.atomic = {.remote_addr = e->peer.buffer, .compare_add = 1, .rkey = e->peer.rkey},
-	};
-	struct ibv_send_wr *bad;
-	CHECK(ibv_post_send(e->qp, &wr, &bad) == 0);
-	return await_completion(e).status;
-}
-
 SCENARIO(an_atomic_survives_the_loss_of_its_result_buffer)
 {
 	struct end a, b;
@@ -73,13 +58,13 @@ SCENARIO(an_atomic_survives_the_loss_of_its_result_buffer)
 	for (uint64_t n = 0; n < 40; n++) {
 		if (n == 20) /* which an adapter would not notice */
 			CHECK(mprotect(a.buffer, 4096, PROT_READ) == 0);
-		CHECK(add_one(&a) == IBV_WC_SUCCESS && *(uint64_t *)a.buffer == n);
+		CHECK(increment(&a, 0, 0) == IBV_WC_SUCCESS && *(uint64_t *)a.buffer == n);
 	}
 	open_busy_pair(&a, &b, IBV_QPT_RC, 0);
 	for (int n = 0; n < 20; n++)
-		CHECK(add_one(&a) == IBV_WC_SUCCESS);
+		CHECK(increment(&a, 0, 0) == IBV_WC_SUCCESS);
 	CHECK(munmap(a.buffer, 4096) == 0);
-	CHECK(add_one(&a) == IBV_WC_LOC_PROT_ERR);
+	CHECK(increment(&a, 0, 0) == IBV_WC_LOC_PROT_ERR);
 }
 
 SCENARIO(read_only_memory_cannot_be_written)

@@ -22,26 +22,17 @@ static struct sender open_sender(void)
 	return s;
 }
 
-static void post_datagram(struct sender *s, enum content content)
+static void post_content(struct sender *s, enum content content)
 {
 	memcpy(s->e.buffer, &content, sizeof content);
-	struct ibv_sge sge = sge_of(&s->e, 0, sizeof content);
-	struct ibv_send_wr wr = {
-		.opcode = IBV_WR_SEND,
-		.send_flags = IBV_SEND_SIGNALED,
-		.sg_list = &sge,
-		.num_sge = 1,
-		.wr.ud = {.ah = s->path, .remote_qpn = destination.qpn, .remote_qkey = QKEY},
-	};
-	struct ibv_send_wr *bad;
-	CHECK(ibv_post_send(s->e.qp, &wr, &bad) == 0);
+	post_datagram(&s->e, s->path, sizeof content);
 }
 
 /* warm_up brings a sender onto the direct path. */
 static void warm_up(struct sender *s)
 {
 	for (int i = 0; i < WARM_UP; i++) {
-		post_datagram(s, FILLER);
+		post_content(s, FILLER);
 		CHECK(await_completion(&s->e).status == IBV_WC_SUCCESS);
 	}
 }
@@ -55,7 +46,7 @@ static void post_traced_datagrams(struct end *unused, int socket)
 	for (;;) {
 		warm_up(&s);
 		raise(BEFORE_POST);
-		post_datagram(&s, TRACED);
+		post_content(&s, TRACED);
 		raise(AFTER_POST);
 		struct ibv_wc wc = await_completion(&s.e);
 		CHECK(wc.status == IBV_WC_SUCCESS && ibv_poll_cq(s.e.cq, 1, &wc) == 0);
@@ -92,7 +83,7 @@ static struct partner start_traced_sender(struct receiver *r)
  * No receive may be lost or complete out of turn. */
 static void check_bystander_gets_through(struct receiver *r)
 {
-	post_datagram(&r->bystander, BYSTANDING);
+	post_content(&r->bystander, BYSTANDING);
 	CHECK(await_completion(&r->bystander.e).status == IBV_WC_SUCCESS);
 	enum content content;
 	do {

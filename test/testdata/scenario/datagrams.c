@@ -35,18 +35,7 @@ static void send_numbered_datagrams(struct end *unused, int socket)
 		if (n % WINDOW == 0)
 			await_other(socket);
 		*(struct datagram *)e.buffer = (struct datagram){.sender = own_number, .number = n};
-		struct ibv_sge sge = sge_of(&e, 0, length_of(own_number));
-		struct ibv_send_wr wr = {
-			.opcode = IBV_WR_SEND,
-			.send_flags = IBV_SEND_SIGNALED,
-			.sg_list = &sge,
-			.num_sge = 1,
-			.wr.ud = {.ah = own_number == 0 && n % 100 == 99 ? global : local},
-		};
-		wr.wr.ud.remote_qpn = target.qpn;
-		wr.wr.ud.remote_qkey = QKEY;
-		struct ibv_send_wr *bad;
-		CHECK(ibv_post_send(e.qp, &wr, &bad) == 0);
+		post_datagram(&e, own_number == 0 && n % 100 == 99 ? global : local, length_of(own_number));
 		CHECK(await_completion(&e).status == IBV_WC_SUCCESS);
 	}
 }

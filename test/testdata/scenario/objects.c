@@ -193,24 +193,8 @@ SCENARIO(extended_posts_are_read_as_meant)
 {
 	struct end a = open_end("hca0", IBV_QPT_RC);
 	struct end b = open_end("hca1", IBV_QPT_RC);
-	struct ibv_qp_init_attr_ex attr = {
-		.qp_type = IBV_QPT_RC,
-		.send_cq = a.cq,
-		.recv_cq = a.cq,
-		.cap.max_send_wr = 4,
-		.cap.max_recv_wr = 4,
-		.cap.max_send_sge = 4,
-		.cap.max_recv_sge = 4,
-		.cap.max_inline_data = 64,
-		.sq_sig_all = 1,
-		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-		.pd = a.pd,
-		.send_ops_flags = IBV_QP_EX_WITH_SEND,
-	};
-	a.qp = ibv_create_qp_ex(a.context, &attr);
-	CHECK(a.qp);
+	struct ibv_qp_ex *qp = use_extended_qp(&a);
 	connect_pair(&a, &b);
-	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(a.qp);
 	memcpy(a.buffer, "one, two", 8);
 	for (int round = 0; round < 2; round++) {
 		memset(b.buffer, 0, 64);

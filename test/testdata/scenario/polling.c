@@ -260,19 +260,8 @@ SCENARIO(a_list_of_inline_data_is_sent_whole)
 {
 	struct end a = open_end("hca0", IBV_QPT_RC);
 	struct end b = open_end("hca1", IBV_QPT_RC);
-	struct ibv_qp_init_attr_ex attr = {
-		.qp_type = IBV_QPT_RC,
-		.send_cq = a.cq,
-		.recv_cq = a.cq,
-		.cap = {.max_send_wr = 4, .max_inline_data = 64},
-		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-		.pd = a.pd,
-		.send_ops_flags = IBV_QP_EX_WITH_SEND,
-	};
-	a.qp = ibv_create_qp_ex(a.context, &attr);
-	CHECK(a.qp);
+	struct ibv_qp_ex *qp = use_extended_qp(&a);
 	connect_pair(&a, &b);
-	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(a.qp);
 	struct ibv_data_buf list[] = {{"one ", 4}, {"", 0}, {"two", 4}, {a.buffer, 100}, {a.buffer, 4096}};
 	for (size_t count = LENGTH_OF(list); count >= 3; count--) {
 		post_receive(&b, 0, 0, 8);

@@ -98,6 +98,27 @@ struct end add_qp(struct end e, enum ibv_qp_type type)
 	return e;
 }
 
+struct ibv_qp_ex *use_extended_qp(struct end *e)
+{
+	struct ibv_qp_init_attr_ex attr = {
+		.qp_type = IBV_QPT_RC,
+		.send_cq = e->cq,
+		.recv_cq = e->cq,
+		.cap.max_send_wr = 4,
+		.cap.max_recv_wr = 4,
+		.cap.max_send_sge = 4,
+		.cap.max_recv_sge = 4,
+		.cap.max_inline_data = 64,
+		.sq_sig_all = 1,
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+		.pd = e->pd,
+		.send_ops_flags = IBV_QP_EX_WITH_SEND,
+	};
+	e->qp = ibv_create_qp_ex(e->context, &attr);
+	CHECK(e->qp);
+	return ibv_qp_to_qp_ex(e->qp);
+}
+
 void close_end(struct end *e)
 {
 	CHECK(ibv_destroy_qp(e->qp) == 0);
@@ -242,6 +263,42 @@ enum ibv_wc_status post_and_wait(struct end *e, enum ibv_wr_opcode opcode, size_
 {
 	CHECK(post_send(e, opcode, 0, offset, length) == 0);
 	return await_completion(e).status;
+}
+
+struct ibv_send_wr increment_request(const struct end *e, size_t counter_offset, struct ibv_sge *old_value)
+{
+	return (struct ibv_send_wr){
+		.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+		.sg_list = old_value,
+		.num_sge = 1,
+		.wr.atomic.remote_addr = e->peer.buffer + counter_offset,
+		.wr.atomic.compare_add = 1,
+		.wr.atomic.rkey = e->peer.rkey,
+	};
+}
+
+enum ibv_wc_status increment(struct end *e, size_t counter_offset, size_t old_value_offset)
+{
+	struct ibv_sge old_value = sge_of(e, old_value_offset, 8);
+	struct ibv_send_wr wr = increment_request(e, counter_offset, &old_value);
+	struct ibv_send_wr *bad;
+	wr.send_flags = IBV_SEND_SIGNALED;
+	CHECK(ibv_post_send(e->qp, &wr, &bad) == 0);
+	return await_completion(e).status;
+}
+
+void post_datagram(struct end *e, struct ibv_ah *path, uint32_t length)
+{
+	struct ibv_sge sge = sge_of(e, 0, length);
+	struct ibv_send_wr wr = {
+		.opcode = IBV_WR_SEND,
+		.send_flags = IBV_SEND_SIGNALED,
+		.sg_list = &sge,
+		.num_sge = 1,
+		.wr.ud = {.ah = path, .remote_qpn = e->peer.qpn, .remote_qkey = QKEY},
+	};
+	struct ibv_send_wr *bad;
+	CHECK(ibv_post_send(e->qp, &wr, &bad) == 0);
 }
 
 void exchange(struct end *a, struct end *b)

@@ -69,6 +69,8 @@ struct end open_end(const char *adapter, enum ibv_qp_type type);
 void add_srq(struct end *e, uint32_t depth);
 /* add_qp returns a copy of an end that has a new QP, and shares all the other objects. */
 struct end add_qp(struct end e, enum ibv_qp_type type);
+/* use_extended_qp gives an end a new RC QP that posts sends through ibv_wr_start, and signals them all. */
+struct ibv_qp_ex *use_extended_qp(struct end *e);
 void close_end(struct end *e);
 
 struct address address_of(const struct end *e);
@@ -92,6 +94,12 @@ struct ibv_wc await_completion(struct end *e);
 /* post_and_wait posts a request with the id 0, and returns the status of the next completion. */
 enum ibv_wc_status post_and_wait(struct end *e, enum ibv_wr_opcode opcode, size_t offset,
 				 uint32_t length);
+/* increment_request returns an unsignalled atomic that adds 1 to a counter in the peer's buffer. */
+struct ibv_send_wr increment_request(const struct end *e, size_t counter_offset, struct ibv_sge *old_value);
+/* increment posts such an atomic with a signal, and returns the status of the next completion. */
+enum ibv_wc_status increment(struct end *e, size_t counter_offset, size_t old_value_offset);
+/* post_datagram sends the start of an end's buffer to its peer, with a signal. */
+void post_datagram(struct end *e, struct ibv_ah *path, uint32_t length);
 /* exchange sends a message from a to b, and checks both completions. */
 void exchange(struct end *a, struct end *b);
 

@@ -201,27 +201,9 @@ static uint64_t value_at(const struct end *e, size_t offset)
 	return *(uint64_t *)(e->buffer + offset);
 }
 
-/* increment_request returns an atomic that adds 1 to the peer's counter. */
-static struct ibv_send_wr increment_request(const struct end *e, struct ibv_sge *old_value)
-{
-	return (struct ibv_send_wr){
-		.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
-		.sg_list = old_value,
-		.num_sge = 1,
-		.wr.atomic.remote_addr = e->peer.buffer + COUNTER_OFFSET,
-		.wr.atomic.compare_add = 1,
-		.wr.atomic.rkey = e->peer.rkey,
-	};
-}
-
 static void increment_and_wait(struct end *e)
 {
-	struct ibv_sge old_value = sge_of(e, OLD_VALUE_OFFSET, 8);
-	struct ibv_send_wr wr = increment_request(e, &old_value);
-	struct ibv_send_wr *bad;
-	wr.send_flags = IBV_SEND_SIGNALED;
-	CHECK(ibv_post_send(e->qp, &wr, &bad) == 0);
-	CHECK(await_completion(e).status == IBV_WC_SUCCESS);
+	CHECK(increment(e, COUNTER_OFFSET, OLD_VALUE_OFFSET) == IBV_WC_SUCCESS);
 }
 
 enum { WRITES = 3, WARM_UP_INCREMENTS = 3 };
@@ -244,7 +226,7 @@ static void post_mixed_lists(struct end *e, int socket)
 			.wr.rdma = {.remote_addr = e->peer.buffer + 2 * i, .rkey = e->peer.rkey},
 		};
 	}
-	list[WRITES] = increment_request(e, &old_value);
+	list[WRITES] = increment_request(e, COUNTER_OFFSET, &old_value);
 	list[WRITES + 1] = (struct ibv_send_wr){.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED};
 	for (size_t i = 0; i + 1 < LENGTH_OF(list); i++)
 		list[i].next = &list[i + 1];

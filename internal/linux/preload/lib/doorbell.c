@@ -69,22 +69,23 @@ static int doorbell_error(const struct vb_device *device, const struct vb_qp *qp
 bool vb_ring_doorbell(int fd, const void *data, size_t size, vb_result *result)
 {
 	struct vb_device *device = vb_device(fd);
-	struct doorbell doorbell;
-	if (!device || size != sizeof doorbell)
+	if (!device || size != sizeof(struct doorbell))
 		return false;
 	if (!device->tables->open) { /* a bare system call has closed it */
 		vb_set_kind(fd, VB_UNKNOWN);
 		return false;
 	}
 	/* Only the two fields are read. A wider load would wait for all of the provider's stores. */
-	memcpy(&doorbell.command, (const char *)data + offsetof(struct doorbell, command), sizeof doorbell.command);
-	memcpy(&doorbell.qp, (const char *)data + offsetof(struct doorbell, qp), sizeof doorbell.qp);
+	uint32_t command;
+	vb_handle handle;
+	memcpy(&command, (const char *)data + offsetof(struct doorbell, command), sizeof command);
+	memcpy(&handle, (const char *)data + offsetof(struct doorbell, qp), sizeof handle);
 	struct vb_qp qp;
-	if (doorbell.command != CMD_POST_SEND || !vb_find_qp(device, doorbell.qp % VB_MAX_QPS, &qp))
+	if (command != CMD_POST_SEND || !vb_find_qp(device, handle % VB_MAX_QPS, &qp))
 		return false;
 
 	vb_made_progress();
-	int error = doorbell_error(device, &qp, doorbell.qp);
+	int error = doorbell_error(device, &qp, handle);
 	enum vb_outcome outcome = error ? VB_DECLINED : vb_drain(device, &qp);
 	if (outcome == VB_DRAINED) {
 		atomic_store_explicit(&qp.local->posts_without_grant, 0, memory_order_relaxed);
