@@ -8,6 +8,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
+	"github.com/verbena-ib/verbena/internal/mem"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
@@ -31,19 +32,46 @@ func (qp *QP) revokeInbound() {
 
 // receiveAmongGrants receives a datagram for a QP that other senders have grants to, and leaves those
 // in force. It keeps them from the receive queue meanwhile, so that completions stay in its order.
-func (qp *QP) receiveAmongGrants(receive func()) {
+func (qp *QP) receiveAmongGrants(port *fabric.Port, p *fabric.Packet, pkeyIndex uint16) {
 	qp.Recvs.Hold()
 	defer qp.Recvs.Release()
 	// A grantee that was interrupted may have taken an earlier receive, which must complete first.
 	if slices.ContainsFunc(qp.inbound, func(g *Grant) bool { return g.interrupted }) {
 		qp.revokeInbound()
 	}
-	if qp.attr.State != ib.StateError { // that may have overrun a CQ
-		receive()
+	if pending := qp.pendingReceive(); pending != nil {
+		qp.postponeDatagram(pending, port, p)
+	} else if qp.attr.State != ib.StateError { // a revocation may have overrun a CQ
+		qp.receiveDatagram(port, p, pkeyIndex)
 	}
 	if qp.resp.hasRecv { // the datagram has not used it, and it is for the next one
 		qp.revokeInbound()
 	}
+}
+
+// pendingReceive returns the pending revocation that has reserved one of the QP's receives, or nil.
+func (qp *QP) pendingReceive() *pendingRevocation {
+	for _, g := range qp.inbound {
+		if g.pending != nil && g.pending.reserved != nil {
+			return g.pending
+		}
+	}
+	return nil
+}
+
+// postponeDatagram keeps a datagram until a reserved receive is free. It cannot take a later one,
+// since the reserved one must complete first, and its sender may die without filling it.
+func (qp *QP) postponeDatagram(pending *pendingRevocation, port *fabric.Port, p *fabric.Packet) {
+	if posted, _ := qp.Recvs.Len(); len(pending.datagrams) >= posted {
+		port.Dropf(p, "%v, and a datagram does not wait for one", errNoReceive)
+		return
+	}
+	payload := make([]byte, p.Payload.Len())
+	if p.Payload.Read(payload) != nil {
+		return // its sender fails, and says why
+	}
+	kept := &fabric.Packet{Headers: p.Headers, Payload: mem.Bytes(payload), MTU: p.MTU}
+	pending.datagrams = append(pending.datagrams, kept)
 }
 
 // RevokeSoon is for a grantee that has stopped in the middle of the adapters' work. The grant is
@@ -146,16 +174,18 @@ func (qp *QP) Resume(executed int) {
 // attached to its two QPs, and only what the copy could harm waits for its end:
 //
 //   - the send queue, since the request may or may not have taken effect;
-//   - the receive request that the bytes go to, which no other message may get;
+//   - the receive request that the bytes go to, which no other message may get, and other
+//     senders' datagrams;
 //   - error completions, which would give a program back a buffer that is still in use;
 //   - the target adapter's atomics, if the grant has them.
 type pendingRevocation struct {
-	copying  bool       // see GrantReport.Copying
-	reserved *ib.RecvWR // see GrantReport.Reserved
-	returned bool       // reserved is back with the responder, and has not been completed
-	ending   bool       // the grantee has finished, and finishRevocation is on its way
-	withheld []withheldCompletion
-	waiters  []func() // see AfterEnd
+	copying   bool       // see GrantReport.Copying
+	reserved  *ib.RecvWR // see GrantReport.Reserved
+	returned  bool       // reserved is back with the responder, and has not been completed
+	ending    bool       // the grantee has finished, and finishRevocation is on its way
+	withheld  []withheldCompletion
+	datagrams []*fabric.Packet // see postponeDatagram
+	waiters   []func()         // see AfterEnd
 }
 
 // withheldCompletion holds the arguments of a call of QP.complete that has been put off.
@@ -207,6 +237,11 @@ func (g *Grant) finishRevocation(report GrantReport) {
 			c.qp.complete(c.cq, &c.wc, c.solicited)
 		}
 	}
+	for _, p := range pending.datagrams {
+		if !g.To.destroyed() && g.To.attr.State != ib.StateReset {
+			g.To.receive(g.To.port(), p)
+		}
+	}
 	g.From.Doorbell()
 	for _, waiter := range pending.waiters {
 		waiter()
@@ -215,22 +250,15 @@ func (g *Grant) finishRevocation(report GrantReport) {
 
 // returnReceive makes the reserved receive request the responder's current one.
 func (g *Grant) returnReceive() {
-	from, to := g.From, g.To
+	to := g.To
 	if to.destroyed() || to.attr.State == ib.StateReset {
 		return
-	}
-	if to.resp.hasRecv { // another sender's datagram took one, and could not be read
-		to.failRecv(ib.WCFlushErr)
 	}
 	to.resp.recv = *g.pending.reserved
 	to.resp.hasRecv = true
 	g.pending.returned = true
-	switch {
-	case to.attr.State == ib.StateError:
+	if to.attr.State == ib.StateError {
 		to.failRecv(ib.WCFlushErr)
-	case to.typ == ib.UD && !from.destroyed() && from.sending():
-		// Other senders have used later receives, whose completions must follow this one's.
-		from.runSends()
 	}
 }
 

@@ -88,25 +88,40 @@ func TestAPendingRevocation(t *testing.T) {
 		}
 	})
 	simulate(t, "keeps the order of receives that other senders take", func(_ *testing.T, r *rig) {
-		const streak = 8
-		a, b := r.pair(ib.UD)
-		other, _ := r.pair(ib.UD)
+		a, b, grantee := r.interruptDatagram()
 		datagram := a.request(ib.OpSend, b, 8)
-		for range streak {
-			b.recv(0, b.sge(0, wire.GRHSize+8))
-			a.post(datagram)
-			b.want(ib.WCSuccess)
-		}
-		for id := ib.WRID(1); id <= 3; id++ {
-			b.recv(id, b.sge(0, wire.GRHSize+8))
-		}
-		grantee := a.startCopy(true)
-		b.qp.Recvs = lockedRecvs{b.qp.Recvs, grantee.grant}
-		other.post(other.request(ib.OpSend, b, 8))
-		other.want(ib.WCSuccess)
 		a.post(datagram, datagram)
 		b.want()
 		grantee.finish()
 		b.wantReceives(ib.WCSuccess, 1, 2, 3)
 	})
+	simulate(t, "gives the receive of a sender that has gone to the next datagram", func(_ *testing.T, r *rig) {
+		a, b, grantee := r.interruptDatagram()
+		r.Net.Do(a.qp.Destroy)
+		b.want()
+		grantee.finish()
+		b.wantReceives(ib.WCSuccess, 1)
+	})
+}
+
+// interruptDatagram leaves a in the middle of a copy to the first of b's three receives, and has
+// another QP send b a datagram meanwhile.
+func (r *rig) interruptDatagram() (a, b *end, grantee *busyGrantee) {
+	const streak = 8
+	a, b = r.pair(ib.UD)
+	other, _ := r.pair(ib.UD)
+	datagram := a.request(ib.OpSend, b, 8)
+	for range streak {
+		b.recv(0, b.sge(0, wire.GRHSize+8))
+		a.post(datagram)
+		b.want(ib.WCSuccess)
+	}
+	for id := ib.WRID(1); id <= 3; id++ {
+		b.recv(id, b.sge(0, wire.GRHSize+8))
+	}
+	grantee = a.startCopy(true)
+	b.qp.Recvs = lockedRecvs{b.qp.Recvs, grantee.grant}
+	other.post(other.request(ib.OpSend, b, 8))
+	other.want(ib.WCSuccess)
+	return a, b, grantee
 }

@@ -96,7 +96,7 @@ func (qp *QP) receive(port *fabric.Port, p *fabric.Packet) {
 	case qp.transport == wire.UD && len(qp.inbound) == 0:
 		qp.receiveDatagram(port, p, pkeyIndex)
 	case qp.transport == wire.UD:
-		qp.receiveAmongGrants(func() { qp.receiveDatagram(port, p, pkeyIndex) })
+		qp.receiveAmongGrants(port, p, pkeyIndex)
 	case p.Op.Traits().Has(wire.IsResponse):
 		qp.handleResponse(p)
 	default:
