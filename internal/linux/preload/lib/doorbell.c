@@ -32,20 +32,20 @@ static bool is_grant_on_its_way(const struct vb_qp *qp)
 
 /* The engine grants a send queue only when that is idle, which it never would be with a program that
  * posts without pause. So a post waits a moment if the one before it had no grant either, unless the
- * last requests were the engine's anyway. */
-static void await_grant(const struct vb_qp *qp, enum vb_outcome outcome)
+ * last requests were the engine's anyway. It reports whether it has waited, and got one. */
+static bool await_grant(const struct vb_qp *qp, enum vb_outcome outcome)
 {
 	struct vb_qp_local *local = qp->local;
 	if (outcome == VB_DECLINED) {
 		local->backoff = BACKOFF_AFTER_DECLINE;
-		return;
+		return false;
 	}
 	if (local->backoff > 0) {
 		local->backoff--;
-		return;
+		return false;
 	}
 	if (local->posts_without_grant++ == 0)
-		return;
+		return false;
 	int64_t deadline = vb_microseconds() + GRANT_TIMEOUT_US;
 	while (is_grant_on_its_way(qp) && vb_microseconds() <= deadline)
 		SYSCALL(sched_yield, 0);
@@ -55,6 +55,12 @@ static void await_grant(const struct vb_qp *qp, enum vb_outcome outcome)
 		local->posts_without_grant = 1;
 		local->backoff = BACKOFF_AFTER_TIMEOUTS;
 	}
+	return qp->journal->state & VB_GRANTED;
+}
+
+static vb_result wake_engine(int fd, const void *doorbell)
+{
+	return SYSCALL(write, fd, doorbell, sizeof(struct doorbell), 0, 0, VB_PASS);
 }
 
 /* doorbell_error returns the errno that Linux would give, or 0. */
@@ -93,9 +99,12 @@ bool vb_ring_doorbell(int fd, const void *data, size_t size, vb_result *result)
 		return true;
 	}
 	/* The engine is woken after an error too, since it has to discard the request. */
-	vb_result written = SYSCALL(write, fd, data, size, 0, 0, VB_PASS);
-	if (written > 0 && qp.journal && qp.local)
-		await_grant(&qp, outcome);
+	vb_result written = wake_engine(fd, data);
+	/* A grant may be the answer to the last doorbell, and the engine would revoke it to run this
+	 * request. A program that posts as soon as it sees a completion could stay one step ahead for ever. */
+	bool is_granted = written > 0 && qp.journal && qp.local && await_grant(&qp, outcome);
+	if (is_granted && vb_drain(device, &qp) != VB_DRAINED)
+		wake_engine(fd, data);
 	*result = error ? -error : written;
 	return true;
 }
