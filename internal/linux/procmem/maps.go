@@ -3,6 +3,7 @@
 package procmem
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -16,9 +17,12 @@ import (
 
 // Mapping is a virtual memory area: one line of /proc/PID/maps.
 type Mapping struct {
-	Start, End  ib.Addr
-	Read, Write bool
-	Path        string // of the mapped file, if there is one
+	Start, End           ib.Addr
+	Read, Write, Execute bool
+	Shared               bool   // MAP_SHARED, as opposed to MAP_PRIVATE
+	Path                 string // of the mapped file, if there is one
+	Inode                uint64 // of that file
+	Offset               uint64 // of Start in that file
 }
 
 // Mappings lists the thread's mappings, lowest first.
@@ -27,23 +31,44 @@ func (t Thread) Mappings() ([]Mapping, error) {
 	return parseMaps(string(text)), err
 }
 
-// parseMaps reads lines such as "1000-2000 rw-p 00000000 08:01 42  /usr/bin/cat".
 func parseMaps(text string) (all []Mapping) {
 	for line := range strings.Lines(text) {
-		first, rest, _ := strings.Cut(line, "-")
-		last, rest, _ := strings.Cut(rest, " ")
-		start, startErr := strconv.ParseUint(first, 16, 64)
-		end, endErr := strconv.ParseUint(last, 16, 64)
-		if startErr != nil || endErr != nil || start >= end || len(rest) < 2 {
-			continue
+		if m, ok := parseMapping(line); ok {
+			all = append(all, m)
 		}
-		m := Mapping{Start: ib.Addr(start), End: ib.Addr(end), Read: rest[0] == 'r', Write: rest[1] == 'w'}
-		if i := strings.IndexByte(rest, '/'); i >= 0 {
-			m.Path = strings.TrimSuffix(rest[i:], "\n")
-		}
-		all = append(all, m)
 	}
 	return all
+}
+
+// parseMapping reads a line such as "1000-2000 rw-p 00000000 08:01 42  /usr/bin/cat".
+func parseMapping(line string) (m Mapping, ok bool) {
+	fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 6)
+	if len(fields) < 5 || len(fields[1]) != len("rwxp") {
+		return Mapping{}, false
+	}
+	first, last, _ := strings.Cut(fields[0], "-")
+	start, startErr := strconv.ParseUint(first, 16, 64)
+	end, endErr := strconv.ParseUint(last, 16, 64)
+	offset, offsetErr := strconv.ParseUint(fields[2], 16, 64)
+	inode, inodeErr := strconv.ParseUint(fields[4], 10, 64)
+	if errors.Join(startErr, endErr, offsetErr, inodeErr) != nil || start >= end {
+		return Mapping{}, false
+	}
+	rights := fields[1]
+	m = Mapping{
+		Start:   ib.Addr(start),
+		End:     ib.Addr(end),
+		Read:    rights[0] == 'r',
+		Write:   rights[1] == 'w',
+		Execute: rights[2] == 'x',
+		Shared:  rights[3] == 's',
+		Inode:   inode,
+		Offset:  offset,
+	}
+	if i := strings.IndexByte(line, '/'); i >= 0 {
+		m.Path = strings.TrimSuffix(line[i:], "\n")
+	}
+	return m, true
 }
 
 // procmapQuery is struct procmap_query.
@@ -53,7 +78,8 @@ type procmapQuery struct {
 	_                  [7]uint64
 }
 
-// finder returns the mapping that holds an address, or the zero Mapping.
+// finder returns the mapping that holds an address, or the zero Mapping. Only its bounds, Read and
+// Write are sure to be filled in.
 type finder func(ib.Addr) Mapping
 
 // queryFinder uses PROCMAP_QUERY (Linux 6.11), whose cost does not grow with the process.
