@@ -60,7 +60,11 @@ func (b builder) makeNode(n *topology.Node, place string) *fabric.Node {
 		spec.Ports = append(spec.Ports, fabric.PortSpec(p))
 	}
 	node := b.Net.NewNode(spec)
-	b.adapters[n] = hca.New(node, &b.ids)
+	adapter := hca.New(node, &b.ids)
+	if n.Limits != nil {
+		adapter.Limits = *n.Limits
+	}
+	b.adapters[n] = adapter
 	return node
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -50,6 +51,7 @@ func (c *Cluster) Describe() *topology.Fabric {
 // node describes a node, and its cables to the nodes that have been described.
 func (d describer) node(node *fabric.Node, name string) *topology.Node {
 	n := &topology.Node{Name: name, Identity: node.Identity}
+	n.SetLimits(node.Endpoint.(*hca.Adapter).Limits)
 	d.described[node] = n
 	if node.Switch != nil {
 		n.Port0 = describePort(node.Port(0))
@@ -77,7 +79,9 @@ func (d describer) end(p *fabric.Port) topology.End {
 }
 
 func describePort(p *fabric.Port) topology.Port {
-	return topology.Port{GUID: p.GUID, Rate: p.Rate(), LID: p.Settings().LID, LMC: p.Settings().LMC}
+	port := topology.Port{GUID: p.GUID, Rate: p.Rate(), LID: p.Settings().LID, LMC: p.Settings().LMC}
+	port.SetMTU(p.MTUCap())
+	return port
 }
 
 // ipoibInterface leaves out the link-local address, which every interface gets by itself.

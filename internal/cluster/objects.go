@@ -81,9 +81,9 @@ func detail(part device.HWObject) string {
 	case *hca.MR:
 		return fmt.Sprintf("%d bytes at %v, %v", part.Len, part.IOVA, part.Access)
 	case *hca.CQ:
-		return fmt.Sprintf("%d entries", part.Queue.Cap())
+		return fmt.Sprintf("%d entries", part.Depth())
 	case *hca.SRQ:
-		return fmt.Sprintf("%d entries", part.Queue.Cap())
+		return fmt.Sprintf("%d entries", part.Depth())
 	case *hca.QP:
 		if a := part.Query(); a.DestQP != 0 {
 			return fmt.Sprintf("%v, %v, to QP %v at LID %d", part.Transport(), a.State, a.DestQP, a.Path.DLID)

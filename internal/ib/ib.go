@@ -19,6 +19,7 @@
 //	qp.go             queue pairs and their attributes
 //	memory.go         memory keys, access flags and windows
 //	wr.go, wc.go      work requests and work completions
+//	limits.go         an adapter's limits
 //	event.go          asynchronous events
 package ib
 

@@ -56,14 +56,15 @@ func (d *openDevice) Close() {
 func (d *openDevice) NewQueueLock() sync.Locker { return d.Loop }
 
 func (d *openDevice) Limits() (backend.Limits, error) {
+	has := &d.ctx.Device.Adapter.Limits
 	limits := backend.Limits{
 		Ports:       len(d.ctx.Device.Ports()),
-		Depth:       hca.MaxWRs,
-		Completions: hca.MaxCQEs,
-		Spans:       hca.MaxSGEs,
-		Reads:       hca.MaxRdAtomic,
-		Atomics:     true,
-		Windows:     true,
+		Depth:       has.WRs,
+		Completions: has.CQEs,
+		Spans:       has.SGEs,
+		Reads:       min(has.RdAtomic, has.DestRdAtomic),
+		Atomics:     has.Atomics,
+		Windows:     has.MWs > 0,
 	}
 	return limits, d.ctx.Check("query device")
 }

@@ -18,6 +18,7 @@ import (
 	"unicode"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 )
@@ -89,6 +90,16 @@ type Node struct {
 	ib.Identity
 	Port0 Port   // of a switch
 	Ports []Port // from port 1 on
+	// Limits is nil unless the node is an adapter with lower ones than hca.FullLimits.
+	Limits *ib.Limits
+}
+
+// SetLimits gives an adapter its limits.
+func (n *Node) SetLimits(limits ib.Limits) {
+	n.Limits = nil
+	if limits != hca.FullLimits() {
+		n.Limits = new(limits)
+	}
 }
 
 // Port describes one port of a node. Of a switch's ports, only port 0 has a GUID and a LID.
@@ -97,6 +108,15 @@ type Port struct {
 	Rate ib.Rate // the best that it can do
 	LID  ib.LID  // 0 leaves it to the subnet manager
 	LMC  ib.LMC
+	MTU  ib.MTU // the largest that it supports, or 0 if that is the largest of all
+}
+
+// SetMTU gives the port the largest MTU that it supports.
+func (p *Port) SetMTU(mtu ib.MTU) {
+	p.MTU = 0
+	if mtu < ib.MTU4096 {
+		p.MTU = mtu
+	}
 }
 
 // End is a port of a node, as the end of a cable.

@@ -8,7 +8,6 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -46,21 +45,38 @@ func (k Kind) String() string {
 	}[k]
 }
 
-// Limit returns how many objects of the kind programs can have on one adapter.
-func (k Kind) Limit() int {
-	const softwareLimit = 1 << 16 // for objects that take none of the adapter's resources
-	return [numKinds]int{
-		KindPD:         hca.MaxPDs,
-		KindMR:         hca.MaxMRs,
-		KindMW:         hca.MaxMWs,
-		KindCQ:         hca.MaxCQs,
-		KindSRQ:        hca.MaxSRQs,
-		KindQP:         hca.MaxQPs,
-		KindAH:         hca.MaxAHs,
-		KindPool:       softwareLimit,
-		KindAgent:      softwareLimit,
-		KindConnection: softwareLimit,
-	}[k]
+// limit returns how many objects of the kind programs can have on an adapter, and what that limit
+// is called.
+func (k Kind) limit(limits *ib.Limits) (most int, name string) {
+	switch k {
+	case KindPD:
+		return limits.PDs, "max_pd"
+	case KindMR:
+		return limits.MRs, "max_mr"
+	case KindMW:
+		return limits.MWs, "max_mw"
+	case KindCQ:
+		return limits.CQs, "max_cq"
+	case KindSRQ:
+		return limits.SRQs, "max_srq"
+	case KindQP:
+		return limits.QPs, "max_qp"
+	case KindAH:
+		return limits.AHs, "max_ah"
+	default: // these take none of the adapter's resources
+		return 1 << 16, k.String() + "s"
+	}
+}
+
+// checkRoom returns an error unless programs may have one more object of a kind on the adapter.
+func (d *Device) checkRoom(op string, kind Kind) error {
+	switch most, name := kind.limit(&d.Adapter.Limits); {
+	case most == 0:
+		return cause.Refuse(op, syscall.EOPNOTSUPP, "%v has no %vs: its %s is 0", d, kind, name)
+	case d.counts[kind] >= most:
+		return cause.Refuse(op, syscall.ENOMEM, "%v has reached its limit of %d (%s)", d, most, name)
+	}
+	return nil
 }
 
 // HWObject is the implementation behind an Object: the adapter's QP, say, or a client's MAD agent.
@@ -131,8 +147,10 @@ func (c *Context) create(o *Object, kind Kind, build func() error, uses ...*Obje
 		}
 	}
 	d := c.Device
-	if !c.Owner.isStack() && d.counts[kind] >= kind.Limit() {
-		return cause.Refuse(op, syscall.ENOMEM, "%v has reached its limit of %d", d, kind.Limit())
+	if !c.Owner.isStack() {
+		if err := d.checkRoom(op, kind); err != nil {
+			return err
+		}
 	}
 	if err := build(); err != nil {
 		return err

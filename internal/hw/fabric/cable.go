@@ -92,7 +92,7 @@ func (n *Node) SetOff(off bool) {
 
 // restoreDefaults makes the port forget all that a loss of power would erase.
 func (p *Port) restoreDefaults() {
-	fresh := newPort(p.Node, p.Num, PortSpec{Rate: p.best})
+	fresh := newPort(p.Node, p.Num, PortSpec{Rate: p.best, MTU: p.mtuCap})
 	fresh.settings.State = p.settings.State
 	fresh.settings.Services = p.settings.Services
 	p.Enabled = fresh.Enabled

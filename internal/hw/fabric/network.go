@@ -58,6 +58,7 @@ type PortSpec struct {
 	Rate ib.Rate // the highest that it supports
 	LID  ib.LID  // what it holds until a subnet manager writes another
 	LMC  ib.LMC
+	MTU  ib.MTU // the largest that it supports; 0 stands for the largest of all
 }
 
 // Node is an adapter or a switch.

@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -8,8 +9,6 @@ import (
 )
 
 const (
-	// MTUCap is the largest MTU, which every port supports.
-	MTUCap = ib.MTU4096
 	// PKeyTableSize is the number of entries in an end port's P_Key table.
 	PKeyTableSize = 128
 	// SwitchPKeys is the number of entries in the P_Key table of a switch's physical port.
@@ -52,6 +51,7 @@ type Port struct {
 
 	best       ib.Rate // the highest that it supports
 	rate       ib.Rate
+	mtuCap     ib.MTU
 	disabled   bool
 	cut        bool // its cable is broken
 	settings   Settings
@@ -66,13 +66,15 @@ type Port struct {
 }
 
 func newPort(node *Node, num ib.PortNum, spec PortSpec) *Port {
+	mtu := cmp.Or(spec.MTU, ib.MTU4096)
 	return &Port{
 		Node: node, Num: num, GUID: spec.GUID,
 		Enabled: abilitiesUpTo(spec.Rate),
 		best:    spec.Rate,
 		rate:    spec.Rate,
+		mtuCap:  mtu,
 		settings: Settings{
-			State: ib.PortDown, Prefix: ib.LinkLocal, MTU: MTUCap, LID: spec.LID, LMC: spec.LMC,
+			State: ib.PortDown, Prefix: ib.LinkLocal, MTU: mtu, LID: spec.LID, LMC: spec.LMC,
 		},
 	}
 }
@@ -81,6 +83,9 @@ func (p *Port) String() string { return fmt.Sprintf("%s/%d", p.Node.Name, p.Num)
 
 // Settings returns the port's settings.
 func (p *Port) Settings() Settings { return p.settings }
+
+// MTUCap returns the largest MTU that the port supports. That of its link is in its settings.
+func (p *Port) MTUCap() ib.MTU { return p.mtuCap }
 
 // StateSince returns when the port entered its state, or the zero time if it has always been in it.
 func (p *Port) StateSince() time.Time { return p.stateSince }

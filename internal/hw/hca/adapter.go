@@ -18,6 +18,8 @@ func (PD) Destroy() {}
 // Adapter is a host's channel adapter, or the one behind a switch's port 0.
 type Adapter struct {
 	Node *fabric.Node
+	// Limits start as FullLimits, and may be lowered until the adapter is first used.
+	Limits ib.Limits
 	// OnPortEvent receives the asynchronous events of the ports. It may be set at any time.
 	OnPortEvent PortHandler
 
@@ -59,7 +61,7 @@ func addressOf(num ib.QPN, port ib.PortNum) qpAddress {
 // New makes an adapter, and makes it the node's Endpoint.
 func New(node *fabric.Node, ids *IDAllocator) *Adapter {
 	a := &Adapter{
-		Node: node, net: node.Net, ids: ids,
+		Node: node, Limits: FullLimits(), net: node.Net, ids: ids,
 		qps: map[qpAddress]*QP{}, keys: map[KeySlot]*keyEntry{},
 	}
 	a.agent = sma.New(node, a.deliver, func(port *fabric.Port) { a.raise(ib.EventReregister, port) })

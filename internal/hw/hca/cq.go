@@ -50,13 +50,13 @@ type resizableQueue interface {
 }
 
 // resize resizes a CQ's or an SRQ's queue, unless entries would be lost.
-func (a *Adapter) resize(op string, q resizableQueue, depth, most int) error {
+func (a *Adapter) resize(op string, q resizableQueue, depth int, most limit) error {
 	a.net.RevokeGrants()
 	held, err := q.Len()
 	if err != nil {
 		return cause.Refuse(op, syscall.EINVAL, "%v", err)
 	}
-	if err := checkRange(op, "the depth", depth, max(1, held), most); err != nil {
+	if err := a.checkLimit(op, "the depth", depth, max(1, held), most); err != nil {
 		return err
 	}
 	return q.Resize(depth)
@@ -64,7 +64,7 @@ func (a *Adapter) resize(op string, q resizableQueue, depth, most int) error {
 
 // NewCQ makes a completion queue.
 func (a *Adapter) NewCQ(storage Storage, config CQConfig) (*CQ, error) {
-	if err := checkRange("create CQ", "cqe", config.Depth, 1, MaxCQEs); err != nil {
+	if err := a.checkLimit("create CQ", "cqe", config.Depth, 1, a.cqDepthLimit()); err != nil {
 		return nil, err
 	}
 	queue, err := storage.NewCompletionQueue(config.Depth)
@@ -74,12 +74,18 @@ func (a *Adapter) NewCQ(storage Storage, config CQConfig) (*CQ, error) {
 	return &CQ{Queue: queue, adapter: a, config: config}, nil
 }
 
+func (a *Adapter) cqDepthLimit() limit { return limit{"max_cqe", a.Limits.CQEs} }
+
+// Depth returns how many completions the CQ is said to hold, which is within the adapter's limit
+// even if its storage has rounded up past that.
+func (cq *CQ) Depth() int { return min(cq.Queue.Cap(), cq.adapter.Limits.CQEs) }
+
 // Destroy frees the queue.
 func (cq *CQ) Destroy() { cq.Queue.Close() }
 
 // Resize changes how many completions fit, which must not be fewer than it holds.
 func (cq *CQ) Resize(depth int) error {
-	return cq.adapter.resize("resize CQ", cq.Queue, depth, MaxCQEs)
+	return cq.adapter.resize("resize CQ", cq.Queue, depth, cq.adapter.cqDepthLimit())
 }
 
 // Arm asks for one completion event, as ibv_req_notify_cq does. It never weakens an earlier
@@ -102,7 +108,7 @@ func (cq *CQ) push(wc *ib.WC, solicited bool) bool {
 		cq.overrun = true
 		net.Causes.Logf(true, "a CQ of %d entries on %v overran with a completion of QP %v: "+
 			"it must have room for every completion that has not been polled",
-			cq.Queue.Cap(), cq.adapter, wc.QP)
+			cq.Depth(), cq.adapter, wc.QP)
 		// Grantees must stop adding completions, but this may be the middle of a revocation.
 		net.Defer(loop.Func(net.RevokeGrants))
 		cq.config.OnEvent.Raise(ib.EventCQError)

@@ -178,7 +178,8 @@ func (qp *QP) grantableRights(peer *QP) ib.Access {
 	rights := ib.AccessRemoteWrite
 	if qp.typ == ib.RC && qp.attr.RdAtomic > 0 && peer.attr.DestRdAtomic > 0 {
 		rights |= ib.AccessRemoteRead
-		if qp.req.usesAtomics && peer.adapter.atomicsGrant == nil {
+		bothHaveAtomics := qp.adapter.Limits.Atomics && peer.adapter.Limits.Atomics
+		if bothHaveAtomics && qp.req.usesAtomics && peer.adapter.atomicsGrant == nil {
 			rights |= ib.AccessRemoteAtomic
 		}
 	}

@@ -46,7 +46,11 @@ type LocalSends struct {
 
 // fits reports whether an entry of the queue has room for the request.
 func (q *LocalSends) fits(wr *ib.SendWR) bool {
-	return len(wr.SGEs) <= q.sges && len(wr.Inline) <= max(q.inline, atomicSize)
+	room := q.inline
+	if wr.Op == ib.OpAtomicWrite {
+		room = max(room, atomicSize)
+	}
+	return len(wr.SGEs) <= q.sges && len(wr.Inline) <= room
 }
 
 // Post copies a request to the queue. The QP's Doorbell starts it.

@@ -131,8 +131,7 @@ func (qp *QP) checkValues(a *ib.QPAttr, set ib.QPAttrMask) error {
 		within("retry_cnt", int(a.Retries), maxRetries),
 		within("rnr_retry", int(a.RNRRetries), maxRetries),
 		within("min_rnr_timer", int(a.RNRTimer), int(ib.MaxRNRTimer)),
-		within("max_rd_atomic", int(a.RdAtomic), MaxRdAtomic),
-		within("max_dest_rd_atomic", int(a.DestRdAtomic), MaxRdAtomic),
+		qp.checkRdAtomic(a),
 		within("dest_qp_num", int(a.DestQP), int(ib.MulticastQPN)),
 		within("path_mig_state", int(a.Migration), int(ib.Armed)),
 	)
@@ -142,10 +141,21 @@ func (qp *QP) checkValues(a *ib.QPAttr, set ib.QPAttrMask) error {
 	return qp.checkAddressing(a, set)
 }
 
+// checkRdAtomic checks the numbers of outstanding reads and atomics against the adapter's limits.
+func (qp *QP) checkRdAtomic(a *ib.QPAttr) error {
+	limits := qp.adapter.limitsFor(&qp.config)
+	asRequester := limit{"max_qp_init_rd_atom", limits.RdAtomic}
+	asResponder := limit{"max_qp_rd_atom", limits.DestRdAtomic}
+	return cmp.Or(
+		qp.adapter.checkLimit(opModify, "max_rd_atomic", int(a.RdAtomic), 0, asRequester),
+		qp.adapter.checkLimit(opModify, "max_dest_rd_atomic", int(a.DestRdAtomic), 0, asResponder),
+	)
+}
+
 // checkAddressing checks the MTU, the port and the paths that a change sets.
 func (qp *QP) checkAddressing(a *ib.QPAttr, set ib.QPAttrMask) error {
 	if set&ib.AttrMTU != 0 {
-		if err := checkRange(opModify, "path_mtu", int(a.MTU), int(ib.MTU256), int(fabric.MTUCap)); err != nil {
+		if err := checkRange(opModify, "path_mtu", int(a.MTU), int(ib.MTU256), int(ib.MTU4096)); err != nil {
 			return err
 		}
 	}

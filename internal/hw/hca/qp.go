@@ -63,26 +63,29 @@ type QP struct {
 	yielded    bool          // it will ring its own doorbell when the Loop comes back to it
 }
 
-func (c *QPConfig) check(op string) error {
+func (c *QPConfig) check(op string, a *Adapter) error {
 	if c.Type > ib.UD {
 		return cause.Refuse(op, syscall.EOPNOTSUPP, "the QP types are RC, UC and UD")
 	}
 	if c.SRQ != nil {
 		c.Caps.RecvWRs, c.Caps.RecvSGEs = 0, 0
 	}
+	limits := a.limitsFor(c)
+	wrs := limit{"max_qp_wr", limits.WRs}
+	sges := limit{"max_sge", limits.SGEs}
 	return cmp.Or(
-		checkRange(op, "max_send_wr", c.Caps.SendWRs, 0, MaxWRs),
-		checkRange(op, "max_recv_wr", c.Caps.RecvWRs, 0, MaxWRs),
-		checkRange(op, "max_send_sge", c.Caps.SendSGEs, 0, MaxSGEs),
-		checkRange(op, "max_recv_sge", c.Caps.RecvSGEs, 0, MaxSGEs),
-		checkRange(op, "max_inline_data", c.Caps.Inline, 0, MaxInline),
+		a.checkLimit(op, "max_send_wr", c.Caps.SendWRs, 0, wrs),
+		a.checkLimit(op, "max_recv_wr", c.Caps.RecvWRs, 0, wrs),
+		a.checkLimit(op, "max_send_sge", c.Caps.SendSGEs, 0, sges),
+		a.checkLimit(op, "max_recv_sge", c.Caps.RecvSGEs, 0, sges),
+		a.checkLimit(op, "max_inline_data", c.Caps.Inline, 0, limit{"max_inline_data", limits.Inline}),
 	)
 }
 
 // NewQP makes a queue pair in state Reset.
 func (a *Adapter) NewQP(storage Storage, config QPConfig) (*QP, error) {
 	const op = "create QP"
-	if err := config.check(op); err != nil {
+	if err := config.check(op, a); err != nil {
 		return nil, err
 	}
 	qp := &QP{
@@ -126,18 +129,21 @@ func transportOf(t ib.QPType) wire.Transport {
 	}
 }
 
-// makeQueues makes the QP's queues, and puts the sizes that they got in its Caps.
+// makeQueues makes the QP's queues, and puts the sizes that they got in its Caps. Those are
+// rounded up, but never past the adapter's limits.
 func (qp *QP) makeQueues(storage Storage) (err error) {
 	caps := &qp.config.Caps
+	limits := qp.adapter.limitsFor(&qp.config)
 	// An entry's room holds either SGEs or inline data, so each gets all of it.
 	const sgeSize = 16
-	caps.SendSGEs = max(caps.SendSGEs, 1, (caps.Inline+sgeSize-1)/sgeSize)
-	caps.Inline = caps.SendSGEs * sgeSize
+	room := max(caps.SendSGEs, 1, (caps.Inline+sgeSize-1)/sgeSize)
+	caps.SendSGEs = min(room, limits.SGEs)
+	caps.Inline = min(room*sgeSize, limits.Inline)
 	qp.Sends, err = storage.NewSendQueue(caps.SendWRs, caps.SendSGEs, caps.Inline)
 	if err != nil {
 		return err
 	}
-	caps.SendWRs = qp.Sends.Cap()
+	caps.SendWRs = min(qp.Sends.Cap(), limits.WRs)
 	if srq := qp.config.SRQ; srq != nil {
 		qp.Recvs = srq.Queue
 		return nil
@@ -148,7 +154,7 @@ func (qp *QP) makeQueues(storage Storage) (err error) {
 		qp.Sends.Close()
 		return err
 	}
-	caps.RecvWRs = qp.Recvs.Cap()
+	caps.RecvWRs = min(qp.Recvs.Cap(), limits.WRs)
 	return nil
 }
 

@@ -61,22 +61,3 @@ type Storage interface {
 	// state then has to poll for receives to flush.
 	Silent() bool
 }
-
-// These are an adapter's limits, as ibv_query_device reports them.
-const (
-	MaxQPs          = 1 << 14
-	MaxCQs          = 1 << 15
-	MaxSRQs         = 1 << 14
-	MaxPDs          = 1 << 15
-	MaxAHs          = 1 << 17
-	MaxMRs          = 1 << 16
-	MaxMWs          = 1 << 15
-	MaxWRs          = 1<<15 - 1
-	MaxCQEs         = 1<<19 - 1
-	MaxSGEs         = 32
-	MaxInline       = 512
-	MaxRdAtomic     = 16
-	MaxMessage      = 1 << 30
-	MaxGroups       = 1024
-	MaxGroupMembers = 256
-)

@@ -134,6 +134,9 @@ func (qp *QP) runAtomic(p *fabric.Packet) (original uint64, f *fault) {
 
 // atomicTarget checks an atomic request, and returns the eight bytes that it names.
 func (qp *QP) atomicTarget(p *fabric.Packet) (mem.View, *fault) {
+	if err := qp.adapter.checkAtomics(); err != nil {
+		return mem.View{}, invalidRequest("%w", err)
+	}
 	right := ib.AccessRemoteAtomic
 	if p.Op == wire.AtomicWrite {
 		right = ib.AccessRemoteWrite

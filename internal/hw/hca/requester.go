@@ -247,12 +247,18 @@ func (qp *QP) checkSend(wr *ib.SendWR) (length int, status ib.WCStatus, err erro
 	if kind == localOp {
 		return 0, ib.WCSuccess, nil
 	}
+	isAtomic := kind == readOrAtomicOp && wr.Op != ib.OpRead
+	if isAtomic {
+		if err := qp.adapter.checkAtomics(); err != nil {
+			return 0, ib.WCLocalQPOpErr, err
+		}
+	}
 	total := ib.TotalLength(wr.SGEs)
 	if isInline(wr) {
 		total = uint64(len(wr.Inline))
 	}
 	switch {
-	case kind == readOrAtomicOp && wr.Op != ib.OpRead && total != atomicSize:
+	case isAtomic && total != atomicSize:
 		return 0, ib.WCLocalLengthErr,
 			fmt.Errorf("its length is %d, and an atomic's must be %d", total, atomicSize)
 	case total > MaxMessage:

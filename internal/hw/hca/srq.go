@@ -25,8 +25,8 @@ type SRQ struct {
 func (a *Adapter) NewSRQ(storage Storage, config SRQConfig) (*SRQ, error) {
 	const op = "create SRQ"
 	if err := cmp.Or(
-		checkRange(op, "max_wr", config.Depth, 1, MaxWRs),
-		checkRange(op, "max_sge", config.SGEs, 0, MaxSGEs),
+		a.checkLimit(op, "max_wr", config.Depth, 1, a.srqDepthLimit()),
+		a.checkLimit(op, "max_sge", config.SGEs, 0, limit{"max_srq_sge", a.Limits.SRQSGEs}),
 	); err != nil {
 		return nil, err
 	}
@@ -38,8 +38,14 @@ func (a *Adapter) NewSRQ(storage Storage, config SRQConfig) (*SRQ, error) {
 	return &SRQ{Queue: queue, adapter: a, config: config}, nil
 }
 
+func (a *Adapter) srqDepthLimit() limit { return limit{"max_srq_wr", a.Limits.SRQWRs} }
+
 // Destroy frees the queue.
 func (s *SRQ) Destroy() { s.Queue.Close() }
+
+// Depth returns how many requests the SRQ is said to hold, which is within the adapter's limit even
+// if its storage has rounded up past that.
+func (s *SRQ) Depth() int { return min(s.Queue.Cap(), s.adapter.Limits.SRQWRs) }
 
 // SGEs returns how many scatter/gather elements a request may have.
 func (s *SRQ) SGEs() int { return s.config.SGEs }
@@ -57,7 +63,7 @@ type SRQChange struct {
 // Modify applies all of a change or none of it.
 func (s *SRQ) Modify(change SRQChange) error {
 	const op = "modify SRQ"
-	depth := s.Queue.Cap()
+	depth := s.Depth()
 	if change.Depth != nil {
 		depth = *change.Depth
 	}
@@ -69,7 +75,7 @@ func (s *SRQ) Modify(change SRQChange) error {
 		return err
 	}
 	if change.Depth != nil {
-		if err := s.adapter.resize(op, s.Queue, depth, MaxWRs); err != nil {
+		if err := s.adapter.resize(op, s.Queue, depth, s.adapter.srqDepthLimit()); err != nil {
 			return err
 		}
 	}

@@ -47,7 +47,7 @@ func (r request) describe(port *fabric.Port) wire.PortInfo {
 	supported := port.Supported()
 	info := wire.PortInfo{
 		LocalPort: r.in.Num, State: s.State, Phys: port.Phys(), DownDefault: ib.PhysPolling,
-		NeighborMTU: s.MTU, MTUCap: fabric.MTUCap, VLCap: oneDataVL, VLs: oneDataVL,
+		NeighborMTU: s.MTU, MTUCap: port.MTUCap(), VLCap: oneDataVL, VLs: oneDataVL,
 		EnforceIn: s.EnforceIn, EnforceOut: s.EnforceOut, PortTuning: r.tuning[port.Num],
 
 		Width:           ib.Widths(rate.Width.Code()),
@@ -139,6 +139,9 @@ func checkLinkFields(port *fabric.Port, asked *wire.PortInfo) string {
 		return "only widths and speeds that the port supports may be enabled"
 	case !asked.NeighborMTU.Valid():
 		return fmt.Sprintf("NeighborMTU must be a code from 1 to 5, not %d", uint8(asked.NeighborMTU))
+	case asked.NeighborMTU > port.MTUCap():
+		return fmt.Sprintf("NeighborMTU must be at most the port's MTUCap of %d, not %d",
+			port.MTUCap().Bytes(), asked.NeighborMTU.Bytes())
 	case asked.State > ib.PortDown && !isNextState:
 		return fmt.Sprintf("the state may go to Down, from Initializing to Armed, or from Armed to Active, "+
 			"but not from %v to %v", state, asked.State)

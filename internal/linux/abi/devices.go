@@ -1,5 +1,7 @@
 package abi
 
+import "github.com/verbena-ib/verbena/internal/ib"
+
 // These are what a uverbs device says about its driver, so that rdma-core loads the rxe provider.
 const (
 	DriverRXE   = 14 // RDMA_DRIVER_RXE
@@ -14,9 +16,9 @@ const (
 	FirmwareNumber = 1 << 32
 )
 
-// DeviceCaps is the capabilities that every adapter reports, from enum
+// commonCaps is the capabilities that every adapter reports, from enum
 // ib_uverbs_device_cap_flags.
-const DeviceCaps = 1<<1 | // BAD_PKEY_CNTR
+const commonCaps = 1<<1 | // BAD_PKEY_CNTR
 	1<<2 | // BAD_QKEY_CNTR
 	1<<4 | // AUTO_PATH_MIG
 	1<<5 | // CHANGE_PHY_PORT
@@ -25,11 +27,27 @@ const DeviceCaps = 1<<1 | // BAD_PKEY_CNTR
 	1<<10 | // PORT_ACTIVE_EVENT
 	1<<11 | // SYS_IMAGE_GUID
 	1<<12 | // RC_RNR_NAK_GEN
-	1<<13 | // SRQ_RESIZE
-	1<<17 | // MEM_WINDOW
-	1<<21 | // MEM_MGT_EXTENSIONS
-	1<<24 | // MEM_WINDOW_TYPE_2B
-	1<<40 // ATOMIC_WRITE
+	1<<21 // MEM_MGT_EXTENSIONS
+
+// DeviceCaps returns the capabilities that an adapter with the given limits reports.
+func DeviceCaps(limits *ib.Limits) uint64 {
+	const (
+		srqResize   = 1 << 13       // SRQ_RESIZE
+		windows     = 1<<17 | 1<<24 // MEM_WINDOW and MEM_WINDOW_TYPE_2B
+		atomicWrite = 1 << 40       // ATOMIC_WRITE
+	)
+	caps := uint64(commonCaps)
+	if limits.SRQs > 0 {
+		caps |= srqResize
+	}
+	if limits.MWs > 0 {
+		caps |= windows
+	}
+	if limits.Atomics {
+		caps |= atomicWrite
+	}
+	return caps
+}
 
 // DeviceNumber is the major and minor number of a character device.
 type DeviceNumber struct{ Major, Minor uint32 }

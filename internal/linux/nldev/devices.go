@@ -46,7 +46,7 @@ func describeDevice(d *device.Device) attrWriter {
 		node := d.Adapter.Node
 		putDeviceName(e, d)
 		e.Uint32(attrPortIndex, uint32(node.NumPorts())) // for a device, this is its last port
-		e.Uint64(attrCapFlags, abi.DeviceCaps)
+		e.Uint64(attrCapFlags, abi.DeviceCaps(&d.Adapter.Limits))
 		e.String(attrFWVersion, abi.Firmware)
 		e.Uint64(attrNodeGUID, uint64(node.GUID))
 		e.Uint64(attrSysImageGUID, uint64(node.SystemGUID))

@@ -128,7 +128,7 @@ func putObject(e *netlink.AttributeEncoder, c *device.Context, o *device.Object)
 	}
 	switch hw := o.HWObject().(type) {
 	case *hca.CQ:
-		e.Uint32(attrResCQE, uint32(hw.Queue.Cap()))
+		e.Uint32(attrResCQE, uint32(hw.Depth()))
 	case *hca.MR:
 		e.Uint32(attrResRKey, uint32(hw.Key()))
 		e.Uint32(attrResLKey, uint32(hw.Key()))

@@ -33,8 +33,11 @@ type SendQueue struct {
 
 // NewSendQueue implements hca.Storage.
 func (s *Storage) NewSendQueue(depth, sges, inline int) (hca.SendQueue, error) {
-	r, err := s.newRing(depth, sendData+max(sges*sgeSize, inline), consumerOffset)
-	r.SGEs = uint32(sges)
+	// Those who read an entry measure its room in SGEs, for inline data too. The provider holds
+	// requests to the QP's own capabilities.
+	room := max(sges, (inline+sgeSize-1)/sgeSize)
+	r, err := s.newRing(depth, sendData+room*sgeSize, consumerOffset)
+	r.SGEs = uint32(room)
 	return &SendQueue{Ring: r}, err
 }
 

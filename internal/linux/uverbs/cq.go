@@ -65,7 +65,7 @@ func (r *request) createCQ(in *abi.CreateCQ) (out createCQResponse, err error) {
 	c.direct = r.direct.AddCQ(direct.Handle(handle), c.HW(), in.Cookie, channelNumber, &c.completions.posted)
 	r.notice = c.direct.CreatedNotice()
 	ring := rxe.RingOf(c.HW().Queue)
-	out.core = abi.CreateCQResp{Handle: handle, Depth: uint32(ring.Cap())}
+	out.core = abi.CreateCQResp{Handle: handle, Depth: uint32(c.HW().Depth())}
 	out.driver = mapInfo(ring)
 	return out, nil
 }
@@ -94,7 +94,7 @@ func (r *request) resizeCQ(in *abi.ResizeCQ) (out resizeCQResponse, err error) {
 	if err := hw.Resize(int(in.Depth)); err != nil {
 		return out, err
 	}
-	out.core.Depth = uint32(hw.Queue.Cap())
+	out.core.Depth = uint32(hw.Depth())
 	out.driver = mapInfo(hw.Queue.(*rxe.CompletionQueue).ProvidersRing())
 	return out, nil
 }

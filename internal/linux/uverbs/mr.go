@@ -45,6 +45,14 @@ func (m *mr) release() {
 
 const opRegister = "register MR"
 
+// checkOnDemand refuses an operation unless the adapter has on-demand paging.
+func (r *request) checkOnDemand(op string) error {
+	if adapter := r.device.Adapter; !adapter.Limits.OnDemand {
+		return cause.Refuse(op, unix.EOPNOTSUPP, "%v has no on-demand paging: its odp_caps are 0", adapter)
+	}
+	return nil
+}
+
 // checkRegion refuses the regions that Linux would fail to pin. Nothing is pinned here.
 func (r *request) checkRegion(in *abi.RegMR) error {
 	const pageMask = 4095
@@ -62,7 +70,7 @@ func (r *request) checkRegion(in *abi.RegMR) error {
 		return cause.Refuse(opRegister, unix.EINVAL,
 			"0 bytes at the start of a page (%v) cover no page to pin", in.Start)
 	case in.Access&accessOnDemand != 0:
-		return nil
+		return r.checkOnDemand(opRegister)
 	}
 	// Linux rounds the range out to pages, so an empty one that starts inside a page pins that page.
 	end = max(end, in.Start+1)
@@ -131,6 +139,9 @@ func (r *request) adviseMR() error {
 		flagFlush     = 1 // IB_UVERBS_ADVISE_MR_FLAG_FLUSH
 	)
 	if err := r.checkContext(op); err != nil {
+		return err
+	}
+	if err := r.checkOnDemand(op); err != nil {
 		return err
 	}
 	pd, err := r.pds.get(abi.Handle(min(r.attr(abi.AttrAdvisePD).Data, math.MaxUint32)))

@@ -22,6 +22,7 @@ func (r *request) queryDevice(*abi.NoArgs) (abi.DeviceAttr, error) {
 		pageSizes = 0xfffff000 // every power of two from 4 KiB to 2 GiB
 	)
 	node := r.device.Adapter.Node
+	limits := &r.device.Adapter.Limits
 	attr := abi.DeviceAttr{
 		Firmware:   abi.FirmwareNumber,
 		NodeGUID:   node.GUID.Bytes(),
@@ -29,32 +30,34 @@ func (r *request) queryDevice(*abi.NoArgs) (abi.DeviceAttr, error) {
 		Vendor:     ib.VendorID,
 		Part:       uint32(ib.DeviceID),
 		Ports:      node.NumPorts(),
-		Caps:       abi.DeviceCaps & math.MaxUint32,
-		AtomicCap:  atomicHCA,
+		Caps:       uint32(abi.DeviceCaps(limits) & math.MaxUint32),
 		AckDelay:   ackDelay,
 		PageSizes:  pageSizes,
 
 		MaxMRSize:       math.MaxUint64,
-		MaxQP:           hca.MaxQPs,
-		MaxWR:           hca.MaxWRs,
-		MaxSGE:          hca.MaxSGEs,
-		MaxReadSGE:      hca.MaxSGEs,
-		MaxCQ:           hca.MaxCQs,
-		MaxCQE:          hca.MaxCQEs,
-		MaxMR:           hca.MaxMRs,
-		MaxPD:           hca.MaxPDs,
-		MaxMW:           hca.MaxMWs,
-		MaxAH:           hca.MaxAHs,
-		MaxRdAtomic:     hca.MaxRdAtomic,
-		MaxDestRdAtomic: hca.MaxRdAtomic,
-		MaxAllRdAtomic:  hca.MaxRdAtomic * hca.MaxQPs,
+		MaxQP:           uint32(limits.QPs),
+		MaxWR:           uint32(limits.WRs),
+		MaxSGE:          uint32(limits.SGEs),
+		MaxReadSGE:      uint32(limits.SGEs),
+		MaxCQ:           uint32(limits.CQs),
+		MaxCQE:          uint32(limits.CQEs),
+		MaxMR:           uint32(limits.MRs),
+		MaxPD:           uint32(limits.PDs),
+		MaxMW:           uint32(limits.MWs),
+		MaxAH:           uint32(limits.AHs),
+		MaxRdAtomic:     uint32(limits.RdAtomic),
+		MaxDestRdAtomic: uint32(limits.DestRdAtomic),
+		MaxAllRdAtomic:  uint32(limits.DestRdAtomic * limits.QPs),
 		MaxGroups:       hca.MaxGroups,
 		MaxGroupMembers: hca.MaxGroupMembers,
 		MaxAttached:     hca.MaxGroups * hca.MaxGroupMembers,
-		MaxSRQ:          hca.MaxSRQs,
-		MaxSRQWR:        hca.MaxWRs,
-		MaxSRQSGE:       hca.MaxSGEs,
+		MaxSRQ:          uint32(limits.SRQs),
+		MaxSRQWR:        uint32(limits.SRQWRs),
+		MaxSRQSGE:       uint32(limits.SRQSGEs),
 		MaxPKeys:        fabric.PKeyTableSize,
+	}
+	if limits.Atomics {
+		attr.AtomicCap = atomicHCA
 	}
 	return attr, r.ctx.Check("query device")
 }
@@ -85,13 +88,16 @@ func (r *request) queryDeviceEx(in *abi.Extension) (abi.DeviceAttrEx, error) {
 		return abi.DeviceAttrEx{}, cause.Refuse("query device", unix.EINVAL, "comp_mask must be 0")
 	}
 	base, err := r.queryDevice(nil)
-	attr := abi.DeviceAttrEx{
-		DeviceAttr: base,
-		CapsEx:     abi.DeviceCaps,
-		ODP:        odpSupported | odpImplicit,
-		ODPUD:      odpOnUD,
-		ODPUC:      odpOnUC,
-		ODPRC:      odpOnRC,
+	limits := &r.device.Adapter.Limits
+	attr := abi.DeviceAttrEx{DeviceAttr: base, CapsEx: abi.DeviceCaps(limits)}
+	if limits.OnDemand {
+		attr.ODP = odpSupported | odpImplicit
+		attr.ODPUD = odpOnUD
+		attr.ODPUC = odpOnUC
+		attr.ODPRC = odpOnRC
+		if !limits.Atomics {
+			attr.ODPRC &^= odpAtomic | odpAtomicWrite
+		}
 	}
 	attr.Length = uint32(min(binary.Size(attr), r.attrLen(abi.AttrCoreOut)))
 	return attr, err
@@ -131,7 +137,7 @@ func (r *request) queryPort(in *abi.QueryPort) (abi.PortAttr, error) {
 		SubnetTimeout:  uint8(s.SubnetTimeout),
 		State:          s.State,
 		Phys:           p.Phys(),
-		MaxMTU:         fabric.MTUCap,
+		MaxMTU:         p.MTUCap(),
 		MTU:            s.MTU,
 		Width:          p.Rate().Width.Code(),
 		Speed:          p.Rate().Speed.Code(),

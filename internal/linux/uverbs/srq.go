@@ -39,7 +39,7 @@ func (r *request) createSRQ(in *abi.CreateSRQ) (out createSRQResponse, err error
 		return out, err
 	}
 	ring := rxe.RingOf(s.HW().Queue)
-	out.core = abi.CreateSRQResp{Handle: r.srqs.add(s), Depth: uint32(ring.Cap()), SGEs: ring.SGEs}
+	out.core = abi.CreateSRQResp{Handle: r.srqs.add(s), Depth: uint32(s.HW().Depth()), SGEs: ring.SGEs}
 	out.driver = mapInfo(ring)
 	return out, nil
 }
@@ -103,7 +103,7 @@ func (r *request) querySRQ(in *abi.HandleArgs) (abi.QuerySRQResp, error) {
 		return abi.QuerySRQResp{}, err
 	}
 	return abi.QuerySRQResp{
-		Depth: uint32(hw.Queue.Cap()),
+		Depth: uint32(hw.Depth()),
 		SGEs:  uint32(hw.SGEs()),
 		Limit: uint32(hw.Limit()),
 	}, nil
