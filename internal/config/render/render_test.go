@@ -43,6 +43,10 @@ func FuzzRoundTrip(f *testing.F) {
 	f.Add(must(os.ReadFile("../../../examples/cluster.topo")))
 	f.Add(must(os.ReadFile("../../../examples/two-rails.yaml")))
 	f.Add(must(os.ReadFile("../../../examples/tenants.yaml")))
+	f.Add(must(os.ReadFile("../../../examples/small-card.yaml")))
+	f.Add([]byte("{version: 1, mtu: 512, limits: {max_srq: 0}, " +
+		"hosts: [{name: a, adapters: [{name: x, ports: [{mtu: 4096}, {}, {mtu: 256}]}]}], " +
+		"switches: [{name: s, ports: [{mtu: 4096}, {}]}], routers: [{name: r}]}"))
 	f.Add([]byte("Hca 1 \"null\"\n[1] \"0x10\"[1]\nHca 1 \"0x10\" # \" <b>: \x1b]0;\u202e\""))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		fabric, err := topology.Parse("f", data)

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 )
@@ -54,6 +56,8 @@ type (
 		LID         ib.LID `yaml:",omitempty"`
 		LMC         ib.LMC `yaml:",omitempty"`
 		Rate        string
+		MTU         int         `yaml:",omitempty"`
+		Limits      *yamlLimits `yaml:",omitempty"`
 		Ports       yamlPorts
 	}
 	yamlPort struct {
@@ -61,9 +65,11 @@ type (
 		LID  ib.LID `yaml:",omitempty"`
 		LMC  ib.LMC `yaml:",omitempty"`
 		Rate string `yaml:",omitempty"`
+		MTU  int    `yaml:",omitempty"`
 	}
-	yamlPorts []yamlPort
-	yamlCable [2]string
+	yamlLimits ib.Limits
+	yamlPorts  []yamlPort
+	yamlCable  [2]string
 )
 
 // MarshalYAML writes a list on one line, or just the number of ports if there is no more to say.
@@ -86,6 +92,27 @@ func (c yamlCable) MarshalYAML() (any, error) {
 	return list, nil
 }
 
+// MarshalYAML writes the limits that are lower than the largest adapter's.
+func (l *yamlLimits) MarshalYAML() (any, error) {
+	mapping := &yaml.Node{Kind: yaml.MappingNode}
+	largest := topology.LimitKeys(new(hca.FullLimits()))
+	for i, key := range topology.LimitKeys((*ib.Limits)(l)) {
+		if text := limitText(key); text != limitText(largest[i]) {
+			mapping.Content = append(mapping.Content,
+				&yaml.Node{Kind: yaml.ScalarNode, Value: key.Name},
+				&yaml.Node{Kind: yaml.ScalarNode, Value: text})
+		}
+	}
+	return mapping, nil
+}
+
+func limitText(key topology.LimitKey) string {
+	if key.Feature != nil {
+		return strconv.FormatBool(*key.Feature)
+	}
+	return strconv.Itoa(*key.Number)
+}
+
 // omitDefault returns a GUID, or 0 if it is the one that the loader would fill in.
 func omitDefault(guid, usual ib.GUID) hex {
 	if guid == usual {
@@ -106,6 +133,12 @@ func yamlNodes(nodes []*topology.Node) (all []yamlNode) {
 			LID:         n.Port0.LID,
 			LMC:         n.Port0.LMC,
 			Rate:        rate.String(),
+			Limits:      (*yamlLimits)(n.Limits),
+		}
+		// A switch's own key is the only one that gives the MTU of its port 0.
+		mtu := topology.End{Node: n, Port: 1}.Addressed().MTUCap()
+		if mtu != ib.MTU4096 {
+			y.MTU = mtu.Bytes()
 		}
 		if n.Model != n.UsualModel() {
 			y.VendorID = hex(n.Model.Vendor)
@@ -118,6 +151,9 @@ func yamlNodes(nodes []*topology.Node) (all []yamlNode) {
 			port := yamlPort{GUID: hex(p.GUID), LID: p.LID, LMC: p.LMC}
 			if p.Rate != rate {
 				port.Rate = p.Rate.String()
+			}
+			if p.MTUCap() != mtu {
+				port.MTU = p.MTUCap().Bytes()
 			}
 			y.Ports = append(y.Ports, port)
 		}

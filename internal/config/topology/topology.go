@@ -111,6 +111,9 @@ type Port struct {
 	MTU  ib.MTU // the largest that it supports, or 0 if that is the largest of all
 }
 
+// MTUCap returns the largest MTU that the port supports.
+func (p *Port) MTUCap() ib.MTU { return cmp.Or(p.MTU, ib.MTU4096) }
+
 // SetMTU gives the port the largest MTU that it supports.
 func (p *Port) SetMTU(mtu ib.MTU) {
 	p.MTU = 0

@@ -186,6 +186,7 @@ func TestFatTreeSizes(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(must(os.ReadFile(example)))
 	f.Add(must(os.ReadFile(exampleDump)))
+	f.Add(must(os.ReadFile(exampleLimits)))
 	f.Add([]byte("CA 4 1 0x11 4x EDR - SW 9 1 0x50 ( 'a' - 'b' )\nSwitch 2 \"s\"\n[1] \"s\"[2] w=1"))
 	f.Add([]byte("version: 1\n" +
 		"hosts: [{name: a, adapters: &l [{name: x, ports: 2}]}, {name: b, adapters: *l}]"))

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -15,8 +16,12 @@ import (
 type yamlParser struct {
 	document
 	fabric Fabric
-	rate   ib.Rate // of the nodes that give none
 	lids   lidSpace
+
+	// These are for the nodes that give none of their own.
+	rate   ib.Rate
+	mtu    ib.MTU
+	limits ib.Limits
 
 	lines map[string]int // where each host, adapter and switch is named, by place
 	nodes map[string]*Node
@@ -52,9 +57,11 @@ func parseInPieces(data []byte, size int) (*Fabric, *Error) {
 		return nil, p.err
 	}
 	p.checkVersion(root)
-	top := p.fields(root, "a fabric file",
-		"version", "rate", "hosts", "switches", "routers", "cables", "partitions", "ipoib", "faults")
+	top := p.fields(root, "a fabric file", "version", "rate", "mtu", "limits",
+		"hosts", "switches", "routers", "cables", "partitions", "ipoib", "faults")
 	p.rate = p.rateOr(top["rate"], ib.DefaultRate())
+	p.mtu = p.mtuOr(top["mtu"], ib.MTU4096)
+	p.limits = p.limitsOr(top["limits"], hca.FullLimits())
 	p.each(top["hosts"], "hosts", p.host)
 	if len(p.fabric.Hosts) == 0 {
 		p.failf(root, "a fabric needs at least one entry under hosts")
@@ -170,7 +177,11 @@ func (p *yamlParser) host(n value) {
 func (p *yamlParser) node(n value, typ ib.NodeType, prefix string) *Node {
 	what := describeType(typ)
 	keys := []string{
-		"name", "guid", "description", "rate", "ports", "system_guid", "vendor_id", "device_id",
+		"name", "guid", "description", "rate", "mtu", "ports",
+		"system_guid", "vendor_id", "device_id",
+	}
+	if typ == ib.NodeCA {
+		keys = append(keys, "limits")
 	}
 	if typ == ib.NodeSwitch {
 		keys = append(keys, "port_guid", "lid", "lmc", "managed")
@@ -183,14 +194,19 @@ func (p *yamlParser) node(n value, typ ib.NodeType, prefix string) *Node {
 	}
 	node := newNode(typ, name, count, p.rateOr(f["rate"], p.rate))
 	p.identity(f, node)
+	mtu := p.mtuOr(f["mtu"], p.mtu)
 	for i := range node.Ports {
 		var entry value
 		if listed != nil {
 			entry = listed[i]
 		}
-		p.port(n, entry, End{Node: node, Port: ib.PortNum(i + 1)})
+		p.port(n, entry, End{Node: node, Port: ib.PortNum(i + 1)}, mtu)
+	}
+	if typ == ib.NodeCA {
+		node.SetLimits(p.limitsOr(f["limits"], p.limits))
 	}
 	if typ == ib.NodeSwitch {
+		node.Port0.SetMTU(mtu)
 		p.port0(n, f, node)
 	}
 	p.nodes[prefix+name] = node
@@ -218,7 +234,7 @@ func (p *yamlParser) portList(ports value, typ ib.NodeType) (count int, entries 
 	case ports.isNull():
 		return 1, nil
 	case ports.kind == scalarKind:
-		return p.count(ports, "ports", maxPorts(typ)), nil
+		return p.count(ports, "ports", 1, maxPorts(typ)), nil
 	}
 	entries = p.list(ports, "ports, unless it is a number,")
 	if len(entries) < 1 || len(entries) > maxPorts(typ) {
@@ -228,11 +244,11 @@ func (p *yamlParser) portList(ports value, typ ib.NodeType) (count int, entries 
 }
 
 // port reads a port of the node at n, from an entry that may be missing.
-func (p *yamlParser) port(n, entry value, end End) {
+func (p *yamlParser) port(n, entry value, end End, nodeMTU ib.MTU) {
 	isSwitch := end.Node.Type == ib.NodeSwitch
-	keys := []string{"rate", "guid", "lid", "lmc"}
+	keys := []string{"rate", "mtu", "guid", "lid", "lmc"}
 	if isSwitch {
-		keys = keys[:1] // its external ports have no addresses
+		keys = keys[:2] // its external ports have no addresses
 	}
 	var f fields
 	if !entry.isNull() {
@@ -240,6 +256,7 @@ func (p *yamlParser) port(n, entry value, end End) {
 	}
 	port := end.Spec()
 	port.Rate = p.rateOr(f["rate"], port.Rate)
+	port.SetMTU(p.mtuOr(f["mtu"], nodeMTU))
 	if !isSwitch {
 		p.addresses(n, f["guid"], f, end)
 	}

@@ -155,7 +155,8 @@ switches: [{name: s, description: "}, {name: t}, {"}, # {name: u}, {name: v},
 
 func yamlSamples() [][]byte {
 	text := must(os.ReadFile(example))
-	return [][]byte{text, []byte(merging), []byte(deceptive), writtenOut(string(text))}
+	limits := must(os.ReadFile(exampleLimits))
+	return [][]byte{text, limits, []byte(merging), []byte(deceptive), writtenOut(string(text))}
 }
 
 func checkPieces(t *testing.T, text []byte, size int) {

@@ -112,13 +112,13 @@ func (d *document) boolean(n value, what string, usual bool) bool {
 	return usual
 }
 
-// count reads a decimal number from 1 to most.
-func (d *document) count(n value, what string, most int) int {
+// count reads a decimal number from least to most.
+func (d *document) count(n value, what string, least, most int) int {
 	text := d.text(n, what)
 	v, err := strconv.Atoi(text)
-	if err != nil || v < 1 || v > most {
-		d.failf(n, "%s must be a number from 1 to %d, not %q", what, most, text)
-		return 1
+	if err != nil || v < least || v > most {
+		d.failf(n, "%s must be a number from %d to %d, not %q", what, least, most, text)
+		return least
 	}
 	return v
 }
