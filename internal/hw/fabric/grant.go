@@ -57,11 +57,14 @@ func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *P
 	}
 	out := p
 	for range maxHops + 1 {
-		if out.whyCannotSend(dataVL, mtu.Bytes()) != "" || !out.admitsOutbound(key) {
+		if out.whyCannotSend(dataVL) != "" || !out.admitsOutbound(key) {
 			break
 		}
-		if out == p && p.Owns(to) {
+		if out == p && p.Owns(to) && mtu <= p.mtuCap {
 			return route, p // loopback
+		}
+		if mtu > out.settings.MTU {
+			break
 		}
 		link, isPerfect := out.link.(*cable)
 		in := (*Port)(link)

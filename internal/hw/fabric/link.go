@@ -106,7 +106,7 @@ func (l *impairedLink) schedule(frame []byte, original *Packet) (whyNot string) 
 	if l.happens(l.Reorder) {
 		delay += reorderDelay
 	}
-	p := &Packet{MTU: ib.MTU4096, tapped: true, hops: original.hops}
+	p := &Packet{MTU: original.MTU, tapped: true, hops: original.hops}
 	if delay == 0 {
 		l.deliver(frame, p)
 	} else {

@@ -99,7 +99,7 @@ func obstacles() map[string]obstacle {
 			r.s.Port(3).SetCut(true)
 			return r.s.Port(3)
 		}},
-		"a smaller MTU": {"exceed the link's MTU of 512", ib.SendDiscards, func(r *rig) *Port {
+		"a smaller MTU": {"the MTU of 512 on the link to b/1", ib.SendDiscards, func(r *rig) *Port {
 			configure(r.t.Port(1), func(s *Settings) { s.MTU = ib.MTU512 })
 			return r.t.Port(1)
 		}},

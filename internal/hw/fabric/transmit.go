@@ -13,24 +13,45 @@ func (p *Port) Send(pkt *Packet) {
 	switch {
 	case p.Num == 0:
 		p.Node.Switch.forward(p, pkt)
-	case p.Owns(pkt.DLID) && p.whyCannotSend(pkt.VL, pkt.maxPayload()) == "":
-		p.tap(pkt)
-		p.Node.Endpoint.Receive(p, pkt)
+	case p.Owns(pkt.DLID) && p.whyCannotSend(pkt.VL) == "":
+		p.loopBack(pkt)
 	default:
 		p.Transmit(pkt)
 	}
 }
 
-// whyCannotSend says why the port cannot send a payload of a size on a VL, or returns "" if it
-// can.
-func (p *Port) whyCannotSend(vl wire.VL, payload int) string {
+// loopBack delivers a packet to the port that sends it. That takes no link, so only the port's
+// own MTU bounds it.
+func (p *Port) loopBack(pkt *Packet) {
+	if pkt.maxPayload() > p.mtuCap.Bytes() {
+		p.counters[ib.SendDiscards] += uint64(pkt.Count())
+		p.Dropf(pkt, "%d bytes exceed the port's MTU of %d; the sender uses an MTU of %d",
+			pkt.maxPayload(), p.mtuCap.Bytes(), pkt.MTU.Bytes())
+		return
+	}
+	p.tap(pkt)
+	p.Node.Endpoint.Receive(p, pkt)
+}
+
+// whyCannotSend says why the port cannot send on a VL, or returns "" if it can.
+func (p *Port) whyCannotSend(vl wire.VL) string {
 	switch s := &p.settings; {
 	case s.State == ib.PortDown:
 		return "the port is Down, and sends nothing without a link"
 	case s.State != ib.PortActive && vl != wire.ManagementVL:
 		return "the port is " + s.State.String() + ", and sends only SMPs until a subnet manager activates it"
-	case payload > s.MTU.Bytes():
-		return fmt.Sprintf("%d bytes exceed the link's MTU of %d", payload, s.MTU.Bytes())
+	}
+	return ""
+}
+
+// whyCannotTransmit says why the port cannot put a packet on its cable, or returns "" if it can.
+func (p *Port) whyCannotTransmit(pkt *Packet) string {
+	if why := p.whyCannotSend(pkt.VL); why != "" {
+		return why
+	}
+	if mtu := p.settings.MTU.Bytes(); pkt.maxPayload() > mtu {
+		return fmt.Sprintf("%d bytes exceed the MTU of %d on the link to %v; "+
+			"the sender uses an MTU of %d", pkt.maxPayload(), mtu, p.peer, pkt.MTU.Bytes())
 	}
 	return ""
 }
@@ -38,7 +59,7 @@ func (p *Port) whyCannotSend(vl wire.VL, payload int) string {
 // Transmit puts a packet on the port's cable, whatever its address.
 func (p *Port) Transmit(pkt *Packet) {
 	traffic := pkt.traffic()
-	if why := p.whyCannotSend(pkt.VL, pkt.maxPayload()); why != "" {
+	if why := p.whyCannotTransmit(pkt); why != "" {
 		p.counters[ib.SendDiscards] += traffic.Packets
 		p.Dropf(pkt, "%s", why)
 		return

@@ -115,7 +115,8 @@ func (q *query) join(g *group, port *subnet.Port, want *wire.MCMemberRecord) {
 			"to join %v, the port must be in partition %v", g.MGID, g.PKey)
 	case port.Limits().MTU < g.MTU.Value:
 		q.refuse(wire.StatusInvalidRequest,
-			"to join %v, the port needs an MTU of %d", g.MGID, g.MTU.Value.Bytes())
+			"to join %v, the port needs an MTU of %d, and its link has %d",
+			g.MGID, g.MTU.Value.Bytes(), port.Limits().MTU.Bytes())
 	case !q.groupMatches(g, want):
 		q.refuse(wire.StatusInvalidRequest,
 			"a join must agree with the group in the components that it gives, "+

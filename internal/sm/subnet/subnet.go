@@ -154,9 +154,15 @@ func (p *Port) Limits() PathLimits {
 func (s *Subnet) Trace(from *Port, lid ib.LID) (limits PathLimits, reached bool) {
 	target := s.PortByLID(lid)
 	limits = from.Limits()
+	if from == target {
+		limits.MTU = from.Info.MTUCap // a loopback takes no link
+		return limits, true
+	}
 	at := from
 	for range wire.MaxHops + 2 {
 		if at.EndPort() == target {
+			// A switch's port 0 has no link, but it has an MTU.
+			limits.MTU = min(limits.MTU, from.Info.MTUCap, target.Info.MTUCap)
 			return limits, true
 		}
 		out := at.Node.outPort(lid)

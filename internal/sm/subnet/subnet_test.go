@@ -38,6 +38,7 @@ func newSwitch(lft ...byte) *Node {
 }
 
 func setLink(p *Port, mtu ib.MTU, speed ib.Speed) {
+	p.Info.MTUCap = ib.MTU4096
 	p.Info.NeighborMTU = mtu
 	p.Info.Width = ib.Widths(ib.Width(4).Code())
 	p.Info.Speed = wire.FieldsOf(speed.Only())
