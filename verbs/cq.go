@@ -25,8 +25,8 @@ type CQ struct {
 	waiter chan struct{}
 }
 
-// NewCQ creates a completion queue with room for depth completions, or for 256 if depth is 0.
-// If it ever overruns, the queue and its QPs fail for good.
+// NewCQ creates a completion queue with room for depth completions, or if depth is 0, for 256 or
+// as many as the device allows. If it ever overruns, the queue and its QPs fail for good.
 func (d *Device) NewCQ(depth int) (*CQ, error) {
 	if d.isZero() {
 		return nil, failed("create CQ", backend.ZeroValue("Device"))
@@ -44,10 +44,11 @@ func (d *Device) NewCQ(depth int) (*CQ, error) {
 		cq.notify()
 	}
 	err := d.create(&cq.o, kindCQ, func() (_ backend.Object, err error) {
-		if depth < 0 || depth > d.limits.Completions {
-			return nil, invalid("the depth must be from 1 to %d, not %d", d.limits.Completions, depth)
+		most := d.limits.Completions
+		if depth < 0 || depth > most {
+			return nil, invalid("the depth must be from 1 to %d (max_cqe), not %d", most, depth)
 		}
-		cq.back, err = d.back.NewCQ(cmp.Or(depth, defaultCQDepth), cq.notify, onError)
+		cq.back, err = d.back.NewCQ(cmp.Or(depth, min(defaultCQDepth, most)), cq.notify, onError)
 		return cq.back, err
 	})
 	return orNil(cq, err)

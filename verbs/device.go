@@ -23,12 +23,14 @@ type Device struct {
 // Limits holds a device's capabilities, from ibv_query_device.
 type Limits struct {
 	Ports       int  // the number of physical ports
-	Depth       int  // the most requests in a send or receive queue
+	Depth       int  // the most requests in a QP's send or receive queue
 	Completions int  // the most entries in a CQ
 	Spans       int  // the most spans in one request
 	Reads       int  // the most RDMA reads and atomics that a QP can have outstanding
 	Atomics     bool // whether it has OpCompareSwap and OpFetchAdd
 	Windows     bool // whether it has memory windows of type 2
+	SRQDepth    int  // the most requests in an SRQ
+	SRQSpans    int  // the most spans in one of those
 }
 
 // Open opens the adapter of that name, or the host's first if the name is empty.

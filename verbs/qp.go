@@ -42,7 +42,7 @@ type QPConfig struct {
 	RecvCQ    *CQ  // if set, takes those of receives in place of CQ
 	SRQ       *SRQ // if set, the QP takes its receive requests from there
 
-	SendDepth, RecvDepth int // the most requests in each queue; 0 means 64
+	SendDepth, RecvDepth int // the most requests in each queue; 0 means 64, or the limit if lower
 	Spans                int // the most spans in one request; 0 means 1
 	Inline               int // the most bytes in an inline request
 
@@ -54,10 +54,11 @@ type QPConfig struct {
 	Timeout time.Duration
 }
 
-func (c QPConfig) withDefaults() QPConfig {
+func (c QPConfig) withDefaults(limits *Limits) QPConfig {
+	depth := min(defaultDepth, limits.Depth)
 	c.RecvCQ = cmp.Or(c.RecvCQ, c.CQ)
-	c.SendDepth = cmp.Or(c.SendDepth, defaultDepth)
-	c.RecvDepth = cmp.Or(c.RecvDepth, defaultDepth)
+	c.SendDepth = cmp.Or(c.SendDepth, depth)
+	c.RecvDepth = cmp.Or(c.RecvDepth, depth)
 	c.Spans = cmp.Or(c.Spans, 1)
 	c.Port = cmp.Or(c.Port, 1)
 	return c
@@ -94,12 +95,12 @@ func (pd *PD) NewQP(c QPConfig) (*QP, error) {
 			return invalid("it needs a CQ, the transport RC, UC or UD, and a sane Inline")
 		})
 	}
-	c = c.withDefaults()
+	d := pd.o.device
+	c = c.withDefaults(&d.limits)
 	uses := []*object{&pd.o, &c.CQ.o, &c.RecvCQ.o}
 	if c.SRQ != nil {
 		uses = append(uses, &c.SRQ.o)
 	}
-	d := pd.o.device
 	qp := &QP{pd: pd, config: c, sendLock: d.back.NewQueueLock()}
 	err := d.create(&qp.o, kindQP, func() (backend.Object, error) { return qp.build(pd) }, uses...)
 	return orNil(qp, err)
@@ -156,7 +157,8 @@ func (d *Device) checkQueueSize(depth, spans int) error {
 	depthFits := depth >= 1 && depth <= d.limits.Depth
 	spansFit := spans >= 1 && spans <= d.limits.Spans
 	if !depthFits || !spansFit {
-		return invalid("a queue has from 1 to %d requests, of 1 to %d spans", d.limits.Depth, d.limits.Spans)
+		return invalid("a queue has from 1 to %d requests (max_qp_wr), of 1 to %d spans (max_sge)",
+			d.limits.Depth, d.limits.Spans)
 	}
 	return nil
 }

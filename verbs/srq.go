@@ -15,7 +15,7 @@ type SRQ struct {
 
 // SRQConfig describes a shared receive queue.
 type SRQConfig struct {
-	Depth int // the most requests in the queue; 0 means 64
+	Depth int // the most requests in the queue; 0 means 64, or the device's limit if lower
 	Spans int // the most spans in one request; 0 means 1
 }
 
@@ -25,11 +25,11 @@ func (pd *PD) NewSRQ(c SRQConfig) (*SRQ, error) {
 		return nil, failed("create SRQ", backend.ZeroValue("PD"))
 	}
 	d := pd.o.device
-	depth := cmp.Or(c.Depth, defaultDepth)
+	depth := cmp.Or(c.Depth, min(defaultDepth, d.limits.SRQDepth))
 	spans := cmp.Or(c.Spans, 1)
 	s := new(SRQ)
 	err := d.create(&s.o, kindSRQ, func() (backend.Object, error) {
-		if err := d.checkQueueSize(depth, spans); err != nil {
+		if err := d.checkSRQSize(depth, spans); err != nil {
 			return nil, err
 		}
 		back, err := pd.back.NewSRQ(depth, spans, d.eventHandler(Event{SRQ: s}))
@@ -38,6 +38,16 @@ func (pd *PD) NewSRQ(c SRQConfig) (*SRQ, error) {
 		return back, err
 	}, &pd.o)
 	return orNil(s, err)
+}
+
+func (d *Device) checkSRQSize(depth, spans int) error {
+	depthFits := depth >= 1 && depth <= d.limits.SRQDepth
+	spansFit := spans >= 1 && spans <= d.limits.SRQSpans
+	if !depthFits || !spansFit {
+		return invalid("a queue has from 1 to %d requests (max_srq_wr), of 1 to %d spans (max_srq_sge)",
+			d.limits.SRQDepth, d.limits.SRQSpans)
+	}
+	return nil
 }
 
 // PostRecv posts receive requests, as [QP.PostRecv] does.
@@ -55,7 +65,7 @@ func (s *SRQ) SetLimit(n int) error {
 		return failed(op, backend.ZeroValue("SRQ"))
 	}
 	return s.o.do(op, func() error {
-		if n < 0 || n > s.o.device.limits.Depth {
+		if n < 0 || n > s.o.device.limits.SRQDepth {
 			return invalid("%d is beyond the queue's depth", n)
 		}
 		return s.back.SetLimit(n)

@@ -36,6 +36,7 @@ type Event struct {
 type Limits struct {
 	Ports, Depth, Completions, Spans, Reads int
 	Atomics, Windows                        bool
+	SRQDepth, SRQSpans                      int
 }
 
 // Port holds a port's attributes, as verbs.Port describes them.

@@ -65,6 +65,8 @@ func (d *openDevice) Limits() (backend.Limits, error) {
 		Reads:       min(has.RdAtomic, has.DestRdAtomic),
 		Atomics:     has.Atomics,
 		Windows:     has.MWs > 0,
+		SRQDepth:    has.SRQWRs,
+		SRQSpans:    has.SRQSGEs,
 	}
 	return limits, d.ctx.Check("query device")
 }

@@ -160,6 +160,8 @@ func (d *device) Limits() (backend.Limits, error) {
 		Reads:       int(min(a.maxReadsIn, a.maxReadsOut)),
 		Atomics:     a.atomics != 0,
 		Windows:     a.maxMW > 0 && a.caps&windowsOfType2 != 0,
+		SRQDepth:    int(a.maxSRQWR),
+		SRQSpans:    int(a.maxSRQSGE),
 	}, nil
 }
 

@@ -51,7 +51,10 @@ type ibvDeviceAttr struct {
 	atomics     int32
 	_           [2]int32
 	maxMW       int32
-	_           [47]byte // max_raw_ipv6_qp to local_ca_ack_delay
+	_           [9]int32 // max_raw_ipv6_qp to max_srq
+	maxSRQWR    int32
+	maxSRQSGE   int32
+	_           [3]byte // max_pkeys, local_ca_ack_delay
 	ports       uint8
 	_           uint32
 }

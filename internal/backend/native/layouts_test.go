@@ -43,7 +43,7 @@ func layouts() []layout {
 		ofC[ibvQP]("ibv_qp", "num:qp_num"),
 		ofGo[ibvDeviceAttr]("ibv_device_attr", `maxWR:max_qp_wr caps:device_cap_flags maxSGE:max_sge
 			maxCQE:max_cqe maxReadsIn:max_qp_rd_atom maxReadsOut:max_qp_init_rd_atom atomics:atomic_cap
-			maxMW:max_mw ports:phys_port_cnt`),
+			maxMW:max_mw maxSRQWR:max_srq_wr maxSRQSGE:max_srq_sge ports:phys_port_cnt`),
 		ofGo[ibvPortAttr]("ibv_port_attr", `state mtu:active_mtu gids:gid_tbl_len pkeys:pkey_tbl_len lid
 			smLID:sm_lid width:active_width speed:active_speed linkLayer:link_layer`),
 		ofGo[ibvGIDEntry]("ibv_gid_entry", "gid gidType:gid_type"),
