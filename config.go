@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/service"
 )
 
@@ -19,7 +20,7 @@ type Config struct {
 	// Description is the text of such a file.
 	Description string
 
-	// Seed chooses which packets impaired links harm.
+	// Seed chooses which packets impaired links harm, and what the sanitizer does.
 	Seed uint64
 
 	// PartitionsFile is the path of a file in the format of opensm's partitions.conf.
@@ -34,12 +35,24 @@ type Config struct {
 	// with EINVAL, EBUSY, EFAULT or EBADF, a CQ overran, or a request failed other than by a
 	// time-out or a flush. Injected faults do not count.
 	Strict bool
+
+	// Sanitize has the adapters behave as the least forgiving that the specification allows, and
+	// makes [Fabric.Close] fail with a [Report] of each mistake that they can prove.
+	Sanitize bool
+	// Suppressions is the path of a file that lists reports to silence. It needs Sanitize.
+	Suppressions string
+	// Memlock is how many bytes the program may have registered on each host, counted in whole pages
+	// as Linux counts them against RLIMIT_MEMLOCK. 0 is no limit.
+	Memlock uint64
 }
 
 // forService reads the files that a Config names.
 func (c Config) forService() (config service.Config, err error) {
 	config.Seed = c.Seed
 	config.NoManager = c.NoSubnetManager
+	if err := c.configureChecks(&config); err != nil {
+		return config, err
+	}
 	config.Description, err = c.description()
 	if err != nil {
 		return config, err
@@ -54,6 +67,19 @@ func (c Config) forService() (config service.Config, err error) {
 		return config, errors.New("partitions need the subnet manager, which NoSubnetManager leaves out")
 	}
 	return config, err
+}
+
+func (c Config) configureChecks(config *service.Config) error {
+	if c.Memlock != 0 {
+		config.Memlock = new(device.MemoryLimit(c.Memlock))
+	}
+	if c.Sanitize {
+		return config.Sanitize(c.Suppressions)
+	}
+	if c.Suppressions != "" {
+		return errors.New("Config.Suppressions needs Config.Sanitize")
+	}
+	return nil
 }
 
 func (c Config) description() (*topology.Fabric, error) {

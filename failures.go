@@ -72,6 +72,9 @@ const (
 	FailCreateSRQ     = "create_srq"     // verbs.PD.NewSRQ
 	FailModifySRQ     = "modify_srq"     // verbs.SRQ.SetLimit
 	FailDestroySRQ    = "destroy_srq"    // verbs.SRQ.Close
+	FailPostSend      = "post_send"      // every request that a verbs.QP posts to its send queue
+	FailPostRecv      = "post_recv"      // every receive that a verbs.QP or a verbs.SRQ posts
+	FailPollCQ        = "poll_cq"        // verbs.CQ.Poll, Wait and Next
 	FailUmadRegister  = "umad_register"  // mad.Open and Listen
 	FailUmadSend      = "umad_send"      // every MAD that package mad sends
 	FailCreateID      = "create_id"      // cm.Dial, Listen and Join

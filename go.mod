@@ -3,6 +3,7 @@ module github.com/verbena-ib/verbena
 go 1.26.0
 
 require (
+	github.com/docker/go-units v0.5.0
 	github.com/gopacket/gopacket v1.8.0
 	github.com/ianlancetaylor/demangle v0.0.0-20260724033716-83e58baca724
 	github.com/mdlayher/netlink v1.11.2

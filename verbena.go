@@ -118,7 +118,8 @@ func (f *Fabric) explain(t testing.TB) {
 }
 
 // Close ends the fabric. Its error lists the devices, listeners, connections, multicast memberships
-// and MAD agents that were still open and, with [Config.Strict], the misuses. Closing it again does nothing.
+// and MAD agents that were still open, the misuses of [Config.Strict], and the reports of
+// [Config.Sanitize]. Closing it again does nothing.
 func (f *Fabric) Close() (err error) {
 	if f.isZero() {
 		return errNotStarted
@@ -126,7 +127,7 @@ func (f *Fabric) Close() (err error) {
 	f.closing.Do(func() {
 		misused := f.checkStrict()
 		leaked := f.service.Close()
-		err = errors.Join(leaked, misused, f.closeCapture())
+		err = errors.Join(leaked, misused, f.reportsError(), f.closeCapture())
 	})
 	return err
 }

@@ -114,7 +114,7 @@ func runDaemon(ctx context.Context, flags *fabricFlags, name string) (err error)
 		return err
 	}
 	defer func() { err = errors.Join(err, d.session.close()) }()
-	d.supervisor, err = launch.NewService(d.session.kernel.Handle)
+	d.supervisor, err = launch.NewService(d.session.supervisor())
 	if err != nil {
 		return err
 	}

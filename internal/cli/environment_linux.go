@@ -11,19 +11,20 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/preload"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 // prepareEnvironment sets this process's environment up for a fabric's programs,
 // and reports whether they get the preloaded library.
-func prepareEnvironment(namespaces bool) (preloaded bool, err error) {
+func prepareEnvironment(fabric service.Status) (preloaded bool, err error) {
 	library, err := preload.Library()
 	preloaded = err == nil
 	if !preloaded {
 		warn(fmt.Sprintf("running without the preloaded library, as %v; 'verbena doctor' says what that costs", err))
-	} else if err := setPreload(library); err != nil {
+	} else if err := setPreload(library, fabric.Sanitize); err != nil {
 		return false, err
 	}
-	return preloaded, errors.Join(putSelfOnPath(), setUpDAPL(namespaces))
+	return preloaded, errors.Join(putSelfOnPath(), setUpDAPL(fabric.Namespaces))
 }
 
 // extend appends an item to a colon-separated list in the environment, unless it is there.
@@ -41,7 +42,15 @@ func extend(variable, item string) error {
 // setPreload puts the library last in LD_PRELOAD, since it goes straight to the kernel and would
 // hide calls from any library after it. AddressSanitizer must be told not to insist on being
 // first. The library tells it so too, but a program's own default options would replace those.
-func setPreload(library string) error {
+func setPreload(library string, sanitize bool) error {
+	if sanitize {
+		heap, err := preload.HeapLibrary()
+		if err != nil {
+			warn(fmt.Sprintf("the sanitizer cannot see a heap shrink without its library for that, as %v", err))
+		} else if err := extend("LD_PRELOAD", heap); err != nil {
+			return err
+		}
+	}
 	return errors.Join(extend("LD_PRELOAD", library), extend("ASAN_OPTIONS", "verify_asan_link_order=0"))
 }
 

@@ -12,9 +12,11 @@ import (
 // fabricFlags are the flags of the commands that start a fabric.
 type fabricFlags struct {
 	*shapeFlags
-	manager, partitions string
-	seed                uint64
-	noDirect, netns     bool
+	manager, partitions   string
+	seed                  uint64
+	noDirect, netns       bool
+	sanitize              bool
+	suppressions, memlock string
 
 	// Only run and shell have these.
 	host, capture string
@@ -29,8 +31,12 @@ func addFabricFlags(cmd *cobra.Command) *fabricFlags {
 	flags.StringVar(&f.partitions, "partitions", "",
 		"read partitions from `FILE`, in the format of opensm's partitions.conf")
 	flags.BoolVar(&f.netns, "netns", false, "give each host a network namespace with IPoIB interfaces")
-	flags.Uint64Var(&f.seed, "seed", 0, "choose by `N` which packets impaired links harm")
+	flags.Uint64Var(&f.seed, "seed", 0, "choose by `N` which packets impaired links harm, and what --sanitize does")
 	flags.BoolVar(&f.noDirect, "no-direct", false, "send all traffic through the engine")
+	flags.BoolVar(&f.sanitize, "sanitize", false,
+		"behave as the least forgiving adapter, and report what would fail on hardware")
+	flags.StringVar(&f.suppressions, "suppressions", "", "silence the reports of --sanitize that `FILE` lists")
+	flags.StringVar(&f.memlock, "memlock", "unlimited", "let each process register at most `SIZE` of memory, as in 8M")
 	return f
 }
 
@@ -50,6 +56,9 @@ func (f *fabricFlags) config() (config service.Config, err error) {
 	}
 	config.NoManager = f.manager == "none"
 	config.Seed = f.seed
+	if err := f.configureChecks(&config); err != nil {
+		return config, err
+	}
 	config.Description, err = f.description()
 	if err != nil {
 		return config, err
@@ -68,4 +77,20 @@ func (f *fabricFlags) config() (config service.Config, err error) {
 		return config, fmt.Errorf("with --sm none, %w", err)
 	}
 	return config, err
+}
+
+// configureChecks applies the flags that hold programs to more than the default fabric does.
+func (f *fabricFlags) configureChecks(config *service.Config) (err error) {
+	config.Memlock, err = parseMemlock(f.memlock)
+	switch hasSuppressions := f.cmd.Flags().Changed("suppressions"); {
+	case err != nil:
+		return err
+	case hasSuppressions && !f.sanitize:
+		return errors.New("--suppressions needs --sanitize")
+	case hasSuppressions && f.suppressions == "":
+		return errors.New("--suppressions needs the name of a file")
+	case f.sanitize:
+		return config.Sanitize(f.suppressions)
+	}
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -16,6 +17,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
+	"github.com/verbena-ib/verbena/internal/sanitizer"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 func insideFabric() bool {
@@ -81,7 +84,8 @@ func (a *app) runInside(name string, argv []string) error {
 	return launch.Exec(argv, os.Environ())
 }
 
-// runOutside has a lasting fabric's daemon start the command, and exits as that does.
+// runOutside has a lasting fabric's daemon start the command, and exits as that does. It prints
+// the reports that the sanitizer has made meanwhile.
 func (a *app) runOutside(hostAndCommand []string) error {
 	fabric, err := a.fabric.Status()
 	if err != nil {
@@ -91,15 +95,28 @@ func (a *app) runOutside(hostAndCommand []string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := prepareEnvironment(fabric.Namespaces); err != nil {
+	if _, err := prepareEnvironment(fabric); err != nil {
 		return err
 	}
+	earlier := a.reports(fabric)
 	umask := unix.Umask(0)
 	argv := []string{"verbena", "on", "--dir", dir, "--umask", strconv.Itoa(umask), "--"}
 	status, err := daemon.Run(a.name, append(argv, hostAndCommand...))
 	if err != nil {
 		return err
 	}
+	for _, r := range reportsSince(earlier, a.reports(fabric)) {
+		warnOfReport(r)
+	}
 	launch.ExitLike(status)
 	return nil
+}
+
+// reports returns those that a lasting fabric's sanitizer has made.
+func (a *app) reports(fabric service.Status) []sanitizer.Report {
+	if !fabric.Sanitize {
+		return nil
+	}
+	why, _ := a.fabric.Why(time.Now()) // a fabric that has gone has none
+	return why.Reports
 }

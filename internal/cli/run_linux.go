@@ -24,8 +24,9 @@ func runCommand() *cobra.Command {
 fabric and any process that the command leaves behind. Without flags, node1 and
 node2 each have the adapters hca0 and hca1, on switch1.
 
-The exit status is the command's; 125 if Verbena failed, 126 if the command
-could not be run, and 127 if it was not found.`,
+The exit status is the command's; 1 in place of 0 if --strict or --sanitize found
+something, 125 if Verbena failed, 126 if the command could not be run, and 127
+if it was not found.`,
 		Example: `  verbena run -- ibv_devinfo -v
   verbena run -- sh -c 'verbena on node2 -- ib_write_bw -d hca1 & sleep 1
                         ib_write_bw -d hca0 localhost; wait'`,
@@ -77,9 +78,11 @@ func run(ctx context.Context, flags *fabricFlags, argv []string) error {
 		warn(fmt.Sprintf("this shell is on %s; 'verbena stat' shows the fabric, and 'exit' ends it", host.Name))
 	}
 	enterHost := func() error { return netns.Enter(s.namespaces.Space(host).Paths()) }
-	status, err := launch.Run(argv, os.Environ(), enterHost, s.kernel.Handle)
+	finishReports := printReports(s.fabric.Reports)
+	status, err := launch.Run(argv, os.Environ(), enterHost, s.supervisor())
 	outcome := s.fabric.Outcome(summarySize)
 	summary := newWhyReport(outcome.Why)
+	reports := finishReports()
 	if err := errors.Join(err, s.close()); err != nil {
 		return err
 	}
@@ -89,6 +92,10 @@ func run(ctx context.Context, flags *fabricFlags, argv []string) error {
 	}
 	if flags.strict && len(outcome.Misuses) > 0 {
 		warnOfEach("--strict found:", outcome.Misuses)
+		status = cmp.Or(status, exitedWithOne)
+	}
+	if len(reports) > 0 {
+		warnOfEach("--sanitize found:", summarizeReports(reports))
 		status = cmp.Or(status, exitedWithOne)
 	}
 	launch.ExitLike(status)

@@ -104,15 +104,25 @@ func (s *session) startKernel(flags *fabricFlags, dir string) error {
 		}
 		config.Host = host.Index
 	}
-	preloaded, err := prepareEnvironment(flags.netns)
+	preloaded, err := prepareEnvironment(service.Status{Namespaces: flags.netns, Sanitize: flags.sanitize})
 	if err != nil {
 		return err
 	}
-	config.Direct = preloaded && !flags.noDirect
+	if limit := config.Cluster.Memlock; limit != nil {
+		if err := showMemlock(*limit); err != nil {
+			return err
+		}
+	}
+	config.Direct = preloaded && !flags.noDirect && !flags.sanitize
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + rawpoll.Threads)
 	s.kernel = kernel.New(config)
 	s.fabric.SetPrograms(linuxPrograms{s.kernel})
 	return nil
+}
+
+// supervisor returns what answers the caught calls of the session's programs.
+func (s *session) supervisor() launch.Supervisor {
+	return launch.Supervisor{Options: s.kernel.FilterOptions(), Handle: s.kernel.Handle}
 }
 
 // close ends as much of a session as has been started.

@@ -1,6 +1,6 @@
 package cli
 
-// This file shows causes and waits.
+// This file shows causes, waits and the sanitizer's reports.
 
 import (
 	"encoding/json"
@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/sanitizer"
 	"github.com/verbena-ib/verbena/internal/service"
 )
 
@@ -30,12 +31,17 @@ func waitingAt(now time.Time, w cause.Wait) waiting {
 
 // whyReport is what `verbena why` prints.
 type whyReport struct {
-	Causes  []cause.Entry `json:"causes"`
-	Waiting []waiting     `json:"waiting"`
+	Causes  []cause.Entry      `json:"causes"`
+	Waiting []waiting          `json:"waiting"`
+	Reports []sanitizer.Report `json:"reports"`
 }
 
 func newWhyReport(why service.Why) whyReport {
-	r := whyReport{Causes: append([]cause.Entry{}, why.Causes...), Waiting: []waiting{}}
+	r := whyReport{
+		Causes:  append([]cause.Entry{}, why.Causes...),
+		Waiting: []waiting{},
+		Reports: append([]sanitizer.Report{}, why.Reports...),
+	}
 	now := time.Now()
 	for _, w := range why.Waits {
 		r.Waiting = append(r.Waiting, waitingAt(now, w))
@@ -56,11 +62,14 @@ func (r whyReport) longestWaits(n int) (lines []string) {
 
 func printWhy(w io.Writer, r whyReport) {
 	const mostWaits = 100
-	if len(r.Causes) == 0 && len(r.Waiting) == 0 {
+	if len(r.Causes) == 0 && len(r.Waiting) == 0 && len(r.Reports) == 0 {
 		warn("nothing has failed, and nothing is waiting")
 	}
 	for _, e := range r.Causes {
 		fmt.Fprintln(w, e.Time.Format(clock), e)
+	}
+	for _, report := range r.Reports {
+		fmt.Fprintln(w, report.Time.Format(clock), "sanitizer:", report)
 	}
 	for _, line := range r.longestWaits(mostWaits) {
 		fmt.Fprintf(w, "%-*s %s\n", len(clock), "waiting now:", line)
@@ -82,17 +91,19 @@ func (a *app) whyCommand() *cobra.Command {
 	return cmd
 }
 
-// news is a line of `verbena why --follow`: a cause, or a wait that has begun or ended.
+// news is a line of `verbena why --follow`: a cause, a new report, or a wait that has begun or ended.
 type news struct {
 	cause.Entry
-	Waiting *waiting `json:"waiting,omitempty"`
-	Ended   *waiting `json:"ended,omitempty"`
+	Waiting *waiting          `json:"waiting,omitempty"`
+	Ended   *waiting          `json:"ended,omitempty"`
+	Report  *sanitizer.Report `json:"report,omitempty"`
 }
 
 // follower turns a fabric's successive answers into news.
 type follower struct {
-	last  time.Time    // of the newest cause
-	shown []cause.Wait // those that have not been said to end
+	last    time.Time    // of the newest cause
+	shown   []cause.Wait // those that have not been said to end
+	reports int          // how many have been shown
 }
 
 // update returns what is new in an answer.
@@ -103,6 +114,11 @@ func (f *follower) update(now time.Time, why service.Why) (all []news) {
 		f.last = e.Time
 		all = append(all, news{Entry: e})
 	}
+	for _, r := range why.Reports[min(f.reports, len(why.Reports)):] {
+		entry := cause.Entry{Time: r.Time, Text: "sanitizer: " + r.String(), Count: 1}
+		all = append(all, news{Entry: entry, Report: &r})
+	}
+	f.reports = len(why.Reports)
 	gone := map[cause.Wait]bool{}
 	for _, w := range f.shown {
 		gone[w] = true

@@ -17,6 +17,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/saclient"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/sanitizer"
 	"github.com/verbena-ib/verbena/internal/sm/sm"
 )
 
@@ -24,8 +25,12 @@ import (
 type Options struct {
 	// NoManager leaves the ports in Initializing until a program manages them.
 	NoManager bool
-	// Seed decides which packets impaired links harm.
+	// Seed decides which packets impaired links harm, and the sanitizer's choices.
 	Seed uint64
+	// Reports, if set, has programs sanitized, and takes what is found.
+	Reports *sanitizer.Log
+	// Memlock, if set, limits the memory that each process can register.
+	Memlock *device.MemoryLimit
 	// Tap, if set, sees every packet from the first on.
 	Tap *fabric.Tap
 	// StackOf, if set, returns a host's IP stack, which then gets IPoIB interfaces.
@@ -43,8 +48,14 @@ type Cluster struct {
 	IPoIB             *ipoib.Layer // nil without Options.StackOf
 	Manager           *sm.Manager  // nil with Options.NoManager
 
+	// These are for the layer that serves programs. They are nil unless the Options ask for them.
+	Sanitizer *hca.Sanitizer
+	Memlock   *device.MemoryLimit
+
 	// OnPlug, if set, is called when an adapter has been added or removed.
 	OnPlug func()
+	// OnFailures, if set, is called when a host's FailsDataPath may have changed.
+	OnFailures func()
 
 	ids        hca.IDAllocator
 	slots      [][]slot // by host
@@ -85,6 +96,10 @@ func Start(ctx context.Context, description *topology.Fabric, options Options) (
 		interfaces: map[*fabric.Port][]ipoib.Config{},
 		rdmaCMs:    map[*device.Host]*rdmacm.Host{},
 		seed:       options.Seed,
+		Memlock:    options.Memlock,
+	}
+	if options.Reports != nil {
+		c.Sanitizer = hca.NewSanitizer(c.Net, options.Reports, options.Seed)
 	}
 	c.CM = ibcm.New(c.MAD)
 	c.SA = saclient.New(c.MAD)

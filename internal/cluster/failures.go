@@ -38,6 +38,10 @@ func (f *failure) coversQP(qp *hca.QP) bool {
 	return slices.ContainsFunc(f.slots, func(s slot) bool { return s.adapter.QP(qp.Num()) == qp })
 }
 
+func (f *failure) isOnDataPath() bool {
+	return f.op == device.OpPostSend || f.op == device.OpPostRecv || f.op == device.OpPollCQ
+}
+
 func (f *failure) matchesNumber(number uint64) bool { return f.Number == 0 || f.Number == number }
 
 func (c *Cluster) fail(slots []slot, f fault.Fault) error {
@@ -66,6 +70,7 @@ func (f *failure) sharesAdapter(other *failure) bool {
 func (c *Cluster) installHooks() {
 	for _, s := range c.hooked {
 		s.host.Fault = nil
+		s.host.FailsDataPath = false
 		s.adapter.SetSendFault(nil)
 	}
 	c.hooked = nil
@@ -77,8 +82,12 @@ func (c *Cluster) installHooks() {
 				s.adapter.SetSendFault(c.sendHook)
 			} else {
 				s.host.Fault = c.callHook(s.host)
+				s.host.FailsDataPath = s.host.FailsDataPath || f.isOnDataPath()
 			}
 		}
+	}
+	if c.OnFailures != nil {
+		c.OnFailures()
 	}
 }
 

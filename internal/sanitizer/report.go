@@ -2,6 +2,7 @@ package sanitizer
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -47,6 +48,17 @@ func (r Report) Title() string {
 		title += fmt.Sprintf(" (%d times)", r.Count)
 	}
 	return title
+}
+
+// Place returns the frame that best says where the mistake is: the first with a line that is not in
+// a system header or, failing that, the first of all.
+func (r Report) Place() (place Frame, ok bool) {
+	if len(r.Stacks) == 0 {
+		return Frame{}, false
+	}
+	frames := r.Stacks[0].Frames
+	isOwn := func(f Frame) bool { return f.File != "" && !strings.Contains(f.File, "/include/") }
+	return frames[max(0, slices.IndexFunc(frames, isOwn))], true
 }
 
 // String returns the whole report, as several lines without a last line end.

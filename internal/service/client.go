@@ -115,7 +115,7 @@ func (c Client) Resources(place string) ([]cluster.ProcessResources, error) {
 // Why implements Service.
 func (c Client) Why(since time.Time) (Why, error) {
 	results, err := c.call(request{Op: opWhy, Since: since})
-	return Why{Causes: results.Causes, Waits: results.Waits}, err
+	return Why{Causes: results.Causes, Waits: results.Waits, Reports: results.Reports}, err
 }
 
 // Topology implements Service.

@@ -12,6 +12,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/core/device"
+	"github.com/verbena-ib/verbena/internal/sanitizer"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 )
 
@@ -36,6 +37,16 @@ func (c *Config) LoadPartitions(path string) (warnings []string, err error) {
 	}
 	c.Description.Partitions, warnings, err = partition.Load(path)
 	return warnings, err
+}
+
+// Sanitize has the fabric's programs sanitized. suppressions is the path of a suppressions file, or "".
+func (c *Config) Sanitize(suppressions string) (err error) {
+	var rules sanitizer.Suppressions
+	if suppressions != "" {
+		rules, err = sanitizer.LoadSuppressions(suppressions)
+	}
+	c.Reports = sanitizer.NewLog(rules)
+	return err
 }
 
 // Check refuses choices that contradict each other.
@@ -83,6 +94,8 @@ func (NoProcesses) Close() error { return nil }
 type Local struct {
 	// Cluster is the fabric itself, for the layer that serves programs.
 	Cluster *cluster.Cluster
+	// Reports is nil unless the fabric is sanitized.
+	Reports *sanitizer.Log
 
 	// These need the fabric's Loop held.
 	programs   Programs
@@ -101,7 +114,9 @@ func Start(ctx context.Context, config Config) (*Local, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Local{Cluster: c, programs: NoProcesses{}, captures: map[*localCapture]struct{}{}}, nil
+	return &Local{
+		Cluster: c, Reports: config.Reports, programs: NoProcesses{}, captures: map[*localCapture]struct{}{},
+	}, nil
 }
 
 // SetPrograms names the layer that serves programs. The fabric closes it when it ends.
@@ -131,7 +146,7 @@ func query[T any](l *Local, f func() (T, error)) (answer T, err error) {
 
 // Outcome is what is left to say about a fabric when its user has finished.
 type Outcome struct {
-	// Why has only the last few causes.
+	// Why has only the last few causes, and no reports.
 	Why
 	// Misuses are what programs have done wrong, which fails a strict run.
 	Misuses []cause.Entry

@@ -15,6 +15,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
+	"github.com/verbena-ib/verbena/internal/sanitizer"
 )
 
 // operation names a method of Service.
@@ -70,6 +71,7 @@ type response struct {
 	Resources  []cluster.ProcessResources `json:"Holdings,omitzero"`
 	Causes     []cause.Entry              `json:",omitzero"`
 	Waits      []cause.Wait               `json:",omitzero"`
+	Reports    []sanitizer.Report         `json:",omitzero"`
 	Text       []byte                     `json:",omitzero"`
 	Partitions []cluster.Partition        `json:",omitzero"`
 	Interfaces []Interface                `json:",omitzero"`

@@ -21,7 +21,7 @@ const bytesPerWord = 4
 // Status implements Service.
 func (l *Local) Status() (Status, error) {
 	return query(l, func() (Status, error) {
-		status := Status{Hosts: len(l.Cluster.Hosts)}
+		status := Status{Hosts: len(l.Cluster.Hosts), Sanitize: l.Reports != nil}
 		l.programs.FillStatus(&status)
 		for _, host := range l.Cluster.Hosts {
 			for _, d := range host.Devices() {
@@ -103,15 +103,21 @@ func (l *Local) Resources(place string) ([]cluster.ProcessResources, error) {
 
 // Why implements Service. It answers even after the fabric has ended.
 func (l *Local) Why(since time.Time) (Why, error) {
+	var why Why
 	net := l.Cluster.Net
-	net.Lock()
-	defer net.Unlock()
-	isOld := func(e cause.Entry) bool { return !e.Time.After(since) }
-	if l.closed {
-		return Why{Causes: slices.DeleteFunc(slices.Clone(l.lastCauses), isOld)}, nil
+	net.Do(func() {
+		if l.closed {
+			why.Causes = slices.Clone(l.lastCauses)
+			return
+		}
+		l.programs.ReapClosed()
+		why = Why{Causes: net.Causes.Entries(), Waits: net.Causes.Waits()}
+	})
+	why.Causes = slices.DeleteFunc(why.Causes, func(e cause.Entry) bool { return !e.Time.After(since) })
+	if l.Reports != nil {
+		why.Reports = l.Reports.Reports()
 	}
-	l.programs.ReapClosed()
-	return Why{Causes: slices.DeleteFunc(net.Causes.Entries(), isOld), Waits: net.Causes.Waits()}, nil
+	return why, nil
 }
 
 // Topology implements Service. It holds the Loop only to copy the fabric, as drawing a large one

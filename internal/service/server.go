@@ -56,7 +56,7 @@ func dispatch(s Service, r request) (results response, err error) {
 		results.Resources, err = s.Resources(r.Place)
 	case opWhy:
 		why, err := s.Why(r.Since)
-		return response{Causes: why.Causes, Waits: why.Waits}, err
+		return response{Causes: why.Causes, Waits: why.Waits, Reports: why.Reports}, err
 	case opTopology:
 		results.Text, err = s.Topology(r.Format)
 	case opApply:

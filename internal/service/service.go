@@ -34,7 +34,8 @@ type Service interface {
 	Ports(place string) ([]Port, error)
 	// Resources returns the objects that each process holds at a place, or anywhere.
 	Resources(place string) ([]cluster.ProcessResources, error)
-	// Why returns the causes that were recorded after a time, and what is waiting now.
+	// Why returns the causes that were recorded after a time, what is waiting now, and the
+	// sanitizer's reports.
 	Why(since time.Time) (Why, error)
 	// Topology returns the fabric as it is now, as a file or a drawing.
 	Topology(format render.Format) ([]byte, error)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/sanitizer"
 )
 
 // Status is a summary of a running fabric.
@@ -24,6 +25,8 @@ type Status struct {
 	Hosts int `json:"hosts"`
 	// Namespaces reports whether each host has a network namespace.
 	Namespaces bool `json:"netns"`
+	// Sanitize reports whether programs are sanitized.
+	Sanitize bool `json:"sanitize"`
 }
 
 // Host is what a process needs in order to move to a host.
@@ -104,4 +107,6 @@ type Why struct {
 	Causes []cause.Entry
 	// Waits are what cannot go on now, the longest wait first.
 	Waits []cause.Wait
+	// Reports are all that the sanitizer has made, however old, oldest first.
+	Reports []sanitizer.Report
 }

@@ -33,6 +33,7 @@ func (h Host) Open(adapter string, onEvent func(backend.Event)) (backend.Device,
 		if err != nil {
 			return err
 		}
+		h.Fabric.adopt(d.ctx)
 		h.Fabric.open[d] = struct{}{}
 		return nil
 	})

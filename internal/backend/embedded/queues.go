@@ -8,15 +8,25 @@ import (
 )
 
 // cq is a backend.CQ.
-type cq struct{ *device.CQ }
+type cq struct {
+	*device.CQ
+	device *openDevice
+}
 
 func (d *openDevice) NewCQ(depth int, notify func(), onEvent ib.EventHandler) (backend.CQ, error) {
 	made, err := d.ctx.NewCQ(hca.CQConfig{Depth: depth, OnCompletion: notify, OnEvent: onEvent})
-	return cq{CQ: made}, err
+	return cq{CQ: made, device: d}, err
 }
 
 func (c cq) Poll(n int) ([]ib.WC, error) {
-	return c.HW().Queue.(*hca.LocalCompletions).Take(n), nil
+	if err := c.device.ctx.CheckDataPath(device.OpPollCQ); err != nil {
+		return nil, err
+	}
+	polled := c.HW().Queue.(*hca.LocalCompletions).Take(n)
+	if c.device.ctx.Program != nil {
+		c.device.fabric.notePoll(len(polled))
+	}
+	return polled, nil
 }
 
 func (c cq) Arm() error {
@@ -28,24 +38,40 @@ func (c cq) Arm() error {
 	return nil
 }
 
-func postRecvs(to hca.RecvQueue, requests []ib.RecvWR) (int, error) {
-	for i := range requests {
-		if err := to.(*hca.LocalRecvs).Post(requests[i].ID, requests[i].SGEs...); err != nil {
-			return i, err
-		}
+// recvQueue is an SRQ, or a QP that has none.
+type recvQueue interface{ NoteRecvs(count int) }
+
+func postRecvs(ctx *device.Context, owner recvQueue, to hca.RecvQueue, requests []ib.RecvWR) (posted int, err error) {
+	if err := ctx.CheckDataPath(device.OpPostRecv); err != nil {
+		return 0, err
 	}
-	return len(requests), nil
+	for _, wr := range requests {
+		err = to.(*hca.LocalRecvs).Post(wr.ID, wr.SGEs...)
+		if err != nil {
+			break
+		}
+		posted++
+	}
+	if ctx.Program != nil {
+		owner.NoteRecvs(posted)
+	}
+	return posted, err
 }
 
 // srq is a backend.SRQ.
-type srq struct{ *device.SRQ }
+type srq struct {
+	*device.SRQ
+	ctx *device.Context
+}
 
 func (p pd) NewSRQ(depth, spans int, onEvent ib.EventHandler) (backend.SRQ, error) {
 	made, err := p.ctx.NewSRQ(p.PD, hca.SRQConfig{Depth: depth, SGEs: spans, OnEvent: onEvent})
-	return srq{SRQ: made}, err
+	return srq{SRQ: made, ctx: p.ctx}, err
 }
 
-func (s srq) PostRecv(requests []ib.RecvWR) (int, error) { return postRecvs(s.HW().Queue, requests) }
+func (s srq) PostRecv(requests []ib.RecvWR) (int, error) {
+	return postRecvs(s.ctx, s.HW(), s.HW().Queue, requests)
+}
 
 func (s srq) SetLimit(n int) error {
 	hw, err := s.Use("modify SRQ")
@@ -56,7 +82,10 @@ func (s srq) SetLimit(n int) error {
 }
 
 // qp is a backend.QP.
-type qp struct{ *device.QP }
+type qp struct {
+	*device.QP
+	ctx *device.Context
+}
 
 func (p pd) NewQP(c backend.QPConfig) (backend.QP, ib.QPN, error) {
 	parts := device.QPParts{PD: p.PD, SendCQ: c.SendCQ.(cq).CQ, RecvCQ: c.RecvCQ.(cq).CQ}
@@ -67,20 +96,23 @@ func (p pd) NewQP(c backend.QPConfig) (backend.QP, ib.QPN, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	return qp{QP: made}, made.HW().Num(), nil
+	return qp{QP: made, ctx: p.ctx}, made.HW().Num(), nil
 }
 
 func (q qp) PostRecv(requests []ib.RecvWR) (int, error) {
 	if q.HW().State() == ib.StateError {
 		q.HW().Doorbell() // so that the adapter flushes the requests
 	}
-	return postRecvs(q.HW().Recvs, requests)
+	return postRecvs(q.ctx, q.HW(), q.HW().Recvs, requests)
 }
 
 // PostSend carries plain requests out at once on the direct path, and queues the others for the
 // adapter, whose doorbell takes effect when the Loop is released. The direct path never yields
 // the Loop, so one call moves at most hca.SliceBytes by it.
 func (q qp) PostSend(requests []backend.Send) (int, error) {
+	if err := q.ctx.CheckDataPath(device.OpPostSend); err != nil {
+		return 0, err
+	}
 	var bytes uint64
 	for i := range requests {
 		wr := &requests[i]
@@ -88,15 +120,28 @@ func (q qp) PostSend(requests []backend.Send) (int, error) {
 		if bytes <= hca.SliceBytes && q.HW().TryDirect(&wr.SendWR) {
 			continue
 		}
-		q.HW().Doorbell()
-		if wr.AH != nil {
-			wr.To.AH = wr.AH.(*device.AH).HW()
-		}
-		if err := q.HW().Sends.(*hca.LocalSends).Post(&wr.SendWR); err != nil {
+		if err := q.queue(wr); err != nil {
 			return i, err
 		}
 	}
 	return len(requests), nil
+}
+
+// queue leaves a request to the adapter.
+func (q qp) queue(wr *backend.Send) error {
+	hw := q.HW()
+	if wr.AH != nil {
+		wr.To.AH = wr.AH.(*device.AH).HW()
+	}
+	if err := hw.Sends.(*hca.LocalSends).Post(&wr.SendWR); err != nil {
+		return err
+	}
+	if !hw.IsSanitized() {
+		hw.Doorbell()
+		return nil
+	}
+	_, err := hw.Admit(hca.AdmitSome)
+	return err
 }
 
 func (q qp) Modify(attr ib.QPAttr, mask ib.QPAttrMask) error {

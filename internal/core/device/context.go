@@ -41,6 +41,10 @@ type Context struct {
 	Serial uint64
 	// Verbs is set if a program has opened the context for verbs, and not for MADs or rdma_cm.
 	Verbs bool
+	// Program, if it is set before any object is created, has them all sanitized.
+	Program *hca.Program
+	// Locked, if set, limits the memory that is registered in it, together with its process's other contexts.
+	Locked *LockedMemory
 
 	storage hca.Storage
 	onEvent hca.PortHandler
@@ -73,6 +77,22 @@ func (c *Context) Check(op string) error {
 		return cause.Refuse(op, syscall.EBADF, "the context is closed")
 	}
 	return c.Device.check(c.Owner, op)
+}
+
+// These are the operations of the data path, as causes and faults name them.
+const (
+	OpPostSend = "post send"
+	OpPostRecv = "post receive"
+	OpPollCQ   = "poll CQ"
+)
+
+// CheckDataPath fails one of those operations if a fault is set for it.
+func (c *Context) CheckDataPath(op string) error {
+	host := c.Device.Host
+	if !host.FailsDataPath {
+		return nil
+	}
+	return host.Check(c.Device, c.Owner, op)
 }
 
 // Objects returns the context's objects, oldest first. An object is always newer

@@ -32,6 +32,8 @@ type Host struct {
 	// Fault, if set, is called before each operation, and fails it by returning an error. d is
 	// nil for an operation that is tied to no adapter.
 	Fault func(d *Device, owner Owner, op string) error
+	// FailsDataPath says that Fault wants to be called for posts and polls too.
+	FailsDataPath bool
 	// OnObject, if set, is called after a program's object has been created or destroyed.
 	OnObject func(*Context, *Object)
 

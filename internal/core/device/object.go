@@ -97,6 +97,7 @@ type Object struct {
 	// externalUser, if set, names a user that only the adapter knows of, such as a window that a
 	// work request has bound. It returns "" if there is none.
 	externalUser func() string
+	onRelease    func() // may be nil
 }
 
 func oldestFirst(a, b *Object) int { return cmp.Compare(a.serial, b.serial) }
@@ -201,6 +202,7 @@ func (o *Object) Destroy() error {
 	if user := o.anyUser(); user != "" {
 		return cause.Refuse(op, syscall.EBUSY, "%s still uses %v", user, o)
 	}
+	o.ctx.Program.NoteDestroy(o.hwObject)
 	o.release()
 	return nil
 }
@@ -227,6 +229,9 @@ func (o *Object) Discard() {
 func (o *Object) release() {
 	o.gone = true
 	o.hwObject.Destroy()
+	if o.onRelease != nil {
+		o.onRelease()
+	}
 	for _, used := range o.uses {
 		delete(used.users, o)
 	}

@@ -49,11 +49,24 @@ func (c *Context) NewPD() (*PD, error) {
 // NewMR registers a memory region in pd.
 func (c *Context) NewMR(pd *PD, region hca.Region) (*MR, error) {
 	region.PD = pd.hw
-	build := func(a *hca.Adapter) (*hca.MR, error) { return a.Register(region) }
+	var unpin func()
+	build := func(a *hca.Adapter) (*hca.MR, error) {
+		hw, err := a.Register(region)
+		if err != nil {
+			return nil, err
+		}
+		unpin, err = c.Locked.pin(&region)
+		if err != nil {
+			hw.Destroy()
+			return nil, err
+		}
+		return hw, nil
+	}
 	mr, err := NewResource(c, KindMR, build, &pd.Object)
 	if err != nil {
 		return nil, err
 	}
+	mr.onRelease = unpin
 	mr.id = mr.hw.Key()
 	mr.externalUser = func() string {
 		if mw := mr.hw.BoundWindow(); mw != nil {
@@ -78,6 +91,7 @@ func (c *Context) NewAH(pd *PD, path ib.Path) (*AH, error) {
 
 // NewCQ creates a completion queue.
 func (c *Context) NewCQ(config hca.CQConfig) (*CQ, error) {
+	config.Program = c.Program
 	build := func(a *hca.Adapter) (*hca.CQ, error) { return a.NewCQ(c.storage, config) }
 	return NewResource(c, KindCQ, build)
 }
@@ -85,6 +99,7 @@ func (c *Context) NewCQ(config hca.CQConfig) (*CQ, error) {
 // NewSRQ creates a shared receive queue in pd.
 func (c *Context) NewSRQ(pd *PD, config hca.SRQConfig) (*SRQ, error) {
 	config.PD = pd.hw
+	config.Program = c.Program
 	build := func(a *hca.Adapter) (*hca.SRQ, error) { return a.NewSRQ(c.storage, config) }
 	return NewResource(c, KindSRQ, build, &pd.Object)
 }
@@ -103,6 +118,7 @@ func (c *Context) NewQP(parts QPParts, config hca.QPConfig) (*QP, error) {
 	config.RecvCQ = parts.RecvCQ.hw
 	config.SRQ = nil
 	config.Owner = c.Owner.String()
+	config.Program = c.Program
 	config.Internal = c.Owner.isStack()
 	uses := []*Object{&parts.PD.Object, &parts.SendCQ.Object, &parts.RecvCQ.Object}
 	if parts.SRQ != nil {

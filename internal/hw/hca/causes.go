@@ -116,11 +116,11 @@ func (qp *QP) explainNAK(p *fabric.Packet) string {
 
 // noteAbandoned records that send requests will never complete, and what they were waiting for.
 func (qp *QP) noteAbandoned(how string) {
-	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Internal {
+	if n, _ := qp.sends.Len(); n == 0 || qp.config.Internal {
 		return
 	}
 	text := fmt.Sprintf("%v was %s with send requests outstanding, which therefore never complete", qp, how)
-	qp.causef("%s%s", text, qp.lastWait())
+	qp.causef("%s%s%s", text, qp.lastWait(), qp.heldBack())
 }
 
 // lastWait says what the oldest request was waiting for, as the end of a cause, or returns "".
@@ -135,12 +135,12 @@ func (qp *QP) lastWait() string {
 // noteFlush records that a move to Error will flush send requests. That it flushes receives is
 // how every connection ends, and needs no cause.
 func (qp *QP) noteFlush() {
-	if n, _ := qp.Sends.Len(); n == 0 || qp.config.Internal || qp.attr.State == ib.StateError {
+	if n, _ := qp.sends.Len(); n == 0 || qp.config.Internal || qp.attr.State == ib.StateError {
 		return
 	}
 	qp.req.flushLogged = true
-	qp.causef("%v was moved to ERR with send requests outstanding, which complete with %v%s",
-		qp, ib.WCFlushErr, qp.lastWait())
+	qp.causef("%v was moved to ERR with send requests outstanding, which complete with %v%s%s",
+		qp, ib.WCFlushErr, qp.lastWait(), qp.heldBack())
 }
 
 // noteLateSend records, once, that a request is flushed without having started.

@@ -259,7 +259,10 @@ func (qp *QP) completeSend(status ib.WCStatus) {
 	w := r.started.at(0)
 	r.started.Pop()
 	r.cursor = max(0, r.cursor-1)
-	qp.Sends.Pop()
+	if qp.sanitized != nil {
+		qp.checkCompletedSend(status)
+	}
+	qp.sends.Pop()
 	qp.reportSend(&w.SendWR, w.length, status)
 }
 
@@ -277,15 +280,18 @@ func (qp *QP) reportSend(wr *ib.SendWR, length int, status ib.WCStatus) {
 // flushSends completes every request on the send queue with a flush error.
 func (qp *QP) flushSends() {
 	r := &qp.req
-	for n, _ := qp.Sends.Len(); n > 0; n-- {
+	for n, _ := qp.sends.Len(); n > 0; n-- {
 		if r.started.count == 0 {
 			qp.noteLateSend()
 			w := r.started.spare()
-			qp.Sends.Read(0, &w.SendWR)
+			qp.sends.Read(0, &w.SendWR)
 			w.length = 0
 			r.started.count = 1
 		}
 		qp.completeSend(ib.WCFlushErr)
+	}
+	if qp.sanitized != nil {
+		qp.sanitized.program.forget(qp)
 	}
 	r.started.count = 0
 	r.executed.setUnstarted(0)

@@ -25,6 +25,7 @@ type CQConfig struct {
 	// as an ib.EventHandler.
 	OnCompletion func()
 	OnEvent      ib.EventHandler
+	Program      *Program // nil unless the CQ is sanitized
 }
 
 // CQ is a completion queue.
@@ -33,6 +34,8 @@ type CQ struct {
 	adapter *Adapter
 	config  CQConfig
 	overrun bool
+	pushed  uint64 // how many completions the adapter has added
+	created call   // if it is sanitized
 }
 
 // checkRange refuses a size that is outside its limits.
@@ -71,21 +74,34 @@ func (a *Adapter) NewCQ(storage Storage, config CQConfig) (*CQ, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &CQ{Queue: queue, adapter: a, config: config}, nil
+	cq := &CQ{Queue: queue, adapter: a, config: config}
+	if config.Program != nil {
+		cq.created = config.Program.currentCall()
+	}
+	return cq, nil
 }
 
 func (a *Adapter) cqDepthLimit() limit { return limit{"max_cqe", a.Limits.CQEs} }
 
 // Depth returns how many completions the CQ is said to hold, which is within the adapter's limit
-// even if its storage has rounded up past that.
-func (cq *CQ) Depth() int { return min(cq.Queue.Cap(), cq.adapter.Limits.CQEs) }
+// even if its storage has rounded up past that. A sanitized CQ holds only what was asked for.
+func (cq *CQ) Depth() int {
+	if cq.config.Program != nil {
+		return cq.config.Depth
+	}
+	return min(cq.Queue.Cap(), cq.adapter.Limits.CQEs)
+}
 
 // Destroy frees the queue.
 func (cq *CQ) Destroy() { cq.Queue.Close() }
 
 // Resize changes how many completions fit, which must not be fewer than it holds.
 func (cq *CQ) Resize(depth int) error {
-	return cq.adapter.resize("resize CQ", cq.Queue, depth, cq.adapter.cqDepthLimit())
+	if err := cq.adapter.resize("resize CQ", cq.Queue, depth, cq.adapter.cqDepthLimit()); err != nil {
+		return err
+	}
+	cq.config.Depth = depth
+	return nil
 }
 
 // Arm asks for one completion event, as ibv_req_notify_cq does. It never weakens an earlier
@@ -103,7 +119,7 @@ func (cq *CQ) push(wc *ib.WC, solicited bool) bool {
 	if cq.overrun {
 		return false
 	}
-	if !cq.Queue.Push(wc) {
+	if cq.isSanitizedAndFull() || !cq.Queue.Push(wc) {
 		net := cq.adapter.net
 		cq.overrun = true
 		net.Causes.Logf(true, "a CQ of %d entries on %v overran with a completion of QP %v: "+
@@ -114,6 +130,7 @@ func (cq *CQ) push(wc *ib.WC, solicited bool) bool {
 		cq.config.OnEvent.Raise(ib.EventCQError)
 		return false
 	}
+	cq.pushed++
 	cq.notify(solicited || wc.Status != ib.WCSuccess)
 	return true
 }

@@ -144,7 +144,7 @@ func (qp *QP) canGrant() bool {
 		return false
 	case qp.attr.Migration == ib.Rearm: // only a packet can arm it
 		return false
-	case qp.adapter.sendFault != nil: // the hook must see every request
+	case qp.adapter.sendFault != nil, qp.sanitized != nil: // those must see every request
 		return false
 	}
 	return qp.transport != wire.UD || qp.keepsToOneDestination()

@@ -37,6 +37,10 @@ type Region struct {
 	IOVA   ib.Addr // the address by which work requests name its start
 	Len    uint64
 	Access ib.Access
+	// OnDemand is IBV_ACCESS_ON_DEMAND: its pages are not pinned.
+	OnDemand bool
+	// Relaxed is IBV_ACCESS_RELAXED_ORDERING: the bytes of a write may land in any order.
+	Relaxed bool
 }
 
 // keyEntry is an entry of the key table: the memory that a key gives access to. That is a whole

@@ -236,6 +236,7 @@ func (qp *QP) Modify(change ib.QPAttr, set ib.QPAttrMask) error {
 		return nil
 	}
 	qp.attr = attr
+	qp.noteModify(set)
 	if set&ib.AttrRecvPSN != 0 {
 		qp.resp.expected = change.RecvPSN & ib.MaxPSN
 	}

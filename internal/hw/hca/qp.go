@@ -26,6 +26,7 @@ type QPConfig struct {
 	Owner          string     // names the QP's user in causes
 	Internal       bool       // it belongs to the stack itself, as QP1 does, and not to a program
 	OnEvent        ib.EventHandler
+	Program        *Program // nil unless the QP is sanitized
 }
 
 // QP is a queue pair: a send queue that its requester works through, and a receive queue that its
@@ -46,6 +47,8 @@ type QP struct {
 	transport wire.Transport
 	pd        PD
 	attr      ib.QPAttr
+	sends     SendQueue    // what the requester works from: Sends, or sanitized
+	sanitized *sanitizedQP // nil unless it is a Program's
 	req       requester
 	resp      responder
 	failure   error    // the first since it was reset
@@ -139,11 +142,9 @@ func (qp *QP) makeQueues(storage Storage) (err error) {
 	room := max(caps.SendSGEs, 1, (caps.Inline+sgeSize-1)/sgeSize)
 	caps.SendSGEs = min(room, limits.SGEs)
 	caps.Inline = min(room*sgeSize, limits.Inline)
-	qp.Sends, err = storage.NewSendQueue(caps.SendWRs, caps.SendSGEs, caps.Inline)
-	if err != nil {
+	if err := qp.makeSendQueue(storage, limits.WRs); err != nil {
 		return err
 	}
-	caps.SendWRs = min(qp.Sends.Cap(), limits.WRs)
 	if srq := qp.config.SRQ; srq != nil {
 		qp.Recvs = srq.Queue
 		return nil
@@ -155,6 +156,20 @@ func (qp *QP) makeQueues(storage Storage) (err error) {
 		return err
 	}
 	caps.RecvWRs = min(qp.Recvs.Cap(), limits.WRs)
+	return nil
+}
+
+func (qp *QP) makeSendQueue(storage Storage, maxWRs int) (err error) {
+	caps := &qp.config.Caps
+	if qp.config.Program != nil {
+		return qp.makeSanitizedQueue(storage)
+	}
+	qp.Sends, err = storage.NewSendQueue(caps.SendWRs, caps.SendSGEs, caps.Inline)
+	if err != nil {
+		return err
+	}
+	qp.sends = qp.Sends
+	caps.SendWRs = min(qp.Sends.Cap(), maxWRs)
 	return nil
 }
 
@@ -179,7 +194,7 @@ func (qp *QP) Destroy() {
 	if qp.config.SRQ == nil {
 		qp.Recvs.Close()
 	}
-	qp.Sends, qp.Recvs = nil, nil
+	qp.Sends, qp.Recvs, qp.sends = nil, nil, nil
 }
 
 func (qp *QP) destroyed() bool { return qp.Sends == nil }
@@ -242,6 +257,7 @@ func (t *qpTask) Run() {
 	qp.scheduled = false
 	if !qp.destroyed() {
 		qp.runQueues()
+		qp.admitBacklog()
 	}
 	qp.adapter.timeSlice.doorbellAnswered()
 }
@@ -274,6 +290,9 @@ func (qp *QP) complete(cq *CQ, wc *ib.WC, solicited bool) {
 	wc.QP, wc.Port = qp.num, qp.attr.Port
 	if qp.withhold(cq, wc, solicited) {
 		return
+	}
+	if qp.sanitized != nil {
+		qp.prepareCompletion(cq, wc)
 	}
 	if !cq.push(wc, solicited) {
 		qp.fatal("its CQ overran, so its completions are lost")
@@ -325,6 +344,7 @@ func (qp *QP) reset() {
 	if qp.config.SRQ == nil {
 		for n, _ := qp.Recvs.Len(); n > 0; n-- {
 			qp.Recvs.Take(&qp.resp.recv)
+			qp.noteRecvTaken()
 		}
 	}
 	qp.attr = ib.QPAttr{Port: qp.config.Port}
@@ -344,9 +364,12 @@ func (qp *QP) discardEarlySends() {
 
 // discardSends empties the send queue without completions, and returns how many requests it had.
 func (qp *QP) discardSends() int {
-	n, _ := qp.Sends.Len()
+	n, _ := qp.sends.Len()
 	for range n {
-		qp.Sends.Pop()
+		qp.sends.Pop()
+	}
+	if qp.sanitized != nil {
+		qp.reclaimAll()
 	}
 	return n
 }

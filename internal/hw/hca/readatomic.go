@@ -34,6 +34,9 @@ func (qp *QP) executeReadOrAtomic(p *fabric.Packet) *fault {
 	if f := qp.checkResponderResources(); f != nil {
 		return f
 	}
+	if f := qp.checkReadLimit(p); f != nil {
+		return f
+	}
 	if p.Op == wire.ReadRequest {
 		return qp.answerRead(p, true)
 	}
@@ -68,6 +71,10 @@ func (qp *QP) answerRead(p *fabric.Packet, isNew bool) *fault {
 	if isNew {
 		qp.resp.msn++
 		qp.advancePSN(qp.attr.MTU.Packets(from.Len()))
+	}
+	if isNew && qp.sanitized != nil {
+		qp.readLate(p)
+		return nil
 	}
 	return qp.sendReadResponse(p, from, 0, isNew)
 }
@@ -155,6 +162,10 @@ func (qp *QP) atomicTarget(p *fabric.Packet) (mem.View, *fault) {
 	if err != nil {
 		return mem.View{}, accessViolation(err)
 	}
+	if qp.sanitized != nil {
+		qp.inspectRemote(p, target)
+		qp.noteOvertaking(p, target.Len)
+	}
 	return qp.adapter.scatter.Set(target), nil
 }
 
@@ -184,7 +195,7 @@ func (qp *QP) answerAtomic(p *fabric.Packet, original uint64) {
 	if p.Op == wire.AtomicWrite {
 		response.Op = wire.ReadResponseOnly
 	}
-	qp.port().Send(response)
+	qp.respond(response)
 }
 
 // repeatRead answers a duplicate read, from memory as it is now.

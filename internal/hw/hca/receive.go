@@ -23,10 +23,14 @@ func (qp *QP) takeRecv() bool {
 		return false
 	}
 	r.hasRecv = qp.Recvs.Take(&r.recv)
-	if r.hasRecv && qp.config.SRQ != nil {
+	if !r.hasRecv {
+		return false
+	}
+	qp.noteRecvTaken()
+	if qp.config.SRQ != nil {
 		qp.config.SRQ.checkLimit()
 	}
-	return r.hasRecv
+	return true
 }
 
 // recvPD returns the PD that the keys of receive requests must be in.
@@ -62,8 +66,10 @@ func (qp *QP) storeInRecv(offset int, p *fabric.Packet) *fault {
 	a := qp.adapter
 	into, err := a.localView(&a.scatter, qp.recvPD(), qp.resp.recv.SGEs, ib.AccessLocalWrite)
 	if err != nil {
+		qp.checkFailedRecv()
 		return recvViolation(err)
 	}
+	qp.inspectRecv()
 	if err := a.storePayload(into.Slice(offset, p.Payload.Len()), p); err != nil {
 		return recvViolation(err)
 	}

@@ -83,7 +83,7 @@ func (r *requester) startAt(s extendedPSN) { r.acked, r.sent, r.end = s, s, s }
 // doorbell.
 func (qp *QP) runSends() {
 	r := &qp.req
-	posted, err := qp.Sends.Len()
+	posted, err := qp.startable()
 	if err == nil && posted < r.started.count {
 		err = errors.New("its producer index went back")
 	}
@@ -114,6 +114,14 @@ func (qp *QP) runSends() {
 	}
 	qp.running = false
 	qp.afterSending()
+}
+
+// startable returns how many requests at the head of the send queue have been started, or may be.
+func (qp *QP) startable() (int, error) {
+	if qp.sanitized != nil {
+		return qp.sanitized.released, nil
+	}
+	return qp.sends.Len()
 }
 
 // sending reports whether the QP is in a state in which started requests go on.
@@ -175,7 +183,7 @@ func (qp *QP) startNext() bool {
 		return false
 	}
 	w := r.started.spare()
-	qp.Sends.Read(r.started.count, &w.SendWR)
+	qp.sends.Read(r.started.count, &w.SendWR)
 	kind := factsOf(w.Op).kind
 	if r.readsAndAtomics > 0 {
 		if w.Flags&ib.SendFence != 0 {
@@ -314,6 +322,9 @@ func (qp *QP) source(w *wqe) (mem.View, error) {
 func (qp *QP) transmit(w *wqe) {
 	r := &qp.req
 	offset := int(r.sent-w.first) * qp.mtu().Bytes()
+	if qp.sanitized != nil {
+		qp.inspectSend(qp.sanitized.at(r.cursor))
+	}
 	p := qp.newRequest(w, offset)
 	if storesResult(w.Op) {
 		// One packet asks for all that is left, and uses up the PSNs of its response. As on

@@ -27,6 +27,12 @@ type responder struct {
 	recv    ib.RecvWR // the current receive request
 	hasRecv bool      // recv has been taken from the queue and not completed
 
+	// These are for a sanitized QP.
+	recvPosted         call // that has posted recv
+	recvInspected      bool
+	late               []lateResponse
+	readLimitsCompared bool
+
 	atomics     []atomicResult // a ring of the latest, to answer duplicates
 	atomicsDone int
 	paused      *pausedRead
@@ -141,6 +147,7 @@ func (qp *QP) answerDuplicate(p *fabric.Packet) {
 		qp.port().Dropf(p,
 			"its PSN has been used, so it is a duplicate, which is answered but takes no effect again")
 	}
+	qp.sendLateResponses()
 	response := &qp.adapter.response
 	response.DropReason = ""
 	switch {
@@ -264,6 +271,10 @@ func (qp *QP) executeWrite(p *fabric.Packet) *fault {
 	if executed {
 		return nil
 	}
+	if qp.sanitized != nil && traits.Has(wire.Starts) {
+		qp.inspectRemote(p, target)
+		qp.noteOvertaking(p, target.Len)
+	}
 	a := qp.adapter
 	if err := a.storePayload(a.scatter.Set(target), p); err != nil {
 		return accessViolation(err)
@@ -284,6 +295,7 @@ func (qp *QP) checkAccessFlag(right ib.Access) *fault {
 func (qp *QP) endMessage(p *fabric.Packet) *fault {
 	r := &qp.resp
 	if p.Op.Traits().Has(wire.HasIETH) {
+		qp.sendLateResponses() // which may need the key
 		if err := qp.invalidate(p.RKey, true); err != nil {
 			why := fmt.Errorf("its key cannot be invalidated: %w", err)
 			return &fault{silent: true, status: ib.WCRemoteInvalidErr, why: why}
@@ -330,7 +342,10 @@ func (qp *QP) newResponse(op wire.Operation, psn ib.PSN) *fabric.Packet {
 
 // acknowledgeWith sends an Acknowledge packet, which the syndrome makes an ACK or a NAK.
 func (qp *QP) acknowledgeWith(s wire.Syndrome, psn ib.PSN) {
+	if !s.IsACK() {
+		qp.sendLateResponses()
+	}
 	p := qp.newResponse(wire.Acknowledge, psn)
 	p.Syndrome = s
-	qp.port().Send(p)
+	qp.respond(p)
 }

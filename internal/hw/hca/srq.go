@@ -11,6 +11,7 @@ type SRQConfig struct {
 	PD          PD
 	Depth, SGEs int
 	OnEvent     ib.EventHandler
+	Program     *Program // nil unless the SRQ is sanitized
 }
 
 // SRQ is a shared receive queue.
@@ -19,6 +20,7 @@ type SRQ struct {
 	adapter *Adapter
 	config  SRQConfig
 	limit   int
+	posted  postedRecvs // if it is sanitized
 }
 
 // NewSRQ makes a shared receive queue.

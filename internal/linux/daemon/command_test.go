@@ -59,7 +59,7 @@ func serveOneCommand() error {
 		return err
 	}
 	defer l.Close()
-	service, err := launch.NewService((*seccomp.Call).Continue)
+	service, err := launch.NewService(launch.Supervisor{Handle: (*seccomp.Call).Continue})
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // version changes with every change to what the engine and the library share.
-const version = 5
+const version = 6
 
 // Serial identifies an open device among those of a fabric. It is never 0.
 type Serial uint32
@@ -37,10 +37,11 @@ const (
 
 // tables is the start of an arena.
 type tables struct {
-	Errno atomic.Int32  // that every doorbell gives, once the adapter is gone
-	Open  atomic.Uint32 // reads 0 once closing the device has emptied its arena
-	_     [62]uint32
-	Slots [hca.MaxQPs]slot
+	Errno  atomic.Int32  // that every doorbell gives, once the adapter is gone
+	Open   atomic.Uint32 // reads 0 once closing the device has emptied its arena
+	Checks atomic.Uint32 // see calls.go
+	_      [61]uint32
+	Slots  [hca.MaxQPs]slot
 }
 
 type (

@@ -13,6 +13,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/memcheck"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
@@ -48,6 +49,10 @@ func sharedStructs() map[string]reflect.Type {
 		"location":    reflect.TypeFor[rxe.Location](),
 		"cqe":         reflect.TypeFor[rxe.CQE](),
 		"notice":      reflect.TypeFor[Notice](),
+		"call":        reflect.TypeFor[Call](),
+		"envelope":    reflect.TypeFor[envelope](),
+		"tools":       reflect.TypeFor[memcheck.Tools](),
+		"range":       reflect.TypeFor[memcheck.Range](),
 		"wc":          reflect.TypeFor[rxe.WC](),
 	}
 }
@@ -106,6 +111,20 @@ func sharedConstants() map[string]uint64 {
 		"NOTICE_QP_CREATED":        uint64(qpCreated),
 		"NOTICE_QP_EMPTIED":        uint64(qpEmptied),
 		"NOTICE_KEY_WITHDRAWN":     uint64(keyWithdrawn),
+
+		"FAULTS_SET":             uint64(faultsSet),
+		"SANITIZED":              uint64(sanitized),
+		"CALL":                   uint64(CallRequest),
+		"CALL_POST_SEND":         uint64(CallPostSend),
+		"CALL_POST_RECV":         uint64(CallPostRecv),
+		"CALL_POST_SRQ_RECV":     uint64(CallPostSRQRecv),
+		"CALL_POLL_CQ":           uint64(CallPollCQ),
+		"CALL_ADMIT_SOME":        uint64(CallAdmitSome),
+		"CALL_ADMIT_ALL_OR_NONE": uint64(CallAdmitAllOrNone),
+		"CALL_WAIT":              uint64(CallWait),
+		"CALL_UNMAPPED":          uint64(CallUnmapped),
+		"CALL_WRITTEN":           uint64(CallWritten),
+		"MAX_RANGES":             MaxRanges,
 
 		"STAGE_MASK":     uint64(stageMask),
 		"GRANTED":        uint64(grantedBit),
@@ -177,11 +196,13 @@ func wrappedMembers() map[string]string {
 		"vb_ibv_context, cmd_fd":  "ibv_context, cmd_fd",
 		"vb_ibv_recv_wr, sg_list": "ibv_recv_wr, sg_list",
 		"vb_ibv_recv_wr, num_sge": "ibv_recv_wr, num_sge",
+		"vb_ibv_send_wr, next":    "ibv_send_wr, next",
+		"vb_ibv_srq, handle":      "ibv_srq, handle",
 		"vb_wc, payload_length":   "ibv_wc, vendor_err",
 		"vb_wc, path_bits":        "ibv_wc, dlid_path_bits",
 		"vb_sge, key":             "ibv_sge, lkey",
 	}
-	for _, name := range strings.Fields("poll_cq req_notify_cq post_srq_recv post_recv") {
+	for _, name := range strings.Fields("poll_cq req_notify_cq post_srq_recv post_send post_recv") {
 		members["vb_ibv_context, "+name] = "ibv_context, ops." + name
 	}
 	for _, name := range strings.Fields("handle status wr_id") {
@@ -193,6 +214,9 @@ func wrappedMembers() map[string]string {
 	}
 	for _, name := range strings.Fields("wr_set_inline_data wr_set_inline_data_list") {
 		members["vb_ibv_qp, "+name] = "ibv_qp_ex, " + name
+	}
+	for _, name := range strings.Fields("wr_start wr_complete wr_abort") {
+		members["vb_ibv_qp, batch."+name] = "ibv_qp_ex, " + name
 	}
 	return members
 }

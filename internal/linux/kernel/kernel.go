@@ -88,9 +88,18 @@ func newUnlabelled(config Config) *Kernel {
 		chdirs:       chdirs{},
 		netlink:      -1,
 	}
+	k.Uverbs.Sanitizer = config.Cluster.Sanitizer
+	k.Uverbs.Memlock = config.Cluster.Memlock
+	k.Uverbs.Warn = config.Warn
+	net.Do(func() { config.Cluster.OnFailures = k.Uverbs.UpdateFaults })
 	k.charDevs = chardev.NewServer(net, watcher, &k.Uverbs.Lifelines)
 	k.cm.DeviceOf = k.charDevs.DeviceOf
 	return k
+}
+
+// FilterOptions returns those of the filter whose calls the kernel is to answer.
+func (k *Kernel) FilterOptions() seccomp.Options {
+	return seccomp.Options{WatchMemory: k.Cluster.Sanitizer != nil}
 }
 
 // Close frees all that programs have left. Handle must not be running.
@@ -112,6 +121,11 @@ func (k *Kernel) Close() error {
 func (k *Kernel) Handle(call *seccomp.Call) {
 	if call.Op == seccomp.GetLimit || call.Op == seccomp.SetLimit || call.Op == seccomp.Prlimit {
 		k.onLimit(call)
+		return
+	}
+	if call.Op.TakesPages() {
+		k.Cluster.Net.Do(func() { k.Uverbs.BeforeTakingPages(call) })
+		call.Continue()
 		return
 	}
 	if k.servedByTrial(call) {

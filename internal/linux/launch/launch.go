@@ -18,13 +18,19 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
-// Run runs a command, and passes to handle the system calls that the filter catches in it and in its
+// Supervisor answers the system calls that a filter catches.
+type Supervisor struct {
+	seccomp.Options
+	Handle func(*seccomp.Call)
+}
+
+// Run runs a command, and passes to a supervisor the system calls that the filter catches in it and in its
 // descendants. Once the command has ended, Run ends the descendants that are left, and returns the
 // command's status. It first calls prepare on the thread that the command will be forked from, so
 // that the command inherits what that changes, such as namespaces.
 //
 // If the command cannot be started, the error is a [*StartError].
-func Run(argv, env []string, prepare func() error, handle func(*seccomp.Call)) (unix.WaitStatus, error) {
+func Run(argv, env []string, prepare func() error, supervisor Supervisor) (unix.WaitStatus, error) {
 	if err := becomeSubreaper(); err != nil {
 		return 0, err
 	}
@@ -37,7 +43,7 @@ func Run(argv, env []string, prepare func() error, handle func(*seccomp.Call)) (
 	if err := thread.do(prepare); err != nil {
 		return 0, err
 	}
-	listener, err := thread.installFilter()
+	listener, err := thread.installFilter(supervisor.Options)
 	if err != nil {
 		return 0, err
 	}
@@ -59,7 +65,7 @@ func Run(argv, env []string, prepare func() error, handle func(*seccomp.Call)) (
 
 	served := make(chan error, 1)
 	go func() {
-		err := listener.Serve(handle)
+		err := listener.Serve(supervisor.Handle)
 		served <- err
 		if err != nil {
 			_ = unix.Kill(child, unix.SIGKILL) // or its next caught call would wait for ever

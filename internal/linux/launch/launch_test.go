@@ -51,7 +51,7 @@ func TestMain(m *testing.M) {
 func launch(mode string, argv []string) (unix.WaitStatus, error) {
 	switch mode {
 	case modeRun:
-		return Run(argv, os.Environ(), prepareThread, refuseChdir)
+		return Run(argv, os.Environ(), prepareThread, Supervisor{Handle: refuseChdir})
 	case modeService:
 		return runInService(argv)
 	default:
@@ -80,7 +80,7 @@ func refuseChdir(call *seccomp.Call) {
 // runInService does with a Service what Run does. It also requires that to start nothing once it is
 // closed.
 func runInService(argv []string) (unix.WaitStatus, error) {
-	service, err := NewService(refuseChdir)
+	service, err := NewService(Supervisor{Handle: refuseChdir})
 	if err != nil {
 		return 0, err
 	}

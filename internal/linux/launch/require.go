@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // CheckKernel returns the kernel's release, and an error if that is too old for Verbena.
@@ -50,7 +52,7 @@ func CheckPtrace() (scope string, err error) {
 func CheckSeccomp() error {
 	thread := newDedicatedThread()
 	defer thread.close()
-	listener, err := thread.installFilter()
+	listener, err := thread.installFilter(seccomp.Options{})
 	if err != nil {
 		return err
 	}

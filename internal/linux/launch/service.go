@@ -35,14 +35,14 @@ type Process struct {
 	status  chan unix.WaitStatus
 }
 
-// NewService returns a service that passes the caught system calls of its commands to handle. From
+// NewService returns a service that passes the caught system calls of its commands to a supervisor. From
 // then on it reaps every child of this process.
-func NewService(handle func(*seccomp.Call)) (*Service, error) {
+func NewService(supervisor Supervisor) (*Service, error) {
 	if err := becomeSubreaper(); err != nil {
 		return nil, err
 	}
 	thread := newDedicatedThread()
-	listener, err := thread.installFilter()
+	listener, err := thread.installFilter(supervisor.Options)
 	if err != nil {
 		thread.close()
 		return nil, err
@@ -54,7 +54,7 @@ func NewService(handle func(*seccomp.Call)) (*Service, error) {
 		sigchld:  make(chan os.Signal, 1),
 		running:  map[int]*Process{},
 	}
-	go func() { s.served <- listener.Serve(handle) }()
+	go func() { s.served <- listener.Serve(supervisor.Handle) }()
 	signal.Notify(s.sigchld, unix.SIGCHLD)
 	s.reaper.Go(func() {
 		for range s.sigchld {

@@ -39,9 +39,9 @@ func (t dedicatedThread) do(f func() error) error {
 func (t dedicatedThread) close() { close(t) }
 
 // installFilter puts the seccomp filter on the thread. Its errors say what the user can do.
-func (t dedicatedThread) installFilter() (listener *seccomp.Listener, err error) {
+func (t dedicatedThread) installFilter(options seccomp.Options) (listener *seccomp.Listener, err error) {
 	err = t.do(func() (err error) {
-		listener, err = seccomp.Install()
+		listener, err = seccomp.Install(options)
 		return err
 	})
 	switch {

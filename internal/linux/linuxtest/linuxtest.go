@@ -58,7 +58,7 @@ func Start(t *testing.T, k *kernel.Kernel, processes ...Process) (pids []int) {
 	var listener *seccomp.Listener
 	served := make(chan error)
 	err = rawpoll.OnOwnThread(func() (err error) {
-		listener, err = seccomp.Install()
+		listener, err = seccomp.Install(k.FilterOptions())
 		if err != nil {
 			return err
 		}

@@ -1,14 +1,16 @@
 //go:build linux
 
 // Package preload holds the C sources of the library that Verbena preloads into programs, in lib,
-// and of the probe that `verbena doctor` runs, in probe. It finds them built, or builds them.
+// of a second one for sanitized fabrics, in heap, and of the probe that `verbena doctor` runs, in probe.
+// It finds them built, or builds them.
 //
-// The library has three jobs, and these are the files to start with:
+// The library has four jobs, and these are the files to start with:
 //
 //   - It decides which system calls the seccomp filter catches (filter.h, paths.c, readwrite.c),
 //     and keeps signals from failing those (retry.c, sigmask.h).
 //   - It returns the errors of the provider's doorbell (doorbell.c).
 //   - It runs the direct path (owner.h, and docs/direct-path.md).
+//   - It tells the engine of posts and polls, for the sanitizer and for faults (calls.h).
 //
 // Nothing here needs the fabric's Loop.
 package preload
@@ -32,7 +34,7 @@ import (
 // the library leave the names of libc's functions, which it defines again, untouched by the
 // headers and by the optimiser, and link the libraries that had them before glibc 2.34.
 //
-//go:embed lib probe
+//go:embed lib heap probe
 var sources embed.FS
 
 // product is a file that is built from one of those directories.
@@ -42,6 +44,7 @@ type product struct {
 }
 
 func preloaded() product { return product{dir: "lib", pattern: "libverbena-%s-%x.so"} }
+func heap() product      { return product{dir: "heap", pattern: "libverbena-heap-%s-%x.so"} }
 func probe() product     { return product{dir: "probe", pattern: "probe-%s-%x"} }
 
 // fileName returns the name of the built file, which changes whenever its sources do.
@@ -58,14 +61,14 @@ func (p product) fileName(arch string) string {
 // installedDir is where a package has the library, below the parent of the binary's directory.
 const installedDir = "lib/verbena"
 
-// Install builds the library and the probe with a compiler for an architecture, and puts them where
+// Install builds the libraries and the probe with a compiler for an architecture, and puts them where
 // a binary in prefix/bin finds them.
 func Install(prefix, arch, cc string) error {
 	dir := filepath.Join(prefix, installedDir)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	for _, p := range []product{preloaded(), probe()} {
+	for _, p := range []product{preloaded(), heap(), probe()} {
 		if err := p.build(cc, filepath.Join(dir, p.fileName(arch))); err != nil {
 			return err
 		}
@@ -91,6 +94,9 @@ func loads(path string) bool {
 // Library returns the path of the preloaded library: the one that was installed with the
 // binary, or else one in the user's cache, which it builds with cc if need be.
 func Library() (string, error) { return preloaded().find(loads) }
+
+// HeapLibrary is like Library, for the one that tells a sanitized fabric when a heap has shrunk.
+func HeapLibrary() (string, error) { return heap().find(loads) }
 
 // Probe returns the path of the program that tries the machine's libibverbs out for
 // `verbena doctor`. It is installed or built as the library is.

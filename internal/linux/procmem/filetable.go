@@ -75,6 +75,13 @@ func (t Thread) File(fd int) (FileID, error) {
 	return fileID(&st), err
 }
 
+// FileSize returns the size of the file that the thread has open, or 0.
+func (t Thread) FileSize(fd int) int64 {
+	var st unix.Stat_t
+	_ = unix.Stat(t.path("fd/"+strconv.Itoa(fd)), &st)
+	return st.Size
+}
+
 // FDPath returns the path of a descriptor or, for AT_FDCWD, of the working directory.
 func (t Thread) FDPath(fd int) (string, error) {
 	if fd == unix.AT_FDCWD {

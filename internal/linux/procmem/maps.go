@@ -21,9 +21,12 @@ type Mapping struct {
 	Read, Write, Execute bool
 	Shared               bool   // MAP_SHARED, as opposed to MAP_PRIVATE
 	Path                 string // of the mapped file, if there is one
-	Inode                uint64 // of that file
+	Device, Inode        uint64 // of that file
 	Offset               uint64 // of Start in that file
 }
+
+// IsOf reports whether it is a mapping of a file.
+func (m Mapping) IsOf(file FileID) bool { return file == FileID{Device: m.Device, Inode: m.Inode} }
 
 // Mappings lists the thread's mappings, lowest first.
 func (t Thread) Mappings() ([]Mapping, error) {
@@ -51,7 +54,10 @@ func parseMapping(line string) (m Mapping, ok bool) {
 	end, endErr := strconv.ParseUint(last, 16, 64)
 	offset, offsetErr := strconv.ParseUint(fields[2], 16, 64)
 	inode, inodeErr := strconv.ParseUint(fields[4], 10, 64)
-	if errors.Join(startErr, endErr, offsetErr, inodeErr) != nil || start >= end {
+	majorText, minorText, _ := strings.Cut(fields[3], ":")
+	major, majorErr := strconv.ParseUint(majorText, 16, 32)
+	minor, minorErr := strconv.ParseUint(minorText, 16, 32)
+	if errors.Join(startErr, endErr, offsetErr, inodeErr, majorErr, minorErr) != nil || start >= end {
 		return Mapping{}, false
 	}
 	rights := fields[1]
@@ -62,6 +68,7 @@ func parseMapping(line string) (m Mapping, ok bool) {
 		Write:   rights[1] == 'w',
 		Execute: rights[2] == 'x',
 		Shared:  rights[3] == 's',
+		Device:  unix.Mkdev(uint32(major), uint32(minor)),
 		Inode:   inode,
 		Offset:  offset,
 	}

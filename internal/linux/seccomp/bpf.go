@@ -20,6 +20,7 @@ func statement(code uint16, k uint32) program { return program{{Code: code, K: k
 const (
 	offsetNr   = 0
 	offsetArch = 4
+	offsetIP   = 8
 	offsetArgs = 16
 )
 

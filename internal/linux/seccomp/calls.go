@@ -45,6 +45,16 @@ const (
 	GetLimit // resource, struct rlimit: always RLIMIT_LOCKS, as in the next two
 	SetLimit // resource, struct rlimit
 	Prlimit  // pid, resource, new struct rlimit, old struct rlimit
+
+	// These are caught only with Options.WatchMemory.
+	Unmap      // address, length
+	Remap      // address, length, new length, flags, new address
+	MapOver    // address, length: an mmap with MAP_FIXED
+	Advise     // address, length, advice: one that discards pages
+	Detach     // address: an shmdt
+	AttachOver // id, address: an shmat with SHM_REMAP
+	Truncate   // fd, length
+	Allocate   // fd, mode, offset, length: an fallocate that punches a hole
 )
 
 // HasPath reports whether the first two arguments are a directory and a path.
@@ -156,5 +166,6 @@ func signatures() map[uint32]signature {
 		unix.SYS_PRLIMIT64: is(Prlimit),
 	}
 	maps.Copy(all, legacySignatures())
+	maps.Copy(all, memorySignatures())
 	return all
 }

@@ -38,15 +38,27 @@ const (
 	rdmaIoctlType = 0x1b << 8
 )
 
+// Options are a filter's choices.
+type Options struct {
+	// WatchMemory also catches the calls that take pages away from a process.
+	WatchMemory bool
+}
+
 // filterConfig is what a filter depends on.
 type filterConfig struct {
 	FDRanges
-	realAdapter bool // the machine has an adapter of its own, whose files must stay out of reach
+	Options
+	realAdapter bool        // the machine has an adapter of its own, whose files must stay out of reach
+	ownCode     []codeRange // see findOwnCode
 }
 
 // filter returns the filter for this machine.
-func filter(ranges FDRanges) program {
-	return filterConfig{FDRanges: ranges, realAdapter: MachineHasAdapter()}.compile()
+func filter(ranges FDRanges, options Options) program {
+	config := filterConfig{FDRanges: ranges, Options: options, realAdapter: MachineHasAdapter()}
+	if options.WatchMemory {
+		config.ownCode = findOwnCode()
+	}
+	return config.compile()
 }
 
 // compile returns the whole filter: one rule for each system call, and allow for all others.
@@ -63,6 +75,9 @@ func (c filterConfig) compile() program {
 
 // rule returns the action for one system call. It never falls through.
 func (c filterConfig) rule(s signature) program {
+	if s.op.TakesPages() {
+		return c.memoryRule(s)
+	}
 	switch s.op {
 	case Fstat, Dup:
 		return slices.Concat(obeyMarker(), s.notifyIn(c.all()))

@@ -39,10 +39,10 @@ type Listener struct {
 // Install puts the filter on the calling thread, and so on every process that
 // the thread starts. The goroutine must stay locked to the thread until it
 // ends, and make no call that is caught.
-func Install() (*Listener, error) {
+func Install(options Options) (*Listener, error) {
 	ranges := ChooseFDRanges()
 	losesReplies := mayLoseReplies(kernelRelease())
-	code := filter(ranges)
+	code := filter(ranges, options)
 	fd, err := setFilter(code)
 	// Without CAP_SYS_ADMIN, a thread must first give up gaining privileges by exec.
 	if errors.Is(err, unix.EACCES) && unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == nil {

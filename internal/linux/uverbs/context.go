@@ -39,7 +39,9 @@ func (r *request) getContext(*abi.NoArgs) (resp abi.GetContextResp, err error) {
 		return resp, err
 	}
 	ctx.Verbs = true
+	ctx.Locked = f.opener.locked
 	f.ctx = ctx
+	r.sanitizeContext()
 	f.async = async
 	f.channels = map[procmem.FileID]*eventFile{}
 	f.pds = newHandleTable[device.PD](device.KindPD, f)

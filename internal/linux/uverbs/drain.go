@@ -3,6 +3,7 @@
 package uverbs
 
 import (
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
@@ -23,7 +24,7 @@ func (f *File) drain() {
 		}
 	}
 	for _, q := range f.rung {
-		q.direct.Doorbell()
+		q.doorbell()
 	}
 	f.server.net.Settle()
 	for _, q := range f.rung {
@@ -31,6 +32,16 @@ func (f *File) drain() {
 		q.direct.Grant()
 	}
 	f.server.Direct.ForgetRevocations()
+}
+
+// doorbell passes a doorbell on. That of a sanitized QP comes this way only from a program without the
+// preloaded library.
+func (q *qp) doorbell() {
+	if hw := q.HW(); hw.IsSanitized() {
+		_, _ = hw.Admit(hca.AdmitAll) // the post has returned, and an overflow is reported
+	} else {
+		q.direct.Doorbell()
+	}
 }
 
 // PostponeAnswer decides whether the answer to an ioctl that has just been served must wait. It must if

@@ -9,6 +9,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
+	"github.com/verbena-ib/verbena/internal/sanitizer"
 )
 
 // File is an open uverbs device, like Linux's struct ib_uverbs_file. To the program it is a
@@ -39,7 +40,13 @@ type File struct {
 	qps  handleTable[qp]
 
 	rung []*qp // the QPs of the current drain; kept here so that it need not allocate
+
+	// These are for the sanitizer.
+	libraryFD     int             // the number under which the preloaded library has the file, or noLibrary
+	contextOpened sanitizer.Stack // may be nil
 }
+
+const noLibrary = -1
 
 // Number returns the device's major and minor number.
 func (f *File) Number() abi.DeviceNumber { return abi.UverbsNumber(f.device.Index) }

@@ -44,8 +44,8 @@ type request struct {
 // older way of doing the same thing.
 const errFallBack = unix.EPROTONOSUPPORT
 
-// Ioctl serves an ioctl on the device: libibverbs' RDMA_VERBS_IOCTL, or the one by which the
-// preloaded library attaches to the direct path. It logs the cause of a refusal.
+// Ioctl serves an ioctl on the device: libibverbs' RDMA_VERBS_IOCTL, or one of the preloaded
+// library's two. It logs the cause of a refusal.
 func (f *File) Ioctl(call *seccomp.Call) error {
 	r := &request{File: f, caller: call, thread: call.Thread, memory: call.Thread}
 	arg := call.Args[2].Addr()
@@ -57,10 +57,15 @@ func (f *File) Ioctl(call *seccomp.Call) error {
 			r.cqLocked = call.Args[4] != 0
 		}
 		f.drain() // what was posted before the command must run before it
+		if f.opener.sanitized != nil {
+			defer r.beginCommand()()
+		}
 		err = call.Thread.Explain(r.run(arg))
 		r.sendNotice()
 	case direct.AttachRequest:
 		err = r.attach(call, arg)
+	case direct.CallRequest:
+		err = r.serveCall(arg, call.Args[0].Int())
 	default:
 		return unix.ENOTTY
 	}
@@ -221,5 +226,6 @@ func (r *request) output(id abi.AttrID, b []byte) error {
 	a := r.attr(id)
 	padded := make([]byte, a.Len)
 	copy(padded, b)
+	r.noteAnswer(ib.Addr(a.Data), len(padded))
 	return badPointer(r.memory.Write(padded, ib.Addr(a.Data)))
 }

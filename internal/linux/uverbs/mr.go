@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
+	"github.com/verbena-ib/verbena/internal/linux/memcheck"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
 
@@ -22,7 +23,8 @@ const (
 	accessOnDemand = 1 << 6
 	accessHugeTLB  = 1 << 7
 	accessFlush    = 1<<8 | 1<<9 // global and persistent
-	accessOptional = 0x3ff << 20 // flags that a driver may ignore, such as relaxed ordering
+	accessOptional = 0x3ff << 20 // flags that a driver may ignore
+	accessRelaxed  = 1 << 20     // the first of those
 )
 
 // accessWritable is the flags that let the adapter write to a region, as in Linux's
@@ -35,11 +37,15 @@ type mr struct {
 	*device.MR
 	// foreign is the process that registered it, if that is not the one that opened the device.
 	foreign *procmem.Process
+	watched *memcheck.Region // nil unless it is sanitized
 }
 
 func (m *mr) release() {
 	if m.foreign != nil {
 		m.foreign.Close()
+	}
+	if m.watched != nil {
+		m.watched.Close()
 	}
 }
 
@@ -101,18 +107,22 @@ func (r *request) regMR(in *abi.RegMR) (resp abi.RegMRResp, err error) {
 	}
 	region := hca.Region{
 		Space: process, Addr: in.Start, IOVA: in.IOVA, Len: in.Length,
-		Access: ib.Access(in.Access &^ (accessOnDemand | accessHugeTLB | accessOptional)),
+		Access:   ib.Access(in.Access &^ (accessOnDemand | accessHugeTLB | accessOptional)),
+		OnDemand: in.Access&accessOnDemand != 0,
+		Relaxed:  in.Access&accessRelaxed != 0,
 	}
-	onDemand := in.Access&accessOnDemand != 0
-	if onDemand {
+	if region.OnDemand {
 		region.Space = (*procmem.Strict)(process)
+	}
+	if m.foreign == nil {
+		m.watched = r.watchRegion(&region)
 	}
 	m.MR, err = r.ctx.NewMR(pd, region)
 	if err != nil {
 		m.release()
 		return resp, err
 	}
-	if m.foreign == nil && !onDemand {
+	if m.foreign == nil && !region.OnDemand {
 		r.direct.Publish(m.HW()) // the direct path may use it
 	}
 	return abi.RegMRResp{Handle: r.mrs.add(m), LKey: m.HW().Key(), RKey: m.HW().Key()}, nil

@@ -3,6 +3,7 @@
 package uverbs
 
 import (
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
@@ -13,6 +14,8 @@ type opener struct {
 	*procmem.Process
 	files           int
 	releaseLifeline func()
+	locked          *device.LockedMemory // nil if it has no limit
+	sanitized       *sanitizedProcess    // nil unless the fabric is
 }
 
 // addOpener returns a thread's address space, and counts one more open file in it.
@@ -28,7 +31,10 @@ func (s *Server) addOpener(t procmem.Thread) (*opener, error) {
 			process.Close()
 			return nil, err
 		}
-		o = &opener{Process: process, releaseLifeline: release}
+		o = &opener{
+			Process: process, releaseLifeline: release,
+			locked: device.NewLockedMemory(s.Memlock), sanitized: s.newSanitizedProcess(process),
+		}
 		s.openers[o.PID] = o
 	}
 	o.files++

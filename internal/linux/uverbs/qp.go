@@ -95,8 +95,9 @@ func (r *request) createQP(in *abi.CreateQP) (out createQPResponse, err error) {
 	}
 	q.direct = r.direct.AddQP(direct.Handle(out.core.Handle), hw, r.noticeAt != 0)
 	r.notice = q.direct.CreatedNotice(in.Cookie)
-	net := r.server.net
-	hw.Continue = func() { q.nextSlice(&net.Loop) }
+	if net := r.server.net; !hw.IsSanitized() {
+		hw.Continue = func() { q.nextSlice(&net.Loop) }
+	}
 	return out, nil
 }
 

@@ -22,12 +22,14 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/linux/closewatch"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/lifeline"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
+	"github.com/verbena-ib/verbena/internal/linux/symbols"
 )
 
 // Server holds the open uverbs devices of one fabric.
@@ -37,6 +39,11 @@ type Server struct {
 	// Lifelines has the kernel kill the processes that have devices open if Verbena dies.
 	Lifelines lifeline.Set
 
+	// These may be set until the first device is opened.
+	Sanitizer *hca.Sanitizer
+	Memlock   *device.MemoryLimit
+	Warn      func(message string)
+
 	net            *fabric.Network
 	commands       commandTable
 	files          map[procmem.FileID]*File
@@ -45,6 +52,9 @@ type Server struct {
 	closeWatcher   *closewatch.Watcher
 	channelWatcher channelWatcher
 	doorbells      *doorbellWatcher // nil until the first file is opened
+
+	symbols         symbols.Table
+	warnedOfLibrary bool
 }
 
 // NewServer returns a server with no open files. The watcher tells it when a program has closed
@@ -124,7 +134,7 @@ func (s *Server) newFile(t procmem.Thread, device *device.Device) (*File, error)
 	s.opened++
 	f := &File{
 		server: s, device: device, serial: s.opened,
-		opener: opener, process: opener.Process, arena: arena,
+		opener: opener, process: opener.Process, arena: arena, libraryFD: noLibrary,
 	}
 	f.id, err = procmem.IDOf(arena.File())
 	err = errors.Join(err, seccomp.Mark(arena.File(), seccomp.KindUverbs))
@@ -137,6 +147,10 @@ func (s *Server) newFile(t procmem.Thread, device *device.Device) (*File, error)
 		return nil, fmt.Errorf("open %v: %w", device, err)
 	}
 	f.direct.OpenChannel = f.openChannel
+	f.updateFaults()
+	if s.Sanitizer != nil {
+		f.direct.SetSanitized()
+	}
 	s.files[f.id] = f
 	return f, nil
 }

@@ -3,7 +3,8 @@
  * The library decodes no command. It passes the engine a struct vb_notice with each, which the
  * engine fills in if the command concerns it. A new CQ's or QP's notice has the address of the
  * provider's object, which is how the library finds what to wrap, however libibverbs was loaded. */
-#include "cq.h"
+#include "calls.h"
+#include "operations.h"
 
 /* read_own reads the program's memory, at an address that need not be valid. */
 static bool read_own(void *to, const void *from, size_t size)
@@ -71,24 +72,24 @@ static void qp_emptied(struct vb_device *device, const struct vb_notice *notice)
 
 enum cq_lock { CQ_UNLOCKED, CQ_LOCKED };
 
-static vb_result send_command(const struct vb_device *device, void *command, struct vb_notice *notice,
+static vb_result send_command(const struct vb_device *device, void *command, struct vb_envelope *envelope,
 			      enum cq_lock lock)
 {
 	vb_result result;
-	notice->kind = VB_NOTICE_NONE;
+	envelope->notice.kind = VB_NOTICE_NONE;
 	do
-		result = SYSCALL(ioctl, device->fd, VB_VERBS_IOCTL, command, notice, lock, VB_CATCH);
+		result = SYSCALL(ioctl, device->fd, VB_VERBS_IOCTL, command, envelope, lock, VB_CATCH);
 	while (result == -EINTR);
 	return result;
 }
 
 /* resize_cq makes the command again, with the CQ locked. */
-static vb_result resize_cq(struct vb_device *device, void *command, struct vb_notice *notice)
+static vb_result resize_cq(struct vb_device *device, void *command, struct vb_envelope *envelope)
 {
-	struct vb_cq *cq = moved_cq(device, notice->cqs[0]);
+	struct vb_cq *cq = moved_cq(device, envelope->notice.cqs[0]);
 	if (cq)
 		vb_begin_resize(cq);
-	vb_result result = send_command(device, command, notice, CQ_LOCKED);
+	vb_result result = send_command(device, command, envelope, CQ_LOCKED);
 	if (cq)
 		vb_end_resize(cq);
 	return result;
@@ -96,19 +97,24 @@ static vb_result resize_cq(struct vb_device *device, void *command, struct vb_no
 
 vb_result vb_command(struct vb_device *device, void *command)
 {
-	struct vb_notice notice = {0};
-	vb_result result = send_command(device, command, &notice, CQ_UNLOCKED);
-	switch (notice.kind) {
+	struct vb_envelope envelope = {0};
+	if (vb_is_sanitized(device))
+		vb_describe_caller(&envelope.call);
+	vb_result result = send_command(device, command, &envelope, CQ_UNLOCKED);
+	if (vb_is_sanitized(device))
+		vb_define_written(device);
+	const struct vb_notice *notice = &envelope.notice;
+	switch (notice->kind) {
 	case VB_NOTICE_CQ_CREATED:
-		cq_created(device, &notice);
+		cq_created(device, notice);
 		break;
 	case VB_NOTICE_CQ_MUST_BE_LOCKED:
-		return resize_cq(device, command, &notice);
+		return resize_cq(device, command, &envelope);
 	case VB_NOTICE_QP_CREATED:
-		qp_created(device, &notice);
+		qp_created(device, notice);
 		break;
 	case VB_NOTICE_QP_EMPTIED:
-		qp_emptied(device, &notice);
+		qp_emptied(device, notice);
 		break;
 	case VB_NOTICE_KEY_WITHDRAWN: /* "Payloads" */
 		vb_deliver_payloads(device);

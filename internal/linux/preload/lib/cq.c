@@ -77,12 +77,6 @@ static void consume(struct vb_cq *cq, vb_index count)
 	cq->delivered -= count < cq->delivered ? count : cq->delivered;
 }
 
-/* is_inherited reports whether this process is a forked child of the one that has the device's buffers. */
-static bool is_inherited(const struct vb_device *device)
-{
-	return device->process && !vb_thread(device);
-}
-
 /* deliver copies an entry's payload into its receive buffer. If the program cannot write there, the
  * engine tries as an adapter would, and failing that puts the QP, unless it is 0, in the error state. */
 static bool deliver(const struct vb_cq *cq, const struct vb_cqe *cqe, vb_qpn qp)
@@ -92,7 +86,7 @@ static bool deliver(const struct vb_cq *cq, const struct vb_cqe *cqe, vb_qpn qp)
 	size_t room = ((size_t)1 << cq->ring.shift) - offsetof(struct vb_cqe, payload);
 	if (length == 0 || length > room || cqe->wc.status == REMOVED || !ring_exists(cq))
 		return true;
-	if (!is_inherited(cq->device) && vb_guarded_copy((void *)buffer, cqe->payload, length))
+	if (!vb_is_forked(cq->device) && vb_guarded_copy((void *)buffer, cqe->payload, length))
 		return true;
 	struct vb_attachment a = {
 		.op = VB_ATTACH_DELIVER,
@@ -168,7 +162,7 @@ static void lock_and_deliver(struct vb_cq *cq)
 
 void vb_deliver_payloads(struct vb_device *device)
 {
-	if (is_inherited(device))
+	if (vb_is_forked(device))
 		return;
 	for (unsigned i = 0; i < VB_MAX_CQS / VB_CQS_IN_BLOCK; i++) {
 		struct vb_cq *block = device->cqs[i];

@@ -5,8 +5,6 @@
 #include "device.h"
 #include "ibverbs.h"
 
-typedef _Atomic bool vb_spinlock;
-
 /* What this process keeps about a CQ. Its place is reused, and never freed while the device is open. */
 struct vb_cq {
 	struct vb_ibv_cq *_Atomic verbs; /* the provider's object */
@@ -23,21 +21,6 @@ struct vb_cq {
 	vb_spinlock polling;
 	struct vb_wc current;
 };
-
-/* vb_lock gives its core away if it has to wait for long, since the holder may need that core. */
-static inline void vb_lock(vb_spinlock *lock)
-{
-	enum { SPINS_BEFORE_YIELD = 200 };
-	while (atomic_exchange_explicit(lock, true, memory_order_acquire))
-		for (unsigned spins = 0; atomic_load_explicit(lock, memory_order_relaxed); spins++)
-			if (spins >= SPINS_BEFORE_YIELD)
-				SYSCALL(sched_yield, 0);
-}
-
-static inline void vb_unlock(vb_spinlock *lock)
-{
-	atomic_store_explicit(lock, false, memory_order_release);
-}
 
 /* vb_cq_of returns the record of a CQ by its handle, if there is a block for it. */
 static inline struct vb_cq *vb_cq_of(const struct vb_device *device, vb_handle handle)
@@ -76,13 +59,3 @@ void vb_end_resize(struct vb_cq *cq);
 
 /* vb_probe_receives goes before a list of receives is posted to a device, which may be NULL. */
 void vb_probe_receives(struct vb_device *device, const struct vb_ibv_recv_wr *list);
-
-/* operations.c */
-
-/* vb_wrap_context replaces the operations of a context, and reports whether they are now the library's. */
-bool vb_wrap_context(struct vb_ibv_context *context);
-
-/* vb_wrap_extended_cq and vb_wrap_extended_qp replace those of an extended CQ or QP. They leave a plain
- * one as it is. */
-void vb_wrap_extended_cq(struct vb_ibv_cq *verbs);
-void vb_wrap_extended_qp(struct vb_ibv_qp *verbs);

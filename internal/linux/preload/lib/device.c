@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
+#include "calls.h"
 #include "libc.h"
 #include "table.h"
 
@@ -167,8 +168,7 @@ struct vb_peer *vb_peer(struct vb_device *device, struct vb_qp_local *local, vb_
 	return peer;
 }
 
-/* find_local allocates a block of them at a time, and returns NULL if it cannot. */
-static struct vb_qp_local *find_local(struct vb_device *device, unsigned number)
+struct vb_qp_local *vb_find_local(struct vb_device *device, unsigned number)
 {
 	struct vb_qp_local *_Atomic *place = &device->locals[number / VB_LOCALS_IN_BLOCK];
 	if (!*place) {
@@ -186,9 +186,14 @@ bool vb_find_qp(struct vb_device *device, unsigned number, struct vb_qp *qp)
 	*qp = (struct vb_qp){.slot_number = number, .slot = vb_slot(&device->arena, number)};
 	if (device->process) {
 		qp->journal = vb_journal(&device->arena, number);
-		qp->local = find_local(device, number);
+		qp->local = vb_find_local(device, number);
 	}
 	return qp->slot != NULL;
+}
+
+bool vb_is_forked(const struct vb_device *device)
+{
+	return device->opener != self->pid;
 }
 
 pid_t vb_thread(const struct vb_device *device)
@@ -258,8 +263,13 @@ void vb_opened(int fd)
 		return;
 	device->fd = fd;
 	device->arena.fd = fd;
-	if (!attach_own(device) || !vb_set_device(fd, device))
+	device->opener = self->pid;
+	if (!attach_own(device) || !vb_set_device(fd, device)) {
 		free_device(device);
-	else if (device->process)
+		return;
+	}
+	if (device->process)
 		self->devices++;
+	if (vb_is_sanitized(device))
+		vb_start_sanitizing(device);
 }

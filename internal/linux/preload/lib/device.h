@@ -5,6 +5,7 @@
 
 #include "arena.h"
 #include "libc.h"
+#include "lock.h"
 #include "shared.h"
 
 /* The device at the other end of some QPs. */
@@ -22,6 +23,7 @@ struct vb_qp_local {
 	struct vb_peer *peer;    /* only the journal's owner may use this */
 	_Atomic uint8_t backoff; /* doorbells to go before waiting for a grant again */
 	_Atomic uint8_t posts_without_grant; /* in a row */
+	vb_spinlock posting;                 /* held during each post to a sanitized QP */
 };
 
 #define VB_LOCALS_IN_BLOCK 64
@@ -29,7 +31,8 @@ struct vb_qp_local {
 
 struct vb_device {
 	int fd;
-	pid_t process;                  /* that may use the direct path, or 0 */
+	pid_t opener;
+	pid_t process;                  /* that may use the direct path: the opener, or 0 */
 	const struct vb_tables *tables; /* only their header; vb_slot maps the slots */
 	struct vb_arena arena;
 	struct vb_peer *peers;
@@ -63,6 +66,12 @@ bool vb_owns_memory(void);
 /* vb_thread returns the caller's thread id, or 0 if its process may not use the
  * device's direct path. */
 pid_t vb_thread(const struct vb_device *device);
+
+/* vb_is_forked reports whether this process is a forked child of the one that has opened the device. */
+bool vb_is_forked(const struct vb_device *device);
+
+/* vb_find_local returns what the process keeps about the QP in a slot, or NULL if there is no memory. */
+struct vb_qp_local *vb_find_local(struct vb_device *device, unsigned number);
 
 /* vb_find_qp finds the parts of the QP in a slot. It fails if the slot cannot be mapped. */
 bool vb_find_qp(struct vb_device *device, unsigned number, struct vb_qp *qp);

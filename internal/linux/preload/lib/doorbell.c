@@ -1,7 +1,7 @@
 /* The provider's doorbell, which is a write to the device. */
 #include <string.h>
 
-#include "device.h"
+#include "calls.h"
 #include "idle.h"
 #include "libc.h"
 #include "table.h"
@@ -92,6 +92,11 @@ bool vb_ring_doorbell(int fd, const void *data, size_t size, vb_result *result)
 
 	vb_made_progress();
 	int error = doorbell_error(device, &qp, handle);
+	if (!error && vb_is_sanitized(device)) {
+		error = vb_admit(device, handle);
+		*result = error ? -error : (vb_result)size;
+		return true;
+	}
 	enum vb_outcome outcome = error ? VB_DECLINED : vb_drain(device, &qp);
 	if (outcome == VB_DRAINED) {
 		atomic_store_explicit(&qp.local->posts_without_grant, 0, memory_order_relaxed);

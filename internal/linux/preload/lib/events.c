@@ -1,5 +1,5 @@
 /* Arming CQs without the engine, and waiting for their events. */
-#include "device.h"
+#include "calls.h"
 #include "libc.h"
 
 /* How long a thread polls for an event before it sleeps. */
@@ -31,6 +31,7 @@ static bool poll_briefly(int fd)
 
 void vb_await_event(int fd)
 {
+	vb_about_to_sleep();
 	if (!thread.armed)
 		return;
 	thread.armed = false;

@@ -24,6 +24,14 @@ struct vb_ibv_recv_wr {
 	int num_sge;
 };
 
+/* struct ibv_send_wr */
+struct vb_ibv_send_wr {
+	vb_wr_id wr_id;
+	struct vb_ibv_send_wr *next;
+};
+
+typedef int (*vb_post_send)(struct vb_ibv_qp *, struct vb_ibv_send_wr *, struct vb_ibv_send_wr **);
+
 /* struct ibv_context. A struct ibv_wc has the layout of a struct vb_wc. */
 struct vb_ibv_context {
 	void *device;
@@ -32,7 +40,8 @@ struct vb_ibv_context {
 	int (*req_notify_cq)(struct vb_ibv_cq *, int);
 	vb_operation before_post_srq_recv[7];
 	int (*post_srq_recv)(struct vb_ibv_srq *, struct vb_ibv_recv_wr *, struct vb_ibv_recv_wr **);
-	vb_operation before_post_recv[5];
+	vb_operation before_post_send[4];
+	vb_post_send post_send;
 	int (*post_recv)(struct vb_ibv_qp *, struct vb_ibv_recv_wr *, struct vb_ibv_recv_wr **);
 	vb_operation after_post_recv[5];
 	int cmd_fd;
@@ -41,6 +50,8 @@ struct vb_ibv_context {
 /* struct ibv_srq */
 struct vb_ibv_srq {
 	struct vb_ibv_context *context;
+	void *srq_context, *pd;
+	vb_handle handle;
 };
 
 /* The operations of a struct ibv_cq_ex. */
@@ -82,6 +93,13 @@ struct vb_ibv_data_buf {
 	size_t length;
 };
 
+/* The operations of a struct ibv_qp_ex that begin and end a batch of requests. */
+struct vb_ibv_batch_operations {
+	void (*wr_start)(struct vb_ibv_qp *);
+	int (*wr_complete)(struct vb_ibv_qp *);
+	void (*wr_abort)(struct vb_ibv_qp *);
+};
+
 /* struct ibv_qp_ex, which starts as a struct ibv_qp, and is allocated likewise. */
 struct vb_ibv_qp {
 	struct {
@@ -98,4 +116,6 @@ struct vb_ibv_qp {
 	vb_operation before_inline_data[13];
 	void (*wr_set_inline_data)(struct vb_ibv_qp *, void *, size_t);
 	void (*wr_set_inline_data_list)(struct vb_ibv_qp *, size_t, const struct vb_ibv_data_buf *);
+	vb_operation before_batch[2];
+	struct vb_ibv_batch_operations batch;
 };

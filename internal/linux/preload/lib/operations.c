@@ -1,24 +1,34 @@
-/* The operations that take the place of the provider's, in a context and in its extended CQs and QPs. */
-#include <string.h>
+/* See operations.h. This file wraps a context, and polls. */
+#include "operations.h"
 
-#include "cq.h"
+#include "calls.h"
 #include "idle.h"
 #include "table.h"
 
-/* The provider's own operations, as the first context had them. */
-static struct vb_ibv_context provider;
+struct vb_ibv_context vb_provider;
 
-/* find_cq returns the record of a CQ, or NULL. */
-static struct vb_cq *find_cq(const struct vb_ibv_cq *verbs)
+static struct vb_device *device_of(const struct vb_ibv_cq *verbs)
 {
-	struct vb_device *device = vb_device(verbs->context->cmd_fd);
+	return vb_device(verbs->context->cmd_fd);
+}
+
+/* find_in returns the record of a CQ in its device, which may be NULL, or else NULL. */
+static struct vb_cq *find_in(const struct vb_device *device, const struct vb_ibv_cq *verbs)
+{
 	struct vb_cq *cq = device ? vb_cq_of(device, verbs->handle) : NULL;
 	return cq && cq->verbs == verbs ? cq : NULL;
 }
 
-/* note_poll passes on the result of a poll, which may give the core away if that has found nothing. */
-static int note_poll(const struct vb_ibv_cq *verbs, int found)
+static struct vb_cq *find_cq(const struct vb_ibv_cq *verbs)
 {
+	return find_in(device_of(verbs), verbs);
+}
+
+/* note_poll passes on the result of a poll, which may give the core away if that has found nothing. */
+static int note_poll(const struct vb_device *device, const struct vb_ibv_cq *verbs, int found)
+{
+	if (vb_is_sanitized(device))
+		vb_polled(device, verbs, found);
 	if (found > 0)
 		vb_made_progress();
 	else
@@ -30,10 +40,14 @@ static int note_poll(const struct vb_ibv_cq *verbs, int found)
 
 static int poll_cq(struct vb_ibv_cq *verbs, int count, struct vb_wc *out)
 {
-	struct vb_cq *cq = find_cq(verbs);
+	const struct vb_device *device = device_of(verbs);
+	int error = vb_injected_error(device, VB_CALL_POLL_CQ);
+	if (error)
+		return -error;
+	struct vb_cq *cq = find_in(device, verbs);
 	if (cq && vb_is_moved(cq))
-		return note_poll(verbs, vb_take_completions(cq, count, out));
-	return note_poll(verbs, provider.poll_cq(verbs, count, out));
+		return note_poll(device, verbs, vb_take_completions(cq, count, out));
+	return note_poll(device, verbs, vb_provider.poll_cq(verbs, count, out));
 }
 
 static int req_notify_cq(struct vb_ibv_cq *verbs, int solicited_only)
@@ -42,19 +56,7 @@ static int req_notify_cq(struct vb_ibv_cq *verbs, int solicited_only)
 	struct vb_cq *cq = find_cq(verbs);
 	if (cq && vb_arm(cq->device, cq->state, verbs->handle, solicited_only))
 		return 0;
-	return provider.req_notify_cq(verbs, solicited_only);
-}
-
-static int post_recv(struct vb_ibv_qp *qp, struct vb_ibv_recv_wr *list, struct vb_ibv_recv_wr **bad)
-{
-	vb_probe_receives(vb_device(qp->qp_base.context->cmd_fd), list);
-	return provider.post_recv(qp, list, bad);
-}
-
-static int post_srq_recv(struct vb_ibv_srq *srq, struct vb_ibv_recv_wr *list, struct vb_ibv_recv_wr **bad)
-{
-	vb_probe_receives(vb_device(srq->context->cmd_fd), list);
-	return provider.post_srq_recv(srq, list, bad);
+	return vb_provider.req_notify_cq(verbs, solicited_only);
 }
 
 /* object_of returns the base of the shared object that has some code, or NULL. */
@@ -72,33 +74,39 @@ static void keep_loaded(vb_operation code)
 		dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
+static bool has_providers_operations(const struct vb_ibv_context *context)
+{
+	return context->poll_cq == vb_provider.poll_cq && context->req_notify_cq == vb_provider.req_notify_cq &&
+	       context->post_send == vb_provider.post_send && context->post_recv == vb_provider.post_recv &&
+	       context->post_srq_recv == vb_provider.post_srq_recv;
+}
+
 bool vb_wrap_context(struct vb_ibv_context *context)
 {
 	static vb_spinlock lock;
 	vb_lock(&lock);
-	if (!provider.poll_cq) {
+	if (!vb_provider.poll_cq) {
 		keep_loaded((vb_operation)context->poll_cq);
-		provider = *context;
+		vb_provider = *context;
 	}
 	/* A second copy of libibverbs, or a tool that has wrapped the context itself, is left alone. */
-	if (context->poll_cq == provider.poll_cq && context->req_notify_cq == provider.req_notify_cq &&
-	    context->post_recv == provider.post_recv && context->post_srq_recv == provider.post_srq_recv) {
+	if (has_providers_operations(context)) {
 		context->poll_cq = poll_cq;
 		context->req_notify_cq = req_notify_cq;
-		context->post_recv = post_recv;
-		context->post_srq_recv = post_srq_recv;
+		context->post_send = vb_post_send_list;
+		context->post_recv = vb_post_recv_list;
+		context->post_srq_recv = vb_post_srq_recv_list;
 	}
 	bool wrapped = context->poll_cq == poll_cq;
 	vb_unlock(&lock);
 	return wrapped;
 }
 
-/* is_providers reports whether a member holds a function of the provider's. */
-static bool is_providers(vb_operation member, vb_operation _Atomic *known)
+bool vb_is_providers(vb_operation member, vb_operation _Atomic *known)
 {
 	if (!member)
 		return false;
-	if (member != *known && object_of(member) == object_of((vb_operation)provider.poll_cq))
+	if (member != *known && object_of(member) == object_of((vb_operation)vb_provider.poll_cq))
 		*known = member;
 	return member == *known;
 }
@@ -124,17 +132,24 @@ static int start_poll(struct vb_ibv_cq *verbs, void *attributes __attribute__((u
 	struct vb_cq *cq = find_cq(verbs);
 	if (!cq) /* its device has been closed */
 		return EBADF;
+	int error = vb_injected_error(cq->device, VB_CALL_POLL_CQ);
+	if (error)
+		return error;
 	vb_lock(&cq->polling);
-	int error = advance(cq);
+	error = advance(cq);
 	if (error)
 		vb_unlock(&cq->polling);
-	note_poll(verbs, !error);
+	note_poll(cq->device, verbs, !error);
 	return error;
 }
 
 static int next_poll(struct vb_ibv_cq *verbs)
 {
-	return advance(find_cq(verbs));
+	struct vb_cq *cq = find_cq(verbs);
+	int error = advance(cq);
+	if (!error && vb_is_sanitized(cq->device))
+		vb_define_written(cq->device);
+	return error;
 }
 
 static void end_poll(struct vb_ibv_cq *verbs)
@@ -168,7 +183,7 @@ void vb_wrap_extended_cq(struct vb_ibv_cq *verbs)
 {
 	static vb_operation _Atomic known;
 	struct vb_ibv_cq_operations *ex = &verbs->ex;
-	if (ex->start_poll == start_poll || !is_providers((vb_operation)ex->start_poll, &known))
+	if (ex->start_poll == start_poll || !vb_is_providers((vb_operation)ex->start_poll, &known))
 		return;
 	WRAP(next_poll);
 	WRAP(end_poll);
@@ -184,28 +199,4 @@ void vb_wrap_extended_cq(struct vb_ibv_cq *verbs)
 	WRAP(read_dlid_path_bits);
 	atomic_thread_fence(memory_order_release); /* another thread may be polling */
 	ex->start_poll = start_poll;
-}
-
-/* The extended QP. rdma-core 44's provider posts a list of inline data with a length of 0. */
-
-static void wr_set_inline_data_list(struct vb_ibv_qp *verbs, size_t count, const struct vb_ibv_data_buf *list)
-{
-	unsigned char joined[VB_MAX_INLINE];
-	size_t length = 0;
-	for (size_t i = 0; i < count; i++) {
-		if (list[i].length > sizeof joined - length) {
-			length = sizeof joined + 1; /* which the provider refuses unread */
-			break;
-		}
-		memcpy(joined + length, list[i].addr, list[i].length);
-		length += list[i].length;
-	}
-	verbs->wr_set_inline_data(verbs, joined, length);
-}
-
-void vb_wrap_extended_qp(struct vb_ibv_qp *verbs)
-{
-	static vb_operation _Atomic known;
-	if (is_providers((vb_operation)verbs->wr_set_inline_data_list, &known))
-		verbs->wr_set_inline_data_list = wr_set_inline_data_list;
 }

@@ -3,6 +3,7 @@
  * there holds the three together. */
 #pragma once
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -10,7 +11,7 @@
 
 #include "filter.h"
 
-#define VB_VERSION 5
+#define VB_VERSION 6
 
 /* The adapter's limits */
 #define VB_MAX_QPS (1 << 14)
@@ -236,10 +237,13 @@ struct vb_key {
 	uint64_t padding[3];
 };
 
+enum vb_checks { VB_FAULTS_SET = 1, VB_SANITIZED = 2 };
+
 struct vb_tables {
 	_Atomic int32_t error;
 	_Atomic uint32_t open;
-	uint32_t unused[62];
+	_Atomic enum vb_checks checks;
+	uint32_t unused[61];
 	struct vb_slot slots[VB_MAX_QPS];
 };
 
@@ -344,4 +348,50 @@ struct vb_notice {
 	vb_qpn qpn;
 	vb_handle cqs[VB_NOTICE_CQS];
 	vb_addr object;
+};
+
+/* Calls of the data path, which are another ioctl on the device */
+
+#define VB_CALL (0xc0001bf1 | sizeof(struct vb_call) << 16)
+#define VB_MAX_FRAMES 32
+#define VB_MAX_RANGES 64
+#define VB_UNMAPPED_SIGNAL SIGURG
+
+enum vb_call_op {
+	VB_CALL_START,
+	VB_CALL_POST_SEND,
+	VB_CALL_POST_RECV,
+	VB_CALL_POST_SRQ_RECV,
+	VB_CALL_POLL_CQ,
+	VB_CALL_ADMIT_SOME,
+	VB_CALL_ADMIT_ALL_OR_NONE,
+	VB_CALL_WAIT,
+	VB_CALL_UNMAPPED,
+	VB_CALL_WRITTEN,
+};
+
+struct vb_call {
+	enum vb_call_op op;
+	vb_handle handle;
+	int32_t count;
+	uint32_t depth;
+	vb_addr data;
+	vb_addr frames[VB_MAX_FRAMES];
+};
+
+struct vb_tools {
+	vb_addr shadow_offset;
+	uint32_t shadow_scale;
+	bool valgrind, handles_signal;
+	uint16_t unused;
+};
+
+struct vb_range {
+	vb_addr start, end;
+};
+
+/* What goes with each of libibverbs' commands. */
+struct vb_envelope {
+	struct vb_notice notice;
+	struct vb_call call; /* only its stack, and only for a sanitized device */
 };

@@ -143,7 +143,7 @@ func Start(t *testing.T, handle func(*seccomp.Call)) *Process {
 
 // startUnderFilter leaves the calling thread under the filter for good.
 func (p *Process) startUnderFilter(files []uintptr, handle func(*seccomp.Call)) error {
-	listener, err := seccomp.Install()
+	listener, err := seccomp.Install(seccomp.Options{})
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,165 @@
+package hca
+
+// This file and the other sanitize*.go are the adapters of a sanitized fabric. They behave as the least
+// forgiving that the specification allows, and report the mistakes that they can prove. This one decides
+// when posted requests start. docs/sanitizer.md describes it all for users.
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/loop"
+	"github.com/verbena-ib/verbena/internal/sanitizer"
+)
+
+// Sanitizer is what the adapters of a sanitized fabric share.
+type Sanitizer struct {
+	Log *sanitizer.Log
+
+	net       *fabric.Network
+	random    *rand.Rand
+	calls     uint64 // see call.serial
+	destroyed destroyedObjects
+	checksums checksummer
+}
+
+// NewSanitizer returns a sanitizer whose choices follow from a seed.
+func NewSanitizer(net *fabric.Network, log *sanitizer.Log, seed uint64) *Sanitizer {
+	const stream = 0x5a17 // keeps these numbers apart from those of impaired links
+	return &Sanitizer{Log: log, net: net, random: rand.New(rand.NewPCG(seed, stream)), checksums: newChecksummer()}
+}
+
+// call is one of a program's calls. The zero value is one of which nothing is known.
+type call struct {
+	stack  sanitizer.Stack
+	serial uint64 // orders the calls of a fabric
+}
+
+// as gives the call its role in a finding.
+func (c call) as(role string) sanitizer.Call { return sanitizer.Call{Role: role, Stack: c.stack} }
+
+// A request starts when its program waits for completions. Some programs never do, so it also starts
+// after a delay. The longer that is, the more it shows. So a program has an allowance of time, which
+// grows back slowly, and each delay is half of what is left.
+const (
+	minDelay     = 30 * time.Microsecond
+	maxAllowance = 100 * time.Millisecond
+	// allowanceShare is how many times slower than real time the allowance grows.
+	allowanceShare = 10
+)
+
+// Program is a user of a sanitized fabric's adapters, such as a process. Its QPs hold their requests
+// back until it waits for them.
+type Program struct {
+	*Sanitizer
+	caller func() sanitizer.Stack
+
+	holding     []*QP // those with requests that may not start yet, in the order of their last posts
+	timer       *loop.Timer
+	delay       time.Duration // that the timer was started with
+	allowance   time.Duration
+	allowanceAt time.Time
+}
+
+// NewProgram returns a new user. caller gives the stack of the call that the adapter is serving for it,
+// or nil. A nil Sanitizer returns nil, which stands for a user that is not sanitized.
+func (s *Sanitizer) NewProgram(caller func() sanitizer.Stack) *Program {
+	if s == nil {
+		return nil
+	}
+	p := &Program{Sanitizer: s, caller: caller, allowance: maxAllowance, allowanceAt: time.Now()}
+	p.timer = s.net.NewTimer(p.delayEnded)
+	return p
+}
+
+// currentCall returns the call that is being served.
+func (p *Program) currentCall() call {
+	p.calls++
+	return call{stack: p.caller(), serial: p.calls}
+}
+
+// hold notes that a QP has had a post.
+func (p *Program) hold(qp *QP) {
+	p.holding = slices.DeleteFunc(p.holding, func(other *QP) bool { return other == qp })
+	p.holding = append(p.holding, qp)
+	p.updateTimer()
+}
+
+// forget notes that a QP holds nothing back any more.
+func (p *Program) forget(qp *QP) {
+	qp.sanitized.passedOver = false
+	p.holding = slices.DeleteFunc(p.holding, func(other *QP) bool { return other == qp })
+	p.updateTimer()
+}
+
+// updateTimer has the timer run exactly while requests are held back.
+func (p *Program) updateTimer() {
+	if len(p.holding) == 0 {
+		p.timer.Stop()
+		return
+	}
+	if p.timer.Running() {
+		return
+	}
+	now := time.Now()
+	p.allowance = min(maxAllowance, p.allowance+now.Sub(p.allowanceAt)/allowanceShare)
+	p.allowanceAt = now
+	p.delay = max(minDelay, p.allowance/2)
+	p.delay += time.Duration(p.random.Int64N(int64(p.delay / 4)))
+	p.timer.Start(p.delay)
+}
+
+// Waits tells the adapters that the program has nothing to do until something completes.
+//
+// Only the QP that it has posted to last goes on. The others wait for the timer, so that a program
+// which counts on the order of its posts to different QPs sees them in the other order.
+func (p *Program) Waits() {
+	if len(p.holding) == 0 {
+		return
+	}
+	newest := p.holding[len(p.holding)-1]
+	for _, qp := range p.holding {
+		qp.sanitized.passedOver = true
+	}
+	newest.release()
+}
+
+// delayEnded lets the QPs go on that have been passed over, and then passes over those that are left.
+func (p *Program) delayEnded() {
+	p.allowance = max(0, p.allowance-p.delay)
+	var overdue []*QP
+	for _, qp := range p.holding {
+		if qp.sanitized.passedOver {
+			overdue = append(overdue, qp)
+		}
+	}
+	p.random.Shuffle(len(overdue), func(i, j int) { overdue[i], overdue[j] = overdue[j], overdue[i] })
+	if !p.holding[len(p.holding)-1].sanitized.passedOver {
+		p.Waits()
+	}
+	for _, qp := range overdue {
+		qp.release()
+	}
+	p.updateTimer()
+}
+
+// heldBack says that some of the QP's requests are held back, as the end of a cause, or returns "".
+func (qp *QP) heldBack() string {
+	if s := qp.sanitized; s == nil || s.released == s.posts.count {
+		return ""
+	}
+	return "; the sanitizer had yet to start them, so wait for a request's completion if it matters"
+}
+
+// release lets all of the QP's posted requests start, unless the first is to land in two steps.
+func (qp *QP) release() {
+	if qp.placeTailFirst() {
+		return
+	}
+	s := qp.sanitized
+	s.released = s.posts.count
+	s.program.forget(qp)
+	qp.Doorbell()
+}
