@@ -115,6 +115,9 @@ func (f *Fabric) explain(t testing.TB) {
 	if waits := waitTexts(outcome.Waits); waits != nil {
 		t.Logf("these were waiting:\n%s", strings.Join(waits[:min(most, len(waits))], "\n"))
 	}
+	if outcome.Liberties != nil {
+		t.Logf("as hardware may, the sanitizer has:\n%s", strings.Join(outcome.Liberties, "\n"))
+	}
 }
 
 // Close ends the fabric. Its error lists the devices, listeners, connections, multicast memberships

@@ -77,6 +77,10 @@ func raceEnabled() bool {
 // longTestsWanted reports whether the slowest variants of the tests should run too.
 func longTestsWanted() bool { return os.Getenv("VERBENA_TEST_LONG") != "" }
 
+// sanitizeAll reports whether runOnFabric should add --sanitize. That is for trying the sanitizer on all
+// the stock programs. The tests of Verbena's own wrong programs then fail.
+func sanitizeAll() bool { return os.Getenv("VERBENA_TEST_SANITIZE") != "" }
+
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic(err)

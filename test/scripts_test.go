@@ -102,6 +102,9 @@ func runOnFabric(t *testing.T, flags, script string) (string, uint64) {
 		explainFailure = "trap '[ $? = 0 ] || verbena why | tail' EXIT\n"
 		separator      = "\n-- doctor --\n"
 	)
+	if sanitizeAll() {
+		flags += " --sanitize"
+	}
 	script = prelude + explainFailure + script +
 		"\necho " + quote(separator) +
 		"\nverbena doctor --json"
@@ -148,11 +151,15 @@ func runWithLastingFabrics(t *testing.T, limit time.Duration, script string) str
 
 // onBothPaths runs a test with and without the direct path. The test gets the flags for that.
 func onBothPaths(t *testing.T, name string, test func(t *testing.T, flags string)) {
-	t.Run(name+"/direct", func(t *testing.T) { test(t, "") })
+	if !sanitizeAll() {
+		t.Run(name+"/direct", func(t *testing.T) { test(t, "") })
+	}
 	t.Run(name+"/engine", func(t *testing.T) { test(t, "--no-direct") })
 }
 
-func allowsDirectPath(flags string) bool { return !strings.Contains(flags, "--no-direct") }
+func allowsDirectPath(flags string) bool {
+	return !strings.Contains(flags, "--no-direct") && !strings.Contains(flags, "--sanitize") && !sanitizeAll()
+}
 
 // wantDirectPathUsed fails a test if the flags allow the direct path, and no message has taken it.
 func wantDirectPathUsed(t *testing.T, flags string, directMessages uint64) {

@@ -89,6 +89,10 @@ func run(ctx context.Context, flags *fabricFlags, argv []string) error {
 	if status != 0 && !isShell {
 		warnOfEach("the command failed; the last things that went wrong on the fabric were:", summary.Causes)
 		warnOfEach("when the command failed, these were waiting:", summary.longestWaits(summarySize))
+		if len(reports) == 0 {
+			warnOfEach("if the command fails only under --sanitize, it counts on more than hardware promises; "+
+				"the adapters have:", outcome.Liberties)
+		}
 	}
 	if flags.strict && len(outcome.Misuses) > 0 {
 		warnOfEach("--strict found:", outcome.Misuses)

@@ -25,11 +25,15 @@ func (f Func) Run() { f() }
 // Loop is a fabric's lock, its deferred work and its timers. The zero value is ready to use. Methods
 // other than Lock and Do need it held.
 type Loop struct {
+	// FineAlarm, if set, is asked to have FireTimers called after a short time. Go's own timers may be a
+	// millisecond late.
+	FineAlarm func(after time.Duration)
+
 	mu      sync.Mutex
 	tasks   []Task // deferred
 	timers  timerHeap
 	serial  uint64      // counts starts of timers, to order those that fall due together
-	alarm   *time.Timer // calls fireTimers when the earliest timer is due
+	alarm   *time.Timer // calls FireTimers when the earliest timer is due
 	wakeAt  time.Time   // when alarm goes off; zero while it is not set
 	yielded yieldQueue
 	closed  bool

@@ -41,6 +41,9 @@ func (t *Timer) Stop() {
 	}
 }
 
+// coarseWait is the shortest for which a Loop does without its FineAlarm.
+const coarseWait = 5 * time.Millisecond
+
 // setAlarm makes sure that the alarm goes off no later than the earliest timer is due. It never
 // postpones the alarm: going off early is harmless, and cheaper than moving it on every Stop.
 func (l *Loop) setAlarm() {
@@ -52,16 +55,26 @@ func (l *Loop) setAlarm() {
 		return
 	}
 	l.wakeAt = due
-	if l.alarm == nil {
-		l.alarm = time.AfterFunc(time.Until(due), l.fireTimers)
+	wait := time.Until(due)
+	if l.FineAlarm != nil && wait < coarseWait {
+		l.FineAlarm(wait)
+	} else if l.alarm == nil {
+		l.alarm = time.AfterFunc(wait, l.FireTimers)
 	} else {
-		l.alarm.Reset(time.Until(due))
+		l.alarm.Reset(wait)
 	}
 }
 
-// fireTimers takes the loop, and fires the timers that are due. The work that each defers runs
+// StopFineAlarm goes back to Go's timers.
+func (l *Loop) StopFineAlarm() {
+	l.FineAlarm = nil
+	l.wakeAt = time.Time{}
+	l.setAlarm()
+}
+
+// FireTimers takes the loop, and fires the timers that are due. The work that each defers runs
 // before the next fires.
-func (l *Loop) fireTimers() {
+func (l *Loop) FireTimers() {
 	l.Lock()
 	defer l.Unlock()
 	now := time.Now()

@@ -150,6 +150,8 @@ type Outcome struct {
 	Why
 	// Misuses are what programs have done wrong, which fails a strict run.
 	Misuses []cause.Entry
+	// Liberties are what the sanitizer has done that can break a wrong program without a report.
+	Liberties []string
 }
 
 // Outcome returns the outcome so far, with a number of causes that are chosen for their variety.
@@ -162,8 +164,9 @@ func (l *Local) Outcome(causes int) Outcome {
 		net.Settle()
 	}
 	return Outcome{
-		Why:     Why{Causes: net.Causes.Last(causes), Waits: net.Causes.Waits()},
-		Misuses: net.Causes.Misuses(),
+		Why:       Why{Causes: net.Causes.Last(causes), Waits: net.Causes.Waits()},
+		Misuses:   net.Causes.Misuses(),
+		Liberties: l.Cluster.Sanitizer.Liberties(),
 	}
 }
 

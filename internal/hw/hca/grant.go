@@ -72,7 +72,8 @@ type GrantReport struct {
 	// Busy means that the grantee may be inside a system call that began before the revocation.
 	// Copying adds that this call moves a request's bytes.
 	Busy, Copying bool
-	// Reserved is the receive request that those bytes go to. It is no longer in its queue.
+	// Reserved is the receive request that those bytes go to, or that an unfinished send has filled. It
+	// is no longer in its queue.
 	Reserved *ib.RecvWR
 }
 

@@ -253,6 +253,7 @@ func (qp *QP) Modify(change ib.QPAttr, set ib.QPAttrMask) error {
 // Query returns the attributes, with the PSNs that come next.
 func (qp *QP) Query() ib.QPAttr {
 	qp.revokeGrants()
+	qp.startHeld()
 	attr := qp.attr
 	attr.CurrentState = attr.State
 	attr.Draining = qp.req.draining

@@ -42,6 +42,7 @@ func (qp *QP) Detach(gid ib.GID) error {
 		return cause.Refuse("detach from a multicast group", syscall.EINVAL,
 			"the QP is not attached to %v", gid)
 	}
+	qp.startHeld()
 	qp.groups = slices.Delete(qp.groups, i, i+1)
 	groups := qp.adapter.groups
 	groups[gid] = slices.DeleteFunc(groups[gid], func(member *QP) bool { return member == qp })

@@ -181,10 +181,10 @@ func (qp *QP) Destroy() {
 		qp.OnDestroy()
 	}
 	qp.revokeGrants()
+	qp.noteAbandoned("destroyed")
 	for _, gid := range qp.Groups() {
 		_ = qp.Detach(gid) // it is attached
 	}
-	qp.noteAbandoned("destroyed")
 	qp.reset()
 	delete(qp.adapter.qps, qp.address())
 	if all := qp.adapter.ids.qps; all[qp.num] == qp {

@@ -109,6 +109,9 @@ func (g *Grant) Revoke() {
 	g.advanceQPs(&report)
 	g.countUpTo(report.Out, report.Back)
 	g.addCompletions(&report)
+	if !report.Busy && report.Reserved != nil {
+		g.returnReceive(report.Reserved)
+	}
 	g.From.Doorbell()
 }
 
@@ -228,7 +231,7 @@ func (g *Grant) finishRevocation(report GrantReport) {
 		req.paused = report.ExecutionInDoubt
 	}
 	if pending.reserved != nil {
-		g.returnReceive()
+		g.returnReceive(pending.reserved)
 	}
 	g.detach()
 	g.pending = nil
@@ -249,14 +252,16 @@ func (g *Grant) finishRevocation(report GrantReport) {
 }
 
 // returnReceive makes the reserved receive request the responder's current one.
-func (g *Grant) returnReceive() {
+func (g *Grant) returnReceive(reserved *ib.RecvWR) {
 	to := g.To
 	if to.destroyed() || to.attr.State == ib.StateReset {
 		return
 	}
-	to.resp.recv = *g.pending.reserved
+	to.resp.recv = *reserved
 	to.resp.hasRecv = true
-	g.pending.returned = true
+	if g.pending != nil {
+		g.pending.returned = true
+	}
 	if to.attr.State == ib.StateError {
 		to.failRecv(ib.WCFlushErr)
 	}

@@ -52,6 +52,22 @@ func (e *end) wantReceives(status ib.WCStatus, ids ...ib.WRID) {
 	}
 }
 
+func TestAFilledReceiveServesTheSendAgain(t *testing.T) {
+	simulate(t, "RC", func(_ *testing.T, r *rig) {
+		a, b := r.pair(ib.RC)
+		a.post(a.request(ib.OpWrite, b, 8))
+		a.want(ib.WCSuccess)
+		b.recv(1, b.sge(0, 8))
+		b.recv(2, b.sge(8, 8))
+		grantee := a.startCopy(true)
+		grantee.report.Busy = false
+		grantee.report.Copying = false
+		a.post(a.request(ib.OpSend, b, 8))
+		a.want(ib.WCSuccess)
+		b.wantReceives(ib.WCSuccess, 1)
+	})
+}
+
 func TestAPendingRevocation(t *testing.T) {
 	simulate(t, "keeps flushed buffers from their owners", func(_ *testing.T, r *rig) {
 		a, b := r.pair(ib.RC)

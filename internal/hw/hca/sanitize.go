@@ -23,6 +23,7 @@ type Sanitizer struct {
 	calls     uint64 // see call.serial
 	destroyed destroyedObjects
 	checksums checksummer
+	liberties [numLiberties]int
 }
 
 // NewSanitizer returns a sanitizer whose choices follow from a seed.
@@ -123,6 +124,9 @@ func (p *Program) Waits() {
 	for _, qp := range p.holding {
 		qp.sanitized.passedOver = true
 	}
+	if len(p.holding) > 1 {
+		p.liberties[reorderedQPs]++
+	}
 	newest.release()
 }
 
@@ -155,10 +159,29 @@ func (qp *QP) heldBack() string {
 
 // release lets all of the QP's posted requests start, unless the first is to land in two steps.
 func (qp *QP) release() {
-	if qp.placeTailFirst() {
+	if !qp.placeTailFirst() {
+		qp.startHeld()
+	}
+}
+
+// StartHeld starts what is held back for the CQ's QPs. It goes before a verb that works on the CQ.
+func (cq *CQ) StartHeld() {
+	if p := cq.config.Program; p != nil {
+		for _, qp := range slices.Clone(p.holding) {
+			if qp.config.SendCQ == cq {
+				qp.startHeld()
+			}
+		}
+	}
+}
+
+// startHeld lets all of the QP's posted requests start. A verb that works on a QP or on its CQ, and does not
+// end it, has that done: on hardware it takes far longer than they do.
+func (qp *QP) startHeld() {
+	s := qp.sanitized
+	if s == nil {
 		return
 	}
-	s := qp.sanitized
 	s.released = s.posts.count
 	s.program.forget(qp)
 	qp.Doorbell()

@@ -119,7 +119,7 @@ func (qp *QP) noteModify(set ib.QPAttrMask) {
 	}
 }
 
-// noteOvertaking gives a cause to a write or an atomic that lands in what an earlier read has yet to fetch.
+// noteOvertaking counts a write or an atomic that lands in what an earlier read has yet to fetch.
 func (qp *QP) noteOvertaking(p *fabric.Packet, length int) {
 	for _, late := range qp.resp.late {
 		if late.read == nil {
@@ -127,8 +127,7 @@ func (qp *QP) noteOvertaking(p *fabric.Packet, length int) {
 		}
 		read := &late.read.request
 		if overlap([]ib.SGE{{Addr: read.Addr, Len: read.DMALength}}, []ib.SGE{{Addr: p.Addr, Len: uint32(length)}}) {
-			qp.causef("%v let a write or an atomic overtake an earlier read of the same bytes, "+
-				"as it may unless the later request has IBV_SEND_FENCE", qp)
+			qp.sanitized.program.liberties[overtakenRead]++
 			return
 		}
 	}
@@ -159,6 +158,7 @@ func (qp *QP) placeTailFirst() bool {
 	if source.Slice(start, len(tail)).Peek(tail) != nil {
 		return false
 	}
+	s.program.liberties[tailFirst]++
 	return target.Space.Write(tail, target.Addr+ib.Addr(start)) == nil
 }
 

@@ -161,6 +161,7 @@ func (qp *QP) admitNext(posting call) {
 	s.admitted++
 	if storesResult(p.Op) {
 		s.results++
+		s.program.liberties[lateResult]++
 	}
 }
 

@@ -58,7 +58,10 @@ func (s *Sanitizer) scramble(wc *ib.WC, isDatagram bool) {
 	failed := wc.Status != ib.WCSuccess
 	isRecv := wc.Op >= ib.WCRecv
 	hasLength := isRecv || wc.Op == ib.WCRead || wc.Op == ib.WCCompareSwap || wc.Op == ib.WCFetchAdd
-	if failed {
+	if !failed {
+		s.liberties[scrambledFields]++
+	} else {
+		s.liberties[scrambledFailure]++
 		wc.Op = ib.WCRecv + ib.WCOpcode(s.random.IntN(2))
 		if isRecv {
 			wc.Op = ib.WCOpcode(s.random.IntN(int(ib.WCFetchAdd) + 1))

@@ -98,7 +98,9 @@ func (g *grant) unlockWorkQueues() {
 	}
 	g.report.Copying = g.report.Busy
 	g.sends.ForceUnlock(g.tag, 0)
-	if g.report.Copying && !g.journal.isAtMostOnce() { // a send, which may be filling its receive
+	// A send may be filling its receive. If it has done so, an SRQ must not give that to another connection.
+	sharesReceives := g.hw.To.Config().SRQ != nil && g.hw.To.Config().Type != ib.UD
+	if (g.report.Copying || g.stage == copying && sharesReceives) && !g.journal.isAtMostOnce() {
 		g.report.Reserved = g.recvs.ForceTake(g.tag)
 	} else {
 		g.recvs.ForceUnlock(g.tag, 0)

@@ -139,10 +139,10 @@ func (p *Process) readRegions(thread procmem.Thread) (ok bool) {
 }
 
 // resolve makes a stack that no longer depends on the process. It leaves out the calls in Verbena's
-// libraries, and a signal trampoline that has no other call above it.
+// libraries, any above the first of those, and a signal trampoline that has no other call above it.
 func (p *Process) resolve(thread procmem.Thread, addresses []ib.Addr) *stack {
 	var sites []site
-	interrupted := false
+	var interrupted, inVerbena bool
 	for _, address := range addresses {
 		// Neither a trampoline's address nor that of the instruction below it follows a call.
 		trampoline := isTrampoline(thread, address)
@@ -151,6 +151,10 @@ func (p *Process) resolve(thread procmem.Thread, addresses []ib.Addr) *stack {
 		}
 		interrupted = trampoline
 		at := p.siteAt(address)
+		if at.file.hidden() && !inVerbena {
+			inVerbena = true
+			sites = nil // such as AddressSanitizer's stand-in for backtrace
+		}
 		leadingTrampoline := trampoline && len(sites) == 0
 		if !leadingTrampoline && !at.file.hidden() {
 			sites = append(sites, at)

@@ -34,7 +34,7 @@ func newStack(table *Table, sites []site) *stack {
 		for _, at := range sites {
 			frames = append(frames, table.frames(at)...)
 		}
-		return trimStartup(frames)
+		return trimStartup(trimVerbs(frames))
 	}
 	return &stack{key: key.String(), frames: sync.OnceValue(lookUp)}
 }
@@ -42,6 +42,15 @@ func newStack(table *Table, sites []site) *stack {
 func (s *stack) Key() string { return s.key }
 
 func (s *stack) Frames() []sanitizer.Frame { return slices.Clone(s.frames()) }
+
+// trimVerbs leaves out the calls that libibverbs has made within itself, at the top of a stack.
+func trimVerbs(frames []sanitizer.Frame) []sanitizer.Frame {
+	inVerbs := func(f sanitizer.Frame) bool { return strings.HasPrefix(filepath.Base(f.Module), "libibverbs.so") }
+	for len(frames) > 1 && inVerbs(frames[0]) && inVerbs(frames[1]) {
+		frames = frames[1:]
+	}
+	return frames
+}
 
 // trimStartup leaves out what lies below main or a thread's start function.
 func trimStartup(frames []sanitizer.Frame) []sanitizer.Frame {

@@ -81,6 +81,8 @@ func (r *request) createCQEx(in *abi.CreateCQEx) (createCQExResponse, error) {
 
 func (r *request) resizeCQ(in *abi.ResizeCQ) (out resizeCQResponse, err error) {
 	if c := r.cqs.find(in.Handle); c != nil && !c.Gone() {
+		c.HW().StartHeld()
+		r.server.net.Settle()
 		if !r.cqLocked && c.direct.BeginResize() {
 			r.notice = c.direct.LockNotice()
 			return out, unix.EAGAIN

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"runtime"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +25,7 @@ type doorbellWatcher struct {
 	net   *fabric.Network
 	fd    int
 	stop  int // an eventfd, which ends the engine's wait
+	alarm int // a timerfd, which is the Loop's FineAlarm on a sanitized fabric
 	files map[closewatch.Watch]*File
 	done  sync.WaitGroup
 }
@@ -37,9 +39,19 @@ func newDoorbellWatcher(net *fabric.Network) (*doorbellWatcher, error) {
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
-	w := &doorbellWatcher{net: net, fd: fd, stop: stop, files: map[closewatch.Watch]*File{}}
+	alarm, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(fd), unix.Close(stop))
+	}
+	w := &doorbellWatcher{net: net, fd: fd, stop: stop, alarm: alarm, files: map[closewatch.Watch]*File{}}
 	w.done.Go(w.serve)
 	return w, nil
+}
+
+// setAlarm has the engine's thread fire the Loop's timers after a time.
+func (w *doorbellWatcher) setAlarm(after time.Duration) {
+	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(max(1, int64(after)))} // 0 would stop the timer
+	_ = unix.TimerfdSettime(w.alarm, 0, &spec, nil)                           // the arguments are valid
 }
 
 func (w *doorbellWatcher) add(f *File) (err error) {
@@ -67,9 +79,17 @@ func (w *doorbellWatcher) serve() {
 	fds := []unix.PollFd{
 		{Fd: int32(w.fd), Events: unix.POLLIN},
 		{Fd: int32(w.stop), Events: unix.POLLIN},
+		{Fd: int32(w.alarm), Events: unix.POLLIN},
 	}
-	stop := &fds[1]
+	doorbells, stop, alarm := &fds[0], &fds[1], &fds[2]
 	for rawpoll.Wait(fds) == nil && stop.Revents == 0 {
+		if alarm.Revents != 0 {
+			rawpoll.Read(w.alarm, events[:])
+			w.net.FireTimers()
+		}
+		if doorbells.Revents == 0 {
+			continue
+		}
 		n := rawpoll.Read(w.fd, events[:])
 		w.net.Lock()
 		for offset := 0; offset < n; offset += unix.SizeofInotifyEvent {
@@ -97,4 +117,5 @@ func (w *doorbellWatcher) close() {
 	w.done.Wait()
 	_ = unix.Close(w.fd)
 	_ = unix.Close(w.stop)
+	_ = unix.Close(w.alarm)
 }

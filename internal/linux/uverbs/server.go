@@ -93,6 +93,9 @@ func (s *Server) install(call *seccomp.Call, f *File, flags int) (number int, er
 		if err != nil {
 			return 0, err
 		}
+		if s.Sanitizer != nil { // which holds requests back for some microseconds
+			s.net.FineAlarm = s.doorbells.setAlarm
+		}
 		go growFileTable()
 	}
 	if err := s.doorbells.add(f); err != nil {
@@ -165,6 +168,7 @@ func (s *Server) Close() {
 			f.close()
 		}
 		s.channelWatcher.close()
+		s.net.StopFineAlarm()
 	})
 	if s.doorbells != nil {
 		s.doorbells.close()

@@ -48,7 +48,7 @@ static bool await_grant(const struct vb_qp *qp, enum vb_outcome outcome)
 		return false;
 	int64_t deadline = vb_microseconds() + GRANT_TIMEOUT_US;
 	while (is_grant_on_its_way(qp) && vb_microseconds() <= deadline)
-		SYSCALL(sched_yield, 0);
+		vb_pause();
 	if (!is_grant_on_its_way(qp)) {
 		local->posts_without_grant = 1;
 	} else if (local->posts_without_grant > MAX_TIMEOUTS) {

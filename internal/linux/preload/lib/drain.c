@@ -1,4 +1,5 @@
 /* Becoming the owner of a QP's journal, and carrying out the requests on its send queue. */
+#include "idle.h"
 #include "owner.h"
 
 /* run_request carries out what is at the head of the send queue, which is locked, and unlocks it. */
@@ -10,6 +11,8 @@ static bool run_request(struct owner *o)
 	if (vb_check(o, &r) && vb_copy(o, &r)) {
 		vb_record(o, &r);
 		committed = commit(o, VB_COPIED);
+		if (!committed) /* the engine is revoking the grant, and unlocks the queues ("Filled receive") */
+			return false;
 	}
 	if (committed && is_ud(o->slot)) /* it stays locked until the completion is in ("Receive order") */
 		advance_queue(&o->recvs);
@@ -69,7 +72,7 @@ static bool await_receive(struct owner *o)
 	while (is_empty(&o->recvs)) {
 		if (vb_microseconds() > deadline)
 			return false;
-		SYSCALL(sched_yield, 0);
+		vb_pause();
 	}
 	return o->journal->state == o->state; /* else the grant has been revoked */
 }

@@ -47,6 +47,12 @@ static void yield(void)
 	vb_idle.first = NULL;
 }
 
+void vb_pause(void)
+{
+	if (core.crowded)
+		yield();
+}
+
 static bool has_waited_long(void)
 {
 	if (vb_idle.polls % POLLS_PER_CLOCK != 0)

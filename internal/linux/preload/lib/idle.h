@@ -21,5 +21,9 @@ static inline void vb_made_progress(void)
 	vb_idle.first = NULL;
 }
 
+/* vb_pause goes in each round of a short wait. It yields only on a core that the thread shares with others
+ * that yield too. Any other thread would keep that core for milliseconds. */
+void vb_pause(void);
+
 /* vb_found_nothing says that the thread has polled a queue in vain. It may yield. */
 void vb_found_nothing(const void *queue);
