@@ -113,7 +113,7 @@ func (s *session) startKernel(flags *fabricFlags, dir string) error {
 			return err
 		}
 	}
-	config.Direct = preloaded && !flags.noDirect && !flags.sanitize
+	config.Direct = preloaded && !flags.noDirect
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + rawpoll.Threads)
 	s.kernel = kernel.New(config)
 	s.fabric.SetPrograms(linuxPrograms{s.kernel})
@@ -143,7 +143,7 @@ type linuxPrograms struct{ kernel *kernel.Kernel }
 func (p linuxPrograms) ReapClosed() { p.kernel.CloseWatcher.Reap() }
 
 func (p linuxPrograms) FillStatus(status *service.Status) {
-	status.Direct = p.kernel.Direct
+	status.Direct = p.kernel.Direct && !status.Sanitize // which grants nothing
 	status.DirectMessages = p.kernel.Uverbs.Direct.Carried()
 	status.PID = os.Getpid()
 	status.Namespaces = p.kernel.Namespaces != nil

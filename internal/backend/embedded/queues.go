@@ -39,23 +39,21 @@ func (c cq) Arm() error {
 }
 
 // recvQueue is an SRQ, or a QP that has none.
-type recvQueue interface{ NoteRecvs(count int) }
+type recvQueue interface{ NoteRecvs() }
 
-func postRecvs(ctx *device.Context, owner recvQueue, to hca.RecvQueue, requests []ib.RecvWR) (posted int, err error) {
+func postRecvs(ctx *device.Context, owner recvQueue, to hca.RecvQueue, requests []ib.RecvWR) (int, error) {
 	if err := ctx.CheckDataPath(device.OpPostRecv); err != nil {
 		return 0, err
 	}
-	for _, wr := range requests {
-		err = to.(*hca.LocalRecvs).Post(wr.ID, wr.SGEs...)
-		if err != nil {
-			break
-		}
-		posted++
-	}
 	if ctx.Program != nil {
-		owner.NoteRecvs(posted)
+		owner.NoteRecvs()
 	}
-	return posted, err
+	for i := range requests {
+		if err := to.(*hca.LocalRecvs).Post(requests[i].ID, requests[i].SGEs...); err != nil {
+			return i, err
+		}
+	}
+	return len(requests), nil
 }
 
 // srq is a backend.SRQ.

@@ -48,7 +48,7 @@ const (
 	minDelay     = 30 * time.Microsecond
 	maxAllowance = 100 * time.Millisecond
 	// allowanceShare is how many times slower than real time the allowance grows.
-	allowanceShare = 10
+	allowanceShare = 25
 )
 
 // Program is a user of a sanitized fabric's adapters, such as a process. Its QPs hold their requests

@@ -2,8 +2,12 @@ package hca
 
 // This file remembers which call has posted each receive of a sanitized QP or SRQ.
 
-// postedRecvs has the calls that have posted a receive queue's requests, oldest first.
-type postedRecvs struct{ runs ring[recvRun] }
+// postedRecvs has the calls that have posted a receive queue's requests.
+type postedRecvs struct {
+	earlier ring[recvRun] // oldest first
+	counted int           // the requests of those
+	latest  call          // which has posted all the others
+}
 
 // recvRun is the receives that are left of one call.
 type recvRun struct {
@@ -11,43 +15,36 @@ type recvRun struct {
 	count int
 }
 
-// change records that a call is about to post some receives or, for a negative count, that so many of
-// the last have not been posted after all.
-func (r *postedRecvs) change(p *Program, count int) {
-	if count > 0 {
-		*r.runs.spare() = recvRun{call: p.currentCall(), count: count}
-		r.runs.count++
+// begin records that the queue's next requests are posted by a call.
+func (r *postedRecvs) begin(posting call, queue RecvQueue) {
+	held, _ := queue.Len() // a corrupt queue counts as empty
+	if held > r.counted {
+		*r.earlier.spare() = recvRun{call: r.latest, count: held - r.counted}
+		r.earlier.count++
+		r.counted = held
 	}
-	for count < 0 && r.runs.count > 0 {
-		last := r.runs.at(r.runs.count - 1)
-		taken := min(-count, last.count)
-		last.count -= taken
-		count += taken
-		if last.count == 0 {
-			r.runs.count--
-		}
-	}
+	r.latest = posting
 }
 
 // take returns the call that has posted the oldest receive, and forgets that receive.
 func (r *postedRecvs) take() call {
-	if r.runs.count == 0 {
-		return call{}
+	if r.earlier.count == 0 {
+		return r.latest
 	}
-	first := r.runs.at(0)
+	first := r.earlier.at(0)
 	first.count--
+	r.counted--
 	if first.count == 0 {
-		r.runs.Pop()
+		r.earlier.Pop()
 	}
 	return first.call
 }
 
-// NoteRecvs tells a sanitized QP that its program is about to post some receives. A negative count takes
-// back those that it has then failed to post.
-func (qp *QP) NoteRecvs(count int) { qp.sanitized.recvs.change(qp.sanitized.program, count) }
+// NoteRecvs tells a sanitized QP that its program's current call posts the receives that come next.
+func (qp *QP) NoteRecvs() { qp.sanitized.recvs.begin(qp.sanitized.program.currentCall(), qp.Recvs) }
 
 // NoteRecvs is QP.NoteRecvs for the SRQ of a Program.
-func (s *SRQ) NoteRecvs(count int) { s.posted.change(s.config.Program, count) }
+func (s *SRQ) NoteRecvs() { s.posted.begin(s.config.Program.currentCall(), s.Queue) }
 
 // noteRecvTaken finds the call that has posted the receive which the QP has just taken.
 func (qp *QP) noteRecvTaken() {

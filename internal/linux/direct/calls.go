@@ -43,8 +43,8 @@ const (
 	CallStart CallOp = iota
 	// CallPostSend and CallPollCQ only ask whether the call is to fail.
 	CallPostSend
-	// CallPostRecv and CallPostSRQRecv ask that too, and say that Count receives are about to be posted to
-	// the queue of a Handle. A negative Count takes back those that the provider has refused.
+	// CallPostRecv and CallPostSRQRecv ask that too, and have the stack of the next receives that are
+	// posted to the queue of a Handle.
 	CallPostRecv
 	CallPostSRQRecv
 	CallPollCQ

@@ -69,7 +69,7 @@ func faultOpOf(call *direct.Call) (op string, ok bool) {
 	case direct.CallPostSend:
 		return device.OpPostSend, true
 	case direct.CallPostRecv, direct.CallPostSRQRecv:
-		return device.OpPostRecv, call.Count >= 0
+		return device.OpPostRecv, true
 	case direct.CallPollCQ:
 		return device.OpPollCQ, true
 	default:
@@ -85,11 +85,11 @@ func (r *request) servePostOrWait(at ib.Addr, call *direct.Call) error {
 		r.opener.sanitized.program.Waits()
 	case direct.CallPostRecv:
 		if q := r.qps.find(handle); q != nil && !q.Gone() {
-			q.HW().NoteRecvs(int(call.Count))
+			q.HW().NoteRecvs()
 		}
 	case direct.CallPostSRQRecv:
 		if s := r.srqs.find(handle); s != nil && !s.Gone() {
-			s.HW().NoteRecvs(int(call.Count))
+			s.HW().NoteRecvs()
 		}
 	case direct.CallAdmitSome:
 		return r.admit(at, handle, hca.AdmitSome)

@@ -35,6 +35,13 @@ void vb_start_sanitizing(const struct vb_device *device);
 /* vb_describe_caller fills in where the program is making a call. */
 void vb_describe_caller(struct vb_call *call);
 
+/* vb_describe_receiver does that for a post of receives. It reports whether the engine has to be told,
+ * which it need not if the queue's last ones came from the same place. */
+bool vb_describe_receiver(struct vb_device *device, struct vb_call *call);
+
+/* vb_forget_receivers goes after a command, so that the engine knows which receives came after that. */
+void vb_forget_receivers(struct vb_device *device);
+
 /* vb_admit takes the place of a doorbell. It returns the errno of the post, or 0. */
 int vb_admit(const struct vb_device *device, vb_handle qp);
 

@@ -101,8 +101,10 @@ vb_result vb_command(struct vb_device *device, void *command)
 	if (vb_is_sanitized(device))
 		vb_describe_caller(&envelope.call);
 	vb_result result = send_command(device, command, &envelope, CQ_UNLOCKED);
-	if (vb_is_sanitized(device))
+	if (vb_is_sanitized(device)) {
+		vb_forget_receivers(device);
 		vb_define_written(device);
+	}
 	const struct vb_notice *notice = &envelope.notice;
 	switch (notice->kind) {
 	case VB_NOTICE_CQ_CREATED:

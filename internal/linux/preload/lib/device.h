@@ -29,6 +29,11 @@ struct vb_qp_local {
 #define VB_LOCALS_IN_BLOCK 64
 #define VB_CQS_IN_BLOCK 64
 
+/* Stands for a queue and the stack of a post to it. */
+typedef uint64_t vb_call_hash;
+
+#define VB_RECEIVERS 64
+
 struct vb_device {
 	int fd;
 	pid_t opener;
@@ -36,6 +41,7 @@ struct vb_device {
 	const struct vb_tables *tables; /* only their header; vb_slot maps the slots */
 	struct vb_arena arena;
 	struct vb_peer *peers;
+	_Atomic vb_call_hash receivers[VB_RECEIVERS]; /* see vb_describe_receiver */
 	struct vb_qp_local *_Atomic locals[VB_MAX_QPS / VB_LOCALS_IN_BLOCK];
 	struct vb_ibv_context *_Atomic context; /* once it has been wrapped */
 	struct vb_cq *_Atomic cqs[VB_MAX_CQS / VB_CQS_IN_BLOCK];

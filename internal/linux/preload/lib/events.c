@@ -2,13 +2,15 @@
 #include "calls.h"
 #include "libc.h"
 
-/* How long a thread polls for an event before it sleeps. */
+/* How long a thread polls for an event before it sleeps. A sanitized fabric takes longer over a request. */
 #define POLL_US 60
+#define SANITIZED_POLL_US 600
 /* After n polls in a row that found nothing, 2^n waits go without one. This is the greatest n. */
 #define MAX_MISSES 7
 
 static VB_THREAD_LOCAL struct {
 	bool armed;      /* it has armed a CQ since it last waited */
+	bool sanitized;  /* that CQ is */
 	uint8_t misses;  /* polls in a row that have found nothing */
 	uint8_t backoff; /* waits to go before it polls again */
 } thread;
@@ -20,7 +22,7 @@ static bool poll_briefly(int fd)
 		return true;
 	if (is_nonblocking(fd))
 		return false;
-	int64_t deadline = vb_microseconds() + POLL_US;
+	int64_t deadline = vb_microseconds() + (thread.sanitized ? SANITIZED_POLL_US : POLL_US);
 	while (vb_microseconds() <= deadline) {
 		SYSCALL(sched_yield, 0);
 		if (poll_now(fd) != 0)
@@ -54,5 +56,6 @@ bool vb_arm(const struct vb_device *device, struct vb_cq_state *cq, vb_handle ha
 		return false;
 	atomic_fetch_or(&cq->arming, solicited_only ? VB_ARM_SOLICITED : VB_ARM_NEXT);
 	thread.armed = true;
+	thread.sanitized = vb_is_sanitized(device);
 	return true;
 }

@@ -47,14 +47,6 @@ int vb_post_send_list(struct vb_ibv_qp *qp, struct vb_ibv_send_wr *list, struct 
 
 /* Receives */
 
-static int32_t length_of(const struct vb_ibv_recv_wr *list)
-{
-	int32_t length = 0;
-	for (; list; list = list->next)
-		length++;
-	return length;
-}
-
 /* before_receives returns the errno that the post is to fail with, or 0. The engine hears of receives
  * first, since a message may take one as soon as it is in its queue. */
 static int before_receives(struct vb_device *device, enum vb_call_op op, vb_handle queue,
@@ -63,42 +55,24 @@ static int before_receives(struct vb_device *device, enum vb_call_op op, vb_hand
 	vb_probe_receives(device, list);
 	if (!vb_checks(device) || !bad)
 		return 0;
-	struct vb_call call = {.op = op, .handle = queue, .count = length_of(list)};
-	if (vb_is_sanitized(device))
-		vb_describe_caller(&call);
-	int error = vb_tell(device, &call);
+	struct vb_call call = {.op = op, .handle = queue};
+	bool is_news = vb_is_sanitized(device) && vb_describe_receiver(device, &call);
+	int error = is_news || vb_checks(device) & VB_FAULTS_SET ? vb_tell(device, &call) : 0;
 	if (error)
 		*bad = list;
 	return error;
 }
 
-/* after_receives takes back those that the provider has refused, and passes its errno on. */
-static int after_receives(const struct vb_device *device, enum vb_call_op op, vb_handle queue, int error,
-			  const struct vb_ibv_recv_wr *list, struct vb_ibv_recv_wr **bad)
-{
-	if (error && bad && vb_is_sanitized(device))
-		vb_tell(device, &(struct vb_call){.op = op, .handle = queue, .count = -length_of(*bad ? *bad : list)});
-	return error;
-}
-
 int vb_post_recv_list(struct vb_ibv_qp *qp, struct vb_ibv_recv_wr *list, struct vb_ibv_recv_wr **bad)
 {
-	struct vb_device *device = device_of(qp);
-	int error = before_receives(device, VB_CALL_POST_RECV, qp->qp_base.handle, list, bad);
-	if (error)
-		return error;
-	error = vb_provider.post_recv(qp, list, bad);
-	return after_receives(device, VB_CALL_POST_RECV, qp->qp_base.handle, error, list, bad);
+	int error = before_receives(device_of(qp), VB_CALL_POST_RECV, qp->qp_base.handle, list, bad);
+	return error ? error : vb_provider.post_recv(qp, list, bad);
 }
 
 int vb_post_srq_recv_list(struct vb_ibv_srq *srq, struct vb_ibv_recv_wr *list, struct vb_ibv_recv_wr **bad)
 {
-	struct vb_device *device = vb_device(srq->context->cmd_fd);
-	int error = before_receives(device, VB_CALL_POST_SRQ_RECV, srq->handle, list, bad);
-	if (error)
-		return error;
-	error = vb_provider.post_srq_recv(srq, list, bad);
-	return after_receives(device, VB_CALL_POST_SRQ_RECV, srq->handle, error, list, bad);
+	int error = before_receives(vb_device(srq->context->cmd_fd), VB_CALL_POST_SRQ_RECV, srq->handle, list, bad);
+	return error ? error : vb_provider.post_srq_recv(srq, list, bad);
 }
 
 /* The extended QP */

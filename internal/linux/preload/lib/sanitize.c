@@ -67,6 +67,22 @@ void vb_start_sanitizing(const struct vb_device *device)
 
 /* Posting */
 
+bool vb_describe_receiver(struct vb_device *device, struct vb_call *call)
+{
+	vb_describe_caller(call);
+	vb_call_hash hash = call->handle;
+	for (uint32_t i = 0; i < call->depth; i++)
+		hash = (hash << 7 | hash >> 57) * 0x9e3779b97f4a7c15 + call->frames[i];
+	_Atomic vb_call_hash *last = &device->receivers[call->handle % VB_RECEIVERS];
+	return atomic_exchange_explicit(last, hash, memory_order_relaxed) != hash || vb_is_forked(device);
+}
+
+void vb_forget_receivers(struct vb_device *device)
+{
+	for (unsigned i = 0; i < VB_RECEIVERS; i++)
+		atomic_store_explicit(&device->receivers[i], 0, memory_order_relaxed);
+}
+
 int vb_admit(const struct vb_device *device, vb_handle qp)
 {
 	struct vb_call call = {.op = thread.posts_list ? VB_CALL_ADMIT_SOME : VB_CALL_ADMIT_ALL_OR_NONE, .handle = qp};
