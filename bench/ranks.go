@@ -38,13 +38,16 @@ func mpirun(tls string, yields bool, ranks int, program string) string {
 }
 
 // overFabric gives each rank a host. The ranks never yield, as on a cluster.
-func overFabric() mpiTransport {
+func overFabric() mpiTransport { return overFabricWith("on Verbena", "") }
+
+// overFabricWith is overFabric with more flags of `verbena run`.
+func overFabricWith(name, flags string) mpiTransport {
 	job := func(ranks int, mode string) []string {
 		program := "sh -c " + quote("exec verbena on node$((OMPI_COMM_WORLD_RANK + 1)) -- ranks "+mode)
 		script := mpirun("rc_verbs,ud_verbs", false, ranks, program)
-		return onFabric(fmt.Sprint("--hcas 1 --hosts ", ranks), shell(script))
+		return onFabric(fmt.Sprint(flags, " --hcas 1 --hosts ", ranks), shell(script))
 	}
-	return mpiTransport{name: "on Verbena", job: job}
+	return mpiTransport{name: name, job: job}
 }
 
 // overSharedMemory is without Verbena. The ranks yield if there are more of them than cores.
@@ -73,11 +76,15 @@ func (t mpiTransport) allreduces(ranks int) *figure {
 }
 
 func (t mpiTransport) emptyJob(ranks int) *figure {
+	return timeOf(fmt.Sprintf("empty job of %d ranks %s", ranks, t.name), t.job(ranks, "empty"))
+}
+
+// timeOf is how long a command takes from its start to its end.
+func timeOf(name string, argv []string) *figure {
 	measure := func(ctx context.Context) (float64, error) {
 		start := time.Now()
-		_, err := run(ctx, t.job(ranks, "empty")...)
+		_, err := run(ctx, argv...)
 		return time.Since(start).Seconds(), err
 	}
-	name := fmt.Sprintf("empty job of %d ranks %s", ranks, t.name)
 	return &figure{name: name, unit: "s", slow: true, measure: measure}
 }

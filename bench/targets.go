@@ -54,6 +54,7 @@ func targets(guest string) []target {
 		inGroup("connections", connectionTargets()),
 		inGroup("cost", costTargets()),
 		inGroup("ranks", rankTargets()),
+		inGroup("sanitizer", sanitizerTargets()),
 	)
 }
 

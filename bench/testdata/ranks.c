@@ -1,4 +1,5 @@
-/* An MPI job that measures what its argument names: "allreduce", "latency", or else nothing. */
+/* An MPI job that measures what its argument names: "allreduce" or "latency". With "steps" it does a fixed
+ * amount of work, and otherwise none. */
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,6 +35,23 @@ static double one_way_seconds(int rank, int round_trips)
 	return (MPI_Wtime() - start) / round_trips / 2;
 }
 
+/* make_steps communicates as a stencil code does, and computes nothing. */
+static void make_steps(int rank, int steps)
+{
+	enum { HALO = 64 << 10 };
+	static char out[HALO], in[HALO];
+	int size;
+	MPI_Comm_size(MPI_COMM_WORLD, &size);
+	int left = (rank + size - 1) % size;
+	int right = (rank + 1) % size;
+	for (int i = 0; i < steps; i++) {
+		double residual = i;
+		MPI_Sendrecv(out, HALO, MPI_CHAR, left, 0, in, HALO, MPI_CHAR, right, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		MPI_Sendrecv(out, HALO, MPI_CHAR, right, 0, in, HALO, MPI_CHAR, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		MPI_Allreduce(MPI_IN_PLACE, &residual, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	int rank;
@@ -50,6 +68,8 @@ int main(int argc, char **argv)
 		double seconds = one_way_seconds(rank, 100000);
 		if (rank == 0)
 			printf("%.3f microseconds\n", seconds * 1e6);
+	} else if (strcmp(mode, "steps") == 0) {
+		make_steps(rank, 2000);
 	}
 	return MPI_Finalize();
 }

@@ -56,11 +56,12 @@ func (l *Loop) setAlarm() {
 	}
 	l.wakeAt = due
 	wait := time.Until(due)
-	if l.FineAlarm != nil && wait < coarseWait {
+	switch {
+	case l.FineAlarm != nil && wait < coarseWait:
 		l.FineAlarm(wait)
-	} else if l.alarm == nil {
+	case l.alarm == nil:
 		l.alarm = time.AfterFunc(wait, l.FireTimers)
-	} else {
+	default:
 		l.alarm.Reset(wait)
 	}
 }

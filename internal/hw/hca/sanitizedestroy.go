@@ -114,6 +114,6 @@ func (qp *QP) checkFailedRecv() {
 	if qp.sanitized == nil {
 		return
 	}
-	r := &qp.resp
-	qp.sanitized.program.checkDestroyed(qp.describeRecv(), r.recvPosted, ib.WCLocalProtectionErr, keysOf(r.recv.SGEs)...)
+	keys := keysOf(qp.resp.recv.SGEs)
+	qp.sanitized.program.checkDestroyed(qp.describeRecv(), qp.resp.recvPosted, ib.WCLocalProtectionErr, keys...)
 }

@@ -24,7 +24,7 @@ func (l liberty) String() string {
 		reorderedQPs:     "carried a request out before one that had been posted earlier on another QP",
 		tailFirst:        "stored the last bytes of a write first, in a region with relaxed ordering",
 		scrambledFailure: "scrambled all but wr_id, status, qp_num and vendor_err in a failed completion",
-		scrambledFields:  "scrambled the fields that a successful completion leaves undefined, such as a send's byte_len",
+		scrambledFields:  "scrambled what a successful completion leaves undefined, such as a send's byte_len",
 	}[l]
 }
 

@@ -102,7 +102,7 @@ func (qp *QP) Admit(admission Admission) (refused int, err error) {
 	posted, err := qp.Sends.Len()
 	if err != nil {
 		qp.fatal("the send queue is corrupt: " + err.Error())
-		return 0, nil
+		return 0, cause.Refuse("post send", syscall.EINVAL, "the send queue is corrupt: %v", err)
 	}
 	posting := s.program.currentCall()
 	fitting := min(posted, qp.freePlaces(admission))

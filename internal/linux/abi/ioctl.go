@@ -16,11 +16,15 @@ type Method struct {
 const (
 	ObjectDevice        = 0
 	MethodInvokeWrite   = 0
+	MethodGetContext    = 3
 	MethodQueryGIDTable = 5
 	MethodQueryGIDEntry = 6
 
 	ObjectMR       = 7
 	MethodAdviseMR = 2
+
+	ObjectAsyncEvent      = 16
+	MethodAllocAsyncEvent = 0
 )
 
 // IoctlHeader is struct ib_uverbs_ioctl_hdr.
@@ -45,6 +49,19 @@ const (
 	AttrDriverIn  AttrID = 0x1000
 	AttrDriverOut AttrID = 0x1001
 )
+
+// These are the attributes of MethodGetContext.
+const (
+	AttrCompVectors AttrID = iota
+	AttrCoreSupport
+)
+
+// SupportsOptionalMRAccess is a bit of AttrCoreSupport. It has libibverbs pass on the optional access flags of a
+// region, such as relaxed ordering.
+const SupportsOptionalMRAccess = 1
+
+// AttrAsyncEventFD is the attribute of MethodAllocAsyncEvent, whose Data becomes a new descriptor.
+const AttrAsyncEventFD AttrID = 0
 
 // These are the attributes of MethodQueryGIDEntry.
 const (

@@ -38,6 +38,7 @@ const CallRequest = 0xc0001bf1 | uint32(unsafe.Sizeof(Call{}))<<16
 // CallOp is what a program is doing.
 type CallOp uint32
 
+// These are the calls.
 const (
 	// CallStart announces the library to the sanitizer. Data is the address of a memcheck.Tools.
 	CallStart CallOp = iota

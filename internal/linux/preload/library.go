@@ -95,7 +95,8 @@ func loads(path string) bool {
 // binary, or else one in the user's cache, which it builds with cc if need be.
 func Library() (string, error) { return preloaded().find(loads) }
 
-// HeapLibrary is like Library, for the one that tells a sanitized fabric when a heap has shrunk.
+// HeapLibrary is like Library, for the one that programs also get on a sanitized fabric. It tells
+// the engine when a heap has shrunk, and keeps signals from failing the calls that take pages away.
 func HeapLibrary() (string, error) { return heap().find(loads) }
 
 // Probe returns the path of the program that tries the machine's libibverbs out for

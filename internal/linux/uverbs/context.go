@@ -3,6 +3,8 @@
 package uverbs
 
 import (
+	"cmp"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
@@ -17,20 +19,12 @@ import (
 // They all behave alike.
 const compVectors = 16
 
-// getContext opens the file's context, as ibv_open_device does.
+const opOpenContext = "open context"
+
+// getContext serves the write command that opens the file's context, and its file of asynchronous events.
 func (r *request) getContext(*abi.NoArgs) (resp abi.GetContextResp, err error) {
-	const op = "open context"
-	f := r.File
-	if f.ctx != nil {
-		return resp, cause.Refuse(op, unix.EINVAL, "this descriptor already has one")
-	}
-	storage := &rxe.Storage{Arena: f.arena, AH: f.findAH, Evict: f.server.Direct.Evict}
-	ctx, err := f.device.Open(device.Owner{PID: f.process.PID}, storage, f.deviceEvent)
+	ctx, err := r.newContext()
 	if err != nil {
-		return resp, err
-	}
-	if err := ctx.Check(op); err != nil {
-		ctx.Close()
 		return resp, err
 	}
 	async, fd, err := r.newAsyncFile()
@@ -38,6 +32,70 @@ func (r *request) getContext(*abi.NoArgs) (resp abi.GetContextResp, err error) {
 		ctx.Close()
 		return resp, err
 	}
+	r.adoptContext(ctx, async)
+	return abi.GetContextResp{AsyncFD: uint32(fd), CompVectors: compVectors}, nil
+}
+
+// getContextMethod serves UVERBS_METHOD_GET_CONTEXT, which ibv_open_device tries first. The context's events
+// are dropped until allocAsyncEvent.
+func (r *request) getContextMethod() error {
+	err := cmp.Or(
+		r.output(abi.AttrCompVectors, abi.Encode(uint32(compVectors))),
+		r.output(abi.AttrCoreSupport, abi.Encode(uint64(abi.SupportsOptionalMRAccess))),
+	)
+	if err != nil {
+		return err
+	}
+	ctx, err := r.newContext()
+	if err != nil {
+		return err
+	}
+	r.adoptContext(ctx, newClosedEventFile(&r.server.net.Loop))
+	return nil
+}
+
+// allocAsyncEvent serves UVERBS_METHOD_ASYNC_EVENT_ALLOC. Linux allows a context several such files, of which
+// libibverbs wants one.
+func (r *request) allocAsyncEvent() error {
+	const op = "create a file of asynchronous events"
+	if err := r.checkContext(op); err != nil {
+		return err
+	}
+	if r.async.isOpen() {
+		return cause.Refuse(op, unix.EOPNOTSUPP, "the context already has one")
+	}
+	// Clearing the answer first finds a bad pointer before anything is created.
+	if err := r.outputFD(abi.AttrAsyncEventFD, 0); err != nil {
+		return err
+	}
+	async, fd, err := r.newAsyncFile()
+	if err != nil {
+		return err
+	}
+	r.async = async
+	return r.outputFD(abi.AttrAsyncEventFD, fd)
+}
+
+func (r *request) newContext() (*device.Context, error) {
+	f := r.File
+	if f.ctx != nil {
+		return nil, cause.Refuse(opOpenContext, unix.EINVAL, "this descriptor already has one")
+	}
+	storage := &rxe.Storage{Arena: f.arena, AH: f.findAH, Evict: f.server.Direct.Evict}
+	ctx, err := f.device.Open(device.Owner{PID: f.process.PID}, storage, f.deviceEvent)
+	if err != nil {
+		return nil, err
+	}
+	if err := ctx.Check(opOpenContext); err != nil {
+		ctx.Close()
+		return nil, err
+	}
+	return ctx, nil
+}
+
+// adoptContext makes a new context the file's.
+func (r *request) adoptContext(ctx *device.Context, async *eventFile) {
+	f := r.File
 	ctx.Verbs = true
 	ctx.Locked = f.opener.locked
 	f.ctx = ctx
@@ -51,7 +109,6 @@ func (r *request) getContext(*abi.NoArgs) (resp abi.GetContextResp, err error) {
 	f.cqs = newHandleTable[cq](device.KindCQ, f)
 	f.srqs = newHandleTable[srq](device.KindSRQ, f)
 	f.qps = newHandleTable[qp](device.KindQP, f)
-	return abi.GetContextResp{AsyncFD: uint32(fd), CompVectors: compVectors}, nil
 }
 
 // deviceEvent passes an asynchronous event of the adapter, or of one of its ports, to the program.

@@ -63,6 +63,13 @@ func (r *request) newEventFile(eventSize int) (e *eventFile, reader int, err err
 	return e, reader, nil
 }
 
+// newClosedEventFile returns one that drops all events.
+func newClosedEventFile(l *loop.Loop) *eventFile {
+	return &eventFile{fd: -1, loop: l, retry: l.NewTimer(nil)}
+}
+
+func (e *eventFile) isOpen() bool { return e.fd >= 0 }
+
 // newAsyncFile creates a context's file of asynchronous events, and returns it with the caller's
 // descriptor of it.
 func (r *request) newAsyncFile() (*eventFile, int, error) {
@@ -81,7 +88,7 @@ func (r *request) newAsyncFile() (*eventFile, int, error) {
 
 // close gives the program an end of file. It may be called again.
 func (e *eventFile) close() {
-	if e.fd >= 0 {
+	if e.isOpen() {
 		if e.shared {
 			// There is no end of file while a sender has the pipe open, so the preloaded library
 			// takes events of all ones to mean the same.
@@ -96,7 +103,7 @@ func (e *eventFile) close() {
 
 // queue adds an event to the backlog. It reports false if it has dropped the event instead.
 func (e *eventFile) queue(event []byte) bool {
-	if e.fd < 0 || len(e.backlog) >= maxBacklog {
+	if !e.isOpen() || len(e.backlog) >= maxBacklog {
 		return false
 	}
 	e.backlog = append(e.backlog, event...)

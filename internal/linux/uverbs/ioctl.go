@@ -29,10 +29,11 @@ type fdInstaller interface {
 // request is one ioctl that is being served, like Linux's struct uverbs_attr_bundle.
 type request struct {
 	*File
-	caller fdInstaller
-	thread procmem.Thread // the calling thread
-	memory mem.Space      // its memory
-	attrs  []abi.Attr
+	caller  fdInstaller
+	thread  procmem.Thread // the calling thread
+	memory  mem.Space      // its memory
+	attrs   []abi.Attr
+	attrsAt ib.Addr // where those are in its memory
 
 	// These are for a command that comes through the preloaded library; see preload/lib/commands.c.
 	noticeAt ib.Addr // where it wants its notice, or 0
@@ -150,6 +151,7 @@ func (r *request) run(arg ib.Addr) error {
 		}
 		r.attrs = append(r.attrs, attr)
 	}
+	r.attrsAt = arg + ib.Addr(headerSize)
 	return m.serve(r)
 }
 
@@ -178,6 +180,10 @@ func lookUpMethod(id abi.Method) (m method, ok bool) {
 	switch id {
 	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodInvokeWrite}:
 		return method{serve: (*request).invokeWrite, lastAttr: abi.AttrWriteCommand, hasDriverAttrs: true}, true
+	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodGetContext}:
+		return method{serve: (*request).getContextMethod, lastAttr: abi.AttrCoreSupport, hasDriverAttrs: true}, true
+	case abi.Method{Object: abi.ObjectAsyncEvent, ID: abi.MethodAllocAsyncEvent}:
+		return method{serve: (*request).allocAsyncEvent, lastAttr: abi.AttrAsyncEventFD}, true
 	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodQueryGIDEntry}:
 		return method{serve: (*request).queryGID, lastAttr: abi.AttrGIDEntry}, true
 	case abi.Method{Object: abi.ObjectDevice, ID: abi.MethodQueryGIDTable}:
@@ -228,4 +234,15 @@ func (r *request) output(id abi.AttrID, b []byte) error {
 	copy(padded, b)
 	r.noteAnswer(ib.Addr(a.Data), len(padded))
 	return badPointer(r.memory.Write(padded, ib.Addr(a.Data)))
+}
+
+// outputFD stores a descriptor in an attribute itself.
+func (r *request) outputFD(id abi.AttrID, fd int) error {
+	i := slices.IndexFunc(r.attrs, func(a abi.Attr) bool { return a.ID == id })
+	if i < 0 {
+		return cause.Refuse(opIoctl, unix.EINVAL, "it lacks attribute %d", id)
+	}
+	r.attrs[i].Data = uint64(fd)
+	encoded := abi.Encode(r.attrs[i])
+	return badPointer(r.memory.Write(encoded, r.attrsAt+ib.Addr(i*len(encoded))))
 }

@@ -86,12 +86,13 @@ func (r *request) beginCall(addresses []ib.Addr) (end func()) {
 
 func (r *request) reportForkedChild() {
 	pid, err := r.thread.PID()
-	if err != nil { // it has been killed
+	if err != nil || pid == r.process.PID { // it is being killed
 		return
 	}
 	r.server.Sanitizer.Log.Add(sanitizer.Finding{
 		Kind: sanitizer.ForkedChild,
-		What: fmt.Sprintf("pid %d uses a context on %v that it has inherited from pid %d", pid, r.device, r.process.PID),
+		What: fmt.Sprintf("pid %d uses a context on %v that it has inherited from pid %d",
+			pid, r.device, r.process.PID),
 		Calls: []sanitizer.Call{
 			{Role: "the child used it", Stack: r.opener.sanitized.caller},
 			{Role: "the parent opened it", Stack: r.contextOpened},

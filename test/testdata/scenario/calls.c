@@ -74,6 +74,23 @@ static void verbs_calls(struct ibv_device *device)
 	CHECK(ibv_close_device(c) == 0);
 }
 
+static void data_path_calls(void)
+{
+	struct end a = open_end("hca0", IBV_QPT_RC);
+	connect_to(&a, address_of(&a));
+	struct ibv_recv_wr receive = {0}, *bad_receive;
+	struct ibv_send_wr send = {.opcode = IBV_WR_SEND}, *bad_send;
+	struct ibv_wc wc;
+	int polled;
+	TRY("post_recv", (errno = ibv_post_recv(a.qp, &receive, &bad_receive)) == 0);
+	TRY("post_send", (errno = ibv_post_send(a.qp, &send, &bad_send)) == 0);
+	TRY("poll_cq", (errno = -(polled = ibv_poll_cq(a.cq, 1, &wc))) <= 0);
+	if (polled == 0)
+		wc = await_completion(&a);
+	CHECK(wc.status == IBV_WC_SUCCESS && ibv_poll_cq(a.cq, 1, &wc) == 0); /* each was posted once */
+	close_end(&a);
+}
+
 static void umad_calls(void)
 {
 	static char buffer[1024];
@@ -177,6 +194,7 @@ static void cm_calls(void)
 SCENARIO(make_every_call)
 {
 	verbs_calls(ibv_get_device_list(NULL)[0]);
+	data_path_calls();
 	umad_calls();
 	cm_calls();
 }

@@ -40,7 +40,7 @@ unsigned number_from_environment(const char *name, unsigned otherwise)
 	return text ? (unsigned)atoi(text) : otherwise;
 }
 
-static struct ibv_context *open_adapter(const char *name)
+struct ibv_context *open_adapter(const char *name)
 {
 	struct ibv_context *context = NULL;
 	struct ibv_device **all = ibv_get_device_list(NULL);

@@ -63,6 +63,7 @@ struct end {
 	uint32_t psn;
 };
 
+struct ibv_context *open_adapter(const char *name);
 /* open_end opens an adapter, and makes an end on it whose QP is in RESET. */
 struct end open_end(const char *adapter, enum ibv_qp_type type);
 /* add_srq gives an end an SRQ for the QPs that add_qp makes from now on. */

@@ -1,14 +1,14 @@
-/* A library for sanitized fabrics, which tells the engine when the heap has shrunk.
+/* Telling the engine of a sanitized fabric when the heap has shrunk.
  *
  * The filter catches the other calls that take pages away, but not brk. A signal can fail a caught call
  * with EINTR, and glibc would take that number for the heap's new end. */
-#include <dlfcn.h>
 #include <errno.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "next.h"
 
 /* An advice that Linux does not have. It is seccomp.AdviceHeapShrunk. */
 enum { ADVICE_HEAP_SHRUNK = 0x76626873 };
@@ -35,34 +35,10 @@ static void check_heap(address old_end)
 	errno = saved;
 }
 
-/* NEXT is the function that one here stands in for. */
-#define NEXT(name) \
-	({ \
-		static __typeof__(name) *_Atomic next_; \
-		if (!next_) \
-			next_ = (__typeof__(name) *)dlsym(RTLD_NEXT, #name); \
-		next_; \
-	})
-
-void free(void *memory);
-
-/* next_free returns NULL inside dlsym, which may itself have something to free. */
-static __typeof__(free) *next_free(void)
-{
-	static __typeof__(free) *_Atomic next;
-	static __thread __attribute__((tls_model("initial-exec"))) volatile bool looking;
-	if (!next && !looking) {
-		looking = true;
-		next = NEXT(free);
-		looking = false;
-	}
-	return next;
-}
-
 void free(void *memory)
 {
 	address end = (address)__curbrk;
-	__typeof__(free) *next = next_free();
+	__typeof__(free) *next = NEXT(free);
 	if (next)
 		next(memory);
 	check_heap(end);
