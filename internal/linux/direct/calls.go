@@ -32,7 +32,7 @@ func (d *Device) SetFaults(set bool) {
 func (d *Device) SetSanitized() { d.tables.Checks.Or(uint32(sanitized)) }
 
 // CallRequest is the number of the library's ioctl whose argument is a Call. It is
-// _IOWR(RDMA_IOCTL_MAGIC, 0xf1, Call).
+// _IOWR(RDMA_IOCTL_MAGIC, 0xf1, Call). The system call's next argument is the device's Serial.
 const CallRequest = 0xc0001bf1 | uint32(unsafe.Sizeof(Call{}))<<16
 
 // CallOp is what a program is doing.

@@ -53,10 +53,14 @@ func (m *Manager) NewDevice(arena *rxe.Arena, process *procmem.Process) (*Device
 		grants:   map[*grant]struct{}{},
 	}
 	d.tables.Open.Store(1)
+	d.tables.Serial = d.serial
 	m.devices[d.serial] = d
 	m.addToSender(d)
 	return d, nil
 }
+
+// Serial returns the number by which the library names the device.
+func (d *Device) Serial() Serial { return d.serial }
 
 // Close forgets the device, whose QPs must have been removed.
 func (d *Device) Close() {

@@ -40,7 +40,8 @@ type tables struct {
 	Errno  atomic.Int32  // that every doorbell gives, once the adapter is gone
 	Open   atomic.Uint32 // reads 0 once closing the device has emptied its arena
 	Checks atomic.Uint32 // see calls.go
-	_      [61]uint32
+	Serial Serial
+	_      [60]uint32
 	Slots  [hca.MaxQPs]slot
 }
 

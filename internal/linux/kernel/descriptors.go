@@ -7,12 +7,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // onDevice serves a call whose first argument is an open device, and lets others continue.
 func (k *Kernel) onDevice(call *seccomp.Call) {
+	if k.servedAsOwnCall(call) {
+		return
+	}
 	id := k.fdCache.File(call.Thread, call.Args[0].Int()) // no device has the zero id
 	net := k.Cluster.Net
 	net.Lock()
@@ -22,6 +26,19 @@ func (k *Kernel) onDevice(call *seccomp.Call) {
 	if answer != nil {
 		answer()
 	}
+}
+
+// servedAsOwnCall answers the preloaded library's frequent calls; see uverbs.Server.ServeOwnCall.
+func (k *Kernel) servedAsOwnCall(call *seccomp.Call) (served bool) {
+	if call.Op != seccomp.Ioctl || uint32(call.Args[1]) != direct.CallRequest {
+		return false
+	}
+	var err error
+	k.Cluster.Net.Do(func() { served, err = k.Uverbs.ServeOwnCall(call) })
+	if served {
+		call.Return(0, err)
+	}
+	return served
 }
 
 // serveDevice needs the Loop held. It returns the function that answers the call once the Loop is

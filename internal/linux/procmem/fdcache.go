@@ -13,7 +13,7 @@ import (
 // another from a few threads. It keeps their /proc/PID/fd directories open, which halves the cost.
 // The zero value is ready.
 type FDCache struct {
-	recent [16]fdDir
+	recent [4]fdDir
 	next   int // the entry to replace
 }
 

@@ -75,9 +75,10 @@ func (p *Process) Alive() bool {
 }
 
 // Has reports whether a thread runs in the address space.
-func (p *Process) Has(t Thread) bool {
-	return !errors.Is(unix.Tgkill(p.PID, int(t), 0), unix.ESRCH) && p.Alive()
-}
+func (p *Process) Has(t Thread) bool { return t.IsOf(p.PID) && p.Alive() }
+
+// IsOf reports whether the thread is one of the process that has an id now.
+func (t Thread) IsOf(pid int) bool { return !errors.Is(unix.Tgkill(pid, int(t), 0), unix.ESRCH) }
 
 // Read implements mem.Space.
 func (p *Process) Read(b []byte, from ib.Addr) error {

@@ -15,6 +15,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
+	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
 // UpdateFaults tells the libraries whether a fault is set for their posts and polls. It must be called
@@ -26,6 +27,18 @@ func (s *Server) UpdateFaults() {
 }
 
 func (f *File) updateFaults() { f.direct.SetFaults(f.device.Host.FailsDataPath) }
+
+// ServeOwnCall serves a direct.CallRequest that a process makes on a device of its own, and reports false
+// for any other. There is one for each post, so it goes by the device's serial number, which is far cheaper
+// than identifying the descriptor.
+func (s *Server) ServeOwnCall(call *seccomp.Call) (served bool, err error) {
+	f := s.bySerial[direct.Serial(call.Args[3])]
+	if f == nil || !call.Thread.IsOf(f.process.PID) {
+		return false, nil
+	}
+	r := &request{File: f, thread: call.Thread, memory: call.Thread, byOpener: true}
+	return true, f.logRefusal(r.serveCall(call.Args[2].Addr(), call.Args[0].Int()))
+}
 
 func (r *request) readCall(at ib.Addr) (direct.Call, error) {
 	var b [unsafe.Sizeof(direct.Call{})]byte

@@ -73,4 +73,5 @@ func (f *File) close() {
 	f.arena.Close()
 	f.server.releaseOpener(f.opener)
 	delete(f.server.files, f.id)
+	delete(f.server.bySerial, f.direct.Serial())
 }

@@ -29,11 +29,12 @@ type fdInstaller interface {
 // request is one ioctl that is being served, like Linux's struct uverbs_attr_bundle.
 type request struct {
 	*File
-	caller  fdInstaller
-	thread  procmem.Thread // the calling thread
-	memory  mem.Space      // its memory
-	attrs   []abi.Attr
-	attrsAt ib.Addr // where those are in its memory
+	caller   fdInstaller
+	thread   procmem.Thread // the calling thread
+	memory   mem.Space      // its memory
+	attrs    []abi.Attr
+	attrsAt  ib.Addr // where those are in its memory
+	byOpener bool    // it is known to be a thread of the process that has opened the file
 
 	// These are for a command that comes through the preloaded library; see preload/lib/commands.c.
 	noticeAt ib.Addr // where it wants its notice, or 0
@@ -70,6 +71,11 @@ func (f *File) Ioctl(call *seccomp.Call) error {
 	default:
 		return unix.ENOTTY
 	}
+	return f.logRefusal(err)
+}
+
+// logRefusal records the cause of an error, which may be nil, and returns it.
+func (f *File) logRefusal(err error) error {
 	// A bare errno is an answer that libibverbs expects, not a fault of the program.
 	_, bare := err.(unix.Errno) //nolint:errorlint // a wrapped errno has a cause
 	if err != nil && !bare {

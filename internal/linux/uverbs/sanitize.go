@@ -75,7 +75,7 @@ func (r *request) beginCommand() (end func()) {
 // by a process other than the device's opener.
 func (r *request) beginCall(addresses []ib.Addr) (end func()) {
 	p := r.opener.sanitized
-	if r.process.Has(r.thread) {
+	if r.byOpener || r.process.Has(r.thread) {
 		p.caller = p.stacks.Stack(r.thread, addresses)
 	} else {
 		p.caller = r.server.symbols.NewProcess().Stack(r.thread, addresses)

@@ -47,6 +47,7 @@ type Server struct {
 	net            *fabric.Network
 	commands       commandTable
 	files          map[procmem.FileID]*File
+	bySerial       map[direct.Serial]*File
 	openers        map[int]*opener // by process id
 	opened         uint32          // how many files have ever been opened
 	closeWatcher   *closewatch.Watcher
@@ -65,6 +66,7 @@ func NewServer(net *fabric.Network, watcher *closewatch.Watcher, allowDirect boo
 		net:          net,
 		commands:     newCommandTable(),
 		files:        map[procmem.FileID]*File{},
+		bySerial:     map[direct.Serial]*File{},
 		openers:      map[int]*opener{},
 		closeWatcher: watcher,
 	}
@@ -155,6 +157,7 @@ func (s *Server) newFile(t procmem.Thread, device *device.Device) (*File, error)
 		f.direct.SetSanitized()
 	}
 	s.files[f.id] = f
+	s.bySerial[f.direct.Serial()] = f
 	return f, nil
 }
 

@@ -243,7 +243,8 @@ struct vb_tables {
 	_Atomic int32_t error;
 	_Atomic uint32_t open;
 	_Atomic enum vb_checks checks;
-	uint32_t unused[61];
+	vb_serial serial;
+	uint32_t unused[60];
 	struct vb_slot slots[VB_MAX_QPS];
 };
 
