@@ -48,7 +48,16 @@ const (
 	minDelay     = 30 * time.Microsecond
 	maxAllowance = 100 * time.Millisecond
 	// allowanceShare is how many times slower than real time the allowance grows.
-	allowanceShare = 25
+	allowanceShare = 200
+)
+
+// Where one thread posts and another waits, every request would sit out a delay, which costs several times
+// what the request does. A mistake in a loop is made again and again. So once the delay alone has started
+// many requests in a row, a call that has often been delayed is delayed only now and then.
+const (
+	manyDelays   = 100
+	delayedShare = 4    // one post in so many
+	maxCallers   = 4096 // whose delays are counted
 )
 
 // Program is a user of a sanitized fabric's adapters, such as a process. Its QPs hold their requests
@@ -62,6 +71,8 @@ type Program struct {
 	delay       time.Duration // that the timer was started with
 	allowance   time.Duration
 	allowanceAt time.Time
+	unwaited    int            // delays that have run out since it last waited
+	delays      map[string]int // by the keys of the posts' stacks
 }
 
 // NewProgram returns a new user. caller gives the stack of the call that the adapter is serving for it,
@@ -71,6 +82,7 @@ func (s *Sanitizer) NewProgram(caller func() sanitizer.Stack) *Program {
 		return nil
 	}
 	p := &Program{Sanitizer: s, caller: caller, allowance: maxAllowance, allowanceAt: time.Now()}
+	p.delays = map[string]int{}
 	p.timer = s.net.NewTimer(p.delayEnded)
 	return p
 }
@@ -82,10 +94,29 @@ func (p *Program) currentCall() call {
 }
 
 // hold notes that a QP has had a post.
-func (p *Program) hold(qp *QP) {
+func (p *Program) hold(qp *QP, posting call) {
 	p.holding = slices.DeleteFunc(p.holding, func(other *QP) bool { return other == qp })
 	p.holding = append(p.holding, qp)
+	if p.skipsDelay(posting) {
+		qp.release()
+	}
 	p.updateTimer()
+}
+
+// skipsDelay decides whether a post's requests start at once. See manyDelays.
+func (p *Program) skipsDelay(posting call) bool {
+	if p.unwaited < manyDelays || posting.stack == nil {
+		return false
+	}
+	key := posting.stack.Key()
+	if p.delays[key] >= manyDelays {
+		return p.random.IntN(delayedShare) != 0
+	}
+	if len(p.delays) >= maxCallers {
+		clear(p.delays)
+	}
+	p.delays[key]++
+	return false
 }
 
 // forget notes that a QP holds nothing back any more.
@@ -117,6 +148,11 @@ func (p *Program) updateTimer() {
 // Only the QP that it has posted to last goes on. The others wait for the timer, so that a program
 // which counts on the order of its posts to different QPs sees them in the other order.
 func (p *Program) Waits() {
+	p.unwaited = 0
+	p.releaseNewest()
+}
+
+func (p *Program) releaseNewest() {
 	if len(p.holding) == 0 {
 		return
 	}
@@ -141,7 +177,8 @@ func (p *Program) delayEnded() {
 	}
 	p.random.Shuffle(len(overdue), func(i, j int) { overdue[i], overdue[j] = overdue[j], overdue[i] })
 	if !p.holding[len(p.holding)-1].sanitized.passedOver {
-		p.Waits()
+		p.unwaited++
+		p.releaseNewest()
 	}
 	for _, qp := range overdue {
 		qp.release()

@@ -115,7 +115,7 @@ func (qp *QP) Admit(admission Admission) (refused int, err error) {
 	if !qp.sending() {
 		qp.Doorbell() // which discards or flushes them
 	} else if fitting > 0 {
-		s.program.hold(qp)
+		s.program.hold(qp, posting)
 	}
 	s.hasBacklog = admission == AdmitAll && fitting < posted
 	if fitting == posted {

@@ -99,7 +99,8 @@ func newUnlabelled(config Config) *Kernel {
 
 // FilterOptions returns those of the filter whose calls the kernel is to answer.
 func (k *Kernel) FilterOptions() seccomp.Options {
-	return seccomp.Options{WatchMemory: k.Cluster.Sanitizer != nil}
+	sanitized := k.Cluster.Sanitizer != nil
+	return seccomp.Options{WatchMemory: sanitized, CallersPoll: sanitized}
 }
 
 // Close frees all that programs have left. Handle must not be running.

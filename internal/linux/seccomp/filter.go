@@ -42,6 +42,9 @@ const (
 type Options struct {
 	// WatchMemory also catches the calls that take pages away from a process.
 	WatchMemory bool
+	// CallersPoll says that most calls come from threads that spin between them. Switching straight to the
+	// supervisor and back would gather those on one core.
+	CallersPoll bool
 }
 
 // filterConfig is what a filter depends on.

@@ -53,7 +53,9 @@ func Install(options Options) (*Listener, error) {
 	}
 	// Switching straight between caller and supervisor makes a call several times
 	// cheaper. Linux before 6.6 cannot, and is only slower for it.
-	_ = unix.IoctlSetInt(fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	if !options.CallersPoll {
+		_ = unix.IoctlSetInt(fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	}
 	stop, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
