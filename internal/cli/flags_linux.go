@@ -15,6 +15,7 @@ type fabricFlags struct {
 	manager, partitions   string
 	seed                  uint64
 	noDirect, netns       bool
+	keepHostname          bool
 	sanitize              bool
 	suppressions, memlock string
 
@@ -31,6 +32,8 @@ func addFabricFlags(cmd *cobra.Command) *fabricFlags {
 	flags.StringVar(&f.partitions, "partitions", "",
 		"read partitions from `FILE`, in the format of opensm's partitions.conf")
 	flags.BoolVar(&f.netns, "netns", false, "give each host a network namespace with IPoIB interfaces")
+	flags.BoolVar(&f.keepHostname, "keep-hostname", false,
+		"give every host this machine's name, boot id and machine id")
 	flags.Uint64Var(&f.seed, "seed", 0, "choose by `N` which packets impaired links harm, and what --sanitize does")
 	flags.BoolVar(&f.noDirect, "no-direct", false, "send all traffic through the engine")
 	flags.BoolVar(&f.sanitize, "sanitize", false,

@@ -73,6 +73,7 @@ func (s *session) startFabric(ctx context.Context, flags *fabricFlags) error {
 	}
 	if flags.netns {
 		s.namespaces = netns.New()
+		s.namespaces.KeepHostname = flags.keepHostname
 		config.StackOf = s.namespaces.StackOf
 	}
 	if flags.capture != "" {
@@ -91,11 +92,12 @@ func (s *session) startFabric(ctx context.Context, flags *fabricFlags) error {
 
 func (s *session) startKernel(flags *fabricFlags, dir string) error {
 	config := kernel.Config{
-		Cluster:    s.fabric.Cluster,
-		Dir:        dir,
-		Namespaces: s.namespaces,
-		Warn:       warnWithoutBlocking,
-		Control:    func(conn *os.File) { go service.Serve(s.fabric, conn) },
+		Cluster:      s.fabric.Cluster,
+		Dir:          dir,
+		Namespaces:   s.namespaces,
+		KeepHostname: flags.keepHostname,
+		Warn:         warnWithoutBlocking,
+		Control:      func(conn *os.File) { go service.Serve(s.fabric, conn) },
 	}
 	if flags.host != "" {
 		host, err := s.fabric.FindHost(flags.host)

@@ -75,7 +75,7 @@ func (d *Device) attachPeer(call *seccomp.Call, a *Attachment) error {
 // mayGoDirect reports whether a thread is of the process that opened the device, and sees the
 // process ids that the fabric sees.
 func (d *Device) mayGoDirect(t procmem.Thread) bool {
-	return d.manager.enabled && d.process.Has(t) && t.SharesPIDNamespace()
+	return d.manager.enabled && d.process.Has(t) && t.SharesNamespace(procmem.PIDNamespace)
 }
 
 // giveArena gives the caller a descriptor of the device's arena. It records no cause if the

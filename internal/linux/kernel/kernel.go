@@ -19,6 +19,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/linux/chardev"
 	"github.com/verbena-ib/verbena/internal/linux/closewatch"
+	"github.com/verbena-ib/verbena/internal/linux/identity"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
@@ -38,6 +39,8 @@ type Config struct {
 	Dir        string       // for temporary files, if not the usual one
 	Direct     bool         // programs may use the direct path
 	Namespaces *netns.Hosts // nil unless the hosts have their own
+	// KeepHostname gives every host the machine's name, boot id and machine id.
+	KeepHostname bool
 	// Control takes the fabric's end of each socket that is opened at ControlPath.
 	Control func(*os.File)
 	// Warn tells the user of something that keeps programs from working.
@@ -59,7 +62,9 @@ type Kernel struct {
 	snapshots          snapshots
 	inodes             pinnedInodes
 	chdirs             chdirs
-	writableAttributes int // how many are open; under the Loop
+	listings           listings
+	names              *identity.Names // nil until they are first wanted
+	writableAttributes int             // how many are open; under the Loop
 
 	// These serve descriptors.
 	fdCache  procmem.FDCache
@@ -86,6 +91,7 @@ func newUnlabelled(config Config) *Kernel {
 		backing:      sysfs.Backing{Parent: config.Dir},
 		realDirs:     findRealDirs(),
 		chdirs:       chdirs{},
+		listings:     listings{},
 		netlink:      -1,
 	}
 	k.Uverbs.Sanitizer = config.Cluster.Sanitizer
@@ -143,6 +149,12 @@ func (k *Kernel) Handle(call *seccomp.Call) {
 		onDup(call)
 	case seccomp.Close, seccomp.CloseRange:
 		k.onClose(call)
+	case seccomp.Uname:
+		k.onUname(call)
+	case seccomp.SetHostname:
+		k.onSetHostname(call)
+	case seccomp.List:
+		k.onList(call)
 	case seccomp.Fstat, seccomp.Ioctl, seccomp.Read, seccomp.Write:
 		k.onDevice(call)
 	default:

@@ -34,7 +34,7 @@ func (k *Kernel) onLimit(call *seccomp.Call) {
 // onLimitOfOther serves a prlimit that names a process.
 func (k *Kernel) onLimitOfOther(call *seccomp.Call, pid int) {
 	target := procmem.Thread(pid)
-	if !call.Thread.SharesPIDNamespace() {
+	if !call.Thread.SharesNamespace(procmem.PIDNamespace) {
 		target = call.Thread.FindInPIDNamespace(pid)
 	}
 	if _, labelled := k.labels.carriedBy(target); target <= 0 || !labelled {

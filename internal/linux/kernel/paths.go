@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/core/device"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 )
@@ -24,6 +25,8 @@ type target struct {
 	control bool
 	text    string             // the contents of a regular file
 	set     func(string) error // nil unless that can be written
+
+	isHostFile bool // it is the host's version of one of the machine's files
 }
 
 // onPath answers a call whose first two arguments are a directory and a path.
@@ -35,6 +38,9 @@ func (k *Kernel) onPath(call *seccomp.Call) {
 	}
 	if isFstat(call, given) {
 		k.onDevice(call)
+		return
+	}
+	if k.servedAsHostFile(call, given) {
 		return
 	}
 	k.applyAttributeWrites()
@@ -59,11 +65,27 @@ func (k *Kernel) onPath(call *seccomp.Call) {
 		call.Return(0, err)
 	case call.Op == seccomp.Chdir:
 		k.chdirs.serve(call, given, t.dir)
-	case call.Op == seccomp.Open || call.Op == seccomp.OpenHow:
-		k.open(call, t)
 	default:
+		k.answer(call, t)
+	}
+}
+
+// answer answers a call on a path, other than a chdir.
+func (k *Kernel) answer(call *seccomp.Call, t target) {
+	if call.Op == seccomp.Open || call.Op == seccomp.OpenHow {
+		k.open(call, t)
+	} else {
 		call.Return(0, k.serve(call, t))
 	}
+}
+
+// absolutePath puts a thread's directory before a relative path.
+func absolutePath(t procmem.Thread, dir int, name string) (absolute string, found bool) {
+	if path.IsAbs(name) {
+		return name, true
+	}
+	start, err := t.FDPath(dir)
+	return start + "/" + name, err == nil && path.IsAbs(start)
 }
 
 // isFstat reports whether a call with a path is really a stat of its first argument.

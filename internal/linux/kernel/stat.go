@@ -20,6 +20,10 @@ func (t target) stat() (st unix.Stat_t, err error) {
 		st = deviceStat(t.device.Number)
 	case t.control:
 		st = servedStat(unix.S_IFSOCK | 0o666)
+	case t.isHostFile:
+		st = servedStat(unix.S_IFREG | 0o444)
+		_ = unix.Stat(t.path, &st) // the machine may have no such file
+		st.Size = int64(len(t.text))
 	default:
 		st = servedStat(unix.S_IFREG | 0o444)
 		if t.set != nil {

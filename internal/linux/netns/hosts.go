@@ -20,6 +20,9 @@ import (
 // Hosts holds the namespaces of one fabric's hosts. One thread moves the packets of all of them,
 // since what one interface sends usually makes another answer at once.
 type Hosts struct {
+	// KeepHostname leaves the machine's name to every host.
+	KeepHostname bool
+
 	net     *fabric.Network // nil until the first namespace is made
 	spaces  map[*device.Host]*Space
 	epoll   int

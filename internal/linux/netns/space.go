@@ -32,8 +32,10 @@ func (s *Space) create(name string) (err error) {
 	if err := unix.Unshare(namespaceFlags); err != nil {
 		return err
 	}
-	if err := unix.Sethostname([]byte(name)); err != nil {
-		return err
+	if !s.hosts.KeepHostname {
+		if err := unix.Sethostname([]byte(name)); err != nil {
+			return err
+		}
 	}
 	for _, path := range []string{"ns/net", "ns/uts"} {
 		file, err := os.Open("/proc/thread-self/" + path)

@@ -43,13 +43,6 @@ func (t Thread) StartTime() uint64 {
 	return start
 }
 
-// SharesPIDNamespace reports whether the thread is in this process's PID namespace.
-func (t Thread) SharesPIDNamespace() bool {
-	theirs, err := os.Readlink(t.path("ns/pid"))
-	ours, _ := os.Readlink("/proc/self/ns/pid")
-	return err == nil && theirs == ours
-}
-
 // FindInPIDNamespace returns the process that has an id in the thread's PID namespace, or 0.
 func (t Thread) FindInPIDNamespace(id int) Thread {
 	namespace, err := os.Readlink(t.path("ns/pid"))

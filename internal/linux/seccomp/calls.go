@@ -19,7 +19,7 @@ const (
 	Stat                    // dir, path, struct stat, flags
 	Statx                   // dir, path, flags, mask, struct statx
 	Access                  // dir, path, mode, flags
-	Readlink                // dir, path
+	Readlink                // dir, path, buffer, length
 	Chdir                   // dir, path
 	GetXattr                // dir, path, flags
 	ListXattr               // dir, path, flags
@@ -41,6 +41,10 @@ const (
 	Ioctl      // fd, request, argument: always of RDMA's type
 	Read       // fd, buffer, length
 	Write      // fd, buffer, length
+	List       // fd, buffer, length: a getdents64
+
+	Uname       // struct utsname
+	SetHostname // name, length
 
 	GetLimit // resource, struct rlimit: always RLIMIT_LOCKS, as in the next two
 	SetLimit // resource, struct rlimit
@@ -160,6 +164,10 @@ func signatures() map[uint32]signature {
 		unix.SYS_IOCTL:       is(Ioctl),
 		unix.SYS_READ:        is(Read),
 		unix.SYS_WRITE:       is(Write),
+		unix.SYS_GETDENTS64:  is(List),
+
+		unix.SYS_UNAME:       is(Uname),
+		unix.SYS_SETHOSTNAME: is(SetHostname),
 
 		unix.SYS_GETRLIMIT: is(GetLimit),
 		unix.SYS_SETRLIMIT: is(SetLimit),

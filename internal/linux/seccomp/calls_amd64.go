@@ -16,7 +16,7 @@ func legacySignatures() map[uint32]signature {
 		unix.SYS_STAT:     atCWD(Stat, arg(1)),
 		unix.SYS_LSTAT:    atCWD(Stat, arg(1), noFollow),
 		unix.SYS_ACCESS:   atCWD(Access, arg(1)),
-		unix.SYS_READLINK: atCWD(Readlink),
+		unix.SYS_READLINK: atCWD(Readlink, arg(1), arg(2)),
 
 		unix.SYS_CHMOD:     atCWD(Change),
 		unix.SYS_CHOWN:     atCWD(Change),

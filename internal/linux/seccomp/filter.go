@@ -86,7 +86,9 @@ func (c filterConfig) rule(s signature) program {
 		return slices.Concat(obeyMarker(), s.notifyIn(c.all()))
 	case Fcntl:
 		return c.fcntlRule(s)
-	case Read, Write:
+	case Uname, SetHostname:
+		return notify()
+	case Read, Write, List:
 		return slices.Concat(obeyMarker(), s.notifyIn(c.CharDevs))
 	case SendMsg, RecvMsg:
 		return slices.Concat(obeyMarker(), s.notifyIn(c.Sockets))

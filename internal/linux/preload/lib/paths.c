@@ -34,6 +34,17 @@ static bool may_be_served(const char *path)
 	return strstr(path, "infiniband") || strstr(path, "rdma_cm") || strstr(path, "class/net");
 }
 
+/* may_be_host_file covers the machine's files that each host has a version of, such as /etc/hosts. */
+static bool may_be_host_file(const char *path)
+{
+	static const char *const names[] = {"hosts", "hostname", "machine-id", "boot_id"};
+	const char *slash = strrchr(path, '/');
+	for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+		if (strcmp(slash ? slash + 1 : path, names[i]) == 0)
+			return true;
+	return strcmp(path, "/proc/modules") == 0;
+}
+
 static bool may_start_inside(void)
 {
 	if (relative_start == UNKNOWN) {
@@ -46,7 +57,7 @@ static bool may_start_inside(void)
 /* may_lead_inside reports whether a path may be served, by its spelling or by where it starts. */
 static bool may_lead_inside(const char *path)
 {
-	return may_be_served(path) || (*path != '/' && may_start_inside());
+	return may_be_served(path) || may_be_host_file(path) || (*path != '/' && may_start_inside());
 }
 
 static vb_result stat_uncaught(int dir, const char *path, struct stat *st)
