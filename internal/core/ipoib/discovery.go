@@ -23,7 +23,8 @@ const (
 	flagRC          = 0x80 // in the first byte
 )
 
-func (a LinkAddress) bytes() []byte {
+// Bytes returns the 20 bytes of the address.
+func (a LinkAddress) Bytes() []byte {
 	b := binary.BigEndian.AppendUint32(nil, uint32(a.QPN))
 	if a.Connected {
 		b[0] = flagRC
@@ -32,7 +33,7 @@ func (a LinkAddress) bytes() []byte {
 }
 
 // String spells the address as sysfs does.
-func (a LinkAddress) String() string { return net.HardwareAddr(a.bytes()).String() }
+func (a LinkAddress) String() string { return net.HardwareAddr(a.Bytes()).String() }
 
 func parseLinkAddress(b []byte) LinkAddress {
 	const qpnMask = 1<<24 - 1
@@ -114,9 +115,9 @@ func (d discovery) encodeARP(to LinkAddress) []byte {
 	if d.answer {
 		b[arpOperation] = arpReply
 	}
-	copy(b[arpSenderLink:], d.link.bytes())
+	copy(b[arpSenderLink:], d.link.Bytes())
 	copy(b[arpSenderIP:], d.sender.AsSlice())
-	copy(b[arpTargetLink:], to.bytes())
+	copy(b[arpTargetLink:], to.Bytes())
 	copy(b[arpTargetIP:], d.other.AsSlice())
 	return b
 }
@@ -124,7 +125,7 @@ func (d discovery) encodeARP(to LinkAddress) []byte {
 func (d discovery) encodeND() []byte {
 	b := make([]byte, ndSize)
 	b[ndOptionLength] = (ndSize - ndOptionType) / 8
-	copy(b[ndLink:], d.link.bytes())
+	copy(b[ndLink:], d.link.Bytes())
 	if !d.answer {
 		b[ndType] = icmpSolicitation
 		b[ndOptionType] = optionSourceLink

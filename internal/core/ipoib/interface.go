@@ -32,6 +32,9 @@ type Interface struct {
 	Device *device.Device
 	Port   *fabric.Port
 	Link   Link
+	// UserMulticast is Linux's umcast. It changes nothing here, since an interface's memberships
+	// never get in the way of a program's.
+	UserMulticast bool
 
 	layer  *Layer
 	stack  Stack
@@ -146,6 +149,14 @@ func (i *Interface) String() string { return i.Name + " of " + i.Device.Host.Nam
 // IsChild reports whether the interface is a child, with a P_Key of its own.
 func (i *Interface) IsChild() bool { return i.config.PKey != 0 }
 
+// Parent returns the interface whose child this is, or nil.
+func (i *Interface) Parent() *Interface {
+	if !i.IsChild() {
+		return nil
+	}
+	return i.layer.Find(i.Device.Host, i.Port, 0)
+}
+
 // PKey returns the full-member P_Key of the interface's partition.
 func (i *Interface) PKey() ib.PKey { return cmp.Or(i.config.PKey, i.Port.PKey(0)).Full() }
 
@@ -182,6 +193,11 @@ func (i *Interface) setMTU() {
 // Address returns the interface's link address.
 func (i *Interface) Address() LinkAddress {
 	return LinkAddress{Connected: i.config.Connected, QPN: i.ud.HW().Num(), GID: i.Port.GID()}
+}
+
+// Broadcast returns the link address of the interface's broadcast group.
+func (i *Interface) Broadcast() LinkAddress {
+	return LinkAddress{QPN: ib.MulticastQPN, GID: ib.BroadcastGID(i.PKey())}
 }
 
 // LinkLocal returns the interface's link-local IPv6 address, which is made from its port's GUID.

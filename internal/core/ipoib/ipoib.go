@@ -64,7 +64,10 @@ type LargeLink interface {
 type Config struct {
 	// PKey is the partition of a child interface. A parent has 0, and follows the first entry of
 	// its port's P_Key table.
-	PKey      ib.PKey
+	PKey ib.PKey
+	// Name is that of a child that netlink makes. Unlike one that is named after its P_Key, such a
+	// child may share the key with others.
+	Name      string
 	Connected bool // connected mode, and not datagram mode
 	Addresses []netip.Prefix
 	Down      bool // leave it for the user to set up
@@ -86,11 +89,11 @@ type Layer struct {
 // Interfaces returns a host's interfaces, each parent before its children.
 func (l *Layer) Interfaces(h *device.Host) []*Interface { return slices.Clone(l.hosts[h]) }
 
-// Find returns a port's child interface for a P_Key or, given 0, its parent interface. It returns
-// nil if there is none.
+// Find returns a port's child interface that is named after a P_Key or, given 0, its parent
+// interface. It returns nil if there is none.
 func (l *Layer) Find(h *device.Host, port *fabric.Port, key ib.PKey) *Interface {
 	for _, i := range l.hosts[h] {
-		if i.Port == port && i.config.PKey.Partition() == key.Partition() {
+		if i.Port == port && i.config.Name == "" && i.config.PKey.Partition() == key.Partition() {
 			return i
 		}
 	}
@@ -130,14 +133,17 @@ func (l *Layer) addAll(d *device.Device, port *fabric.Port, name string, configs
 	return nil
 }
 
-// AddChild creates a child interface for a partition, as writing to create_child in sysfs does.
-// The port need not be in the partition yet.
+// AddChild creates a child interface for a partition, as writing to create_child in sysfs does
+// or, given a name, `ip link add`. The port need not be in the partition yet.
 func (i *Interface) AddChild(c Config) (*Interface, error) {
 	const op = "add an IPoIB interface"
 	c.PKey = c.PKey.Full()
 	if i.removed || i.IsChild() || c.PKey.Partition() == 0 {
 		return nil, cause.Refuse(op, syscall.EINVAL,
 			"%v cannot have a child with the key %v", i, c.PKey)
+	}
+	if c.Name != "" {
+		return i.layer.add(i.Device, i.Port, c.Name, c)
 	}
 	if i.layer.Find(i.Device.Host, i.Port, c.PKey) != nil {
 		return nil, cause.Refuse(op, syscall.EEXIST,
@@ -146,12 +152,13 @@ func (i *Interface) AddChild(c Config) (*Interface, error) {
 	return i.layer.add(i.Device, i.Port, fmt.Sprintf("%s.%04x", i.Name, uint16(c.PKey)), c)
 }
 
-// RemoveChild removes the child interface for a partition, as writing to delete_child does.
+// RemoveChild removes the child interface for a partition, as writing to delete_child does. As in
+// Linux, that does not reach a child with a name of its own.
 func (i *Interface) RemoveChild(key ib.PKey) error {
 	child := i.layer.Find(i.Device.Host, i.Port, key)
 	if child == nil || !child.IsChild() {
 		return cause.Refuse("remove an IPoIB interface", syscall.ENODEV,
-			"%v has no child with the key %v", i, key.Full())
+			"%v has no child with the key %v, other than any from `ip link add`", i, key.Full())
 	}
 	child.Remove()
 	return nil

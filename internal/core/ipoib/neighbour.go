@@ -48,6 +48,30 @@ type neighbour struct {
 	since time.Time // when its packets began to wait
 }
 
+// Neighbour is an entry of an interface's neighbour table, as `ip neighbour` shows it.
+type Neighbour struct {
+	IP    netip.Addr
+	Link  LinkAddress // zero until it has answered
+	Stale bool        // its answer is so old that the next packet solicits it again
+}
+
+// Neighbours returns the next hops that the interface knows or is soliciting, by address.
+func (i *Interface) Neighbours() []Neighbour {
+	latest := map[netip.Addr]*neighbour{} // many destinations may share a gateway
+	for _, n := range i.neighbours {
+		if other := latest[n.hop]; other == nil || n.confirmed.After(other.confirmed) {
+			latest[n.hop] = n
+		}
+	}
+	var all []Neighbour
+	for _, n := range latest {
+		stale := n.resolved() && time.Since(n.confirmed) > reachableTime
+		all = append(all, Neighbour{IP: n.hop, Link: n.link, Stale: stale})
+	}
+	slices.SortFunc(all, func(a, b Neighbour) int { return a.IP.Compare(b.IP) })
+	return all
+}
+
 // Has reports whether an IP address is one of the interface's own.
 func (i *Interface) Has(a netip.Addr) bool {
 	return slices.ContainsFunc(i.Link.Addresses(), func(p netip.Prefix) bool {
