@@ -26,7 +26,14 @@ type rig struct {
 	client, server *verbs.Host
 }
 
+// run runs a correct program, without the sanitizer and with it.
 func run(t *testing.T, c verbena.Config, test func(r *rig)) {
+	t.Run("plain", func(t *testing.T) { runOnce(t, c, test) })
+	c.Sanitize = true
+	t.Run("sanitized", func(t *testing.T) { runOnce(t, c, test) })
+}
+
+func runOnce(t *testing.T, c verbena.Config, test func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		fabric := verbena.New(t, c)
 		test(&rig{T: t, fabric: fabric, client: fabric.Host("node1"), server: fabric.Host("node2")})
@@ -181,7 +188,7 @@ func TestWhatArrivedBeforeAFailureCanBeRead(t *testing.T) {
 	run(t, verbena.Config{}, func(r *rig) {
 		client, server := r.streams()
 		must(io.WriteString(client, "last words"))
-		synctest.Wait()
+		time.Sleep(time.Second) // of simulated time, since a write may return before it has arrived
 		check(r.fabric.Disable("node2/hca0"))
 		got, err := io.ReadAll(server)
 		r.want(err, verbs.ErrRemoved, "read rdma")

@@ -131,6 +131,9 @@ func (q qp) queue(wr *backend.Send) error {
 	if wr.AH != nil {
 		wr.To.AH = wr.AH.(*device.AH).HW()
 	}
+	if wr.Flags&ib.SendInline != 0 {
+		wr.SGEs = wr.SGEs[:0] // the data has been copied, so the buffers are the program's again
+	}
 	if err := hw.Sends.(*hca.LocalSends).Post(&wr.SendWR); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"os"
 	"os/exec"
@@ -31,8 +32,26 @@ func TestMain(m *testing.M) {
 	if os.Getenv("VERBENA_TEST_SYSTEM") != "" && os.Getenv("MALLOC_ARENA_MAX") == "" {
 		log.Fatal(syscall.Exec(Must(os.Executable()), os.Args, append(os.Environ(), "MALLOC_ARENA_MAX=1")))
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(passes{m})
 }
+
+// passes runs the tests. They are correct programs, so on an embedded fabric it then runs them
+// again under the sanitizer.
+type passes struct{ *testing.M }
+
+func (p passes) Run() int {
+	status := p.M.Run()
+	if status != 0 || os.Getenv("VERBENA_TEST_SYSTEM") != "" || sanitizing() {
+		return status
+	}
+	if err := os.Setenv("VERBENA_TEST_SANITIZE", "1"); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("again, with VERBENA_TEST_SANITIZE=1")
+	return p.M.Run()
+}
+
+func sanitizing() bool { return os.Getenv("VERBENA_TEST_SANITIZE") != "" }
 
 // rig is the host of one test. Tests use its first adapter and its last, which may be the same.
 type rig struct {
@@ -51,7 +70,7 @@ func newRig(t *testing.T) *rig {
 	if r.address != "" {
 		r.host = Must(system.Host())
 	} else {
-		r.fabric = verbena.New(t, verbena.Config{})
+		r.fabric = verbena.New(t, verbena.Config{Sanitize: sanitizing()})
 		r.host = r.fabric.Host("node1")
 		r.address = "node1/hca1"
 	}

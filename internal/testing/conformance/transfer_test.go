@@ -160,6 +160,9 @@ func TestModifyAndQuery(t *testing.T) {
 
 func TestPostingAndPollingDoNotAllocate(t *testing.T) {
 	r := newRig(t)
+	if r.fabric != nil && sanitizing() {
+		t.Skip("the sanitizer records the stack of each post")
+	}
 	a, b := r.pair(verbs.RC)
 	n := testing.AllocsPerRun(200, func() {
 		var c [2]verbs.Completion
