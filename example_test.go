@@ -132,3 +132,56 @@ func ExampleFabric_Events() {
 	// node2/hca1/1 Armed
 	// node2/hca1/1 Active
 }
+
+// A program changes a buffer before its write has completed, and the sanitizer says so. With
+// verbena.New, the report would fail the test.
+func ExampleFabric_Reports() {
+	fabric, err := verbena.Start(verbena.Config{Sanitize: true})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer fabric.Close()
+	device, err := fabric.Host("node1").Open("hca0")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer device.Close()
+	pd, err := device.NewPD()
+	if err != nil {
+		log.Panic(err)
+	}
+	cq, err := device.NewCQ(0)
+	if err != nil {
+		log.Panic(err)
+	}
+	buffer := make([]byte, 16)
+	region, err := pd.Register(buffer, verbs.LocalWrite|verbs.RemoteWrite)
+	if err != nil {
+		log.Panic(err)
+	}
+	qp, err := pd.NewQP(verbs.QPConfig{CQ: cq})
+	if err != nil {
+		log.Panic(err)
+	}
+	itself, err := qp.Endpoint()
+	if err != nil {
+		log.Panic(err)
+	}
+
+	write := verbs.Send{Op: verbs.OpWrite, Spans: []verbs.Span{region.Span(0, 8)}, Remote: region.Remote().Add(8)}
+	if err := errors.Join(qp.Connect(itself), qp.PostSend(write)); err != nil {
+		log.Panic(err)
+	}
+	copy(buffer, "too soon")
+	if _, err := cq.Next(context.Background()); err != nil {
+		log.Panic(err)
+	}
+
+	for _, report := range fabric.Reports() {
+		fmt.Println(report.Check)
+		fmt.Println(report.Stacks[0].Role, "by", report.Stacks[0].Frames[1].Function)
+	}
+	// Output:
+	// buffer-changed
+	// the request was posted by github.com/verbena-ib/verbena_test.ExampleFabric_Reports
+}
