@@ -18,6 +18,9 @@ const (
 	lastEphemeralPort  = 60999
 )
 
+// firstUnprivilegedPort is Linux's PROT_SOCK. rdma_cm does not heed ip_unprivileged_port_start.
+const firstUnprivilegedPort = 1024
+
 type bindingKey struct {
 	space Space
 	port  uint16
@@ -105,6 +108,11 @@ func (h *Host) bind(id *ID, space Space) error {
 			return cause.Refuse(opBind, syscall.EADDRNOTAVAIL, "all ports of %s are in use", h.Name)
 		}
 		key.port = port
+	}
+	if key.port < firstUnprivilegedPort && id.CheckPrivilegedPort != nil {
+		if err := id.CheckPrivilegedPort(key.port); err != nil {
+			return err
+		}
 	}
 	b := h.bindings[key]
 	if b == nil {

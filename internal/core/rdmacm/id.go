@@ -74,6 +74,8 @@ type ID struct {
 	Options
 	// BacklogHasRoom, if set, reports whether a listener's backlog has room for another request.
 	BacklogHasRoom func() bool
+	// CheckPrivilegedPort, if set, may refuse to bind the ID to a port number below 1024.
+	CheckPrivilegedPort func(port uint16) error
 
 	host    *Host
 	owner   device.Owner

@@ -115,9 +115,19 @@ func (k *Kernel) answerNetlink(call *seccomp.Call, to nldev.PortID) (int, error)
 	if nldev.IsGetChardev(datagram) {
 		k.checkProvider(call.Thread)
 	}
-	host := k.hostOf(call.Thread)
+	var refusal error
+	caller := nldev.Caller{
+		Thread:  call.Thread,
+		Socket:  to,
+		Host:    k.hostOf(call.Thread),
+		QKeys:   &k.Uverbs.QKeys,
+		Refused: func(err error) { refusal = err },
+	}
 	var replies [][]byte
-	k.Cluster.Net.Do(func() { replies = nldev.Answer(host, to, datagram) })
+	k.Cluster.Net.Do(func() { replies = nldev.Answer(caller, datagram) })
+	if refusal != nil {
+		_ = k.refused(call.Thread, "was refused", refusal) // the errno is among the replies
+	}
 	for i, reply := range replies {
 		err := unix.Sendto(k.netlink, reply, unix.MSG_DONTWAIT, netlinkPeer(to))
 		if errors.Is(err, unix.EAGAIN) {

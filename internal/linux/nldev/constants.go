@@ -22,6 +22,20 @@ const (
 	cmdGetChardev = family + 15
 	cmdResCtxGet  = family + 22
 	cmdResSRQGet  = family + 23
+
+	// These need CAP_NET_ADMIN.
+	cmdSet          = family + 2
+	cmdNewLink      = family + 3
+	cmdDelLink      = family + 4
+	cmdSysSet       = family + 7
+	cmdStatSet      = family + 16
+	cmdStatDel      = family + 18
+	cmdResQPGetRaw  = family + 19
+	cmdResCQGetRaw  = family + 20
+	cmdResMRGetRaw  = family + 21
+	cmdResSRQGetRaw = family + 25
+	cmdNewDev       = family + 26
+	cmdDelDev       = family + 27
 )
 
 // These are the attributes of devices and ports: RDMA_NLDEV_ATTR_*.
@@ -50,8 +64,9 @@ const (
 
 // These are the attributes of the RDMA subsystem as a whole: RDMA_NLDEV_SYS_ATTR_*.
 const (
-	attrNetnsMode  = 66
-	attrCopyOnFork = 93
+	attrNetnsMode          = 66
+	attrCopyOnFork         = 93
+	attrPrivilegedQKeyMode = 96
 )
 
 // These are the attributes that nest resources: RDMA_NLDEV_ATTR_RES_*. Each type has a table, which

@@ -12,13 +12,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 )
 
-// putSystem says that devices are shared among network namespaces, and that fork needs no care.
-// That is so because no memory is pinned.
-func putSystem(e *netlink.AttributeEncoder) {
-	e.Uint8(attrNetnsMode, 1)
-	e.Uint8(attrCopyOnFork, 1)
-}
-
 // putDeviceName writes the attributes that identify a device.
 func putDeviceName(e *netlink.AttributeEncoder, d *device.Device) {
 	e.Uint32(attrDevIndex, d.ID)

@@ -8,7 +8,11 @@
 package nldev
 
 import (
+	"errors"
+
 	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/privilege"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -22,15 +26,25 @@ import (
 // PortID is the address of a netlink socket.
 type PortID uint32
 
-// Answer returns the datagrams that answer the requests in a datagram, which a socket on a host has
-// sent. It ignores a malformed request and all that follows it. It needs the fabric's Loop held.
-func Answer(h *device.Host, to PortID, datagram []byte) (replies [][]byte) {
+// Caller is the sender of a request.
+type Caller struct {
+	Thread procmem.Thread
+	Socket PortID
+	Host   *device.Host
+	QKeys  *privilege.QKeys
+	// Refused is given each refusal that has a cause.
+	Refused func(error)
+}
+
+// Answer returns the datagrams that answer the requests in a datagram. It ignores a malformed
+// request and all that follows it. It needs the fabric's Loop held.
+func Answer(c Caller, datagram []byte) (replies [][]byte) {
 	for len(datagram) >= unix.NLMSG_HDRLEN {
 		length := int(abi.Decode[netlink.Header](datagram).Length)
 		if length < unix.NLMSG_HDRLEN || length > len(datagram) {
 			break
 		}
-		replies = append(replies, answer(h, to, datagram[:length])...)
+		replies = append(replies, answer(c, datagram[:length])...)
 		aligned := (length + unix.NLMSG_ALIGNTO - 1) &^ (unix.NLMSG_ALIGNTO - 1)
 		datagram = datagram[min(len(datagram), aligned):]
 	}
@@ -44,7 +58,7 @@ func IsGetChardev(datagram []byte) bool {
 }
 
 // answer returns the messages that answer one request.
-func answer(h *device.Host, to PortID, request []byte) (replies [][]byte) {
+func answer(c Caller, request []byte) (replies [][]byte) {
 	header := abi.Decode[netlink.Header](request)
 	reply := func(typ netlink.HeaderType, flags netlink.HeaderFlags, data []byte) {
 		message := netlink.Message{
@@ -53,7 +67,7 @@ func answer(h *device.Host, to PortID, request []byte) (replies [][]byte) {
 				Type:     typ,
 				Flags:    flags,
 				Sequence: header.Sequence,
-				PID:      uint32(to),
+				PID:      uint32(c.Socket),
 			},
 			Data: data,
 		}
@@ -72,7 +86,10 @@ func answer(h *device.Host, to PortID, request []byte) (replies [][]byte) {
 		flags = netlink.Multi
 	}
 	if header.Flags&netlink.Request != 0 {
-		messages, err := serve(h, header.Type, dump, request[unix.NLMSG_HDRLEN:])
+		messages, err := serve(c, header.Type, dump, request[unix.NLMSG_HDRLEN:])
+		if _, hasCause := errors.AsType[*cause.Error](err); hasCause {
+			c.Refused(err)
+		}
 		if err != nil {
 			acknowledge(cause.Errno(err))
 			return replies
@@ -102,6 +119,7 @@ type target struct {
 	port    *fabric.Port      // likewise
 	chardev string            // a type of character device, such as "uverbs"
 	numbers map[uint16]uint32 // the numbers of resources, by their attribute
+	modes   map[uint16]uint8  // the subsystem's settings, likewise
 }
 
 func parseTarget(h *device.Host, attrs []byte) (t target, err error) {
@@ -111,6 +129,7 @@ func parseTarget(h *device.Host, attrs []byte) (t target, err error) {
 	}
 	var port uint32
 	t.numbers = map[uint16]uint32{}
+	t.modes = map[uint16]uint8{}
 	for d.Next() {
 		switch d.Type() {
 		case attrDevIndex:
@@ -123,6 +142,8 @@ func parseTarget(h *device.Host, attrs []byte) (t target, err error) {
 			port = d.Uint32()
 		case attrChardevType:
 			t.chardev = d.String()
+		case attrNetnsMode, attrPrivilegedQKeyMode:
+			t.modes[d.Type()] = d.Uint8()
 		case attrResLQPN, attrResPDN, attrResCQN, attrResMRN, attrResCMIDN, attrResCtxN, attrResSRQN:
 			t.numbers[d.Type()] = d.Uint32()
 		}
@@ -138,18 +159,27 @@ func parseTarget(h *device.Host, attrs []byte) (t target, err error) {
 
 // serve returns a writer for each message of the reply to a request. A dump asks for all things of
 // a kind, and any other request for the one that its attributes select.
-func serve(h *device.Host, typ netlink.HeaderType, dump bool, attrs []byte) ([]attrWriter, error) {
-	t, err := parseTarget(h, attrs)
+func serve(c Caller, typ netlink.HeaderType, dump bool, attrs []byte) ([]attrWriter, error) {
+	if needsAdmin(typ) {
+		err := privilege.NetAdmin().Require(c.Thread, "ask RDMA netlink", unix.EPERM,
+			"a change of settings or a raw dump")
+		if err != nil {
+			return nil, err
+		}
+	}
+	t, err := parseTarget(c.Host, attrs)
 	if err != nil {
 		return nil, err
 	}
 	switch typ {
 	case cmdSysGet:
-		return []attrWriter{putSystem}, nil
+		return []attrWriter{describeSystem(c)}, nil
+	case cmdSysSet:
+		return nil, setSystem(c, t)
 	case cmdGet:
-		return getDevices(h, t, dump, describeDevice)
+		return getDevices(c.Host, t, dump, describeDevice)
 	case cmdResGet:
-		return getDevices(h, t, dump, summarizeResources)
+		return getDevices(c.Host, t, dump, summarizeResources)
 	case cmdPortGet:
 		return getPorts(t, dump)
 	case cmdGetChardev:
@@ -157,6 +187,7 @@ func serve(h *device.Host, typ netlink.HeaderType, dump bool, attrs []byte) ([]a
 	}
 	for _, r := range resourceTypes() {
 		if r.command == typ {
+			r.showsKeys = typ == cmdResMRGet && privilege.NetAdmin().HeldBy(c.Thread)
 			return r.get(t, dump)
 		}
 	}

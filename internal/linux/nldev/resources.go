@@ -27,6 +27,7 @@ type resourceType struct {
 	tableAttr  uint16
 	entryAttr  uint16
 	numberAttr uint16
+	showsKeys  bool // of regions, which takes CAP_NET_ADMIN
 }
 
 func resourceTypes() []resourceType {
@@ -81,17 +82,17 @@ func (r resourceType) resourcesOf(d *device.Device) (all []resource) {
 		}
 		for _, o := range c.Objects() {
 			if o.Kind() == r.kind {
-				all = append(all, objectResource(c, o))
+				all = append(all, r.objectResource(c, o))
 			}
 		}
 	}
 	return all
 }
 
-func objectResource(c *device.Context, o *device.Object) resource {
+func (r resourceType) objectResource(c *device.Context, o *device.Object) resource {
 	res := resource{
 		number:     uint32(o.Serial()),
-		putDetails: func(e *netlink.AttributeEncoder) { putObject(e, c, o) },
+		putDetails: func(e *netlink.AttributeEncoder) { r.putObject(e, c, o) },
 	}
 	switch hw := o.HWObject().(type) {
 	case *hca.QP:
@@ -114,7 +115,7 @@ func putOwner(e *netlink.AttributeEncoder, c *device.Context) {
 	}
 }
 
-func putObject(e *netlink.AttributeEncoder, c *device.Context, o *device.Object) {
+func (r resourceType) putObject(e *netlink.AttributeEncoder, c *device.Context, o *device.Object) {
 	const srqBasic = 0 // IB_SRQT_BASIC
 	putOwner(e, c)
 	// An object in a PD names that. Any other names its context, and counts its users.
@@ -130,8 +131,10 @@ func putObject(e *netlink.AttributeEncoder, c *device.Context, o *device.Object)
 	case *hca.CQ:
 		e.Uint32(attrResCQE, uint32(hw.Depth()))
 	case *hca.MR:
-		e.Uint32(attrResRKey, uint32(hw.Key()))
-		e.Uint32(attrResLKey, uint32(hw.Key()))
+		if r.showsKeys {
+			e.Uint32(attrResRKey, uint32(hw.Key()))
+			e.Uint32(attrResLKey, uint32(hw.Key()))
+		}
 		e.Uint64(attrResMRLen, hw.Len)
 	case *hca.SRQ:
 		e.Uint8(attrResType, srqBasic)

@@ -7,6 +7,7 @@ package ucma
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
+	"github.com/verbena-ib/verbena/internal/linux/privilege"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
@@ -26,13 +28,28 @@ func errAddress() error {
 
 func milliseconds(n uint32) time.Duration { return time.Duration(n) * time.Millisecond }
 
+// contextToBind returns the context of a command that may bind it. The thread that sends this
+// command, and not the one that made the id, needs the privilege for a low port number.
+func (r *request) contextToBind(number abi.CMID) (*context, error) {
+	ctx, err := r.context(number)
+	if err != nil {
+		return nil, err
+	}
+	thread := r.Thread
+	ctx.CheckPrivilegedPort = func(port uint16) error {
+		what := fmt.Sprintf("a port below 1024 (%d)", port)
+		return privilege.NetBindService().Require(thread, "bind", unix.EACCES, what)
+	}
+	return ctx, nil
+}
+
 // bindIP is the older form of bind, for IP addresses only.
 func (r *request) bindIP(in *abi.CMBindIPArgs) error {
 	addr, size := parseAddr(in.Addr[:])
 	if size == 0 {
 		return errAddress()
 	}
-	ctx, err := r.context(in.ID)
+	ctx, err := r.contextToBind(in.ID)
 	if err != nil {
 		return err
 	}
@@ -44,7 +61,7 @@ func (r *request) bind(in *abi.CMBindArgs) error {
 	if size == 0 || size != int(in.Size) || in.Reserved != 0 {
 		return errAddress()
 	}
-	ctx, err := r.context(in.ID)
+	ctx, err := r.contextToBind(in.ID)
 	if err != nil {
 		return err
 	}
@@ -58,7 +75,7 @@ func (r *request) resolveIP(in *abi.CMResolveIPArgs) error {
 	if dstSize == 0 {
 		return errAddress()
 	}
-	ctx, err := r.context(in.ID)
+	ctx, err := r.contextToBind(in.ID)
 	if err != nil {
 		return err
 	}
@@ -73,7 +90,7 @@ func (r *request) resolveAddr(in *abi.CMResolveAddrArgs) error {
 	if !srcValid || !dstValid || in.Reserved != 0 {
 		return errAddress()
 	}
-	ctx, err := r.context(in.ID)
+	ctx, err := r.contextToBind(in.ID)
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,10 @@ type (
 	createQPExResponse = response[extended[abi.CreateQPResp], qpRings]
 )
 
-const opCreateQP = "create QP"
+const (
+	opCreateQP = "create QP"
+	opModifyQP = "modify QP"
+)
 
 // lookUpQPParts finds the PD, the CQs and the SRQ that a new QP is to use.
 func (r *request) lookUpQPParts(in *abi.QPInit) (parts device.QPParts, err error) {
@@ -123,12 +126,18 @@ func (r *request) createQPEx(in *abi.CreateQPEx) (createQPExResponse, error) {
 }
 
 func (r *request) modifyQP(in *abi.ModifyQP) error {
-	q, hw, err := use[*hca.QP](&r.qps, in.Handle, "modify QP")
+	q, hw, err := use[*hca.QP](&r.qps, in.Handle, opModifyQP)
 	if err != nil {
 		return err
 	}
+	mask := ib.QPAttrMask(in.Mask)
+	if mask&ib.AttrQKey != 0 {
+		if err := r.server.QKeys.Check(r.thread, r.device.Host, opModifyQP, in.QKey); err != nil {
+			return err
+		}
+	}
 	defer q.direct.Refresh()
-	if err := hw.Modify(toQPAttr(in), ib.QPAttrMask(in.Mask)); err != nil {
+	if err := hw.Modify(toQPAttr(in), mask); err != nil {
 		return err
 	}
 	if hw.State() == ib.StateReset {

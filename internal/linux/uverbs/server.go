@@ -26,6 +26,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/closewatch"
 	"github.com/verbena-ib/verbena/internal/linux/direct"
 	"github.com/verbena-ib/verbena/internal/linux/lifeline"
+	"github.com/verbena-ib/verbena/internal/linux/privilege"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
@@ -38,6 +39,8 @@ type Server struct {
 	Direct *direct.Manager
 	// Lifelines has the kernel kill the processes that have devices open if Verbena dies.
 	Lifelines lifeline.Set
+	// QKeys says who may give a QP a controlled Q_Key.
+	QKeys privilege.QKeys
 
 	// These may be set until the first device is opened.
 	Sanitizer *hca.Sanitizer
