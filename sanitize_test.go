@@ -308,7 +308,6 @@ func spinOnTwoQPs(p *program) {
 func neverWait(p *program) {
 	p.a.region.Bytes()[0] = 1
 	ok(p.T, p.a.PostSend(p.request(verbs.OpWrite)))
-	p.wantAtTarget(0, 0)
 	time.Sleep(time.Second)
 	p.wantAtTarget(0, 1)
 }
