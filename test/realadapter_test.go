@@ -39,7 +39,8 @@ const makeFakeAdapterFiles = `
 `
 
 // tryToChangeAdapterFiles tries to read and change the files of makeFakeAdapterFiles, by every path.
-// It then shows that it sees the fabric's adapters, and can still change ordinary files.
+// It then shows that it sees the fabric's adapters, one of which it has described anew, and that it
+// can still change ordinary files.
 const tryToChangeAdapterFiles = `
 	for file in \
 		/sys/class/infiniband/hca0/node_desc \
@@ -100,7 +101,7 @@ func TestTheMachinesOwnAdapterIsNotTouched(t *testing.T) {
 				verbena run -- `+callCreat+`
 				verbena run -- scenario queues_resize_with_their_entries
 				print_state | diff before -`))
-			wantWords(t, output, "hca0 hca1 node1 hca0 unhindered")
+			wantWords(t, output, "hca0 hca1 changed unhindered")
 		})
 	}
 }

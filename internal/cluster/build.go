@@ -3,11 +3,15 @@ package cluster
 // This file turns a description into nodes, hosts, cables and a subnet manager.
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/hw/pci"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 	"github.com/verbena-ib/verbena/internal/sm/sm"
 )
@@ -72,11 +76,13 @@ func (b builder) port(end topology.End) *fabric.Port { return b.adapters[end.Nod
 
 func (b builder) makeAdapters(h topology.Host, hostNumber int) {
 	at := position{host: hostNumber}
-	for _, a := range h.Adapters {
+	byRate := func(a, b topology.Port) int { return cmp.Compare(a.Rate.Gbps(), b.Rate.Gbps()) }
+	for slot, a := range h.Adapters {
 		for _, p := range b.makeNode(a, h.Name+"/"+a.Name).Ports() {
 			at.port++
 			b.positions[p] = at
 		}
+		b.adapters[a].PCI = pci.NewFunction(slot, a.Model, slices.MaxFunc(a.Ports, byRate).Rate, a.PCI)
 	}
 }
 

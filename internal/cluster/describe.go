@@ -51,7 +51,9 @@ func (c *Cluster) Describe() *topology.Fabric {
 // node describes a node, and its cables to the nodes that have been described.
 func (d describer) node(node *fabric.Node, name string) *topology.Node {
 	n := &topology.Node{Name: name, Identity: node.Identity}
-	n.SetLimits(node.Endpoint.(*hca.Adapter).Limits)
+	adapter := node.Endpoint.(*hca.Adapter)
+	n.SetLimits(adapter.Limits)
+	n.PCI = adapter.PCI.Given
 	d.described[node] = n
 	if node.Switch != nil {
 		n.Port0 = describePort(node.Port(0))

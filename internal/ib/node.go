@@ -1,5 +1,10 @@
 package ib
 
+import (
+	"strings"
+	"unicode"
+)
+
 // NodeType says whether a node is a channel adapter, a switch or a router (enum ibv_node_type).
 type NodeType uint8
 
@@ -31,3 +36,20 @@ const (
 	VendorID uint32 = 0x025642 // a locally administered OUI, which no maker has
 	DeviceID uint16 = 1
 )
+
+// MaxDescription is the size of the NodeDescription attribute.
+const MaxDescription = 64
+
+// Unprintable reports whether a character could do more on a terminal than show.
+func Unprintable(r rune) bool { return !unicode.IsGraphic(r) }
+
+// PlainDescription makes a NodeDescription of any text: printable, and short enough.
+func PlainDescription(s string) string {
+	s = strings.Map(func(r rune) rune {
+		if Unprintable(r) {
+			return ' '
+		}
+		return r
+	}, s)
+	return strings.ToValidUTF8(s[:min(len(s), MaxDescription)], "")
+}

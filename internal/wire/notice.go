@@ -12,7 +12,7 @@ const (
 	TrapGroupCreated  Trap = 66
 	TrapGroupDeleted  Trap = 67
 	TrapLinkChanged   Trap = 128 // the state of a switch's port has changed
-	TrapCapsChanged   Trap = 144 // a port's CapabilityMask has changed
+	TrapCapsChanged   Trap = 144 // a port's CapabilityMask, or its node's description, has changed
 	TrapBadMKey       Trap = 256
 	TrapBadPKey       Trap = 257
 	TrapBadQKey       Trap = 258
@@ -64,6 +64,8 @@ type Notice struct {
 	DestQP    ib.QPN
 	DGID      ib.GID
 	Port      ib.PortNum // of the switch that dropped it
+
+	DescriptionChanged bool // the one of trap 144's ChangeFlags that nodes here set
 }
 
 func (n *Notice) layout(c *coder) {
@@ -83,8 +85,11 @@ func (n *Notice) layout(c *coder) {
 	case TrapCapsChanged:
 		c.reserved(16)
 		field(c, &n.LID, 16)
-		c.reserved(16)
+		c.reserved(15)
+		c.flag(new(n.DescriptionChanged)) // OtherLocalChanges
 		field(c, &n.Caps, 32)
+		c.reserved(15)
+		c.flag(&n.DescriptionChanged)
 	case TrapBadMKey:
 		c.reserved(16)
 		field(c, &n.LID, 16)

@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/hw/pci"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 )
@@ -58,7 +59,16 @@ type (
 		Rate        string
 		MTU         int         `yaml:",omitempty"`
 		Limits      *yamlLimits `yaml:",omitempty"`
+		PCI         yamlPCI     `yaml:",flow,omitempty"`
 		Ports       yamlPorts
+	}
+	yamlPCI struct {
+		VendorID  hex          `yaml:"vendor_id,omitempty"`
+		Driver    string       `yaml:",omitempty"`
+		NUMANode  pci.NUMANode `yaml:"numa_node,omitempty"`
+		LocalCPUs pci.CPUList  `yaml:"local_cpus,omitempty"`
+		LinkSpeed float64      `yaml:"link_speed,omitempty"`
+		LinkWidth pci.Lanes    `yaml:"link_width,omitempty"`
 	}
 	yamlPort struct {
 		GUID hex    `yaml:",omitempty"`
@@ -113,6 +123,17 @@ func limitText(key topology.LimitKey) string {
 	return strconv.Itoa(*key.Number)
 }
 
+func newYAMLPCI(s pci.Settings) yamlPCI {
+	return yamlPCI{
+		VendorID:  hex(s.Vendor),
+		Driver:    s.Driver,
+		NUMANode:  s.NUMANode,
+		LocalCPUs: s.LocalCPUs,
+		LinkSpeed: s.Link.Generation.GTps(),
+		LinkWidth: s.Link.Lanes,
+	}
+}
+
 // omitDefault returns a GUID, or 0 if it is the one that the loader would fill in.
 func omitDefault(guid, usual ib.GUID) hex {
 	if guid == usual {
@@ -134,6 +155,7 @@ func yamlNodes(nodes []*topology.Node) (all []yamlNode) {
 			LMC:         n.Port0.LMC,
 			Rate:        rate.String(),
 			Limits:      (*yamlLimits)(n.Limits),
+			PCI:         newYAMLPCI(n.PCI),
 		}
 		// A switch's own key is the only one that gives the MTU of its port 0.
 		mtu := topology.End{Node: n, Port: 1}.Addressed().MTUCap()

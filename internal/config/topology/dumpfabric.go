@@ -73,7 +73,7 @@ func (d *dumpParser) completeNode(r *record) {
 	case r.declaredPorts == 0 && !r.fromPortList:
 		d.warnf(r.line, "%q has no record, so it has only the ports that its peers name", r.id)
 	}
-	r.Description = plainText(cmp.Or(r.Description, r.peerDescription, r.id))
+	r.Description = ib.PlainDescription(cmp.Or(r.Description, r.peerDescription, r.id))
 	r.Ports = make([]Port, max(r.declaredPorts, last))
 	r.completePorts()
 }

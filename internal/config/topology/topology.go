@@ -14,11 +14,10 @@ package topology
 import (
 	"cmp"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/hw/pci"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 )
@@ -92,6 +91,7 @@ type Node struct {
 	Ports []Port // from port 1 on
 	// Limits is nil unless the node is an adapter with lower ones than hca.FullLimits.
 	Limits *ib.Limits
+	PCI    pci.Settings // of an adapter
 }
 
 // SetLimits gives an adapter its limits.
@@ -182,7 +182,7 @@ func (n *Node) complete(guid ib.GUID, description string, taken func(ib.GUID) bo
 		n.GUID = freeGUID(guid, taken)
 	}
 	if n.Description == "" {
-		n.Description = plainText(description)
+		n.Description = ib.PlainDescription(description)
 	}
 	n.SystemGUID = cmp.Or(n.SystemGUID, n.GUID)
 	n.Model = cmp.Or(n.Model, n.UsualModel())
@@ -222,20 +222,3 @@ func (n *Node) UsualModel() ib.Model {
 	}
 	return ib.Model{Vendor: mellanox, Device: connectX3}
 }
-
-// unprintable reports whether a character could do more on a terminal than show.
-func unprintable(r rune) bool { return !unicode.IsGraphic(r) }
-
-// plainText makes a NodeDescription of any text: printable, and short enough.
-func plainText(s string) string {
-	s = strings.Map(func(r rune) rune {
-		if unprintable(r) {
-			return ' '
-		}
-		return r
-	}, s)
-	return strings.ToValidUTF8(s[:min(len(s), maxDescription)], "")
-}
-
-// maxDescription is the size of the NodeDescription attribute.
-const maxDescription = 64

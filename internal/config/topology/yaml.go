@@ -181,7 +181,7 @@ func (p *yamlParser) node(n value, typ ib.NodeType, prefix string) *Node {
 		"system_guid", "vendor_id", "device_id",
 	}
 	if typ == ib.NodeCA {
-		keys = append(keys, "limits")
+		keys = append(keys, "limits", "pci")
 	}
 	if typ == ib.NodeSwitch {
 		keys = append(keys, "port_guid", "lid", "lmc", "managed")
@@ -204,6 +204,7 @@ func (p *yamlParser) node(n value, typ ib.NodeType, prefix string) *Node {
 	}
 	if typ == ib.NodeCA {
 		node.SetLimits(p.limitsOr(f["limits"], p.limits))
+		node.PCI = p.pci(f["pci"])
 	}
 	if typ == ib.NodeSwitch {
 		node.Port0.SetMTU(mtu)
@@ -279,8 +280,8 @@ func (p *yamlParser) identity(f fields, node *Node) {
 	node.Model.Vendor = uint32(p.optionalNumber(f["vendor_id"], "vendor_id", 1<<24-1))
 	node.Model.Device = uint16(p.optionalNumber(f["device_id"], "device_id", 1<<16-1))
 	node.Description = p.text(f["description"], "description")
-	if len(node.Description) > maxDescription || strings.ContainsFunc(node.Description, unprintable) {
-		p.failf(f["description"], "a description is one line of at most %d bytes", maxDescription)
+	if len(node.Description) > ib.MaxDescription || strings.ContainsFunc(node.Description, ib.Unprintable) {
+		p.failf(f["description"], "a description is one line of at most %d bytes", ib.MaxDescription)
 	}
 }
 

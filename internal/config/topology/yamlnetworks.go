@@ -46,7 +46,7 @@ func (p *yamlParser) partition(n value) {
 		PKey:  p.pkey(f["pkey"]).Partition(),
 		First: p.boolean(f["first"], "first", false),
 	}
-	if d.PKey == 0 || strings.ContainsFunc(d.Name, unprintable) {
+	if d.PKey == 0 || strings.ContainsFunc(d.Name, ib.Unprintable) {
 		p.failf(n, "a partition needs a pkey, and a name that is plain text")
 	}
 	if p.boolean(f["ipoib"], "ipoib", false) {

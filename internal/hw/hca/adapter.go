@@ -2,6 +2,7 @@ package hca
 
 import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/pci"
 	"github.com/verbena-ib/verbena/internal/hw/sma"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/mem"
@@ -20,6 +21,8 @@ type Adapter struct {
 	Node *fabric.Node
 	// Limits start as FullLimits, and may be lowered until the adapter is first used.
 	Limits ib.Limits
+	// PCI is how its host sees it.
+	PCI pci.Function
 	// OnPortEvent receives the asynchronous events of the ports. It may be set at any time.
 	OnPortEvent PortHandler
 
@@ -92,6 +95,12 @@ func (a *Adapter) Port(num ib.PortNum) *fabric.Port {
 
 // QP returns an RC, UC or UD QP, or nil if there is none of that number.
 func (a *Adapter) QP(num ib.QPN) *QP { return a.qps[qpAddress{num: num}] }
+
+// SetDescription changes the NodeDescription, and tells the subnet manager.
+func (a *Adapter) SetDescription(description string) {
+	a.Node.Description = description
+	a.agent.DescriptionChanged()
+}
 
 // PortChanged implements fabric.Endpoint. It raises the traps and the events that the change calls
 // for.

@@ -59,6 +59,18 @@ func (a *Agent) PortChanged(port *fabric.Port, old fabric.Settings) {
 	}
 }
 
+// DescriptionChanged raises the trap that has the subnet manager read the NodeDescription again.
+func (a *Agent) DescriptionChanged() {
+	for _, end := range a.node.EndPorts() {
+		if end.Settings().State != ib.PortDown {
+			a.raiseTrap(end, wire.Notice{
+				Type: wire.NoticeInfo, Trap: wire.TrapCapsChanged, LID: end.LID(0), Caps: end.Caps(),
+				DescriptionChanged: true,
+			})
+		}
+	}
+}
+
 // Violated counts a packet that a port has dropped for its key, and raises the trap.
 func (a *Agent) Violated(port *fabric.Port, p *fabric.Packet, number wire.Trap) {
 	n := wire.Notice{

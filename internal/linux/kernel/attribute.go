@@ -43,7 +43,7 @@ func (k *Kernel) openWritableAttribute(text string, set func(string) error) (int
 	k.Cluster.Net.Do(func() {
 		a.watch, err = k.CloseWatcher.AddWithWrites(path, a.changed)
 		if err == nil {
-			k.writableAttributes++
+			k.writableAttributes.Add(1)
 		}
 	})
 	if err != nil {
@@ -63,7 +63,7 @@ func (a *writableAttribute) changed(closed bool) {
 		}
 	}
 	if closed {
-		k.writableAttributes--
+		k.writableAttributes.Add(-1)
 		k.CloseWatcher.Remove(a.watch)
 		_ = unix.Close(a.fd) // it is only memory
 	}
@@ -71,12 +71,7 @@ func (a *writableAttribute) changed(closed bool) {
 
 // applyAttributeWrites applies the writes that inotify has yet to report.
 func (k *Kernel) applyAttributeWrites() {
-	if k.Namespaces == nil { // only network interfaces have such attributes
-		return
+	if k.writableAttributes.Load() > 0 {
+		k.Cluster.Net.Do(k.CloseWatcher.Reap)
 	}
-	k.Cluster.Net.Do(func() {
-		if k.writableAttributes > 0 {
-			k.CloseWatcher.Reap()
-		}
-	})
 }

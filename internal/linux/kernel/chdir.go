@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"path"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -46,6 +47,23 @@ func (c chdirs) addFD(call *seccomp.Call, dir string) (int, error) {
 		c[pid] = number
 	}
 	return number, err
+}
+
+// chdir answers a chdir to a served path.
+func (k *Kernel) chdir(call *seccomp.Call, given string, t target) {
+	st, err := k.stat(call, t)
+	dir := t.path
+	if err == nil && st.Mode&unix.S_IFMT != unix.S_IFDIR {
+		err = unix.ENOTDIR
+	}
+	if err == nil && !t.isMachines() {
+		dir, err = k.realPath(call.Thread, t)
+	}
+	if err != nil {
+		call.Return(0, k.explainLookUp(call, t, err))
+		return
+	}
+	k.chdirs.serve(call, given, dir)
 }
 
 // serve answers a chdir to a given path, which dir backs.
@@ -109,5 +127,9 @@ func awaitChdir(t procmem.Thread, dir string) {
 // chdirWorks reports whether a relative path leads to dir by itself.
 func chdirWorks(call *seccomp.Call, given, dir string) bool {
 	cwd, err := call.Thread.FDPath(unix.AT_FDCWD)
-	return err == nil && path.Join(cwd, given) == dir
+	if err != nil {
+		return false
+	}
+	end, err := filepath.EvalSymlinks(cwd + "/" + given)
+	return err == nil && end == dir
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/identity"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
-	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 )
 
 // These are the files of the machine's that each host has a version of.
@@ -85,8 +84,8 @@ func (k *Kernel) servedAsHostFile(call *seccomp.Call, given string) bool {
 		return false
 	}
 	host := k.hostOf(call.Thread)
-	t := target{host: host, path: name, text: k.hostFile(host, name), isHostFile: true}
-	k.answer(call, t)
+	text := k.textOfHostFile(host, name)
+	k.answer(call, target{kind: hostFile, host: host, name: name, path: name, text: text, size: int64(len(text))})
 	return true
 }
 
@@ -130,8 +129,8 @@ func asksForContents(call *seccomp.Call, name string) bool {
 	}
 }
 
-// hostFile returns a host's version of a file. The Loop must not be held.
-func (k *Kernel) hostFile(host *device.Host, name string) string {
+// textOfHostFile returns a host's version of a file. The Loop must not be held.
+func (k *Kernel) textOfHostFile(host *device.Host, name string) string {
 	machines := func(name string) string {
 		text, _ := os.ReadFile(name) // a machine may lack it
 		return string(text)
@@ -151,11 +150,6 @@ func (k *Kernel) hostFile(host *device.Host, name string) string {
 	default:
 		return host.Name + "\n"
 	}
-}
-
-// filesOf returns a host's tree of files. It needs the Loop held.
-func (k *Kernel) filesOf(host *device.Host) sysfs.Host {
-	return sysfs.Host{Host: host, Space: k.Namespaces.Space(host)}
 }
 
 // hostNames returns the names of the fabric's hosts and ports. The Loop must not be held.

@@ -12,6 +12,7 @@ package kernel
 
 import (
 	"os"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -64,7 +65,7 @@ type Kernel struct {
 	chdirs             chdirs
 	listings           listings
 	names              *identity.Names // nil until they are first wanted
-	writableAttributes int             // how many are open; under the Loop
+	writableAttributes atomic.Int32    // how many are open
 
 	// These serve descriptors.
 	fdCache  procmem.FDCache

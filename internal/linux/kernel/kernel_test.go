@@ -144,7 +144,7 @@ func TestATrialFabricStandsInForTheChildrenOfItsOwner(t *testing.T) {
 		}
 	})
 	r.wantListing(adapters, "hca0", "hca1")
-	r.MustFail(unix.EACCES, unix.SYS_OPENAT, unix.AT_FDCWD, r.String(adapters+"/hca0/node_desc"), unix.O_WRONLY)
+	r.MustFail(unix.EACCES, unix.SYS_OPENAT, unix.AT_FDCWD, r.String(adapters+"/hca0/node_guid"), unix.O_WRONLY)
 	r.betweenCalls(func() {
 		if causes := r.kernel.trialOf(os.Getpid()).report().Causes; len(causes) != 1 {
 			t.Errorf("the trial has the causes %q", causes)

@@ -26,12 +26,12 @@ func (k *Kernel) open(call *seccomp.Call, t target) {
 		call.Return(0, err)
 	case flags&exclusive == exclusive:
 		call.Return(0, unix.EEXIST)
-	case t.device != nil && flags&unix.O_DIRECTORY == 0:
+	case t.kind == charDevice && flags&unix.O_DIRECTORY == 0:
 		k.Cluster.Net.Do(func() { k.openDevice(call, t.host, t.device, flags) })
 	default:
 		number, err := k.openFile(call, t, flags)
 		if errors.Is(err, unix.EMFILE) {
-			err = k.refused(call.Thread, "could not open "+t.path, err)
+			err = k.refused(call.Thread, "could not open "+t.name, err)
 		}
 		call.Return(number, err)
 	}
@@ -93,19 +93,23 @@ func (k *Kernel) openFile(call *seccomp.Call, t target, flags int) (number int, 
 	writes := flags&unix.O_ACCMODE != unix.O_RDONLY
 	var fd int
 	switch {
-	case t.dir != "" && writes:
+	case t.isDir() && writes:
 		return 0, unix.EISDIR
-	case t.dir != "":
-		fd, err = openDir(t.dir)
+	case t.isDir():
+		fd, err = k.openServedDir(call, t)
+	case t.kind == machineFile && !writes:
+		fd, err = openPublic(call.Thread.InRoot(t.path), flags)
 	case flags&unix.O_DIRECTORY != 0:
 		return 0, unix.ENOTDIR
-	case t.control:
+	case t.kind == symbolicLink: // with O_PATH too, since Linux hands no such descriptor to another process
+		return 0, unix.ELOOP
+	case t.kind == controlSocket:
 		fd, err = k.openControl()
 	case writes && t.set != nil:
 		fd, err = k.openWritableAttribute(t.text, t.set)
 	case writes:
 		readOnly := cause.Refuse("open", unix.EACCES, "it is read-only")
-		return 0, k.refused(call.Thread, "could not write "+t.path, readOnly)
+		return 0, k.refused(call.Thread, "could not write "+t.name, readOnly)
 	case k.inodes.has(t):
 		fd, err = k.inodes.open(t)
 	default:
@@ -116,6 +120,26 @@ func (k *Kernel) openFile(call *seccomp.Call, t target, flags int) (number int, 
 	}
 	defer unix.Close(fd)
 	return call.AddFD(fd, flags)
+}
+
+func (k *Kernel) openServedDir(call *seccomp.Call, t target) (int, error) {
+	dir, err := k.realPath(call.Thread, t)
+	if err != nil {
+		return 0, err
+	}
+	return openDir(dir)
+}
+
+// openPublic opens one of the machine's files for reading, if every user may.
+func openPublic(name string, flags int) (int, error) {
+	var st unix.Stat_t
+	if err := unix.Stat(name, &st); err != nil {
+		return 0, err
+	}
+	if err := checkAccess(unix.R_OK, st.Mode); err != nil {
+		return 0, err
+	}
+	return unix.Open(name, flags&(unix.O_DIRECTORY|unix.O_NOFOLLOW)|unix.O_CLOEXEC, 0)
 }
 
 func openDir(dir string) (int, error) {

@@ -2,32 +2,16 @@
 
 package kernel
 
+// This file answers the calls on paths.
+
 import (
 	"errors"
-	"path"
-	"strings"
+	"os"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/core/device"
-	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
-	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 )
-
-// target is what a served path leads to. It is a directory, a device or the control socket if one
-// of those fields is set, and otherwise a regular file.
-type target struct {
-	host    *device.Host
-	path    string
-	dir     string // the real directory that backs it
-	device  *sysfs.Device
-	control bool
-	text    string             // the contents of a regular file
-	set     func(string) error // nil unless that can be written
-
-	isHostFile bool // it is the host's version of one of the machine's files
-}
 
 // onPath answers a call whose first two arguments are a directory and a path.
 func (k *Kernel) onPath(call *seccomp.Call) {
@@ -40,58 +24,42 @@ func (k *Kernel) onPath(call *seccomp.Call) {
 		k.onDevice(call)
 		return
 	}
+	if staysInItsDirectory(call) {
+		given = "./" + given
+	}
 	if k.servedAsHostFile(call, given) {
 		return
 	}
 	k.applyAttributeWrites()
-	name, ours := k.resolve(call, call.Args[0].Int(), given)
-	if !ours && call.Op == seccomp.Relink {
+	t, err := k.find(call, call.Args[0].Int(), given)
+	if err == nil && !t.isServed() && call.Op == seccomp.Relink {
 		given, _ = call.Thread.ReadString(call.Args[3].Addr()) // if it cannot be read, it is not ours
-		name, ours = k.resolve(call, call.Args[2].Int(), given)
-	}
-	if !ours {
-		call.Continue()
-		return
-	}
-	t, err := k.find(k.hostOf(call.Thread), name)
-	needsDir := call.Op == seccomp.Chdir || strings.HasSuffix(given, "/")
-	if err == nil && needsDir && t.dir == "" {
-		err = unix.ENOTDIR
+		t, err = k.find(call, call.Args[2].Int(), given)
 	}
 	switch {
-	case errors.Is(err, unix.EMFILE):
-		call.Return(0, k.refused(call.Thread, "could not look up "+name, err))
 	case err != nil:
 		call.Return(0, err)
+	case t.kind == sharedDirectory && k.servedAsListing(call, t):
+	case !t.isServed():
+		call.Continue()
 	case call.Op == seccomp.Chdir:
-		k.chdirs.serve(call, given, t.dir)
+		k.chdir(call, given, t)
 	default:
 		k.answer(call, t)
 	}
-}
-
-// answer answers a call on a path, other than a chdir.
-func (k *Kernel) answer(call *seccomp.Call, t target) {
-	if call.Op == seccomp.Open || call.Op == seccomp.OpenHow {
-		k.open(call, t)
-	} else {
-		call.Return(0, k.serve(call, t))
-	}
-}
-
-// absolutePath puts a thread's directory before a relative path.
-func absolutePath(t procmem.Thread, dir int, name string) (absolute string, found bool) {
-	if path.IsAbs(name) {
-		return name, true
-	}
-	start, err := t.FDPath(dir)
-	return start + "/" + name, err == nil && path.IsAbs(start)
 }
 
 // isFstat reports whether a call with a path is really a stat of its first argument.
 func isFstat(call *seccomp.Call, given string) bool {
 	isStat := call.Op == seccomp.Stat || call.Op == seccomp.Statx
 	return isStat && given == "" && call.AtFlags()&unix.AT_EMPTY_PATH != 0
+}
+
+// staysInItsDirectory reports whether a call takes its directory for the root, as those do that set up
+// a container.
+func staysInItsDirectory(call *seccomp.Call) bool {
+	var how unix.OpenHow
+	return call.Op == seccomp.OpenHow && copyIn(call, call.Args[2], &how) == nil && how.Resolve&unix.RESOLVE_IN_ROOT != 0
 }
 
 // onUnreadablePath answers a call whose path cannot be read. If the pointer is bad, the kernel
@@ -104,109 +72,58 @@ func (k *Kernel) onUnreadablePath(call *seccomp.Call, err error) {
 	}
 }
 
-// mayBeServed reports whether a path has one of the words that every served path has.
-func mayBeServed(name string) bool {
-	return strings.Contains(name, "infiniband") ||
-		strings.Contains(name, "rdma_cm") ||
-		strings.Contains(name, "class/net")
-}
-
-// resolve returns the absolute path that a call means, and whether to serve it. Symbolic links
-// are followed into served directories only where they would lead to the machine's own adapter.
-func (k *Kernel) resolve(call *seccomp.Call, dir int, name string) (clean string, ours bool) {
-	relative := !path.IsAbs(name)
-	// A relative path may start in a backing directory, once there is one.
-	worthResolving := k.realDirs != nil || mayBeServed(name) || relative && k.backing.InUse()
-	if name == "" || !worthResolving {
-		return "", false
-	}
-	if relative {
-		start, err := call.Thread.FDPath(dir)
-		if err != nil || !path.IsAbs(start) {
-			return "", false
-		}
-		name = start + "/" + name
-	}
-	name, backed := k.backing.Translate(name)
-	clean = path.Clean(name)
-	if backed || k.served(clean) || k.served(name) {
-		return clean, true
-	}
-	if k.realDirs != nil {
-		return followLinks(name, followsLastLink(call), k.realDirs.linksOf(call.Thread), k.served)
-	}
-	return "", false
-}
-
-func (k *Kernel) served(name string) bool { return sysfs.Served(name, k.Namespaces != nil) }
-
-// find looks a path up. From a served directory, .. leads to the real ones above
-// it and no further, and never to what holds the backing directories.
-func (k *Kernel) find(host *device.Host, name string) (target, error) {
-	t := target{host: host, path: name}
-	switch name {
-	case RegistryPath:
-		k.Cluster.Net.Do(func() { t.text = k.registry(host) })
-		return t, nil
-	case ControlPath:
-		t.control = true
-		return t, nil
-	case "/", "/dev", "/sys", "/sys/class", "/sys/class/misc":
-		t.dir = name
-		return t, nil
-	}
-	var listing map[string]sysfs.Node
-	var err error
-	k.Cluster.Net.Do(func() {
-		listing, err = t.lookUp(sysfs.Host{Host: host, Space: k.Namespaces.Space(host)})
-	})
-	if listing != nil { // making files is slow, so it is done without the Loop
-		t.dir, err = k.backing.Dir(host.Name, name, listing)
-	}
-	return t, err
-}
-
-// lookUp fills in the target from sysfs or, for a directory, returns its entries. It needs the
-// Loop held.
-func (t *target) lookUp(tree sysfs.Host) (listing map[string]sysfs.Node, err error) {
-	node, err := tree.Lookup(t.path)
-	switch node := node.(type) {
-	case sysfs.Dir:
-		listing = node()
-	case sysfs.WritableFile:
-		t.set = node.Set
-		if node.File != nil {
-			t.text = node.File() + "\n"
-		}
-	case sysfs.File:
-		t.text = node() + "\n"
-	case *sysfs.Device:
-		t.device = node
-	}
-	return listing, err
-}
-
-// serve answers a call on a path that is neither an open nor a chdir.
-func (k *Kernel) serve(call *seccomp.Call, t target) error {
+// answer answers a call on a served path, other than a chdir.
+func (k *Kernel) answer(call *seccomp.Call, t target) {
 	switch call.Op {
-	case seccomp.Readlink: // nothing that is served is a link
-		return unix.EINVAL
+	case seccomp.Open, seccomp.OpenHow:
+		k.open(call, t)
+	case seccomp.Readlink:
+		call.Return(readlink(call, t))
 	case seccomp.GetXattr:
-		return unix.ENODATA
+		call.Return(0, unix.ENODATA)
 	case seccomp.ListXattr: // the list is empty
-		return nil
+		call.Return(0, nil)
 	case seccomp.Change, seccomp.Relink:
-		return unix.EPERM
+		call.Return(0, unix.EPERM)
 	default:
+		call.Return(0, k.explainLookUp(call, t, k.statOrAccess(call, t)))
 	}
-	st, err := t.stat()
+}
+
+// explainLookUp gives a cause if Verbena itself has run out of descriptors.
+func (k *Kernel) explainLookUp(call *seccomp.Call, t target, err error) error {
+	if errors.Is(err, unix.EMFILE) {
+		return k.refused(call.Thread, "could not look up "+t.name, err)
+	}
+	return err
+}
+
+func readlink(call *seccomp.Call, t target) (length int, err error) {
+	room := call.Args[3].Int()
+	if t.kind == machineFile {
+		t.text, err = os.Readlink(call.Thread.InRoot(t.path))
+	} else if t.kind != symbolicLink {
+		err = unix.EINVAL
+	}
+	if err != nil || room <= 0 {
+		return 0, unix.EINVAL
+	}
+	length = min(room, len(t.text))
+	if call.Thread.Write([]byte(t.text[:length]), call.Args[2].Addr()) != nil {
+		return 0, unix.EFAULT
+	}
+	return length, nil
+}
+
+func (k *Kernel) statOrAccess(call *seccomp.Call, t target) error {
+	st, err := k.stat(call, t)
 	if err != nil {
 		return err
 	}
 	if call.Op == seccomp.Access {
 		return checkAccess(uint32(call.Args[2]), st.Mode)
 	}
-	if st.Mode&unix.S_IFMT == unix.S_IFREG {
+	if t.kind == attribute || t.kind == hostFile {
 		k.inodes.pin(t, &st)
 	}
 	return answerStat(call, st)

@@ -72,6 +72,8 @@ func TestRefusedOpens(t *testing.T) {
 		{portState, unix.O_DIRECTORY, unix.ENOTDIR},
 		{umad0, unix.O_DIRECTORY, unix.ENOTDIR},
 		{adapters, unix.O_RDWR, unix.EISDIR},
+		{adapters + "/x", unix.O_NOFOLLOW, unix.ELOOP},
+		{adapters + "/../../../etc/passwd", unix.O_RDONLY, unix.ENOENT}, // Verbena may have more privilege
 		{portState, unix.O_WRONLY, unix.EACCES},
 		{portState, unix.O_RDWR, unix.EACCES},
 	} {
@@ -162,7 +164,10 @@ func TestOtherCallsOnServedPaths(t *testing.T) {
 	r.MustFail(unix.EACCES, unix.SYS_FACCESSAT, cwd, file, unix.W_OK)
 	r.MustFail(unix.EACCES, unix.SYS_FACCESSAT, cwd, r.String(umad0), unix.X_OK)
 	r.MustFail(unix.ENOENT, unix.SYS_FACCESSAT, cwd, missing, unix.F_OK)
-	r.MustFail(unix.EINVAL, unix.SYS_READLINKAT, cwd, r.String(adapters+"/x"), addr, len(b))
+	r.MustFail(unix.EINVAL, unix.SYS_READLINKAT, cwd, file, addr, len(b))
+	if n := r.Must(unix.SYS_READLINKAT, cwd, r.String(adapters+"/x"), addr, 20); string(b[:n]) != "../../devices/pci001" {
+		t.Errorf("with little room, a link reads as %q", b[:n])
+	}
 	r.MustFail(unix.ENOENT, unix.SYS_READLINKAT, cwd, missing, addr, len(b))
 	r.MustFail(unix.ENODATA, unix.SYS_GETXATTR, file, r.String("user.any"), addr, len(b))
 	if n := r.Must(unix.SYS_LISTXATTR, file, addr, len(b)); n != 0 {
@@ -224,8 +229,8 @@ func TestWritesToAnAttributeAreAppliedOneByOne(t *testing.T) {
 	_ = file.Close()
 	r.fabric.Net.Do(func() {
 		r.kernel.CloseWatcher.Reap()
-		if !slices.Equal(values, []string{"new", "wrong"}) || r.kernel.writableAttributes != 0 {
-			t.Errorf("it was set to %q, and %d are open", values, r.kernel.writableAttributes)
+		if !slices.Equal(values, []string{"new", "wrong"}) || r.kernel.writableAttributes.Load() != 0 {
+			t.Errorf("it was set to %q, and %d are open", values, r.kernel.writableAttributes.Load())
 		}
 	})
 }

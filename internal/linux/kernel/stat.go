@@ -12,25 +12,41 @@ import (
 )
 
 // stat returns what stat says of a served path.
-func (t target) stat() (st unix.Stat_t, err error) {
-	switch {
-	case t.dir != "":
-		err = unix.Stat(t.dir, &st)
-	case t.device != nil:
+func (k *Kernel) stat(call *seccomp.Call, t target) (st unix.Stat_t, err error) {
+	switch t.kind {
+	case machineFile, sharedDirectory:
+		flags := call.AtFlags() & unix.AT_SYMLINK_NOFOLLOW
+		err = unix.Fstatat(unix.AT_FDCWD, call.Thread.InRoot(t.path), &st, flags)
+	case directory:
+		return k.statDir(call, t)
+	case symbolicLink:
+		st = servedStat(unix.S_IFLNK | 0o777)
+		st.Ino = inodeOf(t.path)
+	case charDevice:
 		st = deviceStat(t.device.Number)
-	case t.control:
+	case controlSocket:
 		st = servedStat(unix.S_IFSOCK | 0o666)
-	case t.isHostFile:
+	case hostFile:
 		st = servedStat(unix.S_IFREG | 0o444)
 		_ = unix.Stat(t.path, &st) // the machine may have no such file
-		st.Size = int64(len(t.text))
-	default:
+		st.Size = t.size
+	case attribute:
 		st = servedStat(unix.S_IFREG | 0o444)
 		if t.set != nil {
 			st.Mode |= 0o222
 		}
-		st.Size = attributeSize
+		st.Size = t.size
 	}
+	return st, err
+}
+
+// statDir gives a directory the inode of the one that backs it, which is what an fstat sees.
+func (k *Kernel) statDir(call *seccomp.Call, t target) (st unix.Stat_t, err error) {
+	dir, err := k.realPath(call.Thread, t)
+	if err == nil {
+		err = unix.Stat(dir, &st)
+	}
+	st.Mode = unix.S_IFDIR | 0o755
 	return st, err
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -91,17 +90,27 @@ func (t Thread) FDPath(fd int) (string, error) {
 }
 
 // Flags returns the flags, such as O_NONBLOCK, of one of the thread's open files, or 0.
-func (t Thread) Flags(fd int) (flags int) {
+func (t Thread) Flags(fd int) int {
+	_, flags := t.fdInfo(fd)
+	return flags
+}
+
+// Position returns the offset of one of the thread's open files, or 0.
+func (t Thread) Position(fd int) int64 {
+	position, _ := t.fdInfo(fd)
+	return position
+}
+
+func (t Thread) fdInfo(fd int) (position int64, flags int) {
 	file, err := unix.Open(t.path("fdinfo/"+strconv.Itoa(fd)), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return 0
+		return 0, 0
 	}
 	defer unix.Close(file)
 	var info [128]byte // os.ReadFile would make twice the calls
 	n, _ := unix.Read(file, info[:])
-	_, rest, _ := strings.Cut(string(info[:max(0, n)]), "flags:")
-	_, _ = fmt.Sscanf(rest, "%o", &flags)
-	return flags
+	_, _ = fmt.Sscanf(string(info[:max(0, n)]), "pos: %d\nflags: %o", &position, &flags)
+	return position, flags
 }
 
 // GetFD duplicates one of the thread's descriptors into this process, with pidfd_getfd.

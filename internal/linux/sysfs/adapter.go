@@ -5,15 +5,26 @@ package sysfs
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/pci"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
 
-// adapterDir is /sys/class/infiniband/NAME.
-func (h Host) adapterDir(d *device.Device) Dir {
+// adapterLinks is /sys/class/infiniband.
+func (h Host) adapterLinks() entries {
+	links := entries{}
+	for _, d := range h.Devices() {
+		links[d.Name] = Link(functionPath(d) + "/infiniband/" + d.Name)
+	}
+	return links
+}
+
+// adapterDir is the directory that such a link leads to.
+func adapterDir(d *device.Device) Dir {
 	return func() entries {
 		node := d.Adapter.Node
 		ports := entries{}
@@ -22,31 +33,36 @@ func (h Host) adapterDir(d *device.Device) Dir {
 		}
 		return entries{
 			"node_type":      text("%d: CA", ib.NodeCA),
-			"node_desc":      text("%s", node.Description),
+			"node_desc":      descriptionFile(d),
 			"node_guid":      text("%s", node.GUID.Colons()),
 			"sys_image_guid": text("%s", node.SystemGUID.Colons()),
 			"fw_ver":         text(abi.Firmware),
 			"hw_rev":         text("0x0"),
-			"hca_type":       text("Verbena"),
+			"hca_type":       typeFile(&d.Adapter.PCI),
 			"board_id":       text("Verbena"),
 			"ports":          staticDir(ports),
-			"device":         h.deviceDir(d),
+			"device":         Link(functionPath(d)),
+			"subsystem":      Link("/sys/class/infiniband"),
+			"uevent":         text("NAME=%s", d.Name),
 		}
 	}
 }
 
-// deviceDir is an adapter's "device", which on Linux is a link to its PCI function. Programs use
-// it to find an adapter's interfaces and character devices.
-func (h Host) deviceDir(d *device.Device) Dir {
-	return func() entries {
-		own := []*device.Device{d}
-		return entries{
-			"infiniband":       staticDir(entries{d.Name: staticDir(entries{})}),
-			"net":              h.netDir(d),
-			"infiniband_verbs": classDir(own, entries{}, Uverbs),
-			"infiniband_mad":   classDir(own, entries{}, Umad, ISSM),
-		}
+// typeFile names the adapter's model, as its driver would.
+func typeFile(f *pci.Function) File {
+	if f.Vendor == pci.Mellanox {
+		return text("MT%d", f.Device)
 	}
+	return text("Verbena")
+}
+
+// descriptionFile is the adapter's NodeDescription.
+func descriptionFile(d *device.Device) WritableFile {
+	set := func(value string) error {
+		d.Adapter.SetDescription(ib.PlainDescription(strings.TrimSuffix(value, "\n")))
+		return nil
+	}
+	return WritableFile{File: text("%s", d.Adapter.Node.Description), Set: set}
 }
 
 // portDir is /sys/class/infiniband/NAME/ports/N.

@@ -24,13 +24,19 @@ type Backing struct {
 	file string // any empty file that has been made
 }
 
+// The preloaded library knows a backing directory by its mode, and its path by the start of the root's name.
+const (
+	backingMode = fs.ModeSticky | 0o755
+	rootPrefix  = "verbena-backing."
+)
+
 // Dir brings a host's served directory up to date, and returns its real path.
 func (b *Backing) Dir(host, path string, dir map[string]Node) (string, error) {
 	if err := b.start(); err != nil {
 		return "", err
 	}
 	backed := filepath.Join(b.root, host, path)
-	if err := os.MkdirAll(backed, 0o755); err != nil {
+	if err := os.MkdirAll(backed, backingMode); err != nil {
 		return "", err
 	}
 	present, err := os.ReadDir(backed)
@@ -39,25 +45,37 @@ func (b *Backing) Dir(host, path string, dir map[string]Node) (string, error) {
 	}
 	have := map[string]bool{}
 	for _, entry := range present {
-		have[entry.Name()] = true
-		if dir[entry.Name()] == nil {
+		have[entry.Name()] = standsFor(filepath.Join(backed, entry.Name()), path, dir[entry.Name()])
+		if !have[entry.Name()] {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(backed, entry.Name())))
 		}
 	}
 	for name, node := range dir {
 		if !have[name] {
-			err = errors.Join(err, b.add(filepath.Join(backed, name), node))
+			err = errors.Join(err, b.add(filepath.Join(backed, name), path, node))
 		}
 	}
 	return backed, err
 }
 
-func (b *Backing) add(path string, node Node) error {
-	switch node.(type) {
-	case Dir, table:
-		return os.Mkdir(path, 0o755)
+// standsFor reports whether a real file can stay, for a node of a served directory.
+func standsFor(file, dir string, node Node) bool {
+	if link, isLink := node.(Link); isLink {
+		target, _ := os.Readlink(file)
+		return target == link.From(dir)
+	}
+	return node != nil
+}
+
+// add makes the real file for a node of a served directory.
+func (b *Backing) add(file, dir string, node Node) error {
+	switch node := node.(type) {
+	case Dir, SharedDir, table:
+		return os.Mkdir(file, backingMode)
+	case Link:
+		return os.Symlink(node.From(dir), file)
 	default:
-		return b.addFile(path)
+		return b.addFile(file)
 	}
 }
 
@@ -88,7 +106,7 @@ func (b *Backing) start() error {
 
 // makeRoot makes a new directory, and returns its path as /proc would show it.
 func makeRoot(parent string) (string, error) {
-	path, err := os.MkdirTemp(parent, "verbena-")
+	path, err := os.MkdirTemp(parent, rootPrefix)
 	if err != nil {
 		return "", err
 	}

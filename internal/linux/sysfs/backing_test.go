@@ -36,6 +36,13 @@ func TestBackingDirectoriesFollowTheServedOnes(t *testing.T) {
 	fabrictest.Must(b.Dir("a", served, entries{"gids": table{}, "rdma_cm": CMDevice()}))
 	wantListing(t, dir, "d gids/", "- rdma_cm")
 
+	for _, to := range []Link{"/sys/devices/one", "/sys/devices/two"} {
+		links := fabrictest.Must(b.Dir("b", served, entries{"x": to}))
+		if got, want := fabrictest.Must(os.Readlink(links+"/x")), to.From(served); got != want {
+			t.Errorf("a link leads to %s, want %s", got, want)
+		}
+	}
+
 	if got, backed := b.Translate(dir + "/gids/0"); !backed || got != served+"/gids/0" {
 		t.Errorf("a backing file stands for %q, %v", got, backed)
 	}

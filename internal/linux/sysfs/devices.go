@@ -64,35 +64,82 @@ func devicesOf(adapters []*device.Device) (all []*Device) {
 	return all
 }
 
-// devDir is /dev/infiniband.
-func devDir(adapters []*device.Device) Dir {
-	return func() entries {
-		files := entries{string(CM): CMDevice()}
-		for _, d := range devicesOf(adapters) {
-			files[d.Name] = d
-		}
-		return files
+// allDevices returns the host's character devices.
+func (h Host) allDevices() []*Device { return append(devicesOf(h.Devices()), CMDevice()) }
+
+// deviceFiles is /dev/infiniband.
+func (h Host) deviceFiles() entries {
+	files := entries{}
+	for _, d := range h.allDevices() {
+		files[d.Name] = d
 	}
+	return files
 }
 
-// classDir is a directory such as /sys/class/infiniband_mad. Beside some files, it has a
-// directory for each device of some kinds.
-func classDir(adapters []*device.Device, files entries, kinds ...Kind) Dir {
+// devicesByNumber is /sys/dev/char.
+func (h Host) devicesByNumber() entries {
+	links := entries{}
+	for _, d := range h.allDevices() {
+		links[fmt.Sprintf("%d:%d", d.Number.Major, d.Number.Minor)] = Link(d.sysfsPath())
+	}
+	return links
+}
+
+// classDir is a directory such as /sys/class/infiniband_mad, which links to each device of some kinds.
+func (h Host) classDir(version int, kinds ...Kind) Dir {
 	return func() entries {
-		for _, d := range devicesOf(adapters) {
+		files := entries{"abi_version": text("%d", version)}
+		for _, d := range h.allDevices() {
 			if slices.Contains(kinds, d.Kind) {
-				files[d.Name] = d.sysfsDir()
+				files[d.Name] = Link(d.sysfsPath())
 			}
 		}
 		return files
 	}
 }
 
-// sysfsDir is a device's directory in its class.
+// charDevicesDir has the directories of an adapter's devices of some kinds.
+func charDevicesDir(adapter *device.Device, kinds ...Kind) Dir {
+	return func() entries {
+		dirs := entries{}
+		for _, d := range Devices(adapter) {
+			if slices.Contains(kinds, d.Kind) {
+				dirs[d.Name] = d.sysfsDir()
+			}
+		}
+		return dirs
+	}
+}
+
+func (d *Device) class() string {
+	switch d.Kind {
+	case Uverbs:
+		return "infiniband_verbs"
+	case CM:
+		return "misc"
+	default:
+		return "infiniband_mad"
+	}
+}
+
+func (d *Device) sysfsPath() string {
+	parent := "/sys/devices/virtual"
+	if d.Adapter != nil {
+		parent = functionPath(d.Adapter)
+	}
+	return parent + "/" + d.class() + "/" + d.Name
+}
+
+// sysfsDir is the directory at sysfsPath.
 func (d *Device) sysfsDir() Dir {
-	files := entries{"dev": text("%d:%d", d.Number.Major, d.Number.Minor)}
+	files := entries{
+		"dev":       text("%d:%d", d.Number.Major, d.Number.Minor),
+		"uevent":    text("MAJOR=%d\nMINOR=%d\nDEVNAME=infiniband/%s", d.Number.Major, d.Number.Minor, d.Name),
+		"subsystem": Link("/sys/class/" + d.class()),
+	}
 	if d.Adapter != nil {
 		files["ibdev"] = text("%s", d.Adapter.Name)
+		files["device"] = Link(functionPath(d.Adapter))
 	}
 	if d.Port != nil {
 		files["port"] = text("%d", d.Port.Num)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/verbena-ib/verbena/internal/core/device"
 )
 
 // module is one of the kernel modules that Linux would have loaded for what Verbena serves.
@@ -17,7 +19,7 @@ type module struct {
 // moduleSize is the size that each is said to have. lsmod insists on one.
 const moduleSize = 65536
 
-// modules returns a host's modules, the last to be loaded first.
+// modules returns a host's modules, each before those that it uses.
 func (h Host) modules() []module {
 	var ipoib []string
 	if h.Space != nil {
@@ -38,7 +40,42 @@ func (h Host) modules() []module {
 	for _, m := range all {
 		core.holders = append(core.holders, m.name)
 	}
-	return append(all, core)
+	all = append(all, core)
+	for _, d := range h.Devices() {
+		driver := d.Adapter.PCI.Driver
+		if !slices.ContainsFunc(all, func(m module) bool { return m.name == driver }) {
+			all = append(all, module{name: driver})
+		}
+	}
+	return all
+}
+
+// moduleDirs is /sys/module.
+func (h Host) moduleDirs() entries {
+	dirs := entries{}
+	for _, m := range h.modules() {
+		dirs[m.name] = h.moduleDir(m)
+	}
+	return dirs
+}
+
+func (h Host) moduleDir(m module) Dir {
+	return func() entries {
+		holders := entries{}
+		for _, name := range m.holders {
+			holders[name] = Link("/sys/module/" + name)
+		}
+		files := entries{
+			"initstate": text("live"),
+			"coresize":  text("%d", moduleSize),
+			"refcnt":    text("%d", len(holders)),
+			"holders":   staticDir(holders),
+		}
+		if slices.ContainsFunc(h.Devices(), func(d *device.Device) bool { return d.Adapter.PCI.Driver == m.name }) {
+			files["drivers"] = staticDir(entries{"pci:" + m.name: Link("/sys/bus/pci/drivers/" + m.name)})
+		}
+		return files
+	}
 }
 
 // ProcModules returns /proc/modules, given the machine's.

@@ -17,7 +17,20 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
 
-// netDir lists the network interfaces of an adapter or, given nil, is /sys/class/net.
+// interfaceLinks is /sys/class/net.
+func (h Host) interfaceLinks() entries {
+	links := entries{}
+	for attrs, i := range h.Space.Links() {
+		parent := "/sys/devices/virtual"
+		if i != nil {
+			parent = functionPath(i.Device)
+		}
+		links[attrs.Name] = Link(parent + "/net/" + attrs.Name)
+	}
+	return links
+}
+
+// netDir has the network interfaces of an adapter or, given nil, those of none.
 func (h Host) netDir(d *device.Device) Dir {
 	return func() entries {
 		if h.Space == nil { // then the ports' addresses are those of this interface
@@ -25,20 +38,20 @@ func (h Host) netDir(d *device.Device) Dir {
 		}
 		all := entries{}
 		for attrs, i := range h.Space.Links() {
-			if d == nil || i != nil && i.Device == d {
-				all[attrs.Name] = h.interfaceDir(attrs, i)
+			if i == nil && d == nil || i != nil && i.Device == d {
+				all[attrs.Name] = interfaceDir(attrs, i)
 			}
 		}
 		return all
 	}
 }
 
-// interfaceDir is /sys/class/net/NAME. Unless the interface is an IPoIB one, i is nil.
-func (h Host) interfaceDir(a *netlink.LinkAttrs, i *ipoib.Interface) Dir {
+// interfaceDir is what /sys/class/net/NAME leads to. Unless the interface is an IPoIB one, i is nil.
+func interfaceDir(a *netlink.LinkAttrs, i *ipoib.Interface) Dir {
 	return func() entries {
 		files := interfaceFiles(a)
 		if i != nil {
-			maps.Copy(files, h.ipoibFiles(a, i))
+			maps.Copy(files, ipoibFiles(a, i))
 		}
 		return files
 	}
@@ -60,6 +73,9 @@ func interfaceFiles(a *netlink.LinkAttrs) entries {
 	copy(address, a.HardwareAddr)
 	files := entries{
 		"ifindex":   text("%d", a.Index),
+		"iflink":    text("%d", a.Index),
+		"subsystem": Link("/sys/class/net"),
+		"uevent":    text("INTERFACE=%s\nIFINDEX=%d", a.Name, a.Index),
 		"mtu":       text("%d", a.MTU),
 		"flags":     text("%#x", a.RawFlags&classicFlags),
 		"type":      text("%d", typ),
@@ -85,7 +101,7 @@ func interfaceFiles(a *netlink.LinkAttrs) entries {
 
 // ipoibFiles returns the files in which an IPoIB interface differs from the TUN device that
 // stands for it.
-func (h Host) ipoibFiles(a *netlink.LinkAttrs, i *ipoib.Interface) entries {
+func ipoibFiles(a *netlink.LinkAttrs, i *ipoib.Interface) entries {
 	// The kernel's own state lags, and for a TUN device is mostly unknown.
 	state := "down"
 	if hasCarrier(a) {
@@ -102,7 +118,7 @@ func (h Host) ipoibFiles(a *netlink.LinkAttrs, i *ipoib.Interface) entries {
 		"dev_port":  text("%d", i.Port.Num-1),
 		"dev_id":    text("%#x", uint8(i.Port.Num-1)),
 		"speed":     text("%.0f", 1000*i.Port.Rate().Gbps()), // in Mb/s
-		"device":    h.deviceDir(i.Device),
+		"device":    Link(functionPath(i.Device)),
 		"mode":      modeFile(i),
 	}
 	if i.IsChild() {

@@ -40,8 +40,8 @@ func (idleLink) Addresses() []netip.Prefix      { return nil }
 func (idleLink) Groups() []netip.Addr           { return nil }
 func (l idleLink) Close()                       { l.close() }
 
-// startIPoIB returns the first host and its interfaces, with the Loop held.
-func startIPoIB(t *testing.T) (Host, map[string]*ipoib.Interface) {
+// startIPoIB returns the first host's interfaces, with the Loop held.
+func startIPoIB(t *testing.T) map[string]*ipoib.Interface {
 	stacks := map[*device.Host]idleStack{}
 	stackOf := func(_ *fabric.Network, h *device.Host) (ipoib.Stack, error) {
 		if _, found := stacks[h]; !found {
@@ -53,7 +53,7 @@ func startIPoIB(t *testing.T) (Host, map[string]*ipoib.Interface) {
 	f := fabrictest.Start(t, description, cluster.Options{StackOf: stackOf})
 	f.Net.Lock()
 	t.Cleanup(f.Net.Unlock)
-	return Host{Host: f.Hosts[0]}, stacks[f.Hosts[0]].interfaces
+	return stacks[f.Hosts[0]].interfaces
 }
 
 func wantFiles(t *testing.T, dir Dir, files map[string]string) {
@@ -75,7 +75,7 @@ func TestTheLoopbackInterface(t *testing.T) {
 		RawFlags:   unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_LOWER_UP,
 		Statistics: &netlink.LinkStatistics{RxBytes: 7, TxPackets: 9},
 	}
-	dir := Host{}.interfaceDir(attrs, nil)
+	dir := interfaceDir(attrs, nil)
 	wantFiles(t, dir, map[string]string{
 		"type":      "772",
 		"flags":     "0x9",
@@ -89,9 +89,9 @@ func TestTheLoopbackInterface(t *testing.T) {
 }
 
 func TestAnIPoIBInterface(t *testing.T) {
-	host, interfaces := startIPoIB(t)
+	interfaces := startIPoIB(t)
 	withCarrier := &netlink.LinkAttrs{RawFlags: unix.IFF_LOWER_UP}
-	wantFiles(t, host.interfaceDir(withCarrier, interfaces["ib0"]), map[string]string{
+	wantFiles(t, interfaceDir(withCarrier, interfaces["ib0"]), map[string]string{
 		"type":         "32",
 		"addr_len":     "20",
 		"operstate":    "up",
@@ -101,7 +101,7 @@ func TestAnIPoIBInterface(t *testing.T) {
 		"mode":         "writable: datagram",
 		"create_child": "write-only",
 	})
-	wantFiles(t, host.interfaceDir(&netlink.LinkAttrs{}, interfaces["ib2"]), map[string]string{
+	wantFiles(t, interfaceDir(&netlink.LinkAttrs{}, interfaces["ib2"]), map[string]string{
 		"operstate": "down",
 		"carrier":   "0",
 		"dev_port":  "1",
@@ -110,8 +110,8 @@ func TestAnIPoIBInterface(t *testing.T) {
 }
 
 func TestWritingTheMode(t *testing.T) {
-	host, interfaces := startIPoIB(t)
-	dir := host.interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0"])
+	interfaces := startIPoIB(t)
+	dir := interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0"])
 	if err := write(dir, "mode", "connected\n"); err != nil {
 		t.Fatal(err)
 	}
@@ -122,12 +122,12 @@ func TestWritingTheMode(t *testing.T) {
 }
 
 func TestCreatingAndDeletingAChild(t *testing.T) {
-	host, interfaces := startIPoIB(t)
-	parent := host.interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0"])
+	interfaces := startIPoIB(t)
+	parent := interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0"])
 	if err := write(parent, "create_child", "0x8001\n"); err != nil {
 		t.Fatal(err)
 	}
-	child := host.interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0.8001"])
+	child := interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0.8001"])
 	wantFiles(t, child, map[string]string{"parent": "ib0", "pkey": "0x8001"})
 	if child()["create_child"] != nil {
 		t.Error("a child can have children")

@@ -15,6 +15,10 @@ typedef long vb_marker;
 #define VB_PROBE_RESERVED 1
 #define VB_PROBE_REAL_ADAPTER 2
 
+/* These are in the paths of the engine's copies of served directories, and of the adapters' PCI functions. */
+#define VB_BACKING_NAME "/verbena-backing."
+#define VB_PCI_DOMAIN "001b"
+
 /* The numbers of the library's private descriptors. */
 #define VB_PRIVATE_FIRST 1024
 #define VB_PRIVATE_END (VB_PRIVATE_FIRST + 128)

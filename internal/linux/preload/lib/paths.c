@@ -14,8 +14,8 @@
 #include "libc.h"
 #include "table.h"
 
-/* Whether a relative path may start in a served directory. */
-static _Atomic enum { UNKNOWN, OUTSIDE, INSIDE } relative_start;
+/* Whether the process may be in, or have open, one of the engine's copies of served directories. */
+static _Atomic enum { UNKNOWN, NO, YES } may_hold_copy;
 
 static bool starts_with(const char *path, const char *start)
 {
@@ -27,11 +27,12 @@ static bool surely_served(const char *path)
 	return starts_with(path, "/sys/class/infiniband") || starts_with(path, "/dev/infiniband/");
 }
 
-/* may_be_served covers every way to spell a served path, or one of the engine's copies of
- * served directories. */
+/* may_be_served covers the served paths at which the machine may have something too, and those that
+ * can be told from any start. */
 static bool may_be_served(const char *path)
 {
-	return strstr(path, "infiniband") || strstr(path, "rdma_cm") || strstr(path, "class/net");
+	return strstr(path, "infiniband") || strstr(path, "rdma_cm") || strstr(path, "class/net") ||
+	       strstr(path, "virtual/net") || strstr(path, VB_PCI_DOMAIN ":") || strstr(path, VB_BACKING_NAME);
 }
 
 /* may_be_host_file covers the machine's files that each host has a version of, such as /etc/hosts. */
@@ -45,30 +46,54 @@ static bool may_be_host_file(const char *path)
 	return strcmp(path, "/proc/modules") == 0;
 }
 
-static bool may_start_inside(void)
-{
-	if (relative_start == UNKNOWN) {
-		char cwd[512];
-		relative_start = SYSCALL(getcwd, cwd, sizeof cwd) > 0 && may_be_served(cwd) ? INSIDE : OUTSIDE;
-	}
-	return relative_start == INSIDE;
-}
-
-/* may_lead_inside reports whether a path may be served, by its spelling or by where it starts. */
-static bool may_lead_inside(const char *path)
-{
-	return may_be_served(path) || may_be_host_file(path) || (*path != '/' && may_start_inside());
-}
-
 static vb_result stat_uncaught(int dir, const char *path, struct stat *st)
 {
 	return SYSCALL(newfstatat, dir, path, st, AT_EMPTY_PATH, 0, VB_PASS);
 }
 
-static bool is_type(int dir, const char *path, mode_t type)
+static bool is_copy(int dir)
 {
 	struct stat st;
-	return stat_uncaught(dir, path, &st) == 0 && (st.st_mode & S_IFMT) == type;
+	return stat_uncaught(dir, "", &st) == 0 && S_ISDIR(st.st_mode) && (st.st_mode & (S_ISVTX | S_IWOTH)) == S_ISVTX;
+}
+
+static bool starts_in_copy(int dir)
+{
+	if (may_hold_copy == UNKNOWN)
+		may_hold_copy = is_copy(AT_FDCWD) ? YES : NO;
+	return may_hold_copy == YES && is_copy(dir);
+}
+
+/* may_be_shared reports whether a directory may be one of the machine's in which a host has entries too. */
+static bool may_be_shared(const struct stat *dir)
+{
+	static _Atomic dev_t sysfs, dev_device;
+	static _Atomic ino_t dev_inode;
+	static _Atomic bool known;
+	struct stat st;
+	if (!known && stat_uncaught(AT_FDCWD, "/sys", &st) == 0)
+		sysfs = st.st_dev;
+	if (!known && stat_uncaught(AT_FDCWD, "/dev", &st) == 0) {
+		dev_device = st.st_dev;
+		dev_inode = st.st_ino;
+	}
+	known = true;
+	return dir->st_dev == sysfs || (dir->st_dev == dev_device && dir->st_ino == dev_inode);
+}
+
+/* may_lead_inside reports whether a path may be served, given what the kernel has made of it. */
+static bool may_lead_inside(int dir, const char *path, vb_result found)
+{
+	struct stat start;
+	if (may_be_served(path) || may_be_host_file(path))
+		return true;
+	if (*path == '/')
+		return found == -ENOENT && starts_with(path + strspn(path, "/"), "sys/");
+	if (starts_in_copy(dir))
+		return true;
+	if (found != -ENOENT)
+		return false;
+	return strstr(path, "sys/module/") || (stat_uncaught(dir, "", &start) == 0 && may_be_shared(&start));
 }
 
 /* Opening a FIFO or a serial line can wait, and then a signal is meant to interrupt it. */
@@ -131,7 +156,9 @@ static vb_marker marker_for(const struct call *c)
 	}
 	if (surely_served(c->path))
 		return VB_CATCH;
-	if (may_lead_inside(c->path))
+	if (may_lead_inside(dir_of(c), c->path, found))
+		return VB_UNMARKED;
+	if (c->nr == SYS_openat && found == 0 && S_ISDIR(st.st_mode) && may_be_shared(&st))
 		return VB_UNMARKED;
 	if (!vb_machine_has_adapter())
 		return VB_PASS;
@@ -150,13 +177,13 @@ static vb_result invoke(const struct call *c, vb_marker marker)
 }
 
 /* note_opened finds out what the engine has opened. */
-static void note_opened(int fd, const char *path)
+static void note_opened(int fd)
 {
 	vb_set_kind(fd, VB_UNKNOWN);
 	if (vb_kind(fd) == VB_UVERBS)
 		vb_opened(fd);
-	else if (may_be_served(path) && is_type(fd, "", S_IFDIR))
-		relative_start = INSIDE;
+	else if (may_hold_copy != YES && is_copy(fd))
+		may_hold_copy = YES;
 }
 
 /* open_issm_again follows an open of issmN that a signal has failed. That was right only if
@@ -194,7 +221,9 @@ static vb_result on_path(const struct call *c)
 	/* A call that only looks, where there is nothing to hide, can stand in for that look-up. */
 	if (!opens && c->path && !vb_machine_has_adapter()) {
 		vb_result seen = invoke(c, VB_PASS);
-		if (seen == -EFAULT || seen == -ENAMETOOLONG || (*c->path && !may_lead_inside(c->path)))
+		if (seen == -EFAULT || seen == -ENAMETOOLONG)
+			return seen;
+		if (*c->path && !may_lead_inside(dir_of(c), c->path, seen))
 			return seen;
 	}
 	vb_marker marker = marker_for(c);
@@ -205,7 +234,7 @@ static vb_result on_path(const struct call *c)
 	if (opens && result >= 0 && marker == VB_PASS)
 		vb_set_kind((int)result, VB_ORDINARY);
 	else if (opens && result >= 0)
-		note_opened((int)result, c->path);
+		note_opened((int)result);
 	return result;
 }
 
@@ -302,6 +331,20 @@ HOOK(DIR *, opendir, (const char *path))
 	return dir;
 }
 
+/* The engine adds a host's entries to some listings, so getdents64 is caught for a reserved number. */
+HOOK(struct dirent *, readdir, (DIR *dir))
+{
+	int before = errno;
+	struct dirent *entry;
+	do {
+		errno = 0;
+		entry = REAL(readdir)(dir);
+	} while (!entry && errno == EINTR && vb_is_reserved(dirfd(dir)));
+	if (errno == 0)
+		errno = before;
+	return entry;
+}
+
 /* The engine can serve an open, but cannot change our directory for us. */
 HOOK(int, chdir, (const char *path))
 {
@@ -340,3 +383,4 @@ ALIAS(__lxstat64, __lxstat);
 ALIAS(__fxstatat64, __fxstatat);
 ALIAS(euidaccess, eaccess);
 ALIAS(fopen64, fopen);
+ALIAS(readdir64, readdir);
