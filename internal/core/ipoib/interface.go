@@ -120,10 +120,16 @@ func (i *Interface) start() (err error) {
 	return i.Link.Up(i.config.Addresses)
 }
 
-// Remove takes the interface out of its stack, and frees it. Removing it again does nothing.
+// Remove takes the interface and its children out of their stack, and frees them. Removing it again
+// does nothing.
 func (i *Interface) Remove() {
 	if i.removed {
 		return
+	}
+	for _, other := range i.layer.Interfaces(i.Device.Host) {
+		if other.Parent() == i {
+			other.Remove()
+		}
 	}
 	i.removed = true
 	i.unlist()

@@ -72,6 +72,25 @@ func (i *Interface) Neighbours() []Neighbour {
 	return all
 }
 
+// HasNeighbour reports whether Neighbours lists an address.
+func (i *Interface) HasNeighbour(a netip.Addr) bool {
+	for _, n := range i.neighbours {
+		if n.hop == a {
+			return true
+		}
+	}
+	return false
+}
+
+// RemoveNeighbour forgets a next hop, so that the next packet solicits it again.
+func (i *Interface) RemoveNeighbour(a netip.Addr) {
+	for _, n := range i.neighbours {
+		if n.hop == a {
+			n.remove()
+		}
+	}
+}
+
 // Has reports whether an IP address is one of the interface's own.
 func (i *Interface) Has(a netip.Addr) bool {
 	return slices.ContainsFunc(i.Link.Addresses(), func(p netip.Prefix) bool {

@@ -92,6 +92,10 @@ func sharedConstants() map[string]uint64 {
 		"EVENTS":             uint64(seccomp.KindEvents),
 		"UMAD":               uint64(seccomp.KindUmad),
 		"NETLINK":            uint64(seccomp.KindNetlink),
+		"ROUTE":              uint64(seccomp.KindRoute),
+		"ATTRIBUTE":          uint64(seccomp.KindAttribute),
+		"ATTRIBUTE_RESULT":   seccomp.AttributeResult,
+		"PROBE_SHOW_IPOIB":   seccomp.ProbeShowIPoIB,
 
 		"ATTACH":                 uint64(AttachRequest),
 		"ATTACH_ARENA":           uint64(attachArena),

@@ -17,6 +17,10 @@ func (k *Kernel) onDevice(call *seccomp.Call) {
 	if k.servedAsOwnCall(call) {
 		return
 	}
+	if call.Op == seccomp.Ioctl && seccomp.IsInterfaceIoctl(call.Args[1]) {
+		k.onInterfaceIoctl(call)
+		return
+	}
 	id := k.fdCache.File(call.Thread, call.Args[0].Int()) // no device has the zero id
 	net := k.Cluster.Net
 	net.Lock()
@@ -46,6 +50,7 @@ func (k *Kernel) servedAsOwnCall(call *seccomp.Call) (served bool) {
 func (k *Kernel) serveDevice(call *seccomp.Call, id procmem.FileID) (answer func()) {
 	verbs := k.Uverbs.File(id)
 	charDev := k.charDevs.File(id)
+	attribute := k.attributes.byFile[id]
 	isStat := call.Op == seccomp.Fstat || call.Op.HasPath()
 	switch {
 	case verbs != nil && isStat:
@@ -62,17 +67,26 @@ func (k *Kernel) serveDevice(call *seccomp.Call, id procmem.FileID) (answer func
 	case charDev != nil:
 		charDev.Serve(call)
 		return nil
+	case attribute != nil && call.Op == seccomp.Ioctl && call.Args[1] == seccomp.AttributeResult:
+		errno := attribute.takeError()
+		return func() { call.Return(int(errno), nil) }
 	default:
 		return func() { k.onUnknownDescriptor(call) }
 	}
 }
 
-// onUnknownDescriptor leaves a call to the kernel, unless it is surely meant for a device that
-// Verbena can no longer recognise. A write would then land in the device's pipe.
+// onUnknownDescriptor leaves a call to the kernel, unless it is on route netlink, or is surely meant
+// for a device that Verbena can no longer recognise. A write would then land in the device's pipe.
 func (k *Kernel) onUnknownDescriptor(call *seccomp.Call) {
-	if (call.FromLibrary || call.Op == seccomp.Ioctl) && call.Thread.AccessDenied() {
+	onRoute := k.Namespaces != nil && kindOf(call.Thread, call.Args[0].Int()) == seccomp.KindRoute
+	switch {
+	case onRoute && call.Op == seccomp.Read:
+		k.onRouteReceive(call)
+	case onRoute && call.Op == seccomp.Write:
+		k.onRouteSend(call)
+	case (call.FromLibrary || call.Op == seccomp.Ioctl) && call.Thread.AccessDenied():
 		call.Return(0, k.refused(call.Thread, "cannot use its device", unix.EACCES))
-	} else {
+	default:
 		call.Continue()
 	}
 }
@@ -93,7 +107,7 @@ func onDup(call *seccomp.Call) {
 		reserved = call.FDRanges().Uverbs
 	case seccomp.KindCharDev, seccomp.KindUmad:
 		reserved = call.FDRanges().CharDevs
-	case seccomp.KindNetlink:
+	case seccomp.KindNetlink, seccomp.KindRoute:
 		reserved = call.FDRanges().Sockets
 	default:
 		call.Continue()

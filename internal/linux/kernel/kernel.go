@@ -12,7 +12,6 @@ package kernel
 
 import (
 	"os"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -58,21 +57,22 @@ type Kernel struct {
 	trials []*trialFabric
 
 	// These serve paths.
-	backing            sysfs.Backing
-	realDirs           realDirs
-	snapshots          snapshots
-	inodes             pinnedInodes
-	chdirs             chdirs
-	listings           listings
-	names              *identity.Names // nil until they are first wanted
-	writableAttributes atomic.Int32    // how many are open
+	backing    sysfs.Backing
+	realDirs   realDirs
+	snapshots  snapshots
+	inodes     pinnedInodes
+	chdirs     chdirs
+	listings   listings
+	names      *identity.Names // nil until they are first wanted
+	attributes openAttributes
 
 	// These serve descriptors.
-	fdCache  procmem.FDCache
-	charDevs *chardev.Server
-	cm       ucma.Server
-	netlink  int  // the socket that replies come from, or -1
-	warned   bool // of a missing provider
+	fdCache         procmem.FDCache
+	charDevs        *chardev.Server
+	cm              ucma.Server
+	replySockets    map[*netns.Space]int // where the replies of RDMA netlink come from
+	warned          bool                 // of a missing provider
+	blockedReceives blockedReceives
 }
 
 // New returns a kernel with nothing open, and labels this process with its first host.
@@ -93,7 +93,7 @@ func newUnlabelled(config Config) *Kernel {
 		realDirs:     findRealDirs(),
 		chdirs:       chdirs{},
 		listings:     listings{},
-		netlink:      -1,
+		replySockets: map[*netns.Space]int{},
 	}
 	k.Uverbs.Sanitizer = config.Cluster.Sanitizer
 	k.Uverbs.Memlock = config.Cluster.Memlock
@@ -107,20 +107,21 @@ func newUnlabelled(config Config) *Kernel {
 // FilterOptions returns those of the filter whose calls the kernel is to answer.
 func (k *Kernel) FilterOptions() seccomp.Options {
 	sanitized := k.Cluster.Sanitizer != nil
-	return seccomp.Options{WatchMemory: sanitized, CallersPoll: sanitized}
+	return seccomp.Options{WatchMemory: sanitized, CallersPoll: sanitized, ShowIPoIB: k.Namespaces != nil}
 }
 
 // Close frees all that programs have left. Handle must not be running.
 func (k *Kernel) Close() error {
 	k.endTrials()
+	k.blockedReceives.close()
 	k.Cluster.Net.Do(k.charDevs.Close)
 	k.Uverbs.Close()
 	k.CloseWatcher.Close()
 	k.fdCache.Close()
 	k.snapshots.close()
 	k.inodes.close()
-	if k.netlink >= 0 {
-		_ = unix.Close(k.netlink) // nothing is buffered
+	for _, fd := range k.replySockets {
+		_ = unix.Close(fd) // nothing is buffered
 	}
 	return k.backing.Close()
 }
@@ -141,11 +142,11 @@ func (k *Kernel) Handle(call *seccomp.Call) {
 	}
 	switch call.Op {
 	case seccomp.Socket:
-		call.Return(k.newNetlinkSocket(call))
+		k.onSocket(call)
 	case seccomp.SendTo, seccomp.SendMsg:
 		k.onSend(call)
 	case seccomp.RecvFrom, seccomp.RecvMsg:
-		onReceive(call)
+		k.onReceive(call)
 	case seccomp.Dup, seccomp.Fcntl:
 		onDup(call)
 	case seccomp.Close, seccomp.CloseRange:

@@ -57,9 +57,9 @@ func TestNetlinkBySendtoAndRecvfrom(t *testing.T) {
 		t.Errorf("the reply %q does not name the adapter", b[:n])
 	}
 
-	want, _ := netlinkAddress(r.Thread, fd)
-	if got, _ := findSocket(fabrictest.Must(r.Thread.File(fd)).Inode); got != want || got == 0 {
-		t.Errorf("by /proc the socket's port id is %d, want %d", got, want)
+	want, _ := r.kernel.addressOf(r.Thread, fd)
+	if got, _ := findSocket(r.Thread, fabrictest.Must(r.Thread.File(fd)).Inode); got != want.id || got == 0 {
+		t.Errorf("by /proc the socket's port id is %d, want %d", got, want.id)
 	}
 }
 

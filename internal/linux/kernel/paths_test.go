@@ -229,8 +229,8 @@ func TestWritesToAnAttributeAreAppliedOneByOne(t *testing.T) {
 	_ = file.Close()
 	r.fabric.Net.Do(func() {
 		r.kernel.CloseWatcher.Reap()
-		if !slices.Equal(values, []string{"new", "wrong"}) || r.kernel.writableAttributes.Load() != 0 {
-			t.Errorf("it was set to %q, and %d are open", values, r.kernel.writableAttributes.Load())
+		if !slices.Equal(values, []string{"new", "wrong"}) || len(r.kernel.attributes.byFile) != 0 {
+			t.Errorf("it was set to %q, and %d are open", values, len(r.kernel.attributes.byFile))
 		}
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
@@ -23,17 +24,24 @@ type Hosts struct {
 	// KeepHostname leaves the machine's name to every host.
 	KeepHostname bool
 
-	net     *fabric.Network // nil until the first namespace is made
-	spaces  map[*device.Host]*Space
-	epoll   int
-	stop    int              // an eventfd, which ends the thread's wait
-	readers map[int32]func() // what to call when a descriptor is readable
-	done    sync.WaitGroup
+	net      *fabric.Network // nil until the first namespace is made
+	spaces   map[*device.Host]*Space
+	byFile   map[procmem.FileID]*Space // by their network namespaces
+	byCookie map[cookie]*Space         // likewise
+	epoll    int
+	stop     int              // an eventfd, which ends the thread's wait
+	readers  map[int32]func() // what to call when a descriptor is readable
+	done     sync.WaitGroup
 }
 
 // New returns a Hosts that has no namespaces yet.
 func New() *Hosts {
-	return &Hosts{spaces: map[*device.Host]*Space{}, readers: map[int32]func(){}}
+	return &Hosts{
+		spaces:   map[*device.Host]*Space{},
+		byFile:   map[procmem.FileID]*Space{},
+		byCookie: map[cookie]*Space{},
+		readers:  map[int32]func(){},
+	}
 }
 
 // Space returns a host's namespaces, or nil if there are none. h may be nil.

@@ -11,8 +11,10 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
+	"github.com/verbena-ib/verbena/internal/linux/rtnl"
 )
 
 const tunPath = "/dev/net/tun"
@@ -23,6 +25,7 @@ type link struct {
 	owner          *ipoib.Interface
 	fd             int
 	device         netlink.Link
+	parent         rtnl.Index // 0 unless it is a child
 	addresses      []netip.Prefix
 	addressesStale bool            // they must be read from the kernel again
 	header         virtioNetHeader // of the packet that is being read or written
@@ -33,6 +36,9 @@ var _ ipoib.LargeLink = (*link)(nil)
 // NewLink implements ipoib.Stack by creating a TUN device, without a carrier.
 func (s *Space) NewLink(i *ipoib.Interface) (ipoib.Link, error) {
 	l := &link{space: s, owner: i, fd: -1, addressesStale: true}
+	if parent := i.Parent(); parent != nil {
+		l.parent = parent.Link.(*link).index()
+	}
 	if err := l.open(); err != nil {
 		l.Close()
 		return nil, fmt.Errorf("make the interface %s: %w", i.Name, err)
@@ -70,9 +76,17 @@ func (l *link) createTUN() error {
 		return err
 	}
 	request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI | unix.IFF_VNET_HDR | unix.IFF_TUN_EXCL)
+	err = unix.IoctlIfreq(l.fd, unix.TUNSETIFF, request)
+	if errors.Is(err, unix.EBUSY) {
+		return cause.Refuse("name the device", unix.EEXIST, "another link has that name")
+	}
+	if err != nil {
+		return err
+	}
+	l.owner.Name = request.Name() // the kernel has put a number in place of a %d
 	return errors.Join(
-		unix.IoctlIfreq(l.fd, unix.TUNSETIFF, request),
-		// Only a TUN device that says it is Ethernet has a link address, which some programs need.
+		// A TUN device that says it is InfiniBand has no link address, which some programs need.
+		// Those whose netlink is not rewritten at least find one of Ethernet's.
 		unix.IoctlSetInt(l.fd, unix.TUNSETLINK, unix.ARPHRD_ETHER),
 		unix.IoctlSetInt(l.fd, unix.TUNSETOFFLOAD, unix.TUN_F_CSUM),
 	)
@@ -81,7 +95,7 @@ func (l *link) createTUN() error {
 // Close removes the device.
 func (l *link) Close() {
 	if l.device != nil {
-		delete(l.space.links, l.device.Attrs().Index)
+		l.space.forget(l)
 	}
 	delete(l.space.hosts.readers, int32(l.fd))
 	_ = unix.Close(l.fd) // nothing is buffered

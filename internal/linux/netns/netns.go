@@ -5,7 +5,7 @@
 // runs on top of package ipoib as it does on top of Linux's ib_ipoib driver.
 //
 // Start reading at [Hosts], which moves the packets. A [Space] is one host's ipoib.Stack, and
-// link.go has the TUN device.
+// link.go has the TUN device. describe.go and requests.go show it to route netlink as InfiniBand.
 //
 // Unless they say otherwise, methods need the fabric's Loop held.
 package netns

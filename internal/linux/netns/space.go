@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
+	"github.com/verbena-ib/verbena/internal/linux/rtnl"
 )
 
 // Space is one host's network and UTS namespaces. It implements ipoib.Stack.
@@ -23,7 +24,9 @@ type Space struct {
 	igmpFiles     []*os.File // /proc/net/igmp and igmp6, which list the multicast groups
 	netlink       *netlink.Handle
 	addressEvents int           // a netlink socket that hears when an address is added or removed
+	portID        rtnl.PortID   // of that socket, which also sends the replies
 	links         map[int]*link // by interface index
+	removed       []removedLink // oldest first
 }
 
 // create creates the namespaces. It moves the calling thread into them, so that must be a thread of
@@ -58,6 +61,9 @@ func (s *Space) create(name string) (err error) {
 	if err := s.watchAddresses(); err != nil {
 		return err
 	}
+	if err := s.hosts.register(s); err != nil {
+		return err
+	}
 	const loopbackIndex = 1
 	return s.netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}})
 }
@@ -89,6 +95,11 @@ func (s *Space) watchAddresses() (err error) {
 	if err := unix.Bind(s.addressEvents, subscription); err != nil {
 		return err
 	}
+	name, err := unix.Getsockname(s.addressEvents)
+	if err != nil {
+		return err
+	}
+	s.portID = rtnl.PortID(name.(*unix.SockaddrNetlink).Pid)
 	return s.hosts.watch(s.addressEvents, s.checkAddressChanges)
 }
 

@@ -33,12 +33,12 @@ const (
 	Fcntl      // fd, F_DUPFD or F_DUPFD_CLOEXEC, least number
 	Close      // fd: closes it, or puts a duplicate in its place
 	CloseRange // first, last, flags
-	Socket     // domain, type, protocol: always NETLINK_RDMA
-	SendTo     // fd, buffer, length
+	Socket     // domain, type, protocol: NETLINK_RDMA or, with Options.ShowIPoIB, NETLINK_ROUTE
+	SendTo     // fd, buffer, length, flags, address, the address's length
 	SendMsg    // fd, struct msghdr
-	RecvFrom   // fd, address, the address's length
-	RecvMsg    // fd, struct msghdr
-	Ioctl      // fd, request, argument: always of RDMA's type
+	RecvFrom   // fd, address, the address's length, buffer, length, flags
+	RecvMsg    // fd, struct msghdr, flags
+	Ioctl      // fd, request, argument: of RDMA's type, or one that IsInterfaceIoctl
 	Read       // fd, buffer, length
 	Write      // fd, buffer, length
 	List       // fd, buffer, length: a getdents64
@@ -159,7 +159,7 @@ func signatures() map[uint32]signature {
 		unix.SYS_SOCKET:      is(Socket),
 		unix.SYS_SENDTO:      is(SendTo),
 		unix.SYS_SENDMSG:     is(SendMsg),
-		unix.SYS_RECVFROM:    is(RecvFrom, arg(0), arg(4), arg(5)),
+		unix.SYS_RECVFROM:    is(RecvFrom, arg(0), arg(4), arg(5), arg(1), arg(2), arg(3)),
 		unix.SYS_RECVMSG:     is(RecvMsg),
 		unix.SYS_IOCTL:       is(Ioctl),
 		unix.SYS_READ:        is(Read),

@@ -51,7 +51,7 @@ func (r RangeList) From(least int) RangeList {
 type FDRanges struct {
 	Uverbs   RangeList // for uverbsN
 	CharDevs RangeList // for umadN, issmN and rdma_cm; reads and writes are caught
-	Sockets  RangeList // for RDMA netlink; sends and receives are caught
+	Sockets  RangeList // for netlink; sends and receives are caught
 
 	first int // no range starts before it; from there on, fstat and dup are caught
 }

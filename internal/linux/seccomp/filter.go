@@ -29,6 +29,8 @@ const (
 	ProbeReserved = 1
 	// ProbeRealAdapter says that the machine has an adapter of its own.
 	ProbeRealAdapter = 2
+	// ProbeShowIPoIB says that the filter has that option.
+	ProbeShowIPoIB = 4
 )
 
 const (
@@ -45,6 +47,9 @@ type Options struct {
 	// CallersPoll says that most calls come from threads that spin between them. Switching straight to the
 	// supervisor and back would gather those on one core.
 	CallersPoll bool
+	// ShowIPoIB also catches the calls that describe network interfaces: those on NETLINK_ROUTE,
+	// and the ioctls that IsInterfaceIoctl.
+	ShowIPoIB bool
 }
 
 // filterConfig is what a filter depends on.
@@ -88,14 +93,22 @@ func (c filterConfig) rule(s signature) program {
 		return c.fcntlRule(s)
 	case Uname, SetHostname:
 		return notify()
-	case Read, Write, List:
+	case Read, Write:
+		if c.ShowIPoIB {
+			return slices.Concat(obeyMarker(), s.notifyIn(slices.Concat(c.CharDevs, c.Sockets)))
+		}
+		return slices.Concat(obeyMarker(), s.notifyIn(c.CharDevs))
+	case List:
 		return slices.Concat(obeyMarker(), s.notifyIn(c.CharDevs))
 	case SendMsg, RecvMsg:
 		return slices.Concat(obeyMarker(), s.notifyIn(c.Sockets))
 	case SendTo: // it has a sixth argument, and so no room for a marker
 		return s.notifyIn(c.Sockets)
-	case RecvFrom: // likewise; it is caught only for the sake of the sender's address
-		const addressRegister = 4
+	case RecvFrom: // likewise
+		if c.ShowIPoIB {
+			return s.notifyIn(c.Sockets)
+		}
+		const addressRegister = 4 // RDMA netlink needs only the sender's address changed
 		return slices.Concat(whenNull(addressRegister, allow()), s.notifyIn(c.Sockets))
 	case Close:
 		return slices.Concat(obeyMarker(), s.notifyIn(RangeList{Private()}))
@@ -104,11 +117,9 @@ func (c filterConfig) rule(s signature) program {
 		startsAfter := slices.Concat(s.load(0), when(unix.BPF_JGE, PrivateEnd, allow()))
 		return slices.Concat(obeyMarker(), endsBefore, startsAfter, notify())
 	case Socket:
-		isRDMA := slices.Concat(s.load(2), when(unix.BPF_JEQ, unix.NETLINK_RDMA, notify()))
-		return slices.Concat(s.load(0), when(unix.BPF_JEQ, unix.AF_NETLINK, isRDMA), allow())
+		return c.socketRule(s)
 	case Ioctl:
-		isRDMA := when(unix.BPF_JEQ, rdmaIoctlType, notify())
-		return slices.Concat(s.load(1), and(ioctlTypeMask), isRDMA, allow())
+		return c.ioctlRule(s)
 	case GetLimit, SetLimit:
 		return limitRule(s.load(0))
 	case Prlimit:
@@ -116,6 +127,32 @@ func (c filterConfig) rule(s signature) program {
 	default:
 		return c.pathRule(s)
 	}
+}
+
+// socketRule catches the making of netlink sockets. The library makes those of NETLINK_ROUTE itself.
+func (c filterConfig) socketRule(s signature) program {
+	byProtocol := slices.Concat(s.load(2), when(unix.BPF_JEQ, unix.NETLINK_RDMA, notify()))
+	if c.ShowIPoIB {
+		byProtocol = append(byProtocol, when(unix.BPF_JEQ, unix.NETLINK_ROUTE, obeyMarker(), notify())...)
+	}
+	return slices.Concat(s.load(0), when(unix.BPF_JEQ, unix.AF_NETLINK, byProtocol), allow())
+}
+
+// IsInterfaceIoctl reports whether an ioctl asks for an interface's link address or its flags.
+func IsInterfaceIoctl(request Arg) bool {
+	return uint32(request) == unix.SIOCGIFHWADDR || uint32(request) == unix.SIOCGIFFLAGS
+}
+
+func (c filterConfig) ioctlRule(s signature) program {
+	var onInterface program
+	if c.ShowIPoIB {
+		onInterface = slices.Concat(
+			when(unix.BPF_JEQ, unix.SIOCGIFHWADDR, notify()),
+			when(unix.BPF_JEQ, unix.SIOCGIFFLAGS, notify()),
+		)
+	}
+	isRDMA := when(unix.BPF_JEQ, rdmaIoctlType, notify())
+	return slices.Concat(s.load(1), onInterface, and(ioctlTypeMask), isRDMA, allow())
 }
 
 // fcntlRule answers the library's probes, and catches duplications of reserved descriptors.
@@ -133,6 +170,9 @@ func (c filterConfig) answerProbe() program {
 	answer := unix.Errno(ProbeAnswer)
 	if c.realAdapter {
 		answer += ProbeRealAdapter
+	}
+	if c.ShowIPoIB {
+		answer += ProbeShowIPoIB
 	}
 	reserved := whenIn(slices.Concat(c.CharDevs, c.Sockets), fail(answer+ProbeReserved))
 	return slices.Concat(loadLowHalf(0), reserved, fail(answer))

@@ -14,6 +14,10 @@ typedef long vb_marker;
 #define VB_PROBE_ANSWER 4000
 #define VB_PROBE_RESERVED 1
 #define VB_PROBE_REAL_ADAPTER 2
+#define VB_PROBE_SHOW_IPOIB 4
+
+/* The ioctl that returns the errno with which a VB_ATTRIBUTE has refused a write, or 0. */
+#define VB_ATTRIBUTE_RESULT 0x1bf2
 
 /* These are in the paths of the engine's copies of served directories, and of the adapters' PCI functions. */
 #define VB_BACKING_NAME "/verbena-backing."
@@ -32,4 +36,6 @@ enum vb_kind {
 	VB_UMAD = 01624,    /* one of those, whose MADs can be read straight from its pipe */
 	VB_EVENTS = 01606,  /* a completion channel, or a file of asynchronous events */
 	VB_NETLINK = 01620,
+	VB_ROUTE = 01622,     /* a real socket of NETLINK_ROUTE, which the library marks itself */
+	VB_ATTRIBUTE = 01626, /* a file of sysfs that is open for writing */
 };

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "attributes.h"
 #include "device.h"
 #include "libc.h"
 #include "table.h"
@@ -59,6 +60,8 @@ HOOK(ssize_t, read, (int fd, void *data, size_t size))
 	enum vb_kind kind = vb_kind(fd);
 	if (vb_is_chardev(kind))
 		return vb_return(read_chardev(kind, fd, data, size));
+	if (kind == VB_ROUTE && size > 0 && vb_stat_kind(fd) == VB_ROUTE)
+		return recv(fd, data, size, 0);
 	if (kind == VB_EVENTS)
 		vb_await_event(fd);
 	ssize_t result;
@@ -107,10 +110,18 @@ static vb_result write_chardev(int fd, const void *data, size_t size)
 	}
 }
 
+/* attribute_result returns that of a write, which has failed if it was to an attribute that refuses the value. */
+static ssize_t attribute_result(int fd, ssize_t written)
+{
+	int error = written > 0 ? vb_attribute_error(fd) : 0;
+	return error ? vb_return(-error) : written;
+}
+
 HOOK(ssize_t, write, (int fd, const void *data, size_t size))
 {
 	vb_result result;
-	switch (vb_kind(fd)) {
+	enum vb_kind kind = vb_kind(fd);
+	switch (kind) {
 	case VB_UVERBS:
 		if (vb_ring_doorbell(fd, data, size, &result))
 			return vb_return(result);
@@ -119,9 +130,12 @@ HOOK(ssize_t, write, (int fd, const void *data, size_t size))
 	case VB_UMAD:
 		return vb_return(write_chardev(fd, data, size));
 	case VB_NETLINK:
-		if (vb_stat_kind(fd) == VB_NETLINK)
+	case VB_ROUTE:
+		if (vb_stat_kind(fd) == kind)
 			return send(fd, data, size, 0);
 		break;
+	case VB_ATTRIBUTE:
+		return attribute_result(fd, vb_return(transfer(SYS_write, fd, data, size, VB_PASS)));
 	default:
 		break;
 	}
@@ -161,5 +175,7 @@ HOOK(ssize_t, readv, (int fd, const struct iovec *pieces, int count))
 
 HOOK(ssize_t, writev, (int fd, const struct iovec *pieces, int count))
 {
-	return is_chardev(fd) ? each_piece(false, fd, pieces, count) : REAL(writev)(fd, pieces, count);
+	if (is_chardev(fd))
+		return each_piece(false, fd, pieces, count);
+	return attribute_result(fd, REAL(writev)(fd, pieces, count));
 }

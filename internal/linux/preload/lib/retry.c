@@ -3,6 +3,7 @@
  * A signal that comes before the engine has received a caught call makes it
  * fail with EINTR, unless its handler has SA_RESTART. The call has had no effect
  * then, so it can be made again. */
+#include <linux/sockios.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -18,7 +19,7 @@
  * architectures is passed like any other. */
 HOOK(int, ioctl, (int fd, unsigned long request, void *arg))
 {
-	bool caught = IOCTL_TYPE(request) == RDMA_IOCTL_MAGIC;
+	bool caught = IOCTL_TYPE(request) == RDMA_IOCTL_MAGIC || request == SIOCGIFHWADDR || request == SIOCGIFFLAGS;
 	int result;
 	struct vb_device *device = (uint32_t)request == VB_VERBS_IOCTL ? vb_device(fd) : NULL;
 	if (device)

@@ -51,8 +51,10 @@ enum vb_kind vb_kind_of(mode_t mode)
 	enum vb_kind kind = mode & ~S_IFMT;
 	switch (kind) {
 	case VB_UVERBS:
+	case VB_ATTRIBUTE:
 		return S_ISREG(mode) ? kind : VB_ORDINARY;
 	case VB_NETLINK:
+	case VB_ROUTE:
 		return S_ISSOCK(mode) ? kind : VB_ORDINARY;
 	case VB_CHARDEV:
 	case VB_UMAD:
@@ -138,10 +140,22 @@ bool vb_is_reserved(int fd)
 	return e && e->reserved == RESERVED;
 }
 
+/* fabric_bits returns those of the filter's answer that hold for every descriptor. */
+static long fabric_bits(void)
+{
+	enum { UNASKED = -1 };
+	static _Atomic long bits = UNASKED;
+	if (bits == UNASKED)
+		bits = probe(-1);
+	return bits;
+}
+
 bool vb_machine_has_adapter(void)
 {
-	static _Atomic enum { UNASKED, NO, YES } answer;
-	if (answer == UNASKED)
-		answer = probe(-1) & VB_PROBE_REAL_ADAPTER ? YES : NO;
-	return answer == YES;
+	return fabric_bits() & VB_PROBE_REAL_ADAPTER;
+}
+
+bool vb_shows_ipoib(void)
+{
+	return fabric_bits() & VB_PROBE_SHOW_IPOIB;
 }

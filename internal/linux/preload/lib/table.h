@@ -46,3 +46,7 @@ bool vb_is_reserved(int fd);
 
 /* vb_machine_has_adapter reports whether the machine has a real RDMA adapter. */
 bool vb_machine_has_adapter(void);
+
+/* vb_shows_ipoib reports whether the engine rewrites what the kernel says of network interfaces,
+ * as it does with --netns. */
+bool vb_shows_ipoib(void);

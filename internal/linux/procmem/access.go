@@ -2,10 +2,15 @@
 
 package procmem
 
+// This file says what a thread has access to, and what this process has of the thread.
+
 import (
+	"errors"
 	"os"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Capable reports whether the thread has a capability, such as unix.CAP_NET_RAW, in this process's
@@ -19,4 +24,17 @@ func (t Thread) Capable(capability int) bool {
 	theirs, _ := os.Readlink(t.path("ns/user"))
 	ours, _ := os.Readlink("/proc/self/ns/user")
 	return theirs == ours
+}
+
+// NetworkNamespace identifies the thread's network namespace, as IDOf does an open one.
+func (t Thread) NetworkNamespace() (FileID, error) {
+	var st unix.Stat_t
+	err := unix.Stat(t.path("ns/net"), &st)
+	return fileID(&st), err
+}
+
+// SharesDescriptors reports whether GetFD works on the thread. Some containers forbid it.
+func (t Thread) SharesDescriptors() bool {
+	_, err := t.GetFD(-1)
+	return errors.Is(err, unix.EBADF)
 }
