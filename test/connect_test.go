@@ -213,6 +213,12 @@ func TestUCX(t *testing.T) {
 			ucx_perftest $PEER -p $port -t tag_bw -s 65536 -n 200 -w 10
 			wait_for_server`})
 	}
+	steps = append(steps, step{want: "Final: 300", script: setFreePort() + `
+		export UCX_TLS=rc_verbs,ud_verbs
+		start_server ucx_perftest -p $port
+		listening $port
+		ucx_perftest $PEER -p $port -t tag_lat -n 300 -w 10 -E sleep
+		wait_for_server`})
 	output, _ := runOnFabric(t, "", serverFunctions+scriptOf(steps))
 	wantSteps(t, steps, output)
 }

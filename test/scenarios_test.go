@@ -25,6 +25,7 @@ var pollingScenarios = []string{
 	"a_destroyed_or_reset_qp_takes_its_completions",
 	"an_extended_cq_may_be_polled_to_its_end",
 	"a_list_of_inline_data_is_sent_whole",
+	"a_completion_just_before_arming_raises_the_event",
 	"pollers_give_a_shared_core_away",
 }
 

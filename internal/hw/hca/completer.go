@@ -205,6 +205,7 @@ func (qp *QP) handleRNRNAK(wait ib.RNRTimer) {
 		}
 	}
 	qp.noteNotReady()
+	qp.inspectAgain()
 	qp.rewind()
 	r.rnrWait = true
 	r.retries = 0

@@ -108,6 +108,13 @@ func (cq *CQ) Resize(depth int) error {
 // request.
 func (cq *CQ) Arm(arm Arm) { cq.Queue.Arm(arm) }
 
+// NotifyIfNotEmpty raises the event of a CQ that is armed for any completion, if it holds one.
+func (cq *CQ) NotifyIfNotEmpty() {
+	if n, err := cq.Queue.Len(); err == nil && n > 0 {
+		cq.raiseIf(ArmNext)
+	}
+}
+
 // hasRoom reports whether one more completion fits.
 func (cq *CQ) hasRoom() bool {
 	n, err := cq.Queue.Len()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
 	"github.com/verbena-ib/verbena/internal/sanitizer"
 )
@@ -72,6 +73,7 @@ type Program struct {
 	allowance   time.Duration
 	allowanceAt time.Time
 	unwaited    int            // delays that have run out since it last waited
+	splits      int            // see startUpToCompletion
 	delays      map[string]int // by the keys of the posts' stacks
 }
 
@@ -147,23 +149,35 @@ func (p *Program) updateTimer() {
 //
 // Only the QP that it has posted to last goes on. The others wait for the timer, so that a program
 // which counts on the order of its posts to different QPs sees them in the other order.
-func (p *Program) Waits() {
+//
+// It reports whether that QP has gone only as far as its next completion, and so wants to hear of the
+// program's next wait too.
+func (p *Program) Waits() (holdsRest bool) {
 	p.unwaited = 0
-	p.releaseNewest()
+	newest := p.passOverAll()
+	if newest == nil {
+		return false
+	}
+	if newest.placeTailFirst() {
+		return false
+	}
+	if newest.startUpToCompletion() {
+		return true
+	}
+	newest.startHeld()
+	return false
 }
 
-func (p *Program) releaseNewest() {
-	if len(p.holding) == 0 {
-		return
-	}
-	newest := p.holding[len(p.holding)-1]
+// passOverAll returns the QP that has had the last post, or nil if none holds requests back.
+func (p *Program) passOverAll() (newest *QP) {
 	for _, qp := range p.holding {
 		qp.sanitized.passedOver = true
+		newest = qp
 	}
 	if len(p.holding) > 1 {
 		p.liberties[reorderedQPs]++
 	}
-	newest.release()
+	return newest
 }
 
 // delayEnded lets the QPs go on that have been passed over, and then passes over those that are left.
@@ -178,7 +192,7 @@ func (p *Program) delayEnded() {
 	p.random.Shuffle(len(overdue), func(i, j int) { overdue[i], overdue[j] = overdue[j], overdue[i] })
 	if !p.holding[len(p.holding)-1].sanitized.passedOver {
 		p.unwaited++
-		p.releaseNewest()
+		p.passOverAll().release()
 	}
 	for _, qp := range overdue {
 		qp.release()
@@ -199,6 +213,32 @@ func (qp *QP) release() {
 	if !qp.placeTailFirst() {
 		qp.startHeld()
 	}
+}
+
+// startUpToCompletion lets the QP's held requests start as far as the first that is signalled, if more follow,
+// and reports whether it has. That catches a program which takes one completion for that of a later request.
+// It costs a call for each completion, so in the long run it is done only now and then.
+func (qp *QP) startUpToCompletion() bool {
+	const always, laterShare = 1000, 16
+	s := qp.sanitized
+	// Reads that are overtaken, and CQs that overrun, need many requests at once.
+	cq := qp.config.SendCQ
+	unpolled, _ := cq.Queue.Len() // a corrupt one is found when it is used
+	if s.results > 0 || s.posts.count+unpolled > cq.Depth() {
+		return false
+	}
+	end := s.released
+	for end < s.posts.count && !qp.config.SignalAll && s.at(end).Flags&ib.SendSignaled == 0 {
+		end++
+	}
+	p := s.program
+	if end+1 >= s.posts.count || p.splits >= always && p.random.IntN(laterShare) != 0 {
+		return false
+	}
+	p.splits++
+	s.released = end + 1
+	qp.Doorbell()
+	return true
 }
 
 // StartHeld starts what is held back for the CQ's QPs. It goes before a verb that works on the CQ.

@@ -87,7 +87,7 @@ func (e *end) admit(wrs ...ib.SendWR) {
 	e.must(err)
 }
 
-func (r *sanitizedRig) wait() { r.Net.Do(r.program.Waits) }
+func (r *sanitizedRig) wait() { r.Net.Do(func() { r.program.Waits() }) }
 
 func (r *sanitizedRig) wantReports(want ...sanitizer.Kind) []sanitizer.Report {
 	r.Helper()

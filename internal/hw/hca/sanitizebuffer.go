@@ -104,6 +104,16 @@ func (qp *QP) inspectSend(p *post) {
 	}
 }
 
+// inspectAgain is called after an RNR NAK. The peer has taken none of the requests that are to be sent again,
+// so their buffers are still the adapter's.
+func (qp *QP) inspectAgain() {
+	if s := qp.sanitized; s != nil {
+		for i := range qp.req.started.count {
+			s.at(i).inspected = false
+		}
+	}
+}
+
 // checkFence is called when a request completes, and so after the read or the atomic that it could overtake.
 func (qp *QP) checkFence(p *post) {
 	if p.overtaken != nil && qp.hasChanged(p) {

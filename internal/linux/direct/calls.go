@@ -53,12 +53,16 @@ const (
 	// requests that have been refused.
 	CallAdmitSome
 	CallAdmitAllOrNone
-	// CallWait says that the thread waits for completions.
+	// CallWait says that the thread waits for completions. It gives a Count of 1 if the next wait is
+	// wanted too, even without a post before it.
 	CallWait
-	// CallUnmapped has the stack of the call during which the thread got UnmappedSignal.
+	// CallUnmapped has the stack of the call during which the thread got UnmappedSignal. Its Count is
+	// that call's errno, or 0.
 	CallUnmapped
 	// CallWritten gives the Count of memcheck.Ranges, at most MaxRanges, that it has stored at Data.
 	CallWritten
+	// CallArmedLate says that the CQ of a Handle may have had a completion between its last poll and its arming.
+	CallArmedLate
 )
 
 // These limit a Call.

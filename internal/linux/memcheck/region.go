@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/sanitizer"
 )
 
@@ -35,6 +36,9 @@ type Loss struct {
 	how string // as in "unmapped by munmap"
 	// goneAt is 0 for pages that are about to go. Otherwise it is a time by which they had gone.
 	goneAt time.Duration
+	// shared has the mappings of files that the call takes away. Their pages live on, and may be mapped again.
+	shared []procmem.Mapping
+	owner  procmem.Thread // the process that had them
 }
 
 // lostPages is a part of a region that the process no longer has.
@@ -46,11 +50,54 @@ type lostPages struct {
 
 // Close forgets the region.
 func (r *Region) Close() {
-	for _, l := range r.lost {
-		r.process.kept -= len(l.contents)
-	}
-	r.lost = nil
+	r.regain(func(lostPages) bool { return true })
 	delete(r.process.regions, r)
+}
+
+// regain forgets that some pages were lost.
+func (r *Region) regain(isBack func(lostPages) bool) {
+	r.lost = slices.DeleteFunc(r.lost, func(l lostPages) bool {
+		if !isBack(l) {
+			return false
+		}
+		r.process.kept -= len(l.contents)
+		return true
+	})
+	if len(r.lost) == 0 {
+		r.lost = nil
+	}
+}
+
+// Cancel undoes a Loss whose call has failed.
+func (p *Process) Cancel(loss *Loss) {
+	for r := range p.regions {
+		r.regain(func(l lostPages) bool { return l.loss == loss })
+	}
+}
+
+// beforeUse regains those of some pages that have been mapped again.
+func (r *Region) beforeUse(used Range) {
+	if r.lost != nil {
+		r.regain(func(l lostPages) bool { return !used.intersect(l.Range).isEmpty() && l.isMappedAgain() })
+	}
+}
+
+// isMappedAgain reports whether the process has the very pages of a file at the same addresses again.
+func (l lostPages) isMappedAgain() bool {
+	if l.loss.shared == nil {
+		return false
+	}
+	same := 0
+	for _, now := range mappingsOf(l.loss.owner) {
+		for _, then := range l.loss.shared {
+			isSameFile := now.Shared && now.IsOf(procmem.FileID{Device: then.Device, Inode: then.Inode})
+			common := l.intersect(rangeOf(now)).intersect(rangeOf(then))
+			if isSameFile && !common.isEmpty() && uint64(now.Start)-now.Offset == uint64(then.Start)-then.Offset {
+				same += common.Len()
+			}
+		}
+	}
+	return same == l.Len()
 }
 
 // parts divides a range into what has been lost, and what has not. The latter have no loss.
@@ -78,6 +125,7 @@ func (r *Region) parts(whole Range) (parts []lostPages) {
 
 // Read implements mem.Space.
 func (r *Region) Read(b []byte, from ib.Addr) error {
+	r.beforeUse(rangeAt(from, len(b)))
 	if r.lost == nil {
 		return r.Space.Read(b, from)
 	}
@@ -94,6 +142,7 @@ func (r *Region) Read(b []byte, from ib.Addr) error {
 
 // Write implements mem.Space.
 func (r *Region) Write(b []byte, to ib.Addr) error {
+	r.beforeUse(rangeAt(to, len(b)))
 	if r.lost == nil {
 		r.process.NoteWritten(rangeAt(to, len(b)))
 		return r.Space.Write(b, to)
@@ -153,6 +202,7 @@ func (r *Region) Inspect(addr ib.Addr, n int) *sanitizer.Finding {
 	if what := r.process.findPoison(used); what != "" {
 		return &sanitizer.Finding{Kind: sanitizer.InvalidBuffer, What: what, Calls: []sanitizer.Call{registering}}
 	}
+	r.beforeUse(used)
 	for _, l := range r.lost {
 		common := used.intersect(l.Range)
 		if common.isEmpty() {

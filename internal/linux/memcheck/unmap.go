@@ -3,7 +3,7 @@
 package memcheck
 
 // This file works out which pages a caught system call is about to take away. One that will fail takes
-// none, so each is checked as far as that is simple.
+// none, so each is checked as far as that is simple. The preloaded library tells of any other failure afterwards.
 
 import (
 	"slices"
@@ -20,6 +20,20 @@ import (
 // Before goes before a call of the process's whose Op TakesPages. It returns the Loss if a region has
 // any of those pages, and otherwise nil.
 func (p *Process) Before(call *seccomp.Call) *Loss {
+	loss := p.loseTo(call)
+	if loss != nil && call.Op != seccomp.Advise { // which frees the pages of a file too
+		pid, _ := call.Thread.PID() // one that has gone maps nothing again
+		loss.owner = procmem.Thread(pid)
+		for _, m := range mappingsOf(call.Thread) {
+			if m.Shared && p.isRegistered(rangeOf(m)) {
+				loss.shared = append(loss.shared, m)
+			}
+		}
+	}
+	return loss
+}
+
+func (p *Process) loseTo(call *seccomp.Call) *Loss {
 	args := &call.Args
 	pages := pagesAt(args[0], args[1])
 	switch call.Op {

@@ -84,11 +84,14 @@ func TestSystemVSegments(t *testing.T) {
 	_, err = unix.SysvShmCtl(id, unix.IPC_RMID, nil) // it lasts until it is detached
 	check(t, attachErr)
 	check(t, err)
-	t.Cleanup(func() { check(t, unix.SysvShmDetach(memory)) })
 
 	r := newRig(t, memory)
 	r.wantStale(r.before(seccomp.Detach, r.page(1)))
-	r.wantStale(r.before(seccomp.Detach, r.page(0)), 0, 1)
+	loss := r.before(seccomp.Detach, r.page(0))
+	_, err = unix.SysvShmAttach(id, 0, 0) // elsewhere, to keep the segment
+	check(t, err)
+	check(t, unix.SysvShmDetach(memory))
+	r.wantStale(loss, 0, 1)
 
 	r = anonymousRig(t, private)
 	r.wantStale(r.before(seccomp.AttachOver, seccomp.Arg(id), r.page(1)), 1, 2)

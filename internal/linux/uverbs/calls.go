@@ -57,6 +57,12 @@ func (r *request) serveCall(at ib.Addr, fd int) error {
 			return err
 		}
 	}
+	if call.Op == direct.CallArmedLate {
+		if c := r.cqs.find(abi.Handle(call.Handle)); c != nil && !c.Gone() {
+			c.HW().NotifyIfNotEmpty()
+		}
+		return nil
+	}
 	if r.opener.sanitized == nil {
 		return nil
 	}
@@ -64,7 +70,7 @@ func (r *request) serveCall(at ib.Addr, fd int) error {
 	case direct.CallStart:
 		return r.startSanitizing(call.Data, fd)
 	case direct.CallUnmapped:
-		r.opener.sanitized.nameLoss(r.thread, call.Stack())
+		r.server.concludeLoss(r.opener.sanitized, r.thread, &call)
 		return nil
 	case direct.CallWritten:
 		return r.giveWritten(at, call.Data)
@@ -95,7 +101,9 @@ func (r *request) servePostOrWait(at ib.Addr, call *direct.Call) error {
 	handle := abi.Handle(call.Handle)
 	switch call.Op {
 	case direct.CallWait:
-		r.opener.sanitized.program.Waits()
+		if holdsRest := r.opener.sanitized.program.Waits(); holdsRest {
+			_ = r.memory.Write(abi.Encode(int32(1)), at+direct.CountOffset) // it has just been read
+		}
 	case direct.CallPostRecv:
 		if q := r.qps.find(handle); q != nil && !q.Gone() {
 			q.HW().NoteRecvs()

@@ -207,10 +207,17 @@ func (s *Server) askForStack(o *opener, t procmem.Thread, loss *memcheck.Loss) {
 	}
 }
 
-// nameLoss serves direct.CallUnmapped.
-func (p *sanitizedProcess) nameLoss(t procmem.Thread, addresses []ib.Addr) {
-	if loss := p.unnamed[t]; loss != nil {
-		loss.Stack = p.stacks.Stack(t, addresses)
-		delete(p.unnamed, t)
+// concludeLoss serves direct.CallUnmapped.
+func (s *Server) concludeLoss(p *sanitizedProcess, t procmem.Thread, call *direct.Call) {
+	loss := p.unnamed[t]
+	delete(p.unnamed, t)
+	switch {
+	case loss == nil:
+	case call.Count == 0:
+		loss.Stack = p.stacks.Stack(t, call.Stack())
+	default:
+		for _, o := range s.openers { // a file's pages may be in any process
+			o.sanitized.memory.Cancel(loss)
+		}
 	}
 }

@@ -319,3 +319,32 @@ SCENARIO(pollers_give_a_shared_core_away)
 	finish_partner(p, 0);
 	CHECK(empty_polls / ROUND_TRIPS < 20000);
 }
+
+/* send_and_await_arrival leaves a completion in b's CQ. */
+static void send_and_await_arrival(struct end *a, struct end *b)
+{
+	post_receive(b, 0, 0, 8);
+	CHECK(post_and_wait(a, IBV_WR_SEND, 0, 8) == IBV_WC_SUCCESS);
+}
+
+SCENARIO(a_completion_just_before_arming_raises_the_event)
+{
+	struct end a, b;
+	struct ibv_wc wc;
+	open_busy_pair(&a, &b, IBV_QPT_RC, 10);
+	CHECK(ibv_poll_cq(b.cq, 1, &wc) == 0);
+	send_and_await_arrival(&a, &b);
+	CHECK(ibv_req_notify_cq(b.cq, 0) == 0);
+	CHECK(is_readable(b.channel->fd) && await_cq_event(&b) == b.cq);
+
+	/* One that has had its event raises no other, in the usual order: arm, poll, wait. */
+	for (int round = 0; round < 3; round++) {
+		CHECK(ibv_req_notify_cq(b.cq, 0) == 0);
+		CHECK(!is_readable(b.channel->fd));
+		CHECK(ibv_poll_cq(b.cq, 1, &wc) == 1 && ibv_poll_cq(b.cq, 1, &wc) == 0);
+		send_and_await_arrival(&a, &b);
+		CHECK(await_cq_event(&b) == b.cq);
+	}
+	close_end(&a);
+	close_end(&b);
+}

@@ -64,6 +64,28 @@ SCENARIO(reuse_the_buffer_of_a_write)
 	reuse_buffer(IBV_QPT_UC, IBV_WR_RDMA_WRITE_WITH_IMM);
 }
 
+SCENARIO(reuse_a_buffer_after_another_requests_completion)
+{
+	connect_ends(IBV_QPT_RC);
+	CHECK(post_send(&a, IBV_WR_RDMA_WRITE, 0, 0, 64) == 0);
+	CHECK(post_send(&a, IBV_WR_RDMA_WRITE, 1, 64, 64) == 0);
+	want_success(&a);
+	a.buffer[64] = NEW;
+	want_success(&a);
+	CHECK(b.buffer[64] == NEW);
+}
+
+SCENARIO(reuse_a_buffer_while_the_peer_is_not_ready)
+{
+	connect_ends(IBV_QPT_RC);
+	CHECK(post_send(&a, IBV_WR_SEND, 0, 0, 64) == 0);
+	CHECK(state_of(&a) == IBV_QPS_RTS); /* a query starts the request */
+	a.buffer[0] = NEW;
+	post_receive(&b, 0, 0, 64);
+	want_success(&a);
+	CHECK(b.buffer[0] == NEW);
+}
+
 SCENARIO(reuse_the_buffer_of_a_datagram)
 {
 	connect_ends(IBV_QPT_UD);

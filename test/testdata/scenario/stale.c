@@ -239,3 +239,37 @@ SCENARIO(branch_on_received_bytes)
 	if (getenv("UNSENT") && a.buffer[50] == NEW)
 		puts("the byte after the message looks like one of it");
 }
+
+SCENARIO(fail_to_take_pages_away)
+{
+	connect_ends();
+	adopt(new_pages(LENGTH), 0);
+	CHECK(mmap(a.buffer, LENGTH, READ_WRITE, MAP_SHARED | MAP_FIXED, -1, 0) == MAP_FAILED);
+	CHECK(mremap(a.buffer, LENGTH, (size_t)1 << 62, MREMAP_MAYMOVE) == MAP_FAILED);
+	CHECK(mlock(a.buffer, LENGTH) == 0 && madvise(a.buffer, LENGTH, MADV_DONTNEED) == -1);
+	memset(a.buffer, NEW, LENGTH);
+	CHECK(last_byte_sent() == NEW);
+}
+
+/* map_file_again registers the start of a file, and maps a part of that file in its place. */
+static void map_file_again(off_t offset)
+{
+	connect_ends();
+	int file = memfd_create("shared", 0);
+	CHECK(ftruncate(file, 2 * LENGTH) == 0);
+	adopt(mmap(NULL, LENGTH, READ_WRITE, MAP_SHARED, file, 0), 0);
+	CHECK(mmap(a.buffer, LENGTH, READ_WRITE, MAP_SHARED | MAP_FIXED, file, offset) == a.buffer);
+	memset(a.buffer, NEW, LENGTH);
+}
+
+SCENARIO(map_the_same_pages_again)
+{
+	map_file_again(0);
+	CHECK(last_byte_sent() == NEW);
+}
+
+SCENARIO(send_after_mapping_other_pages_of_the_file)
+{
+	map_file_again(LENGTH);
+	CHECK(last_byte_sent() == OLD);
+}

@@ -29,6 +29,7 @@ void vb_add_cq(struct vb_device *device, vb_handle handle, struct vb_ibv_cq *ver
 	cq->queue = NULL;
 	cq->delivered = 0;
 	cq->polling = false;
+	cq->drained = false;
 	cq->verbs = verbs;
 	vb_unlock(&cq->lock);
 	state->wrapped = true;
@@ -98,8 +99,7 @@ static bool deliver(const struct vb_cq *cq, const struct vb_cqe *cqe, vb_qpn qp)
 	return vb_attach(cq->device->fd, &a);
 }
 
-/* is_empty needs no lock. It may be wrong only in saying false. */
-static bool is_empty(const struct vb_cq *cq)
+bool vb_cq_is_empty(const struct vb_cq *cq)
 {
 	const struct vb_queue *queue = cq->queue;
 	if (!queue || queue->producer.index != consumer_index(queue))
@@ -134,7 +134,7 @@ static int take_locked(struct vb_cq *cq, int count, struct vb_wc *out)
 
 int vb_take_completions(struct vb_cq *cq, int count, struct vb_wc *out)
 {
-	if (is_empty(cq))
+	if (vb_cq_is_empty(cq))
 		return 0;
 	vb_lock(&cq->lock);
 	int taken = 0;
@@ -168,7 +168,7 @@ void vb_deliver_payloads(struct vb_device *device)
 		struct vb_cq *block = device->cqs[i];
 		for (unsigned j = 0; block && j < VB_CQS_IN_BLOCK; j++) {
 			struct vb_cq *cq = &block[j];
-			if (cq->verbs && !is_empty(cq)) {
+			if (cq->verbs && !vb_cq_is_empty(cq)) {
 				lock_and_deliver(cq);
 				vb_unlock(&cq->lock);
 			}

@@ -17,6 +17,9 @@ struct vb_cq {
 	struct vb_ring ring;
 	vb_index delivered; /* so many completions at the ring's head have had their payloads delivered */
 
+	/* A poll has emptied it while it was not armed, and it has not been armed since. */
+	atomic_bool drained;
+
 	/* This is held from ibv_start_poll to ibv_end_poll, and guards the completion that they are at. */
 	vb_spinlock polling;
 	struct vb_wc current;
@@ -40,6 +43,9 @@ static inline bool vb_is_moved(const struct vb_cq *cq)
 {
 	return cq->queue || cq->state->location.tag;
 }
+
+/* vb_cq_is_empty needs no lock. It may be wrong only in saying false. */
+bool vb_cq_is_empty(const struct vb_cq *cq);
 
 /* vb_take_completions removes up to count completions from such a ring, and returns how many, or -1
  * if the ring cannot be mapped. */

@@ -36,6 +36,13 @@ static int note_poll(const struct vb_device *device, const struct vb_ibv_cq *ver
 	return found;
 }
 
+/* note_drained goes after a poll has found no more completions in a CQ, which may be NULL. */
+static void note_drained(struct vb_cq *cq)
+{
+	if (cq && cq->verbs->channel && !cq->drained && (cq->state->arming & VB_ARM_MASK) == VB_UNARMED)
+		cq->drained = true;
+}
+
 /* The context */
 
 static int poll_cq(struct vb_ibv_cq *verbs, int count, struct vb_wc *out)
@@ -45,18 +52,25 @@ static int poll_cq(struct vb_ibv_cq *verbs, int count, struct vb_wc *out)
 	if (error)
 		return -error;
 	struct vb_cq *cq = find_in(device, verbs);
-	if (cq && vb_is_moved(cq))
-		return note_poll(device, verbs, vb_take_completions(cq, count, out));
-	return note_poll(device, verbs, vb_provider.poll_cq(verbs, count, out));
+	int found = cq && vb_is_moved(cq) ? vb_take_completions(cq, count, out) : vb_provider.poll_cq(verbs, count, out);
+	if (found < count)
+		note_drained(cq);
+	return note_poll(device, verbs, found);
 }
 
+/* As on mlx5, a completion that has come between the last poll and the arming raises the event too. UCX
+ * counts on that, and does not poll again. */
 static int req_notify_cq(struct vb_ibv_cq *verbs, int solicited_only)
 {
 	vb_made_progress();
 	struct vb_cq *cq = find_cq(verbs);
-	if (cq && vb_arm(cq->device, cq->state, verbs->handle, solicited_only))
-		return 0;
-	return vb_provider.req_notify_cq(verbs, solicited_only);
+	bool was_drained = cq && atomic_exchange(&cq->drained, false);
+	int error = 0;
+	if (!cq || !vb_arm(cq->device, cq->state, verbs->handle, solicited_only))
+		error = vb_provider.req_notify_cq(verbs, solicited_only);
+	if (!error && was_drained && !solicited_only && !vb_cq_is_empty(cq))
+		vb_tell(cq->device, &(struct vb_call){.op = VB_CALL_ARMED_LATE, .handle = verbs->handle});
+	return error;
 }
 
 /* object_of returns the base of the shared object that has some code, or NULL. */
@@ -119,6 +133,7 @@ static int advance(struct vb_cq *cq)
 {
 	int taken = vb_take_completions(cq, 1, &cq->current);
 	if (taken <= 0) {
+		note_drained(cq);
 		errno = taken == 0 ? ENOENT : ENOMEM;
 		return errno;
 	}

@@ -7,7 +7,7 @@
 #include "table.h"
 
 static VB_THREAD_LOCAL struct {
-	bool has_posted;          /* since it last told the engine that it waits */
+	bool has_posted;          /* and has yet to tell the engine that it waits for that */
 	int fd;                   /* of the device that it has posted to */
 	const void *first_polled; /* the first queue that it has found empty since it last got on, or NULL */
 	bool posts_list;          /* it is inside ibv_post_send */
@@ -25,14 +25,27 @@ void vb_describe_caller(struct vb_call *call)
 	errno = saved;
 }
 
+/* errno_of returns that of the system call which a signal has come at the end of, or 0. */
+static int32_t errno_of(const ucontext_t *context)
+{
+	enum { MAX_ERRNO = 4095 };
+#if defined(__x86_64__)
+	vb_result result = (vb_result)context->uc_mcontext.gregs[REG_RAX];
+#else
+	vb_result result = (vb_result)context->uc_mcontext.regs[0];
+#endif
+	bool is_put_off = vb_runs_on_valgrind(); /* which delivers signals when it likes */
+	return result < 0 && result >= -MAX_ERRNO && !is_put_off ? (int32_t)-result : 0;
+}
+
 /* on_unmapped records the stack of a call that has taken a region's pages away. The engine sends the signal
  * while it holds that call, with the region's device as its value. */
-static void on_unmapped(int signal __attribute__((unused)), siginfo_t *info, void *context __attribute__((unused)))
+static void on_unmapped(int signal __attribute__((unused)), siginfo_t *info, void *context)
 {
 	const struct vb_device *device = info->si_code == SI_QUEUE ? vb_device(info->si_value.sival_int) : NULL;
 	if (!device)
 		return;
-	struct vb_call call = {.op = VB_CALL_UNMAPPED};
+	struct vb_call call = {.op = VB_CALL_UNMAPPED, .count = errno_of(context)};
 	vb_describe_caller(&call);
 	vb_tell(device, &call);
 }
@@ -116,8 +129,10 @@ int vb_post_list(vb_post_send post, struct vb_ibv_qp *qp, struct vb_ibv_send_wr 
 
 static void tell_of_wait(const struct vb_device *device)
 {
-	thread.has_posted = false;
-	vb_tell(device, &(struct vb_call){.op = VB_CALL_WAIT});
+	struct vb_call call = {.op = VB_CALL_WAIT};
+	vb_tell(device, &call);
+	thread.has_posted = call.count != 0;
+	thread.first_polled = NULL;
 }
 
 /* tell_of_fork has the engine report, once, that a forked child polls. */

@@ -369,6 +369,7 @@ enum vb_call_op {
 	VB_CALL_WAIT,
 	VB_CALL_UNMAPPED,
 	VB_CALL_WRITTEN,
+	VB_CALL_ARMED_LATE,
 };
 
 struct vb_call {
