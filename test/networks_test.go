@@ -204,6 +204,17 @@ func TestLibrariesOverIPoIB(t *testing.T) {
 			dtest -P hca1-1-cma -B 10 -h $PEER | grep PASSED
 			wait_for_server`},
 		{want: "custom 100", script: `
+			start_cm_server rstream -b $PEER -C 10 -S 100
+			rstream -s $PEER -C 10 -S 100
+			wait_for_server`},
+		{want: "Final: 100", script: `
+			for transports in rc_verbs,ud_verbs tcp; do
+				start_server env UCX_TLS=$transports ucx_perftest
+				await 'verbena on node2 -- ss -ltn | grep 13337'
+				UCX_TLS=$transports ucx_perftest $PEER -t tag_lat -n 100 -w 10
+				wait_for_server
+			done`},
+		{want: "custom 100", script: `
 			start_server udpong -b $PEER -C 10 -S 100
 			await 'verbena on node2 -- ss -lun | grep 7174'
 			udpong -s $PEER -C 10 -S 100

@@ -3,7 +3,7 @@
 // Package kernel is the seccomp supervisor: it answers caught system calls as a Linux with
 // InfiniBand adapters would. It plays the part of the system call layer and the VFS. It decides
 // whether a path or a descriptor is one that Verbena serves, and hands the call to sysfs, uverbs,
-// chardev or nldev. Any other call continues into the real kernel.
+// chardev, nldev or netns. Any other call continues into the real kernel.
 //
 // Start reading at [Kernel.Handle], and go on to paths.go and open.go. label.go explains how a
 // process's host is known. A Kernel's methods take the fabric's Loop themselves, and must be

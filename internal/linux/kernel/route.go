@@ -106,12 +106,19 @@ func (k *Kernel) onRouteSend(call *seccomp.Call) {
 		call.Continue()
 		return
 	}
-	// Without the capability the kernel refuses each change, and gives EPERM before all else.
-	if !k.mustServe(s, requests) || !privilege.NetAdmin().HeldBy(call.Thread) || !call.Waiting() {
+	if !k.mustServe(s, requests) {
 		call.Continue()
 		return
 	}
-	call.Return(len(datagram), k.serveRequests(call.Thread, s, requests))
+	err := privilege.NetAdmin().Require(call.Thread, "ask route netlink", unix.EPERM, "a change")
+	if err != nil {
+		_ = k.refused(call.Thread, "was refused", err)
+		call.Continue() // the kernel refuses each request for the same reason
+		return
+	}
+	if call.Waiting() { // so it was the caller who had the capability
+		call.Return(len(datagram), k.serveRequests(call.Thread, s, requests))
+	}
 }
 
 // isSentToKernel reports whether a send has no address, or the kernel's.
@@ -219,7 +226,8 @@ func (k *Kernel) startNeighbourDump(t procmem.Thread, s hostSocket, list *rtnl.L
 	}
 	to, err := s.portID(t)
 	capacity, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF) // it is a socket
-	room := capacity / 4                                                     // the kernel counts up to twice a datagram's length
+	// The kernel counts up to twice a datagram's length against it.
+	room := capacity / 4
 	for _, datagram := range datagrams {
 		room -= len(datagram)
 		if err == nil && room < 0 {

@@ -35,7 +35,10 @@ type interpreter struct {
 }
 
 func newInterpreter(t *testing.T, realAdapter bool) interpreter {
-	config := filterConfig{FDRanges: fdRangesBelow(4096), realAdapter: realAdapter}
+	return interpret(t, filterConfig{FDRanges: fdRangesBelow(4096), realAdapter: realAdapter})
+}
+
+func interpret(t *testing.T, config filterConfig) interpreter {
 	var code []bpf.Instruction
 	for _, i := range config.compile() {
 		code = append(code, bpf.RawInstruction{Op: i.Code, Jt: i.Jt, Jf: i.Jf, K: i.K}.Disassemble())
