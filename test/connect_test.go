@@ -4,7 +4,6 @@ package test
 
 import (
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -223,49 +222,20 @@ func TestUCX(t *testing.T) {
 	wantSteps(t, steps, output)
 }
 
-// compileMPI builds testdata/mpi.c for messages of a number of integers.
-func compileMPI(t *testing.T, count int) {
-	compile := exec.Command("mpicc", "-Wall", "-Werror", fmt.Sprint("-DCOUNT=", count),
-		"testdata/mpi.c", "-o", binDir+"/mpi")
-	if output, err := compile.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-}
-
-// The ranks never yield, so on a machine with few cores the job ends only if Verbena yields for them.
-func TestMPIWithMoreRanksThanCores(t *testing.T) {
-	const ranks = 64
-	compileMPI(t, 1<<12)
-	recipe := commandsFromManual(t, "connecting.md", "mpirun")
-	output, _ := runOnFabric(t, fmt.Sprint("--hcas 1 --hosts ", ranks), `
-		export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_mpi_yield_when_idle=0
-		`+strings.Replace(recipe, "-n 4", fmt.Sprint("-n ", ranks), 1))
-	for rank := range ranks {
-		wantAll(t, output, fmt.Sprintf("rank %d of %d is right", rank, ranks))
-	}
-}
-
-func TestMPI(t *testing.T) {
-	compileMPI(t, 1<<18)
-	output, _ := runOnFabric(t, "--hosts 4 --hcas 1", `
-		export OMPI_MCA_oob_tcp_if_include=lo
-		`+commandsFromManual(t, "connecting.md", "mpirun")+`
-
-		# The data has crossed the fabric, and not shared memory.
-		counter=/sys/class/infiniband/hca0/ports/1/counters/port_xmit_data
-		for host in node1 node2 node3 node4; do
-			[ $(verbena on $host -- cat $counter) -gt 750000 ]
-		done`)
-	for rank := range 4 {
-		wantAll(t, output, fmt.Sprintf("rank %d of 4 is right", rank))
+func TestUCXUsesTheFabricBetweenHosts(t *testing.T) {
+	example := commandsFromManual(t, "connecting.md", "ucx_perftest")
+	byHand := "export UCX_TLS=rc_verbs,ud_verbs\n" +
+		strings.Replace(example, "ucx_perftest node2", "ucx_perftest localhost", 1)
+	for _, script := range []string{example, byHand} {
+		output, _ := runOnFabric(t, "", trafficFunctions+script+"[ $(($(sent node1) + $(sent node2))) -gt 60000000 ]")
+		wantAll(t, output, "Final:")
 	}
 }
 
 func TestTheManualsConnectionExamples(t *testing.T) {
 	for program, want := range map[string]string{
-		"rping":        "rdma-ping-2",
-		"dtest":        "PASSED",
-		"ucx_perftest": "Final:",
+		"rping": "rdma-ping-2",
+		"dtest": "PASSED",
 	} {
 		output, _ := runOnFabric(t, "", commandsFromManual(t, "connecting.md", program))
 		wantAll(t, output, want)

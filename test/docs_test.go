@@ -56,12 +56,14 @@ func commandsFromManual(t *testing.T, page, word string) string {
 	return ""
 }
 
-// runByOtherTests reports whether a block of commands builds Verbena, or belongs inside a fabric.
+// runByOtherTests reports whether a block of commands builds Verbena, belongs inside a fabric,
+// or runs an MPI job.
 func runByOtherTests(block string) bool {
 	starts := []string{
 		"scripts/demo", "scripts/install", "scripts/package",
 		"verbena hca", "verbena partition", "verbena on node2 -- rping",
-		"verbena on node2 -- dtest", "export UCX_TLS",
+		"verbena on node2 -- dtest", "verbena on node2 -- ucx_perftest",
+		"verbena run --hosts 4 -- mpirun", "verbena run --netns --hosts 4 -- examples/slurm",
 	}
 	return slices.ContainsFunc(starts, func(start string) bool {
 		return strings.HasPrefix(block, start)

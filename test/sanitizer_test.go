@@ -220,7 +220,7 @@ func TestTakingPagesSurvivesAnIntervalTimer(t *testing.T) {
 
 // One program of each family. VERBENA_TEST_SANITIZE runs them all.
 func TestStockProgramsAreNotReported(t *testing.T) {
-	compileMPI(t, 1<<16)
+	job := debianOpenMPI.compile(t, "job", 1<<16)
 	script := serverFunctions + setFreePort() + scriptOf(librdmacmExamples)
 	for _, program := range []string{
 		"ibv_srq_pingpong -c -e -n 100", "ibv_ud_pingpong -c -n 100", "ib_write_lat -F -n 100",
@@ -228,9 +228,7 @@ func TestStockProgramsAreNotReported(t *testing.T) {
 	} {
 		script += serverAndClient(program, client, server)
 	}
-	output, _ := runOnFabric(t, "--sanitize --hosts 4", script+`
-		export OMPI_MCA_oob_tcp_if_include=lo
-		`+commandsFromManual(t, "connecting.md", "mpirun"))
+	output, _ := runOnFabric(t, "--sanitize --hosts 4", script+"mpirun -H node1,node2,node3,node4 "+job)
 	wantSteps(t, librdmacmExamples, output)
 	wantAll(t, output, "rank 3 of 4 is right")
 }

@@ -7,4 +7,4 @@ import (
 	"github.com/verbena-ib/verbena/internal/cli"
 )
 
-func main() { os.Exit(cli.Main(os.Args[1:])) }
+func main() { os.Exit(cli.MainAs(os.Args[0], os.Args[1:])) }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 
@@ -32,12 +33,14 @@ type app struct {
 	fabric service.Service
 }
 
-// Command returns the tree of commands.
-func Command() *cobra.Command {
+func newApp() *app {
 	a := new(app)
 	a.fabric = service.Client{Dial: a.dial}
-	return a.rootCommand()
+	return a
 }
+
+// Command returns the tree of commands.
+func Command() *cobra.Command { return newApp().rootCommand() }
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -55,6 +58,14 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(a.systemCommands()...)
 	root.AddCommand(checkCommand(), a.topologyCommand(), versionCommand())
 	return root
+}
+
+// MainAs is Main for a binary that has been started under a name. Under ssh's, it does ssh's work.
+func MainAs(program string, args []string) int {
+	if status, isStandIn := standIn(filepath.Base(program), args); isStandIn {
+		return status
+	}
+	return Main(args)
 }
 
 // Main runs the command line and returns the exit status.

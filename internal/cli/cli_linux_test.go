@@ -318,8 +318,13 @@ func TestListsInTheEnvironmentGetAnItemOnce(t *testing.T) {
 	const variable = "VERBENA_TEST_LIST"
 	for before, want := range map[string]string{"": "b", "a": "a:b", "b:c": "b:c", "bb": "bb:b"} {
 		t.Setenv(variable, before)
-		if err := extend(variable, "b"); err != nil || os.Getenv(variable) != want {
-			t.Errorf("%q becomes %q, %v; want %q", before, os.Getenv(variable), err, want)
+		var e environment
+		e.extend(variable, "b")
+		if e.err != nil || os.Getenv(variable) != want {
+			t.Errorf("%q becomes %q, %v; want %q", before, os.Getenv(variable), e.err, want)
+		}
+		if got := e.forSessions(); got != variable+"=b" {
+			t.Errorf("sessions get %q", got)
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 func (a *app) systemCommands() []*cobra.Command {
 	return append(a.faultCommands(),
-		runCommand(), shellCommand(), a.onCommand(),
+		runCommand(), shellCommand(), a.onCommand(), a.hostfileCommand(),
 		a.upCommand(), a.downCommand(), lsCommand(),
 		a.statCommand(), a.addrCommand(), a.objectsCommand(),
 		a.whyCommand(), a.eventsCommand(), a.captureCommand(),

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"runtime"
 	"slices"
@@ -13,7 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/hostlist"
 	"github.com/verbena-ib/verbena/internal/linux/daemon"
+	"github.com/verbena-ib/verbena/internal/linux/fanout"
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
@@ -37,9 +40,14 @@ func (a *app) dial() (io.ReadWriteCloser, error) {
 
 func (a *app) onCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:         "on HOST [--] COMMAND [ARG...]",
-		Short:       "Run a command on a host of this fabric, or of a lasting one",
-		Example:     "  verbena on node2 -- ibstat",
+		Use:   "on HOSTS [--] COMMAND [ARG...]",
+		Short: "Run a command on hosts of this fabric, or of a lasting one",
+		Long: `On runs a command on one host, as env would run it here.
+
+Given a list, such as node1,node3 or 'node[1-8]', it runs the command on all of
+those hosts at once, with no input, and puts the host's name before each line of
+output. The exit status is then the highest of the commands'.`,
+		Example:     "  verbena on node2 -- ibstat\n  verbena on 'node[1-4]' -- ibstat -p",
 		Annotations: map[string]string{runsCommand: ""},
 	}
 	// From outside, the daemon runs `verbena on` inside the fabric, with these to say where the user is.
@@ -63,6 +71,9 @@ func (a *app) onCommand() *cobra.Command {
 		case a.name != "" || !insideFabric():
 			return a.runOutside(args)
 		}
+		if hostlist.IsList(args[0]) {
+			return a.runOnEach(args[0], args[1:])
+		}
 		return a.runInside(args[0], args[1:])
 	}
 	return cmd
@@ -70,6 +81,14 @@ func (a *app) onCommand() *cobra.Command {
 
 // runInside moves this process to a host, and replaces it with the command.
 func (a *app) runInside(name string, argv []string) error {
+	if err := a.moveTo(name); err != nil {
+		return err
+	}
+	return launch.Exec(argv, os.Environ())
+}
+
+// moveTo puts this process on a host, and with it the commands that the calling goroutine starts.
+func (a *app) moveTo(name string) error {
 	host, err := a.fabric.FindHost(name)
 	if err != nil {
 		return err
@@ -78,10 +97,44 @@ func (a *app) runInside(name string, argv []string) error {
 		return fmt.Errorf("cannot move to %s: %w", name, err)
 	}
 	runtime.LockOSThread() // namespaces are entered by a thread, which must be the one that execs
-	if err := netns.Enter(host.Namespaces); err != nil {
+	return netns.Enter(host.Namespaces)
+}
+
+// maxHostsAtOnce is the most hosts that `on` runs a command on. Each takes a process and two pipes.
+const maxHostsAtOnce = 4096
+
+// runOnEach runs a command on all the hosts of a list at once, and fails with the highest status.
+func (a *app) runOnEach(list string, argv []string) error {
+	hosts, err := a.hostsOf(list)
+	if err != nil {
 		return err
 	}
-	return launch.Exec(argv, os.Environ())
+	if len(hosts) > maxHostsAtOnce {
+		return fmt.Errorf("on takes at most %d hosts at once, not %d", maxHostsAtOnce, len(hosts))
+	}
+	jobs := make([]fanout.Job, len(hosts))
+	for i, host := range hosts {
+		jobs[i] = fanout.Job{Label: host, Argv: append([]string{"/proc/self/exe", "on", host, "--"}, argv...)}
+	}
+	statuses, err := fanout.Run(jobs, os.Stdout, os.Stderr)
+	if err != nil {
+		return err
+	}
+	failed := map[int][]string{} // by status
+	highest := 0
+	for i, ended := range statuses {
+		if status := fanout.ExitStatus(ended); status != 0 {
+			failed[status] = append(failed[status], hosts[i])
+			highest = max(highest, status)
+		}
+	}
+	for _, status := range slices.Sorted(maps.Keys(failed)) {
+		warn(fmt.Sprintf("the command gave status %d on %s", status, hostlist.Compress(failed[status])))
+	}
+	if highest != 0 {
+		return exitStatus(highest)
+	}
+	return nil
 }
 
 // runOutside has a lasting fabric's daemon start the command, and exits as that does. It prints

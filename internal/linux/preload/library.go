@@ -4,13 +4,14 @@
 // of a second one for sanitized fabrics, in heap, and of the probe that `verbena doctor` runs, in probe.
 // It finds them built, or builds them.
 //
-// The library has four jobs, and these are the files to start with:
+// The library has five jobs, and these are the files to start with:
 //
 //   - It decides which system calls the seccomp filter catches (filter.h, paths.c, readwrite.c),
 //     and keeps signals from failing those (retry.c, sigmask.h).
 //   - It returns the errors of the provider's doorbell (doorbell.c).
 //   - It runs the direct path (owner.h, and docs/direct-path.md).
 //   - It tells the engine of posts and polls, for the sanitizer and for faults (calls.h).
+//   - It gets itself into the sessions that sshd starts (sessions.c).
 //
 // Nothing here needs the fabric's Loop.
 package preload
@@ -62,7 +63,7 @@ func (p product) fileName(arch string) string {
 const installedDir = "lib/verbena"
 
 // Install builds the libraries and the probe with a compiler for an architecture, and puts them where
-// a binary in prefix/bin finds them.
+// a binary in prefix/bin finds them, with the links of [StandInDir].
 func Install(prefix, arch, cc string) error {
 	dir := filepath.Join(prefix, installedDir)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -73,7 +74,7 @@ func Install(prefix, arch, cc string) error {
 			return err
 		}
 	}
-	return nil
+	return makeLinks(filepath.Join(prefix, installedStandIns), "../../../bin/verbena")
 }
 
 // fitsLDPreload reports whether a path is free of the characters that separate those in LD_PRELOAD.
