@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"time"
@@ -115,6 +116,7 @@ func (s *session) startKernel(flags *fabricFlags, dir string) error {
 			return err
 		}
 	}
+	config.Libraries = filepath.SplitList(os.Getenv("LD_PRELOAD"))
 	config.Direct = preloaded && !flags.noDirect
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + rawpoll.Threads)
 	s.kernel = kernel.New(config)

@@ -3,15 +3,12 @@
 package kernel
 
 import (
-	"bytes"
 	"fmt"
 	"path"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
@@ -72,55 +69,20 @@ func (c chdirs) serve(call *seccomp.Call, given, dir string) {
 		call.Continue()
 		return
 	}
-	// awaitChdir needs the directory to change, to tell when the kernel has read the argument.
-	if cwd, _ := call.Thread.FDPath(unix.AT_FDCWD); cwd == dir {
+	hasArrived := func() bool {
+		cwd, err := call.Thread.FDPath(unix.AT_FDCWD)
+		return err != nil || cwd == dir
+	}
+	if hasArrived() { // then nothing would tell when the kernel has read the argument
 		call.Return(0, nil)
 		return
 	}
-	if err := c.continueWithAlias(call, given, dir); err != nil {
-		call.Return(0, err)
-	}
-}
-
-// continueWithAlias lets the call continue with another path, and then restores the argument. If
-// it returns an error, it has not answered the call.
-func (c chdirs) continueWithAlias(call *seccomp.Call, given, dir string) error {
 	number, err := c.addFD(call, dir)
+	if err == nil {
+		err = continueWithAlias(call, given, fmt.Sprint("/dev/fd/", number), hasArrived)
+	}
 	if err != nil {
-		return err
-	}
-	original := []byte(given + "\x00")
-	alias := fmt.Appendf(nil, "/dev/fd/%d\x00", number)
-	if len(alias) > len(original) {
-		return unix.EOPNOTSUPP
-	}
-	// The argument may be a constant, which only /proc/PID/mem can write to.
-	process, err := procmem.Open(call.Thread)
-	if err != nil {
-		return err
-	}
-	defer process.Close()
-	at := call.Args[1].Addr()
-	if process.Write(alias, at) != nil {
-		return unix.EFAULT
-	}
-	call.Continue()
-	awaitChdir(call.Thread, dir)
-
-	// The program is running again, and may have reused the memory.
-	now := make([]byte, len(alias))
-	if process.Read(now, at) == nil && bytes.Equal(now, alias) {
-		_ = process.Write(original[:len(alias)], at) // it has just been read
-	}
-	return nil
-}
-
-// awaitChdir waits for up to a second until a thread is in a directory, or has gone.
-func awaitChdir(t procmem.Thread, dir string) {
-	for start := time.Now(); time.Since(start) < time.Second; time.Sleep(10 * time.Microsecond) {
-		if cwd, err := t.FDPath(unix.AT_FDCWD); err != nil || cwd == dir {
-			return
-		}
+		call.Return(0, err)
 	}
 }
 

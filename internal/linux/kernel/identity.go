@@ -37,10 +37,20 @@ func isNamedAsHostFile(name string) bool {
 	return false
 }
 
-// answersName reports whether it is for Verbena to tell a thread its name. One in another UTS namespace
-// has its name from there, as in a container or with --netns.
+// answersName reports whether it is for Verbena to tell a thread its name. That is so until a program has
+// set the name in the thread's UTS namespace, as in a container.
 func (k *Kernel) answersName(t procmem.Thread) bool {
-	return !k.KeepHostname && t.SharesNamespace(procmem.UTSNamespace)
+	return !k.KeepHostname && !k.renamed[t.Namespace(procmem.UTSNamespace)]
+}
+
+// mayRename reports whether a thread may set its name, and if so leaves that to the kernel from now on.
+// One that means to rename its host must not rename the machine.
+func (k *Kernel) mayRename(t procmem.Thread) bool {
+	if !k.KeepHostname && t.SharesNamespace(procmem.UTSNamespace) {
+		return false
+	}
+	k.renamed[t.Namespace(procmem.UTSNamespace)] = true
+	return true
 }
 
 func (k *Kernel) onUname(call *seccomp.Call) {
@@ -63,9 +73,8 @@ func (k *Kernel) onUname(call *seccomp.Call) {
 // changesUname has the bits of a personality that do: PER_LINUX32 and UNAME26.
 const changesUname procmem.Personality = 0x8 | 0x20000
 
-// onSetHostname keeps a program that means to rename its host from renaming the machine.
 func (k *Kernel) onSetHostname(call *seccomp.Call) {
-	if !k.answersName(call.Thread) {
+	if k.mayRename(call.Thread) {
 		call.Continue()
 		return
 	}
@@ -80,7 +89,7 @@ func (k *Kernel) servedAsHostFile(call *seccomp.Call, given string) bool {
 	}
 	name, found := absolutePath(call.Thread, call.Args[0].Int(), given)
 	name = path.Clean(name)
-	if !found || given[len(given)-1] == '/' || !k.hasOwnVersion(call.Thread, name) || !asksForContents(call, name) {
+	if !found || given[len(given)-1] == '/' || !k.hasOwnVersion(call.Thread, name) || !k.asksForContents(call, name) {
 		return false
 	}
 	host := k.hostOf(call.Thread)
@@ -107,7 +116,7 @@ func (k *Kernel) hasOwnVersion(t procmem.Thread, name string) bool {
 
 // asksForContents reports whether a call concerns what a file holds. Any other is for the machine's
 // file, so that a program can still edit that, or bind-mount it.
-func asksForContents(call *seccomp.Call, name string) bool {
+func (k *Kernel) asksForContents(call *seccomp.Call, name string) bool {
 	var st unix.Stat_t
 	isMissing := unix.Lstat(name, &st) != nil
 	if st.Mode&unix.S_IFMT == unix.S_IFLNK && !followsLastLink(call) {
@@ -116,8 +125,8 @@ func asksForContents(call *seccomp.Call, name string) bool {
 	switch call.Op {
 	case seccomp.Open, seccomp.OpenHow:
 		flags, err := openFlags(call)
-		if name == nodenameFile { // a write would rename the machine
-			flags &^= unix.O_ACCMODE
+		if name == nodenameFile && flags&unix.O_ACCMODE != unix.O_RDONLY {
+			return !k.mayRename(call.Thread) // and then the open is refused
 		}
 		return err == nil && flags&(unix.O_ACCMODE|unix.O_PATH) == unix.O_RDONLY
 	case seccomp.Stat, seccomp.Statx:

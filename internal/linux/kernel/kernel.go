@@ -39,6 +39,8 @@ type Config struct {
 	Dir        string       // for temporary files, if not the usual one
 	Direct     bool         // programs may use the direct path
 	Namespaces *netns.Hosts // nil unless the hosts have their own
+	// Libraries are the paths of those that programs are started with.
+	Libraries []string
 	// KeepHostname gives every host the machine's name, boot id and machine id.
 	KeepHostname bool
 	// Control takes the fabric's end of each socket that is opened at ControlPath.
@@ -66,6 +68,8 @@ type Kernel struct {
 	names      *identity.Names // nil until they are first wanted
 	attributes openAttributes
 
+	renamed map[procmem.NamespaceID]bool // the UTS namespaces in which a program has set the name
+
 	// These serve descriptors.
 	fdCache         procmem.FDCache
 	charDevs        *chardev.Server
@@ -92,6 +96,7 @@ func newUnlabelled(config Config) *Kernel {
 		backing:      sysfs.Backing{Parent: config.Dir},
 		realDirs:     findRealDirs(),
 		chdirs:       chdirs{},
+		renamed:      map[procmem.NamespaceID]bool{},
 		listings:     listings{},
 		replySockets: map[*netns.Space]int{},
 	}

@@ -24,14 +24,15 @@ func (k *Kernel) onPath(call *seccomp.Call) {
 		k.onDevice(call)
 		return
 	}
+	name := given
 	if staysInItsDirectory(call) {
-		given = "./" + given
+		name = "./" + given
 	}
-	if k.servedAsHostFile(call, given) {
+	if k.servedAsHostFile(call, name) || k.servedAsLibrary(call, name) {
 		return
 	}
 	k.applyAttributeWrites()
-	t, err := k.find(call, call.Args[0].Int(), given)
+	t, err := k.find(call, call.Args[0].Int(), name)
 	if err == nil && !t.isServed() && call.Op == seccomp.Relink {
 		given, _ = call.Thread.ReadString(call.Args[3].Addr()) // if it cannot be read, it is not ours
 		t, err = k.find(call, call.Args[2].Int(), given)
@@ -42,6 +43,8 @@ func (k *Kernel) onPath(call *seccomp.Call) {
 	case t.kind == sharedDirectory && k.servedAsListing(call, t):
 	case !t.isServed():
 		call.Continue()
+	case isForMounting(call, t):
+		mountStandIn(call, given, t)
 	case call.Op == seccomp.Chdir:
 		k.chdir(call, given, t)
 	default:
@@ -79,6 +82,8 @@ func (k *Kernel) answer(call *seccomp.Call, t target) {
 		k.open(call, t)
 	case seccomp.Readlink:
 		call.Return(readlink(call, t))
+	case seccomp.StatFS:
+		call.Return(0, answerStatFS(call, t))
 	case seccomp.GetXattr:
 		call.Return(0, unix.ENODATA)
 	case seccomp.ListXattr: // the list is empty

@@ -3,6 +3,7 @@
 package kernel
 
 import (
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -75,6 +76,19 @@ func answerStat(call *seccomp.Call, st unix.Stat_t) error {
 		err = copyOut(call, call.Args[4], statxOf(st))
 	}
 	if err != nil {
+		return unix.EFAULT
+	}
+	return nil
+}
+
+// answerStatFS describes the machine's /dev or /sys, whichever a served path is in.
+func answerStatFS(call *seccomp.Call, t target) error {
+	top, _, _ := strings.Cut(t.path[1:], "/")
+	var st unix.Statfs_t
+	if err := unix.Statfs("/"+top, &st); err != nil {
+		return err
+	}
+	if copyOut(call, call.Args[2], st) != nil {
 		return unix.EFAULT
 	}
 	return nil

@@ -39,6 +39,8 @@ type target struct {
 	path string // without links
 	// indirect says that the kernel cannot follow the caller's own path to it.
 	indirect bool
+	// inOtherRoot says that this path leads through another mount of /dev or /sys.
+	inOtherRoot bool
 
 	entries map[string]sysfs.Node // of a directory
 	device  *sysfs.Device
@@ -74,8 +76,10 @@ func (k *Kernel) find(call *seccomp.Call, dir int, given string) (t target, err 
 	name, backed := k.backing.Translate(name)
 	follow := followsLastLink(call)
 	if backed || sysfs.MayConcern(name) {
-		t, err = k.lookUp(k.hostOf(call.Thread), name, follow)
+		usual := withoutOtherRoot(call.Thread, name)
+		t, err = k.lookUp(k.hostOf(call.Thread), usual, follow)
 		t.indirect = t.indirect || backed
+		t.inOtherRoot = usual != name
 	}
 	if t.indirect {
 		name = t.path

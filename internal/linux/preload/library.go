@@ -96,6 +96,12 @@ func loads(path string) bool {
 // binary, or else one in the user's cache, which it builds with cc if need be.
 func Library() (string, error) { return preloaded().find(loads) }
 
+// IsLibrary reports whether a path has the name of a preloaded library, of any version.
+func IsLibrary(path string) bool {
+	is, _ := filepath.Match("libverbena-*.so", filepath.Base(path)) // the pattern is valid
+	return is
+}
+
 // HeapLibrary is like Library, for the one that programs also get on a sanitized fabric. It tells
 // the engine when a heap has shrunk, and keeps signals from failing the calls that take pages away.
 func HeapLibrary() (string, error) { return heap().find(loads) }

@@ -23,6 +23,9 @@ const (
 	Chdir                   // dir, path
 	GetXattr                // dir, path, flags
 	ListXattr               // dir, path, flags
+	StatFS                  // dir, path, struct statfs
+	Bind                    // dir, path, flags: a mount with MS_BIND, of that path
+	OpenTree                // dir, path
 
 	// Change and Relink are caught only on a machine that has an adapter of its own.
 	Change // dir, path, flags: makes or removes a file, or sets its attributes
@@ -130,6 +133,9 @@ func signatures() map[uint32]signature {
 		unix.SYS_LGETXATTR:  atCWD(GetXattr, noFollow),
 		unix.SYS_LISTXATTR:  atCWD(ListXattr),
 		unix.SYS_LLISTXATTR: atCWD(ListXattr, noFollow),
+		unix.SYS_STATFS:     atCWD(StatFS, arg(1)),
+		unix.SYS_MOUNT:      atCWD(Bind, arg(3)),
+		unix.SYS_OPEN_TREE:  is(OpenTree),
 
 		unix.SYS_TRUNCATE:      atCWD(Change),
 		unix.SYS_SETXATTR:      atCWD(Change),

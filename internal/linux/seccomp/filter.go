@@ -198,6 +198,9 @@ func (c filterConfig) pathRule(s signature) program {
 			creates := slices.Concat(s.load(2), and(exclusive), when(unix.BPF_JEQ, exclusive, allow()))
 			return slices.Concat(obeyMarker(), creates, notify())
 		}
+	case Bind:
+		const kind = unix.MS_BIND | unix.MS_REMOUNT
+		return slices.Concat(s.load(2), and(kind), when(unix.BPF_JEQ, unix.MS_BIND, notify()), allow())
 	case Stat, Statx: // with AT_EMPTY_PATH and a descriptor, these are an fstat
 		cwd := int32(unix.AT_FDCWD)
 		onDescriptor := slices.Concat(s.load(0), unless(unix.BPF_JEQ, uint32(cwd), s.notifyIn(c.all())))

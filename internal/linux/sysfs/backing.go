@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Backing keeps real directories that stand for served ones, so that the kernel
@@ -74,6 +76,12 @@ func (b *Backing) add(file, dir string, node Node) error {
 		return os.Mkdir(file, backingMode)
 	case Link:
 		return os.Symlink(node.From(dir), file)
+	case *Device:
+		// Listings are to show a character device. Anyone may make the one numbered 0, except on overlayfs.
+		if unix.Mknod(file, unix.S_IFCHR|0o444, 0) == nil {
+			return nil
+		}
+		return b.addFile(file)
 	default:
 		return b.addFile(file)
 	}

@@ -33,8 +33,8 @@ func TestBackingDirectoriesFollowTheServedOnes(t *testing.T) {
 	wantListing(t, dir, "d gids/", "- lid", "d x/")
 	wantListing(t, fabrictest.Must(b.Dir("b", served, entries{"z": staticDir(nil)})), "d z/")
 	// This removes the file that new ones have been links to.
-	fabrictest.Must(b.Dir("a", served, entries{"gids": table{}, "rdma_cm": CMDevice()}))
-	wantListing(t, dir, "d gids/", "- rdma_cm")
+	fabrictest.Must(b.Dir("a", served, entries{"gids": table{}, "state": text("up")}))
+	wantListing(t, dir, "d gids/", "- state")
 
 	for _, to := range []Link{"/sys/devices/one", "/sys/devices/two"} {
 		links := fabrictest.Must(b.Dir("b", served, entries{"x": to}))

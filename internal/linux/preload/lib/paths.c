@@ -281,6 +281,7 @@ PLAIN(int, stat, (const char *path, struct stat *st), newfstatat, AT_FDCWD, path
 PLAIN(int, lstat, (const char *path, struct stat *st), newfstatat, AT_FDCWD, path, st, AT_SYMLINK_NOFOLLOW)
 PLAIN(int, fstatat, (int dir, const char *path, struct stat *st, int flags), newfstatat, dir, path, st, flags)
 PLAIN(int, statx, (int dir, const char *path, int flags, unsigned mask, void *st), statx, dir, path, flags, mask, st)
+PLAIN(int, statfs, (const char *path, void *st), statfs, path, st)
 PLAIN(int, access, (const char *path, int mode), faccessat, AT_FDCWD, path, mode)
 PLAIN(ssize_t, readlink, (const char *path, char *out, size_t size), readlinkat, AT_FDCWD, path, out, size)
 PLAIN(ssize_t, readlinkat, (int dir, const char *path, char *out, size_t size), readlinkat, dir, path, out, size)
@@ -376,6 +377,7 @@ ALIAS(openat64, openat);
 ALIAS(__open64_2, __open_2);
 ALIAS(__openat64_2, __openat_2);
 ALIAS(stat64, stat);
+ALIAS(statfs64, statfs);
 ALIAS(lstat64, lstat);
 ALIAS(fstatat64, fstatat);
 ALIAS(__xstat64, __xstat);

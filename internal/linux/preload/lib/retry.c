@@ -74,6 +74,12 @@ RETRY(renameat2, (int from_dir, const char *from, int to_dir, const char *to, un
       (from_dir, from, to_dir, to, flags))
 ALIAS(truncate64, truncate);
 
+/* These are caught on any machine: a bind mount, and the statfs that libc makes for statvfs. */
+RETRY(statvfs, (const char *path, void *st), (path, st))
+ALIAS(statvfs64, statvfs);
+RETRY(mount, (const char *from, const char *to, const char *type, unsigned long flags, const void *data),
+      (from, to, type, flags, data))
+
 /* AddressSanitizer refuses to start after a preloaded library unless told so. */
 HOOK(const char *, __asan_default_options, (void))
 {
