@@ -47,6 +47,9 @@ func TestEachPrivilegeNeedsItsOwnCapability(t *testing.T) {
 		{script: withoutCapabilities + "scenario use_a_controlled_qkey", want: "qkey ok"},
 		{script: "verbena on node2 -- " + withoutCapabilities + "scenario use_a_controlled_qkey", want: "qkey EPERM"},
 
+		{script: "must_fail with net_raw tee /sys/class/net/ib0/mode </dev/null", want: "Permission denied"},
+		{script: "echo connected | with net_admin tee /sys/class/net/ib0/mode", want: "connected"},
+
 		{script: "rdma system set netns shared"},
 		{script: "must_fail rdma system set netns exclusive", want: "Operation not supported"},
 		{script: "with net_admin rdma res show mr", want: "rkey 0x"},

@@ -4,10 +4,7 @@ package test
 
 // These tests are of the tools that look for an adapter in sysfs.
 
-import (
-	"os/exec"
-	"testing"
-)
+import "testing"
 
 // mixedCards is a fabric whose first host has an adapter with Mellanox's ids, and one with Verbena's.
 const mixedCards = `
@@ -29,7 +26,7 @@ func onMixedCards(t *testing.T, flags, script string) string {
 
 func TestToolsFindTheAdaptersOnPCI(t *testing.T) {
 	steps := []step{
-		{"lspci -nk -d ::0207 2>/dev/null", "001b:01:00.0 0207: 15b3:101b Subsystem: 15b3:101b Kernel driver in use: mlx5_core"},
+		{"lspci -nk -s 001b:01: 2>/dev/null", "0207: 15b3:101b Subsystem: 15b3:101b Kernel driver in use: mlx5_core"},
 		{"lspci -vv -s 001b:02: 2>/dev/null", "LnkSta: Speed 2.5GT/s, Width x4"},
 		{"lstopo-no-graphics", `PCI 001b:01:00.0 (InfiniBand) OpenFabrics "mlx5_0"`},
 		{"hwloc-calc --physical-output --intersect pu os=mlx5_0; echo only", "0 only"},
@@ -66,14 +63,14 @@ func TestSysfsIsLaidOutAsOnLinux(t *testing.T) {
 	for _, tools := range []string{"", withoutLibrary, "busybox "} {
 		t.Run("tools="+tools, func(t *testing.T) {
 			steps := []step{
-				{tools + "readlink /sys/class/infiniband/hca1", "../../devices/pci001b:02/001b:02:00.0/infiniband/hca1"},
+				{tools + "readlink /sys/class/infiniband/hca1/device", "../../../001b:02:00.0"},
 				{tools + "readlink -f /sys/class/infiniband_mad/umad1/device", function},
 				{tools + "ls /sys/class | grep -c infiniband; echo classes", "3 classes"},
 				{tools + "ls -l /sys/bus/pci/devices/", "001b:02:00.0 -> ../../../devices/pci001b:02/001b:02:00.0"},
 				{tools + "ls /dev | grep -x -e infiniband -e null", "infiniband null"},
 				{"(cd /sys/module; " + tools + "ls | grep ib_umad; " + tools + "cat ib_core/initstate)", "ib_umad live"},
 				{tools + "find /sys/class/infiniband/ | wc -l; echo paths", "3 paths"},
-				{tools + "find /sys/devices -name uverbs1 2>/dev/null || :", function + "/infiniband_verbs/uverbs1"},
+				{tools + "find /sys/devices -name umad1 2>/dev/null || :", function + "/infiniband_mad/umad1"},
 				{tools + "ls /sys/class/infiniband/hca1/device/subsystem/", "devices drivers"},
 			}
 			output, _ := runOnFabric(t, "", scriptOf(steps))
@@ -100,10 +97,7 @@ func TestANewDescriptionReachesTheSubnetManager(t *testing.T) {
 }
 
 func TestAnsibleFindsTheInterfacesAdapter(t *testing.T) {
-	skipWithoutNamespaces(t)
-	if _, err := exec.LookPath("ansible"); err != nil || !longTestsWanted() {
-		t.Skip("it needs VERBENA_TEST_LONG, and ansible-core")
-	}
+	skipWithoutLongTool(t, "ansible")
 	output := onMixedCards(t, "--netns", `
 		export LC_ALL=C.UTF-8 ANSIBLE_REMOTE_TMP=$PWD
 		ansible localhost -m setup -a 'gather_subset=network filter=ansible_ib0,ansible_hostname' </dev/null`)

@@ -20,7 +20,7 @@ func follow(name string, followLast bool) (string, bool) {
 		target, isLink := links[name]
 		return target, isLink
 	}
-	served := func(name string) bool { return sysfs.Reserved(name) }
+	served := sysfs.Reserved
 	return followLinks(name, followLast, readLink, served)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/device"
+	"github.com/verbena-ib/verbena/internal/linux/privilege"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
@@ -105,6 +106,9 @@ func (k *Kernel) openFile(call *seccomp.Call, t target, flags int) (number int, 
 		return 0, unix.ELOOP
 	case t.kind == controlSocket:
 		fd, err = k.openControl()
+	case writes && t.netAdmin && !privilege.NetAdmin().HeldBy(call.Thread):
+		refusal := privilege.NetAdmin().Require(call.Thread, "open", unix.EACCES, "changing an interface")
+		return 0, k.refused(call.Thread, "could not write "+t.name, refusal)
 	case writes && t.set != nil:
 		fd, err = k.openWritableAttribute(t.text, t.set)
 	case writes:

@@ -62,7 +62,8 @@ func isFstat(call *seccomp.Call, given string) bool {
 // a container.
 func staysInItsDirectory(call *seccomp.Call) bool {
 	var how unix.OpenHow
-	return call.Op == seccomp.OpenHow && copyIn(call, call.Args[2], &how) == nil && how.Resolve&unix.RESOLVE_IN_ROOT != 0
+	hasHow := call.Op == seccomp.OpenHow && copyIn(call, call.Args[2], &how) == nil
+	return hasHow && how.Resolve&unix.RESOLVE_IN_ROOT != 0
 }
 
 // onUnreadablePath answers a call whose path cannot be read. If the pointer is bad, the kernel

@@ -165,8 +165,9 @@ func TestOtherCallsOnServedPaths(t *testing.T) {
 	r.MustFail(unix.EACCES, unix.SYS_FACCESSAT, cwd, r.String(umad0), unix.X_OK)
 	r.MustFail(unix.ENOENT, unix.SYS_FACCESSAT, cwd, missing, unix.F_OK)
 	r.MustFail(unix.EINVAL, unix.SYS_READLINKAT, cwd, file, addr, len(b))
-	if n := r.Must(unix.SYS_READLINKAT, cwd, r.String(adapters+"/x"), addr, 20); string(b[:n]) != "../../devices/pci001" {
-		t.Errorf("with little room, a link reads as %q", b[:n])
+	length := r.Must(unix.SYS_READLINKAT, cwd, r.String(adapters+"/x"), addr, 20)
+	if got := string(b[:length]); got != "../../devices/pci001" {
+		t.Errorf("with little room, a link reads as %q", got)
 	}
 	r.MustFail(unix.ENOENT, unix.SYS_READLINKAT, cwd, missing, addr, len(b))
 	r.MustFail(unix.ENODATA, unix.SYS_GETXATTR, file, r.String("user.any"), addr, len(b))

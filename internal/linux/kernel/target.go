@@ -42,11 +42,12 @@ type target struct {
 	// inOtherRoot says that this path leads through another mount of /dev or /sys.
 	inOtherRoot bool
 
-	entries map[string]sysfs.Node // of a directory
-	device  *sysfs.Device
-	text    string             // the contents of a file, or where a link leads
-	size    int64              // that stat reports for a file
-	set     func(string) error // nil unless it can be written
+	entries  map[string]sysfs.Node // of a directory
+	device   *sysfs.Device
+	text     string             // the contents of a file, or where a link leads
+	size     int64              // that stat reports for a file
+	set      func(string) error // nil unless it can be written
+	netAdmin bool               // that needs CAP_NET_ADMIN
 }
 
 func (t target) isDir() bool { return t.kind == directory || t.kind == sharedDirectory }
@@ -85,7 +86,8 @@ func (k *Kernel) find(call *seccomp.Call, dir int, given string) (t target, err 
 		name = t.path
 	}
 	if err == nil && t.kind == machineFile && k.realDirs != nil {
-		if reserved, leadsThere := followLinks(name, follow, k.realDirs.linksOf(call.Thread), k.isReserved); leadsThere {
+		reserved, leadsThere := followLinks(name, follow, k.realDirs.linksOf(call.Thread), k.isReserved)
+		if leadsThere {
 			t, err = k.lookUp(k.hostOf(call.Thread), reserved, follow)
 			t.indirect = true
 		}
@@ -155,6 +157,7 @@ func (t *target) fill(found sysfs.Found) {
 	case sysfs.WritableFile:
 		t.kind = attribute
 		t.set = node.Set
+		t.netAdmin = node.NetAdmin
 		if node.File != nil {
 			t.text = node.File() + "\n"
 		}

@@ -44,7 +44,10 @@ func (s *Space) NewLink(i *ipoib.Interface) (ipoib.Link, error) {
 		return nil, fmt.Errorf("make the interface %s: %w", i.Name, err)
 	}
 	l.SetCarrier(false)
-	_ = l.addAddress(netip.PrefixFrom(i.LinkLocal(), 64)) // the kernel may lack IPv6
+	// IPoIB derives the link-local address itself. These fail if the kernel lacks IPv6.
+	const generateNone = 1 // IN6_ADDR_GEN_MODE_NONE
+	_ = s.netlink.LinkSetIP6AddrGenMode(l.device, generateNone)
+	_ = l.addAddress(netip.PrefixFrom(i.LinkLocal(), 64))
 	return l, nil
 }
 

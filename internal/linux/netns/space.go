@@ -36,9 +36,8 @@ func (s *Space) create(name string) (err error) {
 		return err
 	}
 	if !s.hosts.KeepHostname {
-		if err := unix.Sethostname([]byte(name)); err != nil {
-			return err
-		}
+		// podman's seccomp profile forbids this. Only processes that are not dumpable then miss the name.
+		_ = unix.Sethostname([]byte(name))
 	}
 	for _, path := range []string{"ns/net", "ns/uts"} {
 		file, err := os.Open("/proc/thread-self/" + path)
@@ -72,7 +71,6 @@ func (s *Space) create(name string) (err error) {
 // tidier, and a container may not allow them, so it ignores errors.
 func setSysctls() {
 	for name, value := range map[string]string{
-		"ipv6/conf/default/addr_gen_mode":        "1", // none: IPoIB derives the link-local address
 		"ipv6/conf/default/router_solicitations": "0",
 		"ipv6/conf/default/keep_addr_on_down":    "1",
 		"ipv4/ping_group_range":                  fmt.Sprint(os.Getgid(), os.Getgid()),

@@ -3,6 +3,7 @@
 package sysfs
 
 import (
+	"cmp"
 	"maps"
 	"net"
 	"strings"
@@ -37,9 +38,19 @@ func (h Host) netDir(d *device.Device) Dir {
 			return entries{"lo": staticDir(entries{})}
 		}
 		all := entries{}
-		for attrs, i := range h.Space.Links() {
-			if i == nil && d == nil || i != nil && i.Device == d {
-				all[attrs.Name] = interfaceDir(attrs, i)
+		links := h.Space.Links()
+		attrsOf := map[*ipoib.Interface]*netlink.LinkAttrs{}
+		for attrs, i := range links {
+			if i != nil {
+				attrsOf[i] = attrs
+			}
+		}
+		for attrs, i := range links {
+			switch {
+			case i == nil && d == nil:
+				all[attrs.Name] = interfaceDir(attrs, nil, nil)
+			case i != nil && i.Device == d:
+				all[attrs.Name] = interfaceDir(attrs, i, cmp.Or(attrsOf[i.Parent()], attrs))
 			}
 		}
 		return all
@@ -47,11 +58,12 @@ func (h Host) netDir(d *device.Device) Dir {
 }
 
 // interfaceDir is what /sys/class/net/NAME leads to. Unless the interface is an IPoIB one, i is nil.
-func interfaceDir(a *netlink.LinkAttrs, i *ipoib.Interface) Dir {
+// parent is needed only for a child.
+func interfaceDir(a *netlink.LinkAttrs, i *ipoib.Interface, parent *netlink.LinkAttrs) Dir {
 	return func() entries {
 		files := interfaceFiles(a)
 		if i != nil {
-			maps.Copy(files, ipoibFiles(a, i))
+			maps.Copy(files, ipoibFiles(a, i, parent))
 		}
 		return files
 	}
@@ -101,7 +113,7 @@ func interfaceFiles(a *netlink.LinkAttrs) entries {
 
 // ipoibFiles returns the files in which an IPoIB interface differs from the TUN device that
 // stands for it.
-func ipoibFiles(a *netlink.LinkAttrs, i *ipoib.Interface) entries {
+func ipoibFiles(a *netlink.LinkAttrs, i *ipoib.Interface, parent *netlink.LinkAttrs) entries {
 	// The kernel's own state lags, and for a TUN device is mostly unknown.
 	state := "down"
 	if hasCarrier(a) {
@@ -120,10 +132,11 @@ func ipoibFiles(a *netlink.LinkAttrs, i *ipoib.Interface) entries {
 		"speed":     text("%.0f", 1000*i.Port.Rate().Gbps()), // in Mb/s
 		"device":    Link(functionPath(i.Device)),
 		"mode":      modeFile(i),
+		"umcast":    text("%d", abi.Flag(i.UserMulticast)),
 	}
 	if i.IsChild() {
-		parent, _, _ := strings.Cut(i.Name, ".")
-		files["parent"] = text("%s", parent)
+		files["parent"] = text("%s", parent.Name)
+		files["iflink"] = text("%d", parent.Index)
 		return files
 	}
 	files["delete_child"] = pkeyCommand(i.RemoveChild)
@@ -145,12 +158,12 @@ func modeFile(i *ipoib.Interface) WritableFile {
 		i.SetConnected(mode == "connected")
 		return nil
 	}
-	return WritableFile{File: text("%s", i.Mode()), Set: set}
+	return WritableFile{File: text("%s", i.Mode()), Set: set, NetAdmin: true}
 }
 
 // pkeyCommand is a write-only file that takes a P_Key.
 func pkeyCommand(run func(ib.PKey) error) WritableFile {
-	return WritableFile{Set: func(value string) error {
+	return WritableFile{NetAdmin: true, Set: func(value string) error {
 		key, err := ib.ParsePKey(value)
 		if err != nil {
 			return err

@@ -75,7 +75,7 @@ func TestTheLoopbackInterface(t *testing.T) {
 		RawFlags:   unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_LOWER_UP,
 		Statistics: &netlink.LinkStatistics{RxBytes: 7, TxPackets: 9},
 	}
-	dir := interfaceDir(attrs, nil)
+	dir := interfaceDir(attrs, nil, nil)
 	wantFiles(t, dir, map[string]string{
 		"type":      "772",
 		"flags":     "0x9",
@@ -91,7 +91,7 @@ func TestTheLoopbackInterface(t *testing.T) {
 func TestAnIPoIBInterface(t *testing.T) {
 	interfaces := startIPoIB(t)
 	withCarrier := &netlink.LinkAttrs{RawFlags: unix.IFF_LOWER_UP}
-	wantFiles(t, interfaceDir(withCarrier, interfaces["ib0"]), map[string]string{
+	wantFiles(t, interfaceDir(withCarrier, interfaces["ib0"], nil), map[string]string{
 		"type":         "32",
 		"addr_len":     "20",
 		"operstate":    "up",
@@ -101,7 +101,7 @@ func TestAnIPoIBInterface(t *testing.T) {
 		"mode":         "writable: datagram",
 		"create_child": "write-only",
 	})
-	wantFiles(t, interfaceDir(&netlink.LinkAttrs{}, interfaces["ib2"]), map[string]string{
+	wantFiles(t, interfaceDir(&netlink.LinkAttrs{}, interfaces["ib2"], nil), map[string]string{
 		"operstate": "down",
 		"carrier":   "0",
 		"dev_port":  "1",
@@ -111,7 +111,7 @@ func TestAnIPoIBInterface(t *testing.T) {
 
 func TestWritingTheMode(t *testing.T) {
 	interfaces := startIPoIB(t)
-	dir := interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0"])
+	dir := interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0"], nil)
 	if err := write(dir, "mode", "connected\n"); err != nil {
 		t.Fatal(err)
 	}
@@ -123,12 +123,12 @@ func TestWritingTheMode(t *testing.T) {
 
 func TestCreatingAndDeletingAChild(t *testing.T) {
 	interfaces := startIPoIB(t)
-	parent := interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0"])
+	parent := interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0"], nil)
 	if err := write(parent, "create_child", "0x8001\n"); err != nil {
 		t.Fatal(err)
 	}
-	child := interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0.8001"])
-	wantFiles(t, child, map[string]string{"parent": "ib0", "pkey": "0x8001"})
+	child := interfaceDir(&netlink.LinkAttrs{}, interfaces["ib0.8001"], &netlink.LinkAttrs{Name: "ib0", Index: 7})
+	wantFiles(t, child, map[string]string{"parent": "ib0", "iflink": "7", "pkey": "0x8001"})
 	if child()["create_child"] != nil {
 		t.Error("a child can have children")
 	}

@@ -37,7 +37,8 @@ type File func() string
 // WritableFile is an attribute that can be written. It is write-only if File is nil.
 type WritableFile struct {
 	File
-	Set func(value string) error
+	Set      func(value string) error
+	NetAdmin bool // writing needs CAP_NET_ADMIN
 }
 
 // Bytes is a read-only binary attribute.
