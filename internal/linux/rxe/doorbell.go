@@ -60,21 +60,51 @@ func (a *Arena) step() {
 func (a *Arena) Doorbells(ring func(abi.Handle)) bool {
 	log := &a.doorbells
 	for !log.garbled {
-		a.step()
-		// Reading memory never blocks, so the scheduler need not hear of it.
-		n, _, errno := unix.RawSyscall6(unix.SYS_PREAD64, uintptr(a.fd),
-			uintptr(unsafe.Pointer(&log.buffer)), uintptr(log.readSize), uintptr(log.read), 0, 0)
-		if errno != 0 {
+		doorbells, ok := a.readDoorbells(log.readSize)
+		if ok && hasBlanks(doorbells) {
+			doorbells, ok = a.readDoorbells(len(doorbells))
+		}
+		if !ok {
 			return false
 		}
-		log.garbled = !decodeDoorbells(log.buffer[:n], ring)
-		log.read += Offset(n)
-		if int(n) < log.readSize {
+		log.garbled = !decodeDoorbells(doorbells, ring)
+		log.read += Offset(len(doorbells))
+		if len(doorbells) < log.readSize {
 			break
 		}
 	}
 	a.reclaimDoorbells()
 	return !log.garbled
+}
+
+// readDoorbells returns at most size bytes from the engine's place, which it does not move.
+func (a *Arena) readDoorbells(size int) (doorbells []byte, ok bool) {
+	log := &a.doorbells
+	a.step()
+	// Reading memory never blocks, so the scheduler need not hear of it.
+	n, _, errno := unix.RawSyscall6(unix.SYS_PREAD64, uintptr(a.fd),
+		uintptr(unsafe.Pointer(&log.buffer)), uintptr(size), uintptr(log.read), 0, 0)
+	if errno != 0 {
+		return nil, false
+	}
+	return log.buffer[:n], true
+}
+
+// hasBlanks reports whether a doorbell's command or QP is 0, as neither is once it has been written.
+//
+// Older kernels put no barrier between a write's bytes and the file's new size. So on arm64 a read can
+// see the size first, and return zeros for a doorbell that is being written. The writer has locked the
+// page by then, so a second read waits for it.
+func hasBlanks(b []byte) bool {
+	for doorbell := range slices.Chunk(entry(b), doorbellSize) {
+		if len(doorbell) < doorbellSize {
+			break
+		}
+		if doorbell.u32(0) == 0 || doorbell.u32(doorbellQPOffset) == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // reclaimDoorbells gives back the pages of those that have been read, or that never will be.

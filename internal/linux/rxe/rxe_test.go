@@ -4,6 +4,7 @@ package rxe
 
 import (
 	"encoding/binary"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -54,6 +55,30 @@ func TestDoorbellsAreReadAndTheirPagesReclaimed(t *testing.T) {
 	must(unix.Write(fd, []byte("noise")))
 	if a.Doorbells(func(abi.Handle) {}) {
 		t.Error("noise passed for a doorbell")
+	}
+}
+
+func TestADoorbellWhoseBytesComeAfterTheFilesSizeIsNotLost(t *testing.T) {
+	const qp = 7
+	whole := [doorbellSize]byte{doorbellCommand, doorbellQPOffset: qp}
+	for name, early := range map[string][doorbellSize]byte{
+		"nothing":          {},
+		"only the command": {doorbellCommand},
+		"only the QP":      {doorbellQPOffset: qp},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := newStorage(t).Arena
+			seen := early
+			a.Interleave(doorbellsPerRead, func() {
+				must(unix.Pwrite(a.File(), seen[:], int64(doorbellsStart)))
+				seen = whole
+			})
+			var rung []abi.Handle
+			complete := a.Doorbells(func(h abi.Handle) { rung = append(rung, h) })
+			if !complete || !slices.Equal(rung, []abi.Handle{qp}) {
+				t.Errorf("QPs %v rang (complete: %t), want only %d", rung, complete, qp)
+			}
+		})
 	}
 }
 
