@@ -99,10 +99,15 @@ static bool deliver(const struct vb_cq *cq, const struct vb_cqe *cqe, vb_qpn qp)
 	return vb_attach(cq->device->fd, &a);
 }
 
+/* This acquires the consumer's index, so the payloads that another thread has consumed are in place
+ * when it says true ("Payloads"). */
 bool vb_cq_is_empty(const struct vb_cq *cq)
 {
 	const struct vb_queue *queue = cq->queue;
-	if (!queue || queue->producer.index != consumer_index(queue))
+	if (!queue)
+		return false;
+	vb_index produced = queue->producer.index;
+	if (produced != atomic_load_explicit(&queue->consumer.index, memory_order_acquire))
 		return false;
 	return !cq->lock && queue == cq->queue; /* else it may have been resized */
 }

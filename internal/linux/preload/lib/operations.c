@@ -105,6 +105,7 @@ bool vb_wrap_context(struct vb_ibv_context *context)
 	}
 	/* A second copy of libibverbs, or a tool that has wrapped the context itself, is left alone. */
 	if (has_providers_operations(context)) {
+		atomic_thread_fence(memory_order_release); /* for vb_post_srq_recv_list */
 		context->poll_cq = poll_cq;
 		context->req_notify_cq = req_notify_cq;
 		context->post_send = vb_post_send_list;

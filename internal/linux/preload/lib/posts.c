@@ -71,6 +71,9 @@ int vb_post_recv_list(struct vb_ibv_qp *qp, struct vb_ibv_recv_wr *list, struct 
 
 int vb_post_srq_recv_list(struct vb_ibv_srq *srq, struct vb_ibv_recv_wr *list, struct vb_ibv_recv_wr **bad)
 {
+	/* An SRQ needs no CQ, so another thread may be making the first one just now. This thread has
+	 * seen the context wrapped, and must also see vb_provider, which was stored before. */
+	atomic_thread_fence(memory_order_acquire);
 	int error = before_receives(vb_device(srq->context->cmd_fd), VB_CALL_POST_SRQ_RECV, srq->handle, list, bad);
 	return error ? error : vb_provider.post_srq_recv(srq, list, bad);
 }
