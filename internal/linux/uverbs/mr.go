@@ -5,6 +5,7 @@ package uverbs
 import (
 	"encoding/binary"
 	"math"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -61,7 +62,7 @@ func (r *request) checkOnDemand(op string) error {
 
 // checkRegion refuses the regions that Linux would fail to pin. Nothing is pinned here.
 func (r *request) checkRegion(in *abi.RegMR) error {
-	const pageMask = 4095
+	pageMask := ib.Addr(os.Getpagesize() - 1)
 	end := in.Start + ib.Addr(in.Length)
 	switch {
 	case in.Access&accessFlush != 0:

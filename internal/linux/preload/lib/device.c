@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <sys/prctl.h>
 
 #include "calls.h"
@@ -11,10 +12,9 @@
 
 #define GETRANDOM_NONBLOCK 1
 
-/* Canaries lie at one of 2^30 pages from here on, where nothing is mapped unasked. */
+/* A canary is any page of this range, where nothing is mapped unasked. */
 #define CANARY_BASE ((vb_addr)1 << 45)
-#define CANARY_PAGES ((uint32_t)1 << 30)
-#define CANARY_PAGE_SIZE 4096
+#define CANARY_RANGE ((vb_addr)1 << 42)
 
 /* The process's own state. Its page is zeroed in a forked child, however the child was made. */
 static struct {
@@ -86,7 +86,7 @@ static vb_addr map_canary(void)
 	uint32_t random;
 	if (SYSCALL(getrandom, &random, sizeof random, GETRANDOM_NONBLOCK) != sizeof random)
 		return 0;
-	vb_addr wanted = CANARY_BASE + (vb_addr)(random % CANARY_PAGES) * CANARY_PAGE_SIZE;
+	vb_addr wanted = CANARY_BASE + random * (vb_addr)getpagesize() % CANARY_RANGE;
 	vb_result page = map_anonymous(wanted, 1, MAP_FIXED_NOREPLACE);
 	if (page <= 0 || SYSCALL(madvise, page, 1, MADV_DONTFORK) != 0)
 		return 0;
