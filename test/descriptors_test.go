@@ -80,7 +80,10 @@ func TestTheDirectPathWithoutDescriptors(t *testing.T) {
 		"a_sender_may_stop_at_any_instruction",
 		"a_sender_may_stop_in_a_batch_an_atomic_or_an_event",
 	} {
-		t.Run(name, func(t *testing.T) { runOnFabric(t, "", lowerLimit+"STRIDE=23 scenario "+name) })
+		t.Run(name, func(t *testing.T) {
+			skipIfItCannotBeStepped(t, name)
+			runOnFabric(t, "", lowerLimit+"STRIDE=23 scenario "+name)
+		})
 	}
 }
 

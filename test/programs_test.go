@@ -109,7 +109,8 @@ func perftestOptions(op, kind string) []string {
 		forTwoSeconds = "-D 2 -f 0"
 		allSizes      = "-a -n 5"
 	)
-	options := []string{"-n 200"}
+	// An emulated machine posts a few hundred messages before the engine has answered the first.
+	options := []string{"-n 1000"}
 	if longTestsWanted() || op == "write" && !testing.Short() {
 		options = append(options, forTwoSeconds)
 	}

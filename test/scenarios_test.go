@@ -7,9 +7,12 @@ package test
 import (
 	"cmp"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/cpu"
 )
 
 // pollingScenarios are those of polling.c. Several pass only if the library has wrapped the provider.
@@ -27,6 +30,16 @@ var pollingScenarios = []string{
 	"a_list_of_inline_data_is_sent_whole",
 	"a_completion_just_before_arming_raises_the_event",
 	"pollers_give_a_shared_core_away",
+}
+
+// skipIfItCannotBeStepped skips a scenario that single-steps a sender, on a CPU where that would never end.
+// Before Armv8.1 a compare-and-swap is a loop around an exclusive store, which every step makes fail.
+func skipIfItCannotBeStepped(t *testing.T, scenario string) {
+	t.Helper()
+	stepsASender := strings.HasPrefix(scenario, "a_sender_")
+	if stepsASender && runtime.GOARCH == "arm64" && !cpu.ARM64.HasATOMICS {
+		t.Skip("single-stepping a sender needs the atomic instructions of Armv8.1")
+	}
 }
 
 // After each scenario, the fabric must hold what it held before, and still carry traffic.
@@ -79,6 +92,7 @@ func TestScenarios(t *testing.T) {
 		"a_channel_that_a_sender_holds_ends_with_its_adapter",
 	}) {
 		onBothPaths(t, name, func(t *testing.T, flags string) {
+			skipIfItCannotBeStepped(t, name)
 			output, _ := runOnFabric(t, flags, footprintFunction+`
 				footprint >before
 				STRIDE=`+stride+` scenario `+name+`

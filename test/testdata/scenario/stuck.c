@@ -9,7 +9,7 @@
 
 #include "rig.h"
 
-enum { LARGE = BUFFER_SIZE / 2, PAGE = 4096 };
+enum { LARGE = BUFFER_SIZE / 2 };
 
 /* A server with two QPs that share an SRQ and a CQ. The stuck sender is connected to victim. The
  * client is connected to bystander, and has to keep working. */
@@ -173,7 +173,7 @@ struct missing_page {
 /* supply_page tells the server of the fault, and resolves it when the server answers. */
 static void *supply_page(void *arg)
 {
-	static unsigned char ones[PAGE];
+	unsigned char ones[getpagesize()];
 	struct missing_page *page = arg;
 	struct uffd_msg fault;
 	CHECK(read(page->faults, &fault, sizeof fault) == sizeof fault);
@@ -183,7 +183,7 @@ static void *supply_page(void *arg)
 	struct uffdio_copy copy = {
 		.dst = (uintptr_t)page->address,
 		.src = (uintptr_t)ones,
-		.len = PAGE,
+		.len = sizeof ones,
 	};
 	CHECK(ioctl(page->faults, UFFDIO_COPY, &copy) == 0);
 	return NULL;
@@ -204,14 +204,14 @@ static void post_over_a_missing_page(struct end *e, int socket, enum ibv_wr_opco
 		.address = e->buffer + LARGE / 2,
 	};
 	struct uffdio_register range = {
-		.range = {.start = (uintptr_t)page.address, .len = PAGE},
+		.range = {.start = (uintptr_t)page.address, .len = getpagesize()},
 		.mode = UFFDIO_REGISTER_MODE_MISSING,
 	};
 	memset(e->buffer, 1, LARGE);
 	CHECK(page.faults >= 0);
 	CHECK(ioctl(page.faults, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}) == 0);
 	CHECK(ioctl(page.faults, UFFDIO_REGISTER, &range) == 0);
-	CHECK(madvise(page.address, PAGE, MADV_DONTNEED) == 0);
+	CHECK(madvise(page.address, getpagesize(), MADV_DONTNEED) == 0);
 	pthread_t supplier;
 	CHECK(pthread_create(&supplier, NULL, supply_page, &page) == 0);
 	for (int i = 0; i < 5; i++) {
