@@ -88,6 +88,17 @@ func TestRDMACMPrograms(t *testing.T) {
 	})
 }
 
+func TestRping(t *testing.T) {
+	onBothPaths(t, "100 pings", func(t *testing.T, flags string) {
+		output, directMessages := runOnFabric(t, flags, serverFunctions+`
+			start_cm_server rping -s -V -C 100 -a $PEER
+			rping -c -V -v -C 100 -a $PEER
+			wait_for_server`)
+		wantAll(t, output, "rdma-ping-99:")
+		wantDirectPathUsed(t, flags, directMessages)
+	})
+}
+
 // One listener accepts connections on every adapter at once. The clients connect in turn, and each
 // is stopped until all have connected. That is because the rping of rdma-core 44 loses a request
 // that arrives before it has picked up the previous one.

@@ -60,7 +60,7 @@ func commandsFromManual(t *testing.T, page, word string) string {
 // or runs an MPI job.
 func runByOtherTests(block string) bool {
 	starts := []string{
-		"scripts/demo", "scripts/install", "scripts/package",
+		"scripts/demo", "scripts/install", "scripts/package", "scripts/test-arm64",
 		"verbena hca", "verbena partition", "verbena on node2 -- rping",
 		"verbena on node2 -- dtest", "verbena on node2 -- ucx_perftest",
 		"verbena run --hosts 4 -- mpirun", "verbena run --netns --hosts 4 -- examples/slurm",

@@ -8,20 +8,33 @@
 package test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"testing"
+
+	"github.com/verbena-ib/verbena/internal/linux/preload"
 )
 
 // binDir is a temporary directory that the scripts can read and write. It holds verbena and the
 // test programs, and is on the scripts' PATH. It is also their home, and so has Verbena's cache.
 var binDir string
 
+// With these flags, scripts/test-arm64 builds the programs outside its guest, and uses them inside.
+var (
+	programsDir = flag.String("programs", "", "take the programs from this `directory`")
+	buildFor    = flag.String("build-for", "", "only build them there, for this `architecture`")
+	compiler    = flag.String("cc", "cc", "build them with this C `compiler`")
+)
+
 func TestMain(m *testing.M) {
+	flag.Parse()
 	status, err := setUpAndRun(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -30,28 +43,48 @@ func TestMain(m *testing.M) {
 }
 
 func setUpAndRun(m *testing.M) (status int, err error) {
+	if *buildFor != "" {
+		if err := preload.Install(*programsDir, *buildFor, *compiler); err != nil {
+			return 1, err
+		}
+		if err := runCommands(buildCommands(*programsDir, *buildFor)); err != nil {
+			return 1, err
+		}
+		return 0, nil
+	}
 	binDir, err = os.MkdirTemp("", "e2e-")
 	if err != nil {
 		return 1, err
 	}
 	defer os.RemoveAll(binDir)
-	for _, argv := range buildCommands() {
-		output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput()
-		if err != nil {
-			const hint = "scripts/test installs what the tests need"
-			return 1, fmt.Errorf("%s: %w (%s)\n%s", argv, err, hint, output)
-		}
+	commands := buildCommands(binDir, runtime.GOARCH)
+	if *programsDir != "" {
+		commands = copyCommands(*programsDir)
+	}
+	if err := runCommands(commands); err != nil {
+		return 1, err
 	}
 	return m.Run(), nil
 }
 
-// buildCommands returns the commands that fill binDir.
-func buildCommands() [][]string {
-	goBuild := []string{"env", "CGO_ENABLED=0", "go", "build"}
+func runCommands(commands [][]string) error {
+	for _, argv := range commands {
+		output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput()
+		if err != nil {
+			const hint = "scripts/test installs what the tests need"
+			return fmt.Errorf("%s: %w (%s)\n%s", argv, err, hint, output)
+		}
+	}
+	return nil
+}
+
+// buildCommands returns the commands that build the programs in a directory.
+func buildCommands(dir, arch string) [][]string {
+	goBuild := []string{"env", "CGO_ENABLED=0", "GOARCH=" + arch, "go", "build"}
 	if raceEnabled() {
 		goBuild = []string{"go", "build", "-race"}
 	}
-	compile := []string{"cc", "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Wextra", "-Werror"}
+	compile := []string{*compiler, "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Wextra", "-Werror"}
 	compileScenarios := slices.Concat(
 		compile,
 		[]string{"-pthread", "-Wl,-z,now"},
@@ -59,12 +92,28 @@ func buildCommands() [][]string {
 		[]string{"-libverbs", "-libumad", "-lrdmacm"},
 	)
 	return [][]string{
-		slices.Concat(goBuild, []string{"-o", binDir + "/verbena", "../cmd/verbena"}),
-		slices.Concat(compileScenarios, []string{"-o", binDir + "/scenario"}),
-		slices.Concat(compileScenarios, []string{"-fsanitize=address", "-o", binDir + "/scenario-asan"}),
-		slices.Concat(compileScenarios, []string{"-shared", "-fPIC", "-o", binDir + "/scenario.so"}),
-		slices.Concat(compile, []string{"testdata/launcher.c", "-ldl", "-o", binDir + "/launcher"}),
+		slices.Concat(goBuild, []string{"-o", dir + "/verbena", "../cmd/verbena"}),
+		slices.Concat(compileScenarios, []string{"-o", dir + "/scenario"}),
+		slices.Concat(compileScenarios, []string{"-fsanitize=address", "-o", dir + "/scenario-asan"}),
+		slices.Concat(compileScenarios, []string{"-shared", "-fPIC", "-o", dir + "/scenario.so"}),
+		slices.Concat(compile, []string{"testdata/launcher.c", "-ldl", "-o", dir + "/launcher"}),
+		{"chmod", "-R", "a+rwX", dir},
+	}
+}
+
+// copyCommands returns the commands that fill binDir from a directory that -build-for has filled.
+// The libraries go to the scripts' cache, which Verbena uses only if it is their user's own.
+func copyCommands(dir string) [][]string {
+	user := os.Geteuid()
+	if user == 0 {
+		user = nobody
+	}
+	return [][]string{
+		{"cp", "-r", dir + "/.", binDir},
 		{"chmod", "-R", "a+rwX", binDir},
+		{"mv", binDir + "/lib", binDir + "/.cache"},
+		{"chmod", "-R", "go-w", binDir + "/.cache"},
+		{"chown", "-R", strconv.Itoa(user), binDir + "/.cache"},
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/verbena-ib/verbena/internal/linux/linuxtest"
 )
 
 const (
@@ -36,7 +38,7 @@ func scriptCommandWithin(t *testing.T, limit time.Duration, script string) *exec
 	if err := os.Chmod(dir, 0o777); err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	ctx, cancel := context.WithTimeout(context.Background(), linuxtest.TimeLimit(t, limit))
 	t.Cleanup(func() {
 		cancel()
 		if left := must(filepath.Glob(dir + "/verbena-*")); left != nil {

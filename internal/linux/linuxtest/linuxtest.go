@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -123,6 +124,13 @@ func Seeds(t *testing.T, usual int) []int {
 		seeds = append(seeds, first+i)
 	}
 	return seeds
+}
+
+// TimeLimit returns the time after which a test gives up on a program: the usual one, multiplied
+// by VERBENA_TEST_SLOWDOWN, which is for emulated machines.
+func TimeLimit(t *testing.T, usual time.Duration) time.Duration {
+	t.Helper()
+	return usual * time.Duration(setting(t, "VERBENA_TEST_SLOWDOWN", 1))
 }
 
 func setting(t *testing.T, name string, usual int) int {

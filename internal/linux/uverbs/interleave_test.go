@@ -314,7 +314,8 @@ func explore(t *testing.T, program string, seed int) (trace uint64, reached cove
 	}
 	pid := launch(t, k, program, seed, files)
 	stdout.Close()
-	timeout := time.AfterFunc(time.Minute, func() { _ = unix.Kill(pid, unix.SIGKILL) })
+	limit := linuxtest.TimeLimit(t, time.Minute)
+	timeout := time.AfterFunc(limit, func() { _ = unix.Kill(pid, unix.SIGKILL) })
 	defer func() {
 		timeout.Stop()
 		_ = unix.Kill(pid, unix.SIGKILL)

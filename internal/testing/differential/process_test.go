@@ -73,7 +73,8 @@ func newProcessPath(t *testing.T, name, interpreter string, direct bool) *path {
 	}
 	for _, pid := range linuxtest.Start(t, k, processes...) {
 		child := Must(os.FindProcess(pid))
-		timeout := time.AfterFunc(2*time.Minute, func() { _ = child.Kill() })
+		limit := linuxtest.TimeLimit(t, 2*time.Minute)
+		timeout := time.AfterFunc(limit, func() { _ = child.Kill() })
 		t.Cleanup(func() {
 			timeout.Stop()
 			_ = child.Kill() // it may have ended
