@@ -112,6 +112,13 @@ func TestSSHOnATerminal(t *testing.T) {
 	term.awaitLine("restored")
 }
 
+func TestSSHRunsAsABackgroundJob(t *testing.T) {
+	term, _ := startOnTerminal(t, "verbena run -- bash -mc "+quote(`ssh node2 sleep 0.1 & wait $!; echo "status $?"`))
+	if line := term.awaitLine("status"); line != "status 0" {
+		t.Errorf("it ended with %s", line)
+	}
+}
+
 func TestSSHAcrossUsers(t *testing.T) {
 	output := runScriptAsRoot(t, "verbena run -- sh -ec "+quote(`
 		ssh -q nobody@node2 'id -un; echo $USER; hostname'

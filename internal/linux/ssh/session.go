@@ -161,13 +161,25 @@ func connectWithoutTerminal(cmd *exec.Cmd, caller Streams) (disconnect func(), _
 			return nil, err
 		}
 		go func() {
-			_, _ = io.Copy(input, caller.In) // the command need not read it all
+			_, _ = io.Copy(input, keyboard{caller.In}) // the command need not read it all
 			input.Close()
 		}()
 	case caller.In != nil:
 		cmd.Stdin = caller.In
 	}
 	return func() {}, nil
+}
+
+// keyboard reads a terminal only when that has input, since a read stops a job in the background.
+type keyboard struct{ terminal *os.File }
+
+func (k keyboard) Read(to []byte) (int, error) {
+	fds := []unix.PollFd{{Fd: int32(k.terminal.Fd()), Events: unix.POLLIN}}
+	for {
+		if _, err := unix.Poll(fds, -1); !errors.Is(err, unix.EINTR) {
+			return k.terminal.Read(to)
+		}
+	}
 }
 
 // hideTerminal returns a writer for which package exec makes a pipe, if a file is a terminal.
