@@ -129,7 +129,7 @@ func TestMPIUsesTheFabricOnlyBetweenHosts(t *testing.T) {
 
 func TestTheUsersMPISettingsWin(t *testing.T) {
 	output := runScriptOK(t, `
-		show() { verbena run -- ompi_info --parsable --all | grep 'param:pml:value'; }
+		show() { verbena run -- ompi_info --parsable --level 9 --param pml all | grep 'param:pml:value'; }
 		show
 		OMPI_MCA_pml=cm show
 		mkdir .openmpi
