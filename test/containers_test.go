@@ -26,8 +26,8 @@ const makeRoot = `
 const podmanFunction = `
 	mkdir runtime
 	podman_run() {
-		XDG_RUNTIME_DIR=$PWD/runtime podman --root $PWD/store --runroot $PWD/run --tmpdir $PWD/tmp --storage-driver vfs \
-			--runtime runc --cgroup-manager cgroupfs --events-backend none --log-level fatal \
+		XDG_RUNTIME_DIR=$PWD/runtime podman --root $PWD/store --runroot $PWD/run --tmpdir $PWD/tmp \
+			--storage-driver vfs --runtime runc --cgroup-manager cgroupfs --events-backend none --log-level fatal \
 			run --rm --network none -v /usr:/usr:ro "$@"
 	}
 `
@@ -68,6 +68,16 @@ func TestASandboxOfBubblewrapHasItsHostsAdapters(t *testing.T) {
 	output, _ := runOnFabric(t, "", sandbox+scriptOf(steps))
 	wantSteps(t, steps, output)
 	wantNone(t, output, "ERROR")
+}
+
+func TestAProgramOfMuslRunsWithoutTheLibrary(t *testing.T) {
+	output, _ := runOnFabric(t, "", `
+		printf '%s\n' '#include <unistd.h>' \
+			'int main(void) { return access("/dev/infiniband/uverbs1", W_OK); }' >musl.c
+		musl-gcc musl.c -o musl
+		./musl
+		echo found`)
+	wantWords(t, output, "found")
 }
 
 func TestAContainerOfRuncHasItsHostsAdapters(t *testing.T) {

@@ -59,18 +59,26 @@ func mountStandIn(call *seccomp.Call, given string, t target) {
 	}
 }
 
-// servedAsLibrary answers a loader that looks for a preloaded library in a container which lacks it. With the
-// machine's own loader it gets that library, and with any other an empty one.
+// glibcLoader is a part of that file's path.
+const glibcLoader = "/ld-linux"
+
+// servedAsLibrary answers a loader that could not load a preloaded library: one in a container that lacks it,
+// or musl's. The machine's own glibc gets the library, and any other loader an empty one.
 func (k *Kernel) servedAsLibrary(call *seccomp.Call, name string) bool {
 	if call.Op != seccomp.Open || !path.IsAbs(name) || !preload.IsLibrary(name) {
 		return false
 	}
-	if unix.Access(call.Thread.InRoot(name), unix.F_OK) == nil || unix.Access(name, unix.F_OK) != nil {
+	const flagsOfGlibc = unix.O_RDONLY | unix.O_CLOEXEC // which saves a look at every new process's mappings
+	isMusl := call.Args[2].Int() != flagsOfGlibc &&
+		mappedFile(call.Thread, glibcLoader) == "" && mappedFile(call.Thread, "musl") != ""
+	isOutOfReach := unix.Access(call.Thread.InRoot(name), unix.F_OK) != nil && unix.Access(name, unix.F_OK) == nil
+	if !isMusl && !isOutOfReach {
 		return false
 	}
+	loader := mappedFile(call.Thread, glibcLoader)
 	var fd int
 	var err error
-	if slices.Contains(k.Libraries, name) && hasMachinesLoader(call.Thread) {
+	if slices.Contains(k.Libraries, name) && loader != "" && call.Thread.SeesSameFile(loader) {
 		fd, err = unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	} else {
 		fd, err = snapshot(string(preload.Empty()))
@@ -83,10 +91,13 @@ func (k *Kernel) servedAsLibrary(call *seccomp.Call, name string) bool {
 	return true
 }
 
-// hasMachinesLoader reports whether a thread runs on the machine's own glibc.
-func hasMachinesLoader(t procmem.Thread) bool {
+// mappedFile returns the path of a file that a thread has mapped, by a part of it, or "".
+func mappedFile(t procmem.Thread, part string) string {
 	mappings, _ := t.Mappings() // one that has gone loads nothing
-	return slices.ContainsFunc(mappings, func(m procmem.Mapping) bool {
-		return strings.HasPrefix(path.Base(m.Path), "ld-linux") && t.SeesSameFile(m.Path)
-	})
+	for _, m := range mappings {
+		if strings.Contains(m.Path, part) {
+			return m.Path
+		}
+	}
+	return ""
 }

@@ -77,7 +77,8 @@ func (t Thread) Environment() []string {
 // descriptors, by the check of ptrace(2).
 func (t Thread) AccessDenied() bool {
 	_, err := os.Readlink(t.path("cwd"))
-	return errors.Is(err, unix.EACCES)
+	// The owner of a user namespace passes that check for its other users, and still may not look here.
+	return errors.Is(err, unix.EACCES) || errors.Is(unix.Access(t.path("fd"), unix.X_OK), unix.EACCES)
 }
 
 // Explain gives a cause to an error that was met while serving the thread, if the error is
