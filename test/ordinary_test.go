@@ -46,16 +46,16 @@ func TestEmulatedPaths(t *testing.T) {
 	steps := []step{
 		{want: "0x3 node1 hca1", script: `
 			cat /sys/class/infiniband/hca1/ports/1/lid \
-				/sys/class/../class//infiniband/hca0/../hca1/node_desc`},
+				/sys/class/../class//infiniband/hca1/../hca1/node_desc`},
 		{
 			script: "ls /sys/class/infiniband /sys/class/infiniband_verbs/uverbs1",
 			want: "/sys/class/infiniband: hca0 hca1 " +
-				"/sys/class/infiniband_verbs/uverbs1: abi_version dev ibdev",
+				"/sys/class/infiniband_verbs/uverbs1: abi_version dev device ibdev subsystem uevent",
 		},
 		{want: "character special file e7:c1", script: `
 			stat -c '%F %t:%T' /dev/infiniband/uverbs1`},
 		{want: "/sys/class/infiniband/hca0/ports/1/state", script: `
-			find /sys/class/infiniband/hca0 -name state`},
+			find /sys/class/infiniband/hca0/ -name state`},
 		{want: "missing", script: `
 			cat /sys/class/infiniband/hca2/node_desc 2>/dev/null || echo missing`},
 		{want: "128 0xffff 0x0000", script: `
@@ -63,12 +63,12 @@ func TestEmulatedPaths(t *testing.T) {
 			ls $keys | wc -l
 			cat $keys/0 $keys/00 $keys/127 $keys/128 $keys/0/0 2>/dev/null`},
 		{want: "refused", script: `
-			(echo 1 >/sys/class/infiniband/hca0/node_desc) 2>/dev/null || echo refused`},
+			(echo 1 >/sys/class/infiniband/hca0/node_guid) 2>/dev/null || echo refused`},
 		{want: "1: CA", script: `
 			(cd /sys/class && cat infiniband/hca0/node_type)`},
 		{want: "100 Gb/sec (4X EDR) 4: ACTIVE ../../../..", script: `
 			cd /sys/class/infiniband/hca0 && cd -P ports &&
-				cat 1/rate ../../hca1/ports/1/state && ls -d ../../../..`},
+				cat 1/rate ../../hca0/ports/1/state && ls -d ../../../..`},
 		{want: "contained", script: `
 			ls ../../../../../../../../../../node1 2>/dev/null || echo contained`},
 	}

@@ -68,10 +68,10 @@ func (r *Region) regain(isBack func(lostPages) bool) {
 	}
 }
 
-// Cancel undoes a Loss whose call has failed.
+// Cancel undoes a Loss whose call has failed, unless that call only told of pages that had gone.
 func (p *Process) Cancel(loss *Loss) {
 	for r := range p.regions {
-		r.regain(func(l lostPages) bool { return l.loss == loss })
+		r.regain(func(l lostPages) bool { return l.loss == loss && loss.goneAt == 0 })
 	}
 }
 

@@ -211,11 +211,11 @@ func (s *Server) askForStack(o *opener, t procmem.Thread, loss *memcheck.Loss) {
 func (s *Server) concludeLoss(p *sanitizedProcess, t procmem.Thread, call *direct.Call) {
 	loss := p.unnamed[t]
 	delete(p.unnamed, t)
-	switch {
-	case loss == nil:
-	case call.Count == 0:
-		loss.Stack = p.stacks.Stack(t, call.Stack())
-	default:
+	if loss == nil {
+		return
+	}
+	loss.Stack = p.stacks.Stack(t, call.Stack())
+	if call.Count != 0 {
 		for _, o := range s.openers { // a file's pages may be in any process
 			o.sanitized.memory.Cancel(loss)
 		}
