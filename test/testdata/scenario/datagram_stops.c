@@ -45,6 +45,7 @@ static void post_traced_datagrams(struct end *unused, int socket)
 	become_traced();
 	for (;;) {
 		warm_up(&s);
+		await_engine(&s.e);
 		raise(BEFORE_POST);
 		post_content(&s, TRACED);
 		raise(AFTER_POST);
@@ -103,10 +104,9 @@ SCENARIO(a_sender_of_datagrams_may_stop_at_any_instruction)
 {
 	struct receiver r = open_receiver();
 	struct partner p = start_traced_sender(&r);
-	bool in_post = true;
-	for (unsigned n = 1; in_post; n++) {
+	for (unsigned n = 1; !has_stepped_past_the_end(); n++) {
 		warm_up(&r.bystander);
-		in_post = step_into_post(p, (n - 1) * stride());
+		bool in_post = step_into_post(p, (n - 1) * stride());
 		check_bystander_gets_through(&r);
 		run_to_next_post(p, in_post);
 		check_bystander_gets_through(&r);
@@ -119,11 +119,10 @@ SCENARIO(a_sender_of_datagrams_may_stop_at_any_instruction)
 SCENARIO(a_sender_of_datagrams_may_die_at_any_instruction)
 {
 	struct receiver r = open_receiver();
-	bool in_post = true;
-	for (unsigned instructions = 0; in_post; instructions += stride()) {
+	for (unsigned instructions = 0; !has_stepped_past_the_end(); instructions += stride()) {
 		struct partner p = start_traced_sender(&r);
 		warm_up(&r.bystander);
-		in_post = step_into_post(p, instructions);
+		step_into_post(p, instructions);
 		kill_partner(p);
 		r.arrivals = 0;
 		check_bystander_gets_through(&r);

@@ -200,6 +200,11 @@ void open_busy_pair(struct end *a, struct end *b, enum ibv_qp_type type, int mes
 		exchange(a, b);
 }
 
+void await_engine(struct end *e)
+{
+	CHECK(ibv_dealloc_pd(ibv_alloc_pd(e->context)) == 0);
+}
+
 void move_to(struct end *e, enum ibv_qp_state state)
 {
 	struct ibv_qp_attr attr = {.qp_state = state};

@@ -81,6 +81,9 @@ void connect_pair(struct end *a, struct end *b);
 /* open_busy_pair connects new ends on hca0 and hca1, and sends some messages from a to b. So a's
  * send queue is then on the direct path, if the fabric has one. */
 void open_busy_pair(struct end *a, struct end *b, enum ibv_qp_type type, int messages);
+/* await_engine makes a command. Once it has answered, the engine has seen every doorbell, and has
+ * granted the QP. */
+void await_engine(struct end *e);
 void move_to(struct end *e, enum ibv_qp_state state);
 enum ibv_qp_state state_of(const struct end *e);
 

@@ -45,6 +45,7 @@ static void post_numbered_messages(struct end *e, int socket)
 		enum ibv_wr_opcode opcode = is_write(n) ? IBV_WR_RDMA_WRITE_WITH_IMM
 							: IBV_WR_SEND_WITH_IMM;
 		memcpy(e->buffer, &n, sizeof n);
+		await_engine(e);
 		raise(BEFORE_POST);
 		CHECK(post_send(e, opcode, n, 0, sizeof n) == 0);
 		raise(AFTER_POST);
@@ -137,9 +138,8 @@ SCENARIO(a_sender_may_stop_at_any_instruction)
 	struct target t = open_target();
 	struct partner p = start_traced_sender(&t, post_numbered_messages);
 	volatile uint64_t *written = (uint64_t *)t.e.buffer;
-	bool in_post = true;
-	for (unsigned n = 1; in_post || is_write(n); n++) {
-		in_post = step_into_post(p, (n - 1) / 2 * stride());
+	for (unsigned n = 1; !has_stepped_past_the_end() || is_write(n); n++) {
+		bool in_post = step_into_post(p, (n - 1) / 2 * stride());
 		/* Half of the time, leave it to the bystander's need for the queues to revoke it. */
 		if (n % 4 < 2)
 			revoke_grant(&t);
@@ -184,10 +184,9 @@ static void destroy_target_qp(struct target *t)
 SCENARIO(a_sender_may_die_at_any_instruction)
 {
 	struct target t = open_target();
-	bool in_post = true;
-	for (unsigned instructions = 0; in_post; instructions += stride()) {
+	for (unsigned instructions = 0; !has_stepped_past_the_end(); instructions += stride()) {
 		struct partner p = start_traced_sender(&t, post_numbered_messages);
-		in_post = step_into_post(p, instructions);
+		bool in_post = step_into_post(p, instructions);
 		kill_partner(p);
 		t.arrivals = 0;
 		check_others_still_work(&t);
@@ -236,6 +235,7 @@ static void post_mixed_lists(struct end *e, int socket)
 			increment_and_wait(e);
 		uint64_t before = value_at(e, OLD_VALUE_OFFSET);
 		struct ibv_send_wr *bad;
+		await_engine(e);
 		raise(BEFORE_POST);
 		CHECK(ibv_post_send(e->qp, list, &bad) == 0);
 		raise(AFTER_POST);
@@ -262,10 +262,9 @@ SCENARIO(a_sender_may_stop_in_a_batch_an_atomic_or_an_event)
 	struct partner p = start_traced_sender(&t, post_mixed_lists);
 	const unsigned long_stride = 3 * stride() - 2; /* this post is three times as long */
 	const unsigned increments_in_round = WARM_UP_INCREMENTS + 2; /* the list's, and the client's */
-	bool in_post = true;
-	for (unsigned n = 1; in_post; n++) {
+	for (unsigned n = 1; !has_stepped_past_the_end(); n++) {
 		CHECK(ibv_req_notify_cq(t.e.cq, 0) == 0);
-		in_post = step_into_post(p, (n - 1) * long_stride);
+		bool in_post = step_into_post(p, (n - 1) * long_stride);
 		increment_and_wait(&t.client);
 		CHECK(state_of(&t.e) == IBV_QPS_RTS);
 

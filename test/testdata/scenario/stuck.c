@@ -189,12 +189,6 @@ static void *supply_page(void *arg)
 	return NULL;
 }
 
-/* Once it has answered a command, the engine has seen every doorbell, and has granted the QP. */
-static void await_engine(struct end *e)
-{
-	CHECK(ibv_dealloc_pd(ibv_alloc_pd(e->context)) == 0);
-}
-
 /* post_over_a_missing_page posts a message whose copy has to wait half way. */
 static void post_over_a_missing_page(struct end *e, int socket, enum ibv_wr_opcode opcode)
 {

@@ -26,12 +26,24 @@ static int resume(struct partner p, enum __ptrace_request how)
 	return WSTOPSIG(status);
 }
 
+static unsigned finished_in_a_row;
+
 bool step_into_post(struct partner p, unsigned instructions)
 {
-	for (unsigned i = 0; i < instructions; i++)
-		if (resume(p, PTRACE_SINGLESTEP) == AFTER_POST)
+	for (unsigned i = 0; i < instructions; i++) {
+		if (resume(p, PTRACE_SINGLESTEP) == AFTER_POST) {
+			finished_in_a_row++;
 			return false;
+		}
+	}
+	finished_in_a_row = 0;
 	return true;
+}
+
+bool has_stepped_past_the_end(void)
+{
+	enum { ENOUGH = 6 };
+	return finished_in_a_row >= ENOUGH;
 }
 
 void run_to_next_post(struct partner p, bool in_post)
