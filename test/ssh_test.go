@@ -151,3 +151,12 @@ func TestASessionOfARealSSHDKeepsTheDirectPath(t *testing.T) {
 		quote("mount -t tmpfs -o mode=755 none /run; mkdir /run/sshd; verbena run -- sh -c "+quote(script)))
 	wantAll(t, output, "on node2, node1, any, own preloaded plain plain", "attaching seccomp filter")
 }
+
+func TestKillingSSHEndsTheWholeCommand(t *testing.T) {
+	output, _ := runOnFabric(t, "", `
+		mkfifo pipe
+		ssh node2 "sh -c 'echo started; exec sleep 600'; :" >pipe &
+		{ read word; kill -9 $!; cat; } <pipe
+		echo $word and ended`)
+	wantAll(t, output, "started and ended")
+}

@@ -90,6 +90,24 @@ func TestAWorkingDirectoryInSysfsHasItsTrueName(t *testing.T) {
 	wantWords(t, output, "/sys/devices/pci001b:01/001b:01:00.0 /sys/bus/pci/drivers/verbena /sys/devices")
 }
 
+func TestAWorkingDirectoryInSysfsCannotBeChanged(t *testing.T) {
+	output, _ := runOnFabric(t, "", `(
+		cd /sys/class/infiniband/hca0
+		for change in 'mkdir new' 'rm -f node_guid' 'mv fw_ver new' 'ln -s ports new' 'rmdir ports'; do
+			must_fail $change
+		done 2>&1 | grep -c 'not permitted'
+		cat /proc/self/cwd/node_type)`)
+	wantWords(t, output, "5 1: CA")
+}
+
+// Python lists a descriptor through a duplicate.
+func TestAWalkByDescriptorsFindsTheAdapters(t *testing.T) {
+	output, _ := runOnFabric(t, "", python(`
+import os
+print([top for top, *_ in os.fwalk("/sys/class") if top.endswith("_mad")])`))
+	wantWords(t, output, "['/sys/class/infiniband_mad']")
+}
+
 func TestANewDescriptionReachesTheSubnetManager(t *testing.T) {
 	underBothManagers(t, "", `
 		verbena on node2 -- sh -c 'echo rack7 >/sys/class/infiniband/hca1/node_desc'

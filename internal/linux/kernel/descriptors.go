@@ -110,8 +110,11 @@ func onDup(call *seccomp.Call) {
 	case seccomp.KindNetlink, seccomp.KindRoute:
 		reserved = call.FDRanges().Sockets
 	default:
-		call.Continue()
-		return
+		if !isListing(call, fd) {
+			call.Continue()
+			return
+		}
+		reserved = call.FDRanges().CharDevs
 	}
 	flags := 0
 	if call.Op == seccomp.Fcntl {

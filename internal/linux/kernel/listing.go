@@ -71,6 +71,16 @@ func (k *Kernel) servedAsListing(call *seccomp.Call, t target) bool {
 	return true
 }
 
+// isListing reports whether a descriptor may be one that servedAsListing has given.
+func isListing(call *seccomp.Call, fd int) bool {
+	if !call.FDRanges().CharDevs.Has(fd) {
+		return false
+	}
+	mode, _ := call.Thread.FileMode(fd) // one that is not open is of no type
+	name, _ := call.Thread.FDPath(fd)
+	return mode&unix.S_IFMT == unix.S_IFDIR && sysfs.MayConcern(name)
+}
+
 // onList answers a getdents64 at the start of a shared directory.
 func (k *Kernel) onList(call *seccomp.Call) {
 	fd := call.Args[0].Int()

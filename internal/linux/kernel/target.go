@@ -60,6 +60,9 @@ func (t target) isServed() bool { return t.indirect || !t.isMachines() }
 
 // absolutePath puts a thread's directory before a relative path.
 func absolutePath(t procmem.Thread, dir int, name string) (absolute string, found bool) {
+	if rest, found := strings.CutPrefix(name, "/proc/self/cwd/"); found {
+		dir, name = unix.AT_FDCWD, "./"+rest
+	}
 	if path.IsAbs(name) {
 		return name, true
 	}

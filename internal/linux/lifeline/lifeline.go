@@ -10,6 +10,7 @@
 package lifeline
 
 import (
+	"cmp"
 	"errors"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +18,9 @@ import (
 
 // Set holds one lifeline for each process. The zero value is ready, and its user provides the locking.
 type Set struct {
+	// Signal, if it is set, is sent in place of SIGKILL.
+	Signal unix.Signal
+
 	lines map[int]*line // by process id
 }
 
@@ -26,7 +30,8 @@ type line struct {
 	users int // calls of Tie that have not been released
 }
 
-// Tie keeps a process on a lifeline until release has been called for each call of Tie.
+// Tie keeps a process or, given minus its id, a process group on a lifeline until
+// release has been called for each call of Tie.
 func (s *Set) Tie(pid int) (release func(), err error) {
 	l := s.lines[pid]
 	if l == nil {
@@ -48,17 +53,18 @@ func (s *Set) Tie(pid int) (release func(), err error) {
 		}
 	}
 	// A line may have outlived an earlier process of this id, whose children held its devices.
-	if err := errors.Join(arm(l.ends[0], pid), arm(l.ends[1], pid)); err != nil {
+	signal := cmp.Or(s.Signal, unix.SIGKILL)
+	if err := errors.Join(arm(l.ends[0], pid, signal), arm(l.ends[1], pid, signal)); err != nil {
 		release()
 		return nil, err
 	}
 	return release, nil
 }
 
-// arm has one end of a pipe send SIGKILL to a process when the other end closes.
-func arm(fd, pid int) error {
+// arm has one end of a pipe send a signal to a process when the other end closes.
+func arm(fd, pid int, signal unix.Signal) error {
 	_, ownerErr := unix.FcntlInt(uintptr(fd), unix.F_SETOWN, pid)
-	_, signalErr := unix.FcntlInt(uintptr(fd), unix.F_SETSIG, int(unix.SIGKILL))
+	_, signalErr := unix.FcntlInt(uintptr(fd), unix.F_SETSIG, int(signal))
 	_, asyncErr := unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_ASYNC)
 	return errors.Join(ownerErr, signalErr, asyncErr)
 }

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/verbena-ib/verbena/internal/linux/launch"
+	"github.com/verbena-ib/verbena/internal/linux/lifeline"
 )
 
 // Streams are the caller's standard files.
@@ -54,6 +55,11 @@ func (r *Request) Run(caller Streams) (status int, _ error) {
 	defer disconnect()
 	if err := groups.Start(cmd); err != nil {
 		return 0, err
+	}
+	// The parent-death signal reaches only the shell, whose command would keep the caller's pipes open.
+	hangUp := lifeline.Set{Signal: unix.SIGHUP}
+	if release, err := hangUp.Tie(-cmd.Process.Pid); err == nil {
+		defer release()
 	}
 	groups.Relay()
 	if ended := groups.Wait(cmd); ended.Exited() {

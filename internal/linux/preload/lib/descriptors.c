@@ -59,9 +59,21 @@ static int duplicated(int from, vb_result result)
 	return (int)vb_return(result);
 }
 
+/* duplicate leaves it to the engine to copy a directory at a reserved number, so that the copy is listed alike. */
+static int duplicate(int fd, int command, void *least)
+{
+	struct stat st;
+	bool is_listing = vb_is_reserved(fd) && SYSCALL(fstat, fd, &st, 0, 0, 0, VB_PASS) == 0 && S_ISDIR(st.st_mode);
+	vb_result result;
+	do
+		result = SYSCALL(fcntl, fd, command, least, 0, 0, is_listing ? VB_UNMARKED : VB_PASS);
+	while (result == -EINTR);
+	return duplicated(fd, result);
+}
+
 HOOK(int, dup, (int fd))
 {
-	return duplicated(fd, SYSCALL(dup, fd, 0, 0, 0, 0, VB_PASS));
+	return duplicate(fd, F_DUPFD, NULL);
 }
 
 HOOK(int, dup3, (int from, int to, int flags))
@@ -78,7 +90,7 @@ HOOK(int, dup2, (int from, int to))
 HOOK(int, fcntl, (int fd, int command, void *arg))
 {
 	if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
-		return duplicated(fd, SYSCALL(fcntl, fd, command, arg, 0, 0, VB_PASS));
+		return duplicate(fd, command, arg);
 	return REAL(fcntl)(fd, command, arg);
 }
 

@@ -12,6 +12,7 @@
 
 #include "device.h"
 #include "libc.h"
+#include "paths.h"
 #include "table.h"
 
 /* Whether the process may be in, or have open, one of the engine's copies of served directories. */
@@ -57,7 +58,7 @@ static bool is_copy(int dir)
 	return stat_uncaught(dir, "", &st) == 0 && S_ISDIR(st.st_mode) && (st.st_mode & (S_ISVTX | S_IWOTH)) == S_ISVTX;
 }
 
-static bool starts_in_copy(int dir)
+bool vb_starts_in_copy(int dir)
 {
 	if (may_hold_copy == UNKNOWN)
 		may_hold_copy = is_copy(AT_FDCWD) ? YES : NO;
@@ -87,9 +88,11 @@ static bool may_lead_inside(int dir, const char *path, vb_result found)
 	struct stat start;
 	if (may_be_served(path) || may_be_host_file(path))
 		return true;
+	if (starts_with(path, "/proc/self/cwd/"))
+		return vb_starts_in_copy(AT_FDCWD);
 	if (*path == '/')
 		return found == -ENOENT && starts_with(path + strspn(path, "/"), "sys/");
-	if (starts_in_copy(dir))
+	if (vb_starts_in_copy(dir))
 		return true;
 	if (found != -ENOENT)
 		return false;

@@ -10,6 +10,7 @@
 
 #include "device.h"
 #include "libc.h"
+#include "paths.h"
 #include "table.h"
 
 #define RDMA_IOCTL_MAGIC 0x1b
@@ -41,6 +42,25 @@ HOOK(int, ioctl, (int fd, unsigned long request, void *arg))
 		return result; \
 	}
 
+/* is_served_from reports whether a change would land in the engine's copy of a served directory, and do nothing. */
+static bool is_served_from(int dir, const char *path)
+{
+	return vb_starts_in_copy(dir) && path && *path != '/';
+}
+
+/* CHANGE is RETRY for a call that makes or removes the file at a path. */
+#define CHANGE(name, dir, path, parameters, arguments) \
+	HOOK(int, name, parameters) \
+	{ \
+		int result; \
+		if (is_served_from(dir, path)) \
+			return (int)vb_return(-EPERM); \
+		do \
+			result = REAL(name) arguments; \
+		while (result < 0 && errno == EINTR); \
+		return result; \
+	}
+
 RETRY(truncate, (const char *path, off_t size), (path, size))
 RETRY(chmod, (const char *path, mode_t mode), (path, mode))
 RETRY(chown, (const char *path, uid_t user, gid_t group), (path, user, group))
@@ -56,22 +76,26 @@ RETRY(lsetxattr, (const char *path, const char *name, const void *value, size_t 
       (path, name, value, size, flags))
 RETRY(removexattr, (const char *path, const char *name), (path, name))
 RETRY(lremovexattr, (const char *path, const char *name), (path, name))
-RETRY(unlink, (const char *path), (path))
-RETRY(unlinkat, (int dir, const char *path, int flags), (dir, path, flags))
-RETRY(rmdir, (const char *path), (path))
-RETRY(remove, (const char *path), (path))
-RETRY(mkdir, (const char *path, mode_t mode), (path, mode))
-RETRY(mkdirat, (int dir, const char *path, mode_t mode), (dir, path, mode))
-RETRY(mkfifo, (const char *path, mode_t mode), (path, mode))
-RETRY(symlink, (const char *target, const char *path), (target, path))
-RETRY(symlinkat, (const char *target, int dir, const char *path), (target, dir, path))
-RETRY(link, (const char *from, const char *to), (from, to))
-RETRY(linkat, (int from_dir, const char *from, int to_dir, const char *to, int flags),
-      (from_dir, from, to_dir, to, flags))
-RETRY(rename, (const char *from, const char *to), (from, to))
-RETRY(renameat, (int from_dir, const char *from, int to_dir, const char *to), (from_dir, from, to_dir, to))
-RETRY(renameat2, (int from_dir, const char *from, int to_dir, const char *to, unsigned flags),
-      (from_dir, from, to_dir, to, flags))
+CHANGE(unlink, AT_FDCWD, path, (const char *path), (path))
+CHANGE(unlinkat, dir, path, (int dir, const char *path, int flags), (dir, path, flags))
+CHANGE(rmdir, AT_FDCWD, path, (const char *path), (path))
+CHANGE(remove, AT_FDCWD, path, (const char *path), (path))
+CHANGE(mkdir, AT_FDCWD, path, (const char *path, mode_t mode), (path, mode))
+CHANGE(mkdirat, dir, path, (int dir, const char *path, mode_t mode), (dir, path, mode))
+CHANGE(mkfifo, AT_FDCWD, path, (const char *path, mode_t mode), (path, mode))
+CHANGE(symlink, AT_FDCWD, path, (const char *target, const char *path), (target, path))
+CHANGE(symlinkat, dir, path, (const char *target, int dir, const char *path), (target, dir, path))
+CHANGE(link, AT_FDCWD, to, (const char *from, const char *to), (from, to))
+CHANGE(linkat, to_dir, to,
+       (int from_dir, const char *from, int to_dir, const char *to, int flags),
+       (from_dir, from, to_dir, to, flags))
+CHANGE(rename, AT_FDCWD, from, (const char *from, const char *to), (from, to))
+CHANGE(renameat, from_dir, from,
+       (int from_dir, const char *from, int to_dir, const char *to),
+       (from_dir, from, to_dir, to))
+CHANGE(renameat2, from_dir, from,
+       (int from_dir, const char *from, int to_dir, const char *to, unsigned flags),
+       (from_dir, from, to_dir, to, flags))
 ALIAS(truncate64, truncate);
 
 /* These are caught on any machine: a bind mount, and the statfs that libc makes for statvfs. */
