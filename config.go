@@ -19,6 +19,8 @@ type Config struct {
 	File string
 	// Description is the text of such a file.
 	Description string
+	// RoCE makes all adapters RoCE's, and all switches Ethernet's.
+	RoCE bool
 
 	// Seed chooses which packets impaired links harm, and what the sanitizer does.
 	Seed uint64
@@ -54,6 +56,9 @@ func (c Config) forService() (config service.Config, err error) {
 		return config, err
 	}
 	config.Description, err = c.description()
+	if err == nil && c.RoCE {
+		err = config.Description.UseEthernet()
+	}
 	if err != nil {
 		return config, err
 	}

@@ -76,6 +76,7 @@ func (s *session) startFabric(ctx context.Context, flags *fabricFlags) error {
 		s.namespaces = netns.New()
 		s.namespaces.KeepHostname = flags.keepHostname
 		config.StackOf = s.namespaces.StackOf
+		config.NewNetdev = s.namespaces.NewNetdev
 	}
 	if flags.capture != "" {
 		output, err := createOutput(flags.capture)

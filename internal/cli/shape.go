@@ -14,6 +14,7 @@ type shapeFlags struct {
 	cmd             *cobra.Command
 	file            string
 	hosts, adapters int
+	roce            bool
 }
 
 func addShapeFlags(cmd *cobra.Command) *shapeFlags {
@@ -23,16 +24,25 @@ func addShapeFlags(cmd *cobra.Command) *shapeFlags {
 		"read the fabric from `FILE`: YAML, ibnetdiscover's output or ibsim's format")
 	flags.IntVar(&f.hosts, "hosts", topology.DefaultHosts, "make a fat tree of `N` hosts")
 	flags.IntVar(&f.adapters, "hcas", topology.DefaultAdapters, "give each host `N` adapters")
+	flags.BoolVar(&f.roce, "roce", false, "make the adapters RoCE's, and the switches Ethernet's")
 	return f
 }
 
 func (f *shapeFlags) given() bool {
 	given := f.cmd.Flags().Changed
-	return given("file") || given("hosts") || given("hcas")
+	return given("file") || given("hosts") || given("hcas") || f.roce
 }
 
 // description returns the fabric that the flags describe, and warns of what is odd in its file.
 func (f *shapeFlags) description() (*topology.Fabric, error) {
+	description, err := f.load()
+	if err == nil && f.roce {
+		err = description.UseEthernet()
+	}
+	return description, err
+}
+
+func (f *shapeFlags) load() (*topology.Fabric, error) {
 	given := f.cmd.Flags().Changed
 	if !given("file") {
 		return topology.FatTree(f.hosts, f.adapters)

@@ -43,8 +43,12 @@ HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT or a GUID.`,
 
 func printPorts(w io.Writer, all portsReport) {
 	table(w, "PORT\tNODE GUID\tPORT GUID\tLID\tSTATE\tRATE\tCABLE TO", all.Ports, func(p service.Port) string {
-		return fmt.Sprintf("%s\t%v\t%v\t%d\t%s\t%g Gb/s (%s)\t%s",
-			p.Place, p.NodeGUID, p.PortGUID, p.LID, p.Condition(), p.Gbps, p.Rate, cmp.Or(p.Peer, "-"))
+		lid := fmt.Sprint(p.LID)
+		if p.LinkLayer == ib.Ethernet.String() {
+			lid = "RoCE"
+		}
+		return fmt.Sprintf("%s\t%v\t%v\t%s\t%s\t%g Gb/s (%s)\t%s",
+			p.Place, p.NodeGUID, p.PortGUID, lid, p.Condition(), p.Gbps, p.Rate, cmp.Or(p.Peer, "-"))
 	})
 }
 

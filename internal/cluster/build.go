@@ -12,6 +12,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/hw/pci"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 	"github.com/verbena-ib/verbena/internal/sm/sm"
 )
@@ -88,7 +89,7 @@ func (b builder) makeAdapters(h topology.Host, hostNumber int) {
 
 // makeClients returns the services that run on every host's adapters, in the order of attachment.
 func (b builder) makeClients(options Options) []device.Client {
-	clients := []device.Client{b.MAD, b.CM}
+	clients := []device.Client{roceClient{b.Cluster, options.NewNetdev}, b.MAD, b.CM}
 	if options.StackOf == nil {
 		return clients
 	}
@@ -117,11 +118,16 @@ func (b builder) startHost(h topology.Host, clients []device.Client) error {
 	return nil
 }
 
-// startManager runs the subnet manager on the first switch or, without one, on an adapter.
+// startManager runs the subnet manager on the first switch or, without one, on an adapter. It leaves
+// Ethernet's out, and so a fabric of RoCE alone has none.
 func (c *Cluster) startManager(policy partition.Policy) (err error) {
 	d, port := c.firstCabledPort()
-	if len(c.Switches) > 0 {
-		first := c.Switches[0]
+	if port == nil {
+		return nil
+	}
+	isInfiniBand := func(n *fabric.Node) bool { return n.LinkLayer == ib.InfiniBand }
+	if i := slices.IndexFunc(c.Switches, isInfiniBand); i >= 0 {
+		first := c.Switches[i]
 		port = first.Port(0)
 		c.managedSwitch = device.NewHost(first.Name, c.MAD)
 		d, err = c.managedSwitch.Add(first.Name, first.Endpoint.(*hca.Adapter))
@@ -137,19 +143,22 @@ func (c *Cluster) startManager(policy partition.Policy) (err error) {
 	return err
 }
 
-// firstCabledPort returns the first adapter port that has a cable or, if none has, the first of all.
-func (c *Cluster) firstCabledPort() (*device.Device, *fabric.Port) {
+// firstCabledPort returns the first InfiniBand port of an adapter that has a cable, else the first of all, else nil.
+func (c *Cluster) firstCabledPort() (first *device.Device, port *fabric.Port) {
 	for _, h := range c.Hosts {
 		for _, d := range h.Devices() {
 			for _, p := range d.Ports() {
-				if p.Peer() != nil {
+				switch {
+				case p.IsEthernet():
+				case p.Peer() != nil:
 					return d, p
+				case port == nil:
+					first, port = d, p
 				}
 			}
 		}
 	}
-	d := c.Hosts[0].Devices()[0]
-	return d, d.Ports()[0]
+	return first, port
 }
 
 // hasManager reports whether the built-in subnet manager runs on a node.

@@ -35,6 +35,8 @@ type Options struct {
 	Tap *fabric.Tap
 	// StackOf, if set, returns a host's IP stack, which then gets IPoIB interfaces.
 	StackOf func(*fabric.Network, *device.Host) (ipoib.Stack, error)
+	// NewNetdev, which goes with StackOf, gives Ethernet ports their interfaces.
+	NewNetdev NetdevMaker
 }
 
 // Cluster is a running fabric. Using its parts needs Net's Loop held.
@@ -140,7 +142,7 @@ func (c *Cluster) ByAddress(h *device.Host) *rdmacm.Host {
 	if c.rdmaCMs[h] == nil {
 		var network rdmacm.Network = loopback{c, h}
 		if c.IPoIB != nil {
-			network = overIPoIB{c.IPoIB, h}
+			network = overNetdevs{overIPoIB{c.IPoIB, h}}
 		}
 		c.rdmaCMs[h] = rdmacm.NewHost(h, c.Net, c.CM, c.SA, network)
 	}

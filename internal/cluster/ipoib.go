@@ -88,6 +88,9 @@ func (c *Cluster) Addresses(p *fabric.Port) (v4, v6 netip.Addr) {
 	if c.IPoIB == nil || !isAdapter {
 		return c.loopbackAddresses(p)
 	}
+	if p.IsEthernet() {
+		return firstAddresses(p)
+	}
 	parent := c.IPoIB.Find(c.Hosts[at.host-1], p, 0)
 	if parent == nil {
 		return v4, v6

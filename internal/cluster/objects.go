@@ -86,7 +86,7 @@ func detail(part device.HWObject) string {
 		return fmt.Sprintf("%d entries", part.Depth())
 	case *hca.QP:
 		if a := part.Query(); a.DestQP != 0 {
-			return fmt.Sprintf("%v, %v, to QP %v at LID %d", part.Transport(), a.State, a.DestQP, a.Path.DLID)
+			return fmt.Sprintf("%v, %v, to %s", part.Transport(), a.State, part.DescribePeer())
 		}
 		return fmt.Sprintf("%v, %v", part.Transport(), part.State())
 	case rdmacm.DeviceObject:

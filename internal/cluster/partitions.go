@@ -23,6 +23,9 @@ type Partition struct {
 
 // policy returns the partitions that the built-in subnet manager keeps.
 func (c *Cluster) policy() (partition.Policy, error) {
+	if _, port := c.firstCabledPort(); port == nil {
+		return nil, errors.New("partitions are InfiniBand's, and this fabric has only RoCE adapters")
+	}
 	if c.Manager == nil || !c.Manager.IsMaster() {
 		return nil, errors.New("partitions belong to the subnet manager, and the built-in one is not in charge")
 	}

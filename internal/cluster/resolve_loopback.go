@@ -91,6 +91,10 @@ func (l loopback) resolve(from, to rdmacm.Addr) (rdmacm.Resolution, error) {
 	if !found || source.Port.Settings().State != ib.PortActive {
 		return r, cause.Refuse(op, syscall.ENETUNREACH, "%s has no active port to leave from", l.host.Name)
 	}
+	r.Source = l.sourceAddress(source.Port, to.IP)
+	if source.Port.IsEthernet() {
+		return resolveOnRoCE(r, to.IP)
+	}
 	if !to.IP.IsMulticast() {
 		_, target := l.portAt(to.IP)
 		if target == nil {
@@ -100,18 +104,26 @@ func (l loopback) resolve(from, to rdmacm.Addr) (rdmacm.Resolution, error) {
 		if state := target.Settings().State; state != ib.PortActive {
 			return r, cause.Refuse(op, syscall.EHOSTUNREACH, "%v is %v", target, state)
 		}
+		if target.IsEthernet() {
+			return r, cause.Refuse(op, syscall.EHOSTUNREACH, "%v is RoCE's, and %v InfiniBand's", target, source.Port)
+		}
 		r.GID = target.GID()
 	}
-	r.Source = l.sourceAddress(source.Port, to.IP)
 	return r, nil
 }
 
 // sourceInterface returns the port of the source address if the host has that, else of the
-// destination itself if the host has that, and else the host's first active port.
+// destination itself if the host has that, and else the host's first active port, of the destination's
+// link layer if it has one.
 func (l loopback) sourceInterface(from, to rdmacm.Addr) (rdmacm.Interface, bool) {
 	for _, a := range []rdmacm.Addr{from, to} {
 		if own, found := l.Local(a); found {
 			return own, true
+		}
+	}
+	if _, target := l.portAt(to.IP); target != nil {
+		if alike, found := rdmacm.FirstActiveOn(l.host, target.Node.LinkLayer); found {
+			return alike, true
 		}
 	}
 	return rdmacm.FirstActive(l.host)

@@ -18,8 +18,9 @@ const (
 // Identity is what a node reports about itself in NodeInfo and NodeDescription.
 type Identity struct {
 	Type        NodeType
-	GUID        GUID // the NodeGUID
-	SystemGUID  GUID // the SystemImageGUID, which the nodes of one chassis share
+	LinkLayer   LinkLayer // of all its ports
+	GUID        GUID      // the NodeGUID
+	SystemGUID  GUID      // the SystemImageGUID, which the nodes of one chassis share
 	Model       Model
 	Description string
 	BasePort0   bool // the switch has a base port 0, with no processor behind it, not an enhanced one

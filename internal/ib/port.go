@@ -63,6 +63,7 @@ const (
 	CapConnections    PortCaps = 1 << 16 // IsCommunicationManagementSupported
 	CapCapsTrap       PortCaps = 1 << 22 // IsCapabilityMaskNoticeSupported
 	CapReregister     PortCaps = 1 << 25 // IsClientReregistrationSupported
+	CapIPBasedGIDs    PortCaps = 1 << 26 // Linux's IB_UVERBS_PCF_IP_BASED_GIDS, on RoCE
 	CapMulticastTop   PortCaps = 1 << 30 // IsMulticastFDBTopSupported
 )
 

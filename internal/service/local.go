@@ -12,6 +12,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/core/device"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sanitizer"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 )
@@ -51,6 +52,9 @@ func (c *Config) Sanitize(suppressions string) (err error) {
 
 // Check refuses choices that contradict each other.
 func (c *Config) Check() error {
+	if c.Description.Partitions != nil && !c.Description.HasLayer(ib.InfiniBand) {
+		return errors.New("partitions are InfiniBand's, and this fabric has only RoCE adapters")
+	}
 	if c.NoManager && c.Description.Partitions != nil {
 		return ErrPartitionsWithoutManager
 	}

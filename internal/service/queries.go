@@ -83,6 +83,7 @@ func (l *Local) describePort(p *fabric.Port) Port {
 		Sent:     bytesPerWord * counters[ib.SentWords],
 		Received: bytesPerWord * counters[ib.ReceivedWords],
 	}
+	port.LinkLayer = p.Node.LinkLayer.String()
 	port.IPv4, port.IPv6 = l.Cluster.Addresses(p)
 	if peer := p.Peer(); peer != nil {
 		port.Peer = peer.String()

@@ -60,6 +60,8 @@ type Port struct {
 	// IPv4 and IPv6 are the addresses that rdma_cm knows the port by, if it has any.
 	IPv4 netip.Addr `json:"ipv4"`
 	IPv6 netip.Addr `json:"ipv6"`
+	// LinkLayer is InfiniBand or Ethernet. An Ethernet port has no LIDs.
+	LinkLayer string `json:"link_layer"`
 }
 
 // Condition returns the port's logical state in a word, or "Removed" if it is not present.

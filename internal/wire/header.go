@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"fmt"
+
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -94,8 +96,9 @@ func (s Syndrome) RNRTimer() (t ib.RNRTimer, isRNR bool) {
 //	ImmDt         immediate data
 //	IETH          the R_Key to invalidate
 type Headers struct {
-	LRH
-	Global bool // whether there is a GRH
+	LRH               // on Ethernet there is none, and the LIDs are 0
+	RoCE   ib.GIDType // the framing on Ethernet
+	Global bool       // whether there is a GRH, or an IP header in its place
 	GRH
 	BTH
 	DETH
@@ -136,13 +139,42 @@ func extendedSize(t Transport, op Operation) (n int) {
 }
 
 // Overhead returns the bytes that a packet has beside its payload, padding and
-// VCRC, if its operation is op.
+// VCRC, if its operation is op. Ethernet's own header and CRC do not count either.
 func (h *Headers) Overhead(op Operation) int {
-	n := lrhSize + bthSize + extendedSize(h.Transport, op) + icrcSize
-	if h.Global {
-		n += GRHSize
+	n := bthSize + extendedSize(h.Transport, op) + icrcSize
+	switch {
+	case h.RoCE != ib.NotRoCE:
+		return h.routingSize() + n
+	case h.Global:
+		return lrhSize + GRHSize + n
 	}
-	return n
+	return lrhSize + n
+}
+
+// transportSize returns the bytes from the BTH to the ICRC, with a payload of a length.
+func (h *Headers) transportSize(payload int) int {
+	return bthSize + extendedSize(h.Transport, h.Op) + Padded(payload) + icrcSize
+}
+
+// ToGroup reports whether the packet is a multicast one.
+func (h *Headers) ToGroup() bool {
+	if h.RoCE != ib.NotRoCE {
+		return h.DGID.IsIPGroup()
+	}
+	return h.DLID.IsMulticast()
+}
+
+// Source names the packet's sender, for people.
+func (h *Headers) Source() string { return h.describe(h.SLID, h.SGID) }
+
+// Destination names the packet's receiver, for people.
+func (h *Headers) Destination() string { return h.describe(h.DLID, h.DGID) }
+
+func (h *Headers) describe(lid ib.LID, gid ib.GID) string {
+	if h.RoCE != ib.NotRoCE {
+		return gid.Addr().String()
+	}
+	return fmt.Sprint("LID ", lid)
 }
 
 // Padded rounds a payload's length up to whole words of four bytes.

@@ -50,12 +50,25 @@ func ParseGRH(b []byte) GRH {
 	}
 }
 
-// AppendGRH appends the GRH as it would be sent with a payload of that length.
+// AppendGRH appends the GRH as it would be sent with a payload of that length. On RoCE v2 it appends what an
+// adapter puts before a datagram: the IPv6 header, or 20 zeros and the IPv4 header.
 func (h *Headers) AppendGRH(b []byte, payload int) []byte {
+	switch transport := h.transportSize(payload); {
+	case h.overIPv4():
+		return h.appendIP(append(b, make([]byte, GRHSize-ipv4Size)...), transport)
+	case h.RoCE == ib.RoCEv2:
+		return h.appendIP(b, transport)
+	default:
+		return h.appendIPv6(b, transport, grhNextIsBTH)
+	}
+}
+
+// appendIPv6 appends a GRH or an IPv6 header, which differ only in what follows them.
+func (h *Headers) appendIPv6(b []byte, length int, next uint8) []byte {
 	be := binary.BigEndian
 	b = be.AppendUint32(b, grhVersion<<28|uint32(h.TrafficClass)<<20|h.FlowLabel&flowLabelMask)
-	b = be.AppendUint16(b, uint16(bthSize+extendedSize(h.Transport, h.Op)+Padded(payload)+icrcSize))
-	b = append(b, grhNextIsBTH, h.HopLimit)
+	b = be.AppendUint16(b, uint16(length))
+	b = append(b, next, h.HopLimit)
 	b = append(b, h.SGID[:]...)
 	return append(b, h.DGID[:]...)
 }
@@ -63,18 +76,22 @@ func (h *Headers) AppendGRH(b []byte, payload int) []byte {
 // Encode returns a whole packet, from its LRH to its VCRC.
 func (h *Headers) Encode(payload []byte) []byte {
 	size := h.Overhead(h.Op) + Padded(len(payload))
-	pad := Padded(len(payload)) - len(payload)
 
 	b := make([]byte, 0, size+vcrcSize)
 	b = h.appendLRH(b, size)
 	if h.Global {
 		b = h.AppendGRH(b, len(payload))
 	}
+	return appendCRCs(h.appendTransport(b, payload), h.Global)
+}
+
+// appendTransport appends a packet from its BTH to the end of its padding.
+func (h *Headers) appendTransport(b, payload []byte) []byte {
+	pad := Padded(len(payload)) - len(payload)
 	b = h.appendBTH(b, pad)
 	b = h.appendExtended(b)
 	b = append(b, payload...)
-	b = append(b, make([]byte, pad)...)
-	return appendCRCs(b, h.Global)
+	return append(b, make([]byte, pad)...)
 }
 
 // appendLRH appends the LRH of a packet that has size bytes before its VCRC.
@@ -152,8 +169,8 @@ func Decode(b []byte) (h Headers, payload []byte, err error) {
 		return h, nil, ErrCRC
 	case words*4+vcrcSize != len(b):
 		return h, nil, fmt.Errorf("the LRH gives %d words for a packet of %d bytes", words, len(b))
-	case b[0]&versionMask != 0 || next < nextIsBTH || b[bthAt+1]&versionMask != 0:
-		return h, nil, errors.New("unknown link version, transport version or next header")
+	case b[0]&versionMask != 0 || next < nextIsBTH:
+		return h, nil, errors.New("unknown link version or next header")
 	}
 	if h.Global {
 		grh := b[lrhSize:]
@@ -163,20 +180,28 @@ func Decode(b []byte) (h Headers, payload []byte, err error) {
 		h.GRH = ParseGRH(grh)
 	}
 
-	transport := b[bthAt : len(b)-crcsSize]
-	h.BTH = parseBTH(transport)
-	opcode := transport[0]
+	payload, err = h.decodeTransport(b[bthAt : len(b)-crcsSize])
+	return h, payload, err
+}
+
+// decodeTransport undoes appendTransport, for at least a BTH. The payload aliases b.
+func (h *Headers) decodeTransport(b []byte) (payload []byte, err error) {
+	h.BTH = parseBTH(b)
+	opcode := b[0]
+	if b[1]&versionMask != 0 {
+		return nil, errors.New("unknown transport version")
+	}
 	if !h.Transport.Carries(h.Op) {
-		return h, nil, fmt.Errorf("opcode %#x is not supported", opcode)
+		return nil, fmt.Errorf("opcode %#x is not supported", opcode)
 	}
-	pad := int(transport[1] >> 4 & 3)
+	pad := int(b[1] >> 4 & 3)
 	start := bthSize + extendedSize(h.Transport, h.Op)
-	end := len(transport) - pad
+	end := len(b) - pad
 	if start > end || start < end && !h.Op.Traits().Has(HasPayload) {
-		return h, nil, fmt.Errorf("%d bytes do not fit opcode %#x", len(b), opcode)
+		return nil, fmt.Errorf("%d bytes do not fit opcode %#x", len(b), opcode)
 	}
-	h.decodeExtended(transport[bthSize:start])
-	return h, transport[start:end], nil
+	h.decodeExtended(b[bthSize:start])
+	return b[start:end], nil
 }
 
 func parseLRH(b []byte) LRH {

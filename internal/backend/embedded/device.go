@@ -7,7 +7,6 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/core/device"
-	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/loop"
@@ -83,7 +82,9 @@ func (d *openDevice) Port(num ib.PortNum) (backend.Port, error) {
 		MTU:   s.MTU,
 		Gbps:  p.Rate().Gbps(),
 	}
-	for i := range uint16(fabric.PKeyTableSize) {
+	port.Ethernet = p.IsEthernet()
+	port.GIDIndex, _ = p.GIDIndex(port.GID, ib.RoCEv2) // it is the port's
+	for i := range uint16(p.Node.NumPKeys()) {
 		port.PKeys = append(port.PKeys, p.PKey(i))
 	}
 	return port, d.ctx.Check("query port")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // Format names an output format, as the command line does.
@@ -29,6 +30,9 @@ func Fabric(f *topology.Fabric, format Format) ([]byte, error) {
 	case YAML:
 		err = writeYAML(&b, f)
 	case IBNetDiscover:
+		if f.HasLayer(ib.Ethernet) {
+			return nil, fmt.Errorf("the format %s cannot describe RoCE adapters; use %s", format, YAML)
+		}
 		writeDump(&b, f)
 	case DOT:
 		writeDOT(&b, f)

@@ -53,6 +53,7 @@ type (
 		VendorID    hex `yaml:"vendor_id,omitempty"`
 		DeviceID    hex `yaml:"device_id,omitempty"`
 		Description string
+		LinkLayer   string `yaml:"link_layer,omitempty"`
 		Managed     *bool  `yaml:",omitempty"`
 		LID         ib.LID `yaml:",omitempty"`
 		LMC         ib.LMC `yaml:",omitempty"`
@@ -165,6 +166,9 @@ func yamlNodes(nodes []*topology.Node) (all []yamlNode) {
 		if n.Model != n.UsualModel() {
 			y.VendorID = hex(n.Model.Vendor)
 			y.DeviceID = hex(n.Model.Device)
+		}
+		if n.LinkLayer == ib.Ethernet {
+			y.LinkLayer = "ethernet"
 		}
 		if n.BasePort0 {
 			y.Managed = new(false)

@@ -13,6 +13,7 @@ package topology
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
@@ -51,6 +52,26 @@ func (f *Fabric) Adapters() (all []*Node) {
 		all = append(all, h.Adapters...)
 	}
 	return all
+}
+
+// HasLayer reports whether any adapter has a link layer.
+func (f *Fabric) HasLayer(layer ib.LinkLayer) bool {
+	return slices.ContainsFunc(f.Adapters(), func(n *Node) bool { return n.LinkLayer == layer })
+}
+
+// UseEthernet turns every adapter into one for RoCE, and every switch into an Ethernet switch.
+func (f *Fabric) UseEthernet() error {
+	if f.Routers != nil || f.Partitions != nil || f.Interfaces != nil {
+		return errors.New("a fabric with routers, partitions or IPoIB interfaces cannot be turned into one of RoCE")
+	}
+	for _, n := range slices.Concat(f.Adapters(), f.Switches) {
+		n.LinkLayer = ib.Ethernet
+		n.Port0.LID, n.Port0.LMC = 0, 0
+		for i := range n.Ports {
+			n.Ports[i].LID, n.Ports[i].LMC = 0, 0
+		}
+	}
+	return nil
 }
 
 // Places returns the place of each node: HOST/ADAPTER, or else its name.

@@ -19,6 +19,7 @@ type yamlParser struct {
 	lids   lidSpace
 
 	// These are for the nodes that give none of their own.
+	layer  ib.LinkLayer
 	rate   ib.Rate
 	mtu    ib.MTU
 	limits ib.Limits
@@ -57,8 +58,9 @@ func parseInPieces(data []byte, size int) (*Fabric, *Error) {
 		return nil, p.err
 	}
 	p.checkVersion(root)
-	top := p.fields(root, "a fabric file", "version", "rate", "mtu", "limits",
+	top := p.fields(root, "a fabric file", "version", "link_layer", "rate", "mtu", "limits",
 		"hosts", "switches", "routers", "cables", "partitions", "ipoib", "faults")
+	p.layer = p.layerOr(top["link_layer"], ib.InfiniBand)
 	p.rate = p.rateOr(top["rate"], ib.DefaultRate())
 	p.mtu = p.mtuOr(top["mtu"], ib.MTU4096)
 	p.limits = p.limitsOr(top["limits"], hca.FullLimits())
@@ -127,6 +129,18 @@ func (p *yamlParser) name(n, given value, what, prefix string) string {
 	return name
 }
 
+// layerOr reads a link layer, or returns the inherited one if none is given.
+func (p *yamlParser) layerOr(n value, inherited ib.LinkLayer) ib.LinkLayer {
+	if n.isNull() {
+		return inherited
+	}
+	layer, err := ib.ParseLinkLayer(p.text(n, "link_layer"))
+	if err != nil {
+		p.failf(n, "%v", err)
+	}
+	return layer
+}
+
 // rateOr reads a rate, or returns the inherited one if none is given.
 func (p *yamlParser) rateOr(n value, inherited ib.Rate) ib.Rate {
 	if n.isNull() {
@@ -177,7 +191,7 @@ func (p *yamlParser) host(n value) {
 func (p *yamlParser) node(n value, typ ib.NodeType, prefix string) *Node {
 	what := describeType(typ)
 	keys := []string{
-		"name", "guid", "description", "rate", "mtu", "ports",
+		"name", "guid", "description", "link_layer", "rate", "mtu", "ports",
 		"system_guid", "vendor_id", "device_id",
 	}
 	if typ == ib.NodeCA {
@@ -193,6 +207,10 @@ func (p *yamlParser) node(n value, typ ib.NodeType, prefix string) *Node {
 		return new(Node)
 	}
 	node := newNode(typ, name, count, p.rateOr(f["rate"], p.rate))
+	node.LinkLayer = p.layerOr(f["link_layer"], p.layer)
+	if typ == ib.NodeRouter && node.LinkLayer == ib.Ethernet {
+		p.failf(n, "a router is InfiniBand's; on Ethernet, use a switch")
+	}
 	p.identity(f, node)
 	mtu := p.mtuOr(f["mtu"], p.mtu)
 	for i := range node.Ports {
@@ -291,6 +309,9 @@ func (p *yamlParser) addresses(n, guid value, f fields, end End) {
 	port.GUID = p.guid(guid, p.portGUIDs, end)
 	port.LID = ib.LID(p.optionalNumber(f["lid"], "lid", uint64(ib.MaxUnicastLID)))
 	port.LMC = ib.LMC(p.optionalNumber(f["lmc"], "lmc", maxLMC))
+	if end.Node.LinkLayer == ib.Ethernet && (port.LID != 0 || port.LMC != 0) {
+		p.failf(n, "an Ethernet port has no lid and no lmc")
+	}
 	if err := p.lids.count(port); err != nil {
 		p.failf(n, "%v", err)
 		return
@@ -320,6 +341,10 @@ func (p *yamlParser) cable(n value) {
 		}
 		cable[i] = end
 		p.cabled[end] = at.at()
+	}
+	if p.err == nil && cable[0].Node.LinkLayer != cable[1].Node.LinkLayer {
+		p.failf(n, "a cable cannot join %v to %v; give both ends the same link_layer",
+			cable[0].Node.LinkLayer, cable[1].Node.LinkLayer)
 	}
 	p.fabric.Cables = append(p.fabric.Cables, cable)
 }

@@ -15,8 +15,8 @@ func (c *Conn) String() string {
 	if label == "" {
 		label = fmt.Sprintf("service %#x", uint64(c.Service))
 	}
-	return fmt.Sprintf("the connection of %v/%d with LID %d (%s)",
-		c.Device.Adapter.Node, c.peer.Port, c.peer.DLID, label)
+	return fmt.Sprintf("the connection of %v/%d with %s (%s)",
+		c.Device.Adapter.Node, c.peer.Port, c.peer.Name(), label)
 }
 
 // causef records a cause whose subject is the connection.

@@ -12,7 +12,7 @@ import (
 
 // remoteKey identifies a communication ID or a QP on another adapter.
 type remoteKey struct {
-	adapter ib.GUID // a SIDR_REQ carries no GUID, so its source LID stands in
+	adapter ib.GUID // a SIDR_REQ carries no GUID, so its source LID, or the end of its IP address, stands in
 	number  uint32
 }
 

@@ -24,7 +24,7 @@ type Route struct {
 // routeOf finds the port of the adapter that a path starts at.
 func (m *manager) routeOf(path wire.PathRecord) (Route, error) {
 	for _, port := range m.device.Ports() {
-		if port.GID() != path.SGID {
+		if !port.HasGID(path.SGID) {
 			continue
 		}
 		index, found := port.PKeyIndex(path.PKey)
@@ -74,9 +74,13 @@ func (r *Route) requestedPath() wire.RequestedPath {
 	if r == nil {
 		return wire.RequestedPath{}
 	}
+	slid, dlid := r.SLID, r.DLID
+	if r.Port.IsEthernet() {
+		slid, dlid = ib.PermissiveLID, ib.PermissiveLID
+	}
 	return wire.RequestedPath{
-		SLID:         r.SLID,
-		DLID:         r.DLID,
+		SLID:         slid,
+		DLID:         dlid,
 		SGID:         r.SGID,
 		DGID:         r.DGID,
 		FlowLabel:    r.FlowLabel,

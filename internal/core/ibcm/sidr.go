@@ -20,6 +20,9 @@ func (c *Conn) sendSIDRREQ(private []byte) error {
 
 func (m *manager) receiveSIDRREQ(port *fabric.Port, message *mad.Message, req *wire.SIDRREQ) {
 	from := remoteKey{adapter: ib.GUID(message.Peer.DLID), number: uint32(req.ID)}
+	if port.IsEthernet() {
+		from.adapter = message.Peer.DGID.GUID()
+	}
 	if c := m.byRemoteID[from]; c != nil {
 		c.receiveDuplicateRequest(message)
 		return
@@ -30,7 +33,7 @@ func (m *manager) receiveSIDRREQ(port *fabric.Port, message *mad.Message, req *w
 	c.Remote.Adapter = from.adapter
 	c.Remote.Private = req.Private[:]
 	c.Primary = Route{Port: port, PathRecord: wire.PathRecord{
-		SGID: port.GID(),
+		SGID: port.GIDEntry(message.Peer.SGIDIndex).GID,
 		DGID: message.Peer.DGID,
 		DLID: message.Peer.DLID,
 		PKey: req.PKey,

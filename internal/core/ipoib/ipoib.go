@@ -110,6 +110,9 @@ func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
 		}
 	}
 	for _, port := range d.Ports() {
+		if port.IsEthernet() {
+			continue
+		}
 		name, configs := l.Plan(port)
 		if err := l.addAll(d, port, name, configs); err != nil {
 			detach()

@@ -116,6 +116,10 @@ type Agent = device.Resource[*Endpoint]
 // Register creates an agent on the port, which must belong to the context's adapter.
 func (p *Port) Register(ctx *device.Context, pool *Pool, r Registration) (*Agent, error) {
 	build := func(adapter *hca.Adapter) (*Endpoint, error) {
+		if r.QP == ib.QP0 && p.IsEthernet() {
+			return nil, cause.Refuse("create MAD agent", syscall.EPROTONOSUPPORT,
+				"%v is a RoCE port, which has no QP0 and no subnet manager", p)
+		}
 		if err := p.checkRegistration(adapter, &r); err != nil {
 			return nil, cause.Refuse("create MAD agent", syscall.EINVAL, "%v", err)
 		}
@@ -200,6 +204,7 @@ type transactionKey struct {
 	response bool
 	// The peer is zero for the agent's own requests, whose IDs are unique without it.
 	lid ib.LID
+	gid ib.GID // if there is no LID, as on RoCE
 	qp  ib.QPN
 }
 
@@ -217,13 +222,17 @@ func responseKey(m *Message) transactionKey {
 
 // messageKey identifies m itself, together with its peer.
 func messageKey(m *Message) transactionKey {
-	return transactionKey{
+	key := transactionKey{
 		tid:      m.MAD().TID(),
 		class:    m.MAD().Class(),
 		response: m.isResponse(),
 		lid:      m.Peer.DLID,
 		qp:       m.Peer.QPN,
 	}
+	if m.Peer.isRoCE() {
+		key.gid = m.Peer.DGID
+	}
+	return key
 }
 
 // receive takes a MAD that the port has found to be for this agent.

@@ -15,7 +15,7 @@ func (m *Message) PeerName() string {
 	if m.MAD().Class() == wire.ClassDirected && m.Peer.DLID == ib.PermissiveLID {
 		return "directed route " + (*wire.SMP)(m.MAD()).DescribeRoute()
 	}
-	return fmt.Sprintf("LID %d", m.Peer.DLID)
+	return m.Peer.Name()
 }
 
 // logError records an error that has no caller to go to.

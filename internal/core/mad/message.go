@@ -1,6 +1,7 @@
 package mad
 
 import (
+	"fmt"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
@@ -16,6 +17,17 @@ type Peer struct {
 	ib.Path   // its Port is ignored: a message leaves by its agent's
 	QPN       ib.QPN
 	PKeyIndex uint16
+}
+
+// isRoCE reports whether the peer is known by its GID alone.
+func (p *Peer) isRoCE() bool { return p.Global && (p.DLID == 0 || p.DLID == ib.PermissiveLID) }
+
+// Name names the peer for people.
+func (p *Peer) Name() string {
+	if p.isRoCE() {
+		return p.DGID.Addr().String()
+	}
+	return fmt.Sprint("LID ", p.DLID)
 }
 
 // Directed returns the Peer for a directed-route SMP, which has the permissive LID.

@@ -35,7 +35,7 @@ type Port struct {
 	stopped bool
 }
 
-// start creates QP0 and QP1. If it fails, closing the context frees what it has made.
+// start creates QP0, unless the port is RoCE's, and QP1. If it fails, closing the context frees what it has made.
 func (p *Port) start() (err error) {
 	p.pd, err = p.ctx.NewPD()
 	if err != nil {
@@ -58,6 +58,9 @@ func (p *Port) start() (err error) {
 	parts := device.QPParts{PD: p.pd, SendCQ: p.cq, RecvCQ: p.cq}
 	caps := ib.QPCaps{SendWRs: hca.MaxWRs, RecvWRs: 1, Inline: wire.MADSize}
 	for num, typ := range []ib.QPType{ib.SMI, ib.GSI} {
+		if typ == ib.SMI && p.IsEthernet() {
+			continue
+		}
 		p.qps[num], err = p.ctx.NewQP(parts, hca.QPConfig{Type: typ, Port: p.Num, Caps: caps})
 		if err != nil {
 			return err
@@ -114,12 +117,13 @@ func (p *Port) completed() {
 	p.logError(qp.Recvs.(*hca.LocalRecvs).Post(0, p.sge))
 	m, err := wire.ParseMAD(p.buffer.B[wire.GRHSize:wc.Len])
 	if err != nil {
-		p.net.Causes.Addf("%v dropped a datagram from LID %d for QP%d: %v", p, wc.SLID, wc.QP, err)
+		from := p.PathBack(&wc, p.buffer.B)
+		p.net.Causes.Addf("%v dropped a datagram from %s for QP%d: %v", p, p.DescribeEnd(&from), wc.QP, err)
 		return
 	}
 	a := &arrival{mad: *m, port: p, qp: wc.QP}
 	a.Bytes = a.mad[:]
-	a.Peer = Peer{Path: wire.PathBack(&wc, p.buffer.B), QPN: wc.SrcQP, PKeyIndex: wc.PKeyIndex}
+	a.Peer = Peer{Path: p.PathBack(&wc, p.buffer.B), QPN: wc.SrcQP, PKeyIndex: wc.PKeyIndex}
 	p.net.Defer(a)
 }
 

@@ -70,6 +70,13 @@ func FirstActive(h *device.Host) (Interface, bool) {
 	return findPort(h, func(p *fabric.Port) bool { return p.Settings().State == ib.PortActive })
 }
 
+// FirstActiveOn is FirstActive among the ports of one link layer.
+func FirstActiveOn(h *device.Host, layer ib.LinkLayer) (Interface, bool) {
+	return findPort(h, func(p *fabric.Port) bool {
+		return p.Node.LinkLayer == layer && p.Settings().State == ib.PortActive
+	})
+}
+
 func findPort(h *device.Host, wanted func(*fabric.Port) bool) (Interface, bool) {
 	for _, d := range h.Devices() {
 		for _, port := range d.Ports() {
@@ -86,7 +93,7 @@ func (h *Host) local(a Addr) (Interface, bool) {
 	if a.Family != IB {
 		return h.Network.Local(a)
 	}
-	i, found := findPort(h.Host, func(p *fabric.Port) bool { return p.GID() == a.GID() })
+	i, found := findPort(h.Host, func(p *fabric.Port) bool { return p.HasGID(a.GID()) })
 	if a.PKey != 0 {
 		i.PKey = a.PKey
 	}

@@ -57,7 +57,7 @@ type Options struct {
 	// FamilyOnly is Linux's AFONLY: whether a wildcard address matches only its own family. If it
 	// is nil, IPv4's does and IPv6's does not.
 	FamilyOnly *bool
-	TOS        uint8          // kept but not used, as there is only one class of service
+	TOS        uint8          // the traffic class on RoCE; InfiniBand has only one class of service
 	AckTimeout *ib.AckTimeout // overrides the path's
 }
 

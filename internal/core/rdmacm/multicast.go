@@ -54,6 +54,9 @@ func (id *ID) Join(a Addr, state wire.JoinState) (*Membership, error) {
 		return nil, cause.Refuse(op, syscall.EINVAL,
 			"it takes an address, and a datagram id that is tied to an adapter")
 	}
+	if id.Port.IsEthernet() {
+		return id.joinOnRoCE(a)
+	}
 	client, err := id.host.sa.On(id.Device, id.Port)
 	if err != nil {
 		return nil, err

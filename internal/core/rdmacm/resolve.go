@@ -117,6 +117,10 @@ func (id *ID) ResolveRoute(timeout time.Duration) error {
 	if err := id.checkState(opResolveRoute, addrResolved); err != nil {
 		return err
 	}
+	if id.Port.IsEthernet() {
+		id.setRoute([]wire.PathRecord{id.rocePath(id.PeerGID)})
+		return nil
+	}
 	client, err := id.host.sa.On(id.Device, id.Port)
 	if err != nil {
 		return err

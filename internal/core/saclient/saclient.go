@@ -151,7 +151,7 @@ func (c *Client) Path(
 }
 
 // AddressOf returns the address vector for a path that starts at the given port, as Linux's
-// ib_init_ah_attr_from_path does. It has a GRH only if the path may leave the subnet.
+// ib_init_ah_attr_from_path does. It has a GRH only if the path may leave the subnet, or is RoCE's.
 func AddressOf(r *wire.PathRecord, from *fabric.Port) ib.Path {
 	p := ib.Path{
 		Port:       from.Num,
@@ -160,7 +160,11 @@ func AddressOf(r *wire.PathRecord, from *fabric.Port) ib.Path {
 		PathBits:   uint8(r.SLID & from.Settings().LMC.Mask()),
 		StaticRate: uint8(r.Rate.Value),
 	}
-	if r.HopLimit > 1 {
+	if from.IsEthernet() {
+		p.DLID = 0
+		p.SGIDIndex, _ = from.GIDIndex(r.SGID, ib.RoCEv2) // the index of one that has gone is refused later
+	}
+	if r.HopLimit > 1 || from.IsEthernet() {
 		p.Global = true
 		p.DGID = r.DGID
 		p.HopLimit = r.HopLimit

@@ -24,6 +24,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // linkTypeERF is LINKTYPE_ERF. Each packet is in an ERF (Extensible Record Format) record, as in
@@ -31,8 +32,9 @@ import (
 const linkTypeERF layers.LinkType = 197
 
 const (
-	erfInfiniBand    = 21 // a type of record
-	erfVaryingLength = 4  // a flag: records are not padded to one size
+	erfEthernet      = 2 // a type of record
+	erfInfiniBand    = 21
+	erfVaryingLength = 4 // a flag: records are not padded to one size
 	erfHeaderSize    = 16
 )
 
@@ -98,7 +100,7 @@ func newWithLimits(limit limits, output *Output, ports []*fabric.Port) *Capture 
 }
 
 // writeFrame adds one packet to the capture, or counts it as lost. It runs under the Loop.
-func (c *Capture) writeFrame(frame []byte) {
+func (c *Capture) writeFrame(layer ib.LinkLayer, frame []byte) {
 	if err := c.queue.admit(); err != nil {
 		c.lost++
 		c.gap++
@@ -106,7 +108,7 @@ func (c *Capture) writeFrame(frame []byte) {
 		return
 	}
 	now := time.Now()
-	c.record = appendERF(c.record[:0], now, c.gap, frame)
+	c.record = appendERF(c.record[:0], now, c.gap, layer, frame)
 	c.gap = 0
 	// The lengths agree, and writing to a queue cannot fail.
 	info := gopacket.CaptureInfo{Timestamp: now, CaptureLength: len(c.record), Length: len(c.record)}
@@ -116,15 +118,21 @@ func (c *Capture) writeFrame(frame []byte) {
 
 // appendERF appends a packet's ERF record to b. lost is the number of packets that were lost just
 // before it.
-func appendERF(b []byte, at time.Time, lost int, frame []byte) []byte {
+func appendERF(b []byte, at time.Time, lost int, layer ib.LinkLayer, frame []byte) []byte {
 	// The timestamp is in seconds, with a binary fraction of 32 bits.
 	fraction := uint64(at.Nanosecond()) << 32 / uint64(time.Second)
 	b = binary.LittleEndian.AppendUint64(b, uint64(at.Unix())<<32|fraction)
-	b = append(b, erfInfiniBand, erfVaryingLength)
-	b = binary.BigEndian.AppendUint16(b, uint16(erfHeaderSize+len(frame))) // the record's length
+	typ, padding := byte(erfInfiniBand), 0
+	if layer == ib.Ethernet {
+		typ, padding = erfEthernet, 2
+	}
+	kept := frame[:min(len(frame), math.MaxUint16-erfHeaderSize-padding)]
+	b = append(b, typ, erfVaryingLength)
+	b = binary.BigEndian.AppendUint16(b, uint16(erfHeaderSize+padding+len(kept))) // the record's length
 	b = binary.BigEndian.AppendUint16(b, uint16(min(lost, math.MaxUint16)))
-	b = binary.BigEndian.AppendUint16(b, uint16(len(frame))) // the length on the wire
-	return append(b, frame...)
+	b = binary.BigEndian.AppendUint16(b, uint16(min(len(frame), math.MaxUint16))) // the length on the wire
+	b = append(b, make([]byte, padding)...)
+	return append(b, kept...)
 }
 
 // waits tells `verbena why` of a reader that has taken nothing for a second.

@@ -16,6 +16,7 @@ import (
 	"github.com/gopacket/gopacket/pcapgo"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 const (
@@ -43,7 +44,7 @@ func (c *testCapture) send(n int) time.Duration {
 	for range n {
 		frame := make([]byte, frameSize)
 		binary.BigEndian.PutUint32(frame, uint32(c.sent))
-		c.Take(frame)
+		c.Take(ib.InfiniBand, frame)
 		c.sent++
 	}
 	return time.Since(begin)

@@ -2,7 +2,11 @@ package fabric
 
 // This file has the physical layer: cables, power, and the training of links.
 
-import "github.com/verbena-ib/verbena/internal/ib"
+import (
+	"cmp"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+)
 
 // Abilities is a set of link widths and a set of link speeds.
 type Abilities struct {
@@ -38,7 +42,7 @@ func (p *Port) Phys() ib.PhysState {
 	switch {
 	case p.settings.State != ib.PortDown:
 		return ib.PhysLinkUp
-	case p.disabled:
+	case p.disabled || p.IsEthernet():
 		return ib.PhysDisabled
 	}
 	return ib.PhysPolling
@@ -48,7 +52,7 @@ func (p *Port) Phys() ib.PhysState {
 func (p *Port) Peer() *Port { return p.peer }
 
 // Connect plugs a cable into two free ports. The link trains to state Init, where it waits for a
-// subnet manager.
+// subnet manager, or on Ethernet to Active.
 func Connect(a, b *Port) {
 	a.peer, b.peer = b, a
 	a.link, b.link = (*cable)(b), (*cable)(a)
@@ -95,6 +99,7 @@ func (p *Port) restoreDefaults() {
 	fresh := newPort(p.Node, p.Num, PortSpec{Rate: p.best, MTU: p.mtuCap})
 	fresh.settings.State = p.settings.State
 	fresh.settings.Services = p.settings.Services
+	fresh.settings.GIDVersion = p.settings.GIDVersion
 	p.Enabled = fresh.Enabled
 	p.disabled = false
 	p.Violations = Violations{}
@@ -132,9 +137,27 @@ func (p *Port) train() {
 	case p.settings.State == ib.PortDown && both.Widths != 0 && both.Speeds != 0:
 		p.rate = ib.Rate{Width: both.Widths.Best(), Speed: both.Speeds.Best()}
 		far.rate = p.rate
-		p.setState(ib.PortInit)
-		far.setState(ib.PortInit)
+		p.comeUp()
+		far.comeUp()
 	}
+}
+
+func (p *Port) comeUp() {
+	if p.IsEthernet() {
+		p.LimitMTU(p.mtuLimit)
+		p.setState(ib.PortActive)
+	} else {
+		p.setState(ib.PortInit)
+	}
+}
+
+// LimitMTU keeps an Ethernet port's active MTU within what its interface has room for. 0 is no limit. It is
+// within the largest of the link's other end too.
+func (p *Port) LimitMTU(mtu ib.MTU) {
+	p.mtuLimit = mtu
+	s := p.settings
+	s.MTU = min(p.mtuCap, cmp.Or(mtu, p.mtuCap), cmp.Or(p.peer, p).mtuCap)
+	p.Configure(s)
 }
 
 func (p *Port) canTrain() bool { return !p.cut && !p.disabled && !p.Node.off }

@@ -8,7 +8,7 @@ import (
 // Traffic is an amount of packets, as port counters measure it.
 type Traffic struct {
 	Packets uint64
-	Words   uint64 // four bytes each, from the LRH to the ICRC
+	Words   uint64 // four bytes each, from the LRH, or on Ethernet the IP header, to the ICRC
 }
 
 // Plus returns the sum of two amounts.
@@ -39,7 +39,12 @@ func TrafficOf(h *wire.Headers, mtu ib.MTU, length int) Traffic {
 	return Traffic{Packets: uint64(packets), Words: uint64(bytes / 4)}
 }
 
-func (p *Packet) traffic() Traffic { return TrafficOf(&p.Headers, p.MTU, p.Payload.Len()) }
+func (p *Packet) traffic() Traffic {
+	if p.frame != nil {
+		return Traffic{Packets: 1, Words: uint64(wire.Padded(len(p.frame)-wire.EthernetHeaderSize) / 4)}
+	}
+	return TrafficOf(&p.Headers, p.MTU, p.Payload.Len())
+}
 
 // Counters returns the port's counters, including the traffic that has gone under grants.
 func (p *Port) Counters() ib.Counters {
@@ -78,20 +83,20 @@ func (p *Port) ResetCounters(which wire.CounterSet) {
 	}
 }
 
-func (p *Port) countSent(t Traffic, to ib.LID) {
+func (p *Port) countSent(t Traffic, isMulticast bool) {
 	p.counters[ib.SentWords] += t.Words
 	p.counters[ib.SentPackets] += t.Packets
-	if to.IsMulticast() {
+	if isMulticast {
 		p.counters[ib.SentMulticast] += t.Packets
 	} else {
 		p.counters[ib.SentUnicast] += t.Packets
 	}
 }
 
-func (p *Port) countReceived(t Traffic, to ib.LID) {
+func (p *Port) countReceived(t Traffic, isMulticast bool) {
 	p.counters[ib.ReceivedWords] += t.Words
 	p.counters[ib.ReceivedPackets] += t.Packets
-	if to.IsMulticast() {
+	if isMulticast {
 		p.counters[ib.ReceivedMulticast] += t.Packets
 	} else {
 		p.counters[ib.ReceivedUnicast] += t.Packets
@@ -102,6 +107,6 @@ func (p *Port) countReceived(t Traffic, to ib.LID) {
 // then found no room on the link.
 func (p *Port) recountAsDiscarded(pkt *Packet) {
 	t := pkt.traffic()
-	p.countSent(Traffic{Packets: -t.Packets, Words: -t.Words}, pkt.DLID)
+	p.countSent(Traffic{Packets: -t.Packets, Words: -t.Words}, pkt.isMulticast())
 	p.counters[ib.SendDiscards] += t.Packets
 }

@@ -52,6 +52,35 @@ type Route []*Port
 // to a LID, and appends it to route. It returns the adapter's port that they would reach. That is
 // nil if they would be dropped, cross an impaired link, leave this process or be seen by a tap.
 func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *Port) {
+	return p.trace(route, destination{lid: to}, mtu, key)
+}
+
+// TraceHeaders is Trace for packets with some headers, on either link layer.
+func (p *Port) TraceHeaders(route Route, h *wire.Headers, mtu ib.MTU) (Route, *Port) {
+	to := destination{lid: h.DLID}
+	if h.RoCE != ib.NotRoCE {
+		to.port = p.Neighbour(h.DGID)
+	}
+	return p.trace(route, to, mtu, h.PKey)
+}
+
+// destination is a LID or, on Ethernet, a port.
+type destination struct {
+	lid  ib.LID
+	port *Port
+}
+
+func (d destination) is(p *Port) bool { return p == d.port || p.Owns(d.lid) }
+
+// egressOf returns the port by which a switch sends packets on, or nil.
+func (d destination) egressOf(s *Switch) *Port {
+	if d.port != nil {
+		return s.towards(d.port)
+	}
+	return s.egress(d.lid)
+}
+
+func (p *Port) trace(route Route, to destination, mtu ib.MTU, key ib.PKey) (Route, *Port) {
 	if p.Node.Net.HasTaps() {
 		return route, nil
 	}
@@ -60,7 +89,7 @@ func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *P
 		if out.whyCannotSend(dataVL) != "" || !out.admitsOutbound(key) {
 			break
 		}
-		if out == p && p.Owns(to) && mtu <= p.mtuCap {
+		if out == p && to.is(p) && mtu <= p.mtuCap {
 			return route, p // loopback
 		}
 		if mtu > out.settings.MTU {
@@ -73,12 +102,12 @@ func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *P
 		}
 		route = append(route, out)
 		if in.Node.Switch == nil {
-			if in.Owns(to) {
+			if to.is(in) {
 				return route, in
 			}
 			break
 		}
-		out = in.Node.Switch.egress(to)
+		out = to.egressOf(in.Node.Switch)
 		if out == nil || out == in {
 			break
 		}
@@ -88,9 +117,8 @@ func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *P
 
 // Count adds unicast traffic to the counters at both ends of every link on the route.
 func (r Route) Count(t Traffic) {
-	const anyUnicastLID ib.LID = 1
 	for _, out := range r {
-		out.countSent(t, anyUnicastLID)
-		out.peer.countReceived(t, anyUnicastLID)
+		out.countSent(t, false)
+		out.peer.countReceived(t, false)
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/ib"
-	"github.com/verbena-ib/verbena/internal/mem"
-	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 // Link carries packets one way. A link that keeps a packet after Carry has
@@ -72,7 +70,7 @@ func (l *impairedLink) Carry(burst *Packet) {
 			burst.DropReason = fmt.Sprintf("the faulty link to %v lost it", l.to)
 			continue
 		}
-		frame := p.Encode(payload)
+		frame := p.encode(payload)
 		if l.happens(l.Corrupt) {
 			frame[l.Rand.IntN(len(frame))] ^= 1 << l.Rand.IntN(8)
 		}
@@ -106,7 +104,8 @@ func (l *impairedLink) schedule(frame []byte, original *Packet) (whyNot string) 
 	if l.happens(l.Reorder) {
 		delay += reorderDelay
 	}
-	p := &Packet{MTU: original.MTU, tapped: true, hops: original.hops}
+	p := &Packet{MTU: original.MTU, tapped: true, hops: original.hops, from: original.from, to: original.to}
+	p.RoCE = original.RoCE
 	if delay == 0 {
 		l.deliver(frame, p)
 	} else {
@@ -117,14 +116,11 @@ func (l *impairedLink) schedule(frame []byte, original *Packet) (whyNot string) 
 
 // deliver checks a frame's CRCs, decodes it into p, and hands that to the far port.
 func (l *impairedLink) deliver(frame []byte, p *Packet) {
-	headers, payload, err := wire.Decode(frame)
-	if err != nil {
+	if err := p.decode(frame); err != nil {
 		l.to.counters[ib.ReceiveErrors]++
 		l.to.Node.Net.Causes.Addf("%v dropped a damaged packet: %v", l.to, err)
 		return
 	}
-	p.Headers = headers
-	p.Payload = mem.Bytes(payload)
 	l.to.arrive(p)
 }
 

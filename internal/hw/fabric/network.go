@@ -1,6 +1,6 @@
 // Package fabric is InfiniBand's link layer (IBA chapter 7) and its switches (chapter 18): nodes,
 // ports, cables, forwarding tables and port counters. Adapters and management agents plug into it
-// as Endpoints.
+// as Endpoints. ethernet.go has the link layer of RoCE.
 //
 // Sending a packet carries it all the way to its Endpoint before the call returns, unless an
 // impaired link delays it. To follow one, start at Port.Send in transmit.go, which leads through
@@ -27,8 +27,10 @@ type Network struct {
 	// Observer, if set, is told of changes to ports and forwarding tables.
 	Observer Observer
 
-	taps   []*Tap
-	grants map[Grant]struct{}
+	taps     []*Tap
+	grants   map[Grant]struct{}
+	ethernet ethernet
+	nodes    int // how many have been made
 }
 
 // Endpoint is what a node's packets are delivered to: an adapter, or the
@@ -69,16 +71,21 @@ type Node struct {
 	Endpoint Endpoint // must be set before a cable is plugged in
 	Switch   *Switch  // nil for an adapter
 
-	ports []*Port // by number; an adapter has no port 0
-	off   bool
+	ports  []*Port // by number; an adapter has no port 0
+	off    bool
+	serial int // its number among the network's nodes
 }
 
 // NewNode adds a node, which has no cables yet.
 func (n *Network) NewNode(spec NodeSpec) *Node {
-	node := &Node{Net: n, Name: spec.Name, Identity: spec.Identity}
+	node := &Node{Net: n, Name: spec.Name, Identity: spec.Identity, serial: n.nodes}
+	n.nodes++
 	node.ports = make([]*Port, 1+len(spec.Ports))
 	for i, p := range spec.Ports {
 		node.ports[i+1] = newPort(node, ib.PortNum(i+1), p)
+		if spec.LinkLayer == ib.Ethernet && spec.Type == ib.NodeCA {
+			n.ethernet.add(node.ports[i+1])
+		}
 	}
 	if spec.Type == ib.NodeSwitch {
 		node.Switch = &Switch{node: node}

@@ -22,6 +22,9 @@ type Packet struct {
 	// Hardware could not know it, so a sender may use it only to explain a failure.
 	DropReason string
 
+	frame    []byte // on Ethernet, all of a frame that is not RoCE's; the fields above are then empty
+	from, to *Port  // on Ethernet, the ports of its MAC addresses; to is nil for a group
+
 	tapped bool // the taps that watch the whole fabric have seen it
 	hops   int  // the switches that it has passed
 }
@@ -31,6 +34,28 @@ func (p *Packet) Count() int { return p.MTU.Packets(p.Payload.Len()) }
 
 // maxPayload returns the longest payload among the packets.
 func (p *Packet) maxPayload() int { return min(p.Payload.Len(), p.MTU.Bytes()) }
+
+// isMulticast reports whether the packet, or the frame, is for a group.
+func (p *Packet) isMulticast() bool { return p.ToGroup() || p.frame != nil && p.to == nil }
+
+// encode returns one packet as it would be on the cable, with its CRCs.
+func (p *Packet) encode(payload []byte) []byte {
+	if p.from != nil {
+		return p.encodeFrame(payload)
+	}
+	return p.Encode(payload)
+}
+
+// decode undoes encode. On Ethernet, the packet's ports and its RoCE field must have been set.
+func (p *Packet) decode(b []byte) error {
+	if p.from != nil {
+		return p.decodeFrame(b, p.RoCE != ib.NotRoCE)
+	}
+	headers, payload, err := wire.Decode(b)
+	p.Headers = headers
+	p.Payload = mem.Bytes(payload)
+	return err
+}
 
 // isManagement reports whether the packet is on VL 15, where partitions do not apply.
 func (p *Packet) isManagement() bool { return p.VL == wire.ManagementVL }

@@ -59,7 +59,7 @@ func TestTaps(t *testing.T) {
 	var frames [3][][]byte
 	var taps []*Tap
 	for i, ports := range []map[*Port]bool{nil, {r.t.Port(3): true, r.b: true}, {r.c: true}} {
-		tap := &Tap{Ports: ports, Take: func(frame []byte) { frames[i] = append(frames[i], frame) }}
+		tap := &Tap{Ports: ports, Take: func(_ ib.LinkLayer, frame []byte) { frames[i] = append(frames[i], frame) }}
 		taps = append(taps, tap)
 		r.net.AddTap(tap)
 	}
@@ -88,7 +88,7 @@ func TestAnUnreadablePayloadIsReportedToItsSenderButNotByATap(t *testing.T) {
 		return p
 	}
 	r := newRig(t)
-	r.net.AddTap(&Tap{Take: func([]byte) {}})
+	r.net.AddTap(&Tap{Take: func(ib.LinkLayer, []byte) {}})
 	if err := r.send(unreadable(unusedLID)).Payload.ReadErr(); err != nil {
 		t.Errorf("only the tap read the payload, and the sender got %v", err)
 	}

@@ -13,7 +13,7 @@ const (
 	PKeyTableSize = 128
 	// SwitchPKeys is the number of entries in the P_Key table of a switch's physical port.
 	SwitchPKeys = 32
-	// GIDTableSize is the number of entries in a port's GID table. Only the first is filled.
+	// GIDTableSize is the number of entries in an InfiniBand port's GID table. Only the first is filled.
 	GIDTableSize = 8
 )
 
@@ -33,6 +33,8 @@ type Settings struct {
 	// PKeys is never changed in place. Nil stands for the table that a port
 	// starts with, which holds only the default key.
 	PKeys *PKeyTable
+	// GIDVersion counts the changes of an Ethernet port's GID table.
+	GIDVersion uint32
 }
 
 // Violations counts the packets that an end port refused for their keys.
@@ -46,12 +48,18 @@ type Port struct {
 	GUID       ib.GUID
 	Violations Violations
 
+	// These are for an adapter's Ethernet port. Netdev is nil unless its host has a network namespace.
+	MAC    ib.MAC
+	Netdev Netdev
+
 	// Enabled limits the widths and speeds that the link may choose when it next trains.
 	Enabled Abilities
 
 	best       ib.Rate // the highest that it supports
 	rate       ib.Rate
 	mtuCap     ib.MTU
+	mtuLimit   ib.MTU   // on Ethernet, the largest that fits in a frame of its interface, or 0
+	gids       []ib.GID // on Ethernet, those of each two entries of its table
 	disabled   bool
 	cut        bool // its cable is broken
 	settings   Settings
@@ -102,6 +110,12 @@ func (p *Port) Configure(s Settings) {
 	if s.State != old.State {
 		p.stateSince = time.Now()
 	}
+	if p.IsEthernet() && s.State != old.State {
+		p.Node.Net.ethernet.trees = nil
+		if p.Netdev != nil {
+			p.Netdev.SetCarrier(p.isUp())
+		}
+	}
 	p.notifyObserver()
 	p.Node.Endpoint.PortChanged(p, old)
 }
@@ -109,6 +123,9 @@ func (p *Port) Configure(s Settings) {
 // Caps returns the port's CapabilityMask.
 func (p *Port) Caps() ib.PortCaps {
 	const everyPort = ib.CapSystemGUID | ib.CapExtendedSpeeds | ib.CapMask2 | ib.CapTraps | ib.CapCapsTrap
+	if p.IsEthernet() {
+		return ib.CapIPBasedGIDs | p.settings.Services
+	}
 	caps := everyPort | p.settings.Services
 	if p.Node.Switch != nil {
 		return caps | ib.CapMulticastTop | ib.CapSwitchPKeyTrap
@@ -133,9 +150,6 @@ func (p *Port) End() *Port {
 	}
 	return p
 }
-
-// GID returns the first entry of the port's GID table.
-func (p *Port) GID() ib.GID { return ib.NewGID(p.settings.Prefix, p.GUID) }
 
 // LID returns the port's base LID plus the given path bits, of which the LMC says how many count.
 func (p *Port) LID(pathBits uint8) ib.LID {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // Tap receives a copy of packets as they would be on the wire, for a capture.
@@ -11,8 +12,8 @@ type Tap struct {
 	// Ports are those whose traffic it sees, both ways. Without any, it sees each
 	// packet of the fabric once, as it sets out.
 	Ports map[*Port]bool
-	// Take is called with each packet, from its LRH to its VCRC.
-	Take func(frame []byte)
+	// Take is called with each packet, from its LRH to its VCRC, or as a whole Ethernet frame.
+	Take func(layer ib.LinkLayer, frame []byte)
 	// Waits, if set, lists what the tap is waiting for, for as long as it is added.
 	Waits cause.Source
 	// Net is set by AddTap.
@@ -51,7 +52,7 @@ func (p *Port) tap(pkt *Packet) {
 		for one := range pkt.Singles() {
 			payload := make([]byte, one.Payload.Len())
 			if one.Payload.Peek(payload) == nil {
-				t.Take(one.Encode(payload))
+				t.Take(p.Node.LinkLayer, one.encode(payload))
 			}
 		}
 	}

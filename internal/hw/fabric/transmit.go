@@ -11,6 +11,8 @@ import (
 // loops back what is addressed to the port itself.
 func (p *Port) Send(pkt *Packet) {
 	switch {
+	case p.IsEthernet():
+		p.sendRoCE(pkt)
 	case p.Num == 0:
 		p.Node.Switch.forward(p, pkt)
 	case p.Owns(pkt.DLID) && p.whyCannotSend(pkt.VL) == "":
@@ -68,7 +70,7 @@ func (p *Port) Transmit(pkt *Packet) {
 		p.dropForPKey(pkt, ib.SendConstraintErrors)
 		return
 	}
-	p.countSent(traffic, pkt.DLID)
+	p.countSent(traffic, pkt.isMulticast())
 	p.tap(pkt)
 	p.link.Carry(pkt)
 }
@@ -87,9 +89,11 @@ func (p *Port) arrive(pkt *Packet) {
 		p.Dropf(pkt, "the port is %v, and takes data only when Armed or Active", p.settings.State)
 		return
 	}
-	p.countReceived(pkt.traffic(), pkt.DLID)
+	p.countReceived(pkt.traffic(), pkt.isMulticast())
 	p.tap(pkt)
 	switch {
+	case p.IsEthernet():
+		p.arriveOnEthernet(pkt)
 	case !pkt.isManagement() && !p.admitsInbound(pkt.PKey):
 		p.dropForPKey(pkt, ib.ReceiveConstraintErrors)
 	case p.Node.Switch != nil:
@@ -105,8 +109,11 @@ func (p *Port) arrive(pkt *Packet) {
 // Dropf records why the port, or the node behind it, dropped a packet. The reason goes to the
 // network's causes and to the packet's DropReason.
 func (p *Port) Dropf(pkt *Packet, format string, args ...any) {
+	if pkt.frame != nil { // IP stacks send much that nobody waits for
+		return
+	}
 	why := fmt.Sprintf(format, args...)
-	p.Node.Net.Causes.Addf("%v dropped a packet from LID %d to LID %d, QP %v: %s",
-		p, pkt.SLID, pkt.DLID, pkt.DestQP, why)
+	p.Node.Net.Causes.Addf("%v dropped a packet from %s to %s, QP %v: %s",
+		p, pkt.Source(), pkt.Destination(), pkt.DestQP, why)
 	pkt.DropReason = fmt.Sprintf("%v dropped it: %s", p, why)
 }

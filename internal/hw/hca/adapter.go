@@ -113,7 +113,7 @@ func (a *Adapter) PortChanged(port *fabric.Port, old fabric.Settings) {
 	}{
 		{now.LID != old.LID || now.LMC != old.LMC, ib.EventLIDChange},
 		{now.SMLID != old.SMLID, ib.EventSMChange},
-		{now.Prefix != old.Prefix, ib.EventGIDChange},
+		{now.Prefix != old.Prefix || now.GIDVersion != old.GIDVersion, ib.EventGIDChange},
 		{now.PKeys != old.PKeys, ib.EventPKeyChange},
 		{now.State == ib.PortActive && old.State != ib.PortActive, ib.EventPortActive},
 		{now.State != ib.PortActive && old.State == ib.PortActive, ib.EventPortError},
@@ -143,7 +143,7 @@ func (a *Adapter) Receive(in *fabric.Port, p *fabric.Packet) {
 		in.Dropf(p, "QP0 and VL 15 go only together")
 	case p.DestQP == ib.QP0:
 		a.agent.Receive(in, p)
-	case p.DLID.IsMulticast():
+	case p.ToGroup():
 		a.deliverToGroup(in, p)
 	case p.DestQP == ib.QP1:
 		if !a.answerGSI(in.End(), p) {
@@ -160,7 +160,7 @@ func (a *Adapter) deliver(in *fabric.Port, p *fabric.Packet) {
 	if qp := a.qps[addressOf(p.DestQP, port.Num)]; qp != nil {
 		qp.receive(port, p)
 	} else if other := a.ids.qps[p.DestQP]; other != nil {
-		in.Dropf(p, "%v has no such QP; that is one of %v, and a QP is reached only by its own port's LID",
+		in.Dropf(p, "%v has no such QP; that is one of %v, and a QP is reached only at its own port's address",
 			a, other.adapter)
 	} else {
 		in.Dropf(p, "%v has no such QP; the number is wrong, or the QP has been destroyed", a)

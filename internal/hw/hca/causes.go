@@ -61,10 +61,10 @@ func (r *requester) withPacketFate(text string) string {
 }
 
 // destination returns the QP that a connected QP is addressed to, or nil if there is none. It goes
-// by the number and the LID, whether or not packets could get there.
+// by the number and the address, whether or not packets could get there.
 func (qp *QP) destination() *QP {
 	peer := qp.adapter.ids.qps[qp.attr.DestQP]
-	if peer == nil || peer.port() == nil || !peer.port().Owns(qp.attr.Path.DLID) {
+	if peer == nil || peer.port() == nil || !peer.port().IsEndOf(&qp.attr.Path) {
 		return nil
 	}
 	return peer
@@ -74,7 +74,12 @@ func (qp *QP) destinationName() string {
 	if peer := qp.destination(); peer != nil {
 		return peer.String()
 	}
-	return fmt.Sprintf("QP %v at LID %d", qp.attr.DestQP, qp.attr.Path.DLID)
+	return qp.DescribePeer()
+}
+
+// DescribePeer gives the number and the address that a connected QP is addressed to.
+func (qp *QP) DescribePeer() string {
+	return fmt.Sprintf("QP %v at %s", qp.attr.DestQP, qp.adapter.Node.EndPorts()[0].DescribeEnd(&qp.attr.Path))
 }
 
 // receiverName names the queue from which the QP's sends take their receives.

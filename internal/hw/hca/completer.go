@@ -57,7 +57,7 @@ func (qp *QP) handleNAK(p *fabric.Packet) {
 	case p.Syndrome == wire.NAKSequence:
 		qp.resend(fmt.Sprintf("the peer expects PSN %d next", p.PSN))
 	default:
-		why := fmt.Errorf("QP %v at LID %d refused it", qp.attr.DestQP, p.SLID)
+		why := fmt.Errorf("QP %v at %s refused it", qp.attr.DestQP, p.Source())
 		qp.failSend(qp.req.started.at(0), statusOfNAK(p.Syndrome), why)
 	}
 }
@@ -219,7 +219,7 @@ func (qp *QP) sendTimeout() {
 	if r.rnrWait {
 		r.rnrWait = false
 	} else if r.started.count > 0 && !qp.awaitsPausedRead() {
-		qp.resend(fmt.Sprintf("no answer came from QP %v at LID %d", qp.attr.DestQP, qp.attr.Path.DLID))
+		qp.resend("no answer came from " + qp.DescribePeer())
 		qp.retire()
 	}
 	qp.Doorbell()

@@ -25,7 +25,7 @@ func (qp *QP) checkDatagram(to *ib.Destination, length int) (ib.WCStatus, error)
 		return ib.WCLocalQPOpErr, fmt.Errorf(
 			"its address handle is for port %d and the QP is on port %d; they must be the same",
 			ah.path.Port, qp.attr.Port)
-	case qp.typ == ib.GSI && to.PKeyIndex >= fabric.PKeyTableSize:
+	case qp.typ == ib.GSI && int(to.PKeyIndex) >= qp.adapter.Node.NumPKeys():
 		return ib.WCLocalQPOpErr, fmt.Errorf("there is no P_Key at index %d", to.PKeyIndex)
 	case length > qp.mtu().Bytes():
 		return ib.WCLocalLengthErr, fmt.Errorf(

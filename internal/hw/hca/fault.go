@@ -104,7 +104,7 @@ func (qp *QP) discardTooLong(p *fabric.Packet, f *fault) {
 // refuse ends the connection because of a request: it tells both sides, and fails the QP.
 func (qp *QP) refuse(p *fabric.Packet, f *fault) {
 	// If a NAK is sent, the misuse is recorded when the requester fails.
-	qp.adapter.net.Causes.Logf(f.silent, "%v refused a request from LID %d: %v", qp, p.SLID, f.why)
+	qp.adapter.net.Causes.Logf(f.silent, "%v refused a request from %s: %v", qp, p.Source(), f.why)
 	qp.failure = cmp.Or(qp.failure, f.why)
 	reported := qp.resp.hasRecv && f.status != ib.WCFlushErr
 	if reported {

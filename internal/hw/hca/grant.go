@@ -194,7 +194,7 @@ func (qp *QP) tracePeer(route fabric.Route, h *wire.Headers) (*QP, fabric.Route)
 	if qp.transport == wire.UD {
 		qp.addressDatagram(h, &qp.req.lastDestination)
 	}
-	route, port := qp.port().Trace(route, h.DLID, qp.mtu(), h.PKey)
+	route, port := qp.port().TraceHeaders(route, h, qp.mtu())
 	if port == nil {
 		return nil, nil
 	}

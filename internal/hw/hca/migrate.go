@@ -5,6 +5,7 @@ package hca
 import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 // migrate makes the alternate path the primary one.
@@ -31,7 +32,7 @@ func (qp *QP) followMigration(port *fabric.Port, p *fabric.Packet) bool {
 	case a.Migration == ib.Rearm && !p.Migrated:
 		a.Migration = ib.Armed
 	case a.Migration == ib.Armed && p.Migrated:
-		if port.Num != a.Alt.Port || p.SLID != a.Alt.Path.DLID {
+		if port.Num != a.Alt.Port || !isFrom(&p.Headers, &a.Alt.Path) {
 			port.Dropf(p, "it asks to migrate but did not come by the alternate path, as such a packet must")
 			qp.config.OnEvent.Raise(ib.EventPathMigrationError)
 			return false
@@ -39,4 +40,12 @@ func (qp *QP) followMigration(port *fabric.Port, p *fabric.Packet) bool {
 		qp.migrate()
 	}
 	return true
+}
+
+// isFrom reports whether a packet has come from the far end of a path.
+func isFrom(h *wire.Headers, path *ib.Path) bool {
+	if h.RoCE != ib.NotRoCE {
+		return h.SGID == path.DGID
+	}
+	return h.SLID == path.DLID
 }

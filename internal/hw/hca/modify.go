@@ -7,7 +7,6 @@ import (
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
-	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -124,8 +123,8 @@ func (qp *QP) checkValues(a *ib.QPAttr, set ib.QPAttrMask) error {
 	const maxTimeout, maxRetries = 31, 7
 	within := func(what string, n, most int) error { return checkRange(opModify, what, n, 0, most) }
 	err := cmp.Or(
-		within("pkey_index", int(a.PKeyIndex), fabric.PKeyTableSize-1),
-		within("alt_pkey_index", int(a.Alt.PKeyIndex), fabric.PKeyTableSize-1),
+		within("pkey_index", int(a.PKeyIndex), qp.adapter.Node.NumPKeys()-1),
+		within("alt_pkey_index", int(a.Alt.PKeyIndex), qp.adapter.Node.NumPKeys()-1),
 		within("timeout", int(a.Timeout), maxTimeout),
 		within("alt_timeout", int(a.Alt.Timeout), maxTimeout),
 		within("retry_cnt", int(a.Retries), maxRetries),

@@ -14,10 +14,13 @@ import (
 func (qp *QP) Attach(gid ib.GID, lid ib.LID) error {
 	const op = "attach to a multicast group"
 	a := qp.adapter
+	isRoCE := a.Node.LinkLayer == ib.Ethernet
 	switch members := a.groups[gid]; {
 	case qp.typ != ib.UD:
 		return cause.Refuse(op, syscall.EINVAL, "only a UD QP can")
-	case !gid.IsMulticast() || !lid.IsMulticast():
+	case isRoCE && !gid.IsIPGroup():
+		return cause.Refuse(op, syscall.EINVAL, "%v is no multicast address", gid.Addr())
+	case !isRoCE && (!gid.IsMulticast() || !lid.IsMulticast()):
 		return cause.Refuse(op, syscall.EINVAL,
 			"GID %v and LID %#x are not both multicast, which is ff00::/8 and 0xc000 to 0xfffe",
 			gid, uint16(lid))
@@ -58,7 +61,7 @@ func (qp *QP) Groups() []ib.GID { return slices.Clone(qp.groups) }
 // loopsBack reports whether a packet that the adapter sends is for a group that its own QPs are
 // attached to. The adapter delivers that copy itself, since no switch sends a packet back.
 func (a *Adapter) loopsBack(from *fabric.Port, p *fabric.Packet) bool {
-	return p.DLID.IsMulticast() && len(a.groups[p.DGID]) > 0 && from.Settings().State == ib.PortActive
+	return p.ToGroup() && len(a.groups[p.DGID]) > 0 && from.Settings().State == ib.PortActive
 }
 
 // deliverToGroup hands a multicast packet to each of the port's QPs that is attached to its group.
@@ -68,6 +71,9 @@ func (a *Adapter) deliverToGroup(port *fabric.Port, p *fabric.Packet) {
 		return
 	}
 	members := a.groups[p.DGID]
+	if members == nil && port.IsEthernet() { // whose switches send every group to every port
+		return
+	}
 	if members == nil {
 		port.Dropf(p, "no QP is attached to %v", p.DGID)
 		return

@@ -25,24 +25,56 @@ func (a *Adapter) checkPath(op string, p *ib.Path) error {
 	if err := a.checkPort(op, p.Port); err != nil {
 		return err
 	}
-	if !p.Global || p.SGIDIndex == 0 {
+	port := a.Port(p.Port)
+	if !p.Global && port.IsEthernet() {
+		return cause.Refuse(op, syscall.EINVAL, "%v is a RoCE port, which has no LID, so a path needs a GRH: "+
+			"set is_global, and give the peer's GID", port)
+	}
+	if !p.Global {
 		return nil
 	}
-	if err := checkRange(op, "sgid_index", int(p.SGIDIndex), 0, fabric.GIDTableSize-1); err != nil {
+	if err := checkRange(op, "sgid_index", int(p.SGIDIndex), 0, port.NumGIDs()-1); err != nil {
 		return err
 	}
-	return cause.Refuse(op, syscall.ENODATA,
-		"sgid_index %d names an empty entry: a port has only GID 0", p.SGIDIndex)
+	switch isEmpty := port.GIDEntry(p.SGIDIndex).IsEmpty(); {
+	case isEmpty && port.IsEthernet():
+		return cause.Refuse(op, syscall.ENODATA, "sgid_index %d names an empty entry of %v", p.SGIDIndex, port)
+	case isEmpty:
+		return cause.Refuse(op, syscall.ENODATA,
+			"sgid_index %d names an empty entry: a port has only GID 0", p.SGIDIndex)
+	case port.IsEthernet():
+		return checkNeighbour(op, port, p)
+	}
+	return nil
 }
 
-// setRouteHeaders fills in the LRH and, if the path is global, the GRH.
+// checkNeighbour refuses a RoCE path for which Linux would find no MAC address.
+func checkNeighbour(op string, port *fabric.Port, p *ib.Path) error {
+	source := port.GIDEntry(p.SGIDIndex)
+	switch {
+	case source.Type == ib.RoCEv2 && source.GID.IsIPv4() != p.DGID.IsIPv4():
+		return cause.Refuse(op, syscall.EINVAL, "sgid_index %d is %v and the dgid is %v; both must be IPv4, or neither",
+			p.SGIDIndex, source.GID.Addr(), p.DGID.Addr())
+	case p.DGID == ib.GID{}:
+		return cause.Refuse(op, syscall.EINVAL, "the dgid is 0, and on RoCE must be the peer's GID")
+	case !p.DGID.IsIPGroup() && port.Neighbour(p.DGID) == nil:
+		return cause.Refuse(op, syscall.ETIMEDOUT, "no Ethernet port has the address %v", p.DGID.Addr())
+	}
+	return nil
+}
+
+// setRouteHeaders fills in the LRH, unless the port is RoCE's, and the GRH if the path is global.
 func setRouteHeaders(h *wire.Headers, p *ib.Path, from *fabric.Port) {
-	h.LRH = wire.LRH{SL: p.SL, DLID: p.DLID, SLID: from.LID(p.PathBits)}
+	if !from.IsEthernet() {
+		h.LRH = wire.LRH{SL: p.SL, DLID: p.DLID, SLID: from.LID(p.PathBits)}
+	}
 	h.Global = p.Global
 	if p.Global {
+		source := from.GIDEntry(p.SGIDIndex)
+		h.RoCE = source.Type
 		h.GRH = wire.GRH{
 			TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel,
-			SGID: from.GID(), DGID: p.DGID,
+			SGID: source.GID, DGID: p.DGID,
 		}
 	}
 }

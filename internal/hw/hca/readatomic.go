@@ -218,7 +218,7 @@ func (qp *QP) repeatAtomic(p *fabric.Packet) {
 // refuseDuplicate reports a fault in a repeated read. That may be a straggler from before its
 // region went, so the fault is for the requester to judge, and leaves this QP alone.
 func (qp *QP) refuseDuplicate(p *fabric.Packet, f *fault) {
-	qp.causef("%v could not answer a repeated read from LID %d: %v", qp, p.SLID, f.why)
+	qp.causef("%v could not answer a repeated read from %s: %v", qp, p.Source(), f.why)
 	if !processGone(f.why) {
 		qp.acknowledgeWith(f.nak, p.PSN.Add(f.psnOffset))
 	}

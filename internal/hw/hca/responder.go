@@ -160,8 +160,8 @@ func (qp *QP) answerDuplicate(p *fabric.Packet) {
 	}
 	// The requester repeats itself because the answers do not reach it, which is the better reason.
 	if response.DropReason != "" && !r.isFresh() {
-		p.DropReason = fmt.Sprintf("%v carried it out, but sends its answers to QP %v at LID %d: %s",
-			qp, qp.attr.DestQP, qp.attr.Path.DLID, response.DropReason)
+		p.DropReason = fmt.Sprintf("%v carried it out, but sends its answers to %s: %s",
+			qp, qp.DescribePeer(), response.DropReason)
 	}
 }
 

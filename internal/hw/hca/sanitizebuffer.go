@@ -67,7 +67,7 @@ func (qp *QP) inspectRecv() {
 func (qp *QP) inspectRemote(p *fabric.Packet, span mem.Span) {
 	peer, request := qp.postOf(p)
 	if request == nil {
-		who := func() string { return fmt.Sprintf("a request from LID %d to %v", p.SLID, qp) }
+		who := func() string { return fmt.Sprintf("a request from %s to %v", p.Source(), qp) }
 		qp.sanitized.program.inspectSpan(span, call{}, who)
 		return
 	}

@@ -47,6 +47,10 @@ func (qp *QP) validate(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r 
 		return 0, rejectf("the QP is on port %d, and takes packets only from its own port", attr.Port)
 	case qp.typ == ib.SMI:
 		return 0, nil
+	case h.RoCE != ib.NotRoCE:
+		if r := qp.validateRoCE(port, h); r != nil {
+			return 0, r
+		}
 	case h.Global && h.DGID != port.GID() && !h.DLID.IsMulticast():
 		return 0, rejectf("it is for GID %v and the port has %v; a GRH must name the port's GID",
 			h.DGID, port.GID())
@@ -58,6 +62,24 @@ func (qp *QP) validate(port *fabric.Port, h *wire.Headers) (pkeyIndex uint16, r 
 		return validateGSI(port, h)
 	}
 	return attr.PKeyIndex, checkKeys(h, port.PKey(attr.PKeyIndex), attr.QKey)
+}
+
+// validateRoCE checks that a packet for a connected QP has come by the QP's own path.
+func (qp *QP) validateRoCE(port *fabric.Port, h *wire.Headers) *rejection {
+	path := &qp.attr.Path
+	switch own := port.GIDEntry(path.SGIDIndex); {
+	case qp.transport == wire.UD:
+		return nil
+	case h.SGID != path.DGID:
+		return rejectf("the QP is connected to %v, and takes packets only from that address", path.DGID.Addr())
+	case h.DGID != own.GID:
+		return rejectf("the QP's sgid_index %d is %v, and it takes packets only for that address",
+			path.SGIDIndex, own.GID.Addr())
+	case h.RoCE != own.Type:
+		return rejectf("it is %v and the QP's sgid_index %d is %v; both ends must use the same version",
+			h.RoCE, path.SGIDIndex, own.Type)
+	}
+	return nil
 }
 
 // checkKeys checks a packet's P_Key and, for a datagram, its Q_Key.

@@ -165,7 +165,7 @@ type PortAttr struct {
 	Speed          uint8        `c:"active_speed"`
 	Phys           ib.PhysState `c:"phys_state"`
 	LinkLayer      uint8        `c:"link_layer"`
-	_              uint8        // flags
+	NeedsGRH       uint8        `c:"flags"` // IB_UVERBS_QPF_GRH_REQUIRED is the only one
 	_              uint8
 }
 

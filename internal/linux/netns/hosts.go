@@ -32,6 +32,7 @@ type Hosts struct {
 	stop     int              // an eventfd, which ends the thread's wait
 	readers  map[int32]func() // what to call when a descriptor is readable
 	done     sync.WaitGroup
+	frame    []byte // for reading from TAP devices
 }
 
 // New returns a Hosts that has no namespaces yet.

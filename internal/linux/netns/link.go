@@ -5,19 +5,15 @@ package netns
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 	"github.com/verbena-ib/verbena/internal/linux/rtnl"
 )
-
-const tunPath = "/dev/net/tun"
 
 // link is the TUN device of one IPoIB interface. It implements ipoib.LargeLink.
 type link struct {
@@ -44,16 +40,23 @@ func (s *Space) NewLink(i *ipoib.Interface) (ipoib.Link, error) {
 		return nil, fmt.Errorf("make the interface %s: %w", i.Name, err)
 	}
 	l.SetCarrier(false)
-	// IPoIB derives the link-local address itself. These fail if the kernel lacks IPv6.
-	const generateNone = 1 // IN6_ADDR_GEN_MODE_NONE
-	_ = s.netlink.LinkSetIP6AddrGenMode(l.device, generateNone)
-	_ = l.addAddress(netip.PrefixFrom(i.LinkLocal(), 64))
+	s.setLinkLocal(l.device, i.LinkLocal())
 	return l, nil
 }
 
 // open creates the device, and starts to transmit what the host's stack sends on it.
 func (l *link) open() (err error) {
-	if err := rawpoll.OnOwnThread(l.createTUN); err != nil {
+	l.fd, l.owner.Name, err = l.space.createDevice(l.owner.Name, unix.IFF_TUN|unix.IFF_VNET_HDR)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(
+		// A TUN device that says it is InfiniBand has no link address, which some programs need.
+		// Those whose netlink is not rewritten at least find one of Ethernet's.
+		unix.IoctlSetInt(l.fd, unix.TUNSETLINK, unix.ARPHRD_ETHER),
+		unix.IoctlSetInt(l.fd, unix.TUNSETOFFLOAD, unix.TUN_F_CSUM),
+	)
+	if err != nil {
 		return err
 	}
 	l.device, err = l.space.netlink.LinkByName(l.owner.Name)
@@ -62,37 +65,6 @@ func (l *link) open() (err error) {
 	}
 	l.space.links[l.device.Attrs().Index] = l
 	return l.space.hosts.watch(l.fd, l.transmit)
-}
-
-// createTUN moves the calling thread into the host's network namespace, so that must be a thread of
-// its own.
-func (l *link) createTUN() error {
-	request, err := unix.NewIfreq(l.owner.Name)
-	if err != nil {
-		return err
-	}
-	if err := unix.Setns(int(l.space.namespaces[0].Fd()), 0); err != nil {
-		return err
-	}
-	l.fd, err = unix.Open(tunPath, unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI | unix.IFF_VNET_HDR | unix.IFF_TUN_EXCL)
-	err = unix.IoctlIfreq(l.fd, unix.TUNSETIFF, request)
-	if errors.Is(err, unix.EBUSY) {
-		return cause.Refuse("name the device", unix.EEXIST, "another link has that name")
-	}
-	if err != nil {
-		return err
-	}
-	l.owner.Name = request.Name() // the kernel has put a number in place of a %d
-	return errors.Join(
-		// A TUN device that says it is InfiniBand has no link address, which some programs need.
-		// Those whose netlink is not rewritten at least find one of Ethernet's.
-		unix.IoctlSetInt(l.fd, unix.TUNSETLINK, unix.ARPHRD_ETHER),
-		unix.IoctlSetInt(l.fd, unix.TUNSETOFFLOAD, unix.TUN_F_CSUM),
-	)
 }
 
 // Close removes the device.
@@ -160,15 +132,7 @@ func (l *link) write(packet []byte) {
 }
 
 // SetCarrier tells the kernel whether the interface can carry packets.
-func (l *link) SetCarrier(on bool) {
-	carrier := 0
-	if on {
-		carrier = 1
-	}
-	_ = unix.IoctlSetPointerInt(l.fd, unix.TUNSETCARRIER, carrier) // the device may have been deleted
-	// The kernel puts off changing IFF_RUNNING for up to a second, unless it is asked for the link.
-	_, _ = l.space.netlink.LinkByIndex(l.device.Attrs().Index)
-}
+func (l *link) SetCarrier(on bool) { l.space.setCarrier(l.fd, l.device, on) }
 
 // SetMTU sets the device's MTU. As in Linux, the device offers TSO only in datagram mode.
 func (l *link) SetMTU(mtu int) {
@@ -181,28 +145,12 @@ func (l *link) SetMTU(mtu int) {
 	_ = l.space.netlink.LinkSetMTU(l.device, mtu)
 }
 
-// addAddress adds an address that is usable at once, without duplicate address detection.
-func (l *link) addAddress(p netip.Prefix) error {
-	ipNet := &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
-	return l.space.netlink.AddrAdd(l.device, &netlink.Addr{IPNet: ipNet, Flags: unix.IFA_F_NODAD})
-}
-
-// Up sets the device up, and gives it addresses. It skips those of a family that the kernel has
-// turned off, as IPv6 may be.
-func (l *link) Up(addresses []netip.Prefix) error {
-	err := l.space.netlink.LinkSetUp(l.device)
-	for _, p := range addresses {
-		addErr := l.addAddress(p)
-		if addErr != nil && !errors.Is(addErr, unix.EOPNOTSUPP) {
-			err = errors.Join(err, fmt.Errorf("give %s the address %v: %w", l.owner.Name, p, addErr))
-		}
-	}
-	return err
-}
+// Up sets the device up, and gives it addresses.
+func (l *link) Up(addresses []netip.Prefix) error { return l.space.setUp(l.device, addresses) }
 
 // Addresses returns the device's current addresses, which programs may have changed.
 func (l *link) Addresses() []netip.Prefix {
-	l.space.checkAddressChanges()
+	l.space.checkChanges()
 	if !l.addressesStale {
 		return l.addresses
 	}

@@ -23,9 +23,10 @@ type Space struct {
 	namespaces    []*os.File // the network namespace first
 	igmpFiles     []*os.File // /proc/net/igmp and igmp6, which list the multicast groups
 	netlink       *netlink.Handle
-	addressEvents int           // a netlink socket that hears when an address is added or removed
+	addressEvents int           // a netlink socket that hears when an address or a link changes
 	portID        rtnl.PortID   // of that socket, which also sends the replies
 	links         map[int]*link // by interface index
+	taps          map[int]*tap  // likewise
 	removed       []removedLink // oldest first
 }
 
@@ -57,6 +58,7 @@ func (s *Space) create(name string) (err error) {
 		return err
 	}
 	s.links = map[int]*link{}
+	s.taps = map[int]*tap{}
 	if err := s.watchAddresses(); err != nil {
 		return err
 	}
@@ -88,7 +90,7 @@ func (s *Space) watchAddresses() (err error) {
 	}
 	subscription := &unix.SockaddrNetlink{
 		Family: unix.AF_NETLINK,
-		Groups: unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR,
+		Groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR,
 	}
 	if err := unix.Bind(s.addressEvents, subscription); err != nil {
 		return err
@@ -98,7 +100,7 @@ func (s *Space) watchAddresses() (err error) {
 		return err
 	}
 	s.portID = rtnl.PortID(name.(*unix.SockaddrNetlink).Pid)
-	return s.hosts.watch(s.addressEvents, s.checkAddressChanges)
+	return s.hosts.watch(s.addressEvents, s.checkChanges)
 }
 
 func (s *Space) close() {
@@ -126,9 +128,9 @@ func (s *Space) Paths() (paths []string) {
 	return paths
 }
 
-// checkAddressChanges empties the socket of address events. If there were any, it marks the
-// addresses of every link as stale, and tells IPoIB.
-func (s *Space) checkAddressChanges() {
+// checkChanges empties the socket of address events. If there were any, it marks the
+// addresses of every link as stale, tells IPoIB, and has RoCE ports follow their interfaces.
+func (s *Space) checkChanges() {
 	var discard [64]byte
 	// After an overflow the first read fails although events are waiting, so it takes two to be sure.
 	first := rawpoll.Read(s.addressEvents, discard[:])
@@ -141,6 +143,9 @@ func (s *Space) checkAddressChanges() {
 	for _, l := range s.links {
 		l.addressesStale = true
 		l.owner.Changed()
+	}
+	for _, t := range s.taps {
+		t.follow()
 	}
 }
 

@@ -54,6 +54,8 @@ const (
 	attrPortState      = 12
 	attrPortPhysState  = 13
 	attrDevNodeType    = 14
+	attrNetdevIndex    = 50
+	attrNetdevName     = 51
 	attrDevProtocol    = 67
 	attrChardevType    = 69
 	attrChardevName    = 70

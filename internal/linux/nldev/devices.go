@@ -8,6 +8,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 	"github.com/verbena-ib/verbena/internal/linux/sysfs"
 )
@@ -44,7 +45,11 @@ func describeDevice(d *device.Device) attrWriter {
 		e.Uint64(attrNodeGUID, uint64(node.GUID))
 		e.Uint64(attrSysImageGUID, uint64(node.SystemGUID))
 		e.Uint8(attrDevNodeType, uint8(node.Type))
-		e.String(attrDevProtocol, "ib")
+		if node.LinkLayer == ib.Ethernet {
+			e.String(attrDevProtocol, "roce")
+		} else {
+			e.String(attrDevProtocol, "ib")
+		}
 	}
 }
 
@@ -66,11 +71,17 @@ func describePort(d *device.Device, p *fabric.Port) attrWriter {
 		s := p.Settings()
 		putDeviceName(e, d)
 		e.Uint32(attrPortIndex, uint32(p.Num))
-		e.Uint64(attrCapFlags, uint64(p.Caps()))
-		e.Uint64(attrSubnetPrefix, uint64(s.Prefix))
-		e.Uint32(attrLID, uint32(s.LID))
-		e.Uint32(attrSMLID, uint32(s.SMLID))
-		e.Uint8(attrLMC, uint8(s.LMC))
+		if p.IsEthernet() {
+			name, index := p.Interface()
+			e.Uint32(attrNetdevIndex, uint32(index))
+			e.String(attrNetdevName, name)
+		} else {
+			e.Uint64(attrCapFlags, uint64(p.Caps()))
+			e.Uint64(attrSubnetPrefix, uint64(s.Prefix))
+			e.Uint32(attrLID, uint32(s.LID))
+			e.Uint32(attrSMLID, uint32(s.SMLID))
+			e.Uint8(attrLMC, uint8(s.LMC))
+		}
 		e.Uint8(attrPortState, uint8(s.State))
 		e.Uint8(attrPortPhysState, uint8(p.Phys()))
 	}

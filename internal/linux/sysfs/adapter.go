@@ -68,6 +68,7 @@ func descriptionFile(d *device.Device) WritableFile {
 // portDir is /sys/class/infiniband/NAME/ports/N.
 func portDir(p *fabric.Port) Dir {
 	return func() entries {
+		p.Refresh()
 		s := p.Settings()
 		rate := p.Rate()
 		stateNames := [...]string{
@@ -85,8 +86,9 @@ func portDir(p *fabric.Port) Dir {
 			"phys_state":     text("%d: %[1]v", p.Phys()),
 			"rate":           text("%g Gb/sec (%dX %v)", rate.Gbps(), rate.Width, rate.Speed),
 			"cap_mask":       text("0x%08x", uint32(p.Caps())),
-			"link_layer":     text("InfiniBand"),
-			"has_smi":        text("1"),
+			"link_layer":     text("%v", p.Node.LinkLayer),
+			"has_smi":        text("%d", abi.Flag(!p.IsEthernet())),
+			"gid_attrs":      gidAttributesDir(p),
 			"gids":           gidsDir(p),
 			"pkeys":          pkeysDir(p),
 			"counters":       countersDir(p),
@@ -120,16 +122,31 @@ func (t table) files() entries {
 }
 
 func gidsDir(p *fabric.Port) table {
-	return table{size: fabric.GIDTableSize, entry: func(i uint16) fmt.Stringer {
-		if i == 0 {
-			return p.GID()
+	return table{size: uint16(p.NumGIDs()), entry: func(i uint16) fmt.Stringer { return p.GIDEntry(uint8(i)).GID }}
+}
+
+// gidAttributesDir has the type and the network interface of each GID. Linux also lists the entries that have
+// none, and fails a read of those.
+func gidAttributesDir(p *fabric.Port) Dir {
+	return func() entries {
+		types, interfaces := entries{}, entries{}
+		for i := range uint8(p.NumGIDs()) {
+			entry := p.GIDEntry(i)
+			if entry.IsEmpty() {
+				continue
+			}
+			types[fmt.Sprint(i)] = text("%v", entry.Type)
+			if p.IsEthernet() {
+				name, _ := p.Interface()
+				interfaces[fmt.Sprint(i)] = text("%s", name)
+			}
 		}
-		return ib.GID{}
-	}}
+		return entries{"types": staticDir(types), "ndevs": staticDir(interfaces)}
+	}
 }
 
 func pkeysDir(p *fabric.Port) table {
-	return table{size: fabric.PKeyTableSize, entry: func(i uint16) fmt.Stringer { return p.PKey(i) }}
+	return table{size: uint16(p.Node.NumPKeys()), entry: func(i uint16) fmt.Stringer { return p.PKey(i) }}
 }
 
 func countersDir(p *fabric.Port) Dir {

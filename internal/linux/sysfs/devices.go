@@ -37,8 +37,8 @@ func CMDevice() *Device {
 	return &Device{Kind: CM, Name: string(CM), Number: abi.CMNumber(), ABI: abi.CMABI}
 }
 
-// Devices returns the character devices of an adapter: its uverbsN, and a umadN and an issmN for
-// each port. A nil adapter has none.
+// Devices returns the character devices of an adapter: its uverbsN, a umadN for each port, and an issmN
+// for each of InfiniBand. A nil adapter has none.
 func Devices(d *device.Device) []*Device {
 	if d == nil {
 		return nil
@@ -52,7 +52,9 @@ func Devices(d *device.Device) []*Device {
 	for i, port := range d.Ports() {
 		n := d.FirstPort + i
 		add(Umad, n, abi.UmadNumber(n), abi.MADABI, port)
-		add(ISSM, n, abi.ISSMNumber(n), abi.MADABI, port)
+		if !port.IsEthernet() {
+			add(ISSM, n, abi.ISSMNumber(n), abi.MADABI, port)
+		}
 	}
 	return all
 }

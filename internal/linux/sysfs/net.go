@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/linux/abi"
 )
@@ -23,8 +24,8 @@ func (h Host) interfaceLinks() entries {
 	links := entries{}
 	for attrs, i := range h.Space.Links() {
 		parent := "/sys/devices/virtual"
-		if i != nil {
-			parent = functionPath(i.Device)
+		if d := h.adapterOf(attrs, i); d != nil {
+			parent = functionPath(d)
 		}
 		links[attrs.Name] = Link(parent + "/net/" + attrs.Name)
 	}
@@ -46,11 +47,16 @@ func (h Host) netDir(d *device.Device) Dir {
 			}
 		}
 		for attrs, i := range links {
-			switch {
-			case i == nil && d == nil:
-				all[attrs.Name] = interfaceDir(attrs, nil, nil)
-			case i != nil && i.Device == d:
+			if h.adapterOf(attrs, i) != d {
+				continue
+			}
+			switch _, port := h.Space.RoCEPortOf(attrs.Index); {
+			case port != nil:
+				all[attrs.Name] = roceInterfaceDir(attrs, d, port)
+			case i != nil:
 				all[attrs.Name] = interfaceDir(attrs, i, cmp.Or(attrsOf[i.Parent()], attrs))
+			default:
+				all[attrs.Name] = interfaceDir(attrs, nil, nil)
 			}
 		}
 		return all
@@ -66,6 +72,40 @@ func interfaceDir(a *netlink.LinkAttrs, i *ipoib.Interface, parent *netlink.Link
 			maps.Copy(files, ipoibFiles(a, i, parent))
 		}
 		return files
+	}
+}
+
+// adapterOf returns the adapter that an interface is on, or nil. i is nil unless it is an IPoIB one.
+func (h Host) adapterOf(a *netlink.LinkAttrs, i *ipoib.Interface) *device.Device {
+	if i != nil {
+		return i.Device
+	}
+	d, _ := h.Space.RoCEPortOf(a.Index)
+	return d
+}
+
+// roceInterfaceDir is interfaceDir for the interface of an Ethernet port.
+func roceInterfaceDir(a *netlink.LinkAttrs, d *device.Device, p *fabric.Port) Dir {
+	return func() entries {
+		files := interfaceFiles(a)
+		maps.Copy(files, portFiles(a, d, p))
+		return files
+	}
+}
+
+// portFiles returns the files by which an interface shows the port that it is on.
+func portFiles(a *netlink.LinkAttrs, d *device.Device, p *fabric.Port) entries {
+	// The kernel's own state lags, and for a TUN device is mostly unknown.
+	state := "down"
+	if hasCarrier(a) {
+		state = "up"
+	}
+	return entries{
+		"operstate": text("%s", state),
+		"dev_port":  text("%d", p.Num-1),
+		"dev_id":    text("%#x", uint8(p.Num-1)),
+		"speed":     text("%.0f", 1000*p.Rate().Gbps()), // in Mb/s
+		"device":    Link(functionPath(d)),
 	}
 }
 
@@ -114,26 +154,17 @@ func interfaceFiles(a *netlink.LinkAttrs) entries {
 // ipoibFiles returns the files in which an IPoIB interface differs from the TUN device that
 // stands for it.
 func ipoibFiles(a *netlink.LinkAttrs, i *ipoib.Interface, parent *netlink.LinkAttrs) entries {
-	// The kernel's own state lags, and for a TUN device is mostly unknown.
-	state := "down"
-	if hasCarrier(a) {
-		state = "up"
-	}
 	broadcast := ipoib.LinkAddress{QPN: ib.MulticastQPN, GID: ib.BroadcastGID(i.PKey())}
 	files := entries{
-		"operstate": text("%s", state),
 		"type":      text("%d", unix.ARPHRD_INFINIBAND),
 		"addr_len":  text("20"),
 		"address":   text("%v", i.Address()),
 		"broadcast": text("%v", broadcast),
 		"pkey":      text("%v", i.PKey()),
-		"dev_port":  text("%d", i.Port.Num-1),
-		"dev_id":    text("%#x", uint8(i.Port.Num-1)),
-		"speed":     text("%.0f", 1000*i.Port.Rate().Gbps()), // in Mb/s
-		"device":    Link(functionPath(i.Device)),
 		"mode":      modeFile(i),
 		"umcast":    text("%d", abi.Flag(i.UserMulticast)),
 	}
+	maps.Copy(files, portFiles(a, i.Device, i.Port))
 	if i.IsChild() {
 		files["parent"] = text("%s", parent.Name)
 		files["iflink"] = text("%d", parent.Index)

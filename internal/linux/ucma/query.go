@@ -52,6 +52,7 @@ func ahAttr(p ib.Path) abi.AHAttr {
 	return abi.AHAttr{
 		DLID:         p.DLID,
 		DGID:         p.DGID,
+		SGIDIndex:    p.SGIDIndex,
 		HopLimit:     p.HopLimit,
 		TrafficClass: p.TrafficClass,
 		FlowLabel:    p.FlowLabel,
@@ -73,7 +74,7 @@ func (r *request) queryRoute(in *abi.CMQueryArgs) error {
 		out.Device = ctx.Device.ID
 		out.Port = ctx.Port.Num
 		// Until the route is resolved, the first path holds what is known of it.
-		out.Paths[0] = abi.UserPathRec{SGID: ctx.Port.GID(), DGID: ctx.PeerGID, PKey: abi.ToBig16(ctx.PKey)}
+		out.Paths[0] = abi.UserPathRec{SGID: ctx.SourceGID(), DGID: ctx.PeerGID, PKey: abi.ToBig16(ctx.PKey)}
 	}
 	for i := range ctx.Paths {
 		out.Paths[i] = userPathRec(&ctx.Paths[i])
@@ -95,7 +96,7 @@ func (r *request) query(in *abi.CMQueryArgs) error {
 	case queryOptionGID:
 		var sgid ib.GID
 		if ctx.Device != nil {
-			sgid = ctx.Port.GID()
+			sgid = ctx.SourceGID()
 		}
 		return r.respondWithAddrs(in.Response, ctx, ctx.asIB(ctx.Src, sgid), ctx.asIB(ctx.Dst, ctx.PeerGID))
 	}

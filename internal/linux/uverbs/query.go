@@ -54,7 +54,7 @@ func (r *request) queryDevice(*abi.NoArgs) (abi.DeviceAttr, error) {
 		MaxSRQ:          uint32(limits.SRQs),
 		MaxSRQWR:        uint32(limits.SRQWRs),
 		MaxSRQSGE:       uint32(limits.SRQSGEs),
-		MaxPKeys:        fabric.PKeyTableSize,
+		MaxPKeys:        uint16(node.NumPKeys()),
 	}
 	if limits.Atomics {
 		attr.AtomicCap = atomicHCA
@@ -111,11 +111,13 @@ func (r *request) port(op string, num uint64) (*fabric.Port, error) {
 	if node := r.device.Adapter.Node; num < 1 || num > uint64(node.NumPorts()) {
 		return nil, cause.Refuse(op, unix.EINVAL, "%v has no port %d", node, num)
 	}
-	return r.device.Adapter.Port(ib.PortNum(num)), nil
+	p := r.device.Adapter.Port(ib.PortNum(num))
+	p.Refresh()
+	return p, nil
 }
 
 func (r *request) queryPort(in *abi.QueryPort) (abi.PortAttr, error) {
-	const linkLayerInfiniBand = 1
+	const linkLayerInfiniBand = 1 // which Ethernet follows
 	p, err := r.port("query port", uint64(in.Port))
 	if err != nil {
 		return abi.PortAttr{}, err
@@ -123,10 +125,11 @@ func (r *request) queryPort(in *abi.QueryPort) (abi.PortAttr, error) {
 	s := p.Settings()
 	return abi.PortAttr{
 		Caps:           p.Caps(),
-		LinkLayer:      linkLayerInfiniBand,
+		LinkLayer:      linkLayerInfiniBand + uint8(p.Node.LinkLayer),
+		NeedsGRH:       uint8(abi.Flag(p.IsEthernet())),
 		MaxMessage:     hca.MaxMessage,
-		GIDs:           fabric.GIDTableSize,
-		PKeys:          fabric.PKeyTableSize,
+		GIDs:           uint32(p.NumGIDs()),
+		PKeys:          uint16(p.Node.NumPKeys()),
 		VLs:            1,
 		PKeyViolations: uint32(p.Violations.PKey),
 		QKeyViolations: uint32(p.Violations.QKey),
@@ -144,9 +147,18 @@ func (r *request) queryPort(in *abi.QueryPort) (abi.PortAttr, error) {
 	}, nil
 }
 
-// gidEntry encodes entry 0 of a port's GID table, the only one that is not empty.
-func gidEntry(p *fabric.Port) []byte {
-	return abi.Encode(abi.GIDEntry{GID: p.GID(), Port: uint32(p.Num)})
+// gidEntry encodes an entry of a port's GID table, or returns nil for an empty one.
+func gidEntry(p *fabric.Port, index uint8) []byte {
+	entry := p.GIDEntry(index)
+	if entry.IsEmpty() {
+		return nil
+	}
+	encoded := abi.GIDEntry{GID: entry.GID, Index: uint32(index), Port: uint32(p.Num), Type: uint32(entry.Type)}
+	if p.IsEthernet() {
+		_, interfaceIndex := p.Interface()
+		encoded.Interface = uint32(interfaceIndex)
+	}
+	return abi.Encode(encoded)
 }
 
 // queryGID serves UVERBS_METHOD_QUERY_GID_ENTRY.
@@ -156,14 +168,15 @@ func (r *request) queryGID() error {
 	if err != nil {
 		return err
 	}
-	switch index := r.attr(abi.AttrGIDIndex).Data; {
-	case index >= fabric.GIDTableSize || r.flags(abi.AttrGIDFlags) != 0:
-		return cause.Refuse(op, unix.EINVAL,
-			"a GID table has %d entries, and there are no flags", fabric.GIDTableSize)
-	case index != 0:
+	index := r.attr(abi.AttrGIDIndex).Data
+	if index >= uint64(p.NumGIDs()) || r.flags(abi.AttrGIDFlags) != 0 {
+		return cause.Refuse(op, unix.EINVAL, "a GID table has %d entries, and there are no flags", p.NumGIDs())
+	}
+	entry := gidEntry(p, uint8(index))
+	if entry == nil {
 		return unix.ENODATA
 	}
-	return r.output(abi.AttrGIDEntry, gidEntry(p))
+	return r.output(abi.AttrGIDEntry, entry)
 }
 
 // queryGIDTable serves UVERBS_METHOD_QUERY_GID_TABLE, which lists the GIDs of all ports.
@@ -172,21 +185,29 @@ func (r *request) queryGIDTable() error {
 	if err := r.checkContext(op); err != nil {
 		return err
 	}
-	ports := r.device.Adapter.Node.EndPorts()
+	var entries [][]byte
+	for _, p := range r.device.Adapter.Node.EndPorts() {
+		p.Refresh()
+		for index := range uint8(p.NumGIDs()) {
+			if entry := gidEntry(p, index); entry != nil {
+				entries = append(entries, entry)
+			}
+		}
+	}
 	entrySize := r.attr(abi.AttrTableEntrySize).Data
 	room := uint64(r.attrLen(abi.AttrTableEntries))
-	fits := entrySize != 0 && room/entrySize >= uint64(len(ports))
+	fits := entrySize != 0 && room/entrySize >= uint64(len(entries))
 	if !fits || r.flags(abi.AttrTableFlags) != 0 {
 		return cause.Refuse(op, unix.EINVAL,
-			"it needs room for %d entries, and there are no flags", len(ports))
+			"it needs room for %d entries, and there are no flags", len(entries))
 	}
 	table := make([]byte, room)
-	for i, p := range ports {
+	for i, entry := range entries {
 		start := uint64(i) * entrySize
-		copy(table[start:start+entrySize], gidEntry(p))
+		copy(table[start:start+entrySize], entry)
 	}
 	if err := r.output(abi.AttrTableEntries, table); err != nil {
 		return err
 	}
-	return r.output(abi.AttrTableCount, abi.Encode(uint64(len(ports))))
+	return r.output(abi.AttrTableCount, abi.Encode(uint64(len(entries))))
 }

@@ -172,7 +172,7 @@ func TestChangesLeaveThePathsOfAHeavySweep(t *testing.T) {
 func TestChangesDuringASweepAreFound(t *testing.T) {
 	eachSeed(t, 100, func(t *testing.T, f *Fabric, s *faultInjector) {
 		steps := 12
-		tap := &fabric.Tap{Take: func([]byte) {
+		tap := &fabric.Tap{Take: func(ib.LinkLayer, []byte) {
 			if steps > 0 && s.random.IntN(50) == 0 {
 				steps--
 				f.Net.Defer(loop.Func(s.step))
@@ -240,7 +240,7 @@ func TestAChangeWhoseTrapsWereLostIsFoundWithTheNext(t *testing.T) {
 
 // countPackets returns how many packets set out until the manager has dealt with a change.
 func countPackets(f *Fabric, change func()) (count int) {
-	tap := &fabric.Tap{Take: func([]byte) { count++ }}
+	tap := &fabric.Tap{Take: func(ib.LinkLayer, []byte) { count++ }}
 	f.Change(func() {
 		f.Net.AddTap(tap)
 		change()
