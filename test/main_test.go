@@ -130,6 +130,10 @@ func longTestsWanted() bool { return os.Getenv("VERBENA_TEST_LONG") != "" }
 // the stock programs. The tests of Verbena's own wrong programs then fail.
 func sanitizeAll() bool { return os.Getenv("VERBENA_TEST_SANITIZE") != "" }
 
+// roceAll reports whether runOnFabric should add --roce, to try all the stock programs on that. The tests
+// of what only InfiniBand has then fail.
+func roceAll() bool { return os.Getenv("VERBENA_TEST_ROCE") != "" }
+
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic(err)

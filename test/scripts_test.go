@@ -107,6 +107,9 @@ func runOnFabric(t *testing.T, flags, script string) (string, uint64) {
 	if sanitizeAll() {
 		flags += " --sanitize"
 	}
+	if roceAll() {
+		flags += " --roce"
+	}
 	script = prelude + explainFailure + script +
 		"\necho " + quote(separator) +
 		"\nverbena doctor --json"

@@ -35,6 +35,21 @@ var ErrNotRoCE = errors.New("it is no RoCE packet")
 // overIPv4 reports whether an IPv4 header takes the place of the GRH.
 func (h *Headers) overIPv4() bool { return h.RoCE == ib.RoCEv2 && h.DGID.IsIPv4() }
 
+// ReceivedSL returns the service level of a receive's completion. On RoCE, mlx5 puts the kind of the network
+// header there, and UCX reads a datagram's address by that.
+func (h *Headers) ReceivedSL() ib.SL {
+	const grh, ipv6, ipv4 = 0, 1, 2
+	switch {
+	case h.RoCE == ib.NotRoCE:
+		return h.SL
+	case h.RoCE == ib.RoCEv1:
+		return grh
+	case h.overIPv4():
+		return ipv4
+	}
+	return ipv6
+}
+
 // routingSize returns the bytes that a RoCE packet has between its Ethernet header and its BTH.
 func (h *Headers) routingSize() int {
 	switch {

@@ -79,7 +79,7 @@ func (qp *QP) storeInRecv(offset int, p *fabric.Packet) *fault {
 // setSource fills in the fields of a receive completion that come from the last packet's headers.
 func setSource(wc *ib.WC, port *fabric.Port, h *wire.Headers) {
 	wc.SLID = h.SLID
-	wc.SL = h.SL
+	wc.SL = h.ReceivedSL()
 	wc.PathBits = port.PathBits(h.DLID)
 	if h.Op.Traits().Has(wire.HasImm) {
 		wc.Flags |= ib.WCWithImm

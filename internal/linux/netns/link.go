@@ -22,6 +22,7 @@ type link struct {
 	fd             int
 	device         netlink.Link
 	parent         rtnl.Index // 0 unless it is a child
+	largestMTU     int        // in its mode, or 0 until that is known
 	addresses      []netip.Prefix
 	addressesStale bool            // they must be read from the kernel again
 	header         virtioNetHeader // of the packet that is being read or written
@@ -136,6 +137,7 @@ func (l *link) SetCarrier(on bool) { l.space.setCarrier(l.fd, l.device, on) }
 
 // SetMTU sets the device's MTU. As in Linux, the device offers TSO only in datagram mode.
 func (l *link) SetMTU(mtu int) {
+	l.largestMTU = mtu
 	offloads := unix.TUN_F_CSUM
 	if mtu < ipoib.ConnectedMTU {
 		offloads |= unix.TUN_F_TSO4 | unix.TUN_F_TSO6 | unix.TUN_F_TSO_ECN
@@ -143,6 +145,18 @@ func (l *link) SetMTU(mtu int) {
 	// These fail if the device has been deleted.
 	_ = unix.IoctlSetInt(l.fd, unix.TUNSETOFFLOAD, offloads)
 	_ = l.space.netlink.LinkSetMTU(l.device, mtu)
+}
+
+// follow takes over a new name of the device's. As Linux does, it brings an MTU that is too large for the mode down.
+func (l *link) follow() {
+	now, err := l.space.netlink.LinkByIndex(l.device.Attrs().Index)
+	if err != nil { // it has been deleted
+		return
+	}
+	l.owner.Name = now.Attrs().Name
+	if l.largestMTU != 0 && now.Attrs().MTU > l.largestMTU {
+		_ = l.space.netlink.LinkSetMTU(l.device, l.largestMTU) // likewise
+	}
 }
 
 // Up sets the device up, and gives it addresses.

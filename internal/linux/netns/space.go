@@ -142,6 +142,7 @@ func (s *Space) checkChanges() {
 	}
 	for _, l := range s.links {
 		l.addressesStale = true
+		l.follow()
 		l.owner.Changed()
 	}
 	for _, t := range s.taps {
@@ -152,6 +153,7 @@ func (s *Space) checkChanges() {
 // Links returns all of the namespace's interfaces. Each maps to its IPoIB interface, or to nil if
 // it is of another kind.
 func (s *Space) Links() map[*netlink.LinkAttrs]*ipoib.Interface {
+	s.checkChanges()
 	all := map[*netlink.LinkAttrs]*ipoib.Interface{}
 	links, _ := s.netlink.LinkList() // an interrupted list is only a moment old
 	for _, l := range links {
