@@ -124,6 +124,8 @@ func (p *yamlParser) ipoib(n value) {
 		p.failf(n, "%v", err)
 	case end.Node.Type != ib.NodeCA:
 		p.failf(n, "only an adapter's port has interfaces")
+	case end.Node.LinkLayer == ib.Ethernet:
+		p.failf(n, "an Ethernet port has no IPoIB; with --netns it has an interface of its own")
 	case mode != "" && mode != "connected" && mode != "datagram":
 		p.failf(f["mode"], "mode is datagram or connected, not %q", mode)
 	case p.interfaces[name]:
