@@ -55,6 +55,7 @@ func targets(guest string) []target {
 		inGroup("cost", costTargets()),
 		inGroup("ranks", rankTargets()),
 		inGroup("sanitizer", sanitizerTargets()),
+		inGroup("roce", roceTargets()),
 	)
 }
 
