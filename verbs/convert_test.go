@@ -135,7 +135,7 @@ func TestThePathBackOnRoCE(t *testing.T) {
 		c.want.HopLimit = 0xff
 		c.want.TrafficClass = 0x20
 		port := Port{Ethernet: true, GID: c.own, GIDIndex: 3}
-		if got := senderPath(&Completion{hasGRH: true}, c.buffer, 1, &port); got != c.want {
+		if got := senderPath(&Completion{hasGRH: true, sl: 2}, c.buffer, 1, &port); got != c.want {
 			t.Errorf("the path is %+v, and not %+v", got, c.want)
 		}
 	}

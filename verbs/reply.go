@@ -92,6 +92,9 @@ func senderPath(c *Completion, buffer []byte, num ib.PortNum, port *Port) Path {
 		return path
 	}
 	path.GIDIndex = port.GIDIndex
+	if port.Ethernet {
+		path.SL = 0 // in its place, the completion has the kind of the network header
+	}
 	// RoCE v2 over IPv4 has no GRH, and puts the IP header in the last 20 of its bytes.
 	const ipHeaderSize, versionAndLength, tosOffset, sourceOffset = 20, 0x45, 1, 12
 	header := buffer[GRHSize-ipHeaderSize : GRHSize]

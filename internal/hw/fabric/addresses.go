@@ -138,6 +138,7 @@ func (p *Port) PathBack(wc *ib.WC, buffer []byte) ib.Path {
 	path := wire.PathBack(wc, buffer)
 	if p.IsEthernet() {
 		grh, typ := wire.ParseReceivedRoCE(buffer)
+		path.SL = 0 // see wire.Headers.ReceivedSL
 		path.DGID = grh.SGID
 		path.SGIDIndex, _ = p.GIDIndex(grh.DGID, typ) // the port has taken the packet
 		path.TrafficClass = grh.TrafficClass

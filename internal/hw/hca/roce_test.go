@@ -128,7 +128,7 @@ func TestARoCEDatagramTellsTheWayBack(t *testing.T) {
 			to := ib.Destination{AH: a.newAH(rocePath(index, b, index)), QPN: b.qp.Num(), QKey: testQKey}
 			a.post(ib.SendWR{Op: ib.OpSend, SGEs: []ib.SGE{a.sge(0, 8)}, To: to})
 			back := b.port.PathBack(&b.want(ib.WCSuccess)[0], b.buf)
-			if !back.Global || back.SGIDIndex != index || back.DGID != a.port.GIDEntry(index).GID {
+			if back.SL != 0 || back.SGIDIndex != index || back.DGID != a.port.GIDEntry(index).GID {
 				t.Errorf("the way back to GID %d is %+v", index, back)
 			}
 		})

@@ -31,6 +31,8 @@ func (r *rig) joinGroup(local, group string) *member {
 	return &member{end: e, membership: m, group: path, toGroup: to}
 }
 
+func (m *member) isRoCE() bool { return Must(m.device.Port(1)).Ethernet }
+
 // unicastTo returns the destination of a datagram to just one member.
 func (m *member) unicastTo(peer *member) verbs.Destination {
 	ah := Must(m.pd.NewAH(Must(m.PathTo(Must(peer.Endpoint())))))
@@ -97,6 +99,9 @@ func TestAPortLeavesWithItsLastMembership(t *testing.T) {
 		t.Skip("an adapter delivers its own datagrams without a membership")
 	}
 	sender := r.joinGroup("", "239.1.2.6")
+	if sender.isRoCE() {
+		t.Skip("an Ethernet switch may send a group to ports that have left it")
+	}
 	first := r.joinGroup(r.address, "239.1.2.6")
 	last := r.joinGroup(r.address, "239.1.2.6")
 	r.ok(first.membership.Close(), first.membership.Close())
@@ -150,7 +155,7 @@ func TestMulticastMistakesAreRefused(t *testing.T) {
 	r.want(m.Attach(m.group.GID, m.group.LID+1), syscall.EEXIST, "detached first")
 	r.ok(m.Detach(m.group.GID))
 	r.want(m.Detach(m.group.GID), syscall.EINVAL, "not attached")
-	if !Must(m.device.Port(1)).Ethernet {
+	if !m.isRoCE() {
 		r.want(m.Attach(m.group.GID, 1), syscall.EINVAL, "")
 	}
 }
@@ -159,7 +164,9 @@ func TestAMembershipEndsWithItsLinkOrItsAdapter(t *testing.T) {
 	r := newRig(t)
 	m := r.joinGroup("", "239.1.2.9")
 	r.change("link down", (*verbena.Fabric).LinkDown)
-	r.want(m.ended(), syscall.ENETRESET, "")
+	if !m.isRoCE() { // where no subnet administrator keeps the membership
+		r.want(m.ended(), syscall.ENETRESET, "")
+	}
 	r.change("link up", (*verbena.Fabric).LinkUp)
 	m.event(verbs.EventPortActive)
 

@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 }
 
 // passes runs the tests. They are correct programs, so on an embedded fabric it then runs them
-// again under the sanitizer.
+// again on RoCE, and then under the sanitizer.
 type passes struct{ *testing.M }
 
 func (p passes) Run() int {
@@ -44,12 +44,20 @@ func (p passes) Run() int {
 	if status != 0 || os.Getenv("VERBENA_TEST_SYSTEM") != "" || sanitizing() {
 		return status
 	}
-	if err := os.Setenv("VERBENA_TEST_SANITIZE", "1"); err != nil {
+	return cmp.Or(p.runWith("VERBENA_TEST_ROCE"), p.runWith("VERBENA_TEST_SANITIZE"))
+}
+
+// runWith runs the tests while a variable is set.
+func (p passes) runWith(variable string) int {
+	if err := os.Setenv(variable, "1"); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println("again, with VERBENA_TEST_SANITIZE=1")
+	defer os.Unsetenv(variable)
+	fmt.Printf("again, with %s=1\n", variable)
 	return p.M.Run()
 }
+
+func onRoCE() bool { return os.Getenv("VERBENA_TEST_ROCE") != "" }
 
 func sanitizing() bool { return os.Getenv("VERBENA_TEST_SANITIZE") != "" }
 
@@ -70,7 +78,7 @@ func newRig(t *testing.T) *rig {
 	if r.address != "" {
 		r.host = Must(system.Host())
 	} else {
-		r.fabric = verbena.New(t, verbena.Config{Sanitize: sanitizing()})
+		r.fabric = verbena.New(t, verbena.Config{Sanitize: sanitizing(), RoCE: onRoCE()})
 		r.host = r.fabric.Host("node1")
 		r.address = "node1/hca1"
 	}
