@@ -29,11 +29,6 @@ var librdmacmExamples = []step{
 		ucmatose -m -c 4 -s $PEER -b $OWN
 		wait_for_server`},
 	{want: "return status 0", script: `
-		start_server ucmatose -f gid -P ib -b fe80::256:4200:0:41
-		await "verbena on node2 -- rdma res | grep 'cm_id 1'"
-		ucmatose -f gid -P ib -s fe80::256:4200:0:41
-		wait_for_server`},
-	{want: "return status 0", script: `
 		start_cm_server udaddy
 		udaddy -s $PEER
 		wait_for_server`},
@@ -62,6 +57,13 @@ var librdmacmExamples = []step{
 		kill_server`},
 }
 
+// connectByGID uses InfiniBand's own address family.
+var connectByGID = step{want: "return status 0", script: `
+	start_server ucmatose -f gid -P ib -b fe80::256:4200:0:41
+	await "verbena on node2 -- rdma res | grep 'cm_id 1'"
+	ucmatose -f gid -P ib -s fe80::256:4200:0:41
+	wait_for_server`}
+
 // benchmarksOverRDMACM run the benchmarks that can connect with rdma_cm. qperf listens on $port.
 var benchmarksOverRDMACM = []step{
 	{want: "65536 100", script: `
@@ -82,6 +84,9 @@ var benchmarksOverRDMACM = []step{
 
 func TestRDMACMPrograms(t *testing.T) {
 	steps := slices.Concat(librdmacmExamples, benchmarksOverRDMACM)
+	if !roceAll() {
+		steps = append(steps, connectByGID)
+	}
 	script := serverFunctions + setFreePort() + scriptOf(steps)
 	underBothManagers(t, "", script, func(t *testing.T, output string) {
 		wantSteps(t, steps, output)
@@ -134,6 +139,7 @@ func TestConnectionScenarios(t *testing.T) {
 		{script: "scenario cm_event_reads_yield_restart_and_cancel"},
 		{want: "cycles a second", script: `
 			footprint >before
+			own_qps=$(verbena on node2 -- rdma res show qp link hca1 | wc -l)
 			start_cm_server scenario cm_serve
 			COUNT=1000 AT_ONCE=1000 scenario cm_cycle
 
@@ -141,7 +147,7 @@ func TestConnectionScenarios(t *testing.T) {
 			for delay in 1 2 3 4 5 6 7 8 9; do
 				COUNT=99999 AT_ONCE=3 timeout -s KILL 0.0${delay}5 scenario cm_cycle || :
 			done
-			await 'verbena on node2 -- rdma res show hca1 | grep "qp 2 cm_id 1"'
+			await 'verbena on node2 -- rdma res show hca1 | grep "qp $own_qps cm_id 1"'
 			kill_server
 			footprint | cmp before -`},
 	}
@@ -203,11 +209,10 @@ func TestUDAPL(t *testing.T) {
 			await "grep -i '$ready' server.log"
 		}
 	`
-	steps := slices.Concat(
-		udaplSteps("scm", "localhost"),
-		udaplSteps("ucm", "$PEER"),
-		udaplSteps("cma", "$PEER"),
-	)
+	steps := slices.Concat(udaplSteps("scm", "localhost"), udaplSteps("cma", "$PEER"))
+	if !roceAll() { // this provider's addresses are LIDs
+		steps = append(steps, udaplSteps("ucm", "$PEER")...)
+	}
 	output, _ := runOnFabric(t, "", functions+scriptOf(steps))
 	wantSteps(t, steps, output)
 	wantNone(t, output, "ERR", "FAILED")

@@ -7,6 +7,7 @@ package test
 import (
 	"fmt"
 	"net"
+	"strings"
 	"sync/atomic"
 	"syscall"
 )
@@ -166,6 +167,7 @@ var (
 // serverAndClient returns a script that runs a program as a server on to, and as its client on
 // from. Both must succeed. It prints the client's output, and then the server's.
 func serverAndClient(program string, from, to endpoint) string {
+	program += gidOption(program)
 	on := func(e endpoint) string {
 		return fmt.Sprintf("verbena on %s -- %s -p $port %s", e.host, program, e.args)
 	}
@@ -175,6 +177,14 @@ func serverAndClient(program string, from, to endpoint) string {
 		on(from) + " localhost || { cat server.log; exit 1; }\n" +
 		"wait $! || { cat server.log; exit 1; }\n" +
 		"cat server.log\n"
+}
+
+// gidOption returns what libibverbs' pingpongs need if all fabrics are RoCE's. Other programs choose a GID.
+func gidOption(program string) string {
+	if roceAll() && strings.Contains(program, "_pingpong") && !strings.Contains(program, " -g ") {
+		return " -g 3"
+	}
+	return ""
 }
 
 // setFreePort returns a line of script that puts the number of a free TCP port in $port.

@@ -134,6 +134,14 @@ func sanitizeAll() bool { return os.Getenv("VERBENA_TEST_SANITIZE") != "" }
 // of what only InfiniBand has then fail.
 func roceAll() bool { return os.Getenv("VERBENA_TEST_ROCE") != "" }
 
+// skipOnRoCE skips a test of what only InfiniBand has, if all fabrics are RoCE's.
+func skipOnRoCE(t *testing.T, reason string) {
+	t.Helper()
+	if roceAll() {
+		t.Skip("RoCE " + reason)
+	}
+}
+
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic(err)

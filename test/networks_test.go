@@ -214,11 +214,13 @@ func TestLibrariesOverIPoIB(t *testing.T) {
 				UCX_TLS=$transports ucx_perftest $PEER -t tag_lat -n 100 -w 10
 				wait_for_server
 			done`},
-		{want: "custom 100", script: `
+	}
+	if !roceAll() { // the datagrams of rsockets need a path without a GRH
+		steps = append(steps, step{want: "custom 100", script: `
 			start_server udpong -b $PEER -C 10 -S 100
 			await 'verbena on node2 -- ss -lun | grep 7174'
 			udpong -s $PEER -C 10 -S 100
-			kill_server`},
+			kill_server`})
 	}
 	output, _ := runOnFabric(t, "--netns", serverFunctions+scriptOf(steps))
 	wantSteps(t, steps, output)

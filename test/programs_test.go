@@ -47,7 +47,9 @@ func testPingpongs(t *testing.T, pathPrefix string) {
 					t.Errorf("not both ends have finished:\n%s", output)
 				}
 				wantNone(t, output, "invalid data")
-				wantDirectPathUsed(t, flags, directMessages)
+				if kind != "ud" || datagramsGoDirect() {
+					wantDirectPathUsed(t, flags, directMessages)
+				}
 			})
 		}
 	}
@@ -150,7 +152,9 @@ func testPerftestProgram(t *testing.T, flags, program string) {
 	if len(resultRow.FindAllString(output, -1)) < wantRows {
 		t.Errorf("want %d rows of results in:\n%s", wantRows, output)
 	}
-	wantDirectPathUsed(t, flags, directMessages)
+	if !strings.Contains(program, "-c UD") || datagramsGoDirect() {
+		wantDirectPathUsed(t, flags, directMessages)
+	}
 }
 
 func TestQperf(t *testing.T) {
@@ -163,6 +167,11 @@ func TestQperf(t *testing.T) {
 		"uc_rdma_write_lat", "uc_rdma_write_poll_lat", "uc_rdma_write_bw",
 		"ud_lat", "ud_bw", "ud_bi_bw",
 	}
+	peer := "localhost -li hca0 -ri hca1"
+	if roceAll() { // qperf knows no GIDs, and uses rdma_cm only for RC
+		peer = "$(verbena addr node2/hca1) -cm1"
+		tests = slices.DeleteFunc(tests, func(test string) bool { return !strings.Contains(test, "rc_") })
+	}
 	if testing.Short() {
 		tests = tests[:2]
 	}
@@ -171,7 +180,7 @@ func TestQperf(t *testing.T) {
 		output, _ := runOnFabric(t, flags, setFreePort()+`
 			verbena on node2 -- qperf -lp $port &
 			listening $port
-			qperf localhost -lp $port -li hca0 -ri hca1 -t 1 `+strings.Join(tests, " ")+` quit
+			qperf `+peer+` -lp $port -t 1 `+strings.Join(tests, " ")+` quit
 			wait`)
 		for _, test := range tests {
 			result := regexp.MustCompile(`(?m)^` + test + `:\n +\w+ += +[1-9]`)
@@ -182,14 +191,14 @@ func TestQperf(t *testing.T) {
 	})
 }
 
-// pyverbsPassesOnLinux returns the pyverbs tests that pass on Linux's Soft-RoCE, except for those
-// of RoCE itself. It returns none unless a table of the outcomes is beside the checkout.
+// pyverbsPassesOnLinux returns the pyverbs tests that pass on Linux's Soft-RoCE, on InfiniBand without
+// those of RoCE itself. It returns none unless a table of the outcomes is beside the checkout.
 func pyverbsPassesOnLinux() []string {
 	table, _ := os.ReadFile("../../shared/data/pyverbs-rxe.tsv")
 	var names []string
 	for row := range strings.Lines(string(table)) {
 		name, passes := strings.CutSuffix(strings.TrimSpace(row), "\tpass")
-		if passes && !strings.Contains(name, "roce") {
+		if passes && (roceAll() || !strings.Contains(name, "roce")) {
 			names = append(names, name)
 		}
 	}
@@ -213,6 +222,7 @@ func TestPyverbs(t *testing.T) {
 		if len(passed) < minPasses {
 			t.Errorf("%d tests passed, want %d:\n%s", len(passed), minPasses, output)
 		}
+		t.Logf("%d tests passed", len(passed))
 		for _, name := range pyverbsPassesOnLinux() {
 			if !slices.Contains(passed, name) {
 				t.Errorf("%s passes on Linux, and not here", name)

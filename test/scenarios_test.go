@@ -7,6 +7,7 @@ package test
 import (
 	"cmp"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -93,6 +94,9 @@ func TestScenarios(t *testing.T) {
 	}) {
 		onBothPaths(t, name, func(t *testing.T, flags string) {
 			skipIfItCannotBeStepped(t, name)
+			if regexp.MustCompile(`^(umad|issm|wrong_lids)_`).MatchString(name) {
+				skipOnRoCE(t, "has no LIDs and no QP0")
+			}
 			output, _ := runOnFabric(t, flags, footprintFunction+`
 				footprint >before
 				STRIDE=`+stride+` scenario `+name+`
@@ -154,7 +158,7 @@ func TestDatagramsOfSeveralSendersGoDirect(t *testing.T) {
 	const sent = 4 * 200 * 31 // as in datagrams.c
 	onBothPaths(t, "order", func(t *testing.T, flags string) {
 		_, directMessages := runOnFabric(t, flags, "scenario datagrams_of_several_senders_keep_their_order")
-		if flags == "" && directMessages < sent*3/4 {
+		if flags == "" && datagramsGoDirect() && directMessages < sent*3/4 {
 			t.Errorf("only %d of %d datagrams took the direct path", directMessages, sent)
 		}
 	})
@@ -198,6 +202,7 @@ func TestProgramsRunWithoutTheLibrary(t *testing.T) {
 func TestSmallSendsReachAReceiverWithoutTheLibrary(t *testing.T) {
 	for _, kind := range []string{"rc", "ud"} {
 		program := "/usr/bin/ibv_" + kind + "_pingpong -c -s 100 -p $port"
+		program += gidOption(program)
 		output, directMessages := runOnFabric(t, "", setFreePort()+`
 			verbena on node2 -- env -i `+program+` -d hca1 &
 			listening $port
@@ -207,7 +212,9 @@ func TestSmallSendsReachAReceiverWithoutTheLibrary(t *testing.T) {
 			t.Errorf("not both ends have finished:\n%s", output)
 		}
 		wantNone(t, output, "invalid data")
-		wantDirectPathUsed(t, "", directMessages)
+		if kind != "ud" || datagramsGoDirect() {
+			wantDirectPathUsed(t, "", directMessages)
+		}
 	}
 }
 

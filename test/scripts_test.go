@@ -166,6 +166,9 @@ func allowsDirectPath(flags string) bool {
 	return !strings.Contains(flags, "--no-direct") && !strings.Contains(flags, "--sanitize") && !sanitizeAll()
 }
 
+// datagramsGoDirect reports whether UD can take the direct path, which carries no GRH.
+func datagramsGoDirect() bool { return !roceAll() }
+
 // wantDirectPathUsed fails a test if the flags allow the direct path, and no message has taken it.
 func wantDirectPathUsed(t *testing.T, flags string, directMessages uint64) {
 	t.Helper()
@@ -182,6 +185,7 @@ func underBothManagers(t *testing.T, flags, script string, check func(*testing.T
 		check(t, output)
 	})
 	t.Run("opensm", func(t *testing.T) {
+		skipOnRoCE(t, "has no subnet manager")
 		output, _ := runOnFabric(t, flags+" --sm none", openSMFunctions+`
 			start_opensm sm node1 hca0
 			await_subnet_up sm

@@ -17,7 +17,8 @@ static struct sender open_sender(void)
 {
 	struct sender s = {.e = open_end("hca1", IBV_QPT_UD)};
 	connect_to(&s.e, destination);
-	s.path = ibv_create_ah(s.e.pd, &(struct ibv_ah_attr){.dlid = destination.lid, .port_num = 1});
+	struct ibv_ah_attr path = path_to(&s.e, destination);
+	s.path = ibv_create_ah(s.e.pd, &path);
 	CHECK(s.path);
 	return s;
 }

@@ -24,10 +24,11 @@ static void send_numbered_datagrams(struct end *unused, int socket)
 	(void)unused;
 	struct end e = open_end("hca1", IBV_QPT_UD);
 	connect_to(&e, target);
-	struct ibv_ah_attr path = {.dlid = target.lid, .port_num = 1};
+	struct ibv_ah_attr path = path_to(&e, target);
 	struct ibv_ah *local = ibv_create_ah(e.pd, &path);
 	path.is_global = 1;
-	CHECK(ibv_query_gid(open_end("hca0", IBV_QPT_UD).context, 1, 0, &path.grh.dgid) == 0);
+	if (!is_roce(&e))
+		CHECK(ibv_query_gid(open_end("hca0", IBV_QPT_UD).context, 1, 0, &path.grh.dgid) == 0);
 	struct ibv_ah *global = ibv_create_ah(e.pd, &path);
 	CHECK(local && global);
 

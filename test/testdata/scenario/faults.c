@@ -27,7 +27,7 @@ SCENARIO(unplugging_gives_fatal_and_then_eio)
 	struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
 	char mad[1024] = {0};
 	int umad = umad_open_port("hca0", 1);
-	int agent = umad_register(umad, UMAD_CLASS_SUBN_LID_ROUTED, 1, 0, NULL);
+	int agent = umad_register(umad, UMAD_CLASS_PERF_MGMT, 1, 0, NULL);
 	CHECK(agent == 0);
 	CHECK(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) == 0);
 	CHECK(rdma_resolve_addr(id, NULL, (struct sockaddr *)&own, 1000) == 0);

@@ -115,7 +115,7 @@ SCENARIO(objects_past_low_limits_are_refused)
 	struct ibv_device_attr d = limits_of(&e);
 	struct ibv_qp_init_attr qp = {.send_cq = e.cq, .recv_cq = e.cq, .qp_type = IBV_QPT_UD};
 	struct ibv_srq_init_attr srq = {.attr = {.max_wr = 1, .max_sge = 1}};
-	struct ibv_ah_attr path = {.dlid = 1, .port_num = 1};
+	struct ibv_ah_attr path = path_to(&e, address_of(&e));
 	CHECK_ROOM(d.max_pd - 1, ibv_alloc_pd(e.context));
 	CHECK_ROOM(d.max_mr - 1, ibv_reg_mr(e.pd, e.buffer, 1, 0));
 	CHECK_ROOM(d.max_cq - 1, ibv_create_cq(e.context, 1, NULL, NULL, 0));

@@ -66,7 +66,9 @@ static void connect_wrongly(void)
 
 	/* There is no QP of that number. */
 	open_new_ends();
-	connect_to(&a, (struct address){.lid = address_of(&b).lid, .qpn = 0x9999});
+	struct address nobody = address_of(&b);
+	nobody.qpn = 0x9999;
+	connect_to(&a, nobody);
 	CHECK(write_status(8) == IBV_WC_RETRY_EXC_ERR);
 
 	/* The ends disagree on the PSN, on the MTU, or on the partition. */
@@ -97,7 +99,7 @@ static void misuse_verbs(void)
 /* The sender of a datagram succeeds, whatever becomes of it. */
 static void send_datagram(uint32_t qkey)
 {
-	struct ibv_ah_attr path = {.dlid = a.peer.lid, .port_num = 1};
+	struct ibv_ah_attr path = path_to(&a, a.peer);
 	struct ibv_send_wr wr = {
 		.opcode = IBV_WR_SEND,
 		.send_flags = IBV_SEND_SIGNALED,

@@ -17,7 +17,8 @@ static void connect_ends(enum ibv_qp_type type)
 
 static struct ibv_ah *path_to_b(void)
 {
-	struct ibv_ah *path = ibv_create_ah(a.pd, &(struct ibv_ah_attr){.dlid = a.peer.lid, .port_num = 1});
+	struct ibv_ah_attr attr = path_to(&a, a.peer);
+	struct ibv_ah *path = ibv_create_ah(a.pd, &attr);
 	CHECK(path);
 	return path;
 }

@@ -60,6 +60,7 @@ struct end open_end(const char *adapter, enum ibv_qp_type type)
 		.timeout = 10,
 		.mtu = IBV_MTU_1024,
 		.psn = 0xfffff0, /* so that it soon wraps round */
+		.gid_index = number_from_environment("GID_INDEX", 3),
 	};
 	e.buffer = mmap(NULL, BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	e.channel = ibv_create_comp_channel(e.context);
@@ -130,16 +131,38 @@ void close_end(struct end *e)
 	munmap(e->buffer, BUFFER_SIZE);
 }
 
+bool is_roce(const struct end *e)
+{
+	struct ibv_port_attr port;
+	CHECK(ibv_query_port(e->context, 1, &port) == 0);
+	return port.link_layer == IBV_LINK_LAYER_ETHERNET;
+}
+
 struct address address_of(const struct end *e)
 {
 	struct ibv_port_attr port;
 	CHECK(ibv_query_port(e->context, 1, &port) == 0);
-	return (struct address){
+	struct address own = {
 		.lid = port.lid,
 		.qpn = e->qp->qp_num,
 		.rkey = e->mr->rkey,
 		.buffer = (uintptr_t)e->buffer,
 	};
+	if (port.link_layer == IBV_LINK_LAYER_ETHERNET)
+		CHECK(ibv_query_gid(e->context, 1, e->gid_index, &own.gid) == 0);
+	return own;
+}
+
+struct ibv_ah_attr path_to(const struct end *e, struct address peer)
+{
+	struct ibv_ah_attr path = {.dlid = peer.lid, .port_num = 1};
+	if (peer.gid.global.interface_id != 0) {
+		path.is_global = 1;
+		path.grh.dgid = peer.gid;
+		path.grh.sgid_index = e->gid_index;
+		path.grh.hop_limit = 64;
+	}
+	return path;
 }
 
 void connect_to(struct end *e, struct address peer)
@@ -150,7 +173,7 @@ void connect_to(struct end *e, struct address peer)
 		.qp_access_flags = ALL_RIGHTS,
 		.qkey = QKEY,
 		.path_mtu = e->mtu,
-		.ah_attr = {.dlid = peer.lid, .port_num = 1},
+		.ah_attr = path_to(e, peer),
 		.dest_qp_num = peer.qpn,
 		.rq_psn = e->psn,
 		.sq_psn = e->psn,

@@ -39,6 +39,7 @@ unsigned number_from_environment(const char *name, unsigned otherwise);
 /* What one end has to know about the other. */
 struct address {
 	uint16_t lid;
+	union ibv_gid gid; /* only on RoCE */
 	uint32_t qpn;
 	uint32_t rkey;
 	uint64_t buffer;
@@ -61,6 +62,7 @@ struct end {
 	uint8_t timeout;
 	enum ibv_mtu mtu;
 	uint32_t psn;
+	uint8_t gid_index; /* on RoCE: $GID_INDEX, or else that of RoCE v2 over IPv4 */
 };
 
 struct ibv_context *open_adapter(const char *name);
@@ -74,7 +76,10 @@ struct end add_qp(struct end e, enum ibv_qp_type type);
 struct ibv_qp_ex *use_extended_qp(struct end *e);
 void close_end(struct end *e);
 
+bool is_roce(const struct end *e);
 struct address address_of(const struct end *e);
+/* path_to returns the address vector from an end to a peer: its LID, or on RoCE its GID. */
+struct ibv_ah_attr path_to(const struct end *e, struct address peer);
 /* connect_to takes an end's QP from RESET to RTS. */
 void connect_to(struct end *e, struct address peer);
 void connect_pair(struct end *a, struct end *b);

@@ -188,7 +188,8 @@ static void datagram_workload(void)
 	struct end b = open_end("hca1", IBV_QPT_UD);
 	connect_pair(&a, &b);
 	for (uint8_t service_level = 0; service_level < 4; service_level++) {
-		struct ibv_ah_attr path = {.dlid = a.peer.lid, .sl = service_level, .port_num = 1};
+		struct ibv_ah_attr path = path_to(&a, a.peer);
+		path.sl = service_level;
 		struct ibv_ah *ah = ibv_create_ah(a.pd, &path);
 		for (uint32_t id = 0; id < 100; id++)
 			random_datagram(&a, &b, ah, id);
