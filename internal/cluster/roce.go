@@ -18,7 +18,9 @@ import (
 
 // NetdevMaker makes the network interface of an adapter's Ethernet port, which from then on keeps the port's
 // GID table, MTU and state in step with its own.
-type NetdevMaker func(d *device.Device, p *fabric.Port, name string, addresses []netip.Prefix) (remove func(), err error)
+type NetdevMaker func(
+	d *device.Device, p *fabric.Port, name string, addresses []netip.Prefix,
+) (remove func(), err error)
 
 // roceClient is the device.Client that gives Ethernet ports their addresses.
 type roceClient struct {

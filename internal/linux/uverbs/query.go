@@ -126,7 +126,7 @@ func (r *request) queryPort(in *abi.QueryPort) (abi.PortAttr, error) {
 	return abi.PortAttr{
 		Caps:           p.Caps(),
 		LinkLayer:      linkLayerInfiniBand + uint8(p.Node.LinkLayer),
-		NeedsGRH:       uint8(abi.Flag(p.IsEthernet())),
+		NeedsGRH:       abi.Flag(p.IsEthernet()),
 		MaxMessage:     hca.MaxMessage,
 		GIDs:           uint32(p.NumGIDs()),
 		PKeys:          uint16(p.Node.NumPKeys()),
