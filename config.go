@@ -6,11 +6,12 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/core/device"
+	"github.com/verbena-ib/verbena/internal/linux/uplink"
 	"github.com/verbena-ib/verbena/internal/service"
 )
 
-// Config describes a fabric, as the flags of `verbena run` do. Give at most one of a size, File and
-// Description. The zero value has the hosts node1 and node2, each with the adapters hca0 and
+// Config describes a fabric, as the flags of `verbena run` do. Give at most one of a size, File,
+// Description and Interfaces. The zero value has the hosts node1 and node2, each with the adapters hca0 and
 // hca1, on switch1.
 type Config struct {
 	// Hosts, and the Adapters of each host, are the size of a fat tree.
@@ -19,6 +20,9 @@ type Config struct {
 	File string
 	// Description is the text of such a file.
 	Description string
+	// Interfaces names network interfaces of this machine, which is then the one host. Each gets an adapter that
+	// speaks RoCE v2 with other machines, without authentication or encryption. It needs Linux.
+	Interfaces []string
 	// RoCE makes all adapters RoCE's, and all switches Ethernet's.
 	RoCE bool
 
@@ -55,7 +59,7 @@ func (c Config) forService() (config service.Config, err error) {
 	if err := c.configureChecks(&config); err != nil {
 		return config, err
 	}
-	config.Description, err = c.description()
+	config.Description, err = c.description(&config)
 	if err == nil && c.RoCE {
 		err = config.Description.UseEthernet()
 	}
@@ -87,9 +91,13 @@ func (c Config) configureChecks(config *service.Config) error {
 	return nil
 }
 
-func (c Config) description() (*topology.Fabric, error) {
+func (c Config) description(config *service.Config) (*topology.Fabric, error) {
 	sized := c.Hosts != 0 || c.Adapters != 0
 	switch {
+	case len(c.Interfaces) > 0 && (sized || c.File != "" || c.Description != "" || c.PartitionsFile != ""):
+		return nil, errors.New("a Config with Interfaces can have no size, File, Description or PartitionsFile")
+	case len(c.Interfaces) > 0:
+		return uplink.Configure(&config.Options, c.Interfaces)
 	case c.File == "" && c.Description == "":
 		return topology.FatTree(cmp.Or(c.Hosts, topology.DefaultHosts), cmp.Or(c.Adapters, topology.DefaultAdapters))
 	case c.File == "" && !sized:

@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/linux/uplink"
 	"github.com/verbena-ib/verbena/internal/service"
 )
 
@@ -18,6 +20,7 @@ type fabricFlags struct {
 	keepHostname          bool
 	sanitize              bool
 	suppressions, memlock string
+	interfaces            []string
 
 	// Only run and shell have these.
 	host, capture string
@@ -32,6 +35,8 @@ func addFabricFlags(cmd *cobra.Command) *fabricFlags {
 	flags.StringVar(&f.partitions, "partitions", "",
 		"read partitions from `FILE`, in the format of opensm's partitions.conf")
 	flags.BoolVar(&f.netns, "netns", false, "give each host a network namespace with IPoIB interfaces")
+	flags.StringSliceVar(&f.interfaces, "interface", nil,
+		"make this machine the one host, with an adapter that speaks RoCE v2 on the interface `NAME` (repeatable)")
 	flags.BoolVar(&f.keepHostname, "keep-hostname", false,
 		"give every host this machine's name, boot id and machine id")
 	flags.Uint64Var(&f.seed, "seed", 0, "choose by `N` which packets impaired links harm, and what --sanitize does")
@@ -62,7 +67,11 @@ func (f *fabricFlags) config() (config service.Config, err error) {
 	if err := f.configureChecks(&config); err != nil {
 		return config, err
 	}
-	config.Description, err = f.description()
+	if f.cmd.Flags().Changed("interface") {
+		config.Description, err = f.useInterfaces(&config)
+	} else {
+		config.Description, err = f.description()
+	}
 	if err != nil {
 		return config, err
 	}
@@ -80,6 +89,20 @@ func (f *fabricFlags) config() (config service.Config, err error) {
 		return config, fmt.Errorf("with --sm none, %w", err)
 	}
 	return config, err
+}
+
+// useInterfaces returns the fabric of --interface, and configures it.
+func (f *fabricFlags) useInterfaces(config *service.Config) (*topology.Fabric, error) {
+	for _, name := range []string{"file", "hosts", "hcas", "netns", "partitions"} {
+		if f.cmd.Flags().Changed(name) {
+			return nil, fmt.Errorf("--interface makes this machine the one host, so it does not go with --%s", name)
+		}
+	}
+	if len(f.interfaces) == 0 {
+		return nil, errors.New("--interface needs the name of a network interface")
+	}
+	f.keepHostname = true
+	return uplink.Configure(&config.Options, f.interfaces)
 }
 
 // configureChecks applies the flags that hold programs to more than the default fabric does.

@@ -49,7 +49,7 @@ func (f *fabricFlags) checkMachine() error {
 	if err := probe.CheckProc(); err != nil {
 		return err
 	}
-	if f.netns {
+	if f.netns && f.interfaces == nil { // config refuses the two together
 		return netns.Acquire()
 	}
 	return nil

@@ -35,8 +35,10 @@ type Options struct {
 	Tap *fabric.Tap
 	// StackOf, if set, returns a host's IP stack, which then gets IPoIB interfaces.
 	StackOf func(*fabric.Network, *device.Host) (ipoib.Stack, error)
-	// NewNetdev, which goes with StackOf, gives Ethernet ports their interfaces.
+	// NewNetdev, which goes with StackOf or Outside, gives Ethernet ports their interfaces.
 	NewNetdev NetdevMaker
+	// Outside says that those are the machine's own, on a real network.
+	Outside bool
 }
 
 // Cluster is a running fabric. Using its parts needs Net's Loop held.
@@ -53,6 +55,8 @@ type Cluster struct {
 	// These are for the layer that serves programs. They are nil unless the Options ask for them.
 	Sanitizer *hca.Sanitizer
 	Memlock   *device.MemoryLimit
+	// Outside says that the one host is the machine itself, on a real network.
+	Outside bool
 
 	// OnPlug, if set, is called when an adapter has been added or removed.
 	OnPlug func()
@@ -99,6 +103,8 @@ func Start(ctx context.Context, description *topology.Fabric, options Options) (
 		rdmaCMs:    map[*device.Host]*rdmacm.Host{},
 		seed:       options.Seed,
 		Memlock:    options.Memlock,
+		Outside:    options.Outside,
+		ids:        hca.IDAllocator{Random: options.Outside},
 	}
 	if options.Reports != nil {
 		c.Sanitizer = hca.NewSanitizer(c.Net, options.Reports, options.Seed)
@@ -143,6 +149,8 @@ func (c *Cluster) ByAddress(h *device.Host) *rdmacm.Host {
 		var network rdmacm.Network = loopback{c, h}
 		if c.IPoIB != nil {
 			network = overNetdevs{overIPoIB{c.IPoIB, h}}
+		} else if c.Outside {
+			network = overUplinks{h}
 		}
 		c.rdmaCMs[h] = rdmacm.NewHost(h, c.Net, c.CM, c.SA, network)
 	}

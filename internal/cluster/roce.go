@@ -59,9 +59,9 @@ func (r roceClient) Attach(d *device.Device) (detach func(), err error) {
 // overNetdevs is the rdmacm.Network of a host that has a network namespace. It leaves to IPoIB what is not RoCE's.
 type overNetdevs struct{ overIPoIB }
 
-// roceInterface returns the host's Ethernet port that has an address.
-func (o overNetdevs) roceInterface(a netip.Addr) (rdmacm.Interface, bool) {
-	for _, d := range o.host.Devices() {
+// roceInterface returns a host's Ethernet port that has an address.
+func roceInterface(host *device.Host, a netip.Addr) (rdmacm.Interface, bool) {
+	for _, d := range host.Devices() {
 		for _, p := range d.Ports() {
 			p.Refresh()
 			if p.IsEthernet() && p.HasGID(ib.GIDOf(a)) {
@@ -74,7 +74,7 @@ func (o overNetdevs) roceInterface(a netip.Addr) (rdmacm.Interface, bool) {
 
 // Local implements rdmacm.Network.
 func (o overNetdevs) Local(a rdmacm.Addr) (rdmacm.Interface, bool) {
-	if i, found := o.roceInterface(a.IP); found {
+	if i, found := roceInterface(o.host, a.IP); found {
 		return i, true
 	}
 	return o.overIPoIB.Local(a)
@@ -83,7 +83,7 @@ func (o overNetdevs) Local(a rdmacm.Addr) (rdmacm.Interface, bool) {
 // Resolve implements rdmacm.Network.
 func (o overNetdevs) Resolve(from, to rdmacm.Addr, timeout time.Duration, done func(rdmacm.Resolution, error)) {
 	source := o.sourceAddress(from, to)
-	i, isRoCE := o.roceInterface(source)
+	i, isRoCE := roceInterface(o.host, source)
 	if !isRoCE {
 		o.overIPoIB.Resolve(from, to, timeout, done)
 		return

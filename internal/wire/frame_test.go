@@ -141,7 +141,8 @@ func FuzzDecodeFrame(f *testing.F) {
 		if errors.Is(err, ErrCRC) {
 			frame = slices.Clone(frame)
 			end := len(frame) - icrcSize
-			binary.LittleEndian.PutUint32(frame[end:], h.roceICRC(frame[EthernetHeaderSize:end]))
+			bthAt := EthernetHeaderSize + h.routingSize()
+			binary.LittleEndian.PutUint32(frame[end:], h.roceICRC(frame[EthernetHeaderSize:bthAt], frame[bthAt:end]))
 			h, payload, err = DecodeFrame(frame)
 		}
 		if err != nil {

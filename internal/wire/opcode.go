@@ -149,3 +149,25 @@ func (t Transport) Carries(op Operation) bool {
 	}
 	return false
 }
+
+// Join undoes Part: it returns the operation of a run of packets that has op's payload and then next's. It reports
+// false if next cannot follow op in one message.
+func (op Operation) Join(next Operation) (Operation, bool) {
+	row, nextRow := &operations[op&operationMask], &operations[next&operationMask]
+	switch {
+	case !row.traits.Has(HasPayload) || row.traits.Has(Ends):
+		return op, false
+	case !nextRow.traits.Has(HasPayload) || nextRow.traits.Has(Starts) || nextRow.first != row.first:
+		return op, false
+	case !nextRow.traits.Has(Ends):
+		return op, true
+	case !row.traits.Has(Starts):
+		return next, true
+	}
+	for only, candidate := range &operations {
+		if candidate.last == next && candidate.traits.Has(Starts) {
+			return Operation(only), true
+		}
+	}
+	return op, false
+}

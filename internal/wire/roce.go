@@ -15,6 +15,9 @@ import (
 // RoCEPort is the UDP port of RoCE v2.
 const RoCEPort = 4791
 
+// RoCEHeaders is the room that Linux keeps in an interface's MTU for RoCE's headers: see iboe_get_mtu.
+const RoCEHeaders = 96
+
 // EthernetHeaderSize is that of a frame without a VLAN tag.
 const EthernetHeaderSize = 14
 
@@ -27,6 +30,8 @@ const (
 	udpSize     = 8
 	ipv4Start   = 0x45 // the version, and a header of five words
 	protocolUDP = 17
+
+	identificationAt = 4 // in an IPv4 header
 )
 
 // ErrNotRoCE says that a frame carries something else.
@@ -114,23 +119,40 @@ func (h *Headers) EncodeFrame(from, to ib.MAC, payload []byte) []byte {
 		b = h.appendIP(be.AppendUint16(b, etherTypeIPv6), transport)
 	}
 	if h.RoCE == ib.RoCEv2 {
-		b = be.AppendUint16(b, h.sourcePort())
-		b = be.AppendUint16(b, RoCEPort)
-		b = be.AppendUint16(b, uint16(udpSize+transport))
-		b = be.AppendUint16(b, 0) // no checksum: the ICRC does its job
+		b = appendUDP(b, h.sourcePort(), transport)
 	}
+	bthAt := len(b)
 	b = h.appendTransport(b, payload)
-	return binary.LittleEndian.AppendUint32(b, h.roceICRC(b[EthernetHeaderSize:]))
+	return binary.LittleEndian.AppendUint32(b, h.roceICRC(b[EthernetHeaderSize:bthAt], b[bthAt:]))
 }
 
-// roceICRC returns the invariant CRC of a packet, given from its IP header or GRH to the end of its padding.
+// appendUDP appends the UDP header of a packet that has so many bytes from its BTH on.
+func appendUDP(b []byte, sourcePort uint16, transport int) []byte {
+	be := binary.BigEndian
+	b = be.AppendUint16(b, sourcePort)
+	b = be.AppendUint16(b, RoCEPort)
+	b = be.AppendUint16(b, uint16(udpSize+transport))
+	return be.AppendUint16(b, 0) // no checksum: the ICRC does its job
+}
+
+// RoCEMTU returns the largest MTU whose packets fit in an interface's, or else the smallest.
+func RoCEMTU(ofInterface int) ib.MTU {
+	mtu := ib.MTU4096
+	for mtu > ib.MTU256 && mtu.Bytes()+RoCEHeaders > ofInterface {
+		mtu--
+	}
+	return mtu
+}
+
+// roceICRC returns the invariant CRC of a packet, given before its BTH and from that to the end of its padding.
 // Ones stand in for an LRH, and for the fields that routers may change.
-func (h *Headers) roceICRC(b []byte) uint32 {
+func (h *Headers) roceICRC(routing, transport []byte) uint32 {
 	var buf [lrhSize + GRHSize + udpSize + bthSize]byte
 	binary.BigEndian.PutUint64(buf[:], ^uint64(0))
-	bthAt := h.routingSize()
+	bthAt := len(routing)
 	head := buf[lrhSize:][:bthAt+bthSize]
-	copy(head, b)
+	copy(head, routing)
+	copy(head[bthAt:], transport)
 	variant := []int{1, 2, 3, 7} // the traffic class, the flow label and the hop limit
 	if h.overIPv4() {
 		variant = []int{1, 8, 10, 11} // the type of service, the time to live and the checksum
@@ -144,7 +166,7 @@ func (h *Headers) roceICRC(b []byte) uint32 {
 		binary.BigEndian.PutUint16(head[bthAt-2:], 0xffff) // UDP's checksum
 	}
 	head[bthAt+4] = 0xff // the BTH's congestion bits
-	return crc32.Update(crc32.ChecksumIEEE(buf[:lrhSize+len(head)]), crc32.IEEETable, b[len(head):])
+	return crc32.Update(crc32.ChecksumIEEE(buf[:lrhSize+len(head)]), crc32.IEEETable, transport[bthSize:])
 }
 
 // DecodeFrame validates a frame, and splits it into its headers and its payload, which aliases it.
@@ -162,7 +184,7 @@ func DecodeFrame(frame []byte) (h Headers, payload []byte, err error) {
 		return h, nil, fmt.Errorf("its header gives %d bytes for a packet of %d", length, len(b))
 	}
 	icrcAt := length - icrcSize
-	if binary.LittleEndian.Uint32(b[icrcAt:]) != h.roceICRC(b[:icrcAt]) {
+	if binary.LittleEndian.Uint32(b[icrcAt:]) != h.roceICRC(b[:bthAt], b[bthAt:icrcAt]) {
 		return h, nil, ErrCRC
 	}
 	payload, err = h.decodeTransport(b[bthAt:icrcAt])

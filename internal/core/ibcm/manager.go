@@ -3,6 +3,8 @@ package ibcm
 // This file is the CM of one adapter: its tables, and the dispatch of incoming messages.
 
 import (
+	"math/rand/v2"
+
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/mad"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
@@ -29,12 +31,41 @@ type manager struct {
 	byRemoteQP map[remoteKey]*Conn   // detects stale connections
 }
 
+// maxOutsideConns bounds the connections, with those in timewait, beyond which an adapter on a real network ignores
+// requests for more.
+const maxOutsideConns = 1 << 16
+
+// isOutside reports whether the adapter is on a real network, where strangers can reach it.
+func (m *manager) isOutside() bool { return m.device.Ports()[0].Uplink != nil }
+
+// mayTake reports whether a message may be acted on, given the connection that it names, if any.
+func (m *manager) mayTake(message *mad.Message, c *Conn) bool {
+	attr := message.MAD().Attribute()
+	isRequest := attr == wire.AttrREQ || attr == wire.AttrSIDRREQ
+	var why string
+	switch {
+	case !m.isOutside():
+		return true
+	case isRequest && len(m.conns) >= maxOutsideConns:
+		why = "it has too many connections"
+	case c != nil && c.peer.DGID != message.Peer.DGID:
+		why = "the connection that it names is with another address"
+	default:
+		return true
+	}
+	m.net.Causes.Addf("%v ignored %s from %s: %s", m.device, message.MAD().Describe(), message.PeerName(), why)
+	return false
+}
+
 // newConn returns an idle connection with an unused local communication ID.
 func (m *manager) newConn(handler Handler) *Conn {
 	if m.conns == nil {
 		m.conns = map[wire.CommID]*Conn{}
 		m.byRemoteID = map[remoteKey]*Conn{}
 		m.byRemoteQP = map[remoteKey]*Conn{}
+	}
+	if m.isOutside() {
+		m.lastID = wire.CommID(rand.Uint32())
 	}
 	m.lastID++
 	for m.lastID == 0 || m.conns[m.lastID] != nil {
@@ -56,6 +87,25 @@ func (m *manager) findConn(ids wire.CommIDs) *Conn {
 	// The active side does not know its peer's ID until the REP.
 	if c.ids.Remote != 0 && c.ids.Remote != ids.Local {
 		return nil
+	}
+	return c
+}
+
+// addressee returns the connection that a message is for, or nil. A request is for none.
+func (m *manager) addressee(message *mad.Message) *Conn {
+	data := message.Bytes[wire.MADHeaderSize:]
+	ids := wire.Unpack[wire.CommIDs](data)
+	c := m.findConn(ids)
+	switch message.MAD().Attribute() {
+	case wire.AttrREQ, wire.AttrSIDRREQ:
+		return nil
+	case wire.AttrSIDRREP:
+		return m.conns[wire.Unpack[wire.SIDRREP](data).ID]
+	case wire.AttrREJ:
+		if rej := wire.Unpack[wire.REJ](data); c == nil && rej.Reason == wire.RejectTimeout {
+			// The sender gave up before a REP told it our ID.
+			return m.byRemoteID[remoteKey{adapter: rej.Adapter, number: uint32(ids.Local)}]
+		}
 	}
 	return c
 }
@@ -82,7 +132,10 @@ func (m *manager) answer(to *mad.Message, attr wire.Attribute, message wire.Reco
 func (m *manager) receive(port *fabric.Port, message *mad.Message) {
 	data := message.Bytes[wire.MADHeaderSize:]
 	ids := wire.Unpack[wire.CommIDs](data)
-	c := m.findConn(ids)
+	c := m.addressee(message)
+	if !m.mayTake(message, c) {
+		return
+	}
 	expected := true
 	switch message.MAD().Attribute() {
 	case wire.AttrREQ:
@@ -90,12 +143,7 @@ func (m *manager) receive(port *fabric.Port, message *mad.Message) {
 	case wire.AttrMRA:
 		expected = c != nil && c.receiveMRA(wire.Unpack[wire.MRA](data))
 	case wire.AttrREJ:
-		rej := wire.Unpack[wire.REJ](data)
-		if c == nil && rej.Reason == wire.RejectTimeout {
-			// The sender gave up before a REP told it our ID.
-			c = m.byRemoteID[remoteKey{adapter: rej.Adapter, number: uint32(ids.Local)}]
-		}
-		expected = c != nil && c.receiveREJ(&rej)
+		expected = c != nil && c.receiveREJ(new(wire.Unpack[wire.REJ](data)))
 	case wire.AttrREP:
 		if c == nil {
 			m.rejectUnknownREP(message, ids)
@@ -114,9 +162,7 @@ func (m *manager) receive(port *fabric.Port, message *mad.Message) {
 	case wire.AttrSIDRREQ:
 		m.receiveSIDRREQ(port, message, new(wire.Unpack[wire.SIDRREQ](data)))
 	case wire.AttrSIDRREP:
-		rep := wire.Unpack[wire.SIDRREP](data)
-		c = m.conns[rep.ID]
-		expected = c != nil && c.receiveSIDRREP(&rep)
+		expected = c != nil && c.receiveSIDRREP(new(wire.Unpack[wire.SIDRREP](data)))
 	default:
 		m.net.Causes.Addf(
 			"%v ignored %s from %s: its connection manager does not implement that message",

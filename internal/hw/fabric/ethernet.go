@@ -154,7 +154,7 @@ func (p *Port) sendRoCE(pkt *Packet) {
 	switch {
 	case pkt.RoCE == ib.NotRoCE:
 		p.Dropf(pkt, "the entry of the GID table that its path starts at has been removed")
-	case pkt.to == nil && !pkt.ToGroup():
+	case pkt.to == nil && !pkt.ToGroup() && p.Uplink == nil:
 		p.Dropf(pkt, "no port has that address any more")
 	case pkt.to == p && p.isUp():
 		p.loopBack(pkt)
@@ -195,6 +195,8 @@ func (s *Switch) forwardFrame(in *Port, pkt *Packet) {
 	switch {
 	case pkt.hops > maxHops:
 		s.dropUnroutable(in, pkt, "it has passed too many switches")
+	case pkt.to == nil && pkt.from.Uplink != nil:
+		pkt.from.Uplink.Carry(pkt)
 	case pkt.to == nil:
 		s.flood(in, pkt)
 	case s.towards(pkt.to) == nil:
@@ -220,9 +222,11 @@ func (s *Switch) flood(in *Port, pkt *Packet) {
 func (pkt *Packet) encodeFrame(payload []byte) []byte {
 	frame := slices.Clone(pkt.frame)
 	if frame == nil {
-		to := ib.GroupMAC(pkt.DGID)
+		var to ib.MAC // that of a port outside the fabric is not known
 		if pkt.to != nil {
 			to = pkt.to.MAC
+		} else if pkt.ToGroup() {
+			to = ib.GroupMAC(pkt.DGID)
 		}
 		frame = pkt.EncodeFrame(pkt.from.MAC, to, payload)
 	}

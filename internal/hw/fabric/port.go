@@ -48,9 +48,11 @@ type Port struct {
 	GUID       ib.GUID
 	Violations Violations
 
-	// These are for an adapter's Ethernet port. Netdev is nil unless its host has a network namespace.
+	// These are for an adapter's Ethernet port. Netdev is nil unless its host has a network namespace, or it is on
+	// one of the machine's interfaces, and then it has an Uplink too.
 	MAC    ib.MAC
 	Netdev Netdev
+	Uplink Uplink
 
 	// Enabled limits the widths and speeds that the link may choose when it next trains.
 	Enabled Abilities

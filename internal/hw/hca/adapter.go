@@ -35,6 +35,7 @@ type Adapter struct {
 	sendFault    func(*QP) ib.WCStatus // see SetSendFault; may be nil
 	atomicsGrant *Grant                // the grant that may do atomics on this adapter's memory, or nil
 	timeSlice    timeSlice
+	windows      map[ib.PortNum]*window // of the ports that have sent outside the fabric
 
 	// The rest is working storage that saves allocating. Sending a request may cause a response
 	// before it returns, but nothing nests deeper, so one of each is enough.

@@ -94,6 +94,7 @@ func (qp *QP) acknowledge(upTo extendedPSN) bool {
 // markAcknowledged records progress on the oldest request, which resets the retry counts.
 func (qp *QP) markAcknowledged(w *wqe, upTo extendedPSN) {
 	r := &qp.req
+	r.window.widen(int(upTo-r.acked), qp.attr.MTU)
 	r.acked = upTo
 	r.sent = max(r.sent, upTo)
 	r.retries, r.rnrRetries = 0, 0
@@ -111,7 +112,8 @@ func (qp *QP) markAcknowledged(w *wqe, upTo extendedPSN) {
 func (qp *QP) storeResponse(w *wqe, p *fabric.Packet) {
 	r, mtu := &qp.req, qp.attr.MTU
 	offset := int(r.acked-w.first) * mtu.Bytes()
-	if !w.expects(p, offset, mtu) {
+	limit := min(w.length, int(qp.endOfPiece(w, r.acked)-w.first)*mtu.Bytes())
+	if !w.expects(p, offset, limit, mtu) {
 		qp.failSend(w, ib.WCBadResponseErr,
 			errors.New("the response does not fit it; the two QPs' MTUs may differ"))
 		return
@@ -127,8 +129,9 @@ func (qp *QP) storeResponse(w *wqe, p *fabric.Packet) {
 	}
 }
 
-// expects reports whether a packet can be the part of a request's response that starts at offset.
-func (w *wqe) expects(p *fabric.Packet, offset int, mtu ib.MTU) bool {
+// expects reports whether a packet can be the part of a request's response that starts at offset. The response
+// ends at limit.
+func (w *wqe) expects(p *fabric.Packet, offset, limit int, mtu ib.MTU) bool {
 	switch {
 	case w.Op.IsAtomic():
 		return p.Op == wire.AtomicAcknowledge
@@ -137,7 +140,7 @@ func (w *wqe) expects(p *fabric.Packet, offset int, mtu ib.MTU) bool {
 	case w.Op == ib.OpRead && p.Op != wire.AtomicAcknowledge:
 		end := offset + p.Payload.Len()
 		isLast := p.Op.Traits().Has(wire.Ends)
-		return matchesMTU(p, mtu) && end <= w.length && isLast == (end == w.length)
+		return matchesMTU(p, mtu) && end <= limit && isLast == (end == limit)
 	}
 	return false
 }
@@ -184,6 +187,7 @@ func (qp *QP) resend(why string) {
 		r.retries = 0
 	}
 	qp.noteResend(why)
+	r.window.narrow()
 	r.resending = true
 	qp.rewind()
 }
@@ -297,6 +301,7 @@ func (qp *QP) flushSends() {
 	r.started.count = 0
 	r.executed.setUnstarted(0)
 	end := r.end
+	qp.chargeWindow(0)
 	*r = requester{started: r.started, executed: r.executed, flushLogged: r.flushLogged}
 	r.startAt(end)
 }

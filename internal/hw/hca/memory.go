@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"syscall"
 
 	"github.com/verbena-ib/verbena/internal/cause"
@@ -74,7 +75,10 @@ func (e *keyEntry) span(addr ib.Addr, n uint64) (mem.Span, error) {
 // addKey gives an entry an unused key, and puts it in the table.
 func (a *Adapter) addKey(e *keyEntry) {
 	taken := func(index uint32) bool { return a.keys[SlotOf(ib.Key(index<<keyTagBits))] != nil }
-	e.key = ib.Key(nextID(&a.ids.key, taken) << keyTagBits)
+	e.key = ib.Key(a.ids.next(&a.ids.key, taken) << keyTagBits)
+	if a.ids.Random {
+		e.key |= ib.Key(rand.Uint32() & keyTagMask)
+	}
 	a.keys[SlotOf(e.key)] = e
 }
 

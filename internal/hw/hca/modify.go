@@ -241,6 +241,7 @@ func (qp *QP) Modify(change ib.QPAttr, set ib.QPAttrMask) error {
 	}
 	if set&ib.AttrSendPSN != 0 {
 		qp.req.startAt(extendedPSN(change.SendPSN & ib.MaxPSN))
+		qp.chooseWindow()
 	}
 	if old.Migration == ib.Armed && attr.Migration == ib.Migrated {
 		qp.migrate()

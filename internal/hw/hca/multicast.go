@@ -30,6 +30,11 @@ func (qp *QP) Attach(gid ib.GID, lid ib.LID) error {
 		return cause.Refuse(op, syscall.ENOMEM,
 			"an adapter has at most %d groups of %d QPs", MaxGroups, MaxGroupMembers)
 	}
+	if uplink := a.uplink(); uplink != nil && a.groups[gid] == nil {
+		if err := uplink.Join(gid); err != nil {
+			return cause.Refuse(op, syscall.ENOMEM, "the machine cannot join %v: %v", gid.Addr(), err)
+		}
+	}
 	if a.groups == nil {
 		a.groups = map[ib.GID][]*QP{}
 	}
@@ -51,9 +56,15 @@ func (qp *QP) Detach(gid ib.GID) error {
 	groups[gid] = slices.DeleteFunc(groups[gid], func(member *QP) bool { return member == qp })
 	if len(groups[gid]) == 0 {
 		delete(groups, gid)
+		if uplink := qp.adapter.uplink(); uplink != nil {
+			uplink.Leave(gid)
+		}
 	}
 	return nil
 }
+
+// uplink returns that of the adapter's port, or nil. An adapter on a real network has only one port.
+func (a *Adapter) uplink() fabric.Uplink { return a.Node.EndPorts()[0].Uplink }
 
 // Groups returns the groups that the QP is attached to.
 func (qp *QP) Groups() []ib.GID { return slices.Clone(qp.groups) }

@@ -57,10 +57,23 @@ func checkNeighbour(op string, port *fabric.Port, p *ib.Path) error {
 			p.SGIDIndex, source.GID.Addr(), p.DGID.Addr())
 	case p.DGID == ib.GID{}:
 		return cause.Refuse(op, syscall.EINVAL, "the dgid is 0, and on RoCE must be the peer's GID")
-	case !p.DGID.IsIPGroup() && port.Neighbour(p.DGID) == nil:
+	case port.Uplink != nil && source.Type == ib.RoCEv1:
+		return cause.Refuse(op, syscall.EINVAL, "sgid_index %d is a GID of RoCE v1, and %v speaks only v2, "+
+			"since it is on a real network; use index %d", p.SGIDIndex, port, usualV2Index(port, p.SGIDIndex))
+	case !p.DGID.IsIPGroup() && port.Neighbour(p.DGID) == nil && port.Uplink == nil:
 		return cause.Refuse(op, syscall.ETIMEDOUT, "no Ethernet port has the address %v", p.DGID.Addr())
 	}
 	return nil
+}
+
+// usualV2Index returns the index to use in place of a v1 GID's. A program that has index 0 has not chosen one, and
+// is best served by the port's first IPv4 address.
+func usualV2Index(port *fabric.Port, v1 uint8) uint8 {
+	if v1 != 0 {
+		return v1 + 1
+	}
+	index, _ := port.GIDIndex(port.GID(), ib.RoCEv2)
+	return index
 }
 
 // setRouteHeaders fills in the LRH, unless the port is RoCE's, and the GRH if the path is global.

@@ -109,7 +109,7 @@ func (a *Adapter) NewQP(storage Storage, config QPConfig) (*QP, error) {
 		return nil, err
 	}
 	if !isSpecial(config.Type) {
-		qp.num = ib.QPN(nextID(&a.ids.qp, func(n uint32) bool { return a.QP(ib.QPN(n)) != nil }))
+		qp.num = ib.QPN(a.ids.next(&a.ids.qp, func(n uint32) bool { return a.QP(ib.QPN(n)) != nil }))
 		a.ids.qps[qp.num] = qp
 	}
 	qp.attr.Port = config.Port
@@ -347,6 +347,7 @@ func (qp *QP) reset() {
 			qp.noteRecvTaken()
 		}
 	}
+	qp.chargeWindow(0)
 	qp.attr = ib.QPAttr{Port: qp.config.Port}
 	qp.req = requester{}
 	qp.resp = responder{}

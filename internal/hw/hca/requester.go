@@ -55,6 +55,9 @@ type requester struct {
 	cursor          int       // no request before this one in started has packets left to send
 	readsAndAtomics int       // those among started that are not done; max_rd_atomic limits them
 
+	window  *window // nil unless the peer is outside the fabric
+	charged int     // its part of what is in flight there
+
 	retries, rnrRetries uint8 // used since the last progress
 	rnrWait             bool  // it is waiting out an RNR NAK's timer
 	resending           bool  // it has gone back, and has seen no progress since
@@ -107,8 +110,10 @@ func (qp *QP) runSends() {
 				break
 			}
 			unstarted--
+		} else if packets := qp.nextBurst(w); packets > 0 {
+			qp.transmit(w, packets)
 		} else {
-			qp.transmit(w)
+			break
 		}
 		qp.retire()
 	}
@@ -140,6 +145,7 @@ func (qp *QP) afterSending() {
 	if !qp.sending() {
 		return
 	}
+	qp.chargeWindow(int(r.sent - r.acked))
 	if r.acked < r.sent {
 		r.awaitAnswer()
 		wait := qp.attr.Timeout.Duration() // 0 means for ever
@@ -317,9 +323,9 @@ func (qp *QP) source(w *wqe) (mem.View, error) {
 	return a.gather.Set(mem.Span{Space: &w.inline, Len: w.length}), nil
 }
 
-// transmit sends the next burst of a request. An RC responder's answer may have been handled by the
-// time that it returns.
-func (qp *QP) transmit(w *wqe) {
+// transmit sends the next packets of a request, as one burst. An RC responder's answer may have been
+// handled by the time that it returns.
+func (qp *QP) transmit(w *wqe, packets int) {
 	r := &qp.req
 	offset := int(r.sent-w.first) * qp.mtu().Bytes()
 	if qp.sanitized != nil {
@@ -327,12 +333,13 @@ func (qp *QP) transmit(w *wqe) {
 	}
 	p := qp.newRequest(w, offset)
 	if storesResult(w.Op) {
-		// One packet asks for all that is left, and uses up the PSNs of its response. As on
+		// One packet asks for all of them, and uses up the PSNs of its response. As on
 		// hardware, the SGEs are checked only when that response is stored.
 		setAtomicOperands(&p.Headers, &w.SendWR)
-		r.sent = w.end
-		qp.adapter.timeSlice.charge(w.length - offset)
-	} else if err := qp.loadBurst(p, w, offset); err != nil {
+		r.sent += extendedPSN(packets)
+		p.DMALength = uint32(min(w.length-offset, packets*p.MTU.Bytes()))
+		qp.adapter.timeSlice.charge(int(p.DMALength))
+	} else if err := qp.loadBurst(p, w, offset, packets); err != nil {
 		qp.failSend(w, ib.WCLocalProtectionErr, err)
 		return
 	}
@@ -381,15 +388,15 @@ func setAtomicOperands(h *wire.Headers, wr *ib.SendWR) {
 	h.Compare = wr.CompareAdd
 }
 
-// loadBurst gives the packet up to BurstPackets packets' worth of the request's bytes, and counts
+// loadBurst gives the packet some packets' worth of the request's bytes, and counts
 // those as sent. The lkeys are checked for each burst, since a region may have gone since the last.
-func (qp *QP) loadBurst(p *fabric.Packet, w *wqe, offset int) error {
+func (qp *QP) loadBurst(p *fabric.Packet, w *wqe, offset, packets int) error {
 	source, err := qp.source(w)
 	if err != nil {
 		return err
 	}
 	r := &qp.req
-	n := min(w.length-offset, BurstPackets*p.MTU.Bytes())
+	n := min(w.length-offset, packets*p.MTU.Bytes())
 	p.Payload = source.Slice(offset, n)
 	qp.adapter.timeSlice.charge(n)
 	r.sent += extendedPSN(p.Count())

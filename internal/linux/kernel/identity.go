@@ -102,7 +102,7 @@ func (k *Kernel) servedAsHostFile(call *seccomp.Call, given string) bool {
 func (k *Kernel) hasOwnVersion(t procmem.Thread, name string) bool {
 	switch name {
 	case hostsFile:
-		return t.SeesSameFile(name) // and not a container's
+		return !k.Cluster.Outside && t.SeesSameFile(name) // and not a container's
 	case hostnameFile, machineIDFile, dbusMachineIDFile:
 		return !k.KeepHostname && t.SeesSameFile(name)
 	case bootIDFile:

@@ -20,9 +20,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// roceHeaders is the room that Linux keeps in an interface's MTU for RoCE's headers: see iboe_get_mtu.
-const roceHeaders = 96
-
 // tap is the TAP device of an Ethernet port. It implements fabric.Netdev.
 type tap struct {
 	space   *Space
@@ -62,7 +59,7 @@ func (t *tap) open(name string, addresses []netip.Prefix) (err error) {
 	const spare = 8 // which makes the usual 4200 for a port of 4096
 	err = errors.Join(
 		s.netlink.LinkSetHardwareAddr(t.device, t.port.MAC[:]),
-		s.netlink.LinkSetMTU(t.device, t.port.MTUCap().Bytes()+roceHeaders+spare),
+		s.netlink.LinkSetMTU(t.device, t.port.MTUCap().Bytes()+wire.RoCEHeaders+spare),
 	)
 	if err != nil {
 		return err
@@ -127,11 +124,7 @@ func (t *tap) follow() {
 	}
 	slices.SortStableFunc(addresses, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
 	t.port.SetAddresses(addresses)
-	mtu := ib.MTU4096
-	for mtu > ib.MTU256 && mtu.Bytes()+roceHeaders > now.Attrs().MTU {
-		mtu--
-	}
-	t.port.LimitMTU(mtu)
+	t.port.LimitMTU(wire.RoCEMTU(now.Attrs().MTU))
 	t.port.SetDisabled(now.Attrs().RawFlags&unix.IFF_UP == 0)
 }
 
