@@ -28,8 +28,11 @@ func (h *Headers) DatagramSize(payload int) int { return h.transportSize(payload
 
 // AppendDatagram appends a RoCE v2 packet from its BTH on.
 func (h *Headers) AppendDatagram(b, payload []byte, e Envelope) []byte {
-	start := len(b)
-	b = h.appendTransport(b, payload)
+	return h.AppendICRC(h.appendTransport(b, payload), len(b), e)
+}
+
+// AppendICRC appends the ICRC of the packet that is in b from start on. That must have at least a BTH.
+func (h *Headers) AppendICRC(b []byte, start int, e Envelope) []byte {
 	return binary.LittleEndian.AppendUint32(b, h.datagramICRC(b[start:], e))
 }
 

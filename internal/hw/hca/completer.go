@@ -112,7 +112,7 @@ func (qp *QP) markAcknowledged(w *wqe, upTo extendedPSN) {
 func (qp *QP) storeResponse(w *wqe, p *fabric.Packet) {
 	r, mtu := &qp.req, qp.attr.MTU
 	offset := int(r.acked-w.first) * mtu.Bytes()
-	limit := min(w.length, int(qp.endOfPiece(w, r.acked)-w.first)*mtu.Bytes())
+	limit := min(w.length, int(r.endOfResponse(w)-w.first)*mtu.Bytes())
 	if !w.expects(p, offset, limit, mtu) {
 		qp.failSend(w, ib.WCBadResponseErr,
 			errors.New("the response does not fit it; the two QPs' MTUs may differ"))

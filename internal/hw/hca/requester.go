@@ -55,8 +55,9 @@ type requester struct {
 	cursor          int       // no request before this one in started has packets left to send
 	readsAndAtomics int       // those among started that are not done; max_rd_atomic limits them
 
-	window  *window // nil unless the peer is outside the fabric
-	charged int     // its part of what is in flight there
+	window    *window       // nil unless the peer is outside the fabric
+	charged   int           // its part of what is in flight there
+	pieceEnds []extendedPSN // of the responses that it has asked for from there
 
 	retries, rnrRetries uint8 // used since the last progress
 	rnrWait             bool  // it is waiting out an RNR NAK's timer

@@ -4,7 +4,11 @@ package hca
 // receiver's socket drops what does not fit. The QPs of a port share one window, which starts at what a socket of
 // Linux's default size holds, grows with acknowledgements up to the size of the port's own, and halves on a loss.
 
-import "github.com/verbena-ib/verbena/internal/ib"
+import (
+	"slices"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+)
 
 const (
 	// defaultSocketBuffer is the largest receive buffer that Linux allows by default.
@@ -92,43 +96,39 @@ func (qp *QP) nextBurst(w *wqe) int {
 	room := min(share-own, (r.window.size-r.window.inFlight)/cost)
 	// Half of its share lets a QP send one burst while the ACK of another is on its way.
 	burst := min(left, max(leastBurst, share/2), outsideBurstBytes/qp.attr.MTU.Bytes())
-	isReadOrAtomic := factsOf(w.Op).kind == readOrAtomicOp
-	if isReadOrAtomic {
-		burst = int(qp.endOfPiece(w, r.sent) - r.sent)
+	if own == 0 {
+		burst = min(burst, max(room, leastBurst))
+	} else if burst > room {
+		return 0
 	}
-	switch {
-	case own == 0 && !isReadOrAtomic:
-		return min(burst, max(room, leastBurst))
-	case own > 0 && burst > room:
-		return 0
-	case own > 0 && isReadOrAtomic && qp.piecesInFlight() >= int(qp.attr.RdAtomic):
-		return 0
+	if factsOf(w.Op).kind == readOrAtomicOp {
+		return qp.nextPiece(burst)
 	}
 	return burst
 }
 
-// piecePackets returns the length of the pieces in which the QP reads from outside the fabric. Nothing but the
-// size of a request limits its response. Pieces have fixed bounds, so that a repeated request lies within the first.
-func (qp *QP) piecePackets() extendedPSN { return extendedPSN(outsideBurstBytes / qp.attr.MTU.Bytes()) }
-
-// endOfPiece returns the end of the response that has one of a read's packets.
-func (qp *QP) endOfPiece(w *wqe, psn extendedPSN) extendedPSN {
-	if qp.req.window == nil {
-		return w.end
+// nextPiece is nextBurst for a read or an atomic, given how many packets the window has room for.
+//
+// Nothing but the size of a request limits its response, so a read is asked for in pieces, each of which counts
+// against max_rd_atomic. A repeated request keeps its end, since responders check that it lies within the first.
+func (qp *QP) nextPiece(packets int) int {
+	r := &qp.req
+	answered, _ := slices.BinarySearch(r.pieceEnds, r.acked+1)
+	r.pieceEnds = slices.Delete(r.pieceEnds, 0, answered)
+	inFlight, _ := slices.BinarySearch(r.pieceEnds, r.sent+1)
+	if inFlight >= int(qp.attr.RdAtomic) {
+		return 0
 	}
-	size := qp.piecePackets()
-	return min(w.end, psn+size-(psn-w.first)%size)
+	if inFlight == len(r.pieceEnds) {
+		r.pieceEnds = append(r.pieceEnds, r.sent+extendedPSN(packets))
+	}
+	return int(r.pieceEnds[inFlight] - r.sent)
 }
 
-// piecesInFlight returns how many read and atomic requests have been sent and not wholly answered.
-func (qp *QP) piecesInFlight() (pieces int) {
-	r, size := &qp.req, qp.piecePackets()
-	for i := 0; i <= r.cursor; i++ {
-		w := r.started.at(i)
-		from, to := max(w.first, r.acked), min(w.end, r.sent)
-		if factsOf(w.Op).kind == readOrAtomicOp && from < to {
-			pieces += int((to-1-w.first)/size-(from-w.first)/size) + 1
-		}
+// endOfResponse returns the end of the response that is due next for a read or an atomic, the oldest request.
+func (r *requester) endOfResponse(w *wqe) extendedPSN {
+	if i, _ := slices.BinarySearch(r.pieceEnds, r.acked+1); i < len(r.pieceEnds) {
+		return min(w.end, r.pieceEnds[i])
 	}
-	return pieces
+	return w.end
 }
