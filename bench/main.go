@@ -32,6 +32,12 @@ func main() {
 		holdBuffer()
 		return
 	}
+	if role := os.Getenv(streamVariable); role != "" {
+		if err := runStream(role); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	var o options
 	flag.IntVar(&o.rounds, "rounds", 7, "measure everything `N` times")
 	flag.StringVar(&o.only, "only", "", "run the targets whose group or figure matches `REGEXP`")

@@ -56,6 +56,7 @@ func targets(guest string) []target {
 		inGroup("ranks", rankTargets()),
 		inGroup("sanitizer", sanitizerTargets()),
 		inGroup("roce", roceTargets()),
+		inGroup("machines", machineTargets()),
 	)
 }
 
