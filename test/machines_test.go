@@ -148,6 +148,35 @@ func TestMistakesWithInterfacesHaveCauses(t *testing.T) {
 	})
 }
 
+func TestCommandsOnOneMachineShareItsAdapter(t *testing.T) {
+	const startTwo = `
+		mkfifo first.in second.in
+		at m1 verbena run --interface eth0 -- sh -c 'touch first; cat first.in; touch first.done; exit 3' &
+		first=$!
+		await rm first
+		at m1 verbena run --interface eth0 -- sh -c 'touch second; cat second.in; ibv_devices' &
+		second=$!
+		await rm second
+	`
+	const statuses = `
+		a=0 b=0
+		wait $first || a=$?
+		wait $second || b=$?
+		echo statuses $a $b
+		rm *.in`
+	runMachineSteps(t, 2, []step{
+		{want: "rdma-ping-2", script: `
+			serve rping -s -V -C 3
+			await 'on m2 rdma res show cm_id | grep LISTEN'
+			on m2 rping -c -V -v -C 3 -a 192.0.2.2
+			wait_for_server`},
+		{script: startTwo + "echo >first.in; await rm first.done; echo >second.in" + statuses, want: "statuses 3 0"},
+		{script: startTwo + "kill -9 $first; rm -rf verbena-*" + statuses, want: "statuses 137 125"},
+		{want: "8 adapters", script: `
+			echo $(for i in $(seq 8); do on m1 ibv_devices & done | grep -c hca0) adapters`},
+	})
+}
+
 // The faults are those of m1's own cable, which has them both ways.
 func TestDataSurvivesFaultsBetweenMachines(t *testing.T) {
 	const ping = "verbena on m1 -- rping -c -V -v -S 60000 -a 192.0.2.2"

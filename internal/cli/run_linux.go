@@ -14,6 +14,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
+	"github.com/verbena-ib/verbena/internal/linux/share"
 )
 
 func runCommand() *cobra.Command {
@@ -68,9 +69,28 @@ func run(ctx context.Context, flags *fabricFlags, argv []string) error {
 	if err := flags.checkMachine(); err != nil {
 		return err
 	}
+	if flags.interfaces == nil {
+		return runOwnFabric(ctx, flags, argv, nil)
+	}
+	owner, guest, err := share.Meet(flags.sharingKey())
+	if err != nil {
+		return err
+	}
+	if guest != nil {
+		return runAsGuest(guest, flags, argv)
+	}
+	return runOwnFabric(ctx, flags, argv, owner)
+}
+
+// runOwnFabric is run for a fabric in this process. It serves the guests of owner too, unless that is nil.
+func runOwnFabric(ctx context.Context, flags *fabricFlags, argv []string, owner *share.Owner) error {
 	s, err := startSession(ctx, flags, "")
 	if err != nil {
 		return err
+	}
+	supervisor := s.supervisor()
+	if owner != nil {
+		supervisor = shareWith(owner, supervisor)
 	}
 	isShell := flags.cmd.Name() == "shell"
 	host := s.fabric.Cluster.Hosts[s.kernel.Host]
@@ -79,7 +99,10 @@ func run(ctx context.Context, flags *fabricFlags, argv []string) error {
 	}
 	enterHost := func() error { return netns.Enter(s.namespaces.Space(host).Paths()) }
 	finishReports := printReports(s.fabric.Reports)
-	status, err := launch.Run(argv, os.Environ(), enterHost, s.supervisor())
+	status, err := launch.Run(argv, os.Environ(), enterHost, supervisor)
+	if owner != nil {
+		owner.Finish(nil) // if the command has not started, guests may have
+	}
 	outcome := s.fabric.Outcome(summarySize)
 	summary := newWhyReport(outcome.Why)
 	reports := finishReports()

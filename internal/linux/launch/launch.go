@@ -22,6 +22,21 @@ import (
 type Supervisor struct {
 	seccomp.Options
 	Handle func(*seccomp.Call)
+
+	// These are optional, and only for Run.
+
+	// Lend has another process answer in place of Handle, until the listener is stopped.
+	Lend func(*seccomp.Listener) error
+	// Linger is called when the command and its descendants have ended. A signal that asks this process to end
+	// comes by interrupted.
+	Linger func(interrupted <-chan struct{})
+}
+
+func (s Supervisor) serve(listener *seccomp.Listener) error {
+	if s.Lend != nil {
+		return s.Lend(listener)
+	}
+	return listener.Serve(s.Handle)
 }
 
 // Run runs a command, and passes to a supervisor the system calls that the filter catches in it and in its
@@ -65,7 +80,7 @@ func Run(argv, env []string, prepare func() error, supervisor Supervisor) (unix.
 
 	served := make(chan error, 1)
 	go func() {
-		err := listener.Serve(supervisor.Handle)
+		err := supervisor.serve(listener)
 		served <- err
 		if err != nil {
 			_ = unix.Kill(child, unix.SIGKILL) // or its next caught call would wait for ever
@@ -74,5 +89,8 @@ func Run(argv, env []string, prepare func() error, supervisor Supervisor) (unix.
 	status := signals.relayUntilExit(child)
 	endDescendants()
 	listener.Stop()
+	if supervisor.Linger != nil {
+		supervisor.Linger(signals.laterInterrupts())
+	}
 	return status, <-served
 }

@@ -40,9 +40,8 @@ type Listener struct {
 // the thread starts. The goroutine must stay locked to the thread until it
 // ends, and make no call that is caught.
 func Install(options Options) (*Listener, error) {
-	ranges := ChooseFDRanges()
-	losesReplies := mayLoseReplies(kernelRelease())
-	code := filter(ranges, options)
+	l := listenerForThisProcess() // which makes calls that the filter would catch
+	code := filter(l.FDRanges, options)
 	fd, err := setFilter(code)
 	// Without CAP_SYS_ADMIN, a thread must first give up gaining privileges by exec.
 	if errors.Is(err, unix.EACCES) && unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == nil {
@@ -56,12 +55,28 @@ func Install(options Options) (*Listener, error) {
 	if !options.CallersPoll {
 		_ = unix.IoctlSetInt(fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	}
+	return l.open(fd)
+}
+
+func listenerForThisProcess() *Listener {
+	return &Listener{FDRanges: ChooseFDRanges(), losesReplies: mayLoseReplies(kernelRelease())}
+}
+
+// NewListener takes over the descriptor of a filter that another process has installed. That must have the same
+// hard limit on open files.
+func NewListener(fd int) (*Listener, error) { return listenerForThisProcess().open(fd) }
+
+func (l *Listener) open(fd int) (*Listener, error) {
 	stop, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
-	return &Listener{FDRanges: ranges, fd: fd, stop: stop, losesReplies: losesReplies}, nil
+	l.fd, l.stop = fd, stop
+	return l, nil
 }
+
+// FD returns the listener's descriptor, which stays its own.
+func (l *Listener) FD() int { return l.fd }
 
 // setFilter installs a filter on the calling thread, and returns its listening descriptor.
 func setFilter(code program) (int, error) {
@@ -138,6 +153,11 @@ func (l *Listener) Serve(handle func(*Call)) error {
 
 // Stop makes Serve return.
 func (l *Listener) Stop() { _, _ = unix.Write(l.stop, binary.NativeEndian.AppendUint64(nil, 1)) }
+
+// AwaitStop returns once Stop has been called.
+func (l *Listener) AwaitStop() {
+	_ = rawpoll.Wait([]unix.PollFd{{Fd: int32(l.stop), Events: unix.POLLIN}}) // the descriptor is valid
+}
 
 // Close frees the listener, after which caught calls fail with ENOSYS.
 func (l *Listener) Close() error {
