@@ -123,7 +123,13 @@ func perftestOptions(op, kind string) []string {
 		options = append(options, "-b -n 200", "-q 8 -n 200")
 	}
 	if op == "send" {
-		options = append(options, "-c UD -n 200", "-c UC -n 200", "-e -n 200")
+		// No more are sent than receives are posted at first, or UD and UC could lose some. With a shallow
+		// queue, a sender on a busy machine cannot post them all before it has a grant.
+		few := " -n 200"
+		if kind == "bw" {
+			few = " -n 500 -t 16"
+		}
+		options = append(options, "-c UD"+few, "-c UC"+few, "-e"+few)
 	}
 	return options
 }

@@ -131,7 +131,7 @@ func TestStatAsJSON(t *testing.T) {
 	wantAll(t, output,
 		singleSpaced(upToTheCounters),
 		`"received_bytes": `,
-		`"ipv4": "127.1.1.2", "ipv6": "fd56:4200::1:2" }`,
+		`"ipv4": "127.1.1.2", "ipv6": "fd56:4200::1:2", "link_layer": "InfiniBand" }`,
 	)
 }
 

@@ -155,8 +155,10 @@ func TestASessionOfARealSSHDKeepsTheDirectPath(t *testing.T) {
 func TestKillingSSHEndsTheWholeCommand(t *testing.T) {
 	output, _ := runOnFabric(t, "", `
 		mkfifo pipe
-		ssh node2 "sh -c 'echo started; exec sleep 600'; :" >pipe &
-		{ read word; kill -9 $!; cat; } <pipe
+		echo 'trap "echo started; exec sleep 600" CONT; echo; while :; do sleep 0.02; done' >command
+		ssh node2 "sh $PWD/command; :" >pipe &
+		# Once ssh relays a signal, it has finished starting the command.
+		{ read nothing; kill -CONT $!; read word; kill -9 $!; cat; } <pipe
 		echo $word and ended`)
 	wantAll(t, output, "started and ended")
 }

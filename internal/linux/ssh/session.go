@@ -57,6 +57,7 @@ func (r *Request) Run(caller Streams) (status int, _ error) {
 		return 0, err
 	}
 	// The parent-death signal reaches only the shell, whose command would keep the caller's pipes open.
+	// The group exists only now, so a SIGKILL that comes at this very moment leaves that command running.
 	hangUp := lifeline.Set{Signal: unix.SIGHUP}
 	if release, err := hangUp.Tie(-cmd.Process.Pid); err == nil {
 		defer release()
