@@ -167,6 +167,7 @@ func TestCommandsOnOneMachineShareItsAdapter(t *testing.T) {
 	runMachineSteps(t, 2, []step{
 		{want: "rdma-ping-2", script: `
 			serve rping -s -V -C 3
+			await 'at m2 ss -Hlun | grep 4791' # or the next could be the first, and would wait for the server
 			await 'on m2 rdma res show cm_id | grep LISTEN'
 			on m2 rping -c -V -v -C 3 -a 192.0.2.2
 			wait_for_server`},

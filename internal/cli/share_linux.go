@@ -45,13 +45,13 @@ func shareWith(owner *share.Owner, supervisor launch.Supervisor) launch.Supervis
 	supervisor.Linger = func(interrupted <-chan struct{}) {
 		const usualLag = 5 * time.Second
 		note := time.AfterFunc(usualLag, func() {
-			warn(fmt.Sprintf("the command has ended, but others still use its adapters; waiting for %d", owner.Guests()))
+			warn(fmt.Sprintf("the command has ended; waiting for %d that use its adapters", owner.Guests()))
 		})
 		defer note.Stop()
 		owner.Finish(interrupted)
 	}
 	label := procmem.Thread(os.Getpid()).LocksLimit()
-	owner.Serve(share.Welcome{Filter: supervisor.Options, Label: uint64(label)}, supervisor.Handle)
+	owner.Serve(share.Welcome{Filter: supervisor.Options, Label: label}, supervisor.Handle)
 	return supervisor
 }
 

@@ -142,7 +142,8 @@ func TestTransfersAcrossMachinesSurviveLoss(t *testing.T) {
 		simulateMachines(t, func(t *testing.T, near, far *machine) {
 			a, b := pairAcross(near, far)
 			for _, e := range []*end{a, b} {
-				e.impair(fabric.Impairment{Loss: 0.01, Reorder: 0.01, Duplicate: 0.01, Rand: rand.New(rand.NewPCG(seed, 1))})
+				chance := rand.New(rand.NewPCG(seed, 1))
+				e.impair(fabric.Impairment{Loss: 0.01, Reorder: 0.01, Duplicate: 0.01, Rand: chance})
 			}
 			fill(a.buf[:size], 1)
 			want := bytes.Clone(a.buf)
@@ -177,7 +178,7 @@ func TestStrangersAreKeptOut(t *testing.T) {
 		a, b := pairAcross(near, far)
 		write := wire.Headers{
 			Global: true, RoCE: ib.RoCEv2, GRH: wire.GRH{SGID: a.port.GID(), DGID: b.port.GID()},
-			BTH:  wire.BTH{Transport: wire.RC, Op: wire.WriteOnly, PKey: ib.DefaultPKey, DestQP: b.qp.Num(), PSN: firstPSN},
+			BTH:  wire.BTH{Op: wire.WriteOnly, PKey: ib.DefaultPKey, DestQP: b.qp.Num(), PSN: firstPSN},
 			RKey: b.key, DMALength: 1,
 		}
 		arrive := func(change func(*wire.Headers)) {
