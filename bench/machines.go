@@ -52,6 +52,7 @@ func acrossVeth(server, client string) []string {
 		there ip addr add %s/24 dev eth0
 		there ip link set eth0 up
 		until ip link show eth0 | grep -q 'state UP'; do sleep 0.01; done
+		until there ip link show eth0 | grep -q 'state UP'; do sleep 0.01; done
 		there %s >/dev/null &
 		server=$!
 		until { there ss -Hltn; there ss -Hlun sport = %d; } | grep -q .; do sleep 0.01; done
