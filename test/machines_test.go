@@ -215,3 +215,20 @@ func TestMPIAcrossMachines(t *testing.T) {
 		`+job)
 	wantRanks(t, output, ranks)
 }
+
+func TestTheGoLibraryBetweenMachines(t *testing.T) {
+	if !longTestsWanted() {
+		t.Skip("it needs VERBENA_TEST_LONG")
+	}
+	build := []string{"env", "CGO_ENABLED=0", "go", "build", "-o", binDir + "/netcopy", "./testdata/netcopy"}
+	if err := runCommands([][]string{build}); err != nil {
+		t.Fatal(err)
+	}
+	runOnMachines(t, 2, `
+		head -c 20000000 /dev/urandom >sent
+		at m2 netcopy >received 2>log &
+		await grep listening log
+		at m1 netcopy 192.0.2.2 <sent
+		wait $!
+		cmp sent received`)
+}
