@@ -3,6 +3,7 @@ package verbena
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/core/device"
@@ -20,9 +21,9 @@ type Config struct {
 	File string
 	// Description is the text of such a file.
 	Description string
-	// Interfaces names network interfaces of this machine, which is then the one host. Each gets an adapter that
-	// speaks RoCE v2 with other machines, without authentication or encryption. It needs Linux.
-	Interfaces []string
+	// Interfaces names network interfaces of this machine, as in "eth0" or "eth0,eth1". The machine is then the one
+	// host, and each gets an adapter that speaks RoCE v2, without authentication or encryption. It needs Linux.
+	Interfaces string
 	// RoCE makes all adapters RoCE's, and all switches Ethernet's.
 	RoCE bool
 
@@ -94,10 +95,10 @@ func (c Config) configureChecks(config *service.Config) error {
 func (c Config) description(config *service.Config) (*topology.Fabric, error) {
 	sized := c.Hosts != 0 || c.Adapters != 0
 	switch {
-	case len(c.Interfaces) > 0 && (sized || c.File != "" || c.Description != "" || c.PartitionsFile != ""):
+	case c.Interfaces != "" && (sized || c.File != "" || c.Description != "" || c.PartitionsFile != ""):
 		return nil, errors.New("a Config with Interfaces can have no size, File, Description or PartitionsFile")
-	case len(c.Interfaces) > 0:
-		return uplink.Configure(&config.Options, c.Interfaces)
+	case c.Interfaces != "":
+		return uplink.Configure(&config.Options, strings.Split(c.Interfaces, ","))
 	case c.File == "" && c.Description == "":
 		return topology.FatTree(cmp.Or(c.Hosts, topology.DefaultHosts), cmp.Or(c.Adapters, topology.DefaultAdapters))
 	case c.File == "" && !sized:

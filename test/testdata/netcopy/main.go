@@ -21,7 +21,7 @@ func must[T any](v T, err error) T {
 }
 
 func main() {
-	fabric := must(verbena.Start(verbena.Config{Interfaces: []string{"eth0"}}))
+	fabric := must(verbena.Start(verbena.Config{Interfaces: "eth0"}))
 	host := fabric.Host(fabric.Hosts()[0])
 	var conn io.Closer
 	if len(os.Args) > 1 {
