@@ -57,7 +57,7 @@ func commandsFromManual(t *testing.T, page, word string) string {
 }
 
 // runByOtherTests reports whether a block of commands builds Verbena, belongs inside a fabric,
-// or runs an MPI job.
+// runs an MPI job, or would use the machine's own network.
 func runByOtherTests(block string) bool {
 	starts := []string{
 		"scripts/demo", "scripts/install", "scripts/package", "scripts/test-arm64",
@@ -65,7 +65,7 @@ func runByOtherTests(block string) bool {
 		"verbena on node2 -- dtest", "verbena on node2 -- ucx_perftest",
 		"verbena run --hosts 4 -- mpirun", "verbena run --netns --hosts 4 -- examples/slurm",
 	}
-	return slices.ContainsFunc(starts, func(start string) bool {
+	return strings.Contains(block, "--interface") || slices.ContainsFunc(starts, func(start string) bool {
 		return strings.HasPrefix(block, start)
 	})
 }

@@ -151,7 +151,7 @@ func TestMistakesWithInterfacesHaveCauses(t *testing.T) {
 func TestCommandsOnOneMachineShareItsAdapter(t *testing.T) {
 	const startTwo = `
 		mkfifo first.in second.in
-		at m1 verbena run --interface eth0 -- sh -c 'touch first; cat first.in; touch first.done; exit 3' &
+		at m1 verbena run --interface eth0 -- sh -c 'touch first; read line <first.in; touch first.done; exit 3' &
 		first=$!
 		await rm first
 		at m1 verbena run --interface eth0 -- sh -c 'touch second; cat second.in; ibv_devices' &

@@ -156,7 +156,7 @@ func TestKillingSSHEndsTheWholeCommand(t *testing.T) {
 	output, _ := runOnFabric(t, "", `
 		mkfifo pipe
 		echo 'trap "echo started; exec sleep 600" CONT; echo; while :; do sleep 0.02; done' >command
-		ssh node2 "sh $PWD/command; :" >pipe &
+		nohup ssh node2 "sh $PWD/command; :" >pipe &
 		# Once ssh relays a signal, it has finished starting the command.
 		{ read nothing; kill -CONT $!; read word; kill -9 $!; cat; } <pipe
 		echo $word and ended`)

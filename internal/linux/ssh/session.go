@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -44,6 +45,12 @@ func (r *Request) Run(caller Streams) (status int, _ error) {
 	cmd.SysProcAttr.Pdeathsig = unix.SIGHUP
 	groups := launch.NewGroups()
 	defer groups.Close()
+	if signal.Ignored(unix.SIGHUP) {
+		// nohup does not reach another host. Unlike an ignored signal, one that is caught is not inherited.
+		unread := make(chan os.Signal, 1)
+		signal.Notify(unread, unix.SIGHUP)
+		defer signal.Stop(unread)
+	}
 	connect := connectWithoutTerminal
 	if r.getsTerminal(caller) {
 		connect = connectToNewTerminal
