@@ -49,6 +49,7 @@ const serverFunctions = `
 export PEER=$(verbena addr node2/hca1) OWN=$(verbena addr node1/hca1)
 
 start_server() {
+	: >server.log # now, or a wait for the server's words could find the last server's
 	verbena on node2 -- "$@" >server.log 2>&1 &
 	server=$!
 }
