@@ -63,10 +63,7 @@ func acrossVeth(server, client string) []string {
 
 func tcpAcrossVeth() *figure {
 	argv := acrossVeth("qperf", "qperf "+serverAddress+" -uu -t 1 -m 2 tcp_lat quit")
-	measure := func(ctx context.Context) (float64, error) {
-		ns, err := scrape(ctx, `latency += +([\d.]+) ns`, argv)
-		return ns / 1000, err
-	}
+	measure := func(ctx context.Context) (float64, error) { return qperfLatency(ctx, argv) }
 	return &figure{name: "qperf tcp_lat across veth", unit: "µs", measure: measure}
 }
 

@@ -162,6 +162,12 @@ func (u ucxTransport) messageRate() *figure {
 	return &figure{name: u.name + " rate (ucx_perftest), 2 B", unit: "million/s", measure: measure}
 }
 
+// qperfLatency runs a command that has qperf print a latency, and returns that in microseconds.
+func qperfLatency(ctx context.Context, argv []string) (float64, error) {
+	ns, err := scrape(ctx, `latency += +([\d.]+) ns`, argv)
+	return ns / 1000, err
+}
+
 // blockingTCP is the latency of TCP between two processes that sleep while they wait.
 func blockingTCP() *figure {
 	const (
@@ -169,8 +175,7 @@ func blockingTCP() *figure {
 		client = "qperf 127.0.0.1 -lp $port -uu -t 1 -m 2 tcp_lat quit"
 	)
 	measure := func(ctx context.Context) (float64, error) {
-		ns, err := scrape(ctx, `latency += +([\d.]+) ns`, serverAndClient(server, client))
-		return ns / 1000, err
+		return qperfLatency(ctx, serverAndClient(server, client))
 	}
 	return &figure{name: "qperf tcp_lat", unit: "µs", measure: measure}
 }

@@ -28,15 +28,8 @@ var librdmacmExamples = []step{
 		start_cm_server ucmatose -m -c 4
 		ucmatose -m -c 4 -s $PEER -b $OWN
 		wait_for_server`},
-	{want: "return status 0", script: `
-		start_cm_server udaddy
-		udaddy -s $PEER
-		wait_for_server`},
-	{want: "receiving data transfers data transfers complete", script: `
-		start_server stdbuf -oL mckey -m 239.1.1.1 -b $PEER
-		await grep receiving server.log
-		mckey -s -m 239.1.1.1 -b $OWN
-		wait_for_server`},
+	udaddyStep,
+	mckeyStep,
 	{want: "rdma_client: end 0", script: `
 		start_cm_server rdma_server
 		rdma_client -s $PEER
@@ -154,6 +147,19 @@ func TestConnectionScenarios(t *testing.T) {
 	output, _ := runOnFabric(t, "", serverFunctions+footprintFunction+scriptOf(steps))
 	wantSteps(t, steps, output)
 }
+
+// udaddyStep exchanges datagrams with node2's second adapter.
+var udaddyStep = step{want: "return status 0", script: `
+	start_cm_server udaddy
+	udaddy -s $PEER
+	wait_for_server`}
+
+// mckeyStep sends to a multicast group that node2 has joined.
+var mckeyStep = step{want: "receiving data transfers data transfers complete", script: `
+	start_server stdbuf -oL mckey -m 239.1.1.1 -b $PEER
+	await grep receiving server.log
+	mckey -s -m 239.1.1.1 -b $OWN
+	wait_for_server`}
 
 // udaplSteps run uDAPL's test programs with one provider, which finds the server at peer.
 func udaplSteps(provider, peer string) []step {

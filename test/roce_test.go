@@ -97,15 +97,8 @@ func TestRoCEConnectsByAddress(t *testing.T) {
 			start_cm_server rping -s -V -C 3 -a ::
 			rping -c -V -v -C 3 -a $(verbena addr -6 node2)
 			wait_for_server`},
-		{want: "return status 0", script: `
-			start_cm_server udaddy
-			udaddy -s $PEER
-			wait_for_server`},
-		{want: "receiving data transfers data transfers complete", script: `
-			start_server stdbuf -oL mckey -m 239.1.1.1 -b $PEER
-			await grep receiving server.log
-			mckey -s -m 239.1.1.1 -b $OWN
-			wait_for_server`},
+		udaddyStep,
+		mckeyStep,
 	})
 }
 

@@ -25,9 +25,8 @@ func (f *fabricFlags) sharingKey() string {
 	self := procmem.Thread(os.Getpid())
 	program, _ := os.Executable() // the rest of the key will do
 	key := fmt.Sprintln(program, self.FileLimit().Max)
-	for _, kind := range []string{"pid", "mnt", "user"} {
-		namespace, _ := os.Readlink("/proc/self/ns/" + kind) // the kernel may lack the kind
-		key += namespace
+	for _, kind := range []procmem.Namespace{"pid", "mnt", "user"} {
+		key += string(self.Namespace(kind))
 	}
 	f.cmd.Flags().Visit(func(flag *pflag.Flag) { key += fmt.Sprintln(flag.Name, flag.Value) })
 	return key

@@ -86,10 +86,11 @@ func (p *Port) Addresses() (all []netip.Addr) {
 
 // SetAddresses makes an Ethernet port's GID table follow its interface's IP addresses. As on mlx5, each has two
 // entries, for RoCE v1 and v2, after the two of the link-local GID. An address keeps its entries for as long as
-// it stays, and one that finds none free is left out.
+// it stays, and one that finds none free is left out. Of new addresses, those of IPv4 come first.
 func (p *Port) SetAddresses(addresses []netip.Addr) {
 	wanted := []ib.GID{p.MAC.LinkLocal()}
-	for _, a := range addresses {
+	ipv4First := func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() }
+	for _, a := range slices.SortedStableFunc(slices.Values(addresses), ipv4First) {
 		wanted = append(wanted, ib.GIDOf(a))
 	}
 	table := slices.Clone(p.gids)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -122,7 +121,6 @@ func (t *tap) follow() {
 	for _, a := range list {
 		addresses = append(addresses, addrOf(a.IP))
 	}
-	slices.SortStableFunc(addresses, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
 	t.port.SetAddresses(addresses)
 	t.port.LimitMTU(wire.RoCEMTU(now.Attrs().MTU))
 	t.port.SetDisabled(now.Attrs().RawFlags&unix.IFF_UP == 0)

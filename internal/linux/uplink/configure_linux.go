@@ -87,7 +87,7 @@ func findInterface(name string) (*net.Interface, error) {
 	return &all[at], err
 }
 
-// addressesOf returns an interface's addresses, with those of IPv4 first.
+// addressesOf returns an interface's addresses.
 func addressesOf(i *net.Interface) (addresses []netip.Addr, err error) {
 	list, err := i.Addrs()
 	for _, entry := range list {
@@ -96,7 +96,6 @@ func addressesOf(i *net.Interface) (addresses []netip.Addr, err error) {
 			addresses = append(addresses, address.Unmap())
 		}
 	}
-	slices.SortStableFunc(addresses, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
 	return addresses, err
 }
 
