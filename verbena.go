@@ -19,6 +19,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/backend/embedded"
@@ -108,7 +109,7 @@ func New(t testing.TB, c Config) *Fabric {
 
 func (f *Fabric) explain(t testing.TB) {
 	const most = 10
-	outcome := f.service.Outcome(most)
+	outcome := f.service.Outcome(time.Time{}, most)
 	if causes := causeTexts(outcome.Causes); causes != nil {
 		t.Logf("the last things that went wrong on the fabric were:\n%s", strings.Join(causes, "\n"))
 	}
@@ -139,7 +140,7 @@ func (f *Fabric) checkStrict() error {
 	if !f.strict {
 		return nil
 	}
-	if misuses := causeTexts(f.service.Outcome(0).Misuses); misuses != nil {
+	if misuses := causeTexts(f.service.Outcome(time.Time{}, 0).Misuses); misuses != nil {
 		return fmt.Errorf("Config.Strict found: %s", strings.Join(misuses, "; "))
 	}
 	return nil

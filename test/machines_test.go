@@ -151,7 +151,7 @@ func TestMistakesWithInterfacesHaveCauses(t *testing.T) {
 func TestCommandsOnOneMachineShareItsAdapter(t *testing.T) {
 	const startTwo = `
 		mkfifo first.in second.in
-		at m1 verbena run --interface eth0 -- sh -c 'touch first; read line <first.in; touch first.done; exit 3' &
+		at m1 verbena run --interface eth0 -- sh -c 'touch first; read line <first.in; exit 3' &
 		first=$!
 		await rm first
 		at m1 verbena run --interface eth0 -- sh -c 'touch second; cat second.in; ibv_devices' &
@@ -167,12 +167,15 @@ func TestCommandsOnOneMachineShareItsAdapter(t *testing.T) {
 	runMachineSteps(t, 2, []step{
 		{want: "rdma-ping-2", script: `
 			serve rping -s -V -C 3
-			await 'at m2 ss -Hlun | grep 4791' # or the next could be the first, and would wait for the server
 			await 'on m2 rdma res show cm_id | grep LISTEN'
 			on m2 rping -c -V -v -C 3 -a 192.0.2.2
 			wait_for_server`},
-		{script: startTwo + "echo >first.in; await rm first.done; echo >second.in" + statuses, want: "statuses 3 0"},
-		{script: startTwo + "kill -9 $first; rm -rf verbena-*" + statuses, want: "statuses 137 125"},
+		{script: startTwo + "echo >first.in; await '! kill -0 $first'; echo >second.in" + statuses, want: "statuses 3 0"},
+		{script: startTwo + "kill -9 $first; echo >second.in" + statuses, want: "statuses 137 0"},
+		{script: "echo $(at m1 ss -Hlun | wc -l) sockets", want: "0 sockets"},
+		{want: "statuses 125 125", script: startTwo + `
+			kill -9 $(at m1 ss -Hlunp | sed -n '1s/.*pid=\([0-9]*\).*/\1/p')
+			rm -rf verbena-*` + statuses},
 		{want: "8 adapters", script: `
 			echo $(for i in $(seq 8); do on m1 ibv_devices & done | grep -c hca0) adapters`},
 	})
@@ -192,7 +195,7 @@ func TestDataSurvivesFaultsBetweenMachines(t *testing.T) {
 			client=$!
 			await grep -q rdma-ping-3: pings
 			ip link set to2 nomaster
-			await 'verbena why | grep "no answer came"'
+			await '{ verbena why; on m2 verbena why; } | grep "no answer came"' # whichever has sent last
 			ip link set to2 master lan
 			before=$(wc -l <pings)
 			await '[ $(wc -l <pings) -gt $((before + 3)) ]'

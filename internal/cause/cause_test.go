@@ -46,7 +46,7 @@ func TestFloodsDoNotPushOtherCausesOut(t *testing.T) {
 	if len(entries) != logSize || entries[0].Text != "the first thing that went wrong" {
 		t.Errorf("the log holds %d entries from %q on", len(entries), entries[0].Text)
 	}
-	got := fmt.Sprint(l.Last(3))
+	got := fmt.Sprint(Varied(l.Entries(), 3))
 	want := "[the first thing that went wrong QP 0x63 retried (50 times) a packet with PSN 4999 was dropped]"
 	if got != want {
 		t.Errorf("the last three are %s, want %s", got, want)

@@ -156,10 +156,15 @@ func (l *Log) Entries() []Entry {
 	return entries
 }
 
-// Last returns the entries that a log with room for only n would have kept.
-func (l *Log) Last(n int) []Entry {
+// After returns those of a log's entries that last came up after a time.
+func After(entries []Entry, since time.Time) []Entry {
+	return slices.DeleteFunc(entries, func(e Entry) bool { return !e.Time.After(since) })
+}
+
+// Varied returns the entries that a log with room for only n would have kept.
+func Varied(entries []Entry, n int) []Entry {
 	var short Log
-	for _, e := range l.Entries() {
+	for _, e := range entries {
 		short.add(e, n)
 	}
 	return short.Entries()

@@ -10,10 +10,8 @@ import (
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"os/signal"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,9 +22,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/service"
 )
 
-// readyFD is where the daemon writes a byte to say that its fabric is up.
-const readyFD = 3
-
 func (a *app) upCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "up [flags]",
@@ -35,13 +30,11 @@ func (a *app) upCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	flags := addFabricFlags(cmd)
-	isDaemon := cmd.Flags().Bool("detached", false, "be the fabric's process")
-	cmd.Flag("detached").Hidden = true
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *isDaemon {
+		if flags.isDetached {
 			return runDaemon(cmd.Context(), flags, cmp.Or(a.name, daemon.DefaultName))
 		}
-		return startDaemon()
+		return startDetached(os.Args[1:], nil)
 	}
 	return cmd
 }
@@ -51,34 +44,6 @@ type exitStatus int
 
 func (exitStatus) Error() string { return "" }
 func (s exitStatus) Status() int { return int(s) }
-
-// startDaemon runs this command again as the daemon, which reports its own failures, and waits
-// until the fabric is up.
-func startDaemon() error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	ready, daemonsEnd, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	child := exec.Command(self, append(os.Args[1:], "--detached")...)
-	child.Stdin = os.Stdin
-	child.Stderr = os.Stderr
-	child.ExtraFiles = []*os.File{daemonsEnd}
-	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	err = child.Start()
-	daemonsEnd.Close()
-	if err != nil {
-		return err
-	}
-	if n, _ := ready.Read(make([]byte, 1)); n == 0 {
-		_ = child.Wait() // it has failed
-		return exitStatus(1)
-	}
-	return nil
-}
 
 // daemonServer answers the connections to a lasting fabric.
 type daemonServer struct {
@@ -109,7 +74,7 @@ func runDaemon(ctx context.Context, flags *fabricFlags, name string) (err error)
 		return err
 	}
 	defer func() { err = errors.Join(err, listener.Close()) }()
-	d.session, err = startSession(ctx, flags, listener.Dir)
+	d.session, err = startSession(ctx, flags, listener.Dir, warnWithoutBlocking)
 	if err != nil {
 		return err
 	}
@@ -123,7 +88,11 @@ func runDaemon(ctx context.Context, flags *fabricFlags, name string) (err error)
 	if err := detach(); err != nil {
 		return err
 	}
-	go d.accept(listener)
+	go func() {
+		for conn := range listener.Connections() {
+			go d.serve(conn)
+		}
+	}()
 	<-ctx.Done()
 	return nil
 }
@@ -141,37 +110,6 @@ func (d *daemonServer) awaitClients() {
 	select {
 	case <-read:
 	case <-time.After(readersTime):
-	}
-}
-
-// detach leaves the working directory, says that the fabric is up, and leaves the terminal.
-func detach() error {
-	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(null)
-	if err := os.Chdir("/"); err != nil {
-		return err
-	}
-	if _, err := unix.Write(readyFD, []byte{1}); err != nil {
-		return err
-	}
-	return errors.Join(unix.Dup3(null, unix.Stdin, 0), unix.Dup3(null, unix.Stderr, 0), unix.Close(readyFD))
-}
-
-func (d *daemonServer) accept(listener *daemon.Listener) {
-	const retryAfter = 10 * time.Millisecond
-	for {
-		conn, err := listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil: // as when descriptors have run out
-			time.Sleep(retryAfter)
-		default:
-			go d.serve(conn)
-		}
 	}
 }
 

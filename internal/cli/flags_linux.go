@@ -21,6 +21,8 @@ type fabricFlags struct {
 	sanitize              bool
 	suppressions, memlock string
 	interfaces            []string
+	// isDetached is set in the process that startDetached starts.
+	isDetached bool
 
 	// Only run and shell have these.
 	host, capture string
@@ -45,6 +47,8 @@ func addFabricFlags(cmd *cobra.Command) *fabricFlags {
 		"behave as the least forgiving adapter, and report what would fail on hardware")
 	flags.StringVar(&f.suppressions, "suppressions", "", "silence the reports of --sanitize that `FILE` lists")
 	flags.StringVar(&f.memlock, "memlock", "unlimited", "let each process register at most `SIZE` of memory, as in 8M")
+	flags.BoolVar(&f.isDetached, "detached", false, "be the fabric's process")
+	cmd.Flag("detached").Hidden = true
 	return f
 }
 

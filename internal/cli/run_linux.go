@@ -8,13 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/netns"
-	"github.com/verbena-ib/verbena/internal/linux/share"
+	"github.com/verbena-ib/verbena/internal/sanitizer"
+	"github.com/verbena-ib/verbena/internal/service"
 )
 
 func runCommand() *cobra.Command {
@@ -36,7 +39,7 @@ if it was not found.`,
 	flags := addRunFlags(cmd)
 	cmd.Flags().SetInterspersed(false)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
+		if len(args) == 0 && !flags.isDetached {
 			return errors.New("run needs a command, as in 'verbena run -- ibv_devinfo'")
 		}
 		return run(cmd.Context(), flags, args)
@@ -64,69 +67,81 @@ const summarySize = 5
 // exitedWithOne is the wait status of a process that has exited with 1.
 const exitedWithOne = 1 << 8
 
+// ending is what there is to say of a fabric when a command has ended.
+type ending struct {
+	Outcome service.Outcome
+	Reports []sanitizer.Report
+	// Failure is the error with which another process's fabric has ended.
+	Failure string
+}
+
 // run runs a command on a new fabric, and then exits as that did. It returns only if Verbena fails.
 func run(ctx context.Context, flags *fabricFlags, argv []string) error {
 	if err := flags.checkMachine(); err != nil {
 		return err
 	}
-	if flags.interfaces == nil {
-		return runOwnFabric(ctx, flags, argv, nil)
+	var status unix.WaitStatus
+	var end *ending
+	var err error
+	switch {
+	case flags.isDetached:
+		return runKeeper(ctx, flags)
+	case flags.interfaces != nil && canShare():
+		status, end, err = runAsGuest(flags, argv)
+	default:
+		status, end, err = runOwnFabric(ctx, flags, argv)
 	}
-	owner, guest, err := share.Meet(flags.sharingKey())
 	if err != nil {
 		return err
 	}
-	if guest != nil {
-		return runAsGuest(guest, flags, argv)
-	}
-	return runOwnFabric(ctx, flags, argv, owner)
+	launch.ExitLike(flags.conclude(status, end))
+	return nil
 }
 
-// runOwnFabric is run for a fabric in this process. It serves the guests of owner too, unless that is nil.
-func runOwnFabric(ctx context.Context, flags *fabricFlags, argv []string, owner *share.Owner) error {
-	s, err := startSession(ctx, flags, "")
+// runOwnFabric runs a command on a fabric in this process.
+func runOwnFabric(ctx context.Context, flags *fabricFlags, argv []string) (unix.WaitStatus, *ending, error) {
+	s, err := startSession(ctx, flags, "", warnWithoutBlocking)
 	if err != nil {
-		return err
+		return 0, nil, err
 	}
-	supervisor := s.supervisor()
-	if owner != nil {
-		supervisor = shareWith(owner, supervisor)
-	}
-	isShell := flags.cmd.Name() == "shell"
-	host := s.fabric.Cluster.Hosts[s.kernel.Host]
-	if isShell && isTerminal(os.Stdin) {
-		warn(fmt.Sprintf("this shell is on %s; 'verbena stat' shows the fabric, and 'exit' ends it", host.Name))
-	}
-	enterHost := func() error { return netns.Enter(s.namespaces.Space(host).Paths()) }
+	flags.greet(s.host().Name)
+	enterHost := func() error { return netns.Enter(s.namespaces.Space(s.host()).Paths()) }
 	finishReports := printReports(s.fabric.Reports)
-	status, err := launch.Run(argv, os.Environ(), enterHost, supervisor)
-	if owner != nil {
-		owner.Finish(nil) // if the command has not started, guests may have
+	status, err := launch.Run(argv, os.Environ(), enterHost, s.supervisor())
+	end := &ending{Outcome: s.fabric.Outcome(time.Time{}, summarySize)}
+	end.Reports = finishReports()
+	return status, end, errors.Join(err, s.close())
+}
+
+func (f *fabricFlags) isShell() bool { return f.cmd.Name() == "shell" }
+
+// greet tells the user of a shell where it is.
+func (f *fabricFlags) greet(host string) {
+	if f.isShell() && isTerminal(os.Stdin) {
+		warn(fmt.Sprintf("this shell is on %s; 'verbena stat' shows the fabric, and 'exit' ends it", host))
 	}
-	outcome := s.fabric.Outcome(summarySize)
-	summary := newWhyReport(outcome.Why)
-	reports := finishReports()
-	if err := errors.Join(err, s.close()); err != nil {
-		return err
-	}
-	if status != 0 && !isShell {
+}
+
+// conclude explains a command's failure, prints what the checks have found, and returns the status to exit with.
+func (f *fabricFlags) conclude(status unix.WaitStatus, end *ending) unix.WaitStatus {
+	if status != 0 && !f.isShell() {
+		summary := newWhyReport(end.Outcome.Why)
 		warnOfEach("the command failed; the last things that went wrong on the fabric were:", summary.Causes)
 		warnOfEach("when the command failed, these were waiting:", summary.longestWaits(summarySize))
-		if len(reports) == 0 {
+		if len(end.Reports) == 0 {
 			warnOfEach("if the command fails only under --sanitize, it counts on more than hardware promises; "+
-				"the adapters have:", outcome.Liberties)
+				"the adapters have:", end.Outcome.Liberties)
 		}
 	}
-	if flags.strict && len(outcome.Misuses) > 0 {
-		warnOfEach("--strict found:", outcome.Misuses)
+	if f.strict && len(end.Outcome.Misuses) > 0 {
+		warnOfEach("--strict found:", end.Outcome.Misuses)
 		status = cmp.Or(status, exitedWithOne)
 	}
-	if len(reports) > 0 {
-		warnOfEach("--sanitize found:", summarizeReports(reports))
+	if len(end.Reports) > 0 {
+		warnOfEach("--sanitize found:", summarizeReports(end.Reports))
 		status = cmp.Or(status, exitedWithOne)
 	}
-	launch.ExitLike(status)
-	return nil
+	return status
 }
 
 // warnOfEach prints some lines under a heading, unless there are none.

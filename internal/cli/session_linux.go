@@ -56,12 +56,13 @@ func (f *fabricFlags) checkMachine() error {
 }
 
 // startSession starts the fabric that flags describe. Its temporary files go in dir, if that is given.
-func startSession(ctx context.Context, flags *fabricFlags, dir string) (*session, error) {
+// warn must not block.
+func startSession(ctx context.Context, flags *fabricFlags, dir string, warn func(string)) (*session, error) {
 	s := new(session)
 	if err := s.startFabric(ctx, flags); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
-	if err := s.startKernel(flags, dir); err != nil {
+	if err := s.startKernel(flags, dir, warn); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
@@ -92,13 +93,13 @@ func (s *session) startFabric(ctx context.Context, flags *fabricFlags) error {
 	return err
 }
 
-func (s *session) startKernel(flags *fabricFlags, dir string) error {
+func (s *session) startKernel(flags *fabricFlags, dir string, warn func(string)) error {
 	config := kernel.Config{
 		Cluster:      s.fabric.Cluster,
 		Dir:          dir,
 		Namespaces:   s.namespaces,
 		KeepHostname: flags.keepHostname,
-		Warn:         warnWithoutBlocking,
+		Warn:         warn,
 		Control:      func(conn *os.File) { go service.Serve(s.fabric, conn) },
 	}
 	if flags.host != "" {
@@ -108,14 +109,9 @@ func (s *session) startKernel(flags *fabricFlags, dir string) error {
 		}
 		config.Host = host.Index
 	}
-	preloaded, err := prepareEnvironment(service.Status{Namespaces: flags.netns, Sanitize: flags.sanitize})
+	preloaded, err := flags.prepareProcess()
 	if err != nil {
 		return err
-	}
-	if limit := config.Cluster.Memlock; limit != nil {
-		if err := showMemlock(*limit); err != nil {
-			return err
-		}
 	}
 	config.Libraries = filepath.SplitList(os.Getenv("LD_PRELOAD"))
 	config.Direct = preloaded && !flags.noDirect
@@ -124,6 +120,24 @@ func (s *session) startKernel(flags *fabricFlags, dir string) error {
 	s.fabric.SetPrograms(linuxPrograms{s.kernel})
 	return nil
 }
+
+// prepareProcess gives this process the environment and the limits that the fabric's programs inherit, and reports
+// whether they get the preloaded library.
+func (f *fabricFlags) prepareProcess() (preloaded bool, err error) {
+	limit, err := parseMemlock(f.memlock)
+	if err != nil {
+		return false, err
+	}
+	if limit != nil {
+		if err := showMemlock(*limit); err != nil {
+			return false, err
+		}
+	}
+	return prepareEnvironment(service.Status{Namespaces: f.netns, Sanitize: f.sanitize})
+}
+
+// host returns the one on which the session's command starts.
+func (s *session) host() *device.Host { return s.fabric.Cluster.Hosts[s.kernel.Host] }
 
 // supervisor returns what answers the caught calls of the session's programs.
 func (s *session) supervisor() launch.Supervisor {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/backend"
 	"github.com/verbena-ib/verbena/internal/cause"
@@ -158,8 +159,8 @@ type Outcome struct {
 	Liberties []string
 }
 
-// Outcome returns the outcome so far, with a number of causes that are chosen for their variety.
-func (l *Local) Outcome(causes int) Outcome {
+// Outcome returns the outcome after a time, with a number of causes that are chosen for their variety.
+func (l *Local) Outcome(since time.Time, causes int) Outcome {
 	net := l.Cluster.Net
 	net.Lock()
 	defer net.Unlock()
@@ -168,8 +169,8 @@ func (l *Local) Outcome(causes int) Outcome {
 		net.Settle()
 	}
 	return Outcome{
-		Why:       Why{Causes: net.Causes.Last(causes), Waits: net.Causes.Waits()},
-		Misuses:   net.Causes.Misuses(),
+		Why:       Why{Causes: cause.Varied(cause.After(net.Causes.Entries(), since), causes), Waits: net.Causes.Waits()},
+		Misuses:   cause.After(net.Causes.Misuses(), since),
 		Liberties: l.Cluster.Sanitizer.Liberties(),
 	}
 }

@@ -114,7 +114,7 @@ func (l *Local) Why(since time.Time) (Why, error) {
 		l.programs.ReapClosed()
 		why = Why{Causes: net.Causes.Entries(), Waits: net.Causes.Waits()}
 	})
-	why.Causes = slices.DeleteFunc(why.Causes, func(e cause.Entry) bool { return !e.Time.After(since) })
+	why.Causes = cause.After(why.Causes, since)
 	if l.Reports != nil {
 		why.Reports = l.Reports.Reports()
 	}

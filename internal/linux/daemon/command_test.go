@@ -64,7 +64,7 @@ func serveOneCommand() error {
 		return err
 	}
 	fmt.Println("up")
-	conn, err := l.Accept()
+	conn, err := l.socket.AcceptUnix()
 	if err != nil {
 		return err
 	}

@@ -16,12 +16,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"net"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -192,9 +194,27 @@ func listenIn(path string) (*Listener, error) {
 	return &Listener{Dir: path, lock: lock, socket: socket}, nil
 }
 
-// Accept returns the next connection. It need not check who has connected, since the directory's
-// mode keeps other users out.
-func (l *Listener) Accept() (*net.UnixConn, error) { return l.socket.AcceptUnix() }
+// Connections returns those of clients, until the listener is closed. It need not check who has
+// connected, since the directory's mode keeps other users out.
+func (l *Listener) Connections() iter.Seq[*net.UnixConn] { return Connections(l.socket) }
+
+// Connections accepts a socket's connections, until that is closed.
+func Connections(socket *net.UnixListener) iter.Seq[*net.UnixConn] {
+	const retryAfter = 10 * time.Millisecond
+	return func(yield func(*net.UnixConn) bool) {
+		for {
+			conn, err := socket.AcceptUnix()
+			switch {
+			case errors.Is(err, net.ErrClosed):
+				return
+			case err != nil: // as when descriptors have run out
+				time.Sleep(retryAfter)
+			case !yield(conn):
+				return
+			}
+		}
+	}
+}
 
 // Close stops listening, removes the daemon's directory and frees the name.
 func (l *Listener) Close() error {

@@ -56,7 +56,7 @@ func listen(t testing.TB, name string) *Listener {
 func accept(t testing.TB, l *Listener) *net.UnixConn {
 	t.Helper()
 	check(t, l.socket.SetDeadline(time.Now().Add(timeout)))
-	conn, err := l.Accept()
+	conn, err := l.socket.AcceptUnix()
 	check(t, err)
 	t.Cleanup(func() { conn.Close() })
 	check(t, conn.SetDeadline(time.Now().Add(timeout)))

@@ -29,17 +29,23 @@ func Open(name string, purpose Purpose) (*net.UnixConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	var rights []byte
+	var fds []int
 	if purpose == Command {
-		rights = unix.UnixRights(unix.Stdin, unix.Stdout, unix.Stderr)
+		fds = []int{unix.Stdin, unix.Stdout, unix.Stderr}
 	}
-	if _, _, err := conn.WriteMsgUnix([]byte{byte(purpose)}, rights, nil); err != nil {
+	if err := Greet(conn, purpose, fds...); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return conn, nil
 }
 
-// ReadGreeting reads the greeting that [Open] has sent. The caller must close the descriptors. If the
+// Greet sends a greeting.
+func Greet(conn *net.UnixConn, purpose Purpose, fds ...int) error {
+	_, _, err := conn.WriteMsgUnix([]byte{byte(purpose)}, unix.UnixRights(fds...), nil)
+	return err
+}
+
+// ReadGreeting reads the greeting that [Greet] has sent. The caller must close the descriptors. If the
 // client has sent nothing, the purpose is 0.
 func ReadGreeting(conn *net.UnixConn) (purpose Purpose, fds []int) {
 	const maxFDs, fdSize = 3, 4

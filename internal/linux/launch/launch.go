@@ -27,9 +27,8 @@ type Supervisor struct {
 
 	// Lend has another process answer in place of Handle, until the listener is stopped.
 	Lend func(*seccomp.Listener) error
-	// Linger is called when the command and its descendants have ended. A signal that asks this process to end
-	// comes by interrupted.
-	Linger func(interrupted <-chan struct{})
+	// Borrower is the id of that process. If it is a child of this one, it is not ended with the others.
+	Borrower int
 }
 
 func (s Supervisor) serve(listener *seccomp.Listener) error {
@@ -87,10 +86,7 @@ func Run(argv, env []string, prepare func() error, supervisor Supervisor) (unix.
 		}
 	}()
 	status := signals.relayUntilExit(child)
-	endDescendants()
+	endDescendants(supervisor.Borrower)
 	listener.Stop()
-	if supervisor.Linger != nil {
-		supervisor.Linger(signals.laterInterrupts())
-	}
 	return status, <-served
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -17,17 +18,24 @@ import (
 // gracePeriod is how long a process that is left behind has between SIGTERM and SIGKILL.
 const gracePeriod = time.Second
 
-// endDescendants ends every process below this one. It signals only its own children, whose ids
-// cannot be reused before it has reaped them. As those end, their children become ours.
+// noProcess is an id that no process has.
+const noProcess = 0
+
+// endDescendants ends every process below this one, but for one that is spared. It signals only its own
+// children, whose ids cannot be reused before it has reaped them. As those end, their children become ours.
 //
 // It gives up on children that it has no permission to signal.
-func endDescendants() {
+func endDescendants(spared int) {
 	const pollInterval = 2 * time.Millisecond
 	start := time.Now()
 	terminated := map[int]bool{}
 	for reapEnded() {
+		left := children()
+		if slices.Equal(left, []int{spared}) {
+			return
+		}
 		canSignal := false
-		for _, pid := range children() {
+		for _, pid := range slices.DeleteFunc(left, func(pid int) bool { return pid == spared }) {
 			var err error
 			if time.Since(start) > gracePeriod {
 				err = unix.Kill(pid, unix.SIGKILL)

@@ -149,7 +149,7 @@ func (s *Service) Close() error {
 	s.reaper.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	endDescendants()
+	endDescendants(noProcess)
 	for _, p := range s.running {
 		p.status <- unix.WaitStatus(unix.SIGTERM)
 	}

@@ -81,8 +81,6 @@ func terminalSignals() []unix.Signal {
 type relay struct {
 	pipe    *os.File
 	ignored []unix.Signal // these stay ignored until the command has inherited that
-	// interrupted gets a value for a signal that asks for an end.
-	interrupted chan struct{}
 }
 
 // catchSignals starts to catch the signals that are to be relayed. They wait in the pipe until
@@ -92,7 +90,7 @@ func catchSignals() (*relay, error) {
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
 		return nil, fmt.Errorf("catch signals: %w", err)
 	}
-	r := &relay{pipe: os.NewFile(uintptr(ends[0]), "signals"), interrupted: make(chan struct{}, 1)}
+	r := &relay{pipe: os.NewFile(uintptr(ends[0]), "signals")}
 	signalPipe = ends[1]
 	signals := append(terminalSignals(), unix.SIGHUP, unix.SIGTERM, unix.SIGABRT,
 		unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGCONT)
@@ -139,25 +137,10 @@ func (r *relay) relayUntilExit(command int) (status unix.WaitStatus) {
 func (r *relay) forwardTo(command *os.Process) {
 	var info siginfo
 	for binary.Read(r.pipe, binary.NativeEndian, &info) == nil {
-		if sig := unix.Signal(info.Signal); sig == unix.SIGHUP || sig == unix.SIGINT || sig == unix.SIGTERM {
-			select {
-			case r.interrupted <- struct{}{}:
-			default:
-			}
-		}
 		if !info.fromTerminal() && !info.sentBy(command.Pid) {
 			_ = command.Signal(unix.Signal(info.Signal)) // it may have ended
 		}
 	}
-}
-
-// laterInterrupts returns a channel that gets a value when a signal next asks this process to end.
-func (r *relay) laterInterrupts() <-chan struct{} {
-	select {
-	case <-r.interrupted: // that one was for the command
-	default:
-	}
-	return r.interrupted
 }
 
 func (info siginfo) fromTerminal() bool {

@@ -1,16 +1,19 @@
 //go:build linux
 
 // Package share lets several `verbena run` of one user have one fabric, as the tasks of a job must where they have
-// only one UDP port between them. The first is the [Owner], and runs the fabric. Each later one is a [Guest]: it starts
-// its command as usual, with its own descriptors, limits and signals, and lends the filter's listener to the owner.
+// only one UDP port between them. The first starts a [Keeper], a process that runs the fabric until the last has
+// ended. Each is a [Guest]: it starts its command as usual, with its own descriptors, limits and signals, and lends
+// the filter's listener to the keeper.
 //
 // They meet at an abstract Unix socket, which like the port belongs to a network namespace, and which no crash
-// leaves behind. Start reading at [Meet]. Nothing here needs the fabric's Loop.
+// leaves behind. The guest sends its listener, and shuts its side down when it leaves. The keeper sends JSON values.
+//
+// Start reading at [Meet]. Nothing here needs the fabric's Loop.
 package share
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -19,65 +22,88 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena-ib/verbena/internal/linux/daemon"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 )
 
-// Welcome is what an owner tells each guest.
+// Welcome is what a keeper first tells each guest.
 type Welcome struct {
+	// Keeper is the keeper's process id.
+	Keeper int
+	Host   string
 	Filter seccomp.Options
 	// Label is the soft limit on file locks that puts a process on the fabric's host.
 	Label uint64
 }
 
-// Guest is a process whose command is to run on another's fabric.
-type Guest struct {
+// message is what a keeper sends after the Welcome: a warning or, last of all, the result of the guest's visit.
+type message[Result any] struct {
+	Warning string
+	Result  *Result
+}
+
+// Guest is a process whose command is to run on a keeper's fabric. Result is what it learns when it leaves.
+type Guest[Result any] struct {
 	Welcome
-	conn *net.UnixConn
+	conn    *net.UnixConn
+	decoder *json.Decoder
 }
 
-// Meet makes this process the owner of the fabric that a key stands for or, if there is one, its guest. Just one of the
-// two results is nil.
-func Meet(key string) (*Owner, *Guest, error) {
-	const patience, retryAfter = 30 * time.Second, 5 * time.Millisecond
+// patience is how long a guest waits for a keeper to take it.
+const patience = 30 * time.Second
+
+// Meet makes this process a guest of the fabric that a key stands for. If there is none, it calls start, which must
+// start a process that passes the socket to [NewKeeper].
+func Meet[Result any](key string, start func(socket *os.File) error) (*Guest[Result], error) {
+	const retryAfter = 5 * time.Millisecond
 	address := &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@verbena/%d/%x", os.Geteuid(), sha256.Sum256([]byte(key)))}
-	deadline := time.Now().Add(patience)
-	for time.Now().Before(deadline) {
-		socket, err := net.ListenUnix("unix", address)
-		if err == nil {
-			return newOwner(socket), nil, nil
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(retryAfter) {
+		conn, err := net.DialUnix("unix", nil, address)
+		if errors.Is(err, unix.ECONNREFUSED) {
+			conn, err = startKeeper(address, start)
 		}
-		if !errors.Is(err, unix.EADDRINUSE) {
-			return nil, nil, err
+		if errors.Is(err, unix.EADDRINUSE) || errors.Is(err, unix.EAGAIN) {
+			continue // another command is starting one, or many are waiting for it
 		}
-		guest, err := visit(address, deadline)
-		if err == nil || errors.Is(err, errOtherUser) {
-			return nil, guest, err
+		if err != nil {
+			return nil, err
 		}
-		time.Sleep(retryAfter) // the owner is ending, or has failed to start
+		if err := checkPeer(conn); err != nil {
+			return nil, errors.Join(err, conn.Close())
+		}
+		guest := &Guest[Result]{conn: conn, decoder: json.NewDecoder(conn)}
+		_ = conn.SetReadDeadline(deadline) // the connection is open
+		if guest.decoder.Decode(&guest.Welcome) == nil {
+			return guest, conn.SetReadDeadline(time.Time{})
+		}
+		_ = conn.Close() // the keeper is ending, or has failed to start
 	}
-	return nil, nil, errors.New("another Verbena of yours has these adapters, and does not answer")
+	return nil, errors.New("another Verbena of yours has these adapters, and does not answer")
 }
 
-func visit(address *net.UnixAddr, deadline time.Time) (*Guest, error) {
+// startKeeper returns the first connection to a new keeper. That is made before the keeper starts, so that one whose
+// first guest is killed still has a guest who leaves.
+func startKeeper(address *net.UnixAddr, start func(socket *os.File) error) (*net.UnixConn, error) {
+	listener, err := net.ListenUnix("unix", address)
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	socket, err := listener.File()
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
 	conn, err := net.DialUnix("unix", nil, address)
 	if err != nil {
 		return nil, err
 	}
-	g := &Guest{conn: conn}
-	err = errors.Join(checkPeer(conn), conn.SetReadDeadline(deadline))
-	if err == nil {
-		err = binary.Read(conn, binary.NativeEndian, &g.Welcome)
+	if err := start(socket); err != nil {
+		_ = conn.Close() // nothing has been written
+		return nil, err
 	}
-	if err == nil {
-		err = conn.SetReadDeadline(time.Time{})
-	}
-	if err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	return g, nil
+	return conn, nil
 }
-
-var errOtherUser = errors.New("another user has the socket at which your commands share their adapters")
 
 // checkPeer refuses other users, from whom an abstract socket has no protection.
 func checkPeer(conn *net.UnixConn) error {
@@ -93,31 +119,30 @@ func checkPeer(conn *net.UnixConn) error {
 		return err
 	}
 	if int(peer.Uid) != os.Geteuid() {
-		return errOtherUser
+		return errors.New("another user has the socket at which your commands share their adapters")
 	}
 	return nil
 }
 
-// Lend has the owner answer a listener's calls, until that is stopped. It fails if the owner ends first.
-func (g *Guest) Lend(l *seccomp.Listener) error {
+// Lend has the keeper answer a listener's calls until that is stopped, and then leaves. It passes the fabric's
+// warnings to warn, and fails if the keeper ends first.
+func (g *Guest[Result]) Lend(l *seccomp.Listener, warn func(string)) (*Result, error) {
 	defer g.conn.Close()
-	if _, _, err := g.conn.WriteMsgUnix([]byte{0}, unix.UnixRights(l.FD()), nil); err != nil {
-		return fmt.Errorf("reach the Verbena that has the adapters: %w", err)
+	if err := daemon.Greet(g.conn, daemon.Command, l.FD()); err != nil {
+		return nil, fmt.Errorf("reach the process that runs the adapters: %w", err)
 	}
-	stopped := make(chan struct{})
 	go func() {
 		l.AwaitStop()
-		close(stopped)
-		_ = g.conn.Close() // which ends the wait below
+		_ = g.conn.CloseWrite() // if the keeper has ended, the read below says so
 	}()
-	awaitEnd(g.conn)
-	select {
-	case <-stopped:
-		return nil
-	default:
-		return errors.New("the Verbena that had the adapters has ended, and the command with it")
+	for {
+		var m message[Result]
+		if g.decoder.Decode(&m) != nil {
+			return nil, fmt.Errorf("process %d, which ran the adapters, has ended, and the command with it", g.Keeper)
+		}
+		if m.Result != nil {
+			return m.Result, nil
+		}
+		warn(m.Warning)
 	}
 }
-
-// awaitEnd returns when either end has closed a connection on which nothing more is sent.
-func awaitEnd(conn *net.UnixConn) { _, _ = conn.Read(make([]byte, 1)) }
