@@ -89,6 +89,15 @@ func shell(script string) []string { return []string{"sh", "-ec", script} }
 // quote makes a string into one word for the shell.
 func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
+// commandLine returns the line with which the shell runs a command.
+func commandLine(argv []string) string {
+	words := make([]string, len(argv))
+	for i, word := range argv {
+		words[i] = quote(word)
+	}
+	return strings.Join(words, " ")
+}
+
 // onFabric returns a command that runs argv under `verbena run`, with the given flags.
 func onFabric(flags string, argv []string) []string {
 	return append(strings.Fields("verbena run "+flags+" --"), argv...)

@@ -18,15 +18,16 @@ import (
 
 const (
 	serverAddress = "192.0.2.2"
+	// vethMTU has room for RoCE's largest packets.
+	vethMTU = 4200
 	// streamVariable makes this program the "sender" or the "receiver" of a bare UDP stream.
 	streamVariable = "VERBENA_BENCH_STREAM"
 )
 
 func machineTargets() []target {
-	const onInterface = "verbena run --interface eth0 -- "
 	perftest := func(name, unit, command string, c column) *figure {
-		argv := acrossVeth(onInterface+command, onInterface+command+" "+serverAddress)
-		return &figure{name: name + " across veth", unit: unit, measure: scraper("^"+c.pattern(), argv)}
+		measure := untilClocked(scraper("^"+c.pattern(), verbenaAcrossVeth(command)))
+		return &figure{name: name + " across veth", unit: unit, measure: measure}
 	}
 	write := perftest(withSize("ib_write_bw", bulk), "MiB/s",
 		fmt.Sprintf("ib_write_bw -F -N -s %d -n 30000", bulk), averageBandwidth)
@@ -35,6 +36,13 @@ func machineTargets() []target {
 		{of: write, over: bareStream(), limit: atLeast(0.5)},
 		{of: send, over: tcpAcrossVeth(), limit: atMost(2)},
 	}
+}
+
+// verbenaAcrossVeth returns a command that runs a perftest command as a server and as its client, each
+// under the Verbena of its machine.
+func verbenaAcrossVeth(command string) []string {
+	server := "verbena run --interface eth0 -- " + command
+	return acrossVeth(server, server+" "+serverAddress)
 }
 
 // acrossVeth returns a command that runs a server on one machine and, once that has a socket that listens for TCP
@@ -46,7 +54,7 @@ func acrossVeth(server, client string) []string {
 		trap 'kill $far' EXIT
 		until [ "$(readlink /proc/$far/ns/net)" != "$(readlink /proc/self/ns/net)" ]; do sleep 0.01; done
 		there() { nsenter -t $far -n "$@"; }
-		ip link add eth0 mtu 4200 type veth peer name eth0 mtu 4200 netns $far
+		ip link add eth0 mtu %[1]d type veth peer name eth0 mtu %[1]d netns $far
 		ip addr add 192.0.2.1/24 dev eth0
 		ip link set eth0 up
 		there ip addr add %s/24 dev eth0
@@ -57,7 +65,7 @@ func acrossVeth(server, client string) []string {
 		server=$!
 		until { there ss -Hltn; there ss -Hlun sport = %d; } | grep -q .; do sleep 0.01; done
 		%s
-		wait $server`, serverAddress, server, streamPort, client)
+		wait $server`, vethMTU, serverAddress, server, streamPort, client)
 	return append([]string{"unshare", "-Urn"}, shell(script)...)
 }
 

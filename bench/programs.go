@@ -30,11 +30,20 @@ func (c column) pattern() string {
 func perftest(command, flags string, c column) measureFunc {
 	server := "verbena on node2 -- " + command + " -F -d hca1 -p $port"
 	client := command + " -F -d hca0 -p $port localhost"
+	return untilClocked(func(ctx context.Context) (float64, error) {
+		return scrape(ctx, "^"+c.pattern(), onFabric(flags, serverAndClient(server, client)))
+	})
+}
+
+// isUnclocked reports whether a result is what perftest prints when it fails to measure the clock's rate.
+func isUnclocked(value float64) bool { return value == 0 || math.IsInf(value, 0) }
+
+// untilClocked repeats a measurement by perftest while its result is unclocked.
+func untilClocked(measure measureFunc) measureFunc {
 	return func(ctx context.Context) (float64, error) {
 		for {
-			value, err := scrape(ctx, "^"+c.pattern(), onFabric(flags, serverAndClient(server, client)))
-			// perftest prints 0 or inf when it fails to measure the clock's rate.
-			if err != nil || value != 0 && !math.IsInf(value, 0) {
+			value, err := measure(ctx)
+			if err != nil || !isUnclocked(value) {
 				return value, err
 			}
 		}
