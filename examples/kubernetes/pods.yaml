@@ -2,7 +2,8 @@
 # "restricted" Pod Security level, and need no device plugin. The image is that of ../container/Containerfile.
 #
 #	kubectl apply -f examples/kubernetes/pods.yaml
-#	kubectl logs -f rdma-client
+#	kubectl wait --for=jsonpath='{.status.phase}'=Succeeded --timeout=5m pod/rdma-client
+#	kubectl logs rdma-client
 ---
 # The Service is headless, so its name gives the pod's own address. RoCE cannot cross the NAT of a cluster IP.
 apiVersion: v1
