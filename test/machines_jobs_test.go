@@ -38,11 +38,16 @@ const countedTask = `set -e
 func TestSlurmAcrossMachines(t *testing.T) {
 	skipWithoutLongTool(t, "slurmd")
 	task := "sh " + writeSharedFile(t, "counted-task", countedTask) + " " + debianOpenMPI.compile(t, "job", mebibyte)
-	const submit = "sbatch --wait -o out --open-mode append "
-	const example = " examples/slurm/roce.sbatch "
-	jobs := prelude + "trap 'cat out' EXIT\n" +
-		submit + example + task + "\n" +
-		submit + "--nodes 3 --ntasks-per-node 4" + example + task
+	jobs := prelude + `
+		# sbatch --wait would look only after 2, 10 and 42 seconds.
+		run_job() {
+			id=$(sbatch --parsable "$@" examples/slurm/roce.sbatch ` + task + `)
+			await '[ -z "$(squeue --noheader)" ]' || :
+			cat slurm-$id.out
+			scontrol show job $id | grep JobState=COMPLETED
+		}
+		run_job
+		run_job --nodes 3 --ntasks-per-node 4`
 	script := prelude + linkExamples(t) + slurmMachines + "examples/slurm/with-slurm sh -c " + quote(jobs) + `
 		for machine in $HOSTS; do
 			# The packets have really left the machine, and no adapter is left.
