@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -34,7 +35,7 @@ func (a *app) upCommand() *cobra.Command {
 		if flags.isDetached {
 			return runDaemon(cmd.Context(), flags, cmp.Or(a.name, daemon.DefaultName))
 		}
-		return startDetached(os.Args[1:], nil)
+		return startDetached(os.Args[1:], syscall.SysProcAttr{Setsid: true}, nil)
 	}
 	return cmd
 }

@@ -18,8 +18,9 @@ import (
 const readyFD = 3
 
 // startDetached runs this program again with some arguments and --detached, and waits until it calls detach. Until
-// then it reports its own failures. It gets files as the descriptors after readyFD.
-func startDetached(args []string, stdout io.Writer, files ...*os.File) error {
+// then it reports its own failures. apart says how far it leaves this process's
+// job. It gets files as the descriptors after readyFD.
+func startDetached(args []string, apart syscall.SysProcAttr, stdout io.Writer, files ...*os.File) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -34,7 +35,7 @@ func startDetached(args []string, stdout io.Writer, files ...*os.File) error {
 	child.Stdout = stdout
 	child.Stderr = os.Stderr
 	child.ExtraFiles = append([]*os.File{childsEnd}, files...)
-	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	child.SysProcAttr = &apart
 	err = child.Start()
 	childsEnd.Close()
 	if err != nil {

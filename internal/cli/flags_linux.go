@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 	"github.com/verbena-ib/verbena/internal/linux/uplink"
 	"github.com/verbena-ib/verbena/internal/service"
 )
@@ -23,6 +24,8 @@ type fabricFlags struct {
 	interfaces            []string
 	// isDetached is set in the process that startDetached starts.
 	isDetached bool
+	// engine is the thread that both answers doorbells and receives the interfaces' packets.
+	engine rawpoll.Poller
 
 	// Only run and shell have these.
 	host, capture string
@@ -106,7 +109,7 @@ func (f *fabricFlags) useInterfaces(config *service.Config) (*topology.Fabric, e
 		return nil, errors.New("--interface needs the name of a network interface")
 	}
 	f.keepHostname = true
-	return uplink.Configure(&config.Options, f.interfaces)
+	return uplink.ConfigureWith(&config.Options, f.interfaces, &f.engine)
 }
 
 // configureChecks applies the flags that hold programs to more than the default fabric does.

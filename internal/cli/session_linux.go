@@ -117,6 +117,7 @@ func (s *session) startKernel(flags *fabricFlags, dir string, warn func(string))
 	config.Direct = preloaded && !flags.noDirect
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + rawpoll.Threads)
 	s.kernel = kernel.New(config)
+	s.kernel.Uverbs.Engine = &flags.engine
 	s.fabric.SetPrograms(linuxPrograms{s.kernel})
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -48,7 +49,8 @@ func runAsGuest(flags *fabricFlags, argv []string) (unix.WaitStatus, *ending, er
 	guest, err := share.Meet[ending](flags.sharingKey(), func(socket *os.File) error {
 		withoutCommand := os.Args[1 : len(os.Args)-flags.cmd.Flags().NArg()]
 		withoutCommand = slices.DeleteFunc(slices.Clone(withoutCommand), func(arg string) bool { return arg == "--" })
-		return startDetached(withoutCommand, os.Stdout, socket)
+		// Linux schedules each session as a group, and a command that yields would not yield to another's keeper.
+		return startDetached(withoutCommand, syscall.SysProcAttr{Setpgid: true}, os.Stdout, socket)
 	})
 	if err != nil {
 		return 0, nil, err

@@ -73,11 +73,11 @@ func (l *Loop) StopFineAlarm() {
 	l.setAlarm()
 }
 
-// FireTimers takes the loop, and fires the timers that are due. The work that each defers runs
-// before the next fires.
-func (l *Loop) FireTimers() {
-	l.Lock()
-	defer l.Unlock()
+// FireTimers takes the loop, and calls FireDueTimers.
+func (l *Loop) FireTimers() { l.Do(l.FireDueTimers) }
+
+// FireDueTimers fires the timers that are due. The work that each defers runs before the next fires.
+func (l *Loop) FireDueTimers() {
 	now := time.Now()
 	for len(l.timers) > 0 && !l.timers[0].due.After(now) {
 		t := l.timers[0]

@@ -168,8 +168,9 @@ func (l *Local) Outcome(since time.Time, causes int) Outcome {
 		l.programs.ReapClosed()
 		net.Settle()
 	}
+	recent := cause.After(net.Causes.Entries(), since)
 	return Outcome{
-		Why:       Why{Causes: cause.Varied(cause.After(net.Causes.Entries(), since), causes), Waits: net.Causes.Waits()},
+		Why:       Why{Causes: cause.Varied(recent, causes), Waits: net.Causes.Waits()},
 		Misuses:   cause.After(net.Causes.Misuses(), since),
 		Liberties: l.Cluster.Sanitizer.Liberties(),
 	}

@@ -26,37 +26,37 @@ type Envelope struct {
 // DatagramSize returns the length of the datagram that carries a payload.
 func (h *Headers) DatagramSize(payload int) int { return h.transportSize(payload) }
 
-// AppendDatagram appends a RoCE v2 packet from its BTH on.
-func (h *Headers) AppendDatagram(b, payload []byte, e Envelope) []byte {
-	return h.AppendICRC(h.appendTransport(b, payload), len(b), e)
+// Append appends a RoCE v2 packet from its BTH on.
+func (f *Framer) Append(b []byte, h *Headers, payload []byte, e Envelope) []byte {
+	return f.AppendICRC(h.appendTransport(b, payload), len(b), h, e)
 }
 
 // AppendICRC appends the ICRC of the packet that is in b from start on. That must have at least a BTH.
-func (h *Headers) AppendICRC(b []byte, start int, e Envelope) []byte {
-	return binary.LittleEndian.AppendUint32(b, h.datagramICRC(b[start:], e))
+func (f *Framer) AppendICRC(b []byte, start int, h *Headers, e Envelope) []byte {
+	return binary.LittleEndian.AppendUint32(b, f.datagramICRC(h, b[start:], e))
 }
 
 // datagramICRC returns the ICRC of a packet, given from its BTH to the end of its padding.
-func (h *Headers) datagramICRC(transport []byte, e Envelope) uint32 {
+func (f *Framer) datagramICRC(h *Headers, transport []byte, e Envelope) uint32 {
 	var buf [GRHSize + udpSize]byte
 	size := len(transport) + icrcSize
 	routing := appendUDP(h.appendIP(buf[:0], size), e.SourcePort, size)
 	if h.overIPv4() {
 		binary.BigEndian.PutUint16(routing[identificationAt:], e.Identification)
 	}
-	return h.roceICRC(routing, transport)
+	return f.icrc(h, routing, transport)
 }
 
-// DecodeDatagram validates a datagram that has come with the fields of an IP header, and splits it into its
+// Decode validates a datagram that has come with the fields of an IP header, and splits it into its
 // headers and its payload, which aliases it.
-func DecodeDatagram(ip GRH, sourcePort uint16, b []byte) (h Headers, payload []byte, err error) {
+func (f *Framer) Decode(ip GRH, sourcePort uint16, b []byte) (h Headers, payload []byte, err error) {
 	if len(b) < bthSize+icrcSize || len(b) > MaxDatagram {
 		return h, nil, fmt.Errorf("no packet has %d bytes", len(b))
 	}
 	h = Headers{Global: true, RoCE: ib.RoCEv2, GRH: ip}
 	transport := b[:len(b)-icrcSize]
 	icrc := binary.LittleEndian.Uint32(b[len(transport):])
-	difference := icrc ^ h.datagramICRC(transport, Envelope{SourcePort: sourcePort})
+	difference := icrc ^ f.datagramICRC(&h, transport, Envelope{SourcePort: sourcePort})
 	fits := difference == 0 || h.overIPv4() && isOfIdentification(difference, len(transport))
 	if !fits {
 		return h, nil, ErrCRC

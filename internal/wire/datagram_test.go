@@ -16,7 +16,7 @@ func datagramFramings() []framing {
 func TestADatagramIsTheEndOfItsFrame(t *testing.T) {
 	for _, f := range datagramFramings() {
 		h, payload := f.write(), []byte("hello")
-		got := h.AppendDatagram(nil, payload, Envelope{SourcePort: h.sourcePort()})
+		got := new(Framer).Append(nil, &h, payload, Envelope{SourcePort: h.sourcePort()})
 		want := frameOf(h, payload)[EthernetHeaderSize+f.routing:]
 		if !bytes.Equal(got, want) || len(got) != h.DatagramSize(len(payload)) {
 			t.Errorf("%s: got %x, want %x", f.name, got, want)
@@ -29,8 +29,8 @@ func TestDatagramsAreTakenWithAnyIdentification(t *testing.T) {
 		for _, length := range []int{0, 5, 1024, 4096} {
 			for _, identification := range []uint16{0, 1, 63, 0x100, 0xbeef, 0xffff} {
 				h, payload := f.write(), bytes.Repeat([]byte{7}, length)
-				datagram := h.AppendDatagram(nil, payload, Envelope{SourcePort: 50000, Identification: identification})
-				got, gotPayload, err := DecodeDatagram(h.GRH, 50000, datagram)
+				datagram := new(Framer).Append(nil, &h, payload, Envelope{SourcePort: 50000, Identification: identification})
+				got, gotPayload, err := new(Framer).Decode(h.GRH, 50000, datagram)
 				if err != nil || got != h || !bytes.Equal(gotPayload, payload) {
 					t.Errorf("%s, %d bytes, identification %d: %+v, %v", f.name, length, identification, got, err)
 				}
@@ -43,16 +43,16 @@ func TestDamagedDatagramsAreRefused(t *testing.T) {
 	const congestionBits = 4 // the byte of the BTH that routers may change
 	for _, f := range datagramFramings() {
 		h := f.write()
-		datagram := h.AppendDatagram(nil, []byte("hello"), Envelope{SourcePort: 50000, Identification: 3})
+		datagram := new(Framer).Append(nil, &h, []byte("hello"), Envelope{SourcePort: 50000, Identification: 3})
 		for bit := range 8 * len(datagram) {
 			damaged := slices.Clone(datagram)
 			damaged[bit/8] ^= 1 << (bit % 8)
-			if _, _, err := DecodeDatagram(h.GRH, 50000, damaged); bit/8 != congestionBits && !errors.Is(err, ErrCRC) {
+			if _, _, err := new(Framer).Decode(h.GRH, 50000, damaged); bit/8 != congestionBits && !errors.Is(err, ErrCRC) {
 				t.Errorf("%s, with bit %d flipped: %v", f.name, bit, err)
 			}
 		}
 		h.SGID[15]++
-		if _, _, err := DecodeDatagram(h.GRH, 50000, datagram); !errors.Is(err, ErrCRC) {
+		if _, _, err := new(Framer).Decode(h.GRH, 50000, datagram); !errors.Is(err, ErrCRC) {
 			t.Errorf("%s, from another address: %v", f.name, err)
 		}
 	}
@@ -81,18 +81,18 @@ func TestJoinUndoesPart(t *testing.T) {
 
 func FuzzDecodeDatagram(f *testing.F) {
 	h := datagramFramings()[0].write()
-	datagram := h.AppendDatagram(nil, []byte("hello"), Envelope{})
+	datagram := new(Framer).Append(nil, &h, []byte("hello"), Envelope{})
 	f.Add(datagram[:len(datagram)-icrcSize])
 	f.Fuzz(func(t *testing.T, transport []byte) {
-		_, _, _ = DecodeDatagram(h.GRH, 0, transport) // nearly always for its ICRC
+		_, _, _ = new(Framer).Decode(h.GRH, 0, transport) // nearly always for its ICRC
 		if len(transport) < bthSize {
 			return
 		}
-		got, payload, err := DecodeDatagram(h.GRH, 0, h.AppendICRC(slices.Clone(transport), 0, Envelope{}))
+		got, payload, err := new(Framer).Decode(h.GRH, 0, new(Framer).AppendICRC(slices.Clone(transport), 0, &h, Envelope{}))
 		if err != nil {
 			return
 		}
-		again, same, err := DecodeDatagram(h.GRH, 0, got.AppendDatagram(nil, payload, Envelope{}))
+		again, same, err := new(Framer).Decode(h.GRH, 0, new(Framer).Append(nil, &got, payload, Envelope{}))
 		if err != nil || again != got || !bytes.Equal(same, payload) {
 			t.Errorf("%+v becomes %+v, %v", got, again, err)
 		}

@@ -142,7 +142,7 @@ func FuzzDecodeFrame(f *testing.F) {
 			frame = slices.Clone(frame)
 			end := len(frame) - icrcSize
 			bthAt := EthernetHeaderSize + h.routingSize()
-			binary.LittleEndian.PutUint32(frame[end:], h.roceICRC(frame[EthernetHeaderSize:bthAt], frame[bthAt:end]))
+			binary.LittleEndian.PutUint32(frame[end:], new(Framer).icrc(&h, frame[EthernetHeaderSize:bthAt], frame[bthAt:end]))
 			h, payload, err = DecodeFrame(frame)
 		}
 		if err != nil {

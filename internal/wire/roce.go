@@ -123,7 +123,7 @@ func (h *Headers) EncodeFrame(from, to ib.MAC, payload []byte) []byte {
 	}
 	bthAt := len(b)
 	b = h.appendTransport(b, payload)
-	return binary.LittleEndian.AppendUint32(b, h.roceICRC(b[EthernetHeaderSize:bthAt], b[bthAt:]))
+	return binary.LittleEndian.AppendUint32(b, new(Framer).icrc(h, b[EthernetHeaderSize:bthAt], b[bthAt:]))
 }
 
 // appendUDP appends the UDP header of a packet that has so many bytes from its BTH on.
@@ -144,13 +144,25 @@ func RoCEMTU(ofInterface int) ib.MTU {
 	return mtu
 }
 
-// roceICRC returns the invariant CRC of a packet, given before its BTH and from that to the end of its padding.
+// Framer makes and checks the ICRCs of RoCE packets. It is working storage, which saves allocating for each packet.
+type Framer struct {
+	// head has what the ICRC covers up to the end of the BTH, after zeros. This length is the least that the
+	// processor's instructions for CRCs are used for.
+	head [4 + GRHSize + udpSize + bthSize]byte
+}
+
+// icrc returns the invariant CRC of a packet, given before its BTH and from that to the end of its padding.
 // Ones stand in for an LRH, and for the fields that routers may change.
-func (h *Headers) roceICRC(routing, transport []byte) uint32 {
-	var buf [lrhSize + GRHSize + udpSize + bthSize]byte
-	binary.BigEndian.PutUint64(buf[:], ^uint64(0))
+//
+// The first four bytes of those ones clear the CRC's register, and zeros leave it clear. So this starts with a clear
+// register, at the other four.
+func (f *Framer) icrc(h *Headers, routing, transport []byte) uint32 {
+	const clearRegister = ^uint32(0)
+	clear(f.head[:])
 	bthAt := len(routing)
-	head := buf[lrhSize:][:bthAt+bthSize]
+	start := len(f.head) - bthAt - bthSize
+	binary.BigEndian.PutUint32(f.head[start-4:], ^uint32(0))
+	head := f.head[start:]
 	copy(head, routing)
 	copy(head[bthAt:], transport)
 	variant := []int{1, 2, 3, 7} // the traffic class, the flow label and the hop limit
@@ -166,7 +178,7 @@ func (h *Headers) roceICRC(routing, transport []byte) uint32 {
 		binary.BigEndian.PutUint16(head[bthAt-2:], 0xffff) // UDP's checksum
 	}
 	head[bthAt+4] = 0xff // the BTH's congestion bits
-	return crc32.Update(crc32.ChecksumIEEE(buf[:lrhSize+len(head)]), crc32.IEEETable, transport[bthSize:])
+	return crc32.Update(crc32.Update(clearRegister, crc32.IEEETable, f.head[:]), crc32.IEEETable, transport[bthSize:])
 }
 
 // DecodeFrame validates a frame, and splits it into its headers and its payload, which aliases it.
@@ -184,7 +196,7 @@ func DecodeFrame(frame []byte) (h Headers, payload []byte, err error) {
 		return h, nil, fmt.Errorf("its header gives %d bytes for a packet of %d", length, len(b))
 	}
 	icrcAt := length - icrcSize
-	if binary.LittleEndian.Uint32(b[icrcAt:]) != h.roceICRC(b[:bthAt], b[bthAt:icrcAt]) {
+	if binary.LittleEndian.Uint32(b[icrcAt:]) != new(Framer).icrc(&h, b[:bthAt], b[bthAt:icrcAt]) {
 		return h, nil, ErrCRC
 	}
 	payload, err = h.decodeTransport(b[bthAt:icrcAt])

@@ -4,6 +4,7 @@ package rawpoll
 
 import (
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -70,6 +71,31 @@ func TestEpollDoesNotWait(t *testing.T) {
 	Write(writer, []byte("x"))
 	if n := EpollEvents(epoll, events); n != 1 || events[0] != interest {
 		t.Errorf("got %+v", events[:n])
+	}
+}
+
+func TestAPollerReadsWhatIsWatchedUnderItsLock(t *testing.T) {
+	var lock sync.Mutex
+	for _, p := range []*Poller{{}, {TellsRuntime: true}} {
+		for range 2 { // the second time is on a new thread
+			forgotten, forgottenWriter := newPipe(t)
+			reader, writer := newPipe(t)
+			wasLocked := make(chan bool, 1)
+			lock.Lock()
+			err := errors.Join(
+				p.Watch(forgotten, &lock, func() { t.Error("a forgotten descriptor is read") }),
+				p.Watch(reader, &lock, func() {
+					p.Forget(reader)
+					wasLocked <- !lock.TryLock()
+				}))
+			Write(forgottenWriter, []byte("x"))
+			Write(writer, []byte("x"))
+			p.Forget(forgotten)
+			lock.Unlock()
+			if err != nil || !<-wasLocked {
+				t.Fatalf("the reader has run without the lock, or: %v", err)
+			}
+		}
 	}
 }
 

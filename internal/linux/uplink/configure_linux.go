@@ -17,6 +17,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 )
 
 // maxInterfaces keeps the adapters on one switch.
@@ -25,6 +26,11 @@ const maxInterfaces = 16
 // Configure returns a fabric whose one host has the machine's name, and an adapter for each of some network
 // interfaces. It sets the options that put those adapters on their interfaces when the fabric starts.
 func Configure(options *cluster.Options, interfaces []string) (*topology.Fabric, error) {
+	return ConfigureWith(options, interfaces, &rawpoll.Poller{TellsRuntime: true})
+}
+
+// ConfigureWith is Configure with a given thread to receive the packets.
+func ConfigureWith(options *cluster.Options, interfaces []string, poller *rawpoll.Poller) (*topology.Fabric, error) {
 	if len(interfaces) > maxInterfaces {
 		return nil, fmt.Errorf("at most %d interfaces can have adapters, not %d", maxInterfaces, len(interfaces))
 	}
@@ -61,7 +67,7 @@ func Configure(options *cluster.Options, interfaces []string) (*topology.Fabric,
 	}
 	options.Outside = true
 	options.NewNetdev = func(d *device.Device, p *fabric.Port, _ string, _ []netip.Prefix) (func(), error) {
-		return attach(p, indexes[d.Name])
+		return attach(p, indexes[d.Name], poller)
 	}
 	return description, description.UseEthernet()
 }

@@ -8,12 +8,14 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
@@ -24,12 +26,13 @@ type netdev struct {
 	ipv4, ipv6 *socket // ipv6 is nil if the kernel lacks IPv6
 	changes    *os.File
 	pending    syscall.RawConn // of changes
-	isClosed   bool
+	poller     *rawpoll.Poller
+	in         inbox
 }
 
 // attach puts a port on the interface that has an index.
-func attach(p *fabric.Port, index int) (remove func(), err error) {
-	n := &netdev{port: p}
+func attach(p *fabric.Port, index int, poller *rawpoll.Poller) (remove func(), err error) {
+	n := &netdev{port: p, poller: poller, in: inbox{port: p}}
 	n.device, err = net.InterfaceByIndex(index)
 	if err != nil {
 		return nil, fmt.Errorf("the interface of %v: %w", p, err)
@@ -53,6 +56,11 @@ func (n *netdev) open() (err error) {
 	if err != nil && !errors.Is(err, unix.EAFNOSUPPORT) {
 		return err
 	}
+	for _, s := range n.sockets() {
+		if err := n.poller.Watch(s.fd, n.port.Node.Net, func() { n.in.receive(s) }); err != nil {
+			return err
+		}
+	}
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
 	if err != nil {
 		return fmt.Errorf("watch the interface %s: %w", n.Name(), err)
@@ -63,13 +71,16 @@ func (n *netdev) open() (err error) {
 	return errors.Join(err, unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}))
 }
 
+// sockets returns those that have been opened.
+func (n *netdev) sockets() []*socket {
+	return slices.DeleteFunc([]*socket{n.ipv4, n.ipv6}, func(s *socket) bool { return s == nil })
+}
+
 func (n *netdev) close() {
-	n.isClosed = true
-	for _, s := range []*socket{n.ipv4, n.ipv6} {
-		if s != nil {
-			s.Run() // so that the peers learn of the connections that have just ended
-			_ = s.conn.Close()
-		}
+	for _, s := range n.sockets() {
+		s.Run() // so that the peers learn of the connections that have just ended
+		n.poller.Forget(s.fd)
+		_ = unix.Close(s.fd)
 	}
 	_ = n.changes.Close() // it may be nil
 	n.port.Netdev, n.port.Uplink = nil, nil
@@ -149,12 +160,12 @@ func (n *netdev) Join(group ib.GID) error {
 	if err != nil {
 		return err
 	}
-	return s.batches.JoinGroup(n.device, n.udpAddress(group.Addr()))
+	return s.setMembership(group, true)
 }
 
 func (n *netdev) Leave(group ib.GID) {
 	if s, err := n.socketFor(group); err == nil {
-		_ = s.batches.LeaveGroup(n.device, n.udpAddress(group.Addr())) // the interface may have gone
+		_ = s.setMembership(group, false) // the interface may have gone
 	}
 }
 

@@ -3,12 +3,8 @@ package uplink
 // This file receives packets, which anybody on the network may have written.
 
 import (
-	"errors"
-	"net"
 	"net/netip"
 	"slices"
-
-	"golang.org/x/net/ipv4"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
@@ -17,34 +13,21 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// receive takes batches of messages, until the socket is closed. Each may be several datagrams (UDP_GRO).
-func (s *socket) receive() {
-	const batch, messageSize, controlSize = 16, 1 << 16, 256
-	messages := make([]ipv4.Message, batch)
-	for i := range messages {
-		messages[i].Buffers = [][]byte{make([]byte, messageSize)}
-		messages[i].OOB = make([]byte, controlSize)
+// receive takes a batch of messages from a socket. Each may be several datagrams (UDP_GRO).
+func (in *inbox) receive(s *socket) {
+	const batchSize, messageSize, controlSize = 8, 1 << 16, 256
+	for len(in.batch.messages) < batchSize {
+		empty := message{data: make([]byte, messageSize), control: make([]byte, controlSize)}
+		in.batch.messages = append(in.batch.messages, empty)
 	}
-	in := inbox{port: s.netdev.port}
-	for {
-		n, err := s.batches.ReadBatch(messages, 0)
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil { // the kernel was short of memory
-			continue
-		}
-		in.port.Node.Net.Do(func() {
-			if !s.netdev.isClosed {
-				in.takeMessages(messages[:n])
-			}
-		})
-	}
+	in.takeMessages(in.batch.receive(s.fd))
 }
 
 // inbox joins the consecutive packets of a message into a burst, which the adapter stores with one copy.
 type inbox struct {
 	port    *fabric.Port
+	batch   batch
+	framer  wire.Framer
 	burst   fabric.Packet
 	packets int // in burst
 	payload []byte
@@ -52,15 +35,15 @@ type inbox struct {
 	buffer  mem.Buffer
 }
 
-func (in *inbox) takeMessages(messages []ipv4.Message) {
+func (in *inbox) takeMessages(messages []message) {
 	for i := range messages {
 		m := &messages[i]
-		ip, segment := parseControls(m.OOB[:m.NN])
+		ip, segment := parseControls(m.control)
 		if segment == 0 {
-			segment = max(m.N, 1)
+			segment = max(len(m.data), 1)
 		}
-		for datagram := range slices.Chunk(m.Buffers[0][:m.N], segment) {
-			in.take(m.Addr.(*net.UDPAddr).AddrPort(), ip, datagram)
+		for datagram := range slices.Chunk(m.data, segment) {
+			in.take(m.peer(), ip, datagram)
 		}
 	}
 	in.deliver()
@@ -69,7 +52,7 @@ func (in *inbox) takeMessages(messages []ipv4.Message) {
 // take adds a datagram to the burst, or to a new one.
 func (in *inbox) take(from netip.AddrPort, ip wire.GRH, datagram []byte) {
 	ip.SGID = ib.GIDOf(from.Addr())
-	h, payload, err := wire.DecodeDatagram(ip, from.Port(), datagram)
+	h, payload, err := in.framer.Decode(ip, from.Port(), datagram)
 	if err != nil {
 		in.port.DropDamaged(from.Addr(), err)
 		return

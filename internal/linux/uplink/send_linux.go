@@ -6,12 +6,10 @@ package uplink
 import (
 	"encoding/binary"
 	"errors"
-	"net"
-	"os"
+	"net/netip"
 	"slices"
 	"time"
 
-	"golang.org/x/net/ipv4"
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
@@ -37,8 +35,9 @@ type outbox struct {
 	unsegmented bool
 
 	// The rest is working storage that saves allocating.
-	payload  []byte
-	messages []ipv4.Message
+	payload []byte
+	batch   batch
+	framer  wire.Framer
 }
 
 // run is consecutive datagrams with the same IP header. All have the same length, but the last may be shorter.
@@ -85,7 +84,7 @@ func (o *outbox) add(h *wire.Headers, payload []byte) {
 	r := &o.runs[len(o.runs)-1]
 	// The kernel numbers the segments of a message from 0.
 	envelope := wire.Envelope{SourcePort: wire.RoCEPort, Identification: uint16(r.count())}
-	o.datagrams = h.AppendDatagram(o.datagrams, payload, envelope)
+	o.datagrams = o.framer.Append(o.datagrams, h, payload, envelope)
 	r.end = len(o.datagrams)
 }
 
@@ -95,14 +94,16 @@ func (s *socket) Run() {
 	if len(o.runs) == 0 {
 		return
 	}
-	o.messages = slices.Grow(o.messages[:0], len(o.runs))[:len(o.runs)]
+	o.batch.messages = slices.Grow(o.batch.messages[:0], len(o.runs))[:len(o.runs)]
 	for i := range o.runs {
-		s.fill(&o.messages[i], &o.runs[i])
+		s.fill(&o.batch.messages[i], &o.runs[i])
 	}
-	_ = s.conn.SetWriteDeadline(time.Now().Add(longestWait)) // if the socket is closed, the write says so
+	patience := longestWait
 	for sent := 0; sent < len(o.runs); {
-		n, err := s.batches.WriteBatch(o.messages[sent:], 0)
-		if err != nil {
+		n, err := o.batch.send(s.fd, sent)
+		if errors.Is(err, unix.EAGAIN) && patience > 0 {
+			patience -= s.awaitRoom(patience)
+		} else if err != nil {
 			s.noteLoss(&o.runs[sent], err)
 			n = 1
 		}
@@ -112,26 +113,31 @@ func (s *socket) Run() {
 	o.runs = o.runs[:0]
 }
 
+// awaitRoom waits until the socket can take more, or for some time. It returns how long it has waited.
+func (s *socket) awaitRoom(longest time.Duration) time.Duration {
+	start := time.Now()
+	timeout := unix.NsecToTimespec(int64(longest))
+	_, _ = unix.Ppoll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, &timeout, nil) // the next send tells
+	return time.Since(start)
+}
+
 // fill makes the message of a run, and uses the memory that the message has.
-func (s *socket) fill(m *ipv4.Message, r *run) {
-	m.Buffers = append(m.Buffers[:0], s.out.datagrams[r.start:r.end])
-	m.Addr = s.netdev.udpAddress(r.ip.DGID.Addr())
-	m.OOB = s.appendIPControls(m.OOB[:0], &r.ip)
+func (s *socket) fill(m *message, r *run) {
+	m.data = s.out.datagrams[r.start:r.end]
+	m.setPeer(netip.AddrPortFrom(r.ip.DGID.Addr(), wire.RoCEPort))
+	m.control = s.appendIPControls(m.control[:0], &r.ip)
 	if r.count() > 1 {
 		var size [2]byte
 		binary.NativeEndian.PutUint16(size[:], uint16(r.segment))
-		m.OOB = appendControl(m.OOB, unix.SOL_UDP, unix.UDP_SEGMENT, size[:])
+		m.control = appendControl(m.control, unix.SOL_UDP, unix.UDP_SEGMENT, size[:])
 	}
 }
 
 // noteLoss records why the kernel has not taken a run.
 func (s *socket) noteLoss(r *run, err error) {
-	if failed, isOp := errors.AsType[*net.OpError](err); isOp {
-		err = failed.Err
-	}
 	why := err.Error()
 	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded):
+	case errors.Is(err, unix.EAGAIN):
 		why = "the socket's send buffer stayed full"
 	case errors.Is(err, unix.EMSGSIZE):
 		why = "they exceed the MTU of the route; the QP needs a smaller path_mtu"

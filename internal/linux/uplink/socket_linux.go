@@ -3,17 +3,12 @@ package uplink
 // This file opens the UDP sockets, and translates between their control messages and IP headers.
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
-	"syscall"
 	"unsafe"
 
-	"golang.org/x/net/ipv4"
-	"golang.org/x/net/ipv6"
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -27,18 +22,9 @@ const wantedBuffer = 4 << 20
 type socket struct {
 	netdev        *netdev
 	isIPv4        bool
-	conn          net.PacketConn
-	batches       batchConn
+	fd            int
 	receiveBuffer int
 	out           outbox
-}
-
-// batchConn is what ipv4.PacketConn and ipv6.PacketConn have in common.
-type batchConn interface {
-	ReadBatch(messages []ipv4.Message, flags int) (int, error)
-	WriteBatch(messages []ipv4.Message, flags int) (int, error)
-	JoinGroup(on *net.Interface, group net.Addr) error
-	LeaveGroup(on *net.Interface, group net.Addr) error
 }
 
 type option struct{ level, name, value int }
@@ -59,6 +45,7 @@ var (
 		{unix.SOL_IP, unix.IP_MULTICAST_ALL, 0},
 	}
 	ipv6Options = []option{
+		{unix.SOL_IPV6, unix.IPV6_V6ONLY, 1},
 		{unix.SOL_IPV6, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_DO},
 		{unix.SOL_IPV6, unix.IPV6_RECVPKTINFO, 1},
 		{unix.SOL_IPV6, unix.IPV6_RECVTCLASS, 1},
@@ -69,17 +56,10 @@ var (
 	}
 )
 
-// listen opens the interface's socket for an address family, and starts to receive.
+// listen opens the interface's socket for an address family.
 func (n *netdev) listen(family int) (*socket, error) {
 	s := &socket{netdev: n, isIPv4: family == unix.AF_INET}
-	network, options := "udp6", ipv6Options
-	if s.isIPv4 {
-		network, options = "udp4", ipv4Options
-	}
-	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
-		return errors.Join(raw.Control(func(fd uintptr) { err = s.configure(int(fd), options) }), err)
-	}}
-	conn, err := config.ListenPacket(context.Background(), network, fmt.Sprint(":", wire.RoCEPort))
+	err := s.open(family)
 	if errors.Is(err, unix.EADDRINUSE) {
 		return nil, fmt.Errorf("UDP port %d is taken on %s, by another Verbena or by Soft-RoCE: %w",
 			wire.RoCEPort, n.Name(), unix.EADDRINUSE)
@@ -87,14 +67,40 @@ func (n *netdev) listen(family int) (*socket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open RoCE's port on %s: %w", n.Name(), err)
 	}
-	s.conn = conn
-	if s.isIPv4 {
-		s.batches = ipv4.NewPacketConn(conn)
-	} else {
-		s.batches = ipv6.NewPacketConn(conn)
-	}
-	go s.receive()
 	return s, nil
+}
+
+func (s *socket) open(family int) (err error) {
+	s.fd, err = unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	options, address := ipv6Options, unix.Sockaddr(&unix.SockaddrInet6{Port: wire.RoCEPort})
+	if s.isIPv4 {
+		options, address = ipv4Options, &unix.SockaddrInet4{Port: wire.RoCEPort}
+	}
+	err = s.configure(s.fd, options)
+	if err == nil {
+		err = unix.Bind(s.fd, address)
+	}
+	if err != nil {
+		_ = unix.Close(s.fd) // nothing is buffered
+	}
+	return err
+}
+
+// setMembership joins or leaves a multicast group.
+func (s *socket) setMembership(group ib.GID, isMember bool) error {
+	ipv4Option, ipv6Option := unix.IP_DROP_MEMBERSHIP, unix.IPV6_LEAVE_GROUP
+	if isMember {
+		ipv4Option, ipv6Option = unix.IP_ADD_MEMBERSHIP, unix.IPV6_JOIN_GROUP
+	}
+	if s.isIPv4 {
+		request := unix.IPMreqn{Multiaddr: group.Addr().As4(), Ifindex: int32(s.netdev.Index())}
+		return unix.SetsockoptIPMreqn(s.fd, unix.SOL_IP, ipv4Option, &request)
+	}
+	request := unix.IPv6Mreq{Multiaddr: group, Interface: uint32(s.netdev.Index())}
+	return unix.SetsockoptIPv6Mreq(s.fd, unix.SOL_IPV6, ipv6Option, &request)
 }
 
 func (s *socket) configure(fd int, ofFamily []option) (err error) {

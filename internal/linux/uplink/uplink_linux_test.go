@@ -204,7 +204,7 @@ func FuzzReceive(f *testing.F) {
 		h := h
 		h.BTH = bth
 		h.PKey, h.QKey = ib.DefaultPKey, ib.GSIQKey
-		return bare(h.AppendDatagram(nil, payload, wire.Envelope{}))
+		return bare(new(wire.Framer).Append(nil, &h, payload, wire.Envelope{}))
 	}
 	request := wire.NewConnectionMAD(wire.AttrREQ, 1, 0, new(wire.REQ))
 	f.Add(
@@ -217,7 +217,7 @@ func FuzzReceive(f *testing.F) {
 		var datagrams [][]byte
 		for _, d := range [][]byte{first, second, third} {
 			if len(d) >= bthSize {
-				d = h.AppendICRC(slices.Clone(d), 0, wire.Envelope{SourcePort: peerAddress().Port()})
+				d = new(wire.Framer).AppendICRC(slices.Clone(d), 0, &h, wire.Envelope{SourcePort: peerAddress().Port()})
 			}
 			datagrams = append(datagrams, d)
 		}

@@ -3,10 +3,7 @@
 package uverbs
 
 import (
-	"encoding/binary"
 	"errors"
-	"runtime"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,29 +19,28 @@ import (
 // The watcher has an inotify instance to itself, so that a flood of doorbells cannot overflow the
 // queue that reports closes.
 type doorbellWatcher struct {
-	net   *fabric.Network
-	fd    int
-	stop  int // an eventfd, which ends the engine's wait
-	alarm int // a timerfd, which is the Loop's FineAlarm on a sanitized fabric
-	files map[closewatch.Watch]*File
-	done  sync.WaitGroup
+	net    *fabric.Network
+	fd     int
+	alarm  int // a timerfd, which is the Loop's FineAlarm on a sanitized fabric
+	files  map[closewatch.Watch]*File
+	engine *rawpoll.Poller
+	events closewatch.Events
 }
 
-func newDoorbellWatcher(net *fabric.Network) (*doorbellWatcher, error) {
-	fd, err := closewatch.NewInotify(0)
+func newDoorbellWatcher(net *fabric.Network, engine *rawpoll.Poller) (*doorbellWatcher, error) {
+	fd, err := closewatch.NewInotify(unix.IN_NONBLOCK)
 	if err != nil {
 		return nil, err
 	}
-	stop, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+	alarm, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
-	alarm, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
-	if err != nil {
-		return nil, errors.Join(err, unix.Close(fd), unix.Close(stop))
+	w := &doorbellWatcher{net: net, fd: fd, alarm: alarm, engine: engine, files: map[closewatch.Watch]*File{}}
+	if err := errors.Join(engine.Watch(fd, net, w.readDoorbells), engine.Watch(alarm, net, w.readAlarm)); err != nil {
+		w.close()
+		return nil, err
 	}
-	w := &doorbellWatcher{net: net, fd: fd, stop: stop, alarm: alarm, files: map[closewatch.Watch]*File{}}
-	w.done.Go(w.serve)
 	return w, nil
 }
 
@@ -71,31 +67,15 @@ func (w *doorbellWatcher) remove(f *File) {
 	}
 }
 
-// serve is the engine's thread. It runs until close is called.
-func (w *doorbellWatcher) serve() {
-	var events closewatch.Events
-	runtime.LockOSThread()
-	rawpoll.ShortenTimeSlice()
-	fds := []unix.PollFd{
-		{Fd: int32(w.fd), Events: unix.POLLIN},
-		{Fd: int32(w.stop), Events: unix.POLLIN},
-		{Fd: int32(w.alarm), Events: unix.POLLIN},
-	}
-	doorbells, stop, alarm := &fds[0], &fds[1], &fds[2]
-	for rawpoll.Wait(fds) == nil && stop.Revents == 0 {
-		if alarm.Revents != 0 {
-			rawpoll.Read(w.alarm, events[:])
-			w.net.FireTimers()
-		}
-		if doorbells.Revents == 0 {
-			continue
-		}
-		n := rawpoll.Read(w.fd, events[:])
-		w.net.Lock()
-		for offset := 0; offset < n; offset += unix.SizeofInotifyEvent {
-			w.drain(events.WatchAt(offset))
-		}
-		w.net.Unlock()
+func (w *doorbellWatcher) readAlarm() {
+	rawpoll.Read(w.alarm, w.events[:])
+	w.net.FireDueTimers()
+}
+
+func (w *doorbellWatcher) readDoorbells() {
+	n := rawpoll.Read(w.fd, w.events[:])
+	for offset := 0; offset < n; offset += unix.SizeofInotifyEvent {
+		w.drain(w.events.WatchAt(offset))
 	}
 }
 
@@ -110,12 +90,9 @@ func (w *doorbellWatcher) drain(watch closewatch.Watch) {
 	}
 }
 
-// close ends the engine's thread. It must be called without the Loop, which that thread may be
-// waiting for.
 func (w *doorbellWatcher) close() {
-	rawpoll.Write(w.stop, binary.NativeEndian.AppendUint64(nil, 1))
-	w.done.Wait()
-	_ = unix.Close(w.fd)
-	_ = unix.Close(w.stop)
-	_ = unix.Close(w.alarm)
+	for _, fd := range []int{w.fd, w.alarm} {
+		w.engine.Forget(fd)
+		_ = unix.Close(fd) // nothing is buffered
+	}
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/lifeline"
 	"github.com/verbena-ib/verbena/internal/linux/privilege"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
+	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 	"github.com/verbena-ib/verbena/internal/linux/rxe"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 	"github.com/verbena-ib/verbena/internal/linux/symbols"
@@ -46,6 +47,8 @@ type Server struct {
 	Sanitizer *hca.Sanitizer
 	Memlock   *device.MemoryLimit
 	Warn      func(message string)
+	// Engine is the thread that answers doorbells. Others may give it more to watch.
+	Engine *rawpoll.Poller
 
 	net            *fabric.Network
 	commands       commandTable
@@ -66,6 +69,7 @@ type Server struct {
 func NewServer(net *fabric.Network, watcher *closewatch.Watcher, allowDirect bool) *Server {
 	return &Server{
 		Direct:       direct.NewManager(net, allowDirect),
+		Engine:       new(rawpoll.Poller),
 		net:          net,
 		commands:     newCommandTable(),
 		files:        map[procmem.FileID]*File{},
@@ -94,7 +98,7 @@ func (s *Server) Open(call *seccomp.Call, device *device.Device, flags int) (int
 // descriptor of it.
 func (s *Server) install(call *seccomp.Call, f *File, flags int) (number int, err error) {
 	if s.doorbells == nil {
-		s.doorbells, err = newDoorbellWatcher(s.net)
+		s.doorbells, err = newDoorbellWatcher(s.net, s.Engine)
 		if err != nil {
 			return 0, err
 		}
@@ -175,8 +179,8 @@ func (s *Server) Close() {
 		}
 		s.channelWatcher.close()
 		s.net.StopFineAlarm()
+		if s.doorbells != nil {
+			s.doorbells.close()
+		}
 	})
-	if s.doorbells != nil {
-		s.doorbells.close()
-	}
 }
