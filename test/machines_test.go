@@ -170,7 +170,10 @@ func TestCommandsOnOneMachineShareItsAdapter(t *testing.T) {
 			await 'on m2 rdma res show cm_id | grep LISTEN'
 			on m2 rping -c -V -v -C 3 -a 192.0.2.2
 			wait_for_server`},
-		{script: startTwo + "echo >first.in; await '! kill -0 $first'; echo >second.in" + statuses, want: "statuses 3 0"},
+		{want: "statuses 3 0", script: startTwo + `
+			echo >first.in
+			await '! kill -0 $first'
+			echo >second.in` + statuses},
 		{script: startTwo + "kill -9 $first; echo >second.in" + statuses, want: "statuses 137 0"},
 		{script: "echo $(at m1 ss -Hlun | wc -l) sockets", want: "0 sockets"},
 		{want: "statuses 125 125", script: startTwo + `
