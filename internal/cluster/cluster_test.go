@@ -14,18 +14,36 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestPlaces(t *testing.T) {
 	c := FromYAML(t, Ring)
+	lidOfB := c.Settings("b").LID
 	for place, want := range map[string]string{
-		"b":                   "[b/x/1]",
-		"a/x/1":               "[a/x/1]",
-		"t/5":                 "[t/5]",
-		"0000:0000:0000:00b0": "[b/x/1]",
-		"d":                   "the choices are a, b, c, s, t, u",
-		"a/y":                 "the choices are a/x",
-		"a/x/2":               "the choices are a/x/1",
+		fmt.Sprint(lidOfB):                       "[b/x/1]",
+		fmt.Sprintf("lid:%#x,a", uint16(lidOfB)): "[b/x/1 a/x/1]",
+		"t/[4-5],b,0xb0,t/5":                     "[t/4 t/5 b/x/1]",
+		"a,d":                                    "the choices are a, b, c, s, t, u",
+		"40000":                                  "the choices are a, b, c, s, t, u",
+		"t/[1-":                                  "a [ has no ]",
+		"b":                                      "[b/x/1]",
+		"a/x/1":                                  "[a/x/1]",
+		"t/5":                                    "[t/5]",
+		"0000:0000:0000:00b0":                    "[b/x/1]",
+		"d":                                      "the choices are a, b, c, s, t, u",
+		"a/y":                                    "the choices are a/x",
+		"a/x/2":                                  "the choices are a/x/1",
 	} {
 		got, err := c.Ports(place)
 		if fmt.Sprint(got) != want && !strings.HasSuffix(fmt.Sprint(err), want) {
 			t.Errorf("%s is %v, %v; want %s", place, got, err, want)
+		}
+	}
+}
+
+func TestCompletionsGoDownOnePartAtATime(t *testing.T) {
+	c := FromYAML(t, Ring)
+	for start, want := range map[string]string{
+		"": "[a b c s t u]", "b": "[b]", "b/": "[b/x]", "b/x/": "[b/x/1]", "t/5": "[t/5]", "d": "[]",
+	} {
+		if got := c.PlacesFrom(start); fmt.Sprint(got) != want {
+			t.Errorf("%q gives %v, want %s", start, got, want)
 		}
 	}
 }

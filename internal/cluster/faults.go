@@ -50,9 +50,11 @@ func (c *Cluster) scheduleOne(f fault.Fault) error {
 func (c *Cluster) prepare(f fault.Fault) (inject func() error, err error) {
 	switch f.Action {
 	case fault.SwitchDown, fault.SwitchUp:
-		node, err := c.switchAt(f.Place)
+		nodes, err := c.switchesAt(f.Place)
 		return func() error {
-			c.setPower(node, f.Action == fault.SwitchUp)
+			for _, node := range nodes {
+				c.setPower(node, f.Action == fault.SwitchUp)
+			}
 			return nil
 		}, err
 	case fault.LinkDown, fault.LinkUp, fault.Impair:

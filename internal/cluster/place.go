@@ -1,12 +1,14 @@
 package cluster
 
-// This file resolves places: HOST, HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT or a GUID.
+// This file resolves places: HOST, HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT, a GUID, a LID,
+// or a list of those.
 
 import (
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/verbena-ib/verbena/internal/hostlist"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
@@ -23,15 +25,19 @@ func (c *Cluster) HostNames() (names []string) {
 }
 
 // HostIndex returns the position in Hosts of the host that has a name, or an adapter or a port of
-// a GUID.
+// a GUID or a LID.
 func (c *Cluster) HostIndex(name string) (int, error) {
 	names := c.HostNames()
 	if i := slices.Index(names, name); i >= 0 {
 		return i, nil
 	}
-	for i, slots := range c.slots {
-		if len(match(portsOf(slots), name, byGUID)) > 0 {
-			return i, nil
+	if !strings.Contains(name, "/") {
+		ports, err := resolve(c.adapterPorts(), name)
+		if err != nil {
+			return 0, err
+		}
+		if ports != nil {
+			return c.positions[ports[0]].host - 1, nil
 		}
 	}
 	return 0, fmt.Errorf("there is no host %q; the hosts are %s", name, choices(names))
@@ -72,12 +78,18 @@ func (c *Cluster) Ports(place string) ([]*fabric.Port, error) {
 		return c.adapterPorts(), nil
 	}
 	all := c.AllPorts()
-	for _, matches := range []matcher{byName, byGUID} {
-		if found := match(all, place, matches); len(found) > 0 {
-			return found, nil
-		}
+	if hostlist.IsList(place) {
+		return portsOfList(all, place)
 	}
-	return nil, fmt.Errorf("there is no place %q; the choices are %s", place, choices(placesNear(all, place)))
+	found, err := resolve(all, place)
+	if err == nil && found == nil {
+		err = noSuchPlace(all, place)
+	}
+	return found, err
+}
+
+func noSuchPlace(all []*fabric.Port, place string) error {
+	return fmt.Errorf("there is no place %q; the choices are %s", place, choices(placesNear(all, place)))
 }
 
 // slotsAt returns the adapters at a place, which must have some.
@@ -101,11 +113,21 @@ func (c *Cluster) slotsAt(place string) (found []slot, err error) {
 	return slices.Compact(found), nil
 }
 
-// switchAt returns the switch that a place names.
-func (c *Cluster) switchAt(place string) (*fabric.Node, error) {
+// switchesAt returns the switches that a place names, which must name nothing else.
+func (c *Cluster) switchesAt(place string) (switches []*fabric.Node, _ error) {
 	ports, err := c.Ports(place)
-	if err == nil && ports[0].Node.Switch != nil && ports[0].Num == 0 {
-		return ports[0].Node, nil
+	isNamed := map[*fabric.Node]bool{}
+	for _, p := range ports {
+		if p.Num == 0 {
+			isNamed[p.Node] = true
+			switches = append(switches, p.Node)
+		}
+	}
+	if switches != nil && !slices.ContainsFunc(ports, func(p *fabric.Port) bool { return !isNamed[p.Node] }) {
+		return switches, nil
+	}
+	if err != nil && hostlist.IsList(place) {
+		return nil, err // which names the item
 	}
 	var names []string
 	for _, s := range c.Switches {
@@ -166,8 +188,7 @@ func placesNear(ports []*fabric.Port, place string) (places []string) {
 		}
 	}
 	for _, p := range ports {
-		parts := strings.Split(p.String(), "/")
-		places = append(places, strings.Join(parts[:min(depth, len(parts))], "/"))
+		places = append(places, firstParts(p.String(), depth))
 	}
 	return slices.Compact(places)
 }

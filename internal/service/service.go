@@ -4,8 +4,8 @@
 // [Service] lists the operations. [Local] carries them out on a fabric in this process. [Client]
 // sends them to another process, where [Serve] hands them to that one's Local.
 //
-// A place is HOST, HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT or a GUID. All methods
-// do their own locking.
+// A place is HOST, HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT, a GUID, a LID, or a list
+// of those. All methods do their own locking.
 package service
 
 import (
