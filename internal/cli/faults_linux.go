@@ -78,12 +78,13 @@ func (a *app) impairCommand() *cobra.Command {
 	flags.String("reorder", "", "hold `PERCENT` of them back")
 	flags.String("delay", "", "delay each by `TIME`")
 	flags.String("rate", "", "carry at most `RATE`, such as 100Mb/s")
+	flags.String("width", "", "train the link at `WIDTH`, such as 1x")
+	flags.String("speed", "", "train it at `SPEED`, such as QDR")
 	mend := flags.Bool("clear", false, "mend them")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		settings := givenSettings(cmd, "loss", "corrupt", "duplicate", "reorder", "delay", "rate")
+		settings := givenSettings(cmd, fault.ImpairmentKeys()...)
 		if impairs := len(settings) > 0; impairs == *mend {
-			return errors.New(
-				"give either --clear, or some of --loss, --delay, --corrupt, --duplicate, --reorder and --rate")
+			return errors.New("give either --clear, or some of --" + strings.Join(fault.ImpairmentKeys(), ", --"))
 		}
 		settings["place"] = args[0]
 		return a.applyFault(fault.Impair, settings)

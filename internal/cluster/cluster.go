@@ -111,7 +111,13 @@ func Start(ctx context.Context, description *topology.Fabric, options Options) (
 	}
 	c.CM = ibcm.New(c.MAD)
 	c.SA = saclient.New(c.MAD)
-	err := c.changeAndSettle(ctx, func() error { return c.build(description, options) })
+	err := c.changeAndSettle(ctx, func() error {
+		if err := c.build(description, options); err != nil {
+			return err
+		}
+		c.degradeFromStart(description.Faults)
+		return nil
+	})
 	if err == nil && description.Faults != nil {
 		err = c.changeAndSettle(ctx, func() error { return c.schedule(description.Faults) })
 	}

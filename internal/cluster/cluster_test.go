@@ -59,7 +59,7 @@ func TestADescriptionHasTheLinksThatAreUp(t *testing.T) {
 	if got, want := f.Hosts[1].Adapters[0].Ports[0].LID, c.Settings("b").LID; got != want {
 		t.Errorf("b is described with LID %d, and has %d", got, want)
 	}
-	if rate := f.Switches[1].Ports[0].Rate; rate.Gbps() != 56 {
-		t.Errorf("t/1 is described at %v, want 56 Gb/s", rate)
+	if rate := f.Switches[1].Ports[0].Rate; rate.Gbps() != 100 || f.Faults != nil {
+		t.Errorf("t/1, whose peer is slower, is described at %v with the faults %v", rate, f.Faults)
 	}
 }

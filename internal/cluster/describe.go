@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
@@ -20,7 +21,7 @@ type describer struct {
 }
 
 // Describe returns the fabric as it is now: the adapters that are present, the LIDs that ports
-// have, and the links that are up, at the rates that they run at.
+// have, and the links that are up. A link that runs below what its ends support has a fault.
 func (c *Cluster) Describe() *topology.Fabric {
 	d := describer{Fabric: new(topology.Fabric), described: map[*fabric.Node]*topology.Node{}}
 	for _, h := range c.Hosts {
@@ -62,6 +63,9 @@ func (d describer) node(node *fabric.Node, name string) *topology.Node {
 		n.Ports = append(n.Ports, describePort(p))
 		if p.Phys() == ib.PhysLinkUp && d.isSecondEnd(p) {
 			d.Cables = append(d.Cables, topology.Cable{d.end(p.Peer()), d.end(p)})
+			if p.Degraded() {
+				d.Faults = append(d.Faults, fault.Degraded(p.String(), p.Rate(), p.SupportedRate()))
+			}
 		}
 	}
 	return n
@@ -81,7 +85,7 @@ func (d describer) end(p *fabric.Port) topology.End {
 }
 
 func describePort(p *fabric.Port) topology.Port {
-	port := topology.Port{GUID: p.GUID, Rate: p.Rate(), LID: p.Settings().LID, LMC: p.Settings().LMC}
+	port := topology.Port{GUID: p.GUID, Rate: p.BestRate(), LID: p.Settings().LID, LMC: p.Settings().LMC}
 	port.SetMTU(p.MTUCap())
 	return port
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // Apply injects a fault now. It has taken effect once the cluster has settled.
@@ -58,7 +59,7 @@ func (c *Cluster) prepare(f fault.Fault) (inject func() error, err error) {
 			return nil
 		}, err
 	case fault.LinkDown, fault.LinkUp, fault.Impair:
-		ports, err := c.cabledAt(f.Place)
+		ports, err := c.cablesFor(f)
 		return func() error {
 			for _, p := range ports {
 				c.changeLink(p, f)
@@ -71,6 +72,39 @@ func (c *Cluster) prepare(f fault.Fault) (inject func() error, err error) {
 	default:
 		slots, err := c.slotsAt(f.Place)
 		return func() error { return c.setPresent(slots, f.Action == fault.Enable) }, err
+	}
+}
+
+// cablesFor returns the ports whose cables a fault changes, if they can all take it.
+func (c *Cluster) cablesFor(f fault.Fault) ([]*fabric.Port, error) {
+	ports, err := c.cabledAt(f.Place)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range ports {
+		if err := p.CheckImpairment(f.Impairment); err != nil {
+			return nil, err
+		}
+	}
+	return ports, nil
+}
+
+// degradeFromStart has the links that a description degrades train low before the first sweep, so
+// that they have never been down. It leaves a fault that is wrong for schedule to report.
+func (c *Cluster) degradeFromStart(faults []fault.Fault) {
+	for _, f := range faults {
+		limits := fabric.Impairment{Width: f.Impairment.Width, Speed: f.Impairment.Speed}
+		if f.After != 0 || limits == (fabric.Impairment{}) {
+			continue
+		}
+		ports, _ := c.cablesFor(f)
+		for _, p := range ports {
+			for _, end := range []*fabric.Port{p, p.Peer()} {
+				end.Impair(limits)
+			}
+			p.SetCounter(ib.LinkDowned, 0)
+			p.Peer().SetCounter(ib.LinkDowned, 0)
+		}
 	}
 }
 

@@ -123,6 +123,9 @@ func portNews(p *Port, changed []PortChange) string {
 		return p.Place + " is " + p.Condition()
 	}
 	text := fmt.Sprintf("%s is %v (%s), LID %d, %s", p.Place, p.State, p.Physical, p.LID, p.Rate)
+	if p.Degraded {
+		text += " (could be " + p.SupportedRate + ")"
+	}
 	if slices.Contains(changed, SMLIDChanged) {
 		text += fmt.Sprintf(", SM LID %d", p.SMLID)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
@@ -83,6 +84,10 @@ func (l *Local) describePort(p *fabric.Port) Port {
 		Sent:     bytesPerWord * counters[ib.SentWords],
 		Received: bytesPerWord * counters[ib.ReceivedWords],
 	}
+	port.Impairment = fault.SettingsOf(p.Impairment())
+	port.Degraded = p.Degraded()
+	port.SupportedRate = p.SupportedRate().String()
+	port.Errors = counters.Errors()
 	port.LinkLayer = p.Node.LinkLayer.String()
 	port.IPv4, port.IPv6 = l.Cluster.Addresses(p)
 	if peer := p.Peer(); peer != nil {

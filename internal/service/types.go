@@ -8,6 +8,7 @@ import (
 	"net/netip"
 
 	"github.com/verbena-ib/verbena/internal/cause"
+	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sanitizer"
 )
@@ -55,8 +56,14 @@ type Port struct {
 	// Sent and Received are the port's data counters, in bytes.
 	Sent     uint64 `json:"sent_bytes"`
 	Received uint64 `json:"received_bytes"`
-	// Impaired reports whether the port's link has been made to lose, damage or delay packets.
-	Impaired bool `json:"impaired"`
+	// Impaired reports whether the port's link has an impairment, and Impairment has its settings.
+	Impaired   bool           `json:"impaired"`
+	Impairment fault.Settings `json:"impairment,omitempty"`
+	// Degraded reports whether the link is up at less than SupportedRate, the best that both ends support.
+	Degraded      bool   `json:"degraded"`
+	SupportedRate string `json:"supported_rate"`
+	// Errors has the error counters that are not 0, by perfquery's names.
+	Errors map[string]uint64 `json:"errors,omitempty"`
 	// IPv4 and IPv6 are the addresses that rdma_cm knows the port by, if it has any.
 	IPv4 netip.Addr `json:"ipv4"`
 	IPv6 netip.Addr `json:"ipv6"`

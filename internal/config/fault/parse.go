@@ -14,13 +14,14 @@ import (
 
 // Keys returns all the names that settings can have.
 func Keys() []string {
-	return slices.Concat(commonKeys(), impairmentKeys(), []string{"what", "nth", "errno", "status", "number"})
+	return slices.Concat(commonKeys(), ImpairmentKeys(), []string{"what", "nth", "errno", "status", "number"})
 }
 
 func commonKeys() []string { return []string{"do", "place", "after"} }
 
-func impairmentKeys() []string {
-	return []string{"loss", "corrupt", "duplicate", "reorder", "delay", "rate"}
+// ImpairmentKeys returns the names of the settings that are particular to Impair.
+func ImpairmentKeys() []string {
+	return []string{"loss", "corrupt", "duplicate", "reorder", "delay", "rate", "width", "speed"}
 }
 
 // Parse checks a fault's settings, and returns the fault. Names may be in either case.
@@ -66,7 +67,7 @@ func choose[V any](what, name string, choices map[string]V) (V, error) {
 func (f *Fault) setAction(name string) (keys []string, err error) {
 	name = strings.Join(strings.Fields(name), " ")
 	f.Action = Action(strings.ToLower(name))
-	keysOf := map[string][]string{string(Impair): impairmentKeys()}
+	keysOf := map[string][]string{string(Impair): ImpairmentKeys()}
 	for _, action := range []Action{Disable, Enable, LinkDown, LinkUp, SwitchDown, SwitchUp, Fail} {
 		keysOf[string(action)] = nil
 	}
@@ -109,6 +110,10 @@ func (f *Fault) set(key, value string) (err error) {
 		f.Impairment.Delay, err = parseTime(key, value)
 	case "rate":
 		f.Impairment.BitsPerSecond, err = parseBitRate(value)
+	case "width":
+		f.Impairment.Width, err = parseWidth(value)
+	case "speed":
+		f.Impairment.Speed, err = parseSpeed(value)
 	case "nth":
 		f.Nth, err = parseNth(value)
 	case "number":

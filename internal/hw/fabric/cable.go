@@ -19,6 +19,9 @@ func (a Abilities) And(b Abilities) Abilities {
 	return Abilities{Widths: a.Widths & b.Widths, Speeds: a.Speeds & b.Speeds}
 }
 
+// Best returns the greatest width with the greatest speed.
+func (a Abilities) Best() ib.Rate { return ib.Rate{Width: a.Widths.Best(), Speed: a.Speeds.Best()} }
+
 func abilitiesUpTo(best ib.Rate) Abilities {
 	return Abilities{Widths: best.Width.AndLess(), Speeds: best.Speed.AndLess()}
 }
@@ -36,6 +39,16 @@ func (p *Port) Supported() Abilities {
 
 // Rate returns the rate of the link, or the port's best while that is down.
 func (p *Port) Rate() ib.Rate { return p.rate }
+
+// BestRate returns the highest rate that the port supports.
+func (p *Port) BestRate() ib.Rate { return p.best }
+
+// SupportedRate returns the highest rate that both ends of the port's cable support, or without a
+// cable the port's best.
+func (p *Port) SupportedRate() ib.Rate { return p.best.Meet(cmp.Or(p.peer, p).best) }
+
+// Degraded reports whether the link is up at less than its SupportedRate.
+func (p *Port) Degraded() bool { return p.settings.State != ib.PortDown && p.rate != p.SupportedRate() }
 
 // Phys returns the port's physical state.
 func (p *Port) Phys() ib.PhysState {
@@ -127,20 +140,29 @@ func (p *Port) train() {
 	if far == nil {
 		return
 	}
-	both := p.Supported().And(p.Enabled).And(far.Supported()).And(far.Enabled)
-	if both.Speeds&ib.QDR.Only() == 0 { // FDR10 is a mode of QDR
-		both.Speeds &^= ib.FDR10.Only()
-	}
+	both := p.trainable()
 	switch {
 	case !p.canTrain() || !far.canTrain():
 		p.takeDown()
 	case p.settings.State == ib.PortDown && both.Widths != 0 && both.Speeds != 0:
-		p.rate = ib.Rate{Width: both.Widths.Best(), Speed: both.Speeds.Best()}
+		p.rate = both.Best()
 		far.rate = p.rate
 		p.comeUp()
 		far.comeUp()
 	}
 }
+
+// trainable returns the widths and speeds that the port's link can come up with.
+func (p *Port) trainable() Abilities {
+	both := p.usable().And(p.peer.usable())
+	if both.Speeds&ib.QDR.Only() == 0 { // FDR10 is a mode of QDR
+		both.Speeds &^= ib.FDR10.Only()
+	}
+	return both
+}
+
+// usable returns the widths and speeds that the port supports, has enabled, and that its cable carries.
+func (p *Port) usable() Abilities { return p.Impairment().limit(p.Supported().And(p.Enabled)) }
 
 func (p *Port) comeUp() {
 	if p.IsEthernet() {

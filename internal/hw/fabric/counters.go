@@ -83,6 +83,20 @@ func (p *Port) ResetCounters(which wire.CounterSet) {
 	}
 }
 
+// SetCounter gives a counter a value, from which it counts on.
+func (p *Port) SetCounter(c ib.Counter, value uint64) {
+	p.Node.Net.CountGrants()
+	p.clearCounter(c)
+	p.counters[c] = value
+	switch c { // the lifetime sums stay as they were
+	case ib.SentWords:
+		p.clearedSent -= value
+	case ib.ReceivedWords:
+		p.clearedReceived -= value
+	default:
+	}
+}
+
 func (p *Port) countSent(t Traffic, isMulticast bool) {
 	p.counters[ib.SentWords] += t.Words
 	p.counters[ib.SentPackets] += t.Packets

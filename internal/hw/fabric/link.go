@@ -26,6 +26,10 @@ type Impairment struct {
 	Delay                             time.Duration
 	BitsPerSecond                     float64    // 0 is no limit
 	Rand                              *rand.Rand // needed if any chance is set
+
+	// Width and Speed, which holds one speed, are the most that the link trains to. 0 is no limit.
+	Width ib.Width
+	Speed ib.Speeds
 }
 
 // reorderDelay is how long a reordered packet is held back.
@@ -39,7 +43,8 @@ func (p *Port) Impair(faults Impairment) {
 	}
 	p.Node.Net.RevokeGrants()
 	p.notifyObserver()
-	if faults == (Impairment{}) {
+	p.setCableFaults(faults)
+	if !faults.affectsPackets() {
 		p.link = (*cable)(p.peer)
 		return
 	}
@@ -122,21 +127,4 @@ func (l *impairedLink) deliver(frame []byte, p *Packet) {
 		return
 	}
 	l.to.arrive(p)
-}
-
-// Impaired reports whether the packets that leave by the port's cable are subject to faults.
-func (p *Port) Impaired() bool {
-	_, faulty := p.link.(*impairedLink)
-	return faulty
-}
-
-// Impairment returns those faults, without their source of random numbers.
-func (p *Port) Impairment() Impairment {
-	link, faulty := p.link.(*impairedLink)
-	if !faulty {
-		return Impairment{}
-	}
-	faults := link.Impairment
-	faults.Rand = nil
-	return faults
 }

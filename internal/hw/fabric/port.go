@@ -71,6 +71,8 @@ type Port struct {
 	peer       *Port    // the cable's other end
 	backlog    *backlog // nil until the link is first impaired
 
+	faults *cableFaults // nil unless its cable is impaired
+
 	// clearedSent and clearedReceived are what resets have taken from the data counters.
 	clearedSent, clearedReceived uint64
 }
