@@ -88,7 +88,10 @@ func (r *ratePrinter) print(w io.Writer, ports []service.Port, now time.Time) {
 		return float64(bytes) * 8 / 1e9 / seconds
 	}
 	table(w, "PORT\tSTATE\tSENDING\tRECEIVING", ports, func(p service.Port) string {
-		old := cmp.Or(r.before[p.Place], p)
+		old, seen := r.before[p.Place]
+		if !seen {
+			old = p
+		}
 		r.before[p.Place] = p
 		return fmt.Sprintf("%s\t%s\t%.3f Gb/s\t%.3f Gb/s",
 			p.Place, p.Condition(), gbps(old.Sent, p.Sent), gbps(old.Received, p.Received))
