@@ -56,6 +56,7 @@ const (
 	CapIsSM           PortCaps = 1 << 1  // IsSM: a subnet manager runs on the port
 	CapTraps          PortCaps = 1 << 3  // IsTrapSupported
 	CapAutoMigration  PortCaps = 1 << 5  // IsAutomaticMigrationSupported
+	CapSLMapping      PortCaps = 1 << 6  // IsSLMappingSupported
 	CapSystemGUID     PortCaps = 1 << 11 // IsSystemImageGUIDSupported
 	CapSwitchPKeyTrap PortCaps = 1 << 12 // IsPKeySwitchExternalPortTrapSupported
 	CapExtendedSpeeds PortCaps = 1 << 14 // IsExtendedSpeedsSupported

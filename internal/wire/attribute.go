@@ -88,6 +88,8 @@ type SwitchInfo struct {
 	StateChanged            bool
 	EnforcesIn, EnforcesOut bool // whether its ports can check P_Keys, inbound and outbound
 	EnhancedPort0           bool
+	// OptimizedSLToVL is OptimizedSLtoVLMappingProgramming: 1 if a Set can name all ports at once.
+	OptimizedSLToVL uint8
 }
 
 func (s *SwitchInfo) layout(c *coder) {
@@ -98,7 +100,8 @@ func (s *SwitchInfo) layout(c *coder) {
 	c.reserved(24) // and so no default port
 	field(c, &s.Lifetime, 5)
 	c.flag(&s.StateChanged)
-	c.reserved(18)
+	field(c, &s.OptimizedSLToVL, 2)
+	c.reserved(16) // LIDsPerPort, which is for a random forwarding table
 	field(c, &s.PartitionCap, 16)
 	c.flag(&s.EnforcesIn)
 	c.flag(&s.EnforcesOut)

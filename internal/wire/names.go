@@ -56,18 +56,19 @@ func attributeNames(class Class) map[Attribute]string {
 	switch class {
 	case ClassSubnet, ClassDirected:
 		return map[Attribute]string{
-			AttrNotice:          "Notice",
-			AttrNodeDescription: "NodeDescription",
-			AttrNodeInfo:        "NodeInfo",
-			AttrSwitchInfo:      "SwitchInfo",
-			AttrGUIDInfo:        "GUIDInfo",
-			AttrPortInfo:        "PortInfo",
-			AttrPKeyTable:       "P_KeyTable",
-			AttrSLToVLTable:     "SLtoVLMappingTable",
-			AttrSMInfo:          "SMInfo",
-			AttrLFT:             "LinearForwardingTable",
-			AttrMFT:             "MulticastForwardingTable",
-			AttrFDR10Info:       "ExtendedPortInfo",
+			AttrNotice:             "Notice",
+			AttrNodeDescription:    "NodeDescription",
+			AttrNodeInfo:           "NodeInfo",
+			AttrSwitchInfo:         "SwitchInfo",
+			AttrGUIDInfo:           "GUIDInfo",
+			AttrPortInfo:           "PortInfo",
+			AttrPKeyTable:          "P_KeyTable",
+			AttrVLArbitrationTable: "VLArbitrationTable",
+			AttrSLToVLTable:        "SLtoVLMappingTable",
+			AttrSMInfo:             "SMInfo",
+			AttrLFT:                "LinearForwardingTable",
+			AttrMFT:                "MulticastForwardingTable",
+			AttrFDR10Info:          "ExtendedPortInfo",
 		}
 	case ClassSA:
 		return map[Attribute]string{

@@ -31,7 +31,6 @@ func (f SpeedFields) Speeds() ib.Speeds {
 // PortTuning holds the fields of PortInfo that a port stores and reports but, having no buffers,
 // does not act on.
 type PortTuning struct {
-	VLHighLimit     uint8
 	InitReply       uint8      // InitTypeReply
 	StallCount      uint8      // VLStallCount
 	PhysErrors      uint8      // LocalPhyErrors, a threshold
@@ -40,7 +39,7 @@ type PortTuning struct {
 }
 
 // PortInfo is the attribute that holds a port's state and settings (IBA 14.2.5.6). In a Set, a zero
-// leaves State, Phys and the enabled widths and speeds as they are.
+// leaves State, Phys, VLs and the enabled widths and speeds as they are.
 type PortInfo struct {
 	MKey           ib.MKey
 	MKeyLease      uint16 // M_KeyLeasePeriod, in seconds
@@ -62,9 +61,12 @@ type PortInfo struct {
 	Phys                  ib.PhysState // PortPhysicalState
 	DownDefault           ib.PhysState // LinkDownDefaultState
 	NeighborMTU, MTUCap   ib.MTU
-	VLCap                 uint8
-	VLs                   uint8 // OperationalVLs
-	EnforceIn, EnforceOut bool  // PartitionEnforcementInbound and Outbound
+	EnforceIn, EnforceOut bool // PartitionEnforcementInbound and Outbound
+
+	VLCap           DataVLs
+	VLs             DataVLs // OperationalVLs
+	VLHighLimit     uint8
+	HighCap, LowCap uint8 // VLArbitrationHighCap and VLArbitrationLowCap
 
 	MKeyViolations, PKeyViolations, QKeyViolations uint16
 
@@ -106,8 +108,8 @@ func (p *PortInfo) layout(c *coder) {
 	field(c, &p.VLCap, 4)
 	c.reserved(4) // the init type
 	field(c, &p.VLHighLimit, 8)
-	c.reserved(8) // with one data VL there are no arbitration tables
-	c.reserved(8)
+	field(c, &p.HighCap, 8)
+	field(c, &p.LowCap, 8)
 	field(c, &p.InitReply, 4)
 	field(c, &p.MTUCap, 4)
 	field(c, &p.StallCount, 3)

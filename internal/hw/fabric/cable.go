@@ -116,6 +116,7 @@ func (p *Port) restoreDefaults() {
 	p.Enabled = fresh.Enabled
 	p.disabled = false
 	p.Violations = Violations{}
+	p.lanes = nil
 	for c := range ib.NumCounters {
 		p.clearCounter(c)
 	}

@@ -96,6 +96,7 @@ func TestANodeThatIsSwitchedOffForgets(t *testing.T) {
 }
 
 func TestWhatEachPortStateCarries(t *testing.T) {
+	const dataVL = 0
 	for _, c := range []struct {
 		state               ib.PortState
 		vl                  wire.VL

@@ -7,8 +7,8 @@ import (
 
 // Grant is a permission to move data between two ports without sending packets; see
 // docs/direct-path.md. That gives the right result only while the route that it stands for stays as
-// Trace found it, so every grant is revoked before a unicast route, a port or a link changes, and
-// before a tap starts.
+// Trace found it, so every grant is revoked before a unicast route, an SL-to-VL table, a port or a
+// link changes, and before a tap starts.
 type Grant interface {
 	// Revoke ends the grant. It counts the traffic that is still uncounted and calls RemoveGrant,
 	// which it may leave to a later Revoke if a copy is under way.
@@ -42,31 +42,29 @@ func (n *Network) CountGrants() {
 	}
 }
 
-// dataVL is the only virtual lane for data.
-const dataVL wire.VL = 0
-
 // Route lists the ports that a packet leaves by, in order.
 type Route []*Port
 
-// Trace follows the way that data packets of an MTU and a P_Key would take from an adapter's port
-// to a LID, and appends it to route. It returns the adapter's port that they would reach. That is
-// nil if they would be dropped, cross an impaired link, leave this process or be seen by a tap.
+// Trace follows the way that data packets of SL 0, an MTU and a P_Key would take from an adapter's
+// port to a LID, and appends it to route. It returns the adapter's port that they would reach. That
+// is nil if they would be dropped, cross an impaired link, leave this process or be seen by a tap.
 func (p *Port) Trace(route Route, to ib.LID, mtu ib.MTU, key ib.PKey) (Route, *Port) {
 	return p.trace(route, destination{lid: to}, mtu, key)
 }
 
 // TraceHeaders is Trace for packets with some headers, on either link layer.
 func (p *Port) TraceHeaders(route Route, h *wire.Headers, mtu ib.MTU) (Route, *Port) {
-	to := destination{lid: h.DLID}
+	to := destination{lid: h.DLID, sl: h.SL}
 	if h.RoCE != ib.NotRoCE {
 		to.port = p.Neighbour(h.DGID)
 	}
 	return p.trace(route, to, mtu, h.PKey)
 }
 
-// destination is a LID or, on Ethernet, a port.
+// destination is a LID and the SL to reach it by or, on Ethernet, a port.
 type destination struct {
 	lid  ib.LID
+	sl   ib.SL
 	port *Port
 }
 
@@ -84,20 +82,22 @@ func (p *Port) trace(route Route, to destination, mtu ib.MTU, key ib.PKey) (Rout
 	if p.Node.Net.HasTaps() {
 		return route, nil
 	}
+	var in *Port
 	out := p
 	for range maxHops + 1 {
-		if out.whyCannotSend(dataVL) != "" || !out.admitsOutbound(key) {
+		vl, dropped := out.LaneFor(in, to.sl)
+		if out.whyCannotSend(vl) != "" || !out.admitsOutbound(key) {
 			break
 		}
 		if out == p && to.is(p) && mtu <= p.mtuCap {
 			return route, p // loopback
 		}
-		if mtu > out.settings.MTU {
+		if dropped || mtu > out.settings.MTU {
 			break
 		}
 		link, isPerfect := out.link.(*cable)
-		in := (*Port)(link)
-		if !isPerfect || !in.canReceive(dataVL) || !in.admitsInbound(key) {
+		in = (*Port)(link)
+		if !isPerfect || !in.canReceive(vl) || !in.operates(vl) || !in.admitsInbound(key) {
 			break
 		}
 		route = append(route, out)

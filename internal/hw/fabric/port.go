@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 const (
@@ -26,6 +27,8 @@ type Settings struct {
 	SMSL          ib.SL
 	MTU           ib.MTU
 	SubnetTimeout ib.Timeout
+	VLs           wire.DataVLs // OperationalVLs
+	VLHighLimit   uint8
 	// Services are the capabilities that software has added, such as ib.CapIsSM.
 	Services ib.PortCaps
 	// EnforceIn and EnforceOut have a switch's port drop packets of other partitions.
@@ -67,9 +70,10 @@ type Port struct {
 	settings   Settings
 	stateSince time.Time
 	counters   ib.Counters
-	link       Link     // nil without a cable
-	peer       *Port    // the cable's other end
-	backlog    *backlog // nil until the link is first impaired
+	link       Link        // nil without a cable
+	peer       *Port       // the cable's other end
+	backlog    *backlog    // nil until the link is first impaired
+	lanes      *laneTables // nil until one of them is written
 
 	faults *cableFaults // nil unless its cable is impaired
 
@@ -79,7 +83,7 @@ type Port struct {
 
 func newPort(node *Node, num ib.PortNum, spec PortSpec) *Port {
 	mtu := cmp.Or(spec.MTU, ib.MTU4096)
-	return &Port{
+	p := &Port{
 		Node: node, Num: num, GUID: spec.GUID,
 		Enabled: abilitiesUpTo(spec.Rate),
 		best:    spec.Rate,
@@ -89,6 +93,8 @@ func newPort(node *Node, num ib.PortNum, spec PortSpec) *Port {
 			State: ib.PortDown, Prefix: ib.LinkLocal, MTU: mtu, LID: spec.LID, LMC: spec.LMC,
 		},
 	}
+	p.settings.VLs = p.VLCap()
+	return p
 }
 
 func (p *Port) String() string { return fmt.Sprintf("%s/%d", p.Node.Name, p.Num) }
@@ -130,7 +136,7 @@ func (p *Port) Caps() ib.PortCaps {
 	if p.IsEthernet() {
 		return ib.CapIPBasedGIDs | p.settings.Services
 	}
-	caps := everyPort | p.settings.Services
+	caps := everyPort | ib.CapSLMapping | p.settings.Services
 	if p.Node.Switch != nil {
 		return caps | ib.CapMulticastTop | ib.CapSwitchPKeyTrap
 	}

@@ -108,8 +108,12 @@ func (s *Switch) egress(lid ib.LID) *Port {
 func (s *Switch) forward(in *Port, p *Packet) {
 	p.hops++
 	switch out := s.egress(p.DLID); {
-	case p.isDirectedSMP(), out != nil && out.Owns(p.DLID):
+	case p.isDirectedSMP():
 		s.node.Endpoint.Receive(in, p)
+	case out != nil && out.Owns(p.DLID):
+		if out.assignLane(in, p) {
+			s.node.Endpoint.Receive(in, p)
+		}
 	case p.hops > maxHops, p.DLID.IsMulticast() && s.replicating:
 		s.dropUnroutable(in, p, "the forwarding tables make a loop")
 	case p.DLID.IsMulticast():
@@ -120,7 +124,7 @@ func (s *Switch) forward(in *Port, p *Packet) {
 	case out == nil || out.Num == 0:
 		s.dropUnroutable(in, p, "the switch has no route to that LID")
 	default:
-		out.Transmit(p)
+		out.transmitOnLane(in, p)
 	}
 	p.hops--
 }
@@ -157,7 +161,7 @@ func (s *Switch) replicate(in *Port, p *Packet) {
 	s.replicating = true
 	for _, out := range s.node.ports[1:] {
 		if out != in && ports.Has(out.Num) {
-			out.Transmit(p)
+			out.transmitOnLane(in, p)
 		}
 	}
 	s.replicating = false

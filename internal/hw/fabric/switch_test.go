@@ -103,6 +103,18 @@ func obstacles() map[string]obstacle {
 			configure(r.t.Port(1), func(s *Settings) { s.MTU = ib.MTU512 })
 			return r.t.Port(1)
 		}},
+		"VL 15 at the adapter": {"maps SL 0 to VL 15, which means to discard", ib.SendDiscards, func(r *rig) *Port {
+			r.a.SetSLToVL(nil, wire.SLToVLTable{wire.ManagementVL})
+			return r.a
+		}},
+		"VL 15 at a switch": {"from port 3 to port 1 maps SL 0 to VL 15", ib.RelayErrors, func(r *rig) *Port {
+			r.t.Port(1).SetSLToVL(r.t.Port(3), wire.SLToVLTable{wire.ManagementVL})
+			return r.t.Port(3)
+		}},
+		"a VL that the sender lacks": {"s/3 operates only VLs 0 to 7", ib.RelayErrors, func(r *rig) *Port {
+			r.s.Port(3).SetSLToVL(r.s.Port(1), wire.SLToVLTable{8})
+			return r.s.Port(1)
+		}},
 		"another partition inbound": {"does not have P_Key", ib.ReceiveConstraintErrors, func(r *rig) *Port {
 			return enforce(r.s.Port(1), true, false, 0x8001)
 		}},

@@ -18,7 +18,7 @@ func (p *Port) Send(pkt *Packet) {
 	case p.Owns(pkt.DLID) && p.whyCannotSend(pkt.VL) == "":
 		p.loopBack(pkt)
 	default:
-		p.Transmit(pkt)
+		p.transmitOnLane(nil, pkt)
 	}
 }
 
@@ -94,6 +94,8 @@ func (p *Port) arrive(pkt *Packet) {
 	switch {
 	case p.IsEthernet():
 		p.arriveOnEthernet(pkt)
+	case !pkt.isManagement() && !p.operates(pkt.VL):
+		p.dropForLane(pkt)
 	case !pkt.isManagement() && !p.admitsInbound(pkt.PKey):
 		p.dropForPKey(pkt, ib.ReceiveConstraintErrors)
 	case p.Node.Switch != nil:

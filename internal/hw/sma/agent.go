@@ -110,7 +110,9 @@ func (a *Agent) serve(in *fabric.Port, smp *wire.SMP) wire.Status {
 	case attr == wire.AttrPKeyTable:
 		return r.pkeyTable()
 	case attr == wire.AttrSLToVLTable:
-		return r.constant(wire.Block{}, "there is one data VL, so every SL must map to VL 0")
+		return r.slToVLTable()
+	case attr == wire.AttrVLArbitrationTable:
+		return r.arbitrationTable()
 	case attr == wire.AttrSwitchInfo && sw != nil:
 		return r.switchInfo(sw)
 	case attr == wire.AttrLFT && sw != nil:

@@ -10,12 +10,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-const (
-	// oneDataVL is the value of VLCap and OperationalVLs for VL 0 alone.
-	oneDataVL = 1
-	// responseTime is the RespTimeValue of about 4 ms.
-	responseTime ib.Timeout = 10
-)
+// responseTime is the RespTimeValue of about 4 ms.
+const responseTime ib.Timeout = 10
 
 func (r request) portInfo() wire.Status {
 	const extendedSpeedsAware = 1 << 31
@@ -47,7 +43,9 @@ func (r request) describe(port *fabric.Port) wire.PortInfo {
 	supported := port.Supported()
 	info := wire.PortInfo{
 		LocalPort: r.in.Num, State: s.State, Phys: port.Phys(), DownDefault: ib.PhysPolling,
-		NeighborMTU: s.MTU, MTUCap: port.MTUCap(), VLCap: oneDataVL, VLs: oneDataVL,
+		NeighborMTU: s.MTU, MTUCap: port.MTUCap(),
+		VLCap: port.VLCap(), VLs: s.VLs, VLHighLimit: s.VLHighLimit,
+		HighCap: arbitrationCap(port), LowCap: arbitrationCap(port),
 		EnforceIn: s.EnforceIn, EnforceOut: s.EnforceOut, PortTuning: r.tuning[port.Num],
 
 		Width:           ib.Widths(rate.Width.Code()),
@@ -99,6 +97,12 @@ func (r request) setPortInfo(port *fabric.Port, asked *wire.PortInfo) wire.Statu
 	if why := checkAddressFields(asked); isEnd && why != "" {
 		return r.badValue("for port %d, %s", port.Num, why)
 	}
+	if asked.VLs > port.VLCap() {
+		return r.badValue("for port %d, OperationalVLs must be a code up to the port's VLCap of %d, not %d",
+			port.Num, port.VLCap(), asked.VLs)
+	}
+	s.VLs = cmp.Or(asked.VLs, s.VLs)
+	s.VLHighLimit = asked.VLHighLimit
 	if hasLink {
 		port.Enabled, _ = enable(port, asked)
 		s.MTU = asked.NeighborMTU

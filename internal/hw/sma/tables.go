@@ -59,6 +59,7 @@ func (r request) switchInfo(sw *fabric.Switch) wire.Status {
 		PartitionCap: fabric.SwitchPKeys, LinearTop: sw.Top(), MulticastTop: sw.MulticastTop,
 		Lifetime: r.lifetime, StateChanged: sw.StateChanged,
 		EnforcesIn: true, EnforcesOut: true, EnhancedPort0: !r.node.BasePort0,
+		OptimizedSLToVL: 1,
 	})
 }
 

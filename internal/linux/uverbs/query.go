@@ -130,7 +130,7 @@ func (r *request) queryPort(in *abi.QueryPort) (abi.PortAttr, error) {
 		MaxMessage:     hca.MaxMessage,
 		GIDs:           uint32(p.NumGIDs()),
 		PKeys:          uint16(p.Node.NumPKeys()),
-		VLs:            1,
+		VLs:            uint8(p.VLCap()),
 		PKeyViolations: uint32(p.Violations.PKey),
 		QKeyViolations: uint32(p.Violations.QKey),
 		LID:            s.LID,
