@@ -86,6 +86,9 @@ func (l *Log) add(e Entry, size int) *record {
 	return r
 }
 
+// Clear forgets the causes, but not the misuses.
+func (l *Log) Clear() { l.byText, l.kinds = nil, nil }
+
 // kindOf returns a text without the words that have a digit: numbers, addresses and most places.
 func kindOf(text string) string {
 	var kind strings.Builder

@@ -12,6 +12,9 @@ import (
 // systemCommands has none to give: programs attach to a fabric only on Linux.
 func (*app) systemCommands() []*cobra.Command { return nil }
 
+// completeFromFabric has no fabric to ask.
+func (*app) completeFromFabric(*cobra.Command) {}
+
 // standIn stands in for no program.
 func standIn(string, []string) (status int, isStandIn bool) { return 0, false }
 

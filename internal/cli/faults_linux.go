@@ -25,8 +25,8 @@ func (a *app) faultCommands() []*cobra.Command {
 			a.impairCommand(),
 		),
 		group("switch", "Switch switches off and on",
-			a.faultAt(fault.SwitchDown, "down NAME", "Switch a switch off"),
-			a.faultAt(fault.SwitchUp, "up NAME", "Switch it on"),
+			a.faultAt(fault.SwitchDown, "down SWITCH", "Switch a switch off"),
+			a.faultAt(fault.SwitchUp, "up SWITCH", "Switch it on"),
 		),
 		a.failCommand(),
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/hostlist"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
@@ -33,6 +34,14 @@ func (a *app) addPartitionCommand() *cobra.Command {
 		p.PKey, err = ib.ParsePKey(args[1])
 		if err != nil {
 			return err
+		}
+		for _, members := range []*[]string{&p.Full, &p.Limited} {
+			if len(*members) > 0 { // the flags split lists also inside brackets
+				*members, err = hostlist.Expand(strings.Join(*members, ","))
+			}
+			if err != nil {
+				return err
+			}
 		}
 		return a.fabric.AddPartition(p)
 	}

@@ -4,13 +4,12 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
-	"os"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,22 +22,58 @@ type portsReport struct {
 	Ports []service.Port `json:"ports"`
 }
 
-func (a *app) gatherPorts(args []string) (portsReport, error) {
-	ports, err := a.fabric.Ports(optionalPlace(args))
-	return portsReport{ports}, err
-}
-
 func (a *app) statCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "stat [PLACE]",
 		Short: "Show the ports of this fabric",
 		Long: `Stat shows the ports at a place, or those of every adapter. A place is HOST,
-HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT or a GUID.`,
-		Args: cobra.MaximumNArgs(1),
+HOST/ADAPTER, HOST/ADAPTER/PORT, SWITCH, SWITCH/PORT, a GUID, a LID, or a list
+such as 'node[1-8]/hca0,leaf1'.
+
+Without a place, --problems and --top cover the switches' ports too.`,
+		Example: "  verbena stat 'node[1-4]'\n  verbena stat --problems\n  verbena stat --watch --top 10",
+		Args:    cobra.MaximumNArgs(1),
 	}
-	report(cmd, a.gatherPorts, printPorts)
-	addContinuousFlag(cmd, "watch", "show the traffic of each second; with --json, an object a line", a.watch)
+	problems := cmd.Flags().BoolP("problems", "p", false,
+		"show only the ports that are down, degraded or impaired, or that have counted errors")
+	top := cmd.Flags().Int("top", 0, "with --watch, show only the `N` busiest ports (default what fits on the terminal)")
+	gather := func(args []string) (portsReport, error) {
+		find := a.fabric.Ports
+		if *problems {
+			find = a.fabric.Problems
+		}
+		ports, err := find(optionalPlace(args))
+		return portsReport{append([]service.Port{}, ports...)}, err
+	}
+	report(cmd, gather, func(w io.Writer, all portsReport) {
+		if *problems {
+			printProblems(w, all)
+		} else {
+			printPorts(w, all)
+		}
+	})
+	watch := func(w io.Writer, args []string, asJSON bool) error {
+		return a.watchPorts(cmd.Context(), w, optionalPlace(args), *top, asJSON)
+	}
+	addContinuousFlag(cmd, "watch", "show the traffic of each second; with --json, an object a line", watch)
+	cmd.MarkFlagsMutuallyExclusive("problems", "watch")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flag("top").Changed && (*top < 1 || !cmd.Flag("watch").Changed) {
+			return errors.New("--top needs --watch, and a number from 1 on")
+		}
+		return nil
+	}
 	return cmd
+}
+
+func printProblems(w io.Writer, wrong portsReport) {
+	if len(wrong.Ports) == 0 {
+		warn("no port has a problem")
+		return
+	}
+	table(w, "PORT\tCABLE TO\tPROBLEMS", wrong.Ports, func(p service.Port) string {
+		return fmt.Sprintf("%s\t%s\t%s", p.Place, cmp.Or(p.Peer, "-"), strings.Join(p.Problems, "; "))
+	})
 }
 
 func printPorts(w io.Writer, all portsReport) {
@@ -49,52 +84,6 @@ func printPorts(w io.Writer, all portsReport) {
 		}
 		return fmt.Sprintf("%s\t%v\t%v\t%s\t%s\t%g Gb/s (%s)\t%s",
 			p.Place, p.NodeGUID, p.PortGUID, lid, p.Condition(), p.Gbps, p.Rate, cmp.Or(p.Peer, "-"))
-	})
-}
-
-func (a *app) watch(w io.Writer, args []string, asJSON bool) error {
-	const clearScreen = "\x1b[H\x1b[2J"
-	rates := ratePrinter{before: map[string]service.Port{}, readAt: time.Now()}
-	for {
-		all, err := a.gatherPorts(args)
-		if err != nil {
-			return err
-		}
-		if asJSON {
-			if err := json.NewEncoder(w).Encode(all); err != nil {
-				return err
-			}
-		} else {
-			if isTerminal(os.Stdout) {
-				fmt.Fprint(w, clearScreen)
-			}
-			rates.print(w, all.Ports, time.Now())
-		}
-		time.Sleep(time.Second)
-	}
-}
-
-// ratePrinter turns successive readings of ports' counters into rates.
-type ratePrinter struct {
-	before map[string]service.Port // by place
-	readAt time.Time
-}
-
-func (r *ratePrinter) print(w io.Writer, ports []service.Port, now time.Time) {
-	seconds := now.Sub(r.readAt).Seconds()
-	r.readAt = now
-	gbps := func(before, after uint64) float64 {
-		bytes := after - min(after, before) // counters can be reset
-		return float64(bytes) * 8 / 1e9 / seconds
-	}
-	table(w, "PORT\tSTATE\tSENDING\tRECEIVING", ports, func(p service.Port) string {
-		old, seen := r.before[p.Place]
-		if !seen {
-			old = p
-		}
-		r.before[p.Place] = p
-		return fmt.Sprintf("%s\t%s\t%.3f Gb/s\t%.3f Gb/s",
-			p.Place, p.Condition(), gbps(old.Sent, p.Sent), gbps(old.Received, p.Received))
 	})
 }
 

@@ -40,7 +40,12 @@ func newWhyReport(why service.Why) whyReport {
 	r := whyReport{
 		Causes:  append([]cause.Entry{}, why.Causes...),
 		Waiting: []waiting{},
-		Reports: append([]sanitizer.Report{}, why.Reports...),
+		Reports: []sanitizer.Report{},
+	}
+	for _, report := range why.Reports {
+		if !report.Time.Before(why.Cleared) {
+			r.Reports = append(r.Reports, report)
+		}
 	}
 	now := time.Now()
 	for _, w := range why.Waits {
@@ -88,6 +93,15 @@ func (a *app) whyCommand() *cobra.Command {
 	}
 	report(cmd, gather, printWhy)
 	addContinuousFlag(cmd, "follow", "go on printing new causes and waits; with --json, an object a line", a.follow)
+	wantsClear := cmd.Flags().Bool("clear", false, "forget the causes and reports so far, and print nothing")
+	cmd.MarkFlagsMutuallyExclusive("clear", "follow")
+	show := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *wantsClear {
+			return a.fabric.ClearCauses()
+		}
+		return show(cmd, args)
+	}
 	return cmd
 }
 
@@ -115,8 +129,10 @@ func (f *follower) update(now time.Time, why service.Why) (all []news) {
 		all = append(all, news{Entry: e})
 	}
 	for _, r := range why.Reports[min(f.reports, len(why.Reports)):] {
-		entry := cause.Entry{Time: r.Time, Text: "sanitizer: " + r.String(), Count: 1}
-		all = append(all, news{Entry: entry, Report: &r})
+		if !r.Time.Before(why.Cleared) {
+			entry := cause.Entry{Time: r.Time, Text: "sanitizer: " + r.String(), Count: 1}
+			all = append(all, news{Entry: entry, Report: &r})
+		}
 	}
 	f.reports = len(why.Reports)
 	gone := map[cause.Wait]bool{}

@@ -106,6 +106,21 @@ func (c Client) Ports(place string) ([]Port, error) {
 	return results.Ports, err
 }
 
+// Problems implements Service.
+func (c Client) Problems(place string) ([]Port, error) {
+	results, err := c.call(request{Op: opProblems, Place: place})
+	return results.Ports, err
+}
+
+// Places implements Service.
+func (c Client) Places(start string) ([]string, error) {
+	results, err := c.call(request{Op: opPlaces, Place: start})
+	return results.Places, err
+}
+
+// ClearCauses implements Service.
+func (c Client) ClearCauses() error { return c.change(request{Op: opClearCauses}) }
+
 // Resources implements Service.
 func (c Client) Resources(place string) ([]cluster.ProcessResources, error) {
 	results, err := c.call(request{Op: opResources, Place: place})
@@ -115,7 +130,7 @@ func (c Client) Resources(place string) ([]cluster.ProcessResources, error) {
 // Why implements Service.
 func (c Client) Why(since time.Time) (Why, error) {
 	results, err := c.call(request{Op: opWhy, Since: since})
-	return Why{Causes: results.Causes, Waits: results.Waits, Reports: results.Reports}, err
+	return Why{Causes: results.Causes, Waits: results.Waits, Reports: results.Reports, Cleared: results.Cleared}, err
 }
 
 // Topology implements Service.

@@ -108,6 +108,7 @@ type Local struct {
 	captures   map[*localCapture]struct{}
 	closed     bool
 	lastCauses []cause.Entry // as of Close, since taking the fabric apart makes some more
+	cleared    time.Time     // when ClearCauses was last called
 }
 
 // Start starts a fabric, and returns when the subnet manager has brought it up.

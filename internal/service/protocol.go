@@ -26,6 +26,9 @@ const (
 	opHosts           operation = "hosts"
 	opFindHost        operation = "host"
 	opPorts           operation = "stat"
+	opProblems        operation = "problems"
+	opPlaces          operation = "places"
+	opClearCauses     operation = "clear causes"
 	opResources       operation = "objects"
 	opWhy             operation = "why"
 	opTopology        operation = "topology"
@@ -72,6 +75,8 @@ type response struct {
 	Causes     []cause.Entry              `json:",omitzero"`
 	Waits      []cause.Wait               `json:",omitzero"`
 	Reports    []sanitizer.Report         `json:",omitzero"`
+	Cleared    time.Time                  `json:",omitzero"`
+	Places     []string                   `json:",omitzero"`
 	Text       []byte                     `json:",omitzero"`
 	Partitions []cluster.Partition        `json:",omitzero"`
 	Interfaces []Interface                `json:",omitzero"`

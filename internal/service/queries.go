@@ -39,6 +39,11 @@ func (l *Local) Hosts() (names []string, _ error) {
 	return names, nil
 }
 
+// Places implements Service.
+func (l *Local) Places(start string) ([]string, error) {
+	return query(l, func() ([]string, error) { return l.Cluster.PlacesFrom(start), nil })
+}
+
 // FindHost implements Service.
 func (l *Local) FindHost(name string) (Host, error) {
 	return query(l, func() (Host, error) {
@@ -93,6 +98,7 @@ func (l *Local) describePort(p *fabric.Port) Port {
 	if peer := p.Peer(); peer != nil {
 		port.Peer = peer.String()
 	}
+	port.Problems = problemsOf(p, &port)
 	return port
 }
 
@@ -117,7 +123,7 @@ func (l *Local) Why(since time.Time) (Why, error) {
 			return
 		}
 		l.programs.ReapClosed()
-		why = Why{Causes: net.Causes.Entries(), Waits: net.Causes.Waits()}
+		why = Why{Causes: net.Causes.Entries(), Waits: net.Causes.Waits(), Cleared: l.cleared}
 	})
 	why.Causes = cause.After(why.Causes, since)
 	if l.Reports != nil {
@@ -126,10 +132,23 @@ func (l *Local) Why(since time.Time) (Why, error) {
 	return why, nil
 }
 
+// ClearCauses implements Service.
+func (l *Local) ClearCauses() error {
+	return l.do(func() error {
+		l.Cluster.Net.Causes.Clear()
+		l.cleared = time.Now()
+		return nil
+	})
+}
+
 // Topology implements Service. It holds the Loop only to copy the fabric, as drawing a large one
 // takes long.
 func (l *Local) Topology(format render.Format) ([]byte, error) {
-	description, err := query(l, func() (*topology.Fabric, error) { return l.Cluster.Describe(), nil })
+	describe := l.Cluster.Describe
+	if format == render.SVG {
+		describe = l.Cluster.DescribeCabling
+	}
+	description, err := query(l, func() (*topology.Fabric, error) { return describe(), nil })
 	if err != nil {
 		return nil, err
 	}

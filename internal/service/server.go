@@ -52,11 +52,17 @@ func dispatch(s Service, r request) (results response, err error) {
 		return response{Host: host.Index, Namespaces: host.Namespaces}, err
 	case opPorts:
 		results.Ports, err = s.Ports(r.Place)
+	case opProblems:
+		results.Ports, err = s.Problems(r.Place)
+	case opPlaces:
+		results.Places, err = s.Places(r.Place)
+	case opClearCauses:
+		err = s.ClearCauses()
 	case opResources:
 		results.Resources, err = s.Resources(r.Place)
 	case opWhy:
 		why, err := s.Why(r.Since)
-		return response{Causes: why.Causes, Waits: why.Waits, Reports: why.Reports}, err
+		return response{Causes: why.Causes, Waits: why.Waits, Reports: why.Reports, Cleared: why.Cleared}, err
 	case opTopology:
 		results.Text, err = s.Topology(r.Format)
 	case opApply:

@@ -32,11 +32,17 @@ type Service interface {
 	FindHost(name string) (Host, error)
 	// Ports returns the ports at a place or, given none, those of every adapter.
 	Ports(place string) ([]Port, error)
+	// Problems returns the ports that have any, at a place or, given none, in the whole fabric.
+	Problems(place string) ([]Port, error)
+	// Places returns those that start with a text and have as many parts.
+	Places(start string) ([]string, error)
 	// Resources returns the objects that each process holds at a place, or anywhere.
 	Resources(place string) ([]cluster.ProcessResources, error)
 	// Why returns the causes that were recorded after a time, what is waiting now, and the
 	// sanitizer's reports.
 	Why(since time.Time) (Why, error)
+	// ClearCauses forgets the causes so far. What fails a strict or a sanitized run is kept.
+	ClearCauses() error
 	// Topology returns the fabric as it is now, as a file or a drawing.
 	Topology(format render.Format) ([]byte, error)
 

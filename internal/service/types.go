@@ -6,6 +6,7 @@ package service
 import (
 	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/config/fault"
@@ -64,6 +65,8 @@ type Port struct {
 	SupportedRate string `json:"supported_rate"`
 	// Errors has the error counters that are not 0, by perfquery's names.
 	Errors map[string]uint64 `json:"errors,omitempty"`
+	// Problems has all that is wrong with the port, in words.
+	Problems []string `json:"problems,omitempty"`
 	// IPv4 and IPv6 are the addresses that rdma_cm knows the port by, if it has any.
 	IPv4 netip.Addr `json:"ipv4"`
 	IPv6 netip.Addr `json:"ipv6"`
@@ -118,4 +121,6 @@ type Why struct {
 	Waits []cause.Wait
 	// Reports are all that the sanitizer has made, however old, oldest first.
 	Reports []sanitizer.Report
+	// Cleared is when the causes were last cleared, if they were.
+	Cleared time.Time
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 )
 
@@ -80,6 +81,26 @@ func TestDescriptionsStayTextInDOT(t *testing.T) {
 	dot := must(Fabric(must(topology.Parse("f", []byte(`Ca 1 "a" # "x"] \N &lt;"`))), DOT))
 	if want := `label="host1/hca0\nx\"] \\N &amp;lt;"`; !strings.Contains(string(dot), want) {
 		t.Errorf("%s lacks %s", dot, want)
+	}
+}
+
+func TestAPictureMarksDownAndDegradedLinks(t *testing.T) {
+	f := must(topology.FatTree(40, 1))
+	for _, settings := range []fault.Settings{
+		{"do": "link down", "place": "node[1-2]"},
+		{"do": "link down", "place": "node3", "after": "1s"},
+		{"do": "link impair", "place": f.Switches[0].Name + "/36", "width": "1x"},
+	} {
+		f.Faults = append(f.Faults, must(fault.Parse(settings)))
+	}
+	svg := must(Fabric(f, SVG))
+	for _, want := range []string{"✕ node2/hca0", "✕ down: 2", "▼ degraded: 1", "1xEDR (could be 4xEDR)"} {
+		if !strings.Contains(texts(t, svg), want) {
+			t.Errorf("the picture lacks %q", want)
+		}
+	}
+	if lines := bytes.Count(svg, []byte(`<path class="degraded"`)); lines != 2 {
+		t.Errorf("%d lines are degraded, want the cable's and the legend's", lines)
 	}
 }
 

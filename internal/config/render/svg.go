@@ -10,8 +10,10 @@ import (
 	"fmt"
 	"html"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
+	"github.com/verbena-ib/verbena/internal/config/levels"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
@@ -26,27 +28,36 @@ const (
 	arcWidth    = 40  // the room for the arcs between switches of one column
 )
 
-// unplaced is the level of a box that has none yet.
-const unplaced = -1
-
 // label is the text in a rectangle, and the title that shows when the pointer is over it.
-type label struct{ text, title string }
+type label struct {
+	text, title string
+	condition   condition // of an end port's link
+}
 
 // box is a switch with the end ports that are cabled to it, or stands for the ports that have no
 // switch.
 type box struct {
 	label
-	level     int // cables from the nearest switch that has adapters
-	ends      []label
-	neighbors []*box
-	x, y      int
+	levels.Switch
+	index int // among the boxes
+	level int
+	ends  []label
+	x, y  int
+}
+
+// trunk is the cables between two switches that are in one condition.
+type trunk struct {
+	ends      [2]*box
+	condition condition
 }
 
 // picture is the layout of a fabric.
 type picture struct {
-	boxes  []*box
-	pairs  [][2]*box       // the switches that are linked, in the order of their first cables
-	cables map[[2]*box]int // how many each pair has
+	boxes      []*box
+	trunks     []trunk            // in the order of their first cables
+	cables     map[trunk][]string // a line for each
+	conditions conditions
+	counts     map[condition]int // of cables
 
 	// arrange sets these.
 	boxWidth, endWidth int
@@ -55,17 +66,19 @@ type picture struct {
 }
 
 func newPicture(f *topology.Fabric) *picture {
-	p := &picture{cables: map[[2]*box]int{}}
+	p := &picture{cables: map[trunk][]string{}, conditions: conditionsOf(f), counts: map[condition]int{}}
 	boxOf := map[*topology.Node]*box{}
-	for _, n := range f.Switches {
-		b := &box{label: label{text: n.Name, title: title(n, n.GUID, n.Port0.LID)}, level: unplaced}
+	for i, n := range f.Switches {
+		b := &box{label: label{text: n.Name, title: title(n, n.GUID, n.Port0.LID)}, index: i}
 		boxOf[n] = b
 		p.boxes = append(p.boxes, b)
 	}
 	p.addEndPorts(f, boxOf)
 	for _, c := range f.Cables {
+		condition, state := p.conditions.of(c)
+		p.counts[condition]++
 		if a, b := boxOf[c[0].Node], boxOf[c[1].Node]; a != nil && b != nil {
-			p.join(a, b)
+			p.join(a, b, condition, fmt.Sprintf("%s/%d to %s/%d: %s", a.text, c[0].Port, b.text, c[1].Port, state))
 		}
 	}
 	return p
@@ -89,15 +102,17 @@ func (p *picture) addEndPorts(f *topology.Fabric, boxOf map[*topology.Node]*box)
 			}
 			far, cabled := peers[end]
 			if cabled {
-				rate := topology.Cable{end, far}.Rate()
-				l.title += fmt.Sprintf("\n%v to %s/%d", rate, places[far.Node], far.Port)
+				var state string
+				l.condition, state = p.conditions.of(topology.Cable{end, far})
+				l.text = l.condition.mark() + l.text
+				l.title += fmt.Sprintf("\n%s to %s/%d", state, places[far.Node], far.Port)
 			}
 			at := cmp.Or(boxOf[far.Node], loose)
 			if cabled && at == loose {
 				l.text += " ↔ " + places[far.Node]
 			}
 			at.ends = append(at.ends, l)
-			at.level = 0
+			at.HasHosts = true
 		}
 	}
 	if loose.ends != nil {
@@ -105,39 +120,32 @@ func (p *picture) addEndPorts(f *topology.Fabric, boxOf map[*topology.Node]*box)
 	}
 }
 
-// join counts a cable between two switches.
-func (p *picture) join(a, b *box) {
-	pair := [2]*box{a, b}
-	if reverse := [2]*box{b, a}; p.cables[reverse] != 0 {
-		pair = reverse
+// join adds a cable between two switches.
+func (p *picture) join(a, b *box, c condition, line string) {
+	if a.index > b.index {
+		a, b = b, a
 	}
-	p.cables[pair]++
-	if p.cables[pair] == 1 {
-		p.pairs = append(p.pairs, pair)
-		a.neighbors = append(a.neighbors, b)
-		b.neighbors = append(b.neighbors, a)
+	t := trunk{ends: [2]*box{a, b}, condition: c}
+	if p.cables[t] == nil {
+		p.trunks = append(p.trunks, t)
+	}
+	p.cables[t] = append(p.cables[t], line)
+	if !slices.Contains(a.Neighbours, b.index) {
+		a.Neighbours = append(a.Neighbours, b.index)
+		b.Neighbours = append(b.Neighbours, a.index)
 	}
 }
 
 func width(l label) int { return letterWidth*utf8.RuneCountInString(l.text) + 10 }
 
-// assignLevels searches breadth first from the switches that have end ports. Switches that it does
-// not reach join those in level 0.
 func (p *picture) assignLevels() {
-	queue := slices.DeleteFunc(slices.Clone(p.boxes), func(b *box) bool { return b.level != 0 })
-	for ; len(queue) > 0; queue = queue[1:] {
-		for _, next := range queue[0].neighbors {
-			if next.level == unplaced {
-				next.level = queue[0].level + 1
-				queue = append(queue, next)
-			}
-		}
-	}
+	var switches []levels.Switch
 	for _, b := range p.boxes {
-		if b.level == unplaced {
-			b.level = 0
-		}
-		p.levels = max(p.levels, b.level+1)
+		switches = append(switches, b.Switch)
+	}
+	for i, level := range levels.Assign(switches) {
+		p.boxes[i].level = int(level)
+		p.levels = max(p.levels, int(level)+1)
 	}
 }
 
@@ -183,17 +191,17 @@ func (p *picture) arrange() {
 
 func writeLabel(b *bytes.Buffer, l label, class string, x, y, width int) {
 	fmt.Fprintf(b, `<g><title>%s</title>`, html.EscapeString(l.title))
-	fmt.Fprintf(b, `<rect class="%s" x="%d" y="%d" width="%d" height="%d" rx="3"/>`,
-		class, x, y, width, lineHeight-2)
+	fmt.Fprintf(b, `<rect class="%s %v" x="%d" y="%d" width="%d" height="%d" rx="3"/>`,
+		class, l.condition, x, y, width, lineHeight-2)
 	fmt.Fprintf(b, `<text x="%d" y="%d">%s</text></g>`+"\n",
 		x+4, y+lineHeight-6, html.EscapeString(l.text))
 }
 
-// writeLink draws one line for all the cables between two switches: straight between columns, and
+// writeLink draws one line for all the cables of a trunk: straight between columns, and
 // an arc within one.
-func (p *picture) writeLink(b *bytes.Buffer, pair [2]*box) {
+func (p *picture) writeLink(b *bytes.Buffer, t trunk) {
 	const maxStroke = 4
-	left, right := pair[0], pair[1]
+	left, right := t.ends[0], t.ends[1]
 	if left.x > right.x {
 		left, right = right, left
 	}
@@ -205,9 +213,22 @@ func (p *picture) writeLink(b *bytes.Buffer, pair [2]*box) {
 		shape = fmt.Sprintf("M%d %dC%d %d %d %d %d %d",
 			x, fromY-4, x-arcWidth, fromY-12, x-arcWidth, toY+12, x, toY+4)
 	}
-	cables := p.cables[pair]
-	fmt.Fprintf(b, `<path d="%s" stroke-width="%d"><title>%s to %s: %d</title></path>`+"\n",
-		shape, min(cables, maxStroke), left.text, right.text, cables)
+	cables := p.cables[t]
+	fmt.Fprintf(b, `<path class="%v" d="%s" stroke-width="%d"><title>%s</title></path>`+"\n",
+		t.condition, shape, min(len(cables), maxStroke), html.EscapeString(strings.Join(cables, "\n")))
+}
+
+// writeLegend counts the links that are not healthy, at a height. It returns how much room that takes.
+func (p *picture) writeLegend(b *bytes.Buffer, y int) (height int) {
+	const sampleWidth = 40
+	for _, c := range []condition{down, degraded} {
+		if p.counts[c] > 0 {
+			height += lineHeight
+			fmt.Fprintf(b, `<path class="%v" d="M%d %dh%d"/><text x="%d" y="%d">%s%[1]v: %[8]d</text>`+"\n",
+				c, margin, y+height-4, sampleWidth, 2*margin+sampleWidth, y+height, c.mark(), p.counts[c])
+		}
+	}
+	return height
 }
 
 func writeSVG(b *bytes.Buffer, f *topology.Fabric) {
@@ -215,18 +236,23 @@ func writeSVG(b *bytes.Buffer, f *topology.Fabric) {
 	p.arrange()
 	endsX := margin + p.levels*(p.boxWidth+columnGap) - columnGap + margin
 	w := arcWidth + endsX + p.endsPerRow*p.endWidth + margin
-	h := p.height + 2*margin
-	opacity := max(0.15, min(0.9, 40/float64(1+len(p.pairs)))) // the more lines, the fainter
+	var legend bytes.Buffer
+	h := p.height + 2*margin + p.writeLegend(&legend, p.height+margin)
+	opacity := max(0.15, min(0.9, 40/float64(1+len(p.trunks)))) // the more lines, the fainter
 
 	fmt.Fprintf(b, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" `+
 		`viewBox="%d 0 %[1]d %[2]d">`+"\n", w, h, -arcWidth)
 	fmt.Fprintf(b, "<style>text{font:11px monospace}.switch{fill:#cfe0f7}.end{fill:#e4f2dc}"+
-		"path{fill:none;stroke:#35588a;opacity:%.2f}path:hover{stroke:#d33;opacity:1}</style>\n",
+		"path{fill:none;stroke:#35588a;opacity:%.2f}path:hover{stroke:#000;opacity:1}"+
+		".down{stroke:#c01c28;stroke-dasharray:7 4}.degraded{stroke:#b35c00;stroke-dasharray:2 3}"+
+		"path.down,path.degraded{opacity:1;stroke-width:2.5}rect.down{fill:#fbdcdc}rect.degraded{fill:#ffe9c7}</style>\n",
 		opacity)
 	fmt.Fprintf(b, `<rect x="%d" width="%d" height="%d" fill="white"/>`+"\n", -arcWidth, w, h)
-	for _, pair := range p.pairs {
-		p.writeLink(b, pair)
+	slices.SortStableFunc(p.trunks, func(a, b trunk) int { return cmp.Compare(a.condition, b.condition) }) // the worst on top
+	for _, t := range p.trunks {
+		p.writeLink(b, t)
 	}
+	b.Write(legend.Bytes())
 	for _, box := range p.boxes {
 		writeLabel(b, box.label, "switch", box.x, box.y, p.boxWidth)
 		for i, l := range box.ends {
