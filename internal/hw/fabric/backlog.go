@@ -34,22 +34,21 @@ func (b *backlog) whyFull(size int) string {
 	return ""
 }
 
-// hold counts a packet as held for a time, and then calls deliver.
-func (b *backlog) hold(size int, delay time.Duration, deliver func()) {
+// hold counts a packet as held until it is released.
+func (b *backlog) hold(size int) (release func()) {
 	net := b.from.Node.Net
 	if b.packets.Len() == 0 {
 		b.removeWait = net.Causes.AddSource(b.waits)
 	}
 	element := b.packets.PushBack(time.Now())
 	b.bytes += size
-	net.NewTimer(func() {
+	return func() {
 		b.packets.Remove(element)
 		b.bytes -= size
 		if b.packets.Len() == 0 {
 			b.removeWait()
 		}
-		deliver()
-	}).Start(delay)
+	}
 }
 
 func (b *backlog) waits() []cause.Wait {

@@ -51,15 +51,15 @@ func (p *Port) Impair(faults Impairment) {
 	if p.backlog == nil {
 		p.backlog = &backlog{from: p}
 	}
-	p.link = &impairedLink{Impairment: faults, from: p, to: p.peer}
+	p.link = &impairedLink{Impairment: faults, from: p, to: p.peer, slow: newSlowLink(p, faults.BitsPerSecond)}
 }
 
 // impairedLink is a link with faults. It splits bursts, and carries each packet as bytes with its
 // CRCs.
 type impairedLink struct {
 	Impairment
-	from, to  *Port
-	busyUntil time.Time // when it will have sent all that is queued, at its limited rate
+	from, to *Port
+	slow     *slowLink // nil unless its rate is limited
 }
 
 func (l *impairedLink) happens(chance float64) bool { return chance > 0 && l.Rand.Float64() < chance }
@@ -95,26 +95,32 @@ func (l *impairedLink) schedule(frame []byte, original *Packet) (whyNot string) 
 	if why := l.from.backlog.whyFull(len(frame)); why != "" {
 		return why
 	}
-	delay := l.Delay
-	if l.BitsPerSecond > 0 {
-		const longestQueue = time.Second
-		wait := max(0, time.Until(l.busyUntil))
-		if wait > longestQueue {
-			return "the slow link holds at most what it can send in a second"
-		}
-		wait += time.Duration(float64(8*len(frame)) / l.BitsPerSecond * float64(time.Second))
-		l.busyUntil = time.Now().Add(wait)
-		delay += wait
+	if l.slow != nil && l.slow.isFull(original.VL) {
+		return "on each lane, the slow link holds at most what it can send in a second"
 	}
+	delay := l.Delay
 	if l.happens(l.Reorder) {
 		delay += reorderDelay
 	}
 	p := &Packet{MTU: original.MTU, tapped: true, hops: original.hops, from: original.from, to: original.to}
 	p.RoCE = original.RoCE
-	if delay == 0 {
+	if delay == 0 && l.slow == nil {
 		l.deliver(frame, p)
-	} else {
-		l.from.backlog.hold(len(frame), delay, func() { l.deliver(frame, p) })
+		return ""
+	}
+	release := l.from.backlog.hold(len(frame))
+	arrive := func() {
+		release()
+		l.deliver(frame, p)
+	}
+	arriveLater := func() { l.from.Node.Net.NewTimer(arrive).Start(delay) }
+	switch {
+	case l.slow == nil:
+		arriveLater()
+	case delay == 0:
+		l.slow.enqueue(original.VL, len(frame), arrive)
+	default:
+		l.slow.enqueue(original.VL, len(frame), arriveLater)
 	}
 	return ""
 }
