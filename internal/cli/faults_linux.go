@@ -66,10 +66,12 @@ func (a *app) faultAt(action fault.Action, use, short string) *cobra.Command {
 
 func (a *app) impairCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "impair PLACE",
-		Short:   "Make cables faulty, in both directions",
-		Example: "  verbena link impair node2/hca0 --loss 1% --delay 200us",
-		Args:    cobra.ExactArgs(1),
+		Use:   "impair PLACE",
+		Short: "Make cables faulty, in both directions",
+		Example: `  verbena link impair node2/hca0 --loss 1% --delay 200us
+  verbena link impair switch1/3 --width 1x --ber 1e-10
+  verbena link impair switch1/3 --flap 30s/5s`,
+		Args: cobra.ExactArgs(1),
 	}
 	flags := cmd.Flags()
 	flags.String("loss", "", "lose `PERCENT` of the packets")
@@ -80,6 +82,9 @@ func (a *app) impairCommand() *cobra.Command {
 	flags.String("rate", "", "carry at most `RATE`, such as 100Mb/s")
 	flags.String("width", "", "train the link at `WIDTH`, such as 1x")
 	flags.String("speed", "", "train it at `SPEED`, such as QDR")
+	flags.String("ber", "", "flip bits at `RATE`, such as 1e-12, also while the link is idle")
+	flags.String("overrun", "", "have `PERCENT` of the data packets find no receive buffer")
+	flags.String("flap", "", "keep the link up and down in turn for `UP[/DOWN]`, such as 30s/5s")
 	mend := flags.Bool("clear", false, "mend them")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		settings := givenSettings(cmd, fault.ImpairmentKeys()...)

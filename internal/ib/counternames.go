@@ -1,6 +1,6 @@
 package ib
 
-// Name returns the counter's name in the specification, which perfquery prints.
+// Name returns the name that perfquery prints for the counter.
 func (c Counter) Name() string {
 	return [NumCounters]string{
 		SentWords:               "PortXmitData",
@@ -24,6 +24,16 @@ func (c Counter) Name() string {
 		BufferOverruns:          "ExcessiveBufferOverrunErrors",
 		VL15Dropped:             "VL15Dropped",
 		SendWaits:               "PortXmitWait",
+		LocalPhysicalErrors:     "PortLocalPhysicalErrors",
+		MalformedPackets:        "PortMalformedPktErrors",
+		OverrunErrors:           "PortBufferOverrunErrors",
+		DLIDMappingErrors:       "PortDLIDMappingErrors",
+		VLMappingErrors:         "PortVLMappingErrors",
+		LoopingErrors:           "PortLoopingErrors",
+		InactiveDiscards:        "PortInactiveDiscards",
+		NeighborMTUDiscards:     "PortNeighborMTUDiscards",
+		LifetimeDiscards:        "PortSwLifetimeLimitDiscards",
+		HeadOfQueueDiscards:     "PortSwHOQLifetimeLimitDiscards",
 	}[c]
 }
 

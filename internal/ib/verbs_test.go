@@ -28,7 +28,7 @@ func TestNames(t *testing.T) {
 		StateError + 1:           "state 7",
 		PortState(0):             "state 0",
 		PhysState(9):             "state 9",
-		NumCounters:              "counter 21",
+		Counter(200):             "counter 200",
 		XDR + 1:                  "speed 9",
 		AccessRemoteRead | 1<<20: "IBV_ACCESS_REMOTE_READ|0x100000",
 	} {

@@ -5,6 +5,8 @@ import "github.com/verbena-ib/verbena/internal/ib"
 // The performance management attributes (IBA 16.1), and their offset in a MAD.
 const (
 	AttrPortCounters         Attribute = 0x12
+	AttrRcvErrorDetails      Attribute = 0x15
+	AttrXmitDiscardDetails   Attribute = 0x16
 	AttrPortCountersExtended Attribute = 0x1d
 	CountersAt                         = 64
 )
@@ -28,6 +30,12 @@ type PortCounters struct {
 
 // PortCountersExtended is the attribute of a port's counters in fields of 64 bits.
 type PortCountersExtended PortCounters
+
+// RcvErrorDetails is PortRcvErrorDetails, which has the reasons for receive and relay errors.
+type RcvErrorDetails PortCounters
+
+// XmitDiscardDetails is PortXmitDiscardDetails, which has the reasons for discards.
+type XmitDiscardDetails PortCounters
 
 // selection codes a CounterSelect field, which has a bit for each of the given counters, from the
 // lowest bit up.
@@ -93,4 +101,22 @@ func (p *PortCountersExtended) layout(c *coder) {
 	p.Select.selection(c, 32, errorCounters(ib.SendWaits)...)
 	counters(c, &p.Values, 64, traffic...)
 	counters(c, &p.Values, 64, errorCounters(ib.SendWaits)...)
+}
+
+func (p *RcvErrorDetails) layout(c *coder) {
+	(*PortCounters)(p).details(c, ib.LocalPhysicalErrors, ib.MalformedPackets, ib.OverrunErrors,
+		ib.DLIDMappingErrors, ib.VLMappingErrors, ib.LoopingErrors)
+}
+
+func (p *XmitDiscardDetails) layout(c *coder) {
+	(*PortCounters)(p).details(c,
+		ib.InactiveDiscards, ib.NeighborMTUDiscards, ib.LifetimeDiscards, ib.HeadOfQueueDiscards)
+}
+
+// details codes an attribute that has the given counters in fields of 16 bits.
+func (p *PortCounters) details(c *coder, which ...ib.Counter) {
+	c.reserved(8)
+	field(c, &p.Port, 8)
+	p.Select.selection(c, 16, which...)
+	counters(c, &p.Values, 16, which...)
 }

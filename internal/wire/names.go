@@ -93,6 +93,8 @@ func attributeNames(class Class) map[Attribute]string {
 		return map[Attribute]string{
 			AttrClassPortInfo:        "ClassPortInfo",
 			AttrPortCounters:         "PortCounters",
+			AttrRcvErrorDetails:      "PortRcvErrorDetails",
+			AttrXmitDiscardDetails:   "PortXmitDiscardDetails",
 			AttrPortCountersExtended: "PortCountersExtended",
 		}
 	case ClassCM:

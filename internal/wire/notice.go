@@ -12,6 +12,9 @@ const (
 	TrapGroupCreated  Trap = 66
 	TrapGroupDeleted  Trap = 67
 	TrapLinkChanged   Trap = 128 // the state of a switch's port has changed
+	TrapLinkIntegrity Trap = 129 // a port has exceeded its LocalPhyErrors threshold
+	TrapBufferOverrun Trap = 130 // a port has exceeded its OverrunErrors threshold
+	TrapFlowControl   Trap = 131 // the flow control update watchdog of a switch's port has expired
 	TrapCapsChanged   Trap = 144 // a port's CapabilityMask, or its node's description, has changed
 	TrapBadMKey       Trap = 256
 	TrapBadPKey       Trap = 257
@@ -19,6 +22,9 @@ const (
 	TrapBadSwitchPKey Trap = 259    // a switch's external port has enforced a partition
 	AnyTrap           Trap = 0xffff // the wildcard in an InformInfo
 )
+
+// IsLinkError reports whether the trap is about the errors on a link that is still up.
+func (t Trap) IsLinkError() bool { return t >= TrapLinkIntegrity && t <= TrapFlowControl }
 
 // NoticeType is the category of a notice.
 type NoticeType uint16
@@ -63,7 +69,7 @@ type Notice struct {
 	SrcQP     ib.QPN
 	DestQP    ib.QPN
 	DGID      ib.GID
-	Port      ib.PortNum // of the switch that dropped it
+	Port      ib.PortNum // of the switch that dropped it; the one whose link has errors
 
 	DescriptionChanged bool // the one of trap 144's ChangeFlags that nodes here set
 }
@@ -82,6 +88,10 @@ func (n *Notice) layout(c *coder) {
 		c.bytes(n.GID[:])
 	case TrapLinkChanged:
 		field(c, &n.LID, 16)
+	case TrapLinkIntegrity, TrapBufferOverrun, TrapFlowControl:
+		c.reserved(16)
+		field(c, &n.LID, 16)
+		field(c, &n.Port, 8)
 	case TrapCapsChanged:
 		c.reserved(16)
 		field(c, &n.LID, 16)

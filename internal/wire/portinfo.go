@@ -33,8 +33,6 @@ func (f SpeedFields) Speeds() ib.Speeds {
 type PortTuning struct {
 	InitReply       uint8      // InitTypeReply
 	StallCount      uint8      // VLStallCount
-	PhysErrors      uint8      // LocalPhyErrors, a threshold
-	Overruns        uint8      // OverrunErrors, a threshold
 	HeadOfQueueLife ib.Timeout // HOQLife
 }
 
@@ -74,6 +72,8 @@ type PortInfo struct {
 	Reregister    bool // ClientReregister
 	SubnetTimeout ib.Timeout
 	ResponseTime  ib.Timeout // RespTimeValue
+	PhysErrors    uint8      // LocalPhyErrors, a threshold
+	Overruns      uint8      // OverrunErrors, a threshold
 	PortTuning
 }
 

@@ -52,6 +52,9 @@ func SettingsOf(i fabric.Impairment) Settings {
 	put("rate", i.BitsPerSecond != 0, formatBitRate(i.BitsPerSecond))
 	put("width", i.Width != 0, fmt.Sprintf("%dx", i.Width))
 	put("speed", i.Speed != 0, i.Speed.Best().String())
+	put("ber", i.BitErrorRate != 0, formatNumber(i.BitErrorRate))
+	put("overrun", i.Overrun != 0, formatChance(i.Overrun))
+	put("flap", i.Flap != fabric.Flap{}, formatTime(i.Flap.Up)+"/"+formatTime(i.Flap.Down))
 	return s
 }
 
@@ -88,4 +91,31 @@ func parseSpeed(value string) (ib.Speeds, error) {
 		speeds[s.String()] = s.Only()
 	}
 	return choose("speed", value, speeds)
+}
+
+func parseBitErrorRate(value string) (float64, error) {
+	const worst = 1e-3 // a worse link would not train
+	rate, err := strconv.ParseFloat(value, 64)
+	inRange := rate >= 0 && rate <= worst
+	if err != nil || !inRange {
+		return 0, fmt.Errorf("ber is a bit's chance of an error, such as 1e-12 and at most 1e-3, not %q", value)
+	}
+	return rate, nil
+}
+
+// parseFlap reads UP/DOWN, or UP alone. The link is then down for as long, but for at most a second.
+func parseFlap(value string) (fabric.Flap, error) {
+	const shortest = 100 * time.Millisecond // a subnet manager needs time to come to rest
+	upText, downText, hasDown := strings.Cut(value, "/")
+	up, err := time.ParseDuration(upText)
+	down := min(up, time.Second)
+	if hasDown && err == nil {
+		down, err = time.ParseDuration(downText)
+	}
+	if err != nil || min(up, down) < shortest {
+		return fabric.Flap{}, fmt.Errorf(
+			"flap is a time up, or times up and down, such as 30s or 30s/5s, each at least %v, not %q",
+			shortest, value)
+	}
+	return fabric.Flap{Up: up, Down: down}, nil
 }

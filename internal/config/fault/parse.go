@@ -21,7 +21,9 @@ func commonKeys() []string { return []string{"do", "place", "after"} }
 
 // ImpairmentKeys returns the names of the settings that are particular to Impair.
 func ImpairmentKeys() []string {
-	return []string{"loss", "corrupt", "duplicate", "reorder", "delay", "rate", "width", "speed"}
+	return []string{
+		"loss", "corrupt", "duplicate", "reorder", "delay", "rate", "width", "speed", "ber", "overrun", "flap",
+	}
 }
 
 // Parse checks a fault's settings, and returns the fault. Names may be in either case.
@@ -114,6 +116,12 @@ func (f *Fault) set(key, value string) (err error) {
 		f.Impairment.Width, err = parseWidth(value)
 	case "speed":
 		f.Impairment.Speed, err = parseSpeed(value)
+	case "ber":
+		f.Impairment.BitErrorRate, err = parseBitErrorRate(value)
+	case "overrun":
+		f.Impairment.Overrun, err = parseChance(key, value)
+	case "flap":
+		f.Impairment.Flap, err = parseFlap(value)
 	case "nth":
 		f.Nth, err = parseNth(value)
 	case "number":

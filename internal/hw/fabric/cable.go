@@ -78,6 +78,9 @@ func (p *Port) SetCut(cut bool) {
 	p.train()
 }
 
+// IsCut reports whether the port's cable is broken.
+func (p *Port) IsCut() bool { return p.cut }
+
 // SetDisabled puts the port in the physical state Disabled, or lets it poll for a link again.
 func (p *Port) SetDisabled(disabled bool) {
 	p.disabled = disabled
@@ -114,6 +117,7 @@ func (p *Port) restoreDefaults() {
 	fresh.settings.Services = p.settings.Services
 	fresh.settings.GIDVersion = p.settings.GIDVersion
 	p.Enabled = fresh.Enabled
+	p.Thresholds = fresh.Thresholds
 	p.disabled = false
 	p.Violations = Violations{}
 	p.lanes = nil
@@ -150,6 +154,8 @@ func (p *Port) train() {
 		far.rate = p.rate
 		p.comeUp()
 		far.comeUp()
+		p.checkFlowControl()
+		far.checkFlowControl()
 	}
 }
 
@@ -166,6 +172,7 @@ func (p *Port) trainable() Abilities {
 func (p *Port) usable() Abilities { return p.Impairment().limit(p.Supported().And(p.Enabled)) }
 
 func (p *Port) comeUp() {
+	p.countBitErrors()
 	if p.IsEthernet() {
 		p.LimitMTU(p.mtuLimit)
 		p.setState(ib.PortActive)
@@ -183,7 +190,7 @@ func (p *Port) LimitMTU(mtu ib.MTU) {
 	p.Configure(s)
 }
 
-func (p *Port) canTrain() bool { return !p.cut && !p.disabled && !p.Node.off }
+func (p *Port) canTrain() bool { return !p.cut && !p.disabled && !p.Node.off && !p.isFlapped() }
 
 // takeDown puts both ends of the link in state Down.
 func (p *Port) takeDown() {
@@ -191,6 +198,7 @@ func (p *Port) takeDown() {
 		return
 	}
 	for _, end := range []*Port{p, p.peer} {
+		end.countBitErrors()
 		end.rate = end.best
 		end.counters[ib.LinkDowned]++
 		end.setState(ib.PortDown)

@@ -49,12 +49,19 @@ func (p *Packet) traffic() Traffic {
 // Counters returns the port's counters, including the traffic that has gone under grants.
 func (p *Port) Counters() ib.Counters {
 	p.Node.Net.CountGrants()
-	return p.counters
+	return p.CountedSoFar()
 }
 
 // CountedSoFar returns the counters as of the network's last CountGrants. It is for reading
 // many ports at once.
-func (p *Port) CountedSoFar() ib.Counters { return p.counters }
+func (p *Port) CountedSoFar() ib.Counters {
+	p.countBitErrors()
+	values := p.counters
+	if p.presets != nil {
+		values.Add(p.presets)
+	}
+	return values
+}
 
 // LifetimeWords returns the data that the port has ever sent and received, as of the network's last
 // CountGrants. Unlike its counters, these are never reset.
@@ -68,9 +75,14 @@ func (p *Port) clearCounter(c ib.Counter) {
 		p.clearedSent += p.counters[c]
 	case ib.ReceivedWords:
 		p.clearedReceived += p.counters[c]
+	case ib.SymbolErrors:
+		p.countBitErrors()
 	default:
 	}
 	p.counters[c] = 0
+	if p.presets != nil {
+		p.presets[c] = 0
+	}
 }
 
 // ResetCounters zeroes some of the counters.
@@ -87,14 +99,13 @@ func (p *Port) ResetCounters(which wire.CounterSet) {
 func (p *Port) SetCounter(c ib.Counter, value uint64) {
 	p.Node.Net.CountGrants()
 	p.clearCounter(c)
-	p.counters[c] = value
-	switch c { // the lifetime sums stay as they were
-	case ib.SentWords:
-		p.clearedSent -= value
-	case ib.ReceivedWords:
-		p.clearedReceived -= value
-	default:
+	if value == 0 {
+		return
 	}
+	if p.presets == nil {
+		p.presets = new(ib.Counters)
+	}
+	p.presets[c] = value
 }
 
 func (p *Port) countSent(t Traffic, isMulticast bool) {
@@ -122,5 +133,5 @@ func (p *Port) countReceived(t Traffic, isMulticast bool) {
 func (p *Port) recountAsDiscarded(pkt *Packet) {
 	t := pkt.traffic()
 	p.countSent(Traffic{Packets: -t.Packets, Words: -t.Words}, pkt.isMulticast())
-	p.counters[ib.SendDiscards] += t.Packets
+	p.countError(ib.HeadOfQueueDiscards, int(t.Packets))
 }

@@ -194,13 +194,14 @@ func (s *Switch) forwardFrame(in *Port, pkt *Packet) {
 	defer func() { pkt.hops-- }()
 	switch {
 	case pkt.hops > maxHops:
-		s.dropUnroutable(in, pkt, "it has passed too many switches")
+		s.dropUnroutable(in, pkt, ib.LoopingErrors, "it has passed too many switches")
 	case pkt.to == nil && pkt.from.Uplink != nil:
 		pkt.from.Uplink.Carry(pkt)
 	case pkt.to == nil:
 		s.flood(in, pkt)
 	case s.towards(pkt.to) == nil:
-		s.dropUnroutable(in, pkt, "no links that are up lead from the switch to "+pkt.to.String())
+		s.dropUnroutable(in, pkt, ib.DLIDMappingErrors,
+			"no links that are up lead from the switch to "+pkt.to.String())
 	default:
 		s.towards(pkt.to).Transmit(pkt)
 	}

@@ -146,14 +146,14 @@ func (p *Port) dropUnmapped(in *Port, pkt *Packet, vl wire.VL) {
 		p.Dropf(pkt, "the port's SL-to-VL table maps SL %d to VL %d, %s", pkt.SL, vl, rule)
 		return
 	}
-	in.counters[ib.RelayErrors] += uint64(pkt.Count())
+	in.countError(ib.VLMappingErrors, pkt.Count())
 	in.Dropf(pkt, "the switch's SL-to-VL table from port %d to port %d maps SL %d to VL %d, %s",
 		in.Num, p.Num, pkt.SL, vl, rule)
 }
 
 // dropForLane drops a packet that has arrived on a VL that the port does not operate.
 func (p *Port) dropForLane(pkt *Packet) {
-	p.counters[ib.ReceiveErrors] += uint64(pkt.Count())
+	p.countError(ib.MalformedPackets, pkt.Count())
 	p.Dropf(pkt, "it came on VL %d, and %s", pkt.VL, p.describeOperationalVLs())
 }
 

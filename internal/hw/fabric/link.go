@@ -27,6 +27,11 @@ type Impairment struct {
 	BitsPerSecond                     float64    // 0 is no limit
 	Rand                              *rand.Rand // needed if any chance is set
 
+	// Overrun is the probability that a data packet finds no buffer, and BitErrorRate that a bit is flipped.
+	Overrun, BitErrorRate float64
+
+	// The rest is for the whole link, so Impair sets it for both directions.
+	Flap Flap
 	// Width and Speed, which holds one speed, are the most that the link trains to. 0 is no limit.
 	Width ib.Width
 	Speed ib.Speeds
@@ -71,12 +76,13 @@ func (l *impairedLink) Carry(burst *Packet) {
 			return
 		}
 		if l.happens(l.Loss) {
+			l.to.countPhysicalError()
 			l.to.Node.Net.Causes.Addf("the faulty link to %v lost a packet, as its impairment asks", l.to)
 			burst.DropReason = fmt.Sprintf("the faulty link to %v lost it", l.to)
 			continue
 		}
 		frame := p.encode(payload)
-		if l.happens(l.Corrupt) {
+		if l.happens(l.chanceOfDamage(len(frame))) {
 			frame[l.Rand.IntN(len(frame))] ^= 1 << l.Rand.IntN(8)
 		}
 		if why := l.schedule(frame, p); why != "" {
@@ -128,9 +134,8 @@ func (l *impairedLink) schedule(frame []byte, original *Packet) (whyNot string) 
 // deliver checks a frame's CRCs, decodes it into p, and hands that to the far port.
 func (l *impairedLink) deliver(frame []byte, p *Packet) {
 	if err := p.decode(frame); err != nil {
-		l.to.counters[ib.ReceiveErrors]++
-		l.to.Node.Net.Causes.Addf("%v dropped a damaged packet: %v", l.to, err)
+		l.to.dropDamaged(frame, err)
 		return
 	}
-	l.to.arrive(p)
+	l.receiveWhole(p)
 }

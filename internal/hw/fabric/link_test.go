@@ -19,6 +19,7 @@ type sink struct{ packets uint64 }
 func (s *sink) Receive(*Port, *Packet)           { s.packets++ }
 func (*sink) PortChanged(*Port, Settings)        {}
 func (*sink) Violated(*Port, *Packet, wire.Trap) {}
+func (*sink) LinkFailing(*Port, wire.Trap)       {}
 
 func activePair(net *Network, endpoint Endpoint) (a, b *Port) {
 	var ports []*Port

@@ -44,6 +44,8 @@ type Endpoint interface {
 	// Violated reports a packet that a port has dropped for its P_Key or Q_Key, and the trap
 	// that this calls for.
 	Violated(port *Port, p *Packet, trap wire.Trap)
+	// LinkFailing reports that the errors on a port's link call for a trap.
+	LinkFailing(port *Port, trap wire.Trap)
 }
 
 // NodeSpec describes a node.

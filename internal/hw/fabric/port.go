@@ -50,6 +50,7 @@ type Port struct {
 	Num        ib.PortNum
 	GUID       ib.GUID
 	Violations Violations
+	Thresholds Thresholds
 
 	// These are for an adapter's Ethernet port. Netdev is nil unless its host has a network namespace, or it is on
 	// one of the machine's interfaces, and then it has an Uplink too.
@@ -75,7 +76,9 @@ type Port struct {
 	backlog    *backlog    // nil until the link is first impaired
 	lanes      *laneTables // nil until one of them is written
 
-	faults *cableFaults // nil unless its cable is impaired
+	faults  *cableFaults // nil unless its cable is impaired
+	runs    errorRuns
+	presets *ib.Counters // what its counters were set to, and count on from; nil until one is set
 
 	// clearedSent and clearedReceived are what resets have taken from the data counters.
 	clearedSent, clearedReceived uint64
@@ -85,10 +88,11 @@ func newPort(node *Node, num ib.PortNum, spec PortSpec) *Port {
 	mtu := cmp.Or(spec.MTU, ib.MTU4096)
 	p := &Port{
 		Node: node, Num: num, GUID: spec.GUID,
-		Enabled: abilitiesUpTo(spec.Rate),
-		best:    spec.Rate,
-		rate:    spec.Rate,
-		mtuCap:  mtu,
+		Enabled:    abilitiesUpTo(spec.Rate),
+		Thresholds: Thresholds{PhysErrors: defaultThreshold, Overruns: defaultThreshold},
+		best:       spec.Rate,
+		rate:       spec.Rate,
+		mtuCap:     mtu,
 		settings: Settings{
 			State: ib.PortDown, Prefix: ib.LinkLocal, MTU: mtu, LID: spec.LID, LMC: spec.LMC,
 		},

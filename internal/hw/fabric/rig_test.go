@@ -39,6 +39,8 @@ func (r *recorder) PortChanged(p *Port, old Settings) {
 
 func (r *recorder) Violated(_ *Port, _ *Packet, trap wire.Trap) { r.traps = append(r.traps, trap) }
 
+func (r *recorder) LinkFailing(_ *Port, trap wire.Trap) { r.traps = append(r.traps, trap) }
+
 func recorderOf(p *Port) *recorder { return p.Node.Endpoint.(*recorder) }
 
 // take returns the packets that the port's node has got since the last call.

@@ -115,14 +115,14 @@ func (s *Switch) forward(in *Port, p *Packet) {
 			s.node.Endpoint.Receive(in, p)
 		}
 	case p.hops > maxHops, p.DLID.IsMulticast() && s.replicating:
-		s.dropUnroutable(in, p, "the forwarding tables make a loop")
+		s.dropUnroutable(in, p, ib.LoopingErrors, "the forwarding tables make a loop")
 	case p.DLID.IsMulticast():
 		s.replicate(in, p)
 	case out == in && in.Num != 0:
-		s.dropUnroutable(in, p,
+		s.dropUnroutable(in, p, ib.LoopingErrors,
 			"the switch's route to that LID is the port that it came by, and no packet may turn back")
 	case out == nil || out.Num == 0:
-		s.dropUnroutable(in, p, "the switch has no route to that LID")
+		s.dropUnroutable(in, p, ib.DLIDMappingErrors, "the switch has no route to that LID")
 	default:
 		out.transmitOnLane(in, p)
 	}
@@ -131,8 +131,8 @@ func (s *Switch) forward(in *Port, p *Packet) {
 
 // dropUnroutable drops a packet that the switch cannot relay, and counts it at the port that it
 // came by.
-func (s *Switch) dropUnroutable(in *Port, p *Packet, why string) {
-	in.counters[ib.RelayErrors] += uint64(p.Count())
+func (s *Switch) dropUnroutable(in *Port, p *Packet, detail ib.Counter, why string) {
+	in.countError(detail, p.Count())
 	in.Dropf(p, "%s", why)
 }
 
@@ -150,11 +150,11 @@ func (s *Switch) replicate(in *Port, p *Packet) {
 	if !routed && isIPGroup(p.DGID) {
 		// IP stacks announce themselves to groups that nobody is in, and opensm gives those no
 		// route. That is no failure; an ARP request that is lost so gets a cause when it is repeated.
-		in.counters[ib.RelayErrors] += uint64(p.Count())
+		in.countError(ib.DLIDMappingErrors, p.Count())
 		return
 	}
 	if !routed {
-		s.dropUnroutable(in, p,
+		s.dropUnroutable(in, p, ib.DLIDMappingErrors,
 			"the switch has no route to that group, which gets one only when ports have joined it")
 		return
 	}

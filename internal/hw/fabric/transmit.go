@@ -26,7 +26,7 @@ func (p *Port) Send(pkt *Packet) {
 // own MTU bounds it.
 func (p *Port) loopBack(pkt *Packet) {
 	if pkt.maxPayload() > p.mtuCap.Bytes() {
-		p.counters[ib.SendDiscards] += uint64(pkt.Count())
+		p.countError(ib.NeighborMTUDiscards, pkt.Count())
 		p.Dropf(pkt, "%d bytes exceed the port's MTU of %d; the sender uses an MTU of %d",
 			pkt.maxPayload(), p.mtuCap.Bytes(), pkt.MTU.Bytes())
 		return
@@ -46,23 +46,24 @@ func (p *Port) whyCannotSend(vl wire.VL) string {
 	return ""
 }
 
-// whyCannotTransmit says why the port cannot put a packet on its cable, or returns "" if it can.
-func (p *Port) whyCannotTransmit(pkt *Packet) string {
+// whyCannotTransmit says why the port cannot put a packet on its cable, and what that counts as. The
+// reason is "" if it can.
+func (p *Port) whyCannotTransmit(pkt *Packet) (why string, discard ib.Counter) {
 	if why := p.whyCannotSend(pkt.VL); why != "" {
-		return why
+		return why, ib.InactiveDiscards
 	}
 	if mtu := p.settings.MTU.Bytes(); pkt.maxPayload() > mtu {
 		return fmt.Sprintf("%d bytes exceed the MTU of %d on the link to %v; "+
-			"the sender uses an MTU of %d", pkt.maxPayload(), mtu, p.peer, pkt.MTU.Bytes())
+			"the sender uses an MTU of %d", pkt.maxPayload(), mtu, p.peer, pkt.MTU.Bytes()), ib.NeighborMTUDiscards
 	}
-	return ""
+	return "", 0
 }
 
 // Transmit puts a packet on the port's cable, whatever its address.
 func (p *Port) Transmit(pkt *Packet) {
 	traffic := pkt.traffic()
-	if why := p.whyCannotTransmit(pkt); why != "" {
-		p.counters[ib.SendDiscards] += traffic.Packets
+	if why, discard := p.whyCannotTransmit(pkt); why != "" {
+		p.countError(discard, int(traffic.Packets))
 		p.Dropf(pkt, "%s", why)
 		return
 	}
@@ -103,7 +104,7 @@ func (p *Port) arrive(pkt *Packet) {
 	case p.Owns(pkt.DLID) || pkt.DLID.IsMulticast() || pkt.isDirectedSMP():
 		p.Node.Endpoint.Receive(p, pkt)
 	default:
-		p.counters[ib.ReceiveErrors] += uint64(pkt.Count())
+		p.countError(ib.MalformedPackets, pkt.Count())
 		p.Dropf(pkt, "an adapter's port takes only packets for its own LID, which is %d", p.settings.LID)
 	}
 }

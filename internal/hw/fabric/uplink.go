@@ -54,6 +54,6 @@ func (pkt *Packet) isForCM() bool {
 
 // DropDamaged records that a datagram from outside was no packet that the port could take.
 func (p *Port) DropDamaged(from netip.Addr, why error) {
-	p.counters[ib.ReceiveErrors]++
+	p.countError(ib.MalformedPackets, 1)
 	p.Node.Net.Causes.Addf("%v dropped a datagram from %v: %v", p, from, why)
 }

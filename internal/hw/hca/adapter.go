@@ -137,6 +137,9 @@ func (a *Adapter) Violated(port *fabric.Port, p *fabric.Packet, trap wire.Trap) 
 	a.agent.Violated(port, p, trap)
 }
 
+// LinkFailing implements fabric.Endpoint.
+func (a *Adapter) LinkFailing(port *fabric.Port, trap wire.Trap) { a.agent.LinkFailing(port, trap) }
+
 // Receive implements fabric.Endpoint. It hands a packet to an agent or a QP.
 func (a *Adapter) Receive(in *fabric.Port, p *fabric.Packet) {
 	switch {

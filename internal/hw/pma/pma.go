@@ -1,6 +1,6 @@
 // Package pma is a node's performance management agent (IBA 16.1), which perfquery talks to. It
-// serves ClassPortInfo, PortCounters and PortCountersExtended from the counters that package fabric
-// keeps. Start at Serve, which needs the fabric's Loop held.
+// serves ClassPortInfo, PortCounters, PortCountersExtended and their details from the counters that
+// package fabric keeps. Start at Serve, which needs the fabric's Loop held.
 package pma
 
 import (
@@ -45,9 +45,18 @@ func Serve(at *fabric.Port, m *wire.MAD) wire.Status {
 		counters := wire.Unpack[wire.PortCountersExtended](data)
 		defer wire.Pack(data, &counters)
 		return serveCounters(at, m, (*wire.PortCounters)(&counters))
+	case attr == wire.AttrRcvErrorDetails:
+		counters := wire.Unpack[wire.RcvErrorDetails](data)
+		defer wire.Pack(data, &counters)
+		return serveCounters(at, m, (*wire.PortCounters)(&counters))
+	case attr == wire.AttrXmitDiscardDetails:
+		counters := wire.Unpack[wire.XmitDiscardDetails](data)
+		defer wire.Pack(data, &counters)
+		return serveCounters(at, m, (*wire.PortCounters)(&counters))
 	}
 	return refuse(at, m, wire.StatusBadAttribute,
-		"its performance agent has only PortCounters, PortCountersExtended and a ClassPortInfo that cannot be set")
+		"its performance agent has only PortCounters, PortCountersExtended, their details, "+
+			"and a ClassPortInfo that cannot be set")
 }
 
 // refuse records why a request gets a status, and returns that.
@@ -81,9 +90,7 @@ func serveCounters(at *fabric.Port, m *wire.MAD, counters *wire.PortCounters) wi
 		if m.Method() == wire.MethodSet {
 			p.ResetCounters(counters.Select)
 		}
-		for c, value := range p.Counters() {
-			counters.Values[c] += value
-		}
+		counters.Values.Add(new(p.Counters()))
 	}
 	return wire.StatusOK
 }

@@ -16,6 +16,7 @@ type silentEndpoint struct{}
 func (silentEndpoint) Receive(*fabric.Port, *fabric.Packet)             {}
 func (silentEndpoint) PortChanged(*fabric.Port, fabric.Settings)        {}
 func (silentEndpoint) Violated(*fabric.Port, *fabric.Packet, wire.Trap) {}
+func (silentEndpoint) LinkFailing(*fabric.Port, wire.Trap)              {}
 
 // manyWords is too many for PortCounters' 32 bits.
 const manyWords = 1 << 40

@@ -47,6 +47,7 @@ func (r request) describe(port *fabric.Port) wire.PortInfo {
 		VLCap: port.VLCap(), VLs: s.VLs, VLHighLimit: s.VLHighLimit,
 		HighCap: arbitrationCap(port), LowCap: arbitrationCap(port),
 		EnforceIn: s.EnforceIn, EnforceOut: s.EnforceOut, PortTuning: r.tuning[port.Num],
+		PhysErrors: port.Thresholds.PhysErrors, Overruns: port.Thresholds.Overruns,
 
 		Width:           ib.Widths(rate.Width.Code()),
 		WidthsSupported: supported.Widths,
@@ -112,6 +113,7 @@ func (r request) setPortInfo(port *fabric.Port, asked *wire.PortInfo) wire.Statu
 		r.afterAnswer(port, asked)
 	}
 	r.tuning[port.Num] = asked.PortTuning
+	port.Thresholds = fabric.Thresholds{PhysErrors: asked.PhysErrors, Overruns: asked.Overruns}
 	if isEnd {
 		s.Prefix = asked.Prefix
 		s.LID, s.LMC = asked.LID, asked.LMC

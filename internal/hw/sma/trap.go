@@ -19,8 +19,9 @@ const (
 )
 
 type trapKey struct {
-	port   ib.PortNum
+	port   ib.PortNum // the end port that sends it
 	number wire.Trap
+	link   ib.PortNum // for a trap about a link's errors, the port that has the link
 }
 
 // trap is the latest notice of its kind from one port.
@@ -86,10 +87,20 @@ func (a *Agent) Violated(port *fabric.Port, p *fabric.Packet, number wire.Trap) 
 	a.raiseTrap(port.End(), n)
 }
 
+// LinkFailing raises a trap about the errors on a port's link.
+func (a *Agent) LinkFailing(port *fabric.Port, number wire.Trap) {
+	end := port.End()
+	a.raiseTrap(end, wire.Notice{Type: wire.NoticeUrgent, Trap: number, LID: end.LID(0), Port: port.Num})
+}
+
 // raiseTrap has an end port send a notice to its subnet manager, if it has one, before the Loop is
 // released.
 func (a *Agent) raiseTrap(end *fabric.Port, notice wire.Notice) {
 	key := trapKey{port: end.Num, number: notice.Trap}
+	if notice.Trap.IsLinkError() {
+		key.link = notice.Port
+	}
+	comesInFloods := notice.Type == wire.NoticeSecurity || notice.Trap.IsLinkError()
 	t := a.traps[key]
 	switch {
 	case end.Settings().SMLID == 0:
@@ -101,8 +112,8 @@ func (a *Agent) raiseTrap(end *fabric.Port, notice wire.Notice) {
 			a.traps = map[trapKey]*trap{}
 		}
 		a.traps[key] = t
-	case notice.Type == wire.NoticeSecurity && t.timer.Running():
-		return // bad packets come in floods
+	case comesInFloods && t.timer.Running():
+		return
 	}
 	a.lastTID++
 	notice.Generic = true

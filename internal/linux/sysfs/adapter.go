@@ -153,7 +153,11 @@ func countersDir(p *fabric.Port) Dir {
 	return func() entries {
 		files := entries{}
 		for c := range ib.NumCounters {
-			files[c.String()] = File(func() string { return strconv.FormatUint(p.Counters()[c], 10) })
+			if c.InSysfs() {
+				files[c.String()] = File(func() string {
+					return strconv.FormatUint(min(p.Counters()[c], c.SysfsLimit()), 10)
+				})
+			}
 		}
 		return files
 	}

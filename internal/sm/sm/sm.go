@@ -183,6 +183,7 @@ func (m *Manager) handleTrap(n *wire.Notice) {
 	switch {
 	case n.Trap == wire.TrapLinkChanged:
 		m.scheduleLightSweep(n.LID)
+	case n.Trap.IsLinkError(): // the link is still up, so a sweep would find nothing
 	case n.Trap == wire.TrapBadMKey && m.port.Owns(n.LID): // else each sweep would cause the next
 		m.explainLocked("cannot manage the port of LID %d: "+
 			"that wants an M_Key which it does not show", n.Issuer)
