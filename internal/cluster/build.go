@@ -1,6 +1,6 @@
 package cluster
 
-// This file turns a description into nodes, hosts, cables and a subnet manager.
+// This file turns a description into nodes, hosts, cables and subnet managers.
 
 import (
 	"cmp"
@@ -12,9 +12,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/hw/pci"
-	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
-	"github.com/verbena-ib/verbena/internal/sm/sm"
 )
 
 // builder knows what has been made of each node of a description. Every node has an adapter
@@ -53,10 +51,11 @@ func (c *Cluster) build(description *topology.Fabric, options Options) error {
 		fabric.Connect(b.port(cable[0]), b.port(cable[1]))
 	}
 	c.Net.Causes.AddSource(c.portWaits)
-	if options.NoManager {
-		return nil
+	c.partitions = description.Partitions
+	if c.partitions == nil {
+		c.partitions = partition.Open()
 	}
-	return c.startManager(description.Partitions)
+	return c.manageSubnets()
 }
 
 func (b builder) makeNode(n *topology.Node, place string) *fabric.Node {
@@ -116,52 +115,4 @@ func (b builder) startHost(h topology.Host, clients []device.Client) error {
 		}
 	}
 	return nil
-}
-
-// startManager runs the subnet manager on the first switch or, without one, on an adapter. It leaves
-// Ethernet's out, and so a fabric of RoCE alone has none.
-func (c *Cluster) startManager(policy partition.Policy) (err error) {
-	d, port := c.firstCabledPort()
-	if port == nil {
-		return nil
-	}
-	isInfiniBand := func(n *fabric.Node) bool { return n.LinkLayer == ib.InfiniBand }
-	if i := slices.IndexFunc(c.Switches, isInfiniBand); i >= 0 {
-		first := c.Switches[i]
-		port = first.Port(0)
-		c.managedSwitch = device.NewHost(first.Name, c.MAD)
-		d, err = c.managedSwitch.Add(first.Name, first.Endpoint.(*hca.Adapter))
-		if err != nil {
-			return err
-		}
-	}
-	if policy == nil {
-		policy = partition.Open()
-	}
-	c.managerPort = port
-	c.Manager, err = sm.Start(d, c.MAD.Port(port), policy)
-	return err
-}
-
-// firstCabledPort returns the first InfiniBand port of an adapter that has a cable, else the first of all, else nil.
-func (c *Cluster) firstCabledPort() (first *device.Device, port *fabric.Port) {
-	for _, h := range c.Hosts {
-		for _, d := range h.Devices() {
-			for _, p := range d.Ports() {
-				switch {
-				case p.IsEthernet():
-				case p.Peer() != nil:
-					return d, p
-				case port == nil:
-					first, port = d, p
-				}
-			}
-		}
-	}
-	return first, port
-}
-
-// hasManager reports whether the built-in subnet manager runs on a node.
-func (c *Cluster) hasManager(node *fabric.Node) bool {
-	return c.Manager != nil && c.managerPort.Node == node
 }

@@ -1,5 +1,5 @@
 // Package cluster builds a running fabric from its description: the adapters, switches and cables,
-// each host's kernel clients (the MAD layer, the CM and IPoIB), and the built-in subnet manager.
+// each host's kernel clients (the MAD layer, the CM and IPoIB), and a built-in manager for each subnet.
 // It also resolves places, and injects faults.
 //
 // Start with [Start]. Unless a method says otherwise, it needs the fabric's Loop held.
@@ -18,6 +18,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/sanitizer"
+	"github.com/verbena-ib/verbena/internal/sm/partition"
 	"github.com/verbena-ib/verbena/internal/sm/sm"
 )
 
@@ -50,7 +51,7 @@ type Cluster struct {
 	CM                *ibcm.Layer
 	SA                *saclient.Layer
 	IPoIB             *ipoib.Layer // nil without Options.StackOf
-	Manager           *sm.Manager  // nil with Options.NoManager
+	Manager           *sm.Manager  // the first of Managers, or nil if there are none
 
 	// These are for the layer that serves programs. They are nil unless the Options ask for them.
 	Sanitizer *hca.Sanitizer
@@ -69,8 +70,11 @@ type Cluster struct {
 	interfaces map[*fabric.Port][]ipoib.Config // those that the description gives
 	rdmaCMs    map[*device.Host]*rdmacm.Host   // made when first wanted
 
-	managerPort   *fabric.Port
-	managedSwitch *device.Host // the switch that the manager runs on, if it runs on one
+	subnets    map[*fabric.Port]*subnet // by end port
+	managers   []*manager               // the oldest first
+	stopping   []*manager               // those that have been stopped, and may still be in a sweep
+	noManager  bool
+	partitions partition.Policy // of every subnet
 
 	seed        uint64
 	impairments uint64     // counts them, so that each gets random numbers of its own
@@ -101,6 +105,7 @@ func Start(ctx context.Context, description *topology.Fabric, options Options) (
 		positions:  map[*fabric.Port]position{},
 		interfaces: map[*fabric.Port][]ipoib.Config{},
 		rdmaCMs:    map[*device.Host]*rdmacm.Host{},
+		noManager:  options.NoManager,
 		seed:       options.Seed,
 		Memlock:    options.Memlock,
 		Outside:    options.Outside,
@@ -136,17 +141,14 @@ func (c *Cluster) changeAndSettle(ctx context.Context, change func() error) (err
 	return c.Settled(ctx)
 }
 
-// Settled waits until the built-in subnet manager has dealt with every change that it has heard
+// Settled waits until the built-in subnet managers have dealt with every change that they have heard
 // of, and IPoIB has joined the groups that it can. It takes the Loop itself.
 func (c *Cluster) Settled(ctx context.Context) error {
-	if c.Manager == nil {
-		return nil
-	}
-	if err := c.Manager.Settled(ctx); err != nil || c.IPoIB == nil {
+	if err := c.managersSettled(ctx); err != nil || c.IPoIB == nil {
 		return err
 	}
 	c.Net.Do(c.IPoIB.RetryJoinsNow)
-	return c.Manager.Settled(ctx)
+	return c.managersSettled(ctx)
 }
 
 // ByAddress returns a host's rdma_cm, which makes connections by IP address.
@@ -167,8 +169,10 @@ func (c *Cluster) ByAddress(h *device.Host) *rdmacm.Host {
 func (c *Cluster) Close() {
 	c.Net.Do(func() {
 		c.Net.Close()
-		if c.managedSwitch != nil {
-			removeAdapters(c.managedSwitch)
+		for _, m := range c.managers {
+			if m.onSwitch != nil {
+				removeAdapters(m.onSwitch)
+			}
 		}
 		for _, h := range c.Hosts {
 			removeAdapters(h)

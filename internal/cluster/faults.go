@@ -54,7 +54,9 @@ func (c *Cluster) prepare(f fault.Fault) (inject func() error, err error) {
 		nodes, err := c.switchesAt(f.Place)
 		return func() error {
 			for _, node := range nodes {
-				c.setPower(node, f.Action == fault.SwitchUp)
+				if err := c.setPower(node, f.Action == fault.SwitchUp); err != nil {
+					return err
+				}
 			}
 			return nil
 		}, err
@@ -109,11 +111,12 @@ func (c *Cluster) degradeFromStart(faults []fault.Fault) {
 }
 
 // setPower switches a switch off or on. If the subnet manager runs on it, that stops and starts too.
-func (c *Cluster) setPower(node *fabric.Node, on bool) {
+func (c *Cluster) setPower(node *fabric.Node, on bool) error {
 	node.SetOff(!on)
-	if on && c.hasManager(node) {
-		c.Manager.Sweep()
+	if !on {
+		return nil
 	}
+	return c.resumeManagers(node)
 }
 
 // changeLink cuts, mends or impairs a port's cable, in both directions.
@@ -159,13 +162,9 @@ func (c *Cluster) unplug(s slot) {
 }
 
 func (c *Cluster) plug(s slot) error {
-	d, err := s.host.Add(s.name, s.adapter)
-	if err != nil {
+	if _, err := s.host.Add(s.name, s.adapter); err != nil {
 		return err
 	}
 	s.adapter.Node.SetOff(false)
-	if c.hasManager(s.adapter.Node) {
-		return c.Manager.Restart(d, c.MAD.Port(c.managerPort))
-	}
-	return nil
+	return c.resumeManagers(s.adapter.Node)
 }

@@ -21,15 +21,24 @@ type Partition struct {
 	Limited []string `json:"limited"`
 }
 
-// policy returns the partitions that the built-in subnet manager keeps.
+// policy returns the partitions that the built-in subnet managers keep, if one of them is in charge.
 func (c *Cluster) policy() (partition.Policy, error) {
-	if _, port := c.firstCabledPort(); port == nil {
+	isInfiniBand := func(p *fabric.Port) bool { return !p.IsEthernet() }
+	if !slices.ContainsFunc(c.adapterPorts(), isInfiniBand) {
 		return nil, errors.New("partitions are InfiniBand's, and this fabric has only RoCE adapters")
 	}
-	if c.Manager == nil || !c.Manager.IsMaster() {
+	if c.noManager || len(c.managers) > 0 && !slices.ContainsFunc(c.managers, (*manager).IsMaster) {
 		return nil, errors.New("partitions belong to the subnet manager, and the built-in one is not in charge")
 	}
-	return c.Manager.Policy(), nil
+	return c.partitions, nil
+}
+
+// setPolicy gives every subnet the same partitions.
+func (c *Cluster) setPolicy(policy partition.Policy) {
+	c.partitions = policy
+	for _, m := range c.managers {
+		m.SetPolicy(policy)
+	}
 }
 
 var errBadMember = errors.New("a member is a place, or ALL, ALL_CAS, ALL_SWITCHES, ALL_ROUTERS or SELF")
@@ -52,7 +61,8 @@ func (c *Cluster) members(places []string, membership partition.Membership) (all
 	return slices.Compact(all), nil
 }
 
-// Partitions returns the partitions, the default one first.
+// Partitions returns the partitions, the default one first. It leaves out the ports of subnets that
+// a program manages.
 func (c *Cluster) Partitions() ([]Partition, error) {
 	policy, err := c.policy()
 	if err != nil {
@@ -71,7 +81,13 @@ func (c *Cluster) Partitions() ([]Partition, error) {
 		}
 	}
 	for _, p := range c.endPorts() {
-		port := partition.Port{GUID: p.GUID, Type: p.Node.Type, Manages: p == c.managerPort}
+		port := partition.Port{GUID: p.GUID, Type: p.Node.Type}
+		if s := c.subnets[p]; s != nil && s.manager != nil {
+			if !s.manager.IsMaster() {
+				continue
+			}
+			port.Manages = p == s.manager.port
+		}
 		for _, key := range policy.Keys(port) {
 			in := &all[index[key.Partition()]]
 			if key == key.Full() {
@@ -117,13 +133,13 @@ func (c *Cluster) AddPartition(p Partition) error {
 	if p.IPoIB {
 		d.Groups = append(d.Groups, partition.Broadcast(d.PKey))
 	}
-	policy := append(slices.Clone(c.Manager.Policy()), d)
+	policy := append(slices.Clone(c.partitions), d)
 	for _, port := range c.adapterPorts() {
 		if keys := policy.Keys(partition.Port{GUID: port.GUID, Type: ib.NodeCA}); len(keys) > fabric.PKeyTableSize {
 			return fmt.Errorf("%v already has the %d keys that a port has room for", port, fabric.PKeyTableSize)
 		}
 	}
-	c.Manager.SetPolicy(policy)
+	c.setPolicy(policy)
 	return nil
 }
 
@@ -140,13 +156,13 @@ func (c *Cluster) RemovePartition(name string, places []string) error {
 	if err != nil {
 		return err
 	}
-	policy := slices.Clone(c.Manager.Policy())
+	policy := slices.Clone(c.partitions)
 	if places == nil {
 		policy = slices.DeleteFunc(policy, func(d partition.Definition) bool { return d.PKey == p.PKey })
 	} else {
 		policy = append(policy, partition.Definition{Name: p.Name, PKey: p.PKey, Members: leaving})
 	}
-	c.Manager.SetPolicy(policy)
+	c.setPolicy(policy)
 	return nil
 }
 

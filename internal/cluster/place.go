@@ -99,13 +99,9 @@ func (c *Cluster) slotsAt(place string) (found []slot, err error) {
 		return nil, err
 	}
 	for _, p := range ports {
-		at, isAdapter := c.positions[p]
-		if !isAdapter {
-			continue
+		if _, isAdapter := c.positions[p]; isAdapter {
+			found = append(found, c.slotOf(p))
 		}
-		slots := c.slots[at.host-1]
-		i := slices.IndexFunc(slots, func(s slot) bool { return s.adapter.Node == p.Node })
-		found = append(found, slots[i])
 	}
 	if found == nil {
 		return nil, fmt.Errorf("%s has no adapter; the hosts are %s", place, choices(c.HostNames()))

@@ -107,14 +107,17 @@ func (l loopback) resolve(from, to rdmacm.Addr) (rdmacm.Resolution, error) {
 		if target.IsEthernet() {
 			return r, cause.Refuse(op, syscall.EHOSTUNREACH, "%v is RoCE's, and %v InfiniBand's", target, source.Port)
 		}
+		if !l.shareSubnet(source.Port, target) {
+			return r, cause.Refuse(op, syscall.EHOSTUNREACH, "%v and %v are in different subnets", target, source.Port)
+		}
 		r.GID = target.GID()
 	}
 	return r, nil
 }
 
 // sourceInterface returns the port of the source address if the host has that, else of the
-// destination itself if the host has that, and else the host's first active port, of the destination's
-// link layer if it has one.
+// destination itself if the host has that, and else the host's first active port: in the destination's
+// subnet if it has one there, or else of its link layer.
 func (l loopback) sourceInterface(from, to rdmacm.Addr) (rdmacm.Interface, bool) {
 	for _, a := range []rdmacm.Addr{from, to} {
 		if own, found := l.Local(a); found {
@@ -122,8 +125,12 @@ func (l loopback) sourceInterface(from, to rdmacm.Addr) (rdmacm.Interface, bool)
 		}
 	}
 	if _, target := l.portAt(to.IP); target != nil {
-		if alike, found := rdmacm.FirstActiveOn(l.host, target.Node.LinkLayer); found {
-			return alike, true
+		isNear := func(p *fabric.Port) bool { return l.shareSubnet(p, target) }
+		isAlike := func(p *fabric.Port) bool { return p.Node.LinkLayer == target.Node.LinkLayer }
+		for _, wanted := range []func(*fabric.Port) bool{isNear, isAlike} {
+			if source, found := rdmacm.FirstActiveOf(l.host, wanted); found {
+				return source, true
+			}
 		}
 	}
 	return rdmacm.FirstActive(l.host)

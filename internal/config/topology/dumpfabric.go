@@ -36,6 +36,7 @@ func (d *dumpParser) finish() (*Fabric, *Error) {
 	if d.err != nil {
 		return nil, d.err
 	}
+	used.lids.findRepeats(f.Cables, d.dropLID)
 	f.Warnings = d.warnings
 	f.complete(func(g ib.GUID) bool { return used.nodes[g] != 0 || used.ports[g] != 0 })
 	return f, nil
@@ -134,9 +135,14 @@ func (d *dumpParser) checkEndPort(p *recordPort, used *usedAddresses) {
 		return
 	}
 	if err := used.lids.claim(spec, p.lidLine); err != nil {
-		d.warnf(p.lidLine, "%v, so this port will get another", err)
-		spec.LID = 0
+		d.dropLID(spec, p.lidLine, err)
 	}
+}
+
+// dropLID leaves it to the subnet manager to replace a LID that a port cannot have.
+func (d *dumpParser) dropLID(p *Port, line int, why error) {
+	d.warnf(line, "%v, so this port will get another", why)
+	p.LID = 0
 }
 
 func (d *dumpParser) claimGUID(lines map[ib.GUID]int, guid ib.GUID, line int) {

@@ -11,7 +11,13 @@ const maxLMC = 7
 // lidSpace checks the LIDs that a file asks for. The zero value is ready.
 type lidSpace struct {
 	needed int
-	lines  map[ib.LID]int // where each is given
+	claims []lidClaim
+}
+
+// lidClaim is an end port that is given its LIDs on a line.
+type lidClaim struct {
+	port *Port
+	line int
 }
 
 // errTooManyLIDs returns the error for the first node that a subnet has no room for.
@@ -29,22 +35,36 @@ func (s *lidSpace) count(p *Port) error {
 	return nil
 }
 
-// claim reserves the LIDs that a port is given on a line.
+// claim notes the LIDs that a port is given on a line.
 func (s *lidSpace) claim(p *Port, line int) error {
 	if p.LID&p.LMC.Mask() != 0 {
 		return fmt.Errorf("with an LMC of %d, a LID is a multiple of %d, and %d is not",
 			p.LMC, 1<<p.LMC, p.LID)
 	}
-	for lid := p.LID; lid <= p.LID|p.LMC.Mask(); lid++ {
-		if first, taken := s.lines[lid]; taken {
-			return fmt.Errorf("LID %d is already given on line %d", lid, first)
+	s.claims = append(s.claims, lidClaim{port: p, line: line})
+	return nil
+}
+
+// findRepeats reports each port that is given a LID which an earlier one of its subnet has.
+func (s *lidSpace) findRepeats(cables []Cable, report func(p *Port, line int, err error)) {
+	type address struct {
+		subnet *Port
+		lid    ib.LID
+	}
+	subnets := SubnetsOf(cables)
+	lines := make(map[address]int, len(s.claims))
+claims:
+	for _, c := range s.claims {
+		subnet := subnets.Of(c.port)
+		first, last := c.port.LID, c.port.LID|c.port.LMC.Mask()
+		for lid := first; lid <= last; lid++ {
+			if line, taken := lines[address{subnet, lid}]; taken {
+				report(c.port, c.line, fmt.Errorf("LID %d is already given on line %d", lid, line))
+				continue claims
+			}
+		}
+		for lid := first; lid <= last; lid++ {
+			lines[address{subnet, lid}] = c.line
 		}
 	}
-	if s.lines == nil {
-		s.lines = map[ib.LID]int{}
-	}
-	for lid := p.LID; lid <= p.LID|p.LMC.Mask(); lid++ {
-		s.lines[lid] = line
-	}
-	return nil
 }

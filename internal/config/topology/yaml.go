@@ -75,6 +75,11 @@ func parseInPieces(data []byte, size int) (*Fabric, *Error) {
 		p.fabric.Routers = append(p.fabric.Routers, p.node(n, ib.NodeRouter, ""))
 	})
 	p.each(top["cables"], "cables", p.cable)
+	if p.err == nil {
+		p.lids.findRepeats(p.fabric.Cables, func(_ *Port, line int, err error) {
+			p.err = cmp.Or(p.err, &Error{Line: line, Cause: err.Error()})
+		})
+	}
 	if p.err != nil {
 		return nil, p.err
 	}

@@ -23,6 +23,12 @@ func (p *Port) OpenStandbyISSM(displaced func(bool)) {
 	p.SetCapability(ib.CapIsSM, true)
 }
 
+// CloseStandbyISSM undoes OpenStandbyISSM.
+func (p *Port) CloseStandbyISSM() {
+	p.issm.standby = nil
+	p.setISSM(p.issm.open)
+}
+
 // OpenISSM announces that a subnet manager runs on the port, until release is called.
 func (p *Port) OpenISSM() (release func(), err error) {
 	if p.issm.open {

@@ -70,11 +70,9 @@ func FirstActive(h *device.Host) (Interface, bool) {
 	return findPort(h, func(p *fabric.Port) bool { return p.Settings().State == ib.PortActive })
 }
 
-// FirstActiveOn is FirstActive among the ports of one link layer.
-func FirstActiveOn(h *device.Host, layer ib.LinkLayer) (Interface, bool) {
-	return findPort(h, func(p *fabric.Port) bool {
-		return p.Node.LinkLayer == layer && p.Settings().State == ib.PortActive
-	})
+// FirstActiveOf is FirstActive among the ports that are wanted.
+func FirstActiveOf(h *device.Host, wanted func(*fabric.Port) bool) (Interface, bool) {
+	return findPort(h, func(p *fabric.Port) bool { return p.Settings().State == ib.PortActive && wanted(p) })
 }
 
 func findPort(h *device.Host, wanted func(*fabric.Port) bool) (Interface, bool) {

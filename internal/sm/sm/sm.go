@@ -60,6 +60,9 @@ type Manager struct {
 	ctx   context.Context // ends with the manager
 	stop  func()
 
+	opened      *device.Context // holds the agents
+	removeWaits func()          // takes the manager out of the fabric's waits
+
 	// The Loop guards these.
 	policy        partition.Policy
 	due           jobs
@@ -91,7 +94,7 @@ func Start(d *device.Device, port *mad.Port, policy partition.Policy) (*Manager,
 		trapSources:   map[ib.LID]bool{},
 		lids:          map[ib.GUID]ib.LID{},
 	}
-	m.net.Causes.AddSource(m.waits)
+	m.removeWaits = m.net.Causes.AddSource(m.waits)
 	m.retry = m.net.NewTimer(m.Sweep)
 	m.poll = m.net.NewTimer(func() { m.schedule(pollJob) })
 	return m, m.Restart(d, port)
@@ -115,6 +118,7 @@ func (m *Manager) Restart(d *device.Device, port *mad.Port) error {
 		ctx.Close()
 		return err
 	}
+	m.opened = ctx
 	port.OpenStandbyISSM(m.setDisplaced)
 	m.Sweep()
 	return nil

@@ -1,0 +1,30 @@
+package topology
+
+// Subnets tells which end ports some cables connect. Switches join their cables, and adapters and
+// routers do not. It is a union-find forest, which maps an end port to another of its subnet.
+type Subnets map[*Port]*Port
+
+// SubnetsOf returns the subnets that some cables make.
+func SubnetsOf(cables []Cable) Subnets {
+	s := make(Subnets, len(cables))
+	for _, c := range cables {
+		if a, b := s.Of(c[0].Addressed()), s.Of(c[1].Addressed()); a != b {
+			s[a] = b
+		}
+	}
+	return s
+}
+
+// Of returns the port that stands for the subnet of an end port. One without a cable stands for itself.
+func (s Subnets) Of(end *Port) *Port {
+	root := end
+	for s[root] != nil {
+		root = s[root]
+	}
+	for end != root {
+		next := s[end]
+		s[end] = root
+		end = next
+	}
+	return root
+}
