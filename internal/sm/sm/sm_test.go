@@ -86,7 +86,7 @@ func traceAllPairs(
 	return longest, loads
 }
 
-func TestPortsThatCannotBeReachedWait(t *testing.T) {
+func TestAdaptersComeUpBackToBack(t *testing.T) {
 	f := FromYAML(t, `
 hosts:
   - {name: a, adapters: [{name: x, ports: 2}, {name: y}]}
@@ -96,7 +96,7 @@ cables: [[a/x/2, b/x/1], [a/y, b/y]]`)
 		"a/x/1": ib.PortDown,
 		"a/x/2": ib.PortActive,
 		"b/x/1": ib.PortActive,
-		"a/y":   ib.PortInit,
+		"a/y":   ib.PortActive,
 	} {
 		if got := f.Settings(place).State; got != want {
 			t.Errorf("%s is %v, want %v", place, got, want)
