@@ -179,6 +179,14 @@ func TestCommandsOnOneMachineShareItsAdapter(t *testing.T) {
 		{want: "statuses 125 125", script: startTwo + `
 			kill -9 $(at m1 ss -Hlunp | sed -n '1s/.*pid=\([0-9]*\).*/\1/p')
 			rm -rf verbena-*` + statuses},
+		{want: "ended", script: `
+			at m1 verbena run --interface eth0 -- sh -c 'ibv_asyncwatch >watching & echo $! >pid; wait' &
+			await 'test -s pid && on m1 verbena objects | grep ibv_asyncwatch'
+			must_fail at m1 verbena run --interface eth0 --capture c.pcapng true 2>&1 | grep 'theirs: none; yours: --capture=/'
+			kill -9 $!
+			await '! grep -s "^State:.[^Z]" /proc/$(cat pid)/status'
+			echo ended`},
+		{script: "on m1 verbena addr m1", want: "192.0.2.1"},
 		{want: "8 adapters", script: `
 			echo $(for i in $(seq 8); do on m1 ibv_devices & done | grep -c hca0) adapters`},
 	})

@@ -3,12 +3,16 @@ package cli
 // This file lets the commands that run on the machine's interfaces at one time share their adapters.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -16,9 +20,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/linux/launch"
+	"github.com/verbena-ib/verbena/internal/linux/lifeline"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 	"github.com/verbena-ib/verbena/internal/linux/share"
+	"github.com/verbena-ib/verbena/internal/sanitizer"
 )
 
 // canShare reports whether a process can serve commands that are not its descendants, which Yama may forbid.
@@ -27,32 +33,64 @@ func canShare() bool {
 	return scope != "1" || os.Geteuid() == 0
 }
 
-// sharingKey returns what two commands must have in common to share a fabric: the program, its flags, the namespaces
-// in which it names processes and files, and the limit that chooses the numbers of descriptors.
-func (f *fabricFlags) sharingKey() string {
+// sharingTerms returns what two commands must have in common to share a fabric: its flags, the program, the namespaces
+// in which that names processes and files, and the limit that chooses the numbers of descriptors.
+func (f *fabricFlags) sharingTerms() share.Terms {
 	self := procmem.Thread(os.Getpid())
-	program, _ := os.Executable() // the rest of the key will do
-	key := fmt.Sprintln(program, self.FileLimit().Max)
+	program, _ := os.Executable() // the rest will do
+	terms := share.Terms{Surroundings: fmt.Sprintln(program, self.FileLimit().Max)}
 	for _, kind := range []procmem.Namespace{"pid", "mnt", "user"} {
-		key += string(self.Namespace(kind))
+		terms.Surroundings += string(self.Namespace(kind))
 	}
+	var flags []string
 	f.cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if flag.Name != "strict" { // which each command applies by itself
-			key += fmt.Sprintln(flag.Name, flag.Value)
+		value := flag.Value.String()
+		switch flag.Name {
+		case "interface", "strict", "roce", "keep-hostname", "detached":
+			return // these make no other fabric of the same interfaces
+		case "capture", "suppressions":
+			value = identifyFile(value)
 		}
+		flags = append(flags, fmt.Sprintf("--%s=%s", flag.Name, value))
 	})
-	return key
+	terms.Flags = cmp.Or(strings.Join(flags, " "), "none")
+	return terms
+}
+
+// identifyFile returns a text that is the same for the paths that mean one file to two commands.
+func identifyFile(path string) string {
+	if path == "-" {
+		output, _ := os.Readlink("/proc/self/fd/1") // if it is closed, the capture fails
+		return output
+	}
+	absolute, _ := filepath.Abs(path) // without a working directory, opening it fails
+	return absolute
+}
+
+// checkTerms refuses a keeper whose fabric is not the one that the flags ask for.
+func (f *fabricFlags) checkTerms(w share.Welcome) error {
+	taken := fmt.Sprintf("process %d has the adapters of %s for other commands", w.Keeper, strings.Join(f.interfaces, " and "))
+	switch own := f.sharingTerms(); {
+	case own.Flags != w.Terms.Flags:
+		return fmt.Errorf("%s, and sharing them needs the same flags; theirs: %s; yours: %s", taken, w.Terms.Flags, own.Flags)
+	case own.Surroundings != w.Terms.Surroundings:
+		return fmt.Errorf("%s, which have another binary of Verbena, container or hard limit on open files", taken)
+	}
+	return nil
 }
 
 // runAsGuest runs a command on the fabric of a keeper, which it starts if there is none.
 func runAsGuest(flags *fabricFlags, argv []string) (unix.WaitStatus, *ending, error) {
-	guest, err := share.Meet[ending](flags.sharingKey(), func(socket *os.File) error {
+	guest, err := share.Meet[ending](strings.Join(flags.interfaces, ","), func(socket *os.File) error {
 		withoutCommand := os.Args[1 : len(os.Args)-flags.cmd.Flags().NArg()]
 		withoutCommand = slices.DeleteFunc(slices.Clone(withoutCommand), func(arg string) bool { return arg == "--" })
 		// Linux schedules each session as a group, and a command that yields would not yield to another's keeper.
 		return startDetached(withoutCommand, syscall.SysProcAttr{Setpgid: true}, os.Stdout, socket)
 	})
 	if err != nil {
+		return 0, nil, err
+	}
+	if err := flags.checkTerms(guest.Welcome); err != nil {
 		return 0, nil, err
 	}
 	var locks unix.Rlimit
@@ -87,20 +125,41 @@ func runAsGuest(flags *fabricFlags, argv []string) (unix.WaitStatus, *ending, er
 }
 
 // keptFabric is the share.Fabric of a session.
-type keptFabric struct{ *session }
-
-func (f keptFabric) Handle(call *seccomp.Call) { f.kernel.Handle(call) }
-
-func (f keptFabric) Visit() func() *ending {
-	start := time.Now()
-	earlier := f.fabric.Reports.Reports()
-	return func() *ending {
-		outcome := f.fabric.Outcome(start, summarySize)
-		return &ending{Outcome: outcome, Reports: reportsSince(earlier, f.fabric.Reports.Reports())}
-	}
+type keptFabric struct {
+	*session
+	visits  atomic.Uint64
+	handled lifeline.Group // the visit of the last call
 }
 
-func (f keptFabric) End(last *ending) {
+// visit is the share.Visit of a keptFabric.
+type visit struct {
+	*keptFabric
+	group   lifeline.Group
+	start   time.Time
+	earlier []sanitizer.Report
+}
+
+func (f *keptFabric) Admit() share.Visit[ending] {
+	group := lifeline.Group(f.visits.Add(1))
+	return visit{keptFabric: f, group: group, start: time.Now(), earlier: f.fabric.Reports.Reports()}
+}
+
+func (v visit) Handle(call *seccomp.Call) {
+	if v.handled != v.group {
+		v.handled = v.group
+		v.fabric.Cluster.Net.Do(func() { v.kernel.Uverbs.Lifelines.Group = v.group })
+	}
+	v.kernel.Handle(call)
+}
+
+// Finish kills the programs that still have devices, as they do if the guest itself was killed.
+func (v visit) Finish() *ending {
+	v.fabric.Cluster.Net.Do(func() { v.kernel.Uverbs.Lifelines.Cut(v.group) })
+	outcome := v.fabric.Outcome(v.start, summarySize)
+	return &ending{Outcome: outcome, Reports: reportsSince(v.earlier, v.fabric.Reports.Reports())}
+}
+
+func (f *keptFabric) End(last *ending) {
 	if err := f.close(); err != nil {
 		last.Failure = err.Error()
 	}
@@ -114,6 +173,7 @@ func runKeeper(ctx context.Context, flags *fabricFlags) error {
 	if err != nil {
 		return err
 	}
+	terms := flags.sharingTerms() // while it has the first command's directory and output
 	s, err := startSession(ctx, flags, "", keeper.Warn)
 	if err != nil {
 		return err
@@ -122,10 +182,11 @@ func runKeeper(ctx context.Context, flags *fabricFlags) error {
 		return errors.Join(err, s.close())
 	}
 	welcome := share.Welcome{
+		Terms:  terms,
 		Host:   s.host().Name,
 		Filter: s.kernel.FilterOptions(),
 		Label:  procmem.Thread(os.Getpid()).LocksLimit(),
 	}
-	keeper.Serve(welcome, keptFabric{s})
+	keeper.Serve(welcome, &keptFabric{session: s})
 	return nil
 }

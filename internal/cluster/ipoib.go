@@ -85,7 +85,7 @@ func (c *Cluster) ParentInterface(place string) (*ipoib.Interface, error) {
 // Addresses returns the first IPv4 and IPv6 addresses that rdma_cm knows a port by, if it has any.
 func (c *Cluster) Addresses(p *fabric.Port) (v4, v6 netip.Addr) {
 	at, isAdapter := c.positions[p]
-	if c.IPoIB == nil || !isAdapter {
+	if c.IPoIB == nil && !c.Outside || !isAdapter {
 		return c.loopbackAddresses(p)
 	}
 	if p.IsEthernet() {

@@ -20,13 +20,19 @@ import (
 type Set struct {
 	// Signal, if it is set, is sent in place of SIGKILL.
 	Signal unix.Signal
+	// Group is the one that processes join when they are tied.
+	Group Group
 
 	lines map[int]*line // by process id
 }
 
+// Group names processes that are to end together.
+type Group uint64
+
 // line is the lifeline of one process.
 type line struct {
 	ends  [2]int
+	group Group
 	users int // calls of Tie that have not been released
 }
 
@@ -45,6 +51,7 @@ func (s *Set) Tie(pid int) (release func(), err error) {
 		s.lines[pid] = l
 	}
 	l.users++
+	l.group = s.Group
 	release = func() {
 		l.users--
 		if l.users == 0 {
@@ -59,6 +66,15 @@ func (s *Set) Tie(pid int) (release func(), err error) {
 		return nil, err
 	}
 	return release, nil
+}
+
+// Cut sends the processes of a group their signal now.
+func (s *Set) Cut(group Group) {
+	for _, l := range s.lines {
+		if l.group == group {
+			_, _ = unix.Write(l.ends[1], []byte{0}) // which signals as a close does; the pipe has room
+		}
+	}
 }
 
 // arm has one end of a pipe send a signal to a process when the other end closes.

@@ -13,7 +13,7 @@ import (
 )
 
 // signalThatEnds ties a process twice, calls act, sends it SIGTERM, and returns what it dies of.
-func signalThatEnds(t *testing.T, act func(l *line, releases []func())) syscall.Signal {
+func signalThatEnds(t *testing.T, act func(set *Set, l *line, releases []func())) syscall.Signal {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "sleep", "1000")
@@ -29,7 +29,7 @@ func signalThatEnds(t *testing.T, act func(l *line, releases []func())) syscall.
 		}
 		releases = append(releases, release)
 	}
-	act(set.lines[cmd.Process.Pid], releases)
+	act(&set, set.lines[cmd.Process.Pid], releases)
 	_ = cmd.Process.Signal(unix.SIGTERM)
 	_ = cmd.Wait()
 	return cmd.ProcessState.Sys().(syscall.WaitStatus).Signal()
@@ -37,7 +37,7 @@ func signalThatEnds(t *testing.T, act func(l *line, releases []func())) syscall.
 
 func TestDeathKillsWhicheverEndClosesFirst(t *testing.T) {
 	for first := range 2 {
-		got := signalThatEnds(t, func(l *line, releases []func()) {
+		got := signalThatEnds(t, func(_ *Set, l *line, releases []func()) {
 			releases[0]()
 			unix.Close(l.ends[first])
 			unix.Close(l.ends[1-first])
@@ -48,8 +48,16 @@ func TestDeathKillsWhicheverEndClosesFirst(t *testing.T) {
 	}
 }
 
+func TestACutKillsOnlyItsGroup(t *testing.T) {
+	for group, want := range map[Group]unix.Signal{0: unix.SIGKILL, 1: unix.SIGTERM} {
+		if got := signalThatEnds(t, func(set *Set, _ *line, _ []func()) { set.Cut(group) }); got != want {
+			t.Errorf("cutting group %d gave %v", group, got)
+		}
+	}
+}
+
 func TestReleasingKillsNobody(t *testing.T) {
-	got := signalThatEnds(t, func(_ *line, releases []func()) {
+	got := signalThatEnds(t, func(_ *Set, _ *line, releases []func()) {
 		releases[0]()
 		releases[1]()
 	})

@@ -18,12 +18,18 @@ import (
 
 // Fabric is what a keeper runs for its guests.
 type Fabric[Result any] interface {
-	// Handle answers a call. Calls come one at a time.
-	Handle(call *seccomp.Call)
-	// Visit is called when a guest comes. It returns what gives the guest's result when that leaves.
-	Visit() (finish func() *Result)
+	// Admit is called when a guest comes.
+	Admit() Visit[Result]
 	// End is called when the last guest has left, with the result that it is about to get.
 	End(last *Result)
+}
+
+// Visit is one guest's use of a Fabric.
+type Visit[Result any] interface {
+	// Handle answers a call. The calls of all visits come one at a time.
+	Handle(call *seccomp.Call)
+	// Finish is called when the guest has left or died, and returns its result.
+	Finish() *Result
 }
 
 // Keeper is the process that runs a fabric for its guests.
@@ -106,7 +112,7 @@ func (k *Keeper[Result]) dismiss(conn *net.UnixConn) (wasLast bool) {
 // serve is one guest's visit. Writes fail only if the guest has gone, which the end of its side shows too.
 func (k *Keeper[Result]) serve(conn *net.UnixConn, warnings <-chan string, welcome Welcome, fabric Fabric[Result]) {
 	defer conn.Close()
-	finish := fabric.Visit()
+	visit := fabric.Admit()
 	encoder := json.NewEncoder(conn)
 	_ = encoder.Encode(welcome)
 	var warner sync.WaitGroup
@@ -115,8 +121,8 @@ func (k *Keeper[Result]) serve(conn *net.UnixConn, warnings <-chan string, welco
 			_ = encoder.Encode(message[Result]{Warning: warning})
 		}
 	})
-	k.answerCalls(conn, fabric)
-	result := finish()
+	k.answerCalls(conn, visit)
+	result := visit.Finish()
 	if k.dismiss(conn) {
 		fabric.End(result)
 		_ = k.socket.Close() // only now, so that the next keeper finds the UDP port free
@@ -126,7 +132,7 @@ func (k *Keeper[Result]) serve(conn *net.UnixConn, warnings <-chan string, welco
 }
 
 // answerCalls serves the listener that a guest sends, until the guest leaves. If that fails, it closes the connection.
-func (k *Keeper[Result]) answerCalls(conn *net.UnixConn, fabric Fabric[Result]) {
+func (k *Keeper[Result]) answerCalls(conn *net.UnixConn, visit Visit[Result]) {
 	_, fds := daemon.ReadGreeting(conn)
 	if len(fds) != 1 {
 		_ = conn.Close()
@@ -143,7 +149,7 @@ func (k *Keeper[Result]) answerCalls(conn *net.UnixConn, fabric Fabric[Result]) 
 		err := listener.Serve(func(call *seccomp.Call) {
 			k.handling.Lock()
 			defer k.handling.Unlock()
-			fabric.Handle(call)
+			visit.Handle(call)
 		})
 		if err != nil {
 			_ = conn.Close()

@@ -30,10 +30,17 @@ import (
 type Welcome struct {
 	// Keeper is the keeper's process id.
 	Keeper int
+	// Terms are what a guest must have in common with the first.
+	Terms  Terms
 	Host   string
 	Filter seccomp.Options
 	// Label is the soft limit on file locks that puts a process on the fabric's host.
 	Label uint64
+}
+
+// Terms are the settings of a fabric, and what else decides whether a command can use it.
+type Terms struct {
+	Flags, Surroundings string
 }
 
 // message is what a keeper sends after the Welcome: a warning or, last of all, the result of the guest's visit.

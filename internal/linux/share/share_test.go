@@ -21,13 +21,13 @@ type countingFabric struct {
 	ended  atomic.Bool
 }
 
-func (*countingFabric) Handle(*seccomp.Call) {}
-func (f *countingFabric) End(*int32)         { f.ended.Store(true) }
+func (f *countingFabric) Admit() Visit[int32] { return numberedVisit(f.visits.Add(1)) }
+func (f *countingFabric) End(*int32)          { f.ended.Store(true) }
 
-func (f *countingFabric) Visit() func() *int32 {
-	number := f.visits.Add(1)
-	return func() *int32 { return &number }
-}
+type numberedVisit int32
+
+func (numberedVisit) Handle(*seccomp.Call) {}
+func (v numberedVisit) Finish() *int32     { return new(int32(v)) }
 
 // meet returns a guest and, if it was the first, the fabric that it has started.
 func meet(t *testing.T, key string) (guest *Guest[int32], started *countingFabric) {
@@ -69,7 +69,7 @@ func leave(t *testing.T, guest *Guest[int32]) (result int32, warnings []string) 
 func TestAFabricLastsUntilItsLastGuestLeaves(t *testing.T) {
 	first, fabric := meet(t, "")
 	second, again := meet(t, "")
-	other, othersFabric := meet(t, "other flags")
+	other, othersFabric := meet(t, "other interfaces")
 	defer leave(t, other)
 	if fabric == nil || again != nil || othersFabric == nil || second.Label != 7 || second.Keeper != os.Getpid() {
 		t.Fatalf("the guests have started %v, %v and %v, and got %+v", fabric, again, othersFabric, second.Welcome)
