@@ -5,6 +5,7 @@ package verbena
 import (
 	"fmt"
 	"maps"
+	"strconv"
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
@@ -49,6 +50,17 @@ type Impairment struct {
 	Delay time.Duration
 	// BitsPerSecond limits the cable's rate, unless it is 0.
 	BitsPerSecond float64
+	// Width, in lanes, and Speed, such as "QDR", have the link train below what its ends support.
+	Width int
+	Speed string
+	// BitErrorRate is each bit's chance of being flipped, up to 0.001. Symbol errors accrue on an
+	// idle link too.
+	BitErrorRate float64
+	// Overrun is each data packet's chance of finding no receive buffer.
+	Overrun float64
+	// FlapUp and FlapDown are how long the link is up and down in turn, each at least 100 ms.
+	// Without FlapDown it is down for FlapUp, but for at most a second.
+	FlapUp, FlapDown time.Duration
 }
 
 // Impair sets the faults of the cables at a place, in place of those that they had.
@@ -60,9 +72,46 @@ func (f *Fabric) Impair(place string, i Impairment) error {
 		"duplicate": percentage(i.Duplicate),
 		"reorder":   percentage(i.Reorder),
 		"delay":     i.Delay.String(),
+		"ber":       fmt.Sprint(i.BitErrorRate),
+		"overrun":   percentage(i.Overrun),
+	}
+	if i.Width != 0 {
+		settings["width"] = strconv.Itoa(i.Width)
+	}
+	if i.Speed != "" {
+		settings["speed"] = i.Speed
+	}
+	if i.FlapDown != 0 {
+		settings["flap"] = fmt.Sprintf("%v/%v", i.FlapUp, i.FlapDown)
+	} else if i.FlapUp != 0 {
+		settings["flap"] = i.FlapUp.String()
 	}
 	if i.BitsPerSecond != 0 {
 		settings["rate"] = fmt.Sprint(i.BitsPerSecond/1e3, "k")
 	}
 	return f.apply(fault.Impair, place, settings)
+}
+
+// SetCounter gives a counter of the ports at a place a value, from which it counts on. The counter
+// has its name in perfquery's output or in sysfs, such as "SymbolErrorCounter" or "symbol_error".
+func (f *Fabric) SetCounter(place, counter string, value uint64) error {
+	settings := fault.Settings{"counter": counter, "value": strconv.FormatUint(value, 10)}
+	return f.apply(fault.SetCounter, place, settings)
+}
+
+// Fault is a fault that is in force, as `verbena faults` shows it.
+type Fault struct {
+	// Place is where it is. A cable has the place of one end, and a failure that is everywhere has none.
+	Place string
+	// Command and Undo are the command lines that inject it and undo it.
+	Command, Undo string
+}
+
+// Faults returns the faults in force.
+func (f *Fabric) Faults() (all []Fault, err error) {
+	faults, err := f.running().Faults()
+	for _, one := range faults {
+		all = append(all, Fault{Place: one.Fault["place"], Command: one.Fault.Command(), Undo: one.Undo.Command()})
+	}
+	return all, err
 }

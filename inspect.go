@@ -58,6 +58,8 @@ type Port struct {
 	Present bool
 	// Impaired reports whether the link has an [Impairment].
 	Impaired bool
+	// Degraded reports whether the link is up at less than both of its ends support.
+	Degraded bool
 	// SentBytes and ReceivedBytes are the port's data counters, which include headers.
 	SentBytes, ReceivedBytes uint64
 	// IPv4 and IPv6 are the addresses that package cm knows an adapter's port by.
@@ -75,6 +77,7 @@ func portOf(p service.Port) Port {
 		Gbps:          p.Gbps,
 		Present:       p.Present,
 		Impaired:      p.Impaired,
+		Degraded:      p.Degraded,
 		SentBytes:     p.Sent,
 		ReceivedBytes: p.Received,
 		IPv4:          p.IPv4,

@@ -29,6 +29,8 @@ func (a *app) faultCommands() []*cobra.Command {
 			a.faultAt(fault.SwitchUp, "up SWITCH", "Switch it on"),
 		),
 		a.failCommand(),
+		a.counterCommand(),
+		a.faultsCommand(),
 	}
 }
 

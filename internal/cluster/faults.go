@@ -50,6 +50,8 @@ func (c *Cluster) scheduleOne(f fault.Fault) error {
 // prepare resolves a fault's place, and changes nothing.
 func (c *Cluster) prepare(f fault.Fault) (inject func() error, err error) {
 	switch f.Action {
+	case fault.SetCounter:
+		return c.prepareCounter(f)
 	case fault.SwitchDown, fault.SwitchUp:
 		nodes, err := c.switchesAt(f.Place)
 		return func() error {

@@ -144,6 +144,12 @@ func (c Client) Apply(f fault.Fault) error {
 	return c.change(request{Op: opApply, Fault: f.Settings})
 }
 
+// Faults implements Service.
+func (c Client) Faults() ([]cluster.FaultInForce, error) {
+	results, err := c.call(request{Op: opFaults})
+	return results.Faults, err
+}
+
 // Partitions implements Service.
 func (c Client) Partitions() ([]cluster.Partition, error) {
 	results, err := c.call(request{Op: opPartitions})

@@ -33,6 +33,7 @@ const (
 	opWhy             operation = "why"
 	opTopology        operation = "topology"
 	opApply           operation = "fault"
+	opFaults          operation = "list faults"
 	opPartitions      operation = "list partitions"
 	opAddPartition    operation = "add partition"
 	opRemovePartition operation = "remove partition"
@@ -78,6 +79,7 @@ type response struct {
 	Cleared    time.Time                  `json:",omitzero"`
 	Places     []string                   `json:",omitzero"`
 	Text       []byte                     `json:",omitzero"`
+	Faults     []cluster.FaultInForce     `json:",omitzero"`
 	Partitions []cluster.Partition        `json:",omitzero"`
 	Interfaces []Interface                `json:",omitzero"`
 }

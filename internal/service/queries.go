@@ -155,6 +155,11 @@ func (l *Local) Topology(format render.Format) ([]byte, error) {
 	return render.Fabric(description, format)
 }
 
+// Faults implements Service.
+func (l *Local) Faults() ([]cluster.FaultInForce, error) {
+	return query(l, func() ([]cluster.FaultInForce, error) { return l.Cluster.Faults(), nil })
+}
+
 // Partitions implements Service.
 func (l *Local) Partitions() ([]cluster.Partition, error) { return query(l, l.Cluster.Partitions) }
 

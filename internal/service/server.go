@@ -71,6 +71,8 @@ func dispatch(s Service, r request) (results response, err error) {
 			return results, err
 		}
 		return results, s.Apply(f)
+	case opFaults:
+		results.Faults, err = s.Faults()
 	case opPartitions:
 		results.Partitions, err = s.Partitions()
 	case opAddPartition:

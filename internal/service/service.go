@@ -48,6 +48,8 @@ type Service interface {
 
 	// Apply injects a fault, or undoes one.
 	Apply(f fault.Fault) error
+	// Faults returns the faults in force, each with the fault that undoes it.
+	Faults() ([]cluster.FaultInForce, error)
 
 	// Partitions returns the partitions, the default one first.
 	Partitions() ([]cluster.Partition, error)

@@ -38,11 +38,17 @@ const (
 	Nothing = "nothing"
 )
 
+// SetCounter gives a counter of some ports a value.
+const SetCounter Action = "counter set"
+
 // Every is the Nth of a failure that happens each time.
 const Every = 0
 
 // Settings is a fault as it is written, by the names of its flags or keys.
 type Settings map[string]string
+
+// At returns the settings of a fault that has nothing but a place.
+func At(action Action, place string) Settings { return Settings{"do": string(action), "place": place} }
 
 // Fault is one change to a fabric.
 type Fault struct {
@@ -53,6 +59,10 @@ type Fault struct {
 
 	// Impairment is for Impair. The zero value mends the cables.
 	Impairment fabric.Impairment
+
+	// Counter and Value are for SetCounter.
+	Counter Counter
+	Value   uint64
 
 	// What is the thing that Fail makes fail: one of Calls, or one of the constants above.
 	What string

@@ -15,7 +15,7 @@ import (
 
 // Impairing returns the fault that gives the cables at a place an impairment.
 func Impairing(place string, i fabric.Impairment) Fault {
-	settings := Settings{"do": string(Impair), "place": place}
+	settings := At(Impair, place)
 	maps.Copy(settings, SettingsOf(i))
 	return Fault{Action: Impair, Place: place, Impairment: i, Settings: settings}
 }

@@ -14,7 +14,8 @@ import (
 
 // Keys returns all the names that settings can have.
 func Keys() []string {
-	return slices.Concat(commonKeys(), ImpairmentKeys(), []string{"what", "nth", "errno", "status", "number"})
+	return slices.Concat(commonKeys(), ImpairmentKeys(), counterKeys(),
+		[]string{"what", "nth", "errno", "status", "number"})
 }
 
 func commonKeys() []string { return []string{"do", "place", "after"} }
@@ -50,7 +51,10 @@ func Parse(s Settings) (Fault, error) {
 			return f, err
 		}
 	}
-	return f, nil
+	if f.Action == SetCounter {
+		err = f.setCounter(s["counter"], s["value"])
+	}
+	return f, err
 }
 
 // choose looks a name up in either case. Its error lists the choices.
@@ -67,13 +71,24 @@ func choose[V any](what, name string, choices map[string]V) (V, error) {
 
 // setAction sets the action, and returns the keys that are particular to it.
 func (f *Fault) setAction(name string) (keys []string, err error) {
-	name = strings.Join(strings.Fields(name), " ")
-	f.Action = Action(strings.ToLower(name))
+	f.Action = actionNamed(name)
 	keysOf := map[string][]string{string(Impair): ImpairmentKeys()}
 	for _, action := range []Action{Disable, Enable, LinkDown, LinkUp, SwitchDown, SwitchUp, Fail} {
 		keysOf[string(action)] = nil
 	}
-	return choose("action", name, keysOf)
+	keysOf[string(SetCounter)] = counterKeys()
+	return choose("action", string(f.Action), keysOf)
+}
+
+// actionNamed gives an action its usual spelling.
+func actionNamed(name string) Action {
+	return Action(strings.ToLower(strings.Join(strings.Fields(name), " ")))
+}
+
+// whatNamed gives what is to fail its usual spelling.
+func whatNamed(name string) string {
+	name = strings.TrimPrefix(strings.ToLower(name), "ibv_")
+	return strings.TrimPrefix(name, "rdma_")
 }
 
 // setWhat sets what is to fail and the defaults for that, and returns the keys that go with it.
@@ -88,8 +103,7 @@ func (f *Fault) setWhat(name string) (keys []string, err error) {
 	for call := range Calls() {
 		keysOf[call] = []string{"what", "nth", "errno"}
 	}
-	name = strings.TrimPrefix(strings.ToLower(name), "ibv_")
-	f.What = strings.TrimPrefix(name, "rdma_")
+	f.What = whatNamed(name)
 	f.Nth = 1
 	f.Errno = syscall.ENOMEM
 	f.Status = ib.WCRetryExceededErr

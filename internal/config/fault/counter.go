@@ -1,0 +1,53 @@
+package fault
+
+// This file reads the settings of SetCounter.
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/verbena-ib/verbena/internal/ib"
+)
+
+// Counter is any counter of a port.
+type Counter struct {
+	Performance ib.Counter // of the performance agent
+}
+
+// largest returns the largest value that the counter can be given.
+func (c Counter) largest() uint64 { return math.MaxUint64 }
+
+// Counters returns the counters that can be set, by their names in perfquery's output and in sysfs.
+func Counters() map[string]Counter {
+	all := map[string]Counter{}
+	for c := range ib.NumCounters {
+		all[c.Name()] = Counter{Performance: c}
+		all[c.String()] = Counter{Performance: c}
+	}
+	return all
+}
+
+func counterKeys() []string { return []string{"counter", "value"} }
+
+// setCounter sets the counter and its value, whose range depends on the counter.
+func (f *Fault) setCounter(name, value string) (err error) {
+	if name == "" || value == "" {
+		return errors.New("counter set needs a counter and a value")
+	}
+	f.Counter, err = choose("counter", name, Counters())
+	if err != nil {
+		return fmt.Errorf("there is no counter %q; 'verbena counter set --help' lists them", name)
+	}
+	largest := f.Counter.largest()
+	if value == "max" {
+		f.Value = largest
+		return nil
+	}
+	f.Value, err = strconv.ParseUint(value, 10, 64)
+	if err != nil || f.Value > largest {
+		return fmt.Errorf("the value of %s is max, or a number from 0 to %d, not %q", name, largest, value)
+	}
+	return nil
+}
