@@ -120,10 +120,13 @@ func (f *Fabric) Objects(place string) (all []Object, err error) {
 // Format is a way to write a fabric out.
 type Format string
 
-// YAML and IBNetDiscover are fabric files, which [Config] loads again. DOT and SVG are drawings.
+// YAML, IBNetDiscover and Slurm (topology.conf) are fabric files, which [Config] loads again. JSON is
+// for scripts. DOT and SVG are drawings.
 const (
 	YAML          = Format(render.YAML)
 	IBNetDiscover = Format(render.IBNetDiscover)
+	Slurm         = Format(render.Slurm)
+	JSON          = Format(render.JSON)
 	DOT           = Format(render.DOT)
 	SVG           = Format(render.SVG)
 )

@@ -30,6 +30,7 @@ func describeFabric(f, dump *topology.Fabric) []string {
 		return fmt.Sprint(end.Node.GUID, end.Port, port.GUID, port.LID, port.LMC)
 	}
 
+	rates := f.ActiveRates()
 	var lines []string
 	for node := range f.Places() {
 		lines = append(lines, fmt.Sprintf("%+v %d", node.Identity, len(node.Ports)))
@@ -37,7 +38,8 @@ func describeFabric(f, dump *topology.Fabric) []string {
 	for _, cable := range f.Cables {
 		a := describeEnd(cable[0])
 		b := describeEnd(cable[1])
-		lines = append(lines, fmt.Sprintf("%s %s %v", min(a, b), max(a, b), cable.Rate()))
+		lines = append(lines, fmt.Sprintf("%s %s %v of %v",
+			min(a, b), max(a, b), rates[cable[0]], cable.Rate()))
 	}
 	slices.Sort(lines)
 	return lines

@@ -65,7 +65,8 @@ func (a *app) topologyCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	shape := addShapeFlags(cmd)
-	format := cmd.Flags().String("format", string(render.YAML), "print `yaml`, ibnetdiscover, dot or svg")
+	format := cmd.Flags().String("format", string(render.YAML),
+		"print `yaml`, ibnetdiscover, slurm (topology.conf), json, dot or svg")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		text, err := a.renderTopology(shape, render.Format(*format))
 		if err != nil {

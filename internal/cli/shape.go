@@ -21,7 +21,7 @@ func addShapeFlags(cmd *cobra.Command) *shapeFlags {
 	f := &shapeFlags{cmd: cmd}
 	flags := cmd.Flags()
 	flags.StringVarP(&f.file, "file", "f", "",
-		"read the fabric from `FILE`: YAML, ibnetdiscover's output or ibsim's format")
+		"read the fabric from `FILE`: YAML, a dump of ibnetdiscover, iblinkinfo, opensm or ibdiagnet, or topology.conf")
 	flags.IntVar(&f.hosts, "hosts", topology.DefaultHosts, "make a fat tree of `N` hosts")
 	flags.IntVar(&f.adapters, "hcas", topology.DefaultAdapters, "give each host `N` adapters")
 	flags.BoolVar(&f.roce, "roce", false, "make the adapters RoCE's, and the switches Ethernet's")

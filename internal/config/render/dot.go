@@ -29,9 +29,10 @@ func writeDOT(b *bytes.Buffer, f *topology.Fabric) {
 		fmt.Fprintf(b, "\t%q [shape=%s, label=\"%s\", tooltip=\"%v\"]\n",
 			places[n], shapes[n.Type], label, n.GUID)
 	}
+	rates := f.ActiveRates()
 	for _, c := range f.Cables {
 		fmt.Fprintf(b, "\t%q -- %q [taillabel=%d, headlabel=%d, label=\"%v\"]\n",
-			places[c[0].Node], places[c[1].Node], c[0].Port, c[1].Port, c.Rate())
+			places[c[0].Node], places[c[1].Node], c[0].Port, c[1].Port, rates[c[0]])
 	}
 	fmt.Fprint(b, "}\n")
 }

@@ -1,6 +1,6 @@
 // Package render writes a fabric's description out: as a file that package topology loads again,
-// or as a picture. Start with Fabric; each format has a file of its own. It has no state and needs
-// no lock.
+// as JSON, or as a picture. Start with Fabric; each format has a file of its own. It has no state and
+// needs no lock.
 package render
 
 import (
@@ -18,6 +18,8 @@ type Format string
 const (
 	YAML          Format = "yaml"          // Verbena's own fabric file
 	IBNetDiscover Format = "ibnetdiscover" // as that program prints a fabric, and ibsim reads one
+	Slurm         Format = "slurm"         // topology.conf, for Slurm's topology/tree
+	JSON          Format = "json"          // for scripts
 	DOT           Format = "dot"           // a graph for Graphviz
 	SVG           Format = "svg"           // a picture that needs no other tool
 )
@@ -34,13 +36,17 @@ func Fabric(f *topology.Fabric, format Format) ([]byte, error) {
 			return nil, fmt.Errorf("the format %s cannot describe RoCE adapters; use %s", format, YAML)
 		}
 		writeDump(&b, f)
+	case Slurm:
+		err = writeSlurm(&b, f)
+	case JSON:
+		err = writeJSON(&b, f)
 	case DOT:
 		writeDOT(&b, f)
 	case SVG:
 		writeSVG(&b, f)
 	default:
-		err = fmt.Errorf("there is no format %q; the formats are %s, %s, %s and %s",
-			format, YAML, IBNetDiscover, DOT, SVG)
+		err = fmt.Errorf("there is no format %q; the formats are %s, %s, %s, %s, %s and %s",
+			format, YAML, IBNetDiscover, Slurm, JSON, DOT, SVG)
 	}
 	return b.Bytes(), err
 }

@@ -68,6 +68,11 @@ func FuzzRoundTrip(f *testing.F) {
 		if len(again.Cables) != len(fabric.Cables) || len(again.Places()) != len(fabric.Places()) {
 			t.Errorf("the dump has other cables or nodes:\n%s", text)
 		}
+		if text, err := Fabric(fabric, Slurm); err == nil {
+			if _, err := topology.Parse("topology.conf", text); err != nil {
+				t.Errorf("%v:\n%s", err, text)
+			}
+		}
 		picture := texts(t, must(Fabric(fabric, SVG)))
 		for n := range fabric.Places() {
 			if !strings.Contains(picture, n.Description) {

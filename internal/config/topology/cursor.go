@@ -82,3 +82,25 @@ func (c *cursor) quoted(quote string, index func(s, quote string) int) (text str
 	*c = ahead[end+len(quote):]
 	return string(ahead[:end]), true
 }
+
+// hexAfter consumes a literal and the hexadecimal number that follows it.
+func (c *cursor) hexAfter(literal string) (n uint64, ok bool) {
+	ahead := *c
+	if !ahead.take(literal) {
+		return 0, false
+	}
+	guid, ok := ahead.hex()
+	if ok {
+		*c = ahead
+	}
+	return uint64(guid), ok
+}
+
+// plainQuotes restores the double quotes of a line, if a word processor has replaced them.
+func plainQuotes(line string) string {
+	if strings.Contains(line, `"`) {
+		return line
+	}
+	line = strings.ReplaceAll(line, "“", `"`)
+	return strings.ReplaceAll(line, "”", `"`)
+}

@@ -19,9 +19,13 @@ const exampleDump = "../../../examples/cluster.topo"
 func outline(f *Fabric) string {
 	var b strings.Builder
 	places := f.Places()
+	active := f.ActiveRates()
 	for _, c := range f.Cables {
 		for _, end := range c {
 			fmt.Fprintf(&b, "%s/%d lid %d, ", places[end.Node], end.Port, end.Addressed().LID)
+		}
+		if active[c[0]] != c.Rate() {
+			fmt.Fprint(&b, active[c[0]], " of ")
 		}
 		fmt.Fprintln(&b, c.Rate())
 	}
@@ -31,11 +35,11 @@ func outline(f *Fabric) string {
 func TestDumps(t *testing.T) {
 	for name, c := range map[string]struct{ text, outline string }{
 		"ibnetdiscover": {string(must(os.ReadFile(exampleDump))), `
-login/HCA-1/2 lid 12, switch2/5 lid 41, 1xQDR
+login/HCA-1/2 lid 12, switch2/5 lid 41, 1xQDR of 4xQDR
 core/1 lid 40, gpu1/mlx5_0/1 lid 7, 4xNDR
 core/2 lid 40, gpu1/mlx5_1/1 lid 0, 2xNDR
 core/13 lid 40, switch2/1 lid 41, 4xFDR10
-core/20 lid 40, core/21 lid 40, 4xHDR
+core/20 lid 40, core/21 lid 40, 4xHDR of 4xNDR
 core/30 lid 40, gateway/1 lid 50, 4xEDR
 core/149 lid 40, host2/hca0/1 lid 0, 4xNDR
 `},
@@ -57,7 +61,7 @@ CA     6  1 0x0000000000000021 1x SDR - SW     9  3 0x0000000000000050 ( 'n1 HCA
 SW     9  4 0x0000000000000050 4x SDR                                    'it's a leaf'`, `
 n1/HCA-1/1 lid 4, switch1/1 lid 9, 4xXDR
 n1/HCA-1/2 lid 5, switch1/2 lid 9, 4xFDR10
-switch1/3 lid 9, n1-2/HCA-1/1 lid 6, 1xSDR
+switch1/3 lid 9, n1-2/HCA-1/1 lid 6, 1xSDR of 4xSDR
 `},
 	} {
 		f := must(Parse(name, []byte(c.text)))
@@ -68,8 +72,8 @@ switch1/3 lid 9, n1-2/HCA-1/1 lid 6, 1xSDR
 	}
 
 	f := must(Load(exampleDump))
-	if len(f.Warnings) != 3 {
-		t.Errorf("the warnings are %q, want 3", f.Warnings)
+	if len(f.Warnings) != 5 {
+		t.Errorf("the warnings are %q, want 5", f.Warnings)
 	}
 	if got := f.Switches[1].Description; got != `rack #2 "old"` {
 		t.Errorf("a description with quotes was read as %q", got)

@@ -47,7 +47,7 @@ func (c *cursor) listedPort() listedPort {
 }
 
 // readListed reads a line of a port list.
-func (d *dumpParser) readListed(c cursor) {
+func (d *discoverReader) readListed(c cursor) {
 	own := c.listedPort()
 	width := c.word()
 	speed := c.word()
@@ -71,30 +71,26 @@ func (d *dumpParser) readListed(c cursor) {
 	otherNode := d.listedNode(other, farDescription)
 	near, _ := d.link(ownNode, own.num, otherNode, other.num)
 	if d.err == nil {
-		near.Rate = d.readRate(width + speed)
+		near.observe(d.readRate(width + speed))
 	}
 }
 
 // listedNode returns a port's node. The list has no node GUIDs, so a node takes its
 // first port's. Ports are of one adapter if they have the same description, and
 // their GUIDs are as far apart as their numbers.
-func (d *dumpParser) listedNode(p listedPort, description string) *record {
+func (b *builder) listedNode(p listedPort, description string) *record {
 	id := p.guid.String()
 	if p.typ != ib.NodeSwitch {
 		id = fmt.Sprintf("%v %s", p.guid-ib.GUID(p.num), description)
 	}
-	r := d.mention(id)
+	r := b.mention(id)
 	if r.Type != 0 && r.Type != p.typ {
-		d.failf("%v is of another kind on line %d", p.guid, r.line)
+		b.failf("%v is of another kind on line %d", p.guid, r.line)
 	}
 	r.Type = p.typ
 	r.GUID = cmp.Or(r.GUID, p.guid)
 	r.Description = description
-	r.fromPortList = true
-	port := d.portOf(r, p.num)
-	if d.err == nil {
-		d.setGUID(r.addressed(port), p.guid)
-		d.setLID(r.addressed(port), p.lid, 0, true)
-	}
+	r.needsNoRecord = true
+	b.setAddress(r, p.num, p.guid, p.lid, true)
 	return r
 }

@@ -4,9 +4,16 @@
 //
 // Start with Fabric, in topology.go. FatTree generates one, and Load reads one from a file:
 //
-//	yaml*.go     Verbena's own format, starting with yaml.go
-//	dump*.go     the output of ibnetdiscover, and ibsim's topology files, starting with dumplines.go
-//	portlist.go  the output of ibnetdiscover -p
+//	yaml*.go          Verbena's own format, starting with yaml.go
+//	ibnetdiscover.go  the output of ibnetdiscover, and ibsim's topology files
+//	portlist.go       the output of ibnetdiscover -p
+//	linkinfo*.go      the output of iblinkinfo
+//	subnetlist.go     the .lst files of opensm and ibdiagnet
+//	database*.go      ibdiagnet2.db_csv
+//	slurm.go          Slurm's topology.conf
+//	builder*.go       what all but YAML share: it checks what lines say, and makes the Fabric
+//	degraded.go       links that run below the rate that they support
+//	initialfaults.go  what a description's faults do to its links from the start
 //
 // A place is the name of a port or a node within a fabric, such as HOST/ADAPTER/PORT or SWITCH/PORT.
 package topology

@@ -190,12 +190,14 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte("CA 4 1 0x11 4x EDR - SW 9 1 0x50 ( 'a' - 'b' )\nSwitch 2 \"s\"\n[1] \"s\"[2] w=1"))
 	f.Add([]byte("version: 1\n" +
 		"hosts: [{name: a, adapters: &l [{name: x, ports: 2}]}, {name: b, adapters: *l}]"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		fabric, err := Parse("f", data)
-		if err == nil {
-			checkWhole(t, fabric)
-		} else if fault, ok := errors.AsType[*Error](err); !ok || fault.Line < 1 || fault.Cause == "" {
-			t.Errorf("%v has no line or no cause", err)
-		}
-	})
+	f.Fuzz(checkWholeOrRefused)
+}
+
+func checkWholeOrRefused(t *testing.T, data []byte) {
+	fabric, err := Parse("f", data)
+	if err == nil {
+		checkWhole(t, fabric)
+	} else if fault, ok := errors.AsType[*Error](err); !ok || fault.Line < 1 || fault.Cause == "" {
+		t.Errorf("%v has no line or no cause", err)
+	}
 }

@@ -5,7 +5,6 @@ package topology
 // banners and warnings, and are passed over.
 
 import (
-	"bytes"
 	"cmp"
 	"strings"
 
@@ -13,41 +12,36 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// isDump reports whether any line starts a node's record, or is of a port list.
-func isDump(text []byte) bool {
-	for line := range bytes.Lines(text) {
-		header := cursor(line)
-		listed := header
-		if header.recordType() != 0 || listed.listedType() != 0 {
-			return true
-		}
-	}
-	return false
+// discoverReader reads the output of ibnetdiscover, or one of ibsim's files. Those have a record for
+// each node: a header line, and then a line for each cabled port.
+type discoverReader struct {
+	*builder
+	current *record
+	next    Node // what has been said of the next record
 }
 
-func parseDump(text []byte) (*Fabric, *Error) {
-	d := &dumpParser{byID: map[string]*record{}}
-	plainQuotes := strings.NewReplacer("“", `"`, "”", `"`)
+// isDiscoverLine reports whether a line starts a node's record, or is of a port list.
+func isDiscoverLine(header cursor) bool {
+	listed := header
+	return header.recordType() != 0 || listed.listedType() != 0
+}
+
+func parseDiscover(text []byte) (*Fabric, *Error) {
+	d := &discoverReader{builder: newBuilder()}
 	plainListMarks := strings.NewReplacer("‘", "'", "’", "'", " – ", " - ", " — ", " - ")
-	for line := range strings.Lines(string(text)) {
-		d.line++
-		// A word processor may have replaced the quotes, and a port list's dashes too.
-		if !strings.Contains(line, `"`) && strings.Contains(line, "”") {
-			line = plainQuotes.Replace(line)
-		}
+	for line := range d.lines(text) {
+		line = plainQuotes(line)
+		// A word processor may have replaced a port list's quotes and dashes too.
 		if !strings.ContainsAny(line, `"'`) && strings.Contains(line, "’") {
 			line = plainListMarks.Replace(line)
 		}
-		d.readLine(cursor(strings.TrimRight(line, " \t\n")))
-		if d.err != nil {
-			return nil, d.err
-		}
+		d.readLine(cursor(line))
 	}
 	return d.finish()
 }
 
 // readLine tries each shape of line in turn, on a copy of the cursor.
-func (d *dumpParser) readLine(line cursor) {
+func (d *discoverReader) readLine(line cursor) {
 	c := line
 	if c.take("#") {
 		d.readComment(c)
@@ -76,7 +70,7 @@ func (d *dumpParser) readLine(line cursor) {
 }
 
 // readComment reads the comment that says where ibnetdiscover ran, and passes over any other.
-func (d *dumpParser) readComment(c cursor) {
+func (d *discoverReader) readComment(c cursor) {
 	if c.take("Initiated from node") {
 		d.initiator, _ = c.hex()
 		c.take("port")
@@ -85,7 +79,7 @@ func (d *dumpParser) readComment(c cursor) {
 }
 
 // refuseDirective fails if a line is one of ibsim's directives, which would change the fabric.
-func (d *dumpParser) refuseDirective(c cursor) {
+func (d *discoverReader) refuseDirective(c cursor) {
 	word := c.word()
 	namesFile := (word == "include" || word == "module") && c.take(`"`)
 	isCommand := word == "do" && c != ""
@@ -118,7 +112,7 @@ func (c *cursor) recordType() ib.NodeType {
 }
 
 // readSetting reads the value of a line such as "vendid=0x2c9", which describes the next record.
-func (d *dumpParser) readSetting(key string, c cursor) {
+func (d *discoverReader) readSetting(key string, c cursor) {
 	value, ok := c.hex()
 	ok = ok && (c == "" || strings.ContainsRune(" \t(#", rune(c[0])))
 	next := &d.next
@@ -147,15 +141,17 @@ func (d *dumpParser) readSetting(key string, c cursor) {
 // readHeader reads a line such as
 //
 //	Switch 36 "S-0002c90200000010" # "leaf1" enhanced port 0 lid 6 lmc 0
-func (d *dumpParser) readHeader(typ ib.NodeType, c cursor) {
+func (d *discoverReader) readHeader(typ ib.NodeType, c cursor) {
 	ports, _ := c.number()
 	id, ok := c.quoted(`"`, strings.Index)
 	if !ok {
 		d.failf("the node's name has no closing quote")
 		return
 	}
-	r := d.define(id, typ, ports)
+	d.next.Type = typ
+	r := d.define(id, d.next, ports)
 	d.current = r
+	d.next = Node{Identity: ib.Identity{Model: r.Model}} // only the model carries over
 	if d.err != nil || !c.take("#") {
 		return
 	}
@@ -169,7 +165,7 @@ func (d *dumpParser) readHeader(typ ib.NodeType, c cursor) {
 }
 
 // readLID reads "lid 6 lmc 0", or just the first half. What a port says of itself counts most.
-func (d *dumpParser) readLID(c *cursor, p *recordPort, own bool) {
+func (d *discoverReader) readLID(c *cursor, p *recordPort, own bool) {
 	lid, ok := c.numberAfter("lid")
 	lmc, _ := c.numberAfter("lmc")
 	if lmc > maxLMC {
@@ -195,7 +191,7 @@ func (c *cursor) portDetails() (guid ib.GUID, ok bool) {
 // readPort reads the rest of a line such as
 //
 //	[1](2c90300000021) "S-0002c90200000010"[7] # lid 9 lmc 0 "leaf1" lid 6 4xEDR
-func (d *dumpParser) readPort(num int, c cursor) {
+func (d *discoverReader) readPort(num int, c cursor) {
 	if c != "" && !strings.ContainsAny(string(c), `"(`) {
 		return // a shell reports on its jobs like this
 	}
@@ -220,13 +216,13 @@ func (d *dumpParser) readPort(num int, c cursor) {
 	d.setGUID(near, guid)
 	d.setGUID(far, farGUID)
 	optionRate := d.readOptions(&c)
-	commentRate := d.readPortComment(c, near, far)
-	near.Rate = cmp.Or(commentRate, optionRate, near.Rate)
+	near.Rate = cmp.Or(optionRate, near.Rate)
+	near.observe(d.readPortComment(c, near, far))
 }
 
 // readPortComment reads the LIDs and the peer's description in the comment that may end a port's
 // line. It returns the link's rate, or the zero value.
-func (d *dumpParser) readPortComment(c cursor, near, far *recordPort) ib.Rate {
+func (d *discoverReader) readPortComment(c cursor, near, far *recordPort) ib.Rate {
 	if !c.take("#") {
 		return ib.Rate{}
 	}
@@ -242,7 +238,7 @@ func (d *dumpParser) readPortComment(c cursor, near, far *recordPort) ib.Rate {
 
 // readOptions reads ibsim's w=, s= and e=: the sets of widths, speeds and extended speeds, encoded
 // as in PortInfo. It returns the best rate among them, or the zero value.
-func (d *dumpParser) readOptions(c *cursor) ib.Rate {
+func (d *discoverReader) readOptions(c *cursor) ib.Rate {
 	var widths ib.Widths
 	var speeds wire.SpeedFields
 	for c.skipBlanks(); *c != "" && (*c)[0] != '#'; c.skipBlanks() {
@@ -271,15 +267,14 @@ func (d *dumpParser) readOptions(c *cursor) ib.Rate {
 }
 
 // readRate returns the zero rate for a word that does not even look like one.
-func (d *dumpParser) readRate(word string) ib.Rate {
+func (d *discoverReader) readRate(word string) ib.Rate {
 	c := cursor(word)
 	if _, ok := c.number(); !ok || !c.take("x") {
 		return ib.Rate{}
 	}
 	rate, err := ib.ParseRate(word)
 	if err != nil {
-		d.warnf(d.line,
-			"the rate %q is unknown, so the link has its other end's, or the default", word)
+		d.warnUnknownRate(word)
 	}
 	return rate
 }

@@ -1,36 +1,50 @@
 package topology
 
 // This file collects what the lines of a dump say about nodes and links, and checks that they
-// agree. A dump has a record for each node: a header line, and then a line for each cabled port.
+// agree. The reader of each format tells a builder what it finds, and then calls finish.
 
 import (
 	"cmp"
 	"fmt"
+	"iter"
+	"strings"
 
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
-// dumpParser reads the output of ibnetdiscover, or one of ibsim's files. It keeps the first error.
-type dumpParser struct {
-	line     int
+// builder makes a fabric of a file in any format but YAML. It keeps the first error.
+type builder struct {
+	line     int // the one that is being read
 	err      *Error
 	warnings []string
 
 	records []*record // in the order of their first mention
 	byID    map[string]*record
-	current *record
-	next    Node // what has been said of the next record
 
-	initiator, initiatorPort ib.GUID // where ibnetdiscover ran
+	initiator, initiatorPort ib.GUID // where the dump was taken
+}
+
+func newBuilder() *builder { return &builder{byID: map[string]*record{}} }
+
+// lines yields each line of a text, without blanks around it, until there is an error.
+func (b *builder) lines(text []byte) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for line := range strings.Lines(string(text)) {
+			b.line++
+			if !yield(strings.Trim(line, " \t\n")) || b.err != nil {
+				return
+			}
+		}
+	}
 }
 
 // record is what the dump has said of a node so far.
 type record struct {
 	Node
 	id              string
-	line            int // of its record or, while it has none, of its first mention
-	declaredPorts   int // the number of ports that its record gives, or 0
-	fromPortList    bool
+	line            int    // of its record or, while it has none, of its first mention
+	declaredPorts   int    // the number of ports that its record gives, or 0
+	needsNoRecord   bool   // its format has no records, or none for such a node
 	peerDescription string // its description on its peers' lines
 	ports           []*recordPort
 }
@@ -41,35 +55,42 @@ type recordPort struct {
 	node *record
 	num  ib.PortNum
 	peer *recordPort
+	// Rate is what its link runs at. These two say what the link could run at.
+	rateSource rateSource
+	couldBe    ib.Rate // if rateSource is compared
 	// The lines that gave its cable, GUID and LID.
 	line, guidLine, lidLine int
 }
 
 func (p *recordPort) String() string { return fmt.Sprintf("port %d of %q", p.num, p.node.id) }
 
-func (d *dumpParser) failAt(line int, format string, args ...any) {
-	if d.err == nil {
-		d.err = &Error{Line: line, Cause: fmt.Sprintf(format, args...)}
+func (b *builder) failAt(line int, format string, args ...any) {
+	if b.err == nil {
+		b.err = &Error{Line: line, Cause: fmt.Sprintf(format, args...)}
 	}
 }
 
-func (d *dumpParser) failf(format string, args ...any) { d.failAt(d.line, format, args...) }
+func (b *builder) warnUnknownRate(text string) {
+	b.warnf(b.line, "the rate %.40q is unknown, so the link has its other end's, or the default", text)
+}
 
-func (d *dumpParser) warnf(line int, format string, args ...any) {
-	d.warnings = append(d.warnings, fmt.Sprintf("%d: %s", line, fmt.Sprintf(format, args...)))
+func (b *builder) failf(format string, args ...any) { b.failAt(b.line, format, args...) }
+
+func (b *builder) warnf(line int, format string, args ...any) {
+	b.warnings = append(b.warnings, fmt.Sprintf("%d: %s", line, fmt.Sprintf(format, args...)))
 }
 
 // mention returns the record of the node that has an id, which it creates at the first mention.
-func (d *dumpParser) mention(id string) *record {
-	if r := d.byID[id]; r != nil {
+func (b *builder) mention(id string) *record {
+	if r := b.byID[id]; r != nil {
 		return r
 	}
-	r := &record{id: id, line: d.line}
+	r := &record{id: id, line: b.line}
 	r.Type, r.GUID = parseNodeID(id)
-	d.byID[id] = r
-	d.records = append(d.records, r)
-	if len(d.records) > MaxLIDs {
-		d.failf("%v", errTooManyLIDs())
+	b.byID[id] = r
+	b.records = append(b.records, r)
+	if len(b.records) > MaxLIDs {
+		b.failf("%v", errTooManyLIDs())
 	}
 	return r
 }
@@ -103,23 +124,23 @@ func maxPorts(typ ib.NodeType) int {
 	return MaxSwitchPorts
 }
 
-// define starts a node's record. A second record of it must agree with the first.
-func (d *dumpParser) define(id string, typ ib.NodeType, ports int) *record {
-	r := d.mention(id)
-	said := d.next
-	d.next = Node{Identity: ib.Identity{Model: said.Model}} // only the model carries over
+// define starts a node's record, with its type, GUIDs and model. A second record of it must agree
+// with the first.
+func (b *builder) define(id string, said Node, ports int) *record {
+	r := b.mention(id)
+	typ := said.Type
 	switch {
 	case ports < 1 || ports > maxPorts(typ):
-		d.failf("a node of this kind has from 1 to %d ports, not %d", maxPorts(typ), ports)
+		b.failf("a node of this kind has from 1 to %d ports, not %d", maxPorts(typ), ports)
 	case r.declaredPorts != 0 && (r.declaredPorts != ports || r.Type != typ):
-		d.failf("%q is another node on line %d", id, r.line)
+		b.failf("%q is another node on line %d", id, r.line)
 	case r.Type != 0 && r.Type != typ:
-		d.failf("%q is the name of another kind of node", id)
+		b.failf("%q is the name of another kind of node", id)
 	case r.GUID != 0 && said.GUID != 0 && r.GUID != said.GUID:
-		d.failf("%q has been given the GUID %v, which is not its own", id, said.GUID)
+		b.failf("%q has been given the GUID %v, which is not its own", id, said.GUID)
 	}
 	if r.declaredPorts == 0 {
-		r.line = d.line
+		r.line = b.line
 	}
 	r.Type = typ
 	r.declaredPorts = ports
@@ -127,7 +148,7 @@ func (d *dumpParser) define(id string, typ ib.NodeType, ports int) *record {
 	r.SystemGUID = said.SystemGUID
 	r.Model = said.Model
 	if typ == ib.NodeSwitch {
-		d.setGUID(r.port(0), said.Port0.GUID)
+		b.setGUID(r.port(0), said.Port0.GUID)
 	}
 	return r
 }
@@ -154,56 +175,63 @@ func (r *record) addressed(p *recordPort) *recordPort {
 
 // portOf returns the port that the current line names. If the node has no such port, it fails and
 // returns port 1.
-func (d *dumpParser) portOf(r *record, num int) *recordPort {
+func (b *builder) portOf(r *record, num int) *recordPort {
 	if most := cmp.Or(r.declaredPorts, maxPorts(r.Type)); num < 1 || num > most {
-		d.failf("%q has no port %d; its ports are 1 to %d", r.id, num, most)
+		b.failf("%q has no port %d; its ports are 1 to %d", r.id, num, most)
 		num = 1
 	}
 	p := r.port(ib.PortNum(num))
-	p.line = cmp.Or(p.line, d.line)
+	p.line = cmp.Or(p.line, b.line)
 	return p
 }
 
 // link records a cable, which both of its ends may describe.
-func (d *dumpParser) link(a *record, aNum int, b *record, bNum int) (near, far *recordPort) {
-	near = d.portOf(a, aNum)
-	far = d.portOf(b, bNum)
+func (b *builder) link(from *record, fromNum int, to *record, toNum int) (near, far *recordPort) {
+	near = b.portOf(from, fromNum)
+	far = b.portOf(to, toNum)
 	if near == far {
-		d.failf("%v is cabled to itself", near)
+		b.failf("%v is cabled to itself", near)
 	}
-	d.checkPeer(near, far)
-	d.checkPeer(far, near)
+	b.checkPeer(near, far)
+	b.checkPeer(far, near)
 	near.peer, far.peer = far, near
 	return near, far
 }
 
 // checkPeer fails if an earlier line has given a port another peer.
-func (d *dumpParser) checkPeer(p, peer *recordPort) {
+func (b *builder) checkPeer(p, peer *recordPort) {
 	if p.peer != nil && p.peer != peer {
-		d.failf("%v is cabled to %v here, and to %v on line %d", p, peer, p.peer, p.line)
+		b.failf("%v is cabled to %v here, and to %v on line %d", p, peer, p.peer, p.line)
 	}
 }
 
-func (d *dumpParser) setGUID(p *recordPort, guid ib.GUID) {
+func (b *builder) setGUID(p *recordPort, guid ib.GUID) {
 	switch {
 	case guid == 0 || guid == p.GUID:
 	case p.GUID != 0:
-		d.failf("%v has the GUID %v here, and %v on line %d", p, guid, p.GUID, p.guidLine)
+		b.failf("%v has the GUID %v here, and %v on line %d", p, guid, p.GUID, p.guidLine)
 	default:
 		p.GUID = guid
-		p.guidLine = d.line
+		p.guidLine = b.line
 	}
+}
+
+// setAddress records the GUID and the LID that a port is shown with.
+func (b *builder) setAddress(r *record, num int, guid ib.GUID, lid int, own bool) {
+	port := r.addressed(b.portOf(r, num))
+	b.setGUID(port, guid)
+	b.setLID(port, lid, 0, own)
 }
 
 // setLID records a port's LID. A line of the port's own overrules those of its peer. Both 0 and
 // 65535, which ports show before a subnet manager has come, count as no LID.
-func (d *dumpParser) setLID(p *recordPort, lid int, lmc ib.LMC, own bool) {
+func (b *builder) setLID(p *recordPort, lid int, lmc ib.LMC, own bool) {
 	if lid > int(ib.MaxUnicastLID) {
 		lid = 0
 	}
 	if own || p.lidLine == 0 {
 		p.LID = ib.LID(lid)
 		p.LMC = lmc
-		p.lidLine = d.line
+		p.lidLine = b.line
 	}
 }
