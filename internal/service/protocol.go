@@ -32,6 +32,7 @@ const (
 	opResources       operation = "objects"
 	opWhy             operation = "why"
 	opTopology        operation = "topology"
+	opRoute           operation = "route"
 	opApply           operation = "fault"
 	opFaults          operation = "list faults"
 	opPartitions      operation = "list partitions"
@@ -55,6 +56,7 @@ const maxRequestBytes = 1 << 20
 type request struct {
 	Op        operation
 	Place     string            `json:",omitzero"`
+	To        string            `json:",omitzero"`
 	Format    render.Format     `json:",omitzero"`
 	Since     time.Time         `json:",omitzero"`
 	Fault     fault.Settings    `json:",omitzero"`
@@ -78,6 +80,7 @@ type response struct {
 	Reports    []sanitizer.Report         `json:",omitzero"`
 	Cleared    time.Time                  `json:",omitzero"`
 	Places     []string                   `json:",omitzero"`
+	Route      Route                      `json:",omitzero"`
 	Text       []byte                     `json:",omitzero"`
 	Faults     []cluster.FaultInForce     `json:",omitzero"`
 	Partitions []cluster.Partition        `json:",omitzero"`

@@ -65,6 +65,8 @@ func dispatch(s Service, r request) (results response, err error) {
 		return response{Causes: why.Causes, Waits: why.Waits, Reports: why.Reports, Cleared: why.Cleared}, err
 	case opTopology:
 		results.Text, err = s.Topology(r.Format)
+	case opRoute:
+		results.Route, err = s.Route(r.Place, r.To)
 	case opApply:
 		f, err := fault.Parse(r.Fault)
 		if err != nil {

@@ -45,6 +45,8 @@ type Service interface {
 	ClearCauses() error
 	// Topology returns the fabric as it is now, as a file or a drawing.
 	Topology(format render.Format) ([]byte, error)
+	// Route follows the switches' tables from one place to another, which may also be any LID.
+	Route(from, to string) (Route, error)
 
 	// Apply injects a fault, or undoes one.
 	Apply(f fault.Fault) error
