@@ -218,3 +218,19 @@ func FuzzPieces(f *testing.F) {
 		checkPieces(t, text, 1+int(size)+len(text)/1000)
 	})
 }
+
+func TestAFaultsPlaceCanBeAList(t *testing.T) {
+	const file = `version: 1
+hosts: [{name: n1, adapters: [{name: x}]}, {name: n2, adapters: [{name: x}]}]
+switches: [{name: s, ports: 4}]
+faults:
+  - {do: counter set, place: "n[1-2],s/[3-4]", counter: link_downed, value: 9}`
+	checkMistakes(t, file, []mistake{
+		{"n[1-2]", "n[1-3]", `:5: "n3" names no port`},
+		{"[3-4]", "[4-5]", `:5: s has no port "5"`},
+		{"[3-4]", "[3-", "a [ has no ]"},
+	})
+	if f, err := Parse("test", []byte(file)); err != nil || f.Faults[0].Value != 9 {
+		t.Error(f, err)
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
+	"github.com/verbena-ib/verbena/internal/hostlist"
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 )
@@ -153,11 +154,29 @@ func (p *yamlParser) fault(n value) {
 	if err != nil {
 		p.failf(n, "%v", err)
 	}
-	namesPort := f.Place != "" && p.nodes[f.Place] == nil && p.hosts[f.Place] == nil
-	if namesPort {
-		if _, err := p.find(f.Place); err != nil {
-			p.failf(fields["place"], "%v", err)
-		}
+	if err := p.checkFaultPlace(f.Place); err != nil {
+		p.failf(fields["place"], "%v", err)
 	}
 	p.fabric.Faults = append(p.fabric.Faults, f)
+}
+
+// checkFaultPlace refuses a place, or a list of places, that the file does not have.
+func (p *yamlParser) checkFaultPlace(list string) (err error) {
+	places := []string{list}
+	if hostlist.IsList(list) {
+		places, err = hostlist.Expand(list)
+		if err != nil {
+			return err
+		}
+	}
+	for _, place := range places {
+		namesPort := place != "" && p.nodes[place] == nil && p.hosts[place] == nil
+		if !namesPort {
+			continue
+		}
+		if _, err := p.find(place); err != nil {
+			return err
+		}
+	}
+	return nil
 }
