@@ -13,11 +13,18 @@ import (
 
 // Counter is any counter of a port.
 type Counter struct {
-	Performance ib.Counter // of the performance agent
+	Performance ib.Counter // of the performance agent, unless IsHardware
+	Hardware    ib.HWCounter
+	IsHardware  bool
 }
 
 // largest returns the largest value that the counter can be given.
-func (c Counter) largest() uint64 { return math.MaxUint64 }
+func (c Counter) largest() uint64 {
+	if c.IsHardware {
+		return math.MaxUint32
+	}
+	return math.MaxUint64
+}
 
 // Counters returns the counters that can be set, by their names in perfquery's output and in sysfs.
 func Counters() map[string]Counter {
@@ -25,6 +32,9 @@ func Counters() map[string]Counter {
 	for c := range ib.NumCounters {
 		all[c.Name()] = Counter{Performance: c}
 		all[c.String()] = Counter{Performance: c}
+	}
+	for c := range ib.NumHWCounters {
+		all[c.String()] = Counter{Hardware: c, IsHardware: true}
 	}
 	return all
 }

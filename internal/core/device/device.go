@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
@@ -29,6 +30,9 @@ type Client interface {
 // Host is a machine with its adapters, and the clients that run on them.
 type Host struct {
 	Name string
+	// Down says that it has crashed and not been started again, and Crashes how often it has crashed.
+	Down    bool
+	Crashes int
 	// Fault, if set, is called before each operation, and fails it by returning an error. d is
 	// nil for an operation that is tied to no adapter.
 	Fault func(d *Device, owner Owner, op string) error
@@ -71,6 +75,8 @@ type Device struct {
 	// lowest run of numbers that was free.
 	FirstPort int
 	Adapter   *hca.Adapter
+	// CounterLifespans has the lifespan of each port's hardware counters, where a program has set it.
+	CounterLifespans map[ib.PortNum]time.Duration
 
 	detach   []func() // of the clients, in the order that they attached
 	contexts []*Context
@@ -145,19 +151,53 @@ func (d *Device) Remove() {
 	if d.removed {
 		return
 	}
-	d.removed = true
-	h := d.Host
-	h.devices = slices.DeleteFunc(h.devices, func(other *Device) bool { return other == d })
+	d.unlist()
 	for _, detach := range slices.Backward(d.detach) {
 		detach()
 	}
-	for _, c := range slices.Backward(slices.Clone(d.contexts)) {
-		c.Close()
-		if c.onEvent != nil {
-			c.onEvent(ib.EventDeviceFatal, 0)
+	d.finishRemoval()
+}
+
+// RemoveInOrder is Remove as unloading a driver does it. Programs lose their objects first, and each
+// client goes while those below it still work. So they all send what they do on closing, such as DREQs,
+// though nobody waits for an answer. Only the caller that took the Loop may use it.
+func (d *Device) RemoveInOrder() {
+	if d.removed {
+		return
+	}
+	d.unlist()
+	for _, c := range slices.Backward(d.Contexts()) {
+		if !c.Owner.isStack() {
+			c.disassociate()
 		}
 	}
+	for _, detach := range slices.Backward(d.detach) {
+		d.Adapter.Node.Net.Settle()
+		detach()
+	}
+	d.finishRemoval()
+}
+
+func (d *Device) unlist() {
+	d.removed = true
+	h := d.Host
+	h.devices = slices.DeleteFunc(h.devices, func(other *Device) bool { return other == d })
+}
+
+func (d *Device) finishRemoval() {
+	for _, c := range slices.Backward(d.Contexts()) {
+		c.disassociate()
+	}
 	d.Adapter.OnPortEvent = nil
+	d.Adapter.ClearHWCounters()
+}
+
+// disassociate closes the context of an adapter that is going, and tells its user.
+func (c *Context) disassociate() {
+	c.Close()
+	if c.onEvent != nil {
+		c.onEvent(ib.EventDeviceFatal, 0)
+	}
 }
 
 // Objects returns how many objects programs have on the adapter.

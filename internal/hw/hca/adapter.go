@@ -36,6 +36,8 @@ type Adapter struct {
 	atomicsGrant *Grant                // the grant that may do atomics on this adapter's memory, or nil
 	timeSlice    timeSlice
 	windows      map[ib.PortNum]*window // of the ports that have sent outside the fabric
+	hwCounters   []ib.HWCounters        // by the number of an end port
+	description  string                 // the NodeDescription that it started with
 
 	// The rest is working storage that saves allocating. Sending a request may cause a response
 	// before it returns, but nothing nests deeper, so one of each is enough.
@@ -67,6 +69,7 @@ func New(node *fabric.Node, ids *IDAllocator) *Adapter {
 	a := &Adapter{
 		Node: node, Limits: FullLimits(), net: node.Net, ids: ids,
 		qps: map[qpAddress]*QP{}, keys: map[KeySlot]*keyEntry{},
+		hwCounters: make([]ib.HWCounters, 1+len(node.EndPorts())), description: node.Description,
 	}
 	a.agent = sma.New(node, a.deliver, func(port *fabric.Port) { a.raise(ib.EventReregister, port) })
 	node.Endpoint = a
@@ -102,6 +105,9 @@ func (a *Adapter) SetDescription(description string) {
 	a.Node.Description = description
 	a.agent.DescriptionChanged()
 }
+
+// RestoreDescription undoes SetDescription, for an adapter that is off.
+func (a *Adapter) RestoreDescription() { a.Node.Description = a.description }
 
 // PortChanged implements fabric.Endpoint. It raises the traps and the events that the change calls
 // for.

@@ -33,6 +33,9 @@ func (qp *QP) handleResponse(p *fabric.Packet) {
 	}
 	switch {
 	case !qp.acknowledge(upTo):
+		if !r.resending && !r.rnrWait {
+			qp.count(ib.ImpliedNAKSeqErr)
+		}
 		qp.resend("a response was lost")
 	case isACK || !qp.sending() || r.started.count == 0:
 		// There is no more to do, or no request left to do it for.
@@ -54,8 +57,10 @@ func (qp *QP) handleNAK(p *fabric.Packet) {
 	switch {
 	case isRNR:
 		qp.handleRNRNAK(wait)
+		qp.countRetry(ib.RNRNAKRetryErr)
 	case p.Syndrome == wire.NAKSequence:
 		qp.resend(fmt.Sprintf("the peer expects PSN %d next", p.PSN))
+		qp.countRetry(ib.PacketSeqErr)
 	default:
 		why := fmt.Errorf("QP %v at %s refused it", qp.attr.DestQP, p.Source())
 		qp.failSend(qp.req.started.at(0), statusOfNAK(p.Syndrome), why)
@@ -224,6 +229,7 @@ func (qp *QP) sendTimeout() {
 		r.rnrWait = false
 	} else if r.started.count > 0 && !qp.awaitsPausedRead() {
 		qp.resend("no answer came from " + qp.DescribePeer())
+		qp.countRetry(ib.LocalAckTimeoutErr)
 		qp.retire()
 	}
 	qp.Doorbell()

@@ -81,6 +81,7 @@ func (qp *QP) sendDatagram(w *wqe, p *fabric.Packet) {
 // are kept for the GRH.
 func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uint16) {
 	if !qp.takeRecv() {
+		qp.count(ib.OutOfBuffer)
 		port.Dropf(p, "%v, and a datagram does not wait for one", errNoReceive)
 		return
 	}
@@ -92,9 +93,12 @@ func (qp *QP) receiveDatagram(port *fabric.Port, p *fabric.Packet, pkeyIndex uin
 		grh := fabric.Packet{Payload: mem.Bytes(p.AppendGRH(nil, p.Payload.Len()))}
 		f = qp.storeInRecv(0, &grh)
 	}
-	switch {
-	case f == nil:
+	if f == nil {
 		qp.completeRecv(&wc, p.Solicited)
+		return
+	}
+	qp.countFault(f)
+	switch {
 	case processGone(f.why):
 		port.Dropf(p, "%v", f.why)
 	case f.status == ib.WCLocalLengthErr:

@@ -69,6 +69,7 @@ var (
 // handleFault drops or refuses a request that could not be carried out.
 func (qp *QP) handleFault(p *fabric.Packet, f *fault) {
 	r := &qp.resp
+	qp.countFault(f)
 	switch {
 	case errors.Is(f.why, errUnreadable): // its sender fails, and says why
 	case processGone(f.why):

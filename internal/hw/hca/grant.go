@@ -39,6 +39,7 @@ type Grant struct {
 	interrupted bool               // see RevokeSoon
 	// countedOut and countedBack are the traffic that the ports' counters already have.
 	countedOut, countedBack fabric.Traffic
+	countedRequests         RDMARequests
 }
 
 // Grantee carries out requests under a Grant.
@@ -46,11 +47,13 @@ type Grantee interface {
 	// Revoke stops the grantee, and must not block. Unless the report says Busy, the grantee will
 	// move no more bytes. Otherwise every later revocation calls Revoke again, and the grantee must
 	// itself call Grant.Revoke until it is no longer Busy.
-	// Messages, PSNs and traffic count only in the first report.
+	// Messages, PSNs, traffic and requests count only in the first report.
 	Revoke() GrantReport
 	// Traffic returns what the grantee has carried since the grant was accepted, to the peer and
 	// back, and leaves it running. It may lag, but is never more than Revoke will report.
 	Traffic() (out, back fabric.Traffic)
+	// Requests returns the RDMA requests that are among the traffic which it has last returned.
+	Requests() RDMARequests
 }
 
 // GrantReport tells the adapters what a grantee did under its grant, and what it left unfinished.
@@ -61,6 +64,8 @@ type GrantReport struct {
 	PSNs     int
 	// Out and Back are the request and the response packets that those would have made.
 	Out, Back fabric.Traffic
+	// Requests are the messages that were writes, reads and atomics.
+	Requests RDMARequests
 	// Recv and Send are the last message's completions, at To and at From, if it did not finish them.
 	Recv, Send PendingCompletion
 	// RequestsExecuted counts the writes and atomics that are still at the head of the send queue,
@@ -230,6 +235,7 @@ func (g *Grant) Accept(grantee Grantee) {
 func (g *Grant) CountTraffic() {
 	if g.pending == nil {
 		g.countUpTo(g.grantee.Traffic())
+		g.countRequestsUpTo(g.grantee.Requests())
 	}
 }
 

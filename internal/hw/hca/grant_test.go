@@ -24,6 +24,8 @@ func (g *fakeGrantee) Revoke() hca.GrantReport {
 
 func (g *fakeGrantee) Traffic() (out, back fabric.Traffic) { return g.report.Out, g.report.Back }
 
+func (g *fakeGrantee) Requests() hca.RDMARequests { return g.report.Requests }
+
 // grantTo grants the end's send queue.
 func (e *end) grantTo(grantee hca.Grantee) (grant *hca.Grant) {
 	e.Helper()

@@ -30,6 +30,9 @@ func (l *localGrantee) Revoke() GrantReport {
 // Traffic implements Grantee.
 func (l *localGrantee) Traffic() (out, back fabric.Traffic) { return l.report.Out, l.report.Back }
 
+// Requests implements Grantee.
+func (l *localGrantee) Requests() RDMARequests { return l.report.Requests }
+
 // TryDirect carries out a send, an RDMA write or an RDMA read under a grant, at once and without
 // packets, if it has at most one SGE on each side and passes every check. Otherwise it reports
 // false, and the caller must post the request, so that the transport runs it or reports its error.
@@ -168,10 +171,14 @@ func (l *localGrantee) count(length int) {
 	r.Messages++
 	r.PSNs = (r.PSNs + packets) & int(ib.MaxPSN)
 	if l.request.Op == wire.ReadRequest {
+		r.Requests.Reads++
 		l.response.Op = wire.ReadResponseOnly
 		r.Out = r.Out.Plus(fabric.TrafficOf(&l.request, mtu, 0))
 		r.Back = r.Back.Plus(fabric.TrafficOf(&l.response, mtu, length))
 		return
+	}
+	if l.request.Op.Traits().Has(wire.IsWrite) {
+		r.Requests.Writes++
 	}
 	r.Out = r.Out.Plus(fabric.TrafficOf(&l.request, mtu, length))
 	if l.request.Transport != wire.RC {

@@ -291,6 +291,9 @@ func (qp *QP) complete(cq *CQ, wc *ib.WC, solicited bool) {
 	if qp.withhold(cq, wc, solicited) {
 		return
 	}
+	if wc.Status != ib.WCSuccess {
+		qp.countErrorCompletion(wc)
+	}
 	if qp.sanitized != nil {
 		qp.prepareCompletion(cq, wc)
 	}
@@ -316,6 +319,7 @@ func (qp *QP) FailReceive(why error) {
 	net := qp.adapter.net
 	net.Causes.Logf(true, "a receive on %v failed with %v: %v", qp, ib.WCLocalProtectionErr, why)
 	qp.failure = cmp.Or(qp.failure, why)
+	qp.count(ib.RespCQEError)
 	net.Defer(loop.Func(func() {
 		if qp.adapter.QP(qp.num) == qp {
 			qp.enterError()

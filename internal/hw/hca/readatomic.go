@@ -49,6 +49,11 @@ func (qp *QP) executeReadOrAtomic(p *fabric.Packet) *fault {
 	}
 	qp.resp.saveAtomic(atomicResult{psn: p.PSN, original: original})
 	qp.resp.msn++
+	if p.Op == wire.AtomicWrite {
+		qp.count(ib.RxWriteRequests)
+	} else {
+		qp.count(ib.RxAtomicRequests)
+	}
 	qp.advancePSN(1)
 	qp.answerAtomic(p, original)
 	return nil
@@ -70,6 +75,7 @@ func (qp *QP) answerRead(p *fabric.Packet, isNew bool) *fault {
 	}
 	if isNew {
 		qp.resp.msn++
+		qp.count(ib.RxReadRequests)
 		qp.advancePSN(qp.attr.MTU.Packets(from.Len()))
 	}
 	if isNew && qp.sanitized != nil {
@@ -218,6 +224,7 @@ func (qp *QP) repeatAtomic(p *fabric.Packet) {
 // refuseDuplicate reports a fault in a repeated read. That may be a straggler from before its
 // region went, so the fault is for the requester to judge, and leaves this QP alone.
 func (qp *QP) refuseDuplicate(p *fabric.Packet, f *fault) {
+	qp.countFault(f)
 	qp.causef("%v could not answer a repeated read from %s: %v", qp, p.Source(), f.why)
 	if !processGone(f.why) {
 		qp.acknowledgeWith(f.nak, p.PSN.Add(f.psnOffset))

@@ -134,6 +134,7 @@ func (qp *QP) reportGap(p *fabric.Packet) {
 			"an earlier packet has not come, and RC takes packets only in the order of their PSNs")
 	}
 	r.nakSent = true
+	qp.count(ib.OutOfSequence)
 	qp.acknowledgeWith(wire.NAKSequence, r.expected)
 }
 
@@ -147,6 +148,7 @@ func (qp *QP) answerDuplicate(p *fabric.Packet) {
 		qp.port().Dropf(p,
 			"its PSN has been used, so it is a duplicate, which is answered but takes no effect again")
 	}
+	qp.hwCounters()[ib.DuplicateRequest] += uint32(p.Count())
 	qp.sendLateResponses()
 	response := &qp.adapter.response
 	response.DropReason = ""
@@ -300,6 +302,9 @@ func (qp *QP) endMessage(p *fabric.Packet) *fault {
 			why := fmt.Errorf("its key cannot be invalidated: %w", err)
 			return &fault{silent: true, status: ib.WCRemoteInvalidErr, why: why}
 		}
+	}
+	if r.kind == wire.IsWrite {
+		qp.count(ib.RxWriteRequests)
 	}
 	r.kind = 0
 	r.msn++

@@ -63,6 +63,7 @@ func (qp *QP) pendingReceive() *pendingRevocation {
 // since the reserved one must complete first, and its sender may die without filling it.
 func (qp *QP) postponeDatagram(pending *pendingRevocation, port *fabric.Port, p *fabric.Packet) {
 	if posted, _ := qp.Recvs.Len(); len(pending.datagrams) >= posted {
+		qp.count(ib.OutOfBuffer)
 		port.Dropf(p, "%v, and a datagram does not wait for one", errNoReceive)
 		return
 	}
@@ -108,6 +109,7 @@ func (g *Grant) Revoke() {
 	}
 	g.advanceQPs(&report)
 	g.countUpTo(report.Out, report.Back)
+	g.countRequestsUpTo(report.Requests)
 	g.addCompletions(&report)
 	if !report.Busy && report.Reserved != nil {
 		g.returnReceive(report.Reserved)

@@ -54,12 +54,16 @@ func (s state) mayBeInSystemCall() bool {
 	}
 }
 
-// totals is what has been done under a grant. Out is to the peer, and Back from it.
+// totals is what has been done under a grant. Out is to the peer, and Back from it. Every request
+// copies it, so it is kept to 64 bytes.
 type totals struct {
-	Messages, PSNs         uint64
+	Messages               uint64
 	OutPackets, OutWords   uint64
 	BackPackets, BackWords uint64
-	RecvEvents, SendEvents uint64 // raised on the two CQs
+	// These wrap.
+	PSNs                   uint32
+	RecvEvents, SendEvents uint32 // raised on the two CQs
+	Writes, Reads, Atomics uint32
 }
 
 // iovec is struct iovec.

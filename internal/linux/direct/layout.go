@@ -16,7 +16,7 @@ import (
 )
 
 // version changes with every change to what the engine and the library share.
-const version = 6
+const version = 7
 
 // Serial identifies an open device among those of a fabric. It is never 0.
 type Serial uint32

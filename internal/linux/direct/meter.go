@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 )
 
 // meter is the traffic that a grant is known to have carried. It never decreases.
@@ -17,6 +18,7 @@ type meter struct {
 	since     time.Time // when the grant was given
 	messages  uint64
 	out, back fabric.Traffic
+	requests  hca.RDMARequests
 }
 
 // advance takes in committed totals. The program can write anything to its journal, so those that
@@ -27,7 +29,12 @@ func (m *meter) advance(t totals) {
 	if max(t.Messages, t.OutPackets, t.OutWords, t.BackPackets, t.BackWords) > most {
 		return
 	}
-	m.messages = max(m.messages, t.Messages)
+	messages := max(m.messages, t.Messages)
+	requests := hca.RDMARequests{Writes: t.Writes, Reads: t.Reads, Atomics: t.Atomics}
+	if requests.Since(m.requests).Total() <= messages-m.messages {
+		m.requests = requests
+	}
+	m.messages = messages
 	m.out.Packets = max(m.out.Packets, t.OutPackets)
 	m.out.Words = max(m.out.Words, t.OutWords)
 	m.back.Packets = max(m.back.Packets, t.BackPackets)
@@ -40,13 +47,16 @@ func (j *journal) totalsAt(s state) totals {
 	t := &j.Totals[s.commits()%len(j.Totals)]
 	return totals{
 		Messages:    atomic.LoadUint64(&t.Messages),
-		PSNs:        atomic.LoadUint64(&t.PSNs),
+		PSNs:        atomic.LoadUint32(&t.PSNs),
 		OutPackets:  atomic.LoadUint64(&t.OutPackets),
 		OutWords:    atomic.LoadUint64(&t.OutWords),
 		BackPackets: atomic.LoadUint64(&t.BackPackets),
 		BackWords:   atomic.LoadUint64(&t.BackWords),
-		RecvEvents:  atomic.LoadUint64(&t.RecvEvents),
-		SendEvents:  atomic.LoadUint64(&t.SendEvents),
+		RecvEvents:  atomic.LoadUint32(&t.RecvEvents),
+		SendEvents:  atomic.LoadUint32(&t.SendEvents),
+		Writes:      atomic.LoadUint32(&t.Writes),
+		Reads:       atomic.LoadUint32(&t.Reads),
+		Atomics:     atomic.LoadUint32(&t.Atomics),
 	}
 }
 
@@ -79,6 +89,9 @@ func (g *grant) Traffic() (out, back fabric.Traffic) {
 	g.updateMeter()
 	return g.meter.out, g.meter.back
 }
+
+// Requests implements hca.Grantee.
+func (g *grant) Requests() hca.RDMARequests { return g.meter.requests }
 
 // Carried returns the number of messages that have taken the direct path. It revokes no grant.
 func (m *Manager) Carried() uint64 {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 )
 
 // wordsEach is the size of the tests' messages, which are of one packet each.
@@ -83,5 +84,24 @@ func TestTotalsAreNeverTorn(t *testing.T) {
 			t.Fatalf("read %+v after %d messages, with %d committed", got, last, committed)
 		}
 		last = got.Messages
+	}
+}
+
+func TestRequestsWrapAndNeverOutnumberMessages(t *testing.T) {
+	const many = 1 << 32
+	m := meter{since: time.Now().Add(-time.Hour)}
+	for _, step := range []struct {
+		claimed totals
+		want    uint32
+	}{
+		{claimed: totals{Messages: 5, Writes: 4}, want: 4},
+		{claimed: totals{Messages: 6, Writes: 3}, want: 4},
+		{claimed: totals{Messages: 7, Writes: 5, Reads: 9}, want: 4},
+		{claimed: totals{Messages: many + 7, Writes: 2}, want: 2},
+	} {
+		m.advance(step.claimed)
+		if m.requests != (hca.RDMARequests{Writes: step.want}) {
+			t.Errorf("after %+v the meter has %+v, want %d writes", step.claimed, m.requests, step.want)
+		}
 	}
 }

@@ -65,12 +65,13 @@ func (g *grant) reportTotals(t totals) {
 	g.qp.device.manager.carried += g.meter.messages
 	g.report = hca.GrantReport{
 		Messages: uint32(t.Messages),
-		PSNs:     int(t.PSNs & uint64(ib.MaxPSN)),
+		PSNs:     int(t.PSNs & uint32(ib.MaxPSN)),
 		Out:      g.meter.out,
 		Back:     g.meter.back,
+		Requests: g.meter.requests,
 	}
-	*g.recvCQ.events += uint32(t.RecvEvents)
-	*g.sendCQ.events += uint32(t.SendEvents)
+	*g.recvCQ.events += t.RecvEvents
+	*g.sendCQ.events += t.SendEvents
 }
 
 // stopOtherSenders stops the other grants to a UD QP if the owner has taken a receive whose completion

@@ -10,18 +10,20 @@ import (
 const (
 	family netlink.HeaderType = 5 << 10
 
-	cmdGet        = family + 1
-	cmdPortGet    = family + 5
-	cmdSysGet     = family + 6
-	cmdResGet     = family + 9
-	cmdResQPGet   = family + 10
-	cmdResCMIDGet = family + 11
-	cmdResCQGet   = family + 12
-	cmdResMRGet   = family + 13
-	cmdResPDGet   = family + 14
-	cmdGetChardev = family + 15
-	cmdResCtxGet  = family + 22
-	cmdResSRQGet  = family + 23
+	cmdGet           = family + 1
+	cmdPortGet       = family + 5
+	cmdSysGet        = family + 6
+	cmdResGet        = family + 9
+	cmdResQPGet      = family + 10
+	cmdResCMIDGet    = family + 11
+	cmdResCQGet      = family + 12
+	cmdResMRGet      = family + 13
+	cmdResPDGet      = family + 14
+	cmdGetChardev    = family + 15
+	cmdStatGet       = family + 17
+	cmdResCtxGet     = family + 22
+	cmdResSRQGet     = family + 23
+	cmdStatGetStatus = family + 24
 
 	// These need CAP_NET_ADMIN.
 	cmdSet          = family + 2
@@ -69,6 +71,18 @@ const (
 	attrNetnsMode          = 66
 	attrCopyOnFork         = 93
 	attrPrivilegedQKeyMode = 96
+)
+
+// These are the attributes of counters: RDMA_NLDEV_ATTR_STAT_*.
+const (
+	attrStatMode                = 74
+	attrStatRes                 = 75
+	attrStatCounterID           = 79
+	attrStatHWCounters          = 80
+	attrStatHWCounterEntry      = 81
+	attrStatHWCounterEntryName  = 82
+	attrStatHWCounterEntryValue = 83
+	attrStatHWCounterIndex      = 94
 )
 
 // These are the attributes that nest resources: RDMA_NLDEV_ATTR_RES_*. Each type has a table, which

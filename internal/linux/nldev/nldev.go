@@ -2,7 +2,7 @@
 
 // Package nldev answers the requests of NETLINK_RDMA's device family (rdma/rdma_netlink.h).
 // libibverbs uses them to find adapters and their driver, and iproute2's rdma command to list
-// devices, links and resources. It corresponds to Linux's drivers/infiniband/core/nldev.c.
+// devices, links, resources and counters. It corresponds to Linux's drivers/infiniband/core/nldev.c.
 //
 // The package has no state. Start reading at [Answer], which needs the fabric's Loop held.
 package nldev
@@ -144,7 +144,8 @@ func parseTarget(h *device.Host, attrs []byte) (t target, err error) {
 			t.chardev = d.String()
 		case attrNetnsMode, attrPrivilegedQKeyMode:
 			t.modes[d.Type()] = d.Uint8()
-		case attrResLQPN, attrResPDN, attrResCQN, attrResMRN, attrResCMIDN, attrResCtxN, attrResSRQN:
+		case attrResLQPN, attrResPDN, attrResCQN, attrResMRN, attrResCMIDN, attrResCtxN, attrResSRQN,
+			attrStatRes, attrStatCounterID:
 			t.numbers[d.Type()] = d.Uint32()
 		}
 	}
@@ -184,6 +185,12 @@ func serve(c Caller, typ netlink.HeaderType, dump bool, attrs []byte) ([]attrWri
 		return getPorts(t, dump)
 	case cmdGetChardev:
 		return getChardev(t)
+	case cmdStatGet:
+		return getStatistics(t, dump)
+	case cmdStatGetStatus:
+		return getCounterStatus(t)
+	case cmdStatSet, cmdStatDel:
+		return nil, changeStatistics(t)
 	}
 	for _, r := range resourceTypes() {
 		if r.command == typ {

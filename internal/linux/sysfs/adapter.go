@@ -29,7 +29,7 @@ func adapterDir(d *device.Device) Dir {
 		node := d.Adapter.Node
 		ports := entries{}
 		for _, p := range node.EndPorts() {
-			ports[strconv.Itoa(int(p.Num))] = portDir(p)
+			ports[strconv.Itoa(int(p.Num))] = portDir(d, p)
 		}
 		return entries{
 			"node_type":      text("%d: CA", ib.NodeCA),
@@ -66,7 +66,7 @@ func descriptionFile(d *device.Device) WritableFile {
 }
 
 // portDir is /sys/class/infiniband/NAME/ports/N.
-func portDir(p *fabric.Port) Dir {
+func portDir(d *device.Device, p *fabric.Port) Dir {
 	return func() entries {
 		p.Refresh()
 		s := p.Settings()
@@ -92,6 +92,7 @@ func portDir(p *fabric.Port) Dir {
 			"gids":           gidsDir(p),
 			"pkeys":          pkeysDir(p),
 			"counters":       countersDir(p),
+			"hw_counters":    hwCountersDir(d, p.Num),
 		}
 	}
 }

@@ -10,7 +10,7 @@
 //   - the embedded fabric, with its in-process grants;
 //   - the embedded fabric without them.
 //
-// After each post, all must have the same memory, completions and port counters.
+// After each post, all must have the same memory, completions, port counters and hardware counters.
 package differential
 
 import (

@@ -10,6 +10,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
+	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
 )
@@ -162,6 +163,7 @@ func masksToRTS(qpType ib.QPType) []ib.QPAttrMask {
 type outcome struct {
 	Completions [cqCount][]ib.WC
 	Counters    ib.Counters
+	HWCounters  ib.HWCounters
 }
 
 // run carries out a step, and returns its outcome at each end.
@@ -194,6 +196,8 @@ func (p *path) run(s *step) (outcomes [2]outcome) {
 		}
 		for i := range p.ends {
 			outcomes[i].Counters = p.ends[i].counters()
+			port := p.ends[i].port
+			outcomes[i].HWCounters = port.Node.Endpoint.(*hca.Adapter).HWCounters(port.Num)
 		}
 	})
 	for i := range p.ends {

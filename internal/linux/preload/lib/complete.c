@@ -16,18 +16,24 @@ static void count_message(const struct vb_slot *s, const struct request *r, uint
 	uint64_t out_bytes, back_bytes; /* beside the headers that every packet has */
 	if (is_read_or_atomic(r)) {
 		uint64_t aeths = packets > 1 ? 2 : 1; /* in the first response and in the last */
+		if (is_atomic(r))
+			sum->atomics++;
+		else
+			sum->reads++;
 		out_packets = 1;
 		out_bytes = is_atomic(r) ? ATOMIC_ETH : RETH;
 		back_packets = packets;
 		back_bytes = aeths * AETH + (is_atomic(r) ? ATOMIC_ACK_ETH : payload);
 	} else {
+		if (is_write(r))
+			sum->writes++;
 		out_packets = packets;
 		out_bytes = (is_write(r) ? RETH : 0) + (has_imm(r) ? IMM_DT : 0) + payload;
 		back_packets = s->reliable ? (packets - 1) / VB_BURST_PACKETS + 1 : 0;
 		back_bytes = back_packets * AETH;
 	}
 	sum->messages++;
-	sum->psns += packets;
+	sum->psns += (uint32_t)packets;
 	sum->out_packets += out_packets;
 	sum->out_words += (out_packets * s->out_overhead + out_bytes) / WORD;
 	sum->back_packets += back_packets;

@@ -11,7 +11,7 @@
 
 #include "filter.h"
 
-#define VB_VERSION 6
+#define VB_VERSION 7
 
 /* The adapter's limits */
 #define VB_MAX_QPS (1 << 14)
@@ -272,10 +272,12 @@ typedef uint64_t vb_state;
 #define VB_OWNER_MASK (~(vb_state)0 << VB_OWNER_SHIFT)
 
 struct vb_totals {
-	uint64_t messages, psns;
+	uint64_t messages;
 	uint64_t out_packets, out_words;
 	uint64_t back_packets, back_words;
-	uint64_t recv_events, send_events;
+	uint32_t psns;
+	uint32_t recv_events, send_events;
+	uint32_t writes, reads, atomics;
 };
 
 struct vb_journal {
