@@ -26,6 +26,19 @@ func (f *Fabric) apply(action fault.Action, place string, particulars fault.Sett
 // every change to a fabric, it returns once the subnet manager has dealt with it.
 func (f *Fabric) Disable(place string) error { return f.apply(fault.Disable, place, nil) }
 
+// DisableOrderly removes the adapters at a place as unloading their driver does. Their peers are
+// disconnected, and their multicast groups are left.
+func (f *Fabric) DisableOrderly(place string) error {
+	return f.apply(fault.Disable, place, fault.Settings{"orderly": "true"})
+}
+
+// HostDown crashes a host, or a list of hosts. Its links go down with nothing sent to its peers.
+// Goroutines that use it go on, and find its adapters removed.
+func (f *Fabric) HostDown(name string) error { return f.apply(fault.HostDown, name, nil) }
+
+// HostUp starts a host that has crashed, with all of its adapters and with cleared counters.
+func (f *Fabric) HostUp(name string) error { return f.apply(fault.HostUp, name, nil) }
+
 // Enable puts the adapters at a place back. Devices that were open must be opened again.
 func (f *Fabric) Enable(place string) error { return f.apply(fault.Enable, place, nil) }
 

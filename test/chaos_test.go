@@ -60,6 +60,7 @@ func (g chaosGenerator) fault() string {
 	}
 	return g.oneOf(
 		g.breakOrRepair("hca disable "+g.adapter(), "hca enable "+g.host()),
+		g.breakOrRepair("hca disable --orderly "+g.adapter(), "hca enable "+g.host()),
 		g.breakOrRepair(
 			"link down "+g.oneOf(g.adapter(), "leaf1/3", "leaf2/4"),
 			"link up "+g.oneOf("leaf1", "leaf2"),

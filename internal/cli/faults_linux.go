@@ -16,7 +16,7 @@ import (
 func (a *app) faultCommands() []*cobra.Command {
 	return []*cobra.Command{
 		group("hca", "Pull adapters out, and put them back",
-			a.faultAt(fault.Disable, "disable PLACE", "Pull adapters out without warning"),
+			a.disableCommand(),
 			a.faultAt(fault.Enable, "enable PLACE", "Put adapters back"),
 		),
 		group("link", "Cut, mend and impair cables",
@@ -28,6 +28,7 @@ func (a *app) faultCommands() []*cobra.Command {
 			a.faultAt(fault.SwitchDown, "down SWITCH", "Switch a switch off"),
 			a.faultAt(fault.SwitchUp, "up SWITCH", "Switch it on"),
 		),
+		group("host", "Crash hosts, and start them again", a.hostDownCommand(), a.hostUpCommand()),
 		a.failCommand(),
 		a.counterCommand(),
 		a.faultsCommand(),

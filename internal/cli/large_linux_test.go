@@ -40,6 +40,18 @@ func TestProblemsAreOnlyWhatIsWrong(t *testing.T) {
 	}
 }
 
+func TestACrashedHostIsAProblem(t *testing.T) {
+	_, fabric := startFabric(t)
+	Must(execute(fabric, "host down node2"))
+	if output := words(Must(execute(fabric, "stat --problems"))); strings.Count(output, "host down") != 2 {
+		t.Errorf("got %s, want both ports of node2 with their host down", output)
+	}
+	Must(execute(fabric, "host up node2"))
+	if output := Must(execute(fabric, "stat --problems node2")); strings.Contains(output, "node2/") {
+		t.Errorf("after it has started again: %s", output)
+	}
+}
+
 func TestClearedCausesStartAfresh(t *testing.T) {
 	local, fabric := startFabric(t)
 	record := func() { local.Cluster.Net.Do(func() { local.Cluster.Net.Causes.Logf(true, "a mistake") }) }

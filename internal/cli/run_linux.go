@@ -104,10 +104,18 @@ func runOwnFabric(ctx context.Context, flags *fabricFlags, argv []string) (unix.
 	if err != nil {
 		return 0, nil, err
 	}
+	if err := s.kernel.SetCommand(os.Getpid()); err != nil {
+		return 0, nil, errors.Join(err, s.close())
+	}
+	supervisor := s.supervisor()
+	supervisor.Started = func(pid int) { _ = s.kernel.SetCommand(pid) } // its host has been kept up
 	flags.greet(s.host().Name)
-	enterHost := func() error { return netns.Enter(s.namespaces.Space(s.host()).Paths()) }
+	enterHost := func() error {
+		host, err := s.fabric.FindHost(s.host().Name)
+		return cmp.Or(err, netns.Enter(host.Namespaces))
+	}
 	finishReports := printReports(s.fabric.Reports)
-	status, err := launch.Run(argv, os.Environ(), enterHost, s.supervisor())
+	status, err := launch.Run(argv, os.Environ(), enterHost, supervisor)
 	end := &ending{Outcome: s.fabric.Outcome(time.Time{}, summarySize)}
 	end.Reports = finishReports()
 	return status, end, errors.Join(err, s.close())

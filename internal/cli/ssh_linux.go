@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/verbena-ib/verbena/internal/linux/kernel"
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/preload"
 	"github.com/verbena-ib/verbena/internal/linux/ssh"
@@ -54,6 +55,7 @@ func (a *app) runSSH(args []string) (status int, _ error) {
 	if err := a.moveTo(host); err != nil {
 		return 0, err
 	}
+	request.OnStart = kernel.BecomeRelay
 	return request.Run(ssh.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
 }
 

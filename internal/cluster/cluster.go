@@ -59,6 +59,8 @@ type Cluster struct {
 	// Outside says that the one host is the machine itself, on a real network.
 	Outside bool
 
+	// Machines, if set, takes part in the crash of a host.
+	Machines Machines
 	// OnPlug, if set, is called when an adapter has been added or removed.
 	OnPlug func()
 	// OnFailures, if set, is called when a host's FailsDataPath may have changed.

@@ -70,12 +70,24 @@ func (c *Cluster) prepare(f fault.Fault) (inject func() error, err error) {
 			}
 			return nil
 		}, err
+	case fault.HostDown:
+		hosts, err := c.hostsAt(f.Place)
+		return func() error { return c.crash(hosts) }, err
+	case fault.HostUp:
+		hosts, err := c.hostsAt(f.Place)
+		return func() error { return c.boot(hosts) }, err
 	case fault.Fail:
 		slots, err := c.slotsAt(f.Place)
 		return func() error { return c.fail(slots, f) }, err
 	default:
 		slots, err := c.slotsAt(f.Place)
-		return func() error { return c.setPresent(slots, f.Action == fault.Enable) }, err
+		return func() error {
+			if f.Orderly {
+				c.unload(slots)
+				return nil
+			}
+			return c.setPresent(slots, f.Action == fault.Enable)
+		}, err
 	}
 }
 
@@ -139,6 +151,9 @@ func (c *Cluster) changeLink(p *fabric.Port, f fault.Fault) {
 
 // setPresent plugs adapters in, or removes them. Those that are already so are left alone.
 func (c *Cluster) setPresent(slots []slot, present bool) error {
+	if err := checkUp(slots); present && err != nil {
+		return err
+	}
 	if c.OnPlug != nil {
 		defer c.OnPlug()
 	}
@@ -158,8 +173,7 @@ func (c *Cluster) setPresent(slots []slot, present bool) error {
 // unplug is a surprise removal: the adapter is gone before it can report anything.
 func (c *Cluster) unplug(s slot) {
 	c.Net.Causes.Addf("%v was removed", s.adapter.Node)
-	s.adapter.OnPortEvent = nil
-	s.adapter.Node.SetOff(true)
+	s.powerOff()
 	s.device().Remove()
 }
 

@@ -24,8 +24,12 @@ func reversible(do, undo fault.Action, place string) FaultInForce {
 // Faults returns the faults in force: those of hosts and adapters, of switches, of cables, and the
 // failures that have yet to happen.
 func (c *Cluster) Faults() (all []FaultInForce) {
-	for _, slots := range c.slots {
-		for _, s := range slots {
+	for i, h := range c.Hosts {
+		if h.Down {
+			all = append(all, reversible(fault.HostDown, fault.HostUp, h.Name))
+			continue
+		}
+		for _, s := range c.slots[i] {
 			if s.device() == nil {
 				all = append(all, reversible(fault.Disable, fault.Enable, s.adapter.Node.Name))
 			}

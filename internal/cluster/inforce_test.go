@@ -55,3 +55,21 @@ faults:
 		t.Errorf("repeating them gives %q, want %q", got, want)
 	}
 }
+
+func TestACrashedHostIsOneFault(t *testing.T) {
+	c := FromYAML(t, Ring+`
+faults:
+  - {do: hca disable, place: b, orderly: true}
+  - {do: host down, place: b}
+  - {do: host down, place: c}`)
+	all, got := faultsOf(c)
+	if want := []string{"verbena host down b", "verbena host down c"}; !slices.Equal(got, want) {
+		t.Fatalf("the faults are %q, want %q", got, want)
+	}
+	for _, f := range all {
+		applySettings(c, f.Undo)
+	}
+	if _, left := faultsOf(c); left != nil || c.Path("b", "c") == nil {
+		t.Errorf("undoing them leaves %q, and the path %v", left, c.Path("b", "c"))
+	}
+}

@@ -33,6 +33,8 @@ func (l *Local) Problems(place string) ([]Port, error) {
 // problemsOf returns what is wrong with a port, which has been described. One without a cable is not expected to be up.
 func problemsOf(p *fabric.Port, port *Port) (problems []string) {
 	switch {
+	case port.HostDown:
+		return []string{"host down"}
 	case !port.Present && p.Node.Switch == nil:
 		return []string{"removed"}
 	case !port.Present && p.Num == 0:

@@ -90,6 +90,7 @@ func (l *Local) describePort(p *fabric.Port) Port {
 		Received: bytesPerWord * counters[ib.ReceivedWords],
 	}
 	port.Impairment = fault.SettingsOf(p.Impairment())
+	port.HostDown = l.Cluster.IsOnCrashedHost(p)
 	port.Degraded = p.Degraded()
 	port.SupportedRate = p.SupportedRate().String()
 	port.Errors = counters.Errors()

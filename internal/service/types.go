@@ -54,6 +54,8 @@ type Port struct {
 	Peer string `json:"peer"`
 	// Present is false for an adapter that has been removed, and for a switch that is off.
 	Present bool `json:"present"`
+	// HostDown says that the adapter is not present because its host has crashed.
+	HostDown bool `json:"host_down,omitempty"`
 	// Sent and Received are the port's data counters, in bytes.
 	Sent     uint64 `json:"sent_bytes"`
 	Received uint64 `json:"received_bytes"`

@@ -26,6 +26,12 @@ const (
 	Fail       Action = "fail"
 )
 
+// These actions crash hosts, and start them again.
+const (
+	HostDown Action = "host down"
+	HostUp   Action = "host up"
+)
+
 // Besides the names of calls, these can be a Fault's What.
 const (
 	// Completion gives a send request an error status.
@@ -56,6 +62,9 @@ type Fault struct {
 	Place  string
 	// After is how long after the fabric's start a fabric file's fault is injected.
 	After time.Duration
+
+	// Orderly has Disable remove adapters as unloading their driver does.
+	Orderly bool
 
 	// Impairment is for Impair. The zero value mends the cables.
 	Impairment fabric.Impairment

@@ -15,7 +15,7 @@ import (
 // Keys returns all the names that settings can have.
 func Keys() []string {
 	return slices.Concat(commonKeys(), ImpairmentKeys(), counterKeys(),
-		[]string{"what", "nth", "errno", "status", "number"})
+		[]string{"what", "nth", "errno", "status", "number", "orderly"})
 }
 
 func commonKeys() []string { return []string{"do", "place", "after"} }
@@ -73,7 +73,8 @@ func choose[V any](what, name string, choices map[string]V) (V, error) {
 func (f *Fault) setAction(name string) (keys []string, err error) {
 	f.Action = actionNamed(name)
 	keysOf := map[string][]string{string(Impair): ImpairmentKeys()}
-	for _, action := range []Action{Disable, Enable, LinkDown, LinkUp, SwitchDown, SwitchUp, Fail} {
+	keysOf[string(Disable)] = []string{"orderly"}
+	for _, action := range []Action{Enable, HostDown, HostUp, LinkDown, LinkUp, SwitchDown, SwitchUp, Fail} {
 		keysOf[string(action)] = nil
 	}
 	keysOf[string(SetCounter)] = counterKeys()
@@ -136,6 +137,8 @@ func (f *Fault) set(key, value string) (err error) {
 		f.Impairment.Overrun, err = parseChance(key, value)
 	case "flap":
 		f.Impairment.Flap, err = parseFlap(value)
+	case "orderly":
+		f.Orderly, err = choose("value of orderly", value, map[string]bool{"true": true, "false": false})
 	case "nth":
 		f.Nth, err = parseNth(value)
 	case "number":

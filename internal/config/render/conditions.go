@@ -51,5 +51,5 @@ func (c conditions) of(cable topology.Cable) (condition, string) {
 }
 
 func takesDown(a fault.Action) bool {
-	return a == fault.LinkDown || a == fault.SwitchDown || a == fault.Disable
+	return a == fault.LinkDown || a == fault.SwitchDown || a == fault.Disable || a == fault.HostDown
 }

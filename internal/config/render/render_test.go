@@ -93,13 +93,14 @@ func TestAPictureMarksDownAndDegradedLinks(t *testing.T) {
 	f := must(topology.FatTree(40, 1))
 	for _, settings := range []fault.Settings{
 		{"do": "link down", "place": "node[1-2]"},
+		{"do": "host down", "place": "node4"},
 		{"do": "link down", "place": "node3", "after": "1s"},
 		{"do": "link impair", "place": f.Switches[0].Name + "/36", "width": "1x"},
 	} {
 		f.Faults = append(f.Faults, must(fault.Parse(settings)))
 	}
 	svg := must(Fabric(f, SVG))
-	for _, want := range []string{"✕ node2/hca0", "✕ down: 2", "▼ degraded: 1", "1xEDR (could be 4xEDR)"} {
+	for _, want := range []string{"✕ node2/hca0", "✕ down: 3", "▼ degraded: 1", "1xEDR (could be 4xEDR)"} {
 		if !strings.Contains(texts(t, svg), want) {
 			t.Errorf("the picture lacks %q", want)
 		}

@@ -19,9 +19,12 @@ func uuid(seed, host string) (id [16]byte) {
 	return id
 }
 
-// BootID returns a host's /proc/sys/kernel/random/boot_id, given the machine's. It changes only when
-// the machine boots, since programs such as podman take a new one to mean that /run has been emptied.
-func BootID(machine, host string) string {
+// BootID returns a host's /proc/sys/kernel/random/boot_id, given the machine's. It changes only when the machine
+// boots or the host crashes, since programs such as podman take a new one to mean that /run has been emptied.
+func BootID(machine, host string, crashes int) string {
+	if crashes > 0 {
+		machine += fmt.Sprint("crash ", crashes)
+	}
 	id := uuid("boot "+machine, host)
 	return fmt.Sprintf("%x-%x-%x-%x-%x\n", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 }

@@ -8,8 +8,9 @@ import (
 )
 
 func TestIDsHaveLinuxsFormsAndTellHostsApart(t *testing.T) {
+	firstBootID := func(machine, host string) string { return BootID(machine, host, 0) }
 	for form, id := range map[string]func(machine, host string) string{
-		`^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}\n$`: BootID,
+		`^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}\n$`: firstBootID,
 		`^[0-9a-f]{32}\n$`: MachineID,
 	} {
 		first := id("m", "a")
@@ -19,6 +20,16 @@ func TestIDsHaveLinuxsFormsAndTellHostsApart(t *testing.T) {
 		if first != id("m", "a") || first == id("m", "b") || first == id("other", "a") {
 			t.Errorf("%q does not follow from just the machine and the host", first)
 		}
+	}
+}
+
+func TestEachCrashChangesTheBootID(t *testing.T) {
+	seen := map[string]bool{}
+	for crashes := range 3 {
+		seen[BootID("m", "a", crashes)] = true
+	}
+	if len(seen) != 3 {
+		t.Errorf("three boots have the ids %v", seen)
 	}
 }
 

@@ -151,7 +151,9 @@ func (k *Kernel) textOfHostFile(host *device.Host, name string) string {
 	case machineIDFile, dbusMachineIDFile:
 		return identity.MachineID(machines(machineIDFile), host.Name)
 	case bootIDFile:
-		return identity.BootID(machines(bootIDFile), host.Name)
+		var crashes int
+		k.Cluster.Net.Do(func() { crashes = host.Crashes })
+		return identity.BootID(machines(bootIDFile), host.Name, crashes)
 	case modulesFile:
 		var text string
 		k.Cluster.Net.Do(func() { text = k.filesOf(host).ProcModules(machines(modulesFile)) })

@@ -55,8 +55,9 @@ type Kernel struct {
 	Uverbs       *uverbs.Server      // serves uverbsN
 	CloseWatcher *closewatch.Watcher // notices the last close of any served file
 
-	labels labels
-	trials []*trialFabric
+	labels  labels
+	trials  []*trialFabric
+	command procmem.Thread // see SetCommand; it needs the Loop
 
 	// These serve paths.
 	backing    sysfs.Backing
@@ -83,6 +84,7 @@ type Kernel struct {
 func New(config Config) *Kernel {
 	k := newUnlabelled(config)
 	k.labels = newLabels(config.Host)
+	k.Cluster.Net.Do(func() { k.Cluster.Machines = machines{k} })
 	return k
 }
 

@@ -27,7 +27,8 @@ type labelValue struct {
 const maxLabels = 1 << 20
 
 // labels are those of one fabric. They count down from the first, so that they
-// fit under whatever hard limit Verbena was started with.
+// fit under whatever hard limit Verbena was started with. They are changed only by Handle, and under the
+// Loop, so either may read them.
 type labels struct {
 	first  label
 	values []labelValue // of first, first-1 and so on
@@ -41,8 +42,9 @@ type labels struct {
 
 // move is a process's label, with the start time that tells it from others of its id.
 type move struct {
-	label label
-	start uint64
+	label   label
+	start   uint64
+	isRelay bool // see BecomeRelay
 }
 
 // newLabels puts this process, and so all that it starts, on a host.
@@ -102,12 +104,20 @@ func (l *labels) find(t procmem.Thread) (labelValue, bool) {
 		if value, ok := l.carriedBy(process); ok {
 			return value, true
 		}
-		if moved, ok := l.moved[process]; ok && moved.start == process.StartTime() {
+		if moved, ok := l.lastMove(process); ok {
 			return l.valueOf(moved.label)
 		}
 		pid = process.Status(pid).Parent
 	}
 	return labelValue{}, false
+}
+
+// lastMove returns a process's last move, if it has made any.
+func (l *labels) lastMove(process procmem.Thread) (move, bool) {
+	if moved, ok := l.moved[process]; ok && moved.start == process.StartTime() {
+		return moved, true
+	}
+	return move{}, false
 }
 
 // noteMove remembers a process's label, and now and then forgets the processes that have ended.
@@ -122,6 +132,14 @@ func (l *labels) noteMove(process procmem.Thread, to label) {
 		l.pruned = len(l.moved)
 	}
 	l.moved[process] = move{label: to, start: process.StartTime()}
+}
+
+// noteRelay marks a process that has moved as a relay.
+func (l *labels) noteRelay(process procmem.Thread) {
+	if moved, ok := l.lastMove(process); ok {
+		moved.isRelay = true
+		l.moved[process] = moved
+	}
 }
 
 // labelValueOf returns a thread's host and limit. One that has lost its label gets the first

@@ -81,6 +81,8 @@ func (k *Kernel) setLimit(call *seccomp.Call, target procmem.Thread, old labelVa
 	case limit.Max > old.limit.Max && !call.Thread.MayRaiseLimits():
 		return unix.EPERM
 	}
+	k.Cluster.Net.Lock()
+	defer k.Cluster.Net.Unlock()
 	if next, ok := k.labels.labelFor(labelValue{host: old.host, limit: limit}); ok {
 		actual := unix.Rlimit{Cur: uint64(next), Max: k.labels.values[0].limit.Max}
 		_ = unix.Prlimit(int(target), unix.RLIMIT_LOCKS, &actual, nil)

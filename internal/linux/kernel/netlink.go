@@ -159,6 +159,7 @@ func (k *Kernel) answerNetlink(call *seccomp.Call, to netlinkAddress) (int, erro
 	}
 	from, exists := k.replySockets[to.space]
 	if !exists {
+		k.closeStaleReplySockets()
 		from, err = newReplySocket(to.space)
 		if err != nil {
 			return 0, err

@@ -25,6 +25,8 @@ const (
 	beginTrial
 	// endTrial takes the address of maxReport bytes for a TrialReport in JSON, and returns its length.
 	endTrial
+	// becomeRelay has the caller, which has moved, outlive a crash of its host.
+	becomeRelay
 )
 
 // requestPID is no process's id, so outside a fabric a request fails with ESRCH.
@@ -59,6 +61,9 @@ func (k *Kernel) onRequest(call *seccomp.Call) {
 		call.Return(0, k.beginTrial(pid))
 	case endTrial:
 		k.endTrial(call, pid)
+	case becomeRelay:
+		k.Cluster.Net.Do(func() { k.labels.noteRelay(procmem.Thread(pid)) })
+		call.Return(0, nil)
 	default:
 		call.Return(0, unix.ESRCH)
 	}
@@ -66,8 +71,13 @@ func (k *Kernel) onRequest(call *seccomp.Call) {
 
 // move returns the label that puts a process on a host, with the limit that it has now.
 func (k *Kernel) move(process procmem.Thread, host int) (int, error) {
+	k.Cluster.Net.Lock()
+	defer k.Cluster.Net.Unlock()
 	if host < 0 || host >= len(k.Cluster.Hosts) {
 		return 0, unix.ENXIO
+	}
+	if k.Cluster.Hosts[host].Down {
+		return 0, unix.EHOSTDOWN
 	}
 	old, found := k.labels.find(process)
 	if !found {
@@ -81,9 +91,18 @@ func (k *Kernel) move(process procmem.Thread, host int) (int, error) {
 	return int(to), nil
 }
 
+// BecomeRelay is for a process that has moved only to start a session on a host, and stands for the client's
+// end of it, as ssh does. A crash of the host then kills the session, and leaves this process to report that.
+func BecomeRelay() {
+	_, _ = ask(becomeRelay, 0) // it fails only outside a fabric
+}
+
 // LabelHost puts this process, and those that it starts, on a host of the fabric that it is in.
 func LabelHost(index int) error {
 	to, err := ask(askForLabel, uintptr(index))
+	if errors.Is(err, unix.EHOSTDOWN) {
+		return errors.New("the host is down")
+	}
 	if errors.Is(err, unix.ENOSPC) {
 		return errors.New("the fabric was started under too low a hard limit on file locks (ulimit -Hx), " +
 			"which carries a process's host")

@@ -25,6 +25,8 @@ type Supervisor struct {
 
 	// These are optional, and only for Run.
 
+	// Started is told the command's process id.
+	Started func(pid int)
 	// Lend has another process answer in place of Handle, until the listener is stopped.
 	Lend func(*seccomp.Listener) error
 	// Borrower is the id of that process. If it is a child of this one, it is not ended with the others.
@@ -75,6 +77,10 @@ func Run(argv, env []string, prepare func() error, supervisor Supervisor) (unix.
 	})
 	if err != nil {
 		return 0, err
+	}
+
+	if supervisor.Started != nil {
+		supervisor.Started(child)
 	}
 
 	served := make(chan error, 1)

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"sync"
 
@@ -26,6 +27,7 @@ type Hosts struct {
 
 	net      *fabric.Network // nil until the first namespace is made
 	spaces   map[*device.Host]*Space
+	retired  map[*device.Host]*Space   // of each host, those that it had before its last crash
 	byFile   map[procmem.FileID]*Space // by their network namespaces
 	byCookie map[cookie]*Space         // likewise
 	epoll    int
@@ -39,6 +41,7 @@ type Hosts struct {
 func New() *Hosts {
 	return &Hosts{
 		spaces:   map[*device.Host]*Space{},
+		retired:  map[*device.Host]*Space{},
 		byFile:   map[procmem.FileID]*Space{},
 		byCookie: map[cookie]*Space{},
 		readers:  map[int32]func(){},
@@ -70,6 +73,27 @@ func (h *Hosts) StackOf(net *fabric.Network, host *device.Host) (ipoib.Stack, er
 	}
 	return h.spaces[host], nil
 }
+
+// Retire takes its namespaces from a host that has crashed, and has lost its interfaces. Sockets that linger
+// in them can reach nobody, and the host gets new ones. They stay open until its next crash, since a call of
+// one of its processes may still be being served. h may be nil.
+func (h *Hosts) Retire(host *device.Host) {
+	s := h.Space(host)
+	if s == nil {
+		return
+	}
+	if older := h.retired[host]; older != nil {
+		older.close()
+	}
+	s.retired = true
+	h.retired[host] = s
+	delete(h.spaces, host)
+	maps.DeleteFunc(h.byFile, func(_ procmem.FileID, other *Space) bool { return other == s })
+	maps.DeleteFunc(h.byCookie, func(_ cookie, other *Space) bool { return other == s })
+}
+
+// Retired reports whether the namespaces' host has crashed.
+func (s *Space) Retired() bool { return s.retired }
 
 func (h *Hosts) start(net *fabric.Network) (err error) {
 	h.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
@@ -126,6 +150,9 @@ func (h *Hosts) Close() {
 	}
 	h.net.Do(func() {
 		for _, s := range h.spaces {
+			s.close()
+		}
+		for _, s := range h.retired {
 			s.close()
 		}
 	})

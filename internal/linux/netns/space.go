@@ -28,6 +28,7 @@ type Space struct {
 	links         map[int]*link // by interface index
 	taps          map[int]*tap  // likewise
 	removed       []removedLink // oldest first
+	retired       bool          // see Hosts.Retire
 }
 
 // create creates the namespaces. It moves the calling thread into them, so that must be a thread of

@@ -26,6 +26,8 @@ type Request struct {
 	// NeedsRealSSH is set for a request that is not about a session, or that says how to reach its
 	// server: at a port other than 22, or through a proxy.
 	NeedsRealSSH bool
+	// OnStart, if set, is called once the session has been started, unless that is in the background.
+	OnStart func()
 
 	user        string
 	command     string // for the shell, or the name of a subsystem

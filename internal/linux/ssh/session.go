@@ -63,6 +63,9 @@ func (r *Request) Run(caller Streams) (status int, _ error) {
 	if err := groups.Start(cmd); err != nil {
 		return 0, err
 	}
+	if r.OnStart != nil {
+		r.OnStart()
+	}
 	// The parent-death signal reaches only the shell, whose command would keep the caller's pipes open.
 	// The group exists only now, so a SIGKILL that comes at this very moment leaves that command running.
 	hangUp := lifeline.Set{Signal: unix.SIGHUP}
