@@ -23,6 +23,8 @@ const (
 	CauseEvent = EventKind(service.CauseEvent)
 	// TrafficEvent reports each second's traffic while there is any, and the first idle second.
 	TrafficEvent = EventKind(service.TrafficEvent)
+	// TopologyEvent reports that a host, a switch or a cable has been added, removed or moved.
+	TopologyEvent = EventKind(service.TopologyEvent)
 	// LostEvent stands for the events that were dropped because 65,536 had not been read. It
 	// comes whichever kinds were asked for.
 	LostEvent = EventKind(service.LostEvent)
@@ -34,7 +36,8 @@ type Event struct {
 	Time time.Time
 	// Text says what has happened, for people. For a CauseEvent it is the cause.
 	Text string
-	// Place is the port of a PortEvent, the switch of a RouteEvent, or the adapter of an ObjectEvent.
+	// Place is the port of a PortEvent, the switch of a RouteEvent, the adapter of an ObjectEvent, or
+	// what the change of a TopologyEvent has named first.
 	Place string
 
 	// Port is the new state of the port of a PortEvent.
@@ -69,6 +72,8 @@ func eventOf(e service.Event) Event {
 		event.Place = e.Object.Adapter
 		event.Object = e.Object.Name
 		event.Destroyed = e.Object.Destroyed
+	case e.Topology != nil:
+		event.Place = e.Topology.Place
 	case e.Traffic != nil:
 		for _, p := range e.Traffic.Ports {
 			event.Traffic = append(event.Traffic, Traffic{Place: p.Place, SentBytes: p.Sent, ReceivedBytes: p.Received})

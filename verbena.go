@@ -156,7 +156,7 @@ func (f *Fabric) closeCapture() error {
 	return nil
 }
 
-// Hosts returns the names of the hosts, in the order of the fabric's description.
+// Hosts returns the names of the hosts, in the order in which the fabric got them.
 func (f *Fabric) Hosts() []string {
 	names, _ := f.running().Hosts() // it fails only for a zero Fabric, which has none
 	return names

@@ -89,6 +89,12 @@ type statusError interface {
 	Status() int
 }
 
+// exitStatus is a failure that has already been reported.
+type exitStatus int
+
+func (exitStatus) Error() string { return "" }
+func (s exitStatus) Status() int { return int(s) }
+
 // statusOf returns the exit status of a command that has failed.
 func statusOf(cmd *cobra.Command, err error) int {
 	if withStatus, ok := errors.AsType[statusError](err); ok {
@@ -96,6 +102,9 @@ func statusOf(cmd *cobra.Command, err error) int {
 	}
 	if _, runs := cmd.Annotations[runsCommand]; runs {
 		return statusOwnFailure
+	}
+	if isDiff(cmd) {
+		return statusTrouble
 	}
 	return 1
 }

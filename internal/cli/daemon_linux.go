@@ -40,12 +40,6 @@ func (a *app) upCommand() *cobra.Command {
 	return cmd
 }
 
-// exitStatus is a failure that has already been reported.
-type exitStatus int
-
-func (exitStatus) Error() string { return "" }
-func (s exitStatus) Status() int { return int(s) }
-
 // daemonServer answers the connections to a lasting fabric.
 type daemonServer struct {
 	session    *session

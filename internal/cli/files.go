@@ -61,7 +61,7 @@ func (a *app) topologyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "topology [flags]",
 		Short:   "Print this fabric, or the one that the flags describe",
-		Example: "  verbena topology -f cluster.topo --format svg >cluster.svg",
+		Example: "  verbena topology -f cluster.topo --format svg >cluster.svg\n  verbena topology --diff plan.yaml",
 		Args:    cobra.NoArgs,
 	}
 	shape := addShapeFlags(cmd)
@@ -75,6 +75,7 @@ func (a *app) topologyCommand() *cobra.Command {
 		_, err = cmd.OutOrStdout().Write(text)
 		return err
 	}
+	a.addDiffFlags(cmd, shape)
 	return cmd
 }
 

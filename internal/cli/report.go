@@ -18,12 +18,16 @@ func report[T any](cmd *cobra.Command, gather func(args []string) (T, error), te
 			return err
 		}
 		if *asJSON {
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(value)
+			return printJSON(cmd.OutOrStdout(), value)
 		}
 		text(cmd.OutOrStdout(), value)
 		return nil
 	}
 	return cmd
+}
+
+func printJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }

@@ -138,7 +138,7 @@ func (f *fabricFlags) prepareProcess() (preloaded bool, err error) {
 }
 
 // host returns the one on which the session's command starts.
-func (s *session) host() *device.Host { return s.fabric.Cluster.Hosts[s.kernel.Host] }
+func (s *session) host() *device.Host { return s.fabric.Cluster.Roster().Hosts[s.kernel.Host] }
 
 // supervisor returns what answers the caught calls of the session's programs.
 func (s *session) supervisor() launch.Supervisor {

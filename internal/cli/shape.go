@@ -50,7 +50,12 @@ func (f *shapeFlags) load() (*topology.Fabric, error) {
 	if given("hosts") || given("hcas") {
 		return nil, errors.New("give either -f, or --hosts and --hcas")
 	}
-	description, err := topology.Load(f.file)
+	return loadAndWarn(f.file)
+}
+
+// loadAndWarn reads a fabric file, and warns of what is odd in it.
+func loadAndWarn(path string) (*topology.Fabric, error) {
+	description, err := topology.Load(path)
 	if err != nil {
 		return nil, err
 	}

@@ -22,22 +22,27 @@ type builder struct {
 	adapters map[*topology.Node]*hca.Adapter
 }
 
+func (c *Cluster) newBuilder() builder {
+	return builder{Cluster: c, adapters: map[*topology.Node]*hca.Adapter{}}
+}
+
 func (c *Cluster) build(description *topology.Fabric, options Options) error {
 	if options.Tap != nil {
 		c.Net.AddTap(options.Tap)
 	}
-	b := builder{Cluster: c, adapters: map[*topology.Node]*hca.Adapter{}}
-	for i, h := range description.Hosts {
-		b.makeAdapters(h, i+1)
+	b := c.newBuilder()
+	c.clients = b.makeClients(options)
+	for _, h := range description.Hosts {
+		b.makeAdapters(h, c.appendHost(h.Name))
 	}
+	c.publishHosts()
 	for _, i := range description.Interfaces {
 		port := b.port(i.Port)
 		config := ipoib.Config{PKey: i.PKey, Connected: i.Connected, Addresses: i.Addresses}
 		c.interfaces[port] = append(c.interfaces[port], config)
 	}
-	clients := b.makeClients(options)
-	for _, h := range description.Hosts {
-		if err := b.startHost(h, clients); err != nil {
+	for _, s := range slices.Concat(c.slots...) {
+		if _, err := s.host.Add(s.name, s.adapter); err != nil {
 			return err
 		}
 	}
@@ -69,20 +74,30 @@ func (b builder) makeNode(n *topology.Node, place string) *fabric.Node {
 		adapter.Limits = *n.Limits
 	}
 	b.adapters[n] = adapter
+	b.noteGUID(n.GUID)
 	return node
 }
 
 func (b builder) port(end topology.End) *fabric.Port { return b.adapters[end.Node].Node.Port(end.Port) }
 
-func (b builder) makeAdapters(h topology.Host, hostNumber int) {
-	at := position{host: hostNumber}
+// appendHost adds a host that has no adapters yet, and returns its index.
+func (c *Cluster) appendHost(name string) int {
+	c.Hosts = append(c.Hosts, device.NewHost(name, c.clients...))
+	c.slots = append(c.slots, nil)
+	return len(c.Hosts) - 1
+}
+
+// makeAdapters fills the slots of the host with an index. The adapters have no devices yet.
+func (b builder) makeAdapters(h topology.Host, index int) {
+	at := position{host: index + 1}
 	byRate := func(a, b topology.Port) int { return cmp.Compare(a.Rate.Gbps(), b.Rate.Gbps()) }
-	for slot, a := range h.Adapters {
+	for i, a := range h.Adapters {
 		for _, p := range b.makeNode(a, h.Name+"/"+a.Name).Ports() {
 			at.port++
 			b.positions[p] = at
 		}
-		b.adapters[a].PCI = pci.NewFunction(slot, a.Model, slices.MaxFunc(a.Ports, byRate).Rate, a.PCI)
+		b.adapters[a].PCI = pci.NewFunction(i, a.Model, slices.MaxFunc(a.Ports, byRate).Rate, a.PCI)
+		b.slots[index] = append(b.slots[index], slot{host: b.Hosts[index], name: a.Name, adapter: b.adapters[a]})
 	}
 }
 
@@ -99,20 +114,4 @@ func (b builder) makeClients(options Options) []device.Client {
 		StackOf: func(h *device.Host) (ipoib.Stack, error) { return options.StackOf(b.Net, h) },
 	}
 	return append(clients, b.IPoIB)
-}
-
-func (b builder) startHost(h topology.Host, clients []device.Client) error {
-	host := device.NewHost(h.Name, clients...)
-	var slots []slot
-	for _, a := range h.Adapters {
-		slots = append(slots, slot{host: host, name: a.Name, adapter: b.adapters[a]})
-	}
-	b.Hosts = append(b.Hosts, host)
-	b.slots = append(b.slots, slots)
-	for _, s := range slots {
-		if _, err := host.Add(s.name, s.adapter); err != nil {
-			return err
-		}
-	}
-	return nil
 }

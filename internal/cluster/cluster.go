@@ -1,12 +1,13 @@
 // Package cluster builds a running fabric from its description: the adapters, switches and cables,
 // each host's kernel clients (the MAD layer, the CM and IPoIB), and a built-in manager for each subnet.
-// It also resolves places, and injects faults.
+// It also resolves places, injects faults, and changes the cabling.
 //
 // Start with [Start]. Unless a method says otherwise, it needs the fabric's Loop held.
 package cluster
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/core/device"
@@ -17,6 +18,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/core/saclient"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sanitizer"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
 	"github.com/verbena-ib/verbena/internal/sm/sm"
@@ -45,7 +47,7 @@ type Options struct {
 // Cluster is a running fabric. Using its parts needs Net's Loop held.
 type Cluster struct {
 	Net               *fabric.Network
-	Hosts             []*device.Host
+	Hosts             []*device.Host // also those that have been removed; see nodes.go
 	Switches, Routers []*fabric.Node
 	MAD               *mad.Layer
 	CM                *ibcm.Layer
@@ -71,6 +73,10 @@ type Cluster struct {
 	positions  map[*fabric.Port]position
 	interfaces map[*fabric.Port][]ipoib.Config // those that the description gives
 	rdmaCMs    map[*device.Host]*rdmacm.Host   // made when first wanted
+
+	clients  []device.Client // of every host
+	roster   atomic.Pointer[Roster]
+	lastGUID ib.GUID // the highest that a node has had, of those that Verbena chooses
 
 	subnets    map[*fabric.Port]*subnet // by end port
 	managers   []*manager               // the oldest first
@@ -108,6 +114,7 @@ func Start(ctx context.Context, description *topology.Fabric, options Options) (
 		interfaces: map[*fabric.Port][]ipoib.Config{},
 		rdmaCMs:    map[*device.Host]*rdmacm.Host{},
 		noManager:  options.NoManager,
+		lastGUID:   topology.BaseGUID,
 		seed:       options.Seed,
 		Memlock:    options.Memlock,
 		Outside:    options.Outside,

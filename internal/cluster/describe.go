@@ -49,18 +49,26 @@ func (c *Cluster) Describe() *topology.Fabric {
 	return d.Fabric
 }
 
-// node describes a node, and its cables to the nodes that have been described.
-func (d describer) node(node *fabric.Node, name string) *topology.Node {
+// describeNode describes a node and its ports.
+func describeNode(node *fabric.Node, name string) *topology.Node {
 	n := &topology.Node{Name: name, Identity: node.Identity}
 	adapter := node.Endpoint.(*hca.Adapter)
 	n.SetLimits(adapter.Limits)
 	n.PCI = adapter.PCI.Given
-	d.described[node] = n
 	if node.Switch != nil {
 		n.Port0 = describePort(node.Port(0))
 	}
 	for _, p := range node.Ports() {
 		n.Ports = append(n.Ports, describePort(p))
+	}
+	return n
+}
+
+// node describes a node, and its cables to the nodes that have been described.
+func (d describer) node(node *fabric.Node, name string) *topology.Node {
+	n := describeNode(node, name)
+	d.described[node] = n
+	for _, p := range node.Ports() {
 		if p.Phys() == ib.PhysLinkUp && d.isSecondEnd(p) {
 			d.Cables = append(d.Cables, topology.Cable{d.end(p.Peer()), d.end(p)})
 			if p.Degraded() {

@@ -39,7 +39,8 @@ func (c *Cluster) scheduleOne(f fault.Fault) error {
 		return inject()
 	}
 	timer := c.Net.NewTimer(func() {
-		if err := inject(); err != nil {
+		// The place is resolved again, as the fabric may have been recabled.
+		if err := c.Apply(f); err != nil {
 			c.Net.Causes.Addf("the fault %q did not happen: %v", f.Action, err)
 		}
 	})

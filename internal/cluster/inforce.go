@@ -25,7 +25,7 @@ func reversible(do, undo fault.Action, place string) FaultInForce {
 // failures that have yet to happen.
 func (c *Cluster) Faults() (all []FaultInForce) {
 	for i, h := range c.Hosts {
-		if h.Down {
+		if h.Down && !c.isRemoved(i) {
 			all = append(all, reversible(fault.HostDown, fault.HostUp, h.Name))
 			continue
 		}

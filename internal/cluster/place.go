@@ -16,10 +16,12 @@ import (
 // maxPlaceParts is the number of parts in HOST/ADAPTER/PORT.
 const maxPlaceParts = 3
 
-// HostNames returns the names of Hosts.
+// HostNames returns the names of those of Hosts that have not been removed.
 func (c *Cluster) HostNames() (names []string) {
-	for _, h := range c.Hosts {
-		names = append(names, h.Name)
+	for i, h := range c.Hosts {
+		if !c.isRemoved(i) {
+			names = append(names, h.Name)
+		}
 	}
 	return names
 }
@@ -27,8 +29,7 @@ func (c *Cluster) HostNames() (names []string) {
 // HostIndex returns the position in Hosts of the host that has a name, or an adapter or a port of
 // a GUID or a LID.
 func (c *Cluster) HostIndex(name string) (int, error) {
-	names := c.HostNames()
-	if i := slices.Index(names, name); i >= 0 {
+	if i := c.hostNamed(name); i >= 0 && !c.isRemoved(i) {
 		return i, nil
 	}
 	if !strings.Contains(name, "/") {
@@ -40,7 +41,7 @@ func (c *Cluster) HostIndex(name string) (int, error) {
 			return c.positions[ports[0]].host - 1, nil
 		}
 	}
-	return 0, fmt.Errorf("there is no host %q; the hosts are %s", name, choices(names))
+	return 0, fmt.Errorf("there is no host %q; the hosts are %s", name, choices(c.HostNames()))
 }
 
 func portsOf(slots []slot) (ports []*fabric.Port) {

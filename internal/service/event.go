@@ -27,6 +27,8 @@ const (
 	CauseEvent EventKind = "cause"
 	// TrafficEvent reports each second's traffic while there is any, and the first idle second.
 	TrafficEvent EventKind = "traffic"
+	// TopologyEvent reports that a host, a switch or a cable has been added, removed or moved.
+	TopologyEvent EventKind = "topology"
 	// LostEvent stands for the events that a subscriber was too slow to take. Every subscriber
 	// may get it.
 	LostEvent EventKind = "lost"
@@ -34,7 +36,7 @@ const (
 
 // EventKinds returns the kinds that a filter can name.
 func EventKinds() []EventKind {
-	return []EventKind{PortEvent, RouteEvent, ObjectEvent, CauseEvent, TrafficEvent}
+	return []EventKind{PortEvent, RouteEvent, ObjectEvent, CauseEvent, TrafficEvent, TopologyEvent}
 }
 
 // Event is something that has happened on a fabric. Of the fields after Time, only those of its
@@ -52,6 +54,8 @@ type Event struct {
 	// Cause counts how often the same cause has come up so far.
 	Cause   *cause.Entry `json:"cause,omitempty"`
 	Traffic *Traffic     `json:"traffic,omitempty"`
+	// Topology comes ahead of the port events that its change causes.
+	Topology *TopologyChange `json:"topology,omitempty"`
 	// Lost is the number of events that are missing here.
 	Lost int `json:"lost,omitempty"`
 }
@@ -112,6 +116,8 @@ func (e Event) String() string {
 		return e.Cause.String()
 	case e.Traffic != nil:
 		return trafficNews(e.Traffic)
+	case e.Topology != nil:
+		return e.Topology.String()
 	case e.Lost > 0:
 		return fmt.Sprintf("%d events were lost, as they were not read in time", e.Lost)
 	}
@@ -177,7 +183,7 @@ type EventFilter struct {
 func (f EventFilter) check() error {
 	for _, kind := range f.Kinds {
 		if !slices.Contains(EventKinds(), kind) && kind != LostEvent {
-			const kinds = "port, route, object, cause and traffic"
+			const kinds = "port, route, object, cause, traffic and topology"
 			return fmt.Errorf("there is no kind of event %q; the kinds are %s", kind, kinds)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/config/diff"
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
@@ -35,6 +36,8 @@ const (
 	opRoute           operation = "route"
 	opApply           operation = "fault"
 	opFaults          operation = "list faults"
+	opInventory       operation = "inventory"
+	opRecable         operation = "recable"
 	opPartitions      operation = "list partitions"
 	opAddPartition    operation = "add partition"
 	opRemovePartition operation = "remove partition"
@@ -61,6 +64,7 @@ type request struct {
 	Since     time.Time         `json:",omitzero"`
 	Fault     fault.Settings    `json:",omitzero"`
 	Places    []string          `json:",omitzero"`
+	Change    cluster.Change    `json:",omitzero"`
 	Partition cluster.Partition `json:",omitzero"`
 	Interface ipoib.Config      `json:",omitzero"`
 	Kinds     []EventKind       `json:",omitzero"`
@@ -83,6 +87,7 @@ type response struct {
 	Route      Route                      `json:",omitzero"`
 	Text       []byte                     `json:",omitzero"`
 	Faults     []cluster.FaultInForce     `json:",omitzero"`
+	Inventory  diff.Inventory             `json:",omitzero"`
 	Partitions []cluster.Partition        `json:",omitzero"`
 	Interfaces []Interface                `json:",omitzero"`
 }

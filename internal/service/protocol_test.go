@@ -66,11 +66,13 @@ func FuzzServe(f *testing.F) {
 	f.Add(`{"Op": "add partition", "Partition": {"name": "p", "pkey": "0x10", "full": ["ALL"]}}`)
 	f.Add(`{"Op": "events", "Kinds": ["port"]}`)
 	f.Add(`{"Op": "capture"}`)
+	f.Add(`{"Op": "recable", "Change": {"Action": "cable move", "Place": "switch1/1", "To": ["switch1/9"]}}`)
+	f.Add(`{"Op": "recable", "Change": {"Action": "switch add", "Place": "s", "Rate": {"Width": 4, "Speed": 99}}}`)
 	f.Fuzz(func(t *testing.T, request string) {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t)
 			answer(t, r, request)
-			if got := answer(t, r, `{"Op": "status"}`); got.Status.Hosts != 2 {
+			if got := answer(t, r, `{"Op": "status"}`); got.Status.Hosts != len(must(r.Hosts())) {
 				t.Errorf("then the status is %+v", got)
 			}
 		})

@@ -22,7 +22,7 @@ const bytesPerWord = 4
 // Status implements Service.
 func (l *Local) Status() (Status, error) {
 	return query(l, func() (Status, error) {
-		status := Status{Hosts: len(l.Cluster.Hosts), Sanitize: l.Reports != nil}
+		status := Status{Hosts: len(l.Cluster.HostNames()), Sanitize: l.Reports != nil}
 		l.programs.FillStatus(&status)
 		for _, host := range l.Cluster.Hosts {
 			for _, d := range host.Devices() {

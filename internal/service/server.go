@@ -75,6 +75,10 @@ func dispatch(s Service, r request) (results response, err error) {
 		return results, s.Apply(f)
 	case opFaults:
 		results.Faults, err = s.Faults()
+	case opInventory:
+		results.Inventory, err = s.Inventory()
+	case opRecable:
+		err = s.Recable(r.Change)
 	case opPartitions:
 		results.Partitions, err = s.Partitions()
 	case opAddPartition:

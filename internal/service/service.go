@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/config/diff"
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
@@ -45,11 +46,15 @@ type Service interface {
 	ClearCauses() error
 	// Topology returns the fabric as it is now, as a file or a drawing.
 	Topology(format render.Format) ([]byte, error)
+	// Inventory returns its nodes and cables, to be compared with a plan.
+	Inventory() (diff.Inventory, error)
 	// Route follows the switches' tables from one place to another, which may also be any LID.
 	Route(from, to string) (Route, error)
 
 	// Apply injects a fault, or undoes one.
 	Apply(f fault.Fault) error
+	// Recable adds, removes or moves a host, a switch or a cable. A change that it refuses changes nothing.
+	Recable(change cluster.Change) error
 	// Faults returns the faults in force, each with the fault that undoes it.
 	Faults() ([]cluster.FaultInForce, error)
 

@@ -34,11 +34,16 @@ func newSubscription(filter EventFilter, ports []*fabric.Port) *subscription {
 	}
 	s.ports = map[*fabric.Port]bool{}
 	s.nodes = map[*fabric.Node]bool{}
+	s.cover(ports)
+	return s
+}
+
+// cover adds ports to those of a subscription that has a place.
+func (s *subscription) cover(ports []*fabric.Port) {
 	for _, p := range ports {
 		s.ports[p] = true
 		s.nodes[p.Node] = true
 	}
-	return s
 }
 
 func (s *subscription) coversPort(p *fabric.Port) bool { return s.ports == nil || s.ports[p] }

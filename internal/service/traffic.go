@@ -32,13 +32,25 @@ type busyPort struct {
 
 func startTrafficMeter(p *publisher) *trafficMeter {
 	m := &trafficMeter{publisher: p}
-	for _, port := range p.service.Cluster.AllPorts() {
-		m.ports = append(m.ports, meteredPort{port: port})
-	}
+	m.listPorts()
 	m.read()
 	m.timer = p.net.NewTimer(m.publish)
 	m.timer.Start(trafficInterval)
 	return m
+}
+
+// listPorts has the meter follow the ports that the fabric has now. Those that it knows keep their readings.
+func (m *trafficMeter) listPorts() {
+	known := make(map[*fabric.Port]meteredPort, len(m.ports))
+	for _, metered := range m.ports {
+		known[metered.port] = metered
+	}
+	m.ports = nil
+	for _, port := range m.publisher.service.Cluster.AllPorts() {
+		metered := known[port]
+		metered.port = port
+		m.ports = append(m.ports, metered)
+	}
 }
 
 // read returns the ports that have carried something since the last reading.

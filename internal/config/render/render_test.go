@@ -55,6 +55,7 @@ func FuzzRoundTrip(f *testing.F) {
 			return
 		}
 		fabric.Warnings = nil
+		fabric.Unstated = topology.Unstated{}
 		text := must(Fabric(fabric, YAML))
 		again, err := topology.Parse("YAML", text)
 		if err != nil || !reflect.DeepEqual(again, fabric) {

@@ -66,7 +66,12 @@ func parseSlurm(text []byte) (*Fabric, *Error) {
 	for _, sw := range s.switches {
 		sw.declaredPorts = max(sw.used, commonRadix)
 	}
-	return s.finish()
+	f, err := s.finish()
+	if err != nil {
+		return nil, err
+	}
+	f.Unstated.Ports = true
+	return f, nil
 }
 
 func (s *slurmReader) readLine(line cursor) {

@@ -51,6 +51,15 @@ type Fabric struct {
 	Faults     []fault.Fault
 	// Warnings are the oddities in its file that did not keep it from loading.
 	Warnings []string
+	Unstated Unstated
+}
+
+// Unstated is what a fabric's file does not say, and has been made up.
+type Unstated struct {
+	// GUIDs has the nodes whose GUIDs have been.
+	GUIDs []*Node
+	// Ports is set if the ports of the cables have been, with the adapters' names and the rates.
+	Ports bool
 }
 
 // Adapters returns the adapters of all hosts.
@@ -190,16 +199,20 @@ func newNode(typ ib.NodeType, name string, ports int, rate ib.Rate) *Node {
 // complete fills in the descriptions, models and GUIDs that are missing. The GUIDs go by position,
 // in steps that leave room for the ports' after each node's, and avoid those that are taken.
 func (f *Fabric) complete(taken func(ib.GUID) bool) {
-	const step = 16
-	guid := ib.GUID(ib.VendorID) << 40
+	for _, n := range slices.Concat(f.Adapters(), f.Switches, f.Routers) {
+		if n.GUID == 0 {
+			f.Unstated.GUIDs = append(f.Unstated.GUIDs, n)
+		}
+	}
+	guid := BaseGUID
 	for _, h := range f.Hosts {
 		for _, a := range h.Adapters {
-			guid += step
+			guid += GUIDStep
 			a.complete(guid, h.Name+" "+a.Name, taken)
 		}
 	}
 	for _, n := range slices.Concat(f.Switches, f.Routers) {
-		guid += step
+		guid += GUIDStep
 		n.complete(guid, n.Name, taken)
 	}
 }

@@ -52,6 +52,9 @@ func (b *backlog) hold(size int) (release func()) {
 }
 
 func (b *backlog) waits() []cause.Wait {
+	if b.from.peer == nil { // they are lost with the cable
+		return nil
+	}
 	return []cause.Wait{{
 		Who:   fmt.Sprintf("the oldest packet from %v", b.from),
 		For:   fmt.Sprintf("the delay of the impaired link to %v", b.from.peer),

@@ -133,6 +133,9 @@ func (l *impairedLink) schedule(frame []byte, original *Packet) (whyNot string) 
 
 // deliver checks a frame's CRCs, decodes it into p, and hands that to the far port.
 func (l *impairedLink) deliver(frame []byte, p *Packet) {
+	if l.from.peer != l.to { // the cable was pulled out while it held the frame
+		return
+	}
 	if err := p.decode(frame); err != nil {
 		l.to.dropDamaged(frame, err)
 		return

@@ -1,6 +1,8 @@
 package hca
 
 import (
+	"slices"
+
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/pci"
 	"github.com/verbena-ib/verbena/internal/hw/sma"
@@ -29,6 +31,7 @@ type Adapter struct {
 	net          *fabric.Network
 	ids          *IDAllocator
 	agent        *sma.Agent
+	removeWaits  func()
 	qps          map[qpAddress]*QP
 	keys         map[KeySlot]*keyEntry
 	groups       map[ib.GID][]*QP      // the QPs that are attached to each multicast group
@@ -77,8 +80,14 @@ func New(node *fabric.Node, ids *IDAllocator) *Adapter {
 	if ids.qps == nil {
 		ids.qps = map[ib.QPN]*QP{}
 	}
-	a.net.Causes.AddSource(a.waits) // an adapter lasts as long as its fabric
+	a.removeWaits = a.net.Causes.AddSource(a.waits)
 	return a
+}
+
+// Discard has the fabric forget an adapter that has left it for good.
+func (a *Adapter) Discard() {
+	a.removeWaits()
+	a.ids.adapters = slices.DeleteFunc(a.ids.adapters, func(other *Adapter) bool { return other == a })
 }
 
 func (a *Adapter) String() string { return a.Node.Name }

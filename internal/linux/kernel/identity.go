@@ -166,11 +166,14 @@ func (k *Kernel) textOfHostFile(host *device.Host, name string) string {
 // hostNames returns the names of the fabric's hosts and ports. The Loop must not be held.
 func (k *Kernel) hostNames() identity.Names {
 	addressesCanChange := k.Namespaces != nil
-	if k.names == nil || addressesCanChange {
+	if roster := k.Cluster.Roster(); roster != k.namesOf || addressesCanChange {
+		k.namesOf = roster
 		var hosts []identity.Host
 		k.Cluster.Net.Do(func() {
 			for i, h := range k.Cluster.Hosts {
-				hosts = append(hosts, identity.Host{Name: h.Name, Ports: k.Cluster.HostAddresses(i)})
+				if ports := k.Cluster.HostAddresses(i); ports != nil { // or else it has been removed
+					hosts = append(hosts, identity.Host{Name: h.Name, Ports: ports})
+				}
 			}
 		})
 		k.names = new(identity.NewNames(hosts))

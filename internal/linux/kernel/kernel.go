@@ -67,6 +67,7 @@ type Kernel struct {
 	chdirs     chdirs
 	listings   listings
 	names      *identity.Names // nil until they are first wanted
+	namesOf    *cluster.Roster // the hosts that those are of
 	attributes openAttributes
 
 	renamed map[procmem.NamespaceID]bool // the UTS namespaces in which a program has set the name

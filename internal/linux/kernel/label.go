@@ -163,8 +163,9 @@ func (k *Kernel) labelValueOf(t procmem.Thread) labelValue {
 
 // hostOf returns the host that a thread is on.
 func (k *Kernel) hostOf(t procmem.Thread) *device.Host {
-	if len(k.Cluster.Hosts) == 1 { // as in a trial fabric, which has no labels
-		return k.Cluster.Hosts[0]
+	hosts := k.Cluster.Roster().Hosts
+	if len(hosts) == 1 { // as in a trial fabric, which has no labels
+		return hosts[0]
 	}
-	return k.Cluster.Hosts[k.labelValueOf(t).host]
+	return hosts[k.labelValueOf(t).host]
 }
