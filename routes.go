@@ -31,3 +31,49 @@ func (f *Fabric) Route(from, to string) (Route, error) {
 	}
 	return route, err
 }
+
+// RouteCheck is what `verbena check --routes` prints.
+type RouteCheck struct {
+	// Pairs counts the ordered pairs of adapters' InfiniBand ports that the cabling connects.
+	Pairs, UnreachablePairs int
+	// Unreachable has the ports that some cannot reach, the worst first. [Fabric.Route] says why.
+	Unreachable []string
+	// CreditLoops has a loop for each set of lanes that can deadlock. Each lane waits for the next.
+	CreditLoops [][]Lane
+	// Busiest has the ten links between switches that most routes take.
+	Busiest []LinkLoad
+	// Notes say what was assumed of the pairs' SLs, where that matters.
+	Notes []string
+}
+
+// Lane is a virtual lane of one direction of a link.
+type Lane struct {
+	Hop
+	VL uint8
+}
+
+// LinkLoad is how many routes, each from a port to a LID, take one direction of a link.
+type LinkLoad struct {
+	Hop
+	Routes int
+}
+
+// CheckRoutes follows the routes between all InfiniBand ports of adapters. What it finds is no error.
+func (f *Fabric) CheckRoutes() (RouteCheck, error) {
+	r, err := f.running().CheckRoutes()
+	check := RouteCheck{Pairs: r.Pairs, UnreachablePairs: r.UnreachablePairs, Notes: r.Notes}
+	for _, port := range r.Unreachable {
+		check.Unreachable = append(check.Unreachable, port.Place)
+	}
+	for _, loop := range r.CreditLoops {
+		var lanes []Lane
+		for _, lane := range loop {
+			lanes = append(lanes, Lane{Hop: Hop{Out: lane.Out, In: lane.In}, VL: uint8(lane.VL)})
+		}
+		check.CreditLoops = append(check.CreditLoops, lanes)
+	}
+	for _, link := range r.Busiest {
+		check.Busiest = append(check.Busiest, LinkLoad{Hop: Hop{Out: link.Out, In: link.In}, Routes: link.Routes})
+	}
+	return check, err
+}

@@ -56,7 +56,7 @@ func (a *app) rootCommand() *cobra.Command {
 	})
 	root.PersistentFlags().StringVar(&a.name, "name", "", "the lasting fabric called `NAME`")
 	root.AddCommand(a.systemCommands()...)
-	root.AddCommand(checkCommand(), a.topologyCommand(), versionCommand())
+	root.AddCommand(a.withRouteCheck(checkCommand()), a.topologyCommand(), versionCommand())
 	a.completeFromFabric(root)
 	return root
 }

@@ -34,6 +34,7 @@ const (
 	opWhy             operation = "why"
 	opTopology        operation = "topology"
 	opRoute           operation = "route"
+	opCheckRoutes     operation = "check routes"
 	opApply           operation = "fault"
 	opFaults          operation = "list faults"
 	opInventory       operation = "inventory"
@@ -85,6 +86,7 @@ type response struct {
 	Cleared    time.Time                  `json:",omitzero"`
 	Places     []string                   `json:",omitzero"`
 	Route      Route                      `json:",omitzero"`
+	RouteCheck cluster.RouteCheck         `json:",omitzero"`
 	Text       []byte                     `json:",omitzero"`
 	Faults     []cluster.FaultInForce     `json:",omitzero"`
 	Inventory  diff.Inventory             `json:",omitzero"`

@@ -1,8 +1,11 @@
 package service
 
-// This file follows a route through the switches' tables.
+// This file follows routes through the switches' tables.
 
-import "github.com/verbena-ib/verbena/internal/ib"
+import (
+	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/ib"
+)
 
 // Route is the way that data packets take from one port to another.
 type Route struct {
@@ -55,4 +58,18 @@ func (l *Local) Route(from, to string) (Route, error) {
 func (c Client) Route(from, to string) (Route, error) {
 	results, err := c.call(request{Op: opRoute, Place: from, To: to})
 	return results.Route, err
+}
+
+// CheckRoutes implements Service.
+func (l *Local) CheckRoutes() (cluster.RouteCheck, error) {
+	if err := l.do(func() error { return nil }); err != nil {
+		return cluster.RouteCheck{}, err
+	}
+	return l.Cluster.CheckRoutes()
+}
+
+// CheckRoutes implements Service.
+func (c Client) CheckRoutes() (cluster.RouteCheck, error) {
+	results, err := c.call(request{Op: opCheckRoutes})
+	return results.RouteCheck, err
 }

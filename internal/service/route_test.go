@@ -17,3 +17,17 @@ func TestRoute(t *testing.T) {
 		wantError(t, err, "there is no place")
 	})
 }
+
+func TestCheckRoutes(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		check := must(r.CheckRoutes())
+		if check.HasFindings() || check.Pairs != 4*3 || check.LongestRoute != 2 {
+			t.Errorf("a sound fabric gives %+v", check)
+		}
+		r.inject("link down", "node2/hca1")
+		check = must(r.CheckRoutes())
+		if check.UnreachablePairs != 2*3 || len(check.Unreachable) != 1 || check.Unreachable[0].Place != "node2/hca1/1" {
+			t.Errorf("a link that is down gives %+v", check)
+		}
+	})
+}

@@ -67,6 +67,8 @@ func dispatch(s Service, r request) (results response, err error) {
 		results.Text, err = s.Topology(r.Format)
 	case opRoute:
 		results.Route, err = s.Route(r.Place, r.To)
+	case opCheckRoutes:
+		results.RouteCheck, err = s.CheckRoutes()
 	case opApply:
 		f, err := fault.Parse(r.Fault)
 		if err != nil {

@@ -50,6 +50,8 @@ type Service interface {
 	Inventory() (diff.Inventory, error)
 	// Route follows the switches' tables from one place to another, which may also be any LID.
 	Route(from, to string) (Route, error)
+	// CheckRoutes follows the routes between all InfiniBand ports of adapters.
+	CheckRoutes() (cluster.RouteCheck, error)
 
 	// Apply injects a fault, or undoes one.
 	Apply(f fault.Fault) error

@@ -77,13 +77,23 @@ type recordPointer[T any] interface {
 func query[T any, P recordPointer[T]](
 	c *Client, op string, request *wire.MAD, timeout time.Duration, done func(T, error),
 ) (cancel func()) {
-	var none T
+	return c.ask(op, request, timeout, func(response *mad.Message, err error) {
+		var record T
+		if err == nil {
+			record = wire.Unpack[T, P](response.MAD()[wire.SAHeaderSize:])
+		}
+		done(record, err)
+	})
+}
+
+// ask sends a request, and takes a response with an error status for an error.
+func (c *Client) ask(op string, request *wire.MAD, timeout time.Duration, done mad.Done) (cancel func()) {
 	settings := c.port.Settings()
 	if settings.State != ib.PortActive {
 		err := cause.Refuse(op, syscall.ENETDOWN,
 			"%v is %v, and only an active port can ask the subnet administrator",
 			c.port, settings.State)
-		c.port.Node.Net.Defer(loop.Func(func() { done(none, err) }))
+		c.port.Node.Net.Defer(loop.Func(func() { done(nil, err) }))
 		return func() {}
 	}
 
@@ -97,16 +107,16 @@ func query[T any, P recordPointer[T]](
 	policy := mad.RetryPolicy{Timeout: max(timeout/tries, time.Millisecond), Retries: tries - 1}
 	return c.agent.Request(mad.Single(request, sa), policy, func(response *mad.Message, err error) {
 		if err != nil {
-			done(none, err)
+			done(nil, err)
 			return
 		}
 		if status := response.MAD().Status(); status != wire.StatusOK {
-			done(none, cause.Refuse(op, syscall.EINVAL,
+			done(nil, cause.Refuse(op, syscall.EINVAL,
 				"the subnet administrator answered with status %#x%s",
 				uint16(status), explainStatus(status)))
 			return
 		}
-		done(wire.Unpack[T, P](response.MAD()[wire.SAHeaderSize:]), nil)
+		done(response, nil)
 	})
 }
 

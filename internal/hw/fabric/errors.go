@@ -100,7 +100,7 @@ func (p *Port) dropDamaged(frame []byte, why error) {
 	const dlidAt = 2
 	dlid := ib.LID(binary.BigEndian.Uint16(frame[dlidAt:]))
 	in := p
-	for hops := 0; hops < maxHops && in.Node.Switch != nil; hops++ {
+	for hops := 0; hops < MaxSwitches && in.Node.Switch != nil; hops++ {
 		out := in.Node.Switch.egress(dlid)
 		if out == nil || out == in || out.Num == 0 || out.settings.State != ib.PortActive {
 			return

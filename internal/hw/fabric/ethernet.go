@@ -193,7 +193,7 @@ func (s *Switch) forwardFrame(in *Port, pkt *Packet) {
 	pkt.hops++
 	defer func() { pkt.hops-- }()
 	switch {
-	case pkt.hops > maxHops:
+	case pkt.hops > MaxSwitches:
 		s.dropUnroutable(in, pkt, ib.LoopingErrors, "it has passed too many switches")
 	case pkt.to == nil && pkt.from.Uplink != nil:
 		pkt.from.Uplink.Carry(pkt)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/ib"
+	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 // Walk is the way that a data packet would take.
@@ -112,4 +113,33 @@ func (p *Port) WhyBlocked(in *Port, sl ib.SL) string {
 		return fmt.Sprintf("SL %d goes on VL %d, and %s", sl, vl, p.peer.describeOperationalVLs())
 	}
 	return ""
+}
+
+// DataLanes returns the VL on which each SL crosses the port's link, which is 15 for one that is
+// dropped at either end. There is a table for each input port, or one for all. It returns nil if
+// the link carries no data.
+func (p *Port) DataLanes() []wire.SLToVLTable {
+	if p.whyCannotSend(0) != "" || p.Num != 0 && !p.peer.canReceive(0) {
+		return nil
+	}
+	inputs := []*Port{nil}
+	if p.Node.Switch != nil && p.lanes != nil && p.lanes.slToVL != nil {
+		inputs = p.Node.ports
+	}
+	tables := make([]wire.SLToVLTable, len(inputs))
+	for i, in := range inputs {
+		for sl := range tables[i] {
+			vl, dropped := p.LaneFor(in, ib.SL(sl))
+			if dropped || p.Num != 0 && !p.peer.operates(vl) {
+				vl = wire.ManagementVL
+			}
+			tables[i][sl] = vl
+		}
+	}
+	return tables
+}
+
+// Table returns a copy of the linear table by LID, as far as the switch goes by it.
+func (s *Switch) Table() []ib.PortNum {
+	return slices.Clone(s.linear[:min(len(s.linear), int(s.top)+1)])
 }

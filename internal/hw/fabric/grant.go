@@ -84,7 +84,7 @@ func (p *Port) trace(route Route, to destination, mtu ib.MTU, key ib.PKey) (Rout
 	}
 	var in *Port
 	out := p
-	for range maxHops + 1 {
+	for range MaxSwitches + 1 {
 		vl, dropped := out.LaneFor(in, to.sl)
 		if out.whyCannotSend(vl) != "" || !out.admitsOutbound(key) {
 			break

@@ -14,9 +14,9 @@ const NoRoute ib.PortNum = 255
 // MulticastCap is the number of multicast LIDs that a switch can route.
 const MulticastCap = 1024
 
-// maxHops is how many switches a packet may pass. It stands in for the lifetime limits that end a
-// looping packet on hardware.
-const maxHops = 64
+// MaxSwitches is how many switches a packet may pass. It stands in for the lifetime limits that end a
+// looping packet on hardware. A route that avoids credit loops may go most of the way round a ring.
+const MaxSwitches = 255
 
 // PortSet is a set of a switch's ports, in the groups of 16 that SMPs carry.
 type PortSet [16]uint16
@@ -114,7 +114,7 @@ func (s *Switch) forward(in *Port, p *Packet) {
 		if out.assignLane(in, p) {
 			s.node.Endpoint.Receive(in, p)
 		}
-	case p.hops > maxHops, p.DLID.IsMulticast() && s.replicating:
+	case p.hops > MaxSwitches, p.DLID.IsMulticast() && s.replicating:
 		s.dropUnroutable(in, p, ib.LoopingErrors, "the forwarding tables make a loop")
 	case p.DLID.IsMulticast():
 		s.replicate(in, p)
