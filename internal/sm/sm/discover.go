@@ -113,11 +113,7 @@ func (s *sweep) addEndPort(entry *subnet.Port, guid ib.GUID) {
 		s.Nodes = append(s.Nodes, n)
 	}
 	if n.Switch != nil {
-		n.Index = len(s.Switches)
 		s.Switches = append(s.Switches, n)
-		if n.Index > 0 {
-			n.Upstream = entry
-		}
 	}
 	end := entry.EndPort()
 	end.GUID = guid

@@ -17,7 +17,6 @@ type lightSweep struct {
 	trapSources map[ib.LID]bool                 // the switches whose ports it reads in any case
 	staged      map[*subnet.Node][]*subnet.Port // what will replace a node's Ports
 	touched     []*subnet.Node                  // the keys of staged, in order
-	entries     []*subnet.Port                  // the port by which each switch was reached
 	gone        []*subnet.Port                  // the last sweep's end ports that are no more
 }
 
@@ -166,13 +165,13 @@ func (s *lightSweep) commit() {
 		}
 	}
 	maps.Copy(s.lastNodes, s.nodes)
-	for i, n := range s.Switches[1:] {
-		n.Upstream = s.entries[1+i]
-	}
 	for i := range s.plan.switches {
 		sw := &s.plan.switches[i]
 		for _, edit := range sw.edits {
 			sw.node.LFT[edit.lid] = byte(edit.port)
+		}
+		if sw.node != nil {
+			sw.setUpstream()
 		}
 		sw.edits = nil
 		sw.arrived = false

@@ -89,7 +89,7 @@ func (s *faultInjector) step() {
 }
 
 // describeRouting lists what any right routing has in common: the state and LID of each port, and
-// how many cables lie between each switch and each LID.
+// which switches reach it. Hops may differ, as a heavy sweep may rank the switches otherwise.
 func describeRouting(f *Fabric) (lines []string) {
 	f.Net.Do(func() {
 		ends := Must(f.Ports(""))
@@ -100,8 +100,8 @@ func describeRouting(f *Fabric) (lines []string) {
 			state := to.Settings().State
 			lines = append(lines, fmt.Sprint(to, " is ", state, " with LID ", to.LID(0)))
 			for _, sw := range f.Switches {
-				toFirstLID := distance(sw, to, 0)
-				toLastLID := distance(sw, to, 255)
+				toFirstLID := distance(sw, to, 0) >= 0
+				toLastLID := distance(sw, to, 255) >= 0
 				lines = append(lines, fmt.Sprint(sw, " to ", to, ": ", toFirstLID, toLastLID))
 			}
 		}
@@ -129,8 +129,11 @@ func distance(at *fabric.Node, to *fabric.Port, pathBits uint8) int {
 
 func wantAsAfterAHeavySweep(t *testing.T, f *Fabric) {
 	t.Helper()
+	checkRoutes(t, f)
+	wantShortestAllowedRoutes(t, f)
 	got := describeRouting(f)
 	f.Change(f.Manager.Sweep)
+	checkRoutes(t, f)
 	for i, want := range describeRouting(f) {
 		if got[i] != want {
 			t.Fatalf("after the changes, %s; after a heavy sweep, %s", got[i], want)

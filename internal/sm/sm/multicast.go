@@ -122,7 +122,8 @@ func (m *Manager) writeMFT(n *subnet.Node, blocks mftBlocks, top ib.LID) error {
 }
 
 // multicastTree returns the ports that a group's packets leave each switch by. Every group's tree
-// is a part of the spanning tree along which the switches were discovered.
+// is a part of one spanning tree whose links lead up to its root, so that its packets too never
+// go up after they have gone down.
 func multicastTree(s *subnet.Subnet, g subnet.Group) map[*subnet.Node]*fabric.PortSet {
 	ports := map[*subnet.Node]*fabric.PortSet{}
 	receiversBelow := map[*subnet.Node]int{}

@@ -11,11 +11,12 @@ import (
 // plan is the cabling that the last heavy sweep found, the routes that it chose, and which
 // parts of that cabling are up now.
 //
-// The entry for a LID is the planned one while that lies on a shortest path, and otherwise a
+// The entry for a LID is the planned one while updown.go allows that, and otherwise a
 // detour that depends only on what is up. So faults leave no trace once they are repaired.
 type plan struct {
 	switches []plannedSwitch
 	byGUID   map[ib.GUID]*plannedSwitch
+	central  []*plannedSwitch // the most central first
 }
 
 // plannedSwitch is a switch of a plan.
@@ -23,19 +24,19 @@ type plannedSwitch struct {
 	node  *subnet.Node // nil while it is away
 	index int          // in plan.switches
 	ports []plannedPort
-	lft   []byte     // the planned linear forwarding table
-	hops  []hopCount // from each switch to this one, by index; stale while it is away
+	lft   []byte // the planned linear forwarding table
+
+	centrality int          // its place in plan.central
+	links      []switchLink // those that work
+	parent     ib.PortNum   // the port to its highest neighbour above it; 0 if it has the first rank
+	distances  []distance   // from each switch to this one, by index; stale while it is away
 
 	// For the light sweep that is under way:
 	arrived bool       // node is new, so that no one else reads its table yet
 	edits   []lftEntry // what is to change in node's table otherwise
 	listed  bool       // it is in a switchSet
+	queued  bool       // its distance is to be checked
 }
-
-// hopCount is a distance. Switches are at most 63 hops from the manager, so it fits.
-type hopCount uint8
-
-const unreachable hopCount = 255
 
 // plannedPort leads to another switch, to an end port, or nowhere.
 type plannedPort struct {
@@ -58,8 +59,7 @@ func newPlan(s *subnet.Subnet) *plan {
 		byGUID:   make(map[ib.GUID]*plannedSwitch, len(s.Switches)),
 	}
 	for i, n := range s.Switches {
-		hops := slices.Repeat([]hopCount{unreachable}, len(s.Switches))
-		p.switches[i] = plannedSwitch{node: n, index: i, hops: hops}
+		p.switches[i] = plannedSwitch{node: n, index: i, distances: make([]distance, len(s.Switches))}
 		p.byGUID[n.Info.NodeGUID] = &p.switches[i]
 	}
 	for i, n := range s.Switches {
@@ -106,6 +106,24 @@ func (p *plan) covers(n *subnet.Node, ports []*subnet.Port) bool {
 
 // isSwitchLink reports whether the port's link is up and leads to a switch.
 func (p plannedPort) isSwitchLink() bool { return p.up && p.to != nil }
+
+// adapters returns how many of the switch's ports lead to end ports.
+func (sw *plannedSwitch) adapters() (count int) {
+	for _, port := range sw.ports[1:] {
+		if port.lid != 0 {
+			count++
+		}
+	}
+	return count
+}
+
+// setUpstream gives the switch's node its place in the spanning tree.
+func (sw *plannedSwitch) setUpstream() {
+	sw.node.Upstream = nil
+	if sw.parent != 0 {
+		sw.node.Upstream = sw.node.Ports[sw.parent]
+	}
+}
 
 // setRoute has the switch's LFT send a LID out of a port. The SA may be reading that table, so the
 // change waits in edits, unless the switch has just arrived.

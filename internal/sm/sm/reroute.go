@@ -11,14 +11,14 @@ import (
 // rerouter brings a plan's distances and routes up to date after links have gone or returned.
 type rerouter struct {
 	*plan
-	recabled []*plannedSwitch                // those that have lost or gained a switch link
+	recabled []*plannedSwitch                // those on which a switch link has gone, come or turned
+	relinked bool                            // a switch link has gone or returned
 	ends     map[*plannedSwitch][]ib.PortNum // the ports whose end port has gone or returned
 
 	// Scratch space.
-	stale  switchSet
-	queue  []*plannedSwitch
-	moved  []*plannedSwitch // those whose distance has changed
-	nearer []ib.PortNum
+	stale switchSet
+	queue []*plannedSwitch
+	next  []switchLink
 }
 
 // switchSet is a set of switches. Only one may have members at a time.
@@ -62,7 +62,6 @@ func (r *rerouter) observe(n *subnet.Node, ports []*subnet.Port) {
 
 // setLinks updates which of a switch's ports are up, and notes those that have changed.
 func (r *rerouter) setLinks(sw *plannedSwitch, isUp func(num int) bool) {
-	recabled := false
 	for num := range sw.ports {
 		port := &sw.ports[num]
 		if port.up == isUp(num) {
@@ -70,26 +69,26 @@ func (r *rerouter) setLinks(sw *plannedSwitch, isUp func(num int) bool) {
 		}
 		port.up = !port.up
 		if port.to != nil {
-			recabled = true
+			r.relinked = true
 		} else if !slices.Contains(r.ends[sw], ib.PortNum(num)) {
 			r.ends[sw] = append(r.ends[sw], ib.PortNum(num))
 		}
-	}
-	if recabled {
-		r.recabled = append(r.recabled, sw)
 	}
 }
 
 // reroute sets the routes that the noted changes affect, one destination switch at a time.
 func (r *rerouter) reroute() {
+	if r.relinked {
+		r.recabled = r.listLinks(r.rank())
+	}
 	var unchanged []ib.PortNum
 	for i := range r.switches {
 		to := &r.switches[i]
 		changed := r.ends[to]
 
-		// End ports that have stayed need new routes only where the shortest paths have changed.
-		if to.node != nil && len(r.recabled) > 0 {
-			r.measure(to)
+		// End ports that have stayed need new routes only where the next hops have changed.
+		if to.node != nil && r.relinked {
+			r.remeasure(to)
 			unchanged = unchanged[:0]
 			for num, port := range to.ports {
 				if port.lid != 0 && port.up && !slices.Contains(changed, ib.PortNum(num)) {
@@ -111,93 +110,40 @@ func (r *rerouter) reroute() {
 	}
 }
 
-// measure corrects the distances to a switch. It collects in stale the switches that may now
-// have other shortest paths to it, and visits no others.
-func (r *rerouter) measure(to *plannedSwitch) {
-	r.moved = r.moved[:0]
+// remeasure corrects the distances to a switch. It collects in stale the switches that may now have
+// other next hops to it, and visits no others.
+//
+// Each distance follows from the neighbours', and only the right ones all agree. So it checks
+// switches until none changes: after n rounds, the distances of up to n hops are right.
+func (r *rerouter) remeasure(to *plannedSwitch) {
 	if to.arrived {
-		for i := range to.hops {
-			to.hops[i] = unreachable
-		}
-		to.hops[to.index] = 0
-		r.queue = append(r.queue[:0], to)
-	} else {
-		r.forgetDistances(to)
-		r.queue = append(r.queue[:0], r.recabled...)
-		r.queue = append(r.queue, r.moved...)
+		r.queue = r.measure(to, r.queue) // reroute sets its routes on every switch anyway
+		return
 	}
-	r.shortenDistances(to)
+	r.queue = r.queue[:0]
 	for _, sw := range r.recabled {
-		r.stale.add(sw)
+		r.enqueue(sw)
 	}
-	for _, sw := range r.moved {
-		r.stale.add(sw)
-		for _, port := range sw.ports {
-			if port.isSwitchLink() {
-				r.stale.add(port.to)
-			}
-		}
-	}
-}
-
-// forgetDistances marks as unreachable each switch that has no nearer neighbour left.
-// After that, no distance is too short.
-func (r *rerouter) forgetDistances(to *plannedSwitch) {
-	r.queue = append(r.queue[:0], r.recabled...)
 	for i := 0; i != len(r.queue); i++ { // the queue grows
 		at := r.queue[i]
-		old := to.hops[at.index]
-		if at == to || old == unreachable || at.leastHops(to) < old {
+		at.queued = false
+		now := at.leastDistance(to)
+		if now == to.distances[at.index] {
 			continue
 		}
-		to.hops[at.index] = unreachable
-		r.moved = append(r.moved, at)
-		for _, port := range at.ports {
-			if port.isSwitchLink() && to.hops[port.to.index] == old+1 {
-				r.queue = append(r.queue, port.to)
-			}
+		to.distances[at.index] = now
+		for _, link := range at.links {
+			r.enqueue(&r.switches[link.to])
 		}
 	}
 }
 
-// shortenDistances spreads shorter distances to and from the switches in the queue.
-func (r *rerouter) shortenDistances(to *plannedSwitch) {
-	shorten := func(at *plannedSwitch, neighbourHops hopCount) bool {
-		if int(neighbourHops)+1 >= int(to.hops[at.index]) {
-			return false
-		}
-		to.hops[at.index] = neighbourHops + 1
-		r.moved = append(r.moved, at)
-		return true
+func (r *rerouter) enqueue(sw *plannedSwitch) {
+	r.stale.add(sw)
+	if !sw.queued {
+		sw.queued = true
+		r.queue = append(r.queue, sw)
 	}
-	for _, at := range r.queue {
-		shorten(at, at.leastHops(to))
-	}
-	for i := 0; i != len(r.queue); i++ { // the queue grows
-		at := r.queue[i]
-		for _, port := range at.ports {
-			if port.isSwitchLink() && shorten(port.to, to.hops[at.index]) {
-				r.queue = append(r.queue, port.to)
-			}
-		}
-	}
-}
-
-// leastHops returns the distance to a switch from the nearest of this one's neighbours.
-func (sw *plannedSwitch) leastHops(to *plannedSwitch) hopCount {
-	least := unreachable
-	for _, port := range sw.ports {
-		if port.isSwitchLink() {
-			least = min(least, to.hops[port.to.index])
-		}
-	}
-	return least
-}
-
-// leadsNearer reports whether a port of the switch is on a shortest path to another.
-func (sw *plannedSwitch) leadsNearer(num ib.PortNum, to *plannedSwitch) bool {
-	port := sw.ports[num]
-	return port.isSwitchLink() && to.hops[port.to.index] < to.hops[sw.index]
 }
 
 // route sets one switch's routes to the end ports behind some ports of another.
@@ -205,7 +151,13 @@ func (r *rerouter) route(at, to *plannedSwitch, endPorts []ib.PortNum) {
 	if at.node == nil {
 		return
 	}
-	r.nearer = r.nearer[:0]
+	var allowed fabric.PortSet
+	if at != to && to.node != nil {
+		r.next = at.nextHops(to, r.next)
+		for _, link := range r.next {
+			allowed.Add(link.port)
+		}
+	}
 	for _, num := range endPorts {
 		end := to.ports[num]
 		for lid := end.lid; lid <= end.lid|end.lmc.Mask(); lid++ {
@@ -213,27 +165,20 @@ func (r *rerouter) route(at, to *plannedSwitch, endPorts []ib.PortNum) {
 			switch {
 			case !end.up:
 				at.setRoute(lid, fabric.NoRoute)
-			case at == to || at.leadsNearer(planned, to):
+			case at == to || allowed.Has(planned):
 				at.setRoute(lid, planned)
 			default:
-				at.setRoute(lid, r.detour(at, to, lid))
+				at.setRoute(lid, r.detour(at, lid))
 			}
 		}
 	}
 }
 
-// detour picks one of the shortest paths. LIDs that shared a cable come in strides, and so do
+// detour picks one of the links in next. LIDs that shared a cable come in strides, and so do
 // switches, so it hashes both to spread them evenly.
-func (r *rerouter) detour(at, to *plannedSwitch, lid ib.LID) ib.PortNum {
-	if len(r.nearer) == 0 {
-		for num := range at.ports {
-			if at.leadsNearer(ib.PortNum(num), to) {
-				r.nearer = append(r.nearer, ib.PortNum(num))
-			}
-		}
-	}
+func (r *rerouter) detour(at *plannedSwitch, lid ib.LID) ib.PortNum {
 	// Fibonacci hashing: multiples of 2^32 over the golden ratio fall evenly in any stride.
 	const golden = 0x9e3779b9
 	fraction := (uint32(lid) + uint32(at.index)) * golden
-	return r.nearer[uint64(fraction)*uint64(len(r.nearer))>>32]
+	return r.next[uint64(fraction)*uint64(len(r.next))>>32].port
 }

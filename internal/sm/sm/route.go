@@ -8,142 +8,99 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// switchRouter holds what routing needs to know of one switch.
-type switchRouter struct {
-	*subnet.Node
-	links   []switchLink
-	sources int // the adapters on its ports
+// router computes all of a plan's routes.
+type router struct {
+	*plan
+	sources []int   // by switch: the adapters on its ports
+	loads   [][]int // by switch and port: how many paths, each from an adapter to a LID, leave by it
 
-	// These are about the destination, the switch that is being routed to.
-	hops   int
-	nearer []*switchLink // the links that lie on a shortest path to it
-	inflow []int         // for each of its adapters' LIDs, how many sources other switches forward here
-}
-
-// switchLink is one direction of a link between switches.
-type switchLink struct {
-	port ib.PortNum
-	to   *switchRouter
-	load int // how many paths, each from an adapter to a LID, use it
+	// Scratch space.
+	inflow []int // by switch and LID of the destination: how many sources other switches forward there
+	next   []switchLink
 }
 
 // routeAll computes every switch's LFT, and returns the plan for later light sweeps.
 //
-// Like opensm's minhop, it sends each LID along shortest paths, and among those a switch picks the
-// link with the least load. It counts only the paths that really pass, and not the table's
-// entries, which keeps the upper levels of a fat tree balanced too.
+// It sends each LID along the shortest paths that updown.go allows, and among those a switch picks
+// the link with the least load. Unlike opensm's minhop, it counts only the paths that really pass,
+// and not the table's entries, which keeps the upper levels of a fat tree balanced too.
 func routeAll(s *subnet.Subnet) *plan {
-	planned := newPlan(s)
-	routers := make([]switchRouter, len(s.Switches))
+	r := router{plan: newPlan(s)}
+	r.sortByCentrality()
+	r.listLinks(r.rank())
 	blocks := (max(1, len(s.ByLID)) + wire.LinearBlock - 1) / wire.LinearBlock
 	for i, n := range s.Switches {
-		r := &routers[i]
-		r.Node = n
-		n.LFT = emptyLFT(blocks * wire.LinearBlock)
-		for _, p := range n.Ports {
-			switch {
-			case p.Peer == nil:
-			case p.Peer.Node.Switch == nil:
-				r.sources++
-			default:
-				r.links = append(r.links, switchLink{port: p.Num, to: &routers[p.Peer.Node.Index]})
-			}
-		}
+		r.switches[i].lft = emptyLFT(blocks * wire.LinearBlock)
+		r.sources = append(r.sources, r.switches[i].adapters())
+		r.loads = append(r.loads, make([]int, len(n.Ports)))
 	}
-	queue := make([]*switchRouter, 0, len(routers))
-	for i := range routers {
-		for j := range routers {
-			routers[j].hops = unreached
-		}
-		reached := routers[i].measureHops(queue)
-		routers[i].routeToHere(reached)
-		for _, r := range reached {
-			planned.switches[i].hops[r.Index] = hopCount(r.hops)
-		}
+	var reached []*plannedSwitch
+	for i := range r.switches {
+		reached = r.measure(&r.switches[i], reached)
+		r.routeTo(&r.switches[i], reached[1:])
 	}
 	for i, n := range s.Switches {
-		planned.switches[i].lft = slices.Clone(n.LFT)
+		n.LFT = slices.Clone(r.switches[i].lft)
+		r.switches[i].setUpstream()
 	}
-	return planned
+	return r.plan
 }
 
-const unreached = -1
-
-// measureHops makes r the destination: by a breadth-first search, it sets hops and nearer in all
-// the switches that it reaches. It returns those, nearest first, in the given queue's memory.
-func (r *switchRouter) measureHops(queue []*switchRouter) []*switchRouter {
-	r.hops = 0
-	queue = append(queue, r)
-	for i := 0; i != len(queue); i++ { // the queue grows
-		at := queue[i]
-		at.nearer = at.nearer[:0]
-		for j := range at.links {
-			link := &at.links[j]
-			switch {
-			case link.to.hops == unreached:
-				link.to.hops = at.hops + 1
-				queue = append(queue, link.to)
-			case link.to.hops < at.hops:
-				at.nearer = append(at.nearer, link)
-			}
-		}
-	}
-	return queue
-}
-
-// routeToHere routes the switch's own LIDs, and those of its adapters, from all the switches that
-// measureHops has returned.
-func (r *switchRouter) routeToHere(all []*switchRouter) {
-	ownLIDs := r.routeLocally(nil, r.Ports[0], 0)
+// routeTo routes a switch's own LIDs, and those of its adapters, from the other switches, of which
+// the nearest are first.
+func (r *router) routeTo(to *plannedSwitch, others []*plannedSwitch) {
+	ownLIDs := to.routeLocally(nil, 0)
 	var adapterLIDs []ib.LID
-	for _, p := range r.Ports[1:] {
-		if p.Peer != nil && p.Peer.Node.Switch == nil {
-			adapterLIDs = r.routeLocally(adapterLIDs, p.Peer, p.Num)
-		}
+	for num := 1; num < len(to.ports); num++ {
+		adapterLIDs = to.routeLocally(adapterLIDs, ib.PortNum(num))
 	}
-	for _, at := range all {
-		at.inflow = append(at.inflow[:0], make([]int, len(adapterLIDs))...)
-	}
+	count := len(adapterLIDs)
+	r.inflow = append(r.inflow[:0], make([]int, count*len(r.switches))...)
+
 	// The farthest switches go first, so that each knows its inflow when its turn comes.
-	for _, at := range slices.Backward(all[1:]) {
+	for _, at := range slices.Backward(others) {
+		r.next = at.nextHops(to, r.next)
 		for _, lid := range ownLIDs {
-			at.forward(lid, 0)
+			r.forward(at, lid, 0)
 		}
 		for i, lid := range adapterLIDs {
-			flow := at.sources + at.inflow[i]
-			next := at.forward(lid, flow)
-			next.inflow[i] += flow
+			flow := r.sources[at.index] + r.inflow[at.index*count+i]
+			link := r.forward(at, lid, flow)
+			r.inflow[int(link.to)*count+i] += flow
 		}
 	}
 }
 
-// routeLocally routes an end port's LIDs out of one of the switch's ports, and appends them to lids.
-func (r *switchRouter) routeLocally(lids []ib.LID, end *subnet.Port, out ib.PortNum) []ib.LID {
-	if end.LID() == 0 {
+// routeLocally routes the LIDs of the end port, if any, behind one of the switch's ports, and
+// appends them to lids.
+func (sw *plannedSwitch) routeLocally(lids []ib.LID, out ib.PortNum) []ib.LID {
+	end := sw.ports[out]
+	if end.lid == 0 {
 		return lids
 	}
-	for i := range end.NumLIDs() {
-		lid := end.LID() + ib.LID(i)
-		r.LFT[lid] = byte(out)
+	for lid := end.lid; lid <= end.lid|end.lmc.Mask(); lid++ {
+		sw.lft[lid] = byte(out)
 		lids = append(lids, lid)
 	}
 	return lids
 }
 
-// forward chooses the switch's link for a LID, and returns the next switch. The flow is how many
-// adapters reach the LID through this switch.
-func (r *switchRouter) forward(lid ib.LID, flow int) *switchRouter {
-	best := r.nearer[0]
+// forward chooses one of the links in next for a LID. The flow is how many adapters reach the LID
+// through the switch.
+func (r *router) forward(at *plannedSwitch, lid ib.LID, flow int) switchLink {
+	best := r.next[0]
 	if flow == 0 {
-		best = r.nearer[int(lid)%len(r.nearer)]
+		best = r.next[int(lid)%len(r.next)]
 	} else {
-		for _, link := range r.nearer[1:] {
-			if link.load < best.load {
-				best = link
+		loads := r.loads[at.index]
+		least := loads[best.port]
+		for _, link := range r.next[1:] {
+			if load := loads[link.port]; load < least {
+				best, least = link, load
 			}
 		}
+		loads[best.port] += flow
 	}
-	best.load += flow
-	r.LFT[lid] = byte(best.port)
-	return best.to
+	at.lft[lid] = byte(best.port)
+	return best
 }

@@ -7,7 +7,7 @@
 //	discover.go   find the nodes and links by directed route
 //	remote.go     poll the other managers, and go on only as the master
 //	lids.go       assign LIDs
-//	route.go      compute the linear forwarding tables (LFTs)
+//	route.go      compute the linear forwarding tables (LFTs), by the rule in updown.go
 //	configure.go  write PortInfo and the LFTs, and take the ports to Active
 //	pkeys.go      write the P_Key tables
 //	multicast.go  write the multicast forwarding tables (MFTs)

@@ -59,7 +59,6 @@ func (s *lightSweep) reach(entry, from *subnet.Port) {
 	s.EndPorts = append(s.EndPorts, entry.EndPort())
 	if n.Switch != nil {
 		s.Switches = append(s.Switches, n)
-		s.entries = append(s.entries, entry)
 	}
 	if from == nil || leadsThrough(entry.EndPort().Route, from) {
 		return

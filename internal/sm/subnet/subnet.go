@@ -43,8 +43,7 @@ type Node struct {
 // tables (LFT and MFT).
 type Switch struct {
 	SwitchInfo wire.SwitchInfo
-	Index      int                       // in Subnet.Switches, during a heavy sweep
-	Upstream   *Port                     // by which discovery entered it; nil for the first
+	Upstream   *Port                     // to its parent in the spanning tree; nil for the root
 	LFT        []byte                    // the port for each unicast LID, in whole blocks
 	MFT        map[MFTBlockID]wire.Block // the blocks that have been written
 	// TablesUnknown is set once a write to the LFT or the MFT has failed, so that there is no
@@ -150,6 +149,10 @@ func (p *Port) Limits() PathLimits {
 	return PathLimits{MTU: p.Info.NeighborMTU, Gbps: p.Info.Rate().Gbps()}
 }
 
+// maxSwitchesOnARoute is more than a directed route can pass, since a route that avoids credit
+// loops may go most of the way round a ring.
+const maxSwitchesOnARoute = 255
+
 // Trace follows the LFTs from an end port to a LID, and returns the limits of that path.
 func (s *Subnet) Trace(from *Port, lid ib.LID) (limits PathLimits, reached bool) {
 	target := s.PortByLID(lid)
@@ -159,7 +162,7 @@ func (s *Subnet) Trace(from *Port, lid ib.LID) (limits PathLimits, reached bool)
 		return limits, true
 	}
 	at := from
-	for range wire.MaxHops + 2 {
+	for range maxSwitchesOnARoute + 2 {
 		if at.EndPort() == target {
 			// A switch's port 0 has no link, but it has an MTU.
 			limits.MTU = min(limits.MTU, from.Info.MTUCap, target.Info.MTUCap)
