@@ -30,7 +30,11 @@ func tableMarker(line, prefix string) (name string, ok bool) {
 	if !c.take(prefix) {
 		return "", false
 	}
-	return strings.ToUpper(string(c)), true
+	name = string(c)
+	if end := strings.IndexAny(name, cellMarks); end >= 0 {
+		name = name[:end]
+	}
+	return strings.ToUpper(name), true
 }
 
 // readTables returns the tables that have some names.

@@ -15,21 +15,26 @@ type parser func(text []byte) (*Fabric, *Error)
 
 // format is one that is known by the shape of a line.
 type format struct {
+	name    string
 	hasLine func(cursor) bool
 	parse   parser
 }
 
-// parserFor tells a text's format. A terminal's log may have the output of several tools, and then
-// the one that says most is read.
-func parserFor(text []byte) parser {
-	better := []format{
-		{hasLine: isDiscoverLine, parse: parseDiscover},
-		{hasLine: isDatabaseLine, parse: parseDatabase},
-		{hasLine: isSubnetListLine, parse: parseSubnetList},
-		{hasLine: isLinkInfoLine, parse: parseLinkInfo},
-		{hasLine: isSlurmLine, parse: parseSlurm},
+// formats returns all but YAML. Of a terminal's log that has several, the first is read.
+func formats() []format {
+	return []format{
+		{name: "ibnetdiscover's output", hasLine: isDiscoverLine, parse: parseDiscover},
+		{name: "a .db_csv file", hasLine: isDatabaseLine, parse: parseDatabase},
+		{name: "a .lst file", hasLine: isSubnetListLine, parse: parseSubnetList},
+		{name: "iblinkinfo's output", hasLine: isLinkInfoLine, parse: parseLinkInfo},
+		{name: "a topology.conf", hasLine: isSlurmLine, parse: parseSlurm},
 	}
-	best := parseYAML
+}
+
+// parserFor tells a text's format.
+func parserFor(text []byte) parser {
+	better := formats()
+	best := parseYAMLOrExplain
 	for line := range strings.Lines(string(text)) {
 		i := slices.IndexFunc(better, func(f format) bool { return f.hasLine(cursor(line)) })
 		if i >= 0 {

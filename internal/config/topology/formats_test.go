@@ -1,6 +1,8 @@
 package topology
 
 import (
+	"bytes"
+	"compress/gzip"
 	"fmt"
 	"os"
 	"reflect"
@@ -74,7 +76,7 @@ func TestEachFormatHoweverItWasSaved(t *testing.T) {
 	const (
 		before = "Last login: Mon Jan  4 10:00:00 2027\n[root@login ~]# dump 2>&1\n" +
 			"ibwarn: [4120] mad_rpc: _do_madrpc failed; dport (DR path slid 0; dlid 0; 0,1,9)\n"
-		after = "[1]+  Done  sleep 1\n[root@login ~]# "
+		after = "0x0002c90300000021\n[1]+  Done  sleep 1\n[root@login ~]# "
 	)
 	utf16 := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
 	for _, format := range dumpFormats() {
@@ -116,6 +118,46 @@ func TestEachFormatCutShort(t *testing.T) {
 					t.Fatalf("%d bytes of %s gave %s", size, format, line)
 				}
 			}
+		}
+	}
+}
+
+func TestAFileInNoFormatIsToldWhy(t *testing.T) {
+	texts := []string{string(must(os.ReadFile(exampleDump))), slurmSample}
+	for _, format := range dumpFormats() {
+		texts = append(texts, sample(format))
+	}
+	for _, text := range texts {
+		pdsh := replaceAll(text, `(?m)^`, "node1: ")
+		var packed bytes.Buffer
+		packer := gzip.NewWriter(&packed)
+		must(packer.Write([]byte(text)))
+		must(0, packer.Close())
+		checkMistakes(t, text, []mistake{
+			{text, pdsh, `with "node1:" before it; remove that from every line`},
+			{text, packed.String(), ":1: this is not text; if it is compressed"},
+		})
+	}
+	const ibstat = "CA 'mlx5_0'\n\tCA type: MT4123\n\tPort 1:\n"
+	checkMistakes(t, ibstat, []mistake{{"", "", ":1: " + causeNoFormat}})
+}
+
+// Wherever a line is wrapped, the file is refused, or nothing is lost.
+func TestAWrappedDumpIsNotMisread(t *testing.T) {
+	const text = `Switch 8 "S-0000000000000010" # "leaf one" enhanced port 0 lid 6 lmc 0
+Ca 1 "H-0000000000000020"
+[1](21) "S-0000000000000010"[1] # lid 9 lmc 0 "leaf one" lid 6 4xHDR
+# [2](22) "S-0000000000000010"[2] # lid 8 lmc 0 "leaf one" lid 6 4xHDR`
+	want := must(Parse("f", []byte(text)))
+	for at := range strings.LastIndex(text, "\n") {
+		isInComment := strings.Contains(text[strings.LastIndex(text[:at], "\n")+1:at+2], "#")
+		if text[at] != ' ' || !isInComment {
+			continue
+		}
+		wrapped := text[:at] + "\n" + text[at+1:]
+		got, err := Parse("f", []byte(wrapped))
+		if err == nil && !reflect.DeepEqual(got, want) || err != nil && !strings.Contains(err.Error(), "wrapped") {
+			t.Errorf("%v:\n%s", err, wrapped)
 		}
 	}
 }
@@ -247,6 +289,7 @@ func TestADatabaseFromASpreadsheet(t *testing.T) {
 	unquoted := strings.ReplaceAll(text, `"`, "")
 	for name, saved := range map[string]string{
 		"padded rows":     strings.ReplaceAll(unquoted, "\n", ",,,,\n"),
+		"a column more":   strings.ReplaceAll(strings.ReplaceAll(text, "\n\n", "\n"), "\n", ",note\n"),
 		"semicolons":      strings.NewReplacer(",", ";", "\n", ";;\n").Replace(text),
 		"tabs":            strings.ReplaceAll(unquoted, ",", "\t"),
 		"all quoted":      replaceAll(unquoted, `[^,\n]+`, `"$0"`),

@@ -6,6 +6,7 @@ package topology
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -18,6 +19,8 @@ type discoverReader struct {
 	*builder
 	current *record
 	next    Node // what has been said of the next record
+	// lastRead is the number of the last line that was a record's header or a port's.
+	lastRead int
 }
 
 // isDiscoverLine reports whether a line starts a node's record, or is of a port list.
@@ -66,7 +69,19 @@ func (d *discoverReader) readLine(line cursor) {
 		d.readSetting(strings.ToLower(strings.TrimSpace(key)), cursor(value))
 		return
 	}
+	d.refuseWrapped(line)
 	d.refuseDirective(line)
+}
+
+// recordLineEnd matches the last words of a header's line or a port's: an LMC or a rate.
+var recordLineEnd = regexp.MustCompile(`(\blmc \d|(^|\d)x([A-Z]DR|FDR10))$`)
+
+// refuseWrapped fails if a line is the rest of the one before it. Passing over it would lose a
+// description, a LID or a rate.
+func (d *discoverReader) refuseWrapped(line cursor) {
+	if d.line == d.lastRead+1 && d.current != nil && recordLineEnd.MatchString(string(line)) {
+		d.failf("this is the end of line %d; join the lines that a mail or a terminal has wrapped", d.lastRead)
+	}
 }
 
 // readComment reads the comment that says where ibnetdiscover ran, and passes over any other.
@@ -75,6 +90,8 @@ func (d *discoverReader) readComment(c cursor) {
 		d.initiator, _ = c.hex()
 		c.take("port")
 		d.initiatorPort, _ = c.hex()
+	} else if c.take(`"`) || c.take("lid ") {
+		d.refuseWrapped(c)
 	}
 }
 
@@ -151,6 +168,7 @@ func (d *discoverReader) readHeader(typ ib.NodeType, c cursor) {
 	d.next.Type = typ
 	r := d.define(id, d.next, ports)
 	d.current = r
+	d.lastRead = d.line
 	d.next = Node{Identity: ib.Identity{Model: r.Model}} // only the model carries over
 	if d.err != nil || !c.take("#") {
 		return
@@ -209,6 +227,7 @@ func (d *discoverReader) readPort(num int, c cursor) {
 		d.failf("a port's line comes before any Switch, Ca or Rt line")
 		return
 	}
+	d.lastRead = d.line
 	near, far := d.link(d.current, num, d.mention(id), farNum)
 	if d.err != nil {
 		return

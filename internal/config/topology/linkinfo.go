@@ -74,8 +74,11 @@ func isLinkInfoPort(line string) bool {
 	if c.take("#") || c.take("Link info:") { // the latter is of ibqueryerrors
 		return false
 	}
-	if _, hasGUID := c.hexAfter("0x"); hasGUID || strings.Contains(line, ")==>") {
+	if strings.Contains(line, ")==>") {
 		return true
+	}
+	if _, hasGUID := c.hexAfter("0x"); hasGUID {
+		return c != "" // ibstat -p prints GUIDs alone
 	}
 	_, hasLID := c.number()
 	c.number()

@@ -12,6 +12,7 @@
 //	database*.go      ibdiagnet2.db_csv
 //	slurm.go          Slurm's topology.conf
 //	builder*.go       what all but YAML share: it checks what lines say, and makes the Fabric
+//	unknown.go        what is wrong with a file in none of these formats
 //	degraded.go       links that run below the rate that they support
 //	initialfaults.go  what a description's faults do to its links from the start
 //

@@ -108,8 +108,7 @@ func (p *yamlParser) checkVersion(root value) {
 			return
 		}
 	}
-	p.failf(root, `a fabric file starts with "version: 1", `+
-		"unless it is the output of ibnetdiscover or a file of ibsim's")
+	p.failf(root, causeNoFormat)
 }
 
 // validName allows what can be a file name in sysfs and a part of a place.
