@@ -15,7 +15,11 @@ func (c *Cluster) prepareCounter(f fault.Fault) (inject func() error, err error)
 	}
 	return func() error {
 		for _, p := range ports {
-			p.SetCounter(f.Counter.Performance, f.Value)
+			if f.Counter.IsBySL {
+				p.SetDataBySL(f.Counter.Direction, f.Counter.SL, f.Value)
+			} else {
+				p.SetCounter(f.Counter.Performance, f.Value)
+			}
 		}
 		return nil
 	}, err

@@ -96,6 +96,9 @@ func attributeNames(class Class) map[Attribute]string {
 			AttrRcvErrorDetails:      "PortRcvErrorDetails",
 			AttrXmitDiscardDetails:   "PortXmitDiscardDetails",
 			AttrPortCountersExtended: "PortCountersExtended",
+			AttrPortSamplesControl:   "PortSamplesControl",
+			AttrXmitDataSL:           "PortXmitDataSL",
+			AttrRcvDataSL:            "PortRcvDataSL",
 		}
 	case ClassCM:
 		return map[Attribute]string{

@@ -125,6 +125,10 @@ func FuzzAttributes(f *testing.F) {
 		checkRoundTrip[ServiceRecord](t, 176, b)
 		checkRoundTrip[PortCounters](t, 44, b)
 		checkRoundTrip[PortCountersExtended](t, 176, b)
+		checkRoundTrip[DataSL](t, 68, b)
+		checkRoundTrip[SamplesControl](t, 3, b)
+		checkRoundTrip[SLToVLTable](t, 8, b)
+		checkRoundTrip[ArbitrationBlock](t, 64, b)
 		checkRoundTrip[Report](t, 80, b)
 	})
 }

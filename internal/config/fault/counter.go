@@ -8,19 +8,25 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // Counter is any counter of a port.
 type Counter struct {
-	Performance ib.Counter // of the performance agent, unless IsHardware
+	Performance ib.Counter // of the performance agent, unless IsHardware or IsBySL
 	Hardware    ib.HWCounter
 	IsHardware  bool
+
+	// With IsBySL, it is the port's data of one SL in one direction.
+	IsBySL    bool
+	Direction fabric.Direction
+	SL        ib.SL
 }
 
 // largest returns the largest value that the counter can be given.
 func (c Counter) largest() uint64 {
-	if c.IsHardware {
+	if c.IsHardware || c.IsBySL {
 		return math.MaxUint32
 	}
 	return math.MaxUint64
@@ -35,6 +41,10 @@ func Counters() map[string]Counter {
 	}
 	for c := range ib.NumHWCounters {
 		all[c.String()] = Counter{Hardware: c, IsHardware: true}
+	}
+	for sl := range ib.MaxSL + 1 {
+		all[fmt.Sprintf("XmtDataSL%d", sl)] = Counter{IsBySL: true, Direction: fabric.Sent, SL: sl}
+		all[fmt.Sprintf("RcvDataSL%d", sl)] = Counter{IsBySL: true, Direction: fabric.Received, SL: sl}
 	}
 	return all
 }

@@ -121,6 +121,7 @@ func (p *Port) restoreDefaults() {
 	p.disabled = false
 	p.Violations = Violations{}
 	p.lanes = nil
+	p.bySL = nil
 	for c := range ib.NumCounters {
 		p.clearCounter(c)
 	}

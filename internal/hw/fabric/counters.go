@@ -132,6 +132,8 @@ func (p *Port) countReceived(t Traffic, isMulticast bool) {
 // then found no room on the link.
 func (p *Port) recountAsDiscarded(pkt *Packet) {
 	t := pkt.traffic()
-	p.countSent(Traffic{Packets: -t.Packets, Words: -t.Words}, pkt.isMulticast())
+	correction := Traffic{Packets: -t.Packets, Words: -t.Words}
+	p.countSent(correction, pkt.isMulticast())
+	p.countPacketBySL(Sent, pkt, correction)
 	p.countError(ib.HeadOfQueueDiscards, int(t.Packets))
 }

@@ -115,10 +115,12 @@ func (p *Port) trace(route Route, to destination, mtu ib.MTU, key ib.PKey) (Rout
 	return route, nil
 }
 
-// Count adds unicast traffic to the counters at both ends of every link on the route.
-func (r Route) Count(t Traffic) {
+// Count adds unicast traffic of an SL to the counters at both ends of every link on the route.
+func (r Route) Count(sl ib.SL, t Traffic) {
 	for _, out := range r {
 		out.countSent(t, false)
+		out.countBySL(Sent, sl, t)
 		out.peer.countReceived(t, false)
+		out.peer.countBySL(Received, sl, t)
 	}
 }

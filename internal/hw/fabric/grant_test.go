@@ -17,7 +17,7 @@ type fakeGrant struct {
 }
 
 func (g *fakeGrant) CountTraffic() {
-	g.route.Count(g.uncounted)
+	g.route.Count(0, g.uncounted)
 	g.uncounted = Traffic{}
 }
 

@@ -76,6 +76,8 @@ type Port struct {
 	backlog    *backlog    // nil until the link is first impaired
 	lanes      *laneTables // nil until one of them is written
 
+	bySL *slCounters // nil until data first passes
+
 	faults  *cableFaults // nil unless its cable is impaired
 	runs    errorRuns
 	presets *ib.Counters // what its counters were set to, and count on from; nil until one is set

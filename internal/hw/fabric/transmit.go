@@ -72,6 +72,7 @@ func (p *Port) Transmit(pkt *Packet) {
 		return
 	}
 	p.countSent(traffic, pkt.isMulticast())
+	p.countPacketBySL(Sent, pkt, traffic)
 	p.tap(pkt)
 	p.link.Carry(pkt)
 }
@@ -90,7 +91,9 @@ func (p *Port) arrive(pkt *Packet) {
 		p.Dropf(pkt, "the port is %v, and takes data only when Armed or Active", p.settings.State)
 		return
 	}
-	p.countReceived(pkt.traffic(), pkt.isMulticast())
+	traffic := pkt.traffic()
+	p.countReceived(traffic, pkt.isMulticast())
+	p.countPacketBySL(Received, pkt, traffic)
 	p.tap(pkt)
 	switch {
 	case p.IsEthernet():

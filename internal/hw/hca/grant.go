@@ -33,10 +33,11 @@ type Grant struct {
 	// payload and no extended header, for counting traffic.
 	OutOverhead, BackOverhead int
 
-	grantee     Grantee
-	out, back   fabric.Route       // the ways of requests and of responses
-	pending     *pendingRevocation // nil unless the grantee was busy when it was revoked
-	interrupted bool               // see RevokeSoon
+	grantee       Grantee
+	out, back     fabric.Route       // the ways of requests and of responses
+	outSL, backSL ib.SL              // their service levels
+	pending       *pendingRevocation // nil unless the grantee was busy when it was revoked
+	interrupted   bool               // see RevokeSoon
 	// countedOut and countedBack are the traffic that the ports' counters already have.
 	countedOut, countedBack fabric.Traffic
 	countedRequests         RDMARequests
@@ -123,6 +124,7 @@ func (qp *QP) prepareGrant(g *Grant) bool {
 		},
 		OutOverhead: request.Overhead(wire.SendOnly),
 		out:         out,
+		outSL:       request.SL,
 		back:        g.back[:0],
 	}
 	setSource(&g.Recv, peer.port(), &request)
@@ -136,6 +138,7 @@ func (qp *QP) prepareGrant(g *Grant) bool {
 	var response wire.Headers
 	answered, back := peer.tracePeer(g.back, &response)
 	g.back = back
+	g.backSL = response.SL
 	g.BackOverhead = response.Overhead(wire.SendOnly)
 	return answered == qp
 }
@@ -242,10 +245,10 @@ func (g *Grant) CountTraffic() {
 // countUpTo adds to the ports' counters the part of the grant's traffic that they lack.
 func (g *Grant) countUpTo(out, back fabric.Traffic) {
 	out = out.Beyond(g.countedOut)
-	g.out.Count(out)
+	g.out.Count(g.outSL, out)
 	g.countedOut = g.countedOut.Plus(out)
 
 	back = back.Beyond(g.countedBack)
-	g.back.Count(back)
+	g.back.Count(g.backSL, back)
 	g.countedBack = g.countedBack.Plus(back)
 }

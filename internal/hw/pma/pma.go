@@ -1,6 +1,6 @@
 // Package pma is a node's performance management agent (IBA 16.1), which perfquery talks to. It
-// serves ClassPortInfo, PortCounters, PortCountersExtended and their details from the counters that
-// package fabric keeps. Start at Serve, which needs the fabric's Loop held.
+// serves ClassPortInfo, PortCounters, PortCountersExtended, their details and the data by SL from the
+// counters that package fabric keeps. Start at Serve, which needs the fabric's Loop held.
 package pma
 
 import (
@@ -53,16 +53,28 @@ func Serve(at *fabric.Port, m *wire.MAD) wire.Status {
 		counters := wire.Unpack[wire.XmitDiscardDetails](data)
 		defer wire.Pack(data, &counters)
 		return serveCounters(at, m, (*wire.PortCounters)(&counters))
+	case attr == wire.AttrXmitDataSL:
+		return serveDataBySL(at, m, fabric.Sent)
+	case attr == wire.AttrRcvDataSL:
+		return serveDataBySL(at, m, fabric.Received)
+	case attr == wire.AttrPortSamplesControl:
+		return serveSamplesControl(at, m)
 	}
 	return refuse(at, m, wire.StatusBadAttribute,
 		"its performance agent has only PortCounters, PortCountersExtended, their details, "+
-			"and a ClassPortInfo that cannot be set")
+			"the data by SL, and a ClassPortInfo and a PortSamplesControl that cannot be set")
 }
 
 // refuse records why a request gets a status, and returns that.
 func refuse(at *fabric.Port, m *wire.MAD, status wire.Status, why string) wire.Status {
 	at.Node.Net.Causes.Addf("%v refused %s: %s", at, m.Describe(), why)
 	return status
+}
+
+// refusePort refuses a request for a port that the node lacks.
+func refusePort(at *fabric.Port, m *wire.MAD, num ib.PortNum) wire.Status {
+	why := fmt.Sprintf("it selects port %d, and the node's last is %d", num, at.Node.NumPorts())
+	return refuse(at, m, wire.StatusBadValue, why)
 }
 
 // selectPorts returns the ports that a PortSelect field names. Zero means the port that was asked.
@@ -82,8 +94,7 @@ func selectPorts(at *fabric.Port, num ib.PortNum) (ports []*fabric.Port, ok bool
 func serveCounters(at *fabric.Port, m *wire.MAD, counters *wire.PortCounters) wire.Status {
 	ports, ok := selectPorts(at, counters.Port)
 	if !ok {
-		why := fmt.Sprintf("it selects port %d, and the node's last is %d", counters.Port, at.Node.NumPorts())
-		return refuse(at, m, wire.StatusBadValue, why)
+		return refusePort(at, m, counters.Port)
 	}
 	counters.Values = ib.Counters{}
 	for _, p := range ports {

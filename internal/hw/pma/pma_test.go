@@ -27,8 +27,8 @@ func newNode() *fabric.Node {
 	node := new(fabric.Network).NewNode(fabric.NodeSpec{Name: "hca", Ports: []fabric.PortSpec{spec, spec}})
 	node.Endpoint = silentEndpoint{}
 	fabric.Connect(node.Port(1), node.Port(2))
-	fabric.Route{node.Port(1)}.Count(fabric.Traffic{Packets: 3, Words: manyWords})
-	fabric.Route{node.Port(2)}.Count(fabric.Traffic{Packets: 4, Words: 40})
+	fabric.Route{node.Port(1)}.Count(5, fabric.Traffic{Packets: 3, Words: manyWords})
+	fabric.Route{node.Port(2)}.Count(9, fabric.Traffic{Packets: 4, Words: 40})
 	return node
 }
 
@@ -105,6 +105,10 @@ func TestRefusalsHaveAStatusAndACause(t *testing.T) {
 		{newer, wire.StatusBadVersion, "class version must be 1"},
 		{request(wire.MethodGet, wire.AttrPortCounters, &wire.PortCounters{Port: 3}), wire.StatusBadValue, "port 3"},
 		{request(wire.MethodSet, wire.AttrClassPortInfo, new(wire.Block)), wire.StatusBadAttribute, "cannot be set"},
+		{request(wire.MethodGet, wire.AttrRcvDataSL, &wire.DataSL{Port: 3}), wire.StatusBadValue, "port 3"},
+		{request(wire.MethodSet, wire.AttrPortSamplesControl, new(wire.Block)), wire.StatusBadAttribute, "no samples"},
+		{samplesControl(3), wire.StatusBadValue, "port 3"},
+		{samplesControl(wire.AllPorts), wire.StatusBadValue, "a tick of its own"},
 		{request(wire.MethodGet, 0x77, new(wire.Block)), wire.StatusBadAttribute, "has only PortCounters"},
 	} {
 		node := newNode()

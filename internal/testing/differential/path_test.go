@@ -13,6 +13,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/hw/hca"
 	"github.com/verbena-ib/verbena/internal/ib"
 	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
+	"github.com/verbena-ib/verbena/internal/wire"
 )
 
 // endpoint is an open device with two PDs, a send CQ, a receive CQ and at most one QP.
@@ -45,7 +46,7 @@ type end struct {
 	starts  [regionCount]ib.Addr
 	keys    [regionCount]ib.Key
 	qpn     ib.QPN
-	atStart ib.Counters
+	atStart portCounters
 }
 
 // path is one implementation of the data path, on a fabric of its own.
@@ -99,7 +100,7 @@ func (p *path) prepare(seed int) {
 		for id := range staleRegion {
 			e.addRegion(id)
 		}
-		p.fabric.Net.Do(func() { e.atStart = e.port.Counters() })
+		p.fabric.Net.Do(func() { e.atStart = countersOf(e.port) })
 	}
 }
 
@@ -162,7 +163,7 @@ func masksToRTS(qpType ib.QPType) []ib.QPAttrMask {
 // outcome is all that a step has led to at one end, beside the contents of its memory.
 type outcome struct {
 	Completions [cqCount][]ib.WC
-	Counters    ib.Counters
+	Counters    portCounters
 	HWCounters  ib.HWCounters
 }
 
@@ -206,11 +207,29 @@ func (p *path) run(s *step) (outcomes [2]outcome) {
 	return outcomes
 }
 
+// portCounters is all that a port counts.
+type portCounters struct {
+	Totals                 ib.Counters
+	SentBySL, ReceivedBySL wire.WordsBySL
+}
+
+func countersOf(p *fabric.Port) portCounters {
+	return portCounters{
+		Totals:       p.Counters(),
+		SentBySL:     p.DataBySL(fabric.Sent),
+		ReceivedBySL: p.DataBySL(fabric.Received),
+	}
+}
+
 // counters returns what the port has counted since the script began.
-func (e *end) counters() ib.Counters {
-	counters := e.port.Counters()
-	for c := range counters {
-		counters[c] -= e.atStart[c]
+func (e *end) counters() portCounters {
+	counters := countersOf(e.port)
+	for c := range counters.Totals {
+		counters.Totals[c] -= e.atStart.Totals[c]
+	}
+	for sl := range wire.NumSLs {
+		counters.SentBySL[sl] -= e.atStart.SentBySL[sl]
+		counters.ReceivedBySL[sl] -= e.atStart.ReceivedBySL[sl]
 	}
 	return counters
 }
