@@ -105,6 +105,32 @@ func TestAStreamSurvivesAFaultyLinkButNotAnUnplug(t *testing.T) {
 	})
 }
 
+func TestAStreamEndsWithAnOrderlyRemovalButNotWithACrash(t *testing.T) {
+	simulate(t, func(t *testing.T, f *verbena.Fabric) {
+		connect := func() io.ReadWriteCloser {
+			l := Must(cm.ListenStream(f.Host("node2"), ":80"))
+			defer l.Close()
+			a := Must(cm.DialStream(t.Context(), f.Host("node1"), "node2/hca1:80"))
+			b := Must(l.Accept())
+			t.Cleanup(func() { b.Close() })
+			return a
+		}
+		a := connect()
+		defer a.Close()
+		ok(t, f.HostDown("node2"), f.HostUp("node2"))
+		if _, err := a.Write(make([]byte, 1<<22)); !errors.Is(err, verbs.RetriesExceeded) {
+			t.Errorf("a write to a host that has restarted gives %v", err)
+		}
+
+		a = connect()
+		defer a.Close()
+		ok(t, f.DisableOrderly("node2/hca1"))
+		if _, err := a.Read(make([]byte, 1)); err == nil { // without a DREQ it would wait for ever
+			t.Error("a read from an adapter that has gone succeeds")
+		}
+	})
+}
+
 // transcript runs random requests between two hosts, and returns their completions and results.
 func transcript(t *testing.T, f *verbena.Fabric) string {
 	var log strings.Builder

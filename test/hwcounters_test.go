@@ -3,6 +3,8 @@
 package test
 
 import (
+	"os"
+	"regexp"
 	"testing"
 )
 
@@ -28,13 +30,31 @@ func TestHardwareCountersCountRequests(t *testing.T) {
 	})
 }
 
-func TestHardwareCountersShowALossyLink(t *testing.T) {
-	runOnFabric(t, "--seed 1", hwCounterFunction+"verbena link impair node2/hca1 --loss 2%\n"+
-		serverAndClient("ib_write_bw -F -n 50 -s 16384 -u 10", client, server)+`
+// Debian 12's node exporter reads the ports' counters. A newer one also reads hw_counters.
+func TestMonitoringSeesALossyLink(t *testing.T) {
+	exporter := "prometheus-node-exporter"
+	raised := []string{"symbol_error_total", "port_errors_received_total"}
+	if newer := os.Getenv("VERBENA_TEST_NODE_EXPORTER"); newer != "" {
+		exporter = newer
+		raised = append(raised, "out_of_sequence_packets_received_total", "rx_write_requests_total")
+	}
+	output, _ := runOnFabric(t, "--seed 1", hwCounterFunction+"verbena link impair node2/hca1 --loss 2%\n"+
+		serverAndClient("ib_write_bw -F -n 50 -s 16384 -u 10", client, server)+setFreePort()+`
+		verbena on node2 -- `+exporter+` --collector.disable-defaults --collector.infiniband \
+			--web.listen-address 127.0.0.1:$port 2>/dev/null &
+		listening $port
+		busybox wget -qO- http://127.0.0.1:$port/metrics | grep ^node_infiniband
+		kill $!
 		[ $(hw_counter node2 hca1 rx_write_requests) = 50 ]
 		[ $(hw_counter node2 hca1 out_of_sequence) -gt 0 ]
 		[ $(hw_counter node1 hca0 packet_seq_err) -gt 0 ]
 		[ $(hw_counter node1 hca0 req_cqe_error) = 0 ]`)
+	for _, metric := range raised {
+		if !regexp.MustCompile(metric + `{device="hca1",port="1"} [1-9]`).MatchString(output) {
+			t.Errorf("%s has not risen:\n%s", metric, output)
+		}
+		wantAll(t, output, metric+`{device="hca0",port="1"} 0`)
+	}
 }
 
 func TestRDMAStatistic(t *testing.T) {
