@@ -24,7 +24,7 @@ type Roster struct{ Hosts []*device.Host }
 // Roster returns the latest. It does not need the Loop.
 func (c *Cluster) Roster() *Roster { return c.roster.Load() }
 
-// publishHosts makes a new Roster. It can share the array, as Hosts only ever grows.
+// publishHosts makes a new Roster. It can share the array, as what has been published never changes.
 func (c *Cluster) publishHosts() { c.roster.Store(&Roster{Hosts: c.Hosts}) }
 
 // isRemoved reports whether the host with an index has left the fabric.
@@ -232,17 +232,30 @@ func (c *Cluster) startNewHost(h topology.Host) ([]slot, error) {
 		return nil, fmt.Errorf("a fabric has at most %d hosts in its life; use the name of one that was removed",
 			topology.MaxLIDs)
 	}
+	count, lastGUID := len(c.Hosts), c.lastGUID
 	if index < 0 {
 		index = c.appendHost(h.Name)
 	}
 	c.Hosts[index].Down = false
 	c.newBuilder().makeAdapters(h, index)
 	if err := c.setPresent(c.slots[index], true); err != nil {
-		err = errors.Join(err, c.crash(c.Hosts[index:index+1]))
+		c.takeApart(c.Hosts[index])
 		c.dropAdapters(index, new(Changed))
+		c.Hosts = c.Hosts[:count] // no Roster has the rest
+		c.slots = c.slots[:count]
+		c.lastGUID = lastGUID
 		return nil, err
 	}
 	return c.slots[index], nil
+}
+
+// takeApart undoes the start of a host on which nothing has run.
+func (c *Cluster) takeApart(h *device.Host) {
+	h.Down = true
+	removeAdapters(h)
+	if c.Machines != nil {
+		c.Machines.Forget(h)
+	}
 }
 
 // removeHosts crashes hosts, and takes their adapters and cables away.

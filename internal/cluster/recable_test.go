@@ -1,10 +1,13 @@
 package cluster_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,6 +16,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/config/topology"
+	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
 	. "github.com/verbena-ib/verbena/internal/testing/fabrictest"
@@ -202,6 +206,30 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAHostThatCannotStartLeavesNothing(t *testing.T) {
+	description := Must(topology.FatTree(1, 2))
+	_ = description.UseEthernet() // it has nothing that Ethernet lacks
+	interfaces := 0
+	newNetdev := func(_ *device.Device, p *fabric.Port, _ string, _ []netip.Prefix) (func(), error) {
+		if p.Node.Name == "bad/hca1" {
+			return nil, syscall.EMFILE
+		}
+		interfaces++
+		return func() { interfaces-- }, nil
+	}
+	c := Start(t, description, cluster.Options{NewNetdev: newNetdev})
+	before := asFile(c)
+	err := tryRecable(c, changeOf(cluster.AddHost, "bad"))
+	if !errors.Is(err, syscall.EMFILE) || interfaces != 2 || asFile(c) != before {
+		t.Errorf("it gives %v, and leaves %d interfaces and\n%s", err, interfaces, asFile(c))
+	}
+	recable(c, cluster.AddHost, "good")
+	address, _ := c.Addresses(c.Port("good"))
+	if guid := c.Port("good").Node.GUID; address.String() != "127.1.2.1" || guid != topology.BaseGUID+0x40 {
+		t.Errorf("the next host has %v and %v", address, guid)
+	}
 }
 
 // randomChange returns a change of the few names that it uses, which the fabric may well refuse.
