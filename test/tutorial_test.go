@@ -49,6 +49,9 @@ func maskWhatVaries(output string) string {
 		`\d\d:\d\d:\d\d\.\d{3}`,
 		`[\d.]+ (seconds|Mbit/sec|usec/iter)`,
 		`PSN 0x[0-9a-f]{6}`, // ibv_rc_pingpong picks it at random
+		// Counts of lost packets vary, but are not 0.
+		`(SymbolErrorCounter|PortRcvErrors) == [1-9]\d* \([\d.]+\)`,
+		`\.{9}[1-9]\d*$`,
 	}, "|"))
 	var masked strings.Builder
 	for line := range strings.Lines(strings.TrimSpace(output)) {
@@ -59,7 +62,6 @@ func maskWhatVaries(output string) string {
 
 // The test follows the tutorial as a reader would: it types each command, and makes each edit.
 func TestTheTutorialShowsRealOutput(t *testing.T) {
-	const awaitPingpongServer = "\nlistening 18515"
 	source := readFile("../examples/tutorial/copy.c")
 	var steps []step
 	for i, block := range codeBlocks("../docs/tutorial.md") {
@@ -74,8 +76,23 @@ func TestTheTutorialShowsRealOutput(t *testing.T) {
 			t.Fatalf("this block cannot be checked:\n%s", block.text)
 		}
 	}
+	wantOutputAsShown(t, steps)
+}
+
+// The drill finds each kind of fault with the stock tools alone, on a fabric that is loaded from a dump.
+func TestTheDrillFindsEachFault(t *testing.T) {
+	var steps []step
+	for _, block := range codeBlocks("../docs/drill.md") {
+		steps = append(steps, consoleSteps(block.text)...)
+	}
+	wantOutputAsShown(t, steps)
+}
+
+// wantOutputAsShown types a page's commands, and checks that each prints what the page shows.
+func wantOutputAsShown(t *testing.T, steps []step) {
+	const awaitPingpongServer = "\nlistening 18515"
 	if len(steps) == 0 {
-		t.Fatal("the tutorial has no commands")
+		t.Fatal("the page has no commands")
 	}
 	for i := range steps {
 		if strings.HasSuffix(steps[i].script, "&") {
@@ -88,7 +105,7 @@ func TestTheTutorialShowsRealOutput(t *testing.T) {
 	outputs := outputsOf(t, steps, runWithLastingFabrics(t, timeout, script))
 	for i, s := range steps {
 		if maskWhatVaries(outputs[i]) != maskWhatVaries(s.want) {
-			t.Errorf("$ %s\nprinted:\n%s\nbut the tutorial shows:\n%s", s.script, outputs[i], s.want)
+			t.Errorf("$ %s\nprinted:\n%s\nbut the page shows:\n%s", s.script, outputs[i], s.want)
 		}
 	}
 }
