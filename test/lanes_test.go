@@ -6,15 +6,15 @@ package test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
+
+	"github.com/verbena-ib/verbena/internal/testing/fabrictest"
 )
 
 // laneFunctions run opensm on a fabric with --sm none, and read the counters by SL.
 const laneFunctions = openSMFunctions + `
 # manage [OPTION...] starts opensm on node1 with the options in the file conf, and waits for it.
 manage() {
-	touch conf
 	start_opensm sm node1 hca0 -F conf "$@"
 	await_subnet_up sm
 }
@@ -36,52 +36,39 @@ ping_by_cm() {
 }
 `
 
-// torus returns a fabric file with a torus of switches. Counting along x, switch n has GUID 0x100+n
-// and host node<n>.
-func torus(width, height int) string {
-	var hosts, switches, cables strings.Builder
-	number := func(x, y int) int { return 1 + x%width + y%height*width }
-	for y := range height {
-		for x := range width {
-			n := number(x, y)
-			fmt.Fprintf(&hosts, "  - {name: node%d, adapters: [{name: hca0}]}\n", n)
-			fmt.Fprintf(&switches, "  - {name: s%d, guid: %#x, ports: 5}\n", n, 0x100+n)
-			fmt.Fprintf(&cables, "  - [s%d/1, s%d/2]\n", n, number(x+1, y))
-			fmt.Fprintf(&cables, "  - [s%d/3, s%d/4]\n", n, number(x, y+1))
-			fmt.Fprintf(&cables, "  - [s%d/5, node%d/hca0]\n", n, n)
-		}
-	}
-	return fmt.Sprintf("version: 1\nhosts:\n%sswitches:\n%scables:\n%s", &hosts, &switches, &cables)
-}
-
+// routes_test.go checks that the same engines leave no credit loop.
 func TestOpenSMsEnginesUseLanesOnATorus(t *testing.T) {
 	skipOnRoCE(t, "RoCE has no lanes")
-	file := writeSharedFile(t, "lanes-torus.yaml", torus(5, 5))
+	file := writeSharedFile(t, "lanes-torus.yaml", "version: 1\n"+fabrictest.Torus(5, 5))
+	guid := fabrictest.TorusGUID
+	seed := fmt.Sprintf("corner=%#x next_x=%#x next_y=%#x", guid(0, 0), guid(1, 0), guid(0, 1))
 	const script = `
-		printf 'torus 5 5 1\nxp_link 0x101 0x102\nyp_link 0x101 0x106\n' >torus.conf
+		printf 'torus 5 5 1\nxp_link %s %s\nyp_link %s %s\n' $corner $next_x $corner $next_y >torus.conf
+		touch conf
 		if [ $engine = torus-2QoS ]; then
 			echo 'qos_swe_vlarb_low 0:8,1:8,2:8,3:8,4:8,5:8,6:8,7:8
 				qos_swe_vlarb_high 0:0,1:0,2:0,3:0,4:0,5:0,6:0,7:0' >conf
 		fi
-		manage -Q -R $engine --torus_config torus.conf
+		start_opensm sm h0-0 x -F conf -Q -R $engine --torus_config torus.conf
+		await_subnet_up sm
 		cat sm/log
 
 		# Find a host that the engine reaches by another SL than 0. dfsssp's varies from query to query.
-		for n in $(seq 2 25); do
-			sl=$(saquery -p --src-to-dst $(lid node1):$(lid node$n) | sed -n 's/^\s*sl\.\.*//p')
+		for host in $(verbena stat | grep -o '^h[0-9]-[0-9]' | sort -r); do
+			sl=$(saquery -p --src-to-dst $(lid h0-0):$(lid $host) | sed -n 's/^\s*sl\.\.*//p')
 			[ $((sl)) = 0 ] || break
 		done
 		[ $((sl)) != 0 ]
 		pingpong="ibv_rc_pingpong -p $port -l $((sl)) -n 20 -s 4096"
-		verbena on node$n -- $pingpong &
+		verbena on $host -- $pingpong &
 		listening $port
 		$pingpong localhost
 		wait $!
-		[ $(counter RcvDataSL$((sl)) -S $(lid node$n) 1) -gt $((20 * 4096 / 4)) ]
+		[ $(counter RcvDataSL$((sl)) -S $(lid $host) 1) -gt $((20 * 4096 / 4)) ]
 		stop_opensm $sm`
 	for _, engine := range []string{"torus-2QoS", "lash", "dfsssp"} {
 		t.Run(engine, func(t *testing.T) {
-			setUp := laneFunctions + "engine=" + engine + setFreePort()
+			setUp := laneFunctions + seed + " engine=" + engine + setFreePort()
 			output, _ := runOnFabric(t, "--sm none -f "+file, setUp+script)
 			wantAll(t, output, engine+" tables configured on all switches")
 			wantNone(t, output, "ERR", "minhop")
