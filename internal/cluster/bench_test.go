@@ -14,3 +14,10 @@ func BenchmarkStartOfALargeFatTree(b *testing.B) {
 		Must(cluster.Start(b.Context(), description, cluster.Options{})).Close()
 	}
 }
+
+func BenchmarkRouteCheckOfALargeFatTree(b *testing.B) {
+	f := Start(b, Must(topology.FatTree(11664, 1)), cluster.Options{})
+	for b.Loop() {
+		Must(f.CheckRoutes())
+	}
+}

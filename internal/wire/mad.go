@@ -145,6 +145,9 @@ func (m *MAD) SetTID(id TID) { binary.BigEndian.PutUint64(m[tidAt:], uint64(id))
 // Attribute returns the attribute id.
 func (m *MAD) Attribute() Attribute { return Attribute(binary.BigEndian.Uint16(m[attributeAt:])) }
 
+// SetAttribute sets the AttributeID.
+func (m *MAD) SetAttribute(attr Attribute) { binary.BigEndian.PutUint16(m[attributeAt:], uint16(attr)) }
+
 // Modifier returns the attribute modifier, whose meaning the attribute gives.
 func (m *MAD) Modifier() uint32 { return binary.BigEndian.Uint32(m[modifierAt:]) }
 

@@ -38,8 +38,10 @@ func TestRefusalsNameTheirRule(t *testing.T) {
 	f.WantCause("has the MTU, rate and lifetime that are asked for")
 
 	broadcast := ib.BroadcastGID(ib.DefaultPKey)
+	byItself := wire.MCMemberRecord{MGID: broadcast, PortGID: far, State: wire.FullMember, PKey: ib.DefaultPKey}
+	ask(client(f, "b", nil), wire.MethodSet, wire.AttrMCMemberRecord, byItself, saclient.ToJoin)
 	join(wire.MCMemberRecord{MGID: broadcast, PortGID: far}, 0)
-	f.WantCause("may join and leave only for itself")
+	f.WantCause("only if that one has not joined for itself")
 	join(wire.MCMemberRecord{MGID: broadcast, PortGID: own, QKey: 5}, wire.MemberQKey)
 	f.WantCause("a join must agree with the group")
 	join(wire.MCMemberRecord{MGID: ib.GID{0xff, 0x12, 15: 1}, PortGID: own}, 0)

@@ -16,14 +16,58 @@ import (
 type group struct {
 	wire.MCMemberRecord // without PortGID and JoinState
 	members             map[ib.GUID]wire.JoinState
-	permanent           bool // the partition policy defines it, so it needs no member
+	proxied             map[ib.GUID]bool // the members that another port has joined
+	permanent           bool             // the partition policy defines it, so it needs no member
 }
 
 func (g *group) limits() subnet.PathLimits {
 	return subnet.PathLimits{MTU: g.MTU.Value, Gbps: g.Rate.Value.Gbps()}
 }
 
+// add adds bits to a port's JoinState. It stays a proxy's member only until it joins for itself.
+func (g *group) add(port ib.GUID, state wire.JoinState, byProxy bool) {
+	if !byProxy {
+		delete(g.proxied, port)
+	} else if g.members[port] == 0 {
+		g.proxied[port] = true
+	}
+	g.members[port] |= state
+}
+
+func (g *group) remove(port ib.GUID) {
+	delete(g.members, port)
+	delete(g.proxied, port)
+}
+
+// recordOf returns the record of a port's membership.
+func (g *group) recordOf(port *subnet.Port) *wire.MCMemberRecord {
+	r := g.MCMemberRecord
+	r.PortGID = port.GID()
+	r.State = g.members[port.GUID]
+	r.Proxy = g.proxied[port.GUID]
+	return &r
+}
+
 const linkLocalScope = 2
+
+// whyInvalidMGID says why a port may not make a group of an MGID, or returns "" if it may.
+func whyInvalidMGID(mgid ib.GID) string {
+	const (
+		reservedFlags            = 0xe0
+		ipv4, ipv6, assignedBySA = 0x401b, 0x601b, 0xa01b // signatures
+	)
+	switch signature := binary.BigEndian.Uint16(mgid[2:]); {
+	case mgid == ib.GID{}:
+	case !mgid.IsMulticast():
+		return "be 0 or begin with ff"
+	case signature == ipv4, signature == ipv6: // IPv6 has uses for the other flags
+	case mgid[1]&reservedFlags != 0:
+		return "have no flag but the transient one"
+	case signature == assignedBySA && mgid[1]&0xf == linkLocalScope:
+		return "leave the signature a01b with link-local scope to the SA"
+	}
+	return ""
+}
 
 // applyPolicy makes the groups that a policy has, ends those that it no longer has, and takes ports
 // out of the groups of partitions that they have left.
@@ -44,7 +88,7 @@ func (a *Administrator) applyPolicy(policy partition.Policy) {
 		}
 		for guid := range g.members {
 			if p := a.subnet.ByGUID[guid]; p == nil || p.PKey(g.PKey) == 0 {
-				delete(g.members, guid)
+				g.remove(guid)
 			}
 		}
 		g.permanent = wanted[g.MGID]
@@ -75,6 +119,7 @@ func (a *Administrator) addGroup(g *group) bool {
 	a.groups[i] = g
 	g.MLID = ib.FirstMulticastLID + ib.LID(i)
 	g.members = map[ib.GUID]wire.JoinState{}
+	g.proxied = map[ib.GUID]bool{}
 	if g.MGID == (ib.GID{}) {
 		// 0xa01b is the signature of an MGID that the SA has assigned. The subnet prefix follows.
 		g.MGID = ib.GID{0xff, 0x10 | linkLocalScope, 0xa0, 0x1b, 0xfe, 0x80}
@@ -107,7 +152,7 @@ func (a *Administrator) Groups(only map[ib.LID]bool) (groups []subnet.Group, top
 func (a *Administrator) leave(g *group, port ib.GUID, state wire.JoinState) {
 	g.members[port] &^= state
 	if g.members[port] == 0 {
-		delete(g.members, port)
+		g.remove(port)
 	}
 	a.deleteIfUnused(g)
 }

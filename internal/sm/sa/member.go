@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
-	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sm/subnet"
 	"github.com/verbena-ib/verbena/internal/wire"
 )
@@ -63,11 +62,9 @@ func (q *query) listMembers(g *group, want *wire.MCMemberRecord) {
 		return
 	}
 	for _, guid := range slices.Sorted(maps.Keys(g.members)) {
-		r := g.MCMemberRecord
-		r.PortGID = q.subnet.ByGUID[guid].GID()
-		r.State = g.members[guid]
+		r := g.recordOf(q.subnet.ByGUID[guid])
 		if !named || r.PortGID == want.PortGID {
-			q.add(&r)
+			q.add(r)
 		}
 	}
 }
@@ -84,10 +81,10 @@ func (q *query) changeMembership() {
 		q.refuse(wire.StatusInvalidGID, "no port has the PortGID %v", want.PortGID)
 	case want.State == 0:
 		q.refuse(wire.StatusInvalidRequest, "its JoinState may not be 0")
-	case port != q.requester && !q.trusted:
-		q.refuse(wire.StatusInvalidRequest,
-			"without the SM_Key, a port may join and leave only for itself")
-	case q.method == wire.MethodDelete && (g == nil || g.members[port.GUID]&want.State == 0):
+	case !q.mayActFor(port, g, &want):
+		q.refuse(wire.StatusInvalidRequest, "without the SM_Key, a port may join or leave for another "+
+			"only in a partition that they share, and only if that one has not joined for itself")
+	case q.method == wire.MethodDelete && (g == nil || want.State&^g.members[port.GUID] != 0):
 		q.refuse(wire.StatusInvalidRequest,
 			"the port is not in the group %v with that JoinState", want.MGID)
 	case q.method == wire.MethodDelete:
@@ -100,11 +97,22 @@ func (q *query) changeMembership() {
 	if q.status != wire.StatusOK {
 		return
 	}
-	r := g.MCMemberRecord
-	r.PortGID = want.PortGID
-	r.State = g.members[port.GUID]
-	q.add(&r)
+	q.add(g.recordOf(port))
 	q.changedGroup = g.MLID
+}
+
+// mayActFor reports whether the requester may change a port's membership in a group, which is nil
+// if it has yet to be made. Doing so for another port is a proxy join.
+func (q *query) mayActFor(port *subnet.Port, g *group, want *wire.MCMemberRecord) bool {
+	switch {
+	case port == q.requester || q.trusted:
+		return true
+	case !q.requester.SharesPartition(port):
+		return false
+	case g == nil:
+		return !q.mask.Has(wire.MemberPKey) || q.requester.PKey(want.PKey) != 0
+	}
+	return q.requester.PKey(g.PKey) != 0 && (g.members[port.GUID] == 0 || g.proxied[port.GUID])
 }
 
 // join adds a port to a group that exists, or refuses the query.
@@ -123,7 +131,7 @@ func (q *query) join(g *group, port *subnet.Port, want *wire.MCMemberRecord) {
 				"and %v has Q_Key %v, P_Key %v, SL %d, an MTU of %d and %v Gb/s",
 			g.MGID, g.QKey, g.PKey, g.SL, g.MTU.Value.Bytes(), g.Rate.Value.Gbps())
 	default:
-		g.members[port.GUID] |= want.State
+		g.add(port.GUID, want.State, port != q.requester)
 	}
 }
 
@@ -146,8 +154,8 @@ func (q *query) createGroupFor(port *subnet.Port, want *wire.MCMemberRecord) *gr
 	case port.PKey(g.PKey) == 0:
 		q.refuse(wire.StatusInvalidRequest,
 			"to make a group in partition %v, the port must be in it", g.PKey)
-	case g.MGID != ib.GID{} && !g.MGID.IsMulticast():
-		q.refuse(wire.StatusInvalidRequest, "an MGID must be 0 or begin with ff, unlike %v", g.MGID)
+	case whyInvalidMGID(g.MGID) != "":
+		q.refuse(wire.StatusInvalidRequest, "an MGID must %s, unlike %v", whyInvalidMGID(g.MGID), g.MGID)
 	}
 	if q.status != wire.StatusOK {
 		return nil
@@ -156,7 +164,7 @@ func (q *query) createGroupFor(port *subnet.Port, want *wire.MCMemberRecord) *gr
 		q.refuse(wire.StatusNoResources, "the switches have room for %d groups", fabric.MulticastCap)
 		return nil
 	}
-	g.members[port.GUID] = want.State
+	g.add(port.GUID, want.State, port != q.requester)
 	return g
 }
 

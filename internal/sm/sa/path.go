@@ -114,10 +114,8 @@ func (q *query) pathsBetween(from, to *subnet.Port, want *wire.PathRecord) {
 		wanted = int(want.Paths)
 	}
 	for i := 0; i < pairs && wanted > 0; i++ {
-		// Both LIDs advance together, and the source's slips by one in each round.
-		round := i / to.NumLIDs()
-		slid := from.LID() + ib.LID((i+round)%from.NumLIDs())
-		dlid := to.LID() + ib.LID(i%to.NumLIDs())
+		a, b := pairInTurn(i, from.NumLIDs(), to.NumLIDs())
+		slid, dlid := from.LID()+ib.LID(a), to.LID()+ib.LID(b)
 		if q.mask.Has(wire.PathSLID) && slid != want.SLID {
 			continue
 		}
@@ -135,6 +133,13 @@ func (q *query) pathsBetween(from, to *subnet.Port, want *wire.PathRecord) {
 			wanted--
 		}
 	}
+}
+
+// pairInTurn returns the i'th of all pairs of a source and a target, those with nothing in common
+// first. Both advance together, and the source slips by one in each round.
+func pairInTurn(i, sources, targets int) (source, target int) {
+	round, target := i/targets, i%targets
+	return (target + round) % sources, target
 }
 
 // addPath completes a record that has its addresses, and adds it. It reports false if the path

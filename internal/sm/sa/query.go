@@ -29,6 +29,8 @@ type query struct {
 	status    wire.Status
 	// whyEmpty, if set, says why there is no record.
 	whyEmpty string
+	// reads has the records that wait for their tables.
+	reads []tableRead
 	// changedGroup, if set, has the response wait until that multicast LID has been routed.
 	changedGroup ib.LID
 }
@@ -45,13 +47,14 @@ func (q *query) refuse(status wire.Status, format string, args ...any) {
 func classPortInfo() *wire.ClassPortInfo {
 	const (
 		udMulticast        = 1 << 9  // IsUDMulticastSupported
+		multiPath          = 1 << 10 // IsMultiPathSupported
 		capMaskMatch       = 1 << 13 // IsPortInfoCapMaskMatchSupported
 		sendOnlyFullMember = 1 << 12 // in CapabilityMask2
 		aboutASecond       = 18
 	)
 	return &wire.ClassPortInfo{
 		Version:      wire.SAVersion,
-		Caps:         udMulticast | capMaskMatch,
+		Caps:         udMulticast | multiPath | capMaskMatch,
 		Caps2:        sendOnlyFullMember,
 		ResponseTime: aboutASecond,
 	}
@@ -70,6 +73,12 @@ func (q *query) serve(attr wire.Attribute) {
 		q.changeMembership()
 	case attr == wire.AttrServiceRecord && writes:
 		q.changeService()
+	case attr == wire.AttrMultiPathRecord && q.method == wire.MethodGetMulti:
+		q.listMultiPaths()
+	case q.method == wire.MethodGetMulti:
+		q.refuse(wire.StatusBadAttribute, "a GetMulti must have a MultiPathRecord")
+	case reads && attr == wire.AttrPKeyRecord && !q.trusted:
+		q.refuse(wire.StatusInvalidRequest, "P_Key tables are shown only to a query that has the SM_Key")
 	case writes:
 		q.refuse(wire.StatusBadAttribute,
 			"only memberships, services and subscriptions can be changed")
@@ -78,7 +87,7 @@ func (q *query) serve(attr wire.Attribute) {
 			q.refuse(wire.StatusBadAttribute, "it does not implement that kind of record")
 		}
 	default:
-		q.refuse(wire.StatusBadMethod, "it implements only Get, GetTable, Set and Delete")
+		q.refuse(wire.StatusBadMethod, "it implements only Get, GetTable, GetMulti, Set and Delete")
 	}
 }
 
@@ -139,11 +148,15 @@ func equalUnderMask(a, b, selection []byte) bool {
 	return true
 }
 
-// checkCount refuses a query that needs exactly one record and has none or several. Only a GetTable
-// may have any number.
+// wantsTable reports whether the response is a table, which may have any number of records.
+func (q *query) wantsTable() bool {
+	return q.method == wire.MethodGetTable || q.method == wire.MethodGetMulti
+}
+
+// checkCount refuses a query that needs exactly one record and has none or several.
 func (q *query) checkCount() {
 	switch {
-	case q.method == wire.MethodGetTable:
+	case q.wantsTable():
 		if len(q.table) == 0 && q.whyEmpty != "" {
 			q.agent.Port.Node.Net.Causes.Addf("the subnet administrator gave %s an empty table: %s",
 				q.PeerName(), q.whyEmpty)
@@ -171,7 +184,10 @@ func (q *query) respond() {
 	clear(m[wire.MADHeaderSize:wire.RMPPEnd])
 	wire.Pack(m[wire.RMPPEnd:], &wire.SAHeader{Stride: uint16(q.stride / 8), Components: q.mask})
 	m.Answer(q.status)
-	if q.method == wire.MethodGetTable && q.status == wire.StatusOK {
+	if q.method == wire.MethodGetMulti && q.status == wire.StatusOK {
+		m.SetAttribute(wire.AttrPathRecord)
+	}
+	if q.wantsTable() && q.status == wire.StatusOK {
 		m.SetRMPP(wire.RMPP{Type: wire.RMPPData})
 	}
 	// Sending fails if the same response is still under way, or if memory is short. Either way the

@@ -25,6 +25,10 @@ func (q *query) listByLID(attr wire.Attribute) bool {
 		addRecords = func(end *subnet.Port) { q.portRecords(end, caps) }
 	case wire.AttrPKeyRecord:
 		addRecords = q.pkeyRecords
+	case wire.AttrSLToVLRecord:
+		addRecords = q.slToVLRecords
+	case wire.AttrArbitrationRecord:
+		addRecords = q.arbitrationRecords
 	case wire.AttrGUIDInfoRecord:
 		addRecords = q.guidRecord
 	case wire.AttrSwitchInfoRecord:

@@ -6,7 +6,8 @@
 // a file for each kind of record:
 //
 //	records.go  NodeRecord, PortInfoRecord, LinkRecord and the others that describe the fabric
-//	path.go     PathRecord
+//	lanes.go    the records of SL-to-VL and arbitration tables
+//	path.go     PathRecord, and multipath.go MultiPathRecord
 //	group.go    multicast groups, and member.go their MCMemberRecords
 //	service.go  ServiceRecord
 //	report.go   InformInfo subscriptions, and the reports to their subscribers
@@ -29,6 +30,8 @@ import (
 type Manager struct {
 	// RouteGroup writes a multicast group's tree to the switches, and then calls then.
 	RouteGroup func(lid ib.LID, then func())
+	// Read gets an attribute of an end port's node by SMP, and calls done later.
+	Read func(end *subnet.Port, attr wire.Attribute, modifier uint32, done func(*wire.Block, error))
 	// Managers returns a record for each of the subnet's managers.
 	Managers func() []wire.SMInfoRecord
 }
@@ -124,6 +127,10 @@ func (a *Administrator) receive(request *mad.Message) {
 		a.causef(request, "ignored", "it answers only ports that a finished sweep has found")
 		return // the port will ask again
 	}
+	if header.Key != 0 && header.Key != trustedKey {
+		a.causef(request, "ignored", "its SM_Key must be 0 or the manager's")
+		return // C15-0.1.5 wants no answer
+	}
 	q := &query{
 		Administrator: a,
 		Message:       request,
@@ -133,14 +140,10 @@ func (a *Administrator) receive(request *mad.Message) {
 		trusted:       header.Key == trustedKey,
 		template:      m[wire.SAHeaderSize:],
 	}
-	if header.Key != 0 && !q.trusted {
-		q.refuse(wire.StatusDenied, "its SM_Key must be 0 or the manager's")
-	} else {
-		q.serve(m.Attribute())
-	}
+	q.serve(m.Attribute())
 	if q.changedGroup != 0 {
 		a.manager.RouteGroup(q.changedGroup, q.respond)
 	} else {
-		q.respond()
+		q.readTables()
 	}
 }

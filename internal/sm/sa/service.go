@@ -41,16 +41,26 @@ func (q *query) listServices() {
 	for _, s := range q.services {
 		r := s.ServiceRecord
 		r.Lease = s.leaseLeft()
-		if !q.trusted {
-			r.Key = [16]byte{}
+		if !q.trusted && r.PKey != 0 && q.requester.PKey(r.PKey) == 0 {
+			continue
 		}
-		if q.trusted || r.PKey == 0 || q.requester.PKey(r.PKey) != 0 {
-			q.addIfMatching(&r)
+		start := len(q.table)
+		q.addIfMatching(&r)
+		if len(q.table) > start && !q.trusted { // a query may match the ServiceKey, but not read it
+			r.Key = [16]byte{}
+			wire.Pack(q.table[start:], &r)
 		}
 	}
 }
 
-// changeService serves a Set, which registers or renews a service, or a Delete.
+// mayChange reports whether the requester may replace or delete a service. A ServiceKey protects it
+// from all ports but its own.
+func (q *query) mayChange(s *service, key [16]byte) bool {
+	return q.trusted || s.Key == [16]byte{} || s.Key == key || s.GID.GUID() == q.requester.GUID
+}
+
+// changeService serves a Set, which registers or renews a service, or a Delete. Like opensm, it
+// takes a Delete's ServiceID, ServiceGID and P_Key whatever its component mask says.
 func (q *query) changeService() {
 	q.expireServices()
 	want := wire.Unpack[wire.ServiceRecord](q.template)
@@ -61,9 +71,9 @@ func (q *query) changeService() {
 		return s.ID == want.ID && s.GID == want.GID && s.PKey == want.PKey
 	})
 	switch {
-	case !q.mask.Has(wire.ServiceID | wire.ServiceGID):
+	case q.method == wire.MethodSet && !q.mask.Has(wire.ServiceID|wire.ServiceGID):
 		q.refuse(wire.StatusTooFewComponents, "it needs the components ServiceID and ServiceGID")
-	case i >= 0 && q.services[i].Key != want.Key:
+	case i >= 0 && !q.mayChange(&q.services[i], want.Key):
 		q.refuse(wire.StatusDenied,
 			"it needs the ServiceKey that service %#x was registered with", uint64(want.ID))
 	case want.PKey != 0 && q.requester.PKey(want.PKey) == 0:
@@ -80,6 +90,9 @@ func (q *query) changeService() {
 		q.refuse(wire.StatusNoResources, "it keeps at most %d services", maxServices)
 	default:
 		q.services = append(q.services, service{ServiceRecord: want, registered: time.Now()})
+	}
+	if !q.trusted {
+		want.Key = [16]byte{}
 	}
 	q.add(&want)
 }

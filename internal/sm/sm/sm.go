@@ -145,7 +145,7 @@ func (m *Manager) register(ctx *device.Context) error {
 		m.smps = agent.HW()
 	}
 	m.admin, err = sa.New(ctx, pool, m.port,
-		sa.Manager{RouteGroup: m.routeGroup, Managers: m.smRecords})
+		sa.Manager{RouteGroup: m.routeGroup, Read: m.read, Managers: m.smRecords})
 	return err
 }
 

@@ -39,6 +39,24 @@ func (m *Manager) call(
 	return (*wire.SMP)(response.MAD()).Data(), nil
 }
 
+// read sends a SubnGet for the SA, with the Loop held. It goes by LID, since directed routes are the
+// worker's.
+func (m *Manager) read(end *subnet.Port, attr wire.Attribute, modifier uint32, done func(*wire.Block, error)) {
+	request := wire.NewMAD(wire.ClassSubnet, wire.MethodGet, attr, modifier)
+	(*wire.SMP)(request).SetMKey(end.Info.MKey)
+	to := mad.Peer{Path: ib.Path{DLID: end.LID()}}
+	m.smps.Request(mad.Single(request, to), smpRetryPolicy(), func(response *mad.Message, err error) {
+		switch {
+		case err != nil:
+			done(nil, err)
+		case response.MAD().Status() != wire.StatusOK:
+			done(nil, statusError{attr: attr, status: response.MAD().Status()})
+		default:
+			done((*wire.SMP)(response.MAD()).Data(), nil)
+		}
+	})
+}
+
 // set sets an attribute of a port's node, with the M_Key that the node has shown.
 func (m *Manager) set(
 	p *subnet.Port, attr wire.Attribute, modifier uint32, value wire.Record,
