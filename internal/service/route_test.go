@@ -26,7 +26,8 @@ func TestCheckRoutes(t *testing.T) {
 		}
 		r.inject("link down", "node2/hca1")
 		check = must(r.CheckRoutes())
-		if check.UnreachablePairs != 2*3 || len(check.Unreachable) != 1 || check.Unreachable[0].Place != "node2/hca1/1" {
+		if check.UnreachablePairs != 2*3 || len(check.Unreachable) != 1 ||
+			check.Unreachable[0].Place != "node2/hca1/1" {
 			t.Errorf("a link that is down gives %+v", check)
 		}
 	})
