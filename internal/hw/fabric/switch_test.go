@@ -89,7 +89,7 @@ func obstacles() map[string]obstacle {
 		}},
 		"a loop": {"make a loop", ib.RelayErrors, func(r *rig) *Port {
 			route(r.t, 4)
-			return r.s.Port(4)
+			return r.t.Port(3) // where it is after MaxSwitches
 		}},
 		"a route to the wrong adapter": {"only packets for its own LID", ib.ReceiveErrors, func(r *rig) *Port {
 			route(r.s, 2)
