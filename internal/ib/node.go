@@ -26,6 +26,11 @@ type Identity struct {
 	BasePort0   bool // the switch has a base port 0, with no processor behind it, not an enhanced one
 }
 
+// IsAggregationNode reports whether a node's description is that of the adapter inside a switch that has SHARP.
+func IsAggregationNode(description string) bool {
+	return strings.Contains(description, "Aggregation Node")
+}
+
 // Model is a node's make: NodeInfo's VendorID and DeviceID.
 type Model struct {
 	Vendor uint32 // an IEEE OUI, of 24 bits

@@ -10,7 +10,7 @@ const unplaced Level = -1
 
 // Switch is one of a list, and names others by their positions in it.
 type Switch struct {
-	HasHosts   bool
+	Hosts      int   // the cables to them
 	Neighbours []int // each once
 }
 
@@ -21,7 +21,7 @@ type Switch struct {
 func Assign(switches []Switch) []Level {
 	isLeaf := make([]bool, len(switches))
 	for i, s := range switches {
-		isLeaf[i] = s.HasHosts
+		isLeaf[i] = s.Hosts > 0 && !joinsLeaves(s, switches)
 	}
 	g := graph{switches: switches}
 	g.measure(isLeaf)
@@ -37,6 +37,18 @@ func Assign(switches []Switch) []Level {
 		g.levels[i] = max(g.levels[i], 0)
 	}
 	return g.levels
+}
+
+// joinsLeaves reports whether a switch is a spine with a few hosts of its own, such as file servers. Then several of its
+// neighbours, and most of them, have over twice as many.
+func joinsLeaves(s Switch, all []Switch) bool {
+	fuller := 0
+	for _, n := range s.Neighbours {
+		if all[n].Hosts > 2*s.Hosts {
+			fuller++
+		}
+	}
+	return fuller >= 2 && 2*fuller > len(s.Neighbours)
 }
 
 type graph struct {

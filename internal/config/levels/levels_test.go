@@ -6,11 +6,11 @@ import (
 	"testing"
 )
 
-// parse reads cables such as "a-X", between switches that are named by one letter. Those in withHosts have hosts.
+// parse reads cables such as "a-X", between switches that are named by one letter. Each letter of withHosts is a host.
 func parse(names, withHosts, cables string) []Switch {
 	switches := make([]Switch, len(names))
 	for i, name := range names {
-		switches[i].HasHosts = strings.ContainsRune(withHosts, name)
+		switches[i].Hosts = strings.Count(withHosts, string(name))
 	}
 	for cable := range strings.FieldsSeq(cables) {
 		a, b := strings.IndexByte(names, cable[0]), strings.IndexByte(names, cable[2])
@@ -30,6 +30,7 @@ func TestLevels(t *testing.T) {
 	for what, c := range map[string]struct{ names, withHosts, cables, want string }{
 		"a tree":                 {"abcXY", "abc", twoLevels, "[0 0 0 1 1]"},
 		"an empty leaf":          {"abcXY", "ab", twoLevels, "[0 0 0 1 1]"},
+		"a spine with a host":    {"abcXY", "aaabbbcccX", twoLevels, "[0 0 0 1 1]"},
 		"three levels":           {"abcdefABCDEFXY", "abcdef", threePods, podLevels},
 		"an empty leaf in a pod": {"abcdefABCDEFXY", "abcde", threePods, podLevels},
 		"an empty pod":           {"abcdefABCDEFXY", "abcd", threePods, podLevels},

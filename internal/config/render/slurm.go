@@ -108,9 +108,8 @@ func treeSwitches(f *topology.Fabric) (switches []*treeSwitch, unplaced []string
 	return switches, unplaced
 }
 
-// isAggregationNode reports whether an adapter is the one inside a switch that has SHARP.
 func isAggregationNode(n *topology.Node) bool {
-	return strings.Contains(n.Description, "Aggregation Node")
+	return ib.IsAggregationNode(n.Description)
 }
 
 // byLevel gives the switches their levels and children. It returns those that lead to a host, from

@@ -112,7 +112,9 @@ func (p *picture) addEndPorts(f *topology.Fabric, boxOf map[*topology.Node]*box)
 				l.text += " ↔ " + places[far.Node]
 			}
 			at.ends = append(at.ends, l)
-			at.HasHosts = true
+			if !ib.IsAggregationNode(n.Description) {
+				at.Hosts++
+			}
 		}
 	}
 	if loose.ends != nil {
