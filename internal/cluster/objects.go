@@ -6,7 +6,9 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/core/rdmacm"
+	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/hw/hca"
+	"github.com/verbena-ib/verbena/internal/ib"
 )
 
 // ProcessResources is what one process holds on one adapter.
@@ -25,6 +27,9 @@ type Object struct {
 	Detail string `json:"detail"`
 	// Uses names the objects that this one keeps from being destroyed.
 	Uses []string `json:"uses"`
+	// Port and Peer are the places between which a connected QP's packets go, if both are in the fabric.
+	Port string `json:"port,omitempty"`
+	Peer string `json:"peer,omitempty"`
 }
 
 // programContexts returns the contexts that programs, and not the stack itself, have on adapters.
@@ -54,6 +59,7 @@ func (c *Cluster) Resources(place string) (all []ProcessResources, err error) {
 		device *device.Device
 	}
 	index := map[holder]int{}
+	peers := peerFinder{cluster: c, byGID: map[ib.GID]string{}}
 	for _, ctx := range programContexts(slots) {
 		h := holder{ctx.Owner.PID, ctx.Device}
 		if _, known := index[h]; !known {
@@ -62,10 +68,45 @@ func (c *Cluster) Resources(place string) (all []ProcessResources, err error) {
 		}
 		resources := &all[index[h]]
 		for _, o := range ctx.Objects() {
-			resources.Objects = append(resources.Objects, describeObject(o))
+			described := describeObject(o)
+			if qp, isQP := o.HWObject().(*hca.QP); isQP {
+				described.Port, described.Peer = peers.endsOf(qp, ctx.Device.Adapter.Node)
+			}
+			resources.Objects = append(resources.Objects, described)
 		}
 	}
 	return all, nil
+}
+
+// peerFinder finds the places that QPs are addressed to.
+type peerFinder struct {
+	cluster *Cluster
+	byGID   map[ib.GID]string // those found so far
+}
+
+// endsOf returns a QP's port and its peer's, or nothing. On InfiniBand the peer is the LID that the QP was given.
+func (f peerFinder) endsOf(qp *hca.QP, adapter *fabric.Node) (port, peer string) {
+	attributes := qp.Query()
+	own := adapter.Port(attributes.Port)
+	if attributes.DestQP == 0 || own == nil {
+		return "", ""
+	}
+	if !own.IsEthernet() {
+		return own.String(), fmt.Sprint(lidPrefix, attributes.Path.DLID)
+	}
+	gid := attributes.Path.DGID
+	if _, known := f.byGID[gid]; !known {
+		f.byGID[gid] = ""
+		for _, p := range f.cluster.adapterPorts() {
+			if p.IsEthernet() && p.HasGID(gid) {
+				f.byGID[gid] = p.String()
+			}
+		}
+	}
+	if f.byGID[gid] == "" {
+		return "", ""
+	}
+	return own.String(), f.byGID[gid]
 }
 
 func describeObject(o *device.Object) Object {

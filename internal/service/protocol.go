@@ -28,6 +28,8 @@ const (
 	opFindHost        operation = "host"
 	opPorts           operation = "stat"
 	opProblems        operation = "problems"
+	opDetails         operation = "details"
+	opMap             operation = "map"
 	opPlaces          operation = "places"
 	opClearCauses     operation = "clear causes"
 	opResources       operation = "objects"
@@ -79,6 +81,8 @@ type response struct {
 	Host       int                        `json:",omitzero"`
 	Namespaces []string                   `json:",omitzero"`
 	Ports      []Port                     `json:",omitzero"`
+	Details    Details                    `json:",omitzero"`
+	Map        Map                        `json:",omitzero"`
 	Resources  []cluster.ProcessResources `json:"Holdings,omitzero"`
 	Causes     []cause.Entry              `json:",omitzero"`
 	Waits      []cause.Wait               `json:",omitzero"`

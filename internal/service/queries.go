@@ -99,6 +99,7 @@ func (l *Local) describePort(p *fabric.Port) Port {
 	if peer := p.Peer(); peer != nil {
 		port.Peer = peer.String()
 	}
+	port.Health = healthOf(p)
 	port.Problems = problemsOf(p, &port)
 	return port
 }

@@ -54,6 +54,10 @@ func dispatch(s Service, r request) (results response, err error) {
 		results.Ports, err = s.Ports(r.Place)
 	case opProblems:
 		results.Ports, err = s.Problems(r.Place)
+	case opDetails:
+		results.Details, err = s.Details(r.Place)
+	case opMap:
+		results.Map, err = s.Map()
 	case opPlaces:
 		results.Places, err = s.Places(r.Place)
 	case opClearCauses:

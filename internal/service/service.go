@@ -35,6 +35,10 @@ type Service interface {
 	Ports(place string) ([]Port, error)
 	// Problems returns the ports that have any, at a place or, given none, in the whole fabric.
 	Problems(place string) ([]Port, error)
+	// Details returns all that is known of one port, adapter, host or switch.
+	Details(place string) (Details, error)
+	// Map returns the nodes, with the switches' levels, and the cables.
+	Map() (Map, error)
 	// Places returns those that start with a text and have as many parts.
 	Places(start string) ([]string, error)
 	// Resources returns the objects that each process holds at a place, or anywhere.

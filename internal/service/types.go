@@ -67,7 +67,8 @@ type Port struct {
 	SupportedRate string `json:"supported_rate"`
 	// Errors has the error counters that are not 0, by perfquery's names.
 	Errors map[string]uint64 `json:"errors,omitempty"`
-	// Problems has all that is wrong with the port, in words.
+	// Problems has all that is wrong with the port, in words, and Health the kind of the worst.
+	Health   Health   `json:"health,omitempty"`
 	Problems []string `json:"problems,omitempty"`
 	// IPv4 and IPv6 are the addresses that rdma_cm knows the port by, if it has any.
 	IPv4 netip.Addr `json:"ipv4"`

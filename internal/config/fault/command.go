@@ -52,13 +52,13 @@ func (s Settings) Command() string {
 	}
 	line := "verbena " + string(action)
 	for _, word := range words {
-		line += " " + quote(word)
+		line += " " + Quote(word)
 	}
 	return line
 }
 
-// quote makes a text one word for the shell, and leaves it as it is if it is one already.
-func quote(word string) string {
+// Quote makes a text one word for the shell, and leaves it as it is if it is one already.
+func Quote(word string) string {
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:@_"
 	if word != "" && strings.Trim(word, plain) == "" {
 		return word
