@@ -15,6 +15,7 @@ import (
 type column int
 
 const (
+	timedLatency     column = 3 // the mean of a run with -D
 	averageBandwidth column = 4
 	millionsASecond  column = 5
 	typicalLatency   column = 5

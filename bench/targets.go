@@ -57,6 +57,7 @@ func targets(guest string) []target {
 		inGroup("sanitizer", sanitizerTargets()),
 		inGroup("roce", roceTargets()),
 		inGroup("machines", machineTargets()),
+		inGroup("view", viewTargets()),
 	)
 }
 

@@ -16,7 +16,7 @@ func (a *app) systemCommands() []*cobra.Command {
 		runCommand(), shellCommand(), a.onCommand(), a.hostfileCommand(),
 		a.upCommand(), a.downCommand(), lsCommand(),
 		a.statCommand(), a.addrCommand(), a.objectsCommand(),
-		a.whyCommand(), a.eventsCommand(), a.captureCommand(),
+		a.whyCommand(), a.eventsCommand(), a.captureCommand(), a.viewCommand(),
 		a.partitionCommand(), a.ipoibCommand(), a.doctorCommand(),
 	)
 }

@@ -80,6 +80,7 @@ func runDaemon(ctx context.Context, flags *fabricFlags, name string) (err error)
 	}
 	defer func() { err = errors.Join(err, d.supervisor.Close()) }()
 
+	announceView(d.session.viewURL())
 	if err := detach(); err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ type fabricFlags struct {
 	manager, partitions   string
 	seed                  uint64
 	noDirect, netns       bool
-	keepHostname          bool
+	keepHostname, view    bool
 	sanitize              bool
 	suppressions, memlock string
 	interfaces            []string
@@ -50,6 +50,7 @@ func addFabricFlags(cmd *cobra.Command) *fabricFlags {
 		"behave as the least forgiving adapter, and report what would fail on hardware")
 	flags.StringVar(&f.suppressions, "suppressions", "", "silence the reports of --sanitize that `FILE` lists")
 	flags.StringVar(&f.memlock, "memlock", "unlimited", "let each process register at most `SIZE` of memory, as in 8M")
+	flags.BoolVar(&f.view, "view", false, "show the fabric in a browser, at an address that is printed")
 	flags.BoolVar(&f.isDetached, "detached", false, "be the fabric's process")
 	cmd.Flag("detached").Hidden = true
 	return f

@@ -109,6 +109,7 @@ func runOwnFabric(ctx context.Context, flags *fabricFlags, argv []string) (unix.
 	}
 	supervisor := s.supervisor()
 	supervisor.Started = func(pid int) { _ = s.kernel.SetCommand(pid) } // its host has been kept up
+	announceView(s.viewURL())
 	flags.greet(s.host().Name)
 	enterHost := func() error {
 		host, err := s.fabric.FindHost(s.host().Name)

@@ -20,6 +20,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/linux/probe"
 	"github.com/verbena-ib/verbena/internal/linux/rawpoll"
 	"github.com/verbena-ib/verbena/internal/service"
+	"github.com/verbena-ib/verbena/internal/view"
 )
 
 // session is a fabric in this process, with Linux's RDMA interface on top.
@@ -28,6 +29,7 @@ type session struct {
 	kernel     *kernel.Kernel
 	namespaces *netns.Hosts     // nil without --netns
 	capture    *capture.Capture // nil without --capture
+	view       *view.Server     // nil without --view
 }
 
 // checkMachine refuses a fabric that could not run here. It must come before anything is made,
@@ -63,6 +65,9 @@ func startSession(ctx context.Context, flags *fabricFlags, dir string, warn func
 		return nil, errors.Join(err, s.close())
 	}
 	if err := s.startKernel(flags, dir, warn); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	if err := s.startView(flags); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
@@ -149,6 +154,9 @@ func (s *session) supervisor() launch.Supervisor {
 func (s *session) close() (err error) {
 	if s.fabric != nil {
 		err = s.fabric.Close()
+	}
+	if s.view != nil {
+		s.view.Close()
 	}
 	s.namespaces.Close()
 	if s.capture != nil {

@@ -102,6 +102,7 @@ func runAsGuest(flags *fabricFlags, argv []string) (unix.WaitStatus, *ending, er
 	if _, err := flags.prepareProcess(); err != nil {
 		return 0, nil, err
 	}
+	announceView(guest.ViewURL)
 	flags.greet(guest.Host)
 
 	var end *ending
@@ -182,10 +183,11 @@ func runKeeper(ctx context.Context, flags *fabricFlags) error {
 		return errors.Join(err, s.close())
 	}
 	welcome := share.Welcome{
-		Terms:  terms,
-		Host:   s.host().Name,
-		Filter: s.kernel.FilterOptions(),
-		Label:  procmem.Thread(os.Getpid()).LocksLimit(),
+		Terms:   terms,
+		Host:    s.host().Name,
+		ViewURL: s.viewURL(),
+		Filter:  s.kernel.FilterOptions(),
+		Label:   procmem.Thread(os.Getpid()).LocksLimit(),
 	}
 	keeper.Serve(welcome, &keptFabric{session: s})
 	return nil

@@ -32,6 +32,10 @@ import (
 // gives a stream socket to the fabric itself.
 const ControlPath = "/dev/infiniband/.verbena"
 
+// MachineSocketPath is another. Opening it gives a new TCP socket in the machine's network namespace,
+// so that `verbena view` can be reached from there.
+const MachineSocketPath = "/dev/infiniband/.verbena-tcp"
+
 // Config is what a Kernel serves.
 type Config struct {
 	Cluster    *cluster.Cluster

@@ -106,6 +106,8 @@ func (k *Kernel) openFile(call *seccomp.Call, t target, flags int) (number int, 
 		return 0, unix.ELOOP
 	case t.kind == controlSocket:
 		fd, err = k.openControl()
+	case t.kind == machineSocket:
+		fd, err = NewMachineSocket()
 	case writes && t.netAdmin && !privilege.NetAdmin().HeldBy(call.Thread):
 		refusal := privilege.NetAdmin().Require(call.Thread, "open", unix.EACCES, "changing an interface")
 		return 0, k.refused(call.Thread, "could not write "+t.name, refusal)
@@ -159,4 +161,9 @@ func (k *Kernel) openControl() (int, error) {
 	_ = unix.SetNonblock(ends[0], true) // else the file costs a thread
 	k.Control(os.NewFile(uintptr(ends[0]), ControlPath))
 	return ends[1], nil
+}
+
+// NewMachineSocket returns a TCP socket for IPv4 in this process's network namespace.
+func NewMachineSocket() (int, error) {
+	return unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 }

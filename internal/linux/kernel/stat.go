@@ -25,7 +25,7 @@ func (k *Kernel) stat(call *seccomp.Call, t target) (st unix.Stat_t, err error) 
 		st.Ino = inodeOf(t.path)
 	case charDevice:
 		st = deviceStat(t.device.Number)
-	case controlSocket:
+	case controlSocket, machineSocket:
 		st = servedStat(unix.S_IFSOCK | 0o666)
 	case hostFile:
 		st = servedStat(unix.S_IFREG | 0o444)

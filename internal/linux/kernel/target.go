@@ -29,6 +29,7 @@ const (
 	hostFile // the host's version of one of the machine's files
 	charDevice
 	controlSocket
+	machineSocket
 )
 
 // target is what a path leads to.
@@ -130,6 +131,8 @@ func (k *Kernel) lookUp(host *device.Host, name string, followLast bool) (t targ
 		t.text = k.registry(host)
 	case ControlPath:
 		t.kind = controlSocket
+	case MachineSocketPath:
+		t.kind = machineSocket
 	default:
 		var found sysfs.Found
 		found, err = k.filesOf(host).Lookup(name, followLast)

@@ -36,6 +36,8 @@ type Welcome struct {
 	Filter seccomp.Options
 	// Label is the soft limit on file locks that puts a process on the fabric's host.
 	Label uint64
+	// ViewURL is the address of the fabric's page, if it has one.
+	ViewURL string
 }
 
 // Terms are the settings of a fabric, and what else decides whether a command can use it.

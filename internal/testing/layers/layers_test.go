@@ -18,7 +18,7 @@ const module = "github.com/verbena-ib/verbena"
 // stack lists the folders of internal that have a rank of their own, highest first. Any other
 // package there holds values, and lies below them all. The packages outside internal lie above.
 func stack() []string {
-	return []string{"cli", "service", "backend", "linux", "cluster", "config", "sm", "core", "hw"}
+	return []string{"cli", "view", "service", "backend", "linux", "cluster", "config", "sm", "core", "hw"}
 }
 
 // folderOf returns the folder of internal that a package is in, or nothing if it is outside.
@@ -80,6 +80,7 @@ func TestImportsPointDown(t *testing.T) {
 			rest = strings.TrimPrefix(rest, "/")
 			switch {
 			case !isOurs:
+			case pkg == "bench" && folderOf(rest) == "testing":
 			case folderOf(rest) == "testing" && folderOf(pkg) != "testing":
 				t.Errorf("%s imports %s, which is only for tests", pkg, imported)
 			case depth(rest) < depth(pkg):

@@ -1,0 +1,99 @@
+// Keeps the panel and the map up to date with the selection.
+
+import { complain } from "./actions.js";
+import { showDetails, showRoute } from "./details.js";
+import { byId } from "./dom.js";
+import { resetForms } from "./forms.js";
+import { select, selection } from "./selection.js";
+import * as server from "./server.js";
+
+/** @import { MapView } from "./map.js" */
+
+export class Chosen {
+  #map;
+  #isAsking = false;
+  #isStale = false;
+  /** The selection that is shown, as the address has it. */
+  #shown = "";
+  /** Whether the message is about the selection. */
+  #hasComplained = false;
+
+  /** @param {MapView} map */
+  constructor(map) {
+    this.#map = map;
+  }
+
+  /** Asks for the selection's details. A call while it waits for them makes it ask once more. */
+  async refresh() {
+    this.#isStale = true;
+    if (this.#isAsking) {
+      return;
+    }
+    this.#isAsking = true;
+    while (this.#isStale) {
+      this.#isStale = false;
+      await this.#show(location.hash).catch((error) => this.#fail(error));
+    }
+    this.#isAsking = false;
+  }
+
+  /** @param {string} fragment */
+  async #show(fragment) {
+    const chosen = selection();
+    const { place, from, to, qp = "" } = chosen;
+    const [details, route] = await Promise.all([
+      place ? server.details(place) : undefined,
+      place && from && to ? server.route(from, to).catch((/** @type {Error} */ error) => error) : undefined,
+    ]);
+    if (fragment !== location.hash) {
+      return;
+    }
+    if (details && details.place !== place) {
+      select({ ...chosen, place: details.place }, "replace"); // a LID or a GUID
+      return;
+    }
+    const isNew = fragment !== this.#shown;
+    const found = route instanceof Error ? undefined : route;
+    this.#shown = fragment;
+    this.#report(route instanceof Error ? route : undefined, isNew);
+    this.#map.light(place, found?.hops.map((hop) => hop.out) ?? []);
+    showPanel(details !== undefined);
+    if (details) {
+      showDetails(details);
+      showRoute(found, qp);
+    }
+    if (details && isNew) {
+      resetForms(details);
+      this.#map.reveal();
+    }
+  }
+
+  /** @param {unknown} error */
+  #fail(error) {
+    if (error instanceof server.Unavailable) {
+      return; // the banner says so, and the last details stay
+    }
+    this.#shown = "";
+    this.#report(error, true);
+    this.#map.light("", []);
+    showPanel(false);
+  }
+
+  /**
+   * Leaves a message about an action in place, until something else is chosen.
+   * @param {unknown} error
+   * @param {boolean} isNew
+   */
+  #report(error, isNew) {
+    if (error || isNew || this.#hasComplained) {
+      complain(error);
+    }
+    this.#hasComplained = error !== undefined;
+  }
+}
+
+/** @param {boolean} hasSelection */
+function showPanel(hasSelection) {
+  byId("overview", HTMLElement).hidden = hasSelection;
+  byId("selection", HTMLElement).hidden = !hasSelection;
+}

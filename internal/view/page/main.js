@@ -1,0 +1,141 @@
+// The page's start. The server sends each topic whole whenever it changes, and this hands it to the parts that show it.
+
+import { listenForActions, showFaults } from "./actions.js";
+import { Chosen } from "./chosen.js";
+import { byId } from "./dom.js";
+import { counted } from "./format.js";
+import { listenToForms } from "./forms.js";
+import { MapView } from "./map.js";
+import { showNews, withPlaceLinks } from "./news.js";
+import { showOverview, worstFirst } from "./overview.js";
+import { select, selection } from "./selection.js";
+import { follow } from "./server.js";
+
+/** @import { FabricMap, FabricState, Topics } from "./types.js" */
+
+const detailsIntervalMs = 1000;
+
+const map = new MapView();
+const chosen = new Chosen(map);
+
+/** @type {Omit<Topics, "map">} */
+const latest = {
+  status: { state: "running", name: "" },
+  troubles: [],
+  faults: [],
+  news: [],
+  traffic: { seconds: 1, ports: [] },
+};
+
+/** @param {FabricState | "disconnected"} state */
+function showState(state) {
+  const again = "This is how it last was. The page goes on by itself if it comes back.";
+  const { word, banner } = {
+    running: { word: "Live", banner: "" },
+    ended: { word: "Ended", banner: `The fabric has ended. ${again}` },
+    lost: { word: "Lost", banner: `The fabric's process has died. ${again}` },
+    disconnected: { word: "Disconnected", banner: `The connection to Verbena is lost. ${again}` },
+  }[state];
+  if (byId("state", HTMLElement).textContent !== word) {
+    byId("state", HTMLElement).textContent = word;
+    byId("banner", HTMLElement).textContent = banner;
+    document.body.classList.toggle("stale", state !== "running");
+  }
+}
+
+/** @param {FabricMap} fabric */
+function showSummary({ nodes, links }) {
+  const count = (/** @type {string} */ kind) => counted(nodes.filter((node) => node.kind === kind).length, kind);
+  const parts = [latest.status.name, count("host"), count("switch"), counted(links.length, "link")];
+  byId("summary", HTMLElement).textContent = parts.filter((part) => part !== "").join(" · ");
+}
+
+function showLists() {
+  showFaults(latest.faults, (text) => withPlaceLinks(text, map.graph));
+  showNews(latest.news, map.graph);
+  showOverview(latest.troubles, latest.traffic);
+}
+
+/** @param {1 | -1} step */
+function goToProblem(step) {
+  const { troubles } = latest;
+  const now = troubles.findIndex((trouble) => trouble.place === selection().place);
+  const next = troubles.at(now < 0 ? Math.min(step, 0) : (now + step) % troubles.length);
+  if (next) {
+    select({ place: next.place });
+  }
+}
+
+/** @param {KeyboardEvent} event */
+function handleKey(event) {
+  if (event.target instanceof HTMLInputElement && event.target.type !== "checkbox") {
+    if (event.key === "Escape") {
+      byId("map", HTMLElement).focus();
+    }
+    return;
+  }
+  /** @type {Record<string, () => void>} */
+  const commands = {
+    "/": () => {
+      byId("query", HTMLInputElement).focus();
+      byId("query", HTMLInputElement).select();
+    },
+    m: () => byId("map", HTMLElement).focus(),
+    n: () => goToProblem(1),
+    p: () => goToProblem(-1),
+    Escape: () => select({ place: "" }),
+  };
+  const command = commands[event.key];
+  if (command && !event.ctrlKey && !event.metaKey && !event.altKey) {
+    event.preventDefault();
+    command();
+  }
+}
+
+follow(
+  {
+    status(status) {
+      latest.status = status;
+      document.title = status.name ? `${status.name} – Verbena` : "Verbena";
+      showState(status.state);
+    },
+    map(fabric) {
+      map.setMap(fabric);
+      showSummary(fabric);
+      showLists();
+      chosen.refresh();
+    },
+    troubles(troubles) {
+      latest.troubles = worstFirst(troubles);
+      map.setTroubles(troubles);
+      showOverview(latest.troubles, latest.traffic);
+      chosen.refresh();
+    },
+    faults(faults) {
+      latest.faults = faults;
+      showFaults(faults, (text) => withPlaceLinks(text, map.graph));
+      chosen.refresh();
+    },
+    news(news) {
+      latest.news = news;
+      showNews(news, map.graph);
+    },
+    traffic(traffic) {
+      latest.traffic = traffic;
+      map.setTraffic(traffic);
+      showOverview(latest.troubles, traffic);
+    },
+  },
+  () => showState(latest.status.state === "running" ? "disconnected" : latest.status.state),
+);
+
+listenForActions();
+listenToForms(() => map.graph);
+byId("filter", HTMLElement).addEventListener("input", () => showNews(latest.news, map.graph));
+addEventListener("hashchange", () => chosen.refresh());
+addEventListener("keydown", handleKey);
+setInterval(() => {
+  if (!document.hidden && selection().place && !document.body.classList.contains("stale")) {
+    chosen.refresh();
+  }
+}, detailsIntervalMs);
