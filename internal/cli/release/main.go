@@ -1,7 +1,7 @@
 //go:build linux
 
 // Release installs Verbena below a directory, or builds a tarball and a Debian package
-// there for each architecture. scripts/install and scripts/package run it.
+// there for one architecture. scripts/install and scripts/package run it.
 package main
 
 import (
@@ -36,22 +36,25 @@ Description: InfiniBand fabric in user space
  no kernel module and no root.
 `
 
+// compilers has the C compiler for each architecture.
+var compilers = map[string]string{"amd64": "x86_64-linux-gnu-gcc", "arm64": "aarch64-linux-gnu-gcc"}
+
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 3 {
-		log.Fatal("usage: release install|package DIRECTORY")
-	}
-	if os.Args[1] == "install" {
-		if err := install(os.Args[2], runtime.GOARCH, "cc"); err != nil {
+	switch args := os.Args[1:]; {
+	case len(args) == 2 && args[0] == "install":
+		prefix := args[1]
+		if err := install(prefix, runtime.GOARCH, "cc"); err != nil {
 			log.Fatal(err)
 		}
-		fmt.Println(filepath.Join(os.Args[2], "bin/verbena"))
-		return
-	}
-	for arch, cc := range map[string]string{"amd64": "x86_64-linux-gnu-gcc", "arm64": "aarch64-linux-gnu-gcc"} {
-		if err := release(os.Args[2], arch, cc); err != nil {
+		fmt.Println(filepath.Join(prefix, "bin/verbena"))
+	case len(args) == 3 && args[0] == "package" && compilers[args[2]] != "":
+		out, arch := args[1], args[2]
+		if err := release(out, arch, compilers[arch]); err != nil {
 			log.Fatalf("%s: %v", arch, err)
 		}
+	default:
+		log.Fatal("usage: release install DIRECTORY, or release package DIRECTORY amd64|arm64")
 	}
 }
 
