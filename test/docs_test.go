@@ -82,8 +82,7 @@ func TestTheManualsCommandsRun(t *testing.T) {
 	for _, page := range manualPages() {
 		for _, block := range slices.DeleteFunc(commandBlocks(page), runByOtherTests) {
 			t.Run(filepath.Base(page), func(t *testing.T) {
-				script := strings.ReplaceAll(block, "bin/verbena", "verbena")
-				runWithLastingFabrics(t, timeout, setUp+script)
+				runWithLastingFabrics(t, timeout, setUp+block)
 			})
 		}
 	}
@@ -102,7 +101,7 @@ func anchors(markdown string) []string {
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	localLink := regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
+	localLink := regexp.MustCompile(`(?:\]\(|src=")([^)#:"]*)(?:#([^)]*))?[)"]`)
 	for _, page := range manualPages() {
 		for _, match := range localLink.FindAllStringSubmatch(readFile(page), -1) {
 			link, file, anchor := match[0], match[1], match[2]

@@ -176,7 +176,7 @@ func TestRefusedWritesToSysfsFail(t *testing.T) {
 }
 
 func TestTheManualsRecipeForIBACM(t *testing.T) {
-	blocks := codeBlocks("../docs/partitions.md")
+	blocks := codeBlocks("../docs/ipoib.md")
 	recipe := blocks[slices.IndexFunc(blocks, func(b codeBlock) bool { return strings.Contains(b.text, "ibacm") })]
 	start, stop, _ := strings.Cut(recipe.text, "\nkill ")
 	output, _ := runOnFabric(t, "--netns", start+`

@@ -218,7 +218,7 @@ func TestDataSurvivesFaultsBetweenMachines(t *testing.T) {
 func TestMPIAcrossMachines(t *testing.T) {
 	const ranks = 16
 	debianOpenMPI.compile(t, "a.out", mebibyte/8)
-	job := strings.Replace(commandsFromManual(t, "networks.md", "mpirun"), "mpirun", debianOpenMPI.launcher, 1)
+	job := strings.Replace(commandsFromManual(t, "launchers.md", "mpirun"), "mpirun", debianOpenMPI.launcher, 1)
 	output := runOnMachines(t, 4, `
 		printf '#!/bin/sh\nmachine=$1; shift; exec at $machine sh -c "$*"\n' >agent
 		chmod +x agent

@@ -227,6 +227,6 @@ func TestLibrariesOverIPoIB(t *testing.T) {
 }
 
 func TestTheManualsPartitionExample(t *testing.T) {
-	output, _ := runOnFabric(t, "--netns", commandsFromManual(t, "partitions.md", "ping"))
+	output, _ := runOnFabric(t, "--netns", commandsFromManual(t, "ipoib.md", "ping"))
 	wantAll(t, output, "1 received")
 }

@@ -110,9 +110,9 @@ func wantOutputAsShown(t *testing.T, steps []step) {
 	}
 }
 
-// The README's first block shows the start of what the sanitizer prints, with shorter paths.
+// The README's console block shows the start of what the sanitizer prints, with shorter paths.
 func TestTheREADMEShowsARealReport(t *testing.T) {
-	steps := consoleSteps(codeBlocks("../README.md")[0].text)
+	steps := consoleSteps(blockFromManual(t, "../README.md", "console"))
 	output, _ := runScript(t, linkExamples(t)+"set +e\n"+strings.Join([]string{steps[0].script, steps[1].script}, "\n"))
 	varies := regexp.MustCompile(`0x[0-9a-f]{8,}|verbs\.h:\d+|/\S*/examples/|examples/`)
 	mask := func(text string) string { return singleSpaced(maskWhatVaries(varies.ReplaceAllString(text, ""))) }
