@@ -31,7 +31,7 @@ Section: net
 Priority: optional
 Depends: libc6 (>= 2.34), ibverbs-providers
 Recommends: ibverbs-utils, infiniband-diags, perftest
-Description: InfiniBand fabric in user space
+Description: InfiniBand or RoCE fabric in user space
  Runs stock RDMA programs on many hosts and adapters, with no hardware,
  no kernel module and no root.
 `
