@@ -182,7 +182,8 @@ func TestCommandsOnOneMachineShareItsAdapter(t *testing.T) {
 		{want: "ended", script: `
 			at m1 verbena run --interface eth0 -- sh -c 'ibv_asyncwatch >watching & echo $! >pid; wait' &
 			await 'test -s pid && on m1 verbena objects | grep ibv_asyncwatch'
-			must_fail at m1 verbena run --interface eth0 --capture c.pcapng true 2>&1 | grep 'theirs: none; yours: --capture=/'
+			must_fail at m1 verbena run --interface eth0 --capture c.pcapng true 2>&1 |
+				grep 'theirs: none; yours: --capture=/'
 			kill -9 $!
 			await '! grep -s "^State:.[^Z]" /proc/$(cat pid)/status'
 			echo ended`},

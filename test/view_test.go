@@ -225,8 +225,10 @@ func TestTheViewsLayoutKeepsNodesApart(t *testing.T) {
 		const times = (n, f) => Array.from({ length: n }, (_, i) => f(i));
 		function lay(levels, cables, hostsEach) {
 			const nodes = Object.entries(levels).map(([name, level]) => ({ name, level, kind: "switch" }));
-			const hosts = nodes.filter((s) => s.level === 0).flatMap((s) => times(hostsEach, (i) => [s.name + "h" + i, s.name]));
-			nodes.push(...hosts.map(([name]) => ({ name, level: 0, kind: "host" })), { name: "alone", level: 0, kind: "host" });
+			const hosts = nodes.filter((s) => s.level === 0)
+				.flatMap((s) => times(hostsEach, (i) => [s.name + "h" + i, s.name]));
+			nodes.push(...hosts.map(([name]) => ({ name, level: 0, kind: "host" })));
+			nodes.push({ name: "alone", level: 0, kind: "host" });
 			const graph = new Graph({ nodes, links: [...hosts, ...cables].map((c, i) => c.map((n) => n + "/" + i)) });
 			return { graph, layout: layOut(graph) };
 		}
@@ -241,7 +243,8 @@ func TestTheViewsLayoutKeepsNodesApart(t *testing.T) {
 		const problems = [];
 		for (const { graph } of [torus, pods, tree]) {
 			for (const [i, a] of graph.nodes.entries()) {
-				const overlaps = (b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+				const overlaps = (b) => a.x < b.x + b.width && b.x < a.x + a.width &&
+					a.y < b.y + b.height && b.y < a.y + a.height;
 				if (!(a.width > 0) || graph.nodes.slice(i + 1).some(overlaps)) problems.push(a.name);
 			}
 			const isDrawable = (link) => link.path.length > 1 && link.path.every((p) => Number.isFinite(p.x + p.y));

@@ -126,7 +126,8 @@ func (l *lab) keys(keys string) {
 // fill replaces the text of a field.
 func (l *lab) fill(selector, text string) {
 	l.t.Helper()
-	must(browser.Evaluate[bool](l.Tab, fmt.Sprintf("((e) => (e.focus(), e.select(), true))(document.querySelector(%q))", selector)))
+	script := fmt.Sprintf("((e) => (e.focus(), e.select(), true))(document.querySelector(%q))", selector)
+	must(browser.Evaluate[bool](l.Tab, script))
 	l.keys(kb.Backspace + text)
 }
 

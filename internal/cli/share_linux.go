@@ -69,10 +69,12 @@ func identifyFile(path string) string {
 
 // checkTerms refuses a keeper whose fabric is not the one that the flags ask for.
 func (f *fabricFlags) checkTerms(w share.Welcome) error {
-	taken := fmt.Sprintf("process %d has the adapters of %s for other commands", w.Keeper, strings.Join(f.interfaces, " and "))
+	taken := fmt.Sprintf("process %d has the adapters of %s for other commands",
+		w.Keeper, strings.Join(f.interfaces, " and "))
 	switch own := f.sharingTerms(); {
 	case own.Flags != w.Terms.Flags:
-		return fmt.Errorf("%s, and sharing them needs the same flags; theirs: %s; yours: %s", taken, w.Terms.Flags, own.Flags)
+		return fmt.Errorf("%s, and sharing them needs the same flags; theirs: %s; yours: %s",
+			taken, w.Terms.Flags, own.Flags)
 	case own.Surroundings != w.Terms.Surroundings:
 		return fmt.Errorf("%s, which have another binary of Verbena, container or hard limit on open files", taken)
 	}

@@ -36,7 +36,8 @@ Without a place, --problems and --top cover the switches' ports too.`,
 	}
 	problems := cmd.Flags().BoolP("problems", "p", false,
 		"show only the ports that are down, degraded or impaired, or that have counted errors")
-	top := cmd.Flags().Int("top", 0, "with --watch, show only the `N` busiest ports (default what fits on the terminal)")
+	top := cmd.Flags().Int("top", 0,
+		"with --watch, show only the `N` busiest ports (default what fits on the terminal)")
 	gather := func(args []string) (portsReport, error) {
 		find := a.fabric.Ports
 		if *problems {

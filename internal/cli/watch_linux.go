@@ -63,7 +63,8 @@ func (a *app) watchPorts(ctx context.Context, w io.Writer, place string, top int
 
 // watchBusiest costs a large fabric little, since its events have only the ports that carry something.
 func (a *app) watchBusiest(ctx context.Context, w io.Writer, place string, rows func() int, asJSON bool) error {
-	events, err := a.fabric.Events(ctx, service.EventFilter{Place: place, Kinds: []service.EventKind{service.TrafficEvent}})
+	filter := service.EventFilter{Place: place, Kinds: []service.EventKind{service.TrafficEvent}}
+	events, err := a.fabric.Events(ctx, filter)
 	if err != nil {
 		return err
 	}
@@ -136,6 +137,7 @@ func (r *ratePrinter) print(w io.Writer, ports []service.Port, now time.Time) {
 			old = p
 		}
 		r.before[p.Place] = p
-		return fmt.Sprintf("%s\t%s\t%s\t%s", p.Place, p.Condition(), rate(old.Sent, p.Sent), rate(old.Received, p.Received))
+		return fmt.Sprintf("%s\t%s\t%s\t%s",
+			p.Place, p.Condition(), rate(old.Sent, p.Sent), rate(old.Received, p.Received))
 	})
 }

@@ -43,7 +43,10 @@ func newAction(label string, settings fault.Settings, name string) Action {
 func describeFaults(faults []cluster.FaultInForce, name string) []FaultInForce {
 	all := []FaultInForce{}
 	for _, f := range faults {
-		all = append(all, FaultInForce{Command: onFabric(f.Fault.Command(), name), Undo: newAction("Undo", f.Undo, name)})
+		all = append(all, FaultInForce{
+			Command: onFabric(f.Fault.Command(), name),
+			Undo:    newAction("Undo", f.Undo, name),
+		})
 	}
 	return all
 }
@@ -94,7 +97,8 @@ const maxFaultBytes = 64 << 10
 func readFault(r *http.Request) (fault.Fault, error) {
 	var settings fault.Settings
 	if err := json.NewDecoder(io.LimitReader(r.Body, maxFaultBytes)).Decode(&settings); err != nil {
-		return fault.Fault{}, fmt.Errorf("a fault is a JSON object of texts, of at most %d bytes: %w", maxFaultBytes, err)
+		return fault.Fault{}, fmt.Errorf("a fault is a JSON object of texts, of at most %d bytes: %w",
+			maxFaultBytes, err)
 	}
 	return fault.Parse(settings)
 }

@@ -28,7 +28,8 @@ func readCaptureOrder(r *http.Request) (captureOrder, error) {
 	seconds, err := strconv.ParseUint(given, 10, 16)
 	duration := time.Duration(seconds) * time.Second
 	if err != nil || duration == 0 || duration > longestCapture {
-		return captureOrder{}, fmt.Errorf("a capture takes from 1 to %.0f seconds, not %q", longestCapture.Seconds(), given)
+		return captureOrder{}, fmt.Errorf("a capture takes from 1 to %.0f seconds, not %q",
+			longestCapture.Seconds(), given)
 	}
 	return captureOrder{place: r.FormValue("place"), duration: duration}, nil
 }
@@ -58,7 +59,8 @@ func (s *Server) serveCapture(w http.ResponseWriter, r *http.Request) {
 	context.AfterFunc(ctx, packets.Stop)
 
 	w.Header().Set("Content-Type", "application/x-pcapng")
-	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": o.fileName()}))
+	disposition := mime.FormatMediaType("attachment", map[string]string{"filename": o.fileName()})
+	w.Header().Set("Content-Disposition", disposition)
 	_ = http.NewResponseController(w).Flush() // so that the download is seen to start
 	_, _ = io.Copy(w, packets)                // lost packets have their cause in the fabric's log
 }

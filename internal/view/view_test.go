@@ -104,7 +104,8 @@ func TestATabFollowsTheFabricToItsEnd(t *testing.T) {
 	}
 
 	// Setting a counter makes no event.
-	ask[Action](r, "api/apply-fault", `{"do": "counter set", "place": "node1/hca0", "counter": "symbol_error", "value": "3"}`)
+	ask[Action](r, "api/apply-fault",
+		`{"do": "counter set", "place": "node1/hca0", "counter": "symbol_error", "value": "3"}`)
 	tab.await("the errors", func() bool { return tab.Troubles[0].Health == service.Erring })
 
 	ok(t, r.fabric.Recable(cluster.Change{Action: cluster.RemoveHost, Place: "node2"}))

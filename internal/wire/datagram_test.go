@@ -29,7 +29,8 @@ func TestDatagramsAreTakenWithAnyIdentification(t *testing.T) {
 		for _, length := range []int{0, 5, 1024, 4096} {
 			for _, identification := range []uint16{0, 1, 63, 0x100, 0xbeef, 0xffff} {
 				h, payload := f.write(), bytes.Repeat([]byte{7}, length)
-				datagram := new(Framer).Append(nil, &h, payload, Envelope{SourcePort: 50000, Identification: identification})
+				envelope := Envelope{SourcePort: 50000, Identification: identification}
+				datagram := new(Framer).Append(nil, &h, payload, envelope)
 				got, gotPayload, err := new(Framer).Decode(h.GRH, 50000, datagram)
 				if err != nil || got != h || !bytes.Equal(gotPayload, payload) {
 					t.Errorf("%s, %d bytes, identification %d: %+v, %v", f.name, length, identification, got, err)
@@ -47,7 +48,8 @@ func TestDamagedDatagramsAreRefused(t *testing.T) {
 		for bit := range 8 * len(datagram) {
 			damaged := slices.Clone(datagram)
 			damaged[bit/8] ^= 1 << (bit % 8)
-			if _, _, err := new(Framer).Decode(h.GRH, 50000, damaged); bit/8 != congestionBits && !errors.Is(err, ErrCRC) {
+			_, _, err := new(Framer).Decode(h.GRH, 50000, damaged)
+			if bit/8 != congestionBits && !errors.Is(err, ErrCRC) {
 				t.Errorf("%s, with bit %d flipped: %v", f.name, bit, err)
 			}
 		}
@@ -88,7 +90,8 @@ func FuzzDecodeDatagram(f *testing.F) {
 		if len(transport) < bthSize {
 			return
 		}
-		got, payload, err := new(Framer).Decode(h.GRH, 0, new(Framer).AppendICRC(slices.Clone(transport), 0, &h, Envelope{}))
+		sealed := new(Framer).AppendICRC(slices.Clone(transport), 0, &h, Envelope{})
+		got, payload, err := new(Framer).Decode(h.GRH, 0, sealed)
 		if err != nil {
 			return
 		}

@@ -142,7 +142,8 @@ func FuzzDecodeFrame(f *testing.F) {
 			frame = slices.Clone(frame)
 			end := len(frame) - icrcSize
 			bthAt := EthernetHeaderSize + h.routingSize()
-			binary.LittleEndian.PutUint32(frame[end:], new(Framer).icrc(&h, frame[EthernetHeaderSize:bthAt], frame[bthAt:end]))
+			icrc := new(Framer).icrc(&h, frame[EthernetHeaderSize:bthAt], frame[bthAt:end])
+			binary.LittleEndian.PutUint32(frame[end:], icrc)
 			h, payload, err = DecodeFrame(frame)
 		}
 		if err != nil {

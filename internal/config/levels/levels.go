@@ -39,8 +39,8 @@ func Assign(switches []Switch) []Level {
 	return g.levels
 }
 
-// joinsLeaves reports whether a switch is a spine with a few hosts of its own, such as file servers. Then several of its
-// neighbours, and most of them, have over twice as many.
+// joinsLeaves reports whether a switch is a spine with a few hosts of its own, such as file servers.
+// Then several of its neighbours, and most of them, have over twice as many.
 func joinsLeaves(s Switch, all []Switch) bool {
 	fuller := 0
 	for _, n := range s.Neighbours {

@@ -247,10 +247,12 @@ func writeSVG(b *bytes.Buffer, f *topology.Fabric) {
 	fmt.Fprintf(b, "<style>text{font:11px monospace}.switch{fill:#cfe0f7}.end{fill:#e4f2dc}"+
 		"path{fill:none;stroke:#35588a;opacity:%.2f}path:hover{stroke:#000;opacity:1}"+
 		".down{stroke:#c01c28;stroke-dasharray:7 4}.degraded{stroke:#b35c00;stroke-dasharray:2 3}"+
-		"path.down,path.degraded{opacity:1;stroke-width:2.5}rect.down{fill:#fbdcdc}rect.degraded{fill:#ffe9c7}</style>\n",
+		"path.down,path.degraded{opacity:1;stroke-width:2.5}"+
+		"rect.down{fill:#fbdcdc}rect.degraded{fill:#ffe9c7}</style>\n",
 		opacity)
 	fmt.Fprintf(b, `<rect x="%d" width="%d" height="%d" fill="white"/>`+"\n", -arcWidth, w, h)
-	slices.SortStableFunc(p.trunks, func(a, b trunk) int { return cmp.Compare(a.condition, b.condition) }) // the worst on top
+	worstOnTop := func(a, b trunk) int { return cmp.Compare(a.condition, b.condition) }
+	slices.SortStableFunc(p.trunks, worstOnTop)
 	for _, t := range p.trunks {
 		p.writeLink(b, t)
 	}

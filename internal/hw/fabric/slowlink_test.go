@@ -64,7 +64,9 @@ func TestASlowLinkIsSharedByTheArbitrationTables(t *testing.T) {
 		"the least weight sends a packet": {
 			&Arbitration{Low: table{{VL: 0, Weight: 1}, {VL: 1, Weight: onePacket + 1}}}, 0, "011",
 		},
-		"a lane has many entries": {&Arbitration{Low: table{lane(0, 1), lane(1, 1), lane(0, 1), lane(2, 1)}}, 0, "0102"},
+		"a lane has many entries": {
+			&Arbitration{Low: table{lane(0, 1), lane(1, 1), lane(0, 1), lane(2, 1)}}, 0, "0102",
+		},
 		"idle lanes and weights of 0 are skipped": {
 			&Arbitration{Low: table{lane(5, 9), lane(0, 0), lane(1, 1), lane(2, 1)}}, 0, "12",
 		},

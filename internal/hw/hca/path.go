@@ -28,7 +28,8 @@ func (a *Adapter) checkPath(op string, p *ib.Path) error {
 	port := a.Port(p.Port)
 	if !p.Global && port.IsEthernet() {
 		return cause.Refuse(op, syscall.EINVAL, "%v is a RoCE port, which has no LID, so a path needs a GRH: "+
-			"set is_global, and give the peer's GID (some programs leave it out if the peer's GID index is empty)", port)
+			"set is_global, and give the peer's GID "+
+			"(some programs leave it out if the peer's GID index is empty)", port)
 	}
 	if !p.Global {
 		return nil

@@ -20,7 +20,8 @@ func TestAScriptsExceptionIsAFault(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer tab.Close()
-	if err := tab.Do(chromedp.Navigate(`data:text/html,<p>ready</p><script>throw new Error("broken")</script>`)); err != nil {
+	const page = `data:text/html,<p>ready</p><script>throw new Error("broken")</script>`
+	if err := tab.Do(chromedp.Navigate(page)); err != nil {
 		t.Fatal(err)
 	}
 	for tab.Faults() == nil {
