@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -36,12 +37,13 @@ missing cable node2/hca1/1 - switch1/4
 extra cable switch1/9 - s/1
 extra cable node2/hca0/2 - s/3
 `
-	if got, err := execute(fabric, "topology --diff "+before); got != want || err != exitStatus(statusDiffers) {
+	got, err := execute(fabric, "topology --diff "+before)
+	if got != want || !errors.Is(err, exitStatus(statusDiffers)) {
 		t.Errorf("it gives %v, and prints\n%s", err, got)
 	}
 	const move = `{ "kind": "moved", "part": "cable", "place": "node1/hca1/1", "peer": "s/2", ` +
 		`"expected": "switch1/2", "found": "s/2" }`
-	got, _ := execute(fabric, "topology --json --diff "+before)
+	got, _ = execute(fabric, "topology --json --diff "+before)
 	if !strings.Contains(strings.Join(strings.Fields(got), " "), move) {
 		t.Errorf("with --json, it prints\n%s", got)
 	}

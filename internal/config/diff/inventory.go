@@ -73,11 +73,11 @@ func InventoryOf(f *topology.Fabric) Inventory {
 
 // outline reduces an inventory to hosts and switches, with at most one cable between any two. A host is
 // off, and a cable down, if all that it stands for are.
-func (full Inventory) outline() Inventory {
+func (v Inventory) outline() Inventory {
 	outline := Inventory{IsOutline: true}
 	nodes := map[string]int{}
-	renumbered := make([]int, len(full.Nodes))
-	for i, n := range full.Nodes {
+	renumbered := make([]int, len(v.Nodes))
+	for i, n := range v.Nodes {
 		name, _, _ := strings.Cut(n.Place, "/")
 		at, isListed := nodes[name]
 		if !isListed {
@@ -89,7 +89,7 @@ func (full Inventory) outline() Inventory {
 		renumbered[i] = at
 	}
 	cables := map[[2]End]int{}
-	for _, c := range full.Cables {
+	for _, c := range v.Cables {
 		ends := outline.ordered(End{Node: renumbered[c.Ends[0].Node]}, End{Node: renumbered[c.Ends[1].Node]})
 		at, isListed := cables[ends]
 		if !isListed {

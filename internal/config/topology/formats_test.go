@@ -311,9 +311,11 @@ func TestADatabaseFromASpreadsheet(t *testing.T) {
 
 func TestFaultyDatabasesHaveALineAndACause(t *testing.T) {
 	text := sample("db_csv")
+	_, afterEnd, _ := strings.Cut(text, "END_LINKS")
+	_, afterStart, _ := strings.Cut(text, "START_LINKS")
 	checkMistakes(t, text, []mistake{
-		{text[strings.Index(text, "END_LINKS"):], "", "cut short: START_LINKS on line 40 has no END_LINKS"},
-		{text[strings.Index(text, "START_LINKS"):], "", ":39: the file ends without a table START_LINKS"},
+		{"END_LINKS" + afterEnd, "", "cut short: START_LINKS on line 40 has no END_LINKS"},
+		{"START_LINKS" + afterStart, "", ":39: the file ends without a table START_LINKS"},
 		{"NumPorts", "Ports", ":4: this table has no column NumPorts"},
 		{`"right",10,2`, `"right",10,7`, ":8: NodeType is 1, 2 or 3, not 7"},
 		{`"right",10`, `"right",1.0E+1`, `:8: NumPorts is a whole number below 256, not "1.0E+1"`},

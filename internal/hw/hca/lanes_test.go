@@ -10,7 +10,7 @@ import (
 )
 
 func TestConnectionsShareASlowLinkByItsArbitrationTable(t *testing.T) {
-	simulate(t, "one to three", func(t *testing.T, r *rig) {
+	simulate(t, "one to three", func(_ *testing.T, r *rig) {
 		const (
 			size      = 1024            // of a message, which is one packet
 			frameBits = 8 * (size + 42) // with LRH, BTH, RETH and CRCs

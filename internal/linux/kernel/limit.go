@@ -75,7 +75,7 @@ func (k *Kernel) setLimit(call *seccomp.Call, target procmem.Thread, old labelVa
 	case errors.Is(err, unix.EFAULT):
 		return unix.EFAULT
 	case err != nil:
-		return nil //nolint:nilerr // the caller is not dumpable
+		return nil // the caller is not dumpable
 	case limit.Cur > limit.Max:
 		return unix.EINVAL
 	case limit.Max > old.limit.Max && !call.Thread.MayRaiseLimits():

@@ -53,20 +53,19 @@ func getCounterStatus(t target) ([]attrWriter, error) {
 
 // listCounters returns a message with an entry for each counter, which has its name and what describe adds.
 func listCounters(t target, describe func(*netlink.AttributeEncoder, ib.HWCounter)) []attrWriter {
-	table := func(e *netlink.AttributeEncoder) error {
-		for c := range ib.NumHWCounters {
-			e.Nested(attrStatHWCounterEntry, func(e *netlink.AttributeEncoder) error {
-				e.String(attrStatHWCounterEntryName, c.String())
-				describe(e, c)
-				return nil
-			})
-		}
-		return nil
-	}
 	return []attrWriter{func(e *netlink.AttributeEncoder) {
 		putDeviceName(e, t.device)
 		e.Uint32(attrPortIndex, uint32(t.port.Num))
-		e.Nested(attrStatHWCounters, table)
+		e.Nested(attrStatHWCounters, func(e *netlink.AttributeEncoder) error {
+			for c := range ib.NumHWCounters {
+				e.Nested(attrStatHWCounterEntry, func(e *netlink.AttributeEncoder) error {
+					e.String(attrStatHWCounterEntryName, c.String())
+					describe(e, c)
+					return nil
+				})
+			}
+			return nil
+		})
 	}}
 }
 
