@@ -34,16 +34,24 @@ func TestTheSystemBackEndConforms(t *testing.T) {
 	})
 }
 
-// The examples are built as a user would build them, in a module of their own.
-func TestExamplesOutsideTheCheckout(t *testing.T) {
+// userModule copies Go programs into a module of their own, which uses this checkout, and returns
+// its directory.
+func userModule(t *testing.T, programs string) string {
+	t.Helper()
 	const module = "github.com/verbena-ib/verbena"
 	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS("../examples")); err != nil {
+	if err := os.CopyFS(dir, os.DirFS(programs)); err != nil {
 		t.Fatal(err)
 	}
 	checkout := must(filepath.Abs(".."))
 	goTool(t, dir, "mod", "init", "example.com/user")
 	goTool(t, dir, "mod", "edit", "-require", module+"@v0.0.0", "-replace", module+"="+checkout)
+	return dir
+}
+
+// The examples are built as a user would build them.
+func TestExamplesOutsideTheCheckout(t *testing.T) {
+	dir := userModule(t, "../examples")
 	goTool(t, dir, "build", "-mod=mod", "-o", binDir, "./pingpong", "./kv", "./http")
 	goTool(t, dir, "test", "./unplug")
 
