@@ -20,12 +20,21 @@ type Machines interface {
 	Forget(host *device.Host)
 }
 
-// hostsAt returns the hosts that a place names.
+// hostsAt returns the hosts that a place names, which must name nothing else.
 func (c *Cluster) hostsAt(place string) (hosts []*device.Host, _ error) {
 	if strings.Contains(place, "/") {
 		return nil, fmt.Errorf("%s is not a host; the hosts are %s", place, choices(c.HostNames()))
 	}
 	slots, err := c.slotsAt(place)
+	if err != nil {
+		return nil, err
+	}
+	ports, _ := c.Ports(place) // slotsAt has resolved it
+	for _, p := range ports {
+		if !c.isAdapterPort(p) {
+			return nil, fmt.Errorf("%s is not a host", p.Node.Name)
+		}
+	}
 	isListed := map[*device.Host]bool{}
 	for _, s := range slots {
 		if !isListed[s.host] {
@@ -33,7 +42,7 @@ func (c *Cluster) hostsAt(place string) (hosts []*device.Host, _ error) {
 			hosts = append(hosts, s.host)
 		}
 	}
-	return hosts, err
+	return hosts, nil
 }
 
 // slotsOf returns a host's adapters, or none if it has left the fabric.

@@ -32,3 +32,19 @@ cables: [[a/x, b/x]]`)
 		}
 	}
 }
+
+func TestAListWithASwitchCrashesNoHost(t *testing.T) {
+	c := FromYAML(t, `
+hosts: [{name: a, adapters: [{name: x}]}]
+switches: [{name: s, ports: 2}]
+cables: [[a/x, s/1]]`)
+	c.Net.Do(func() {
+		err := c.Apply(fault.Fault{Action: fault.HostDown, Place: "a,s"})
+		if err == nil || err.Error() != "s is not a host" {
+			t.Errorf("the error is %v, want one that names the switch", err)
+		}
+		if c.Hosts[0].Down {
+			t.Error("the host has crashed")
+		}
+	})
+}

@@ -260,15 +260,9 @@ func (c *Cluster) takeApart(h *device.Host) {
 
 // removeHosts crashes hosts, and takes their adapters and cables away.
 func (c *Cluster) removeHosts(change Change, done *Changed) error {
-	hosts, hostsErr := c.hostsAt(change.Place)
-	ports, portsErr := c.Ports(change.Place)
-	if err := cmp.Or(hostsErr, portsErr); err != nil {
+	hosts, err := c.hostsAt(change.Place)
+	if err != nil {
 		return err
-	}
-	for _, p := range ports {
-		if _, isAdapter := c.positions[p]; !isAdapter {
-			return fmt.Errorf("%s is not a host", p.Node.Name)
-		}
 	}
 	if len(hosts) == len(c.HostNames()) {
 		return errors.New("a fabric needs at least 1 host")

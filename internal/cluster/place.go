@@ -198,3 +198,9 @@ func choices(names []string) string {
 	}
 	return strings.Join(names, ", ")
 }
+
+// isAdapterPort reports whether a port is on one of the fabric's hosts.
+func (c *Cluster) isAdapterPort(p *fabric.Port) bool {
+	_, found := c.positions[p]
+	return found
+}
