@@ -80,13 +80,6 @@ func (b builder) makeNode(n *topology.Node, place string) *fabric.Node {
 
 func (b builder) port(end topology.End) *fabric.Port { return b.adapters[end.Node].Node.Port(end.Port) }
 
-// appendHost adds a host that has no adapters yet, and returns its index.
-func (c *Cluster) appendHost(name string) int {
-	c.Hosts = append(c.Hosts, device.NewHost(name, c.clients...))
-	c.slots = append(c.slots, nil)
-	return len(c.Hosts) - 1
-}
-
 // makeAdapters fills the slots of the host with an index. The adapters have no devices yet.
 func (b builder) makeAdapters(h topology.Host, index int) {
 	at := position{host: index + 1}

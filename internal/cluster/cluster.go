@@ -21,7 +21,6 @@ import (
 	"github.com/verbena-ib/verbena/internal/ib"
 	"github.com/verbena-ib/verbena/internal/sanitizer"
 	"github.com/verbena-ib/verbena/internal/sm/partition"
-	"github.com/verbena-ib/verbena/internal/sm/sm"
 )
 
 // Options are the choices that a description leaves open.
@@ -47,13 +46,12 @@ type Options struct {
 // Cluster is a running fabric. Using its parts needs Net's Loop held.
 type Cluster struct {
 	Net               *fabric.Network
-	Hosts             []*device.Host // also those that have been removed; see nodes.go
+	Hosts             []*device.Host // also those that have been removed; see roster.go
 	Switches, Routers []*fabric.Node
 	MAD               *mad.Layer
 	CM                *ibcm.Layer
 	SA                *saclient.Layer
 	IPoIB             *ipoib.Layer // nil without Options.StackOf
-	Manager           *sm.Manager  // the first of Managers, or nil if there are none
 
 	// These are for the layer that serves programs. They are nil unless the Options ask for them.
 	Sanitizer *hca.Sanitizer
@@ -89,16 +87,6 @@ type Cluster struct {
 	failures    []*failure // those that have yet to happen
 	hooked      []slot     // the adapters that have hooks for them
 }
-
-// slot is an adapter's place in its host, whether or not the adapter is present.
-type slot struct {
-	host    *device.Host
-	name    string
-	adapter *hca.Adapter
-}
-
-// device returns the adapter's device, or nil while it is removed.
-func (s slot) device() *device.Device { return s.host.Device(s.name) }
 
 // position is where an adapter's port is in the fabric's description: the number of its host, and
 // its number among all of that host's ports. Both count from 1.

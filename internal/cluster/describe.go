@@ -20,25 +20,22 @@ type describer struct {
 	described map[*fabric.Node]*topology.Node
 }
 
+func newDescriber() describer {
+	return describer{Fabric: new(topology.Fabric), described: map[*fabric.Node]*topology.Node{}}
+}
+
 // Describe returns the fabric as it is now: the adapters that are present, the LIDs that ports
 // have, and the links that are up. A link that runs below what its ends support has a fault.
 func (c *Cluster) Describe() *topology.Fabric {
-	d := describer{Fabric: new(topology.Fabric), described: map[*fabric.Node]*topology.Node{}}
+	d := newDescriber()
 	for _, h := range c.Hosts {
-		host := topology.Host{Name: h.Name}
+		var adapters []*topology.Node
 		for _, present := range h.Devices() {
-			host.Adapters = append(host.Adapters, d.node(present.Adapter.Node, present.Name))
+			adapters = append(adapters, d.node(present.Adapter.Node, present.Name))
 		}
-		if host.Adapters != nil {
-			d.Hosts = append(d.Hosts, host)
-		}
+		d.addHost(h.Name, adapters)
 	}
-	for _, s := range c.Switches {
-		d.Switches = append(d.Switches, d.node(s, s.Name))
-	}
-	for _, r := range c.Routers {
-		d.Routers = append(d.Routers, d.node(r, r.Name))
-	}
+	d.addSwitchesAndRouters(c)
 	if policy, err := c.policy(); err == nil && !policy.IsOpen() {
 		d.Partitions = policy
 	}
@@ -47,6 +44,45 @@ func (c *Cluster) Describe() *topology.Fabric {
 		d.Interfaces = append(d.Interfaces, d.ipoibInterface(i))
 	}
 	return d.Fabric
+}
+
+// DescribeCabling is Describe for a picture. It has every adapter and every cable, and a fault for each link that is
+// not up, but nothing above the links.
+func (c *Cluster) DescribeCabling() *topology.Fabric {
+	d := newDescriber()
+	for i, h := range c.Hosts {
+		var adapters []*topology.Node
+		for _, s := range c.slots[i] {
+			adapters = append(adapters, d.node(s.adapter.Node, s.name))
+		}
+		d.addHost(h.Name, adapters)
+	}
+	d.addSwitchesAndRouters(c)
+	added := map[*fabric.Port]bool{}
+	for _, p := range c.AllPorts() {
+		if p.Peer() != nil && p.Phys() != ib.PhysLinkUp && !added[p.Peer()] {
+			added[p] = true
+			d.Cables = append(d.Cables, topology.Cable{d.end(p), d.end(p.Peer())})
+			d.Faults = append(d.Faults, fault.Fault{Action: fault.LinkDown, Place: p.String()})
+		}
+	}
+	return d.Fabric
+}
+
+// addHost adds a host, unless it has no adapters.
+func (d describer) addHost(name string, adapters []*topology.Node) {
+	if adapters != nil {
+		d.Hosts = append(d.Hosts, topology.Host{Name: name, Adapters: adapters})
+	}
+}
+
+func (d describer) addSwitchesAndRouters(c *Cluster) {
+	for _, s := range c.Switches {
+		d.Switches = append(d.Switches, d.node(s, s.Name))
+	}
+	for _, r := range c.Routers {
+		d.Routers = append(d.Routers, d.node(r, r.Name))
+	}
 }
 
 // describeNode describes a node and its ports.

@@ -149,39 +149,3 @@ func (c *Cluster) changeLink(p *fabric.Port, f fault.Fault) {
 		end.Impair(impairment)
 	}
 }
-
-// setPresent plugs adapters in, or removes them. Those that are already so are left alone.
-func (c *Cluster) setPresent(slots []slot, present bool) error {
-	if err := checkUp(slots); present && err != nil {
-		return err
-	}
-	if c.OnPlug != nil {
-		defer c.OnPlug()
-	}
-	for _, s := range slots {
-		switch isPresent := s.device() != nil; {
-		case isPresent && !present:
-			c.unplug(s)
-		case present && !isPresent:
-			if err := c.plug(s); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// unplug is a surprise removal: the adapter is gone before it can report anything.
-func (c *Cluster) unplug(s slot) {
-	c.Net.Causes.Addf("%v was removed", s.adapter.Node)
-	s.powerOff()
-	s.device().Remove()
-}
-
-func (c *Cluster) plug(s slot) error {
-	if _, err := s.host.Add(s.name, s.adapter); err != nil {
-		return err
-	}
-	s.adapter.Node.SetOff(false)
-	return c.resumeManagers(s.adapter.Node)
-}

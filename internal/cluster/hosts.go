@@ -45,18 +45,9 @@ func (c *Cluster) hostsAt(place string) (hosts []*device.Host, _ error) {
 	return hosts, nil
 }
 
-// slotsOf returns a host's adapters, or none if it has left the fabric.
-func (c *Cluster) slotsOf(h *device.Host) []slot {
-	if i := slices.Index(c.Hosts, h); i >= 0 {
-		return c.slots[i]
-	}
-	return nil
-}
-
 // IsOnCrashedHost reports whether a port is an adapter's whose host is down.
 func (c *Cluster) IsOnCrashedHost(p *fabric.Port) bool {
-	_, isAdapter := c.positions[p]
-	return isAdapter && c.slotOf(p).host.Down
+	return c.isAdapterPort(p) && c.slotOf(p).host.Down
 }
 
 // crash takes the power from those of some hosts that are up. Their processes end before their adapters
@@ -84,15 +75,18 @@ func (c *Cluster) crash(hosts []*device.Host) error {
 		for _, s := range slots {
 			s.adapter.RestoreDescription()
 		}
-		removeAdapters(h)
-		if c.Machines != nil {
-			c.Machines.Forget(h)
-		}
+		c.takeApart(h)
 	}
-	if c.OnPlug != nil {
-		c.OnPlug()
-	}
+	c.notifyPlug()
 	return nil
+}
+
+// takeApart removes the adapters of a host that is down, and forgets what its programs have set.
+func (c *Cluster) takeApart(h *device.Host) {
+	removeAdapters(h)
+	if c.Machines != nil {
+		c.Machines.Forget(h)
+	}
 }
 
 // boot starts those of some hosts that are down, with all of their adapters.
@@ -104,36 +98,6 @@ func (c *Cluster) boot(hosts []*device.Host) error {
 		h.Down = false
 		if err := c.setPresent(c.slotsOf(h), true); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-// unload removes adapters as unloading their driver does. What they send on the way is sent once.
-func (c *Cluster) unload(slots []slot) {
-	for _, s := range slots {
-		if d := s.device(); d != nil {
-			c.Net.Causes.Addf("%v was removed in good order", s.adapter.Node)
-			d.RemoveInOrder()
-			s.powerOff()
-		}
-	}
-	if c.OnPlug != nil {
-		c.OnPlug()
-	}
-}
-
-// powerOff silences an adapter, which reports nothing of it.
-func (s slot) powerOff() {
-	s.adapter.OnPortEvent = nil
-	s.adapter.Node.SetOff(true)
-}
-
-// checkUp refuses adapters whose host is down.
-func checkUp(slots []slot) error {
-	for _, s := range slots {
-		if s.host.Down {
-			return fmt.Errorf("%s is down; 'verbena host up %[1]s' starts it with its adapters", s.host.Name)
 		}
 	}
 	return nil

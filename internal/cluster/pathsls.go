@@ -105,7 +105,7 @@ func (c *Cluster) slsFrom(p *fabric.Port) (sls []ib.SL, err error) {
 }
 
 func (c *Cluster) askForPaths(p *fabric.Port, done func([]wire.PathRecord, error)) error {
-	if _, isThere := c.positions[p]; !isThere || c.slotOf(p).device() == nil {
+	if !c.isAdapterPort(p) || c.slotOf(p).device() == nil {
 		return errors.New("its adapter has been removed")
 	}
 	client, err := c.SA.On(c.slotOf(p).device(), p)

@@ -16,16 +16,6 @@ import (
 // maxPlaceParts is the number of parts in HOST/ADAPTER/PORT.
 const maxPlaceParts = 3
 
-// HostNames returns the names of those of Hosts that have not been removed.
-func (c *Cluster) HostNames() (names []string) {
-	for i, h := range c.Hosts {
-		if !c.isRemoved(i) {
-			names = append(names, h.Name)
-		}
-	}
-	return names
-}
-
 // HostIndex returns the position in Hosts of the host that has a name, or an adapter or a port of
 // a GUID or a LID.
 func (c *Cluster) HostIndex(name string) (int, error) {
@@ -44,14 +34,7 @@ func (c *Cluster) HostIndex(name string) (int, error) {
 	return 0, fmt.Errorf("there is no host %q; the hosts are %s", name, choices(c.HostNames()))
 }
 
-func portsOf(slots []slot) (ports []*fabric.Port) {
-	for _, s := range slots {
-		ports = append(ports, s.adapter.Node.EndPorts()...)
-	}
-	return ports
-}
-
-// adapterPorts returns the ports of every adapter, also of those that have been removed.
+// adapterPorts returns the ports of every adapter, also of those that have been pulled out.
 func (c *Cluster) adapterPorts() (ports []*fabric.Port) {
 	for _, slots := range c.slots {
 		ports = append(ports, portsOf(slots)...)
@@ -100,7 +83,7 @@ func (c *Cluster) slotsAt(place string) (found []slot, err error) {
 		return nil, err
 	}
 	for _, p := range ports {
-		if _, isAdapter := c.positions[p]; isAdapter {
+		if c.isAdapterPort(p) {
 			found = append(found, c.slotOf(p))
 		}
 	}
@@ -197,10 +180,4 @@ func choices(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 	}
 	return strings.Join(names, ", ")
-}
-
-// isAdapterPort reports whether a port is on one of the fabric's hosts.
-func (c *Cluster) isAdapterPort(p *fabric.Port) bool {
-	_, found := c.positions[p]
-	return found
 }

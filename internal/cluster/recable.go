@@ -1,7 +1,7 @@
 package cluster
 
 // This file changes the cabling of a running fabric. Each change checks all that it can before it
-// touches anything. nodes.go adds and removes hosts and switches.
+// touches anything. addhost.go and nodes.go add and remove hosts and switches.
 
 import (
 	"errors"

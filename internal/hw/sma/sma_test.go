@@ -127,7 +127,7 @@ func FuzzManagement(f *testing.F) {
 				p.VL = wire.ManagementVL
 			}
 			c.Change(func() { from.Send(&p) })
-			c.Change(c.Manager.Sweep)
+			c.Change(c.Manager().Sweep)
 			own := wire.NewDirectedSMP(wire.MethodGet, wire.AttrNodeInfo, 0, nil)
 			agent := c.Agent("b", mad.Registration{})
 			Must(agent.Call(t.Context(), mad.Single(own.MAD(), mad.Directed()), mad.RetryPolicy{Timeout: time.Second}))

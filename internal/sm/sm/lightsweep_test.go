@@ -132,7 +132,7 @@ func wantAsAfterAHeavySweep(t *testing.T, f *Fabric) {
 	checkRoutes(t, f)
 	wantShortestAllowedRoutes(t, f)
 	got := describeRouting(f)
-	f.Change(f.Manager.Sweep)
+	f.Change(f.Manager().Sweep)
 	checkRoutes(t, f)
 	for i, want := range describeRouting(f) {
 		if got[i] != want {
@@ -262,7 +262,7 @@ func TestTheSMPsOfAChangeGrowAtMostLinearly(t *testing.T) {
 			up := countPackets(f, func() { c.set(false) })
 			counts[c.name] = append(counts[c.name], down+up)
 		}
-		counts["sweep"] = append(counts["sweep"], countPackets(f, f.Manager.Sweep))
+		counts["sweep"] = append(counts["sweep"], countPackets(f, f.Manager().Sweep))
 	}
 	for name, count := range counts {
 		if name != "sweep" && (count[1] > count[0]*more/fewer || count[1] > counts["sweep"][1]/4) {
@@ -312,7 +312,7 @@ func TestDetoursAreAboutAsBalancedAsAHeavySweep(t *testing.T) {
 		setCut(false)
 		mended := busiest(f)
 		setCut(true)
-		f.Change(f.Manager.Sweep)
+		f.Change(f.Manager().Sweep)
 		swept := busiest(f)
 		if mended != whole || detoured > swept*11/10 {
 			t.Errorf("%+v: the busiest cable has %d paths at first, %d with detours, "+

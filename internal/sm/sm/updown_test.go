@@ -37,7 +37,7 @@ func wantShortestAllowedRoutes(t *testing.T, f *Fabric) {
 	t.Helper()
 	f.Net.Lock()
 	defer f.Net.Unlock()
-	hops := f.Manager.FreshHops()
+	hops := f.Manager().FreshHops()
 	for _, from := range f.Switches {
 		for _, to := range f.Switches {
 			want, isPlanned := hops[[2]ib.GUID{from.GUID, to.GUID}]
