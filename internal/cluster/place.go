@@ -45,12 +45,8 @@ func (c *Cluster) adapterPorts() (ports []*fabric.Port) {
 // AllPorts returns the ports of every adapter, switch and router.
 func (c *Cluster) AllPorts() []*fabric.Port {
 	ports := c.adapterPorts()
-	for _, s := range c.Switches {
-		ports = append(ports, s.Port(0))
-		ports = append(ports, s.Ports()...)
-	}
-	for _, r := range c.Routers {
-		ports = append(ports, r.Ports()...)
+	for _, n := range slices.Concat(c.Switches, c.Routers) {
+		ports = append(ports, n.AllPorts()...)
 	}
 	return ports
 }

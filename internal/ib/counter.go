@@ -1,7 +1,6 @@
 package ib
 
 import (
-	"fmt"
 	"math"
 )
 
@@ -93,35 +92,16 @@ func (c Counter) SysfsLimit() uint64 {
 	}
 }
 
-// String names the counter as sysfs does or, if that lacks it, as perfquery does.
-func (c Counter) String() string {
-	if c >= NumCounters {
-		return fmt.Sprintf("counter %d", uint8(c))
+// Errors returns the error counters of PortCounters that are not 0, by their Name, or nil.
+func (values *Counters) Errors() (errors map[string]uint64) {
+	for c := LinkDowned; c <= VL15Dropped; c++ {
+		if values[c] == 0 {
+			continue
+		}
+		if errors == nil {
+			errors = map[string]uint64{}
+		}
+		errors[c.Name()] = values[c]
 	}
-	if !c.InSysfs() {
-		return c.Name()
-	}
-	return [NumCounters]string{
-		SentWords:               "port_xmit_data",
-		ReceivedWords:           "port_rcv_data",
-		SentPackets:             "port_xmit_packets",
-		ReceivedPackets:         "port_rcv_packets",
-		SentUnicast:             "unicast_xmit_packets",
-		ReceivedUnicast:         "unicast_rcv_packets",
-		SentMulticast:           "multicast_xmit_packets",
-		ReceivedMulticast:       "multicast_rcv_packets",
-		LinkDowned:              "link_downed",
-		ReceiveErrors:           "port_rcv_errors",
-		RelayErrors:             "port_rcv_switch_relay_errors",
-		SendDiscards:            "port_xmit_discards",
-		SendConstraintErrors:    "port_xmit_constraint_errors",
-		ReceiveConstraintErrors: "port_rcv_constraint_errors",
-		SymbolErrors:            "symbol_error",
-		LinkRecoveries:          "link_error_recovery",
-		RemoteErrors:            "port_rcv_remote_physical_errors",
-		IntegrityErrors:         "local_link_integrity_errors",
-		BufferOverruns:          "excessive_buffer_overrun_errors",
-		VL15Dropped:             "VL15_dropped",
-		SendWaits:               "port_xmit_wait",
-	}[c]
+	return errors
 }

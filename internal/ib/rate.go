@@ -160,6 +160,16 @@ func ParseRate(s string) (Rate, error) {
 	return Rate{Width: Width(width), Speed: Speed(speed)}, nil
 }
 
+// ParseWidth reads a width such as "4x".
+func ParseWidth(text string) (_ Width, ok bool) {
+	lanes, hasX := strings.CutSuffix(strings.ToLower(text), "x")
+	n, err := strconv.ParseUint(strings.TrimSpace(lanes), 10, 8)
+	if !hasX || err != nil || !slices.Contains(widths(), Width(n)) {
+		return 0, false
+	}
+	return Width(n), true
+}
+
 // parseGbps reads a number of Gb/s, in upper case and without spaces, as a rate of four lanes.
 func parseGbps(text string) (Rate, bool) {
 	number, _, _ := strings.Cut(text, "G")

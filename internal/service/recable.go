@@ -65,10 +65,7 @@ func (p *publisher) recabled(change cluster.Change, done *cluster.Changed) {
 	var ports []*fabric.Port // of the nodes
 	for _, node := range done.Nodes {
 		news.Nodes = append(news.Nodes, node.Name)
-		ports = append(ports, node.Ports()...)
-		if node.Switch != nil {
-			ports = append(ports, node.Port(0))
-		}
+		ports = append(ports, node.AllPorts()...)
 	}
 	touched := slices.Clone(ports)
 	for _, cable := range slices.Concat(done.Unplugged, done.Plugged) {

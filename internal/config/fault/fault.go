@@ -14,7 +14,7 @@ import (
 type Action string
 
 // The actions remove and restore adapters, cut, mend and impair cables, power switches off and
-// on, and make something fail.
+// on, crash and start hosts, give ports' counters values, and make something fail.
 const (
 	Disable    Action = "hca disable"
 	Enable     Action = "hca enable"
@@ -23,13 +23,10 @@ const (
 	Impair     Action = "link impair"
 	SwitchDown Action = "switch down"
 	SwitchUp   Action = "switch up"
+	HostDown   Action = "host down"
+	HostUp     Action = "host up"
+	SetCounter Action = "counter set"
 	Fail       Action = "fail"
-)
-
-// These actions crash hosts, and start them again.
-const (
-	HostDown Action = "host down"
-	HostUp   Action = "host up"
 )
 
 // Besides the names of calls, these can be a Fault's What.
@@ -43,9 +40,6 @@ const (
 	// Nothing withdraws the failures that have yet to happen.
 	Nothing = "nothing"
 )
-
-// SetCounter gives a counter of some ports a value.
-const SetCounter Action = "counter set"
 
 // Every is the Nth of a failure that happens each time.
 const Every = 0

@@ -78,11 +78,11 @@ func formatBitRate(bitsPerSecond float64) string {
 // parseWidth reads a number of lanes, such as 1x or 1.
 func parseWidth(value string) (ib.Width, error) {
 	lanes := strings.TrimSuffix(strings.ToLower(value), "x")
-	rate, err := ib.ParseRate(lanes + "xSDR")
-	if err != nil {
+	width, ok := ib.ParseWidth(lanes + "x")
+	if !ok {
 		return 0, fmt.Errorf("width is 1x, 2x, 4x, 8x or 12x, not %q", value)
 	}
-	return rate.Width, nil
+	return width, nil
 }
 
 func parseSpeed(value string) (ib.Speeds, error) {

@@ -3,7 +3,6 @@ package render
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -52,7 +51,7 @@ type (
 
 // jsonWriter knows the places of a fabric's nodes, and the peers of their ports.
 type jsonWriter struct {
-	places map[*topology.Node]string
+	places topology.Places
 	peers  map[topology.End]topology.End
 }
 
@@ -71,7 +70,7 @@ func writeJSON(b *bytes.Buffer, f *topology.Fabric) error {
 	rates := f.ActiveRates()
 	for _, c := range f.Cables {
 		all.Links = append(all.Links, jsonLink{
-			Ends:          [2]string{w.place(c[0]), w.place(c[1])},
+			Ends:          [2]string{w.places.OfPort(c[0]), w.places.OfPort(c[1])},
 			Rate:          rates[c[0]].String(),
 			SupportedRate: c.Rate().String(),
 		})
@@ -79,10 +78,6 @@ func writeJSON(b *bytes.Buffer, f *topology.Fabric) error {
 	encoder := json.NewEncoder(b)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(all)
-}
-
-func (w jsonWriter) place(e topology.End) string {
-	return fmt.Sprintf("%s/%d", w.places[e.Node], e.Port)
 }
 
 func (w jsonWriter) nodes(nodes []*topology.Node) []jsonNode {
@@ -112,7 +107,7 @@ func (w jsonWriter) nodes(nodes []*topology.Node) []jsonNode {
 func (w jsonWriter) port(e topology.End) jsonPort {
 	port := jsonPort{
 		Number: e.Port,
-		Place:  w.place(e),
+		Place:  w.places.OfPort(e),
 		GUID:   e.Addressed().GUID.String(),
 		LID:    e.Addressed().LID,
 		LMC:    e.Addressed().LMC,
@@ -120,7 +115,7 @@ func (w jsonWriter) port(e topology.End) jsonPort {
 		MTU:    e.Spec().MTUCap().Bytes(),
 	}
 	if peer, isCabled := w.peers[e]; isCabled {
-		port.Peer = new(w.place(peer))
+		port.Peer = new(w.places.OfPort(peer))
 	}
 	return port
 }

@@ -105,7 +105,7 @@ func (p *picture) addEndPorts(f *topology.Fabric, boxOf map[*topology.Node]*box)
 				var state string
 				l.condition, state = p.conditions.of(topology.Cable{end, far})
 				l.text = l.condition.mark() + l.text
-				l.title += fmt.Sprintf("\n%s to %s/%d", state, places[far.Node], far.Port)
+				l.title += fmt.Sprintf("\n%s to %s", state, places.OfPort(far))
 			}
 			at := cmp.Or(boxOf[far.Node], loose)
 			if cabled && at == loose {

@@ -239,8 +239,7 @@ func writeYAML(b *bytes.Buffer, f *topology.Fabric) error {
 	for _, h := range f.Hosts {
 		hosts = append(hosts, yamlHost{Name: h.Name, Adapters: yamlNodes(h.Adapters)})
 	}
-	places := f.Places()
-	place := func(e topology.End) string { return fmt.Sprintf("%s/%d", places[e.Node], e.Port) }
+	place := f.Places().OfPort
 	var cables []yamlCable
 	for _, c := range f.Cables {
 		cables = append(cables, yamlCable{place(c[0]), place(c[1])})

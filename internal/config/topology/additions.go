@@ -51,12 +51,6 @@ func (n *Node) SetRate(rate ib.Rate) {
 	}
 }
 
-// Complete gives the node a GUID and a description, and its ports the GUIDs that follow, or others
-// in place of those that are taken.
-func (n *Node) Complete(guid ib.GUID, description string, taken func(ib.GUID) bool) {
-	n.complete(guid, description, taken)
-}
-
 // NewSwitch returns a switch like those of FatTree, which is yet to be completed.
 func NewSwitch(layer ib.LinkLayer, rate ib.Rate) *Node {
 	n := newNode(ib.NodeSwitch, "", commonRadix, rate)

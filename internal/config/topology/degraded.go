@@ -5,7 +5,6 @@ package topology
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -120,11 +119,11 @@ func (e evidence) speed(l *recordLink) ib.Speed {
 }
 
 // impair adds the fault of a degraded link, and warns if the dump has not said so outright.
-func (b *builder) impair(f *Fabric, l recordLink, places map[*Node]string) {
-	place := func(p *recordPort) string { return fmt.Sprintf("%s/%d", places[&p.node.Node], p.num) }
-	f.Faults = append(f.Faults, fault.Degraded(place(l.near), l.active, l.supported))
+func (b *builder) impair(f *Fabric, l recordLink, places Places) {
+	near, far := places.OfPort(l.near.end()), places.OfPort(l.far.end())
+	f.Faults = append(f.Faults, fault.Degraded(near, l.active, l.supported))
 	if l.rateSource() == observed {
 		b.warnf(l.near.line, "the link from %s to %s runs at %v, and is taken for a degraded one of %v",
-			place(l.near), place(l.far), l.active, l.supported)
+			near, far, l.active, l.supported)
 	}
 }

@@ -4,7 +4,6 @@ package topology
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -64,7 +63,7 @@ func (f *Fabric) cablesByPlace() map[string][]Cable {
 		for _, end := range c {
 			node := places[end.Node]
 			host, _, _ := strings.Cut(node, "/")
-			for _, place := range slices.Compact([]string{host, node, fmt.Sprintf("%s/%d", node, end.Port)}) {
+			for _, place := range slices.Compact([]string{host, node, places.OfPort(end)}) {
 				cables[place] = append(cables[place], c)
 			}
 		}

@@ -51,11 +51,11 @@ func (s *lidSpace) findRepeats(cables []Cable, report func(p *Port, line int, er
 		subnet *Port
 		lid    ib.LID
 	}
-	subnets := SubnetsOf(cables)
+	subnets := subnetsOf(cables)
 	lines := make(map[address]int, len(s.claims))
 claims:
 	for _, c := range s.claims {
-		subnet := subnets.Of(c.port)
+		subnet := subnets.of(c.port)
 		first, last := c.port.LID, c.port.LID|c.port.LMC.Mask()
 		for lid := first; lid <= last; lid++ {
 			if line, taken := lines[address{subnet, lid}]; taken {

@@ -225,7 +225,7 @@ func (c *cursor) linkInfoWidth() (ib.Width, bool) {
 	if c.take("undefined (16)") {
 		return 2, true
 	}
-	return parseWidth(strings.TrimSuffix(c.word(), ")"))
+	return ib.ParseWidth(strings.TrimSuffix(c.word(), ")"))
 }
 
 // linkInfoSpeed consumes a speed. Versions from before HDR or NDR print PortInfo's codes for those.

@@ -1,6 +1,6 @@
 package topology
 
-// This file reads widths and speeds as the diagnostics spell them.
+// This file reads speeds as the diagnostics spell them.
 
 import (
 	"strconv"
@@ -8,12 +8,6 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/ib"
 )
-
-// parseWidth reads a width such as "4x".
-func parseWidth(text string) (ib.Width, bool) {
-	rate, err := ib.ParseRate(text + "SDR")
-	return rate.Width, err == nil && text != ""
-}
 
 // parseLaneSpeed reads a lane's Gb/s, such as "25" or "25.78125", or a speed's name.
 func parseLaneSpeed(text string) (ib.Speed, bool) {

@@ -100,7 +100,7 @@ func (d *subnetListReader) readRate(width, speed string) ib.Rate {
 		}
 		d.hasUnnamedSpeeds = true
 	}
-	lanes, widthOK := parseWidth(width)
+	lanes, widthOK := ib.ParseWidth(width)
 	perLane, speedOK := parseLaneSpeed(speed)
 	if !widthOK || !speedOK {
 		d.warnUnknownRate("PHY=" + width + " SPD=" + speed)

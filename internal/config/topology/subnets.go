@@ -1,22 +1,22 @@
 package topology
 
-// Subnets tells which end ports some cables connect. Switches join their cables, and adapters and
+// subnetSets tells which end ports some cables connect. Switches join their cables, and adapters and
 // routers do not. It is a union-find forest, which maps an end port to another of its subnet.
-type Subnets map[*Port]*Port
+type subnetSets map[*Port]*Port
 
-// SubnetsOf returns the subnets that some cables make.
-func SubnetsOf(cables []Cable) Subnets {
-	s := make(Subnets, len(cables))
+// subnetsOf returns the subnets that some cables make.
+func subnetsOf(cables []Cable) subnetSets {
+	s := make(subnetSets, len(cables))
 	for _, c := range cables {
-		if a, b := s.Of(c[0].Addressed()), s.Of(c[1].Addressed()); a != b {
+		if a, b := s.of(c[0].Addressed()), s.of(c[1].Addressed()); a != b {
 			s[a] = b
 		}
 	}
 	return s
 }
 
-// Of returns the port that stands for the subnet of an end port. One without a cable stands for itself.
-func (s Subnets) Of(end *Port) *Port {
+// of returns the port that stands for the subnet of an end port. One without a cable stands for itself.
+func (s subnetSets) of(end *Port) *Port {
 	root := end
 	for s[root] != nil {
 		root = s[root]

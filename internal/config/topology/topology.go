@@ -22,6 +22,7 @@ package topology
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
@@ -91,9 +92,15 @@ func (f *Fabric) UseEthernet() error {
 	return nil
 }
 
-// Places returns the place of each node: HOST/ADAPTER, or else its name.
-func (f *Fabric) Places() map[*Node]string {
-	places := map[*Node]string{}
+// Places has the place of each node: HOST/ADAPTER, or else its name.
+type Places map[*Node]string
+
+// OfPort returns the place of a port.
+func (p Places) OfPort(e End) string { return fmt.Sprintf("%s/%d", p[e.Node], e.Port) }
+
+// Places returns those of the fabric's nodes.
+func (f *Fabric) Places() Places {
+	places := Places{}
 	for _, h := range f.Hosts {
 		for _, a := range h.Adapters {
 			places[a] = h.Name + "/" + a.Name
@@ -209,17 +216,18 @@ func (f *Fabric) complete(taken func(ib.GUID) bool) {
 	for _, h := range f.Hosts {
 		for _, a := range h.Adapters {
 			guid += GUIDStep
-			a.complete(guid, h.Name+" "+a.Name, taken)
+			a.Complete(guid, h.Name+" "+a.Name, taken)
 		}
 	}
 	for _, n := range slices.Concat(f.Switches, f.Routers) {
 		guid += GUIDStep
-		n.complete(guid, n.Name, taken)
+		n.Complete(guid, n.Name, taken)
 	}
 }
 
-// complete gives a node the GUID and the description, unless it has its own, and derives the rest.
-func (n *Node) complete(guid ib.GUID, description string, taken func(ib.GUID) bool) {
+// Complete gives a node the GUID and the description, unless it has its own, and derives the rest.
+// Its ports get the GUIDs that follow, or others in place of those that are taken.
+func (n *Node) Complete(guid ib.GUID, description string, taken func(ib.GUID) bool) {
 	if n.GUID == 0 {
 		n.GUID = freeGUID(guid, taken)
 	}

@@ -38,8 +38,8 @@ func newCableFaults(i Impairment) *cableFaults {
 
 // affectsPackets reports whether the impairment does anything to a link that is up.
 func (i Impairment) affectsPackets() bool {
-	i.Width, i.Speed, i.Flap, i.Rand = 0, 0, Flap{}, nil
-	return i != Impairment{}
+	ofWholeLink := Impairment{Width: i.Width, Speed: i.Speed, Flap: i.Flap, Rand: i.Rand}
+	return i != ofWholeLink
 }
 
 // limit returns those of a port's widths and speeds that a cable with the impairment carries.
@@ -72,7 +72,9 @@ func (p *Port) setCableFaults(i Impairment) {
 	far := p.peer
 	before := p.trainable()
 	back := far.Impairment()
-	back.Width, back.Speed, back.Flap = i.Width, i.Speed, i.Flap
+	back.Width = i.Width
+	back.Speed = i.Speed
+	back.Flap = i.Flap
 	for _, end := range []*Port{p, far} {
 		end.countBitErrors()
 		if end.faults != nil && end.faults.flapTimer != nil {

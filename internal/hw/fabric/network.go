@@ -113,6 +113,14 @@ func (n *Node) Port(num ib.PortNum) *Port {
 // Ports returns the physical ports, from port 1 on.
 func (n *Node) Ports() []*Port { return n.ports[1:] }
 
+// AllPorts returns the physical ports, after a switch's port 0.
+func (n *Node) AllPorts() []*Port {
+	if n.Switch != nil {
+		return n.ports
+	}
+	return n.Ports()
+}
+
 // EndPorts returns the ports that have addresses: all of an adapter's, or a
 // switch's port 0.
 func (n *Node) EndPorts() []*Port {

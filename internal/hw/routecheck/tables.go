@@ -61,7 +61,7 @@ func (t *Tables) copyOf(p *fabric.Port, copies map[*fabric.Port]*port) *port {
 		copies[p] = t.add(p, nil)
 	default:
 		n := &node{table: p.Node.Switch.Table()}
-		for _, each := range slices.Concat(p.Node.EndPorts(), p.Node.Ports()) {
+		for _, each := range p.Node.AllPorts() {
 			copies[each] = t.add(each, n)
 			n.ports = append(n.ports, copies[each])
 		}

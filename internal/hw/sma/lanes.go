@@ -36,7 +36,7 @@ func (r request) slToVLTable() wire.Status {
 // portOrAll returns all of a switch's ports, or the one of a number. It returns nil if there is none.
 func (r request) portOrAll(num uint32, all bool) []*fabric.Port {
 	if all {
-		return append([]*fabric.Port{r.node.Port(0)}, r.node.Ports()...)
+		return r.node.AllPorts()
 	}
 	if port := r.port(num); port != nil {
 		return []*fabric.Port{port}
