@@ -18,8 +18,8 @@ import (
 const readyFD = 3
 
 // startDetached runs this program again with some arguments and --detached, and waits until it calls detach. Until
-// then it reports its own failures. apart says how far it leaves this process's
-// job. It gets files as the descriptors after readyFD.
+// then it reports its own failures. apart says how far it leaves this process's job. It gets files as the
+// descriptors after readyFD.
 func startDetached(args []string, apart syscall.SysProcAttr, stdout io.Writer, files ...*os.File) error {
 	self, err := os.Executable()
 	if err != nil {

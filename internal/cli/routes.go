@@ -4,7 +4,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
-	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/service"
 )
 
@@ -47,9 +45,7 @@ func (a *app) reportRoutes(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON { // every report has the flag
-		encoder := json.NewEncoder(cmd.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(r)
+		err = printJSON(cmd.OutOrStdout(), r)
 	} else {
 		printRouteCheck(cmd.OutOrStdout(), &r)
 	}
@@ -63,12 +59,9 @@ func (a *app) checkRoutes(ctx context.Context, args []string) (cluster.RouteChec
 	if len(args) == 0 {
 		return a.fabric.CheckRoutes()
 	}
-	description, err := topology.Load(args[0])
+	description, err := loadAndWarn(args[0])
 	if err != nil {
 		return cluster.RouteCheck{}, err
-	}
-	for _, warning := range description.Warnings {
-		warn(warning)
 	}
 	fabric, err := service.Start(ctx, service.Config{Description: description})
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/config/diff"
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/core/ipoib"
@@ -112,6 +113,18 @@ func (c Client) Problems(place string) ([]Port, error) {
 	return results.Ports, err
 }
 
+// Details implements Service.
+func (c Client) Details(place string) (Details, error) {
+	results, err := c.call(request{Op: opDetails, Place: place})
+	return results.Details, err
+}
+
+// Map implements Service.
+func (c Client) Map() (Map, error) {
+	results, err := c.call(request{Op: opMap})
+	return results.Map, err
+}
+
 // Places implements Service.
 func (c Client) Places(start string) ([]string, error) {
 	results, err := c.call(request{Op: opPlaces, Place: start})
@@ -139,9 +152,32 @@ func (c Client) Topology(format render.Format) ([]byte, error) {
 	return results.Text, err
 }
 
+// Inventory implements Service.
+func (c Client) Inventory() (diff.Inventory, error) {
+	results, err := c.call(request{Op: opInventory})
+	return results.Inventory, err
+}
+
+// Route implements Service.
+func (c Client) Route(from, to string) (Route, error) {
+	results, err := c.call(request{Op: opRoute, Place: from, To: to})
+	return results.Route, err
+}
+
+// CheckRoutes implements Service.
+func (c Client) CheckRoutes() (cluster.RouteCheck, error) {
+	results, err := c.call(request{Op: opCheckRoutes})
+	return results.RouteCheck, err
+}
+
 // Apply implements Service. The fault must have come from fault.Parse.
 func (c Client) Apply(f fault.Fault) error {
 	return c.change(request{Op: opApply, Fault: f.Settings})
+}
+
+// Recable implements Service.
+func (c Client) Recable(change cluster.Change) error {
+	return c.change(request{Op: opRecable, Change: change})
 }
 
 // Faults implements Service.

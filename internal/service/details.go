@@ -96,9 +96,3 @@ func (l *Local) detailPort(p *fabric.Port) PortDetails {
 	}
 	return d
 }
-
-// Details implements Service.
-func (c Client) Details(place string) (Details, error) {
-	results, err := c.call(request{Op: opDetails, Place: place})
-	return results.Details, err
-}

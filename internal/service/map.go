@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/levels"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -38,13 +39,10 @@ type MapNode struct {
 	Level levels.Level `json:"level"`
 }
 
-// cable is the two ports that a cable joins.
-type cable [2]*fabric.Port
-
 // Map implements Service. It holds the Loop only to list the nodes and the cables.
 func (l *Local) Map() (Map, error) {
 	var nodes []*fabric.Node
-	var cables []cable
+	var cables []cluster.Cable
 	err := l.do(func() error {
 		listed := map[*fabric.Node]bool{}
 		for _, p := range l.Cluster.AllPorts() {
@@ -55,22 +53,19 @@ func (l *Local) Map() (Map, error) {
 			switch peer := p.Peer(); {
 			case peer == nil:
 			case !listed[peer.Node], peer.Node == p.Node && peer.Num > p.Num:
-				cables = append(cables, cable{p, peer})
+				cables = append(cables, cluster.Cable{p, peer})
 			}
 		}
 		return nil
 	})
 
-	m := Map{Nodes: []MapNode{}, Links: [][2]string{}}
+	m := Map{Nodes: []MapNode{}, Links: placesOf(cables)}
 	levelOf := levelsOf(nodes, cables)
 	for _, n := range nodes {
 		name, _, _ := strings.Cut(n.Name, "/")
 		m.Nodes = append(m.Nodes, MapNode{Name: name, Kind: kindOf(n), Level: levelOf[n]})
 	}
 	m.Nodes = slices.Compact(m.Nodes) // a host's adapters
-	for _, c := range cables {
-		m.Links = append(m.Links, [2]string{c[0].String(), c[1].String()})
-	}
 	return m, err
 }
 
@@ -86,7 +81,7 @@ func kindOf(n *fabric.Node) PlaceKind {
 	}
 }
 
-func levelsOf(nodes []*fabric.Node, cables []cable) map[*fabric.Node]levels.Level {
+func levelsOf(nodes []*fabric.Node, cables []cluster.Cable) map[*fabric.Node]levels.Level {
 	index := map[*fabric.Node]int{}
 	for _, n := range nodes {
 		if n.Switch != nil {
@@ -117,10 +112,4 @@ func levelsOf(nodes []*fabric.Node, cables []cable) map[*fabric.Node]levels.Leve
 		levelOf[n] = assigned[i]
 	}
 	return levelOf
-}
-
-// Map implements Service.
-func (c Client) Map() (Map, error) {
-	results, err := c.call(request{Op: opMap})
-	return results.Map, err
 }

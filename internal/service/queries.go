@@ -9,6 +9,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/cause"
 	"github.com/verbena-ib/verbena/internal/cluster"
+	"github.com/verbena-ib/verbena/internal/config/diff"
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/config/topology"
@@ -155,6 +156,11 @@ func (l *Local) Topology(format render.Format) ([]byte, error) {
 		return nil, err
 	}
 	return render.Fabric(description, format)
+}
+
+// Inventory implements Service.
+func (l *Local) Inventory() (diff.Inventory, error) {
+	return query(l, func() (diff.Inventory, error) { return l.Cluster.Inventory(), nil })
 }
 
 // Faults implements Service.

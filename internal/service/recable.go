@@ -50,11 +50,6 @@ func (l *Local) Recable(change cluster.Change) error {
 	})
 }
 
-// Recable implements Service.
-func (c Client) Recable(change cluster.Change) error {
-	return c.change(request{Op: opRecable, Change: change})
-}
-
 // recabled publishes a change ahead of the port events that it causes, and follows the nodes that there
 // are now.
 func (p *publisher) recabled(change cluster.Change, done *cluster.Changed) {

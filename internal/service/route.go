@@ -54,22 +54,10 @@ func (l *Local) Route(from, to string) (Route, error) {
 	})
 }
 
-// Route implements Service.
-func (c Client) Route(from, to string) (Route, error) {
-	results, err := c.call(request{Op: opRoute, Place: from, To: to})
-	return results.Route, err
-}
-
 // CheckRoutes implements Service.
 func (l *Local) CheckRoutes() (cluster.RouteCheck, error) {
 	if err := l.do(func() error { return nil }); err != nil {
 		return cluster.RouteCheck{}, err
 	}
 	return l.Cluster.CheckRoutes()
-}
-
-// CheckRoutes implements Service.
-func (c Client) CheckRoutes() (cluster.RouteCheck, error) {
-	results, err := c.call(request{Op: opCheckRoutes})
-	return results.RouteCheck, err
 }

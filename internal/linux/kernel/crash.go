@@ -9,8 +9,6 @@ import (
 	"fmt"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/verbena-ib/verbena/internal/core/device"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 )
@@ -89,16 +87,4 @@ func (m machines) kill(doomed []procmem.Descendant) (killedAny bool) {
 func (m machines) Forget(h *device.Host) {
 	m.Uverbs.QKeys.SetOpen(h, false)
 	m.Namespaces.Retire(h)
-}
-
-// closeStaleReplySockets lets go of the namespaces that crashed hosts have left behind.
-func (k *Kernel) closeStaleReplySockets() {
-	k.Cluster.Net.Lock()
-	defer k.Cluster.Net.Unlock()
-	for space, fd := range k.replySockets {
-		if space != nil && space.Retired() {
-			_ = unix.Close(fd) // nothing is buffered
-			delete(k.replySockets, space)
-		}
-	}
 }

@@ -264,3 +264,15 @@ func sendSlowly(fd int, replies [][]byte, to nldev.PortID) {
 		replies = replies[1:]
 	}
 }
+
+// closeStaleReplySockets lets go of the namespaces that crashed hosts have left behind.
+func (k *Kernel) closeStaleReplySockets() {
+	k.Cluster.Net.Lock()
+	defer k.Cluster.Net.Unlock()
+	for space, fd := range k.replySockets {
+		if space != nil && space.Retired() {
+			_ = unix.Close(fd) // nothing is buffered
+			delete(k.replySockets, space)
+		}
+	}
+}
