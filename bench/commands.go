@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/verbena-ib/verbena/internal/shellword"
 )
 
 // The flags of `verbena run` that choose a data path.
@@ -86,14 +88,11 @@ func scraper(pattern string, argv []string) measureFunc {
 // shell returns a command that runs a script, which stops at its first failure.
 func shell(script string) []string { return []string{"sh", "-ec", script} }
 
-// quote makes a string into one word for the shell.
-func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
-
 // commandLine returns the line with which the shell runs a command.
 func commandLine(argv []string) string {
 	words := make([]string, len(argv))
 	for i, word := range argv {
-		words[i] = quote(word)
+		words[i] = shellword.Quote(word)
 	}
 	return strings.Join(words, " ")
 }

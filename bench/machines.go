@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/net/ipv4"
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena-ib/verbena/internal/shellword"
 )
 
 const (
@@ -85,7 +87,7 @@ const (
 // bareStream is the bandwidth at which UDP datagrams arrive, when they are neither checked nor acknowledged.
 func bareStream() *figure {
 	self, _ := os.Executable() // without it, the command fails
-	end := func(role string) string { return "env " + streamVariable + "=" + role + " " + quote(self) }
+	end := func(role string) string { return "env " + streamVariable + "=" + role + " " + shellword.Quote(self) }
 	argv := acrossVeth(end("receiver"), end("sender"))
 	return &figure{name: "bare UDP stream across veth", unit: "MiB/s", measure: scraper(`^([\d.]+) MiB/s`, argv)}
 }

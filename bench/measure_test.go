@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/verbena-ib/verbena/internal/shellword"
 )
 
 func constant(name string, value float64) *figure {
@@ -18,7 +20,7 @@ func constant(name string, value float64) *figure {
 func TestAHangCostsOnlyItsOwnFigure(t *testing.T) {
 	// The shell's child ignores SIGTERM. It holds the output open, as a server that hangs would.
 	pidFile := filepath.Join(t.TempDir(), "pid")
-	script := "(trap '' TERM; exec sleep 600) & echo $! >" + quote(pidFile) + "; wait"
+	script := "(trap '' TERM; exec sleep 600) & echo $! >" + shellword.Quote(pidFile) + "; wait"
 	hangs := &figure{name: "hangs", timeout: time.Second, measure: scraper(`(\d+)`, shell(script))}
 	six := constant("six", 6)
 	two := constant("two", 2)

@@ -8,6 +8,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/verbena-ib/verbena/internal/shellword"
 )
 
 func rankTargets() []target {
@@ -43,7 +45,7 @@ func overFabric() mpiTransport { return overFabricWith("on Verbena", "") }
 // overFabricWith is overFabric with more flags of `verbena run`.
 func overFabricWith(name, flags string) mpiTransport {
 	job := func(ranks int, mode string) []string {
-		program := "sh -c " + quote("exec verbena on node$((OMPI_COMM_WORLD_RANK + 1)) -- ranks "+mode)
+		program := "sh -c " + shellword.Quote("exec verbena on node$((OMPI_COMM_WORLD_RANK + 1)) -- ranks "+mode)
 		script := mpirun("rc_verbs,ud_verbs", false, ranks, program)
 		return onFabric(fmt.Sprint(flags, " --hcas 1 --hosts ", ranks), shell(script))
 	}

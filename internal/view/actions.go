@@ -13,6 +13,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/service"
+	"github.com/verbena-ib/verbena/internal/shellword"
 )
 
 // Action is a button that injects a fault, or undoes one.
@@ -33,7 +34,7 @@ func onFabric(command, name string) string {
 	if name == "" {
 		return command
 	}
-	return strings.Replace(command, "verbena ", "verbena --name "+fault.Quote(name)+" ", 1)
+	return strings.Replace(command, "verbena ", "verbena --name "+shellword.Quote(name)+" ", 1)
 }
 
 func newAction(label string, settings fault.Settings, name string) Action {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/verbena-ib/verbena/internal/config/fault"
+	"github.com/verbena-ib/verbena/internal/shellword"
 )
 
 const longestCapture = 10 * time.Minute
@@ -38,7 +38,7 @@ func (o captureOrder) fileName() string { return strings.ReplaceAll(o.place, "/"
 
 func (s *Server) describeCapture(r *http.Request) (string, error) {
 	o, err := readCaptureOrder(r)
-	command := onFabric("verbena capture "+fault.Quote(o.fileName())+" "+fault.Quote(o.place), s.name)
+	command := onFabric("verbena capture "+shellword.Quote(o.fileName())+" "+shellword.Quote(o.place), s.name)
 	return fmt.Sprintf("timeout %.0f %s", o.duration.Seconds(), command), err
 }
 

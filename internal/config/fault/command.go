@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/verbena-ib/verbena/internal/shellword"
 )
 
 // Command returns the command line that injects the fault now, quoted for a POSIX shell.
@@ -52,16 +54,7 @@ func (s Settings) Command() string {
 	}
 	line := "verbena " + string(action)
 	for _, word := range words {
-		line += " " + Quote(word)
+		line += " " + shellword.Quote(word)
 	}
 	return line
-}
-
-// Quote makes a text one word for the shell, and leaves it as it is if it is one already.
-func Quote(word string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:@_"
-	if word != "" && strings.Trim(word, plain) == "" {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

@@ -13,7 +13,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/verbena-ib/verbena/internal/linux/launch"
 	"github.com/verbena-ib/verbena/internal/linux/lifeline"
+	"github.com/verbena-ib/verbena/internal/shellword"
 )
 
 // Streams are the caller's standard files.
@@ -123,12 +123,10 @@ func (r *Request) shellCommand(caller Streams) (*exec.Cmd, error) {
 // which would lose this ssh. So the shell starts again, with the caller's PATH before that one.
 func afterProfiles(shell, path string) string {
 	if path == "" {
-		return "exec " + quote(shell)
+		return "exec " + shellword.Quote(shell)
 	}
-	return fmt.Sprintf(`exec /usr/bin/env PATH=%s:"$PATH" %s`, quote(path), quote(shell))
+	return fmt.Sprintf(`exec /usr/bin/env PATH=%s:"$PATH" %s`, shellword.Quote(path), shellword.Quote(shell))
 }
-
-func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 // sftpServer returns the path of OpenSSH's sftp-server, which scp and sftp talk to.
 func sftpServer() (string, error) {
