@@ -60,7 +60,8 @@ func (f *Fabric) AddSwitch(name string, c SwitchConfig) error {
 
 func (f *Fabric) addNode(change cluster.Change, rate string) (err error) {
 	if rate != "" {
-		if change.Rate, err = ib.ParseRate(rate); err != nil {
+		change.Rate, err = ib.ParseRate(rate)
+		if err != nil {
 			return err
 		}
 	}

@@ -34,7 +34,8 @@ func guestTargets(program string) []target {
 	}
 	g := &guestRun{program: program}
 	cache, _ := os.UserCacheDir() // without it, the guest builds the preloaded library again
-	fmt.Fprintf(&g.script, "export PATH=%s XDG_CACHE_HOME=%s\n", shellword.Quote(os.Getenv("PATH")), shellword.Quote(cache))
+	fmt.Fprintf(&g.script, "export PATH=%s XDG_CACHE_HOME=%s\n",
+		shellword.Quote(os.Getenv("PATH")), shellword.Quote(cache))
 
 	all := []target{g.compare("ib_write_lat", "-s 2 -n 3000", "µs", typicalLatency, atMost(1))}
 	for _, program := range []string{"ib_write_bw", "ib_read_bw", "ib_send_bw"} {

@@ -90,7 +90,8 @@ func (a *app) addNodeCommand(change *cluster.Change, what string) *cobra.Command
 			}
 		}
 		if flags.Changed("rate") {
-			if change.Rate, err = ib.ParseRate(*rate); err != nil {
+			change.Rate, err = ib.ParseRate(*rate)
+			if err != nil {
 				return err
 			}
 		}

@@ -158,7 +158,8 @@ func (c *Cluster) modelSwitch(name string) (*topology.Node, error) {
 	switches := c.Switches
 	if name != "" {
 		var err error
-		if switches, err = c.switchesAt(name); err != nil {
+		switches, err = c.switchesAt(name)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -96,7 +96,7 @@ func (i *Interface) start() (err error) {
 	if err != nil {
 		return err
 	}
-	if err = i.makeQueues(); err != nil {
+	if err := i.makeQueues(); err != nil {
 		return err
 	}
 	service := serviceOf(i.ud.HW().Num())
