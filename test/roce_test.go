@@ -203,6 +203,7 @@ func TestRoCEPortsFollowTheirInterfaces(t *testing.T) {
 		{script: "rdma link", want: "link hca1/1 state ACTIVE physical_state LINK_UP netdev eth1"},
 		{script: "cat /sys/class/infiniband/hca1/ports/1/gid_attrs/ndevs/3", want: "eth1"},
 		{script: "ping_twice -s 4000 10.56.0.2; ping_twice fd56:4200::2"},
+		{script: "must_fail verbena ipoib list", want: "this fabric has no IPoIB interface"},
 		rpingStep,
 		{script: "scenario roce_gids_follow_the_interface; verbena why", want: "has been removed"},
 		{want: "active_mtu: 1024", script: `

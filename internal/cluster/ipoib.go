@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -64,7 +65,7 @@ func (c *Cluster) Interfaces(place string) (all []*ipoib.Interface, err error) {
 		}
 	}
 	if all == nil {
-		return nil, fmt.Errorf("%s has no IPoIB interface", place)
+		return nil, fmt.Errorf("%s has no IPoIB interface", cmp.Or(place, "this fabric"))
 	}
 	return all, nil
 }
