@@ -174,6 +174,7 @@ print_resources() {
 	grep -c verbena-uverbs /proc/$fabric/maps || :
 }
 print_resources >before 2>&1
+touch changes
 
 # start_program HOST COMMAND...
 start_program() {
@@ -197,7 +198,12 @@ end_program() {
 
 # change_fabric ARGUMENT... may be refused, but must not hang, and the fabric must survive it.
 change_fabric() {
-	timeout 60 verbena "$@" 2>/dev/null || [ $? = 1 ] || { echo "$* hangs"; exit 1; }
+	if timeout 60 verbena "$@" 2>/dev/null; then
+		echo $1 $2 >>changes
+	elif [ $? != 1 ]; then
+		echo "$* hangs"
+		exit 1
+	fi
 	kill -0 $fabric
 }
 `
@@ -246,6 +252,8 @@ ROUNDS=20 verbena on node2 -- scenario threads_stream_checked_data_into_srqs
 # Programs were free to fail during the faults, but none may have seen corruption.
 must_fail grep 'WRONG BYTE\|WRONG DESCRIPTOR\|data mismatch' log
 must_fail grep -s 'DATA RACE' race.*
+
+echo changes made: $(sort changes | uniq -c | paste -s -d ,)
 `
 
 // restoreCablingFunction defines `restore_cabling`, which undoes all recablings.
@@ -296,5 +304,6 @@ func runChaos(t *testing.T, g chaosGenerator, flags string, duration time.Durati
 		fmt.Sprintf("end_time=$(($(date +%%s%%3N) + %d))\n", duration.Milliseconds()) +
 		". " + writeSharedFile(t, "steps", steps.String()) +
 		afterChaos
-	runWithLastingFabrics(t, duration+timeout, script)
+	output := runWithLastingFabrics(t, duration+timeout, script)
+	t.Log(output[strings.LastIndex(output, "changes made:"):])
 }
