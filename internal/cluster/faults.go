@@ -148,4 +148,7 @@ func (c *Cluster) changeLink(p *fabric.Port, f fault.Fault) {
 		}
 		end.Impair(impairment)
 	}
+	for _, m := range c.managers {
+		m.SweepIfUnsure()
+	}
 }

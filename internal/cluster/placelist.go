@@ -40,13 +40,14 @@ func resolve(ports []*fabric.Port, place string) ([]*fabric.Port, error) {
 			return found, nil
 		}
 	}
-	if _, isLID := parseLID(place); !isLID {
+	lid, isLID := parseLID(place)
+	if !isLID {
 		return nil, nil
 	}
 	found := match(ports, place, byLID)
 	for _, p := range found {
 		if p.End() != found[0].End() {
-			return nil, fmt.Errorf("both %v and %v have the LID %s; name one of them", found[0].End(), p.End(), place)
+			return nil, fmt.Errorf("both %v and %v have the LID %d; name one of them", found[0].End(), p.End(), lid)
 		}
 	}
 	return found, nil

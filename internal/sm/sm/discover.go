@@ -9,15 +9,30 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// discover walks the fabric breadth first, by directed route.
+// silentLink is a link that was Active in the last sweep and still is, but whose far end does not answer.
+type silentLink struct {
+	near *subnet.Port
+	// far is as the last sweep left it.
+	far *subnet.Port
+	err error
+}
+
+// discover walks the fabric breadth first, by directed route. It leaves the silent links until it has reached
+// all that it can without them, so that no directed route crosses one needlessly.
 func (s *sweep) discover() {
 	if own := s.visit(nil); own != nil && own.Node.Switch == nil {
 		s.exploreLink(own)
 	}
-	for i := 0; i != len(s.Switches); i++ { // the list grows
-		for _, p := range s.Switches[i].Ports[1:] {
+	for explored, settled := 0, 0; explored < len(s.Switches) || settled < len(s.silent); { // the lists grow
+		if explored == len(s.Switches) {
+			s.settle(s.silent[settled])
+			settled++
+			continue
+		}
+		for _, p := range s.Switches[explored].Ports[1:] {
 			s.exploreLink(p)
 		}
+		explored++
 	}
 	for _, n := range s.Nodes {
 		s.ports = slices.AppendSeq(s.ports, n.KnownPorts())
@@ -35,18 +50,39 @@ func (s *sweep) exploreLink(p *subnet.Port) {
 			"a directed route has at most %d hops", p.Num, p.Node.Info.NodeGUID, wire.MaxHops)
 		return
 	}
-	to := routeThrough(p)
 	earlierErr := s.err
-	far := s.visit(to)
+	far := s.visit(routeThrough(p))
 	old := s.previous(p)
 	wasLinked := old != nil && old.Peer != nil
 	if far == nil && wasLinked && p.Info.State == ib.PortActive {
-		s.explain("keeps the routes to %v as they were: "+
-			"its link is Active, but it does not answer SMPs "+
-			"(it may have an M_Key, or the link may lose them)", old.Peer.Node.Info.NodeGUID)
-		far = s.assumeUnchanged(old.Peer, to)
+		s.silent = append(s.silent, silentLink{near: p, far: old.Peer, err: s.err})
 		s.err = earlierErr
+		return
 	}
+	s.join(p, far)
+}
+
+// settle takes a silent link for dead if the switch at its far end has answered by another. It is then left
+// out of the routes, and the sweep fails, so that the next one tries it again.
+func (s *sweep) settle(link silentLink) {
+	if link.near.Peer != nil {
+		return
+	}
+	guid := link.far.Node.Info.NodeGUID
+	if n := s.nodes[guid]; n != nil && n.Switch != nil && !s.assumed[n] && !s.assumed[link.near.Node] {
+		s.explain("routes around port %d of %v: its link is Active, but loses the SMPs for %v",
+			link.near.Num, link.near.Node.Info.NodeGUID, guid)
+		s.ok(link.err)
+		return
+	}
+	s.explain("keeps the routes to %v as they were: "+
+		"it does not answer SMPs, although its link was last seen Active "+
+		"(it may have an M_Key, or a link may lose them)", guid)
+	s.join(link.near, s.assumeUnchanged(link.far, routeThrough(link.near)))
+}
+
+// join records the link between two ports, unless far is nil.
+func (s *sweep) join(p, far *subnet.Port) {
 	switch {
 	case far == nil:
 	case far.Peer != nil || far.Num == 0:
@@ -145,6 +181,7 @@ func (s *sweep) assumeUnchanged(old *subnet.Port, to subnet.DirectedRoute) *subn
 	}
 	if old.Node.Switch != nil {
 		n.Switch = &subnet.Switch{SwitchInfo: old.Node.SwitchInfo}
+		s.assumed[n] = true
 		s.partial = true
 	}
 	s.addEndPort(n.Ports[old.Num], old.EndPort().GUID)

@@ -206,6 +206,14 @@ func (m *Manager) scheduleLightSweep(lid ib.LID) {
 // Sweep schedules a heavy sweep. It does not wait for it.
 func (m *Manager) Sweep() { m.schedule(heavySweepJob) }
 
+// SweepIfUnsure schedules a heavy sweep now if the last one left anything undone or unseen.
+// It is for when a link has got better, of which no trap tells.
+func (m *Manager) SweepIfUnsure() {
+	if m.lastFailure != nil || m.hasAssumed {
+		m.Sweep()
+	}
+}
+
 // routeGroup schedules a multicast group's routing, and has then called once that is done.
 func (m *Manager) routeGroup(lid ib.LID, then func()) {
 	m.changedGroups[lid] = true

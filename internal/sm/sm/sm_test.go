@@ -262,7 +262,7 @@ func TestASilentNodeHasACause(t *testing.T) {
 		b := f.Port("b")
 		f.Change(func() { b.Impair(fabric.Impairment{Loss: 1, Rand: rand.New(rand.NewPCG(1, 2))}) })
 		f.Change(f.Manager().Sweep)
-		f.WantCause("its link is Active, but it does not answer SMPs")
+		f.WantCause("it does not answer SMPs, although its link was last seen Active")
 		f.Change(b.Retrain)
 		f.WantCause("left a sweep unfinished, and will sweep again: a node must answer each SMP")
 		wantWait(t, f, "a sweep that finishes")

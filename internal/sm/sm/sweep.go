@@ -21,8 +21,10 @@ type sweep struct {
 	found          map[*subnet.Port]addresses // what the end ports had before this sweep
 	ports          []*subnet.Port             // those that it configures
 	unwatched      []*subnet.Node             // the switches on which a link change may leave no sign
-	partial        bool                       // a switch did not answer, or was too many hops away
-	err            error                      // the first
+	silent         []silentLink
+	assumed        map[*subnet.Node]bool // the switches that it has copied from the last sweep
+	partial        bool                  // a switch did not answer, or was too many hops away
+	err            error                 // the first
 }
 
 func (m *Manager) newSweep() *sweep {
@@ -30,6 +32,7 @@ func (m *Manager) newSweep() *sweep {
 		Manager: m,
 		Subnet:  &subnet.Subnet{ByGUID: map[ib.GUID]*subnet.Port{}},
 		nodes:   map[ib.GUID]*subnet.Node{},
+		assumed: map[*subnet.Node]bool{},
 		found:   map[*subnet.Port]addresses{},
 	}
 }
@@ -50,6 +53,7 @@ func (m *Manager) heavySweep() error {
 	}
 	s := m.newSweep()
 	s.discover()
+	m.net.Do(func() { m.hasAssumed = len(s.silent) > 0 })
 	if len(s.EndPorts) == 0 || !m.elect(s.EndPorts[1:]) {
 		return s.err
 	}

@@ -16,6 +16,7 @@ const causeName = "the built-in subnet manager"
 type sweepFailure struct {
 	lastFailure  error     // of the last sweep
 	failingSince time.Time // when sweeps began to fail
+	hasAssumed   bool      // the last heavy sweep has met links that did not answer
 }
 
 // explain records why the manager does something, in the fabric's log of causes. It takes the Loop
