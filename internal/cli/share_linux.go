@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/linux/launch"
+	"github.com/verbena-ib/verbena/internal/linux/preload"
 	"github.com/verbena-ib/verbena/internal/linux/procmem"
 	"github.com/verbena-ib/verbena/internal/linux/seccomp"
 	"github.com/verbena-ib/verbena/internal/linux/share"
@@ -77,6 +78,8 @@ func (f *fabricFlags) checkTerms(w share.Welcome) error {
 
 // runAsGuest runs a command on the fabric of a keeper, which it starts if there is none.
 func runAsGuest(flags *fabricFlags, argv []string) (unix.WaitStatus, *ending, error) {
+	// Compiling the library may take longer than a guest waits for its keeper.
+	_, _ = preload.Library() // prepareProcess reports a failure
 	guest, err := share.Meet[ending](strings.Join(flags.interfaces, ","), func(socket *os.File) error {
 		withoutCommand := os.Args[1 : len(os.Args)-flags.cmd.Flags().NArg()]
 		withoutCommand = slices.DeleteFunc(slices.Clone(withoutCommand), func(arg string) bool { return arg == "--" })
