@@ -109,6 +109,20 @@ func TestTheViewListsWhatWentWrong(t *testing.T) {
 	l.see("#facts h2", "node2/hca0")
 }
 
+func TestTheViewTakesALIDInItsSubnet(t *testing.T) {
+	const rails = `version: 1
+hosts: [{name: a1, adapters: [{name: x}, {name: y}]}, {name: a2, adapters: [{name: x}, {name: y}]}]
+switches: [{name: left}, {name: right}]
+cables: [[a1/x, left/1], [a2/x, left/2], [a1/y, right/1], [a2/y, right/2]]`
+	l := newLab(t, "verbena up --view -f "+writeSharedFile(t, "view-rails.yaml", rails))
+	l.fill("#query", "2"+kb.Enter)
+	l.see("#message", "both a1/x/1 and a1/y/1 have the LID 2")
+	l.shell(`verbena counter set right/2 SymbolErrorCounter 500
+		must_fail verbena on a1 -- ibping -C y -c 1 -t 50 3`)
+	l.press("#news-list a", "LID 3")
+	l.see("#facts", "a2/y/1", "at the other end: SymbolErrorCounter 500")
+}
+
 func TestTheViewKeepsUsersTextAsText(t *testing.T) {
 	const markup = `<img src=x onerror=alert(1)>&amp;`
 	fabric := fmt.Sprintf("version: 1\nhosts: [{name: a, adapters: [{name: hca0, description: %q}]}]\n", markup)
@@ -192,6 +206,7 @@ func TestTheViewRecovers(t *testing.T) {
 
 	l.shell("verbena down")
 	l.see("#banner", "The fabric has ended")
+	l.ok(l.Await(`document.querySelector("#actions").inert`))
 	l.shell("verbena up --hosts 3")
 	l.see("#summary", "3 hosts")
 	l.see("#facts", "2 of 2 links Active")
@@ -240,8 +255,13 @@ func TestTheViewsLayoutKeepsNodesApart(t *testing.T) {
 		const tree = lay({ ...named("l", 2, 0), ...named("s", 9, 1) },
 			[["l0", "l0"], ...times(18, (i) => ["l" + (i % 2), "s" + (i % 9)])], 200);
 
+		const cube = lay(named("s", 60, 0), times(60, (i) => [[1, 3], [3, 4], [12, 5]].map(([stride, size]) => {
+			const at = Math.floor(i / stride) % size;
+			return ["s" + i, "s" + (i + (((at + 1) % size) - at) * stride)];
+		})).flat(), 1);
+
 		const problems = [];
-		for (const { graph } of [torus, pods, tree]) {
+		for (const { graph } of [torus, cube, pods, tree]) {
 			for (const [i, a] of graph.nodes.entries()) {
 				const overlaps = (b) => a.x < b.x + b.width && b.x < a.x + a.width &&
 					a.y < b.y + b.height && b.y < a.y + a.height;
@@ -251,8 +271,9 @@ func TestTheViewsLayoutKeepsNodesApart(t *testing.T) {
 			problems.push(...graph.links.filter((link) => !isDrawable(link)).map((link) => link.fromPlace));
 		}
 		const columns = new Set(torus.graph.nodes.filter((n) => n.kind === "switch").map((n) => n.x)).size;
-		return [columns + " columns", pods.layout.pods.length + " pods", ...problems].join(", ");
+		const planes = new Set(cube.graph.nodes.map((n) => n.plane)).size;
+		return [columns + " columns", planes + " planes", pods.layout.pods.length + " pods", ...problems].join(", ");
 	})()`
 	l := newLab(t, "verbena up --view")
-	wantWords(t, must(browser.Evaluate[string](l.Tab, check)), "7 columns, 7 pods")
+	wantWords(t, must(browser.Evaluate[string](l.Tab, check)), "7 columns, 5 planes, 7 pods")
 }

@@ -20,7 +20,7 @@ const (
 	// After it has asked, it rests restFactor times as long, and at least shortestRest. So a flood of events
 	// on a large fabric cannot make it hold the fabric's lock for much of the time.
 	restFactor   = 4
-	shortestRest = 50 * time.Millisecond
+	shortestRest = 150 * time.Millisecond
 )
 
 type watcher struct {

@@ -21,13 +21,21 @@ export function inject(fault) {
 }
 
 /**
+ * Returns a command's words, so that no line breaks inside a flag.
+ * @param {string} command
+ */
+function unbrokenWords(command) {
+  return command.split(/( )/).map((word) => (word === " " ? word : html("span", { class: "word" }, word)));
+}
+
+/**
  * Returns a button, with the command that does the same.
  * @param {Action} action
  * @param {string} key The button keeps the focus while this stays the same.
  */
 export function actionRow({ label, fault, command }, key) {
   const button = html("button", { type: "button", "data-fault": JSON.stringify(fault), title: command }, label);
-  return html("p", { class: "action", "data-key": key }, button, html("code", {}, command));
+  return html("p", { class: "action", "data-key": key }, button, html("code", {}, ...unbrokenWords(command)));
 }
 
 export function listenForActions() {

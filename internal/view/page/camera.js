@@ -28,9 +28,9 @@ export class Camera {
     return { x: this.width / 2, y: this.height / 2 };
   }
 
-  /** Whether hosts are too small to tell apart, and are drawn as their racks. */
+  /** Whether hosts are too small for their names, and are drawn as their racks. */
   get foldsHosts() {
-    return this.zoom < 0.3;
+    return this.zoom < 0.42;
   }
 
   /** @param {Box} box */

@@ -40,7 +40,12 @@ export class Chosen {
   /** @param {string} fragment */
   async #show(fragment) {
     const chosen = selection();
-    const { place, from, to, qp = "" } = chosen;
+    const { place, near, from, to, qp } = chosen;
+    if (near) {
+      const found = await server.route(near, place).catch(() => undefined);
+      select({ place: found?.to || place }, "replace");
+      return;
+    }
     const [details, route] = await Promise.all([
       place ? server.details(place) : undefined,
       place && from && to ? server.route(from, to).catch((/** @type {Error} */ error) => error) : undefined,
@@ -59,10 +64,11 @@ export class Chosen {
     this.#map.light(place, found?.hops.map((hop) => hop.out) ?? []);
     showPanel(details !== undefined);
     if (details) {
-      showDetails(details);
-      showRoute(found, qp);
+      showDetails(details, (port) => this.#map.troubleAt(port));
+      showRoute(found, details.processes.flatMap((process) => process.qps).find(({ name }) => name === qp)?.name);
     }
     if (details && isNew) {
+      byId("panel", HTMLElement).scrollTop = 0;
       resetForms(details);
       this.#map.reveal();
     }
@@ -70,12 +76,13 @@ export class Chosen {
 
   /** @param {unknown} error */
   #fail(error) {
-    if (error instanceof server.Unavailable) {
+    const isGone = error instanceof server.Unavailable;
+    if (isGone && this.#shown === location.hash) {
       return; // the banner says so, and the last details stay
     }
     this.#shown = "";
-    this.#report(error, true);
-    this.#map.light("", []);
+    this.#report(isGone ? new Error(`There is no fabric to ask about ${selection().place}.`) : error, true);
+    this.#map.light(selection().place, []);
     showPanel(false);
   }
 
@@ -94,6 +101,10 @@ export class Chosen {
 
 /** @param {boolean} hasSelection */
 function showPanel(hasSelection) {
+  const hiding = byId(hasSelection ? "overview" : "selection", HTMLElement);
+  if (hiding.contains(document.activeElement)) {
+    byId("panel", HTMLElement).focus({ preventScroll: true });
+  }
   byId("overview", HTMLElement).hidden = hasSelection;
   byId("selection", HTMLElement).hidden = !hasSelection;
 }

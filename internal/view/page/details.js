@@ -8,7 +8,7 @@ import { plot } from "./plot.js";
 import { linkTo } from "./selection.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Details, PortDetails, Process, Route } from "./types.js" */
+/** @import { Details, PortDetails, Process, Route, Trouble } from "./types.js" */
 
 /** @type {(rows: [string, Child][]) => HTMLElement} Leaves out the rows that have no value. */
 const facts = (rows) =>
@@ -20,22 +20,27 @@ const section = (title, ...contents) => html("section", { "data-key": title }, h
 /** @type {(values: string[]) => string} */
 const distinct = (values) => [...new Set(values)].filter((value) => value !== "").join(", ");
 
-/** @param {Details} details */
-export function showDetails(details) {
+/** @typedef {(place: string) => Trouble | undefined} TroubleFinder */
+
+/**
+ * @param {Details} details
+ * @param {TroubleFinder} troubleAt
+ */
+export function showDetails(details, troubleAt) {
   const { place, kind, ports, actions, history } = details;
   const [only] = ports.length === 1 ? ports : [];
   update(
     byId("facts", HTMLElement),
     html("div", { class: "title" }, html("h2", {}, ...pathTo(place)), linkTo({ place: "" }, "Close")),
     html("p", { class: "faint" }, `${kind} · ${distinct(ports.map((p) => p.description))}`),
-    only ? portFacts(only) : nodeFacts(details),
+    only ? portFacts(only, troubleAt) : nodeFacts(details, troubleAt),
     section("Traffic", plot(history)),
   );
   update(byId("actions", HTMLElement), section("Actions", ...actions.map((a) => actionRow(a, a.fault.place ?? ""))));
   update(
     byId("inside", HTMLElement),
     kind !== "switch" && processes(details),
-    !only && section("Ports", portTable(place, ports)),
+    !only && section("Ports", portTable(place, ports, troubleAt)),
     partitions(ports),
     section(only ? "Counters" : "Counters of all its ports", counters(ports)),
   );
@@ -52,30 +57,44 @@ function pathTo(place) {
   );
 }
 
-/** @param {PortDetails} port */
-function problemsOf(port) {
-  return port.health ? html("span", {}, mark(port.health), ` ${port.problems?.join(", ")}`) : false;
+/**
+ * Returns a port's problems or, if it has none, those of its cable's other end.
+ * @param {PortDetails} port
+ * @param {TroubleFinder} troubleAt
+ */
+function problemsOf(port, troubleAt) {
+  if (port.health) {
+    return html("span", {}, mark(port.health), ` ${port.problems?.join(", ")}`);
+  }
+  const far = troubleAt(port.peer);
+  return far !== undefined && html("span", {}, mark(far.health), ` at the other end: ${far.problems.join(", ")}`);
 }
 
-/** @param {PortDetails} port */
-function portFacts(port) {
+/**
+ * @param {PortDetails} port
+ * @param {TroubleFinder} troubleAt
+ */
+function portFacts(port, troubleAt) {
   return facts([
-    ["Problems", problemsOf(port) || "none"],
+    ["Problems", problemsOf(port, troubleAt) || "none"],
     ["State", port.present ? `${port.state} (${port.physical_state})` : "Removed"],
-    ["Rate", `${port.state === "Down" ? "none" : `${port.rate}, ${port.gbps} Gb/s`}, ${port.link_layer}`],
+    ["Link", port.state === "Down" ? port.link_layer : `${port.link_layer}, ${port.rate}, ${port.gbps} Gb/s`],
     ["Cable to", port.peer ? linkTo({ place: port.peer }) : "nothing"],
-    ["LID", port.lid !== 0 && `${port.lid}; its manager's is ${port.sm_lid}`],
+    ["LID", port.lid !== 0 && `${port.lid} (SM LID ${port.sm_lid})`],
     ["Port GUID", port.port_guid],
     ["Node GUID", port.node_guid],
     ["Address", port.ipv4],
   ]);
 }
 
-/** @param {Details} details */
-function nodeFacts({ kind, ports }) {
+/**
+ * @param {Details} details
+ * @param {TroubleFinder} troubleAt
+ */
+function nodeFacts({ kind, ports }, troubleAt) {
   const cabled = ports.filter((port) => port.peer !== "");
   const active = cabled.filter((port) => port.state === "Active");
-  const sick = ports.filter((port) => port.health);
+  const sick = ports.filter((port) => problemsOf(port, troubleAt));
   return facts([
     [
       "State",
@@ -90,14 +109,15 @@ function nodeFacts({ kind, ports }) {
 /**
  * @param {string} place
  * @param {PortDetails[]} ports
+ * @param {TroubleFinder} troubleAt
  */
-function portTable(place, ports) {
+function portTable(place, ports, troubleAt) {
   const isWorthARow = (/** @type {PortDetails} */ port) => port.peer !== "" || port.health || ports.length <= 8;
   const rows = ports.filter(isWorthARow).map((port) => {
     const cells = [
       linkTo({ place: port.place }, port.place.slice(place.length + 1)),
       port.peer ? linkTo({ place: port.peer }) : "no cable",
-      problemsOf(port) || (port.state === "Down" ? port.state : `${port.state}, ${port.rate}`),
+      problemsOf(port, troubleAt) || (port.state === "Down" ? port.state : `${port.state}, ${port.rate}`),
     ];
     return html("tr", {}, ...cells.map((cell) => html("td", {}, cell)));
   });
@@ -164,7 +184,7 @@ function processRow(place, { pid, command, adapter, qps, other_qps, other_object
 
 /**
  * @param {Route | undefined} route
- * @param {string} qp The one whose route it is, if any.
+ * @param {string | undefined} qp The one whose route it is.
  */
 export function showRoute(route, qp) {
   const box = byId("route", HTMLElement);
@@ -184,7 +204,11 @@ export function showRoute(route, qp) {
     ),
   );
   const outcome = route.arrives
-    ? html("p", {}, `It reaches ${route.to} over ${counted(hops.length, "link")}.`)
+    ? html(
+        "p",
+        {},
+        hops.length === 0 ? "It stays on one port." : `It reaches ${route.to} over ${counted(hops.length, "link")}.`,
+      )
     : html("p", {}, mark("down"), ` It ends at ${route.end}: ${route.why}.`);
   update(box, section(qp ? `Route of ${qp}` : "Route", html("ol", {}, ...hops), outcome));
 }

@@ -56,7 +56,12 @@ export function svg(tag, attributes, ...children) {
  * @param {...Child} children
  */
 export function update(element, ...children) {
+  const hadFocus = element.contains(document.activeElement);
   updateChildren(element, html("div", {}, ...children));
+  const holder = element.closest("[tabindex]");
+  if (hadFocus && !element.contains(document.activeElement) && holder instanceof HTMLElement) {
+    holder.focus({ preventScroll: true });
+  }
 }
 
 /**

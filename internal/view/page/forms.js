@@ -21,10 +21,13 @@ const field = (form, name) => String(new FormData(form).get(name)).trim();
 /** The settings that the chosen link has, and for which the form has no field. They stay as they are. */
 let keptSettings = {};
 
-/** @returns {Settings} */
-function impairment() {
+/** @returns {Promise<Settings>} */
+async function impairment() {
   const given = [...new FormData(impairForm).keys()].map((name) => [name, field(impairForm, name)]);
   const settings = Object.fromEntries(given.filter(([, value]) => value !== ""));
+  if (Object.keys(settings).length === 0) {
+    throw new Error("Fill in at least one field.");
+  }
   return { ...keptSettings, ...settings, do: "link impair", place: selection().place };
 }
 
@@ -44,7 +47,10 @@ function commandLine(id, describe) {
   };
 }
 
-const showImpairCommand = commandLine("impair-command", async () => (await server.describeFault(impairment())).command);
+const showImpairCommand = commandLine(
+  "impair-command",
+  async () => (await server.describeFault(await impairment())).command,
+);
 const showCaptureCommand = commandLine("capture-command", () =>
   server.describeCapture(selection().place, field(captureForm, "seconds")),
 );
@@ -103,7 +109,7 @@ async function suggest(text, graph) {
 async function find(text, graph) {
   try {
     const found = await server.details(text.replace(/^lid\s+/i, "lid:")).catch((/** @type {Error} */ error) => {
-      const [name] = namesWith(text, graph);
+      const [name] = error.message.startsWith("there is no place") ? namesWith(text, graph) : [];
       return name ? { place: name } : Promise.reject(error);
     });
     complain();
@@ -112,6 +118,18 @@ async function find(text, graph) {
   } catch (error) {
     complain(error);
   }
+}
+
+let captureTimer = 0;
+
+function download() {
+  const { place } = selection();
+  const seconds = field(captureForm, "seconds");
+  const status = byId("capturing", HTMLElement);
+  html("a", { href: server.captureAddress(place, seconds), download: "" }).click();
+  status.textContent = `Capturing on ${place} for ${seconds} s, into the browser's downloads.`;
+  clearTimeout(captureTimer);
+  captureTimer = setTimeout(() => status.replaceChildren(), 1000 * Number(seconds));
 }
 
 /** @param {() => Graph} graph */
@@ -123,10 +141,8 @@ export function listenToForms(graph) {
   }
   onSubmit(byId("search", HTMLFormElement), () => query.value.trim() && find(query.value.trim(), graph()));
   onSubmit(byId("filter", HTMLFormElement), () => undefined);
-  onSubmit(impairForm, () => inject(impairment()));
-  onSubmit(captureForm, () => {
-    html("a", { href: server.captureAddress(selection().place, field(captureForm, "seconds")), download: "" }).click();
-  });
+  onSubmit(impairForm, () => impairment().then(inject, complain));
+  onSubmit(captureForm, download);
   onSubmit(traceForm, () => {
     const { place } = selection();
     select({ place, from: place, to: field(traceForm, "to") });

@@ -11,6 +11,7 @@
  * @property {PlaceKind} kind
  * @property {number} level
  * @property {Link[]} links
+ * @property {number} plane A switch's, in a torus of three dimensions.
  * @property {boolean} inRack Whether it is folded into a rack when far away.
  * @typedef {NodeFacts & Box} Node
  */
@@ -23,8 +24,9 @@
  * @property {string} toPlace
  * @property {Point[]} path From one to the other.
  * @property {Point} markAt
- * @property {"plain" | "rack" | "spare" | "bundled"} style A rack's links fold with it. The last two kinds would
- *   hide the rest, so they are faint or not drawn unless there is something to say of them.
+ * @property {"plain" | "rack" | "spare" | "faint" | "bundled"} style A host's cables to its own leaf (rack) and to
+ *   others (spare) fold with it. Those between planes are faint. The bundled ones, to a large tree's core, are drawn
+ *   only if there is something to say of them.
  */
 
 /** @typedef {{ forward: number, backward: number }} Flow In bytes a second. */
@@ -40,6 +42,11 @@ export const otherEnd = (link, node) => (link.from === node ? link.to : link.fro
 
 /** @type {(node: Node) => boolean} */
 export const isSwitch = (node) => node.kind === "switch";
+
+/** @type {(node: Node) => Node[]} One for each cable. */
+export const switchesNextTo = (node) => node.links.map((link) => otherEnd(link, node)).filter(isSwitch);
+
+export const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 /** @type {(box: Box) => Point} */
 export const centre = (box) => ({ x: box.x + box.width / 2, y: box.y + box.height / 2 });
@@ -63,7 +70,7 @@ export class Graph {
   /** @param {FabricMap} map */
   constructor(map) {
     for (const { name, kind, level } of map.nodes) {
-      const node = { name, kind, level, links: [], inRack: false, x: 0, y: 0, width: 0, height: 0 };
+      const node = { name, kind, level, plane: 0, links: [], inRack: false, x: 0, y: 0, width: 0, height: 0 };
       this.nodes.push(node);
       this.#byName.set(name, node);
     }
@@ -102,6 +109,11 @@ export class Graph {
   linksAt(place) {
     const isThere = (/** @type {string} */ end) => `${end}/`.startsWith(`${place}/`);
     return this.nodeAt(place)?.links.filter((link) => isThere(link.fromPlace) || isThere(link.toPlace)) ?? [];
+  }
+
+  /** Whether so many links are sick that each would only hide the others. */
+  get isSickAllOver() {
+    return this.sickLinks.size > Math.min(500, Math.max(40, this.links.length / 3));
   }
 
   /** @param {Link} link */

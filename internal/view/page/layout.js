@@ -1,7 +1,8 @@
 // Places the nodes. A tree has its switches by level, and a mesh such as a torus has them on a grid. Hosts hang
 // beneath a switch. Sizes are in pixels at a zoom of 1.
 
-import { isSwitch, otherEnd } from "./graph.js";
+import { byName, isSwitch, switchesNextTo } from "./graph.js";
+import { findGrid } from "./grid.js";
 import { wire } from "./wiring.js";
 
 /** @import { Box, Graph, Node } from "./graph.js" */
@@ -34,16 +35,11 @@ const mostLooseHosts = 10;
 /** A wider tree is cut into pods, if it has any. */
 const widestTree = 9000;
 
-const byName = new Intl.Collator("en", { numeric: true }).compare;
-
 /** @type {(values: number[]) => number} */
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 
 /** @type {(values: number[]) => number} */
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
-
-/** @type {(node: Node) => Node[]} */
-const switchesNextTo = (node) => node.links.map((link) => otherEnd(link, node)).filter(isSwitch);
 
 /**
  * @param {Box[]} boxes
@@ -83,17 +79,26 @@ export function layOut(graph) {
 }
 
 /**
- * A host with cables to several switches goes beneath the one that has the fewest so far.
+ * Hosts with cables to several switches are shared out among those, in runs of their names.
  * @param {Node[]} hosts
  */
 function findHomes(hosts) {
+  const leavesOf = new Map(hosts.map((host) => [host, [...new Set(switchesNextTo(host))]]));
+  /** @type {Map<Node, number>} How many more hosts each switch should get. */
+  const room = new Map();
+  for (const leaves of leavesOf.values()) {
+    for (const leaf of leaves) {
+      room.set(leaf, (room.get(leaf) ?? 0) + 1 / leaves.length);
+    }
+  }
   /** @type {Homes} */
   const homes = new Map();
-  const load = (/** @type {Node} */ leaf) => homes.get(leaf)?.length ?? 0;
   for (const host of hosts.toSorted((a, b) => byName(a.name, b.name))) {
-    const [home] = switchesNextTo(host).sort((a, b) => load(a) - load(b));
+    const leaves = leavesOf.get(host) ?? [];
+    const home = leaves.find((leaf) => (room.get(leaf) ?? 0) >= 0.5) ?? leaves.at(-1);
     if (home) {
       homes.set(home, [...(homes.get(home) ?? []), host]);
+      room.set(home, (room.get(home) ?? 0) - 1);
     }
   }
   return homes;
@@ -139,29 +144,6 @@ function bestColumns(cells, shape) {
   let best = 2;
   for (let columns = 3; columns <= cells; columns++) {
     best = cost(columns) < cost(best) ? columns : best;
-  }
-  return best;
-}
-
-/**
- * Returns the order and the number of columns that give a grid the shortest cables. That finds the rows of a torus
- * whose switches are listed or named row by row.
- * @param {Node[]} switches
- */
-function bestGrid(switches) {
-  let best = { order: switches, columns: 1, cost: Infinity };
-  const side = Math.sqrt(switches.length);
-  for (const order of [switches, switches.toSorted((a, b) => byName(a.name, b.name))]) {
-    const index = new Map(order.map((node, i) => [node, i]));
-    for (let columns = Math.floor(side); columns <= 3 * side; columns++) {
-      /** @type {(i: number, j: number) => number} */
-      const distance = (i, j) =>
-        Math.abs((i % columns) - (j % columns)) + Math.abs(Math.floor(i / columns) - Math.floor(j / columns));
-      const cost = sum(order.map((a, i) => sum(switchesNextTo(a).map((b) => distance(i, index.get(b) ?? i)))));
-      if (cost < best.cost) {
-        best = { order, columns, cost };
-      }
-    }
   }
   return best;
 }
@@ -225,16 +207,20 @@ class Placer {
 
   /** @param {Node[]} switches */
   placeMesh(switches) {
-    const { order, columns } = bestGrid(switches);
+    const { order, columns, rows } = findGrid(switches);
+    const planesAcross = Math.ceil(Math.sqrt(order.length / (columns * rows)));
     const most = largest(switches.map((s) => this.#hostsOf(s).length));
     const rackColumns = Math.max(1, Math.round(Math.sqrt(most / 8)));
-    const rows = Math.ceil(most / rackColumns);
-    const pitchX = switchSize.width + rackColumns * (rackWidth + gap) + 10;
-    const pitchY = switchSize.height + rackDrop + rows * rackPitch + 56;
+    const rackRows = Math.ceil(most / rackColumns);
+    const pitchX = switchSize.width + rackColumns * (rackWidth + gap) - 20;
+    const pitchY = switchSize.height + rackDrop + rackRows * rackPitch + 56;
     for (const [i, node] of order.entries()) {
-      Object.assign(node, switchSize, { x: (i % columns) * pitchX, y: Math.floor(i / columns) * pitchY });
+      const plane = Math.floor(i / (columns * rows));
+      const column = (i % columns) + (plane % planesAcross) * (columns + 0.6);
+      const row = (Math.floor(i / columns) % rows) + Math.floor(plane / planesAcross) * (rows + 0.8);
+      Object.assign(node, switchSize, { plane, x: column * pitchX, y: row * pitchY });
       // The racks stand aside from the cables that lead down.
-      this.#fillRacks(node, node.x + 0.75 * node.width, node.y + node.height + 0.6 * rackDrop, rows);
+      this.#fillRacks(node, node.x + 0.6 * node.width, node.y + node.height + 0.6 * rackDrop, rackRows);
     }
   }
 
@@ -278,18 +264,21 @@ class Placer {
     for (let level = 1; level <= top; level++) {
       const row = switches.filter((s) => s.level === level);
       placeAbove(row, width - gap, -level * rise);
-      this.#hangOwnHosts(row);
+      this.#hangOwnHosts(row, level === top ? "above" : "beneath");
     }
     return [...switches, ...hosts, ...this.racks.slice(firstRack)];
   }
 
   /**
-   * A switch above the leaves may have a few hosts, such as SHARP's aggregation node. They hang right beneath it.
+   * A switch above the leaves may have a few hosts, such as SHARP's aggregation node. They stay next to it.
    * @param {Node[]} switches
+   * @param {"above" | "beneath"} side
    */
-  #hangOwnHosts(switches) {
+  #hangOwnHosts(switches, side) {
     for (const node of switches) {
-      this.#fillRacks(node, node.x + node.width - rackWidth, node.y + node.height + 14, 8);
+      const rows = this.#hostsOf(node).length;
+      const y = side === "above" ? node.y - 14 - rows * rackPitch : node.y + node.height + 14;
+      this.#fillRacks(node, node.x + node.width - rackWidth, y, rows);
     }
   }
 
@@ -329,7 +318,7 @@ class Placer {
       const x = margin + (((i % columns) + 0.5) * room) / columns - switchSize.width / 2;
       Object.assign(node, switchSize, { x, y: -280 - (rows - 1 - Math.floor(i / columns)) * 90 });
     }
-    this.#hangOwnHosts(switches);
+    this.#hangOwnHosts(switches, "beneath");
     this.core = { ...boundsOf(switches, margin), x: 0, width };
   }
 

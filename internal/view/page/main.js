@@ -6,7 +6,7 @@ import { byId } from "./dom.js";
 import { counted } from "./format.js";
 import { listenToForms } from "./forms.js";
 import { MapView } from "./map.js";
-import { showNews, withPlaceLinks } from "./news.js";
+import { isBeingRead, showNews, withPlaceLinks } from "./news.js";
 import { showOverview, worstFirst } from "./overview.js";
 import { select, selection } from "./selection.js";
 import { follow } from "./server.js";
@@ -29,17 +29,22 @@ const latest = {
 
 /** @param {FabricState | "disconnected"} state */
 function showState(state) {
-  const again = "This is how it last was. The page goes on by itself if it comes back.";
+  const last = "This is how it last was.";
+  const again = "The page keeps trying. If Verbena was started again, open its new address.";
   const { word, banner } = {
     running: { word: "Live", banner: "" },
-    ended: { word: "Ended", banner: `The fabric has ended. ${again}` },
-    lost: { word: "Lost", banner: `The fabric's process has died. ${again}` },
+    ended: { word: "Ended", banner: `The fabric has ended. ${last}` },
+    lost: { word: "Lost", banner: `The fabric's process has died. ${last}` },
     disconnected: { word: "Disconnected", banner: `The connection to Verbena is lost. ${again}` },
   }[state];
   if (byId("state", HTMLElement).textContent !== word) {
     byId("state", HTMLElement).textContent = word;
     byId("banner", HTMLElement).textContent = banner;
     document.body.classList.toggle("stale", state !== "running");
+    for (const id of ["actions", "tools", "fault-list"]) {
+      byId(id, HTMLElement).inert = state !== "running";
+    }
+    chosen.refresh();
   }
 }
 
@@ -118,7 +123,9 @@ follow(
     },
     news(news) {
       latest.news = news;
-      showNews(news, map.graph);
+      if (!isBeingRead()) {
+        showNews(news, map.graph);
+      }
     },
     traffic(traffic) {
       latest.traffic = traffic;
@@ -132,6 +139,11 @@ follow(
 listenForActions();
 listenToForms(() => map.graph);
 byId("filter", HTMLElement).addEventListener("input", () => showNews(latest.news, map.graph));
+byId("news-list", HTMLElement).addEventListener("focusout", ({ relatedTarget }) => {
+  if (!(relatedTarget instanceof Element && relatedTarget.closest("#news-list"))) {
+    setTimeout(() => showNews(latest.news, map.graph)); // after the focus has moved
+  }
+});
 addEventListener("hashchange", () => chosen.refresh());
 addEventListener("keydown", handleKey);
 setInterval(() => {

@@ -59,6 +59,11 @@ export class MapView {
     return this.#scene.graph;
   }
 
+  /** @param {string} place A port's. */
+  troubleAt(place) {
+    return this.#troubles.find((trouble) => trouble.place === place);
+  }
+
   /** @param {FabricMap} map */
   setMap(map) {
     const graph = new Graph(map);

@@ -7,7 +7,7 @@ import { linkTo } from "./selection.js";
 /** @import { Graph } from "./graph.js" */
 /** @import { News, NewsKind } from "./types.js" */
 
-const mostRows = 200;
+const mostRows = 100;
 
 /** @type {Record<NewsKind, string>} */
 const badges = { cause: "", wait: "stuck", report: "sanitizer" };
@@ -22,16 +22,23 @@ export function withPlaceLinks(text, graph) {
   /** @type {(Node | string)[]} */
   const parts = [];
   let plain = "";
-  for (const word of text.split(wordOrLID)) {
+  const words = text.split(wordOrLID);
+  const near = words.find((word) => graph.nodeAt(word));
+  for (const word of words) {
     const lid = /^LID ([1-9]\d*)$/.exec(word)?.[1];
     if (lid || graph.nodeAt(word)) {
-      parts.push(plain, linkTo({ place: lid ? `lid:${lid}` : word }, word));
+      parts.push(plain, linkTo(lid ? { place: `lid:${lid}`, near } : { place: word }, word));
       plain = "";
     } else {
       plain += word;
     }
   }
   return [...parts, plain];
+}
+
+/** Whether the list has to hold still, as someone is going through it with the keyboard. */
+export function isBeingRead() {
+  return document.querySelector("#news-list :focus-visible") !== null;
 }
 
 /**

@@ -38,8 +38,6 @@ const smallestText = 6.5;
 const narrowestLetter = 0.47;
 /** With more busy links than this, their rates would hide them. */
 const mostRates = 24;
-/** With more sick links than this, each is drawn plainly. */
-const mostSickLinks = 500;
 
 /** @type {(flow: Flow) => number} */
 const peak = (flow) => Math.max(flow.forward, flow.backward);
@@ -173,7 +171,8 @@ export class Painter {
     const crossing = plain.length / Math.max(1, layout.pods.length);
     const width = Math.min(Math.max(1, 1.1 * zoom), 2);
     const opacity = Math.min(1, 0.04 + (14 * Math.sqrt(zoom) * Math.min(1, 6 * zoom)) / Math.sqrt(crossing) / 2);
-    this.#stroke(plain, "cable", width, opacity);
+    this.#stroke(plain, "cable", width, layout.isMesh ? Math.max(opacity, 0.8) : opacity);
+    this.#stroke(ofStyle("faint"), "cable", 1, 0.22);
     if (!foldsHosts) {
       const spare = ofStyle("spare");
       this.#stroke(spare, "cable", 1, Math.min(0.6, 3 / Math.sqrt(spare.length)));
@@ -218,7 +217,7 @@ export class Painter {
 
   #paintSickLinks() {
     const { graph } = this.#scene;
-    const isWidespread = graph.sickLinks.size > mostSickLinks;
+    const isWidespread = graph.isSickAllOver;
     for (const [link, health] of graph.sickLinks) {
       const { colour, dashes } = sickStyles[health];
       const isFaint = isWidespread || (link.style !== "rack" && graph.hasEndOff(link));
@@ -349,7 +348,7 @@ export class Painter {
   /** Draws a sign on each sick link and node, the worst one where they would pile up. */
   #paintMarks() {
     const { sickLinks, sickNodes } = this.#scene.graph;
-    const spacing = sickLinks.size > mostSickLinks ? 60 : 13;
+    const spacing = this.#scene.graph.isSickAllOver ? 60 : 13;
     /** @type {Map<string, { at: Point, health: Health }>} */
     const marks = new Map();
     /** @type {(point: Point, health: Health) => void} */

@@ -33,7 +33,8 @@ export function pick({ graph, layout, chosenLinks, route }, camera, pixel) {
 
   const lit = new Set([...chosenLinks, ...route, ...graph.sickLinks.keys(), ...graph.flows.keys()]);
   /** @type {(link: Link) => boolean} */
-  const isDrawn = (link) => link.style === "plain" || (link.style !== "bundled" && !camera.foldsHosts);
+  const isDrawn = (link) =>
+    link.style === "plain" || link.style === "faint" || (link.style !== "bundled" && !camera.foldsHosts);
   let nearest;
   let least = reach;
   for (const link of graph.links.filter((l) => isDrawn(l) || lit.has(l))) {

@@ -5,6 +5,7 @@ import { html } from "./dom.js";
 /**
  * @typedef {object} Selection
  * @property {string} place
+ * @property {string} [near] A place in the subnet whose LID the place is.
  * @property {string} [from] The start of the route that is lit.
  * @property {string} [to] Its end.
  * @property {string} [qp] The QP whose route that is.

@@ -15,15 +15,20 @@ function address(path, parameters) {
   return `api/${path}?${new URLSearchParams(parameters)}`;
 }
 
+/** How long a question may take, most of all while it waits for one of the browser's connections. */
+const questionMs = 5000;
+
 /**
  * @template T
  * @param {string} url
- * @param {Settings} [body]
+ * @param {RequestInit} request
  * @returns {Promise<T>}
  */
-async function ask(url, body) {
-  const request = body ? { method: "POST", body: JSON.stringify(body) } : {};
-  const response = await fetch(url, request).catch(() => {
+async function ask(url, request = { signal: AbortSignal.timeout(questionMs) }) {
+  const response = await fetch(url, request).catch((/** @type {Error} */ error) => {
+    if (error.name === "TimeoutError") {
+      throw new Error("Verbena has not answered in time. If six windows show this view, close some of them.");
+    }
     throw new Unavailable("Verbena does not answer.");
   });
   if (response.status === serviceUnavailable) {
@@ -45,10 +50,19 @@ export const places = (start) => ask(address("places", { start }));
 export const route = (from, to) => ask(address("route", { from, to }));
 
 /** @type {(fault: Settings) => Promise<Action>} */
-export const describeFault = (fault) => ask("api/describe-fault", fault);
+export const describeFault = (fault) =>
+  ask("api/describe-fault", { method: "POST", body: JSON.stringify(fault), signal: AbortSignal.timeout(questionMs) });
 
-/** @type {(fault: Settings) => Promise<Action>} */
-export const applyFault = (fault) => ask("api/apply-fault", fault);
+/**
+ * A fault may take long, and so has no time limit. A question goes ahead of it, since a fault that waited for a
+ * connection would strike when nobody expects it any more.
+ * @param {Settings} fault
+ * @returns {Promise<Action>}
+ */
+export async function applyFault(fault) {
+  await describeFault(fault);
+  return ask("api/apply-fault", { method: "POST", body: JSON.stringify(fault) });
+}
 
 /** @type {(place: string, seconds: string) => Promise<string>} */
 export const describeCapture = (place, seconds) => ask(address("describe-capture", { place, seconds }));

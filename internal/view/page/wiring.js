@@ -12,8 +12,9 @@ import { centre, isSwitch, otherEnd } from "./graph.js";
 export function wire(graph, layout) {
   for (const rack of layout.racks) {
     wireRack(rack);
+    wireSpares(rack);
   }
-  const rest = graph.links.filter((link) => link.style !== "rack");
+  const rest = graph.links.filter((link) => link.style === "plain");
   const isGrid = (/** @type {Link} */ link) => layout.isMesh || link.from.level === link.to.level;
   const isLevel = (/** @type {Link} */ link) => isSwitch(link.from) === isSwitch(link.to) && isGrid(link);
   wireLevel(rest.filter(isLevel), layout);
@@ -22,8 +23,8 @@ export function wire(graph, layout) {
     rest.filter((link) => !isLevel(link)),
   );
   for (const link of rest) {
-    if (link.from.inRack || link.to.inRack) {
-      link.style = "spare";
+    if (link.from.plane !== link.to.plane) {
+      link.style = "faint";
     } else if (layout.core && Math.min(link.from.y, link.to.y) < layout.core.y + layout.core.height) {
       link.style = "bundled";
     }
@@ -49,7 +50,8 @@ const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
  * Each cable runs down the rack's side on a track of its own, and turns into its host.
  * @param {Rack} rack
  */
-function wireRack({ leaf, hosts, x, y }) {
+function wireRack({ leaf, hosts, x, y, height: rackHeight }) {
+  const isAbove = y < leaf.y;
   const cables = hosts.flatMap((host) => {
     const links = host.links.filter((link) => otherEnd(link, host) === leaf);
     return links.map((link, i) => ({ host, link, height: host.y + ((i + 1) * host.height) / (links.length + 1) }));
@@ -57,10 +59,35 @@ function wireRack({ leaf, hosts, x, y }) {
   for (const [i, { host, link, height }] of cables.entries()) {
     const track = host.x - 9 - ((i + 0.5) * (host.x - x - 9)) / cables.length;
     const reach = (track - centre(leaf).x) / (Math.abs(track - centre(leaf).x) + leaf.width);
-    const socket = { x: centre(leaf).x + 0.5 * leaf.width * reach, y: leaf.y + leaf.height };
-    setPath(link, leaf, [socket, { x: track, y: y - 3 }, { x: track, y: height }, { x: host.x, y: height }]);
+    const socket = { x: centre(leaf).x + 0.5 * leaf.width * reach, y: isAbove ? leaf.y : leaf.y + leaf.height };
+    setPath(link, leaf, [
+      socket,
+      { x: track, y: isAbove ? y + rackHeight : y - 3 },
+      { x: track, y: height },
+      { x: host.x, y: height },
+    ]);
     link.markAt = { x: host.x - 8, y: height };
     link.style = "rack";
+  }
+}
+
+/**
+ * A host's cables to other switches than its own run down the rack's other side.
+ * @param {Rack} rack
+ */
+function wireSpares({ leaf, hosts, x, y, width }) {
+  for (const [i, host] of hosts.entries()) {
+    const track = x + width + 3 + (11 * (i + 0.5)) / hosts.length;
+    const height = centre(host).y;
+    for (const link of host.links) {
+      const far = otherEnd(link, host);
+      if (far !== leaf && isSwitch(far)) {
+        const socket = { x: centre(far).x, y: far.y + far.height };
+        setPath(link, far, [socket, { x: track, y: y - 3 }, { x: track, y: height }, { x: x + width, y: height }]);
+        link.markAt = { x: x + width + 6, y: height };
+        link.style = "spare";
+      }
+    }
   }
 }
 
