@@ -117,10 +117,10 @@ cables: [[a1/x, left/1], [a2/x, left/2], [a1/y, right/1], [a2/y, right/2]]`
 	l := newLab(t, "verbena up --view -f "+writeSharedFile(t, "view-rails.yaml", rails))
 	l.fill("#query", "2"+kb.Enter)
 	l.see("#message", "both a1/x/1 and a1/y/1 have the LID 2")
-	l.shell(`verbena counter set right/2 SymbolErrorCounter 500
-		must_fail verbena on a1 -- ibping -C y -c 1 -t 50 3`)
-	l.press("#news-list a", "LID 3")
-	l.see("#facts", "a2/y/1", "at the other end: SymbolErrorCounter 500")
+	l.shell(`verbena counter set right/1 SymbolErrorCounter 500
+		verbena on a1 -- ibping -C y -c 1 -t 50 3`)
+	l.press("#news-list a", "LID 2")
+	l.see("#facts", "a1/y/1", "at the other end: SymbolErrorCounter 500")
 }
 
 func TestTheViewKeepsUsersTextAsText(t *testing.T) {

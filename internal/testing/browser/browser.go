@@ -141,6 +141,3 @@ func (t *Tab) AwaitText(selector, text string) error {
 	element := "document.querySelector(" + strconv.Quote(selector) + ")"
 	return t.Await(fmt.Sprintf("%s?.checkVisibility() && %[1]s.textContent.includes(%q)", element, text))
 }
-
-// Screenshot returns the window as a PNG.
-func (t *Tab) Screenshot() ([]byte, error) { return chromedp.Run(t.ctx, chromedp.CaptureScreenshot()) }
