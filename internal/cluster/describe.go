@@ -3,8 +3,10 @@ package cluster
 // This file turns a running fabric back into a description.
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
 	"github.com/verbena-ib/verbena/internal/config/topology"
@@ -18,6 +20,8 @@ import (
 type describer struct {
 	*topology.Fabric
 	described map[*fabric.Node]*topology.Node
+	// keepsFlapping has a link count as up while it is down only for its flapping.
+	keepsFlapping bool
 }
 
 func newDescriber() describer {
@@ -25,9 +29,11 @@ func newDescriber() describer {
 }
 
 // Describe returns the fabric as it is now: the adapters that are present, the LIDs that ports
-// have, and the links that are up. A link that runs below what its ends support has a fault.
+// have, and the links that are up or flapping. Its faults are the impairments of those links, and the
+// failures that have yet to happen on those adapters.
 func (c *Cluster) Describe() *topology.Fabric {
 	d := newDescriber()
+	d.keepsFlapping = true
 	for _, h := range c.Hosts {
 		var adapters []*topology.Node
 		for _, present := range h.Devices() {
@@ -36,6 +42,9 @@ func (c *Cluster) Describe() *topology.Fabric {
 		d.addHost(h.Name, adapters)
 	}
 	d.addSwitchesAndRouters(c)
+	for _, f := range c.failures {
+		d.addFailure(f)
+	}
 	if policy, err := c.policy(); err == nil && !policy.IsOpen() {
 		d.Partitions = policy
 	}
@@ -105,14 +114,58 @@ func (d describer) node(node *fabric.Node, name string) *topology.Node {
 	n := describeNode(node, name)
 	d.described[node] = n
 	for _, p := range node.Ports() {
-		if p.Phys() == ib.PhysLinkUp && d.isSecondEnd(p) {
+		if d.hasLink(p) && d.isSecondEnd(p) {
 			d.Cables = append(d.Cables, topology.Cable{d.end(p.Peer()), d.end(p)})
-			if p.Degraded() {
-				d.Faults = append(d.Faults, fault.Degraded(p.String(), p.Rate(), p.SupportedRate()))
-			}
+			d.addImpairment(p)
 		}
 	}
 	return n
+}
+
+// hasLink reports whether a port's cable belongs in the description.
+func (d describer) hasLink(p *fabric.Port) bool {
+	if p.Phys() == ib.PhysLinkUp {
+		return true
+	}
+	isFlapping := p.Peer() != nil && p.Impairment().Flap != fabric.Flap{}
+	return d.keepsFlapping && isFlapping && !p.IsCut() && !p.Node.Off() && !p.Peer().Node.Off()
+}
+
+// addImpairment adds the fault of a port's cable, if it has one. A link that a manager has set to run
+// below what its ends support counts as impaired too.
+func (d describer) addImpairment(p *fabric.Port) {
+	impairment := p.Impairment()
+	if p.Degraded() {
+		limits := fault.Degraded(p.String(), p.Rate(), p.SupportedRate()).Impairment
+		impairment.Width = cmp.Or(limits.Width, impairment.Width)
+		impairment.Speed = cmp.Or(limits.Speed, impairment.Speed)
+	}
+	if impairment != (fabric.Impairment{}) {
+		d.Faults = append(d.Faults, fault.Impairing(p.String(), impairment))
+	}
+}
+
+// addFailure adds a failure that has yet to happen, on those of its adapters that are described.
+func (d describer) addFailure(f *failure) {
+	var places []string
+	for _, s := range f.slots {
+		if d.described[s.adapter.Node] != nil {
+			places = append(places, s.adapter.Node.Name)
+		}
+	}
+	if places == nil {
+		return
+	}
+	pending := f.Fault
+	pending.After = 0
+	pending.Settings = f.inForce().Fault
+	if pending.Place == "" {
+		delete(pending.Settings, "place")
+	} else {
+		pending.Place = strings.Join(places, ",") // the place as it was given may name what has gone
+		pending.Settings["place"] = pending.Place
+	}
+	d.Faults = append(d.Faults, pending)
 }
 
 // isSecondEnd reports whether the other end of a port's cable has been described already.

@@ -2,7 +2,10 @@ package cluster_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/verbena-ib/verbena/internal/cluster"
 	"github.com/verbena-ib/verbena/internal/config/fault"
@@ -72,4 +75,28 @@ faults:
 	if _, left := faultsOf(c); left != nil || c.Path("b", "c") == nil {
 		t.Errorf("undoing them leaves %q, and the path %v", left, c.Path("b", "c"))
 	}
+}
+
+func TestAPrintedFabricKeepsImpairmentsAndFailures(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := FromYAML(t, Ring+`
+faults:
+  - {do: link impair, place: a, loss: 1%}
+  - {do: link impair, place: c, width: 1x, ber: 1e-15, flap: 10s/1h}
+  - {do: link impair, place: b, delay: 1us}
+  - {do: fail, what: reg_mr, nth: 2, errno: EIO, place: "a,b,c"}
+  - {do: fail, what: create_qp, place: b}
+  - {do: fail, what: completion, nth: all}
+  - {do: hca disable, place: b}`)
+		time.Sleep(time.Minute) // until the link that flaps is down
+		want := []string{
+			"verbena link impair a/x/1 --loss 1%",
+			"verbena link impair c/x/1 --ber 1e-15 --flap 10s/1h0m0s --width 1x",
+			"verbena fail reg_mr --errno EIO --nth 2 --on a/x,c/x",
+			"verbena fail completion --nth all",
+		}
+		if _, got := faultsOf(FromYAML(t, strings.TrimPrefix(asFile(c), "version: 1\n"))); !slices.Equal(got, want) {
+			t.Errorf("the faults are %q, want %q", got, want)
+		}
+	})
 }
