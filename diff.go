@@ -33,7 +33,7 @@ type Difference struct {
 func (d Difference) String() string { return d.Text }
 
 // Diff returns how the fabric differs from the plan or the earlier dump in a fabric file. Nodes are matched
-// by GUID where the file gives that, and else by name.
+// by GUID where the file gives that, else by name, and else by where they are cabled.
 func (f *Fabric) Diff(path string) (all []Difference, err error) {
 	plan, err := topology.Load(path)
 	if err != nil {

@@ -17,10 +17,11 @@ func (c *Cluster) Inventory() (inventory diff.Inventory) {
 	listed := map[*fabric.Port]diff.End{}
 	for i, n := range slices.Concat(nodes, c.Switches, c.Routers) {
 		node := diff.Node{Place: n.Name, Type: n.Type, GUID: n.GUID, IsOff: n.Off()}
+		node.IsAggregationNode = ib.IsAggregationNode(n.Description)
+		for _, p := range n.EndPorts() {
+			node.PortGUIDs = append(node.PortGUIDs, p.GUID)
+		}
 		for _, p := range n.Ports() {
-			if n.Switch == nil {
-				node.PortGUIDs = append(node.PortGUIDs, p.GUID)
-			}
 			listed[p] = diff.End{Node: i, Port: p.Num}
 			if far, isSecondEnd := listed[p.Peer()]; isSecondEnd {
 				ends := [2]diff.End{far, listed[p]}

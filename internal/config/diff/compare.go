@@ -21,8 +21,11 @@ type comparison struct {
 // Compare returns how a fabric differs from a plan: first its nodes, and then its cables. What is off or
 // down is never extra, since a dump would not show it.
 func Compare(plan, fabric Inventory) []Difference {
-	if plan.IsOutline || fabric.IsOutline {
-		plan, fabric = plan.outline(), fabric.outline()
+	switch {
+	case plan.IsOutline:
+		plan, fabric = commonOutlines(plan, fabric)
+	case fabric.IsOutline:
+		fabric, plan = commonOutlines(fabric, plan)
 	}
 	c := comparison{
 		plan: plan, fabric: fabric,
@@ -30,59 +33,16 @@ func Compare(plan, fabric Inventory) []Difference {
 		counterpart: map[int]int{}, isPlanned: map[int]bool{},
 		differences: []Difference{},
 	}
-	c.pairNodes(nodeGUID, nodeGUID)
-	c.pairNodes(nodeGUID, portGUIDs)
-	c.pairNodes(portGUIDs, nodeGUID)
+	c.pairByGUID()
 	pairedByGUID := maps.Clone(c.isPlanned)
-	c.pairNodes(name, name)
+	c.pairNodes(realName, realName)
+	c.pairNameless()
 	c.compareNodes(pairedByGUID)
 	c.compareCables()
 	return c.differences
 }
 
-// key is something that a node is known by: its type, and a GUID or a name.
-type key struct {
-	typ   ib.NodeType
-	guid  ib.GUID
-	place string
-}
-
-func name(n Node) []key { return []key{{typ: n.Type, place: n.Place}} }
-
-func nodeGUID(n Node) []key {
-	if n.GUID == 0 {
-		return nil
-	}
-	return []key{{typ: n.Type, guid: n.GUID}}
-}
-
-func portGUIDs(n Node) (keys []key) {
-	for _, guid := range n.PortGUIDs {
-		keys = append(keys, key{typ: n.Type, guid: guid})
-	}
-	return keys
-}
-
-// pairNodes pairs those nodes that have no counterpart yet, and have a key in common.
-func (c *comparison) pairNodes(inPlan, inFabric func(Node) []key) {
-	owners := map[key]int{}
-	for i, n := range c.fabric.Nodes {
-		for _, k := range inFabric(n) {
-			owners[k] = i
-		}
-	}
-	for i, n := range c.plan.Nodes {
-		for _, k := range inPlan(n) {
-			_, isPaired := c.counterpart[i]
-			if owner, found := owners[k]; found && !isPaired && !c.isPlanned[owner] {
-				c.counterpart[i] = owner
-				c.isPlanned[owner] = true
-			}
-		}
-	}
-}
-
-// isReplaced reports whether two nodes of one name are different hardware. A fabric that has none of a dump's
+// isReplaced reports whether two nodes of one name or place are different hardware. A fabric that has none of a dump's
 // GUIDs, but those that Verbena chooses, is taken to have been started from a file without any.
 func isReplaced(planned, found ib.GUID, sharesGUIDs bool) bool {
 	areComparable := sharesGUIDs || topology.IsOwnGUID(planned) == topology.IsOwnGUID(found)

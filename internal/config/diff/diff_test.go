@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -132,4 +133,74 @@ func TestAFabricEqualsEachOfItsFiles(t *testing.T) {
 		}
 		t.Run(string(format), func(t *testing.T) { wantDifferences(t, inventory(t, string(text)), InventoryOf(f)) })
 	}
+}
+
+func TestAListOfPortsIsMatchedByPortGUID(t *testing.T) {
+	fabric := inventory(t, `version: 1
+hosts:
+  - {name: a, adapters: [{name: x, guid: 0xa0, ports: [{guid: 0xa1}]}]}
+  - {name: b, adapters: [{name: x, guid: 0xa1, ports: [{guid: 0xa2}, {guid: 0xf0}]}]}
+switches: [{name: s, ports: 8, guid: 0x50}]
+cables: [[a/x, s/1], [b/x/1, s/2], [b/x/2, s/3]]`)
+	const a = "CA 1 1 0xa1 4x EDR - SW 9 1 0x50 ( 'a x' - 's' )\n"
+	const b = "CA 2 1 0xa2 4x EDR - SW 9 2 0x50 ( 'b x' - 's' )\n" +
+		"CA 3 2 0xf0 4x EDR - SW 9 3 0x50 ( 'b x' - 's' )\n"
+	wantDifferences(t, inventory(t, a+b), fabric)
+	wantDifferences(t, inventory(t, b), fabric, "extra adapter a/x", "extra cable a/x/1 - s/1")
+}
+
+// switchesOnly returns iblinkinfo's output for a switch with an adapter of one description on some ports.
+func switchesOnly(description string, ports ...int) string {
+	const line = "9 %d[ ] ==( 4X 25.78125 Gbps Active/ LinkUp)==> %[1]d 1[ ] %q ( )\n"
+	text := "Switch: 0x50 s:\n"
+	for _, port := range ports {
+		text += fmt.Sprintf(line, port, description)
+	}
+	return text
+}
+
+func TestNodesWithoutNamesAreMatchedByTheirCables(t *testing.T) {
+	for _, description := range []string{"MT4123 ConnectX6 Mellanox Technologies", "localhost HCA-1"} {
+		fabric := inventory(t, switchesOnly(description, 3, 2, 1))
+		wantDifferences(t, inventory(t, switchesOnly(description, 1, 2, 3)), fabric)
+		first := fabric.Nodes[2].Place
+		wantDifferences(t, inventory(t, switchesOnly(description, 2, 3)), fabric,
+			"extra adapter "+first, "extra cable "+first+"/1 - s/1")
+	}
+}
+
+func TestWhatSlurmsFileCannotHoldIsNotCompared(t *testing.T) {
+	const odd = `version: 1
+hosts:
+  - {name: a, adapters: [{name: x}]}
+  - {name: b, adapters: [{name: x}]}
+  - {name: uncabled, adapters: [{name: x}]}
+  - {name: sharp, adapters: [{name: x, description: Mellanox Technologies Aggregation Node}]}
+switches: [{name: s, ports: 8}, {name: t, ports: 8}, {name: idle, ports: 8}]
+routers: [{name: r}]
+cables: [[a/x, s/1], [b/x, t/1], [sharp/x, s/2], [r/1, s/3], [s/8, t/8], [idle/1, t/7]]`
+	f, err := topology.Parse("odd", []byte(odd))
+	if err != nil {
+		t.Fatal(err)
+	}
+	conf, err := render.Fabric(f, render.Slurm)
+	if err != nil {
+		t.Fatal(err)
+	}
+	file := inventory(t, string(conf))
+	wantDifferences(t, file, inventory(t, odd))
+	wantDifferences(t, inventory(t, odd), file)
+	wantDifferences(t, file, inventory(t, strings.Replace(odd, "cables: [", "cables: [[uncabled/x, t/2], ", 1)),
+		"extra host uncabled", "extra cable uncabled - t")
+}
+
+func TestARouterMatchesWhatIsTakenForAnAdapter(t *testing.T) {
+	fabric := inventory(t, `version: 1
+hosts: [{name: a, adapters: [{name: x}]}]
+switches: [{name: s, ports: 16, guid: 0x50}]
+routers: [{name: r, guid: 0x70, ports: [{guid: 0x71}]}]
+cables: [[r/1, s/9]]`)
+	const line = `0x50 "s" 1 9[ ] ==( 4X 25.78125 Gbps Active/ LinkUp)==> 0x71 2 1[ ] "r" ( )`
+	wantDifferences(t, inventory(t, line), fabric, "extra adapter a/x")
+	wantDifferences(t, inventory(t, switchesOnly("r", 9)), fabric, "extra adapter a/x")
 }

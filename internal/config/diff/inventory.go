@@ -26,9 +26,15 @@ type Node struct {
 	Place string
 	Type  ib.NodeType
 	GUID  ib.GUID `json:",omitzero"` // 0 if its file gives none
-	// PortGUIDs are those of an adapter or a router. iblinkinfo shows one of them in place of the node's.
+	// PortGUIDs are those of its end ports.
 	PortGUIDs []ib.GUID `json:",omitzero"`
-	IsOff     bool      `json:",omitzero"`
+	// IsGUIDBorrowed says that its file has only ports' GUIDs, and GUID is one of those.
+	IsGUIDBorrowed bool `json:",omitzero"`
+	// IsNameMadeUp says that its file gives it no name, or one that others have too.
+	IsNameMadeUp bool `json:",omitzero"`
+	// IsAggregationNode says that it is one of SHARP's, and so no host's.
+	IsAggregationNode bool `json:",omitzero"`
+	IsOff             bool `json:",omitzero"`
 }
 
 // Cable joins two ports. Its Rate is the one that its link runs at.
@@ -52,7 +58,9 @@ func InventoryOf(f *topology.Fabric) Inventory {
 	for i, n := range slices.Concat(f.Adapters(), f.Switches, f.Routers) {
 		index[n] = i
 		node := Node{Place: places[n], Type: n.Type, GUID: n.GUID}
-		for _, p := range n.Ports {
+		node.IsGUIDBorrowed = f.Unstated.NodeGUIDs && n.Type != ib.NodeSwitch
+		node.IsAggregationNode = ib.IsAggregationNode(n.Description)
+		for _, p := range append([]topology.Port{n.Port0}, n.Ports...) {
 			if p.GUID != 0 {
 				node.PortGUIDs = append(node.PortGUIDs, p.GUID)
 			}
@@ -62,6 +70,9 @@ func InventoryOf(f *topology.Fabric) Inventory {
 	for _, n := range f.Unstated.GUIDs {
 		inventory.Nodes[index[n]].GUID = 0
 		inventory.Nodes[index[n]].PortGUIDs = nil
+	}
+	for _, n := range f.Unstated.Names {
+		inventory.Nodes[index[n]].IsNameMadeUp = true
 	}
 	rates := f.ActiveRates()
 	for _, c := range f.Cables {
@@ -78,7 +89,7 @@ func (v Inventory) outline() Inventory {
 	nodes := map[string]int{}
 	renumbered := make([]int, len(v.Nodes))
 	for i, n := range v.Nodes {
-		name, _, _ := strings.Cut(n.Place, "/")
+		name := n.outlineName()
 		at, isListed := nodes[name]
 		if !isListed {
 			at = len(outline.Nodes)
@@ -100,6 +111,12 @@ func (v Inventory) outline() Inventory {
 		outline.Cables[at].IsDown = outline.Cables[at].IsDown && c.IsDown
 	}
 	return outline
+}
+
+// outlineName returns the name of an adapter's host, or that of another node.
+func (n Node) outlineName() string {
+	name, _, _ := strings.Cut(n.Place, "/")
+	return name
 }
 
 // ordered returns a cable's ends in an order that does not depend on the one given: an adapter's comes first.

@@ -24,6 +24,11 @@ const (
 	SVG           Format = "svg"           // a picture that needs no other tool
 )
 
+// FormatNames returns the names of all formats.
+func FormatNames() []string {
+	return []string{string(YAML), string(IBNetDiscover), string(Slurm), string(JSON), string(DOT), string(SVG)}
+}
+
 // Fabric returns the text of a fabric's description in a format.
 func Fabric(f *topology.Fabric, format Format) ([]byte, error) {
 	var b bytes.Buffer

@@ -38,7 +38,7 @@ func TestSlurmGetsATree(t *testing.T) {
 		"two rails":            {"a-A a-B b-A b-B", "A Nodes=a,b; B Nodes=a,b; "},
 		"a ring": {
 			"a-A b-B root1-C A-B B-C C-A",
-			"A Nodes=a; B Nodes=b; C Nodes=root1; root1 Switches=A,B,C; ",
+			"A Nodes=a; B Nodes=b; C Nodes=root1; root2 Switches=A,B,C; ",
 		},
 		"a host on the spine": {"a-A b-B c-S A-S B-S", "A Nodes=a; B Nodes=b; S Nodes=c; root1 Switches=A,B,S; "},
 		"SHARP":               {"a-A b-B Aggregation_Node-S A-S B-S", "A Nodes=a; B Nodes=b; S Switches=A,B; "},

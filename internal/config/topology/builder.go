@@ -22,6 +22,7 @@ type builder struct {
 	byID    map[string]*record
 
 	initiator, initiatorPort ib.GUID // where the dump was taken
+	lacksNodeGUIDs           bool    // nodes take their ports'
 }
 
 func newBuilder() *builder { return &builder{byID: map[string]*record{}} }

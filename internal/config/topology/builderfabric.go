@@ -30,6 +30,7 @@ func (b *builder) finish() (*Fabric, *Error) {
 		nodes = append(nodes, &r.Node)
 	}
 	f := new(Fabric)
+	f.Unstated.NodeGUIDs = b.lacksNodeGUIDs
 	f.addNamedNodes(nodes)
 	if len(f.Hosts) == 0 {
 		b.failAt(b.records[0].line, "there is no adapter in this file, and a fabric needs one")

@@ -56,6 +56,9 @@ func Load(path string) (*Fabric, error) {
 
 // Parse reads the contents of a fabric file, in any of the formats. Its errors are of type *Error.
 func Parse(name string, data []byte) (*Fabric, error) {
+	if isDiscoverCache(data) {
+		return nil, &Error{File: name, Line: 1, Cause: causeDiscoverCache}
+	}
 	text := textfile.Normalize(data)
 	f, err := parserFor(text)(text)
 	if err != nil {

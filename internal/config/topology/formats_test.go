@@ -386,3 +386,26 @@ func FuzzDatabase(f *testing.F) {
 	f.Add([]byte(sample("db_csv")))
 	f.Fuzz(checkWholeOrRefused)
 }
+
+func TestACacheOfIBNetDiscoverIsNamed(t *testing.T) {
+	_, err := Parse("f", []byte("\x2b\x83\xe7\x8f\x01\x00\x00\x00"))
+	if err == nil || !strings.Contains(err.Error(), "--load-cache") {
+		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestADoubtfulAdapterHasAWarning(t *testing.T) {
+	const line = `0x10 %q 7 %d[ ] ==( 4X 53.125 Gbps Active/ LinkUp)==> 0x20 5 %d[ ] %q ( )`
+	for text, want := range map[string]int{
+		fmt.Sprintf(line, "leaf3", 8, 3, "spine2"):      2,
+		fmt.Sprintf(line, "leaf3", 1, 2, "spine2"):      2,
+		fmt.Sprintf(line, "a mlx5_0", 1, 3, "leaf1"):    1,
+		fmt.Sprintf(line, "a mlx5_0", 1, 2, "b mlx5_0"): 0,
+		fmt.Sprintf(line, "a", 1, 20, "leaf1"):          0,
+	} {
+		warnings := strings.Join(must(Parse("f", []byte(text))).Warnings, "\n")
+		if got := strings.Count(warnings, "may be a switch"); got != want {
+			t.Errorf("%s has %d such warnings, want %d:\n%s", text, got, want, warnings)
+		}
+	}
+}

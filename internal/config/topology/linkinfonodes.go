@@ -6,6 +6,7 @@ package topology
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/verbena-ib/verbena/internal/ib"
@@ -44,6 +45,8 @@ type linkInfoNodes struct {
 	byLabel   map[portLabel]*record
 	byHeading map[*linkInfoHeading]*record
 	listed    map[ib.NodeType]bool
+
+	isGuessed map[*record]bool // no heading says what it is
 }
 
 func (b *builder) addLinkInfoPorts(ports []linkInfoPort) {
@@ -55,6 +58,7 @@ func (b *builder) addLinkInfoPorts(ports []linkInfoPort) {
 		byLabel:    map[portLabel]*record{},
 		byHeading:  map[*linkInfoHeading]*record{},
 		listed:     map[ib.NodeType]bool{},
+		isGuessed:  map[*record]bool{},
 	}
 	for _, p := range ports {
 		n.see(p.label(p.own))
@@ -67,6 +71,7 @@ func (b *builder) addLinkInfoPorts(ports []linkInfoPort) {
 	for i := 0; i < len(ports) && b.err == nil; i++ {
 		n.addLink(owners[i], &ports[i])
 	}
+	n.warnOfDoubtfulAdapters()
 	// iblinkinfo prints the node that it runs on last.
 	if b.err == nil && len(owners) > 0 && owners[len(owners)-1].Type == ib.NodeCA {
 		b.initiator = owners[len(owners)-1].GUID
@@ -91,6 +96,38 @@ func (n *linkInfoNodes) guessType(port portLabel) ib.NodeType {
 	return ib.NodeCA
 }
 
+// warnOfDoubtfulAdapters warns of each node that was guessed to be an adapter, and looks like a switch
+// of which the file has only a line.
+func (n *linkInfoNodes) warnOfDoubtfulAdapters() {
+	for _, r := range n.records {
+		if !n.isGuessed[r] || r.Type != ib.NodeCA {
+			continue
+		}
+		if doubt := r.doubtAsAdapter(); doubt != "" {
+			n.warnf(r.line, "%q is taken for an adapter, but may be a switch, as %s; "+
+				"iblinkinfo's whole output would tell", r.Description, doubt)
+		}
+	}
+}
+
+// doubtAsAdapter says what about a node is unusual for an adapter, if anything is.
+func (r *record) doubtAsAdapter() string {
+	const usualPorts = 2
+	first := slices.IndexFunc(r.ports, func(p *recordPort) bool { return p != nil })
+	if first < 0 {
+		return ""
+	}
+	parts := adapterDescription.FindStringSubmatch(r.Description)
+	namesDevice := parts != nil && parts[2] != ""
+	switch peer := r.ports[first].peer; {
+	case first > usualPorts:
+		return fmt.Sprintf("no port below its port %d is seen", first)
+	case !namesDevice && peer != nil && peer.node.Type == ib.NodeCA:
+		return "its description names no device, and its peer is no switch"
+	}
+	return ""
+}
+
 // addOwnEnd records the port that a line is about, and returns its node.
 func (n *linkInfoNodes) addOwnEnd(p *linkInfoPort) *record {
 	n.line = p.line
@@ -113,6 +150,7 @@ func (n *linkInfoNodes) addOwnEnd(p *linkInfoPort) *record {
 	if p.heading != nil {
 		n.byHeading[p.heading] = r
 	}
+	n.isGuessed[r] = p.heading == nil
 	n.listed[r.Type] = true
 	addUnique(n.byLink, [2]portLabel{label, p.label(p.peer)}, r)
 	addUnique(n.byLabel, label.node(), r)
@@ -171,6 +209,9 @@ func (n *linkInfoNodes) unlistedPeer(owner *record, p *linkInfoPort) *record {
 		r.Description = p.peer.description
 		r.needsNoRecord = true
 		n.setAddress(r, p.peer.num, 0, p.peer.lid, false)
+	}
+	if len(n.records) > before {
+		n.isGuessed[r] = true
 	}
 	if len(n.records) > before && n.listed[typ] {
 		n.warnf(p.line, "%q has no lines of its own, so it has only the ports that its peers name",

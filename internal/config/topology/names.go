@@ -41,10 +41,7 @@ func (f *Fabric) addNamedNodes(nodes []*Node) {
 	names := nameAllocator{}
 	f.addHosts(nodes, names)
 	for _, n := range nodes {
-		want := strings.TrimSpace(n.Description)
-		if parts := switchDescription.FindStringSubmatch(want); parts != nil {
-			want = parts[1]
-		}
+		want := wantedName(n)
 		switch n.Type {
 		case ib.NodeSwitch:
 			f.Switches = append(f.Switches, n)
@@ -53,6 +50,38 @@ func (f *Fabric) addNamedNodes(nodes []*Node) {
 			f.Routers = append(f.Routers, n)
 			n.Name = names.take(want, fmt.Sprint("router", len(f.Routers)))
 		default:
+		}
+	}
+	f.findMadeUpNames(nodes)
+}
+
+// wantedName returns what a node's description calls it or, for an adapter, its host.
+func wantedName(n *Node) string {
+	if n.Type == ib.NodeCA {
+		host, _ := splitDescription(n.Description)
+		return host
+	}
+	want := strings.TrimSpace(n.Description)
+	if parts := switchDescription.FindStringSubmatch(want); parts != nil {
+		return parts[1]
+	}
+	return want
+}
+
+// findMadeUpNames lists the nodes whose names depend on the order of the file. Of those that want
+// one name, that is also so for the one that has got it.
+func (f *Fabric) findMadeUpNames(nodes []*Node) {
+	places := f.Places()
+	wasDenied := map[string]bool{}
+	for _, n := range nodes {
+		name, _, _ := strings.Cut(places[n], "/")
+		if want := wantedName(n); name != want {
+			wasDenied[want] = true
+		}
+	}
+	for _, n := range nodes {
+		if wasDenied[wantedName(n)] {
+			f.Unstated.Names = append(f.Unstated.Names, n)
 		}
 	}
 }

@@ -83,6 +83,7 @@ func (b *builder) listedNode(p listedPort, description string) *record {
 	if p.typ != ib.NodeSwitch {
 		id = fmt.Sprintf("%v %s", p.guid-ib.GUID(p.num), description)
 	}
+	b.lacksNodeGUIDs = true
 	r := b.mention(id)
 	if r.Type != 0 && r.Type != p.typ {
 		b.failf("%v is of another kind on line %d", p.guid, r.line)

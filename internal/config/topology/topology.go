@@ -60,6 +60,10 @@ type Fabric struct {
 type Unstated struct {
 	// GUIDs has the nodes whose GUIDs have been.
 	GUIDs []*Node
+	// NodeGUIDs is set if the file has only ports' GUIDs, so that each adapter and router has taken one.
+	NodeGUIDs bool
+	// Names has the nodes whose descriptions give no name, or one that repeats.
+	Names []*Node
 	// Ports is set if the ports of the cables have been, with the adapters' names and the rates.
 	Ports bool
 }

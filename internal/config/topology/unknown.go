@@ -14,6 +14,12 @@ import (
 const causeNoFormat = `a fabric file starts with "version: 1", unless it is the output of ibnetdiscover ` +
 	"or iblinkinfo, a file of ibsim's, a .lst or .db_csv file, or Slurm's topology.conf"
 
+const causeDiscoverCache = "this is the binary file of ibnetdiscover --cache; " +
+	"give what 'ibnetdiscover --load-cache FILE' prints of it"
+
+// isDiscoverCache reports whether a file starts with the magic number of libibnetdisc's cache.
+func isDiscoverCache(data []byte) bool { return bytes.HasPrefix(data, []byte{0x2b, 0x83, 0xe7, 0x8f}) }
+
 // yamlKey matches a line that shows a file to be meant as YAML.
 var yamlKey = regexp.MustCompile(`(?m)(^|[{,])\s*["']?(version|hosts)["']?\s*:`)
 
