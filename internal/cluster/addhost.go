@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/verbena-ib/verbena/internal/config/topology"
 	"github.com/verbena-ib/verbena/internal/hw/fabric"
@@ -15,7 +16,7 @@ import (
 
 func (c *Cluster) addHost(change Change, done *Changed) error {
 	model, modelErr := c.modelHost(change.Like)
-	err := cmp.Or(c.checkNewName(change.Place), modelErr,
+	err := cmp.Or(c.checkNewName(change.Place), c.checkNewHostName(change.Place), modelErr,
 		checkCount("a host", change.Adapters, "adapters", topology.MaxAdapters),
 		checkCount("an adapter", change.Ports, "ports", topology.MaxAdapterPorts))
 	if err != nil {
@@ -39,6 +40,19 @@ func (c *Cluster) addHost(change Change, done *Changed) error {
 	for i, p := range portsOf(slots) {
 		if peers[i] != nil {
 			done.plug(Cable{p, peers[i]})
+		}
+	}
+	return nil
+}
+
+// checkNewHostName refuses a name that a resolver would take for another host's.
+func (c *Cluster) checkNewHostName(name string) error {
+	if strings.EqualFold(name, "localhost") {
+		return fmt.Errorf("a new host cannot be called %s, which on every host means that host itself", name)
+	}
+	for _, other := range c.HostNames() {
+		if strings.EqualFold(name, other) {
+			return fmt.Errorf("there is already a host called %s, and host names ignore case", other)
 		}
 	}
 	return nil

@@ -174,6 +174,8 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 		"does not know the change":          changeOf("host paint", "a"),
 		"an empty name":                     changeOf(cluster.RemoveCable, ""),
 		"already a host called a":           changeOf(cluster.AddSwitch, "a"),
+		"host names ignore case":            changeOf(cluster.AddHost, "A"),
+		"cannot be called LocalHost":        changeOf(cluster.AddHost, "LocalHost"),
 		"already a switch or a router":      changeOf(cluster.AddHost, "s"),
 		"cannot be a name":                  changeOf(cluster.AddHost, "a b"),
 		"s/1 already has a cable, to a/x/1": changeOf(cluster.MoveCable, "u/1", "s/1"),
@@ -305,4 +307,13 @@ func TestAfterAnyChangeAllThatIsCabledIsConnected(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestATrapForAManagerThatHasYieldedHasItsCause(t *testing.T) {
+	onRing(t, func(_ *testing.T, c *Fabric) {
+		recable(c, cluster.AddSwitch, "v")
+		recable(c, cluster.AddHost, "d", "v")
+		recable(c, cluster.AddCable, "v", "s")
+		c.WantCause("no manager runs there any more")
+	})
 }

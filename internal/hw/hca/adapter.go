@@ -178,10 +178,25 @@ func (a *Adapter) deliver(in *fabric.Port, p *fabric.Packet) {
 	port := in.End()
 	if qp := a.qps[addressOf(p.DestQP, port.Num)]; qp != nil {
 		qp.receive(port, p)
+	} else if p.DestQP <= ib.QP1 {
+		in.Dropf(p, "%s", whyNoManagementQP(port, p))
 	} else if other := a.ids.qps[p.DestQP]; other != nil {
 		in.Dropf(p, "%v has no such QP; that is one of %v, and a QP is reached only at its own port's address",
 			a, other.adapter)
 	} else {
 		in.Dropf(p, "%v has no such QP; the number is wrong, or the QP has been destroyed", a)
 	}
+}
+
+// whyNoManagementQP says why nothing takes a packet for QP0 or QP1. Every port has those, so their
+// numbers are never wrong.
+func whyNoManagementQP(port *fabric.Port, p *fabric.Packet) string {
+	switch {
+	case p.DestQP == ib.QP1:
+		return "no management agent on that port takes such a MAD"
+	case p.SLID == p.DLID && p.DLID == port.Settings().SMLID:
+		return "the port has its own LID as its subnet manager's, and no manager runs there any more; " +
+			"the next one to sweep it corrects that"
+	}
+	return "it is for a subnet manager, and none runs on that port"
 }
