@@ -1,7 +1,7 @@
 package cli
 
-// This file has the shell complete places. A command takes part by the words that its usage has for its arguments and
-// for its flags' values.
+// This file has the shell complete places and values. A command takes part by the words that its usage has for its
+// arguments and for its flags' values.
 
 import (
 	"slices"
@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/verbena-ib/verbena/internal/config/fault"
+	"github.com/verbena-ib/verbena/internal/config/render"
 	"github.com/verbena-ib/verbena/internal/linux/daemon"
 )
 
@@ -30,9 +32,20 @@ func (a *app) addCompletions(commands []*cobra.Command) {
 			word, _ := pflag.UnquoteUsage(flag)
 			if startsFabric := cmd.Flags().Lookup("sm") != nil; !startsFabric && a.completerFor(word) != nil {
 				_ = cmd.RegisterFlagCompletionFunc(flag.Name, a.completerFor(word)) // the flag exists
+			} else if takesValue := flag.NoOptDefVal == ""; takesValue && word != "FILE" {
+				values := cobra.FixedCompletions(valuesOf(cmd, flag.Name), cobra.ShellCompDirectiveNoFileComp)
+				_ = cmd.RegisterFlagCompletionFunc(flag.Name, values) // a flag that has its own keeps that
 			}
 		})
 	}
+}
+
+// valuesOf returns the values of a flag that takes one of a few.
+func valuesOf(cmd *cobra.Command, flag string) []string {
+	if cmd.Name() == "topology" && flag == "format" {
+		return render.FormatNames()
+	}
+	return fault.Choices(flag)
 }
 
 func (a *app) completeArgument(cmd *cobra.Command, args []string, start string) ([]string, cobra.ShellCompDirective) {

@@ -19,13 +19,13 @@ func (a *app) eventsCommand() *cobra.Command {
 		Short: "Print what happens on this fabric, until interrupted",
 		Long: `Events prints a line for each of these, from now until the fabric ends:
 
-  port      a port's state, LID, P_Keys, rate or impairment has changed
-  route     a switch's forwarding tables have changed
-  object    a program has created an object, or one is gone
-  cause     a call was refused, a packet dropped or a request failed
-  traffic   the bytes that ports have carried in the last second
-  topology  a host, a switch or a cable was added, removed or moved
-  lost      events were dropped, as they were not read in time
+    port      a port's state, LID, P_Keys, rate or impairment has changed
+    route     a switch's forwarding tables have changed
+    object    a program has created an object, or one is gone
+    cause     a call was refused, a packet dropped or a request failed
+    traffic   the bytes that ports have carried in the last second
+    topology  a host, a switch or a cable was added, removed or moved
+    lost      events were dropped, as they were not read in time
 
 Given a place, it leaves out other places' events, but not the causes.`,
 		Example: "  verbena events --kind port,cause node1",

@@ -7,6 +7,7 @@ import (
 	"context"
 	"io"
 	"iter"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -95,6 +96,9 @@ func TestCompletionsOfferTheFabricsPlaces(t *testing.T) {
 		"on ":                         "node1 node2",
 		"switch down ":                "switch1",
 		"fail reg_mr --on switch1/36": "switch1/36",
+		"link impair node1 --width ":  "1x 2x 4x 8x 12x",
+		"link impair node1 --speed ":  "SDR DDR QDR FDR10 FDR EDR HDR NDR XDR",
+		"topology --format ":          "yaml ibnetdiscover slurm json dot svg",
 		"stat node1 ":                 "",
 		"run --host ":                 "",
 	} {
@@ -106,6 +110,18 @@ func TestCompletionsOfferTheFabricsPlaces(t *testing.T) {
 		err := root.Execute()
 		if got, _, _ := strings.Cut(output.String(), ":"); err != nil || words(got) != want {
 			t.Errorf("%q completes to %q, %v; want %q", line, got, err, want)
+		}
+	}
+}
+
+// Man pages are made through Markdown, which keeps a list's columns only if it is indented by four.
+func TestListsInHelpSurviveInManPages(t *testing.T) {
+	shallow := regexp.MustCompile(`(?m)^ {1,3}\S.*`)
+	for commands := []*cobra.Command{Command()}; len(commands) > 0; commands = commands[1:] {
+		cmd := commands[0]
+		commands = append(commands, cmd.Commands()...)
+		if line := shallow.FindString(cmd.Long); line != "" {
+			t.Errorf("the help of %s has the line %q", cmd.CommandPath(), line)
 		}
 	}
 }

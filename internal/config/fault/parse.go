@@ -27,6 +27,23 @@ func ImpairmentKeys() []string {
 	}
 }
 
+// Choices returns the values of a setting that takes one of a few, and nil for any other.
+func Choices(key string) (values []string) {
+	switch key {
+	case "width":
+		values = []string{"1x", "2x", "4x", "8x", "12x"}
+	case "speed":
+		for s := ib.SDR; s <= ib.XDR; s++ {
+			values = append(values, s.String())
+		}
+	case "errno":
+		values = slices.Sorted(maps.Keys(errnos()))
+	case "status":
+		values = slices.Sorted(maps.Keys(ib.ErrorStatuses()))
+	}
+	return values
+}
+
 // Parse checks a fault's settings, and returns the fault. Names may be in either case.
 func Parse(s Settings) (Fault, error) {
 	f := Fault{Place: s["place"], Settings: s}
