@@ -39,6 +39,17 @@ func TestOrderlyRemovalDisconnectsPeers(t *testing.T) {
 	}
 }
 
+func TestOrderlyRemovalRaisesNoAlarm(t *testing.T) {
+	output, _ := runOnFabric(t, "--netns", `
+		await 'saquery --smkey 1 -m | grep "node2 hca0"'
+		verbena hca disable --orderly node2/hca0
+		await '! saquery --smkey 1 -m | grep "node2 hca0"'
+		verbena why >why
+		grep "was removed in good order" why
+		echo alarms: $(grep -c -e "in the group" -e "was closed" -e dropped why)`)
+	wantAll(t, output, "alarms: 0")
+}
+
 func TestAHostCrashesAndStartsAgain(t *testing.T) {
 	const script = rpingFunction + `
 		boot_id() { verbena on $1 -- cat /proc/sys/kernel/random/boot_id; }

@@ -83,6 +83,7 @@ type Device struct {
 	counts   [numKinds]int // programs' objects; the stack's own are not counted
 	serial   uint64        // the last one given to a context or an object
 	removed  bool
+	orderly  bool // its removal is
 }
 
 // Add plugs an adapter into the host and attaches the clients. If one fails, the others are
@@ -166,6 +167,7 @@ func (d *Device) RemoveInOrder() {
 		return
 	}
 	d.unlist()
+	d.orderly = true
 	for _, c := range slices.Backward(d.Contexts()) {
 		if !c.Owner.isStack() {
 			c.disassociate()
@@ -177,6 +179,9 @@ func (d *Device) RemoveInOrder() {
 	}
 	d.finishRemoval()
 }
+
+// IsUnloading reports whether the context is the stack's own, on an adapter that is being removed in order.
+func (c *Context) IsUnloading() bool { return c.Device.orderly && c.Owner.isStack() }
 
 func (d *Device) unlist() {
 	d.removed = true

@@ -102,7 +102,7 @@ type Endpoint struct {
 	Port *Port
 
 	id       agentID
-	owner    device.Owner
+	ctx      *device.Context
 	pool     *Buffers
 	lastTID  uint32
 	outgoing map[transactionKey]*outgoing // sends that wait for a response or an RMPP ACK
@@ -128,7 +128,7 @@ func (p *Port) Register(ctx *device.Context, pool *Pool, r Registration) (*Agent
 			Registration: r,
 			Port:         p,
 			id:           p.layer.lastAgent,
-			owner:        ctx.Owner,
+			ctx:          ctx,
 			pool:         pool.HW(),
 		}
 		p.agents = append(p.agents, a)
@@ -172,6 +172,9 @@ func (a *Endpoint) Destroy() {
 	a.gone = true
 	p := a.Port
 	p.agents = slices.DeleteFunc(p.agents, func(other *Endpoint) bool { return other == a })
+	if a.ctx.IsUnloading() {
+		a.forgoResponses()
+	}
 	for _, w := range a.waits() {
 		p.net.Causes.Abandon(w)
 	}
@@ -180,6 +183,17 @@ func (a *Endpoint) Destroy() {
 	}
 	for _, out := range a.outgoing {
 		out.finish(nil, a.errGone())
+	}
+}
+
+// forgoResponses withdraws the agent's requests. They have been sent, and an orderly removal waits for no
+// answer, so neither the end of the wait nor the loss of the answer is a cause.
+func (a *Endpoint) forgoResponses() {
+	for key, out := range a.outgoing {
+		if !key.response {
+			a.Port.net.ForgoResponse(a.Port.Settings().LID, key.tid)
+			out.finish(nil, cause.Refuse(opSend, syscall.ECANCELED, "%v is being removed", a.Port))
+		}
 	}
 }
 

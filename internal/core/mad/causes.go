@@ -46,7 +46,7 @@ func whyNoAgent(m *wire.MAD) string {
 }
 
 // who names the agent in causes and waits.
-func (a *Endpoint) who() string { return fmt.Sprintf("the MAD agent of %v on %v", a.owner, a.Port) }
+func (a *Endpoint) who() string { return fmt.Sprintf("the MAD agent of %v on %v", a.ctx.Owner, a.Port) }
 
 // unanswerable reports whether the message is a response that was sent with a timeout, as
 // ibping's are. Nothing answers a response, so its timing out is no failure.

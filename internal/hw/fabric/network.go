@@ -29,6 +29,7 @@ type Network struct {
 
 	taps     []*Tap
 	grants   map[Grant]struct{}
+	forgone  map[forgoneResponse]bool
 	ethernet ethernet
 	nodes    int // how many have been made
 }

@@ -118,6 +118,9 @@ func (p *Port) Dropf(pkt *Packet, format string, args ...any) {
 	if pkt.frame != nil { // IP stacks send much that nobody waits for
 		return
 	}
+	if p.Node.Net.takeForgone(pkt) {
+		return
+	}
 	why := fmt.Sprintf(format, args...)
 	p.Node.Net.Causes.Addf("%v dropped a packet from %s to %s, QP %v: %s",
 		p, pkt.Source(), pkt.Destination(), pkt.DestQP, why)
