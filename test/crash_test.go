@@ -40,13 +40,16 @@ func TestOrderlyRemovalDisconnectsPeers(t *testing.T) {
 }
 
 func TestOrderlyRemovalRaisesNoAlarm(t *testing.T) {
-	output, _ := runOnFabric(t, "--netns", `
+	output, _ := runOnFabric(t, "--netns", rpingFunction+`
+		connect_rping
 		await 'saquery --smkey 1 -m | grep "node2 hca0"'
-		verbena hca disable --orderly node2/hca0
+		verbena hca disable --orderly node2
+		await grep DISCONNECT client.log
 		await '! saquery --smkey 1 -m | grep "node2 hca0"'
 		verbena why >why
+		kill -9 $server $client 2>/dev/null || :
 		grep "was removed in good order" why
-		echo alarms: $(grep -c -e "in the group" -e "was closed" -e dropped why)`)
+		echo alarms: $(grep -c -e "in the group" -e "ib_sa.*was closed" -e "dropped.*QP 0x1:" why)`)
 	wantAll(t, output, "alarms: 0")
 }
 

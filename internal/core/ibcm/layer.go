@@ -124,6 +124,9 @@ func (l *Layer) Attach(d *device.Device) (detach func(), err error) {
 	}
 	return func() {
 		for _, c := range m.conns {
+			if c.state == dreqSent && ctx.IsUnloading() {
+				m.net.ForgoResponse(m.agents[c.peer.Port].Port.Settings().LID, c.lastSent.TID())
+			}
 			c.release()
 		}
 		ctx.Close()

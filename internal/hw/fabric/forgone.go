@@ -7,7 +7,7 @@ import (
 	"github.com/verbena-ib/verbena/internal/wire"
 )
 
-// forgoneResponse identifies the response to a request on QP1.
+// forgoneResponse identifies the response to a request on QP1. That may be a Send, as a DREP is.
 type forgoneResponse struct {
 	to  ib.LID
 	tid wire.TID
@@ -28,7 +28,7 @@ func (n *Network) takeForgone(p *Packet) bool {
 		return false
 	}
 	var m wire.MAD
-	if p.Payload.Read(m[:]) != nil || !m.Method().IsResponse() {
+	if p.Payload.Read(m[:]) != nil {
 		return false
 	}
 	response := forgoneResponse{to: p.DLID, tid: m.TID()}
