@@ -23,9 +23,11 @@ func viewTargets() []target {
 		name = fmt.Sprintf("%s, %d hosts", name, threeLevelHosts)
 		return &figure{name: name, unit: "s", slow: true, measure: withView(large, measure)}
 	}
-	viewed := &figure{name: "ib_write_lat for 3 s with the view open", unit: "µs"}
-	viewed.measure = untilClocked(withView("", latencyWhileViewed))
-	alone := &figure{name: "ib_write_lat for 3 s", unit: "µs", measure: untilClocked(latencyWithoutView)}
+	latency := func(name string, measure viewMeasure) *figure {
+		return &figure{name: name, unit: "µs", measure: untilClocked(withView("", measure))}
+	}
+	viewed := latency("mean of ib_write_lat with the view open", latencyWhileViewed)
+	alone := latency("mean of ib_write_lat with a blank tab open", latencyWithBlankTab)
 	return []target{
 		{of: onLarge("view's map drawn", timeToMap), limit: atMost(3)},
 		{of: onLarge("view's fault drawn", timeToFault), limit: atMost(0.5)},
@@ -107,22 +109,16 @@ func latencyWhileViewed(ctx context.Context, f lastingFabric, tab *browser.Tab, 
 	if err := openMap(tab, url+"#place=node1"); err != nil {
 		return 0, err
 	}
-	// A browser that has just started is busy with itself for some seconds.
-	time.Sleep(5 * time.Second)
 	return f.meanLatency(ctx)
 }
 
-func latencyWithoutView(ctx context.Context) (float64, error) {
-	f, _, err := startLasting(ctx, "")
-	if err != nil {
-		return 0, err
-	}
-	latency, err := f.meanLatency(ctx)
-	return latency, errors.Join(err, f.stop())
+func latencyWithBlankTab(ctx context.Context, f lastingFabric, _ *browser.Tab, _ string) (float64, error) {
+	return f.meanLatency(ctx)
 }
 
 // meanLatency runs for long enough to meet the page's updates, and takes the mean, which counts every delay.
 func (f lastingFabric) meanLatency(ctx context.Context) (float64, error) {
+	time.Sleep(4 * time.Second) // a browser that has just started is busy with itself
 	const program = "ib_write_lat -F -s 2 -D 3 -f 0 -p $port"
 	server := f.verbena("on node2 -- " + program + " -d hca1")
 	client := f.verbena("on node1 -- " + program + " -d hca0 localhost")

@@ -51,6 +51,9 @@ export const byName = new Intl.Collator("en", { numeric: true }).compare;
 /** @type {(box: Box) => Point} */
 export const centre = (box) => ({ x: box.x + box.width / 2, y: box.y + box.height / 2 });
 
+/** @type {(bytesPerSecond: number) => number} To two digits in bits. */
+const rounded = (bytesPerSecond) => Number((8 * bytesPerSecond).toPrecision(2)) / 8;
+
 export class Graph {
   /** @type {Node[]} */
   nodes = [];
@@ -140,16 +143,24 @@ export class Graph {
     }
   }
 
-  /** @param {Traffic} traffic */
+  /**
+   * Takes each link's flow to two digits, and reports whether any looks different now.
+   * @param {Traffic} traffic
+   */
   setTraffic(traffic) {
-    this.flows.clear();
+    const before = this.flows;
+    this.flows = new Map();
     for (const port of traffic.ports) {
       const link = this.linkAt(port.place);
       if (link) {
         const flow = this.flows.get(link) ?? { forward: 0, backward: 0 };
-        flow[link.fromPlace === port.place ? "forward" : "backward"] = port.sent_bytes / traffic.seconds;
+        flow[link.fromPlace === port.place ? "forward" : "backward"] = rounded(port.sent_bytes / traffic.seconds);
         this.flows.set(link, flow);
       }
     }
+    /** @type {(entry: [Link, Flow]) => boolean} */
+    const differs = ([link, flow]) =>
+      flow.forward !== before.get(link)?.forward || flow.backward !== before.get(link)?.backward;
+    return before.size !== this.flows.size || [...this.flows].some(differs);
   }
 }

@@ -13,7 +13,8 @@ import { follow } from "./server.js";
 
 /** @import { FabricMap, FabricState, Topics } from "./types.js" */
 
-const detailsIntervalMs = 1000;
+/** A little more than the interval of the traffic, which then sets the pace. */
+const detailsIntervalMs = 1100;
 
 const map = new MapView();
 const chosen = new Chosen(map);
@@ -59,6 +60,17 @@ function showLists() {
   showFaults(latest.faults, (text) => withPlaceLinks(text, map.graph));
   showNews(latest.news, map.graph);
   showOverview(latest.troubles, latest.traffic);
+}
+
+let refreshTimer = 0;
+
+/** Asks for the selection's details now, and again in a second unless it is called before that. */
+async function refreshEachSecond() {
+  clearTimeout(refreshTimer);
+  refreshTimer = setTimeout(refreshEachSecond, detailsIntervalMs);
+  if (!document.hidden && selection().place && !document.body.classList.contains("stale")) {
+    await chosen.refresh();
+  }
 }
 
 /** @param {1 | -1} step */
@@ -127,10 +139,11 @@ follow(
         showNews(news, map.graph);
       }
     },
-    traffic(traffic) {
+    async traffic(traffic) {
       latest.traffic = traffic;
-      map.setTraffic(traffic);
-      showOverview(latest.troubles, traffic);
+      await refreshEachSecond(); // so that the browser draws the panel and the map in one frame
+      map.setTraffic(latest.traffic);
+      showOverview(latest.troubles, latest.traffic);
     },
   },
   () => showState(latest.status.state === "running" ? "disconnected" : latest.status.state),
@@ -146,8 +159,4 @@ byId("news-list", HTMLElement).addEventListener("focusout", ({ relatedTarget }) 
 });
 addEventListener("hashchange", () => chosen.refresh());
 addEventListener("keydown", handleKey);
-setInterval(() => {
-  if (!document.hidden && selection().place && !document.body.classList.contains("stale")) {
-    chosen.refresh();
-  }
-}, detailsIntervalMs);
+refreshEachSecond();

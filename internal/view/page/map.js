@@ -81,8 +81,9 @@ export class MapView {
 
   /** @param {Traffic} traffic */
   setTraffic(traffic) {
-    this.graph.setTraffic(traffic);
-    this.#repaint();
+    if (this.graph.setTraffic(traffic)) {
+      this.#repaint();
+    }
   }
 
   /**
