@@ -143,6 +143,9 @@ func wantAsAfterAHeavySweep(t *testing.T, f *Fabric) {
 
 // eachSeed runs a test in simulated time on random fabrics, and on a few fat trees.
 func eachSeed(t *testing.T, seeds uint64, test func(*testing.T, *Fabric, *faultInjector)) {
+	if testing.Short() {
+		seeds /= 10
+	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -241,6 +244,12 @@ func TestAChangeWhoseTrapsWereLostIsFoundWithTheNext(t *testing.T) {
 	})
 }
 
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its fabrics are large")
+	}
+}
+
 // countPackets returns how many packets set out until the manager has dealt with a change.
 func countPackets(f *Fabric, change func()) (count int) {
 	tap := &fabric.Tap{Take: func(ib.LinkLayer, []byte) { count++ }}
@@ -253,6 +262,7 @@ func countPackets(f *Fabric, change func()) (count int) {
 }
 
 func TestTheSMPsOfAChangeGrowAtMostLinearly(t *testing.T) {
+	skipIfShort(t)
 	const fewer, more = 1000, 5000
 	counts := map[string][]int{}
 	for _, hosts := range []int{fewer, more} {
@@ -292,6 +302,7 @@ func busiest(f *Fabric) int {
 }
 
 func TestDetoursAreAboutAsBalancedAsAHeavySweep(t *testing.T) {
+	skipIfShort(t)
 	for _, size := range []struct{ hosts, faults int }{{648, 1}, {648, 40}, {972, 1}, {972, 100}} {
 		f := Start(t, Must(topology.FatTree(size.hosts, 1)), cluster.Options{})
 		s := newFaultInjector(f, rand.New(rand.NewPCG(1, 2)))
