@@ -29,12 +29,6 @@ func (c *Cluster) hostsAt(place string) (hosts []*device.Host, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	ports, _ := c.Ports(place) // slotsAt has resolved it
-	for _, p := range ports {
-		if !c.isAdapterPort(p) {
-			return nil, fmt.Errorf("%s is not a host", p.Node.Name)
-		}
-	}
 	isListed := map[*device.Host]bool{}
 	for _, s := range slots {
 		if !isListed[s.host] {

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/verbena-ib/verbena/internal/config/fault"
@@ -33,18 +34,20 @@ cables: [[a/x, b/x]]`)
 	}
 }
 
-func TestAListWithASwitchCrashesNoHost(t *testing.T) {
+func TestAListWithASwitchChangesNoHost(t *testing.T) {
 	c := FromYAML(t, `
 hosts: [{name: a, adapters: [{name: x}]}]
 switches: [{name: s, ports: 2}]
 cables: [[a/x, s/1]]`)
 	c.Net.Do(func() {
-		err := c.Apply(fault.Fault{Action: fault.HostDown, Place: "a,s"})
-		if err == nil || err.Error() != "s is not a host" {
-			t.Errorf("the error is %v, want one that names the switch", err)
+		for _, action := range []fault.Action{fault.HostDown, fault.Disable} {
+			err := c.Apply(fault.Fault{Action: action, Place: "a,s"})
+			if err == nil || !strings.HasPrefix(err.Error(), "s has no adapter") {
+				t.Errorf("%s: the error is %v, want one that names the switch", action, err)
+			}
 		}
-		if c.Hosts[0].Down {
-			t.Error("the host has crashed")
+		if faults := c.Faults(); faults != nil {
+			t.Errorf("these are in force: %v", faults)
 		}
 	})
 }

@@ -72,19 +72,17 @@ func noSuchPlace(all []*fabric.Port, place string) error {
 	return fmt.Errorf("there is no place %q; the choices are %s", place, choices(placesNear(all, place)))
 }
 
-// slotsAt returns the adapters at a place, which must have some.
+// slotsAt returns the adapters at a place, which must name nothing else.
 func (c *Cluster) slotsAt(place string) (found []slot, err error) {
 	ports, err := c.Ports(place)
 	if err != nil {
 		return nil, err
 	}
 	for _, p := range ports {
-		if c.isAdapterPort(p) {
-			found = append(found, c.slotOf(p))
+		if !c.isAdapterPort(p) {
+			return nil, fmt.Errorf("%v has no adapter; the hosts are %s", p.Node, choices(c.HostNames()))
 		}
-	}
-	if found == nil {
-		return nil, fmt.Errorf("%s has no adapter; the hosts are %s", place, choices(c.HostNames()))
+		found = append(found, c.slotOf(p))
 	}
 	return slices.Compact(found), nil
 }

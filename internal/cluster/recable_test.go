@@ -186,7 +186,7 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 		"a cable has two ends":              changeOf(cluster.AddCable, "s/6"),
 		"needs at least 1 host":             changeOf(cluster.RemoveHost, "a,b,c"),
 		`no place "d"`:                      changeOf(cluster.RemoveHost, "a,d"),
-		"s is not a host":                   changeOf(cluster.RemoveHost, "a,s"),
+		"s has no adapter":                  changeOf(cluster.RemoveHost, "a,s"),
 		`no switch "s,a"`:                   changeOf(cluster.RemoveSwitch, "s,a"),
 		"t has no free port":                host(cluster.Change{Adapters: 2, To: []string{"t"}}),
 		"no switch with hosts":              host(cluster.Change{Adapters: 8}),
