@@ -148,6 +148,7 @@ func TestTheViewIsNavigable(t *testing.T) {
 	l.ok(l.Await(`!document.querySelector("#map").textContent.includes("hosts folded")`))
 	l.ok(l.Do(chromedp.Reload()))
 	l.see("#facts h2", "node33")
+	l.ok(l.Await(`/^[1-9].*on the route$/.test(document.querySelector("#map").textContent)`)) // and not folded
 
 	// The host and its leaf are now in the middle of the map, one above the other.
 	x, y := l.pointAt("switch2")

@@ -15,6 +15,8 @@ export class Chosen {
   #isStale = false;
   /** The selection that is shown, as the address has it. */
   #shown = "";
+  /** The one that the map has last moved to. */
+  #revealed = "";
   /** Whether the message is about the selection. */
   #hasComplained = false;
 
@@ -70,6 +72,10 @@ export class Chosen {
     if (details && isNew) {
       byId("panel", HTMLElement).scrollTop = 0;
       resetForms(details);
+    }
+    // After a reload, the details may come before the map.
+    if (fragment !== this.#revealed && (place === "" || this.#map.graph.nodeAt(place))) {
+      this.#revealed = fragment;
       this.#map.reveal();
     }
   }
