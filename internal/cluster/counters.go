@@ -29,8 +29,8 @@ func (c *Cluster) prepareCounter(f fault.Fault) (inject func() error, err error)
 func (c *Cluster) prepareHWCounter(ports []*fabric.Port, f fault.Fault) (inject func() error, _ error) {
 	slots := make([]slot, len(ports))
 	for i, p := range ports {
-		if p.Node.Switch != nil {
-			return nil, fmt.Errorf("only adapters have %v, and %s is a switch", f.Counter.Hardware, p.Node.Name)
+		if !c.isAdapterPort(p) {
+			return nil, fmt.Errorf("only adapters have %v, and %s is not one", f.Counter.Hardware, p.Node.Name)
 		}
 		slots[i] = c.slotOf(p)
 	}
