@@ -20,19 +20,7 @@ const MultiPathCounts ComponentMask = 3 << 19
 func (r *MultiPathRecord) layout(c *coder) {
 	const lowBits = 56 // of the ServiceID, which is in two parts
 	p := &r.Path
-	c.reserved(1) // there is no raw traffic
-	c.reserved(3)
-	field(c, &p.FlowLabel, 20)
-	field(c, &p.HopLimit, 8)
-	field(c, &p.TrafficClass, 8)
-	c.flag(&p.Reversible)
-	field(c, &p.Paths, 7)
-	field(c, &p.PKey, 16)
-	field(c, &p.QoSClass, 12)
-	field(c, &p.SL, 4)
-	p.MTU.layout(c)
-	p.Rate.layout(c)
-	p.Lifetime.layout(c)
+	p.layoutProperties(c)
 	high := c.number(uint64(p.Service)>>lowBits, 8)
 	field(c, &r.Independence, 2)
 	c.reserved(6)

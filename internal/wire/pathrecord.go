@@ -93,6 +93,13 @@ func (r *PathRecord) layout(c *coder) {
 	c.bytes(r.SGID[:])
 	field(c, &r.DLID, 16)
 	field(c, &r.SLID, 16)
+	r.layoutProperties(c)
+	field(c, &r.Preference, 8)
+	c.reserved(48)
+}
+
+// layoutProperties has the fields from RawTraffic to PacketLifeTime, which a MultiPathRecord has too.
+func (r *PathRecord) layoutProperties(c *coder) {
 	c.reserved(1) // there is no raw traffic
 	c.reserved(3)
 	field(c, &r.FlowLabel, 20)
@@ -106,6 +113,4 @@ func (r *PathRecord) layout(c *coder) {
 	r.MTU.layout(c)
 	r.Rate.layout(c)
 	r.Lifetime.layout(c)
-	field(c, &r.Preference, 8)
-	c.reserved(48)
 }
