@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena-ib/verbena/internal/linux/kernel"
+	"github.com/verbena-ib/verbena/internal/service"
 	"github.com/verbena-ib/verbena/internal/view"
 )
 
@@ -33,13 +34,9 @@ token, can break the fabric and capture its packets.`,
 		if _, err := a.fabric.Status(); err != nil {
 			return err
 		}
-		listener, err := listenForBrowsers(*port)
+		server, err := serveView(a.fabric, a.name, *port)
 		if err != nil {
 			return err
-		}
-		server, err := view.Start(a.fabric, a.name, listener)
-		if err != nil {
-			return errors.Join(err, listener.Close())
 		}
 		defer server.Close()
 		fmt.Fprintln(cmd.OutOrStdout(), server.URL)
@@ -47,6 +44,19 @@ token, can break the fabric and capture its packets.`,
 		return nil
 	}
 	return cmd
+}
+
+// serveView starts a fabric's view on a port or, given 0, on any that is free.
+func serveView(fabric service.Service, name string, port uint16) (*view.Server, error) {
+	listener, err := listenForBrowsers(port)
+	if err != nil {
+		return nil, err
+	}
+	server, err := view.Start(fabric, name, listener)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return server, nil
 }
 
 // listenForBrowsers listens on the machine's loopback, also from a host that has a network namespace.
@@ -78,19 +88,11 @@ func machineSocket() (int, error) {
 }
 
 // startView serves the session's page, if --view asks for that.
-func (s *session) startView(flags *fabricFlags) error {
-	if !flags.view {
-		return nil
+func (s *session) startView(flags *fabricFlags) (err error) {
+	if flags.view {
+		s.view, err = serveView(s.fabric, flags.cmd.Flag("name").Value.String(), 0)
 	}
-	listener, err := listenForBrowsers(0)
-	if err != nil {
-		return err
-	}
-	s.view, err = view.Start(s.fabric, flags.cmd.Flag("name").Value.String(), listener)
-	if err != nil {
-		return errors.Join(err, listener.Close())
-	}
-	return nil
+	return err
 }
 
 // viewURL returns the address of the session's page, or "" if it has none.
