@@ -10,10 +10,8 @@ import (
 	"github.com/verbena-ib/verbena/internal/shellword"
 )
 
-// Command returns the command line that injects the fault now, quoted for a POSIX shell.
-func (f Fault) Command() string { return f.Settings.Command() }
-
-// Command is [Fault.Command] for settings that Parse takes.
+// Command returns the command line that injects the fault now, quoted for a POSIX shell. The settings
+// must be ones that Parse takes.
 func (s Settings) Command() string {
 	flags := maps.Clone(s)
 	delete(flags, "after")

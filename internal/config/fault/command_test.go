@@ -16,7 +16,7 @@ func TestCommand(t *testing.T) {
 		"do=counter set,place=a,counter=link_downed,value=max": "counter set a link_downed max",
 	} {
 		f, err := Parse(settings(text))
-		if got := f.Command(); err != nil || got != "verbena "+want {
+		if got := f.Settings.Command(); err != nil || got != "verbena "+want {
 			t.Errorf("%s gives %q, %v; want %q", text, got, err, want)
 		}
 	}
